@@ -33,7 +33,11 @@ setup(
     python_requires=">=3.11",
     # eval/ is found through the link structgen/eval: at the top level, any eval.py would shadow it.
     packages=find_packages(include=["structgen*", "seqio_tasks*", "t5x_configs*"]),
-    package_data={"structgen": ["py.typed"], "t5x_configs": ["**/*.gin"]},
+    package_data={
+        "structgen": ["py.typed"],
+        "structgen.eval.report": ["templates/*"],
+        "t5x_configs": ["**/*.gin"],
+    },
     install_requires=[
         "etils[epath]>=1.13",
         "filelock>=3.13",
@@ -42,12 +46,15 @@ setup(
         "gin-config>=0.5",
         "huggingface-hub>=2.8",
         "jax>=0.10.2",
+        "jinja2>=3.1",
+        "matplotlib>=3.10",
         "ml-collections>=1.1",
         "ml-dtypes>=0.5",
         "mwparserfromhell>=0.7",
         "numpy>=2",
         "optax>=0.2.9",
         "orbax-checkpoint>=0.12.13",
+        "pandas>=2.2",
         "protobuf>=5",
         "pyarrow>=18",
         "pydantic>=2.10",

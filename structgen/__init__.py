@@ -11,6 +11,7 @@ from structgen.errors import InputError, Interrupted, TrainingError
 
 if TYPE_CHECKING:
     from structgen.corpora import open_corpus, write_corpus
+    from structgen.eval.report import write_report as report
     from structgen.eval.transformations import score, score_examples
     from structgen.experiments.runner import run
     from structgen.stages.description import describe_model
@@ -39,6 +40,7 @@ __all__ = [
     "open_corpus",
     "predict",
     "pretrain",
+    "report",
     "run",
     "score",
     "score_examples",
@@ -61,6 +63,7 @@ _MODULES = {
     "open_corpus": "corpora",
     "predict": "stages.prediction",
     "pretrain": "stages.pretraining",
+    "report": "eval.report",
     "run": "experiments.runner",
     "score": "eval.transformations",
     "score_examples": "eval.transformations",
@@ -69,12 +72,14 @@ _MODULES = {
     "write_structures": "structures",
     "write_transformations": "transformations",
 }
+_RENAMED = {"report": "write_report"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
+    return getattr(module, _RENAMED.get(name, name))
 
 
 def __dir__() -> list[str]:

@@ -14,6 +14,7 @@ from structgen.cli import (
     export,
     models,
     options,
+    report,
     run,
     structures,
     tasks,
@@ -43,6 +44,7 @@ for command in (
     transformations.score,
     models.predict,
     export.export,
+    report.report,
 ):
     app.command(cls=options.Command)(command)
 

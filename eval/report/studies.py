@@ -1,0 +1,188 @@
+"""Finding the experiments and bare runs under the folders that the user names."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+import pydantic
+from etils import epath
+
+from structgen import files
+from structgen.errors import InputError
+from structgen.eval.report import lineage
+from structgen.eval.report.runs import Run, holds_run, read_run
+
+FORMAT_VERSION = 1
+RECORD = "experiment.json"
+MAX_FOLDERS = 50_000
+MEASURED_KINDS = ("pretrain", "finetune", "evaluate", "structures")
+
+
+class _Stage(pydantic.BaseModel):
+    kind: str
+    name: str
+    needs: list[str] = []
+    labels: dict[str, Any] = {}
+    missing: str | None = None
+
+
+class _Experiment(pydantic.BaseModel):
+    experiment: str
+    settings: dict[str, Any] = {}
+    scale: Literal["full", "smoke", "custom"] = "custom"
+    notes: list[str] = []
+    layout: str = "general"
+    stages: list[_Stage] = []
+
+
+_BARE = _Experiment(experiment="runs")
+
+
+@dataclasses.dataclass
+class Study:
+    """The runs of one experiment, from all its folders that differ in nothing but seeds."""
+
+    name: str
+    scale: str
+    layout: str
+    settings: Mapping[str, Any]
+    notes: list[str] = dataclasses.field(default_factory=list)
+    folders: list[epath.Path] = dataclasses.field(default_factory=list)
+    runs: list[Run] = dataclasses.field(default_factory=list)
+
+
+def find_studies(folders: Sequence[str]) -> list[Study]:
+    """A study for each experiment, then one for the runs outside any."""
+    finder = _Finder()
+    for folder in folders:
+        finder.search(folder)
+    return finder.studies()
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self._studies: dict[str, Study] = {}
+        self._bare: list[Run] = []
+        self._read: set[epath.Path] = set()
+
+    def search(self, given: str) -> None:
+        folder = files.absolute(given)
+        if not folder.is_dir():
+            raise InputError(f"{given}: is not a folder. Name an experiment's or a run's folder.")
+        # A part of an experiment keeps its labels, and above all its mark as a smoke test.
+        home = next((above for above in _above(folder) if (above / RECORD).is_file()), None)
+        if home is not None:
+            self._add_experiment(home, folder)
+        found = list(self._walk(folder, home, set()))
+        if not found and not any(folder in stage.parents for stage in self._read):
+            if folder in self._read:
+                return
+            raise InputError(
+                f"{given}: holds no experiment and no run. Name the --out folder of `structgen"
+                " run`, `pretrain`, `finetune` or `evaluate`, or a folder above it."
+            )
+
+    def studies(self) -> list[Study]:
+        studies = list(self._studies.values())
+        known = {run.identity for study in studies for run in study.runs if run.done}
+        if bare := [run for run in self._bare if run.identity not in known]:
+            studies.append(Study(_BARE.experiment, _BARE.scale, _BARE.layout, {}, runs=bare))
+        return studies
+
+    def _walk(
+        self, folder: epath.Path, home: epath.Path | None, seen: set[epath.Path]
+    ) -> Iterator[epath.Path]:
+        """Reads and yields each experiment and run. `home` is the experiment that they lie in."""
+        if folder in seen:
+            return
+        seen.add(folder)
+        if len(seen) > MAX_FOLDERS:
+            raise InputError(f"{folder}: lies among over {MAX_FOLDERS:,} folders. Name fewer.")
+        if holds_run(folder):
+            self._add_unplanned(folder, home)
+            yield folder
+            return
+        if (folder / RECORD).is_file():
+            home = folder
+            self._add_experiment(home, folder)
+            yield folder
+        for entry in files.contents(folder):
+            if entry.is_dir():
+                yield from self._walk(files.absolute(entry), home, seen)
+
+    def _add_experiment(self, home: epath.Path, within: epath.Path) -> None:
+        experiment = _read_experiment(home)
+        states: dict[str, Run] = {}
+        for stage in experiment.stages:
+            folder = files.absolute(home / stage.name)
+            if within not in (home, folder, *folder.parents) or folder in self._read:
+                continue
+            self._read.add(folder)
+            run = states[stage.name] = _read_stage(home, stage, states)
+            if run.kind in MEASURED_KINDS or run.status in ("failed", "missing", "unreadable"):
+                self._study(experiment, home).runs.append(run)
+
+    def _add_unplanned(self, folder: epath.Path, home: epath.Path | None) -> None:
+        if folder in self._read:
+            return
+        self._read.add(folder)
+        if home is None:
+            self._bare.append(read_run(folder))
+            return
+        experiment = _read_experiment(home)
+        if experiment.stages:
+            scale = "custom" if experiment.scale == "full" else experiment.scale
+            name = f"{experiment.experiment}, outside its plan"
+            experiment = _Experiment(experiment=name, scale=scale, notes=experiment.notes)
+        self._study(experiment, home).runs.append(read_run(folder))
+
+    def _study(self, experiment: _Experiment, home: epath.Path) -> Study:
+        head = (experiment.experiment, experiment.scale, experiment.layout)
+        settings = dict(lineage.flatten(experiment.settings))
+        key = files.digest([head, {k: v for k, v in settings.items() if "seed" not in k}])
+        study = self._studies.setdefault(key, Study(*head, settings))
+        if home not in study.folders:
+            study.folders.append(home)
+            study.notes += [note for note in experiment.notes if note not in study.notes]
+        return study
+
+
+def _above(folder: epath.Path) -> list[epath.Path]:
+    """The folders that hold `folder`, nearest first. A bucket has none above it."""
+    if (folder / RECORD).is_file():
+        return []
+    least = 3 if files.is_remote(folder) else 1
+    return [parent for parent in folder.parents if len(parent.parts) >= least]
+
+
+def _read_experiment(home: epath.Path) -> _Experiment:
+    try:
+        return _Experiment(**files.read_record(home / RECORD, FORMAT_VERSION))
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise InputError(f"{home / RECORD}: {place}: {first['msg']}. Restore the file.") from None
+
+
+def _read_stage(home: epath.Path, stage: _Stage, earlier: Mapping[str, Run]) -> Run:
+    folder = home / stage.name
+    labels = {
+        k: ", ".join(map(str, v)) if isinstance(v, list | dict) else v
+        for k, v in stage.labels.items()
+        if v is not None
+    }
+    run = Run(folder, stage.kind, labels, "not started")
+    if holds_run(folder):
+        run = dataclasses.replace(read_run(folder, labels), kind=stage.kind)
+    if run.status in ("done", "unreadable"):
+        return run
+    failure = home / "failures" / f"{stage.name.replace('/', '--')}.json"
+    if stage.missing:
+        return dataclasses.replace(run, status="missing", reason=stage.missing)
+    if failure.is_file():
+        error = files.read_record(failure, FORMAT_VERSION).get("error", "")
+        return dataclasses.replace(run, status="failed", reason=str(error))
+    for name in stage.needs:
+        if name in earlier and (status := earlier[name].status) in ("failed", "missing"):
+            return dataclasses.replace(run, status=status, reason=f"needs {name} ({status})")
+    return run
