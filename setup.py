@@ -63,6 +63,7 @@ setup(
         "scipy>=1.15",
         "sentencepiece>=0.2.3",
         "sentencex>=1.0.32",
+        "submitit>=1.5.4",
         "tensorboard>=2.20",
         "tensorstore>=0.1.70",
         "tokenizers>=0.22",

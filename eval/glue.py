@@ -40,7 +40,7 @@ def plan_glue(
 ) -> Plan:
     options = settings[Classification]
     _check_fit(model, settings)
-    names, paths = _locate(suite_files.data_path(data), subtasks, match_pipeline)
+    names, paths = locate_files(suite_files.data_path(data), subtasks, match_pipeline)
     items, described = {}, {}
     for name, path in paths.items():
         task, lines = TASKS[name.partition(".")[0]], suite_files.read_items(path)
@@ -90,7 +90,7 @@ def _check_fit(model: Model, settings: Settings) -> None:
         )
 
 
-def _locate(
+def locate_files(
     path: epath.Path, subtasks: Sequence[str] | None, match_pipeline: bool
 ) -> tuple[list[str], dict[str, epath.Path]]:
     """The tasks to score, and every file that they need."""

@@ -1,13 +1,15 @@
 """The `run` command."""
 
+import collections
 import textwrap
 from pathlib import PurePath
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
+from rich import filesize
 
 from structgen.cli.output import AsJson, print_json, print_table
-from structgen.errors import InputError
+from structgen.errors import InputError, TrainingError
 
 _HOW_TO_READ = """\
 test: new sentences like those in training, on which the two rules below agree.
@@ -17,42 +19,75 @@ hierarchical: the model moved the word that the sentence's structure calls for.
 linear: it moved the first auxiliary, or the second noun. For questions, guessing gives 0.5 each."""
 
 
+_EXPERIMENTS = (
+    "quickstart, architectures, genre, corpus-size, concatenation, structure, curriculum,"
+    " structure-then-syntax, depth-at-fixed-size, or a .py file of your own."
+)
+
+
 def run(
-    experiment: Annotated[str, typer.Argument(metavar="EXPERIMENT", help="quickstart.")],
+    experiment: Annotated[str, typer.Argument(metavar="EXPERIMENT", help=_EXPERIMENTS)],
     out: Annotated[
         str | None, typer.Option(metavar="DIR", help="Its folder [default: runs/EXPERIMENT].")
     ] = None,
     corpus: Annotated[
-        list[str] | None, typer.Option(metavar="[NAME=]PATH", help="Text to pre-train on.")
+        list[str] | None,
+        typer.Option(metavar="[NAME=]PATH", help="A corpus or treebank that the experiment names."),
     ] = None,
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting that --dry-run lists."),
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Change a setting that --dry-run lists, or one of gin's, as in"
+            " finetune.Training.dropout=0. scale=smoke takes minutes and needs no data.",
+        ),
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the settings and stages; run nothing.")
+        bool,
+        typer.Option(
+            "--dry-run", help="List settings, stages, missing data and cost; run nothing."
+        ),
     ] = False,
+    skip_missing: Annotated[
+        bool, typer.Option("--skip-missing", help="Run the cells that have data; mark the others.")
+    ] = False,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Run the share of machine I, from 1 to N.")
+    ] = None,
+    slurm: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Queue job arrays, with this option of sbatch."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a whole experiment. Repeating the command resumes it."""
+    """Run a whole experiment, up to its report. Repeating the command resumes it."""
     corpora = dict(map(_named_path, corpus or ()))
-    if len(corpora) < len(corpus or ()):
+    if len({name.lower().replace("_", "-") for name in corpora}) < len(corpus or ()):
         raise InputError("Two corpora have the same name. Name each, as in --corpus NAME=PATH.")
     changes = dict(map(_assignment, settings or ()))
     from structgen.experiments import runner
 
-    summary = runner.run(experiment, out=out, corpora=corpora, settings=changes, dry_run=dry_run)
+    summary = runner.run(
+        experiment,
+        out=out,
+        corpora=corpora,
+        settings=changes,
+        dry_run=dry_run,
+        skip_missing=skip_missing,
+        shard=shard,
+        slurm=dict(option.partition("=")[::2] for option in slurm) if slurm else None,
+    )
     if as_json:
         print_json(summary)
     elif dry_run:
-        print_table(
-            ("setting", "value"),
-            [(k, _typed(v)) for k, v in runner.flatten(summary["settings"]).items()],
-        )
-        print()
-        print_table(("stage", "writes"), [(s["kind"], s["name"]) for s in summary["stages"]])
+        _print_plan(summary)
+    elif slurm:
+        print_table(("stage", "job"), summary["jobs"].items())
     else:
-        _print_results(summary)
+        _print_outcome(summary)
+    if summary["failures"] and not (dry_run or slurm):
+        _raise(summary["failures"])
 
 
 def _named_path(text: str) -> tuple[str, str]:
@@ -69,30 +104,85 @@ def _assignment(text: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
-def _typed(value: object) -> str:
-    """A value as --set takes it."""
-    return ",".join(value) if isinstance(value, tuple) else str(value)
+def _raise(failures: list[dict[str, str]]) -> NoReturn:
+    listing = "".join(f"\n  {failure['stage']}: {failure['error']}" for failure in failures)
+    are_mistakes = all(failure["type"] == InputError.__name__ for failure in failures)
+    raise (InputError if are_mistakes else TrainingError)(
+        f"These stages failed. Repeat the command to try them again.{listing}"
+    )
 
 
-def _print_results(summary: dict[str, Any]) -> None:
-    header = ("task", "pre-training", "test\nexact", "gen\nexact", "gen right\nword")
+def _print_plan(summary: dict[str, Any]) -> None:
+    from structgen.experiments.settings import as_text, flatten
+
+    settings = flatten(summary["settings"])
+    print_table(("setting", "value"), [(key, as_text(value)) for key, value in settings.items()])
+    print()
+    print_table(
+        ("stage", "writes", "status", "FLOPs", "disk"),
+        [(s["kind"], s["name"], s["status"], *_costs(s)) for s in summary["stages"]],
+    )
+    flops, disk = _costs(summary)
+    print(f"\nStages: {_tally(summary, 'kind')}.")
+    print(f"Estimated in all: {flops or 0} FLOPs, and {disk or '0 bytes'} of disk.")
+    print(f"The results will be marked as of {summary['scale']} scale.")
+    _print_notes(summary)
+    if summary["missing"]:
+        print("\nMissing data:", *summary["missing"], sep="\n  ")
+
+
+def _costs(stage: dict[str, Any]) -> tuple[str, str]:
+    flops, size = stage["flops"], stage["bytes"]
+    return f"{flops:.1e}" if flops else "", filesize.decimal(size) if size else ""
+
+
+def _tally(summary: dict[str, Any], key: str) -> str:
+    counts = collections.Counter(stage[key] for stage in summary["stages"])
+    return ", ".join(f"{count:,} {value}" for value, count in counts.items()) or "none"
+
+
+def _print_notes(summary: dict[str, Any]) -> None:
+    smoke = ["Smoke scale: the results show that the experiment runs, and nothing more."]
+    for note in smoke * (summary["scale"] == "smoke") + summary["notes"]:
+        print(textwrap.fill(note, 96))
+
+
+def _print_outcome(summary: dict[str, Any]) -> None:
+    if (
+        summary["experiment"] == "quickstart"
+        and summary["results"]
+        and "model" in summary["settings"]
+    ):
+        _print_quickstart(summary)
+    else:
+        print(f"\nStages: {_tally(summary, 'status')}.")
+    _print_notes(summary)
+    print(f"The runs are in {summary['out']}\nThe report is {summary.get('report')}")
+
+
+def _print_quickstart(summary: dict[str, Any]) -> None:
+    results = summary["results"]
+    seeds = [
+        k for k in ("pretraining_seed", "seed") if len({r.get(k) for r in results} - {None}) > 1
+    ]
+    header = ("task", "pre-training", *seeds, "test\nexact", "gen\nexact", "gen right\nword")
     classes = ("hierarchical", "linear", "other")
     rows = [
         [
-            *(row["task"], row["pretraining"], row["test"]["sequence_accuracy"]),
+            *(row["task"], row["pretraining"], *map(row.get, seeds)),
+            row["test"]["sequence_accuracy"],
             *(row["gen"].get(k) for k in ("sequence_accuracy", row["targeted_metric"], *classes)),
         ]
-        for row in summary["results"]
+        for row in results
     ]
     print()
     print_table((*header, *classes), rows)
-    first = summary["results"][0]
+    first = results[0]
     note = (
         f"Shares of {first['examples']['test']:,} test and {first['examples']['gen']:,} gen"
         f" sentences, after {first['step']:,} steps,"
-        f" for one seed of {summary['settings']['model']}."
+        f" for {'each' if seeds else 'one'} seed of {summary['settings']['model']}."
     )
     if not summary["corpora"]:
-        note += " The synthetic corpus comes from the tasks' own grammar: it shows the method, and"
-        note += " says nothing of natural language. Try real text with --corpus."
-    print(f"\n{_HOW_TO_READ}\n\n{textwrap.fill(note, 96)}\nThe runs are in {summary['out']}")
+        note += " Try real text with --corpus."
+    print(f"\n{_HOW_TO_READ}\n\n{textwrap.fill(note, 96)}")

@@ -1,101 +1,190 @@
-"""Running an experiment by name."""
+"""Running an experiment: plan it, check it, run what is not done, and report."""
 
+import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from etils import epath
-from ml_collections import ConfigDict
 
 from structgen import files, hosts
-from structgen.errors import InputError, unknown
-from structgen.experiments import quickstart
-from structgen.training import devices
-from structgen.training.run_folder import describe_changes
+from structgen.errors import InputError
+from structgen.eval.transformations import TARGETED_METRIC
+from structgen.experiments import catalogue, costs, execution, shards
+from structgen.experiments import slurm as cluster
+from structgen.experiments.draft import Draft
+from structgen.experiments.inputs import Inputs
+from structgen.experiments.ledger import FORMAT_VERSION, Ledger
+from structgen.experiments.plan import Stage, with_needs
+from structgen.experiments.settings import as_config
+from structgen.stages.job import check_devices
+from structgen.training import devices, run_folder
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
-EXPERIMENTS = {"quickstart": quickstart}
-
 
 def run(
-    experiment: str,
+    experiment: files.PathLike,
     *,
     out: files.PathLike | None = None,
     corpora: Mapping[str, files.PathLike] | None = None,
     settings: Mapping[str, Any] | None = None,
     dry_run: bool = False,
+    skip_missing: bool = False,
+    shard: str | None = None,
+    slurm: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Runs the stages of `experiment` that `out`, by default `runs/EXPERIMENT`, still lacks.
+    """Runs the stages of `experiment`, a name or a Python file, that `out` still lacks.
 
     `corpora` maps names to paths, and `settings` dotted keys, such as `finetune.steps`, to values.
+    `skip_missing` runs the cells that have their data. `shard`, as in "2/4", runs one machine's
+    share; `slurm`, which holds options of sbatch, queues the stages. A stage that fails raises
+    nothing: it is listed under `failures`.
     """
-    if experiment not in EXPERIMENTS:
-        raise unknown("experiment", experiment, EXPERIMENTS)
-    module = EXPERIMENTS[experiment]
-    folder = epath.Path(f"runs/{experiment}" if out is None else out)
-    devices.start()
-    config = _configure(module.get_config(), settings or {})
-    paths = {name: str(path) for name, path in (corpora or {}).items()}
-    stages = module.plan(config, paths, folder)
-    identity = {"experiment": experiment, "settings": config.to_dict(), "corpora": list(paths)}
-    summary = {**identity, "out": str(folder), "stages": [stage.describe() for stage in stages]}
+    if shard is not None and slurm is not None:
+        raise InputError("--shard and --slurm are two ways to split the work. Give one.")
+    part = shards.parse_shard("1/1" if shard is None else shard)
+    record, stages = plan(experiment, corpora or {}, settings or {}, use_network=not dry_run)
+    suffix = "-smoke" if record["scale"] == "smoke" else ""
+    ledger = Ledger(f"runs/{record['experiment']}{suffix}" if out is None else out)
+    sbatch = None if slurm is None else cluster.sbatch_options(slurm, ledger.folder)
+    ledger.check(record, stages)
+    own = shards.share(stages, *part)
     if dry_run:
-        return summary
+        return _summary(record, own, ledger)
+    _check_data(stages, skip_missing)
+    runnable = with_needs(stage for stage in own if stage.is_run and not stage.missing)
+    runnable = [stage for stage in own if stage in set(runnable)] if skip_missing else own
+    conclude = functools.partial(_conclude, record, stages, ledger)
+    if sbatch is not None:
+        cluster.require_cluster()
+        _open(ledger, record)
+        jobs = cluster.submit(runnable, ledger, sbatch, conclude)
+        return _summary(record, stages, ledger) | {"jobs": jobs}
+    _check_devices(runnable)
+    _open(ledger, record)
+    execution.run_stages(runnable, ledger)
+    return conclude() | _summary(record, own, ledger)
+
+
+def plan(
+    name: files.PathLike,
+    corpora: Mapping[str, files.PathLike],
+    changes: Mapping[str, Any],
+    *,
+    use_network: bool = False,
+) -> tuple[dict[str, Any], list[Stage]]:
+    """What `experiment.json` will hold, and the stages, each after those that it needs."""
+    experiment = catalogue.find(name)
+    values = experiment.configure(changes)
+    inputs = Inputs({key: str(path) for key, path in corpora.items()}, use_network=use_network)
+    draft = Draft(as_config(values), inputs)
+    experiment.plan(draft)
+    inputs.refuse_unused()
+    needed = set(with_needs(stage for stage in draft.stages.values() if stage.is_run))
+    stages = [stage for stage in draft.stages.values() if stage in needed]
+    if not stages:
+        raise InputError(f"{experiment.name} plans no run. Check its settings.")
+    record = {
+        "experiment": experiment.name,
+        "settings": draft.config.to_dict(),
+        "corpora": list(corpora),
+        "scale": experiment.scale(values),
+        "notes": draft.notes,
+        "layout": experiment.layout,
+        "stages": [stage.describe() for stage in stages],
+    }
+    return record, stages
+
+
+def _missing(stages: Sequence[Stage]) -> list[str]:
+    return list(dict.fromkeys(reason for stage in stages for reason in stage.missing))
+
+
+def _check_data(stages: Sequence[Stage], skip_missing: bool) -> None:
+    if not (missing := _missing(stages)):
+        return
+    listing = "".join(f"\n  {reason}" for reason in missing)
+    runs = [stage for stage in stages if stage.is_run]
+    ready = sum(not run.missing for run in runs)
+    if skip_missing and ready:
+        logger.warning(f"{len(runs) - ready:,} of {len(runs):,} runs lack data:{listing}")
+        return
+    remedy = "Supply it."
+    if ready:
+        remedy = f"Supply it, or add --skip-missing for the {ready:,} runs that can do without."
+    raise InputError(f"Data is missing, so nothing was run.{listing}\n{remedy}")
+
+
+def _check_devices(stages: Sequence[Stage]) -> None:
+    devices.start()
+    for stage in stages:
+        if stage.settings and stage.kind != "evaluate":
+            check_devices(stage.settings)
+
+
+def _open(ledger: Ledger, record: Mapping[str, Any]) -> None:
+    hosts.wait_for_all("planned")
     if hosts.is_primary():
-        _claim(folder, identity)
-    finished = []
-    for number, stage in enumerate(stages, 1):
-        logger.info(f"\n[{number}/{len(stages)}] {stage.kind}: {folder / stage.name}")
-        if stage.on_all_hosts or hosts.is_primary():
-            finished.append((stage, stage.function(out=folder / stage.name, **stage.arguments)))
-        hosts.wait_for_all(stage.name)
-    summary["results"] = module.summarize(finished)
+        ledger.open(record)
+        if scores := record["settings"].get("downstream"):
+            lines = (f"{line}\n" for _, line in files.read_lines(scores))
+            files.write_text(ledger.folder / "downstream.csv", "".join(lines))
+
+
+def _summary(record: Mapping[str, Any], stages: Sequence[Stage], ledger: Ledger) -> dict[str, Any]:
+    done = {stage for stage in stages if ledger.is_done(stage)}
+    tried = (stage for stage in stages if stage not in done and not stage.missing)
+    failures = {stage: failure for stage in tried if (failure := ledger.failure(stage))}
+
+    def status(stage: Stage) -> str:
+        if stage in done or stage.missing:
+            return "done" if stage in done else "missing"
+        if stage in failures:
+            return "failed"
+        return "skipped" if failures.keys() & with_needs([stage]) else "pending"
+
+    described = [
+        {**stage.labels, **stage.describe(), "status": status(stage)}
+        | {"flops": costs.flops(stage), "bytes": costs.disk(stage)}
+        | {"arguments": stage.resolve(ledger.folder)}
+        for stage in stages
+    ]
+    return {
+        **record,
+        "out": str(ledger.folder),
+        "stages": described,
+        "missing": _missing(stages),
+        "failures": [{k: f[k] for k in ("stage", "type", "error")} for f in failures.values()],
+        **{key: sum(stage[key] for stage in described) for key in ("flops", "bytes")},
+    }
+
+
+def _conclude(record: Mapping[str, Any], stages: Sequence[Stage], ledger: Ledger) -> dict[str, Any]:
+    """Writes the results and the report of all that is done, on this machine or another."""
+    from structgen.eval.report import write_report  # It takes seconds to import.
+
+    summary = _summary(record, stages, ledger)
+    finished = [stage for stage in stages if stage.kind == "finetune" and ledger.is_done(stage)]
+    summary["results"] = [_result(stage, ledger.folder) for stage in finished]
     if hosts.is_primary():
-        files.write_record(folder / "results.json", summary, FORMAT_VERSION)
+        with ledger.turn("report"):
+            files.write_record(ledger.folder / "results.json", summary, FORMAT_VERSION)
+            report = write_report([ledger.folder], out=ledger.folder / "report")
+        summary |= {"report": report["page"], "cells": report["cells"]}
+    hosts.wait_for_all("reported")
     return summary
 
 
-def _configure(config: ConfigDict, settings: Mapping[str, Any]) -> ConfigDict:
-    defaults = flatten(config.to_dict())
-    for key, value in settings.items():
-        if key not in defaults:
-            raise unknown("setting", key, defaults)
-        kind = type(defaults[key])
-        try:
-            config.update_from_flattened_dict({key: _convert(value, kind)})
-        except (TypeError, ValueError):
-            raise InputError(
-                f"{key} takes a value like its default, {defaults[key]!r}; not {value!r}."
-            ) from None
-    return config
-
-
-def _convert(value: Any, kind: type) -> Any:
-    """A value from the command line, where all is text, or from Python."""
-    if kind is not tuple:
-        return kind(str(value))
-    return tuple(map(str.strip, value.split(",")) if isinstance(value, str) else value)
-
-
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        flat |= (
-            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
-    return flat
-
-
-def _claim(folder: epath.Path, identity: Mapping[str, Any]) -> None:
-    """Marks `folder` as this experiment's. Until a stage has run, a mistake can be corrected."""
-    record = folder / "experiment.json"
-    if files.contents(folder) not in ([], [record]):
-        if not record.is_file():
-            raise InputError(f"{folder}: exists and is not an experiment. Choose a new --out.")
-        if changes := describe_changes(files.read_record(record, FORMAT_VERSION), identity):
-            raise InputError(
-                f"{folder}: holds a different experiment: {changes}. Choose a new --out."
-            )
-    files.write_record(record, identity, FORMAT_VERSION)
+def _result(stage: Stage, folder: epath.Path) -> dict[str, Any]:
+    """A fine-tuning run's scores at its last checkpoint, and their means over checkpoints."""
+    path = run_folder.RunFolder(folder / stage.name).results_file
+    results = files.read_record(path, run_folder.FORMAT_VERSION)
+    return {
+        **stage.labels,
+        "run": stage.name,
+        "examples": results["examples"],
+        "targeted_metric": TARGETED_METRIC[results["task"]],
+        **results["checkpoints"][-1],
+        "mean": results["mean"],
+    }

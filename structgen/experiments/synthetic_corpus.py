@@ -1,7 +1,7 @@
 """A generated corpus, so that the quickstart needs no download. It is not natural language."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from etils import epath
 
@@ -12,18 +12,18 @@ SENTENCES = 60_000
 
 
 def write_synthetic_corpus(
-    *, out: files.PathLike, tasks: Sequence[str], data: files.PathLike | None
+    *, out: files.PathLike, splits: Mapping[str, files.PathLike | None]
 ) -> None:
     """Statements, questions and passives from the tasks' grammars, one a line.
 
     As in fine-tuning, no sentence of the withheld kind is ever transformed; and no dev, test or
-    gen sentence in `data`, or in the generated splits of `tasks`, occurs at all.
+    gen sentence of the tasks in `splits`, from their folders or generated, occurs at all.
     """
     if epath.Path(out).exists():
         return
     scored = {
         example.source
-        for task in tasks
+        for task, data in splits.items()
         for name, examples in load_splits(task, data).items()
         if name != "train"
         for example in examples

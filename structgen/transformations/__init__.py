@@ -1,7 +1,7 @@
 """Question formation and passivization: grammar, competing rules and splits."""
 
 from structgen.transformations.examples import SPLITS, TASKS, Example
-from structgen.transformations.folders import check_splits, load_splits, write_transformations
+from structgen.transformations.folders import fingerprint_splits, load_splits, write_transformations
 from structgen.transformations.grammar import Sentence, sample_sentence
 from structgen.transformations.reading import read_examples
 from structgen.transformations.rules import move_first, move_main, move_second
@@ -11,7 +11,7 @@ __all__ = [
     "TASKS",
     "Example",
     "Sentence",
-    "check_splits",
+    "fingerprint_splits",
     "load_splits",
     "move_first",
     "move_main",

@@ -47,11 +47,11 @@ def read_split(task: str, data: files.PathLike, split: str) -> list[Example]:
     return _read_copies(_find(task, data)[split], task)
 
 
-def check_splits(task: str, data: files.PathLike | None) -> None:
-    """Raises what `load_splits` would, without generating anything."""
+def fingerprint_splits(task: str, data: files.PathLike) -> str:
+    """A digest of the examples in `data`. Raises what `load_splits` would, and generates nothing."""
     check_task(task)
-    for paths in _find(task, data).values() if data is not None else ():
-        _read_copies(paths, task)
+    splits = {split: _read_copies(paths, task) for split, paths in _find(task, data).items()}
+    return files.digest({split: list(map(to_json_line, rows)) for split, rows in splits.items()})
 
 
 def write_transformations(task: str, out: files.PathLike, *, seed: int = 0) -> None:

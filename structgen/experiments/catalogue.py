@@ -1,0 +1,76 @@
+"""The experiments by name, and a user's own from a file."""
+
+import contextlib
+import os
+import runpy
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from structgen import files
+from structgen.errors import InputError, unknown
+from structgen.experiments import settings
+from structgen.experiments.draft import Draft
+from structgen.experiments.experiment import Experiment, t5_study
+from structgen.experiments.studies import architectures, corpora, depth, quickstart, structure
+from structgen.experiments.study import Study
+
+EXPERIMENTS: dict[str, Callable[[], Experiment]] = {
+    "quickstart": quickstart.quickstart,
+    "architectures": architectures.architectures,
+    "genre": corpora.genre,
+    "corpus-size": corpora.corpus_size,
+    "concatenation": corpora.concatenation,
+    "structure": structure.structure,
+    "curriculum": corpora.curriculum,
+    "structure-then-syntax": structure.structure_then_syntax,
+    "depth-at-fixed-size": depth.depth_at_fixed_size,
+}
+
+
+def find(experiment: files.PathLike) -> Experiment:
+    name = os.fspath(experiment)
+    if name.endswith(".py"):
+        return _from_file(name)
+    if name not in EXPERIMENTS:
+        raise InputError(f"{unknown('experiment', name, EXPERIMENTS)} Or name a .py file.")
+    return EXPERIMENTS[name]()
+
+
+def _from_file(path: str) -> Experiment:
+    if not os.path.isfile(path):
+        raise InputError(f"{path}: no such file. Check the path.")
+    with _located(path):
+        names = runpy.run_path(path)
+        if not callable(names.get("plan")):
+            raise InputError("defines no experiment. Add a function plan(study).")
+        own, common = settings.flatten(names.get("SETTINGS", {})), t5_study()
+        # A key with a dot changes a stage's setting, so one that is misspelt must not be added.
+        added = {
+            key: tuple(value) if isinstance(value, list | range) else value
+            for key, value in own.items()
+            if "." not in key and key not in common
+        }
+        defaults = settings.changed(common | added, {k: own[k] for k in own if k not in added})
+        files.digest(defaults)  # They must be fit for experiment.json.
+
+    def plan(draft: Draft) -> None:
+        with _located(path):
+            names["plan"](Study(draft))
+
+    return Experiment(Path(path).stem, plan, defaults, is_full_size=False)
+
+
+@contextlib.contextmanager
+def _located(path: str) -> Iterator[None]:
+    """Turns an error in a user's file into one message with its line."""
+    try:
+        yield
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == path]
+        if isinstance(error, SyntaxError):
+            lines = [error.lineno]
+        place = f"{path}:{lines[-1]}" if lines else path
+        cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        raise InputError(f"{place}: {cause}") from error

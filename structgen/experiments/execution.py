@@ -1,0 +1,82 @@
+"""Running stages in this process. One that fails is recorded, and the others go on."""
+
+import logging
+import tempfile
+import traceback
+from collections.abc import Sequence
+
+from etils import epath
+
+from structgen import files, hosts
+from structgen.errors import InputError, TrainingError
+from structgen.experiments.ledger import Ledger
+from structgen.experiments.plan import Stage, with_needs
+from structgen.training import checkpoints
+from structgen.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+
+def run_stages(stages: Sequence[Stage], ledger: Ledger) -> None:
+    """Runs those that are not done. Any that failed before, and what needs them, come last."""
+    failed = {stage for stage in stages if ledger.failure(stage)}
+    ordered = sorted(stages, key=lambda stage: not failed.isdisjoint(with_needs([stage])))
+    for number, stage in enumerate(ordered, 1):
+        waiting = [need.name for need in stage.needs if not ledger.is_done(need)]
+        is_due = not waiting and not ledger.is_done(stage)
+        # No host writes until all have read, so that all decide alike.
+        hosts.wait_for_all(f"before {stage.name}")
+        if waiting:
+            logger.warning(f"Skipping {stage.name}, which needs {waiting[0]}.")
+        if is_due:
+            logger.info(f"\n[{number}/{len(ordered)}] {stage.kind}: {ledger.folder / stage.name}")
+            if stage.is_run or hosts.is_primary():
+                _attempt(stage, ledger)
+        hosts.wait_for_all(f"after {stage.name}")
+
+
+def _attempt(stage: Stage, ledger: Ledger) -> None:
+    try:
+        (_run if stage.is_run else _prepare)(stage, ledger)
+    except Exception as error:
+        if hosts.is_primary():
+            ledger.fail(stage, error)
+        if stage.is_run and hosts.are_several():
+            raise  # The other hosts may still be in the stage, waiting for this one.
+        expected = isinstance(error, InputError | TrainingError | OSError)
+        logger.warning(f"{stage.name} failed: {error if expected else traceback.format_exc()}")
+
+
+def _run(stage: Stage, ledger: Ledger) -> None:
+    run = RunFolder(ledger.folder / stage.name)
+    if hosts.is_primary():
+        ledger.begin(stage)
+    stage.function(out=run.path, **stage.resolve(ledger.folder))
+    hosts.wait_for_all(f"finished {stage.name}")
+    if hosts.is_primary():
+        ledger.succeed(stage)
+        if stage.kept_steps is not None:
+            for step in set(checkpoints.saved_steps(run.checkpoints)) - set(stage.kept_steps):
+                (run.checkpoints / str(step)).rmtree()
+
+
+def _prepare(stage: Stage, ledger: Ledger) -> None:
+    """Several shards may need the same data at once, and each must find it whole."""
+    out = ledger.folder / stage.name
+    with ledger.turn(stage.name):
+        if ledger.is_done(stage):
+            return
+        if files.is_remote(out):
+            _prepare_for_bucket(stage, ledger)
+        else:
+            ledger.begin(stage)
+            stage.function(out=out, **stage.resolve(ledger.folder))
+        ledger.succeed(stage)
+
+
+def _prepare_for_bucket(stage: Stage, ledger: Ledger) -> None:
+    """Each shard makes its own copy, and uploads it unless another has been quicker."""
+    with tempfile.TemporaryDirectory() as scratch:
+        stage.function(out=epath.Path(scratch, stage.name), **stage.resolve(ledger.folder))
+        if not ledger.is_done(stage):
+            files.copy_folder(scratch, ledger.folder)

@@ -1,0 +1,114 @@
+"""An experiment's folder: what was planned, what each stage was run with, and what failed."""
+
+import contextlib
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import filelock
+from etils import epath
+
+from structgen import files
+from structgen.errors import InputError
+from structgen.experiments.plan import Stage
+from structgen.training.run_folder import RunFolder, describe_changes
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+
+
+class Ledger:
+    def __init__(self, folder: files.PathLike) -> None:
+        self.folder = epath.Path(folder)
+        self._record = self.folder / "experiment.json"
+
+    def check(self, record: Mapping[str, Any], stages: Sequence[Stage]) -> None:
+        """Refuses a plan that would change anything which the folder holds."""
+        if self.folder.is_file() or (files.contents(self.folder) and not self._record.is_file()):
+            raise InputError(f"{self.folder}: exists and is not an experiment. Choose a new --out.")
+        # Until a stage has run, any mistake can be corrected.
+        if files.contents(self.folder) in ([], [self._record]):
+            return
+        earlier = files.read_record(self._record, FORMAT_VERSION)
+        if _title(earlier) != _title(record):
+            raise InputError(
+                f"{self.folder}: holds {_title(earlier)}, not {_title(record)}. Choose a new --out."
+            )
+        for stage in stages:
+            self._check_stage(stage)
+        names = {stage["name"] for stage in earlier.get("stages", ())}
+        dropped = sorted(names - {stage.name for stage in stages})
+        if left := [name for name in dropped if RunFolder(self.folder / name).exists()]:
+            logger.warning(
+                f"{len(left):,} earlier runs, such as {left[0]}, are not in this plan. They are"
+                " kept, but the report leaves them out."
+            )
+
+    def _check_stage(self, stage: Stage) -> None:
+        receipt = self._receipt(stage)
+        if stage.missing or receipt is None or not self._has_output(stage):
+            return
+        if changes := describe_changes(receipt, stage.identity):
+            raise InputError(
+                f"{self.folder / stage.name}: was made with other settings or data: {changes}."
+                " Repeat the earlier ones, or choose a new --out."
+            )
+
+    def open(self, record: Mapping[str, Any]) -> None:
+        files.write_record(self._record, record, FORMAT_VERSION)
+
+    def is_done(self, stage: Stage) -> bool:
+        """Reads two small files at most, and no weights."""
+        receipt = None if stage.missing else self._receipt(stage)
+        if not (receipt and receipt["done"]) or describe_changes(receipt, stage.identity):
+            return False
+        out = self.folder / stage.name
+        return RunFolder(out).results_file.is_file() if stage.is_run else self._has_output(stage)
+
+    def failure(self, stage: Stage) -> dict[str, Any] | None:
+        path = self._path("failures", stage)
+        return files.read_record(path, FORMAT_VERSION) if path.is_file() else None
+
+    def begin(self, stage: Stage) -> None:
+        # A job that waited in a queue may find that another command has come first.
+        self._check_stage(stage)
+        self._write("stages", stage, {"done": False, **stage.identity})
+
+    def succeed(self, stage: Stage) -> None:
+        self._write("stages", stage, {"done": True, **stage.identity})
+        self._path("failures", stage).unlink(missing_ok=True)
+
+    def fail(self, stage: Stage, error: Exception) -> None:
+        self._write("failures", stage, {"error": str(error), "type": type(error).__name__})
+
+    def turn(self, name: str) -> contextlib.AbstractContextManager[object]:
+        """Waits for any other process that is making `name`. A bucket has no locks."""
+        if files.is_remote(self.folder):
+            return contextlib.nullcontext()
+        return filelock.FileLock(files.make_folder(self.folder / ".locks") / _flat(name))
+
+    def _has_output(self, stage: Stage) -> bool:
+        out = self.folder / stage.name
+        return out.is_file() or bool(files.contents(out))
+
+    def _receipt(self, stage: Stage) -> dict[str, Any] | None:
+        path = self._path("stages", stage)
+        return files.read_record(path, FORMAT_VERSION) if path.is_file() else None
+
+    def _write(self, shelf: str, stage: Stage, record: Mapping[str, Any]) -> None:
+        files.write_record(
+            self._path(shelf, stage), {"stage": stage.name, **record}, FORMAT_VERSION
+        )
+
+    def _path(self, shelf: str, stage: Stage) -> epath.Path:
+        return self.folder / shelf / f"{_flat(stage.name)}.json"
+
+
+def _flat(name: str) -> str:
+    return name.replace("/", "--")
+
+
+def _title(record: Mapping[str, Any]) -> str:
+    smoke = " at smoke scale" if record.get("scale") == "smoke" else ""
+    return f"the experiment {record.get('experiment')}{smoke}"

@@ -1,0 +1,188 @@
+"""An experiment's settings: defaults from the gin files, changed by dotted keys."""
+
+import ast
+import functools
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from structgen.counts import parse_count
+from structgen.errors import InputError, unknown
+from structgen.settings import bindings
+from structgen.settings.bindings import Settings
+
+Flat = dict[str, Any]
+
+SCALES = ("full", "smoke")
+CONTROLS = ("none", "shuffled")
+# Each is a file in t5x_configs/runs, and a group of settings in the experiments that use it.
+RECIPES = ("pretrain", "finetune", "structure", "language", "glue")
+
+_SHORT_NAMES = {
+    "Training.steps": "steps",
+    "Training.batch_size": "batch_size",
+    "Training.checkpoint_every": "checkpoint_every",
+    "Optimizer.learning_rate": "learning_rate",
+}
+_WORDS = {"none": None, "true": True, "false": False}
+_OPTIONAL_COUNTS = ("keep_checkpoints", "eval_limit", "limit")
+_ARCHITECTURES = {"T5": "t5-smoke", "GPT2": "gpt2-smoke"}
+
+
+def recipe_defaults(recipe: str) -> Flat:
+    """The settings of a recipe that have short names, at the paper's values."""
+    values = _gin_defaults(recipe)
+    short = {name: values[key] for key, name in _SHORT_NAMES.items() if key in values}
+    return {f"{recipe}.{name}": value for name, value in short.items()}
+
+
+def changed(settings: Flat, changes: Mapping[str, Any]) -> Flat:
+    """`settings` with `changes`, whose values may be text. Of two changes, the narrower wins."""
+    result, gin = dict(settings), gin_settings(settings)
+    for key, value in sorted(
+        changes.items(), key=lambda item: item[0].count(".") + item[0].islower()
+    ):
+        for target in _targets(key, settings, gin):
+            is_gin = target in gin
+            result[target] = (
+                _literal(value) if is_gin else _convert(target, value, settings[target])
+            )
+    return result
+
+
+def gin_settings(settings: Flat) -> Flat:
+    """The gin settings that have no short name, with their defaults."""
+    recipes = [recipe for recipe in RECIPES if f"{recipe}.learning_rate" in settings]
+    of_runs = {
+        f"{recipe}.{key}": value
+        for recipe in recipes
+        for key, value in _gin_defaults(recipe).items()
+        if key not in (*_SHORT_NAMES, "Training.seed")
+    }
+    of_models = (read(None, {}, name).as_dict() for name in _ARCHITECTURES.values())
+    return of_runs | {key: None for values in of_models for key in flatten(values)}
+
+
+def stage_options(config: ConfigDict, recipe: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The keyword arguments of one stage, with `changes` to its group of settings."""
+    settings = flatten(config.to_dict())
+    if changes:
+        settings = changed(settings, {f"{recipe}.{key}": value for key, value in changes.items()})
+    shared = {"Training.dropout": settings["dropout"]} if "dropout" in settings else {}
+    group = shared | _within(settings, recipe)
+    return {key: value for key, value in group.items() if "." not in key} | {
+        "gin": [f"{key} = {value!r}" for key, value in group.items() if "." in key]
+    }
+
+
+def architecture_bindings(config: ConfigDict, family: str) -> list[str]:
+    section = family.upper()
+    return [f"{section}.{key} = {value!r}" for key, value in config.get(section, {}).items()]
+
+
+def read(recipe: str | None, options: Mapping[str, Any], architecture: str | None) -> Settings:
+    """`read_settings`, once for the many stages that share their options."""
+    overrides = {k: v for k, v in options.items() if k in bindings.Overrides.__annotations__}
+    return _read(recipe, json.dumps(overrides), architecture)
+
+
+@functools.cache
+def _read(recipe: str | None, overrides: str, architecture: str | None) -> Settings:
+    return bindings.read_settings(recipe, json.loads(overrides), architecture)
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Flat:
+    flat: Flat = {}
+    for key, value in tree.items():
+        is_group = isinstance(value, Mapping | ConfigDict)
+        flat |= flatten(value, f"{prefix}{key}.") if is_group else {prefix + key: value}
+    return flat
+
+
+def as_config(settings: Flat) -> ConfigDict:
+    config = ConfigDict()
+    for key, value in settings.items():
+        *groups, name = key.split(".")
+        node = config
+        for group in groups:
+            if group not in node:
+                node[group] = ConfigDict()
+            node = node[group]
+        node[name] = value
+    return config.lock()
+
+
+def _gin_defaults(recipe: str) -> Flat:
+    return flatten(read(recipe, {}, None).as_dict())
+
+
+def _within(settings: Flat, group: str) -> Flat:
+    prefix = f"{group}."
+    return {k.removeprefix(prefix): v for k, v in settings.items() if k.startswith(prefix)}
+
+
+def _targets(key: str, settings: Flat, gin: Flat) -> list[str]:
+    """The settings that `key` names: one, or a gin setting in every kind of stage that has it."""
+    if key.endswith("Training.seed"):
+        raise InputError(f"{key} would make all seeds alike. Set seeds or pretraining_seeds.")
+    for long, short in _SHORT_NAMES.items():
+        if key == long:
+            return [name for recipe in RECIPES if (name := f"{recipe}.{short}") in settings]
+        if key.endswith(f".{long}"):
+            key = key.removesuffix(long) + short
+    if key in settings or key in gin:
+        return [key]
+    if everywhere := [name for recipe in RECIPES if (name := f"{recipe}.{key}") in gin]:
+        return everywhere
+    if key.islower():
+        shown = [name for name in settings if name not in gin]
+        endings = [name for name in gin if name.endswith(f".{key.rpartition('.')[2]}")]
+        raise unknown("setting", key, shown + endings)
+    group = key.partition(".")[0]
+    names = [f"{group}.{name}" for name in _within(gin, group)] if group in RECIPES else None
+    everywhere = [name.partition(".")[2] if name[0].islower() else name for name in gin]
+    raise unknown("setting", key, names or {*everywhere, *_SHORT_NAMES})
+
+
+def _literal(value: Any) -> Any:
+    """A gin value, in which text needs no quotes."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return ast.literal_eval(value)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return _WORDS.get(value.lower(), value)
+
+
+def _convert(key: str, value: Any, default: Any) -> Any:
+    """A value like `default`, from Python or from the command line, where all is text."""
+    try:
+        if key.rpartition(".")[2] in _OPTIONAL_COUNTS:
+            return None if str(value).lower() in ("all", "none") else _scalar(value, int)
+        if not isinstance(default, tuple):
+            return _literal(value) if default is None else _scalar(value, type(default))
+        items = value if isinstance(value, list | tuple | range) else str(value).split(",")
+        kind = int if key.endswith("seeds") else type(default[0]) if default else str
+        return tuple(dict.fromkeys(_scalar(item, kind) for item in items if str(item).strip()))
+    except (KeyError, TypeError, ValueError):
+        raise InputError(
+            f"{key} takes a value like its default, {as_text(default)!r}; not {value!r}."
+        ) from None
+
+
+def _scalar(value: Any, kind: type) -> Any:
+    text = str(value).strip()
+    if kind is bool:
+        return {"true": True, "false": False}[text.lower()]
+    if kind is int and text != "0":
+        return parse_count(text)
+    return kind(text)
+
+
+def as_text(value: object) -> str:
+    """A value as --set takes it."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value))
+    return "all" if value is None else str(value)

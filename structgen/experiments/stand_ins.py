@@ -1,0 +1,79 @@
+"""Generated data for the smoke scale. It has the form of the real data, and means nothing."""
+
+import json
+import random
+import string
+from collections.abc import Iterator, Mapping
+
+from structgen import files
+from structgen.eval import glue_tasks
+from structgen.eval.pair_suites import PAIR_SUITES
+from structgen.transformations import load_splits, sample_sentence
+from structgen.transformations.reading import to_json_line
+
+_EXAMPLES = 256
+_ITEMS = 16
+
+
+def write_text(*, out: files.PathLike, name: str, words: int) -> None:
+    """Sentences of the tasks' grammar. An invented word in each fills a vocabulary."""
+    rng = random.Random(name)
+    invented = ["".join(rng.choices(string.ascii_lowercase, k=6)) for _ in range(400)]
+    lines: list[str] = []
+    while words > 0:
+        lines.append(f"{rng.choice(invented)} {sample_sentence('question', rng).declarative}\n")
+        words -= len(lines[-1].split())
+    files.write_text(out, "".join(lines))
+
+
+def write_splits(*, out: files.PathLike, task: str, data: str | None) -> None:
+    """The first examples of each split, so that no run need generate and encode them all."""
+    with files.building_folder(out) as folder:
+        for split, examples in load_splits(task, data).items():
+            lines = map(to_json_line, examples[:_EXAMPLES])
+            files.write_text(folder / f"{split}.jsonl", "".join(lines))
+
+
+def write_treebank(*, out: files.PathLike, kind: str) -> None:
+    rng = random.Random(kind)
+    sentence = _tree if kind == "constituency" else _arcs
+    files.write_text(out, "".join(f"{sentence(rng, rng.randint(3, 12))}\n" for _ in range(200)))
+
+
+def _tree(rng: random.Random, words: int) -> str:
+    if words == 1:
+        return "(X word)"
+    left = rng.randrange(1, words)
+    return f"(XP {_tree(rng, left)} {_tree(rng, words - left)})"
+
+
+def _arcs(rng: random.Random, words: int) -> str:
+    heads = [rng.randrange(1, word) if word > 1 else 0 for word in range(1, words + 1)]
+    return "".join(f"{n}\tword\t_\t_\t_\t_\t{head}\tdep\t_\t_\n" for n, head in enumerate(heads, 1))
+
+
+def write_suites(*, out: files.PathLike) -> None:
+    """A few items for every subtask of every BabyLM suite."""
+    rng = random.Random("suites")
+    sentences = [sample_sentence("passivization", rng).declarative for _ in range(_ITEMS)]
+    with files.building_folder(out) as folder:
+        for name, items in _suite_files(sentences):
+            lines = (json.dumps(item) + "\n" for item in items)
+            files.write_text(folder / f"{name}.jsonl", "".join(lines))
+
+
+def _suite_files(sentences: list[str]) -> Iterator[tuple[str, list[Mapping[str, object]]]]:
+    for suite in PAIR_SUITES.values():
+        context = {suite.context_field: sentences[0]} if suite.context_field else {}
+        pairs: list[Mapping[str, object]] = [
+            {suite.good_field: text, suite.bad_field: " ".join(text.split()[::-1]), **context}
+            for text in sentences
+        ]
+        yield from ((f"{suite.folder}/{subtask}", pairs) for subtask in suite.subtasks)
+    for name, task in glue_tasks.TASKS.items():
+        fields = [part[1] for part in string.Formatter().parse("".join(task.templates)) if part[1]]
+        items: list[Mapping[str, object]] = [
+            {**dict.fromkeys(fields, text), "label": number % task.classes}
+            for number, text in enumerate(sentences)
+        ]
+        yield from ((f"glue_filtered/{name}.{split}", items) for split in ("train", "valid"))

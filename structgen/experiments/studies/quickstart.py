@@ -1,0 +1,108 @@
+"""A small T5, with and without pre-training, on a transformation: minutes on a CPU."""
+
+import dataclasses
+
+from structgen.errors import InputError
+from structgen.experiments.draft import Draft, Model
+from structgen.experiments.experiment import Experiment
+from structgen.experiments.plan import Given, Stage
+from structgen.experiments.study import Study
+from structgen.experiments.synthetic_corpus import write_synthetic_corpus
+from structgen.transformations import TASKS
+
+
+def quickstart() -> Experiment:
+    """Far smaller and shorter than the paper's runs, and with higher rates to make up for it."""
+    defaults = {
+        "model": "t5-smoke",
+        "tasks": ("question",),
+        "data": "",  # A folder of splits; generated ones if empty.
+        "vocab_size": 4096,
+        "seed": 0,
+        "seeds": (),  # These two are `seed` if empty.
+        "pretraining_seeds": (),
+        "controls": ("none",),
+        "dropout": 0.0,
+        "pretrain.steps": 600,
+        "pretrain.batch_size": 16,
+        "pretrain.learning_rate": 0.03,
+        "pretrain.checkpoint_every": 10_000,
+        "pretrain.keep_checkpoints": None,
+        "finetune.steps": 1500,
+        "finetune.batch_size": 32,
+        "finetune.learning_rate": 3e-3,
+        "finetune.checkpoint_every": 500,
+        "finetune.eval_limit": 1000,
+        "finetune.mean_from_step": 0,
+        "finetune.keep_checkpoints": None,
+    }
+    smoke = {"model": "t5-smoke-nl1", "vocab_size": 400, "seeds": ()}
+    return Experiment("quickstart", _plan, defaults, smoke, is_full_size=False)
+
+
+def _plan(draft: Draft) -> None:
+    config = draft.config
+    model = draft.untrained(config.model)
+    if model.architecture.family != "t5":
+        raise InputError(f"The quickstart trains a T5, such as t5-tiny; not {config.model}.")
+    name, corpus = _corpus(draft)
+    # All conditions use one vocabulary, so that they differ in pre-training alone.
+    vocabulary = draft.vocabulary("vocabulary", [corpus], config.vocab_size)
+    starts = _pretrained(draft, model, name, corpus, vocabulary)
+    if "none" in config.controls:
+        labels = {**model.labels, "pretraining": "none"}
+        starts.insert(0, dataclasses.replace(model, title="scratch", labels=labels))
+    for task in config.tasks:
+        for start in starts:
+            for seed, suffix in _seeds(draft, "seeds", "s").items():
+                arguments = {"task": task, "data": draft.splits(task), "seed": seed}
+                draft.train(
+                    "finetune",
+                    f"{task}-{start.title}{suffix}",
+                    start,
+                    arguments | {"vocab": vocabulary},
+                    {**start.labels, "task": task, "seed": seed},
+                )
+
+
+def _corpus(draft: Draft) -> tuple[str, Stage | Given]:
+    config, names = draft.config, list(draft.inputs.corpora)
+    if len(names) > 1:
+        raise InputError("The quickstart takes one --corpus.")
+    if names and names[0] == "none":
+        raise InputError("The control is called none. Give the corpus another name.")
+    if names and draft.is_smoke:
+        return names[0], Study(draft).corpus(names[0]).stage
+    if names:
+        return names[0], draft.inputs.text(names[0], None, words=1)[0]
+    draft.note(
+        "The synthetic corpus comes from the tasks' own grammar: it shows the method, and says"
+        " nothing of natural language."
+    )
+    # The same corpus whichever tasks are run, unless a folder may hold the splits of only some.
+    tasks = config.tasks if config.data else TASKS
+    data = {task: draft.inputs.splits(task, config.data) if config.data else None for task in tasks}
+    stage = Stage("corpus", "synthetic.txt", write_synthetic_corpus, {"splits": data})
+    return "synthetic", draft.add(stage)
+
+
+def _pretrained(
+    draft: Draft, model: Model, name: str, corpus: Stage | Given, vocabulary: Stage
+) -> list[Model]:
+    conditions = {"": (name, corpus)}
+    if "shuffled" in draft.config.controls:
+        conditions["-shuffled"] = (f"{name} shuffled", draft.shuffled("shuffled.txt", corpus, {}))
+    models = []
+    for variant, (condition, text) in conditions.items():
+        for seed, suffix in _seeds(draft, "pretraining_seeds", "p").items():
+            labels = {**model.labels, "pretraining": condition, "pretraining_seed": seed}
+            arguments = {"corpus": text, "vocab": vocabulary, "seed": seed}
+            run = draft.train("pretrain", f"pretrain{variant}{suffix}", model, arguments, labels)
+            models.append(Model(run, model.architecture, f"pretrained{variant}{suffix}", labels))
+    return models
+
+
+def _seeds(draft: Draft, key: str, letter: str) -> dict[int, str]:
+    """Each seed, and how the names of its runs end."""
+    first = draft.config.seed
+    return {s: "" if s == first else f"-{letter}{s}" for s in draft.config[key] or [first]}
