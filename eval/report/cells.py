@@ -61,9 +61,13 @@ class Cell:
         kind = lineage.history(self.runs[0].record)[self._level]["kind"]
         return {"pretrain": "pre-training", "structures": "corpus"}.get(kind, "fine-tuning")
 
+    def unit(self, run: Run) -> int | None:
+        """The seed that `run` shares with the runs that it is not independent of."""
+        return run.seeds[self._level]
+
     def summarize(self, values: Sequence[float]) -> Estimate:
         """From one value for each run."""
-        return statistics.estimate(values, [run.seeds[self._level] for run in self.runs])
+        return statistics.estimate(values, list(map(self.unit, self.runs)))
 
     def estimate(self, metric: str) -> Estimate | None:
         if metric not in self.metrics:

@@ -1,23 +1,89 @@
 """Which sections a study gets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
 
-from structgen.eval.report import naming
+from structgen.eval.report import (
+    architectures,
+    controls,
+    corpora,
+    provenance,
+    published,
+    structure,
+    suites,
+    transformations,
+)
 from structgen.eval.report.cells import Cell
-from structgen.eval.report.document import Chapter, Section, Table
+from structgen.eval.report.document import Block, Section, Table, place_published
+from structgen.eval.report.downstream import read_downstream
+from structgen.eval.report.examples import Examiner
 from structgen.eval.report.studies import Study
 
+DOWNSTREAM_FILE = "downstream.csv"
 
-def build_chapter(
-    study: Study, cells: Sequence[Cell], title: str, slug: str, downstream: pd.DataFrame | None
-) -> Chapter:
-    names = [*naming.factors(cells), "task", "suite"]
-    rows = [
-        {**naming.key_columns(cell, names), "metric": metric, "value": naming.entry(cell, metric)}
-        for cell in cells
-        for metric in cell.metrics or [""]
+
+def build_sections(
+    study: Study, cells: Sequence[Cell], downstream: pd.DataFrame | None
+) -> list[Section]:
+    """Those that have something to show."""
+    groups, examiner = list(transformations.groups(cells)), Examiner()
+    title, replicated = _replication(study, cells, downstream)
+    replicated = list(replicated)
+    general = study.layout == "structure" or not replicated
+    figure_4 = (
+        "Figure 4: structural statistics"
+        if study.layout == "structure"
+        else "Structural statistics"
+    )
+    contents: dict[str, Iterable[Block]] = {
+        title: replicated,
+        "Structural corpora": structure.corpus_blocks(cells, figure_4),
+        "Accuracy": (
+            b for group in groups for b in transformations.accuracies(group, drawn=general)
+        ),
+        "Suites": suites.blocks(cells),
+        "Controls": [controls.table(cells)],
+        "Which rule": (block for group in groups for block in transformations.rules(group)),
+        "Over checkpoints": (block for group in groups for block in transformations.curves(group)),
+        "Constructions and errors": (block for group in groups for block in examiner.blocks(group)),
+        "What is absent": provenance.absent(study, cells),
+        "Provenance": provenance.blocks(study, cells),
+    }
+    sections = [
+        Section(name, list(_placed(blocks, study.scale))) for name, blocks in contents.items()
     ]
-    sections = [Section("Results", [Table("results", "Every cell", "Means over seeds.", rows)])]
-    return Chapter(title, slug, study.scale, study.notes, sections)
+    return [section for section in sections if section.blocks]
+
+
+def _replication(
+    study: Study, cells: Sequence[Cell], downstream: pd.DataFrame | None
+) -> tuple[str, Iterable[Block]]:
+    """The tables and figures of the study that the layout names, under that study's numbers."""
+    paper = f"After {published.PAPER}"
+    match study.layout:
+        case "architectures":
+            scores = _own_downstream(study) if downstream is None else downstream
+            return paper, architectures.blocks(cells, scores)
+        case "genre":
+            return paper, corpora.genre(cells, study.scale)
+        case "corpus-size":
+            return paper, corpora.corpus_size(cells, study.scale)
+        case "concatenation":
+            return paper, corpora.concatenation(cells)
+        case "structure":
+            return f"After {published.POSTER}", structure.blocks(cells)
+    return "", ()
+
+
+def _own_downstream(study: Study) -> pd.DataFrame | None:
+    paths = (folder / DOWNSTREAM_FILE for folder in study.folders)
+    return next((read_downstream(path) for path in paths if path.is_file()), None)
+
+
+def _placed(blocks: Iterable[Block], scale: str) -> Iterator[Block]:
+    for block in blocks:
+        if not isinstance(block, Table):
+            yield block
+        elif block.rows:
+            yield from place_published(block, scale)

@@ -1,17 +1,17 @@
 """How cells, labels and metrics are named in tables and figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from structgen.eval.report.cells import Cell
-from structgen.eval.report.document import Entry, Value
+from structgen.eval.report.document import Entry, Value, number
 from structgen.eval.transformations import TARGETED_METRIC
 
 SEQUENCE = "gen_sequence_accuracy"
 TASK_NAMES = {"question": "question formation", "passivization": "passivization"}
 _HEADERS = {"pretraining": "pre-training", "vocab_size": "vocabulary"}
-# Sections are by task or suite, and a component follows from the architecture.
-_IMPLIED = ("task", "suite", "component")
+_ONE_RUN = "Each cell has one run, and so no deviation or interval."
+SEEDS = "based on"
 
 
 def targeted(task: str) -> str:
@@ -30,13 +30,28 @@ def short_count(count: float) -> str:
     return f"{count:.3g}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def varying(cells: Sequence[Cell]) -> list[str]:
+    """The labels on which `cells` disagree."""
+    names = dict.fromkeys(name for cell in cells for name in cell.labels)
+    return [name for name in names if len({cell.labels.get(name) for cell in cells}) > 1]
+
+
+def varying_within(cells: Sequence[Cell], name: str) -> list[str]:
+    """The labels on which cells disagree although they agree on `name`."""
+    values = dict.fromkeys(cell.labels.get(name) for cell in cells)
+    groups = ([cell for cell in cells if cell.labels.get(name) == value] for value in values)
+    return list(dict.fromkeys(label for group in groups for label in varying(group)))
+
+
 def factors(cells: Sequence[Cell]) -> list[str]:
-    """The labels that tell `cells` apart, or all where none does."""
-    names = [
-        n for n in dict.fromkeys(n for cell in cells for n in cell.labels) if n not in _IMPLIED
-    ]
-    varying = [name for name in names if len({cell.labels.get(name) for cell in cells}) > 1]
-    return varying or names[:2]
+    """The labels that name the rows of a table whose heading or columns name the task or suite."""
+    implied = {"task", "suite"} | ({"component"} - set(varying_within(cells, "architecture")))
+    first = [name for cell in cells[:1] for name in cell.labels if name not in implied]
+    return [name for name in varying(cells) if name not in implied] or first[:2]
 
 
 def label(name: str, value: Any) -> str | None:
@@ -56,6 +71,47 @@ def cell_name(cell: Cell, names: Sequence[str]) -> str:
     return ", ".join(parts) or "all runs"
 
 
+def marked_name(cell: Cell, names: Sequence[str]) -> str:
+    marks = f" [{', '.join(cell.marks)}]" if cell.marks else ""
+    return cell_name(cell, names) + marks
+
+
+def condition(pretraining: Any) -> str:
+    return _phrase("pretraining", pretraining)
+
+
+def p_value(p: float | None) -> Entry | None:
+    return number(p, ".1e" if p and p < 0.001 else ".3f")
+
+
+def basis(cells: Sequence[Cell]) -> str:
+    """Which checkpoints, sentences and seeds the figures of fine-tuned `cells` rest on."""
+    if not (runs := [cell.runs[0] for cell in cells if cell.runs]):
+        return ""
+    used, sizes = {run.steps for run in runs}, {_gen_size(run.results) for run in runs}
+    (first, *_), scored = used, " or ".join(f"{size:,}" for size in sorted(sizes) if size)
+    if len(used) > 1:
+        which = "the mean over checkpoints that differ between cells (see Provenance)"
+    elif len(first) > 1:
+        which = f"its mean over {len(first)} checkpoints (steps {steps(first)})"
+    else:
+        which = f"that of step {steps(first)}" if first else "that of its model"
+    over = " or ".join(sorted({cell.over for cell in cells if cell.over}))
+    spread = f"Deviations and intervals are over {over} seeds." if over else _ONE_RUN
+    return f"A run's score is {which}{scored and f', on {scored} gen sentences'}. {spread}"
+
+
+def gaps(cells: Sequence[Cell]) -> str:
+    """What a figure with no room for marks must say of the cells that have any."""
+    kinds = {
+        "with no finished run, so not drawn": sum(not cell.runs for cell in cells),
+        "lacking some runs": sum(bool(cell.runs and cell.absent) for cell in cells),
+        "scored on part of the data": sum(cell.partial for cell in cells),
+    }
+    found = [f"{counted(count, 'cell')} {kind}" for kind, count in kinds.items() if count]
+    return f"Incomplete: {'; '.join(found)}." if found else ""
+
+
 def entry(cell: Cell | None, metric: str, style: str = ".3f") -> Entry:
     if cell is None:
         return Entry(None, ("not planned",))
@@ -70,18 +126,24 @@ def seeds(cell: Cell) -> str | None:
         return "1 run" if cell.runs else None
     units = len(cell.summarize([0.0] * len(cell.runs)).units)
     nested = f", {len(cell.runs)} runs" if units < len(cell.runs) else ""
-    return f"{units} {cell.over}{nested}"
+    return f"{units} {cell.over} seeds{nested}"
 
 
 def steps(numbers: Sequence[int]) -> str:
     """Checkpoints in full, with an evenly spaced stretch shortened."""
-    shown = [f"{number:,}" for number in numbers]
+    shown = [str(step) for step in numbers]
     even = 2
     while even < len(numbers) and numbers[even] - numbers[even - 1] == numbers[1] - numbers[0]:
         even += 1
     if even > 4:
         shown[2 : even - 1] = ["\u2026"]
-    return "; ".join(shown)
+    return ", ".join(shown)
+
+
+def _gen_size(results: Mapping[str, Any]) -> int:
+    if "examples" in results:
+        return results["examples"]["gen"]
+    return results["subtasks"].get("gen", {}).get("total", 0)
 
 
 def _phrase(name: str, value: Any) -> str:

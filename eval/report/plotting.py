@@ -1,19 +1,24 @@
 """The figures' common look, and saving them."""
 
 import io
+import itertools
 import math
 import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib.figure
 import matplotlib.style
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.axis import Axis
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from structgen.eval.report.document import SMOKE, Figure, printable
-from structgen.eval.report.naming import short_count
+from structgen.eval.report import naming
+from structgen.eval.report.document import SMOKE, Entry, Figure, printable
+from structgen.eval.report.statistics import Estimate
 
 WIDTH = 7.0  # Inches: two columns of a paper.
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -21,7 +26,9 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7
 MARKERS = "os^Dv<>PX"
 GREY = "#6e7781"
 SHARE_LIMITS = (-0.03, 1.03)
+PUBLISHED = {"linestyle": "none", "markerfacecolor": "white"}
 
+_ROW_NAME_WIDTH = 48
 _STYLE = {
     "font.size": 8,
     "axes.titlesize": 8.5,
@@ -73,9 +80,70 @@ def look(index: int) -> dict[str, str]:
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
-def chance(axes: Axes, *, vertical: bool = False) -> Artist:
-    line = axes.axvline if vertical else axes.axhline
-    return line(0.5, color=GREY, linestyle=":", linewidth=1, zorder=1.5)
+def means(axes: Axes, x: Sequence[float], estimates: Sequence[Estimate], **style: Any) -> Artist:
+    """Points, with bars of one standard deviation."""
+    (line,) = axes.plot(x, [found.mean for found in estimates], **style)
+    for at, found in zip(x, estimates, strict=True):
+        if found.sd:
+            ends = (found.mean - found.sd, found.mean + found.sd)
+            axes.plot((at, at), ends, color=line.get_color(), linewidth=0.8, zorder=1.8)
+    return line
+
+
+def entries(axes: Axes, points: Mapping[float, Entry], **style: Any) -> Artist:
+    found = {x: entry.estimate for x, entry in points.items() if entry.estimate}
+    return means(axes, list(found), list(found.values()), **style)
+
+
+def band(axes: Axes, points: Mapping[int, Estimate | None], **style: Any) -> Artist:
+    """A line in a band of one standard deviation. It breaks where a point is missing."""
+    x = sorted(points)
+    found = [points[at] or Estimate(math.nan) for at in x]
+    mean, sd = np.array([e.mean for e in found]), np.array([e.sd or 0.0 for e in found])
+    (line,) = axes.plot(x, mean, **style)
+    axes.fill_between(x, mean - sd, mean + sd, color=line.get_color(), alpha=0.15, linewidth=0)
+    return line
+
+
+def chance(axes: Axes, metric: str, *, vertical: bool = False) -> dict[str, Artist]:
+    """Draws the chance level if the metric has one, and returns its entry for the legend."""
+    if metric != naming.targeted("question"):
+        return {}
+    draw = axes.axvline if vertical else axes.axhline
+    return {"guessing polarity": draw(0.5, color="#333333", linestyle=":", linewidth=1, zorder=1.5)}
+
+
+def accuracy_axes(axes: Axes, task: str, metric: str) -> dict[str, Artist]:
+    """Sets up a panel with `metric` on its y axis, and returns entries for the legend."""
+    axes.set(ylim=SHARE_LIMITS, ylabel=naming.metric_name(metric), title=naming.TASK_NAMES[task])
+    axes.tick_params(labelleft=True)
+    axes.grid(axis="y")
+    return chance(axes, metric)
+
+
+def rows_height(names: Sequence[str]) -> float:
+    lines = max(wrapped(name, _ROW_NAME_WIDTH).count("\n") + 1 for name in names)
+    return len(names) * (0.11 + 0.13 * lines)
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), [wrapped(name, _ROW_NAME_WIDTH) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
+
+
+def name_points(axes: Axes, points: Sequence[tuple[str, float, float, str]]) -> None:
+    """Writes each (name, x, y, colour) on whichever side of its point is farthest from the rest."""
+    axes.autoscale_view()
+    to_panel = axes.transScale + axes.transLimits
+    taken = [to_panel.transform(point[1:3]) for point in points]
+    for index, (name, x, y, colour) in enumerate(points):
+        others = np.array([*taken[:index], *taken[index + 1 :], (9, 9)])
+        places = {side: taken[index] + (0, 0.045 * side) for side in (1, -1)}
+        room = {side: np.hypot(*((others - at) * (0.5, 1)).T).min() for side, at in places.items()}
+        side = max(places, key=lambda side: min(room[side], 0.06) if 0 < places[side][1] < 1 else 0)
+        taken.append(places[side])
+        style = {"color": colour, "fontsize": 6.5, "ha": "center", "va": "center"}
+        axes.annotate(printable(name), (x, y), (0, 7.5 * side), textcoords="offset points", **style)
 
 
 def legend(figure: matplotlib.figure.Figure, handles: Mapping[str, Artist]) -> None:
@@ -87,14 +155,34 @@ def legend(figure: matplotlib.figure.Figure, handles: Mapping[str, Artist]) -> N
         figure.set_figheight(figure.get_figheight() + 0.17 * math.ceil(len(names) / columns))
 
 
-def count_axis(axes: Axes, ticks: Sequence[float] = ()) -> None:
-    """A logarithmic x axis that reads 10M, 100M, 1B."""
+def count_axis(axes: Axes, values: Sequence[int]) -> None:
+    """A logarithmic x axis that reads 10M, 100M, 1B, with a tick at each of a few `values`."""
     axes.set_xscale("log")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    if ticks:
+    ticks = sorted(set(values))
+    if 0 < len(ticks) <= 8 and all(b > 1.2 * a for a, b in itertools.pairwise(ticks)):
         axes.set_xticks(ticks)
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: short_count(value)))
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        _log_ticks(axes.xaxis, ticks)
+    axes.xaxis.set_major_formatter(lambda value, _: naming.short_count(value))
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def log_y_axis(axes: Axes) -> None:
+    axes.set_yscale("log")
+    _log_ticks(axes.yaxis, axes.get_ylim())
+    axes.yaxis.set_major_formatter("{x:,g}")
+    axes.yaxis.set_minor_locator(NullLocator())
+
+
+def step_axis(axes: Axes) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+
+
+def _log_ticks(axis: Axis, values: Sequence[float]) -> None:
+    span = max(values, default=1) / min(values, default=1)
+    subs = (1,) if span > 300 else (1, 2, 5) if span > 8 else (1, 1.5, 2, 3, 5, 7)
+    axis.set_major_locator(LogLocator(subs=subs) if span > 2.5 else MaxNLocator(5))
 
 
 def wrapped(text: object, width: int) -> str:

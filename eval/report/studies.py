@@ -74,9 +74,7 @@ class _Finder:
         if home is not None:
             self._add_experiment(home, folder)
         found = list(self._walk(folder, home, set()))
-        if not found and not any(folder in stage.parents for stage in self._read):
-            if folder in self._read:
-                return
+        if not found and not any(folder in (stage, *stage.parents) for stage in self._read):
             raise InputError(
                 f"{given}: holds no experiment and no run. Name the --out folder of `structgen"
                 " run`, `pretrain`, `finetune` or `evaluate`, or a folder above it."
@@ -84,8 +82,8 @@ class _Finder:
 
     def studies(self) -> list[Study]:
         studies = list(self._studies.values())
-        known = {run.identity for study in studies for run in study.runs if run.done}
-        if bare := [run for run in self._bare if run.identity not in known]:
+        known = {(run.identity, run.steps) for study in studies for run in study.runs if run.done}
+        if bare := [run for run in self._bare if (run.identity, run.steps) not in known]:
             studies.append(Study(_BARE.experiment, _BARE.scale, _BARE.layout, {}, runs=bare))
         return studies
 

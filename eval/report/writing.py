@@ -10,9 +10,10 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval.report import folder, page, spreadsheet
+from structgen.eval.report import folder, page, provenance, spreadsheet
 from structgen.eval.report.cells import Cell, build_cells
-from structgen.eval.report.chapters import build_chapter
+from structgen.eval.report.chapters import build_sections
+from structgen.eval.report.document import Chapter
 from structgen.eval.report.downstream import read_downstream
 from structgen.eval.report.studies import Study, find_studies
 
@@ -39,7 +40,10 @@ def write_report(
     chapters, summaries, runs, curves = [], list[_Row](), list[_Row](), list[_Row]()
     for study, (title, slug) in zip(studies, _titles(studies), strict=True):
         cells = build_cells(study.runs)
-        chapters.append(build_chapter(study, cells, title, slug, scores))
+        notes = [*study.notes, provenance.progress(study, cells)]
+        chapters.append(
+            Chapter(title, slug, study.scale, notes, build_sections(study, cells, scores))
+        )
         for cell in cells:
             summaries.append(_summary(title, study, cell))
             runs += _run_rows(summaries[-1], cell)

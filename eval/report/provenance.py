@@ -1,0 +1,174 @@
+"""What is absent, and where each number comes from."""
+
+import collections
+import os
+from collections.abc import Iterator, Sequence
+
+from structgen.eval.report import grids, lineage, naming
+from structgen.eval.report.cells import Cell, differences
+from structgen.eval.report.document import Block, Row, Table
+from structgen.eval.report.runs import Run
+from structgen.eval.report.studies import MEASURED_KINDS, Study
+
+_FINGERPRINT_LENGTH = 10
+_OPEN_ROWS = 12
+
+
+def absent_runs(study: Study, cells: Sequence[Cell]) -> list[Run]:
+    others = [run for run in study.runs if run.kind not in MEASURED_KINDS]
+    return list({id(run): run for run in (*others, *(r for c in cells for r in c.absent))}.values())
+
+
+def progress(study: Study, cells: Sequence[Cell]) -> str:
+    done = sum(len(cell.runs) for cell in cells)
+    absent = collections.Counter(run.status for run in absent_runs(study, cells))
+    parts = [
+        f"{naming.counted(done, 'stage')} finished",
+        *(f"{n:,} {s}" for s, n in absent.items()),
+    ]
+    repeats = sum(run.done for run in study.runs) - done
+    return f"{', '.join(parts)}." + (
+        f" Left out as copies or repeats with the same seeds: {repeats:,}." if repeats else ""
+    )
+
+
+def absent(study: Study, cells: Sequence[Cell]) -> Iterator[Table]:
+    groups: dict[tuple[str, str], list[Run]] = {}
+    for run in absent_runs(study, cells):
+        groups.setdefault((run.status, run.reason), []).append(run)
+    rows: list[Row] = [
+        {
+            "status": status,
+            "stages": len(runs),
+            "first of them": _path(study, runs[0]),
+            "reason": reason or None,
+        }
+        for (status, reason), runs in groups.items()
+    ]
+    caption = "None of these enters a mean. The file runs.csv lists every run."
+    yield Table("absent", "Stages without results", caption, rows, folded=len(rows) > _OPEN_ROWS)
+
+
+def blocks(study: Study, cells: Sequence[Cell]) -> Iterator[Block]:
+    done = [cell for cell in cells if cell.runs and cell.kind != "structures"]
+    yield _variants(cells)
+    kinds = grids.group(done, lambda cell: cell.kind)
+    for kind, (title, describe) in _DESCRIPTIONS.items():
+        own = kinds.get(kind, [])
+        names = [
+            *naming.factors(own),
+            *({"finetune": ["task"], "evaluate": ["suite"]}.get(kind, [])),
+        ]
+        rows = [{**naming.key_columns(cell, names), **describe(cell)} for cell in own]
+        caption = "Fingerprints are the first digits of those in each run's run.json."
+        yield Table(f"{kind}-provenance", title, caption, rows, folded=True)
+    runs = [run for cell in done for run in cell.runs]
+    rows = [{"folder": _path(study, run), "seeds": _seeds(run)} for run in runs]
+    caption = "A run's seeds start with that of its first pre-training, and end with its own."
+    yield Table("runs", "Runs", caption, rows, folded=True)
+    yield _environments(runs)
+    settings = {"folder": ", ".join(map(os.fspath, study.folders)) or None, **study.settings}
+    rows = [{"setting": name, "value": str(v)} for name, v in settings.items() if v is not None]
+    yield Table("settings", "The experiment's settings", "From experiment.json.", rows, folded=True)
+
+
+def _path(study: Study, run: Run) -> str:
+    inside = len(study.folders) == 1 and study.folders[0] in run.folder.parents
+    return os.fspath(run.folder.relative_to(study.folders[0]) if inside else run.folder)
+
+
+def _seeds(run: Run) -> str | None:
+    return ", ".join(str(seed) for seed in run.seeds if seed is not None) or None
+
+
+def _variants(cells: Sequence[Cell]) -> Table:
+    def shared(cell: Cell) -> str:
+        return f"{cell.kind}: {naming.cell_name(cell, [n for n in cell.labels if n != 'variant'])}"
+
+    rows: list[Row] = []
+    for name, own in grids.group((c for c in cells if "variant" in c.labels), shared).items():
+        for cell, values in zip(own, differences(own), strict=True):
+            text = ", ".join(f"{key}={str(value)[:24]}" for key, value in values.items())
+            rows.append({"cell": name, "variant": cell.labels["variant"], "differences": text})
+    caption = "These runs share their labels, but are not averaged together. Settings that start with before are those of the run that they started from."
+    return Table("variants", "What sets the variants apart", caption, rows, folded=True)
+
+
+def _training(cell: Cell) -> Row:
+    record = cell.runs[0].record
+    training, start = record["settings"]["Training"], lineage.origin(lineage.history(record)[0])
+    revision = f" at {start['revision'][:_FINGERPRINT_LENGTH]}" if start.get("revision") else ""
+    return {
+        "first model": start["name"] + revision,
+        "steps": training["steps"],
+        "batch": training["batch_size"],
+        "learning rate": f"{record['settings']['Optimizer']['learning_rate']:g}",
+        "vocabulary size": record["vocabulary"]["size"],
+    }
+
+
+def _pretraining(cell: Cell) -> Row:
+    run = cell.runs[0]
+    corpora = zip(run.results["corpora"], run.record["data"]["corpora"], strict=True)
+    described = (
+        f"{use['name']} ({data['fingerprint'][:_FINGERPRINT_LENGTH]}, {use['passes']:.3g} passes)"
+        for use, data in corpora
+    )
+    losses = {naming.metric_name(name): naming.entry(cell, name) for name in cell.metrics}
+    return {
+        **_training(cell),
+        "tokens": run.results["tokens"],
+        **losses,
+        "corpora": "; ".join(described),
+    }
+
+
+def _finetuning(cell: Cell) -> Row:
+    run = cell.runs[0]
+    splits = (
+        f"{source} ({data['examples']:,} of {data['available']:,}, {data['fingerprint'][:_FINGERPRINT_LENGTH]})"
+        for split, source in run.record["sources"].items()
+        if (data := run.record["data"].get(split))
+    )
+    return {
+        **_training(cell),
+        "checkpoints in the mean": naming.steps(run.steps),
+        "splits": "; ".join(splits),
+    }
+
+
+def _evaluation(cell: Cell) -> Row:
+    record = cell.runs[0].record
+    return {
+        "model": record["sources"]["model"],
+        "step": record["origin"].get("step"),
+        "data": record["sources"]["data"],
+        "rule": " ".join(text for text in record["rule"].values() if isinstance(text, str)),
+    }
+
+
+def _environments(runs: Sequence[Run]) -> Table:
+    counts = collections.Counter(
+        (
+            f"{found['devices']} x {found['device']}",
+            ", ".join(
+                f"{name} {version}"
+                for name, version in {"python": found["python"], **found["packages"]}.items()
+            ),
+        )
+        for run in runs
+        for found in run.record["environments"]
+    )
+    rows: list[Row] = [
+        {"runs": n, "devices": devices, "software": software}
+        for (devices, software), n in counts.items()
+    ]
+    caption = "A run that was resumed on another machine counts under both."
+    return Table("environments", "Machines and versions", caption, rows, folded=True)
+
+
+_DESCRIPTIONS = {
+    "pretrain": ("Pre-training", _pretraining),
+    "finetune": ("Fine-tuning", _finetuning),
+    "evaluate": ("Evaluations", _evaluation),
+}
