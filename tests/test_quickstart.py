@@ -23,6 +23,8 @@ def test_it_ends_in_a_table_and_a_repeat_trains_nothing(cli, small_splits, tmp_p
     first = quickstart(cli, tmp_path, data=small_splits)
     rows = [line.split() for line in first.out.splitlines() if line.startswith("question")]
     assert [(row[1], len(row)) for row in rows] == [("none", 8), ("synthetic", 8)]
+    assert first.out.endswith(f"The report is {tmp_path}/report/index.html\n")
+    assert (tmp_path / "report/index.html").is_file()
     monkeypatch.setattr(Trainer, "update", None)
     results = quickstart(cli, tmp_path, "--json", data=small_splits).json["results"]
     assert [f"{row['gen']['other']:.3f}" for row in results] == [row[-1] for row in rows]
@@ -66,7 +68,7 @@ def test_mistakes_are_found_before_the_first_stage(cli, tmp_path, argument, mess
 
 
 def test_the_synthetic_corpus_gives_nothing_away(small_splits, tmp_path):
-    write_synthetic_corpus(out=tmp_path / "text", tasks=["question"], data=small_splits)
+    write_synthetic_corpus(out=tmp_path / "text", splits={"question": small_splits})
     lines = (tmp_path / "text").read_text().splitlines()
     splits = load_splits("question", small_splits)
     assert not set(lines) & {

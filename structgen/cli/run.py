@@ -19,6 +19,13 @@ hierarchical: the model moved the word that the sentence's structure calls for.
 linear: it moved the first auxiliary, or the second noun. For questions, guessing gives 0.5 each."""
 
 
+_MAIN_METRICS = (
+    "gen_main_auxiliary_accuracy",
+    "gen_object_accuracy",
+    "accuracy",
+    "score",
+    "perplexity",
+)
 _EXPERIMENTS = (
     "quickstart, architectures, genre, corpus-size, concatenation, structure, curriculum,"
     " structure-then-syntax, depth-at-fixed-size, or a .py file of your own."
@@ -155,9 +162,26 @@ def _print_outcome(summary: dict[str, Any]) -> None:
     ):
         _print_quickstart(summary)
     else:
+        _print_cells(summary["cells"])
         print(f"\nStages: {_tally(summary, 'status')}.")
     _print_notes(summary)
-    print(f"The runs are in {summary['out']}\nThe report is {summary.get('report')}")
+    print(f"The runs are in {summary['out']}\nThe report is {summary['report']}")
+
+
+def _print_cells(cells: list[dict[str, Any]]) -> None:
+    """Each cell's main score, under the labels that tell the cells apart."""
+    final = [cell for cell in cells if cell["kind"] in ("finetune", "evaluate")]
+    scored = [(cell, m) for cell in final for m in _MAIN_METRICS if m in cell["metrics"]]
+    keys = dict.fromkeys(key for cell, _ in scored for key in cell["labels"])
+    shown = [key for key in keys if len({cell["labels"].get(key) for cell, _ in scored}) > 1]
+    rows = [
+        [*map(cell["labels"].get, shown), cell["runs"], metric]
+        + [cell["metrics"][metric][key] for key in ("mean", "sd")]
+        for cell, metric in scored
+    ]
+    if rows:
+        print()
+        print_table((*shown, "runs", "metric", "mean", "sd"), rows)
 
 
 def _print_quickstart(summary: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """The experiments by name, and a user's own from a file."""
 
 import contextlib
+import difflib
 import os
 import runpy
 import traceback
@@ -44,21 +45,27 @@ def _from_file(path: str) -> Experiment:
         names = runpy.run_path(path)
         if not callable(names.get("plan")):
             raise InputError("defines no experiment. Add a function plan(study).")
-        own, common = settings.flatten(names.get("SETTINGS", {})), t5_study()
-        # A key with a dot changes a stage's setting, so one that is misspelt must not be added.
-        added = {
-            key: tuple(value) if isinstance(value, list | range) else value
-            for key, value in own.items()
-            if "." not in key and key not in common
-        }
-        defaults = settings.changed(common | added, {k: own[k] for k in own if k not in added})
-        files.digest(defaults)  # They must be fit for experiment.json.
+        defaults = _defaults(settings.flatten(names.get("SETTINGS", {})))
 
     def plan(draft: Draft) -> None:
         with _located(path):
             names["plan"](Study(draft))
 
     return Experiment(Path(path).stem, plan, defaults, is_full_size=False)
+
+
+def _defaults(own: settings.Flat) -> settings.Flat:
+    """The common settings with a file's changes, and the new ones that it declares."""
+    common = t5_study()
+    # What looks like a common setting must be one, or a misspelling would have no effect.
+    reserved = ["scale", *(key.rpartition(".")[2] for key in common)]
+    added = {
+        key: tuple(value) if isinstance(value, list | range) else value
+        for key, value in own.items()
+        if "." not in key and not difflib.get_close_matches(key, reserved, cutoff=0.85)
+    }
+    files.digest(added)  # They must be fit for experiment.json.
+    return settings.changed(common | added, {key: own[key] for key in own if key not in added})
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from structgen.errors import InputError
 from structgen.experiments import settings, stand_ins, texts
 from structgen.experiments.inputs import Inputs
-from structgen.experiments.plan import Given, Stage
+from structgen.experiments.plan import Given, Stage, with_needs
 from structgen.settings import architectures, bindings
 from structgen.settings.schema import FAMILIES, Architecture
 from structgen.stages.description import PUBLISHED_VOCAB_SIZE
@@ -53,6 +53,18 @@ class Draft:
         if len(self.stages) > MAX_STAGES:
             raise InputError(f"An experiment has at most {MAX_STAGES:,} stages. Split the grid.")
         return kept
+
+    def finish(self) -> list[Stage]:
+        """The runs, and the data that they need. Refuses whatever was given and has no effect."""
+        runs = [stage for stage in self.stages.values() if stage.is_run]
+        if not runs:
+            raise InputError("The experiment plans no run. Check its settings.")
+        self.inputs.refuse_unused()
+        for family in set(FAMILIES.values()) - {type(run.architecture) for run in runs}:
+            if family.__name__ in self.config:
+                raise InputError(f"The experiment has no {family.__name__}. Drop its settings.")
+        needed = set(with_needs(runs))
+        return [stage for stage in self.stages.values() if stage in needed]
 
     def note(self, sentence: str) -> None:
         """Something that readers of the report must know."""

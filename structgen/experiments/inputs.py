@@ -4,6 +4,7 @@ import functools
 import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
 
 from etils import epath
 
@@ -78,7 +79,8 @@ class Inputs:
         return self._corpus(kind, lambda path: _digest(find_files([path], kind)), "treebank")
 
     def splits(self, task: str, data: str) -> Given:
-        return self._check(task, data, lambda: fingerprint_splits(task, data))
+        # The report reads the files again, perhaps from another working folder.
+        return self._check(task, str(files.absolute(data)), lambda: fingerprint_splits(task, data))
 
     def suite(self, suite: str, data: str, subtasks: Sequence[str] | None) -> Given:
         path = data or str(data_folder() / "evaluation_data")
@@ -93,17 +95,17 @@ class Inputs:
 
         return self._check(suite, path, fingerprint, subtasks and tuple(subtasks))
 
-    def pretrained(self, name: str) -> Given:
+    def pretrained(self, name: str, what: Literal["model", "vocabulary"]) -> Given:
         """A model or vocabulary: a folder counts by its files, and one on the hub by its name."""
 
         def fingerprint() -> str:
             if (folder := epath.Path(name)).is_dir():
                 return _digest(_files_under(folder))
             if self._use_network or folder.parent.is_dir() or name.count("/") != 1:
-                names.open_repository(name, "model")
+                names.open_repository(name, what)
             return name
 
-        return self._check("model", name, fingerprint)
+        return self._check(what, name, fingerprint)
 
     def _corpus(self, name: str, fingerprint: Callable[[str], str], variant: object) -> Given:
         named = self.named(name)

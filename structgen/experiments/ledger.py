@@ -42,7 +42,7 @@ class Ledger:
         if left := [name for name in dropped if RunFolder(self.folder / name).exists()]:
             logger.warning(
                 f"{len(left):,} earlier runs, such as {left[0]}, are not in this plan. They are"
-                " kept, but the report leaves them out."
+                " kept, and the report shows them apart."
             )
 
     def _check_stage(self, stage: Stage) -> None:

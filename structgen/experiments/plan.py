@@ -63,7 +63,7 @@ class Stage:
 
     def resolve(self, folder: epath.Path) -> dict[str, Any]:
         """The arguments as its function takes them."""
-        return _replace(self.arguments, functools.partial(_path, folder))
+        return _replace(self.arguments, functools.partial(_path, files.absolute(folder)))
 
     def describe(self) -> dict[str, Any]:
         return {

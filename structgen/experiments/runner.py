@@ -53,8 +53,8 @@ def run(
     if dry_run:
         return _summary(record, own, ledger)
     _check_data(stages, skip_missing)
-    runnable = with_needs(stage for stage in own if stage.is_run and not stage.missing)
-    runnable = [stage for stage in own if stage in set(runnable)] if skip_missing else own
+    needed = set(with_needs(stage for stage in own if stage.is_run and not stage.missing))
+    runnable = [stage for stage in own if stage in needed]
     conclude = functools.partial(_conclude, record, stages, ledger)
     if sbatch is not None:
         cluster.require_cluster()
@@ -80,11 +80,7 @@ def plan(
     inputs = Inputs({key: str(path) for key, path in corpora.items()}, use_network=use_network)
     draft = Draft(as_config(values), inputs)
     experiment.plan(draft)
-    inputs.refuse_unused()
-    needed = set(with_needs(stage for stage in draft.stages.values() if stage.is_run))
-    stages = [stage for stage in draft.stages.values() if stage in needed]
-    if not stages:
-        raise InputError(f"{experiment.name} plans no run. Check its settings.")
+    stages = draft.finish()
     record = {
         "experiment": experiment.name,
         "settings": draft.config.to_dict(),
@@ -167,13 +163,13 @@ def _conclude(record: Mapping[str, Any], stages: Sequence[Stage], ledger: Ledger
     summary = _summary(record, stages, ledger)
     finished = [stage for stage in stages if stage.kind == "finetune" and ledger.is_done(stage)]
     summary["results"] = [_result(stage, ledger.folder) for stage in finished]
+    report: dict[str, Any] = {"page": None, "cells": []}
     if hosts.is_primary():
         with ledger.turn("report"):
             files.write_record(ledger.folder / "results.json", summary, FORMAT_VERSION)
             report = write_report([ledger.folder], out=ledger.folder / "report")
-        summary |= {"report": report["page"], "cells": report["cells"]}
     hosts.wait_for_all("reported")
-    return summary
+    return summary | {"report": report["page"], "cells": report["cells"]}
 
 
 def _result(stage: Stage, folder: epath.Path) -> dict[str, Any]:

@@ -25,9 +25,8 @@ class _Job(submitit.helpers.Checkpointable):
     """Requeued at the time limit or on preemption, after which it resumes from a checkpoint."""
 
     def __call__(self, function: Callable[..., object], *arguments: object) -> None:
-        logger = logging.getLogger("structgen")
-        logger.addHandler(logging.StreamHandler())
-        logger.setLevel(logging.INFO)
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("structgen").setLevel(logging.INFO)
         function(*arguments)
 
 

@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping
 from structgen import files
 from structgen.eval import glue_tasks
 from structgen.eval.pair_suites import PAIR_SUITES
-from structgen.transformations import load_splits, sample_sentence
+from structgen.stages.export import export
+from structgen.transformations import TASKS, load_splits, sample_sentence
+from structgen.transformations.examples import COPY_TAG, TRANSFORM_TAG
 from structgen.transformations.reading import to_json_line
 
 _EXAMPLES = 256
@@ -16,22 +18,37 @@ _ITEMS = 16
 
 
 def write_text(*, out: files.PathLike, name: str, words: int) -> None:
-    """Sentences of the tasks' grammar. An invented word in each fills a vocabulary."""
+    """Sentences with the tasks' words, and in each an invented one, to fill a vocabulary."""
     rng = random.Random(name)
     invented = ["".join(rng.choices(string.ascii_lowercase, k=6)) for _ in range(400)]
     lines: list[str] = []
     while words > 0:
-        lines.append(f"{rng.choice(invented)} {sample_sentence('question', rng).declarative}\n")
+        task = rng.choice(TASKS)
+        sentence = sample_sentence(task, rng)
+        text = f"{COPY_TAG}: {sentence.declarative}"
+        if not sentence.withheld:
+            text = f"{TRANSFORM_TAG[task]}: {sentence.transformed}"
+        lines.append(f"{rng.choice(invented)} {text}\n")
         words -= len(lines[-1].split())
     files.write_text(out, "".join(lines))
 
 
 def write_splits(*, out: files.PathLike, task: str, data: str | None) -> None:
-    """The first examples of each split, so that no run need generate and encode them all."""
+    """A few examples of each split. Those of train are short, so that few shapes are compiled."""
+    if files.contents(out):
+        return
+    splits = load_splits(task, data)
+    splits["train"] = sorted(splits["train"][: 4 * _EXAMPLES], key=lambda e: len(e.source.split()))
     with files.building_folder(out) as folder:
-        for split, examples in load_splits(task, data).items():
+        for split, examples in splits.items():
             lines = map(to_json_line, examples[:_EXAMPLES])
             files.write_text(folder / f"{split}.jsonl", "".join(lines))
+
+
+def write_checkpoint(*, out: files.PathLike, architecture: str, vocab: str) -> None:
+    """Random weights, in the format of the hub."""
+    if not files.contents(out):
+        export(architecture, out=out, vocab=vocab)
 
 
 def write_treebank(*, out: files.PathLike, kind: str) -> None:
@@ -54,6 +71,8 @@ def _arcs(rng: random.Random, words: int) -> str:
 
 def write_suites(*, out: files.PathLike) -> None:
     """A few items for every subtask of every BabyLM suite."""
+    if files.contents(out):
+        return
     rng = random.Random("suites")
     sentences = [sample_sentence("passivization", rng).declarative for _ in range(_ITEMS)]
     with files.building_folder(out) as folder:

@@ -1,7 +1,7 @@
 """What an experiment is written with. `Study` is the public interface of a user's own file."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -45,7 +45,8 @@ class Study:
         asked = None if str(words).lower() == "all" else parse_count(str(words))
         title = f"{slug(name)}-{_abbreviated(asked)}"
         count = asked and draft.capped(asked, SMOKE_WORDS, "corpus, in words,")
-        function: Any = texts.write_sample
+        function: Callable[..., None] = texts.write_sample
+        arguments: dict[str, Any]
         if draft.is_smoke and draft.inputs.named(name) is None:
             draft.note(f"Generated text stands in for {name}.")
             found: int | None = count or SMOKE_WORDS

@@ -48,7 +48,7 @@ def read_split(task: str, data: files.PathLike, split: str) -> list[Example]:
 
 
 def fingerprint_splits(task: str, data: files.PathLike) -> str:
-    """A digest of the examples in `data`. Raises what `load_splits` would, and generates nothing."""
+    """A digest of the examples in `data`. Raises what `load_splits` would; generates nothing."""
     check_task(task)
     splits = {split: _read_copies(paths, task) for split, paths in _find(task, data).items()}
     return files.digest({split: list(map(to_json_line, rows)) for split, rows in splits.items()})

@@ -3,11 +3,11 @@
 import dataclasses
 
 from structgen.errors import InputError
+from structgen.experiments import stand_ins
 from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, Model
 from structgen.experiments.experiment import Experiment, finetuning
 from structgen.experiments.plan import Given, Stage
 from structgen.experiments.study import Study
-from structgen.stages.export import export
 
 _VARIANTS = {
     "nl": (2, 4, 8),
@@ -33,8 +33,12 @@ def architectures() -> Experiment:
         "seeds": (1,),
         "finetune.mean_from_step": 1000,  # As the authors' plots do.
     }
-    changes = ("", "-nl1", "-el1", "-dl1", "-dm32", "-ff128")
-    smoke = {"architectures": [f"t5-smoke{change}" for change in changes], "seeds": (1,)}
+    changes = ("", "-nl1", "-dl1", "-dm32")
+    smoke = {
+        "architectures": [f"t5-smoke{change}" for change in changes],
+        "tasks": ("question",),
+        "seeds": (1,),
+    }
     return Experiment("architectures", _plan, defaults, smoke, "architectures")
 
 
@@ -59,7 +63,7 @@ def _plan(draft: Draft) -> None:
 
 def _public(draft: Draft, model: Model) -> Given:
     name = model.title.replace("t5-", "t5-efficient-", 1)
-    return draft.inputs.pretrained(f"{draft.config.checkpoints.rstrip('/')}/{name}")
+    return draft.inputs.pretrained(f"{draft.config.checkpoints.rstrip('/')}/{name}", "model")
 
 
 def _stand_in(draft: Draft, model: Model) -> Stage:
@@ -67,8 +71,9 @@ def _stand_in(draft: Draft, model: Model) -> Stage:
     text = Study(draft).corpus("c4")
     name = f"vocab/{text.title}_v{SMOKE_VOCAB_SIZE}"
     vocabulary = draft.vocabulary(name, [text.stage], SMOKE_VOCAB_SIZE)
-    arguments = {"model": model.source, "vocab": vocabulary}
-    return draft.add(Stage("stand-in", f"stand-ins/{model.title}", export, arguments))
+    arguments = {"architecture": model.source, "vocab": vocabulary}
+    name = f"stand-ins/{model.title}"
+    return draft.add(Stage("stand-in", name, stand_ins.write_checkpoint, arguments))
 
 
 def _component(name: str) -> str:

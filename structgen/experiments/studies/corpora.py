@@ -28,7 +28,7 @@ def genre() -> Experiment:
         "tasks": ("question",),
     }
     smoke = {
-        "architectures": ("t5-smoke-nl1", "t5-smoke-nl2"),
+        "architectures": ("t5-smoke-nl1",),
         "childes.words": ("10k",),
         "wikipedia.words": ("20k",),
         "childes.vocab_sizes": (SMOKE_VOCAB_SIZE,),
@@ -83,7 +83,8 @@ def curriculum() -> Experiment:
     """CHILDES first, which the paper proposes and does not try."""
     defaults = _BEST | _sizes(_WITH_CHILDES) | {"childes.share": 0.5} | t5_study()
     defaults["vocab_sizes"] = VOCABULARY_SIZES[:1]
-    return Experiment("curriculum", _plan_curriculum, defaults, _SMOKE | _smoke_with_childes())
+    smoke = _SMOKE | _smoke_with_childes() | {"tasks": ("question",)}
+    return Experiment("curriculum", _plan_curriculum, defaults, smoke)
 
 
 def _plan_curriculum(draft: Draft) -> None:

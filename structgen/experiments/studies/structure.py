@@ -80,19 +80,15 @@ def _plan_structure(draft: Draft) -> None:
 
 
 def _on_structure(draft: Draft, model: Model, kind: str, changes: Mapping[str, Any]) -> list[Model]:
-    arguments = {"kind": kind, "tokens": draft.capped(draft.config.tokens, _SMOKE_TOKENS, "corpus")}
+    tokens = draft.capped(draft.config.tokens, _SMOKE_TOKENS, "corpus, in tokens,")
     treebank = {"treebank": _treebank(draft, kind)} if kind in PARSED_KINDS else {}
-    resolve(kind, {"tokens": arguments["tokens"], "treebank": kind if treebank else None})
-    labels = {"pretraining": kind}
-    corpus = Stage("structures", f"structures/{kind}", _write, arguments | treebank, labels)
+    resolve(kind, {"tokens": tokens, "treebank": kind if treebank else None})  # Only to check them.
+    arguments, labels = {"kind": kind, "tokens": tokens, **treebank}, {"pretraining": kind}
+    corpus = Stage("structures", f"structures/{kind}", write_structures, arguments, labels)
     is_gpt2 = model.architecture.family == "gpt2"
     recipe, phase = ("structure", {"phase": "structure"}) if is_gpt2 else ("pretrain", {})
     data = {"corpus": draft.add(corpus)}
     return continued(draft, recipe, model, kind, data, labels | phase, changes)
-
-
-def _write(*, out: str, kind: str, tokens: int, treebank: str | None = None) -> None:
-    write_structures(kind, out, tokens=tokens, treebank=treebank)
 
 
 def _treebank(draft: Draft, kind: str) -> Stage | Given:
@@ -111,7 +107,7 @@ def _on_language(draft: Draft, model: Model) -> list[Model]:
     if config.vocab.isdecimal():
         arguments["vocab_size"] = int(config.vocab)
     else:
-        arguments["vocab"] = draft.inputs.pretrained(config.vocab)
+        arguments["vocab"] = draft.inputs.pretrained(config.vocab, "vocabulary")
     for suffix, corpus in variants(draft, model, [text]).items():
         condition = f"babylm{suffix}" if suffix else model.labels.get("pretraining", "none")
         if condition != "none" or "none" in config.controls:
