@@ -7,7 +7,7 @@ import logging
 import lzma
 import sys
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from etils import epath
@@ -18,6 +18,7 @@ from structgen.corpora.formats import BY_EXTENSION, UNSUPPORTED
 from structgen.corpora.sources import extension
 from structgen.corpora.statistics import Statistics, Tally
 from structgen.errors import InputError
+from structgen.tokens.cache import in_blocks
 
 logger = logging.getLogger(__name__)
 
@@ -38,25 +39,13 @@ def write_corpus(
     lines, skips = read(corpus if out is None else without_file(corpus, out))
     tally = Tally()
     with _destination(out) as write:
-        for batch in _batches(lines):
+        for batch in in_blocks(lines, _BATCH_CHARACTERS):
             write(("\n".join(batch) + "\n").encode())
             before = tally.words
             tally.add(batch)
             if tally.words // _WORDS_BETWEEN_REPORTS > before // _WORDS_BETWEEN_REPORTS:
                 logger.info("%s words written", f"{tally.words:,}")
     return tally.statistics(skips)
-
-
-def _batches(lines: Iterable[str]) -> Iterator[list[str]]:
-    batch, size = [], 0
-    for line in lines:
-        batch.append(line)
-        size += len(line)
-        if size >= _BATCH_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _destination(out: files.PathLike | None) -> contextlib.AbstractContextManager[_Write]:

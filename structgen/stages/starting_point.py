@@ -88,9 +88,7 @@ class Source:
         if (given := self.options.get("vocab")) is not None:
             return loading.load_any_vocabulary(given)
         size = self.options.get("vocab_size")
-        if self.model and self.model.vocabulary is None:
-            self.model.require_vocabulary()
-        own = self.model.vocabulary if self.model else None
+        own = self.model.require_vocabulary() if self.model else None
         if own and not isinstance(own, IdVocabulary) and not self.options.get("transfer"):
             if size not in (None, own.requested_size):
                 raise InputError(

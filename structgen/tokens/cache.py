@@ -99,22 +99,25 @@ def cached_tokens(text: Text, vocabulary: Vocabulary, *, end_lines: bool) -> sto
     """The ids of each line of `text`, followed by the end token if `end_lines`."""
 
     def fill(folder: epath.Path) -> None:
-        blocks = (_encode(lines, vocabulary, end_lines) for lines in _blocks(text.lines()))
+        parts = in_blocks(text.lines(), _BLOCK_CHARACTERS)
+        blocks = (_encode(lines, vocabulary, end_lines) for lines in parts)
         store.write_tokens(folder, blocks, vocabulary.size)
 
     key = [store.FORMAT_VERSION, text.fingerprint(), vocabulary.fingerprint, end_lines]
     return store.TokenStore(entry("tokens", key, fill))
 
 
-def _blocks(lines: Iterable[str]) -> Iterator[list[str]]:
+def in_blocks(lines: Iterable[str], size: int) -> Iterator[list[str]]:
+    """Whole lines, about `size` characters at a time."""
     block, characters = [], 0
     for line in lines:
         block.append(line)
         characters += len(line)
-        if characters >= _BLOCK_CHARACTERS:
+        if characters >= size:
             yield block
             block, characters = [], 0
-    yield block
+    if block:
+        yield block
 
 
 def _encode(lines: list[str], vocabulary: Vocabulary, end_lines: bool) -> store.Block:
