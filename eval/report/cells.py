@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import logging
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 SEED_LABELS = ("pretraining_seed", "seed")
 _SHOWN_DIFFERENCES = 2
+_SECTION = re.compile(r"\b(Training|Optimizer)\.")
 
 
 @dataclasses.dataclass
@@ -46,6 +48,11 @@ class Cell:
     @property
     def architecture(self) -> Mapping[str, Any]:
         return lineage.architecture(self.runs[0].record) if self.runs else {}
+
+    @property
+    def layers(self) -> int:
+        """In all: an encoder's and a decoder's together."""
+        return sum(size for name, size in self.architecture.items() if name.endswith("layers"))
 
     @functools.cached_property
     def _level(self) -> int:
@@ -165,13 +172,8 @@ def _variant_names(cells: Sequence[Cell]) -> list[str]:
     """The first short differences, and a fingerprint of all if those do not tell cells apart."""
     varying = differences(cells)
     short = [name for name in varying[0] if all(len(str(v[name])) <= 20 for v in varying)]
-    shown = [
-        [
-            f"{n.split('.', 1)[-1] if n.count('.') == 1 else n}={v[n]}"
-            for n in short[:_SHOWN_DIFFERENCES]
-        ]
-        for v in varying
-    ]
+    names = short[:_SHOWN_DIFFERENCES]
+    shown = [[f"{_SECTION.sub('', name)}={values[name]}" for name in names] for values in varying]
     if len(set(map(tuple, shown))) < len(cells):
         shown = [[*parts, files.digest(v)[:6]] for parts, v in zip(shown, varying, strict=True)]
     return [", ".join(parts) for parts in shown]

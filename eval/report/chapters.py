@@ -1,6 +1,8 @@
 """Which sections a study gets."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pandas as pd
 
@@ -12,10 +14,11 @@ from structgen.eval.report import (
     published,
     structure,
     suites,
+    task_groups,
     transformations,
 )
 from structgen.eval.report.cells import Cell
-from structgen.eval.report.document import Block, Section, Table, place_published
+from structgen.eval.report.document import Block, Section, Table, explained, place_published
 from structgen.eval.report.downstream import read_downstream
 from structgen.eval.report.examples import Examiner
 from structgen.eval.report.studies import Study
@@ -27,26 +30,24 @@ def build_sections(
     study: Study, cells: Sequence[Cell], downstream: pd.DataFrame | None
 ) -> list[Section]:
     """Those that have something to show."""
-    groups, examiner = list(transformations.groups(cells)), Examiner()
+    groups = list(task_groups.groups(cells))
     title, replicated = _replication(study, cells, downstream)
     replicated = list(replicated)
     general = study.layout == "structure" or not replicated
-    figure_4 = (
-        "Figure 4: structural statistics"
-        if study.layout == "structure"
-        else "Structural statistics"
-    )
+    accuracies = functools.partial(transformations.accuracies, drawn=general)
+
+    def for_each_task(build: Callable[[task_groups.Group], Iterable[Block]]) -> Iterable[Block]:
+        return itertools.chain.from_iterable(map(build, groups))
+
     contents: dict[str, Iterable[Block]] = {
         title: replicated,
-        "Structural corpora": structure.corpus_blocks(cells, figure_4),
-        "Accuracy": (
-            b for group in groups for b in transformations.accuracies(group, drawn=general)
-        ),
+        "Structural corpora": structure.corpus_blocks(cells, study.layout == "structure"),
+        "Accuracy": for_each_task(accuracies),
         "Suites": suites.blocks(cells),
         "Controls": [controls.table(cells)],
-        "Which rule": (block for group in groups for block in transformations.rules(group)),
-        "Over checkpoints": (block for group in groups for block in transformations.curves(group)),
-        "Constructions and errors": (block for group in groups for block in examiner.blocks(group)),
+        "Which rule": for_each_task(transformations.rules),
+        "Over checkpoints": for_each_task(transformations.curves),
+        "Constructions and errors": for_each_task(Examiner().blocks),
         "What is absent": provenance.absent(study, cells),
         "Provenance": provenance.blocks(study, cells),
     }
@@ -86,4 +87,4 @@ def _placed(blocks: Iterable[Block], scale: str) -> Iterator[Block]:
         if not isinstance(block, Table):
             yield block
         elif block.rows:
-            yield from place_published(block, scale)
+            yield from place_published(explained(block), scale)

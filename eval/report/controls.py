@@ -45,7 +45,8 @@ def _control_names(name: str) -> Iterator[str]:
         yield "random"
     first, then, last = name.partition(" then ")
     if then:
-        yield from (last, f"{first}+{last}", f"{last}+{first}", f"random then {last}")
+        yield from (last, f"{first}+{last}", f"{last}+{first}")
+        yield f"random then {last}" if first in _STRUCTURES else f"{first} mixed with {last}"
 
 
 def _controls(control: Cell, cell: Cell) -> bool:
@@ -78,7 +79,7 @@ def _row(cell: Cell, control: Cell, names: Sequence[str]) -> Row:
     if not (ours and theirs):
         return {}
     gap, p = statistics.difference(ours, theirs)
-    apart = [n for n in names if n == "pretraining" or control.labels.get(n) != cell.labels.get(n)]
+    apart = [n for n in names if control.labels.get(n) != cell.labels.get(n)]
     marks = (*cell.marks, *(f"control: {mark}" for mark in control.marks if mark not in cell.marks))
     measure = naming.metric_name(metric) if cell.task else suites.NAMES[cell.labels["suite"]]
     return {

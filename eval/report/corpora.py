@@ -16,7 +16,6 @@ from structgen.eval.report.grids import CHOICE_NOTE, Choice
 _Choices = Mapping[tuple[Any, ...], Choice]
 _GENRE = ("task", "architecture", "pretraining")
 _SIZE = ("task", "pretraining", "words")
-_UNPLANNED = Entry(None, ("not planned",))
 
 
 def genre(cells: Sequence[Cell], scale: str) -> Iterator[Block]:
@@ -35,32 +34,56 @@ def concatenation(cells: Sequence[Cell]) -> Iterator[Block]:
 
 def _note(cells: Sequence[Cell], choices: _Choices) -> str:
     chosen = any(len(choice.options) > 1 for choice in choices.values())
-    return f"{naming.basis(cells)} {CHOICE_NOTE if chosen else ''}"
+    return naming.basis(cells) + f" {CHOICE_NOTE}" * chosen
+
+
+def _warning(cells: Sequence[Cell], choices: _Choices) -> str:
+    chosen = any(choice.was_made for choice in choices.values())
+    return f"{'Vocabulary sizes were chosen on gen. ' * chosen}{naming.gaps(cells)}"
 
 
 def _genre(cells: list[Cell], with_published: bool) -> Iterator[Block]:
     for task, found in grids.by_task(cells).items():
-        choices, metric = grids.choose(found, _GENRE[1:]), naming.targeted(task)
+        choices = grids.choose(found, _GENRE[1:])
         theirs = published.TABLE_2 if task == "question" else {}
-        corpora = list(dict.fromkeys(corpus for _, corpus in choices))
-        rows: list[Row] = []
-        for (name,), own in grids.by_labels(found, ["architecture"]).items():
-            ours = {
-                str(c): choices[name, c].entry(metric) if (name, c) in choices else _UNPLANNED
-                for c in corpora
+        beside = {
+            name: {f"published {corpus}": entry for corpus, entry in row.items()}
+            for name, row in theirs.items()
+        }
+        rows = [
+            {
+                "architecture": name,
+                "parameters": _sizes(own),
+                **_by_corpus(name, task, choices),
+                **beside.get(name, {}),
             }
-            beside = {f"published {corpus}": v for corpus, v in theirs.get(name, {}).items()}
-            rows.append({"architecture": name, "parameters": _sizes(own), **ours, **beside})
-        caption = f"{naming.metric_name(metric).capitalize()}. {_note(found, choices)}"
-        source = f"{published.PAPER}, Table 2: means and standard deviations over 5 seeds."
+            for (name,), own in grids.by_labels(found, ["architecture"]).items()
+        ]
+        caption = f"{_column(task).capitalize()} on gen. {_note(found, choices)}"
         title = f"Table 2: corpus genre, {naming.TASK_NAMES[task]}"
-        sizes = " Parameters are counted with each run's own vocabulary."
-        yield Table(f"table-2-{task}", title, caption + sizes, rows, 1, source)
+        yield Table(
+            f"table-2-{task}",
+            title,
+            f"{caption} Parameters are counted with each run's own vocabulary.",
+            rows,
+            source=f"{published.PAPER}, Table 2: means and standard deviations over 5 seeds.",
+            reference=[{"architecture": name, **row} for name, row in beside.items()],
+        )
         if any(cell.runs for cell in found):
             draw = functools.partial(_draw_genre, task, choices, theirs if with_published else {})
-            bars = f" Bars are standard deviations. {naming.gaps(found)}"
-            yield Figure(f"table-2-{task}", f"{title}, drawn", caption + bars, draw)
+            caption += " Bars are standard deviations."
+            yield Figure(
+                f"table-2-{task}", f"{title}, drawn", caption, draw, _warning(found, choices)
+            )
     yield from grids.vocabulary_table(grids.choose(cells, _GENRE).values(), _GENRE)
+
+
+def _by_corpus(architecture: str, task: str, choices: _Choices) -> dict[str, Entry]:
+    row = {str(corpus): Entry(None, ("not planned",)) for _, corpus in choices}
+    metric = naming.targeted(task)
+    return row | {
+        str(key[1]): c.entry(metric) for key, c in choices.items() if key[0] == architecture
+    }
 
 
 def _sizes(cells: Sequence[Cell]) -> str | None:
@@ -104,14 +127,23 @@ def _corpus_size(cells: list[Cell], with_published: bool) -> Iterator[Block]:
     note = _note(cells, choices)
     if any(cell.runs and "words" in cell.labels for cell in cells):
         draw = functools.partial(_draw_sizes, choices, with_published)
-        caption = f"Bands are standard deviations over seeds. {note} {naming.gaps(cells)}"
-        yield Figure("figure-5", "Figure 5: generalization against corpus size", caption, draw)
+        caption = f"Bands are standard deviations. {note}"
+        title = "Figure 5: generalization against corpus size"
+        yield Figure("figure-5", title, caption, draw, _warning(cells, choices))
     rows = [
-        {**_row(own, choices), **_published(published.FIGURE_5.get(key, {}))}
+        {**_row(own, choices), **_published(published.figure_5(*key))}
         for key, own in grids.by_labels(cells, _SIZE[1:]).items()
     ]
-    source = f"{published.PAPER}, Tables 2 and 3. Its Figure 5 prints no numbers of its own."
-    yield Table("figure-5", "The points of Figure 5", f"Accuracy on gen. {note}", rows, 2, source)
+    source = (
+        f"{published.PAPER}, Tables 2 and 3, where CHILDES has 5M words. Its Figure 5 prints no"
+        " numbers of its own."
+    )
+    reference: list[Row] = [
+        {"pre-training": corpus, "words": naming.short_count(words), **_published(by_task)}
+        for (corpus, words), by_task in published.FIGURE_5.items()
+    ]
+    caption = f"Accuracy on gen. {note}"
+    yield Table("figure-5", "The points of Figure 5", caption, rows, 2, source, reference)
     yield from grids.vocabulary_table(choices.values(), _SIZE)
 
 
@@ -158,7 +190,7 @@ def _draw_sizes(choices: _Choices, with_published: bool) -> matplotlib.figure.Fi
             look = plotting.look(index)
             handles[naming.condition(corpus)] = _draw_line(axes, line, look)
             theirs = {
-                words * 1.15: by[task]
+                words: by[task]
                 for (own, words), by in published.FIGURE_5.items()
                 if own == corpus and task in by
             }
@@ -169,12 +201,12 @@ def _draw_sizes(choices: _Choices, with_published: bool) -> matplotlib.figure.Fi
         marks |= plotting.accuracy_axes(axes, task, metric)
     plotting.count_axis(panels[0], [words for words in sizes if words])
     for axes in panels[-2:]:
-        axes.set_xlabel("words of pre-training text")
+        axes.set_xlabel("words of pre-training text (log scale)")
     plotting.legend(figure, handles | marks)
     return figure
 
 
-def _draw_line(axes: Axes, line: Mapping[int | None, Entry], look: Mapping[str, str]) -> Artist:
+def _draw_line(axes: Axes, line: Mapping[int | None, Entry], look: Mapping[str, Any]) -> Artist:
     """A condition with no corpus, and so no size, is a level line."""
     if (level := line.get(None)) and level.estimate:
         return axes.axhline(level.estimate.mean, color=look["color"], linestyle="--")

@@ -56,6 +56,7 @@ class Table:
     rows: Sequence[Row]
     keys: int = 1  # How many columns name a row.
     source: str = ""  # Of its published columns.
+    reference: Sequence[Row] = ()  # The paper's whole table, where its rows may not be ours.
     folded: bool = False  # On the page.
     ours: bool = True
 
@@ -75,6 +76,7 @@ class Figure:
     title: str
     caption: str
     draw: Callable[[], "matplotlib.figure.Figure"]
+    warning: str = ""  # Drawn in the figure itself, which may travel without its caption.
 
 
 Block = Table | Figure | str
@@ -97,10 +99,19 @@ class Chapter:
     sections: Sequence[Section]
 
 
+def explained(table: Table) -> Table:
+    """With its notation in its caption, since a table may be copied out of the report."""
+    values = (v for row in table.rows for n, v in row.items() if not n.startswith(PUBLISHED))
+    if not any(isinstance(v, Entry) and v.estimate and v.estimate.sd is not None for v in values):
+        return table
+    notation = "Entries are mean (standard deviation) [95% interval]."
+    return dataclasses.replace(table, caption=f"{table.caption.strip()} {notation}")
+
+
 def place_published(table: Table, scale: str) -> list[Table]:
     """Published columns stay beside ours at full scale, and otherwise get a table of their own."""
     theirs = [name for name in table.columns if name.startswith(PUBLISHED)]
-    if not theirs or not table.source:
+    if not table.source or not (theirs or (table.reference and scale != "full")):
         return [table]
     if scale == "full":
         return [dataclasses.replace(table, caption=f"{table.caption} Published: {table.source}")]
@@ -109,9 +120,9 @@ def place_published(table: Table, scale: str) -> list[Table]:
     rows = [{name: row.get(name) for name in (*keys, *theirs)} for row in table.rows]
     apart = Table(
         f"{table.name}-published",
-        "Published figures, not comparable with those above",
+        f"{table.title}, as published (not comparable)",
         f"{table.source} The runs in this report are not at the published settings.",
-        [row for row in rows if any(row[name] is not None for name in theirs)],
+        table.reference or [row for row in rows if any(row[name] is not None for name in theirs)],
         source=table.source,
         ours=False,
     )

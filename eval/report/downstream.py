@@ -27,7 +27,7 @@ def read_downstream(path: files.PathLike) -> pd.DataFrame:
     width = max(index for index, name in enumerate(header, 1) if name)
     rows = [_fitted(path, row, width) for row in rows if _is_data(row[1], header)]
     _check_commas(path, [(n, text) for n, row in rows for text in row])
-    columns = {}
+    columns: dict[str, list[float]] = {}
     for index, name in enumerate(header[:width]):
         texts = [(number, row[index]) for number, row in rows]
         if index == at or not name or not any(_NUMBER.fullmatch(_bare(t)) for _, t in texts):

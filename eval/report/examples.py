@@ -13,7 +13,7 @@ from structgen.eval.report import naming
 from structgen.eval.report.cells import Cell
 from structgen.eval.report.document import Block, Entry, Row, Table
 from structgen.eval.report.runs import Run
-from structgen.eval.report.transformations import Group
+from structgen.eval.report.task_groups import Group
 from structgen.eval.transformations import classify, normalize
 from structgen.tokens import cache
 from structgen.tokens.vocabularies import load_vocabulary
@@ -36,7 +36,7 @@ _CONSTRUCTIONS = {
 }
 _EXPLANATIONS = {
     "question": "by the subject's relative clause (RC), and by the main auxiliary's polarity. A"
-    " model that always picks one polarity scores 1 in one of the last two columns and 0 in the other",
+    " model that always picks one polarity scores 1 on that polarity and 0 on the other",
     "passivization": "by whether the object has a prepositional phrase (PP), as every subject does",
 }
 
@@ -76,7 +76,7 @@ class Examiner:
         if problems:
             count = naming.counted(sum(problems.values()), "cell")
             yield f"{group.title}: not shown for {count}. {next(iter(problems))}"
-        caption = f"The share of gen outputs that follow the hierarchical rule, {_EXPLANATIONS[group.task]}."
+        caption = f"The share of gen outputs that are hierarchical, {_EXPLANATIONS[group.task]}."
         title = f"{group.title}, by construction"
         yield Table(
             f"{group.slug}-constructions", title, f"{caption} {naming.basis(group.cells)}", shares

@@ -41,13 +41,13 @@ def for_each_facet(
         yield from build(list(cells)) if cells else ()
         return
     names = list(dict.fromkeys(name for found in crowded for name in naming.varying(found)))
-    colliding = {id(cell) for found in crowded for cell in found}
-    shared = {id(c) for c in cells if id(c) not in colliding and not c.labels.keys() & names}
-    facets = by_labels((cell for cell in cells if id(cell) not in shared), names).values()
-    for number, own in enumerate(facets, 1):
-        members = shared | set(map(id, own))
+    facets = by_labels((cell for found in crowded for cell in found), names)
+    for number, (values, own) in enumerate(facets.items(), 1):
+        # A cell that fits no facet, such as a control, is shown in each.
+        others = facets.keys() - {values}
+        members = [cell for cell in cells if tuple(map(cell.labels.get, names)) not in others]
         name = naming.cell_name(own[0], names)
-        for block in build([cell for cell in cells if id(cell) in members]):
+        for block in build(members):
             if isinstance(block, str):
                 yield block
             else:
@@ -93,10 +93,8 @@ def vocabulary_table(choices: Iterable[Choice], axes: Sequence[str]) -> Iterator
             f"vocabulary {option.labels.get('vocab_size')}": naming.entry(option, metric)
             for option in choice.options
         }
-        chosen = choice.cell.labels.get("vocab_size") if choice.was_made else None
+        chosen = str(choice.cell.labels.get("vocab_size")) if choice.was_made else None
         rows.append({**naming.key_columns(choice.cell, axes), **each, CHOSEN: chosen})
     if rows:
-        caption = (
-            "Main auxiliary or object accuracy on gen, before any choice between vocabularies."
-        )
+        caption = "Main auxiliary or object accuracy on gen, before any choice is made."
         yield Table("vocabularies", "Each vocabulary", caption, rows)

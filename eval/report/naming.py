@@ -8,9 +8,10 @@ from structgen.eval.report.document import Entry, Value, number
 from structgen.eval.transformations import TARGETED_METRIC
 
 SEQUENCE = "gen_sequence_accuracy"
+TEST = "test_sequence_accuracy"
 TASK_NAMES = {"question": "question formation", "passivization": "passivization"}
 _HEADERS = {"pretraining": "pre-training", "vocab_size": "vocabulary"}
-_ONE_RUN = "Each cell has one run, and so no deviation or interval."
+_ONE_RUN = " Each cell has one run, and so no spread."
 SEEDS = "based on"
 
 
@@ -54,10 +55,23 @@ def factors(cells: Sequence[Cell]) -> list[str]:
     return [name for name in varying(cells) if name not in implied] or first[:2]
 
 
+def needed(cells: Sequence[Cell]) -> list[str]:
+    """Those of `factors` that add something to the ones before them. Figures have little room."""
+    names: list[str] = []
+    kinds = 0
+    for name in factors(cells):
+        found = len({tuple(map(cell.labels.get, (*names, name))) for cell in cells})
+        if found > kinds:
+            names, kinds = [*names, name], found
+    return names
+
+
 def label(name: str, value: Any) -> str | None:
     if value is None:
         return None
-    return short_count(value) if name == "words" and isinstance(value, int) else str(value)
+    if name == "words" and isinstance(value, int):
+        return short_count(value) if float(f"{value:.3g}") == value else f"{value:,}"
+    return str(value)
 
 
 def key_columns(cell: Cell, names: Sequence[str]) -> dict[str, Value]:
@@ -68,7 +82,7 @@ def key_columns(cell: Cell, names: Sequence[str]) -> dict[str, Value]:
 def cell_name(cell: Cell, names: Sequence[str]) -> str:
     """A cell in a few words."""
     parts = (_phrase(name, cell.labels[name]) for name in names if name in cell.labels)
-    return ", ".join(parts) or "all runs"
+    return ", ".join(parts) or "other runs"
 
 
 def marked_name(cell: Cell, names: Sequence[str]) -> str:
@@ -97,16 +111,16 @@ def basis(cells: Sequence[Cell]) -> str:
     else:
         which = f"that of step {steps(first)}" if first else "that of its model"
     over = " or ".join(sorted({cell.over for cell in cells if cell.over}))
-    spread = f"Deviations and intervals are over {over} seeds." if over else _ONE_RUN
-    return f"A run's score is {which}{scored and f', on {scored} gen sentences'}. {spread}"
+    across = f" Means and their spread are over {over} seeds." if over else _ONE_RUN
+    return f"A run's score is {which}{scored and f', on {scored} gen sentences'}.{across}"
 
 
 def gaps(cells: Sequence[Cell]) -> str:
     """What a figure with no room for marks must say of the cells that have any."""
     kinds = {
-        "with no finished run, so not drawn": sum(not cell.runs for cell in cells),
+        "without a finished run": sum(not cell.runs for cell in cells),
         "lacking some runs": sum(bool(cell.runs and cell.absent) for cell in cells),
-        "scored on part of the data": sum(cell.partial for cell in cells),
+        "scored on part of a split": sum(cell.partial for cell in cells),
     }
     found = [f"{counted(count, 'cell')} {kind}" for kind, count in kinds.items() if count]
     return f"Incomplete: {'; '.join(found)}." if found else ""

@@ -26,8 +26,9 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7
 MARKERS = "os^Dv<>PX"
 GREY = "#6e7781"
 SHARE_LIMITS = (-0.03, 1.03)
-PUBLISHED = {"linestyle": "none", "markerfacecolor": "white"}
+PUBLISHED: dict[str, Any] = {"linestyle": "none", "markerfacecolor": "white"}
 
+_RED = "#b3261e"
 _ROW_NAME_WIDTH = 48
 _STYLE = {
     "font.size": 8,
@@ -52,8 +53,7 @@ def save(figure: Figure, scale: str) -> tuple[bytes, bytes]:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         drawn = figure.draw()
-        if scale == "smoke":
-            _stamp(drawn)
+        _warn(drawn, figure.warning, smoke=scale == "smoke")
         drawn.savefig(svg, format="svg", metadata={"Date": None})
         drawn.set_layout_engine("none")
         drawn.savefig(pdf, format="pdf", metadata={"CreationDate": None})
@@ -75,7 +75,7 @@ def panels(
     return figure, axes[:count]
 
 
-def look(index: int) -> dict[str, str]:
+def look(index: int) -> dict[str, Any]:
     """The colour and marker of a series. Their cycles differ in length, so pairs stay distinct."""
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
@@ -90,7 +90,7 @@ def means(axes: Axes, x: Sequence[float], estimates: Sequence[Estimate], **style
     return line
 
 
-def entries(axes: Axes, points: Mapping[float, Entry], **style: Any) -> Artist:
+def entries(axes: Axes, points: Mapping[Any, Entry], **style: Any) -> Artist:
     found = {x: entry.estimate for x, entry in points.items() if entry.estimate}
     return means(axes, list(found), list(found.values()), **style)
 
@@ -123,7 +123,7 @@ def accuracy_axes(axes: Axes, task: str, metric: str) -> dict[str, Artist]:
 
 def rows_height(names: Sequence[str]) -> float:
     lines = max(wrapped(name, _ROW_NAME_WIDTH).count("\n") + 1 for name in names)
-    return len(names) * (0.11 + 0.13 * lines)
+    return len(names) * (0.12 + 0.13 * lines) + 0.15
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
@@ -139,10 +139,10 @@ def name_points(axes: Axes, points: Sequence[tuple[str, float, float, str]]) -> 
     for index, (name, x, y, colour) in enumerate(points):
         others = np.array([*taken[:index], *taken[index + 1 :], (9, 9)])
         places = {side: taken[index] + (0, 0.045 * side) for side in (1, -1)}
-        room = {side: np.hypot(*((others - at) * (0.5, 1)).T).min() for side, at in places.items()}
+        room = {side: np.hypot(*(others - at).T).min() for side, at in places.items()}
         side = max(places, key=lambda side: min(room[side], 0.06) if 0 < places[side][1] < 1 else 0)
         taken.append(places[side])
-        style = {"color": colour, "fontsize": 6.5, "ha": "center", "va": "center"}
+        style: dict[str, Any] = {"color": colour, "fontsize": 6.5, "ha": "center", "va": "center"}
         axes.annotate(printable(name), (x, y), (0, 7.5 * side), textcoords="offset points", **style)
 
 
@@ -189,9 +189,13 @@ def wrapped(text: object, width: int) -> str:
     return textwrap.fill(printable(text), width, max_lines=3, placeholder="\u2026")
 
 
-def _stamp(figure: matplotlib.figure.Figure) -> None:
-    """A heading, and a watermark that survives cropping."""
-    figure.suptitle(SMOKE, color="#b3261e", fontweight="bold")
-    figure.set_figheight(figure.get_figheight() + 0.2)
-    style = {"color": "#b3261e", "alpha": 0.13, "fontsize": 40, "rotation": 12}
-    figure.text(0.5, 0.5, "SMOKE TEST", style, ha="center", va="center", in_layout=False)
+def _warn(figure: matplotlib.figure.Figure, warning: str, *, smoke: bool) -> None:
+    """A heading, and on a smoke test also a watermark that survives cropping."""
+    if smoke or warning.strip():
+        text = SMOKE if smoke else wrapped(warning, 130)
+        colour, size = (_RED, 11) if smoke else (GREY, 7)
+        figure.suptitle(text, color=colour, fontsize=size)
+        figure.set_figheight(figure.get_figheight() + 0.2)
+    if smoke:
+        style = {"color": _RED, "alpha": 0.13, "fontsize": 40, "rotation": 12}
+        figure.text(0.5, 0.5, "SMOKE TEST", style, ha="center", va="center", in_layout=False)

@@ -12,6 +12,7 @@ from structgen.eval.report.studies import MEASURED_KINDS, Study
 
 _FINGERPRINT_LENGTH = 10
 _OPEN_ROWS = 12
+_SPLITS = ("train", "test", "gen")
 
 
 def absent_runs(study: Study, cells: Sequence[Cell]) -> list[Run]:
@@ -19,17 +20,13 @@ def absent_runs(study: Study, cells: Sequence[Cell]) -> list[Run]:
     return list({id(run): run for run in (*others, *(r for c in cells for r in c.absent))}.values())
 
 
-def progress(study: Study, cells: Sequence[Cell]) -> str:
+def progress(study: Study, cells: Sequence[Cell]) -> Iterator[str]:
     done = sum(len(cell.runs) for cell in cells)
     absent = collections.Counter(run.status for run in absent_runs(study, cells))
-    parts = [
-        f"{naming.counted(done, 'stage')} finished",
-        *(f"{n:,} {s}" for s, n in absent.items()),
-    ]
-    repeats = sum(run.done for run in study.runs) - done
-    return f"{', '.join(parts)}." + (
-        f" Left out as copies or repeats with the same seeds: {repeats:,}." if repeats else ""
-    )
+    others = "".join(f", {count:,} {status}" for status, count in absent.items())
+    yield f"{naming.counted(done, 'run')} finished{others}."
+    if repeats := sum(run.done for run in study.runs) - done:
+        yield f"Left out: {naming.counted(repeats, 'run')} with the settings and seeds of another."
 
 
 def absent(study: Study, cells: Sequence[Cell]) -> Iterator[Table]:
@@ -88,9 +85,12 @@ def _variants(cells: Sequence[Cell]) -> Table:
     rows: list[Row] = []
     for name, own in grids.group((c for c in cells if "variant" in c.labels), shared).items():
         for cell, values in zip(own, differences(own), strict=True):
-            text = ", ".join(f"{key}={str(value)[:24]}" for key, value in values.items())
+            text = ", ".join(f"{key}={value}" for key, value in values.items())
             rows.append({"cell": name, "variant": cell.labels["variant"], "differences": text})
-    caption = "These runs share their labels, but are not averaged together. Settings that start with before are those of the run that they started from."
+    caption = (
+        "These runs share their labels, but are not averaged together. A name that starts with"
+        " before belongs to the run that they started from."
+    )
     return Table("variants", "What sets the variants apart", caption, rows, folded=True)
 
 
@@ -125,16 +125,14 @@ def _pretraining(cell: Cell) -> Row:
 
 def _finetuning(cell: Cell) -> Row:
     run = cell.runs[0]
-    splits = (
-        f"{source} ({data['examples']:,} of {data['available']:,}, {data['fingerprint'][:_FINGERPRINT_LENGTH]})"
-        for split, source in run.record["sources"].items()
-        if (data := run.record["data"].get(split))
-    )
-    return {
-        **_training(cell),
-        "checkpoints in the mean": naming.steps(run.steps),
-        "splits": "; ".join(splits),
-    }
+    splits = (_split(run.record["sources"][name], run.record["data"][name]) for name in _SPLITS)
+    steps = naming.steps(run.steps)
+    return {**_training(cell), "checkpoints in the mean": steps, "splits": "; ".join(splits)}
+
+
+def _split(source: str, data: lineage.Record) -> str:
+    fingerprint = data["fingerprint"][:_FINGERPRINT_LENGTH]
+    return f"{source} ({data['examples']:,} of {data['available']:,}, {fingerprint})"
 
 
 def _evaluation(cell: Cell) -> Row:

@@ -83,3 +83,10 @@ POSTER_PERPLEXITIES = {
         "dependency": 23,
     }.items()
 }
+
+
+def figure_5(corpus: str | None, words: int | None) -> dict[str, Entry]:
+    """The paper's "5M" stands for all of CHILDES, whose count depends on the release."""
+    if corpus == "childes" and words and 4_000_000 <= words <= 6_000_000:
+        words = 5_000_000
+    return FIGURE_5.get((corpus or "", words or 0), {})

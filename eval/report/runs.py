@@ -1,7 +1,6 @@
 """One stage's folder, read into what the report needs of it."""
 
 import dataclasses
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,8 +11,6 @@ from structgen.errors import InputError
 from structgen.eval.report import lineage
 from structgen.eval.report.lineage import Record
 from structgen.transformations import TASKS
-
-logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 RECORDS = ("run.json", "structures.json")
@@ -60,7 +57,6 @@ def read_run(folder: epath.Path, labels: Mapping[str, Any] | None = None) -> Run
         reason = str(error)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         reason = f"{folder}: its records are not as structgen writes them ({error!r})."
-    logger.warning(f"{reason} It is left out of every mean.")
     return Run(folder, "unknown", labels or {}, "unreadable", reason)
 
 

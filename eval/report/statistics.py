@@ -1,6 +1,7 @@
 """Means, intervals, differences and trends over seeds."""
 
 import dataclasses
+import functools
 import math
 import statistics
 from collections.abc import Hashable, Sequence
@@ -77,5 +78,10 @@ def rescaled(x: Sequence[float], like: Sequence[float]) -> list[float]:
 
 
 def _around(centre: float, error: float, freedom: float) -> Interval:
-    margin = error * scipy.stats.t.ppf((1 + CONFIDENCE) / 2, freedom)
+    margin = error * _critical_t(freedom)
     return float(centre - margin), float(centre + margin)
+
+
+@functools.lru_cache
+def _critical_t(freedom: float) -> float:
+    return float(scipy.stats.t.ppf((1 + CONFIDENCE) / 2, freedom))

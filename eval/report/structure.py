@@ -11,8 +11,8 @@ from structgen.eval.report.document import Block, Entry, Figure, Row, Table
 from structgen.eval.report.statistics import Estimate
 
 _STATISTICS = {
-    "depth": "greatest depth",
-    "leaves": "leaves",
+    "depth": "depth of a line",
+    "leaves": "leaves in a line",
     "branching": "branching factor",
     "symmetry": "symmetry",
 }
@@ -27,7 +27,7 @@ def blocks(cells: Sequence[Cell]) -> Iterator[Block]:
         yield from _figure_3(language)
 
 
-def corpus_blocks(cells: Sequence[Cell], title: str) -> Iterator[Block]:
+def corpus_blocks(cells: Sequence[Cell], as_figure_4: bool) -> Iterator[Block]:
     """The statistics of any structural corpora among `cells`."""
     if not (corpora := [cell for cell in cells if cell.kind == "structures"]):
         return
@@ -38,6 +38,7 @@ def corpus_blocks(cells: Sequence[Cell], title: str) -> Iterator[Block]:
         " values are not shown. Random ids form no pairs."
     )
     if any(cell.runs for cell in corpora):
+        title = "Figure 4: structural statistics" if as_figure_4 else "Structural statistics"
         yield Figure("corpora", title, caption, lambda: _draw_statistics(corpora, names))
     shown = _STATISTICS | {"crossing_rate": "share of pairs that cross"}
     rows = [
@@ -77,17 +78,19 @@ def _perplexities(cell: Cell) -> dict[int, Estimate]:
 
 
 def _figure_3(cells: Sequence[Cell]) -> Iterator[Block]:
-    names, curves = naming.factors(cells), [_perplexities(cell) for cell in cells]
+    names, curves = naming.needed(cells), [_perplexities(cell) for cell in cells]
     if any(curves):
         caption = (
             "Perplexity on held-out text during the language stage. Bands, where there are several"
-            f" seeds, are standard deviations. {naming.gaps(cells)}"
+            " seeds, are standard deviations."
         )
         lines = {
             naming.marked_name(c, names): curve for c, curve in zip(cells, curves, strict=True)
         }
         title = "Figure 3: perplexity over training steps"
-        yield Figure("figure-3", title, caption, lambda: _draw_perplexities(lines))
+        yield Figure(
+            "figure-3", title, caption, lambda: _draw_perplexities(lines), naming.gaps(cells)
+        )
     rows: list[Row] = []
     for cell, curve in zip(cells, curves, strict=True):
         last = max(curve, default=None)
@@ -102,7 +105,10 @@ def _figure_3(cells: Sequence[Cell]) -> Iterator[Block]:
                 ),
             }
         )
-    source = f"{published.POSTER}. It prints no perplexities: these are read off its Figure 3."
+    source = (
+        f"{published.POSTER}. It prints no perplexities: these are read off its Figure 3, whose"
+        " steps seem to count log entries, about two for each update."
+    )
     caption = "On held-out text, at the end of the language stage."
     yield Table("figure-3", "The last points of Figure 3", caption, rows, len(names), source)
 

@@ -35,9 +35,6 @@ class _Experiment(pydantic.BaseModel):
     stages: list[_Stage] = []
 
 
-_BARE = _Experiment(experiment="runs")
-
-
 @dataclasses.dataclass
 class Study:
     """The runs of one experiment, from all its folders that differ in nothing but seeds."""
@@ -70,10 +67,15 @@ class _Finder:
         if not folder.is_dir():
             raise InputError(f"{given}: is not a folder. Name an experiment's or a run's folder.")
         # A part of an experiment keeps its labels, and above all its mark as a smoke test.
-        home = next((above for above in _above(folder) if (above / RECORD).is_file()), None)
+        home = next(filter(_holds_experiment, _upward(folder)), None)
         if home is not None:
-            self._add_experiment(home, folder)
-        found = list(self._walk(folder, home, set()))
+            self._add_experiment(home, within=folder)
+        found = list(_walk(folder, home, set()))
+        for place, owner in found:
+            if place == owner:
+                self._add_experiment(owner, within=owner)
+            elif place not in self._read:
+                self._add_unplanned(place, owner)
         if not found and not any(folder in (stage, *stage.parents) for stage in self._read):
             raise InputError(
                 f"{given}: holds no experiment and no run. Name the --out folder of `structgen"
@@ -82,47 +84,28 @@ class _Finder:
 
     def studies(self) -> list[Study]:
         studies = list(self._studies.values())
+        if not studies and all(run.status == "unreadable" for run in self._bare):
+            raise InputError(self._bare[0].reason if self._bare else "There is no run to report.")
         known = {(run.identity, run.steps) for study in studies for run in study.runs if run.done}
         if bare := [run for run in self._bare if (run.identity, run.steps) not in known]:
-            studies.append(Study(_BARE.experiment, _BARE.scale, _BARE.layout, {}, runs=bare))
+            studies.append(Study("runs", "custom", "general", {}, runs=bare))
         return studies
 
-    def _walk(
-        self, folder: epath.Path, home: epath.Path | None, seen: set[epath.Path]
-    ) -> Iterator[epath.Path]:
-        """Reads and yields each experiment and run. `home` is the experiment that they lie in."""
-        if folder in seen:
-            return
-        seen.add(folder)
-        if len(seen) > MAX_FOLDERS:
-            raise InputError(f"{folder}: lies among over {MAX_FOLDERS:,} folders. Name fewer.")
-        if holds_run(folder):
-            self._add_unplanned(folder, home)
-            yield folder
-            return
-        if (folder / RECORD).is_file():
-            home = folder
-            self._add_experiment(home, folder)
-            yield folder
-        for entry in files.contents(folder):
-            if entry.is_dir():
-                yield from self._walk(files.absolute(entry), home, seen)
-
     def _add_experiment(self, home: epath.Path, within: epath.Path) -> None:
-        experiment = _read_experiment(home)
-        states: dict[str, Run] = {}
+        experiment, states = _read_experiment(home), dict[str, Run]()
+        if within == home:
+            self._study(experiment, home)
         for stage in experiment.stages:
             folder = files.absolute(home / stage.name)
             if within not in (home, folder, *folder.parents) or folder in self._read:
                 continue
             self._read.add(folder)
             run = states[stage.name] = _read_stage(home, stage, states)
-            if run.kind in MEASURED_KINDS or run.status in ("failed", "missing", "unreadable"):
+            if run.kind in MEASURED_KINDS or run.status in ("failed", "missing"):
                 self._study(experiment, home).runs.append(run)
 
     def _add_unplanned(self, folder: epath.Path, home: epath.Path | None) -> None:
-        if folder in self._read:
-            return
+        """What an earlier plan left in an experiment's folder is shown apart from it."""
         self._read.add(folder)
         if home is None:
             self._bare.append(read_run(folder))
@@ -145,12 +128,36 @@ class _Finder:
         return study
 
 
-def _above(folder: epath.Path) -> list[epath.Path]:
-    """The folders that hold `folder`, nearest first. A bucket has none above it."""
-    if (folder / RECORD).is_file():
-        return []
+def _walk(
+    folder: epath.Path, home: epath.Path | None, seen: set[epath.Path]
+) -> Iterator[tuple[epath.Path, epath.Path | None]]:
+    """Each experiment and run in or under `folder`, with the experiment that it belongs to."""
+    if folder in seen:
+        return
+    seen.add(folder)
+    if len(seen) > MAX_FOLDERS:
+        raise InputError(f"{folder}: lies among over {MAX_FOLDERS:,} folders. Name a smaller tree.")
+    if holds_run(folder):
+        yield folder, home
+        return
+    if _holds_experiment(folder):
+        home = folder
+        yield folder, home
+    for entry in files.contents(folder):
+        if entry.is_dir():
+            yield from _walk(files.absolute(entry), home, seen)
+
+
+def _upward(folder: epath.Path) -> list[epath.Path]:
+    """`folder` and those that hold it, nearest first. A bucket has none above it."""
     least = 3 if files.is_remote(folder) else 1
-    return [parent for parent in folder.parents if len(parent.parts) >= least]
+    return [folder, *(parent for parent in folder.parents if len(parent.parts) >= least)]
+
+
+def _holds_experiment(folder: epath.Path) -> bool:
+    """Other tools name their files experiment.json too."""
+    path = folder / RECORD
+    return path.is_file() and b'"format_version"' in path.read_bytes()
 
 
 def _read_experiment(home: epath.Path) -> _Experiment:
@@ -165,9 +172,9 @@ def _read_experiment(home: epath.Path) -> _Experiment:
 def _read_stage(home: epath.Path, stage: _Stage, earlier: Mapping[str, Run]) -> Run:
     folder = home / stage.name
     labels = {
-        k: ", ".join(map(str, v)) if isinstance(v, list | dict) else v
-        for k, v in stage.labels.items()
-        if v is not None
+        name: str(value) if isinstance(value, list | dict) else value
+        for name, value in stage.labels.items()
+        if value is not None
     }
     run = Run(folder, stage.kind, labels, "not started")
     if holds_run(folder):
@@ -181,6 +188,9 @@ def _read_stage(home: epath.Path, stage: _Stage, earlier: Mapping[str, Run]) -> 
         error = files.read_record(failure, FORMAT_VERSION).get("error", "")
         return dataclasses.replace(run, status="failed", reason=str(error))
     for name in stage.needs:
-        if name in earlier and (status := earlier[name].status) in ("failed", "missing"):
-            return dataclasses.replace(run, status=status, reason=f"needs {name} ({status})")
+        if (need := earlier.get(name)) and need.status in ("failed", "missing"):
+            reason = (
+                need.reason if need.reason.startswith("needs ") else f"needs {name}: {need.reason}"
+            )
+            return dataclasses.replace(run, status=need.status, reason=reason)
     return run

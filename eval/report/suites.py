@@ -69,8 +69,8 @@ def _row(cell: Cell, names: Sequence[str]) -> Row:
         **naming.key_columns(cell, names),
         "suite": NAMES[cell.labels["suite"]],
         naming.SEEDS: naming.seeds(cell),
-        "over seeds": naming.entry(cell, metric(cell), style(cell)),
-        "over items": over_items,
+        "score": naming.entry(cell, metric(cell), style(cell)),
+        "with interval over items": over_items,
         "items": sum(part["total"] for part in results["subtasks"].values()) if results else None,
         "subtasks": f"{subtasks} of {subtasks + len(results['missing'])}" if results else None,
     }
@@ -78,7 +78,7 @@ def _row(cell: Cell, names: Sequence[str]) -> Row:
 
 def _parts(suite: str, cells: Sequence[Cell], names: Sequence[str]) -> Iterator[Table]:
     parts = dict.fromkeys(name for cell in cells for name in cell.metrics if ": " in name)
-    rows = [
+    rows: list[Row] = [
         {
             "part": part.partition(": ")[2],
             **{naming.cell_name(c, names): naming.entry(c, part, style(c)) for c in cells},

@@ -1,0 +1,53 @@
+import pytest
+
+from structgen import InputError
+from structgen.eval.report.downstream import model_key, read_downstream
+
+
+def read(tmp_path, text):
+    (tmp_path / "scores.csv").write_bytes(text.encode())
+    return read_downstream(tmp_path / "scores.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "model,SQuAD,PPL\nt5-base,86.5,-1.75\nt5-base-nl8,84,\n",
+        "\ufeffModel;SQuAD;PPL\r\nBase;86,5;\u22121,75\r\n;;\r\nNL8;84;n/a\r\n",
+        "Scores, 2022\n\nSQuAD\tPPL\tModel name\n86.5%\t-1.75\tT5 base\n84%\t-\tNL 8\nA note\n",
+        'sep=,\nmodel, SQuAD, PPL, note,\nbase,"86,5","-1,75",ok,\nnl8,84,,,\nnl8,84,,again,\n',
+        ",model,SQuAD,PPL\n0,base,86.5,-1.75\n1,google/t5-efficient-base-nl8,84.0,\n",
+    ],
+)
+def test_files_as_people_save_them(tmp_path, text):
+    scores = read(tmp_path, text)
+    assert list(scores) == ["SQuAD", "PPL"]
+    assert scores["SQuAD"].to_dict() == {"t5-base": 86.5, "t5-base-nl8": 84}
+    assert scores["PPL"].dropna().to_dict() == {"t5-base": -1.75}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no header"),
+        ("base,1\nnl8,2", "no header"),
+        ("model,a\nbase,good", ":1: no column"),
+        ("model,a\nbase,1\nnl8,2*", r":3: a is '2\*'"),
+        ("model,a\nbase,86,5", ":2: has 3 fields"),
+        ("model;a\nbase;1,234", ":2: the comma"),
+        ("model;a\nbase;1,5\nnl8;1.234", ":2: the comma"),
+        ("model,a\nbase,50%\nnl8,0.6", ":3: a mixes percentages"),
+        ("model,a\nbase,1\nT5-Base,2", ":3: 'T5-Base' has other scores on line 2"),
+        ("model,a,A\nbase,1,2", "two columns"),
+        ("model,a,b\n,1,2", ":2: has scores but no model"),
+        pytest.param("model,a\n" + "base,1\n" * 10_000, "over 10,000 lines", id="long"),
+    ],
+)
+def test_ambiguous_files_are_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_rounded_widths_name_the_same_model():
+    assert model_key("FF 1K") == model_key("t5-base-ff1000") == model_key("t5-base-ff1024")
+    assert model_key("t5-small-nl8") != model_key("NL8")

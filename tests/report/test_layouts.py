@@ -1,0 +1,268 @@
+"""The numbers in each layout's tables, and that its figures can be drawn."""
+
+import math
+
+import pytest
+import scipy.stats
+
+from structgen.eval.report import plotting
+from structgen.eval.report.examples import constructions
+from structgen.transformations import read_examples
+from structgen.transformations.parsing import parse
+
+MODELS = {
+    "t5-tiny": ("size", 10, 0.9),
+    "t5-base-nl2": ("nl", 100, 0.2),
+    "t5-base-nl4": ("nl", 200, 0.4),
+    "t5-base-dm256": ("dm", 250, 0.7),
+    "t5-base-el2": ("el", 280, 0.6),
+    "t5-base": ("base", 300, 0.8),
+}
+
+
+@pytest.fixture
+def drawn(report, monkeypatch):
+    """Reports with their figures built, though not rendered, by name."""
+
+    def write(folder, **options):
+        figures = {}
+        monkeypatch.setattr(
+            plotting, "save", lambda f, _: figures.update({f.name: f}) or (b"-", b"")
+        )
+        return report(folder, stub=False, **options), figures
+
+    return write
+
+
+def numbers(rows, column):
+    return [float(row[column]) if row[column] else None for row in rows]
+
+
+def plotted(axes):
+    return [list(zip(*line.get_data(), strict=True)) for line in axes.lines]
+
+
+@pytest.fixture
+def architectures(lab):
+    for name, (component, millions, share) in MODELS.items():
+        labels = {"architecture": name, "component": component, "pretraining": "c4"}
+        lab.finetune(name, share, labels, start=name, parameters=millions * 10**6)
+        lab.finetune(f"{name}-none", 0.0, labels | {"pretraining": "none"})
+    return lab.describe("architectures", "full")
+
+
+def test_architectures(architectures, drawn):
+    written, figures = drawn(architectures)
+    _, sizes, shares = zip(*MODELS.values(), strict=True)
+    expected, rows = scipy.stats.spearmanr(sizes, shares), written.table("correlations")
+    assert numbers(rows, "Spearman correlation") == pytest.approx([expected.statistic] * 2)
+    assert numbers(rows, "p") == pytest.approx([expected.pvalue] * 2)
+    assert numbers(rows, "published correlation") == [0.51, 0.58]
+    # Sequence accuracy runs from 0.1 to 0.4 while the variants of base run from 100M to 300M.
+    rows = written.table("slopes")
+    assert numbers(rows, "question, per 100M") == pytest.approx([0.15, 0.1, 0.5])
+    assert numbers(rows, "question, rescaled") == pytest.approx([1, 2 / 3, 10 / 3])
+    assert [(1e8, 0.1), (2e8, 0.2), (3e8, 0.4)] in plotted(figures["figure-4"].draw().axes[0])
+    assert [(1e7, 0.9)] in plotted(figures["figure-3"].draw().axes[1])
+    assert {"figure-6", "figure-7"} < figures.keys()
+    assert "Section 5.3 is missing" in written.text
+
+
+def test_downstream_correlations(architectures, report):
+    lines = ["model,SuperGLUE,perplexity", "NL2,1,9", "NL4,3,8", "base,2,7", "large,9,1"]
+    (architectures / "downstream.csv").write_text("\n".join(lines))
+    written = report(architectures)
+    rows = written.table("architectures-downstream")
+    assert [row["score"] for row in rows] == ["SuperGLUE", "negative perplexity"]
+    assert numbers(rows, "Spearman correlation") == pytest.approx([0.5, 1])
+    assert numbers(rows, "published correlation") == [0.57, 0.67]
+    assert rows[0]["Spearman correlation marks"] == "3 of 6 models"
+    assert "left out: t5-large" in written.text
+
+
+@pytest.fixture
+def genre(lab):
+    for corpus, size, share in [("childes", 8, 0.7), ("wikipedia", 8, 0.2), ("wikipedia", 32, 0.4)]:
+        labels = {"architecture": "t5-small-nl8", "pretraining": corpus, "vocab_size": size}
+        start = lab.pretrain(f"{corpus}{size}", labels, corpus=f"{corpus}{size}")
+        for seed in (0, 1):
+            lab.finetune(
+                f"{corpus}{size}-{seed}", share + seed / 10, labels, seed=seed, start=start
+            )
+    return lab
+
+
+def test_table_2_marks_the_choice_of_vocabulary(genre, drawn):
+    written, figures = drawn(genre.describe("genre", "full"))
+    (row,) = written.table("table-2-question")
+    assert (float(row["childes"]), float(row["wikipedia"])) == pytest.approx((0.75, 0.45))
+    assert (row["wikipedia marks"], row.get("childes marks")) == ("chosen on gen", None)
+    assert (row["published childes"], row["published wikipedia sd"]) == ("0.73", "0.1")
+    (each,) = written.table("vocabularies")
+    assert (float(each["vocabulary 8"]), each["chosen on gen"]) == (pytest.approx(0.25), "32")
+    assert "chosen on gen" in figures["table-2-question"].warning
+    assert 0.73 in [
+        y for line in plotted(figures["table-2-question"].draw().axes[0]) for _, y in line
+    ]
+
+
+@pytest.mark.parametrize("scale", ["custom", "smoke"])
+def test_published_figures_stand_apart_below_full_scale(genre, drawn, scale):
+    written, figures = drawn(genre.describe("genre", scale))
+    assert not any("published" in name for name in written.table("table-2-question")[0])
+    assert {row["scale"] for row in written.table("table-2-question-published")} == {"published"}
+    assert "not comparable" in written.path("table-2-question-published.tex").read_text()
+    lines = plotted(figures["table-2-question"].draw().axes[0])
+    assert 0.73 not in [y for line in lines for _, y in line]
+
+
+def test_a_further_label_repeats_the_papers_table(lab, report):
+    for rate, share in ((1, 0.2), (2, 0.4)):
+        labels = {"architecture": "t5-tiny", "pretraining": "childes", "rate": rate}
+        lab.finetune(f"f{rate}", share, labels, rate=rate)
+    lab.finetune("control", 0.1, {"architecture": "t5-tiny", "pretraining": "none"})
+    written = report(lab.describe("genre"))
+    rows = [written.table(f"table-2-question-{number}")[0] for number in (1, 2)]
+    assert (numbers(rows, "childes"), numbers(rows, "none")) == ([0.2, 0.4], [0.1, 0.1])
+
+
+def test_figure_5_breaks_at_a_missing_size(lab, drawn):
+    lab.finetune("all", 0.6, {"pretraining": "childes", "words": 4_240_000})
+    lab.finetune("small", 0.1, {"pretraining": "c4", "words": 10**6})
+    lab.plan("finetune", "mid", {"pretraining": "c4", "words": 10**7, "task": "question"})
+    lab.finetune("large", 0.5, {"pretraining": "c4", "words": 10**8})
+    written, figures = drawn(lab.describe("corpus-size", "full"))
+    rows = written.table("figure-5")
+    assert numbers(rows, "main auxiliary accuracy") == [0.6, 0.1, None, 0.5]
+    assert numbers(rows, "published main auxiliary accuracy") == [0.73, None, None, 0.67]
+    (line,) = (line for line in plotted(figures["figure-5"].draw().axes[1]) if len(line) == 3)
+    assert (line[0], math.isnan(line[1][1]), line[2]) == ((10**6, 0.1), True, (10**8, 0.5))
+
+
+def test_table_3(lab, report):
+    for corpus, share in (("c4", 0.6), ("childes+c4", 0.5)):
+        lab.finetune(corpus, share, {"pretraining": corpus})
+        lab.finetune(f"{corpus}-p", 0.9, {"pretraining": corpus}, task="passivization")
+    written = report(lab.describe("concatenation", "full"))
+    rows = written.table("table-3")
+    assert numbers(rows, "main auxiliary accuracy") == [0.6, 0.5]
+    assert numbers(rows, "object accuracy") == [0.9, 0.9]
+    assert numbers(rows, "published main auxiliary accuracy") == [0.67, 0.60]
+    assert numbers(written.table("controls"), "difference") == pytest.approx([-0.1, 0])
+
+
+def test_poster(lab, drawn):
+    for kind, score in (("random", 0.6), ("nested", 0.7)):
+        labels = {"pretraining": kind}
+        lab.structures(f"corpus-{kind}", kind, depth=score * 10, symmetry=None)
+        first = lab.pretrain(kind, labels | {"phase": "structure"}, corpus=kind)
+        losses = (4.0, math.log(30 / score))
+        start = lab.pretrain(
+            f"{kind}-2", labels | {"phase": "language"}, start=first, losses=losses
+        )
+        lab.evaluate(f"{kind}-blimp", score, labels, start=start)
+        lab.evaluate(f"{kind}-glue", 0.5, labels, suite="glue", start=start, missing=["rte"])
+    written, figures = drawn(lab.describe("structure", "full"))
+    rows = written.table("table-1")
+    assert (numbers(rows, "BLiMP"), numbers(rows, "published BLiMP")) == (
+        [0.6, 0.7],
+        [0.633, 0.663],
+    )
+    assert rows[0]["GLUE marks"] == "partial"
+    rows = written.table("figure-3")
+    assert numbers(rows, "perplexity") == pytest.approx([50, 300 / 7])
+    assert rows[0]["published perplexity marks"] == "read off a plot"
+    assert plotted(figures["figure-3"].draw().axes[0])[0][-1] == pytest.approx((1000, 50))
+    assert [bar.get_width() for bar in figures["corpora"].draw().axes[0].patches] == [6, 7]
+    assert numbers(written.table("controls"), "difference") == pytest.approx([0.1, 0])
+
+
+@pytest.mark.parametrize(
+    "layout", ["architectures", "genre", "corpus-size", "concatenation", "structure", "new"]
+)
+def test_every_layout_before_anything_has_run(lab, drawn, layout):
+    labels = {"architecture": "t5-base-nl2", "component": "nl", "pretraining": "childes"}
+    lab.plan("structures", "s", {"pretraining": "nested"})
+    lab.plan("pretrain", "p", labels | {"phase": "language"})
+    lab.plan("finetune", "f", labels | {"task": "question"})
+    lab.plan("evaluate", "e", labels | {"suite": "blimp"})
+    written, figures = drawn(lab.describe(layout, "full"))
+    assert "0 runs finished, 4 not started" in written.text
+    assert not figures
+
+
+def test_differences_from_controls(lab, report):
+    shares = {"childes": [0.6, 0.7, 0.9], "none": [0.1, 0.2], "childes shuffled": [0.3]}
+    for name, own in shares.items():
+        start = None if name == "none" else lab.pretrain(name, corpus=name)
+        for seed, share in enumerate(own):
+            lab.finetune(f"{name}{seed}", share, {"pretraining": name}, seed=seed, start=start)
+    lab.finetune("tuned otherwise", 0.0, {"pretraining": "none"}, rate=0.5)
+    rows = report(lab.describe()).table("controls")
+    assert numbers(rows, "difference") == pytest.approx([0.58333, 0.43333, 0.15], abs=1e-5)
+    expected = scipy.stats.ttest_ind(shares["childes"], shares["none"], equal_var=False)
+    assert numbers(rows, "p") == [pytest.approx(expected.pvalue), None, None]
+    assert float(rows[0]["difference low"]) == pytest.approx(expected.confidence_interval().low)
+
+
+def test_general_figures(lab, drawn):
+    for layers, share in ((8, 0.75), (2, 0.25)):
+        lab.finetune(
+            f"f{layers}", [0.0, share], {"architecture": f"nl{layers}"}, layers=layers, skip=1
+        )
+    _, figures = drawn(lab.describe())
+    assert [(4, 0.25), (16, 0.75)] in plotted(figures["question-depth"].draw().axes[1])
+    assert [(500, 0), (1000, 0.75)] in plotted(figures["question-curves"].draw().axes[0])
+    widths = [bar.get_width() for bar in figures["question-rules"].draw().axes[0].patches]
+    assert widths == [0.75, 0.25, 0.25, 0.75, 0, 0]
+
+
+def test_accuracy_by_construction_and_errors(lab, report, splits):
+    lab.finetune("f", [1.0, 0.2, 0.4], skip=1, outputs=True)
+    written, examples = report(lab.root), splits.examples["question"]
+    right = [1.0] * 20 + [0.5] * 20 + [0.0] * 60
+    negative = [r for r, e in zip(right, examples, strict=True) if "n't" in e.target.split()[0]]
+    (row,) = written.table("constructions")
+    assert float(row["negative main auxiliary"]) == pytest.approx(sum(negative) / len(negative))
+    errors = [(row["input"], row["rule"]) for row in written.table("errors")]
+    assert errors == [(example.source, "linear") for example in examples[40:42]]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("the yak who has slept hasn't read .", ["intransitive RC", "negative main auxiliary"]),
+        (
+            "the yak who hasn't amused my newt has read .",
+            ["subject-gap RC", "affirmative main auxiliary"],
+        ),
+        (
+            "the yak who my newt has amused hasn't read .",
+            ["object-gap RC", "negative main auxiliary"],
+        ),
+        ("the yak by my newt amused our raven .", ["bare object"]),
+        ("the yak by my newt amused our raven near the quail .", ["object with PP"]),
+    ],
+)
+def test_constructions(source, expected):
+    sentence = parse("question", source) or parse("passivization", source)
+    assert constructions(sentence) == expected
+
+
+def test_outputs_are_not_paired_with_a_changed_gen_file(lab, report, splits, tmp_path):
+    lab.finetune("f", 0.5, outputs=True)
+    changed, record = tmp_path / "gen.tsv", lab.root / "f" / "run.json"
+    changed.write_text("\n".join(splits.paths["question"].read_text().splitlines()[::-1]))
+    record.write_text(record.read_text().replace(str(splits.paths["question"]), str(changed)))
+    written = report(lab.root)
+    assert "no longer holds the sentences that were scored" in written.text
+    assert not list(written.folder.rglob("*errors*"))
+
+
+def test_gen_is_fingerprinted_as_fine_tuning_does(splits):
+    from structgen.stages.encoded_examples import encode_examples
+
+    encoded = encode_examples(
+        read_examples(splits.paths["question"], "question"), splits.vocabulary
+    )
+    assert encoded.fingerprint == splits.fingerprints["question"]

@@ -1,0 +1,80 @@
+import math
+
+import numpy as np
+import pytest
+import scipy.stats
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from structgen.eval.report import statistics
+
+shares = st.lists(st.integers(0, 100).map(lambda n: n / 100), min_size=2, max_size=8)
+
+
+def independent(values):
+    return statistics.estimate(values, range(len(values)))
+
+
+def test_worked_example_of_five_seeds():
+    # The squared deviations sum to 0.004, and t(0.975, 4) is 2.776.
+    found = independent([0.69, 0.71, 0.73, 0.75, 0.77])
+    assert (found.mean, found.sd) == pytest.approx((0.73, math.sqrt(0.001)))
+    assert found.interval == pytest.approx((0.6907, 0.7693), abs=5e-5)
+
+
+def test_worked_example_of_nested_seeds():
+    # The groups' means are 0.2, 0.5 and 0.8, and t(0.975, 2) is 4.303.
+    found = statistics.estimate([0.1, 0.2, 0.3, 0.4, 0.6, 0.8], "aaabbc")
+    assert (found.mean, found.sd) == pytest.approx((0.5, 0.3))
+    assert found.interval == pytest.approx((0.5 - 0.7452, 0.5 + 0.7452), abs=5e-5)
+
+
+def test_one_seed_has_no_spread():
+    found = independent([0.4])
+    assert (found.mean, found.sd, found.interval) == (0.4, None, None)
+
+
+@given(shares)
+def test_interval_agrees_with_scipy(values):
+    assume(len(set(values)) > 1)
+    expected = scipy.stats.ttest_1samp(values, 0).confidence_interval()
+    assert independent(values).interval == pytest.approx(tuple(expected), abs=1e-9)
+
+
+@given(shares, shares)
+def test_difference_agrees_with_scipy(first, second):
+    assume(len(set(first)) > 1 and len(set(second)) > 1)
+    expected = scipy.stats.ttest_ind(first, second, equal_var=False)
+    gap, p = statistics.difference(independent(first), independent(second))
+    assert gap.interval == pytest.approx(tuple(expected.confidence_interval()), abs=1e-9)
+    assert p == pytest.approx(expected.pvalue)
+
+
+@pytest.mark.parametrize("first", [[0.7], [0.7, 0.7, 0.7]])
+def test_difference_without_spread_claims_no_certainty(first):
+    gap, p = statistics.difference(independent(first), independent([0.1, 0.1, 0.1]))
+    assert (gap.mean, gap.interval, p) == (pytest.approx(0.6), None, None)
+
+
+def test_worked_example_of_spearman():
+    # Ranks differ by 1, 1, 0, 1 and 1, so rho is 1 - 6 * 4 / (5 * 24).
+    found = statistics.spearman([10, 20, 30, 40, 900], [0.2, 0.1, 0.5, 0.9, 0.7])
+    assert found == pytest.approx((0.8, 0.1041), abs=5e-5)
+
+
+@pytest.mark.parametrize(("x", "y"), [([1, 2], [1, 2]), ([1, 2, 3], [1, 1, 1]), ([], [])])
+def test_undefined_correlation(x, y):
+    assert statistics.spearman(x, y) is None
+
+
+def test_worked_example_of_a_slope():
+    # Residuals are -1/6, 1/3 and -1/6, so the error is sqrt(1/12); t(0.975, 1) is 12.706.
+    found = statistics.slope([0, 1, 2], [0, 2, 3])
+    assert found.mean == pytest.approx(1.5)
+    assert found.interval == pytest.approx((1.5 - 3.668, 1.5 + 3.668), abs=5e-4)
+
+
+@given(shares)
+def test_slope_agrees_with_numpy(values):
+    x = [index**2 for index in range(len(values))]
+    assert statistics.slope(x, values).mean == pytest.approx(np.polyfit(x, values, 1)[0], abs=1e-9)
