@@ -93,7 +93,11 @@ class Cell:
         if self.runs and self.absent:
             planned = len(self.runs) + len(self.absent)
             states = [f"{len(self.runs)} of {planned} runs"]
-        return (*states, *(["partial"] if self.partial else []))
+        if self.partial:
+            states.append("partial")
+        elif any(run.results.get("standard_size") is False for run in self.runs):
+            states.append("nonstandard size")
+        return tuple(states)
 
 
 def build_cells(runs: Iterable[Run]) -> list[Cell]:

@@ -46,7 +46,9 @@ def table_to_latex(table: Table, scale: str) -> bytes:
 def _float(table: Table, rows: Sequence[Row], continued: bool, smoke: bool) -> str:
     columns = table.columns
     align = "".join("r" if table.is_numeric(name) else "l" for name in columns)
-    caption = f"{table.title}{', continued.' if continued else f'. {table.caption}'}"
+    # LaTeX numbers its own tables, so a paper's number would be a second one.
+    title = re.sub(r"^Table \d+: (.)", lambda match: match[1].upper(), table.title)
+    caption = f"{title}{', continued.' if continued else f'. {table.caption}'}"
     # Inside the tabular as well, for those who copy only that.
     banner = [rf"\multicolumn{{{len(columns)}}}{{c}}{{\textbf{{{SMOKE}}}}} \\"] if smoke else []
     lines = [

@@ -11,7 +11,6 @@ SEQUENCE = "gen_sequence_accuracy"
 TEST = "test_sequence_accuracy"
 TASK_NAMES = {"question": "question formation", "passivization": "passivization"}
 _HEADERS = {"pretraining": "pre-training", "vocab_size": "vocabulary"}
-_ONE_RUN = " Each cell has one run, and so no spread."
 SEEDS = "based on"
 
 
@@ -110,9 +109,13 @@ def basis(cells: Sequence[Cell]) -> str:
         which = f"its mean over {len(first)} checkpoints (steps {steps(first)})"
     else:
         which = f"that of step {steps(first)}" if first else "that of its model"
-    over = " or ".join(sorted({cell.over for cell in cells if cell.over}))
-    across = f" Means and their spread are over {over} seeds." if over else _ONE_RUN
-    return f"A run's score is {which}{scored and f', on {scored} gen sentences'}.{across}"
+    return f"A run's score is {which}{scored and f', on {scored} gen sentences'}. {spread(cells)}"
+
+
+def spread(cells: Sequence[Cell]) -> str:
+    if over := " or ".join(sorted({cell.over for cell in cells if cell.over})):
+        return f"Means and their spread are over {over} seeds."
+    return "No cell has more than one run, so there is no spread."
 
 
 def gaps(cells: Sequence[Cell]) -> str:

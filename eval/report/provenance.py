@@ -57,8 +57,9 @@ def blocks(study: Study, cells: Sequence[Cell]) -> Iterator[Block]:
             *({"finetune": ["task"], "evaluate": ["suite"]}.get(kind, [])),
         ]
         rows = [{**naming.key_columns(cell, names), **describe(cell)} for cell in own]
-        caption = "Fingerprints are the first digits of those in each run's run.json."
+        caption = "From each cell's first run. Fingerprints are shortened; run.json has them whole."
         yield Table(f"{kind}-provenance", title, caption, rows, folded=True)
+    yield _scoring_rules(kinds.get("evaluate", []))
     runs = [run for cell in done for run in cell.runs]
     rows = [{"folder": _path(study, run), "seeds": _seeds(run)} for run in runs]
     caption = "A run's seeds start with that of its first pre-training, and end with its own."
@@ -141,8 +142,17 @@ def _evaluation(cell: Cell) -> Row:
         "model": record["sources"]["model"],
         "step": record["origin"].get("step"),
         "data": record["sources"]["data"],
-        "rule": " ".join(text for text in record["rule"].values() if isinstance(text, str)),
     }
+
+
+def _scoring_rules(cells: Sequence[Cell]) -> Table:
+    records = (cell.runs[0].record for cell in cells)
+    rules = dict.fromkeys(
+        (record["suite"], " ".join(v for v in record["rule"].values() if isinstance(v, str)))
+        for record in records
+    )
+    rows: list[Row] = [{"suite": suite, "rule": rule} for suite, rule in rules]
+    return Table("scoring", "Scoring rules", "As each evaluation recorded it.", rows, folded=True)
 
 
 def _environments(runs: Sequence[Run]) -> Table:

@@ -42,7 +42,7 @@ def caption(cells: Sequence[Cell]) -> str:
     chosen = any(run.record["rule"].get("match_pipeline") for cell in cells for run in cell.runs)
     return (
         "A suite's score is the unweighted mean of its subtasks. On minimal pairs a tie counts as"
-        f" wrong, and guessing scores 50%.{at}"
+        f" wrong, and guessing scores 50%.{at} {naming.spread(cells)}"
         + (" GLUE's epoch was chosen on the file that is scored." if chosen else "")
     )
 

@@ -129,3 +129,10 @@ def test_part_of_a_smoke_test_is_a_smoke_test(lab, report):
     lab.finetune("runs/b", 0.4, CHILDES, seed=1)
     (cell,) = report(lab.describe(scale="smoke") / "runs" / "a").finetuned()
     assert (cell.scale, cell.runs, cell.labels["pretraining"]) == ("smoke", 1, "childes")
+
+
+def test_a_suite_of_another_size_is_marked(lab, report):
+    lab.evaluate("e", 0.6, start=lab.pretrain("p"))
+    path = lab.root / "e" / "results.json"
+    files.write_record(path, files.read_record(path, 1) | {"standard_size": False}, 1)
+    assert report(lab.root / "e").cells[0]["marks"] == ["nonstandard size"]
