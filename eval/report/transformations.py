@@ -73,7 +73,7 @@ def curves(group: Group) -> Iterator[Block]:
         return
     caption = (
         f"One line for each run: {naming.metric_name(naming.targeted(group.task))} in colour, and"
-        " test sequence accuracy in grey. Any checkpoints on shaded ground are left out of the means."
+        " test sequence accuracy in grey. Any shaded checkpoints are left out of the means."
     )
     finished = group._replace(cells=[cell for cell in group.cells if cell.runs])
     for slug, title, chunk in finished.chunks():
