@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BENCH_EXTRAS := bench$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 
-.PHONY: install quickstart test lint
+.PHONY: install quickstart test lint bench
 
 install: $(VENV)/.installed
 
@@ -18,12 +19,20 @@ lint: $(VENV)/.installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: $(VENV)/.installed-bench
+	$(if $(DATA),,$(error Give the data folder, as in: make bench DATA=DIR JSON=FILE))
+	$(BIN)/python -m benchmarks.speed "$(DATA)" $(if $(JSON),--json "$(JSON)") $(if $(ROWS),--rows "$(ROWS)")
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: setup.py constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
+
+$(VENV)/.installed-bench: setup.py constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$(BENCH_EXTRAS)]"
+	touch $@ $(VENV)/.installed
 
 $(VENV)/.installed-test: setup.py constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[test]"

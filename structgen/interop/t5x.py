@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 from etils import epath
 
 from structgen import files
@@ -9,6 +10,7 @@ from structgen.errors import InputError
 from structgen.interop import t5x_architecture, t5x_checkpoints, weight_table
 from structgen.interop.model import Model
 from structgen.interop.weight_table import Row
+from structgen.models.networks import Params
 from structgen.settings.schema import T5
 from structgen.tokens import vocabularies
 from structgen.tokens.vocabulary import Vocabulary
@@ -46,10 +48,14 @@ def write_t5x(model: Model, folder: files.PathLike) -> None:
     if _already_written(model, epath.Path(folder)):
         return
     with files.building_folder(folder) as partial:
-        tensors = weight_table.to_tensors(model.params, _table(architecture))
-        t5x_checkpoints.write_checkpoint(partial, tensors)
+        t5x_checkpoints.write_checkpoint(partial, as_tensors(model.params, architecture))
         files.write_text(partial / CONFIG, t5x_architecture.as_gin(architecture))
         vocabulary.save(partial / VOCABULARY)
+
+
+def as_tensors(params: Params, architecture: T5) -> dict[str, np.ndarray]:
+    """The weights under T5X's names."""
+    return weight_table.to_tensors(params, _table(architecture))
 
 
 def stored_vocabulary(model_dir: epath.Path) -> Vocabulary | None:

@@ -1,0 +1,96 @@
+"""structgen, through the same functions that its commands call."""
+
+import time
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks.speed.work import WITNESSED_SEQUENCES, Done, Turn, Work
+from structgen.eval.generation import generate
+from structgen.eval.likelihood import Row, Runner
+from structgen.interop.loading import load_model
+from structgen.models import networks
+from structgen.models.products import PRECISION
+from structgen.settings.bindings import read_settings
+from structgen.settings.schema import Decoding, Layout, Optimizer, Training
+from structgen.training import sharding
+from structgen.training.trainer import Trainer
+
+NO_END_TOKEN = -1
+
+
+def train(work: Work) -> Turn:
+    assert work.stream
+    model = load_model(work.model)
+    sections = [kind(**work.settings[kind.__name__]) for kind in (Training, Optimizer, Layout)]
+    trainer = Trainer(networks.build_network(model.architecture, work.dtype), *sections)
+    stream, state = (
+        work.stream().packed(trainer.examples_per_row),
+        trainer.initial_state(model.params),
+    )
+
+    step = 0
+
+    def turn(number: int) -> Done:
+        nonlocal state, step
+        # After the turn that compiles, whole dispatches, as in a run.
+        wanted = max(work.steps_per_turn, trainer.steps_per_dispatch) if number else 1
+        steps, losses, reading = range(step, step + wanted), [], 0.0
+        while step < steps.stop:
+            start = time.perf_counter()
+            group = trainer.read(stream, range(step, steps.stop))
+            reading += time.perf_counter() - start
+            state, metrics = trainer.update(state, group, step)
+            step += len(group)
+            losses.append(metrics["loss"])
+        jax.block_until_ready(state)
+        return Done(len(steps), float(np.asarray(losses[0])[0]), reading)
+
+    return turn
+
+
+def decode(work: Work) -> Turn:
+    model, mesh = load_model(work.model), sharding.build_mesh(Layout())
+    network = networks.build_network(model.architecture, work.dtype)
+    params = sharding.place_params(model.params, sharding.param_shardings(network, mesh))
+    settings = read_settings("finetune")[Decoding]
+
+    def turn(_: int) -> Done:
+        outputs = generate(
+            network, params, work.sequences, NO_END_TOKEN, settings, mesh, work.gold_lengths
+        )
+        return Done(len(outputs), np.mean([len(ids) for ids in outputs[:WITNESSED_SEQUENCES]]))
+
+    return turn
+
+
+def score(work: Work) -> Turn:
+    runner = Runner(load_model(work.model))
+    rows = [Row(ids[:-1], ids[1:]) for ids in work.sequences]
+
+    def turn(_: int) -> Done:
+        sums = [scores.sum() for scores in runner.log_probabilities(rows)]
+        return Done(len(sums), float(np.mean(sums[:WITNESSED_SEQUENCES])))
+
+    return turn
+
+
+def device_peak_bytes() -> int:
+    return jax.devices()[0].memory_stats()["peak_bytes_in_use"]
+
+
+def device_name() -> str:
+    return jax.devices()[0].device_kind
+
+
+def matrix_rate(dtype: str) -> float:
+    """FLOP/s in the best of several large products."""
+    size = 2048 if jax.default_backend() == "cpu" else 8192
+    matrix = jax.random.normal(jax.random.key(0), (size, size), dtype)
+    product, seconds = jax.jit(lambda x, y: jnp.matmul(x, y, precision=PRECISION)), []
+    for _ in range(10):
+        start = time.perf_counter()
+        product(matrix, matrix).block_until_ready()
+        seconds.append(time.perf_counter() - start)
+    return 2 * size**3 / min(seconds)

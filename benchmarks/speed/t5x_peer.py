@@ -1,0 +1,113 @@
+"""T5X's own network, training step and decoder, without its input pipeline."""
+
+import functools
+import types
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+from t5x import decoding, models, optimizers, train_state, trainer
+from t5x.examples.t5 import network
+
+from benchmarks.speed.work import WITNESSED_SEQUENCES, Done, Turn, Work
+from structgen.interop.loading import load_model
+from structgen.interop.t5x import as_tensors
+from structgen.settings.schema import T5, Optimizer
+from structgen.tokens.batches import pad
+from structgen.training.optimizers import build_optimizer
+
+
+def train(work: Work) -> Turn:
+    training = work.settings["Training"]
+    model, params = _load(work, training["dropout"])
+    optimizer = build_optimizer(Optimizer(**work.settings["Optimizer"]), training["steps"])
+    state = train_state.FlaxOptimTrainState(optimizers.OptaxWrapper(optimizer).create(params))
+    step = functools.partial(trainer.train_with_lr, model=model, num_microbatches=None)
+    update = jax.jit(step, donate_argnums=0)
+    # T5X compiles one shape, so every batch takes the longest that any of them has.
+    widths = {s: max(batch[s].shape[1] for batch in work.batches) for s in ("inputs", "targets")}
+    batches = [_features(batch, widths) for batch in work.batches]
+
+    def turn(number: int) -> Done:
+        nonlocal state
+        losses = []
+        for batch in batches[number * work.steps_per_turn :][: work.steps_per_turn]:
+            state, metrics = update(state, batch, 0.0, jax.random.PRNGKey(0))
+            losses.append(metrics["loss_per_nonpadding_target_token"])
+        jax.block_until_ready(state)
+        targets = work.batches[number * work.steps_per_turn]["target_mask"].sum()
+        return Done(len(losses), float(losses[0].compute() * targets))
+
+    return turn
+
+
+def decode(work: Work, batch_size: int) -> Turn:
+    model, params = _load(work, dropout=0.0)
+    inputs, _ = pad(work.sequences, max(map(len, work.sequences)))
+    blank = np.zeros((batch_size, max(work.gold_lengths)), np.int32)
+
+    @jax.jit
+    def predict(params: Any, inputs: jax.Array, steps: jax.Array) -> jax.Array:
+        batch = {"encoder_input_tokens": inputs, "decoder_input_tokens": blank}
+        options = {"temperature": 0.0, "max_decode_steps": steps}
+        return model.predict_batch_with_aux(params, batch, decoder_params=options)[0]
+
+    def turn(number: int) -> Done:
+        order, lengths = work.shortest_first(number), {}
+        for start in range(0, len(order), batch_size):
+            indices = order[start : start + batch_size]
+            steps = max(work.gold_lengths[index] for index in indices)
+            outputs = np.asarray(predict(params, inputs[np.resize(indices, batch_size)], steps))
+            for index, row in zip(indices, outputs, strict=False):
+                lengths[index] = len(row[:steps][: work.gold_lengths[index]])
+        return Done(len(order), np.mean([lengths[i] for i in range(WITNESSED_SEQUENCES)]))
+
+    return turn
+
+
+def device_peak_bytes() -> int:
+    return jax.devices()[0].memory_stats()["peak_bytes_in_use"]
+
+
+def _load(work: Work, dropout: float) -> tuple[Any, Any]:
+    loaded = load_model(work.model)
+    size = loaded.architecture
+    assert isinstance(size, T5)
+    config = network.T5Config(
+        vocab_size=size.vocab_size,
+        dtype=work.dtype,
+        emb_dim=size.model_dim,
+        num_heads=size.heads,
+        num_encoder_layers=size.encoder_layers,
+        num_decoder_layers=size.decoder_layers,
+        head_dim=size.head_dim,
+        mlp_dim=size.feed_forward_dim,
+        mlp_activations=("relu",),
+        dropout_rate=dropout,
+        logits_via_embedding=True,
+    )
+    # No token is the end token, so that outputs run to the gold length.
+    vocabulary = types.SimpleNamespace(eos_id=size.vocab_size, vocab_size=size.vocab_size)
+    model = models.EncoderDecoderModel(
+        network.Transformer(config),
+        *(vocabulary, vocabulary, None),
+        decode_fn=decoding.temperature_sample,
+        loss_normalizing_factor="NUM_REAL_TARGET_TOKENS",
+    )
+    params = traverse_util.unflatten_dict(as_tensors(loaded.params, size), sep="/")
+    return model, jax.tree.map(jnp.asarray, params)
+
+
+def _features(batch: dict[str, np.ndarray], widths: dict[str, int]) -> dict[str, np.ndarray]:
+    inputs, targets = (
+        np.pad(batch[side], ((0, 0), (0, width - batch[side].shape[1])))
+        for side, width in widths.items()
+    )
+    return {
+        "encoder_input_tokens": inputs,
+        "decoder_target_tokens": targets,
+        "decoder_input_tokens": np.pad(targets[:, :-1], ((0, 0), (1, 0))),
+        "decoder_loss_weights": (targets > 0).astype(np.int32),
+    }
