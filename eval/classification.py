@@ -104,8 +104,8 @@ def _epochs(
             batch = _batch([train[index] for index in shuffled[at : at + rows]], rows, length)
             dropout = order.generator(options.seed, order.DROPOUT, step)
             batch["dropout_seeds"] = dropout.integers(2**32, size=rows, dtype="u4")
-            state, metrics = trainer.update(state, batch, step)
-            losses.append(metrics["loss"])
+            state, metrics = trainer.update(state, [batch], step)
+            losses.append(metrics["loss"][0])
         yield Fitted(classifier, state.params, mesh), float(np.mean(jax.device_get(losses)))
 
 

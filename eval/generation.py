@@ -1,18 +1,29 @@
-"""Text from a model: greedy decoding over any number of prompts."""
+"""Text from a model: greedy decoding over any number of prompts.
 
-from collections.abc import Sequence
+A batch runs until its slowest row ends, and each step reads the whole cache. So prompts are sorted
+by length and first get little more room than they take themselves. The few outputs that need more
+are decoded again, together.
+"""
 
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import jax
 import numpy as np
 from jax.sharding import Mesh
 
 from structgen.models.decoding import greedy_decode
 from structgen.models.networks import Network, Params
-from structgen.settings.schema import Decoding
+from structgen.settings.schema import GPT2, Decoding
 from structgen.tokens import batches
 from structgen.training import sharding
 
-# Prompts are padded to a multiple of this, so that few shapes are compiled.
-_LENGTH_STEP = 16
+# Prompts are padded to a multiple of one of these, so that few shapes are compiled.
+_FINE_STEP, _COARSE_STEP = 2, 16
+_SPARE_ROOM = 2
+# A CPU gains nothing from more rows, and loses by the wider range of lengths in a batch.
+_CPU_ROWS = 128
+_CACHE_BYTES_PER_DEVICE = 2**32
 
 
 def generate(
@@ -22,23 +33,79 @@ def generate(
     eos_id: int,
     settings: Decoding,
     mesh: Mesh,
+    limits: Sequence[int] | None = None,
 ) -> list[list[int]]:
-    """The ids that follow each prompt, in the prompts' order, without the end token."""
-    rows = sharding.round_up(min(settings.batch_size, len(prompts)), mesh)
-    longest = max(map(len, prompts))
-    room = getattr(network.config, "context_length", longest + _LENGTH_STEP)
-    length = min(longest + -longest % _LENGTH_STEP, room)
-    # A batch runs until its slowest row ends, and prompts of like length end together.
-    by_length = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
+    """The ids that follow each prompt, in the prompts' order, without the end token.
+
+    `limits` holds each output to fewer tokens than `settings.max_length`.
+    """
+    allowed = np.full(len(prompts), settings.max_length) if limits is None else np.array(limits)
+    decoder = _Decoder(network, params, prompts, allowed, eos_id, settings, mesh)
+    waiting = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
     outputs: dict[int, list[int]] = {}
-    for start in range(0, len(prompts), rows):
-        indices = by_length[start : start + rows]
-        inputs, mask = batches.pad([prompts[index] for index in indices], length)
-        batch = batches.fill_rows({"inputs": inputs, "input_mask": mask}, rows)
-        placed = sharding.place_batch(batch, mesh)
+    longest = len(prompts[waiting[-1]])
+    rows = decoder.rows(2 * longest + _SPARE_ROOM)
+    if len(prompts) > rows:
+        outputs.update(decoder.in_little_room(waiting, rows))
+        # Fewer rows, since few are left of a trained model's, and each now has a long cache.
+        waiting, rows = [index for index in waiting if index not in outputs], -(-rows // 4)
+    rows = min(rows, len(prompts), decoder.rows(longest + settings.max_length))
+    outputs.update(decoder.in_full_room(waiting, rows))
+    return [outputs[index] for index in range(len(prompts))]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Decoder:
+    network: Network
+    params: Params
+    prompts: Sequence[Sequence[int] | np.ndarray]
+    limits: np.ndarray
+    eos_id: int
+    settings: Decoding
+    mesh: Mesh
+
+    def rows(self, slots: int) -> int:
+        """The most that the settings allow, and that keep a cache of this length within bounds."""
+        config = self.network.config
+        if isinstance(config, GPT2):
+            width = config.layers * config.model_dim
+        else:
+            width = config.decoder_layers * config.heads * config.head_dim
+        fitting = _CACHE_BYTES_PER_DEVICE // (slots * 2 * width * np.float32().nbytes)
+        per_device = 2 ** max(fitting.bit_length() - 1, 0)
+        if jax.default_backend() == "cpu":
+            per_device = min(per_device, _CPU_ROWS)
+        return min(self.settings.batch_size, per_device * self.mesh.shape["data"])
+
+    def in_little_room(self, indices: list[int], rows: int) -> Iterator[tuple[int, list[int]]]:
+        """The outputs that end in time."""
+        for start in range(0, len(indices), rows):
+            part = indices[start : start + rows]
+            width = self._padded(len(self.prompts[part[-1]]), _FINE_STEP)
+            room = min(width + _SPARE_ROOM, self.settings.max_length)
+            for index, ids in self._decode(part, rows, width, room):
+                if len(ids) < room or room >= self.limits[index]:
+                    yield index, ids
+
+    def in_full_room(self, indices: list[int], rows: int) -> Iterator[tuple[int, list[int]]]:
+        width = self._padded(max(map(len, self.prompts)), _COARSE_STEP)
+        for start in range(0, len(indices), rows):
+            part = indices[start : start + rows]
+            yield from self._decode(part, rows, width, self.settings.max_length)
+
+    def _padded(self, length: int, step: int) -> int:
+        padded = length + -length % step
+        return min(padded, getattr(self.network.config, "context_length", padded))
+
+    def _decode(
+        self, indices: list[int], rows: int, width: int, room: int
+    ) -> Iterator[tuple[int, list[int]]]:
+        inputs, mask = batches.pad([self.prompts[index] for index in indices], width)
+        batch = {"inputs": inputs, "input_mask": mask, "limits": self.limits[indices]}
+        filled = batches.fill_rows(batch, sharding.round_up(rows, self.mesh))
+        placed = sharding.place_batch(filled, self.mesh)
         ids = greedy_decode(
-            network, params, **placed, eos_id=eos_id, max_length=settings.max_length
+            self.network, self.params, **placed, eos_id=self.eos_id, max_length=room
         )
         for index, row in zip(indices, sharding.fetch(ids), strict=False):
-            outputs[index] = row[row != eos_id].tolist()
-    return [outputs[index] for index in range(len(prompts))]
+            yield index, row[row != self.eos_id].tolist()

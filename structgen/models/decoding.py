@@ -15,10 +15,11 @@ def greedy_decode(
     params: Params,
     inputs: jax.Array,
     input_mask: jax.Array,
+    limits: jax.Array,
     eos_id: int,
     max_length: int,
 ) -> jax.Array:
-    """(batch, max_length) ids. A row holds only `eos_id` after its first one."""
+    """(batch, max_length) ids. A row holds only `eos_id` after its first one, or its limit."""
     apply: Any = functools.partial(network.apply, {"params": params})
 
     def unfinished(carry: tuple[Any, ...]) -> jax.Array:
@@ -29,7 +30,8 @@ def greedy_decode(
         step, token, state, outputs, ended = carry
         logits, state = apply(token, state, step, method="decode_step")
         token = jnp.where(ended, eos_id, logits.argmax(axis=-1)).astype(inputs.dtype)
-        return step + 1, token, state, outputs.at[:, step].set(token), token == eos_id
+        ended = (token == eos_id) | (step + 1 >= limits)
+        return step + 1, token, state, outputs.at[:, step].set(token), ended
 
     first, state = apply(inputs, input_mask, max_length, method="start_decoding")
     outputs = jnp.full((len(inputs), max_length), eos_id, inputs.dtype)

@@ -1,39 +1,68 @@
 """Dropout whose mask is a hash of the example's seed, the site in the network and the position.
 
-A mask therefore does not depend on how a batch is split over devices or microbatches, and costs a
+A mask therefore does not depend on how a batch is padded, packed or split over devices, and costs a
 few integer operations, where JAX's default generator can cost as much as the matrix products.
 """
 
-import math
 import zlib
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 
+from structgen.models.places import Places
+
 _GOLDEN_RATIO = 0x9E3779B9
 
 
-def _scramble(bits: jax.Array) -> jax.Array:
-    """MurmurHash3's finalizer: a bijection in which each input bit flips half of the output."""
+def _mix(bits: jax.Array, index: jax.Array) -> jax.Array:
+    """MurmurHash3's finalizer, in which each input bit flips half of the output."""
+    bits ^= index.astype(jnp.uint32) * jnp.uint32(_GOLDEN_RATIO)
     bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
     return bits ^ (bits >> 16)
 
 
-class Dropout(struct.PyTreeNode):
-    seeds: jax.Array | None = None  # One uint32 for each example.
+class TokenDropout(struct.PyTreeNode):
+    seeds: jax.Array | None = None  # (batch, length).
+    key_positions: jax.Array | None = None  # Of the tokens that these attend to.
     rate: float = struct.field(pytree_node=False, default=0.0)
 
     def __call__(self, x: jax.Array, *site: str) -> jax.Array:
-        if self.seeds is None or self.rate == 0:
+        """Drops from (batch, length, width) activations."""
+        if self.seeds is None:
             return x
-        streams = _scramble(self.seeds ^ jnp.uint32(zlib.crc32("/".join(site).encode())))
-        positions = jnp.arange(math.prod(x.shape[1:]), dtype=jnp.uint32).reshape(x.shape[1:])
-        streams = streams.reshape(-1, *[1] * positions.ndim)
-        bits = _scramble(streams ^ (positions * jnp.uint32(_GOLDEN_RATIO)))
-        kept = bits >= jnp.uint32(int(self.rate * 2**32))
+        return self._drop(x, self.seeds[:, :, None], jnp.arange(x.shape[2]), site)
+
+    def of_attention(self, weights: jax.Array, *site: str) -> jax.Array:
+        """Drops from (batch, heads, queries, keys) weights."""
+        if self.seeds is None or self.key_positions is None:
+            return weights
+        heads = weights.shape[1]
+        index = self.key_positions[:, None, None, :] * heads + jnp.arange(heads)[:, None, None]
+        return self._drop(weights, self.seeds[:, None, :, None], index, site)
+
+    def towards(self, keys: Places) -> "TokenDropout":
+        return self.replace(key_positions=keys.positions)
+
+    def _drop(
+        self, x: jax.Array, seeds: jax.Array, index: jax.Array, site: tuple[str, ...]
+    ) -> jax.Array:
+        streams = _mix(seeds, jnp.uint32(zlib.crc32("/".join(site).encode())))
+        kept = _mix(streams, index) >= jnp.uint32(int(self.rate * 2**32))
         return jnp.where(kept, x / (1 - self.rate), 0)
+
+
+class Dropout(struct.PyTreeNode):
+    seeds: jax.Array | None = None  # A uint32 for each example: (batch,) or (batch, examples).
+    rate: float = struct.field(pytree_node=False, default=0.0)
+
+    def over(self, places: Places) -> TokenDropout:
+        if self.seeds is None or self.rate == 0:
+            return TokenDropout()
+        by_example = self.seeds.reshape(len(self.seeds), -1)
+        by_token = jnp.take_along_axis(by_example, jnp.maximum(places.examples, 0), axis=1)
+        return TokenDropout(_mix(by_token, places.positions), places.positions, self.rate)
 
 
 NO_DROPOUT = Dropout()

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from structgen.models import layers
-from structgen.models.dropout import NO_DROPOUT, Dropout
+from structgen.models import layers, places
+from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
 from structgen.models.layers import Attention, Memory
 from structgen.settings.schema import GPT2
 
@@ -54,7 +54,7 @@ class Layer(nn.Module):
         self,
         x: jax.Array,
         bias: jax.Array,
-        dropout: Dropout,
+        dropout: TokenDropout,
         cache: Memory | None,
         position: jax.Array | int,
     ) -> tuple[jax.Array, Memory]:
@@ -99,8 +99,18 @@ class GPT2Network(nn.Module):
     def features(self, batch: Mapping[str, jax.Array], dropout: Dropout = NO_DROPOUT) -> jax.Array:
         """The last layer's output at each input position."""
         length = batch["inputs"].shape[1]
-        bias = layers.hide(layers.causal(length))
-        return self._transform(batch["inputs"], jnp.arange(length), bias, dropout)[0]
+        rows, bias = places.whole_rows(length), layers.hide(layers.causal(length))
+        return self._transform(batch["inputs"], rows.positions, bias, dropout.over(rows))[0]
+
+    def tree_logits(self, ids: jax.Array, depths: jax.Array, ends: jax.Array) -> jax.Array:
+        """The logits after each node of prefix trees, given the path from its root.
+
+        A row lists nodes depth first, and a node's descendants stop before its column in `ends`.
+        """
+        columns = jnp.arange(ids.shape[1])
+        is_ancestor = layers.causal(len(columns)) & (columns[:, None] < ends[:, None, None, :])
+        x, _ = self._transform(ids, depths, layers.hide(is_ancestor), TokenDropout())
+        return layers.token_logits(x, self.embedding)
 
     def start_decoding(
         self, inputs: jax.Array, input_mask: jax.Array, max_length: int
@@ -109,7 +119,7 @@ class GPT2Network(nn.Module):
         batch, length = inputs.shape
         last = input_mask.sum(axis=1) - 1
         bias = layers.hide(layers.causal(length))
-        _, memories = self._transform(inputs, jnp.arange(length), bias, NO_DROPOUT)
+        _, memories = self._transform(inputs, jnp.arange(length), bias, TokenDropout())
         caches = [
             layer.attention.blank_memory(batch, length + max_length).write(memory, 0)
             for layer, memory in zip(self.layer, memories, strict=True)
@@ -126,7 +136,7 @@ class GPT2Network(nn.Module):
         positions = state.prompt_mask.sum(axis=1, keepdims=True) + step
         bias = layers.hide(visible[:, None, None, :])
         x, caches = self._transform(
-            token[:, None], positions, bias, NO_DROPOUT, state.caches, prompt_length + step
+            token[:, None], positions, bias, TokenDropout(), state.caches, prompt_length + step
         )
         return layers.token_logits(x, self.embedding)[:, 0], state._replace(caches=caches)
 
@@ -135,7 +145,7 @@ class GPT2Network(nn.Module):
         ids: jax.Array,
         positions: jax.Array,
         bias: jax.Array,
-        dropout: Dropout,
+        dropout: TokenDropout,
         caches: Sequence[Memory] | None = None,
         slot: jax.Array | int = 0,
     ) -> tuple[jax.Array, list[Memory]]:

@@ -7,10 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from structgen.models.dropout import Dropout
+from structgen.models.dropout import TokenDropout
+from structgen.models.products import PRECISION, project
 
-# Accelerators otherwise round float32 operands to fewer bits. It does not slow bfloat16.
-PRECISION = jax.lax.Precision.HIGHEST
 _HIDDEN = -1e30
 
 
@@ -22,7 +21,11 @@ def normal(std: float, *axes: str | None) -> nn.initializers.Initializer:
 def projection(
     width: int, std: float, axes: tuple[str, str], dtype: DTypeLike, bias: bool = False
 ) -> nn.Dense:
-    return nn.Dense(width, bias, dtype, precision=PRECISION, kernel_init=normal(std, *axes))
+    return nn.Dense(width, bias, dtype, dot_general=_project, kernel_init=normal(std, *axes))
+
+
+def _project(x: jax.Array, kernel: jax.Array, *_: object, **__: object) -> jax.Array:
+    return project(x, kernel)
 
 
 def token_logits(x: jax.Array, table: jax.Array) -> jax.Array:
@@ -82,7 +85,7 @@ class Attention(nn.Module):
         return Memory(zeros, zeros)
 
     def __call__(
-        self, x: jax.Array, memory: Memory, bias: jax.Array, dropout: Dropout
+        self, x: jax.Array, memory: Memory, bias: jax.Array, dropout: TokenDropout
     ) -> jax.Array:
         scores = jnp.einsum(
             "bhqd,bhkd->bhqk",
@@ -91,7 +94,8 @@ class Attention(nn.Module):
             precision=PRECISION,
             preferred_element_type=jnp.float32,
         )
-        weights = dropout(jax.nn.softmax(scores * self.scale + bias).astype(self.dtype), *self.path)
+        weights = jax.nn.softmax(scores * self.scale + bias).astype(self.dtype)
+        weights = dropout.of_attention(weights, *self.path)
         mixed = jnp.einsum("bhqk,bhkd->bqhd", weights, memory.values, precision=PRECISION)
         return self.output(mixed.reshape(*x.shape[:2], -1))
 
@@ -99,7 +103,7 @@ class Attention(nn.Module):
         self,
         x: jax.Array,
         bias: jax.Array,
-        dropout: Dropout,
+        dropout: TokenDropout,
         cache: Memory | None,
         position: jax.Array | int,
     ) -> tuple[jax.Array, Memory]:

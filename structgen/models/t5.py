@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from structgen.models import layers
-from structgen.models.dropout import NO_DROPOUT, Dropout
+from structgen.models import layers, places
+from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
 from structgen.models.layers import Attention, Memory
+from structgen.models.places import Places
 from structgen.settings.schema import T5
 
 START_ID = 0
@@ -26,6 +27,14 @@ def position_buckets(length: int, config: T5, bidirectional: bool) -> np.ndarray
     growth = np.log2(np.maximum(distance, exact) / exact) / np.log2(config.max_distance / exact)
     far = np.minimum(exact + (growth * (count - exact)).astype(int), count - 1)
     return np.where(distance < exact, distance, far) + count * (bidirectional & (offset > 0))
+
+
+class Source(NamedTuple):
+    """The encoder's output, as one decoder layer attends to it."""
+
+    memory: Memory
+    bias: jax.Array
+    places: Places
 
 
 class _Part(nn.Module):
@@ -55,7 +64,7 @@ class FeedForward(_Part):
             self.gate = layers.projection(hidden, width**-0.5, ("embed", "mlp"), self.dtype)
         self.output = layers.projection(width, hidden**-0.5, ("mlp", "embed"), self.dtype)
 
-    def __call__(self, x: jax.Array, dropout: Dropout) -> jax.Array:
+    def __call__(self, x: jax.Array, dropout: TokenDropout) -> jax.Array:
         if self.config.activation == "gated-gelu":
             hidden = nn.gelu(self.gate(x)) * self.input(x)
         else:
@@ -77,8 +86,8 @@ class Layer(_Part):
         self,
         x: jax.Array,
         bias: jax.Array,
-        dropout: Dropout,
-        source: tuple[Memory, jax.Array] | None,
+        dropout: TokenDropout,
+        source: Source | None,
         cache: Memory | None,
         position: jax.Array | int,
     ) -> tuple[jax.Array, Memory]:
@@ -86,7 +95,8 @@ class Layer(_Part):
         update, memory = self.attention.attend_to_self(normed, bias, dropout, cache, position)
         x += dropout(update, *self.path, "after attention")
         if source is not None:
-            update = self.cross_attention(self.cross_attention_norm(x), *source, dropout)
+            normed, across = self.cross_attention_norm(x), dropout.towards(source.places)
+            update = self.cross_attention(normed, source.memory, source.bias, across)
             x += dropout(update, *self.path, "after cross-attention")
         update = self.feed_forward(self.feed_forward_norm(x), dropout)
         return x + dropout(update, *self.path, "after feed-forward"), memory
@@ -120,8 +130,8 @@ class Stack(_Part):
         self,
         x: jax.Array,
         bias: jax.Array,
-        dropout: Dropout,
-        sources: Sequence[tuple[Memory, jax.Array]] | None = None,
+        dropout: TokenDropout,
+        sources: Sequence[Source] | None = None,
         caches: Sequence[Memory] | None = None,
         position: jax.Array | int = 0,
     ) -> tuple[jax.Array, list[Memory]]:
@@ -134,7 +144,7 @@ class Stack(_Part):
 
 
 class DecodingState(NamedTuple):
-    sources: list[tuple[Memory, jax.Array]]
+    sources: list[Source]
     caches: list[Memory]
     bias: jax.Array
 
@@ -158,10 +168,12 @@ class T5Network(_Part):
 
     def features(self, batch: Mapping[str, jax.Array], dropout: Dropout = NO_DROPOUT) -> jax.Array:
         """The decoder's output at each target position."""
-        sources = self._encode(batch["inputs"], batch["input_mask"], dropout)
-        previous = jnp.pad(batch["targets"][:, :-1], ((0, 0), (1, 0)), constant_values=START_ID)
-        bias = self.decoder.relative_bias(previous.shape[1])
-        return self.decoder(self._embed(previous), bias, dropout, sources)[0]
+        inputs, targets = places.of_pairs(batch)
+        sources = self._encode(batch["inputs"], inputs, targets, dropout)
+        previous = jnp.where(targets.positions == 0, START_ID, jnp.roll(batch["targets"], 1, 1))
+        # An example is unbroken, so its tokens are as far apart in the row as they are in it.
+        bias = layers.hide(targets.sees(targets), self.decoder.relative_bias(previous.shape[1]))
+        return self.decoder(self._embed(previous), bias, dropout.over(targets), sources)[0]
 
     def start_decoding(
         self, inputs: jax.Array, input_mask: jax.Array, max_length: int
@@ -169,7 +181,7 @@ class T5Network(_Part):
         """The token to feed first, and the state for `decode_step`."""
         batch = len(inputs)
         caches = [layer.attention.blank_memory(batch, max_length) for layer in self.decoder.layer]
-        sources = self._encode(inputs, input_mask, NO_DROPOUT)
+        sources = self._encode(inputs, places.padded_rows(input_mask), places.whole_rows(1))
         state = DecodingState(sources, caches, self.decoder.relative_bias(max_length))
         return jnp.full(batch, START_ID, inputs.dtype), state
 
@@ -178,18 +190,19 @@ class T5Network(_Part):
     ) -> tuple[jax.Array, DecodingState]:
         bias = jax.lax.dynamic_slice_in_dim(state.bias, step, 1, axis=1)
         x = self._embed(token[:, None])
-        x, caches = self.decoder(x, bias, NO_DROPOUT, state.sources, state.caches, step)
+        x, caches = self.decoder(x, bias, TokenDropout(), state.sources, state.caches, step)
         return self._logits(x)[:, 0], state._replace(caches=caches)
 
     def _encode(
-        self, inputs: jax.Array, input_mask: jax.Array, dropout: Dropout
-    ) -> list[tuple[Memory, jax.Array]]:
-        """What each decoder layer attends to."""
-        visible = input_mask[:, None, None, :]
-        bias = layers.hide(visible, self.encoder.relative_bias(inputs.shape[1]))
-        encoded, _ = self.encoder(self._embed(inputs), bias, dropout)
-        padding = layers.hide(visible)
-        return [(layer.cross_attention.remember(encoded), padding) for layer in self.decoder.layer]
+        self, ids: jax.Array, inputs: Places, targets: Places, dropout: Dropout = NO_DROPOUT
+    ) -> list[Source]:
+        bias = layers.hide(inputs.sees(inputs), self.encoder.relative_bias(ids.shape[1]))
+        encoded, _ = self.encoder(self._embed(ids), bias, dropout.over(inputs))
+        across = layers.hide(targets.sees(inputs))
+        return [
+            Source(layer.cross_attention.remember(encoded), across, inputs)
+            for layer in self.decoder.layer
+        ]
 
     def _embed(self, ids: jax.Array) -> jax.Array:
         return jnp.take(self.embedding, ids, axis=0).astype(self.dtype)

@@ -101,6 +101,8 @@ class Layout:
     model_parallelism: PositiveInt = 1
     shard_parameters: bool = False  # Weights and optimizer state, over the data axis too.
     rematerialize: bool = False  # Recompute each layer in the backward pass, to save memory.
+    examples_per_row: PositiveInt = 4  # The most, when fine-tuning T5. 1 pads and does not pack.
+    steps_per_dispatch: Annotated[int, Field(ge=1, le=1000)] = 4  # A signal waits for these.
 
 
 @dataclass(frozen=True, config=_STRICT)
@@ -136,7 +138,7 @@ class Examples:
 @dataclass(frozen=True, config=_STRICT)
 class Decoding:
     max_length: PositiveInt
-    batch_size: PositiveInt
+    batch_size: PositiveInt  # The most. A CPU, a large model or long prompts get fewer.
 
 
 @dataclass(frozen=True, config=_STRICT)

@@ -20,7 +20,7 @@ from structgen.stages.encoded_examples import (
     encode_examples,
 )
 from structgen.stages.starting_point import Source, TrainingOptions
-from structgen.tokens.batches import JoinedPairBatches, PairBatches
+from structgen.tokens.pair_batches import JoinedPairBatches, PairBatches
 from structgen.tokens.vocabulary import Vocabulary
 from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder

@@ -102,7 +102,7 @@ class Job:
             lines = loop.train(
                 trainer,
                 run,
-                self.batches,
+                self.batches.packed(trainer.examples_per_row),
                 lambda: start.params(training.seed),
                 lambda params, step: self.evaluate(trainer, run, params, step),
                 options.get("stop_after"),

@@ -8,16 +8,14 @@ import numpy as np
 from structgen.tokens import order, span_corruption
 from structgen.tokens.chunks import Chunks
 from structgen.tokens.order import Order
-from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabulary import Vocabulary
 
 # Arrays with a row for each example: `inputs`, `input_mask`, `targets` and `target_mask`.
-# Padding is marked by the masks alone, so any id may occur in text.
+# Padding is marked by the masks alone, so any id may occur in text. A packed batch has several
+# examples to a row, and `{input,target}_{examples,positions}` to tell them apart.
 Batch = dict[str, np.ndarray]
 # Turns (batch, length) chunks, and as many uniform random numbers, into a batch.
 Objective = Callable[[np.ndarray, np.ndarray], Batch]
-
-_LENGTH_STEP = 8
 
 
 def span_objective(lengths: span_corruption.SpanLengths, vocabulary: Vocabulary) -> Objective:
@@ -52,7 +50,7 @@ def pad(
 
 def fill_rows(batch: Batch, rows: int) -> Batch:
     """Brings a short batch up to `rows` with copies of its last row that count for nothing."""
-    present = len(batch["inputs"])
+    present = len(next(iter(batch.values())))
     source = np.minimum(np.arange(rows), present - 1)
     filled = {name: array[source] for name, array in batch.items()}
     if "target_mask" in filled:
@@ -66,9 +64,15 @@ class Batches(abc.ABC):
 
     def read(self, step: int, rows: np.ndarray | slice = slice(None)) -> Batch:
         """Some `rows` of the batch of update `step`, from 0, with a dropout seed for each."""
+        return self._build(step, rows) | {"dropout_seeds": self._dropout_seeds(step)[rows]}
+
+    def packed(self, per_row: int) -> "Batches":
+        """The same batches with `per_row` examples to a row, where that saves padding."""
+        return self
+
+    def _dropout_seeds(self, step: int) -> np.ndarray:
         dropout = order.generator(self.order.seed, order.DROPOUT, step)
-        seeds = dropout.integers(2**32, size=self.batch_size, dtype=np.uint32)
-        return self._build(step, rows) | {"dropout_seeds": seeds[rows]}
+        return dropout.integers(2**32, size=self.batch_size, dtype=np.uint32)
 
     @abc.abstractmethod
     def count_tokens(self, step: int) -> int:
@@ -115,47 +119,3 @@ def held_out_batches(chunks: Chunks, objective: Objective, batch_size: int) -> I
     for start in range(0, len(chunks), batch_size):
         rows = chunks[np.arange(start, min(start + batch_size, len(chunks)))]
         yield fill_rows(objective(rows, noise.random(rows.shape)), batch_size)
-
-
-class PairBatches(Batches):
-    """Fine-tuning batches for an encoder-decoder."""
-
-    def __init__(
-        self, prompts: TokenStore, targets: TokenStore, seed: int, batch_size: int
-    ) -> None:
-        super().__init__(Order([len(prompts)], seed), batch_size)
-        self.prompts, self.targets = prompts, targets
-        self._tokens = prompts.lengths + targets.lengths
-        self._widths = np.maximum(prompts.lengths, targets.lengths)
-
-    def _build(self, step: int, rows: np.ndarray | slice) -> Batch:
-        _, indices = self._locate(step, rows)
-        length, batch = self._padded_length(step, self._widths), {}
-        batch["inputs"], batch["input_mask"] = pad([self.prompts[i] for i in indices], length)
-        batch["targets"], batch["target_mask"] = pad([self.targets[i] for i in indices], length)
-        return batch
-
-    def _padded_length(self, step: int, lengths: np.ndarray) -> int:
-        """Fits the whole batch, so that hosts agree. Rounding up keeps compiled shapes few."""
-        longest = lengths[self._locate(step, slice(None))[1]].max()
-        return int(min(longest + -longest % _LENGTH_STEP, lengths.max()))
-
-    def count_tokens(self, step: int) -> int:
-        return int(self._tokens[self._locate(step, slice(None))[1]].sum())
-
-
-class JoinedPairBatches(PairBatches):
-    """For a decoder alone: the target continues the prompt, and only the target is scored."""
-
-    def _build(self, step: int, rows: np.ndarray | slice) -> Batch:
-        _, indices = self._locate(step, rows)
-        prompts = [self.prompts[index] for index in indices]
-        joined = [np.append(p, self.targets[i]) for p, i in zip(prompts, indices, strict=True)]
-        ids, real = pad(joined, self._padded_length(step, self._tokens))
-        is_target = real & ~pad(prompts, ids.shape[1])[1]
-        return {
-            "inputs": ids[:, :-1],
-            "input_mask": (real & ~is_target)[:, :-1],
-            "targets": ids[:, 1:],
-            "target_mask": is_target[:, 1:],
-        }

@@ -40,6 +40,10 @@ def is_scheduled(step: int, training: Training) -> bool:
     return step % training.checkpoint_every == 0 or step == training.steps
 
 
+def next_scheduled(step: int, training: Training) -> int:
+    return min(step - step % training.checkpoint_every + training.checkpoint_every, training.steps)
+
+
 def prune(folder: epath.Path, training: Training, keep: int | None) -> None:
     """Leaves the newest checkpoint and the last `keep` scheduled ones, which are all by default."""
     if hosts.is_primary():

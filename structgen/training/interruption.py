@@ -23,12 +23,12 @@ class StopRequest:
         self._vote: jax.Array | int = 0
 
     def agreed_signal(self) -> int:
-        """The signal that any host has received, or 0. Every host must ask once a step."""
+        """The signal that any host has received, or 0. Every host must ask equally often."""
         if not hosts.are_several():
             return self._received
         own = np.full(jax.local_device_count(), self._received, np.int32)
         votes = jax.make_array_from_process_local_data(self._one_per_device, own)
-        # Reading the vote of the step before never makes the devices wait.
+        # Reading the previous vote never makes the devices wait.
         earlier, self._vote = self._vote, _largest(votes)
         return int(earlier)
 

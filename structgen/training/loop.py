@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -50,18 +50,21 @@ def train(
         interruption.listening(trainer.mesh) as stop,
     ):
         tokens = max((line.get("tokens", 0) for line in journal.lines), default=0)
-        unread: list[tuple[Line, Arrays]] = []
+        unread: list[tuple[list[Line], Arrays]] = []
         while step < last_step:
-            state, metrics = trainer.update(state, batches.read(step, trainer.own_rows), step)
-            step, tokens = step + 1, tokens + batches.count_tokens(step)
-            counts = {"step": step, "tokens": tokens, "passes": batches.passes(step)}
+            pause = min(checkpoints.next_scheduled(step, settings), last_step)
+            group = trainer.read(batches, range(step, pause))
+            state, metrics = trainer.update(state, group, step)
+            counts = list(_counts(batches, range(step, step + len(group)), tokens))
+            step, tokens = counts[-1]["step"], counts[-1]["tokens"]
             unread.append((counts, metrics))
             signal = stop.agreed_signal()
             scheduled = checkpoints.is_scheduled(step, settings)
             saving = scheduled or step == last_step or signal
-            # Metrics are read one step late, so that the devices never wait for the host.
+            # Metrics are read one dispatch late, so that the devices never wait for the host.
             while len(unread) > (0 if saving else 1):
-                journal.log(_checked(run, *unread.pop(0)))
+                for line in _with_metrics(*unread.pop(0)):
+                    journal.log(_checked(run, line))
                 show(journal.lines[-1])
             if not saving:
                 continue
@@ -70,7 +73,7 @@ def train(
             # Evaluating first means that a checkpoint's results always exist. A pause is saved
             # but not evaluated, so that it leaves no trace in the results.
             for line in evaluate(state.params, step) if scheduled else ():
-                journal.log(_checked(run, {"step": step} | line, {}))
+                journal.log(_checked(run, {"step": step} | line))
             run.confirm_ownership()
             journal.commit()
             checkpoints.save(run.checkpoints, step, state)
@@ -85,8 +88,19 @@ def _resumed(trainer: Trainer, run: RunFolder, step: int) -> State:
     return checkpoints.restore(run.checkpoints, step, trainer.abstract_state())
 
 
-def _checked(run: RunFolder, line: Line, metrics: Arrays) -> Line:
-    line = line | {name: float(value) for name, value in jax.device_get(metrics).items()}
+def _counts(batches: Batches, steps: range, tokens: int) -> Iterator[Line]:
+    for step in steps:
+        tokens += batches.count_tokens(step)
+        yield {"step": step + 1, "tokens": tokens, "passes": batches.passes(step + 1)}
+
+
+def _with_metrics(counts: list[Line], metrics: Arrays) -> Iterator[Line]:
+    fetched = jax.device_get(metrics)
+    for index, line in enumerate(counts):
+        yield line | {name: float(values[index]) for name, values in fetched.items()}
+
+
+def _checked(run: RunFolder, line: Line) -> Line:
     for name in sorted(line, key=lambda name: name != "loss"):
         if isinstance(line[name], float) and not math.isfinite(line[name]):
             raise _diverged(run, line["step"], f"the {name.replace('_', ' ')}")

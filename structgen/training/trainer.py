@@ -1,15 +1,17 @@
 """A network with its optimizer, on the devices."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 
 import flax.linen as nn
 import jax
+import numpy as np
 
 from structgen.models import networks
 from structgen.models.dropout import NO_DROPOUT
 from structgen.models.networks import Params
 from structgen.settings.schema import Layout, Optimizer, Training
-from structgen.tokens.batches import Batch
+from structgen.tokens.batches import Batch, Batches
 from structgen.training import sharding
 from structgen.training.update import Arrays, State, Update, compiled, summed_loss
 
@@ -26,6 +28,9 @@ class Trainer:
         self.mesh = sharding.build_mesh(layout)
         self.microbatches = sharding.count_microbatches(training.batch_size, layout, self.mesh)
         self.own_rows = sharding.own_rows(training.batch_size, self.mesh)
+        at_once = training.batch_size // self.mesh.shape["data"] // self.microbatches
+        self.examples_per_row = math.gcd(layout.examples_per_row, at_once)
+        self.steps_per_dispatch = layout.steps_per_dispatch
         update = Update(
             network,
             optimizer,
@@ -52,13 +57,27 @@ class Trainer:
             self.shardings,
         )
 
-    def update(self, state: State, batch: Batch, step: int) -> tuple[State, Arrays]:
-        """Update number `step`, from 0, on a batch or on this host's `own_rows` of it.
+    def read(self, stream: Batches, steps: range) -> list[Batch]:
+        """This host's rows for the first of `steps`, and for those that can share its dispatch."""
+        found: list[Batch] = []
+        for step in steps[: self.steps_per_dispatch]:
+            batch = stream.read(step, self.own_rows)
+            if found and any(batch[name].shape != found[0][name].shape for name in batch):
+                break
+            found.append(batch)
+        return found
 
-        It consumes `state`, and returns before the devices have finished.
+    def update(self, state: State, batches: Sequence[Batch], step: int) -> tuple[State, Arrays]:
+        """Updates from number `step`, counted from 0, on batches or this host's `own_rows` of them.
+
+        It consumes `state`, and returns before the devices have finished. Each metric begins with a
+        value for each batch.
         """
-        placed = sharding.place_batch(batch, self.mesh, self.training.batch_size)
-        return self.compiled_update(state, placed, step)
+        filled = [*batches, *[batches[-1]] * (self.steps_per_dispatch - len(batches))]
+        stacked = {name: np.stack([batch[name] for batch in filled], axis=1) for name in filled[0]}
+        rows = self.training.batch_size // batches[0]["dropout_seeds"][0].size
+        placed = sharding.place_batch(stacked, self.mesh, rows)
+        return self.compiled_update(state, placed, step, len(batches))
 
     def mean_loss(self, params: Params, batches: Iterable[Batch]) -> float:
         total, targets = 0.0, 0

@@ -1,4 +1,4 @@
-"""One optimizer step, as a compiled function."""
+"""Optimizer steps, as a compiled function."""
 
 import dataclasses
 import functools
@@ -17,6 +17,7 @@ from structgen.settings.schema import Optimizer
 from structgen.training import optimizers, sharding
 
 Arrays = Mapping[str, jax.Array]
+METRICS = ("loss", "learning_rate", "gradient_norm")
 
 
 class State(NamedTuple):
@@ -56,7 +57,24 @@ class Update:
             ),
         )
 
-    def __call__(self, state: State, batch: Arrays, step: jax.Array) -> tuple[State, Arrays]:
+    def __call__(
+        self, state: State, batches: Arrays, first: jax.Array, count: jax.Array
+    ) -> tuple[State, Arrays]:
+        """`count` steps from `first` on. Axis 1 of `batches`, and each metric, runs over steps.
+
+        Several steps share the cost of a dispatch, which on a CPU is mostly that of mapping fresh
+        memory. The count is not compiled in, so it cannot change a result.
+        """
+
+        def advance(index: jax.Array, carry: tuple[State, Arrays]) -> tuple[State, Arrays]:
+            batch = {name: array[:, index] for name, array in batches.items()}
+            state, metrics = self.step(carry[0], batch, first + index)
+            return state, {name: carry[1][name].at[index].set(metrics[name]) for name in METRICS}
+
+        blank = dict.fromkeys(METRICS, jnp.zeros(batches["inputs"].shape[1]))
+        return jax.lax.fori_loop(0, count, advance, (state, blank))
+
+    def step(self, state: State, batch: Arrays, step: jax.Array) -> tuple[State, Arrays]:
         loss, gradients = self.loss_and_gradients(state.params, batch)
         updates, optimizer = self.optimizer.update(gradients, state.optimizer, state.params)
         metrics = {

@@ -54,10 +54,10 @@ def test_the_step_lowers_for_accelerators(model, algorithm, platform):
     network = networks.build_network(named_architecture(model, 200), "bfloat16", rematerialize=True)
     training = Training(4, 4, 4, 0, dropout=0.1, dtype="bfloat16")
     trainer = Trainer(network, training, Optimizer(algorithm, 0.01, 1, "linear"), Layout(2))
-    ids, mask = np.zeros((4, 8), "i4"), np.ones((4, 8), bool)
+    ids, mask = np.zeros((4, 3, 8), "i4"), np.ones((4, 3, 8), bool)
     batch = {"inputs": ids, "input_mask": mask, "targets": ids, "target_mask": mask}
-    batch["dropout_seeds"] = np.zeros(4, "u4")
+    batch["dropout_seeds"] = np.zeros((4, 3), "u4")
     lower = jax.export.export(trainer.compiled_update, platforms=[platform])
-    exported = lower(trainer.abstract_state(), batch, 0)
+    exported = lower(trainer.abstract_state(), batch, 0, 3)
     assert exported.platforms == (platform,)
     assert "bf16" in exported.mlir_module()

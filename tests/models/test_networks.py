@@ -10,6 +10,7 @@ from flax import traverse_util
 
 from structgen.models.dropout import Dropout
 from structgen.models.networks import build_network, param_shapes, random_params
+from structgen.models.places import whole_rows
 from structgen.models.transfer import transfer_embeddings
 from structgen.settings.bindings import named_architecture
 
@@ -73,13 +74,16 @@ def test_bfloat16_is_close_to_float32_and_gives_float32_logits(params, architect
     assert 1e-4 < np.abs(full - half).max() < 0.1
 
 
-def test_dropout_masks_are_unbiased_and_independent():
-    dropout = Dropout(jnp.arange(64, dtype=jnp.uint32), 0.1)
-    ones = jnp.ones((64, 50, 100))
-    first, second = np.array(dropout(ones, "one site")), np.array(dropout(ones, "another"))
+@pytest.mark.parametrize(
+    ("method", "shape"), [("__call__", (64, 50, 100)), ("of_attention", (64, 4, 50, 50))]
+)
+def test_dropout_masks_are_unbiased_and_independent(method, shape):
+    dropout = Dropout(jnp.arange(64, dtype=jnp.uint32), 0.1).over(whole_rows(50))
+    drop, ones = getattr(dropout, method), jnp.ones(shape)
+    first, second = np.array(drop(ones, "one site")), np.array(drop(ones, "another"))
     assert np.unique(first) == pytest.approx([0, 1 / 0.9])
     assert (first == 0).mean() == pytest.approx(0.1, abs=0.002)
-    for other in (second, *(np.roll(first, 1, axis) for axis in range(3))):
+    for other in (second, *(np.roll(first, 1, axis) for axis in range(len(shape)))):
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.006
 
 

@@ -7,6 +7,7 @@ from structgen.settings.schema import SpanCorruption
 from structgen.tokens import batches, store
 from structgen.tokens.chunks import pack
 from structgen.tokens.order import Order
+from structgen.tokens.pair_batches import JoinedPairBatches
 from structgen.tokens.plain_ids import IdVocabulary
 from structgen.tokens.span_corruption import span_lengths
 
@@ -72,7 +73,7 @@ def test_held_out_examples_do_not_depend_on_the_batch_size(spans):
 
 def test_a_decoder_alone_is_scored_on_the_target_only(stored):
     prompts, targets = stored([[5, 0, 1], [7, 1]]), stored([[8, 1], [9, 0, 1]])
-    batch = batches.JoinedPairBatches(prompts, targets, seed=0, batch_size=2).read(0)
+    batch = JoinedPairBatches(prompts, targets, seed=0, batch_size=2).read(0)
     scored = {
         (tuple(inputs[mask]), tuple(targets[mask]))
         for inputs, targets, mask in zip(

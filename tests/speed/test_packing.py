@@ -1,0 +1,126 @@
+"""Packed batches against padded ones, which tests/interop compares with transformers."""
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from structgen.models import networks
+from structgen.models.dropout import Dropout
+from structgen.settings.bindings import named_architecture
+from structgen.settings.schema import Layout, Optimizer, Training
+from structgen.tokens import packing, store
+from structgen.tokens.pair_batches import PairBatches
+from structgen.training.trainer import Trainer
+from structgen.training.update import summed_loss
+
+# Wide enough for Adafactor to factor its matrices.
+ARCHITECTURE = named_architecture("t5-smoke-nl1-dm128-kv32", 50)
+
+
+@pytest.fixture(scope="module")
+def pairs(tmp_path_factory):
+    def stored(lines):
+        folder = tmp_path_factory.mktemp("store")
+        store.write_tokens(folder, [store.as_block(lines)], 50)
+        return store.TokenStore(folder)
+
+    def build(lengths, batch_size, seed=0):
+        rng = np.random.default_rng(1)
+        sides = ([rng.integers(50, size=n) for n in side] for side in zip(*lengths, strict=True))
+        return PairBatches(*map(stored, sides), seed, batch_size)
+
+    return build
+
+
+def examples_of(batch):
+    """Each example's dropout seed, input and target, whichever way the batch is laid out."""
+    seeds, found = batch["dropout_seeds"].reshape(len(batch["inputs"]), -1), []
+    for row, slot in np.ndindex(seeds.shape):
+        sides = []
+        for side in ("input", "target"):
+            own = batch[f"{side}_mask"][row]
+            if f"{side}_examples" in batch:
+                own = own & (batch[f"{side}_examples"][row] == slot)
+                assert batch[f"{side}_positions"][row][own].tolist() == list(range(own.sum()))
+            sides.append(batch[f"{side}s"][row][own].tolist())
+        found.append((seeds[row, slot], *sides))
+    return sorted(found)
+
+
+@given(
+    lengths=st.lists(st.tuples(st.integers(1, 30), st.integers(1, 30)), min_size=1, max_size=20),
+    per_row=st.sampled_from([2, 3, 4]),
+    step=st.integers(0, 99),
+)
+def test_a_packed_batch_holds_the_same_examples_and_hosts_divide_it(pairs, lengths, per_row, step):
+    plain = pairs(lengths, batch_size=24)
+    whole = plain.packed(per_row).read(step)
+    assert len(whole["inputs"]) == 24 // per_row
+    assert examples_of(whole) == examples_of(plain.read(step))
+    halves = [plain.packed(per_row).read(step, rows) for rows in np.split(np.arange(24), 2)]
+    np.testing.assert_equal(jax.tree.map(lambda *parts: np.concatenate(parts), *halves), whole)
+
+
+def test_a_rare_long_example_widens_its_own_batch_alone(pairs, monkeypatch):
+    monkeypatch.setattr(packing, "usual_widths", lambda *_: np.array([8, 8]))
+    plain = pairs([(4, 4)] * 7 + [(3, 25)], batch_size=4)
+    batches = [plain.packed(2).read(step) for step in range(2)]
+    assert sorted(batch["targets"].shape[1] for batch in batches) == [8, 32]
+    settings = Training(2, 4, 2, 0, dropout=0.1), Optimizer("adamw", 0.01, 0, "linear"), Layout()
+    trainer = Trainer(networks.build_network(ARCHITECTURE), *settings)
+    assert len(trainer.read(plain.packed(2), range(2))) == 1
+    assert [examples_of(b) for b in batches] == [examples_of(plain.read(s)) for s in range(2)]
+
+
+def test_long_examples_keep_a_row_each(pairs):
+    assert len(pairs([(200, 5)], batch_size=8).packed(4).read(0)["inputs"]) == 8
+
+
+def test_sentences_leave_little_padding_in_one_shape_for_any_seed(pairs):
+    lengths = [(n + 2, n) for n in np.random.default_rng(0).integers(6, 19, size=2000)]
+    streams = [pairs(lengths, 128, seed).packed(4) for seed in (1, 2)]
+    masks = np.stack([stream.read(step)["input_mask"] for stream in streams for step in range(20)])
+    assert masks.mean() > 0.85
+
+
+@pytest.fixture(scope="module")
+def params():
+    return jax.device_get(networks.random_params(networks.build_network(ARCHITECTURE), 0))
+
+
+@pytest.fixture(scope="module")
+def plain(pairs):
+    return pairs(np.random.default_rng(0).integers(1, 9, size=(40, 2)), batch_size=16)
+
+
+def test_loss_and_gradients_are_those_of_the_padded_batch_with_dropout(plain, params):
+    network = networks.build_network(ARCHITECTURE)
+
+    @jax.jit
+    @jax.value_and_grad
+    def loss(params, batch):
+        return summed_loss(network, params, batch, Dropout(batch["dropout_seeds"], 0.3))
+
+    expected, packed = (loss(params, stream.read(0)) for stream in (plain, plain.packed(4)))
+    for wanted, found in zip(jax.tree.leaves(expected), jax.tree.leaves(packed), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("algorithm", ["adafactor", "adamw"])
+def test_weights_are_those_of_padded_batches_taken_one_at_a_time(plain, params, algorithm):
+    def trained(layout):
+        optimizer = Optimizer(algorithm, 0.01, 0, "linear", clip_norm=1.0)
+        network = networks.build_network(ARCHITECTURE)
+        trainer = Trainer(network, Training(5, 16, 5, 0, dropout=0.1), optimizer, layout)
+        state, stream = trainer.initial_state(params), plain.packed(trainer.examples_per_row)
+        assert len(stream.read(0)["inputs"]) == 16 // layout.examples_per_row
+        for step in range(0, 5, layout.steps_per_dispatch):
+            state, _ = trainer.update(state, trainer.read(stream, range(step, 5)), step)
+        return jax.tree.leaves(jax.device_get(state.params))
+
+    fast = Layout(microbatch_size=8)
+    results = trained(Layout(examples_per_row=1, steps_per_dispatch=1)), trained(fast)
+    for first, expected, found in zip(jax.tree.leaves(params), *results, strict=True):
+        assert np.linalg.norm(found - expected) < 1e-3 * np.linalg.norm(expected - first)

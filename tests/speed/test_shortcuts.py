@@ -1,0 +1,95 @@
+"""Decoding and scoring against the plainest way: one sequence at a time, with no cache."""
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from structgen.eval.generation import generate
+from structgen.eval.likelihood import Row, Runner
+from structgen.interop.model import Model
+from structgen.models import networks
+from structgen.settings.bindings import named_architecture
+from structgen.settings.schema import Decoding
+from structgen.tokens import batches, prefix_trees
+
+TOKENS, LENGTH = 12, 20
+SEQUENCES = st.lists(st.lists(st.integers(0, 2), max_size=LENGTH), min_size=1, max_size=60)
+
+
+def lively(name):
+    """Weights large enough for every token of the context to matter."""
+    architecture, rng = named_architecture(name, TOKENS), np.random.default_rng(0)
+    params = jax.tree.map(
+        lambda a: (
+            rng.standard_normal(a.shape, "f4") * 0.25 if a.ndim > 1 else np.ones(a.shape, "f4")
+        ),
+        networks.param_shapes(networks.build_network(architecture)),
+    )
+    runner = Runner(Model(name, architecture, params, None, {}))
+    return runner, jax.jit(lambda batch: runner.network.apply({"params": params}, batch))
+
+
+@pytest.fixture(scope="module")
+def gpt2():
+    return lively("gpt2-smoke-nl1")
+
+
+@given(sequences=SEQUENCES, width=st.integers(LENGTH, 40))
+def test_a_forest_shows_each_node_its_own_prefix_and_nothing_else(sequences, width):
+    seen = []
+    for forest in prefix_trees.forests(sequences, width):
+        assert len(forest.ids) <= width
+        prefixes = {
+            tuple(sequences[i][: n + 1]) for i, p in forest.paths.items() for n in range(len(p))
+        }
+        assert len(forest.ids) == len(prefixes)
+        for index, path in forest.paths.items():
+            seen.append(index)
+            assert [forest.ids[node] for node in path] == sequences[index]
+            for depth, node in enumerate(path):
+                assert [n for n in range(node + 1) if node < forest.ends[n]] == path[: depth + 1]
+                assert forest.depths[node] == depth
+    assert sorted(seen) == list(range(len(sequences)))
+
+
+@given(sequences=SEQUENCES, copies=st.integers(1, 6))
+def test_shared_prefixes_score_as_separate_sequences_do(gpt2, sequences, copies):
+    runner, apply = gpt2
+    rng = np.random.default_rng(0)
+    rows = [Row(ids, rng.integers(TOKENS, size=len(ids))) for ids in sequences * copies]
+    for row, found in zip(rows, runner.log_probabilities(rows), strict=True):
+        logits = apply({"inputs": batches.pad([row.inputs], LENGTH)[0]})[0]
+        expected = np.asarray(jax.nn.log_softmax(logits))[np.arange(len(row.inputs)), row.targets]
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def plain_greedy(apply, prompt, is_t5):
+    output = []
+    for _ in range(LENGTH):
+        if is_t5:
+            inputs, mask = batches.pad([prompt], 8)
+            targets, _ = batches.pad([output], LENGTH)
+            logits = apply({"inputs": inputs, "input_mask": mask, "targets": targets})
+            output.append(int(np.asarray(logits)[0, len(output)].argmax()))
+        else:
+            logits = apply({"inputs": batches.pad([prompt + output], 8 + LENGTH)[0]})
+            output.append(int(np.asarray(logits)[0, len(prompt + output) - 1].argmax()))
+    return output
+
+
+@pytest.mark.parametrize("name", ["t5-smoke-nl1", "gpt2-smoke-nl1"])
+def test_sorted_batches_and_a_short_cache_give_the_plain_text(name):
+    (runner, apply), rng = lively(name), np.random.default_rng(0)
+    prompts = [rng.integers(TOKENS, size=rng.integers(1, 9)).tolist() for _ in range(43)]
+    endless = [plain_greedy(apply, prompt, name.startswith("t5")) for prompt in prompts]
+    # As the end token, one that about half of the outputs have.
+    eos = min(range(TOKENS), key=lambda token: abs(sum(token in ids for ids in endless) - 21))
+    expected = [ids[: [*ids, eos].index(eos)] for ids in endless]
+    assert min(map(len, expected)) < 4 < LENGTH == max(map(len, expected))
+
+    arguments = (runner.network, runner.params, prompts, eos, Decoding(LENGTH, 8), runner.mesh)
+    assert generate(*arguments) == expected
+    limits = rng.integers(1, LENGTH + 1, size=len(prompts)).tolist()
+    assert generate(*arguments, limits) == [o[:n] for o, n in zip(expected, limits, strict=True)]
