@@ -89,14 +89,14 @@ def test_accumulation_changes_nothing_even_with_dropout(whole, small_corpus, tmp
 
 
 @pytest.mark.parametrize(
-    ("poisoned", "message"), [(7, "loss is not finite at step 8"), (10, "weight")]
+    ("poisoned", "message"), [(9, "loss is not finite at step 10"), (10, "weight")]
 )
 def test_divergence_keeps_the_last_good_checkpoint(
     cli, whole, small_corpus, tmp_path, monkeypatch, poisoned, message
 ):
-    def update(trainer, state, batch, step):
-        state, results = original(trainer, state, batch, step)
-        if step + 1 == poisoned:
+    def update(trainer, state, batches, step):
+        state, results = original(trainer, state, batches, step)
+        if step + len(batches) == poisoned:
             state.params["embedding"] *= float("nan")
         return state, results
 
