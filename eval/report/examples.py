@@ -1,6 +1,5 @@
 """What needs the gen sentences themselves: accuracy by construction, and sample errors."""
 
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -15,15 +14,12 @@ from structgen.eval.report.document import Block, Entry, Row, Table
 from structgen.eval.report.runs import Run
 from structgen.eval.report.task_groups import Group
 from structgen.eval.transformations import classify, normalize
-from structgen.tokens import cache
-from structgen.tokens.vocabularies import load_vocabulary
-from structgen.transformations import Example, Sentence, load_splits, read_examples
+from structgen.transformations import Example, Sentence, read_examples
 from structgen.transformations.grammar import AUXILIARIES
 from structgen.transformations.parsing import parse_withheld
 
 ERRORS_PER_CELL = 2
 _OPEN_ROWS = 12
-_GENERATED = "generated gen"
 _CONSTRUCTIONS = {
     "question": (
         "intransitive RC",
@@ -56,11 +52,8 @@ def constructions(sentence: Sentence) -> list[str]:
 
 
 class Examiner:
-    """A run holds its outputs but not their inputs, which are read again and checked."""
-
     def __init__(self) -> None:
-        self._checked: dict[str, _Split] = {}
-        self._read = functools.cache(_read_gen)
+        self._splits: dict[str, _Split] = {}  # By fingerprint: most runs share theirs.
 
     def blocks(self, group: Group) -> Iterator[Block]:
         shares, errors, problems = list[Row](), list[Row](), dict[str, int]()
@@ -90,31 +83,18 @@ class Examiner:
 
     def _split(self, task: str, cell: Cell) -> _Split:
         run = cell.runs[0]
-        wanted, source = run.record["data"]["gen"], run.record["sources"]["gen"]
-        if wanted["fingerprint"] not in self._checked:
-            split = self._read(task, source, wanted["examples"])
-            if _fingerprint(split.examples, run) != wanted["fingerprint"]:
-                raise InputError(f"{source}: no longer holds the sentences that were scored.")
-            self._checked[wanted["fingerprint"]] = split
-        return self._checked[wanted["fingerprint"]]
+        fingerprint = run.record["data"]["gen"]["fingerprint"]
+        if fingerprint not in self._splits:
+            self._splits[fingerprint] = _read_gen(task, run)
+        return self._splits[fingerprint]
 
 
-def _read_gen(task: str, source: str, count: int) -> _Split:
-    examples = (load_splits(task)["gen"] if source == _GENERATED else read_examples(source, task))[
-        :count
-    ]
+def _read_gen(task: str, run: Run) -> _Split:
+    examples = read_examples(run.folder / "predictions" / "gen.jsonl", task)
     sentences = (parse_withheld(task, example) for example in examples)
     kinds = [constructions(sentence) if sentence else [] for sentence in sentences]
     members = {name: np.array([name in own for own in kinds]) for name in _CONSTRUCTIONS[task]}
     return _Split(examples, {name: mask for name, mask in members.items() if mask.any()})
-
-
-def _fingerprint(examples: Sequence[Example], run: Run) -> str:
-    """As fine-tuning records it: of the prompts and the targets as tokens."""
-    vocabulary = load_vocabulary(run.folder / "vocabulary")
-    texts = ([example.prompt for example in examples], [example.target for example in examples])
-    stores = (cache.cached_tokens(cache.TextInMemory(t), vocabulary, end_lines=True) for t in texts)
-    return files.digest([store.fingerprint for store in stores])
 
 
 def _lines(run: Run, name: str, count: int) -> list[bytes]:

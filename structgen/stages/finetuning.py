@@ -26,6 +26,7 @@ from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder
 from structgen.training.trainer import Trainer
 from structgen.transformations import load_splits
+from structgen.transformations.reading import to_json_line
 
 logger = logging.getLogger(__name__)
 
@@ -101,6 +102,8 @@ class _Scorer:
                 network, params, self.vocabulary, self.decoding, trainer.mesh
             )
             run.write_text(run.predictions / f"{name}-{step}.txt", "\n".join([*predictions, ""]))
+            if not (gold := run.predictions / f"{name}.jsonl").exists():
+                run.write_text(gold, "".join(map(to_json_line, split.examples)))
             scores = score_examples(self.task, split.examples, predictions)
             if "hierarchical" in scores:
                 pairs = zip(split.examples, predictions, strict=True)

@@ -84,7 +84,8 @@ class Seen(BaseException):
 def test_seeds_differ_in_order_dropout_and_untrained_weights(
     summary, small_splits, monkeypatch, tmp_path, pretraining
 ):
-    def update(trainer, state, batch, step):
+    def update(trainer, state, batches, step):
+        batch = batches[0]
         weights = [float(leaf.sum()) for leaf in jax.tree.leaves(state.params)]
         raise Seen(batch["inputs"].tolist(), batch["dropout_seeds"].tolist(), weights)
 

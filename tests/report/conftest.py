@@ -2,7 +2,6 @@
 
 import csv
 import html.parser
-import itertools
 import random
 import statistics
 import types
@@ -12,10 +11,10 @@ import pytest
 from structgen import files
 from structgen.eval.report import plotting, write_report
 from structgen.eval.transformations import TARGETED_METRIC
-from structgen.tokens import cache, vocabularies
 from structgen.transformations import Example, move_first, move_second
 from structgen.transformations.examples import TRANSFORM_TAG
 from structgen.transformations.grammar import sample_withheld
+from structgen.transformations.reading import to_json_line
 
 SENTENCES = 100
 ENVIRONMENT = {
@@ -28,28 +27,16 @@ ENVIRONMENT = {
 
 
 class Splits:
-    """Gen files, and a vocabulary that gives them their real fingerprints."""
+    """A gen file for each task."""
 
     def __init__(self, folder):
-        rng, self.examples, self.paths, self.fingerprints = random.Random(0), {}, {}, {}
+        rng, self.examples, self.paths = random.Random(0), {}, {}
         for task, tag in TRANSFORM_TAG.items():
             drawn = [sample_withheld(task, rng) for _ in range(SENTENCES)]
             self.examples[task] = [Example(tag, s.declarative, s.transformed) for s in drawn]
             self.paths[task] = folder / f"{task}.tsv"
             rows = (f"{e.source} {e.tag}\t{e.target}\n" for e in self.examples[task])
             self.paths[task].write_text("".join(rows))
-        texts = {
-            task: [
-                cache.TextInMemory([getattr(e, side) for e in own]) for side in ("prompt", "target")
-            ]
-            for task, own in self.examples.items()
-        }
-        self.vocabulary = vocabularies.trained_vocabulary(
-            [*itertools.chain(*texts.values())], 128, "unigram"
-        )
-        for task, sides in texts.items():
-            stores = (cache.cached_tokens(text, self.vocabulary, end_lines=True) for text in sides)
-            self.fingerprints[task] = files.digest([store.fingerprint for store in stores])
 
 
 class Lab:
@@ -87,7 +74,12 @@ class Lab:
                 "Training": {"steps": steps, "batch_size": 8, "seed": seed},
                 "Optimizer": {"learning_rate": rate},
             },
-            "vocabulary": self.splits.vocabulary.describe(),
+            "vocabulary": {
+                "kind": "unigram",
+                "size": 228,
+                "requested_size": 128,
+                "fingerprint": "v",
+            },
             "architecture": shape,
             "start": {"weights": start and files.digest(start), "transfer": None},
             "parameters": parameters,
@@ -136,7 +128,7 @@ class Lab:
         split = {
             "examples": SENTENCES,
             "available": available,
-            "fingerprint": self.splits.fingerprints[task],
+            "fingerprint": files.digest(task),
         }
         record = self._training("finetune", start, points[-1]["step"], seed, **options)
         record["data"] = {"task": task, "train": split, "test": split, "gen": split}
@@ -163,7 +155,9 @@ class Lab:
 
     def _predict(self, folder, task, points):
         """The first sentences are right, and the rest follow the linear rule."""
-        self.splits.vocabulary.save(folder / "vocabulary")
+        files.write_text(
+            folder / "predictions/gen.jsonl", "".join(map(to_json_line, self.splits.examples[task]))
+        )
         rule = move_first if task == "question" else move_second
         for point in points:
             right, examples = (

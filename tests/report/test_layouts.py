@@ -7,7 +7,6 @@ import scipy.stats
 
 from structgen.eval.report import plotting
 from structgen.eval.report.examples import constructions
-from structgen.transformations import read_examples
 from structgen.transformations.parsing import parse
 
 MODELS = {
@@ -249,20 +248,10 @@ def test_constructions(source, expected):
     assert constructions(sentence) == expected
 
 
-def test_outputs_are_not_paired_with_a_changed_gen_file(lab, report, splits, tmp_path):
+def test_outputs_are_not_paired_with_a_gen_file_that_was_cut(lab, report):
     lab.finetune("f", 0.5, outputs=True)
-    changed, record = tmp_path / "gen.tsv", lab.root / "f" / "run.json"
-    changed.write_text("\n".join(splits.paths["question"].read_text().splitlines()[::-1]))
-    record.write_text(record.read_text().replace(str(splits.paths["question"]), str(changed)))
+    gen = lab.root / "f/predictions/gen.jsonl"
+    gen.write_text(gen.read_text().partition("\n")[2])
     written = report(lab.root)
-    assert "no longer holds the sentences that were scored" in written.text
+    assert "has 100 lines for 99 sentences" in written.text
     assert not list(written.folder.rglob("*errors*"))
-
-
-def test_gen_is_fingerprinted_as_fine_tuning_does(splits):
-    from structgen.stages.encoded_examples import encode_examples
-
-    encoded = encode_examples(
-        read_examples(splits.paths["question"], "question"), splits.vocabulary
-    )
-    assert encoded.fingerprint == splits.fingerprints["question"]

@@ -42,6 +42,8 @@ def test_every_checkpoint_is_scored_from_its_saved_predictions(run, splits, tmp_
     assert results["partial"]
     gold = tmp_path / "gen.tsv"
     gold.write_text("".join((splits / "gen.tsv").read_text().splitlines(keepends=True)[:8]))
+    kept = read_examples(out / "predictions/gen.jsonl", "question")
+    assert kept == read_examples(gold, "question")
     for checkpoint in results["checkpoints"]:
         stem = out / "predictions" / f"gen-{checkpoint['step']}"
         assert structgen.score("question", gold, f"{stem}.txt") == {
