@@ -22,13 +22,13 @@ def run_stages(stages: Sequence[Stage], ledger: Ledger) -> None:
     failed = {stage for stage in stages if ledger.failure(stage)}
     ordered = sorted(stages, key=lambda stage: not failed.isdisjoint(with_needs([stage])))
     for number, stage in enumerate(ordered, 1):
-        waiting = [need.name for need in stage.needs if not ledger.is_done(need)]
-        is_due = not waiting and not ledger.is_done(stage)
+        is_done = ledger.is_done(stage)
+        waiting = [] if is_done else [need.name for need in stage.needs if not ledger.is_done(need)]
         # No host writes until all have read, so that all decide alike.
         hosts.wait_for_all(f"before {stage.name}")
         if waiting:
             logger.warning(f"Skipping {stage.name}, which needs {waiting[0]}.")
-        if is_due:
+        elif not is_done:
             logger.info(f"\n[{number}/{len(ordered)}] {stage.kind}: {ledger.folder / stage.name}")
             if stage.is_run or hosts.is_primary():
                 _attempt(stage, ledger)

@@ -91,7 +91,12 @@ class Inputs:
                     f"{path} is not a folder. Get evaluation_data for the BabyLM 2024 pipeline,"
                     " and add --set evaluation.data=DIR."
                 )
-            return _digest(_suite_files(suite, epath.Path(path), subtasks))
+            try:
+                return _digest(_suite_files(suite, epath.Path(path), subtasks))
+            except InputError as error:
+                # The remedies name the options of `evaluate`.
+                remedy = str(error).replace("use --subtasks ", "use --set glue.subtasks=")
+                raise InputError(remedy.replace("--data", "--set evaluation.data")) from None
 
         return self._check(suite, path, fingerprint, subtasks and tuple(subtasks))
 

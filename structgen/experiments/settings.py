@@ -41,9 +41,8 @@ def recipe_defaults(recipe: str) -> Flat:
 def changed(settings: Flat, changes: Mapping[str, Any]) -> Flat:
     """`settings` with `changes`, whose values may be text. Of two changes, the narrower wins."""
     result, gin = dict(settings), gin_settings(settings)
-    for key, value in sorted(
-        changes.items(), key=lambda item: item[0].count(".") + item[0].islower()
-    ):
+    # A gin setting for all stages begins with a capital, and goes first.
+    for key, value in sorted(changes.items(), key=lambda change: change[0][:1].islower()):
         for target in _targets(key, settings, gin):
             is_gin = target in gin
             result[target] = (

@@ -25,7 +25,7 @@ class _Job(submitit.helpers.Checkpointable):
     """Requeued at the time limit or on preemption, after which it resumes from a checkpoint."""
 
     def __call__(self, function: Callable[..., object], *arguments: object) -> None:
-        logging.basicConfig(format="%(message)s")
+        logging.basicConfig()
         logging.getLogger("structgen").setLevel(logging.INFO)
         function(*arguments)
 

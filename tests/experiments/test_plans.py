@@ -101,6 +101,17 @@ def test_structure_chains_two_stages_and_scores_step_1500():
     assert all(score["arguments"]["model"].endswith("/checkpoints/1500") for score in scores)
 
 
+def test_incomplete_suites_are_listed_with_the_settings_that_help(tmp_path):
+    (tmp_path / "suites/glue_filtered").mkdir(parents=True)
+    for name in ("cola.train", "cola.valid", "rte.valid"):
+        (tmp_path / f"suites/glue_filtered/{name}.jsonl").write_text("{}")
+    settings = {"evaluation.data": "suites", "evaluation.suites": "ewok,glue"}
+    *_, ewok, glue = structgen.run("structure", settings=settings, dry_run=True)["missing"][:4]
+    assert "--set evaluation.data" in ewok
+    assert "rte.train.jsonl" in glue
+    assert "--set glue.subtasks=cola" in glue
+
+
 def test_structure_then_syntax_joins_the_studies():
     runs = planned("structure-then-syntax", "finetune", kinds="nested", pretraining_seeds="1,2")
     assert tally(runs, "pretraining") == {
