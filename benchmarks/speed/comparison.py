@@ -59,7 +59,7 @@ def compare(work: Work, entrants: list[Engine], turns: int, matrix_rate: float) 
             engine.name: process.submit(workers.peak_bytes, engine.module, work.on_gpu).result()
             for engine, process in processes
         }
-    figures = {name: _figures(work, taken[name], matrix_rate) for name in taken}
+    figures = {name: summarize(work, taken[name], matrix_rate) for name in taken}
     for name, own in figures.items():
         require_same_work(name, own["witness"], figures[OURS]["witness"], work.kind)
         own |= {"ratio": own["median"] / figures[OURS]["median"], "peak_bytes": peaks[name]}
@@ -74,7 +74,7 @@ def require_same_work(name: str, theirs: float, ours: float, kind: str) -> None:
         raise SystemExit(f"{name} gave {theirs} where {OURS} gave {ours}: not the same work.")
 
 
-def _figures(work: Work, taken: list[tuple[float, Done]], matrix_rate: float) -> dict[str, Any]:
+def summarize(work: Work, taken: list[tuple[float, Done]], matrix_rate: float) -> dict[str, Any]:
     """Times are in seconds for one unit of work."""
     (first_seconds, first), *timed = taken
     times = [seconds / done.units for seconds, done in timed]
