@@ -106,7 +106,8 @@ def test_incomplete_suites_are_listed_with_the_settings_that_help(tmp_path):
     for name in ("cola.train", "cola.valid", "rte.valid"):
         (tmp_path / f"suites/glue_filtered/{name}.jsonl").write_text("{}")
     settings = {"evaluation.data": "suites", "evaluation.suites": "ewok,glue"}
-    *_, ewok, glue = structgen.run("structure", settings=settings, dry_run=True)["missing"][:4]
+    missing = structgen.run("structure", settings=settings, dry_run=True)["missing"]
+    ewok, glue = (reason for reason in missing if reason.startswith(("ewok:", "glue:")))
     assert "--set evaluation.data" in ewok
     assert "rte.train.jsonl" in glue
     assert "--set glue.subtasks=cola" in glue
