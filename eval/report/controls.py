@@ -49,9 +49,15 @@ def _control_names(name: str) -> Iterator[str]:
         yield f"random then {last}" if first in _STRUCTURES else f"{first} mixed with {last}"
 
 
+def _parts(name: str) -> list[str]:
+    """The corpora of a concatenation. In "A+B shuffled", both are shuffled."""
+    corpora, shuffled, _ = name.partition(" shuffled")
+    return [part + shuffled for part in corpora.split("+")] if "+" in name else []
+
+
 def _controls(control: Cell, cell: Cell) -> bool:
     own, theirs = (str(c.labels.get("pretraining")) for c in (cell, control))
-    is_part = "+" in own and theirs in own.split("+")
+    is_part = theirs in _parts(own)
     if own == theirs or not (is_part or theirs in _control_names(own)):
         return False
     free = {"pretraining", "variant"} | ({"words"} if is_part or " then " in own else set())

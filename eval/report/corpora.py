@@ -59,14 +59,15 @@ def _genre(cells: list[Cell], with_published: bool) -> Iterator[Block]:
             }
             for (name,), own in grids.by_labels(found, ["architecture"]).items()
         ]
-        caption = f"{_column(task).capitalize()} on gen. {_note(found, choices)}"
+        caption = f"{_column(task).capitalize()} on gen.{_words(found)} {_note(found, choices)}"
         title = f"Table 2: corpus genre, {naming.TASK_NAMES[task]}"
         yield Table(
             f"table-2-{task}",
             title,
             f"{caption} Parameters are counted with each run's own vocabulary.",
             rows,
-            source=f"{published.PAPER}, Table 2: means and standard deviations over 5 seeds.",
+            source=f"{published.PAPER}, Table 2: means and standard deviations over 5 seeds, with"
+            " 5M words of CHILDES or 10M of Wikipedia.",
             reference=[{"architecture": name, **row} for name, row in beside.items()],
         )
         if any(cell.runs for cell in found):
@@ -76,6 +77,16 @@ def _genre(cells: list[Cell], with_published: bool) -> Iterator[Block]:
                 f"table-2-{task}", f"{title}, drawn", caption, draw, _warning(found, choices)
             )
     yield from grids.vocabulary_table(grids.choose(cells, _GENRE).values(), _GENRE)
+
+
+def _words(cells: Sequence[Cell]) -> str:
+    """Table 2 has no column for them, and a whole corpus may be of any size."""
+    sizes = [
+        f"{corpus} {naming.label('words', words)}"
+        for corpus, words in grids.by_labels(cells, _SIZE[1:])
+        if words
+    ]
+    return f" Words of pre-training text: {'; '.join(sizes)}." if sizes else ""
 
 
 def _by_corpus(architecture: str, task: str, choices: _Choices) -> dict[str, Entry]:
@@ -207,7 +218,7 @@ def _draw_sizes(choices: _Choices, with_published: bool) -> matplotlib.figure.Fi
 
 
 def _draw_line(axes: Axes, line: Mapping[int | None, Entry], look: Mapping[str, Any]) -> Artist:
-    """A condition with no corpus, and so no size, is a level line."""
-    if (level := line.get(None)) and level.estimate:
+    """A condition with no corpus, and so no size at all, is a level line."""
+    if not any(line) and (level := line.get(None)) and level.estimate:
         return axes.axhline(level.estimate.mean, color=look["color"], linestyle="--")
     return plotting.band(axes, {x: found.estimate for x, found in line.items() if x}, **look)

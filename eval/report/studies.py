@@ -120,8 +120,12 @@ class _Finder:
     def _study(self, experiment: _Experiment, home: epath.Path) -> Study:
         head = (experiment.experiment, experiment.scale, experiment.layout)
         settings = dict(lineage.flatten(experiment.settings))
-        key = files.digest([head, {k: v for k, v in settings.items() if "seed" not in k}])
+        # Other seeds alone make a full scale custom, so only a smoke test is kept apart.
+        kind = (experiment.experiment, experiment.scale == "smoke", experiment.layout)
+        key = files.digest([kind, {k: v for k, v in settings.items() if "seed" not in k}])
         study = self._studies.setdefault(key, Study(*head, settings))
+        if study.scale != experiment.scale:
+            study.scale = "custom"
         if home not in study.folders:
             study.folders.append(home)
             study.notes += [note for note in experiment.notes if note not in study.notes]

@@ -150,6 +150,39 @@ def test_table_3(lab, report):
     assert numbers(written.table("controls"), "difference") == pytest.approx([-0.1, 0])
 
 
+def test_a_shuffled_concatenation_is_compared_with_its_shuffled_parts(lab, report):
+    for name in ("a", "b", "a shuffled", "b shuffled", "a+b shuffled"):
+        lab.finetune(name, 0.5, {"pretraining": name})
+    rows = report(lab.describe()).table("controls")
+    found = [row["control"] for row in rows if row["pre-training"] == "a+b shuffled"]
+    assert found == ["a shuffled", "b shuffled"]
+
+
+def test_table_2_says_how_large_its_corpora_are(lab, report):
+    lab.finetune("f", 0.5, {"architecture": "t5-tiny-nl8", "pretraining": "childes", "words": 1234})
+    assert "Words of pre-training text: childes 1,234." in report(lab.describe("genre")).text
+
+
+def test_figure_5_keeps_a_corpus_whose_whole_size_is_unknown(lab, drawn):
+    lab.finetune("sample", 0.1, {"pretraining": "childes", "words": 10**6})
+    lab.finetune("whole", 0.6, {"pretraining": "childes"})
+    lab.finetune("control", 0.3, {"pretraining": "none"})
+    _, figures = drawn(lab.describe("corpus-size"))
+    lines = plotted(figures["figure-5"].draw().axes[1])
+    assert [(10**6, 0.1)] in lines
+    assert [(0, 0.3), (1, 0.3)] in lines
+
+
+def test_further_seeds_join_a_full_scale_experiment(new_lab, report):
+    folders = []
+    for seed, scale in ((1, "full"), (6, "custom")):
+        lab = new_lab(scale)
+        lab.finetune("f", seed / 10, {"pretraining": "childes"}, seed=seed)
+        folders.append(lab.describe("genre", scale, settings={"seeds": [seed]}))
+    (cell,) = report(*folders).finetuned()
+    assert (cell.runs, cell.scale, cell.mean) == (2, "custom", pytest.approx(0.35))
+
+
 def test_poster(lab, drawn):
     for kind, score in (("random", 0.6), ("nested", 0.7)):
         labels = {"pretraining": kind}
