@@ -27,6 +27,8 @@ _SMOKE = {
 }
 # Where data lies, and how work is laid out and stored.
 _WITHOUT_BEARING = {"data", "downstream", "checkpoints", "format", "keep_checkpoints", "Layout"}
+# These choose among cells and runs, and change none.
+_AXES = {"seeds", "pretraining_seeds", "tasks", "controls"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,14 +60,18 @@ class Experiment:
                 raise InputError(f"{key} is empty, so there would be nothing to run. Name some.")
         return values
 
-    def scale(self, values: Flat) -> str:
+    def scale(self, values: Flat, *, has_full_data: bool) -> str:
         """What the results are marked as: full, smoke or custom."""
         defaults = {"scale": "full"} | settings.gin_settings(values) | self.defaults
-        changed = [key for key, value in values.items() if value != defaults[key]]
+        changed = {key for key, value in values.items() if value != defaults[key]} - _AXES
+        # The correlations of `architectures` depend on which models there are.
+        is_part = set(values.get("architectures", ())) <= set(defaults.get("architectures", ()))
+        if is_part and self.layout != "architectures":
+            changed.discard("architectures")
         if values["scale"] == "smoke":
             return "smoke"
         untouched = all(_WITHOUT_BEARING & set(key.split(".")) for key in changed)
-        return "full" if self.is_full_size and untouched else "custom"
+        return "full" if self.is_full_size and has_full_data and untouched else "custom"
 
 
 def pretraining(recipe: str = "pretrain") -> Flat:

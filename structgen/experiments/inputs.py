@@ -20,7 +20,7 @@ from structgen.interop import names
 from structgen.stages.conditions import GENRES, data_folder
 from structgen.structures.treebank import find_files
 from structgen.tokens import cache
-from structgen.transformations import fingerprint_splits
+from structgen.transformations import survey_splits
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +39,7 @@ class Inputs:
     def __init__(self, corpora: Mapping[str, str], *, use_network: bool) -> None:
         self.corpora, self._use_network = corpora, use_network
         self.asked_for: set[str] = set()
+        self.are_full_size = True
         self._checked: dict[tuple[object, ...], Given] = {}
 
     def named(self, name: str) -> str | None:
@@ -79,8 +80,12 @@ class Inputs:
         return self._corpus(kind, lambda path: _digest(find_files([path], kind)), "treebank")
 
     def splits(self, task: str, data: str) -> Given:
-        # The report reads the files again, perhaps from another working folder.
-        return self._check(task, str(files.absolute(data)), lambda: fingerprint_splits(task, data))
+        def fingerprint() -> str:
+            digest, has_published_sizes = survey_splits(task, data)
+            self.are_full_size &= has_published_sizes
+            return digest
+
+        return self._check(task, data, fingerprint)
 
     def suite(self, suite: str, data: str, subtasks: Sequence[str] | None) -> Given:
         path = data or str(data_folder() / "evaluation_data")

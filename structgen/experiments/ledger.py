@@ -47,9 +47,11 @@ class Ledger:
 
     def _check_stage(self, stage: Stage) -> None:
         receipt = self._receipt(stage)
-        if stage.missing or receipt is None or not self._has_output(stage):
+        if receipt is None or not self._has_output(stage):
             return
-        if changes := describe_changes(receipt, stage.identity):
+        # Without its data a stage will not run, but the report would still show it under this plan.
+        known = {"settings": stage.identity["settings"]} if stage.missing else stage.identity
+        if changes := describe_changes(receipt, known):
             raise InputError(
                 f"{self.folder / stage.name}: was made with other settings or data: {changes}."
                 " Repeat the earlier ones, or choose a new --out."

@@ -85,7 +85,7 @@ def plan(
         "experiment": experiment.name,
         "settings": draft.config.to_dict(),
         "corpora": list(corpora),
-        "scale": experiment.scale(values),
+        "scale": experiment.scale(values, has_full_data=inputs.are_full_size),
         "notes": draft.notes,
         "layout": experiment.layout,
         "stages": [stage.describe() for stage in stages],

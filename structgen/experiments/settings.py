@@ -2,13 +2,15 @@
 
 import ast
 import functools
+import itertools
 import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from structgen.counts import parse_count
+from structgen.counts import WITH_COMMAS, parse_count
 from structgen.errors import InputError, unknown
 from structgen.settings import bindings
 from structgen.settings.bindings import Settings
@@ -157,6 +159,8 @@ def _literal(value: Any) -> Any:
 
 def _convert(key: str, value: Any, default: Any) -> Any:
     """A value like `default`, from Python or from the command line, where all is text."""
+    if key.endswith(("words", "vocab_sizes")) and isinstance(default, tuple):
+        _refuse_thousands(key, str(value))
     try:
         if key.rpartition(".")[2] in _OPTIONAL_COUNTS:
             return None if str(value).lower() in ("all", "none") else _scalar(value, int)
@@ -171,13 +175,22 @@ def _convert(key: str, value: Any, default: Any) -> Any:
         ) from None
 
 
+def _refuse_thousands(key: str, text: str) -> None:
+    if any(WITH_COMMAS.fullmatch(",".join(pair)) for pair in itertools.pairwise(text.split(","))):
+        raise InputError(
+            f"{key}={text}: a comma could part two sizes or mark thousands. Write counts like 32768"
+            " or 10k, and put a space after a comma that parts two."
+        )
+
+
 def _scalar(value: Any, kind: type) -> Any:
     text = str(value).strip()
     if kind is bool:
         return {"true": True, "false": False}[text.lower()]
     if kind is int and text != "0":
         return parse_count(text)
-    return kind(text)
+    # A shell does not expand ~ after KEY=.
+    return os.path.expanduser(text) if kind is str else kind(text)
 
 
 def as_text(value: object) -> str:

@@ -19,6 +19,7 @@ Labels = Mapping[str, str | int | float]
 
 _TASK_PIECES = 300  # About what the small lexicon of a task allows.
 _OWN_LABELS = ("architecture", "pretraining", "words", "vocab_size", "task", "suite", "phase")
+_RESERVED_LABELS = (*_OWN_LABELS, "seed", "pretraining_seed", "variant")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -195,7 +196,7 @@ def continued(
 def labelled(model: Model, labels: Labels | None) -> Model:
     """`model` in a cell of its own."""
     for key, value in (labels or {}).items():
-        if key in (*_OWN_LABELS, "seed", "pretraining_seed", *model.labels):
+        if key in (*_RESERVED_LABELS, *model.labels):
             raise InputError(f"The label {key!r} is taken. Choose another name.")
         if not isinstance(value, str | int | float):
             raise InputError(f"The label {key!r} is {value!r}. Give text or a number.")

@@ -1,7 +1,7 @@
 """Question formation and passivization: grammar, competing rules and splits."""
 
 from structgen.transformations.examples import SPLITS, TASKS, Example
-from structgen.transformations.folders import fingerprint_splits, load_splits, write_transformations
+from structgen.transformations.folders import load_splits, survey_splits, write_transformations
 from structgen.transformations.grammar import Sentence, sample_sentence
 from structgen.transformations.reading import read_examples
 from structgen.transformations.rules import move_first, move_main, move_second
@@ -11,12 +11,12 @@ __all__ = [
     "TASKS",
     "Example",
     "Sentence",
-    "fingerprint_splits",
     "load_splits",
     "move_first",
     "move_main",
     "move_second",
     "read_examples",
     "sample_sentence",
+    "survey_splits",
     "write_transformations",
 ]

@@ -11,7 +11,7 @@ from structgen.errors import InputError
 from structgen.transformations.examples import SPLITS, Example, check_task, normalize
 from structgen.transformations.parsing import parse_withheld
 from structgen.transformations.reading import read_examples, to_json_line
-from structgen.transformations.splits import generate_splits, generate_train
+from structgen.transformations.splits import SIZES, generate_splits, generate_train
 
 logger = logging.getLogger(__name__)
 
@@ -47,11 +47,15 @@ def read_split(task: str, data: files.PathLike, split: str) -> list[Example]:
     return _read_copies(_find(task, data)[split], task)
 
 
-def fingerprint_splits(task: str, data: files.PathLike) -> str:
-    """A digest of the examples in `data`. Raises what `load_splits` would; generates nothing."""
+def survey_splits(task: str, data: files.PathLike) -> tuple[str, bool]:
+    """A digest of the examples in `data`, and whether the splits have the published sizes.
+
+    It raises what `load_splits` would, and generates nothing.
+    """
     check_task(task)
     splits = {split: _read_copies(paths, task) for split, paths in _find(task, data).items()}
-    return files.digest({split: list(map(to_json_line, rows)) for split, rows in splits.items()})
+    digest = files.digest({split: list(map(to_json_line, rows)) for split, rows in splits.items()})
+    return digest, all(len(rows) == SIZES[split] for split, rows in splits.items())
 
 
 def write_transformations(task: str, out: files.PathLike, *, seed: int = 0) -> None:

@@ -195,6 +195,10 @@ def test_gin_settings_reach_the_stages_and_the_narrower_wins():
         ("Training.dropout=0.1", "full"),
         ("Layout.microbatch_size=4", "full"),
         ("finetune.keep_checkpoints=all", "full"),
+        ("seeds=6,7", "full"),
+        ("controls=none", "full"),
+        ("architectures=t5-small-nl8", "full"),
+        ("architectures=t5-smoke", "custom"),
         ("finetune.eval_limit=100", "custom"),
         ("pretrain.Packing.end_lines=False", "custom"),
     ],
@@ -236,3 +240,15 @@ def test_any_change_that_bears_on_results_is_marked(cli, change, scale):
 def test_a_mistake_gets_one_message(cli, arguments, message):
     outcome = cli("run", *arguments.split(), "--dry-run")
     assert (outcome.code, message in outcome.err) == (2, True), outcome.err
+
+
+def test_small_splits_are_not_full_scale_and_may_lie_under_home(cli, small_splits, monkeypatch):
+    monkeypatch.setenv("HOME", str(small_splits.parent))
+    summary = cli("run", "genre", f"--set=data=~/{small_splits.name}", "--dry-run", "--json").json
+    assert (summary["scale"], summary["settings"]["data"]) == ("custom", str(small_splits))
+
+
+@pytest.mark.parametrize("change", ["vocab_sizes=8192,32,768", "wikipedia.words=1,500"])
+def test_a_comma_that_may_mark_thousands_is_refused_in_a_list(cli, change):
+    outcome = cli("run", "concatenation", f"--set={change}", "--dry-run")
+    assert (outcome.code, "thousands" in outcome.err) == (2, True)

@@ -172,3 +172,9 @@ def test_data_is_uploaded_whole_where_nothing_can_be_locked(fakes, corpora, tmp_
     assert all(map(ledger.is_done, data))
     assert (ledger.folder / "corpus/childes-all.txt").read_text() == corpora["childes"].read_text()
     assert "arguments" in (ledger.folder / "vocab/childes-all_v8192/run.json").read_text()
+
+
+def test_short_runs_cannot_pass_for_full_ones_once_their_corpus_is_left_out(genre, fakes):
+    assert genre("--skip-missing", given=["childes"], **{"pretrain.steps": 100}).code == 0
+    outcome = genre("--skip-missing", given=["wikipedia"])
+    assert (outcome.code, "other settings" in outcome.err) == (2, True)
