@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCH_EXTRAS := bench$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
+# PyTorch's wheels bring CUDA 13, whose libraries would collide with those of the `cuda` extra.
+BENCH_GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo '"jax[cuda13]"')
 
 .PHONY: install quickstart test lint bench
 
@@ -31,7 +32,7 @@ $(VENV)/.installed: setup.py constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-bench: setup.py constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$(BENCH_EXTRAS)]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]" $(BENCH_GPU)
 	touch $@ $(VENV)/.installed
 
 $(VENV)/.installed-test: setup.py constraints.txt | $(BIN)/python

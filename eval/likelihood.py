@@ -24,7 +24,7 @@ from structgen.training.update import Arrays
 # With GPT-2's vocabulary, the logits of this many positions take 200 MB.
 _POSITIONS_PER_DEVICE = 1024
 _SHORTEST = 8
-_NARROWEST_FOREST = 128
+_FOREST_WIDTH = 128
 
 Ids = Sequence[int] | np.ndarray
 Part = TypeVar("Part")
@@ -51,12 +51,14 @@ class Runner:
 
     def log_probabilities(self, rows: Sequence[Row]) -> list[np.ndarray]:
         """The natural log-probability of each target of each row."""
-        is_causal = isinstance(self.model.architecture, GPT2)
-        found = dict(self._in_forests(rows) if is_causal else self._in_padded_rows(rows))
+        # Sentences share prefixes and leave padding; blocks of running text do neither.
+        are_short = all(len(row.inputs) <= _FOREST_WIDTH for row in rows)
+        can_share = are_short and isinstance(self.model.architecture, GPT2)
+        found = dict(self._in_forests(rows) if can_share else self._in_padded_rows(rows))
         return [found[index] for index in range(len(rows))]
 
     def _in_padded_rows(self, rows: Sequence[Row]) -> Iterator[tuple[int, np.ndarray]]:
-        for indices, batch in in_batches(rows, self.mesh, None):
+        for indices, batch in in_batches(rows, self.mesh, context_length(self.network)):
             scores = sharding.fetch(_log_probabilities(self.network, self.params, batch))
             for index, padded in zip(indices, scores, strict=False):
                 yield index, padded[: len(rows[index].targets)]
@@ -65,10 +67,9 @@ class Runner:
         """The two sentences of a minimal pair begin alike, as do many pairs of a paradigm."""
         inputs = [list(map(int, row.inputs)) for row in rows]
         targets = [row.targets for row in rows]
-        width = max(_NARROWEST_FOREST, padded_size(max(map(len, inputs))))
-        forests = list(prefix_trees.forests(inputs, width))
-        for part, size in _shown(_cut(forests, _batch_size(width, self.mesh), self.mesh)):
-            batch = batches.fill_rows(prefix_trees.as_batch(part, targets, width), size)
+        forests = list(prefix_trees.forests(inputs, _FOREST_WIDTH))
+        for part, size in _shown(_cut(forests, _batch_size(_FOREST_WIDTH, self.mesh), self.mesh)):
+            batch = batches.fill_rows(prefix_trees.as_batch(part, targets, _FOREST_WIDTH), size)
             placed = sharding.place_batch(batch, self.mesh)
             scores = sharding.fetch(_tree_log_probabilities(self.network, self.params, placed))
             for forest, joined in zip(part, scores, strict=False):

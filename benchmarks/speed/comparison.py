@@ -1,6 +1,7 @@
 """One row: which engines run it, and what their turns add up to."""
 
 import contextlib
+import dataclasses
 import importlib.util
 import math
 import statistics
@@ -29,9 +30,10 @@ def engines(work: Work, is_t5: bool) -> list[Engine]:
             found.append(Engine("torch.compile", "pytorch", {"compiled": True}))
     else:
         on_cpu = {"decode": (128, 256), "score": (32, 64)}[work.kind]
+        on_gpu = {"decode": (512, 2048), "score": (256, 512)}[work.kind]
         found += [
             Engine(f"{EAGER}, batch {size}", "pytorch", {"batch_size": size})
-            for size in ((512, 2048) if work.on_gpu else on_cpu)
+            for size in (on_gpu if work.on_gpu else on_cpu)
         ]
     if work.kind == "decode":
         found.append(Engine(AUTHORS, "pytorch", {"batch_size": 16, "as_authors": True}))
@@ -47,7 +49,9 @@ def compare(work: Work, entrants: list[Engine], turns: int, matrix_rate: float) 
     taken: dict[str, list[tuple[float, Done]]] = {engine.name: [] for engine in entrants}
     with contextlib.ExitStack() as stack:
         processes = [(e, stack.enter_context(workers.new_process())) for e in entrants]
-        for started in [p.submit(workers.start, e.module, work, e.options) for e, p in processes]:
+        for started in [
+            p.submit(workers.start, e.module, _share(work, e), e.options) for e, p in processes
+        ]:
             started.result()
         for number in range(turns + 1):
             pending = ((e.name, p.submit(workers.take_turn, number)) for e, p in processes)
@@ -69,8 +73,13 @@ def compare(work: Work, entrants: list[Engine], turns: int, matrix_rate: float) 
     return described | {"peer": peer, "speedup": figures[peer]["ratio"], "engines": figures}
 
 
-def require_same_work(name: str, theirs: float, ours: float, kind: str) -> None:
-    if not math.isclose(theirs, ours, rel_tol=_WITNESS_TOLERANCE[kind]):
+def _share(work: Work, engine: Engine) -> Work:
+    """Our input pipeline would load JAX into a peer's process, and count towards its memory."""
+    return work if engine.name == OURS else dataclasses.replace(work, stream=None)
+
+
+def require_same_work(name: str, theirs: float | None, ours: float, kind: str) -> None:
+    if theirs is not None and not math.isclose(theirs, ours, rel_tol=_WITNESS_TOLERANCE[kind]):
         raise SystemExit(f"{name} gave {theirs} where {OURS} gave {ours}: not the same work.")
 
 
@@ -88,5 +97,5 @@ def summarize(work: Work, taken: list[tuple[float, Done]], matrix_rate: float) -
         "share_of_matrix_rate": work.flops_per_unit / median / matrix_rate,
         "compile_seconds": max(first_seconds - median * first.units, 0.0),
         "input_share": statistics.median(waits) if waits else None,
-        "witness": float(first.witness),
+        "witness": first.witness,
     }

@@ -11,7 +11,7 @@ from flax import traverse_util
 from t5x import decoding, models, optimizers, train_state, trainer
 from t5x.examples.t5 import network
 
-from benchmarks.speed.work import WITNESSED_SEQUENCES, Done, Turn, Work
+from benchmarks.speed.work import Done, Turn, Work
 from structgen.interop.loading import load_model
 from structgen.interop.t5x import as_tensors
 from structgen.settings.schema import T5, Optimizer
@@ -55,20 +55,15 @@ def decode(work: Work, batch_size: int) -> Turn:
         return model.predict_batch_with_aux(params, batch, decoder_params=options)[0]
 
     def turn(number: int) -> Done:
-        order, lengths = work.shortest_first(number), {}
+        order = work.shortest_first(number)
         for start in range(0, len(order), batch_size):
             indices = order[start : start + batch_size]
             steps = max(work.gold_lengths[index] for index in indices)
-            outputs = np.asarray(predict(params, inputs[np.resize(indices, batch_size)], steps))
-            for index, row in zip(indices, outputs, strict=False):
-                lengths[index] = len(row[:steps][: work.gold_lengths[index]])
-        return Done(len(order), np.mean([lengths[i] for i in range(WITNESSED_SEQUENCES)]))
+            predict(params, inputs[np.resize(indices, batch_size)], steps).block_until_ready()
+        # Its output has a fixed width, which says nothing of how long it ran.
+        return Done(len(order), witness=None)
 
     return turn
-
-
-def device_peak_bytes() -> int:
-    return jax.devices()[0].memory_stats()["peak_bytes_in_use"]
 
 
 def _load(work: Work, dropout: float) -> tuple[Any, Any]:

@@ -47,7 +47,7 @@ class Work:
 class Done(NamedTuple):
     units: int
     # Shows that the engines do the same work: the first loss, or a mean over the first sequences.
-    witness: float
+    witness: float | None
     input_seconds: float | None = None
 
 

@@ -36,6 +36,6 @@ def take_turn(number: int) -> tuple[float, Done]:
 
 def peak_bytes(module: str, on_gpu: bool) -> int:
     if on_gpu:
-        return call(module, "device_peak_bytes")
+        return call("pytorch" if module == "pytorch" else "ours", "device_peak_bytes")
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
