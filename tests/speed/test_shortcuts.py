@@ -65,6 +65,14 @@ def test_shared_prefixes_score_as_separate_sequences_do(gpt2, sequences, copies)
         np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
+def test_a_row_too_long_for_a_tree_is_scored_alike(gpt2):
+    ids = np.random.default_rng(0).integers(TOKENS, size=131)
+    (long,), (short,) = (
+        gpt2[0].log_probabilities([Row(ids[:n], ids[1 : n + 1])]) for n in (130, 128)
+    )
+    np.testing.assert_allclose(long[:128], short, atol=1e-4)
+
+
 def plain_greedy(apply, prompt, is_t5):
     output = []
     for _ in range(LENGTH):
