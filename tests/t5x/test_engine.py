@@ -147,13 +147,17 @@ def test_fine_tuning_counts_its_own_steps_from_the_pre_trained_weights(trained):
 
 
 def test_t5x_starts_from_ours_and_trains_and_scores_as_we_do(folder, cli, monkeypatch):
-    """The training set is one batch, and there is no dropout: only rounding sets the runs apart."""
+    """The training set is one batch, and there is no dropout: only rounding sets the runs apart.
+
+    The model is T5 1.1, which is smooth. Rounding can switch a ReLU, and AdamW magnifies that.
+    """
     monkeypatch.chdir(folder)
     settings = {"Training.steps": 40, "Training.checkpoint_every": 20, "Training.dropout": 0.0}
     settings |= {"Optimizer.learning_rate": 0.003, **SHORT}
     as_flags = [word for name, value in settings.items() for word in ("--gin", f"{name}={value}")]
+    smooth = ["t5-smoke-nl1", "--gin-file", "t5x_configs/models/t5_1_1.gin"]
     for command in (
-        ["pretrain", "t5-smoke-nl1", "--corpus", "corpus.txt", "--steps", 2, "--out", "ours-p"],
+        ["pretrain", *smooth, "--corpus", "corpus.txt", "--steps", 2, "--out", "ours-p"],
         ["finetune", "ours-p", "--task", "question", "--data", "data", "--out", "ours", *as_flags],
         ["export", "ours-p", "--format", "t5x", "--out", "start"],
     ):
