@@ -1,4 +1,4 @@
-"""python -m benchmarks.speed DATA [--json FILE] [--rows pretrain,decode] [--turns 3] [--smoke]"""
+"""python -m benchmarks.speed DATA [--json FILE] [--rows pretrain,decode] [--turns 2] [--smoke]"""
 
 import argparse
 import importlib.metadata
@@ -22,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("data", type=Path, help="A folder laid out as docs/speed.md describes.")
     parser.add_argument("--json", type=Path, help="Also write the figures to this file.")
     parser.add_argument("--rows", type=lambda text: text.split(","), default=ROWS)
-    parser.add_argument("--turns", type=int, default=3, help="Timed turns of each engine.")
+    parser.add_argument("--turns", type=int, default=2, help="Timed turns of each engine.")
     parser.add_argument("--smoke", action="store_true", help="Tiny models, to try the set-up.")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):

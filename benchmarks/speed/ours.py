@@ -30,13 +30,10 @@ def train(work: Work) -> Turn:
         trainer.initial_state(model.params),
     )
 
-    step = 0
-
     def turn(number: int) -> Done:
-        nonlocal state, step
-        # After the turn that compiles, whole dispatches, as in a run.
-        wanted = max(work.steps_per_turn, trainer.steps_per_dispatch) if number else 1
-        steps, losses, reading = range(step, step + wanted), [], 0.0
+        nonlocal state
+        steps, losses, reading = work.steps(number), [], 0.0
+        step = steps.start
         while step < steps.stop:
             start = time.perf_counter()
             group = trainer.read(stream, range(step, steps.stop))

@@ -21,9 +21,9 @@ def train(work: Work, compiled: bool = False) -> Turn:
 
     def turn(number: int) -> Done:
         losses = []
-        for batch in batches[number * work.steps_per_turn :][: work.steps_per_turn]:
+        for step in work.steps(number):
             with _precision(work):
-                loss = forward(**batch, use_cache=False).loss
+                loss = forward(**batches[step], use_cache=False).loss
             loss.backward()
             if settings["clip_norm"]:
                 torch.nn.utils.clip_grad_norm_(model.parameters(), settings["clip_norm"])

@@ -36,7 +36,7 @@ class Amounts:
     pairs: int  # Of each paradigm.
 
 
-ON_CPU = Amounts(steps_per_turn=1, gpt2_batch=2, sentences=512, paradigms=8, pairs=24)
+ON_CPU = Amounts(steps_per_turn=2, gpt2_batch=2, sentences=512, paradigms=8, pairs=24)
 ON_GPU = Amounts(steps_per_turn=20, gpt2_batch=16, sentences=10_000, paradigms=8, pairs=1000)
 SMOKE = Amounts(steps_per_turn=1, gpt2_batch=1, sentences=64, paradigms=1, pairs=32)
 
@@ -63,7 +63,7 @@ class Bench:
     def pretrain(self) -> Work:
         model, settings = self._t5(), self._settings("pretrain")
         stream = functools.partial(_chunks, self.data / CHILDES, self._saved(model), "pretrain", 16)
-        return self._training(model, settings, stream, "span corruption of CHILDES")
+        return self._training(model, settings, stream, "span corruption of CHILDES", is_quick=True)
 
     def finetune(self) -> Work:
         model, settings = self._t5(), self._settings("finetune")
@@ -120,9 +120,11 @@ class Bench:
         bindings = [f"Training.dtype = {self.dtype!r}", *gin]
         return read_settings(run, {"gin": bindings, "batch_size": batch_size})
 
-    def _training(self, model: Model, settings: Settings, stream: Any, task: str) -> Work:
-        plain, steps = stream(), self.amounts.steps_per_turn
-        padded = [_trimmed(plain.read(step)) for step in range((self.turns + 1) * steps)]
+    def _training(
+        self, model: Model, settings: Settings, stream: Any, task: str, is_quick: bool = False
+    ) -> Work:
+        plain, steps = stream(), self.amounts.steps_per_turn * (2 if is_quick else 1)
+        padded = [_trimmed(plain.read(step)) for step in range(1 + self.turns * steps)]
         tokens = [
             np.mean([b[mask].sum() for b in padded]) for mask in ("input_mask", "target_mask")
         ]

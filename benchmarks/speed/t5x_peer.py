@@ -33,11 +33,11 @@ def train(work: Work) -> Turn:
     def turn(number: int) -> Done:
         nonlocal state
         losses = []
-        for batch in batches[number * work.steps_per_turn :][: work.steps_per_turn]:
-            state, metrics = update(state, batch, 0.0, jax.random.PRNGKey(0))
+        for index in work.steps(number):
+            state, metrics = update(state, batches[index], 0.0, jax.random.PRNGKey(0))
             losses.append(metrics["loss_per_nonpadding_target_token"])
         jax.block_until_ready(state)
-        targets = work.batches[number * work.steps_per_turn]["target_mask"].sum()
+        targets = work.batches[work.steps(number).start]["target_mask"].sum()
         return Done(len(losses), float(losses[0].compute() * targets))
 
     return turn

@@ -38,6 +38,11 @@ class Work:
     sequences: list[list[int]] = dataclasses.field(default_factory=list)
     gold_lengths: list[int] = dataclasses.field(default_factory=list)
 
+    def steps(self, turn: int) -> range:
+        """The same for every engine: a step that follows a pause is slower than the next ones."""
+        last = turn * self.steps_per_turn
+        return range(max(last + 1 - self.steps_per_turn, 0), last + 1)
+
     def shortest_first(self, turn: int) -> list[int]:
         """The sequences of a peer's turn. A few are enough to warm it up."""
         count = len(self.sequences) if turn else WITNESSED_SEQUENCES
