@@ -132,8 +132,7 @@ def pretrain_on_text(
     changes: Mapping[str, Any] | None = None,
 ) -> list[Model]:
     """Pre-trains a T5, from random weights or on from an earlier run and with its seed."""
-    if not isinstance(model.architecture, T5):
-        raise InputError(f"This experiment trains a T5, such as t5-tiny; not {model.title}.")
+    require_t5(model)
     if not corpora or not all(isinstance(text, Text) for text in corpora):
         raise InputError("pretrain takes an architecture, then what `corpus` returns.")
     name = f"vocab/{'+'.join(text.title for text in corpora)}_v{vocab_size}"
@@ -154,6 +153,11 @@ def pretrain_on_text(
             draft, "pretrain", model, title, data | {"vocab": vocabulary}, labels, changes
         )
     return models
+
+
+def require_t5(model: Model) -> None:
+    if not isinstance(model.architecture, T5):
+        raise InputError(f"This experiment trains a T5, such as t5-tiny; not {model.title}.")
 
 
 def variants(draft: Draft, model: Model, corpora: Sequence[Text]) -> dict[str, list[Stage]]:

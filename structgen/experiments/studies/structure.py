@@ -9,7 +9,7 @@ from structgen.experiments import settings, stand_ins
 from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, Model
 from structgen.experiments.experiment import Experiment, pretraining, t5_study
 from structgen.experiments.plan import Checkpoint, Given, Stage
-from structgen.experiments.study import Study, continued, pretrain_on_text, variants
+from structgen.experiments.study import Study, continued, pretrain_on_text, require_t5, variants
 from structgen.stages.evaluation import evaluate
 from structgen.structures import write_structures
 from structgen.structures.settings import DEFAULT_TOKENS, PARSED_KINDS, resolve
@@ -185,8 +185,7 @@ def _plan_syntax(draft: Draft) -> None:
     )
     for architecture in config.architectures:
         model = draft.untrained(architecture)
-        if model.architecture.family != "t5":
-            raise InputError(f"This experiment trains a T5, such as t5-tiny; not {architecture}.")
+        require_t5(model)
         changes = {"steps": config.structure_steps}
         structured = [
             m for kind in config.kinds for m in _on_structure(draft, model, kind, changes)
