@@ -1,4 +1,4 @@
-"""Question formation and passivization, with the examples and metrics of `structgen finetune`."""
+"""Transformation tasks, with the examples and metrics of `structgen finetune`."""
 
 import functools
 import re
@@ -11,12 +11,10 @@ from seqio_tasks import tables
 from seqio_tasks.vocabularies import Choice, DeferredVocabulary
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval.transformations import score_examples
 from structgen.stages.encoded_examples import EncodedExamples, as_texts, encode_examples
+from structgen.tasks import Example, Task, open_task
 from structgen.tokens import vocabularies
 from structgen.tokens.store import TokenStore
-from structgen.transformations import SPLITS, Example, load_splits
-from structgen.transformations.examples import check_task
 
 # Sentinels and the unknown token as seqio spells them. The paper scores outputs without them.
 _SPECIAL = re.compile(r" ?<extra_id_\d+>| ⁇ ")
@@ -24,38 +22,42 @@ _SPECIAL = re.compile(r" ?<extra_id_\d+>| ⁇ ")
 
 def register_transformation(
     name: str,
-    task: str,
+    task: files.PathLike,
     *,
     vocab: Choice = vocabularies.DEFAULT_SIZE,
     data: files.PathLike | None = None,
 ) -> str:
-    """Registers a transformation, with the splits train, dev, test and gen, and returns `name`.
+    """Registers a transformation, with all of its splits, and returns `name`.
 
     Args:
-        task: "question" or "passivization".
+        task: A built-in task's name, or a folder of splits.
         vocab: A vocabulary's folder, a run, a seqio vocabulary, or a size to train on the examples.
-        data: A folder of splits. By default they are generated.
+        data: A folder of splits for a built-in task. By default they are generated.
     """
-    check_task(task)
-    return tables.register(TransformationTask(name, task, vocab, data), (task, vocab, data))
+    opened = open_task(task, data)
+    return tables.register(TransformationTask(name, opened, vocab), (opened, vocab))
 
 
 class TransformationTask(tables.TableTask):
-    def __init__(self, name: str, task: str, vocab: Choice, data: files.PathLike | None) -> None:
-        self._task, self._data = task, data
+    def __init__(self, name: str, task: Task, vocab: Choice) -> None:
+        self._task = task
         self._encoded = functools.cache(self._encode)
         vocabulary = DeferredVocabulary(vocab, lambda: as_texts(self._examples["train"]))
         super().__init__(
-            name, SPLITS, vocabulary, postprocess_fn=_postprocess, metric_fns=[self.score]
+            name,
+            task.split_names(),
+            vocabulary,
+            postprocess_fn=_postprocess,
+            metric_fns=[self.score],
         )
 
     @functools.cached_property
     def _examples(self) -> dict[str, list[Example]]:
-        return load_splits(self._task, self._data)
+        return self._task.splits()
 
     def _encode(self, split: str) -> EncodedExamples:
         if split not in self._examples:
-            raise InputError(f"{self._data}: has no {split} split. Add {split}.jsonl.")
+            raise InputError(f"{self._task.data}: has no {split} split. Add {split}.jsonl.")
         return encode_examples(self._examples[split], self.vocabulary.ours)
 
     def table(self, split: str, lengths: tables.Lengths) -> tables.Table:
@@ -69,6 +71,8 @@ class TransformationTask(tables.TableTask):
             f"{feature}_pretokenized": tf.constant(list(text.lines())).__getitem__
             for feature, text in zip(stores, as_texts(encoded.examples), strict=True)
         }
+        if any(linear := [example.linear or "" for example in encoded.examples]):
+            columns["linear"] = tf.constant(linear).__getitem__
 
         def fetch(row: tf.Tensor) -> dict[str, tf.Tensor]:
             return {feature: column(row) for feature, column in columns.items()}
@@ -78,7 +82,7 @@ class TransformationTask(tables.TableTask):
     def score(
         self, targets: Sequence[Mapping[str, str]], predictions: Sequence[str]
     ) -> dict[str, float]:
-        return score_examples(self._task, [Example(**target) for target in targets], predictions)
+        return self._task.score([Example(**target) for target in targets], predictions)
 
 
 def _column(store: TokenStore) -> Callable[[tf.Tensor], tf.Tensor]:
@@ -89,8 +93,10 @@ def _column(store: TokenStore) -> Callable[[tf.Tensor], tf.Tensor]:
 def _postprocess(
     text: str, example: Mapping[str, Any] | None = None, is_target: bool = False
 ) -> str | dict[str, str]:
-    """A target keeps its source, which tells a hierarchical output from a linear one."""
+    """A target keeps its source and any linear output, which tell the two rules apart."""
     if is_target and example is not None:
         tag, _, source = tf.compat.as_text(example["inputs_pretokenized"]).partition(": ")
-        return {"tag": tag, "source": source, "target": text}
+        fields = {"tag": tag, "source": source, "target": text}
+        linear = tf.compat.as_text(example.get("linear", ""))
+        return fields | {"linear": linear} if linear else fields
     return " ".join(_SPECIAL.sub("", text).split())

@@ -6,35 +6,38 @@ import typer
 
 from structgen.cli.output import AsJson, print_json, print_table
 
-_TASK_HELP = "question or passivization."
-
 
 def transformations(
-    task: Annotated[str, typer.Argument(metavar="TASK", help=_TASK_HELP)],
+    task: Annotated[
+        str, typer.Argument(metavar="TASK", help="A built-in: `structgen tasks` lists them.")
+    ],
     out: Annotated[str, typer.Option(metavar="DIR", help="A new folder for the splits.")],
     seed: Annotated[int, typer.Option(metavar="N", help="Decides which sentences are drawn.")] = 0,
 ) -> None:
     """Generate the train, dev, test and gen splits of a transformation task."""
-    from structgen.transformations import SPLITS, write_transformations
-    from structgen.transformations.splits import SIZES
+    from structgen.tasks import write_transformations
+    from structgen.tasks.generation import SIZES
 
     write_transformations(task, out, seed=seed)
-    rows = [(f"{out.rstrip('/')}/{split}.jsonl", SIZES[split]) for split in SPLITS]
+    rows = [(f"{out.rstrip('/')}/{split}.jsonl", size) for split, size in SIZES.items()]
     print_table(("file", "examples"), rows)
 
 
 def score(
-    task: Annotated[str, typer.Option("--task", metavar="TASK", help=_TASK_HELP)],
     gold: Annotated[str, typer.Option(metavar="FILE", help="Examples, as TSV or JSON lines.")],
     predictions: Annotated[
         str, typer.Option(metavar="FILE", help="Plain text: a line for each example, in order.")
     ],
+    task: Annotated[
+        str | None,
+        typer.Option("--task", metavar="TASK", help="A built-in task, to add its paper's metrics."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score any model's predictions on a transformation task."""
-    from structgen.eval import transformations as metrics
+    from structgen import tasks
 
-    result = metrics.score(task, gold, predictions)
+    result = tasks.score(task, gold, predictions)
     if as_json:
         print_json(result)
     else:

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from structgen.errors import InputError
-from structgen.transformations import Example, read_examples
-from structgen.transformations.reading import to_json_line
+from structgen.tasks import BUILT_IN, Example, read_examples, to_json_line
 
 EXAMPLES = [
     Example("quest", "my yak has read .", "has my yak read ?"),
@@ -22,10 +21,10 @@ JSON_LINES = (
 )
 
 
-def read(folder, text):
+def read(folder, text, task=BUILT_IN["question"]):
     path = folder / "examples"
     path.write_bytes(text.encode())
-    return read_examples(path, "question")
+    return read_examples(path, task)
 
 
 @pytest.mark.parametrize("text", [TSV, JSON_LINES])
@@ -46,7 +45,7 @@ def test_both_forms_however_saved(tmp_path, text, resave):
 def test_compressed_file_with_places_and_prompts(tmp_path):
     path = tmp_path / "examples.gz"
     path.write_bytes(gzip.compress(f"\n{TSV}".encode()))
-    first = read_examples(path, "question")[0]
+    first = read_examples(path)[0]
     assert (first.place, first.prompt) == (f"{path}:2", "quest: my yak has read .")
 
 
@@ -65,7 +64,8 @@ def test_written_lines_have_the_published_form():
     ("line", "cause"),
     [
         ("my yak has read . quest has my yak read ?", "found 1"),
-        ("my yak has read .\tquest\thas my yak read ?", "found 3"),
+        ("my yak has read .\tquest\thas my yak read ?", "the tag must be .*, not '.'"),
+        ("a . quest\tb\tc\td", "found 4"),
         ("my yak has read .\thas my yak read ?", "the tag must be 'decl' or 'quest', not '.'"),
         ("source\ttarget", "no header"),
         ("quest\thas my yak read ?", "source is empty"),
@@ -93,3 +93,45 @@ def test_any_words_survive_the_json_form(tmp_path_factory, words):
     text = " ".join(words)
     line = json.dumps({"translation": {"src": text, "prefix": "decl: ", "tgt": text}})
     assert read(tmp_path_factory.getbasetemp(), line) == [Example("decl", text, text)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "cats nap . NEG\tcats never nap .\tnever cats nap .",
+        '"cats nap . neg"\t"cats never nap ."\t"never cats nap ."',
+        '{"translation": {"src": "cats nap .", "prefix": "neg: ", "tgt": "cats never nap .",'
+        ' "linear": "never cats nap ."}}',
+        '{"translation":\t{"src": "cats nap .", "prefix": "Neg", "tgt": "cats never nap ."},'
+        ' "linear": "never cats nap ."}',
+    ],
+)
+def test_any_tag_and_a_linear_column(tmp_path, line):
+    expected = Example("neg", "cats nap .", "cats never nap .", linear="never cats nap .")
+    assert read(tmp_path, line, None) == [expected]
+    assert read(tmp_path, to_json_line(expected), None) == [expected]
+
+
+@pytest.mark.parametrize(
+    "source", ["[ [ cats ] nap ]", "{ cats } nap", '{ "cats" : 1 }', '[ "a" ]']
+)
+def test_a_sentence_may_open_with_a_bracket(tmp_path, source):
+    assert read(tmp_path, f"{source} decl\t{source}") == [Example("decl", source, source)]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("cats nap . neg", "found 1"),
+        ("[ cats nap ] neg", "found 1"),
+        ("cats nap .\tcats never nap .", "the tag must be a word, not '.'"),
+        ("cats nap.\tcats never nap.", "the tag must be a word, not 'nap.'"),
+        ("cats nap . neg\t\tnever cats nap .", "target is empty"),
+        ("Source tag\tTarget\tLinear", "is a header"),
+        ('{"translation": {"src": "a", "prefix": "", "tgt": "a"}}', "the tag must be a word"),
+        ('{"translation": {"src": "a", "prefix": "b", "tgt": "a", "linear": 0}}', "not text"),
+    ],
+)
+def test_a_missing_column_is_located_without_a_task(tmp_path, line, cause):
+    with pytest.raises(InputError, match=f"examples:3: .*{cause}"):
+        read(tmp_path, TSV + line, None)

@@ -6,11 +6,11 @@ import statistics
 import pytest
 
 from structgen import files
-from structgen.transformations import TASKS, load_splits, move_first, move_main, move_second
-from structgen.transformations.parsing import parse
+from structgen.tasks import BUILT_IN, load_splits
+from structgen.tasks.grammar import parse
 
 AUXILIARIES = {"has", "hasn't", "have", "haven't"}
-LINEAR = {"question": move_first, "passivization": move_second}
+TASKS = list(BUILT_IN)
 COLUMNS = (
     "copy",
     *("subject bare", "subject PP", "subject RC"),
@@ -27,24 +27,38 @@ PUBLISHED = {
 generated = functools.cache(load_splits)
 
 
+def with_sentences(task, examples):
+    return [(example, parse(task, example.source)) for example in examples]
+
+
+@functools.cache
+def parsed(task, split):
+    return with_sentences(task, generated(task)[split])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def release_the_splits():
+    yield
+    generated.cache_clear()
+    parsed.cache_clear()
+
+
 def kind(phrase):
     if len(phrase) <= 2:
         return "bare" if phrase else "none"
     return "RC" if phrase[2] in ("who", "that") else "PP"
 
 
-def profile(task, examples):
-    counts = collections.Counter()
-    for example in examples:
-        sentence = parse(task, example.source)
-        counts.update([f"subject {kind(sentence.subject)}", f"object {kind(sentence.object)}"])
-        counts["copy"] += example.tag == "decl"
-    shares = tuple(100 * counts[column] / len(examples) for column in COLUMNS)
-    return shares, statistics.fmean(len(example.source.split()) for example in examples)
+def profile(rows):
+    counts = collections.Counter(f"subject {kind(sentence.subject)}" for _, sentence in rows)
+    counts.update(f"object {kind(sentence.object)}" for _, sentence in rows)
+    counts["copy"] = sum(example.tag == "decl" for example, _ in rows)
+    shares = tuple(100 * counts[column] / len(rows) for column in COLUMNS)
+    return shares, statistics.fmean(len(example.source.split()) for example, _ in rows)
 
 
-def assert_published_profile(task, split, examples):
-    shares, length = profile(task, examples)
+def assert_published_profile(task, split, rows):
+    shares, length = profile(rows)
     published_shares, published_length = PUBLISHED[task, "gen" if split == "gen" else "test"]
     assert shares == pytest.approx(published_shares, abs=2)
     assert length == pytest.approx(published_length, abs=0.2)
@@ -66,28 +80,28 @@ def test_sizes_and_no_repeated_sentence(task):
 @pytest.mark.parametrize("split", ["train", "dev", "test", "gen"])
 @pytest.mark.parametrize("task", TASKS)
 def test_shares_and_lengths_are_the_published_ones(task, split):
-    assert_published_profile(task, split, generated(task)[split])
+    assert_published_profile(task, split, parsed(task, split))
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_the_start_of_a_split_is_a_fair_sample(task):
-    assert_published_profile(task, "train", generated(task)["train"][:20_000])
+    assert_published_profile(task, "train", parsed(task, "train")[:20_000])
 
 
 @pytest.mark.parametrize("split", ["train", "dev", "test"])
 @pytest.mark.parametrize("task", TASKS)
 def test_no_example_outside_gen_tells_the_rules_apart(task, split):
-    for example in generated(task)[split]:
+    for example, sentence in parsed(task, split):
         if example.tag == "decl":
             assert example.target == example.source
         else:
-            assert example.target == move_main(task, example.source) == LINEAR[task](example.source)
+            assert example.target == sentence.transformed == sentence.transformed_linearly
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_every_gen_example_tells_the_rules_apart(task):
-    for example in generated(task)["gen"]:
-        assert example.target == move_main(task, example.source) != LINEAR[task](example.source)
+    for example, sentence in parsed(task, "gen"):
+        assert example.target == sentence.transformed != sentence.transformed_linearly
 
 
 def test_question_gen_auxiliaries_differ_only_in_polarity():
@@ -100,9 +114,7 @@ def test_question_gen_auxiliaries_differ_only_in_polarity():
 
 
 def test_question_gen_has_the_published_mix_of_relative_clauses():
-    subjects = [
-        parse("question", example.source).subject for example in generated("question")["gen"]
-    ]
+    subjects = [sentence.subject for _, sentence in parsed("question", "gen")]
     kinds = collections.Counter(
         "intransitive" if len(words) == 5 else "subject" if words[3] in AUXILIARIES else "object"
         for words in subjects
@@ -123,12 +135,13 @@ def test_a_seed_gives_the_same_data_in_every_release_and_python(task, digest):
 def test_published_folder_gets_a_disjoint_train_split_like_its_own(real_data, task, caplog):
     with caplog.at_level(logging.INFO, logger="structgen"):
         splits = load_splits(task, real_data / "transformations")
-    (record,) = caplog.records
+    unread, record = caplog.records
+    assert ("passiv_en_nps.gen" if task == "question" else "question_have.gen") in unread.message
     assert "generated 100,000 training examples" in record.message
     assert len({example.source for split in splits.values() for example in split}) == 121_000
-    assert_published_profile(task, "train", splits["train"])
+    assert_published_profile(task, "train", with_sentences(task, splits["train"]))
     assert vocabulary(splits["train"]) == vocabulary(splits["test"])
     for split in ("test", "gen"):
-        shares, length = profile(task, splits[split])
+        shares, length = profile(with_sentences(task, splits[split]))
         assert shares == pytest.approx(PUBLISHED[task, split][0], abs=0.11)
         assert length == pytest.approx(PUBLISHED[task, split][1], abs=0.006)

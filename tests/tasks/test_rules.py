@@ -4,16 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from structgen.errors import InputError
-from structgen.transformations import (
-    TASKS,
-    move_first,
-    move_main,
-    move_second,
-    read_examples,
-    sample_sentence,
-)
-from structgen.transformations.parsing import parse
+from structgen.tasks import BUILT_IN, read_examples
+from structgen.tasks.grammar import parse, sample_sentence
+
+
+def both_rules(task, source):
+    sentence = parse(task, source)
+    return sentence.transformed, sentence.transformed_linearly
 
 
 @pytest.mark.parametrize(
@@ -47,7 +44,7 @@ from structgen.transformations.parsing import parse
     ],
 )
 def test_question_rules(source, hierarchical, linear):
-    assert (move_main("question", source), move_first(source)) == (hierarchical, linear)
+    assert both_rules("question", source) == (hierarchical, linear)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +63,7 @@ def test_question_rules(source, hierarchical, linear):
     ],
 )
 def test_passivization_rules(source, hierarchical, linear):
-    assert (move_main("passivization", source), move_second(source)) == (hierarchical, linear)
+    assert both_rules("passivization", source) == (hierarchical, linear)
 
 
 @pytest.mark.parametrize(
@@ -82,18 +79,16 @@ def test_passivization_rules(source, hierarchical, linear):
         ("passivization", "my yak slept ."),
     ],
 )
-def test_rules_refuse_what_is_outside_the_grammar(task, source):
-    with pytest.raises(InputError, match=f"outside the {task} grammar"):
-        move_main(task, source)
+def test_nothing_outside_the_grammar_is_parsed(task, source):
+    assert parse(task, source) is None
 
 
-@given(st.sampled_from(TASKS), st.integers())
+@given(st.sampled_from(list(BUILT_IN)), st.integers())
 def test_parsing_inverts_sampling_and_withheld_means_the_rules_differ(task, seed):
     rng = random.Random(seed)
-    linear = move_first if task == "question" else move_second
     for sentence in (sample_sentence(task, rng) for _ in range(20)):
         assert parse(task, sentence.declarative) == sentence
-        assert sentence.withheld == (linear(sentence.declarative) != sentence.transformed)
+        assert sentence.withheld == (sentence.transformed_linearly != sentence.transformed)
 
 
 @pytest.mark.parametrize("extension", ["", ".json"])
@@ -102,9 +97,10 @@ def test_parsing_inverts_sampling_and_withheld_means_the_rules_differ(task, seed
     ("task", "stem"), [("question", "question_have"), ("passivization", "passiv_en_nps")]
 )
 def test_rules_reproduce_every_published_target(real_data, task, stem, split, size, extension):
-    examples = read_examples(real_data / "transformations" / f"{stem}.{split}{extension}", task)
+    path = real_data / "transformations" / f"{stem}.{split}{extension}"
+    examples = read_examples(path, BUILT_IN[task])
     assert len(examples) == size
     for example in examples:
         sentence = parse(task, example.source)
-        rebuilt = sentence.declarative if example.tag == "decl" else move_main(task, example.source)
+        rebuilt = sentence.declarative if example.tag == "decl" else sentence.transformed
         assert rebuilt == example.target, example.place

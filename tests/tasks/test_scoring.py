@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import pytest
@@ -5,8 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from structgen.errors import InputError
-from structgen.eval.transformations import TARGETED_METRIC, classify, normalize, score_examples
-from structgen.transformations import Example, move_first, move_main, move_second, read_examples
+from structgen.tasks import (
+    BUILT_IN,
+    Example,
+    normalize,
+    read_examples,
+    recorded_task,
+    score,
+    score_examples,
+    to_json_line,
+)
+from structgen.tasks.grammar import parse
 
 QUESTION = Example(
     "quest", "my yak who hasn't read has slept .", "has my yak who hasn't read slept ?"
@@ -70,14 +80,14 @@ def test_a_repeated_noun_is_credited_only_when_its_origin_shows(
     subject, second, object_, prediction, expected
 ):
     source = f"{subject} near {second} amused {object_} ."
-    example = Example("passiv", source, move_main("passivization", source))
-    assert classify("passivization", example, prediction) == expected
+    example = Example("passiv", source, parse("passivization", source).transformed)
+    assert BUILT_IN["passivization"].classify(example, prediction) == expected
 
 
 def test_equal_auxiliaries_are_told_apart_only_by_the_whole_output():
     example = Example("quest", "my yak who has read has slept .", "has my yak who has read slept ?")
     predictions = [example.target, "has my yak who read has slept ?", "has my yak slept ?"]
-    classes = [classify("question", example, prediction) for prediction in predictions]
+    classes = [BUILT_IN["question"].classify(example, prediction) for prediction in predictions]
     assert classes == ["hierarchical", "linear", "other"]
 
 
@@ -86,7 +96,9 @@ def test_new_nouns_and_verbs_are_classified():
         "passiv", "My cat near the dog saw her mice.", "Her mice were seen by my cat near the dog."
     )
     predictions = [example.target, "her mice was", "the dog was"]
-    classes = [classify("passivization", example, prediction) for prediction in predictions]
+    classes = [
+        BUILT_IN["passivization"].classify(example, prediction) for prediction in predictions
+    ]
     assert classes == ["hierarchical", "hierarchical", "linear"]
 
 
@@ -100,7 +112,7 @@ def test_new_nouns_and_verbs_are_classified():
     ],
 )
 def test_other_examples_are_scored_but_not_classified(example):
-    assert classify("question", example, example.target) is None
+    assert BUILT_IN["question"].classify(example, example.target) is None
     scores = score_examples("question", [example, QUESTION], [example.target, ""])
     assert scores == {"sequence_accuracy": 0.5, "main_auxiliary_accuracy": 0.5}
 
@@ -114,7 +126,11 @@ def test_any_output_is_scored(case, prediction):
     task, example = case
     scores = score_examples(task, [example], [prediction])
     assert scores["hierarchical"] + scores["linear"] + scores["other"] == 1
-    assert scores["sequence_accuracy"] <= scores["hierarchical"] <= scores[TARGETED_METRIC[task]]
+    assert (
+        scores["sequence_accuracy"]
+        <= scores["hierarchical"]
+        <= scores[BUILT_IN[task].targeted_metric]
+    )
 
 
 @pytest.mark.parametrize(("examples", "predictions"), [([], []), ([QUESTION], ["a", "b"])])
@@ -124,16 +140,16 @@ def test_counts_must_match(examples, predictions):
 
 
 @pytest.mark.parametrize(
-    ("task", "name", "linear_rule", "lucky"),
+    ("task", "name", "lucky"),
     [
-        ("question", "question_have.gen", move_first, 0),
-        ("passivization", "passiv_en_nps.gen", move_second, 0.0379),
+        ("question", "question_have.gen", 0),
+        ("passivization", "passiv_en_nps.gen", 0.0379),
     ],
 )
-def test_each_rule_is_recognized_on_the_published_gen(real_data, task, name, linear_rule, lucky):
-    gen = read_examples(real_data / "transformations" / name, task)
-    linear = score_examples(task, gen, [linear_rule(example.source) for example in gen])
-    assert (linear["linear"], linear[TARGETED_METRIC[task]]) == (1, lucky)
+def test_each_rule_is_recognized_on_the_published_gen(real_data, task, name, lucky):
+    gen = read_examples(real_data / "transformations" / name, BUILT_IN[task])
+    linear = score_examples(task, gen, [parse(task, e.source).transformed_linearly for e in gen])
+    assert (linear["linear"], linear[BUILT_IN[task].targeted_metric]) == (1, lucky)
     assert score_examples(task, gen, [example.target for example in gen])["hierarchical"] == 1
     assert score_examples(task, gen, [example.source for example in gen])["other"] == 1
 
@@ -197,3 +213,121 @@ def test_table_and_the_reason_for_missing_classes(run_score):
     outcome = run_score(f"{example.target}\nwill cats\nwill cats\n", example=example)
     assert "sequence_accuracy 0.333" in " ".join(outcome.out.split())
     assert "gold:1: the first of 3 examples that are not of the withheld kind" in outcome.err
+
+
+FOLDER = recorded_task("negation", is_built_in=False)
+NEGATION = Example(
+    "neg", "owls we see nap .", "owls we see never nap .", "", "owls we never see nap ."
+)
+
+
+@pytest.mark.parametrize(
+    ("target", "linear", "prediction", "expected"),
+    [
+        ("a b c d", "a b x d", "A  b c", "hierarchical"),
+        ("a b c d", "a b x d", "a b x y z", "linear"),
+        ("a b c d", "a b x d", "a b", "other"),
+        ("a b c d", "a b x d", "z b c d", "other"),
+        ("a b c d", "a b x d", "", "other"),
+        ("a b", "a b c", "a b", "hierarchical"),
+        ("a b", "a b c", "a b c d", "linear"),
+        ("a b", "a b c", "a b d", "other"),
+        ("a b", "a b c", "a", "other"),
+        ("a b c", "a b", "a b", "linear"),
+        ("a b c", "a b", "a b c", "hierarchical"),
+        ("a b .", "A b.", "a b . c", None),
+        ("a b", None, "a b", None),
+    ],
+)
+def test_the_first_word_at_which_the_rules_differ_decides(target, linear, prediction, expected):
+    assert FOLDER.classify(Example("t", "s", target, linear=linear), prediction) == expected
+
+
+@given(*[st.text("ab", min_size=size, max_size=4) for size in (1, 1, 0)])
+def test_a_class_is_a_shared_opening(target, linear, output):
+    opening = 1 + max(n for n in range(5) if target[:n] == linear[:n])
+    rules = {f"{target}$"[:opening]: "hierarchical", f"{linear}$"[:opening]: "linear"}
+    expected = None if target == linear else rules.get(f"{output}$"[:opening], "other")
+    example = Example("t", "s", " ".join(target), linear=" ".join(linear))
+    assert FOLDER.classify(example, " ".join(output)) == expected
+
+
+@pytest.fixture
+def scored(tmp_path, caplog):
+    """The scores of files that hold these examples and outputs, and the warnings."""
+
+    def run(task, examples, outputs):
+        (tmp_path / "gold").write_text("".join(map(to_json_line, examples)))
+        (tmp_path / "outputs").write_text("\n".join(outputs))
+        return score(task, tmp_path / "gold", tmp_path / "outputs"), caplog.text
+
+    return run
+
+
+def test_the_command_needs_no_task(tmp_path, cli):
+    (tmp_path / "gold").write_text(to_json_line(NEGATION) * 4)
+    (tmp_path / "out").write_text(f"{NEGATION.target}\nowls we see\n{NEGATION.linear}\nowls nap")
+    outcome = cli("score", "--gold", tmp_path / "gold", "--predictions", tmp_path / "out", "--json")
+    shares = {"sequence_accuracy": 0.25, "hierarchical": 0.5, "linear": 0.25, "other": 0.25}
+    assert (outcome.json, outcome.err) == ({"examples": 4, **shares}, "")
+
+
+def test_without_a_linear_column_a_folder_has_one_metric(tmp_path):
+    for task in (None, tmp_path):
+        assert score_examples(task, [QUESTION], [QUESTION.target]) == {"sequence_accuracy": 1}
+
+
+@pytest.mark.parametrize(
+    "undecided", [Example("neg", "a", "a b", linear="a b"), Example("copy", "a b", "a b")]
+)
+def test_shares_are_never_of_a_part_of_the_examples(scored, undecided):
+    scores, warnings = scored(None, [NEGATION, undecided], [NEGATION.linear, "a b"])
+    assert scores == {"examples": 2, "sequence_accuracy": 0.5}
+    assert "gold:2: the first of 1 examples on which the two rules agree" in warnings
+
+
+def test_a_gap_in_the_linear_column_is_refused(scored):
+    with pytest.raises(InputError, match="gold:2: the linear column is missing"):
+        scored(None, [NEGATION, Example("neg", "a", "a b")], ["a", "b"])
+
+
+def test_a_built_in_uses_the_column_where_its_grammar_does_not_give_that_output(scored):
+    modal = Example("quest", "cats that can swim will eat .", "will cats ?", linear="can cats ?")
+    other_rule = dataclasses.replace(QUESTION, linear="slept my yak ?")
+    scores, warnings = scored("question", [modal, other_rule, QUESTION], ["can", "slept", "has"])
+    assert (scores["linear"], scores["hierarchical"], warnings) == (2 / 3, 1 / 3, "")
+
+
+def test_outputs_may_look_like_json_if_the_targets_do(scored):
+    scores, _ = scored(None, [Example("close", "[ [", "[ [ ] ]")], ["[ [ ] ]"])
+    assert scores["sequence_accuracy"] == 1
+
+
+@pytest.mark.parametrize(("task", "tag"), [("question", "quest"), ("passivization", "passiv")])
+def test_a_metric_that_every_copy_would_pass_is_left_out(scored, task, tag):
+    example = Example(tag, "neko ga nete iru .", "neko ga nete iru ka ?")
+    scores, warnings = scored(task, [example], [example.source])
+    assert scores == {"examples": 1, "sequence_accuracy": 0}
+    assert f"1 examples on which {BUILT_IN[task].targeted_metric} cannot fail" in warnings
+
+
+def test_examples_on_which_the_linear_rule_passes_the_metric_are_counted(scored):
+    same = Example("quest", "my yak who has read has slept .", "has my yak who has read slept ?")
+    outputs = [LINEAR_QUESTION, "has my yak who read has slept ?"]
+    scores, warnings = scored("question", [QUESTION, same], outputs)
+    assert (scores["main_auxiliary_accuracy"], scores["linear"]) == (0.5, 1)
+    assert "gold:2: the first of 1 examples on which main_auxiliary_accuracy cannot" in warnings
+
+
+def test_constructions():
+    sources = {
+        "my yak who hasn't read has slept .": "intransitive RC, affirmative main auxiliary",
+        "my yak who has seen her owl hasn't slept .": "subject-gap RC, negative main auxiliary",
+        "my yaks that her owl has seen have slept .": "object-gap RC, affirmative main auxiliary",
+        "my yak has slept .": None,
+    }
+    for source, expected in sources.items():
+        example = Example("quest", source, parse("question", source).transformed)
+        assert BUILT_IN["question"].construction(example) == expected
+        assert FOLDER.construction(example) is None
+    assert BUILT_IN["passivization"].construction(PASSIVE) == "object with PP"

@@ -1,0 +1,104 @@
+"""Examples, when two sentences count as the same, and the two file forms."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Callable
+
+from structgen import files
+from structgen.errors import InputError
+
+_TSV_FORM = "SOURCE TAG<tab>TARGET[<tab>LINEAR]"
+_JSON_FORM = '{"translation": {"src": SOURCE, "prefix": "TAG: ", "tgt": TARGET}}'
+LINE_FORMS = f"Write each line as {_TSV_FORM}, with no header, or as {_JSON_FORM}."
+# A sentence may open with a bracket too, but it is followed by a tab.
+_JSON_LINE = re.compile(r'[\[{\s]+("[^\t]*)?|\{.*"translation"\s*:.*')
+_HEADER = re.compile(r"(source|src|input)( \w+)?\t(target|tgt|output)(\t.*)?", re.IGNORECASE)
+
+_Fields = tuple[str, str, str, str]  # The tag, source, target and linear output.
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Example:
+    """A sentence, the tag that says what to do with it, the right output, and the linear rule's."""
+
+    tag: str
+    source: str
+    target: str
+    place: str = dataclasses.field(default="", compare=False)
+    linear: str | None = None
+
+    @property
+    def prompt(self) -> str:
+        """What the model reads."""
+        return f"{self.tag}: {self.source}"
+
+
+def normalize(text: str) -> str:
+    """`text` in lower case, with straight apostrophes and single spaces, one before `?.,`."""
+    spaced = text.replace("?", " ?").replace(".", " .").replace(",", " ,")
+    return " ".join(spaced.lower().replace("\u2019", "'").split())
+
+
+def words_of(text: str) -> list[str]:
+    return normalize(text).split()
+
+
+def to_json_line(example: Example) -> str:
+    fields = {"src": example.source, "prefix": f"{example.tag}: ", "tgt": example.target}
+    if example.linear is not None:
+        fields["linear"] = example.linear
+    return json.dumps({"translation": fields}) + "\n"
+
+
+def read_file(path: files.PathLike, check_tag: Callable[[str, str], None]) -> list[Example]:
+    """The examples in one TSV or JSON-lines file. `check_tag` gets each tag and its place."""
+    lines = ((number, line.strip()) for number, line in files.read_lines(path))
+    examples = [_example(line, f"{path}:{number}", check_tag) for number, line in lines if line]
+    if not examples:
+        raise InputError(f"{path}: has no examples. Give a file with one on each line.")
+    return examples
+
+
+def _example(line: str, place: str, check_tag: Callable[[str, str], None]) -> Example:
+    read_fields = _json_fields if _JSON_LINE.fullmatch(line) else _tsv_fields
+    tag, source, target, linear = (" ".join(field.split()) for field in read_fields(line, place))
+    tag = tag.lower().rstrip(": ")
+    check_tag(tag, place)
+    if not (source and target):
+        missing = "target" if source else "source"
+        raise InputError(f"{place}: the {missing} is empty. Fill it in or remove the line.")
+    return Example(tag, source, target, place, linear or None)
+
+
+def _tsv_fields(line: str, place: str) -> _Fields:
+    columns = line.split("\t")
+    if len(columns) not in (2, 3):
+        raise InputError(
+            f"{place}: expected 2 or 3 tab-separated columns, found {len(columns)} in "
+            f"{line[:60]!r}. {LINE_FORMS}"
+        )
+    if _HEADER.fullmatch(line):
+        raise InputError(f"{place}: {line[:60]!r} is a header. {LINE_FORMS}")
+    # A source column ends in its tag, so a quote there can only be a spreadsheet's.
+    if columns[0].endswith('"'):
+        columns = [_unquoted(column) for column in columns]
+    source, _, tag = " ".join(columns[0].split()).rpartition(" ")
+    return tag, source, columns[1], "".join(columns[2:])
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if cell.startswith('"') and cell.endswith('"') else cell
+
+
+def _json_fields(line: str, place: str) -> _Fields:
+    if line.startswith("[") or line == "{":
+        raise InputError(f"{place}: expected one JSON object a line, as {_JSON_FORM}.")
+    match record := files.parse_json_object(line, place):
+        case {"translation": {"prefix": str(tag), "src": str(source), "tgt": str(target), **rest}}:
+            linear = rest.get("linear", record.get("linear"))
+            if isinstance(linear, str | None):
+                return tag, source, target, linear or ""
+    raise InputError(
+        f"{place}: a field is missing or is not text. Write each line as {_JSON_FORM}."
+    )

@@ -1,0 +1,190 @@
+"""A task that is a folder of splits, and what every other kind of task starts from."""
+
+import dataclasses
+import itertools
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from etils import epath
+
+from structgen import files
+from structgen.errors import InputError
+from structgen.tasks import folders
+from structgen.tasks.examples import (
+    LINE_FORMS,
+    Example,
+    normalize,
+    read_file,
+    to_json_line,
+    words_of,
+)
+
+logger = logging.getLogger(__name__)
+
+CLASSES = ("hierarchical", "linear", "other")
+# Where a line lacks its tag, the end of its sentence stands in that place.
+_TAG = re.compile(r"(?=.*\w).*[^.?!,;]")
+
+Splits = dict[str, list[Example]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """Splits, and how outputs on them are scored. Without `data`, it only scores."""
+
+    name: str
+    title: str
+    data: files.PathLike | None = None
+    targeted_metric: str | None = None
+    published: folders.Published | None = None
+    is_built_in: ClassVar[bool] = False
+    published_sizes: ClassVar[Mapping[str, int]] = {}
+
+    def splits(self, seed: int = 0) -> Splits:
+        """Train, dev, test, gen and each gen_*, in that order. It warns of leaks between them."""
+        splits = self._read_for_training()
+        self._warn_of_faults(splits)
+        return splits
+
+    def scored_splits(self) -> Splits:
+        """Every split but train, which need not exist."""
+        splits = self._read(without="train")
+        self._warn_of_faults(splits)
+        return splits
+
+    def split_names(self) -> list[str]:
+        """The splits that may be asked for. No file is read."""
+        return list(dict.fromkeys(["train", *self._files()]))
+
+    def survey(self) -> tuple[str, bool]:
+        """A digest of the folder's examples, and whether they have the published sizes, if any.
+
+        It raises what `splits` would, and generates nothing.
+        """
+        splits = self._read_for_training()
+        lines = {split: list(map(to_json_line, examples)) for split, examples in splits.items()}
+        sizes = ((split.partition("_")[0], len(examples)) for split, examples in splits.items())
+        return files.digest(lines), all(self.published_sizes.get(s, n) == n for s, n in sizes)
+
+    def score(self, examples: Sequence[Example], predictions: Sequence[str]) -> dict[str, float]:
+        """Shares of all the examples. Those of `CLASSES` are given only if each has a class."""
+        if not examples or len(predictions) != len(examples):
+            raise InputError(
+                f"Cannot score {len(predictions):,} predictions against {len(examples):,} "
+                "examples. Give at least one example, and one prediction for each."
+            )
+        counts = self._count_correct(examples, predictions)
+        classes = list(map(self.classify, examples, predictions))
+        if None not in classes:
+            counts |= {name: classes.count(name) for name in CLASSES}
+        return {name: count / len(examples) for name, count in counts.items()}
+
+    def classify(self, example: Example, prediction: str) -> str | None:
+        """The rule that `prediction` follows, from `CLASSES`; None unless the rules differ."""
+        if example.linear is None:
+            return None
+        texts = (example.target, example.linear, prediction)
+        has_strayed = False
+        # The end of a text counts as a word, which tells an output from a longer one.
+        for hierarchical, linear, word in itertools.zip_longest(*map(words_of, texts)):
+            if hierarchical != linear:
+                rules = {hierarchical: "hierarchical", linear: "linear"}
+                return "other" if has_strayed else rules.get(word, "other")
+            has_strayed |= word != hierarchical
+        return None
+
+    def rules_differ(self, example: Example) -> bool:
+        return self.classify(example, example.target) is not None
+
+    def construction(self, example: Example) -> str | None:
+        """What kind of gen sentence this is: its features, joined by commas."""
+        return None
+
+    def check_tag(self, tag: str, place: str) -> None:
+        if not _TAG.fullmatch(tag):
+            raise InputError(f"{place}: the tag must be a word, not {tag[:40]!r}. {LINE_FORMS}")
+
+    def check_linear_column(self, examples: Sequence[Example]) -> None:
+        """Refuses a gap in the column. A whole tag may go without it, as copies do."""
+        tags = {example.tag for example in examples if example.linear}
+        for example in examples:
+            if example.tag in tags and not (example.linear or self.rules_differ(example)):
+                raise InputError(
+                    f"{example.place}: the linear column is missing, though other "
+                    f"{example.tag!r} examples have it. Add the linear rule's output."
+                )
+
+    def warn_of_undecided(self, examples: Sequence[Example]) -> None:
+        """Warns if examples that are meant to tell the rules apart do not."""
+        if any(example.linear for example in examples):
+            warn_of(
+                [example for example in examples if not self.rules_differ(example)],
+                "examples on which the two rules agree, or that have no linear column",
+                "The hierarchical and linear shares will not be reported unless these are moved "
+                "to another split.",
+            )
+
+    def _count_correct(
+        self, examples: Sequence[Example], predictions: Sequence[str]
+    ) -> dict[str, int]:
+        pairs = zip(examples, predictions, strict=True)
+        return {"sequence_accuracy": sum(normalize(e.target) == normalize(p) for e, p in pairs)}
+
+    def _files(self) -> dict[str, list[epath.Path]]:
+        if self.data is None:
+            raise InputError(f"{self.name}: has no folder of splits. Name one.")
+        return folders.find_splits(self.data, self.published)
+
+    def _read(self, without: str | None = None) -> Splits:
+        found = self._files().items()
+        splits = {split: self._read_copies(paths) for split, paths in found if split != without}
+        for split in filter(folders.is_generalization, splits):
+            self.check_linear_column(splits[split])
+        return splits
+
+    def _read_for_training(self) -> Splits:
+        splits = self._read()
+        if "train" not in splits:
+            self._check_without_train(splits)
+        return splits
+
+    def _check_without_train(self, splits: Splits) -> None:
+        raise InputError(f"{self.data}: has no train split. Add train.tsv or train.jsonl.")
+
+    def _read_copies(self, paths: Sequence[epath.Path]) -> list[Example]:
+        """The examples of a split that may be stored more than once."""
+        examples = read_file(paths[0], self.check_tag)
+        for path in paths[1:]:
+            if read_file(path, self.check_tag) != examples:
+                raise InputError(
+                    f"{paths[0]} and {path} name the same split but hold different examples. "
+                    "Move one of them out of the folder."
+                )
+        return examples
+
+    def _warn_of_faults(self, splits: Splits) -> None:
+        train = splits.get("train", [])
+        trained = {normalize(example.source) for example in train}
+        for split, examples in splits.items():
+            if folders.is_generalization(split):
+                self.warn_of_undecided(examples)
+            if split != "train":
+                seen = [example for example in examples if normalize(example.source) in trained]
+                warn_of(seen, f"{split} sentences that are also in train", "They may be memorized.")
+        warn_of(
+            list(filter(self.rules_differ, train)),
+            "train examples that transform a sentence on which the two rules differ",
+            "They teach the rule that gen tests.",
+        )
+
+
+def metric_title(metric: str) -> str:
+    return metric.replace("_", " ")
+
+
+def warn_of(examples: Sequence[Example], what: str, consequence: str) -> None:
+    """Counts `examples`, if there are any, and says where the first one is."""
+    if examples:
+        logger.warning(f"{examples[0].place}: the first of {len(examples):,} {what}. {consequence}")
