@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+import unicodedata
 from collections.abc import Callable
 
 from structgen import files
@@ -35,9 +36,9 @@ class Example:
 
 
 def normalize(text: str) -> str:
-    """`text` in lower case, with straight apostrophes and single spaces, one before `?.,`."""
+    """`text` in lower case and NFC, with straight apostrophes, single spaces, one before `?.,`."""
     spaced = text.replace("?", " ?").replace(".", " .").replace(",", " ,")
-    return " ".join(spaced.lower().replace("\u2019", "'").split())
+    return " ".join(unicodedata.normalize("NFC", spaced.lower()).replace("\u2019", "'").split())
 
 
 def words_of(text: str) -> list[str]:
@@ -67,7 +68,7 @@ def _example(line: str, place: str, check_tag: Callable[[str, str], None]) -> Ex
     check_tag(tag, place)
     if not (source and target):
         missing = "target" if source else "source"
-        raise InputError(f"{place}: the {missing} is empty. Fill it in or remove the line.")
+        raise InputError(f"{place}: the {missing} is empty. {LINE_FORMS}")
     return Example(tag, source, target, place, linear or None)
 
 

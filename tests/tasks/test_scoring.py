@@ -31,6 +31,7 @@ PASSIVE = Example(
 
 def test_normal_form():
     assert normalize(" Hasn\u2019t\tthe  YAK, read? No. ") == "hasn't the yak , read ? no ."
+    assert normalize("Lo\u0308wen") == normalize("L\u00d6WEN") == "l\u00f6wen"
 
 
 @given(st.text())
