@@ -14,6 +14,7 @@ from structgen.tokens.vocabulary import Vocabulary
 
 # T5 has no context limit, but a sentence costs one pass for each of its words.
 MAX_T5_TOKENS = 512
+_PREFIX_NOTE = " A context follows the tokens that the tokenizer puts before a text."
 
 Tokens = tuple[int, ...]
 
@@ -28,20 +29,23 @@ class Sentence(NamedTuple):
 
 
 class LeftToRight:
-    description = (
-        "The sum of the log-probabilities of a space and the sentence, after its context or else"
-        " the end-of-text token. No end token is scored, and length is not normalized."
-    )
-
     def __init__(self, vocabulary: Vocabulary, context_length: int) -> None:
         # The last token is never an input.
         self.vocabulary, self.max_tokens = vocabulary, context_length + 1
+        self._space = _space_before_word(vocabulary)
+        start = "end-of-text" if vocabulary.start_id == vocabulary.eos_id else "tokenizer's start"
+        self.description = (
+            "The sum of the log-probabilities of a space and the sentence, after its context or"
+            f" else the {start} token. No end token is scored, and length is not normalized."
+        ) + (_PREFIX_NOTE if vocabulary.prefix else "")
 
     def encode(self, context: str, text: str) -> Sentence:
         # Byte pairs attach a space to what follows it.
         kept = context.rstrip()
-        before, ids = self.vocabulary.encode([kept, f"{context[len(kept) :]} {text}"])
-        return Sentence(tuple(before) or (self.vocabulary.eos_id,), (tuple(ids),))
+        gap = context[len(kept) :] + (self._space if kept else " ")
+        before, ids = self.vocabulary.encode([kept, gap + text])
+        read = (*self.vocabulary.prefix, *before) if before else (self.vocabulary.start_id,)
+        return Sentence(read, (tuple(ids),))
 
     def rows(self, sentence: Sentence) -> Iterator[Row]:
         ids = sentence.context + sentence.tokens
@@ -49,32 +53,35 @@ class LeftToRight:
 
 
 class WordByWord:
-    description = (
-        "Pseudo-log-likelihood: each word in turn is replaced by the first sentinel in the"
-        " encoder's input (context, sentence, end token), and the log-probabilities of its tokens"
-        " after that sentinel in the decoder are summed. Length is not normalized."
-    )
     max_tokens = MAX_T5_TOKENS
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
+        self.vocabulary, self._space = vocabulary, _space_before_word(vocabulary)
+        self.description = (
+            "Pseudo-log-likelihood: each word in turn is replaced by the first sentinel in the"
+            " encoder's input (context, sentence, end token), and the log-probabilities of its"
+            " tokens after that sentinel in the decoder are summed. Length is not normalized."
+        ) + (_PREFIX_NOTE if vocabulary.prefix else "")
 
     def encode(self, context: str, text: str) -> Sentence:
-        before, *words = self.vocabulary.encode([context, *text.split()])
-        return Sentence(tuple(before), tuple(tuple(word) for word in words if word))
+        before, *words = self.vocabulary.encode([context, *(self._space + w for w in text.split())])
+        return Sentence((*self.vocabulary.prefix, *before), tuple(tuple(w) for w in words if w))
 
     def rows(self, sentence: Sentence) -> Iterator[Row]:
-        sentinel, end, words = (
-            (self.vocabulary.size - 1,),
-            (self.vocabulary.eos_id,),
-            sentence.spans,
-        )
+        sentinel, end = (self.vocabulary.sentinel_ids[0],), (self.vocabulary.eos_id,)
+        words = sentence.spans
         for at, word in enumerate(words):
             masked = (sentence.context, *words[:at], sentinel, *words[at + 1 :], end)
             yield Row(tuple(itertools.chain(*masked)), sentinel + word)
 
 
 Rule = LeftToRight | WordByWord
+
+
+def _space_before_word(vocabulary: Vocabulary) -> str:
+    """A space, unless the tokenizer would add a second one of its own."""
+    bare, spaced, both = vocabulary.encode(["a", " a", "a a"])
+    return "" if spaced != bare and both == bare + bare else " "
 
 
 def rule_for(model: Model) -> Rule:

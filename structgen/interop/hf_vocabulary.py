@@ -1,174 +1,389 @@
-"""A Hugging Face tokenizer as one of our vocabularies."""
+"""Hugging Face tokenizers as our vocabularies, and back, with AutoTokenizer's ids."""
 
 import base64
 import json
+import logging
 from typing import Any
 
-import tokenizers
 from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
+from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers
+from tokenizers.processors import TemplateProcessing
 
 from structgen import files
 from structgen.errors import InputError
 from structgen.interop.repository import Repository
-from structgen.tokens.byte_pairs import END_OF_TEXT, BytePairVocabulary
 from structgen.tokens.plain_ids import IdVocabulary
+from structgen.tokens.tokenizer_json import (
+    END_OF_TEXT,
+    TokenizerVocabulary,
+    is_byte_level,
+    parse_tokenizer,
+)
 from structgen.tokens.unigram import UnigramVocabulary
 from structgen.tokens.vocabulary import EOS_ID, PAD_ID, SENTINELS, UNKNOWN_ID, Vocabulary
 
-TOKENIZER = "tokenizer.json"
+logger = logging.getLogger(__name__)
+
+TOKENIZER = TokenizerVocabulary.file_name
 TOKENIZER_CONFIG = "tokenizer_config.json"
 # Ours: a model trained on structure alone has this file in place of a tokenizer.
 ID_LAYOUT = "structure_ids.json"
 FORMAT_VERSION = 1
 VOCABULARY_FILES = [TOKENIZER, UnigramVocabulary.file_name, "vocab.json", ID_LAYOUT]
 
+Json = dict[str, Any]
+
 _SENTINEL_MARK = "<extra_id_"
+_ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
+# This class runs tokenizer.json as it stands, in transformers 4 and 5.
+_GENERIC_CLASS = "PreTrainedTokenizerFast"
+# The class that AutoTokenizer takes for a model_type, if none is named.
+_CLASSES = {"gpt2": "GPT2", "gpt_neox": "GPTNeoX", "t5": "T5", "bert": "Bert"}
+# Ours: this setting keeps an exported tokenizer.json from being read back as SentencePiece.
+_KIND = "structgen_kind"
 
 
 def read_vocabulary(repository: Repository) -> Vocabulary | None:
-    """The model's vocabulary, if it has one. Only the tokenizer's files are fetched."""
+    """The model's vocabulary, if it has one. No weights are fetched."""
     try:
         return _read(repository)
     except InputError:
         raise
     except Exception as error:  # tokenizers raises plain Exception.
-        cause = error if isinstance(error, ValueError) else f"its files are damaged ({error!r})"
-        raise InputError(
-            f"{repository.name}: cannot use its tokenizer: {cause}. Use T5's SentencePiece layout"
-            " or GPT-2's byte pairs; a folder with no tokenizer files takes --vocab."
-        ) from None
-
-
-def id_layout(vocabulary: IdVocabulary) -> dict[str, int]:
-    layout = {"count": vocabulary.count, "sentinels": vocabulary.sentinels}
-    return {"format_version": FORMAT_VERSION, **layout}
+        damaged = f"its files are damaged ({error!r}). Get a whole copy"
+        cause = error if isinstance(error, ValueError) else damaged
+        raise InputError(f"{repository.name}: cannot use its tokenizer: {cause}.") from None
 
 
 def _read(repository: Repository) -> Vocabulary | None:
     if ID_LAYOUT in repository:
         layout = files.read_record(repository.path(ID_LAYOUT), FORMAT_VERSION)
         return IdVocabulary(int(layout["count"]), int(layout["sentinels"]))
-    settings, tokenizer = repository.read_json(TOKENIZER_CONFIG), repository.read_json(TOKENIZER)
-    added = _added_tokens(repository, settings, tokenizer)
-    is_unigram = isinstance(tokenizer.get("model", {}).get("vocab"), list)
+    settings, spec = repository.read_json(TOKENIZER_CONFIG), repository.read_json(TOKENIZER)
+    if "added_tokens_decoder" not in settings:
+        settings |= repository.read_json("special_tokens_map.json")
+    settings |= {key: _text(value) for key, value in settings.items() if key.endswith("_token")}
+    # Three generations of transformers list added tokens in three places.
+    added = (
+        {t: {"content": text} for text, t in repository.read_json("added_tokens.json").items()}
+        | {entry["id"]: entry for entry in spec.get("added_tokens", [])}
+        | {int(token): entry for token, entry in settings.get("added_tokens_decoder", {}).items()}
+    )
+    is_unigram = isinstance(spec.get("model", {}).get("vocab"), list)
     if is_unigram or UnigramVocabulary.file_name in repository:
-        _check_settings(settings, add_prefix_space=True, eos_token="</s>")
-        return _unigram(repository, settings.get("extra_ids", SENTINELS), tokenizer, added)
-    if tokenizer or "vocab.json" in repository:
-        return _byte_pairs(repository, settings, tokenizer, added)
+        try:
+            return _sentencepiece(repository, settings, spec, added)
+        except (RuntimeError, ValueError) as error:
+            if not spec:
+                cause = error if isinstance(error, ValueError) else "spiece.model is damaged"
+                raise ValueError(f"{cause}. Give it a {TOKENIZER}, as transformers saves") from None
+    if spec or "vocab.json" in repository:
+        return _any_tokenizer(repository, settings, spec, added)
     return None
 
 
-def _added_tokens(
-    repository: Repository, settings: dict[str, Any], tokenizer: dict[str, Any]
-) -> dict[int, str]:
-    """Three generations of transformers list them in three places."""
-    return (
-        {token: text for text, token in repository.read_json("added_tokens.json").items()}
-        | {int(t): e["content"] for t, e in settings.get("added_tokens_decoder", {}).items()}
-        | {entry["id"]: entry["content"] for entry in tokenizer.get("added_tokens", [])}
-    )
-
-
-def _check_settings(settings: dict[str, Any], **implemented: Any) -> None:
-    for key, value in (implemented | {"do_lower_case": False}).items():
-        given = settings.get(key)
-        given = given["content"] if isinstance(given, dict) else given
-        if given not in (None, value):
-            raise ValueError(f"{key} = {json.dumps(given)} is not implemented")
-
-
-def _unigram(
-    repository: Repository, sentinels: int, tokenizer: dict[str, Any], added: dict[int, str]
-) -> UnigramVocabulary:
-    listed = dict(enumerate(piece for piece, _ in tokenizer["model"]["vocab"])) if tokenizer else {}
-    if UnigramVocabulary.file_name in repository:
-        stored = repository.read_bytes(UnigramVocabulary.file_name)
+def _any_tokenizer(
+    repository: Repository, settings: Json, spec: Json, added: dict[int, Json]
+) -> TokenizerVocabulary:
+    if spec.get("model", {}).get("dropout"):
+        raise ValueError(f"its dropout makes ids random. Set it to null in {TOKENIZER}")
+    ends_as_gpt2 = settings.get("eos_token") in (None, END_OF_TEXT)
+    if spec:
+        stored = repository.read_bytes(TOKENIZER).removeprefix(b"\xef\xbb\xbf")
     else:
-        stored = _sentencepiece_model(tokenizer)
-    if listed:
-        sentinels = sum(text.startswith(_SENTINEL_MARK) for text in (listed | added).values())
-    if sentinels not in range(100 * SENTINELS):
-        raise ValueError(f"extra_ids = {json.dumps(sentinels)} is not a number of sentinels")
-    vocabulary, model = UnigramVocabulary(stored, sentinels), ModelProto.FromString(stored)
-    _check_sentencepiece(model)
-    ours = dict(enumerate(piece.piece for piece in model.pieces)) | vocabulary.special_names
-    _check_ids(listed | added, ours)
+        special = [*(_text(added[token]) for token in sorted(added)), END_OF_TEXT]
+        stored = _from_merges(repository, special if ends_as_gpt2 else [])
+    own, theirs = parse_tokenizer(stored), parse_tokenizer(stored)
+    prefixed = "ByteLevel(add_prefix_space=True" in repr(own.pre_tokenizer)
+    # Runs and caches know GPT-2's layout by the hash of its file, so the file must stand as it is.
+    stands = (
+        ends_as_gpt2
+        and is_byte_level(own)
+        and own.token_to_id(END_OF_TEXT) is not None
+        and settings.get("add_prefix_space") in (None, prefixed)
+    )
+    config = {"model_type": "gpt2"} if stands else repository.read_json("config.json")
+    named = settings.get("tokenizer_class") or config.get("tokenizer_class")
+    name = named or _CLASSES.get(config.get("model_type", ""), "PreTrained") + "Tokenizer"
+    defaults = _rebuild(theirs, name.removesuffix("Fast"), settings, spec)
+    if defaults is None and named and not stands:
+        raise ValueError(
+            f"{name} is not implemented for it. To run {TOKENIZER} as it stands, set"
+            f" tokenizer_class to {_GENERIC_CLASS} in {TOKENIZER_CONFIG}"
+        )
+    for role, text in (defaults or {}).items():
+        if theirs.token_to_id(text) is not None:  # The model has no row for any other.
+            settings.setdefault(f"{role}_token", text)
+    _add_tokens(theirs, settings, added)
+    if not spec and settings.get("add_bos_token"):  # A tokenizer.json overrules this setting.
+        theirs.post_processor = _template(theirs, [settings["bos_token"]], [])
+    if defaults is None or (stands and _behaviour(own) != _behaviour(theirs)):
+        logger.warning(
+            f"{repository.name}: running its tokenizer as it was saved. transformers builds a"
+            f" {name} from it, which may give other ids."
+        )
+    if not (stands and spec):
+        _check_ids(added, {token: text for text, token in theirs.get_vocab().items()})
+    if not stands and theirs.to_str() != own.to_str():
+        own, stored = theirs, theirs.to_str().encode()
+    vocabulary = TokenizerVocabulary(stored, _roles(own, settings, config))
+    vocabulary.prefix = _prefix(own)
     return vocabulary
 
 
-def _check_sentencepiece(model: ModelProto) -> None:
+def _from_merges(repository: Repository, special: list[str]) -> bytes:
+    paths = (str(repository.path(name)) for name in ("vocab.json", "merges.txt"))
+    tokenizer = Tokenizer(models.BPE.from_file(*paths))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(special)
+    return tokenizer.to_str().encode()
+
+
+def _rebuild(tokenizer: Tokenizer, name: str, settings: Json, spec: Json) -> Json | None:
+    """Sets the steps that a class of transformers 5 puts in place of the saved ones.
+
+    Gives the special tokens that the class assumes, or None if it is unknown or does not suit.
+    """
+    model, space = tokenizer.model, settings.get("add_prefix_space")
+    fallbacks = spec and (spec["model"].get("unk_id"), spec["model"].get("byte_fallback", False))
+    match name, model, is_byte_level(tokenizer):
+        case ("PreTrainedTokenizer" | "TokenizersBackend", _, _) | ("LlamaTokenizer", _, True):
+            return {}
+        case "GPT2Tokenizer" | "GPTNeoXTokenizer", models.BPE(), True:
+            model.unk_token, model.ignore_merges = None, False
+            tokenizer.normalizer, tokenizer.decoder = None, decoders.ByteLevel()
+            tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=bool(space))
+            defaults = dict.fromkeys(("bos", "eos", "unk"), END_OF_TEXT)
+            if name == "GPT2Tokenizer":
+                return defaults
+            tokenizer.normalizer, tokenizer.post_processor = normalizers.NFC(), None
+            return defaults | {"pad": "<|padding|>"}
+        case "LlamaTokenizer", models.BPE(byte_fallback=True), False:
+            scheme = "never" if space is False else "always" if settings.get("legacy") else "first"
+            tokenizer.normalizer = None
+            tokenizer.pre_tokenizer = pre_tokenizers.Metaspace("▁", scheme, split=False)
+            steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+            tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", space is not False)])
+            return {"bos": "<s>", "eos": "</s>", "unk": "<unk>"}
+        case "T5Tokenizer", models.Unigram(), False if fallbacks == (UNKNOWN_ID, False):
+            _set_t5_steps(tokenizer, _character_map(spec), [], [settings.get("eos_token", "</s>")])
+            count = settings.get("extra_ids", SENTINELS)
+            settings.setdefault("extra_special_tokens", [f"<extra_id_{n}>" for n in range(count)])
+            return {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
+        case "BertTokenizer", models.WordPiece(), False:
+            tokenizer.normalizer = normalizers.BertNormalizer(
+                handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
+                strip_accents=settings.get("strip_accents"),
+                lowercase=settings.get("do_lower_case", True),
+            )
+            tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+            ends = [settings.get("cls_token", "[CLS]")], [settings.get("sep_token", "[SEP]")]
+            tokenizer.post_processor = _template(tokenizer, *ends)
+            return {role: f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask")}
+    return None
+
+
+def _add_tokens(tokenizer: Tokenizer, settings: Json, added: dict[int, Json]) -> None:
+    """Adds those that only the other files list, in transformers' order."""
+    for _, entry in sorted(added.items()):
+        flags = {key: value for key, value in entry.items() if key not in ("id", "__type")}
+        tokenizer.add_tokens([AddedToken(**flags)])
+    extra = settings.get("additional_special_tokens") or settings.get("extra_special_tokens") or []
+    named = [settings.get(f"{role}_token") for role in _ROLES]
+    named += map(_text, extra.values() if isinstance(extra, dict) else extra)
+    special = _special_tokens(tokenizer).values()
+    tokenizer.add_special_tokens([name for name in named if name and name not in special])
+
+
+def _roles(tokenizer: Tokenizer, settings: Json, config: Json) -> dict[str, int]:
+    named = {role: tokenizer.token_to_id(settings.get(f"{role}_token") or "") for role in _ROLES}
+    roles = {role: token for role, token in named.items() if token is not None}
+    if "eos" in roles or tokenizer.token_to_id(END_OF_TEXT) is not None:
+        return roles
+    for role, stand_in in (("bos", "cls"), ("eos", "sep"), ("eos", "bos")):
+        given = config.get(f"{role}_token_id")
+        given = given[0] if isinstance(given, list) else given
+        # A configuration often keeps its default ids, which then name ordinary tokens.
+        token = given if given in _special_tokens(tokenizer) else roles.get(stand_in)
+        if token is not None:
+            roles.setdefault(role, token)
+    if "eos" not in roles:
+        raise ValueError(f"it names no start or end token. Set eos_token in {TOKENIZER_CONFIG}")
+    return roles
+
+
+def _special_tokens(tokenizer: Tokenizer) -> dict[int, str]:
+    added = tokenizer.get_added_tokens_decoder()
+    return {token: entry.content for token, entry in added.items() if entry.special}
+
+
+def _prefix(tokenizer: Tokenizer) -> tuple[int, ...]:
+    encoding = tokenizer.encode("a" + "".join(_special_tokens(tokenizer).values()))
+    return tuple(encoding.ids[: encoding.sequence_ids.index(0)])
+
+
+def _behaviour(tokenizer: Tokenizer) -> tuple[object, ...]:
+    steps = repr((tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.model))
+    return steps, tokenizer.get_vocab_size(), _prefix(tokenizer)
+
+
+def _text(token: Any) -> Any:
+    return token["content"] if isinstance(token, dict) else token
+
+
+def _check_ids(listed: dict[int, Any], ours: dict[int, str]) -> None:
+    for token, entry in sorted(listed.items()):
+        if ours.get(token) != _text(entry):
+            found = f"should be {ours[token]!r}" if token in ours else "is past the last token"
+            raise ValueError(f"among its added tokens, id {token} is {_text(entry)!r}, and {found}")
+
+
+def _sentencepiece(
+    repository: Repository, settings: Json, spec: Json, added: dict[int, Json]
+) -> UnigramVocabulary:
+    """A tokenizer in T5's own layout, which seqio and T5X can run too. Others raise ValueError."""
+    plain = {"add_prefix_space": True, "eos_token": "</s>", "do_lower_case": False, _KIND: None}
+    for key, value in plain.items():
+        if settings.get(key) not in (None, value):
+            raise ValueError(f"{key} = {json.dumps(settings[key])} is not implemented")
+    listed = dict(enumerate(piece for piece, _ in spec["model"]["vocab"])) | added if spec else {}
+    sentinels = sum(_text(entry).startswith(_SENTINEL_MARK) for entry in listed.values())
+    if not spec and (sentinels := settings.get("extra_ids", SENTINELS)) not in range(10_000):
+        raise ValueError(f"extra_ids = {json.dumps(sentinels)} is not a number of sentinels")
+    name = UnigramVocabulary.file_name
+    stored = repository.read_bytes(name) if name in repository else _sentencepiece_model(spec)
+    vocabulary, model = UnigramVocabulary(stored, sentinels), ModelProto.FromString(stored)
     if model.trainer_spec.model_type != TrainerSpec.UNIGRAM or model.trainer_spec.byte_fallback:
         raise ValueError("it is not a Unigram model without byte fallback")
     if not model.normalizer_spec.add_dummy_prefix:
         raise ValueError("it marks no word boundary at the start of a text")
     if any(_SENTINEL_MARK in piece.piece for piece in model.pieces):
         raise ValueError("its sentinels are among its pieces, not after them")
+    ours = dict(enumerate(piece.piece for piece in model.pieces)) | vocabulary.special_names
+    _check_ids(listed | added, ours)
+    start = {text: token for token, text in ours.items()}.get(settings.get("bos_token"), EOS_ID)
+    vocabulary.roles = {} if start == EOS_ID else {"bos": start}
+    if spec and settings.get("bos_token"):
+        vocabulary.prefix = _prefix(parse_tokenizer(json.dumps(spec).encode()))
+    return vocabulary
 
 
-def _check_ids(theirs: dict[int, str], ours: dict[int, str]) -> None:
-    for token, text in sorted(theirs.items()):
-        if ours.get(token) != text:
-            expected = f"should be {ours[token]!r}" if token in ours else "is past the last token"
-            raise ValueError(f"id {token} is {text!r}, and {expected}")
-
-
-def _sentencepiece_model(tokenizer: dict[str, Any]) -> bytes:
+def _sentencepiece_model(spec: Json) -> bytes:
     """The model that a tokenizer.json was converted from. transformers 5 saves only the latter."""
-    _check_pipeline(tokenizer)
+    steps = _steps(spec["normalizer"]) + _steps(spec["pre_tokenizer"])
+    if not all(map(_is_t5_step, steps)) or all(step["type"] != "Metaspace" for step in steps):
+        raise ValueError("its steps are not T5's")
     model = ModelProto()
-    model.trainer_spec.MergeFrom(TrainerSpec(byte_fallback=tokenizer["model"].get("byte_fallback")))
-    for piece, score in tokenizer["model"]["vocab"]:
+    model.trainer_spec.MergeFrom(TrainerSpec(byte_fallback=spec["model"].get("byte_fallback")))
+    for piece, score in spec["model"]["vocab"]:
         if not piece.startswith(_SENTINEL_MARK):
             model.pieces.add(piece=piece, score=score)
     kinds = ModelProto.SentencePiece
     model.pieces[PAD_ID].type = model.pieces[EOS_ID].type = kinds.CONTROL
     model.pieces[UNKNOWN_ID].type = kinds.UNKNOWN
-    for step in _steps(tokenizer["normalizer"]):
-        if table := step.get("precompiled_charsmap"):
-            model.normalizer_spec.precompiled_charsmap = base64.b64decode(table)
+    if table := _character_map(spec):
+        model.normalizer_spec.precompiled_charsmap = table
     return model.SerializeToString()
 
 
-def _check_pipeline(tokenizer: dict[str, Any]) -> None:
-    steps = _steps(tokenizer["normalizer"]) + _steps(tokenizer["pre_tokenizer"])
-    for step in steps:
-        joins_spaces = step.get("pattern") == {"Regex": " {2,}"} and step["content"] in (" ", "▁")
-        is_known = step["type"] in ("Precompiled", "Strip", "WhitespaceSplit", "Metaspace")
-        no_prefix = step.get("prepend_scheme") == "never" or step.get("add_prefix_space") is False
-        if no_prefix or not (is_known or joins_spaces):
-            raise ValueError(f"it has no spiece.model, and its {step['type']} step is not T5's")
-    if not any(step["type"] == "Metaspace" for step in steps):
-        raise ValueError("it has no spiece.model, and marks no word boundaries")
+def _is_t5_step(step: Json) -> bool:
+    joins_spaces = step.get("pattern") == {"Regex": " {2,}"} and step.get("content") in (" ", "▁")
+    is_known = step["type"] in ("Precompiled", "Strip", "WhitespaceSplit", "Metaspace")
+    no_prefix = step.get("prepend_scheme") == "never" or step.get("add_prefix_space") is False
+    return (is_known or joins_spaces) and not no_prefix
 
 
-def _steps(stage: dict[str, Any] | None) -> list[dict[str, Any]]:
+def _character_map(spec: Json) -> bytes:
+    tables = (step.get("precompiled_charsmap") for step in _steps(spec["normalizer"]))
+    return base64.b64decode(next(filter(None, tables), ""))
+
+
+def _steps(stage: Json | None) -> list[Json]:
     if stage is None:
         return []
-    return stage.get("normalizers", stage.get("pretokenizers", [stage]))
+    return next((stage[key] for key in ("normalizers", "pretokenizers") if key in stage), [stage])
 
 
-def _byte_pairs(
-    repository: Repository,
-    settings: dict[str, Any],
-    tokenizer: dict[str, Any],
-    added: dict[int, str],
-) -> BytePairVocabulary:
-    steps = _steps(tokenizer.get("pre_tokenizer"))
-    prefixed = any(step.get("add_prefix_space") for step in steps)
-    _check_settings(settings, add_prefix_space=prefixed, eos_token=END_OF_TEXT)
-    if not tokenizer:
-        return _from_merges(repository, added)
-    if tokenizer["model"].get("dropout") or not any(s["type"] == "ByteLevel" for s in steps):
-        raise ValueError("it is neither SentencePiece nor deterministic byte-level BPE")
-    return BytePairVocabulary(repository.read_bytes(TOKENIZER).removeprefix(b"\xef\xbb\xbf"))
+def tokenizer_files(vocabulary: Vocabulary, context_length: int | None) -> dict[str, bytes]:
+    """The content of each file. An encoder-decoder has no `context_length`."""
+    if isinstance(vocabulary, IdVocabulary):  # It has no text, and so no tokenizer.
+        layout = {"count": vocabulary.count, "sentinels": vocabulary.sentinels}
+        return {ID_LAYOUT: json_bytes({"format_version": FORMAT_VERSION, **layout})}
+    contents = {vocabulary.file_name: vocabulary.stored}
+    settings: Json = {
+        "tokenizer_class": _GENERIC_CLASS,
+        "model_input_names": ["input_ids", "attention_mask"],
+        "clean_up_tokenization_spaces": False,  # It would join " ." to the word before.
+    }
+    roles = {"eos": vocabulary.eos_id, "pad": _pad_id(vocabulary), **vocabulary.roles}
+    if context_length:
+        settings["model_max_length"], roles["bos"] = context_length, vocabulary.start_id
+    if isinstance(vocabulary, UnigramVocabulary):
+        # An encoder learned that inputs end. A decoder is meant to continue its input.
+        tokenizer = _unigram_tokenizer(vocabulary, [] if context_length else ["</s>"])
+        contents[TOKENIZER], roles["unk"] = tokenizer.to_str().encode(), UNKNOWN_ID
+        sentinels = [vocabulary.special_names[token] for token in vocabulary.sentinel_ids]
+        settings |= {"extra_ids": len(sentinels), "additional_special_tokens": sentinels}
+        if not (context_length or vocabulary.prefix):
+            settings["tokenizer_class"] = "T5Tokenizer"
+    else:
+        tokenizer = parse_tokenizer(vocabulary.stored)
+    if vocabulary.kind == TokenizerVocabulary.kind:
+        settings[_KIND] = vocabulary.kind
+    settings |= {f"{role}_token": tokenizer.id_to_token(token) for role, token in roles.items()}
+    return contents | {TOKENIZER_CONFIG: json_bytes(settings)}
 
 
-def _from_merges(repository: Repository, added: dict[int, str]) -> BytePairVocabulary:
-    paths = (str(repository.path(name)) for name in ("vocab.json", "merges.txt"))
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE.from_file(*paths))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    tokenizer.add_special_tokens([*(text for _, text in sorted(added.items())), END_OF_TEXT])
-    _check_ids(added, {token: text for text, token in tokenizer.get_vocab().items()})
-    return BytePairVocabulary(tokenizer.to_str().encode())
+def special_ids(vocabulary: Vocabulary, context_length: int | None) -> Json:
+    """The entries for config.json. An encoder-decoder has no `context_length`."""
+    ids = {"eos_token_id": vocabulary.eos_id, "pad_token_id": _pad_id(vocabulary)}
+    if context_length is None:
+        return ids | {"decoder_start_token_id": PAD_ID}
+    ids["bos_token_id"] = vocabulary.start_id
+    # With plain ids, every id is the corpus's own: none ends a text.
+    return dict.fromkeys(ids) if isinstance(vocabulary, IdVocabulary) else ids
+
+
+def json_bytes(value: Json) -> bytes:
+    return (json.dumps(value, indent=2, sort_keys=True) + "\n").encode()
+
+
+def _pad_id(vocabulary: Vocabulary) -> int:
+    usual = vocabulary.eos_id if isinstance(vocabulary, TokenizerVocabulary) else PAD_ID
+    return vocabulary.roles.get("pad", usual)
+
+
+def _unigram_tokenizer(vocabulary: UnigramVocabulary, suffix: list[str]) -> Tokenizer:
+    model = ModelProto.FromString(vocabulary.stored)
+    scores = _scores(model, vocabulary)
+    tokenizer = Tokenizer(models.Unigram(scores, UNKNOWN_ID))
+    tokenizer.add_special_tokens([name for _, name in sorted(vocabulary.special_names.items())])
+    prefix = [scores[token][0] for token in vocabulary.prefix]
+    _set_t5_steps(tokenizer, model.normalizer_spec.precompiled_charsmap, prefix, suffix)
+    return tokenizer
+
+
+def _set_t5_steps(tokenizer: Tokenizer, table: bytes, prefix: list[str], suffix: list[str]) -> None:
+    """The steps of transformers' T5Tokenizer. The `table` holds any lower-casing too."""
+    tokenizer.normalizer = normalizers.Precompiled(table) if table else None
+    steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    tokenizer.decoder = decoders.Metaspace()
+    tokenizer.post_processor = _template(tokenizer, prefix, suffix) if prefix or suffix else None
+
+
+def _template(tokenizer: Tokenizer, prefix: list[str], suffix: list[str]) -> TemplateProcessing:
+    special = [(text, tokenizer.token_to_id(text)) for text in prefix + suffix]
+    single = [*prefix, "$A", *suffix]
+    return TemplateProcessing(single, [*single, "$B", *suffix], special)
+
+
+def _scores(model: ModelProto, vocabulary: UnigramVocabulary) -> list[tuple[str, float]]:
+    scores = {token: (piece.piece, piece.score) for token, piece in enumerate(model.pieces)}
+    # SentencePiece never finds a special token in text, but tokenizers treats it as a piece. A
+    # score below that of spelling it out keeps "</s>" as text under split_special_tokens=True.
+    longest = max(map(len, vocabulary.special_names.values()))
+    never = (min(score for _, score in scores.values()) - 1) * longest
+    scores |= {token: (name, never) for token, name in vocabulary.special_names.items()}
+    return [scores[token] for token in range(vocabulary.size)]

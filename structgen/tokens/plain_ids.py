@@ -19,10 +19,10 @@ class IdVocabulary(Vocabulary):
     eos_id = EOS_ID
 
     def __init__(self, count: int, sentinels: int = 0) -> None:
-        self.count, self.sentinels = count, sentinels
-        self.stored = str(count).encode()
+        self.count, self.stored = count, str(count).encode()
         self.first_id = UNKNOWN_ID + 1 if sentinels else 0
         self.size = self.first_id + count + sentinels
+        self.sentinel_ids = range(self.size)[::-1][:sentinels]
 
     @property
     def text_ids(self) -> range:
@@ -38,6 +38,6 @@ class IdVocabulary(Vocabulary):
         return " ".join(self._name(int(token)) for token in ids)
 
     def _name(self, token: int) -> str:
-        if token >= self.first_id + self.count:
-            return f"<extra_id_{self.size - 1 - token}>"
+        if token in self.sentinel_ids:
+            return f"<extra_id_{self.sentinel_ids.index(token)}>"
         return str(token - self.first_id) if token >= self.first_id else "</s>"

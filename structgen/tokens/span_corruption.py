@@ -76,6 +76,7 @@ def _composition(randomness: np.ndarray, parts: int) -> np.ndarray:
 def _collapse(chunks: np.ndarray, removed: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
     """Replaces each run of `removed` tokens by the next sentinel, and appends the end token."""
     starts = removed & ~np.pad(removed[:, :-1], ((0, 0), (1, 0)))
-    marked = np.where(starts, vocabulary.size - np.cumsum(starts, axis=1), chunks)
+    sentinels = np.take(vocabulary.sentinel_ids, np.cumsum(starts, axis=1) - 1)
+    marked = np.where(starts, sentinels, chunks)
     kept = marked[starts | ~removed].reshape(len(chunks), -1)
     return np.pad(kept, ((0, 0), (0, 1)), constant_values=vocabulary.eos_id).astype(np.int32)

@@ -25,14 +25,15 @@ class UnigramVocabulary(Vocabulary):
     unknown_id = UNKNOWN_ID
 
     def __init__(self, stored: bytes, sentinels: int = SENTINELS) -> None:
-        self.stored, self.sentinels = stored, sentinels
+        self.stored = stored
         self.processor = sentencepiece.SentencePieceProcessor(model_proto=stored)
         found = (self.processor.pad_id(), self.processor.eos_id(), self.processor.unk_id())
         if found != (PAD_ID, EOS_ID, UNKNOWN_ID):
             raise ValueError(f"its pad, end and unknown ids are {found}, and T5's are (0, 1, 2)")
         self.size = self.processor.get_piece_size() + sentinels
+        self.sentinel_ids = range(self.size)[::-1][:sentinels]
         self.special_names = _SPECIAL_NAMES | {
-            self.size - 1 - number: f"<extra_id_{number}>" for number in range(sentinels)
+            token: f"<extra_id_{number}>" for number, token in enumerate(self.sentinel_ids)
         }
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:

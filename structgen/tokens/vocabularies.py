@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
 from structgen.tokens import cache
-from structgen.tokens.byte_pairs import BytePairVocabulary, train_byte_pairs
 from structgen.tokens.plain_ids import IdVocabulary
+from structgen.tokens.tokenizer_json import BYTE_PAIR, TokenizerVocabulary, train_byte_pairs
 from structgen.tokens.unigram import UnigramVocabulary, train_unigram
 from structgen.tokens.vocabulary import FORMAT_VERSION, RECORD, Vocabulary
 
@@ -20,12 +21,7 @@ MAX_SIZE = 1_000_000
 
 _TRAINERS: dict[str, Callable[[Iterable[str], int], Vocabulary]] = {
     UnigramVocabulary.kind: train_unigram,
-    BytePairVocabulary.kind: train_byte_pairs,
-}
-_PARSERS: dict[type[Vocabulary], Callable[[bytes, int], Vocabulary]] = {
-    UnigramVocabulary: UnigramVocabulary,
-    BytePairVocabulary: lambda stored, _: BytePairVocabulary(stored),
-    IdVocabulary: lambda stored, sentinels: IdVocabulary(int(stored), sentinels),
+    BYTE_PAIR: train_byte_pairs,
 }
 
 
@@ -61,12 +57,23 @@ def load_vocabulary(folder: files.PathLike) -> Vocabulary:
     """Opens a folder that `Vocabulary.save` wrote."""
     record = files.read_record(epath.Path(folder) / RECORD, FORMAT_VERSION)
     try:
-        kind = {kind.kind: kind for kind in _PARSERS}[record["kind"]]
-        with files.open_bytes(epath.Path(folder) / kind.file_name) as stream:
-            vocabulary = _PARSERS[kind](stream.read(), record["sentinels"])
+        vocabulary = _parse(epath.Path(folder), record)
         if vocabulary.fingerprint != record["fingerprint"]:
-            raise ValueError(f"{kind.file_name} is not the file that {RECORD} describes")
+            raise ValueError(f"{vocabulary.file_name} is not the file that {RECORD} describes")
     except (KeyError, RuntimeError, ValueError) as error:
         raise InputError(f"{folder}: a damaged vocabulary ({error}). Get a whole copy.") from None
     vocabulary.requested_size = record["requested_size"]
+    vocabulary.roles, vocabulary.prefix = record.get("roles", {}), tuple(record.get("prefix", ()))
     return vocabulary
+
+
+def _parse(folder: epath.Path, record: dict[str, Any]) -> Vocabulary:
+    def stored(kind: type[Vocabulary]) -> bytes:
+        with files.open_bytes(folder / kind.file_name) as stream:
+            return stream.read()
+
+    if record["kind"] == UnigramVocabulary.kind:
+        return UnigramVocabulary(stored(UnigramVocabulary), record["sentinels"])
+    if record["kind"] == IdVocabulary.kind:
+        return IdVocabulary(int(stored(IdVocabulary)), record["sentinels"])
+    return TokenizerVocabulary(stored(TokenizerVocabulary), record.get("roles", {}))

@@ -2,7 +2,7 @@
 
 import abc
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from structgen import files
@@ -16,19 +16,21 @@ SENTINELS = 100
 
 
 class Vocabulary(abc.ABC):
-    kind: ClassVar[str]
+    kind: str
     file_name: ClassVar[str]
 
     stored: bytes  # The content of `file_name`.
-    size: int  # All ids, special ones and sentinels included.
+    size: int  # The highest id plus one, with special and added tokens and sentinels.
     eos_id: int
     unknown_id: int | None = None
-    sentinels: int = 0
+    sentinel_ids: Sequence[int] = ()  # `<extra_id_0>` first.
+    prefix: tuple[int, ...] = ()  # What the tokenizer puts before a text. Callers add it.
+    roles: Mapping[str, int] = {}  # The ids of "bos", "pad" and so on, where not the kind's usual.
     requested_size: int | None = None  # The ceiling that it was trained under, if trained here.
 
     @abc.abstractmethod
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        """The ids of each text, with no end token. Text that spells a special token stays text."""
+        """The ids of each text, and nothing more. Text that spells a special token stays text."""
 
     @abc.abstractmethod
     def encode_prompt(self, text: str) -> list[int]:
@@ -39,13 +41,24 @@ class Vocabulary(abc.ABC):
         """The text of `ids`. Ids past `size`, which a padded table can produce, are dropped."""
 
     @property
+    def start_id(self) -> int:
+        """The token after which a sentence is scored."""
+        return self.roles.get("bos", self.eos_id)
+
+    @property
+    def sentinels(self) -> int:
+        return len(self.sentinel_ids)
+
+    @property
     def text_ids(self) -> range:
         """The ids that a corpus can consist of."""
-        return range(self.size - self.sentinels)
+        return range(max(set(range(self.size)).difference(self.sentinel_ids)) + 1)
 
     @property
     def fingerprint(self) -> str:
-        return files.digest([self.kind, hashlib.sha256(self.stored).hexdigest(), self.sentinels])
+        """Of all that decides the ids of a text and of its end."""
+        parts = [self.kind, hashlib.sha256(self.stored).hexdigest(), self.sentinels]
+        return files.digest([*parts, self.roles["eos"]] if "eos" in self.roles else parts)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -61,4 +74,5 @@ class Vocabulary(abc.ABC):
         path = files.make_folder(folder)
         with files.writing(path / self.file_name) as stream:
             stream.write(self.stored)
-        files.write_record(path / RECORD, self.describe(), FORMAT_VERSION)
+        optional = {key: value for key in ("roles", "prefix") if (value := getattr(self, key))}
+        files.write_record(path / RECORD, self.describe() | optional, FORMAT_VERSION)

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from structgen.tokens.byte_pairs import train_byte_pairs
+from structgen.tokens.tokenizer_json import train_byte_pairs
 from structgen.tokens.unigram import train_unigram
 
 LINES = [

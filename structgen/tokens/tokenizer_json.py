@@ -1,0 +1,114 @@
+"""Any tokenizer.json, run by the tokenizers library. Byte-level BPE can also be trained here."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from structgen.errors import InputError
+from structgen.tokens.training_text import sample_lines
+from structgen.tokens.vocabulary import Vocabulary
+
+BYTE_PAIR = "byte-pair"
+END_OF_TEXT = "<|endoftext|>"
+
+
+class TokenizerVocabulary(Vocabulary):
+    """Unless `roles` says otherwise, `END_OF_TEXT` ends a text, and the end token starts one."""
+
+    kind = "tokenizer"
+    file_name = "tokenizer.json"
+
+    def __init__(self, stored: bytes, roles: Mapping[str, int]) -> None:
+        self.stored, self.tokenizer = stored, parse_tokenizer(stored)
+        ids, spec = self.tokenizer.get_vocab(), json.loads(stored)
+        self.size = max(ids.values()) + 1
+        self.eos_id = roles["eos"] if "eos" in roles else ids[END_OF_TEXT]
+        usual = {"eos": ids.get(END_OF_TEXT), "bos": self.eos_id, "pad": self.eos_id}
+        self.roles = {role: token for role, token in roles.items() if token != usual.get(role)}
+        unknown = spec["model"].get("unk_id", ids.get(spec["model"].get("unk_token")))
+        self.unknown_id = None if unknown == self.eos_id else unknown
+        if is_byte_level(self.tokenizer):
+            self.kind = BYTE_PAIR
+        if self.kind != BYTE_PAIR or "eos" in self.roles:  # GPT-2's layout has no sentinels.
+            names = map("<extra_id_{}>".format, itertools.count())
+            found = (ids.get(name, ids.get(f"▁{name}", -1)) for name in names)
+            self.sentinel_ids = list(itertools.takewhile(lambda token: token >= 0, found))
+        added = self.tokenizer.get_added_tokens_decoder()
+        self._special = {t for t in added if added[t].special}.union(self.sentinel_ids)
+        if self.kind != BYTE_PAIR and "merges" not in spec["model"]:
+            stored = _hide(spec, {name for name in ids if ids[name] in self._special})
+        self._for_text = parse_tokenizer(stored)
+        self._for_text.encode_special_tokens = True
+        self._spacing = self._lost_spacing(token.content for token in added.values())
+        if isinstance(model := self.tokenizer.model, models.WordPiece):
+            # Its own clean-up would join " ." to the word before.
+            self.tokenizer.decoder = decoders.WordPiece(model.continuing_subword_prefix, False)
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        encodings = self._for_text.encode_batch_fast(list(texts), add_special_tokens=False)
+        return [encoding.ids for encoding in encodings]
+
+    def encode_prompt(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False).ids
+
+    def decode(self, ids: Sequence[int], *, show_special: bool = False) -> str:
+        kept = [int(t) for t in ids if t < self.size and (show_special or t not in self._special)]
+        text = self.tokenizer.decode(kept, skip_special_tokens=False)
+        for pattern, replacement in self._spacing.items():
+            text = re.sub(pattern, replacement, text)
+        return text
+
+    def _lost_spacing(self, added: Iterable[str]) -> dict[str, str]:
+        """Where ids do not record a space, an added token gets one, and an apostrophe none."""
+
+        def is_lost(text: str) -> bool:
+            return self.encode_prompt(f"a {text}") == self.encode_prompt(f"a{text}")
+
+        names = "|".join(re.escape(name) for name in added if is_lost(name))
+        spacing = {rf"(?i)(?<=\S)({names})": r" \1"} if names else {}
+        return spacing | ({r"(?<=\w) ' (?=\w)": "'"} if is_lost("'") else {})
+
+
+def parse_tokenizer(stored: bytes) -> Tokenizer:
+    tokenizer = Tokenizer.from_buffer(stored)
+    # A saved tokenizer can carry these settings, and would then cut or pad text in silence.
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
+def is_byte_level(tokenizer: Tokenizer) -> bool:
+    return "ByteLevel(" in repr(tokenizer.pre_tokenizer)
+
+
+def _hide(spec: dict[str, Any], special: set[str]) -> bytes:
+    """Renames special tokens, which a model without merges would find in text as it does pieces."""
+    hidden = {name: f"\uffff{name}" for name in special - {spec["model"].get("unk_token")}}
+    for token in spec["added_tokens"]:
+        token["content"] = hidden.get(token["content"], token["content"])
+    if isinstance(pieces := spec["model"]["vocab"], dict):
+        spec["model"]["vocab"] = {hidden.get(name, name): token for name, token in pieces.items()}
+    else:
+        spec["model"]["vocab"] = [(hidden.get(name, name), score) for name, score in pieces]
+    return json.dumps(spec).encode()
+
+
+def train_byte_pairs(lines: Iterable[str], size: int) -> TokenizerVocabulary:
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    if size <= len(alphabet):
+        raise InputError(f"A byte-pair vocabulary needs over {len(alphabet)} pieces, not {size}.")
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=size,
+        special_tokens=[END_OF_TEXT],
+        initial_alphabet=alphabet,
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(sample_lines(lines), trainer)
+    return TokenizerVocabulary(tokenizer.to_str().encode(), {})
