@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import json
 import logging
 import os
@@ -14,7 +15,21 @@ os.environ["EPATH_USE_TF"] = "0"
 os.environ["JAX_PLATFORMS"] = "cpu"
 # Compiling is most of the suite's time, and subprocesses compile the same programs.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
-os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+# A tiny model's program runs for less time than it takes to optimize, so these options of XLA
+# are turned down. Each has its value in tests, and then the default that `ordinary_compiler` sets.
+XLA_OPTIONS = {
+    "xla_backend_optimization_level": (0, 3),
+    "xla_llvm_disable_expensive_passes": (True, False),
+    "xla_cpu_use_fusion_emitters": (False, True),
+}
+os.environ["XLA_FLAGS"] = " ".join(
+    f"--{name}={json.dumps(quick)}" for name, (quick, _) in XLA_OPTIONS.items()
+)
+# Only a profiler reads the Python stack that each operation would be labelled with.
+os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
+# PyTorch's threads spin while they wait for a core that the other worker holds.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -25,6 +40,32 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    # Otherwise the garbage collector walks through all the imported libraries again and again.
+    gc.freeze()
+
+
+@pytest.fixture(scope="module")
+def ordinary_compiler():
+    """Compiles in this process as for a user: for large models, and for stored numbers."""
+    import jax
+    from jax._src import compiler
+
+    defaults = {name: default for name, (_, default) in XLA_OPTIONS.items()}
+    quick_options = compiler.get_compile_options
+
+    def ordinary_options(*arguments, env_options_overrides=None, **others):
+        overrides = defaults | (env_options_overrides or {})
+        return quick_options(*arguments, env_options_overrides=overrides, **others)
+
+    # XLA reads its flags only once, and JAX has no public way to change them for every program.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compiler, "get_compile_options", ordinary_options)
+        jax.clear_caches()
+        yield
+    jax.clear_caches()
 
 
 @pytest.fixture(scope="session", autouse=True)
