@@ -14,9 +14,10 @@ import jax
 import numpy as np
 
 from structgen.cli.output import print_table
+from structgen.families.sizes import named_architecture
 from structgen.models import networks
 from structgen.models.dropout import Dropout
-from structgen.settings.bindings import named_architecture, read_settings
+from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.training.trainer import Trainer
 from structgen.training.update import summed_loss
@@ -55,7 +56,7 @@ def main(model: str = "t5-large") -> None:
     for run in LENGTHS:
         settings = read_settings(run)
         for lean in (False, True):
-            network = networks.build_network(named_architecture(model, 32_128), rematerialize=lean)
+            network = named_architecture(model, 32_128).network(rematerialize=lean)
             layout = Layout(shard_parameters=lean)
             trainer = Trainer(network, settings[Training], settings[Optimizer], layout)
             stored = [gigabytes(part) for part in trainer.abstract_state()]

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 import math
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,13 +18,13 @@ from structgen.eval import likelihood
 from structgen.eval.glue_tasks import Item
 from structgen.eval.likelihood import Row
 from structgen.models.classifier import Classifier
-from structgen.models.networks import Params
+from structgen.models.networks import Arrays, Params
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import Classification, Layout, Optimizer, Training
 from structgen.tokens import batches, order
-from structgen.training import sharding
+from structgen.training import loop, sharding
+from structgen.training.journal import Line
 from structgen.training.trainer import Trainer
-from structgen.training.update import Arrays
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class Fitted:
         """(items, classes)."""
         rows = [Row(item.ids, [0]) for item in items]
         found = np.empty((len(items), self.classifier.classes), np.float32)
-        longest = likelihood.context_length(self.classifier)
+        longest = self.classifier.config.context
         for indices, batch in likelihood.in_batches(rows, self.mesh, longest):
             logits = sharding.fetch(_logits(self.classifier, self.params, batch))
             found[indices] = logits[: len(indices), 0]
@@ -92,25 +93,39 @@ def _epochs(
     options, mesh = settings[Classification], sharding.build_mesh(settings[Layout])
     # A small train set needs no full batch of padding.
     rows = min(options.batch_size, sharding.round_up(likelihood.padded_size(len(train)), mesh))
-    length = likelihood.padded_size(max(len(item.ids) for item in train), options.length)
-    per_epoch = math.ceil(len(train) / rows)
-    training = Training(options.epochs * per_epoch, rows, per_epoch, options.seed, options.dropout)
+    stream, lines = _EpochBatches(train, rows, options), list[Line]()
+    steps = options.epochs * stream.per_epoch
+    training = Training(steps, rows, stream.per_epoch, options.seed, options.dropout)
     trainer = Trainer(classifier, training, settings[Optimizer], settings[Layout])
-    state = trainer.initial_state(classifier.with_new_head(network_params, options.seed))
-    for epoch in range(options.epochs):
-        shuffled = order.generator(options.seed, order.SHUFFLING, epoch).permutation(len(train))
-        losses = []
-        for step, at in enumerate(range(0, len(train), rows), epoch * per_epoch):
-            batch = _batch([train[index] for index in shuffled[at : at + rows]], rows, length)
-            dropout = order.generator(options.seed, order.DROPOUT, step)
-            batch["dropout_seeds"] = dropout.integers(2**32, size=rows, dtype="u4")
-            state, metrics = trainer.update(state, [batch], step)
-            losses.append(metrics["loss"][0])
-        yield Fitted(classifier, state.params, mesh), float(np.mean(jax.device_get(losses)))
+    first = trainer.initial_state(classifier.with_new_head(network_params, options.seed))
+    for state, _, _ in loop.advance(trainer, stream, first, range(steps), lines.extend):
+        loss = statistics.fmean(line["loss"] for line in lines[-stream.per_epoch :])
+        yield Fitted(classifier, state.params, mesh), loss
 
 
-def _batch(items: Sequence[Item], rows: int, length: int) -> batches.Batch:
-    batch = {}
-    batch["inputs"], batch["input_mask"] = batches.pad([item.ids for item in items], length)
-    batch["targets"], batch["target_mask"] = batches.pad([[item.label] for item in items], 1)
-    return batches.fill_rows(batch, rows)
+class _EpochBatches(batches.Batches):
+    """No batch spans two epochs: the last one of each is filled up."""
+
+    def __init__(self, items: Sequence[Item], rows: int, options: Classification) -> None:
+        super().__init__(order.Order([len(items)], options.seed), rows)
+        self.items, self.per_epoch = items, math.ceil(len(items) / rows)
+        self._length = likelihood.padded_size(max(len(item.ids) for item in items), options.length)
+        self._shuffled = functools.lru_cache(maxsize=1)(
+            lambda epoch: order.generator(options.seed, order.SHUFFLING, epoch).permutation(
+                len(items)
+            )
+        )
+
+    def _chosen(self, step: int) -> list[Item]:
+        epoch, number = divmod(step, self.per_epoch)
+        indices = self._shuffled(epoch)[number * self.batch_size :][: self.batch_size]
+        return [self.items[index] for index in indices]
+
+    def _build(self, step: int, rows: np.ndarray | slice) -> batches.Batch:
+        items, batch = self._chosen(step), {}
+        batch["inputs"], batch["input_mask"] = batches.pad([i.ids for i in items], self._length)
+        batch["targets"], batch["target_mask"] = batches.pad([[i.label] for i in items], 1)
+        return {name: a[rows] for name, a in batches.fill_rows(batch, self.batch_size).items()}
+
+    def count_tokens(self, step: int) -> int:
+        return sum(len(item.ids) for item in self._chosen(step))

@@ -14,7 +14,7 @@ from jax.sharding import Mesh
 
 from structgen.models.decoding import greedy_decode
 from structgen.models.networks import Network, Params
-from structgen.settings.schema import GPT2, Decoding
+from structgen.settings.schema import Decoding
 from structgen.tokens import batches
 from structgen.training import sharding
 
@@ -66,11 +66,7 @@ class _Decoder:
 
     def rows(self, slots: int) -> int:
         """The most that the settings allow, and that keep a cache of this length within bounds."""
-        config = self.network.config
-        if isinstance(config, GPT2):
-            width = config.layers * config.model_dim
-        else:
-            width = config.decoder_layers * config.heads * config.head_dim
+        width = self.network.config.cache_width
         fitting = _CACHE_BYTES_PER_DEVICE // (slots * 2 * width * np.float32().nbytes)
         per_device = 2 ** max(fitting.bit_length() - 1, 0)
         if jax.default_backend() == "cpu":
@@ -95,7 +91,7 @@ class _Decoder:
 
     def _padded(self, length: int, step: int) -> int:
         padded = length + -length % step
-        return min(padded, getattr(self.network.config, "context_length", padded))
+        return min(padded, self.network.config.context or padded)
 
     def _decode(
         self, indices: list[int], rows: int, width: int, room: int

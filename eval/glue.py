@@ -1,75 +1,118 @@
 """(Super)GLUE: a fresh copy of the model is fine-tuned for each task, and scored."""
 
-import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import classification, confusion, glue_tasks, plan, suite_files
+from structgen.eval import classification, confusion, evaluator, glue_tasks, suite_files
 from structgen.eval.classification import Fitted
+from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.glue_tasks import TASKS, Item
-from structgen.eval.plan import Plan, Record, Scored
+from structgen.eval.likelihood import Runner
 from structgen.interop.model import Model
 from structgen.models.classifier import Classifier
-from structgen.settings.bindings import Settings
-from structgen.settings.schema import GPT2, Classification, Layout
+from structgen.settings.bindings import Settings, read_settings
+from structgen.settings.schema import Classification, Layout
 from structgen.training import sharding
 
 _FILES = [f"{task}.{split}" for task in TASKS for split in ("train", "valid")]
-_SCORING = {
-    "gpt2": "A linear head on the last token of the texts, joined with no separator.",
-    "t5": "A linear head on the decoder's first step; an end token follows each text.",
-}
+_FLAGS = ("length", "epochs", "batch_size", "learning_rate", "seed")
+_LAST_TOKEN = "A linear head on the last token of the texts, joined with no separator."
+_FIRST_STEP = "A linear head on the decoder's first step; an end token follows each text."
 _SELECTION = {
     False: "The task's own metric, on a part held out of train.",
     True: "F1 (accuracy for mnli) on the file that is scored, as in the BabyLM pipeline.",
 }
 
 
-def plan_glue(
-    model: Model,
-    data: files.PathLike | None,
-    subtasks: Sequence[str] | None,
-    limit: int | None,
-    settings: Settings,
-    match_pipeline: bool,
-) -> Plan:
-    options = settings[Classification]
-    _check_fit(model, settings)
-    names, paths = locate_files(suite_files.data_path(data), subtasks, match_pipeline)
-    items, described = {}, {}
-    for name, path in paths.items():
+class Glue(Evaluator):
+    main_metric = "score"
+    options = (*_FLAGS, "match_pipeline", "gin")
+    whole_suite = TASKS
+
+    def __init__(self, model: Model, request: Request) -> None:
+        flags = {name: request.options.get(name) for name in _FLAGS}
+        self.settings = read_settings("glue", {"gin": request.options.get("gin", ())}, flags=flags)
+        self.match_pipeline = request.options.get("match_pipeline", False)
+        _check_fit(model, self.settings)
+        self.subtasks, paths = _locate(request)
+        self.items: dict[str, list[Item]] = {}
+        self.data = {name: self._read(model, name, paths[name], request.limit) for name in paths}
+        if len(self.subtasks) == len(TASKS):
+            items = sum(self.data[f"{name}.valid"]["available"] for name in TASKS)
+            self.standard_size = suite_files.has_standard_size(items, glue_tasks.VALIDATION_ITEMS)
+        self.rule = {
+            "scoring": _LAST_TOKEN if model.architecture.is_decoder else _FIRST_STEP,
+            "selection": _SELECTION[self.match_pipeline],
+            "match_pipeline": self.match_pipeline,
+            "settings": self.settings.deciding(),
+        }
+        # mnli-mm follows mnli, whose classifier it shares.
+        self._fitted = functools.lru_cache(maxsize=1)(self._fit)
+
+    @classmethod
+    def fingerprint(cls, request: Request) -> str:
+        return files.files_digest(_locate(request)[1].values())
+
+    def _read(self, model: Model, name: str, path: epath.Path, limit: int | None) -> Record:
         task, lines = TASKS[name.partition(".")[0]], suite_files.read_items(path)
-        examples = [glue_tasks.read_example(task, line) for line in lines]
-        items[name] = glue_tasks.encode_items(
-            model, lines[:limit], examples[:limit], options.length
-        )
-        described[name] = plan.describe_data(examples[:limit], len(lines))
-        if name.endswith(".train") and len(items[name]) < 2:
+        examples = [glue_tasks.read_example(task, line) for line in lines][:limit]
+        length = self.settings[Classification].length
+        self.items[name] = glue_tasks.encode_items(model, lines[:limit], examples, length)
+        if name.endswith(".train") and len(examples) < 2:
             raise InputError(f"{path}: gives one item. Training needs more: check it and --limit.")
-    standard_size = None
-    if len(names) == len(TASKS):
-        available = sum(described[f"{name}.valid"]["available"] for name in names)
-        standard_size = suite_files.has_standard_size(available, glue_tasks.VALIDATION_ITEMS)
-    deciding = {key: values for key, values in settings.as_dict().items() if key != "Layout"}
-    return Plan(
-        standard_size=standard_size,
-        rule={
-            "scoring": _SCORING[model.architecture.family],
-            "selection": _SELECTION[match_pipeline],
-            "match_pipeline": match_pipeline,
-            "settings": deciding,
-        },
-        data=described,
-        subtasks=names,
-        whole_suite=TASKS,
-        score=_Scorer(model, items, settings, match_pipeline).score,
-        summarize=lambda summaries: plan.mean(summaries.values(), "score"),
-    )
+        return evaluator.describe_data(examples, len(lines))
+
+    def score(self, runner: Runner, subtask: str) -> Scored:
+        task, items = TASKS[subtask], self.items[f"{subtask}.valid"]
+        fitted, training = self._fitted(runner, task.trained_as or subtask)
+        logits = fitted.logits(items)
+        table = _table(items, logits)
+        records = [_record(item, row) for item, row in zip(items, logits, strict=True)]
+        metrics = confusion.METRICS if task.classes == 2 else ["accuracy"]
+        tokens = np.concatenate([item.ids for item in items])
+        summary = {
+            "metric": task.metric,
+            "score": float(confusion.METRICS[task.metric](table)),
+            "interval": confusion.interval(task.metric, table),
+            **{metric: float(confusion.METRICS[metric](table)) for metric in metrics},
+            "correct": int(table.trace()),
+            "ties": sum(record["prediction"] is None for record in records),
+            "total": len(items),
+            "cut": sum(item.cut for item in items),
+            "tokens": len(tokens),
+            "unknown_tokens": int((tokens == runner.model.require_vocabulary().unknown_id).sum()),
+            "training": training,
+        }
+        return Scored(summary, records)
+
+    def _fit(self, runner: Runner, name: str) -> tuple[Fitted, Record]:
+        task, whole = TASKS[name], self.items[f"{name}.train"]
+        if self.match_pipeline:
+            train, judged = whole, self.items[f"{name}.valid"]
+            metric = "f1" if task.classes == 2 else "accuracy"
+        else:
+            (train, judged), metric = hold_out(whole, self.settings[Classification]), task.metric
+        fitted, scores = classification.fit(
+            name,
+            Classifier(runner.model.architecture, task.classes),
+            runner.model.params,
+            train,
+            self.settings,
+            lambda fitted: float(confusion.METRICS[metric](_table(judged, fitted.logits(judged)))),
+        )
+        return fitted, {
+            "items": len(train),
+            "held_out": len(whole) - len(train),
+            "cut": sum(item.cut for item in whole),
+            "selection_metric": metric,
+            "selection_scores": scores,
+            "chosen_epoch": int(np.argmax(scores)) + 1,
+        }
 
 
 def hold_out(train: Sequence[Item], options: Classification) -> tuple[list[Item], list[Item]]:
@@ -83,17 +126,17 @@ def hold_out(train: Sequence[Item], options: Classification) -> tuple[list[Item]
 def _check_fit(model: Model, settings: Settings) -> None:
     options, layout = settings[Classification], settings[Layout]
     sharding.count_microbatches(options.batch_size, layout, sharding.build_mesh(layout))
-    if isinstance(model.architecture, GPT2) and options.length > model.architecture.context_length:
+    if (context := model.architecture.context) and options.length > context:
         raise InputError(
             f"Texts of {options.length:,} tokens do not fit the context of {model.name}."
-            f" Use --length {model.architecture.context_length}."
+            f" Use --length {context}."
         )
 
 
-def locate_files(
-    path: epath.Path, subtasks: Sequence[str] | None, match_pipeline: bool
-) -> tuple[list[str], dict[str, epath.Path]]:
+def _locate(request: Request) -> tuple[list[str], dict[str, epath.Path]]:
     """The tasks to score, and every file that they need."""
+    path, subtasks = suite_files.data_path(request.data), request.subtasks
+    match_pipeline = request.options.get("match_pipeline", False)
     found = suite_files.find_files(path if path.is_dir() else path.parent, "glue_filtered", _FILES)
     present = [name for name in TASKS if f"{name}.valid" in found]
     if not path.is_dir():
@@ -105,7 +148,8 @@ def locate_files(
             f" one folder, for a TASK among {', '.join(TASKS)}."
         )
     needs = {
-        name: _needed(name, match_pipeline) for name in plan.select(present, subtasks, TASKS, path)
+        name: _needed(name, match_pipeline)
+        for name in evaluator.select(present, subtasks, TASKS, path)
     }
     needed = dict.fromkeys(file for group in needs.values() for file in group)
     if absent := [f"{file}.jsonl" for file in needed if file not in found]:
@@ -122,65 +166,6 @@ def _needed(name: str, match_pipeline: bool) -> dict[str, None]:
     trained = TASKS[name].trained_as or name
     chosen_on = trained if match_pipeline else name
     return dict.fromkeys([f"{trained}.train", f"{chosen_on}.valid", f"{name}.valid"])
-
-
-@dataclasses.dataclass
-class _Scorer:
-    model: Model
-    items: Mapping[str, list[Item]]
-    settings: Settings
-    match_pipeline: bool
-
-    def __post_init__(self) -> None:
-        # mnli-mm follows mnli, whose classifier it shares.
-        self._fitted = functools.lru_cache(maxsize=1)(self._fit)
-
-    def score(self, name: str) -> Scored:
-        task, items = TASKS[name], self.items[f"{name}.valid"]
-        fitted, training = self._fitted(task.trained_as or name)
-        logits = fitted.logits(items)
-        table = _table(items, logits)
-        records = [_record(item, row) for item, row in zip(items, logits, strict=True)]
-        metrics = confusion.METRICS if task.classes == 2 else ["accuracy"]
-        tokens = np.concatenate([item.ids for item in items])
-        summary = {
-            "metric": task.metric,
-            "score": float(confusion.METRICS[task.metric](table)),
-            "interval": confusion.interval(task.metric, table),
-            **{metric: float(confusion.METRICS[metric](table)) for metric in metrics},
-            "correct": int(table.trace()),
-            "ties": sum(record["prediction"] is None for record in records),
-            "total": len(items),
-            "cut": sum(item.cut for item in items),
-            "tokens": len(tokens),
-            "unknown_tokens": int((tokens == self.model.require_vocabulary().unknown_id).sum()),
-            "training": training,
-        }
-        return Scored(summary, records)
-
-    def _fit(self, name: str) -> tuple[Fitted, Record]:
-        task, whole = TASKS[name], self.items[f"{name}.train"]
-        if self.match_pipeline:
-            train, judged = whole, self.items[f"{name}.valid"]
-            metric = "f1" if task.classes == 2 else "accuracy"
-        else:
-            (train, judged), metric = hold_out(whole, self.settings[Classification]), task.metric
-        fitted, scores = classification.fit(
-            name,
-            Classifier(self.model.architecture, task.classes),
-            self.model.params,
-            train,
-            self.settings,
-            lambda fitted: float(confusion.METRICS[metric](_table(judged, fitted.logits(judged)))),
-        )
-        return fitted, {
-            "items": len(train),
-            "held_out": len(whole) - len(train),
-            "cut": sum(item.cut for item in whole),
-            "selection_metric": metric,
-            "selection_scores": scores,
-            "chosen_epoch": int(np.argmax(scores)) + 1,
-        }
 
 
 def _table(items: Sequence[Item], logits: np.ndarray) -> np.ndarray:

@@ -10,13 +10,12 @@ import numpy as np
 from structgen.errors import InputError
 from structgen.eval.suite_files import Line
 from structgen.interop.model import Model
-from structgen.settings.schema import GPT2
 
 logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Task:
+class GlueTask:
     templates: tuple[str, ...]  # One text or two, with the names of fields in braces.
     metric: str = "accuracy"
     classes: int = 2
@@ -24,17 +23,17 @@ class Task:
 
 
 TASKS = {
-    "boolq": Task(("{question}", "{passage}")),
-    "cola": Task(("{sentence}",), "matthews_correlation"),
-    "mnli": Task(("{premise}", "{hypothesis}"), classes=3),
-    "mnli-mm": Task(("{premise}", "{hypothesis}"), classes=3, trained_as="mnli"),
-    "mrpc": Task(("{sentence1}", "{sentence2}"), "f1"),
-    "multirc": Task(("Question: {question} Answer: {answer}", "{paragraph}")),
-    "qnli": Task(("{question}", "{sentence}")),
-    "qqp": Task(("{question1}", "{question2}"), "f1"),
-    "rte": Task(("{sentence1}", "{sentence2}")),
-    "sst2": Task(("{sentence}",)),
-    "wsc": Task(('Does "{span2_text}" refer to "{span1_text}" in this passage?', "{text}")),
+    "boolq": GlueTask(("{question}", "{passage}")),
+    "cola": GlueTask(("{sentence}",), "matthews_correlation"),
+    "mnli": GlueTask(("{premise}", "{hypothesis}"), classes=3),
+    "mnli-mm": GlueTask(("{premise}", "{hypothesis}"), classes=3, trained_as="mnli"),
+    "mrpc": GlueTask(("{sentence1}", "{sentence2}"), "f1"),
+    "multirc": GlueTask(("Question: {question} Answer: {answer}", "{paragraph}")),
+    "qnli": GlueTask(("{question}", "{sentence}")),
+    "qqp": GlueTask(("{question1}", "{question2}"), "f1"),
+    "rte": GlueTask(("{sentence1}", "{sentence2}")),
+    "sst2": GlueTask(("{sentence}",)),
+    "wsc": GlueTask(('Does "{span2_text}" refer to "{span1_text}" in this passage?', "{text}")),
 }
 VALIDATION_ITEMS = 38_183
 
@@ -47,7 +46,7 @@ class Item:
     cut: bool
 
 
-def read_example(task: Task, line: Line) -> tuple[list[str], int]:
+def read_example(task: GlueTask, line: Line) -> tuple[list[str], int]:
     """A line's texts and its label."""
     texts = []
     for template in task.templates:
@@ -68,17 +67,20 @@ def read_example(task: Task, line: Line) -> tuple[list[str], int]:
 def encode_items(
     model: Model, lines: Sequence[Line], examples: Sequence[tuple[list[str], int]], length: int
 ) -> list[Item]:
-    """GPT-2 reads the texts joined with nothing between, and T5 with an end token after each."""
+    """A decoder reads the texts joined with nothing between; an encoder, each with an end token."""
     vocabulary = model.require_vocabulary()
-    end = [] if isinstance(model.architecture, GPT2) else [vocabulary.eos_id]
+    end = [] if model.architecture.is_decoder else [vocabulary.eos_id]
     items = []
     for line, (texts, label) in zip(lines, examples, strict=True):
         whole = vocabulary.encode(texts)
-        kept = cut_longest_first(whole, length - len(end) * len(texts))
-        ids = np.array([token for part in kept for token in part + end], np.int32)
-        if not ids.size:
+        kept = cut_longest_first(whole, length - len(end) * len(texts) - len(vocabulary.prefix))
+        if not (joined := [token for part in kept for token in part + end]):
             raise InputError(f"{line.place}: has no tokens. Give it some words.")
-        items.append(Item(line.number, ids, label, kept != whole))
+        items.append(
+            Item(
+                line.number, np.array([*vocabulary.prefix, *joined], np.int32), label, kept != whole
+            )
+        )
     if cut := [line for line, item in zip(lines, items, strict=True) if item.cut]:
         logger.warning(
             f"{cut[0].place}: the first of {len(cut):,} items ({len(cut) / len(items):.1%}) that"

@@ -3,7 +3,7 @@
 import collections
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import flax.linen as nn
 import jax
@@ -13,18 +13,22 @@ from jax.sharding import Mesh
 from rich.console import Console
 from rich.progress import track
 
+from structgen.eval.generation import generate
 from structgen.interop.model import Model
-from structgen.models import networks
-from structgen.models.networks import Network, Params
-from structgen.settings.schema import GPT2, Layout
+from structgen.models.dropout import NO_DROPOUT
+from structgen.models.networks import Arrays, Network, Params
+from structgen.settings.schema import Decoding, Layout
 from structgen.tokens import batches, prefix_trees
 from structgen.training import sharding
-from structgen.training.update import Arrays
+from structgen.training.trainer import Trainer
+from structgen.training.update import summed_loss
 
 # With GPT-2's vocabulary, the logits of this many positions take 200 MB.
 _POSITIONS_PER_DEVICE = 1024
 _SHORTEST = 8
 _FOREST_WIDTH = 128
+
+_summed_loss = jax.jit(summed_loss, static_argnums=0)
 
 Ids = Sequence[int] | np.ndarray
 Part = TypeVar("Part")
@@ -36,12 +40,14 @@ class Row(NamedTuple):
 
 
 class Runner:
-    """A model on the devices. Its weights go there when they are first needed."""
+    """A model on the devices. Its weights go there when first needed, or are a `trainer`'s."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, trainer: Trainer | None = None) -> None:
         self.model = model
-        self.network: Network = networks.build_network(model.architecture)
-        self.mesh = sharding.build_mesh(Layout())
+        self.network = cast(Network, trainer.network) if trainer else model.architecture.network()
+        self.mesh = trainer.mesh if trainer else sharding.build_mesh(Layout())
+        if trainer:
+            self.params = model.params
 
     @functools.cached_property
     def params(self) -> Params:
@@ -53,12 +59,25 @@ class Runner:
         """The natural log-probability of each target of each row."""
         # Sentences share prefixes and leave padding; blocks of running text do neither.
         are_short = all(len(row.inputs) <= _FOREST_WIDTH for row in rows)
-        can_share = are_short and isinstance(self.model.architecture, GPT2)
+        can_share = are_short and self.model.architecture.is_decoder
         found = dict(self._in_forests(rows) if can_share else self._in_padded_rows(rows))
         return [found[index] for index in range(len(rows))]
 
+    def generate(self, prompts: Sequence[Ids], settings: Decoding) -> list[list[int]]:
+        """The greedy output after each prompt, without the end token."""
+        end = self.model.require_vocabulary().eos_id
+        return generate(self.network, self.params, prompts, end, settings, self.mesh)
+
+    def mean_loss(self, stream: Iterable[batches.Batch]) -> float:
+        total, targets = 0.0, 0
+        for batch in stream:
+            placed = sharding.place_batch(batch, self.mesh)
+            total += float(_summed_loss(self.network, self.params, placed, NO_DROPOUT))
+            targets += int(batch["target_mask"].sum())
+        return total / targets
+
     def _in_padded_rows(self, rows: Sequence[Row]) -> Iterator[tuple[int, np.ndarray]]:
-        for indices, batch in in_batches(rows, self.mesh, context_length(self.network)):
+        for indices, batch in in_batches(rows, self.mesh, self.model.architecture.context):
             scores = sharding.fetch(_log_probabilities(self.network, self.params, batch))
             for index, padded in zip(indices, scores, strict=False):
                 yield index, padded[: len(rows[index].targets)]
@@ -107,11 +126,6 @@ def _cut(items: Sequence[Part], size: int, mesh: Mesh) -> list[tuple[Sequence[Pa
 def _shown(parts: Sequence[Part]) -> Iterable[Part]:
     console = Console(stderr=True)
     return track(parts, "scoring", console=console, transient=True, disable=not console.is_terminal)
-
-
-def context_length(network: nn.Module) -> int | None:
-    """None for T5, whose positions are relative."""
-    return getattr(network.config, "context_length", None)
 
 
 def padded_size(size: int, limit: int | None = None) -> int:

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import intervals, plan, suite_files
+from structgen.eval import evaluator, intervals, suite_files
+from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.likelihood import Runner
-from structgen.eval.pair_suites import PairSuite
-from structgen.eval.plan import Plan, Record, Scored
+from structgen.eval.pair_suites import PAIR_SUITES, PairSuite
 from structgen.eval.sentence_scores import Rule, Sentence, rule_for, token_scores
 from structgen.eval.suite_files import Line
 from structgen.interop.model import Model
@@ -31,39 +32,47 @@ class Pair(NamedTuple):
     bad: str
 
 
-def plan_pairs(
-    model: Model,
-    suite: PairSuite,
-    data: files.PathLike | None,
-    subtasks: Sequence[str] | None,
-    limit: int | None,
-) -> Plan:
-    path = suite_files.data_path(data)
+class MinimalPairs(Evaluator):
+    def __init__(self, model: Model, request: Request) -> None:
+        self._suite = suite = PAIR_SUITES[request.suite]
+        available = {
+            name: [_pair(line, suite) for line in suite_files.read_items(path)]
+            for name, path in _locate(request).items()
+        }
+        self.subtasks, self.whole_suite = list(available), suite.subtasks
+        if set(available) == set(suite.subtasks):
+            items = sum(map(len, available.values()))
+            self.standard_size = suite_files.has_standard_size(items, suite.items)
+        self._pairs = {name: pairs[: request.limit] for name, pairs in available.items()}
+        self._scoring = rule = rule_for(model)
+        self._encoded = {n: [_encode(rule, p) for p in pairs] for n, pairs in self._pairs.items()}
+        self.rule = {"scoring": rule.description, "winning": _WINNING}
+        self.data = {
+            name: evaluator.describe_data([pair[1:] for pair in pairs], len(available[name]))
+            for name, pairs in self._pairs.items()
+        }
+
+    @classmethod
+    def fingerprint(cls, request: Request) -> str:
+        return files.files_digest(_locate(request).values())
+
+    def score(self, runner: Runner, subtask: str) -> Scored:
+        return _score(runner, self._scoring, self._pairs[subtask], self._encoded[subtask])
+
+    def summarize(self, summaries: Mapping[str, Record]) -> Record:
+        phenomena = {
+            phenomenon: _pooled(scored) | {"partial": len(scored) < len(paradigms)}
+            for phenomenon, paradigms in self._suite.phenomena.items()
+            if (scored := [summaries[name] for name in paradigms if name in summaries])
+        }
+        parts = {"phenomena": phenomena} if self._suite.phenomena else {}
+        return _pooled(list(summaries.values())) | parts
+
+
+def _locate(request: Request) -> dict[str, epath.Path]:
+    suite, path = PAIR_SUITES[request.suite], suite_files.data_path(request.data)
     found = suite_files.find_files(path, suite.folder, suite.subtasks)
-    names = plan.select(found, subtasks, suite.subtasks, path)
-    available = {
-        name: [_pair(line, suite) for line in suite_files.read_items(found[name])] for name in names
-    }
-    standard_size = None
-    if set(names) == set(suite.subtasks):
-        standard_size = suite_files.has_standard_size(
-            sum(map(len, available.values())), suite.items
-        )
-    used = {name: pairs[:limit] for name, pairs in available.items()}
-    rule, runner = rule_for(model), Runner(model)
-    encoded = {name: [_encode(rule, pair) for pair in pairs] for name, pairs in used.items()}
-    return Plan(
-        rule={"scoring": rule.description, "winning": _WINNING},
-        data={
-            name: plan.describe_data([pair[1:] for pair in pairs], len(available[name]))
-            for name, pairs in used.items()
-        },
-        subtasks=names,
-        whole_suite=suite.subtasks,
-        score=lambda name: _score(runner, rule, used[name], encoded[name]),
-        summarize=lambda summaries: _summarize(suite, summaries),
-        standard_size=standard_size,
-    )
+    return {n: found[n] for n in evaluator.select(found, request.subtasks, suite.subtasks, path)}
 
 
 def outcome(good: np.ndarray, bad: np.ndarray) -> str:
@@ -135,19 +144,10 @@ def _item(pair: Pair, good: np.ndarray, bad: np.ndarray) -> Record:
     }
 
 
-def _summarize(suite: PairSuite, summaries: Mapping[str, Record]) -> Record:
-    phenomena = {
-        phenomenon: _pooled(scored) | {"partial": len(scored) < len(paradigms)}
-        for phenomenon, paradigms in suite.phenomena.items()
-        if (scored := [summaries[name] for name in paradigms if name in summaries])
-    }
-    return _pooled(list(summaries.values())) | ({"phenomena": phenomena} if suite.phenomena else {})
-
-
 def _pooled(summaries: Sequence[Record]) -> Record:
     counts = ("correct", "ties", "total", "not_finite")
     return {
-        **plan.mean(summaries, "accuracy"),
+        **evaluator.mean(summaries, "accuracy"),
         **{key: sum(summary[key] for summary in summaries) for key in counts},
         "length_baseline": statistics.fmean(summary["length_baseline"] for summary in summaries),
     }

@@ -1,20 +1,26 @@
-"""Perplexity on text that is packed as the language stage packs it."""
+"""A model's loss on held-out text that is packed as for pre-training, and its perplexity."""
 
+import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from structgen import files
 from structgen.corpora import open_held_out
 from structgen.errors import InputError
-from structgen.eval import intervals, plan
+from structgen.eval import intervals
+from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.likelihood import Row, Runner
-from structgen.eval.plan import Plan, Record, Scored
 from structgen.interop.model import Model
+from structgen.mixtures.parts import PackedCorpus
+from structgen.models.architecture import Decoder
 from structgen.settings.bindings import read_settings
-from structgen.settings.schema import GPT2, CausalModeling, Packing
+from structgen.settings.schema import CausalModeling, Packing
 from structgen.tokens import cache
+from structgen.tokens.batches import Objective, held_out_batches
+from structgen.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
 
 _NAME = "text"
 _SCORING = (
@@ -23,43 +29,81 @@ _SCORING = (
 )
 
 
-def plan_perplexity(
-    model: Model, data: files.PathLike | None, limit: int | None, length: int | None
-) -> Plan:
-    if not isinstance(model.architecture, GPT2):
-        raise InputError(
-            f"{model.name} is a T5, which fills in spans and gives a text no probability, so it has"
-            " no perplexity. See the held-out loss of its run, or try --suite blimp."
+class Perplexity(Evaluator):
+    main_metric = "perplexity"
+    options = ("length",)
+    subtasks = (_NAME,)
+
+    def __init__(self, model: Model, request: Request) -> None:
+        if not isinstance(architecture := model.architecture, Decoder):
+            raise InputError(
+                f"{model.name} is a {architecture.title}, which fills in spans and gives a text no"
+                " probability, so it has no perplexity. See the held-out loss of its run, or try"
+                " --suite blimp."
+            )
+        defaults, context = read_settings("language"), architecture.context
+        trained = model.as_trained(defaults[CausalModeling]).length
+        length = request.options.get("length", min(trained, context))
+        if not 2 <= length <= context:
+            raise InputError(f"--length must be from 2 to the model's context, {context:,} tokens.")
+        end_lines = model.as_trained(defaults[Packing]).end_lines
+        store = cache.cached_tokens(_text(request), model.require_vocabulary(), end_lines=end_lines)
+        if len(store.tokens) < 2:
+            raise InputError(
+                f"{request.data}: has fewer than two tokens, so none is predicted. Add text."
+            )
+        blocks = [store.tokens[at : at + length] for at in range(0, len(store.tokens), length)]
+        self._blocks = blocks[: request.limit]
+        self.rule = {"scoring": _SCORING, "length": length, "end_lines": end_lines}
+        sizes = {"items": len(self._blocks), "available": len(blocks)}
+        self.data = {_NAME: sizes | {"fingerprint": store.fingerprint}}
+
+    @classmethod
+    def fingerprint(cls, request: Request) -> str:
+        return _text(request).fingerprint()
+
+    def score(self, runner: Runner, subtask: str) -> Scored:
+        return _score(runner, self._blocks)
+
+    def summarize(self, summaries: Mapping[str, Record]) -> Record:
+        return summaries[_NAME]
+
+
+class HeldOutLoss(Evaluator):
+    """Pre-training's own objective, on the chunks that it does not train on."""
+
+    main_metric = "held_out_loss"
+
+    def __init__(self, corpora: Sequence[PackedCorpus], objective: Objective, rows: int) -> None:
+        self.subtasks = [corpus.name for corpus in corpora if len(corpus.held_out)]
+        self._chunks = {corpus.name: corpus.held_out for corpus in corpora}
+        self._objective, self._rows = objective, rows
+
+    def score(self, runner: Runner, subtask: str) -> Scored:
+        chunks = self._chunks[subtask]
+        loss = runner.mean_loss(held_out_batches(chunks, self._objective, self._rows))
+        return Scored({"held_out_loss": loss, "chunks": len(chunks)}, [])
+
+    def log(self, scored: Scored, subtask: str, run: RunFolder, step: int) -> Record:
+        logger.info(
+            f"step {step:,}: held-out loss {scored.summary['held_out_loss']:.3f} on {subtask}"
         )
-    if data is None:
+        return {"corpus": subtask, **scored.summary}
+
+
+def _text(request: Request) -> cache.Text:
+    if request.subtasks is not None:
+        raise InputError(
+            "Perplexity has no subtasks. Drop --subtasks, and choose text with --data."
+        )
+    if request.data is None:
         raise InputError("Perplexity needs text. Give --data PATH.")
-    defaults, context = read_settings("language"), model.architecture.context_length
-    if length is None:
-        length = min(plan.as_trained(model, defaults[CausalModeling]).length, context)
-    if not 2 <= length <= context:
-        raise InputError(f"--length must be from 2 to the model's context, {context:,} tokens.")
-    end_lines = plan.as_trained(model, defaults[Packing]).end_lines
-    store = cache.cached_tokens(
-        open_held_out(data), model.require_vocabulary(), end_lines=end_lines
-    )
-    if len(store.tokens) < 2:
-        raise InputError(f"{data}: has fewer than two tokens, so none is predicted. Add text.")
-    blocks = [store.tokens[at : at + length] for at in range(0, len(store.tokens), length)]
-    used = blocks[:limit]
-    described = {"items": len(used), "available": len(blocks), "fingerprint": store.fingerprint}
-    return Plan(
-        rule={"scoring": _SCORING, "length": length, "end_lines": end_lines},
-        data={_NAME: described},
-        subtasks=[_NAME],
-        whole_suite=[_NAME],
-        score=lambda _: _score(model, used),
-        summarize=lambda summaries: summaries[_NAME],
-    )
+    return open_held_out(request.data)
 
 
-def _score(model: Model, blocks: Sequence[np.ndarray]) -> Scored:
-    rows = [Row(block[:-1], block[1:]) for block in blocks]
-    losses = [-float(scores.sum(dtype=float)) for scores in Runner(model).log_probabilities(rows)]
+def _score(runner: Runner, blocks: Sequence[np.ndarray]) -> Scored:
+    model, rows = runner.model, [Row(block[:-1], block[1:]) for block in blocks]
+    losses = [-float(scores.sum(dtype=float)) for scores in runner.log_probabilities(rows)]
     counts = [len(row.targets) for row in rows]
     loss = sum(losses) / sum(counts)
     if not loss < math.log(np.finfo(float).max):

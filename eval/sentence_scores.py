@@ -9,7 +9,7 @@ import numpy as np
 from structgen.errors import InputError
 from structgen.eval.likelihood import Row, Runner
 from structgen.interop.model import Model
-from structgen.settings.schema import GPT2
+from structgen.models.architecture import Decoder
 from structgen.tokens.vocabulary import Vocabulary
 
 # T5 has no context limit, but a sentence costs one pass for each of its words.
@@ -86,7 +86,7 @@ def _space_before_word(vocabulary: Vocabulary) -> str:
 
 def rule_for(model: Model) -> Rule:
     vocabulary = model.require_vocabulary()
-    if isinstance(model.architecture, GPT2):
+    if isinstance(model.architecture, Decoder):
         return LeftToRight(vocabulary, model.architecture.context_length)
     if not vocabulary.sentinels:
         raise InputError(f"{model.name} has no sentinels to mask words with. Use a T5 that has.")

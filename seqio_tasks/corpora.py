@@ -15,12 +15,11 @@ from seqio_tasks.vocabularies import Choice, DeferredVocabulary
 from structgen import files
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
+from structgen.mixtures.conditions import CONDITIONS
+from structgen.mixtures.parts import Packer, Part
 from structgen.settings import schema
 from structgen.settings.bindings import Settings, read_settings
 from structgen.settings.schema import Packing, SpanCorruption
-from structgen.stages.conditions import CONDITIONS
-from structgen.stages.pretraining_data import Part
-from structgen.stages.tasks import condition_parts
 from structgen.tokens import span_corruption, vocabularies
 from structgen.tokens.cache import Text
 from structgen.tokens.chunks import Chunks
@@ -63,8 +62,7 @@ def register_corpus(
 
 def register_conditions() -> None:
     for name, condition in CONDITIONS.items():
-        parts = functools.partial(condition_parts, condition)
-        tables.register(CorpusTask(name, parts, condition.vocabulary_size, ()), condition)
+        tables.register(CorpusTask(name, condition.parts, condition.vocabulary_size, ()), condition)
 
 
 class CorpusTask(tables.TableTask):
@@ -98,9 +96,6 @@ class CorpusTask(tables.TableTask):
 
     def chunks(self, split: str, lengths: tables.Lengths) -> list[Chunks]:
         """Of each corpus."""
-        # Its module imports the trainer, which registering should not wait for.
-        from structgen.stages.packed_corpora import Packer
-
         length = self._lengths(lengths).chunk
         if length not in self._packed:
             packer = Packer(self.vocabulary.ours, self._settings[Packing], length)

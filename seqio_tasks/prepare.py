@@ -23,8 +23,7 @@ from seqio_tasks.transformations import TransformationTask
 from structgen import files
 from structgen.counts import parse_count
 from structgen.errors import InputError, unknown
-from structgen.stages.prepared_tasks import FORMAT_VERSION, TFDS
-from structgen.stages.stored_text import store_text
+from structgen.mixtures.prepared import FORMAT_VERSION, TFDS, store_text
 from structgen.tokens import cache
 
 Record = dict[str, Any]

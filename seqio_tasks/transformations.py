@@ -11,8 +11,8 @@ from seqio_tasks import tables
 from seqio_tasks.vocabularies import Choice, DeferredVocabulary
 from structgen import files
 from structgen.errors import InputError
-from structgen.stages.encoded_examples import EncodedExamples, as_texts, encode_examples
 from structgen.tasks import Example, Task, open_task
+from structgen.tasks.encoding import EncodedExamples, as_texts, encode_examples
 from structgen.tokens import vocabularies
 from structgen.tokens.store import TokenStore
 

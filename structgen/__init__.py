@@ -12,18 +12,17 @@ from structgen.errors import InputError, Interrupted, TrainingError
 if TYPE_CHECKING:
     from structgen.corpora import open_corpus, write_corpus
     from structgen.eval.report import write_report as report
-    from structgen.eval.transformations import score, score_examples
     from structgen.experiments.runner import run
+    from structgen.mixtures import list_tasks
     from structgen.stages.description import describe_model
     from structgen.stages.evaluation import evaluate
     from structgen.stages.export import export
     from structgen.stages.finetuning import finetune
     from structgen.stages.prediction import predict
     from structgen.stages.pretraining import pretrain
-    from structgen.stages.tasks import list_tasks
     from structgen.stages.vocabulary import train_vocabulary
     from structgen.structures import generate_structures, measure_structures, write_structures
-    from structgen.transformations import load_splits, write_transformations
+    from structgen.tasks import load_splits, score, score_examples, write_transformations
 
 __all__ = [
     "InputError",
@@ -57,20 +56,20 @@ _MODULES = {
     "export": "stages.export",
     "finetune": "stages.finetuning",
     "generate_structures": "structures",
-    "list_tasks": "stages.tasks",
-    "load_splits": "transformations",
+    "list_tasks": "mixtures",
+    "load_splits": "tasks",
     "measure_structures": "structures",
     "open_corpus": "corpora",
     "predict": "stages.prediction",
     "pretrain": "stages.pretraining",
     "report": "eval.report",
     "run": "experiments.runner",
-    "score": "eval.transformations",
-    "score_examples": "eval.transformations",
+    "score": "tasks",
+    "score_examples": "tasks",
     "train_vocabulary": "stages.vocabulary",
     "write_corpus": "corpora",
     "write_structures": "structures",
-    "write_transformations": "transformations",
+    "write_transformations": "tasks",
 }
 _RENAMED = {"report": "write_report"}
 

@@ -11,7 +11,7 @@ import tempfile
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 import fsspec.compression
@@ -28,8 +28,6 @@ MAX_LINE_CHARACTERS = 2**24
 DAMAGED_STREAM_ERRORS = (EOFError, OSError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 _PARTIAL = ".partial"
 
-# epath would reach buckets through TensorFlow wherever that is installed.
-os.environ.setdefault("EPATH_USE_TF", "0")
 # Other hosts and Orbax write to the same bucket, so a remembered listing would be wrong.
 fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
 
@@ -151,6 +149,13 @@ def contents(folder: PathLike) -> list[epath.Path]:
     return sorted(entry for entry in entries if not entry.name.startswith("."))
 
 
+def files_under(path: PathLike) -> list[epath.Path]:
+    """The files in a folder and all those below it; or else the one file at `path`."""
+    if not epath.Path(path).is_dir():
+        return [epath.Path(path)]
+    return [file for entry in contents(path) for file in files_under(entry)]
+
+
 def _partial_path(path: epath.Path) -> epath.Path:
     return make_folder(path.parent) / f".{path.name}.{uuid.uuid4().hex[:8]}{_PARTIAL}"
 
@@ -233,3 +238,7 @@ def file_digest(path: PathLike) -> str:
     """A fingerprint of a file's bytes as stored."""
     with epath.Path(path).open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def files_digest(paths: Iterable[PathLike]) -> str:
+    return digest([file_digest(path) for path in paths])

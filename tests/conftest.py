@@ -86,7 +86,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def small_corpus(tmp_path_factory):
     """3,000 sentences from the grammar of the question task."""
-    from structgen.transformations import sample_sentence
+    from structgen.tasks.grammar import sample_sentence
 
     rng, path = random.Random(0), tmp_path_factory.mktemp("corpus") / "corpus.txt"
     lines = (sample_sentence("question", rng).declarative + "\n" for _ in range(3000))
@@ -97,7 +97,7 @@ def small_corpus(tmp_path_factory):
 @pytest.fixture(scope="session")
 def small_splits(tmp_path_factory):
     """A folder with the first 64 examples of each split of the question task."""
-    from structgen.transformations import load_splits
+    from structgen.tasks import load_splits
 
     folder = tmp_path_factory.mktemp("splits")
     for name, examples in load_splits("question").items():

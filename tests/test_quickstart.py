@@ -1,8 +1,8 @@
 import pytest
 
 from structgen.experiments.synthetic_corpus import write_synthetic_corpus
+from structgen.tasks import load_splits
 from structgen.training.trainer import Trainer
-from structgen.transformations import load_splits
 
 TINY = {
     "model": "t5-smoke-nl1",

@@ -10,7 +10,6 @@ from benchmarks.speed.work import WITNESSED_SEQUENCES, Done, Turn, Work
 from structgen.eval.generation import generate
 from structgen.eval.likelihood import Row, Runner
 from structgen.interop.loading import load_model
-from structgen.models import networks
 from structgen.models.products import PRECISION
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Decoding, Layout, Optimizer, Training
@@ -24,7 +23,7 @@ def train(work: Work) -> Turn:
     assert work.stream
     model = load_model(work.model)
     sections = [kind(**work.settings[kind.__name__]) for kind in (Training, Optimizer, Layout)]
-    trainer = Trainer(networks.build_network(model.architecture, work.dtype), *sections)
+    trainer = Trainer(model.architecture.network(work.dtype), *sections)
     stream, state = (
         work.stream().packed(trainer.examples_per_row),
         trainer.initial_state(model.params),
@@ -49,7 +48,7 @@ def train(work: Work) -> Turn:
 
 def decode(work: Work) -> Turn:
     model, mesh = load_model(work.model), sharding.build_mesh(Layout())
-    network = networks.build_network(model.architecture, work.dtype)
+    network = model.architecture.network(work.dtype)
     params = sharding.place_params(model.params, sharding.param_shardings(network, mesh))
     settings = read_settings("finetune")[Decoding]
 

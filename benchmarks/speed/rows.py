@@ -14,17 +14,18 @@ from flax import traverse_util
 from benchmarks.speed.work import BLIMP, CHILDES, GEN, WIKIPEDIA, Work
 from structgen.corpora import open_corpus
 from structgen.eval.sentence_scores import rule_for
+from structgen.families.sizes import named_architecture
 from structgen.interop import loading
 from structgen.interop.hf_export import write_huggingface
 from structgen.interop.model import Model
-from structgen.settings.bindings import Settings, named_architecture, read_settings
+from structgen.settings.bindings import Settings, read_settings
 from structgen.settings.schema import CausalModeling, Packing, SpanCorruption, Training
-from structgen.stages.encoded_examples import encode_examples
+from structgen.tasks import load_splits, read_examples
+from structgen.tasks.encoding import encode_examples
 from structgen.tokens import batches, cache, chunks, span_corruption, vocabularies
 from structgen.tokens.order import Order
 from structgen.tokens.pair_batches import PairBatches
 from structgen.tokens.vocabulary import Vocabulary
-from structgen.transformations import load_splits, read_examples
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,9 +82,7 @@ class Bench:
 
     def decode(self) -> Work:
         model = self._t5()
-        whole = encode_examples(
-            read_examples(self.data / GEN, "question"), model.require_vocabulary()
-        )
+        whole = encode_examples(read_examples(self.data / GEN), model.require_vocabulary())
         chosen = _like_sorted_batches(whole.prompts.lengths, self.amounts.sentences)
         examples = [whole.examples[index] for index in chosen]
         gen = encode_examples(examples, model.require_vocabulary())

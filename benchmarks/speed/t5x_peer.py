@@ -12,9 +12,10 @@ from t5x import decoding, models, optimizers, train_state, trainer
 from t5x.examples.t5 import network
 
 from benchmarks.speed.work import Done, Turn, Work
+from structgen.families.t5 import T5
 from structgen.interop.loading import load_model
 from structgen.interop.t5x import as_tensors
-from structgen.settings.schema import T5, Optimizer
+from structgen.settings.schema import Optimizer
 from structgen.tokens.batches import pad
 from structgen.training.optimizers import build_optimizer
 

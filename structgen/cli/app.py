@@ -85,6 +85,8 @@ class _StandardError(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     """Runs one command. A user's mistake exits 2, a failed run 1, and a signal 128 + its number."""
+    # epath would reach buckets through TensorFlow, which is slow to load, wherever it is installed.
+    os.environ.setdefault("EPATH_USE_TF", "0")
     logger = logging.getLogger("structgen")
     logger.handlers = [_StandardError()]
     logger.setLevel(logging.INFO)

@@ -1,7 +1,7 @@
 """The `evaluate` command."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -11,7 +11,7 @@ from structgen.cli.output import AsJson, print_json, print_table
 
 Results = Mapping[str, Any]
 
-_SUITES = "perplexity, blimp, blimp-supplement, ewok, glue, question or passivization."
+_SUITES = f"perplexity, blimp, blimp-supplement, ewok, glue, or a task: {options.TASKS}"
 _GAPS = {"missing": "Missing", "extra": "Not of this suite", "limited": "Cut by --limit"}
 
 
@@ -57,7 +57,7 @@ def evaluate(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score a model on perplexity, a BabyLM suite or a transformation."""
+    """Score a model on perplexity, a BabyLM suite or a task."""
     arguments = {key: value for key, value in locals().items() if value is not None}
     del arguments["as_json"]
     if subtasks:
@@ -68,8 +68,9 @@ def evaluate(
     if as_json:
         print_json(results)
         return
-    _TABLES.get(suite, _print_pairs)(results)
-    print(f"Unknown tokens: {results['unknown_token_rate']:.2%}.")
+    _table(results)(results)
+    if (rate := results["unknown_token_rate"]) is not None:
+        print(f"Unknown tokens: {rate:.2%}.")
     if results["standard_size"] is False:
         print("These files differ in size from BabyLM 2024's, so the scores do not compare.")
     for gap, label in _GAPS.items():
@@ -125,7 +126,7 @@ def _print_glue(results: Results) -> None:
     print(f"\nChoice of epoch: {results['rule']['selection']}")
 
 
-def _print_transformation(results: Results) -> None:
+def _print_task(results: Results) -> None:
     rows = (
         (split, metric, scores[metric], _span(interval), scores["total"])
         for split, scores in results["subtasks"].items()
@@ -135,9 +136,14 @@ def _print_transformation(results: Results) -> None:
     print()
 
 
-_TABLES = {
-    "perplexity": _print_perplexity,
-    "glue": _print_glue,
-    "question": _print_transformation,
-    "passivization": _print_transformation,
-}
+def _print_any(results: Results) -> None:
+    metric, parts = results["main_metric"], [*results["subtasks"].items(), ("all", results)]
+    rows = ((name, s[metric], _span(s.get("interval")), s.get("total")) for name, s in parts)
+    print_table(("subtask", metric, "95% interval", "total"), rows)
+
+
+def _table(results: Results) -> Callable[[Results], None]:
+    if results["main_metric"] is None:
+        return _print_task
+    default = _print_pairs if "length_baseline" in results else _print_any
+    return {"perplexity": _print_perplexity, "glue": _print_glue}.get(results["suite"], default)

@@ -30,12 +30,14 @@ def models(
     ] = None,
     vocab_size: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Embedding rows [default: T5 32128, GPT-2 50257]."),
+        typer.Option(
+            metavar="N", help="Embedding rows [default: those of the public checkpoints]."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the dimensions and parameter counts of architectures."""
-    from structgen.settings.architectures import sizes
+    from structgen.families.sizes import sizes
     from structgen.stages.description import describe_model
 
     if name is not None:
@@ -53,7 +55,7 @@ def models(
     columns = ("name", "parameters", "layers", "model_dim", "feed_forward_dim", "heads")
     rows = ({"layers": model.get("encoder_layers")} | model for model in listed)
     print_table(columns, ([row[column] for column in columns] for row in rows))
-    print("\nChange one dimension with a suffix, as in t5-small-nl8: nl, el, dl, dm, ff, kv or nh.")
+    print("\nChange one dimension with a suffix, as in t5-small-nl8: nl, dm, ff or nh.")
 
 
 def _plain(value: object) -> object:

@@ -8,6 +8,9 @@ from typer.core import TyperCommand
 _TAKE_MANY_PATHS = ("--corpus", "--then-corpus", "--treebank", "--text")
 
 
+TASKS = "question, passivization, or a folder of splits."
+
+
 class Command(TyperCommand):
     """Reads `MODEL --corpus a b`, as a shell's glob gives it, as `MODEL --corpus a --corpus b`."""
 

@@ -19,13 +19,6 @@ hierarchical: the model moved the word that the sentence's structure calls for.
 linear: it moved the first auxiliary, or the second noun. For questions, guessing gives 0.5 each."""
 
 
-_MAIN_METRICS = (
-    "gen_main_auxiliary_accuracy",
-    "gen_object_accuracy",
-    "accuracy",
-    "score",
-    "perplexity",
-)
 _EXPERIMENTS = (
     "quickstart, architectures, genre, corpus-size, concatenation, structure, curriculum,"
     " structure-then-syntax, depth-at-fixed-size, or a .py file of your own."
@@ -158,6 +151,7 @@ def _print_outcome(summary: dict[str, Any]) -> None:
     if (
         summary["experiment"] == "quickstart"
         and summary["results"]
+        and all(result["targeted_metric"] for result in summary["results"])
         and "model" in summary["settings"]
     ):
         _print_quickstart(summary)
@@ -171,7 +165,7 @@ def _print_outcome(summary: dict[str, Any]) -> None:
 def _print_cells(cells: list[dict[str, Any]]) -> None:
     """Each cell's main score, under the labels that tell the cells apart."""
     final = [cell for cell in cells if cell["kind"] in ("finetune", "evaluate")]
-    scored = [(cell, m) for cell in final for m in _MAIN_METRICS if m in cell["metrics"]]
+    scored = [(cell, m) for cell in final for m in _main_metrics(cell)]
     keys = dict.fromkeys(key for cell, _ in scored for key in cell["labels"])
     shown = [key for key in keys if len({cell["labels"].get(key) for cell, _ in scored}) > 1]
     rows = [
@@ -182,6 +176,13 @@ def _print_cells(cells: list[dict[str, Any]]) -> None:
     if rows:
         print()
         print_table((*shown, "runs", "metric", "mean", "sd"), rows)
+
+
+def _main_metrics(cell: dict[str, Any]) -> list[str]:
+    """A task's scores on its gen splits, or the first that a suite gives."""
+    metrics = list(cell["metrics"])
+    on_gen = [m for m in metrics if m.startswith("gen_") and not m.endswith(("linear", "other"))]
+    return on_gen or metrics[:1]
 
 
 def _print_quickstart(summary: dict[str, Any]) -> None:

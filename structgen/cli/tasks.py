@@ -26,13 +26,13 @@ def tasks(
     if name is not None and out is not None:
         _write(name, out, as_json)
         return
-    from structgen.stages.tasks import list_tasks
+    from structgen.mixtures import list_tasks
 
     (print_json if as_json else _print_listing)(list_tasks())
 
 
 def _write(name: str, out: str, as_json: bool) -> None:
-    from structgen.stages.prepared_tasks import write_text
+    from structgen.mixtures.prepared import write_text
 
     statistics = write_text(name, out)
     if as_json:

@@ -61,17 +61,24 @@ def pretrain(
 
 def finetune(
     model: options.ModelName,
-    task: Annotated[str, typer.Option("--task", metavar="TASK", help="question or passivization.")],
+    task: Annotated[str, typer.Option("--task", metavar="TASK", help=options.TASKS)],
     out: options.RunOut = None,
     data: Annotated[
-        str | None, typer.Option(metavar="DIR", help="A folder of splits; else they are generated.")
+        str | None,
+        typer.Option(metavar="DIR", help="A built-in task's splits; else they are generated."),
     ] = None,
     eval_limit: Annotated[
-        int | None, typer.Option(metavar="N", help="Score only the first N of test and gen.")
+        int | None, typer.Option(metavar="N", help="Score only the first N of each split.")
     ] = None,
     mean_from_step: Annotated[
         int | None,
         typer.Option(metavar="STEP", help="Leave earlier checkpoints out of the mean."),
+    ] = None,
+    loss: Annotated[
+        str | None,
+        typer.Option(
+            metavar="target|all", help="What a decoder learns to write [default: target]."
+        ),
     ] = None,
     steps: options.Steps = None,
     batch_size: options.BatchSize = None,
@@ -88,7 +95,7 @@ def finetune(
     show: options.Show = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fine-tune on a transformation, and measure the model's bias at every checkpoint."""
+    """Fine-tune on a task, and measure the model's bias at every checkpoint."""
     arguments = _given(locals())
     from structgen.stages import finetuning
 
@@ -137,7 +144,7 @@ def _print_pretraining(results: dict[str, Any]) -> None:
 def _print_finetuning(results: dict[str, Any]) -> None:
     if not (checkpoints := results["checkpoints"]):
         return
-    columns = [(split, metric) for split in ("test", "gen") for metric in checkpoints[0][split]]
+    columns = [(split, metric) for split in results["examples"] for metric in checkpoints[0][split]]
     labelled = [(checkpoint["step"], checkpoint) for checkpoint in checkpoints]
     labelled += [("mean", results["mean"])] if results["mean"] else []
     header = [f"{split}\n{metric.removesuffix('_accuracy')}" for split, metric in columns]
@@ -145,7 +152,7 @@ def _print_finetuning(results: dict[str, Any]) -> None:
         ("step", *header),
         ([label, *(scores[split][name] for split, name in columns)] for label, scores in labelled),
     )
-    counts = " and ".join(f"{count:,} {split}" for split, count in results["examples"].items())
+    counts = ", ".join(f"{count:,} {split}" for split, count in results["examples"].items())
     print(f"\nScored on {'a part of the data: the first ' * results['partial']}{counts} examples.")
     if results["mean"]:
         print(f"The mean is over the checkpoints from step {results['mean']['steps'][0]:,} on.")

@@ -12,7 +12,7 @@ from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.experiments import settings
 from structgen.experiments.draft import Draft
-from structgen.experiments.experiment import Experiment, t5_study
+from structgen.experiments.experiment import Experiment, decoder_study, t5_study
 from structgen.experiments.studies import architectures, corpora, depth, quickstart, structure
 from structgen.experiments.study import Study
 
@@ -45,13 +45,14 @@ def _from_file(path: str) -> Experiment:
         names = runpy.run_path(path)
         if not callable(names.get("plan")):
             raise InputError("defines no experiment. Add a function plan(study).")
-        defaults = _defaults(settings.flatten(names.get("SETTINGS", {})))
+        own = settings.flatten(names.get("SETTINGS", {}))
+        defaults = _defaults(own)
 
     def plan(draft: Draft) -> None:
         with _located(path):
             names["plan"](Study(draft))
 
-    return Experiment(Path(path).stem, plan, defaults, is_full_size=False)
+    return Experiment(Path(path).stem, plan, defaults, is_full_size=False, own_keys=frozenset(own))
 
 
 def _defaults(own: settings.Flat) -> settings.Flat:
@@ -65,6 +66,7 @@ def _defaults(own: settings.Flat) -> settings.Flat:
         if "." not in key and not difflib.get_close_matches(key, reserved, cutoff=0.85)
     }
     files.digest(added)  # They must be fit for experiment.json.
+    common |= {k: v for k, v in decoder_study().items() if k.partition(".")[0] not in added}
     return settings.changed(common | added, {key: own[key] for key in own if key not in added})
 
 

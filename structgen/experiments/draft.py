@@ -3,24 +3,28 @@
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from ml_collections import ConfigDict
 
+from structgen import files
 from structgen.errors import InputError
 from structgen.experiments import settings, stand_ins, texts
 from structgen.experiments.inputs import Inputs
-from structgen.experiments.plan import Given, Stage, with_needs
-from structgen.settings import architectures, bindings
-from structgen.settings.schema import FAMILIES, Architecture
-from structgen.stages.description import PUBLISHED_VOCAB_SIZE
+from structgen.experiments.plan import Checkpoint, Given, Input, Lineage, Stage, with_needs
+from structgen.families import FAMILIES, sizes
+from structgen.interop import loading
+from structgen.models.architecture import Architecture
+from structgen.settings.bindings import Settings, read_settings
+from structgen.settings.schema import bindable
 from structgen.stages.finetuning import finetune
 from structgen.stages.pretraining import pretrain
 from structgen.stages.vocabulary import train_vocabulary
 from structgen.structures.layout import ID_COUNT
+from structgen.tasks import BUILT_IN, Task, open_task
 from structgen.tokens.vocabularies import MAX_SIZE
 from structgen.tokens.vocabulary import SENTINELS
-from structgen.transformations.examples import check_task
 
 MAX_STAGES = 20_000
 SMOKE_WORDS = 20_000
@@ -28,13 +32,28 @@ SMOKE_VOCAB_SIZE = 400
 
 
 @dataclasses.dataclass(frozen=True)
-class Model:
+class PlannedModel:
     """What a run starts from."""
 
-    source: str | Stage | Given  # An architecture's name, an earlier stage, or a user's checkpoint.
+    source: str | Input  # An architecture's name, an earlier stage, or a user's checkpoint.
     architecture: Architecture  # For estimates: a vocabulary may come out smaller than asked for.
     title: str  # How the names of its runs begin.
     labels: Mapping[str, Any]
+    lineage: Lineage = dataclasses.field(default_factory=Lineage)
+    blank: "PlannedModel | None" = None  # The same network with random weights, unless this is it.
+    has_words: bool = False  # Whether it brings a vocabulary for text.
+
+    def made_by(self, source: Input, **changes: Any) -> "PlannedModel":
+        """This model once `source` has trained it."""
+        trained: dict[str, Any] = {"source": source, "blank": self.blank or self, "has_words": True}
+        if isinstance(source, Stage) and source.architecture:
+            trained |= {"architecture": source.architecture, "lineage": source.lineage}
+        return dataclasses.replace(self, **trained | changes)
+
+    def on(self, corpora: Sequence[str], control: str | None = None) -> "PlannedModel":
+        """This model, about to be pre-trained on `corpora`."""
+        lineage = Lineage((*self.lineage.corpora, *corpora), control or self.lineage.control)
+        return dataclasses.replace(self, lineage=lineage)
 
 
 class Draft:
@@ -43,15 +62,21 @@ class Draft:
         self.is_smoke = config.scale == "smoke"
         self.stages: dict[str, Stage] = {}
         self.notes: list[str] = []
+        self.recipes: set[str] = set()  # Those that some stage uses.
 
     def add(self, stage: Stage) -> Stage:
         """`stage`, or the equal one that was added before."""
         # Names that differ in case alone are one folder on some file systems.
         kept = self.stages.setdefault(stage.name.lower(), stage)
-        if (kept.identity, kept.labels) != (stage.identity, stage.labels):
+        if (kept.deciding(id), kept.labels) != (stage.deciding(id), stage.labels):
             raise InputError(f"Two different stages are both {stage.name}. Give each its `labels`.")
         if len(self.stages) > MAX_STAGES:
             raise InputError(f"An experiment has at most {MAX_STAGES:,} stages. Split the grid.")
+        for source in stage.inputs:
+            if isinstance(source, Checkpoint):
+                source.run.used_steps.add(source.step)
+            elif isinstance(source, Stage) and source.is_run:
+                source.used_steps.add(source.scheduled_steps[-1])
         return kept
 
     def finish(self) -> list[Stage]:
@@ -78,15 +103,29 @@ class Draft:
         self.note(f"Whatever the labels say, no {what} is larger than {at_smoke:,}.")
         return at_smoke
 
-    def untrained(self, name: str) -> Model:
-        parsed, built = architectures.parse_architecture(name), name.lower()
-        if self.is_smoke and not parsed.size.endswith("smoke"):
-            built = f"{parsed.family}-smoke-nl1"
+    def untrained(self, name: str) -> PlannedModel:
+        size, is_file = sizes.parse_architecture(name), name.endswith(".gin")
+        built, title = (name, slug(PurePath(name).stem)) if is_file else (name.lower(),) * 2
+        smoke = f"{sizes.prefix(size.section)}smoke"
+        if self.is_smoke and smoke in sizes.sizes() and not title.startswith(smoke):
+            size = sizes.parse_architecture(built := f"{smoke}-nl1")
             self.note(f"Models that are labelled with a larger architecture are really {built}.")
-        gin = settings.architecture_bindings(self.config, parsed.family)
-        dimensions = settings.read(None, {"gin": gin}, built)[FAMILIES[parsed.family]]
-        architecture = bindings.with_vocab_size(dimensions, PUBLISHED_VOCAB_SIZE[parsed.family])
-        return Model(built, architecture, name.lower(), {"architecture": name.lower()})
+        changes = settings.of_family(self.config, family := size.section)
+        dimensions = read_settings(None, size=size, changes=changes)[family]
+        architecture = dimensions.with_vocab_size(family.published_vocab_size)
+        return PlannedModel(built, architecture, title, {"architecture": title})
+
+    def imported(self, name: str) -> PlannedModel:
+        """A model that was trained outside the experiment."""
+        architecture, path = loading.stored_architecture(name), PurePath(name)
+        # A checkpoint is called after its run.
+        title = slug("-".join(path.parts[-3::2]) if path.name.isdecimal() else path.name)
+        file = f"sizes/{sizes.prefix(type(architecture))}{title}.gin"
+        size = self.add(Stage("size", file, _write_size, {"record": architecture.record()}))
+        blank = PlannedModel(size, architecture, title, {"architecture": title})
+        labels = {**blank.labels, "pretraining": "imported"}
+        given = self.inputs.pretrained(name, "model")
+        return blank.made_by(given, labels=labels, lineage=Lineage((title,)))
 
     def vocabulary(self, name: str, corpora: Sequence[Stage | Given], size: int) -> Stage:
         if not 0 < size <= MAX_SIZE:
@@ -97,54 +136,51 @@ class Draft:
     def shuffled(self, name: str, corpus: Stage | Given, labels: Mapping[str, Any]) -> Stage:
         return self.add(Stage("corpus", name, texts.write_shuffled, {"corpus": corpus}, labels))
 
-    def splits(self, task: str) -> Stage | Given | None:
-        """The task's examples; None for generated ones."""
-        check_task(task)
-        given = self.inputs.splits(task, self.config.data) if self.config.data else None
+    def splits(self, task: Task) -> dict[str, Any]:
+        """The arguments that give `finetune` the task and its examples."""
+        given = self.inputs.splits(task) if task.data else None
+        arguments = {"task": task.name, "data": given} if task.is_built_in else {"task": given}
         if not self.is_smoke:
-            return given
-        arguments = {"task": task, "data": given}
-        return self.add(Stage("splits", f"splits/{task}", stand_ins.write_splits, arguments))
+            return arguments
+        few = self.add(Stage("splits", f"splits/{task.name}", stand_ins.write_splits, arguments))
+        return arguments | {"data" if task.is_built_in else "task": few}
+
+    def task(self, name: str) -> Task:
+        return open_task(name, self.config.data or None if name in BUILT_IN else None)
 
     def train(
         self,
         recipe: str,
         name: str,
-        model: Model,
+        model: PlannedModel,
         arguments: Mapping[str, Any],
         labels: Mapping[str, Any],
         changes: Mapping[str, Any] | None = None,
     ) -> Stage:
         """A run with the settings of `recipe`, which `changes` overrule."""
-        options = settings.stage_options(self.config, recipe, changes or {}) | dict(arguments)
-        named = model.source if isinstance(model.source, str) else None
-        if named:
-            options["gin"] += settings.architecture_bindings(self.config, model.architecture.family)
-        try:
-            resolved = settings.read(recipe, options, named)
-        except InputError as error:
-            raise InputError(f"{recipe}: {error}") from None
+        options, tree = self.read(recipe, changes, arguments)
+        if model.blank is None:
+            family = type(model.architecture)
+            options["gin"] += settings.as_bindings(settings.of_family(self.config, family))
+            tree = Settings({family: model.architecture.with_vocab_size(1), **tree.sections})
         _check_options(recipe, options)
-        kept_steps = self._kept_steps(recipe, options)
         kind, function = ("finetune", finetune) if recipe == "finetune" else ("pretrain", pretrain)
         architecture = _with_vocabulary(model.architecture, options)
         options["model"] = model.source
-        return self.add(
-            Stage(kind, name, function, options, labels, resolved, architecture, kept_steps)
-        )
+        stage = Stage(kind, name, function, options, labels, tree, architecture, model.lineage)
+        return self.add(stage)
 
-    def _kept_steps(self, recipe: str, options: dict[str, Any]) -> tuple[int, ...] | None:
-        """For the choices that `keep_checkpoints` cannot express, which it is then set to allow."""
-        if options["keep_checkpoints"] == 0:
-            options["keep_checkpoints"] = 1
-            return ()
-        scored = self.config.evaluation.step if recipe == "language" else 0
-        if scored and options["keep_checkpoints"]:
-            steps, every = options["steps"], options["checkpoint_every"]
-            last = [*range(every, steps, every), steps][-options["keep_checkpoints"] :]
-            options["keep_checkpoints"] = None
-            return (scored, *last)
-        return None
+    def read(
+        self, recipe: str, changes: Mapping[str, Any] | None, arguments: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], Settings]:
+        self.recipes.add(recipe)
+        return settings.read_stage(self.config, recipe, changes or {}, arguments)
+
+
+def _write_size(*, out: files.PathLike, record: Mapping[str, Any]) -> None:
+    section = FAMILIES[record["family"]]
+    values = {f"{section.__name__}.{name}": record[name] for name in bindable(section)}
+    files.write_text(out, "\n".join([*settings.as_bindings(values), ""]))
 
 
 def slug(text: object) -> str:
@@ -157,7 +193,7 @@ def _check_options(recipe: str, options: Mapping[str, Any]) -> None:
         raise InputError("There would be nothing to score. Raise finetune.eval_limit.")
     if options.get("mean_from_step", 0) > options["steps"]:
         raise InputError("finetune.mean_from_step is past finetune.steps. Lower it.")
-    if options["keep_checkpoints"] == 0 and recipe != "finetune":
+    if options.get("keep_checkpoints") == 0 and recipe != "finetune":
         raise InputError(
             f"Later stages start from the checkpoint. Raise {recipe}.keep_checkpoints."
         )
@@ -167,11 +203,11 @@ def _with_vocabulary(architecture: Architecture, options: Mapping[str, Any]) -> 
     """`architecture` with the embedding table that a run with `options` will have, at most."""
     vocab, corpus = options.get("vocab"), options.get("corpus")
     if isinstance(vocab, Given):
-        return bindings.with_vocab_size(architecture, PUBLISHED_VOCAB_SIZE[architecture.family])
+        return architecture.with_vocab_size(architecture.published_vocab_size)
     size = vocab.arguments["size"] if vocab else options.get("vocab_size")
     if isinstance(corpus, Stage) and corpus.kind == "structures":
         size = ID_COUNT
     if size is None:
         return architecture
-    sentinels = SENTINELS if architecture.family == "t5" else 0
-    return bindings.with_vocab_size(architecture, size + sentinels)
+    sentinels = 0 if architecture.is_decoder else SENTINELS
+    return architecture.with_vocab_size(size + sentinels)

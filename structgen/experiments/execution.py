@@ -51,12 +51,12 @@ def _run(stage: Stage, ledger: Ledger) -> None:
     run = RunFolder(ledger.folder / stage.name)
     if hosts.is_primary():
         ledger.begin(stage)
-    stage.function(out=run.path, **stage.resolve(ledger.folder))
+    stage.call(ledger.folder, run.path)
     hosts.wait_for_all(f"finished {stage.name}")
     if hosts.is_primary():
         ledger.succeed(stage)
         if stage.kept_steps is not None:
-            for step in set(checkpoints.saved_steps(run.checkpoints)) - set(stage.kept_steps):
+            for step in set(checkpoints.saved_steps(run.checkpoints)) - stage.kept_steps:
                 (run.checkpoints / str(step)).rmtree()
 
 
@@ -70,13 +70,13 @@ def _prepare(stage: Stage, ledger: Ledger) -> None:
             _prepare_for_bucket(stage, ledger)
         else:
             ledger.begin(stage)
-            stage.function(out=out, **stage.resolve(ledger.folder))
+            stage.call(ledger.folder, out)
         ledger.succeed(stage)
 
 
 def _prepare_for_bucket(stage: Stage, ledger: Ledger) -> None:
     """Each shard makes its own copy, and uploads it unless another has been quicker."""
     with tempfile.TemporaryDirectory() as scratch:
-        stage.function(out=epath.Path(scratch, stage.name), **stage.resolve(ledger.folder))
+        stage.call(ledger.folder, epath.Path(scratch, stage.name))
         if not ledger.is_done(stage):
             files.copy_folder(scratch, ledger.folder)

@@ -24,6 +24,13 @@ _SMOKE = {
     "finetune.eval_limit": 16,
     "finetune.mean_from_step": 0,
     "finetune.Decoding.batch_size": 16,
+    **{f"{recipe}.CausalModeling.length": 32 for recipe in ("structure", "language")},
+    **{f"{recipe}.Packing.held_out_chunks": 8 for recipe in ("structure", "language")},
+    "structure.Packing.held_out_share": 0.05,
+    "language.checkpoint_every": 10,
+    "glue.Classification.epochs": 1,
+    "glue.Classification.length": 32,
+    "glue.Classification.batch_size": 8,
 }
 # Where data lies, and how work is laid out and stored.
 _WITHOUT_BEARING = {"data", "downstream", "checkpoints", "format", "keep_checkpoints", "Layout"}
@@ -39,6 +46,7 @@ class Experiment:
     smoke: Flat = dataclasses.field(default_factory=dict)
     layout: str = "general"
     is_full_size: bool = True  # Whether its defaults are the papers' settings.
+    own_keys: frozenset[str] = frozenset()  # The settings that a user's file names.
 
     def configure(self, changes: Mapping[str, Any]) -> Flat:
         """The defaults at the scale that `changes` ask for, and then `changes`."""
@@ -82,7 +90,7 @@ def finetuning() -> Flat:
     """Fine-tuning keeps no checkpoint, because each is scored as soon as it is made."""
     return {
         "tasks": ("question", "passivization"),
-        "data": "",  # A folder of splits; generated ones if empty.
+        "data": "",  # A folder with the built-in tasks' splits; generated ones if empty.
         "seeds": (1, 2, 3, 4, 5),
         "controls": (),
         **settings.recipe_defaults("finetune"),
@@ -95,3 +103,8 @@ def finetuning() -> Flat:
 def t5_study() -> Flat:
     """The settings of Mueller and Linzen (2023)."""
     return {"pretraining_seeds": (42,), **pretraining(), **finetuning()}
+
+
+def decoder_study() -> Flat:
+    """The settings of Ju et al."""
+    return pretraining("structure") | pretraining("language") | settings.recipe_defaults("glue")

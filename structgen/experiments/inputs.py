@@ -1,9 +1,9 @@
 """The data that an experiment is given: found, checked and fingerprinted before anything runs."""
 
+import dataclasses
 import functools
-import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from etils import epath
@@ -12,17 +12,12 @@ from structgen import files
 from structgen.corpora import Corpus, open_corpus, open_held_out
 from structgen.corpora.formats import FORMATS
 from structgen.errors import InputError, unknown
-from structgen.eval import glue, suite_files
-from structgen.eval.pair_suites import PAIR_SUITES
-from structgen.eval.plan import select
+from structgen.eval.evaluator import Evaluator, Request
 from structgen.experiments.plan import Given
 from structgen.interop import names
-from structgen.stages.conditions import GENRES, data_folder
+from structgen.mixtures.conditions import GENRES, count_words, data_folder
 from structgen.structures.treebank import find_files
-from structgen.tokens import cache
-from structgen.transformations import survey_splits
-
-logger = logging.getLogger(__name__)
+from structgen.tasks import Task
 
 _ORIGINS = {genre.name.replace("_", "-"): genre.origin for genre in GENRES} | {
     "babylm": "train_100M from babylm.github.io",
@@ -63,7 +58,7 @@ class Inputs:
         if given.missing:
             return given, words
         try:
-            count = _count_words(corpus(given.path), str(given.fingerprint), words, name)
+            count = count_words(corpus(given.path), name, words)
         except InputError as error:
             return Given(given.path, missing=f"{name}: {error}"), words
         if words and count < words:
@@ -77,40 +72,43 @@ class Inputs:
         return self._corpus(name, lambda path: open_held_out(path).fingerprint(), "held out")
 
     def treebank(self, kind: str) -> Given:
-        return self._corpus(kind, lambda path: _digest(find_files([path], kind)), "treebank")
+        return self._corpus(
+            kind, lambda path: files.files_digest(find_files([path], kind)), "treebank"
+        )
 
-    def splits(self, task: str, data: str) -> Given:
+    def splits(self, task: Task) -> Given:
         def fingerprint() -> str:
-            digest, has_published_sizes = survey_splits(task, data)
-            self.are_full_size &= has_published_sizes
+            digest, has_published_sizes = task.survey()
+            self.are_full_size &= has_published_sizes and task.is_built_in
             return digest
 
-        return self._check(task, data, fingerprint)
+        return self._check(task.name, str(task.data), fingerprint)
 
-    def suite(self, suite: str, data: str, subtasks: Sequence[str] | None) -> Given:
-        path = data or str(data_folder() / "evaluation_data")
+    def suite(self, request: Request, kind: type[Evaluator], setting: str = "data") -> Given:
+        """The data of an evaluation, which the user gives as `setting`."""
+        path = str(request.data or data_folder() / "evaluation_data")
 
         def fingerprint() -> str:
-            if not epath.Path(path).is_dir():
+            if not epath.Path(path).exists():
                 raise InputError(
-                    f"{path} is not a folder. Get evaluation_data for the BabyLM 2024 pipeline,"
-                    " and add --set evaluation.data=DIR."
+                    f"{path} is not a folder. Get the suite's files, such as evaluation_data for"
+                    f" the BabyLM 2024 pipeline, and add {setting}=DIR."
                 )
             try:
-                return _digest(_suite_files(suite, epath.Path(path), subtasks))
+                return kind.fingerprint(dataclasses.replace(request, data=path))
             except InputError as error:
                 # The remedies name the options of `evaluate`.
                 remedy = str(error).replace("use --subtasks ", "use --set glue.subtasks=")
-                raise InputError(remedy.replace("--data", "--set evaluation.data")) from None
+                raise InputError(remedy.replace("--data", setting)) from None
 
-        return self._check(suite, path, fingerprint, subtasks and tuple(subtasks))
+        return self._check(request.suite, path, fingerprint, repr(request))
 
     def pretrained(self, name: str, what: Literal["model", "vocabulary"]) -> Given:
         """A model or vocabulary: a folder counts by its files, and one on the hub by its name."""
 
         def fingerprint() -> str:
             if (folder := epath.Path(name)).is_dir():
-                return _digest(_files_under(folder))
+                return files.files_digest(files.files_under(folder))
             if self._use_network or folder.parent.is_dir() or name.count("/") != 1:
                 names.open_repository(name, what)
             return name
@@ -151,37 +149,3 @@ def _in_data_folder(name: str) -> list[str]:
 
 def _open_text(path: str, format: str | None) -> Corpus:
     return open_corpus([path], format=format)
-
-
-def _count_words(corpus: Corpus, fingerprint: str, enough: int | None, name: str) -> int:
-    """Reads no further than `enough` words, and only the first time."""
-
-    def count(folder: epath.Path) -> None:
-        logger.info(f"Counting the words of {name}")
-        words = 0
-        for line in corpus.lines():
-            words += len(line.split())
-            if enough and words >= enough:
-                break
-        files.write_text(folder / "words", str(words))
-
-    return int((cache.local_entry("counts", [fingerprint, enough], count) / "words").read_text())
-
-
-def _suite_files(suite: str, path: epath.Path, subtasks: Sequence[str] | None) -> list[epath.Path]:
-    if suite == "glue":
-        return list(glue.locate_files(path, subtasks, match_pipeline=False)[1].values())
-    known = PAIR_SUITES[suite]
-    found = suite_files.find_files(path, known.folder, known.subtasks)
-    return [found[name] for name in select(found, subtasks, known.subtasks, path)]
-
-
-def _files_under(folder: epath.Path) -> list[epath.Path]:
-    entries = files.contents(folder)
-    return [
-        path for entry in entries for path in (_files_under(entry) if entry.is_dir() else [entry])
-    ]
-
-
-def _digest(paths: Sequence[files.PathLike]) -> str:
-    return files.digest([files.file_digest(path) for path in paths])

@@ -11,7 +11,8 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 from structgen.experiments.plan import Stage
-from structgen.training.run_folder import RunFolder, describe_changes
+from structgen.records import RunRecord, describe_changes
+from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ class Ledger:
     def __init__(self, folder: files.PathLike) -> None:
         self.folder = epath.Path(folder)
         self._record = self.folder / "experiment.json"
+        self._spelled: dict[str, dict[str, Any]] = {}
 
     def check(self, record: Mapping[str, Any], stages: Sequence[Stage]) -> None:
         """Refuses a plan that would change anything which the folder holds."""
@@ -50,8 +52,8 @@ class Ledger:
         if receipt is None or not self._has_output(stage):
             return
         # Without its data a stage will not run, but the report would still show it under this plan.
-        known = {"settings": stage.identity["settings"]} if stage.missing else stage.identity
-        if changes := describe_changes(receipt, known):
+        known = self._deciding(stage) | ({"input": receipt["input"]} if stage.missing else {})
+        if changes := _changes(receipt, known):
             raise InputError(
                 f"{self.folder / stage.name}: was made with other settings or data: {changes}."
                 " Repeat the earlier ones, or choose a new --out."
@@ -63,7 +65,7 @@ class Ledger:
     def is_done(self, stage: Stage) -> bool:
         """Reads two small files at most, and no weights."""
         receipt = None if stage.missing else self._receipt(stage)
-        if not (receipt and receipt["done"]) or describe_changes(receipt, stage.identity):
+        if not (receipt and receipt["done"]) or _changes(receipt, self._deciding(stage)):
             return False
         out = self.folder / stage.name
         return RunFolder(out).results_file.is_file() if stage.is_run else self._has_output(stage)
@@ -75,10 +77,10 @@ class Ledger:
     def begin(self, stage: Stage) -> None:
         # A job that waited in a queue may find that another command has come first.
         self._check_stage(stage)
-        self._write("stages", stage, {"done": False, **stage.identity})
+        self._write("stages", stage, {"done": False, **self._deciding(stage)})
 
     def succeed(self, stage: Stage) -> None:
-        self._write("stages", stage, {"done": True, **stage.identity})
+        self._write("stages", stage, {"done": True, **self._deciding(stage)})
         self._path("failures", stage).unlink(missing_ok=True)
 
     def fail(self, stage: Stage, error: Exception) -> None:
@@ -89,6 +91,19 @@ class Ledger:
         if files.is_remote(self.folder):
             return contextlib.nullcontext()
         return filelock.FileLock(files.make_folder(self.folder / ".locks") / _flat(name))
+
+    def _deciding(self, stage: Stage) -> dict[str, Any]:
+        """What decides `stage`, in the words of its receipt if that means the same.
+
+        The receipts of later stages hold a digest of those words. They must therefore outlast a
+        release that adds a setting.
+        """
+        if stage.name not in self._spelled:
+            wanted, receipt = stage.deciding(self._deciding), self._receipt(stage)
+            if receipt and not _changes(receipt, wanted):
+                wanted = {key: receipt[key] for key in wanted}
+            self._spelled[stage.name] = wanted
+        return self._spelled[stage.name]
 
     def _has_output(self, stage: Stage) -> bool:
         out = self.folder / stage.name
@@ -105,6 +120,11 @@ class Ledger:
 
     def _path(self, shelf: str, stage: Stage) -> epath.Path:
         return self.folder / shelf / f"{_flat(stage.name)}.json"
+
+
+def _changes(receipt: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
+    stored, planned = (RunRecord("stage", r["settings"], r["input"]) for r in (receipt, wanted))
+    return describe_changes(stored, planned)
 
 
 def _flat(name: str) -> str:

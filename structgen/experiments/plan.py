@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from etils import epath
 
 from structgen import files
+from structgen.models.architecture import Architecture
 from structgen.settings.bindings import Overrides, Settings
-from structgen.settings.schema import Architecture
 
 # Arguments that the resolved settings stand for, or that change no result.
 _NOT_DECIDING = {*Overrides.__annotations__, "keep_checkpoints"}
@@ -24,6 +24,13 @@ class Given:
     missing: str | None = None  # Why it cannot be used.
 
 
+class Lineage(NamedTuple):
+    """What a stage's weights were pre-trained on."""
+
+    corpora: tuple[str, ...] = ()  # A shuffled control has those of its original.
+    control: str | None = None
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Stage:
     kind: str
@@ -33,7 +40,9 @@ class Stage:
     labels: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Its cell in the grid.
     settings: Settings | None = None
     architecture: Architecture | None = None
-    kept_steps: tuple[int, ...] | None = None  # If given, other checkpoints go once it is done.
+    lineage: Lineage = dataclasses.field(default_factory=Lineage)
+    # The checkpoints that later stages start from. Planning those stages fills it.
+    used_steps: set[int] = dataclasses.field(default_factory=set)
 
     @property
     def is_run(self) -> bool:
@@ -42,28 +51,56 @@ class Stage:
 
     @property
     def needs(self) -> list["Stage"]:
-        stages = (i.run if isinstance(i, Checkpoint) else i for i in self._inputs())
+        stages = (i.run if isinstance(i, Checkpoint) else i for i in self.inputs)
         return list(dict.fromkeys(stage for stage in stages if isinstance(stage, Stage)))
 
     @functools.cached_property
     def missing(self) -> list[str]:
         """What it lacks, itself or through the stages that it needs."""
-        own = [i.missing for i in self._inputs() if isinstance(i, Given) and i.missing]
+        own = [i.missing for i in self.inputs if isinstance(i, Given) and i.missing]
         return list(dict.fromkeys(own + [reason for need in self.needs for reason in need.missing]))
 
-    @functools.cached_property
-    def identity(self) -> dict[str, Any]:
-        """All that decides its output, and no path."""
-        settings = self.settings.as_dict() if self.settings else {}
-        deciding = {k: v for k, v in self.arguments.items() if k not in _NOT_DECIDING}
+    @property
+    def scheduled_steps(self) -> list[int]:
+        steps, every = self.arguments["steps"], self.arguments["checkpoint_every"]
+        return [*range(every, steps, every), steps]
+
+    @property
+    def kept_steps(self) -> set[int] | None:
+        """The checkpoints that stay once it is done, unless all do."""
+        if (count := self.arguments.get("keep_checkpoints")) is None:
+            return None
+        return self.used_steps.union(self.scheduled_steps[-count:] if count else ())
+
+    def deciding(self, of_need: Callable[["Stage"], Any]) -> dict[str, Any]:
+        """All that decides its output, and no path. `of_need` stands for an earlier stage."""
+
+        def fingerprint(source: Input) -> str | None:
+            if isinstance(source, Checkpoint):
+                return files.digest([of_need(source.run), source.step])
+            return (
+                files.digest(of_need(source)) if isinstance(source, Stage) else source.fingerprint
+            )
+
+        arguments = {k: v for k, v in self.arguments.items() if k not in _NOT_DECIDING}
         return {
-            "settings": {name: values for name, values in settings.items() if name != "Layout"},
-            "input": _replace(deciding, _fingerprint),
+            "settings": self.settings.deciding(with_architecture=True) if self.settings else {},
+            "input": _replace(arguments, fingerprint),
         }
 
     def resolve(self, folder: epath.Path) -> dict[str, Any]:
         """The arguments as its function takes them."""
-        return _replace(self.arguments, functools.partial(_path, files.absolute(folder)))
+        arguments = _replace(self.arguments, functools.partial(_path, files.absolute(folder)))
+        if (kept := self.kept_steps) is not None:
+            # A run keeps its last few checkpoints, or all. The others go when it is done.
+            count = max(arguments["keep_checkpoints"], 1)
+            are_last = kept <= set(self.scheduled_steps[-count:])
+            arguments["keep_checkpoints"] = count if are_last else None
+        return arguments
+
+    def call(self, folder: epath.Path, out: epath.Path) -> None:
+        tree = {"gin": self.settings} if self.settings else {}
+        self.function(out=out, **self.resolve(folder) | tree)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -71,10 +108,13 @@ class Stage:
             "name": self.name,
             "needs": [need.name for need in self.needs],
             "labels": dict(self.labels),
+            "corpora": list(self.lineage.corpora),
+            "control": self.lineage.control,
             "missing": " ".join(self.missing) or None,
         }
 
-    def _inputs(self) -> list["Input"]:
+    @property
+    def inputs(self) -> list["Input"]:
         found: list[Input] = []
         _replace(self.arguments, found.append)
         return found
@@ -103,12 +143,6 @@ def _replace(value: Any, replacement: Callable[[Input], Any]) -> Any:
     if isinstance(value, list | tuple):
         return [_replace(item, replacement) for item in value]
     return value
-
-
-def _fingerprint(source: Input) -> str | None:
-    if isinstance(source, Checkpoint):
-        return files.digest([source.run.identity, source.step])
-    return files.digest(source.identity) if isinstance(source, Stage) else source.fingerprint
 
 
 def _path(folder: epath.Path, source: Input) -> str:

@@ -9,15 +9,15 @@ from etils import epath
 
 from structgen import files, hosts
 from structgen.errors import InputError
-from structgen.eval.transformations import TARGETED_METRIC
 from structgen.experiments import catalogue, costs, execution, shards
 from structgen.experiments import slurm as cluster
 from structgen.experiments.draft import Draft
 from structgen.experiments.inputs import Inputs
 from structgen.experiments.ledger import FORMAT_VERSION, Ledger
 from structgen.experiments.plan import Stage, with_needs
-from structgen.experiments.settings import as_config
+from structgen.experiments.settings import RECIPES, as_config
 from structgen.stages.job import check_devices
+from structgen.tasks import recorded_task
 from structgen.training import devices, run_folder
 
 logger = logging.getLogger(__name__)
@@ -81,6 +81,14 @@ def plan(
     draft = Draft(as_config(values), inputs)
     experiment.plan(draft)
     stages = draft.finish()
+    for key in sorted(experiment.own_keys | changes.keys()):
+        if (
+            (group := key.partition(".")[0]) in RECIPES
+            and "." in key
+            and group not in draft.recipes
+        ):
+            used = ", ".join(sorted(draft.recipes)) or "none"
+            logger.warning(f"{key} has no effect. The groups of settings in use are: {used}.")
     record = {
         "experiment": experiment.name,
         "settings": draft.config.to_dict(),
@@ -176,11 +184,12 @@ def _result(stage: Stage, folder: epath.Path) -> dict[str, Any]:
     """A fine-tuning run's scores at its last checkpoint, and their means over checkpoints."""
     path = run_folder.RunFolder(folder / stage.name).results_file
     results = files.read_record(path, run_folder.FORMAT_VERSION)
+    is_built_in = isinstance(stage.arguments["task"], str)
     return {
         **stage.labels,
         "run": stage.name,
         "examples": results["examples"],
-        "targeted_metric": TARGETED_METRIC[results["task"]],
+        "targeted_metric": recorded_task(results["task"], is_built_in).targeted_metric,
         **results["checkpoints"][-1],
         "mean": results["mean"],
     }

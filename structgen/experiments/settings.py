@@ -12,8 +12,9 @@ from ml_collections import ConfigDict
 
 from structgen.counts import WITH_COMMAS, parse_count
 from structgen.errors import InputError, unknown
-from structgen.settings import bindings
-from structgen.settings.bindings import Settings
+from structgen.families import FAMILIES
+from structgen.settings.bindings import Settings, read_settings
+from structgen.settings.schema import bindable
 
 Flat = dict[str, Any]
 
@@ -30,7 +31,7 @@ _SHORT_NAMES = {
 }
 _WORDS = {"none": None, "true": True, "false": False}
 _OPTIONAL_COUNTS = ("keep_checkpoints", "eval_limit", "limit")
-_ARCHITECTURES = {"T5": "t5-smoke", "GPT2": "gpt2-smoke"}
+_FLAGS = (*_SHORT_NAMES.values(), "seed", "epochs", "length")
 
 
 def recipe_defaults(recipe: str) -> Flat:
@@ -62,36 +63,50 @@ def gin_settings(settings: Flat) -> Flat:
         for key, value in _gin_defaults(recipe).items()
         if key not in (*_SHORT_NAMES, "Training.seed")
     }
-    of_models = (read(None, {}, name).as_dict() for name in _ARCHITECTURES.values())
-    return of_runs | {key: None for values in of_models for key in flatten(values)}
-
-
-def stage_options(config: ConfigDict, recipe: str, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The keyword arguments of one stage, with `changes` to its group of settings."""
-    settings = flatten(config.to_dict())
-    if changes:
-        settings = changed(settings, {f"{recipe}.{key}": value for key, value in changes.items()})
-    shared = {"Training.dropout": settings["dropout"]} if "dropout" in settings else {}
-    group = shared | _within(settings, recipe)
-    return {key: value for key, value in group.items() if "." not in key} | {
-        "gin": [f"{key} = {value!r}" for key, value in group.items() if "." in key]
+    return of_runs | {
+        f"{f.__name__}.{name}": None for f in FAMILIES.values() for name in bindable(f)
     }
 
 
-def architecture_bindings(config: ConfigDict, family: str) -> list[str]:
-    section = family.upper()
-    return [f"{section}.{key} = {value!r}" for key, value in config.get(section, {}).items()]
+def read_stage(
+    config: ConfigDict, recipe: str, changes: Mapping[str, Any], arguments: Mapping[str, Any]
+) -> tuple[dict[str, Any], Settings]:
+    """The keyword arguments of one stage, with `changes` to its group of settings, and its tree.
+
+    The tree is what it runs with. The argument `gin` tells readers how to get the same by hand.
+    """
+    settings = flatten(config.to_dict())
+    if f"{recipe}.learning_rate" not in settings:  # A user's own setting has the group's name.
+        settings |= recipe_defaults(recipe)
+    if changes:
+        settings = changed(settings, {f"{recipe}.{key}": value for key, value in changes.items()})
+    shared = {"Training.dropout": settings["dropout"]} if "dropout" in settings else {}
+    group = (shared if "Training.dropout" in _gin_defaults(recipe) else {}) | _within(
+        settings, recipe
+    )
+    bound = {key: value for key, value in group.items() if "." in key}
+    options = {key: value for key, value in group.items() if key not in bound} | dict(arguments)
+    flags = {name: options[name] for name in _FLAGS if name in options}
+    try:
+        tree = _read(recipe, json.dumps([flags, bound], default=repr))
+    except InputError as error:
+        raise InputError(f"{recipe}: {error}") from None
+    return options | {"gin": as_bindings(bound)}, tree
 
 
-def read(recipe: str | None, options: Mapping[str, Any], architecture: str | None) -> Settings:
-    """`read_settings`, once for the many stages that share their options."""
-    overrides = {k: v for k, v in options.items() if k in bindings.Overrides.__annotations__}
-    return _read(recipe, json.dumps(overrides), architecture)
+def as_bindings(values: Mapping[str, Any]) -> list[str]:
+    return [f"{key} = {value!r}" for key, value in values.items()]
+
+
+def of_family(config: ConfigDict, family: type) -> Flat:
+    return flatten(config.get(family.__name__, {}), f"{family.__name__}.")
 
 
 @functools.cache
-def _read(recipe: str | None, overrides: str, architecture: str | None) -> Settings:
-    return bindings.read_settings(recipe, json.loads(overrides), architecture)
+def _read(recipe: str, given: str) -> Settings:
+    """Once for the many stages that share their settings."""
+    flags, changes = json.loads(given)
+    return read_settings(recipe, flags=flags, changes=changes)
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Flat:
@@ -115,8 +130,9 @@ def as_config(settings: Flat) -> ConfigDict:
     return config.lock()
 
 
+@functools.cache
 def _gin_defaults(recipe: str) -> Flat:
-    return flatten(read(recipe, {}, None).as_dict())
+    return flatten(read_settings(recipe).as_dict())
 
 
 def _within(settings: Flat, group: str) -> Flat:

@@ -3,37 +3,41 @@
 import json
 import random
 import string
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from structgen import files
 from structgen.eval import glue_tasks
 from structgen.eval.pair_suites import PAIR_SUITES
 from structgen.stages.export import export
-from structgen.transformations import TASKS, load_splits, sample_sentence
-from structgen.transformations.examples import COPY_TAG, TRANSFORM_TAG
-from structgen.transformations.reading import to_json_line
+from structgen.tasks import load_splits, to_json_line
+from structgen.tasks.grammar import COPY_TAG, TRANSFORM_TAG, sample_sentence
 
 _EXAMPLES = 256
 _ITEMS = 16
+SUITES = (*PAIR_SUITES, "glue")
 
 
-def write_text(*, out: files.PathLike, name: str, words: int) -> None:
-    """Sentences with the tasks' words, and in each an invented one, to fill a vocabulary."""
+def write_text(*, out: files.PathLike, name: str, words: int, tasks: Sequence[str] = ()) -> None:
+    """Sentences with the tasks' words, and in each an invented one, to fill a vocabulary.
+
+    The training targets of the folders in `tasks` follow, so that a vocabulary can spell them.
+    """
     rng = random.Random(name)
     invented = ["".join(rng.choices(string.ascii_lowercase, k=6)) for _ in range(400)]
     lines: list[str] = []
     while words > 0:
-        task = rng.choice(TASKS)
+        task = rng.choice(list(TRANSFORM_TAG))
         sentence = sample_sentence(task, rng)
         text = f"{COPY_TAG}: {sentence.declarative}"
         if not sentence.withheld:
             text = f"{TRANSFORM_TAG[task]}: {sentence.transformed}"
         lines.append(f"{rng.choice(invented)} {text}\n")
         words -= len(lines[-1].split())
+    lines += [f"{example.target}\n" for task in tasks for example in load_splits(task)["train"]]
     files.write_text(out, "".join(lines))
 
 
-def write_splits(*, out: files.PathLike, task: str, data: str | None) -> None:
+def write_splits(*, out: files.PathLike, task: str, data: str | None = None) -> None:
     """A few examples of each split. Those of train are short, so that few shapes are compiled."""
     if files.contents(out):
         return

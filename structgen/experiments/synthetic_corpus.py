@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from etils import epath
 
 from structgen import files
-from structgen.transformations import TASKS, load_splits, sample_sentence
+from structgen.tasks import load_splits
+from structgen.tasks.grammar import TRANSFORM_TAG, sample_sentence
 
 SENTENCES = 60_000
 
@@ -30,7 +31,7 @@ def write_synthetic_corpus(
     }
     rng, lines = random.Random("synthetic corpus"), list[str]()
     while len(lines) < SENTENCES:
-        sentence = sample_sentence(TASKS[rng.random() < 0.5], rng)
+        sentence = sample_sentence(list(TRANSFORM_TAG)[rng.random() < 0.5], rng)
         if sentence.declarative not in scored:
             transform = not sentence.withheld and rng.random() < 0.5
             lines.append(sentence.transformed if transform else sentence.declarative)

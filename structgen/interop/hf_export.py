@@ -5,12 +5,12 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.interop import hf_config, hf_weights, weight_table
+from structgen.interop import weight_table
 from structgen.interop.hf_vocabulary import json_bytes, special_ids, tokenizer_files
 from structgen.interop.model import Model
 from structgen.interop.model_card import model_card
+from structgen.interop.repository import CONFIG
 from structgen.interop.weight_files import SAFETENSORS
-from structgen.settings.schema import T5
 
 _DEFAULT_DROPOUT = 0.1  # transformers' own, for a model that was not trained here.
 
@@ -34,17 +34,16 @@ def write_huggingface(model: Model, folder: files.PathLike) -> None:
 
 def _contents(model: Model) -> dict[str, bytes]:
     architecture, vocabulary = model.architecture, model.require_vocabulary()
-    settings = model.origin.get("run", {}).get("settings", {})
+    settings = model.run.settings if model.run else {}
     dropout = settings.get("Training", {}).get("dropout", _DEFAULT_DROPOUT)
-    context_length = None if isinstance(architecture, T5) else architecture.context_length
-    tokens = special_ids(vocabulary, context_length)
+    tokens = special_ids(vocabulary, architecture.context)
     # Unless told, transformers stops after 20 tokens, which would cut many transformations short.
     limit = {"max_new_tokens": settings["Decoding"]["max_length"]} if "Decoding" in settings else {}
-    tensors = weight_table.to_tensors(model.params, hf_weights.weight_table(architecture))
+    tensors = weight_table.to_tensors(model.params, architecture.weight_table())
     return {
         SAFETENSORS: safetensors.numpy.save(tensors, metadata={"format": "pt"}),
-        hf_config.CONFIG: json_bytes(hf_config.write_config(architecture, dropout) | tokens),
+        CONFIG: json_bytes(architecture.write_config(dropout) | tokens),
         "generation_config.json": json_bytes(tokens | limit),
         "README.md": model_card(model).encode(),
-        **tokenizer_files(vocabulary, context_length),
+        **tokenizer_files(vocabulary, architecture.context),
     }

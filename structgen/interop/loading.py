@@ -9,13 +9,13 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.families import sizes
 from structgen.interop import names, runs, t5x
-from structgen.interop.hf_import import load_huggingface
+from structgen.interop.hf_import import load_huggingface, read_architecture
 from structgen.interop.hf_vocabulary import read_vocabulary
-from structgen.interop.model import Model
+from structgen.interop.model import Model, check_fit
 from structgen.models import networks
-from structgen.settings import architectures, bindings
-from structgen.settings.schema import T5, Architecture
+from structgen.models.architecture import Architecture
 from structgen.tokens import vocabularies
 from structgen.tokens.vocabulary import Vocabulary
 from structgen.training import devices
@@ -30,14 +30,14 @@ def load_model(name: files.PathLike, vocab: files.PathLike | None = None) -> Mod
     given = None if vocab is None else load_any_vocabulary(vocab)
     if names_architecture(name):
         if given is None:
-            architectures.parse_architecture(name)
+            sizes.parse_architecture(name)
             example = f", such as {public}" if (public := names.public_name(name)) else ""
             raise InputError(
                 f"{name} is an architecture: it has random weights and no vocabulary."
                 f" Name a trained model{example}, or add --vocab."
             )
         logger.warning("%s is an architecture: its weights are random.", name)
-        return random_model(name, bindings.named_architecture(name, given.size), given, seed=0)
+        return random_model(name, sizes.named_architecture(name, given.size), given, seed=0)
     model = load_weights(name)
     if given is None or (model.vocabulary and model.vocabulary.fingerprint == given.fingerprint):
         return model
@@ -48,9 +48,9 @@ def load_model(name: files.PathLike, vocab: files.PathLike | None = None) -> Mod
 
 
 def names_architecture(name: str) -> bool:
-    if not architectures.is_architecture(name):
+    if not sizes.is_architecture(name):
         return False
-    if epath.Path(name).exists():
+    if epath.Path(name).is_dir():
         logger.warning(f"Taking {name} as an architecture. For the folder, write ./{name}")
     return True
 
@@ -60,12 +60,15 @@ def load_weights(name: str) -> Model:
     if run := runs.owning_run(epath.Path(name)):
         return runs.load_run(name, run)
     if t5x.is_t5x_checkpoint(name):
-        model = t5x.load_t5x(name)
-    else:
-        model = load_huggingface(names.open_repository(name, "model"))
-    if model.vocabulary is not None:
-        check_fit(model.architecture, model.vocabulary, name)
-    return model
+        return t5x.load_t5x(name)
+    return load_huggingface(names.open_repository(name, "model"))
+
+
+def stored_architecture(name: str) -> Architecture:
+    """That of `load_weights(name)`, with no download of weights."""
+    if runs.owning_run(epath.Path(name)) or t5x.is_t5x_checkpoint(name):
+        return load_weights(name).architecture
+    return read_architecture(names.open_repository(name, "model"))
 
 
 def load_any_vocabulary(name: files.PathLike) -> Vocabulary:
@@ -85,17 +88,5 @@ def load_any_vocabulary(name: files.PathLike) -> Vocabulary:
 
 def random_model(name: str, architecture: Architecture, vocabulary: Vocabulary, seed: int) -> Model:
     check_fit(architecture, vocabulary, name)
-    params = jax.device_get(networks.random_params(networks.build_network(architecture), seed))
+    params = jax.device_get(networks.random_params(architecture.network(), seed))
     return Model(name, architecture, params, vocabulary, {"kind": "architecture"})
-
-
-def check_fit(architecture: Architecture, vocabulary: Vocabulary, name: str) -> None:
-    """Refuses a vocabulary that these weights cannot have been trained with."""
-    if isinstance(architecture, T5) and vocabulary.kind == "byte-pair":
-        raise InputError(f"{name} is a T5, which needs a SentencePiece vocabulary, not byte pairs.")
-    # Tables are padded to a multiple of 128 rows at most.
-    if not 0 <= architecture.vocab_size - vocabulary.size < 128:
-        raise InputError(
-            f"{name} has {architecture.vocab_size:,} embedding rows, and the vocabulary has"
-            f" {vocabulary.size:,} tokens. Use the vocabulary that it was trained with."
-        )

@@ -5,25 +5,22 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from structgen.interop.model import Model
-from structgen.models import networks
-from structgen.settings.schema import T5, architecture_record
+from structgen.records import flatten
 from structgen.tokens.plain_ids import IdVocabulary
 
-_FAMILIES = {"t5": "T5", "gpt2": "GPT-2"}
 _STAGES = {"pretrain": "Pre-trained", "finetune": "Fine-tuned"}
 
 
 def model_card(model: Model) -> str:
     history = list(_history(model.origin))[::-1]
-    parameters = networks.count_parameters(networks.build_network(model.architecture))
     parts = [
         _front_matter(history[0]),
-        f"# {_FAMILIES[model.architecture.family]} with {parameters:,} parameters",
+        f"# {model.architecture.title} with {model.architecture.count_parameters():,} parameters",
         "Exported by structgen, in float32.",
         "## Use",
         _usage(model),
         "## Architecture",
-        _table(architecture_record(model.architecture)),
+        _table(model.architecture.record()),
         "## Vocabulary",
         _table(model.require_vocabulary().describe()),
         "## History",
@@ -45,9 +42,7 @@ def _front_matter(first: Mapping[str, Any]) -> str:
 
 
 def _usage(model: Model) -> str:
-    loader = (
-        "AutoModelForSeq2SeqLM" if isinstance(model.architecture, T5) else "AutoModelForCausalLM"
-    )
+    loader = "AutoModelForCausalLM" if model.architecture.is_decoder else "AutoModelForSeq2SeqLM"
     vocabulary = model.vocabulary
     if isinstance(vocabulary, IdVocabulary):
         return (
@@ -82,13 +77,5 @@ def _start(origin: Mapping[str, Any]) -> str:
 
 
 def _table(facts: Mapping[str, Any]) -> str:
-    rows = (f"| {name} | `{json.dumps(value)}` |" for name, value in _flat(facts))
+    rows = (f"| {name} | `{json.dumps(v)}` |" for name, v in flatten(facts) if v is not None)
     return "\n".join(["| Name | Value |", "|---|---|", *rows])
-
-
-def _flat(value: Any, *path: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, Mapping | list):
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value, 1):
-            yield from _flat(item, *path, str(key))
-    elif value is not None:
-        yield ".".join(path), value

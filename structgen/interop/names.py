@@ -8,10 +8,10 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.families.sizes import sizes
 from structgen.interop.hf_vocabulary import VOCABULARY_FILES
 from structgen.interop.repository import Repository, open_folder, open_hub
 from structgen.interop.weight_files import WEIGHT_FILES
-from structgen.settings import architectures
 
 _HUB_NAME = re.compile(r"[A-Za-z0-9][\w-]*/\w[\w.-]*", re.ASCII)
 # The owners of the public models that are often called by their bare names.
@@ -20,6 +20,7 @@ _OWNERS = {
     r"(t5-efficient|flan-t5)-[\w-]+|t5-v1_1-(small|base|large|xl|xxl)": "google",
     r"gpt2(-medium|-large|-xl)?": "openai-community",
     r"distilgpt2": "distilbert",
+    r"pythia-[\w.-]+": "EleutherAI",
 }
 
 
@@ -54,7 +55,7 @@ def _bare_name_advice(name: str, what: str) -> str:
     if what != "model":
         return "no such folder. " + (nearest or "Make one with `structgen vocab`, or name a model.")
     size, *modifiers = re.split(r"(?=-[a-z][a-z]\d)", name.lower(), maxsplit=1)
-    if close := difflib.get_close_matches(size, architectures.sizes(), n=1, cutoff=0.7):
+    if close := difflib.get_close_matches(size, sizes(), n=1, cutoff=0.7):
         nearest = f"Did you mean {close[0] + ''.join(modifiers)!r}?"
     return "no such architecture or folder. " + (
         nearest or "`structgen models` lists the architectures; a hub name is OWNER/MODEL."

@@ -15,6 +15,8 @@ from structgen.errors import InputError
 
 logger = logging.getLogger(__name__)
 
+CONFIG = "config.json"
+
 _TIMEOUT_SECONDS = 15
 _NETWORK_ERRORS = (OSError, httpx.HTTPError)
 

@@ -12,7 +12,7 @@ from flax import serialization, traverse_util
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.interop.weight_table import Tensors
+from structgen.models.architecture import Tensors
 
 _PREFIX = "checkpoint"
 _STATE = "state"

@@ -15,27 +15,37 @@ from flax import traverse_util
 
 from structgen import files
 from structgen.errors import InputError, unknown
-from structgen.interop import t5x, t5x_architecture, t5x_checkpoints, weight_table
-from structgen.settings import bindings, schema
-from structgen.settings.schema import T5, Optimizer, Packing, SpanCorruption, Training
+from structgen.families import FAMILIES
+from structgen.families.t5 import T5
+from structgen.families.t5 import t5x as t5x_architecture
+from structgen.interop import t5x, t5x_checkpoints, weight_table
+from structgen.settings import schema
+from structgen.settings.schema import Optimizer, Packing, Section, SpanCorruption, Training
 from structgen.tokens import span_corruption
 from structgen.tokens.vocabulary import Vocabulary
 from structgen.training import optimizers
 
 _ROW_MULTIPLE = 128
+_SECTIONS = {section.__name__: section for section in (*FAMILIES.values(), *schema.SECTIONS)}
+
+# T5X reads gin files into gin's global state, which must therefore know our sections.
+with gin.unlock_config():
+    for _section in _SECTIONS.values():
+        gin.external_configurable(_section, module="structgen", allowlist=schema.bindable(_section))
+
+
+def _bound(section: type[Section]) -> Section:
+    return schema.build_bound(section, gin.get_bindings(f"structgen.{section.__name__}"))
 
 
 def setting() -> Any:
     """The setting that the gin scope names: `@Training/steps/setting()` is `Training.steps`."""
     section_name, name = gin.current_scope()
-    (section,) = (section for section in schema.SECTIONS if section.__name__ == section_name)
-    return getattr(bindings.bound_section(section), name)
+    return getattr(_bound(_SECTIONS[section_name]), name)
 
 
 def activations() -> tuple[str, ...]:
-    architecture = bindings.bound_section(T5)
-    t5x_architecture.check_expressible(architecture)
-    return t5x_architecture.ACTIVATIONS[architecture.activation]
+    return t5x_architecture.ACTIVATIONS[t5x_architecture.expressible(_bound(T5), "").activation]
 
 
 def padded_rows(vocabulary: Vocabulary) -> int:
@@ -48,12 +58,12 @@ def corpus_settings() -> list[str]:
     return [
         f"{section.__name__}.{name} = {value!r}"
         for section in (Packing, SpanCorruption)
-        for name, value in vars(bindings.bound_section(section)).items()
+        for name, value in vars(_bound(section)).items()
     ]
 
 
 def corrupted_lengths() -> dict[str, int]:
-    lengths = span_corruption.span_lengths(bindings.bound_section(SpanCorruption))
+    lengths = span_corruption.span_lengths(_bound(SpanCorruption))
     return {"inputs": lengths.inputs, "targets": lengths.targets}
 
 
@@ -69,7 +79,7 @@ def optimizer() -> optax.GradientTransformation:
 
 
 def _optimizer_settings() -> tuple[Optimizer, int]:
-    settings, steps = bindings.bound_section(Optimizer), bindings.bound_section(Training).steps
+    settings, steps = _bound(Optimizer), _bound(Training).steps
     if settings.warmup_steps > steps:
         raise InputError(
             f"Optimizer.warmup_steps = {settings.warmup_steps} is more than the run's {steps}"
@@ -92,7 +102,7 @@ def _with_plain_state(inner: optax.GradientTransformation) -> optax.GradientTran
 def data_seed(model_dir: str) -> int:
     """T5X reads its data from the start when it resumes, so a resumed run needs a new order."""
     last_step = max(t5x_checkpoints.saved_checkpoints(epath.Path(model_dir)), default=0)
-    return bindings.bound_section(Training).seed + last_step
+    return _bound(Training).seed + last_step
 
 
 def output_folder(path: str, vocabulary: Vocabulary, checkpoint: str | None = None) -> str:

@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from structgen.interop.weight_table import Tensors
+from structgen.models.architecture import Tensors
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _STORAGE_TYPES = {

@@ -12,7 +12,7 @@ from structgen import files
 from structgen.errors import InputError
 from structgen.interop.repository import Repository
 from structgen.interop.torch_files import read_torch_file
-from structgen.interop.weight_table import Tensors
+from structgen.models.architecture import Tensors
 
 SAFETENSORS = "model.safetensors"
 

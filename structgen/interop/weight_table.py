@@ -1,62 +1,69 @@
-"""A table that pairs our weights with another format's tensors. It serves import and export."""
+"""Moving weights to and from another format's tensors, by a table that pairs their names."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NamedTuple
 
 import numpy as np
 from flax import traverse_util
 
 from structgen.errors import InputError
 from structgen.models import networks
+from structgen.models.architecture import Architecture, Tensors, Weight
 from structgen.models.networks import Params
-from structgen.settings.schema import Architecture
-
-Tensors = dict[str, np.ndarray]
 
 
-class Row(NamedTuple):
-    """Rows that share `theirs` lie side by side in that tensor, along its last axis."""
-
-    ours: str  # Such as "encoder/layer_0/attention/query/kernel".
-    theirs: str
-    transposed: bool = False
-
-
-def to_tensors(params: Params, table: Iterable[Row]) -> Tensors:
+def to_tensors(params: Params, table: Iterable[Weight]) -> Tensors:
     """Our weights under the other format's names."""
-    flat = traverse_util.flatten_dict(params, sep="/")
-    return {
-        name: np.ascontiguousarray(np.concatenate([_turn(flat[r.ours], r) for r in rows], axis=-1))
-        for name, rows in _by_tensor(table).items()
-    }
+    flat, tensors = traverse_util.flatten_dict(params, sep="/"), {}
+    for name, weights in _by_tensor(table).items():
+        parts = [np.split(np.asarray(flat[w.ours]), w.blocks, axis=-1) for w in weights]
+        joined = np.concatenate([part for turn in zip(*parts, strict=True) for part in turn], -1)
+        tensors[name] = np.ascontiguousarray(joined.T if weights[0].transposed else joined)
+    return tensors
 
 
 def to_params(
-    tensors: Mapping[str, np.ndarray], table: Iterable[Row], architecture: Architecture, source: str
+    tensors: Mapping[str, np.ndarray],
+    table: Iterable[Weight],
+    architecture: Architecture,
+    source: str,
 ) -> Params:
     """Our weights, in float32, from exactly the tensors in `table`. Errors cite `source`."""
-    shapes = networks.param_shapes(networks.build_network(architecture))
-    wanted = traverse_util.flatten_dict(shapes, sep="/")
+    wanted = traverse_util.flatten_dict(networks.param_shapes(architecture.network()), sep="/")
     grouped, flat = _by_tensor(table), {}
+    tensors = _without_copies(tensors, [weights[0] for weights in grouped.values()], source)
     check_names(tensors.keys(), grouped.keys(), source)
-    for name, rows in grouped.items():
-        *leading, last = wanted[rows[0].ours].shape[:: -1 if rows[0].transposed else 1]
-        tensor = _checked(tensors[name], (*leading, last * len(rows)), f"{source}: tensor {name}")
-        for row, part in zip(rows, np.split(tensor, len(rows), axis=-1), strict=True):
-            flat[row.ours] = np.ascontiguousarray(_turn(part, row))
+    for name, weights in grouped.items():
+        first, count = weights[0], len(weights)
+        *leading, last = wanted[first.ours].shape
+        shape = (*leading, last * count)[:: -1 if first.transposed else 1]
+        tensor = _checked(tensors[name], shape, f"{source}: tensor {name}")
+        parts = np.split(tensor.T if first.transposed else tensor, count * first.blocks, axis=-1)
+        for turn, weight in enumerate(weights):
+            flat[weight.ours] = np.ascontiguousarray(np.concatenate(parts[turn::count], axis=-1))
     return traverse_util.unflatten_dict({path: flat[path] for path in wanted}, sep="/")
 
 
-def _by_tensor(table: Iterable[Row]) -> dict[str, list[Row]]:
+def _by_tensor(table: Iterable[Weight]) -> dict[str, list[Weight]]:
     grouped = defaultdict(list)
-    for row in table:
-        grouped[row.theirs].append(row)
+    for weight in table:
+        grouped[weight.theirs].append(weight)
     return grouped
 
 
-def _turn(array: Any, row: Row) -> np.ndarray:
-    return np.asarray(array).T if row.transposed else np.asarray(array)
+def _without_copies(
+    tensors: Mapping[str, np.ndarray], table: Iterable[Weight], source: str
+) -> Tensors:
+    kept = dict(tensors)
+    for weight in table:
+        for name in (name for name in weight.copies if name in tensors):
+            copy = kept.pop(name)
+            if not np.array_equal(kept.setdefault(weight.theirs, copy), copy, equal_nan=True):
+                raise InputError(
+                    f"{source}: {name} differs from {weight.theirs}, though the configuration ties"
+                    " them. Use the configuration that the weights were trained with."
+                )
+    return kept
 
 
 def check_names(found: Collection[str], expected: Collection[str], source: str) -> None:

@@ -1,4 +1,4 @@
-"""The layers that T5 and GPT-2 share."""
+"""The layers that families share."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from jax.typing import DTypeLike
 from structgen.models.dropout import TokenDropout
 from structgen.models.products import PRECISION, project
 
+# transformers' names for `nn.gelu`, which is the tanh approximation.
+TANH_GELU = ["gelu_new", "gelu_pytorch_tanh", "gelu_fast"]
 _HIDDEN = -1e30
 
 
@@ -28,6 +30,11 @@ def _project(x: jax.Array, kernel: jax.Array, *_: object, **__: object) -> jax.A
     return project(x, kernel)
 
 
+def layer_norm(epsilon: float, dtype: DTypeLike) -> nn.LayerNorm:
+    # The one-pass variance loses digits on the very large activations of trained models.
+    return nn.LayerNorm(epsilon, dtype, use_fast_variance=False)
+
+
 def token_logits(x: jax.Array, table: jax.Array) -> jax.Array:
     """Scores (batch, length, width) against a (vocabulary, width) table, in float32."""
     table = table.astype(x.dtype)
@@ -43,6 +50,19 @@ def hide(visible: jax.Array, bias: jax.Array | float = 0.0) -> jax.Array:
 
 def causal(length: int) -> jax.Array:
     return jnp.tri(length, dtype=bool)
+
+
+def rotate(x: jax.Array, positions: jax.Array, frequencies: tuple[float, ...]) -> jax.Array:
+    """Rotary positions, on (batch, heads, length, head_dim).
+
+    With n frequencies, dimension i turns towards dimension i + n, and any past 2n stay as they are.
+    """
+    count = len(frequencies)
+    angles = positions[:, None, :, None] * jnp.array(frequencies, jnp.float32)
+    cos, sin = jnp.cos(angles), jnp.sin(angles)
+    first, second, rest = jnp.split(x, [count, 2 * count], axis=-1)
+    turned = [first * cos - second * sin, second * cos + first * sin, rest]
+    return jnp.concatenate(turned, axis=-1).astype(x.dtype)
 
 
 class Memory(NamedTuple):
@@ -67,37 +87,48 @@ class Attention(nn.Module):
     dtype: DTypeLike
     scale: float = 1.0
     bias: bool = False
+    group: int = 1  # How many heads share one key and value.
+    frequencies: tuple[float, ...] = ()  # Of rotary positions.
 
     def setup(self) -> None:
         inner, inward = self.heads * self.head_dim, ("embed", "heads")
         self.query = projection(inner, self.query_std, inward, self.dtype, self.bias)
-        self.key = projection(inner, self.memory_std, inward, self.dtype, self.bias)
-        self.value = projection(inner, self.memory_std, inward, self.dtype, self.bias)
+        self.key = projection(inner // self.group, self.memory_std, inward, self.dtype, self.bias)
+        self.value = projection(inner // self.group, self.memory_std, inward, self.dtype, self.bias)
         self.output = projection(
             self.model_dim, self.output_std, ("heads", "embed"), self.dtype, self.bias
         )
 
-    def remember(self, x: jax.Array) -> Memory:
-        return Memory(self._split_heads(self.key(x)), self._split_heads(self.value(x)))
+    def remember(self, x: jax.Array, positions: jax.Array | None = None) -> Memory:
+        return Memory(self._split_heads(self.key(x), positions), self._split_heads(self.value(x)))
 
     def blank_memory(self, batch: int, length: int) -> Memory:
-        zeros = jnp.zeros((batch, self.heads, length, self.head_dim), self.dtype)
+        zeros = jnp.zeros((batch, self.heads // self.group, length, self.head_dim), self.dtype)
         return Memory(zeros, zeros)
 
     def __call__(
-        self, x: jax.Array, memory: Memory, bias: jax.Array, dropout: TokenDropout
+        self,
+        x: jax.Array,
+        memory: Memory,
+        bias: jax.Array,
+        dropout: TokenDropout,
+        positions: jax.Array | None = None,
     ) -> jax.Array:
+        batch, length, _ = x.shape
+        # The heads of a group count as further queries, so that their keys need no copies.
+        grouped = (batch, self.heads // self.group, self.group * length, -1)
         scores = jnp.einsum(
             "bhqd,bhkd->bhqk",
-            self._split_heads(self.query(x)),
+            self._split_heads(self.query(x), positions).reshape(grouped),
             memory.keys,
             precision=PRECISION,
             preferred_element_type=jnp.float32,
-        )
+        ).reshape(batch, self.heads, length, -1)
         weights = jax.nn.softmax(scores * self.scale + bias).astype(self.dtype)
-        weights = dropout.of_attention(weights, *self.path)
+        weights = dropout.of_attention(weights, *self.path).reshape(grouped)
         mixed = jnp.einsum("bhqk,bhkd->bqhd", weights, memory.values, precision=PRECISION)
-        return self.output(mixed.reshape(*x.shape[:2], -1))
+        by_head = jnp.moveaxis(mixed.reshape(batch, self.group, length, -1, self.head_dim), 1, 3)
+        return self.output(by_head.reshape(batch, length, -1))
 
     def attend_to_self(
         self,
@@ -105,11 +136,16 @@ class Attention(nn.Module):
         bias: jax.Array,
         dropout: TokenDropout,
         cache: Memory | None,
-        position: jax.Array | int,
+        slot: jax.Array | int,
+        positions: jax.Array | None = None,
     ) -> tuple[jax.Array, Memory]:
-        """Self-attention. With a `cache`, `x` is written into it at `position` first."""
-        memory = self.remember(x) if cache is None else cache.write(self.remember(x), position)
-        return self(x, memory, bias, dropout), memory
+        """Self-attention. With a `cache`, `x` is written into it at `slot` first."""
+        new = self.remember(x, positions)
+        memory = new if cache is None else cache.write(new, slot)
+        return self(x, memory, bias, dropout, positions), memory
 
-    def _split_heads(self, x: jax.Array) -> jax.Array:
-        return x.reshape(*x.shape[:2], self.heads, self.head_dim).swapaxes(1, 2)
+    def _split_heads(self, x: jax.Array, positions: jax.Array | None = None) -> jax.Array:
+        split = x.reshape(*x.shape[:2], -1, self.head_dim).swapaxes(1, 2)
+        if positions is None or not self.frequencies:
+            return split
+        return rotate(split, positions, self.frequencies)

@@ -1,7 +1,7 @@
-"""From an architecture to its network and its weights."""
+"""What every network offers, and its weights."""
 
 import functools
-import math
+from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -9,20 +9,36 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from structgen.models.gpt2 import GPT2Network
-from structgen.models.t5 import T5Network
-from structgen.settings.schema import T5, Architecture
+from structgen.models.dropout import NO_DROPOUT, Dropout
 
-Network = T5Network | GPT2Network
 Params = dict[str, Any]
+Arrays = Mapping[str, jax.Array]
 
 
-def build_network(
-    architecture: Architecture, dtype: DTypeLike = "float32", rematerialize: bool = False
-) -> Network:
-    if isinstance(architecture, T5):
-        return T5Network(architecture, jnp.dtype(dtype), rematerialize)
-    return GPT2Network(architecture, jnp.dtype(dtype), rematerialize)
+class Network(nn.Module):
+    """Its token tables are the weights `embedding` and, unless tied, `output_embedding`."""
+
+    config: Any  # Its architecture.
+    dtype: DTypeLike
+    rematerialize: bool = False
+
+    def __call__(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
+        """The logits of each of `targets`, given `inputs`, `input_mask` and the targets before."""
+        raise NotImplementedError
+
+    def summary(self, batch: Arrays, dropout: Dropout) -> jax.Array:
+        """(batch, 1, width): the features that a classifier takes for each whole input."""
+        raise NotImplementedError
+
+    def start_decoding(
+        self, inputs: jax.Array, input_mask: jax.Array, max_length: int
+    ) -> tuple[jax.Array, Any]:
+        """The token to feed first, and the cache for `decode_step`."""
+        raise NotImplementedError
+
+    def decode_step(self, token: jax.Array, state: Any, step: jax.Array) -> tuple[jax.Array, Any]:
+        """The logits of the token after `token`, and the cache with `token` in it."""
+        raise NotImplementedError
 
 
 def _initialize(network: nn.Module, key: jax.Array) -> Params:
@@ -49,7 +65,3 @@ def param_shapes(network: nn.Module) -> Params:
 def logical_axes(network: nn.Module) -> Params:
     """A PartitionSpec of logical axis names for each weight."""
     return nn.get_partition_spec(_annotated_shapes(network))
-
-
-def count_parameters(network: nn.Module) -> int:
-    return sum(math.prod(array.shape) for array in jax.tree.leaves(param_shapes(network)))

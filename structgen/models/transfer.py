@@ -5,8 +5,8 @@ from typing import Literal
 import jax
 
 from structgen.models import networks
+from structgen.models.architecture import Architecture
 from structgen.models.networks import Params
-from structgen.settings.schema import Architecture
 from structgen.tokens import order
 
 Transfer = Literal["sampled", "fresh"]
@@ -24,7 +24,7 @@ def transfer_embeddings(
     """
     tables = [name for name in _TOKEN_TABLES if name in params]
     if how == "fresh":
-        untrained = networks.random_params(networks.build_network(architecture), seed)
+        untrained = networks.random_params(architecture.network(), seed)
         return params | {name: jax.device_get(untrained[name]) for name in tables}
     draw = order.generator(seed, order.EMBEDDING_TRANSFER)
     rows = draw.integers(trained_rows.start, trained_rows.stop, architecture.vocab_size)

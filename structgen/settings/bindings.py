@@ -1,37 +1,25 @@
-"""Reads gin files, bindings and flags into settings. The only module that holds gin's state."""
+"""Reads gin files, bindings and flags into one frozen tree. gin's global state is never used."""
 
-import contextlib
 import dataclasses
+import difflib
 import importlib.resources
-import re
+import importlib.util
 import tokenize
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
-from unittest import mock
+from typing import Any, Generic, NamedTuple, TypedDict
 
 import gin
 import numpy as np
+from gin import config_parser
 
 from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.settings import schema
-from structgen.settings.architectures import parse_architecture
 from structgen.settings.schema import Optimizer, Section, Training
 
-for _section in schema.SECTIONS:
-    # The vocabulary decides the size of the embedding table.
-    _decided = ["vocab_size"] if _section in schema.FAMILIES.values() else None
-    with gin.unlock_config():
-        gin.external_configurable(_section, module="structgen", denylist=_decided)
-
-_FLAGS = {
-    "steps": "Training.steps",
-    "batch_size": "Training.batch_size",
-    "seed": "Training.seed",
-    "checkpoint_every": "Training.checkpoint_every",
-    "learning_rate": "Optimizer.learning_rate",
-}
+_MAX_NESTING = 50  # Of included files, and of macros that stand for macros.
+_STEPS, _WARMUP = "Training.steps", "Optimizer.warmup_steps"
 
 
 class Overrides(TypedDict, total=False):
@@ -44,6 +32,16 @@ class Overrides(TypedDict, total=False):
     checkpoint_every: int | None
     gin_files: files.Paths
     gin: Sequence[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Size(Generic[Section]):
+    """Where an architecture's settings come from. Each macro sets the field of its name."""
+
+    section: type[Section]
+    file: str
+    variant_file: str | None
+    changes: tuple[tuple[str, int], ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,157 +59,223 @@ class Settings:
     def as_dict(self) -> dict[str, dict[str, Any]]:
         """Every bindable setting with its value."""
         return {
-            section.__name__: {name: getattr(value, name) for name in _bindable(section)}
+            section.__name__: {name: getattr(value, name) for name in schema.bindable(section)}
             for section, value in self.sections.items()
         }
 
+    def deciding(self, *, with_architecture: bool = False) -> dict[str, dict[str, Any]]:
+        """Without the layout, which changes no result."""
+        listed = zip(self.sections, self.as_dict().items(), strict=True)
+        return dict(
+            values
+            for section, values in listed
+            if section is not schema.Layout and (with_architecture or section in schema.SECTIONS)
+        )
+
     def as_gin(self) -> str:
         """A gin file. The architecture is in comments, or reusing it would overrule MODEL."""
-        comment = {family.__name__: "# " for family in schema.FAMILIES.values()}
+        marks = ("" if section in schema.SECTIONS else "# " for section in self.sections)
         return "\n".join(
-            "".join(f"{comment.get(section, '')}{section}.{k} = {v!r}\n" for k, v in values.items())
-            for section, values in self.as_dict().items()
+            "".join(f"{mark}{section}.{name} = {value!r}\n" for name, value in values.items())
+            for mark, (section, values) in zip(marks, self.as_dict().items(), strict=True)
         )
 
 
 def read_settings(
-    run: str | None, overrides: Overrides | None = None, architecture: str | None = None
+    run: str | None,
+    overrides: Mapping[str, Any] | None = None,
+    size: Size[Any] | None = None,
+    *,
+    flags: Mapping[str, Any] | None = None,
+    changes: Mapping[str, Any] | None = None,
 ) -> Settings:
-    """The settings of `t5x_configs/runs/{run}.gin` and of an architecture name, overridden.
+    """The settings of `t5x_configs/runs/{run}.gin` and of `size`, with `Overrides`.
 
-    An architecture's `vocab_size` is 1 until the caller has a vocabulary.
+    `flags` are further named values, and `changes` are bindings that need no parsing. An
+    architecture's `vocab_size` is 1 until the caller has a vocabulary.
     """
     overrides = overrides or {}
-    with _empty_config():
-        if architecture:
-            gin.parse_config(parse_architecture(architecture).gin)
-        if run:
-            gin.parse_config_file(f"t5x_configs/runs/{run}.gin")
-        used = [section for section in schema.SECTIONS if _bound(section)]
-        default_macros = {name for name in _bound_names() if "." not in name}
-        _apply(overrides, used)
-        _refuse_unused(used, default_macros)
-        settings = Settings({section: bound_section(section) for section in used})
+    if isinstance(read := overrides.get("gin"), Settings):  # By an experiment, when it planned.
+        return read
+    bound = _Bindings()
+    if run:
+        bound.include(f"t5x_configs/runs/{run}.gin")
+    if size:
+        bound.include_size(size)
+    bound.close([size.section] if size else [])
+    bound.override(overrides, flags or {})
+    for name, value in (changes or {}).items():
+        bound.bind(name, value, "")
+    settings = bound.build()
     if Training in settings and settings[Optimizer].warmup_steps > settings[Training].steps:
         raise InputError(
-            f"Optimizer.warmup_steps = {settings[Optimizer].warmup_steps} is more than the run's"
+            f"{_WARMUP} = {settings[Optimizer].warmup_steps} is more than the run's"
             f" {settings[Training].steps} steps. Lower it, or use --steps, which rescales it."
         )
     return settings
 
 
-def named_architecture(name: str, vocab_size: int) -> schema.Architecture:
-    (architecture,) = read_settings(None, architecture=name).sections.values()
-    return with_vocab_size(architecture, vocab_size)
+class Macro(NamedTuple):
+    name: str
 
 
-def with_vocab_size(architecture: schema.Architecture, vocab_size: int) -> schema.Architecture:
-    record = schema.architecture_record(architecture)
-    return schema.architecture_from_record(record | {"vocab_size": vocab_size})
+class Reference(NamedTuple):
+    name: str
+    is_called: bool
 
 
-@contextlib.contextmanager
-def _empty_config() -> Iterator[None]:
-    """Sets aside the caller's config, such as T5X's. gin has no public way to save one."""
-    empty: dict[str, Any] = {
-        "_CONFIG": {},
-        "_CONFIG_IS_LOCKED": False,
-        "_IMPORTS": set(),
-        "_OPERATIVE_CONFIG": {},
-        "_PARSE_CONTEXTS": [gin.config.ParseContext()],
-        "_SINGLETONS": {},
-    }
-    with mock.patch.multiple(gin.config, **empty), gin.config_scope(None):
-        yield
+class _Inert(config_parser.ParserDelegate):
+    """Lets gin parse a file without importing or calling anything that it names."""
+
+    def configurable_reference(self, scoped_configurable_name: str, evaluate: bool) -> Reference:
+        return Reference(scoped_configurable_name, evaluate)
+
+    def macro(self, macro_name: str) -> Macro:
+        return Macro(macro_name)
 
 
-def _apply(overrides: Overrides, used: Sequence[type]) -> None:
-    paper_steps, paper_warmup = _schedule()
-    for path in files.as_paths(overrides.get("gin_files", ())):
-        _parse("\n".join(line for _, line in files.read_lines(_locate(path))), str(path), used)
-    given: dict[str, Any] = {
-        name: value.item() if isinstance(value, np.generic) else value
-        for name, value in overrides.items()
-    }
-    flags = {flag: given[flag] for flag in _FLAGS if given.get(flag) is not None}
-    steps, warmup = _schedule()
-    # A warm-up that a file sets without a number of steps has nothing to be in proportion to.
-    if "steps" in flags and (steps != paper_steps or warmup == paper_warmup):
-        scale = flags["steps"] / bound_section(Training).steps
-        warmup_steps = round(bound_section(Optimizer).warmup_steps * scale)
-        gin.bind_parameter("Optimizer.warmup_steps", max(0, warmup_steps))
-    for flag, value in flags.items():
-        gin.bind_parameter(_FLAGS[flag], value)
-    bindings = overrides.get("gin", ())
-    for binding in [bindings] if isinstance(bindings, str) else bindings:
-        _parse(binding, f"--gin {binding!r}", used)
-    for flag, value in flags.items():
-        if gin.query_parameter(_FLAGS[flag]) not in (value,):  # By identity first, for NaN.
-            raise InputError(
-                f"--{flag.replace('_', '-')} and --gin {_FLAGS[flag]} disagree. Give only one."
-            )
+def statements(text: str, origin: str) -> list[Any]:
+    """What gin's parser makes of `text`. Errors cite `origin`."""
+    try:
+        return list(config_parser.ConfigParser(text, _Inert()))
+    except (SyntaxError, ValueError, tokenize.TokenError) as error:
+        raise InputError(
+            f"{origin}: is not a gin file or binding: {' '.join(str(error).split())}. Write"
+            " Section.name = value, with text in quotes, as in \"Training.dtype = 'bfloat16'\"."
+        ) from None
 
 
-def _schedule() -> tuple[Any, Any]:
-    return _bound(Training).get("steps"), _bound(Optimizer).get("warmup_steps")
+class _Bindings:
+    """Values by name, as in `Training.steps` or `HEADS`. Of two for one name, the later holds."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {}
+        self.sections: list[type] = []
+        self.known: list[str] = []  # Once closed, all that may be bound but for new macros.
+
+    def include(self, path: str, depth: int = 0) -> None:
+        if depth > _MAX_NESTING:
+            raise InputError(f"{path}: includes itself. Remove that line.")
+        text = "\n".join(line for _, line in files.read_lines(_locate(path)))
+        self.parse(text, path, depth)
+
+    def include_size(self, size: Size[Any]) -> None:
+        if size.variant_file:
+            self.include(size.variant_file)
+        self.include(size.file)
+        self.values |= {name.upper(): value for name, value in size.changes}
+        for name in schema.bindable(size.section):
+            if name.upper() in self.values:
+                self.values.setdefault(f"{size.section.__name__}.{name}", Macro(name.upper()))
+
+    def parse(self, text: str, origin: str, depth: int = 0) -> None:
+        for statement in statements(text, origin):
+            place = f"{origin}:{statement.location.line_num}" if "\n" in text else origin
+            match statement:
+                case config_parser.IncludeStatement(path):
+                    self.include(path, depth + 1)
+                case config_parser.ImportStatement(module):
+                    _import(module, place)
+                case config_parser.BindingStatement(scope, selector, field, value):
+                    name = ".".join(filter(None, [selector.removeprefix("structgen."), field]))
+                    self.bind(f"{scope}/{name}" if scope else name, value, f"{place}: ")
+
+    def bind(self, name: str, value: Any, place: str) -> None:
+        if self.known and "." in name and name not in self.known:
+            raise InputError(f"{place}{self._not_a_setting(name)}")
+        self.values[name] = value
+
+    def close(self, sections: list[type]) -> None:
+        """The defaults are in. They decide which sections the run has."""
+        named = {name.partition(".")[0] for name in self.values}
+        self.sections = sections + [s for s in schema.SECTIONS if s.__name__ in named]
+        self.known = [f"{s.__name__}.{name}" for s in self.sections for name in schema.bindable(s)]
+        self.known += self._used_macros()
+
+    def override(self, overrides: Mapping[str, Any], flags: Mapping[str, Any]) -> None:
+        paper = self.get(_STEPS), self.get(_WARMUP)
+        for path in files.as_paths(overrides.get("gin_files", ())):
+            self.include(path)
+        named = {name: overrides.get(name) for name in Overrides.__annotations__} | dict(flags)
+        given = {
+            # A flag has the name of its setting, in the first section that has one.
+            next(name for name in self.known if name.endswith(f".{flag}")): _plain(value)
+            for flag, value in named.items()
+            if value is not None and not flag.startswith("gin")
+        }
+        # A warm-up that a file sets without a number of steps has nothing to be in proportion to.
+        if _STEPS in given and (self.get(_STEPS) != paper[0] or self.get(_WARMUP) == paper[1]):
+            scale = given[_STEPS] / self._section(Training).steps
+            self.values[_WARMUP] = max(0, round(self._section(Optimizer).warmup_steps * scale))
+        self.values |= given
+        bindings = overrides.get("gin", ())
+        for binding in [bindings] if isinstance(bindings, str) else bindings:
+            self.parse(binding, f"--gin {binding!r}")
+        for name, value in given.items():
+            if self.get(name) not in (value,):  # By identity first, for NaN.
+                flag = name.partition(".")[2].replace("_", "-")
+                raise InputError(f"--{flag} and --gin {name} disagree. Give only one.")
+
+    def get(self, name: str) -> Any:
+        """The value of `name`, with macros followed."""
+        value: Any = self.values.get(name)
+        for _ in range(_MAX_NESTING):
+            if not isinstance(value, Macro):
+                return _called(value) if isinstance(value, Reference) else value
+            if value.name not in self.values:
+                break
+            value = self.values[value.name]
+        raise InputError(f"The gin macro %{value.name} has no value. Define it: {value.name} = ...")
+
+    def build(self) -> Settings:
+        """gin itself accepts a misspelt macro, or a binding that nothing reads, in silence."""
+        for name in sorted(self.values.keys() - {*self.known, *self._used_macros()}):
+            raise self._not_a_setting(name)
+        return Settings({section: self._section(section) for section in self.sections})
+
+    def _section(self, section: type[Section]) -> Section:
+        names = {name: f"{section.__name__}.{name}" for name in schema.bindable(section)}
+        given = {name: self.get(full) for name, full in names.items() if full in self.values}
+        return schema.build_bound(section, given)
+
+    def _used_macros(self) -> Iterator[str]:
+        return (value.name for value in self.values.values() if isinstance(value, Macro))
+
+    def _not_a_setting(self, name: str) -> InputError:
+        section, _, field = name.rpartition("/")[2].partition(".")
+        if field and not difflib.get_close_matches(section, [s.__name__ for s in self.sections]):
+            return InputError(f"{name} has no effect on this model in this kind of run. Remove it.")
+        return unknown("setting", name, set(self.known))
 
 
-def _locate(path: files.PathLike) -> files.PathLike:
-    """Finds a shipped file, such as `t5x_configs/models/t5_1_1.gin`, from any folder."""
+def _locate(path: str) -> str:
+    """Finds a file of an installed package, such as one in t5x_configs/, from any folder."""
     first, *rest = Path(path).parts or ("",)
-    if first == "t5x_configs" and not Path(path).exists():
+    if (
+        rest
+        and first.isidentifier()
+        and not Path(path).exists()
+        and importlib.util.find_spec(first)
+    ):
         return str(importlib.resources.files(first).joinpath(*rest))
     return path
 
 
-def _parse(text: str, origin: str, used: Sequence[type]) -> None:
-    known = {f"{s.__name__}.{name}" for s in used for name in _bindable(s)}
-    for number, line in enumerate(text.splitlines(), 1):
-        binding = re.match(r"\s*(?:structgen\.)?(\w+\.\w+)\s*=", line)
-        if binding and binding[1] not in known:
-            place = f"{origin}:{number}" if "\n" in text else origin
-            raise InputError(f"{place}: {_not_a_setting(binding[1], known)}")
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _import(module: str, place: str) -> None:
     try:
-        gin.parse_config(text)
-    except (SyntaxError, ValueError, OSError, ImportError, tokenize.TokenError) as error:
-        raise InputError(
-            f"{origin}: {' '.join(str(error).split())}. Write Section.name = value, with text in"
-            " quotes, as in \"Training.dtype = 'bfloat16'\"."
-        ) from None
+        importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(f"{place}: {error}. Install it, or remove the line.") from None
 
 
-def _not_a_setting(name: str, known: set[str]) -> InputError:
-    section = name.partition(".")[0]
-    is_used = any(setting.startswith(f"{section}.") for setting in known)
-    if not is_used and section in {s.__name__ for s in schema.SECTIONS}:
-        return InputError(f"{name} has no effect on this model in this kind of run. Remove it.")
-    return unknown("setting", name, known)
-
-
-def _refuse_unused(used: Sequence[type], default_macros: set[str]) -> None:
-    """gin itself accepts a misspelt macro, or a binding that nothing reads, in silence."""
-    known = {f"{s.__name__}.{name}" for s in used for name in _bindable(s)} | default_macros
-    referenced = set(re.findall(r"%(\w+)", gin.config_str()))
-    names = set(_bound_names())
-    for name in sorted(names - known - referenced):
-        raise _not_a_setting(name, known)
-    for name in sorted(referenced - names):
-        raise InputError(f"The gin macro %{name} has no value. Define it: {name} = ...")
-
-
-def _bound_names() -> Iterator[str]:
-    for name in re.findall(r"^([\w./]+) = ", gin.config_str(), re.MULTILINE):
-        yield name.removeprefix("structgen.")
-
-
-def _bindable(section: type) -> list[str]:
-    return [field.name for field in dataclasses.fields(section) if field.name != "vocab_size"]
-
-
-def _bound(section: type) -> dict[str, Any]:
-    return gin.get_bindings(f"structgen.{section.__name__}")
-
-
-def bound_section(section: type[Section]) -> Section:
-    placeholder = {"vocab_size": 1} if section in schema.FAMILIES.values() else {}
-    return schema.build(section, _bound(section) | placeholder)
+def _called(reference: Reference) -> Any:
+    """What a function that the user has registered with gin returns."""
+    try:
+        function = gin.get_configurable(reference.name)
+    except ValueError as error:
+        raise InputError(f"@{reference.name}: {error} Import its module.") from None
+    return function() if reference.is_called else function

@@ -1,7 +1,7 @@
-"""Every setting that gin can bind. The papers' values are in `t5x_configs/`, not here."""
+"""The settings of runs. The papers' values are in `t5x_configs/`, and models' are in `families`."""
 
 import dataclasses
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, cast, dataclass_transform
 
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -12,58 +12,15 @@ from structgen.errors import InputError
 Share = Annotated[float, Field(ge=0, lt=1)]
 Section = TypeVar("Section")
 
-_STRICT = pydantic.ConfigDict(strict=True, allow_inf_nan=False, extra="forbid")
+
+@dataclass_transform(frozen_default=True)
+def section(cls: type[Section]) -> type[Section]:
+    """Makes a frozen dataclass that checks its values. A released default must never change."""
+    strict = pydantic.ConfigDict(strict=True, allow_inf_nan=False, extra="forbid")
+    return cast(type[Section], dataclass(cls, frozen=True, config=strict))
 
 
-@dataclass(frozen=True, config=_STRICT)
-class T5:
-    """An encoder-decoder. T5 1.0 is ReLU with a tied output; 1.1 is gated and untied."""
-
-    family: ClassVar[str] = "t5"
-
-    vocab_size: PositiveInt  # Rows of the embedding table, which may outnumber the tokens.
-    encoder_layers: PositiveInt
-    decoder_layers: PositiveInt
-    model_dim: PositiveInt
-    feed_forward_dim: PositiveInt
-    heads: PositiveInt
-    head_dim: PositiveInt
-    activation: Literal["relu", "gated-gelu"]
-    tied_output: bool
-    position_buckets: Annotated[int, Field(ge=4)] = 32
-    max_distance: PositiveInt = 128
-    norm_epsilon: PositiveFloat = 1e-6
-
-    def __post_init__(self) -> None:
-        if self.max_distance <= self.position_buckets // 2:
-            raise ValueError("max_distance must be over half of position_buckets")
-
-
-@dataclass(frozen=True, config=_STRICT)
-class GPT2:
-    """A decoder with learned positions and a tied output."""
-
-    family: ClassVar[str] = "gpt2"
-
-    vocab_size: PositiveInt
-    layers: PositiveInt
-    model_dim: PositiveInt
-    feed_forward_dim: PositiveInt
-    heads: PositiveInt
-    context_length: PositiveInt
-    scale_attention_by_layer: bool
-    norm_epsilon: PositiveFloat = 1e-5
-
-    def __post_init__(self) -> None:
-        if self.model_dim % self.heads:
-            raise ValueError(f"{self.heads} heads do not divide the width {self.model_dim}")
-
-
-Architecture = T5 | GPT2
-FAMILIES: dict[str, type[Architecture]] = {T5.family: T5, GPT2.family: GPT2}
-
-
-@dataclass(frozen=True, config=_STRICT)
+@section
 class Training:
     steps: PositiveInt
     batch_size: PositiveInt  # Examples per update, over all devices.
@@ -73,7 +30,7 @@ class Training:
     dtype: Literal["float32", "bfloat16"] = "float32"  # Of activations; weights stay float32.
 
 
-@dataclass(frozen=True, config=_STRICT)
+@section
 class Optimizer:
     algorithm: Literal["adafactor", "adamw"]
     learning_rate: PositiveFloat
@@ -88,12 +45,11 @@ class Optimizer:
 
     def __post_init__(self) -> None:
         for name in ("weight_decay", "beta1", "beta2", "epsilon"):
-            default = self.__dataclass_fields__[name].default
-            if self.algorithm == "adafactor" and getattr(self, name) != default:
+            if self.algorithm == "adafactor" and getattr(self, name) != defaults(Optimizer)[name]:
                 raise ValueError(f"{name} has no effect on Adafactor; remove it or choose 'adamw'")
 
 
-@dataclass(frozen=True, config=_STRICT)
+@section
 class Layout:
     """How the work is spread over devices. It changes no result, so a resumed run may change it."""
 
@@ -105,7 +61,7 @@ class Layout:
     steps_per_dispatch: Annotated[int, Field(ge=1, le=1000)] = 4  # A signal waits for these.
 
 
-@dataclass(frozen=True, config=_STRICT)
+@section
 class Packing:
     """How the lines of a corpus become chunks of equal length."""
 
@@ -115,33 +71,34 @@ class Packing:
     lines_per_group: PositiveInt | None  # Chunks never cross groups.
 
 
-@dataclass(frozen=True, config=_STRICT)
+@section
 class SpanCorruption:
     input_length: Annotated[int, Field(ge=3, le=2**16)]
     noise_density: Annotated[float, Field(gt=0, lt=1)]
     mean_span_length: Annotated[float, Field(ge=1)]
 
 
-@dataclass(frozen=True, config=_STRICT)
+@section
 class CausalModeling:
     length: Annotated[int, Field(ge=2)]
 
 
-@dataclass(frozen=True, config=_STRICT)
+@section
 class Examples:
-    """Limits on fine-tuning examples, in tokens. Longer ones are refused."""
+    """Fine-tuning examples. One with more tokens than the limits allow is refused."""
 
     max_input_length: PositiveInt
     max_target_length: PositiveInt
+    loss: Literal["target", "all"] = "target"  # Whether a decoder learns its prompts too.
 
 
-@dataclass(frozen=True, config=_STRICT)
+@section
 class Decoding:
     max_length: PositiveInt
     batch_size: PositiveInt  # The most. A CPU, a large model or long prompts get fewer.
 
 
-@dataclass(frozen=True, config=_STRICT)
+@section
 class Classification:
     """Fine-tuning with a classification head, by epochs."""
 
@@ -157,8 +114,6 @@ class Classification:
 
 
 SECTIONS: tuple[type, ...] = (
-    T5,
-    GPT2,
     Training,
     Optimizer,
     Layout,
@@ -186,10 +141,19 @@ def build(section: type[Section], values: dict[str, Any]) -> Section:
         ) from None
 
 
-def architecture_record(architecture: Architecture) -> dict[str, Any]:
-    return {"family": architecture.family, **dataclasses.asdict(architecture)}
+def build_bound(section: type[Section], values: dict[str, Any]) -> Section:
+    """Like `build`, from `bindable` settings. An architecture gets 1 embedding row."""
+    return build(section, values if section in SECTIONS else values | {"vocab_size": 1})
 
 
-def architecture_from_record(record: dict[str, Any]) -> Architecture:
-    values = dict(record)
-    return build(FAMILIES[values.pop("family")], values)
+def bindable(section: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(section) if field.name != "vocab_size"]
+
+
+def defaults(section: type) -> dict[str, Any]:
+    fields = dataclasses.fields(section)
+    return {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
+
+
+def values(filled: Any) -> dict[str, Any]:
+    return dataclasses.asdict(filled)

@@ -1,72 +1,60 @@
-"""Fine-tuning on a transformation, with test and gen decoded and scored at every checkpoint."""
+"""Fine-tuning on a task, with every other split decoded and scored at each checkpoint."""
 
-import dataclasses
-import logging
+import functools
 import statistics
-from collections.abc import Iterator, Mapping
-from typing import Any, Unpack, cast
+from collections.abc import Mapping
+from typing import Any, Literal, Unpack
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval.transformations import TARGETED_METRIC, classify, score_examples
-from structgen.models.networks import Network, Params
-from structgen.settings.schema import GPT2, Decoding, Examples, Training
+from structgen.eval import task_scores
+from structgen.interop.starting_point import NamedModel, TrainingOptions
+from structgen.settings.schema import Decoding, Examples, Training
 from structgen.stages import job
-from structgen.stages.encoded_examples import (
-    SCORED_SPLITS,
-    EncodedExamples,
-    as_texts,
-    check_lengths,
-    encode_examples,
-)
-from structgen.stages.starting_point import Source, TrainingOptions
+from structgen.tasks import open_task
+from structgen.tasks.encoding import as_texts, encode_examples
 from structgen.tokens.pair_batches import JoinedPairBatches, PairBatches
-from structgen.tokens.vocabulary import Vocabulary
 from structgen.training.journal import Line
-from structgen.training.run_folder import RunFolder
-from structgen.training.trainer import Trainer
-from structgen.transformations import load_splits
-from structgen.transformations.reading import to_json_line
-
-logger = logging.getLogger(__name__)
 
 
 def finetune(
     model: files.PathLike,
     *,
-    task: str,
+    task: files.PathLike,
     out: files.PathLike | None = None,
     data: files.PathLike | None = None,
     eval_limit: int | None = None,
     mean_from_step: int = 0,
+    loss: Literal["target", "all"] | None = None,
     show: int | None = None,
     **options: Unpack[TrainingOptions],
 ) -> dict[str, Any]:
-    """Fine-tunes `model` on `task` into `out`, or resumes that run.
+    """Fine-tunes `model` on `task`, a built-in or a folder, into `out`, or resumes that run.
 
-    The splits are those in the folder `data`, or generated ones. The first `eval_limit` examples of
-    test and gen are scored at each checkpoint, and checkpoints from `mean_from_step` on enter the
-    mean. Returns the results, or with `show`, that many decoded examples.
+    A built-in's splits are those in the folder `data`, or generated ones. The first `eval_limit`
+    examples of each split are scored at each checkpoint, and checkpoints from `mean_from_step` on
+    enter the mean. Returns the results, or with `show`, that many decoded examples.
     """
     run = job.check_destination(out, show)
-    source = Source(model, options)
-    settings = source.settings("finetune")
-    training = settings[Training]
+    opened, source = open_task(task, data), NamedModel(model, options)
+    settings = source.settings("finetune", loss=loss)
+    training, limits = settings[Training], settings[Examples]
+    if limits.loss == "all" and not source.family.is_decoder:
+        raise InputError(f"{model} has an encoder, and writes only targets. Drop --loss all.")
     if eval_limit is not None and eval_limit < 1:
         raise InputError(f"--eval-limit must be at least 1, not {eval_limit}.")
     if mean_from_step > training.steps:
         raise InputError(f"--mean-from-step is past the last step, {training.steps:,}. Lower it.")
     job.check_early("finetune", settings, run)
 
-    splits = load_splits(task, data)
-    start = source.start(settings, source.text_vocabulary(as_texts(splits["train"]), run))
-    used = {"train": splits["train"]} | {name: splits[name][:eval_limit] for name in SCORED_SPLITS}
-    encoded = {name: encode_examples(examples, start.vocabulary) for name, examples in used.items()}
-    check_lengths(encoded, settings[Examples], settings[Decoding], start.architecture)
-    pairs = JoinedPairBatches if isinstance(start.architecture, GPT2) else PairBatches
-    train = encoded["train"]
-    stream = pairs(train.prompts, train.targets, training.seed, training.batch_size)
-    identity: dict[str, Any] = {"task": task} | {
+    splits = task_scores.as_begun(opened.splits(), run.begun_with() if run else None)
+    start = source.start(settings, source.text_vocabulary(as_texts(splits["train"]), run), run)
+    encoded = {
+        name: encode_examples(examples[: None if name == "train" else eval_limit], start.vocabulary)
+        for name, examples in splits.items()
+    }
+    task_scores.check_lengths(encoded, limits, settings[Decoding], start.architecture.context)
+    sizes = {
         name: {
             "examples": len(split.examples),
             "available": len(splits[name]),
@@ -74,70 +62,49 @@ def finetune(
         }
         for name, split in encoded.items()
     }
-    scorer = _Scorer(task, encoded, identity, start.vocabulary, settings[Decoding], mean_from_step)
+    described = {"task": opened.name, **task_scores.mark(opened), **sizes}
     # A place is "file:line", or says that the split was generated.
-    names = {name: examples[0].place.rpartition(":")[0] for name, examples in used.items()}
+    names = {name: examples[0].place.rpartition(":")[0] for name, examples in splits.items()}
+    tags = {"tags": sorted({example.tag for example in splits["train"]})}
+    train = encoded.pop("train")
+    pairs = (train.prompts, train.targets, training.seed, training.batch_size)
+    stream = (
+        JoinedPairBatches(*pairs, limits.loss == "all")
+        if source.family.is_decoder
+        else PairBatches(*pairs)
+    )
+    evaluator = task_scores.TaskScores(opened, encoded, settings[Decoding])
+    scored = {name: sizes[name] for name in encoded}
+    summarize = functools.partial(_results, opened.name, scored, mean_from_step)
     ready = job.Job(
-        "finetune", start, settings, stream, identity, names, scorer.evaluate, scorer.results
+        "finetune", start, settings, stream, described, names | tags, evaluator, summarize
     )
     return ready.run(run, options) if run else ready.examples(show or 0)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Scorer:
-    task: str
-    splits: Mapping[str, EncodedExamples]
-    sizes: Mapping[str, Any]
-    vocabulary: Vocabulary
-    decoding: Decoding
-    mean_from_step: int
-
-    def evaluate(
-        self, trainer: Trainer, run: RunFolder, params: Params, step: int
-    ) -> Iterator[Line]:
-        for name in SCORED_SPLITS:
-            split = self.splits[name]
-            network = cast(Network, trainer.network)
-            predictions = split.predict(
-                network, params, self.vocabulary, self.decoding, trainer.mesh
-            )
-            run.write_text(run.predictions / f"{name}-{step}.txt", "\n".join([*predictions, ""]))
-            if not (gold := run.predictions / f"{name}.jsonl").exists():
-                run.write_text(gold, "".join(map(to_json_line, split.examples)))
-            scores = score_examples(self.task, split.examples, predictions)
-            if "hierarchical" in scores:
-                pairs = zip(split.examples, predictions, strict=True)
-                classes = "".join(f"{classify(self.task, *pair)}\n" for pair in pairs)
-                run.write_text(run.predictions / f"{name}-{step}.classes.txt", classes)
-            shown = ("sequence_accuracy", TARGETED_METRIC[self.task])
-            logger.info(
-                f"step {step:,}, {name}: " + ", ".join(f"{m} {scores[m]:.3f}" for m in shown)
-            )
-            yield {"split": name, **scores}
-
-    def results(self, evaluations: list[Line], step: int) -> dict[str, Any]:
-        checkpoints: dict[int, dict[str, Any]] = {}
-        for line in map(dict, evaluations):
-            at, split = line.pop("step"), line.pop("split")
-            checkpoints.setdefault(at, {"step": at})[split] = line
-        averaged = [scores for at, scores in checkpoints.items() if at >= self.mean_from_step]
-        return {
-            "task": self.task,
-            "examples": {name: self.sizes[name]["examples"] for name in SCORED_SPLITS},
-            "partial": any(
-                self.sizes[name]["examples"] < self.sizes[name]["available"]
-                for name in SCORED_SPLITS
-            ),
-            "checkpoints": list(checkpoints.values()),
-            "mean": _mean(averaged) if averaged else None,
-        }
+def _results(
+    task: str, sizes: Mapping[str, Any], mean_from_step: int, evaluations: list[Line], step: int
+) -> dict[str, Any]:
+    checkpoints: dict[int, dict[str, Any]] = {}
+    for line in map(dict, evaluations):
+        at, split = line.pop("step"), line.pop("split")
+        checkpoints.setdefault(at, {"step": at})[split] = line
+    averaged = [scores for at, scores in checkpoints.items() if at >= mean_from_step]
+    return {
+        "task": task,
+        "examples": {name: size["examples"] for name, size in sizes.items()},
+        "partial": any(size["examples"] < size["available"] for size in sizes.values()),
+        "checkpoints": list(checkpoints.values()),
+        "mean": _mean(averaged) if averaged else None,
+    }
 
 
 def _mean(checkpoints: list[dict[str, Any]]) -> dict[str, Any]:
     return {"steps": [checkpoint["step"] for checkpoint in checkpoints]} | {
         split: {
             metric: statistics.fmean(checkpoint[split][metric] for checkpoint in checkpoints)
-            for metric in checkpoints[0][split]
+            for metric in scores
         }
-        for split in SCORED_SPLITS
+        for split, scores in checkpoints[0].items()
+        if split != "step"
     }

@@ -2,23 +2,21 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from structgen import files, hosts
 from structgen.errors import InputError
+from structgen.eval.evaluator import Evaluator
+from structgen.eval.likelihood import Runner
+from structgen.interop.model import Model
+from structgen.interop.starting_point import Start, TrainingOptions
 from structgen.models import networks
+from structgen.records import RunRecord
 from structgen.settings.bindings import Settings
-from structgen.settings.schema import (
-    FAMILIES,
-    Layout,
-    Optimizer,
-    Training,
-    architecture_record,
-)
-from structgen.stages.starting_point import Start, TrainingOptions
+from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.tokens.batches import Batches
 from structgen.tokens.vocabularies import is_vocabulary
 from structgen.training import devices, loop, sharding
@@ -30,7 +28,6 @@ logger = logging.getLogger(__name__)
 
 MAX_SHOWN = 10_000
 
-Evaluator = Callable[[Trainer, RunFolder, networks.Params, int], Iterable[Line]]
 Summarizer = Callable[[list[Line], int], Mapping[str, Any]]
 
 
@@ -44,17 +41,20 @@ def check_destination(out: files.PathLike | None, show: int | None) -> RunFolder
     return None if out is None else RunFolder(out)
 
 
-def check_devices(settings: Settings) -> None:
-    mesh = sharding.build_mesh(settings[Layout])
-    sharding.count_microbatches(settings[Training].batch_size, settings[Layout], mesh)
+def check_devices(settings: Settings) -> int:
+    """The examples that all devices together take at once."""
+    batch_size, layout = settings[Training].batch_size, settings[Layout]
+    return batch_size // sharding.count_microbatches(
+        batch_size, layout, sharding.build_mesh(layout)
+    )
 
 
 def check_early(kind: str, settings: Settings, run: RunFolder | None) -> None:
     """What can be refused before any data is prepared, which may take minutes."""
     if run is not None:
         check_devices(settings)
-        run.check({"kind": kind})
-        run.check({"settings": _deciding(settings)})
+        run.check(kind=kind)
+        run.check(settings=settings.deciding())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Job:
     batches: Batches
     data: Mapping[str, Any]  # Fingerprints and sizes: what must not change on resuming.
     sources: Mapping[str, Any]  # Names and paths, which may.
-    evaluate: Evaluator
+    evaluator: Evaluator
     summarize: Summarizer  # From the evaluation lines and the step reached to results.
 
     def examples(self, count: int) -> dict[str, Any]:
@@ -89,22 +89,20 @@ class Job:
         """Trains, or resumes, and returns what `results.json` holds."""
         start, training = self.start, self.settings[Training]
         layout = self.settings[Layout]
-        network = networks.build_network(start.architecture, training.dtype, layout.rematerialize)
+        network = start.architecture.network(training.dtype, layout.rematerialize)
         trainer = Trainer(network, training, self.settings[Optimizer], layout)
-        parameters = networks.count_parameters(network)
-        notes = {"parameters": parameters, "model": start.origin(), "sources": self.sources}
-        with run.claimed(self._identity(), notes):
+        with run.claimed(record := self._record()):
             if hosts.is_primary() and not is_vocabulary(run.vocabulary):
                 start.vocabulary.save(run.vocabulary)
             run.write_text(run.gin_file, self.settings.as_gin())
             weights = "trained" if start.model else "random"
-            logger.info(f"{start.name}: {parameters:,} parameters, from {weights} weights")
+            logger.info(f"{start.name}: {record.parameters:,} parameters, from {weights} weights")
             lines = loop.train(
                 trainer,
                 run,
                 self.batches.packed(trainer.examples_per_row),
                 lambda: start.params(training.seed),
-                lambda params, step: self.evaluate(trainer, run, params, step),
+                lambda params, step: self._evaluate(trainer, run, params, step),
                 options.get("stop_after"),
                 options.get("keep_checkpoints"),
             )
@@ -112,15 +110,28 @@ class Job:
             run.write_record(run.results_file, results)
         return results
 
-    def _identity(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "settings": _deciding(self.settings),
-            "data": self.data,
-            "vocabulary": self.start.vocabulary.describe(),
-            "architecture": architecture_record(self.start.architecture),
-            "start": self.start.identity(),
-        }
+    def _record(self) -> RunRecord:
+        return RunRecord(
+            self.kind,
+            settings=self.settings.deciding(),
+            data=self.data,
+            vocabulary=self.start.vocabulary.describe(),
+            architecture=self.start.architecture.record(),
+            start=self.start.describe(),
+            parameters=self.start.architecture.count_parameters(),
+            origin=self.start.origin(),
+            sources=self.sources,
+        )
+
+    def _evaluate(
+        self, trainer: Trainer, run: RunFolder, params: networks.Params, step: int
+    ) -> Iterator[Line]:
+        start, evaluator = self.start, self.evaluator
+        runner = Runner(
+            Model(str(run.path), start.architecture, params, start.vocabulary, {}), trainer
+        )
+        for subtask in evaluator.subtasks:
+            yield evaluator.log(evaluator.score(runner, subtask), subtask, run, step)
 
     def _results(self, lines: list[Line]) -> dict[str, Any]:
         last = [line for line in lines if "loss" in line][-1]
@@ -134,9 +145,3 @@ class Job:
             "passes": last["passes"],
             **self.summarize([line for line in lines if "loss" not in line], step),
         }
-
-
-def _deciding(settings: Settings) -> dict[str, Any]:
-    """The settings that bear on results, apart from the architecture, which is stored by itself."""
-    apart = {section.__name__ for section in (Layout, *FAMILIES.values())}
-    return {name: values for name, values in settings.as_dict().items() if name not in apart}

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval.generation import generate
+from structgen.eval.likelihood import Runner
 from structgen.interop.loading import load_model
 from structgen.interop.model import Model
-from structgen.models import networks
 from structgen.settings.bindings import read_settings
-from structgen.settings.schema import GPT2, Decoding, Examples, Layout
-from structgen.training import sharding
+from structgen.settings.schema import Decoding, Examples
 
 logger = logging.getLogger(__name__)
 
@@ -35,15 +33,16 @@ def predict(
     loaded = load_model(model, vocab)
     vocabulary = loaded.require_vocabulary()
     limit = settings[Examples].max_input_length
-    if isinstance(loaded.architecture, GPT2):
-        limit = loaded.architecture.context_length - max_length
+    if context := loaded.architecture.context:
+        limit = context - max_length
     prompts = [_prompt(loaded, text, limit) for text in texts]
     if not prompts:
         return []
-    network, mesh = networks.build_network(loaded.architecture), sharding.build_mesh(Layout())
-    params = sharding.place_params(loaded.params, sharding.param_shardings(network, mesh))
-    decoding = dataclasses.replace(settings[Decoding], max_length=max_length)
-    outputs = generate(network, params, prompts, vocabulary.eos_id, decoding, mesh)
+    runner, decoding = (
+        Runner(loaded),
+        dataclasses.replace(settings[Decoding], max_length=max_length),
+    )
+    outputs = runner.generate(prompts, decoding)
     # The sentinels in an answer say which blank each span fills.
     return [
         vocabulary.decode(ids, show_special="<extra_id_" in text)
@@ -57,16 +56,16 @@ def _prompt(model: Model, text: str, limit: int) -> list[int]:
     if text.encode(errors="replace").decode() != text:
         raise InputError(f"{text!a} is not UTF-8 text.")
     vocabulary = model.require_vocabulary()
-    ids = vocabulary.encode_prompt(text)
+    ids = [*vocabulary.prefix, *vocabulary.encode_prompt(text)]
     if vocabulary.unknown_id in ids:
         logger.warning(f"{text!r} has characters that the vocabulary lacks.")
-    is_finetuned = model.origin.get("run", {}).get("kind") == "finetune"
-    if is_finetuned and ":" not in text:
-        logger.warning(
-            f"{text!r} has no tag. This model expects 'decl: ', 'quest: ' or 'passiv: '."
-        )
+    run = model.run
+    is_finetuned = run is not None and run.task is not None
+    if run and is_finetuned and ":" not in text:
+        tags = " or ".join(f"'{tag}: '" for tag in run.sources.get("tags", ["TAG"]))
+        logger.warning(f"{text!r} has no tag. This model expects {tags} before a sentence.")
     # A language model continues its prompt; any other model learned that prompts end.
-    if is_finetuned or not isinstance(model.architecture, GPT2):
+    if is_finetuned or not model.architecture.is_decoder:
         ids.append(vocabulary.eos_id)
     if len(ids) > limit:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Pre-training: span corruption for T5, and next-token prediction for GPT-2."""
+"""Pre-training: by span corruption or next-token prediction, as the settings of its recipe say."""
 
 import dataclasses
 import logging
@@ -7,17 +7,19 @@ from typing import Any, Unpack
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.eval.perplexity import HeldOutLoss
+from structgen.interop.starting_point import NamedModel, Start, TrainingOptions
+from structgen.mixtures import open_mixture
+from structgen.mixtures.parts import Mixture, PackedCorpus, Packer, Part, open_part
 from structgen.settings.bindings import Settings
-from structgen.settings.schema import GPT2, CausalModeling, Packing, SpanCorruption, Training
+from structgen.settings.schema import CausalModeling, Packing, SpanCorruption, Training
 from structgen.stages import job
-from structgen.stages.packed_corpora import PackedCorpus, Packer, Report
-from structgen.stages.pretraining_data import Mixture, Part, open_mixture, open_part
-from structgen.stages.starting_point import Source, Start, TrainingOptions
 from structgen.tokens import batches, span_corruption
 from structgen.tokens.order import Order, Phase
 from structgen.tokens.plain_ids import IdVocabulary
 from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabulary import SENTINELS, Vocabulary
+from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -44,19 +46,18 @@ def pretrain(
     each corpus's first lines. Returns the results, or with `show`, that many decoded examples.
     """
     run = job.check_destination(out, show)
-    source = Source(model, options)
+    source = NamedModel(model, options)
     phases = [open_mixture(corpus, task, rates)]
     if then_corpus or then_task:
         phases.append(open_mixture(then_corpus, then_task))
     parts = [part for phase in phases for part in phase.parts]
     validation = None if held_out is None else open_part(str(held_out), held_out=True)
     id_count = _id_count([*parts, validation] if validation else parts)
-    recipe = "pretrain" if source.family == "t5" else "structure" if id_count else "language"
-    settings = source.settings(recipe)
+    settings = source.settings(source.family.recipe(on_structure=bool(id_count)))
     first_steps = _first_steps(len(phases), switch_step, settings[Training].steps)
     job.check_early("pretrain", settings, run)
 
-    start = source.start(settings, _vocabulary(source, phases, id_count, run))
+    start = source.start(settings, _vocabulary(source, phases, id_count, run), run)
     length, objective = _objective(settings, start)
     packer = Packer(start.vocabulary, settings[Packing], length)
     corpora = [packer.corpus(part, hold_out=validation is None) for part in parts]
@@ -65,11 +66,15 @@ def pretrain(
     stream = batches.ChunkBatches(
         [c.train for c in corpora], objective, order, settings[Training].batch_size
     )
-    report = Report(corpora, scored, stream)
-    report.announce(settings[Training].steps)
+    steps = settings[Training].steps
+    for use in _uses(corpora, stream, steps):
+        logger.info(
+            f"{use['name']}: {use['chunks']:,} chunks; {use['share']:.1%} of all examples,"
+            f" {use['passes']:,.2f} passes in {steps:,} steps"
+        )
     data = {
-        "corpora": [corpus.identity() for corpus in corpora],
-        "held_out": scored[0].identity() if validation else None,
+        "corpora": [corpus.describe() for corpus in corpora],
+        "held_out": scored[0].describe() if validation else None,
         "phases": [dataclasses.asdict(phase) for phase in order.phases],
     }
     names = {
@@ -77,9 +82,12 @@ def pretrain(
         "tasks": [name for name in (task, then_task) if name],
         "held_out": validation and validation.name,
     }
-    ready = job.Job(
-        "pretrain", start, settings, stream, data, names, report.evaluate, report.results
-    )
+
+    def summarize(evaluations: list[Line], step: int) -> dict[str, Any]:
+        return {"corpora": _uses(corpora, stream, step), "held_out": evaluations}
+
+    evaluator = HeldOutLoss(scored, objective, job.check_devices(settings) if run else 1)
+    ready = job.Job("pretrain", start, settings, stream, data, names, evaluator, summarize)
     return ready.run(run, options) if run else ready.examples(show or 0)
 
 
@@ -108,12 +116,12 @@ def _first_steps(phases: int, switch_step: int | None, steps: int) -> list[int]:
 
 
 def _vocabulary(
-    source: Source, phases: Sequence[Mixture], id_count: int | None, run: RunFolder | None
+    source: NamedModel, phases: Sequence[Mixture], id_count: int | None, run: RunFolder | None
 ) -> Vocabulary:
     if id_count is not None:
         if source.options.get("vocab") or source.options.get("vocab_size"):
             raise InputError("A structural corpus is ids already. Drop --vocab and --vocab-size.")
-        return IdVocabulary(id_count, SENTINELS if source.family == "t5" else 0)
+        return IdVocabulary(id_count, 0 if source.family.is_decoder else SENTINELS)
     parts = (part.content for phase in phases for part in phase.parts)
     texts = [text for text in parts if not isinstance(text, TokenStore)]
     brought = [phase.vocabulary for phase in phases if phase.vocabulary is not None]
@@ -132,11 +140,11 @@ def _vocabulary(
 
 def _objective(settings: Settings, start: Start) -> tuple[int, batches.Objective]:
     """The length of a chunk, and what is made of it."""
-    if not isinstance(start.architecture, GPT2):
+    if SpanCorruption in settings:
         lengths = span_corruption.span_lengths(settings[SpanCorruption])
         return lengths.chunk, batches.span_objective(lengths, start.vocabulary)
-    length, context = settings[CausalModeling].length, start.architecture.context_length
-    if length > context:
+    length, context = settings[CausalModeling].length, start.architecture.context
+    if context and length > context:
         raise InputError(
             f"CausalModeling.length = {length:,} is more than the context of {start.name},"
             f" {context:,} tokens. Lower it."
@@ -163,3 +171,18 @@ def _order(
         for phase, step in zip(phases, first_steps, strict=True)
     ]
     return Order(sizes, training.seed, timetable)
+
+
+def _uses(corpora: list[PackedCorpus], stream: batches.Batches, steps: int) -> list[dict[str, Any]]:
+    drawn = stream.drawn(steps)
+    return [
+        {
+            "name": corpus.name,
+            "chunks": len(corpus.train),
+            "share": count / sum(drawn),
+            "tokens_seen": count * corpus.train.length,
+            "passes": count / len(corpus.train),
+            "unknown_token_rate": corpus.unknown_token_rate,
+        }
+        for corpus, count in zip(corpora, drawn, strict=True)
+    ]

@@ -15,7 +15,13 @@ from structgen.errors import InputError
 from structgen.structures import parsing, statistics, synthetic
 from structgen.structures.draws import Draws, Purpose
 from structgen.structures.layout import LINE_LENGTH, Layout, draw_ids
-from structgen.structures.settings import DEFAULT_TOKENS, PARSED_KINDS, Options, Settings, resolve
+from structgen.structures.settings import (
+    DEFAULT_TOKENS,
+    PARSED_KINDS,
+    CorpusSettings,
+    Options,
+    resolve,
+)
 from structgen.structures.treebank import Treebank, find_files
 from structgen.tokens.store import Block, TokenStore, write_tokens
 
@@ -62,7 +68,7 @@ def measure_structures(kind: str, **options: Unpack[Options]) -> dict[str, Any]:
         return {"settings": _identity(settings), **_summary(source, settings)}
 
 
-def _settings(kind: str, options: Options) -> Settings:
+def _settings(kind: str, options: Options) -> CorpusSettings:
     """The checked options, with folders and globs replaced by their files."""
     settings = resolve(kind, options)
     treebank, text = find_files(settings.treebank, kind), find_files(settings.text, "text")
@@ -72,7 +78,7 @@ def _settings(kind: str, options: Options) -> Settings:
 class _Language:
     """The lines of a synthetic kind that fill the budget."""
 
-    def __init__(self, settings: Settings, default_lines: int) -> None:
+    def __init__(self, settings: CorpusSettings, default_lines: int) -> None:
         self._settings = settings
         self.sequences = -(-settings.tokens // LINE_LENGTH) if settings.tokens else default_lines
         self.tokens = self.sequences * LINE_LENGTH
@@ -98,7 +104,7 @@ class _Language:
 
 @contextlib.contextmanager
 def _open(
-    settings: Settings,
+    settings: CorpusSettings,
     *,
     default_lines: int = statistics.MAX_UNITS,
     scratch_in: files.PathLike | None = None,
@@ -110,7 +116,7 @@ def _open(
         yield _Language(settings, default_lines)
 
 
-def _blocks(source: _Language | Treebank, settings: Settings) -> Iterator[Block]:
+def _blocks(source: _Language | Treebank, settings: CorpusSettings) -> Iterator[Block]:
     draws = Draws(settings.seed, Purpose.IDS)
     zipf, distinct = settings.zipf, settings.distinct_closing_ids
     for layout in source.layouts():
@@ -129,7 +135,7 @@ def _with_progress(blocks: Iterator[Block], total: int) -> Iterator[Block]:
             logger.info(f"{done:,} of {total:,} tokens written")
 
 
-def _identity(settings: Settings) -> dict[str, Any]:
+def _identity(settings: CorpusSettings) -> dict[str, Any]:
     """All that decides the tokens. Files count by their content, wherever they lie."""
     identity = settings.describe()
     if settings.kind in PARSED_KINDS:
@@ -140,7 +146,7 @@ def _identity(settings: Settings) -> dict[str, Any]:
     return identity
 
 
-def _summary(source: _Language | Treebank, settings: Settings) -> dict[str, Any]:
+def _summary(source: _Language | Treebank, settings: CorpusSettings) -> dict[str, Any]:
     size = source.size if isinstance(source, Treebank) else None
     return {
         "vocabulary_size": settings.vocabulary_size,

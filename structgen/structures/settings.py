@@ -44,7 +44,7 @@ class Options(TypedDict, total=False):
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class CorpusSettings:
     """Checked options. One that the kind does not take has a value that does nothing."""
 
     kind: str
@@ -67,7 +67,7 @@ class Settings:
         return {name: getattr(self, name) for name in names if name not in ("treebank", "text")}
 
 
-def resolve(kind: str, options: Options) -> Settings:
+def resolve(kind: str, options: Options) -> CorpusSettings:
     """Refuses what does not fit `kind`, and fills in the rest."""
     if kind not in _DEFAULTS:
         raise unknown("kind of structure", kind, _DEFAULTS)
@@ -78,7 +78,7 @@ def resolve(kind: str, options: Options) -> Settings:
         if value is not None and value is not False:
             _check_applies(name, kind)
             given[name] = _checked(name, value)
-    settings = Settings(kind, **_DEFAULTS[kind] | given)
+    settings = CorpusSettings(kind, **_DEFAULTS[kind] | given)
     if kind in PARSED_KINDS and bool(settings.treebank) == bool(settings.text):
         raise InputError(f"{kind} needs parsed files (--treebank) or raw text (--text). Give one.")
     return settings

@@ -13,7 +13,7 @@ from structgen import files
 from structgen.errors import InputError
 from structgen.structures import arcs, parsing, statistics, trees
 from structgen.structures.layout import LINE_LENGTH, Layout
-from structgen.structures.settings import Settings
+from structgen.structures.settings import CorpusSettings
 from structgen.tokens.store import Block, TokenStore, as_block, write_tokens
 
 logger = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ def _extension(path: str) -> str:
 class Treebank:
     """The sentences that fill the budget. One pass is kept in `scratch`, to spare memory."""
 
-    def __init__(self, settings: Settings, scratch: files.PathLike) -> None:
+    def __init__(self, settings: CorpusSettings, scratch: files.PathLike) -> None:
         paths = settings.text or settings.treebank
         write_tokens(scratch, _blocks(paths, _reader(settings)), vocabulary_size=2**32)
         store = TokenStore(scratch)
@@ -107,7 +107,7 @@ class Treebank:
         return self._reach[start : start + LINE_LENGTH], already_open
 
 
-def _reader(settings: Settings) -> Reader:
+def _reader(settings: CorpusSettings) -> Reader:
     if settings.text:
         return parsing.Parser(settings.kind).read
     return trees.read_trees if settings.kind == "constituency" else arcs.read_conllu

@@ -95,15 +95,17 @@ def open_store(folder: files.PathLike) -> store.TokenStore:
     return store.TokenStore(local_entry("downloads", key, lambda to: files.copy_folder(folder, to)))
 
 
-def cached_tokens(text: Text, vocabulary: Vocabulary, *, end_lines: bool) -> store.TokenStore:
-    """The ids of each line of `text`, followed by the end token if `end_lines`."""
+def cached_tokens(
+    text: Text, vocabulary: Vocabulary, *, end_lines: bool, prefix: Sequence[int] = ()
+) -> store.TokenStore:
+    """The ids of each line of `text`: after `prefix`, and before the end token if `end_lines`."""
 
     def fill(folder: epath.Path) -> None:
         parts = in_blocks(text.lines(), _BLOCK_CHARACTERS)
-        blocks = (_encode(lines, vocabulary, end_lines) for lines in parts)
+        blocks = (_encode(lines, vocabulary, end_lines, prefix) for lines in parts)
         store.write_tokens(folder, blocks, vocabulary.size)
 
-    key = [store.FORMAT_VERSION, text.fingerprint(), vocabulary.fingerprint, end_lines]
+    key = [store.FORMAT_VERSION, text.fingerprint(), vocabulary.fingerprint, end_lines, *prefix]
     return store.TokenStore(entry("tokens", key, fill))
 
 
@@ -120,8 +122,11 @@ def in_blocks(lines: Iterable[str], size: int) -> Iterator[list[str]]:
         yield block
 
 
-def _encode(lines: list[str], vocabulary: Vocabulary, end_lines: bool) -> store.Block:
-    ids, lengths = store.as_block(vocabulary.encode(lines))
+def _encode(
+    lines: list[str], vocabulary: Vocabulary, end_lines: bool, prefix: Sequence[int]
+) -> store.Block:
+    encoded = vocabulary.encode(lines)
+    ids, lengths = store.as_block([[*prefix, *line] for line in encoded] if prefix else encoded)
     if end_lines:
         return np.insert(ids, np.cumsum(lengths), vocabulary.eos_id), lengths + 1
     return ids, lengths

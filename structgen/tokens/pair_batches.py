@@ -74,7 +74,18 @@ class PackedPairBatches(PairBatches):
 
 
 class JoinedPairBatches(PairBatches):
-    """For a decoder alone: the target continues the prompt, and only the target is scored."""
+    """For a decoder alone: the target continues the prompt, which is learned too if `whole`."""
+
+    def __init__(
+        self,
+        prompts: TokenStore,
+        targets: TokenStore,
+        seed: int,
+        batch_size: int,
+        whole: bool = False,
+    ) -> None:
+        super().__init__(prompts, targets, seed, batch_size)
+        self.whole = whole
 
     def packed(self, per_row: int) -> Batches:
         return self
@@ -89,5 +100,5 @@ class JoinedPairBatches(PairBatches):
             "inputs": ids[:, :-1],
             "input_mask": (real & ~is_target)[:, :-1],
             "targets": ids[:, 1:],
-            "target_mask": is_target[:, 1:],
+            "target_mask": (real if self.whole else is_target)[:, 1:],
         }

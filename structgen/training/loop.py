@@ -1,4 +1,4 @@
-"""The training loop: for T5 and GPT-2, for pre-training and fine-tuning, on any devices."""
+"""The training loop: for any family, objective and devices."""
 
 import logging
 import math
@@ -8,18 +8,48 @@ import jax
 import jax.numpy as jnp
 
 from structgen.errors import Interrupted, TrainingError
-from structgen.models.networks import Params
+from structgen.models.networks import Arrays, Params
 from structgen.tokens.batches import Batches
 from structgen.training import checkpoints, interruption
 from structgen.training.journal import Line, open_journal, read_metrics
 from structgen.training.progress import progress
 from structgen.training.run_folder import RunFolder
 from structgen.training.trainer import Trainer
-from structgen.training.update import Arrays, State
+from structgen.training.update import State
 
 logger = logging.getLogger(__name__)
 
 Evaluate = Callable[[Params, int], Iterable[Line]]
+
+
+def advance(
+    trainer: Trainer,
+    batches: Batches,
+    state: State,
+    steps: range,
+    log: Callable[[list[Line]], None],
+    tokens: int = 0,
+    signalled: Callable[[], int] = lambda: 0,
+) -> Iterator[tuple[State, int, int]]:
+    """Makes `steps`. It pauses at each scheduled checkpoint, at the end, and on a signal.
+
+    A pause yields the state, the step reached and the signal or 0. Going on consumes that state.
+    """
+    step, unread = steps.start, list[tuple[list[Line], Arrays]]()
+    while step < steps.stop:
+        pause = min(checkpoints.next_scheduled(step, trainer.training), steps.stop)
+        group = trainer.read(batches, range(step, pause))
+        state, metrics = trainer.update(state, group, step)
+        counts = list(_counts(batches, range(step, step + len(group)), tokens))
+        step, tokens = counts[-1]["step"], counts[-1]["tokens"]
+        unread.append((counts, metrics))
+        signal = signalled()
+        is_pause = step == pause or signal
+        # Metrics are read one dispatch late, so that the devices never wait for the host.
+        while len(unread) > (0 if is_pause else 1):
+            log(list(_with_metrics(*unread.pop(0))))
+        if is_pause:
+            yield state, step, signal
 
 
 def train(
@@ -42,44 +72,37 @@ def train(
         logger.info("%s has already reached step %s", run.path, f"{step:,}")
         checkpoints.prune(run.checkpoints, settings, keep_checkpoints)
         return read_metrics(run, step)
-    state = _resumed(trainer, run, step) if step else trainer.initial_state(initial_params())
+    first = _resumed(trainer, run, step) if step else trainer.initial_state(initial_params())
 
     with (
         open_journal(run, step) as journal,
         progress(last_step) as show,
         interruption.listening(trainer.mesh) as stop,
     ):
+
+        def log(lines: list[Line]) -> None:
+            for line in lines:
+                journal.log(_checked(run, line))
+            show(lines[-1])
+
         tokens = max((line.get("tokens", 0) for line in journal.lines), default=0)
-        unread: list[tuple[list[Line], Arrays]] = []
-        while step < last_step:
-            pause = min(checkpoints.next_scheduled(step, settings), last_step)
-            group = trainer.read(batches, range(step, pause))
-            state, metrics = trainer.update(state, group, step)
-            counts = list(_counts(batches, range(step, step + len(group)), tokens))
-            step, tokens = counts[-1]["step"], counts[-1]["tokens"]
-            unread.append((counts, metrics))
-            signal = stop.agreed_signal()
-            scheduled = checkpoints.is_scheduled(step, settings)
-            saving = scheduled or step == last_step or signal
-            # Metrics are read one dispatch late, so that the devices never wait for the host.
-            while len(unread) > (0 if saving else 1):
-                for line in _with_metrics(*unread.pop(0)):
-                    journal.log(_checked(run, line))
-                show(journal.lines[-1])
-            if not saving:
-                continue
+        steps = range(step, last_step)
+        pauses = advance(trainer, batches, first, steps, log, tokens, stop.agreed_signal)
+        for state, step, signal in pauses:
             if not _all_finite(state.params):
                 raise _diverged(run, step, "a weight")
             # Evaluating first means that a checkpoint's results always exist. A pause is saved
             # but not evaluated, so that it leaves no trace in the results.
-            for line in evaluate(state.params, step) if scheduled else ():
+            for line in (
+                evaluate(state.params, step) if checkpoints.is_scheduled(step, settings) else ()
+            ):
                 journal.log(_checked(run, {"step": step} | line))
             run.confirm_ownership()
             journal.commit()
             checkpoints.save(run.checkpoints, step, state)
             checkpoints.prune(run.checkpoints, settings, keep_checkpoints)
-            if signal := signal or stop.latest_signal():
-                raise Interrupted(signal, f"{run.path}: stopped and saved at step {step:,}.")
+            if received := signal or stop.latest_signal():
+                raise Interrupted(received, f"{run.path}: stopped and saved at step {step:,}.")
     return journal.lines
 
 

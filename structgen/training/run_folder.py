@@ -1,8 +1,8 @@
 """The folder that holds everything about one run. It needs no outside file, so it can be moved."""
 
 import contextlib
+import dataclasses
 import importlib.metadata
-import json
 import platform
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -12,6 +12,7 @@ from etils import epath
 
 from structgen import files, hosts
 from structgen.errors import InputError
+from structgen.records import RunRecord, describe_changes
 from structgen.training.ownership import owning
 
 FORMAT_VERSION = 1
@@ -45,47 +46,56 @@ class RunFolder:
     def exists(self) -> bool:
         return self.record_file.is_file()
 
-    def record(self) -> dict[str, Any]:
-        return files.read_record(self.record_file, FORMAT_VERSION)
+    def record(self) -> RunRecord:
+        return RunRecord.from_json(files.read_record(self.record_file, FORMAT_VERSION))
+
+    def begun_with(self) -> list[str] | None:
+        """The names of the data in its record, if it has begun."""
+        return list(self.record().data) if self.exists() else None
 
     def is_finished(self) -> bool:
         results = self.results_file
         return results.is_file() and files.read_record(results, FORMAT_VERSION)["finished"]
 
-    def check(self, identity: Mapping[str, Any]) -> None:
-        """Refuses a folder that holds anything but a run which agrees with `identity`."""
+    def check(self, **fields: Any) -> None:
+        """Refuses a folder that holds anything but a run whose record agrees with `fields`."""
         if not self.exists():
             if self.path.is_file() or files.contents(self.path):
                 raise InputError(f"{self.path}: exists and is not a run. Choose a new --out.")
             return
-        if changes := describe_changes(self.record(), identity):
+        stored = self.record()
+        if changes := describe_changes(stored, dataclasses.replace(stored, **fields)):
             raise InputError(
                 f"{self.path}: holds a different run: {changes}."
                 " Repeat its command to resume it, or choose a new --out."
             )
 
     @contextlib.contextmanager
-    def claimed(self, identity: Mapping[str, Any], notes: Mapping[str, Any]) -> Iterator[None]:
-        """Starts or rejoins a run. `identity` is all that decides its results; `notes` the rest."""
-        self.check(identity)
+    def claimed(self, record: RunRecord) -> Iterator[None]:
+        """Starts the run of `record`, or rejoins it."""
+        self.check(**vars(record))
         hosts.wait_for_all("checked")
         with contextlib.ExitStack() as stack:
             if hosts.is_primary():
                 self.confirm_ownership = stack.enter_context(owning(files.make_folder(self.path)))
-                self._enter(identity, notes)
+                self._enter(record)
             hosts.wait_for_all("claimed")
             if not self.exists():
                 raise InputError(f"{self.path}: only the first host sees it. Use shared storage.")
             # This also shows that all hosts have the same data and settings.
-            self.check(identity)
+            self.check(**vars(record))
             yield
 
-    def _enter(self, identity: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
-        self.check(identity)
-        record = self.record() if self.exists() else {**identity, **notes, "environments": []}
-        if (environment := _environment()) not in record["environments"]:
-            record["environments"].append(environment)
-            self.write_record(self.record_file, record)
+    def _enter(self, record: RunRecord) -> None:
+        self.check(**vars(record))
+        # What is stored stays as it is: it may have keys that only a later release knows.
+        stored = (
+            files.read_record(self.record_file, FORMAT_VERSION)
+            if self.exists()
+            else record.to_json()
+        )
+        if (environment := _environment()) not in (known := stored["environments"]):
+            self.write_record(self.record_file, stored | {"environments": [*known, environment]})
 
     def write_text(self, path: epath.Path, text: str) -> None:
         if hosts.is_primary():
@@ -96,23 +106,6 @@ class RunFolder:
         if hosts.is_primary():
             self.confirm_ownership()
             files.write_record(path, record, FORMAT_VERSION)
-
-
-def describe_changes(record: Mapping[str, Any], identity: Mapping[str, Any]) -> str:
-    """The first few ways in which a stored record differs from `identity`; empty if none."""
-    wanted = json.loads(json.dumps(identity))
-    changes = [c for key in wanted for c in _changes(key, record.get(key), wanted[key])]
-    return "; ".join(changes[:4])
-
-
-def _changes(name: str, stored: Any, wanted: Any) -> Iterator[str]:
-    if isinstance(stored, dict) and isinstance(wanted, dict):
-        for key in {**stored, **wanted}:
-            yield from _changes(f"{name}.{key}", stored.get(key), wanted.get(key))
-    elif stored != wanted:
-        name = name.removeprefix("settings.")
-        is_long = max(len(str(stored)), len(str(wanted))) > 40
-        yield f"{name} differs" if is_long else f"{name} is {stored!r} there and {wanted!r} here"
 
 
 def _environment() -> dict[str, Any]:

@@ -1,21 +1,18 @@
 """A network with its optimizer, on the devices."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import flax.linen as nn
 import jax
 import numpy as np
 
 from structgen.models import networks
-from structgen.models.dropout import NO_DROPOUT
-from structgen.models.networks import Params
+from structgen.models.networks import Arrays, Params
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.tokens.batches import Batch, Batches
 from structgen.training import sharding
-from structgen.training.update import Arrays, State, Update, compiled, summed_loss
-
-_summed_loss = jax.jit(summed_loss, static_argnums=0)
+from structgen.training.update import State, Update, compiled
 
 
 class Trainer:
@@ -78,11 +75,3 @@ class Trainer:
         rows = self.training.batch_size // batches[0]["dropout_seeds"][0].size
         placed = sharding.place_batch(stacked, self.mesh, rows)
         return self.compiled_update(state, placed, step, len(batches))
-
-    def mean_loss(self, params: Params, batches: Iterable[Batch]) -> float:
-        total, targets = 0.0, 0
-        for batch in batches:
-            placed = sharding.place_batch(batch, self.mesh)
-            total += float(_summed_loss(self.network, params, placed, NO_DROPOUT))
-            targets += int(batch["target_mask"].sum())
-        return total / targets

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -12,11 +11,10 @@ import optax
 from jax.sharding import Mesh
 
 from structgen.models.dropout import Dropout
-from structgen.models.networks import Params
+from structgen.models.networks import Arrays, Params
 from structgen.settings.schema import Optimizer
 from structgen.training import optimizers, sharding
 
-Arrays = Mapping[str, jax.Array]
 METRICS = ("loss", "learning_rate", "gradient_norm")
 
 

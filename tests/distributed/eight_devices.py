@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from structgen.errors import InputError
+from structgen.families.sizes import named_architecture
 from structgen.models import networks
-from structgen.settings.bindings import named_architecture
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.training.trainer import Trainer
 
@@ -18,10 +18,10 @@ MODELS = {"t5-smoke-nl1-dm128-kv32": "adafactor", "gpt2-smoke-nl1-nh4": "adamw"}
 
 def train(name, layout, batch_size=16):
     architecture = named_architecture(name, 200)
-    network = networks.build_network(architecture, rematerialize=layout.rematerialize)
+    network = architecture.network(rematerialize=layout.rematerialize)
     optimizer = Optimizer(MODELS[name], 0.01, 0, "linear", clip_norm=1.0)
     trainer = Trainer(network, Training(4, batch_size, 4, 0, dropout=0.1), optimizer, layout)
-    state = trainer.initial_state(networks.random_params(networks.build_network(architecture), 0))
+    state = trainer.initial_state(networks.random_params(architecture.network(), 0))
     rng, losses = np.random.default_rng(0), []
     for step in range(4):
         inputs, targets = rng.integers(20, size=(2, batch_size, 12), dtype="i4")

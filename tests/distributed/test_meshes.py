@@ -8,8 +8,7 @@ import jax
 import numpy as np
 import pytest
 
-from structgen.models import networks
-from structgen.settings.bindings import named_architecture
+from structgen.families.sizes import named_architecture
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.training.trainer import Trainer
 
@@ -51,7 +50,7 @@ def test_a_batch_that_does_not_divide_is_refused(on_eight_devices):
     ("model", "algorithm"), [("t5-smoke", "adafactor"), ("gpt2-smoke", "adamw")]
 )
 def test_the_step_lowers_for_accelerators(model, algorithm, platform):
-    network = networks.build_network(named_architecture(model, 200), "bfloat16", rematerialize=True)
+    network = named_architecture(model, 200).network("bfloat16", rematerialize=True)
     training = Training(4, 4, 4, 0, dropout=0.1, dtype="bfloat16")
     trainer = Trainer(network, training, Optimizer(algorithm, 0.01, 1, "linear"), Layout(2))
     ids, mask = np.zeros((4, 3, 8), "i4"), np.ones((4, 3, 8), bool)

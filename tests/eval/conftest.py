@@ -4,10 +4,11 @@ import jax
 import numpy as np
 import pytest
 
+from structgen.families.gpt2 import GPT2
+from structgen.families.t5 import T5
 from structgen.interop.hf_export import write_huggingface
 from structgen.interop.model import Model
 from structgen.models import networks
-from structgen.settings.schema import GPT2, T5
 from structgen.tokens.cache import TextInMemory
 from structgen.tokens.vocabularies import trained_vocabulary
 
@@ -33,7 +34,7 @@ def tiny_model(tmp_path_factory):
         (architecture, vocabulary), rng = families[family], np.random.default_rng(0)
         params = jax.tree.map(
             lambda array: (spread * rng.normal(size=array.shape)).astype(np.float32),
-            networks.param_shapes(networks.build_network(architecture)),
+            networks.param_shapes(architecture.network()),
         )
         folder = tmp_path_factory.mktemp(family) / "model"
         write_huggingface(Model(family, architecture, params, vocabulary, {"kind": "test"}), folder)

@@ -7,8 +7,8 @@ import pytest
 import structgen.eval.report
 from structgen import files
 from structgen.experiments import draft
-from structgen.experiments.studies import structure
-from structgen.transformations import sample_sentence
+from structgen.stages import evaluation
+from structgen.tasks.grammar import sample_sentence
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +58,7 @@ class Fakes:
         self.write(out=out, **arguments)
 
     @staticmethod
-    def write(*, out, **arguments):
+    def write(*, out, gin=None, **arguments):
         for step in (1500, 2000, arguments.get("steps", 1)):
             files.write_text(out / f"checkpoints/{step}/params/weights", "")
         results = {"task": "question", "examples": {}, "checkpoints": [{}], "mean": None}
@@ -79,7 +79,7 @@ def fakes(monkeypatch):
     fakes = Fakes()
     for name in ("pretrain", "finetune", "train_vocabulary"):
         monkeypatch.setattr(draft, name, fakes)
-    monkeypatch.setattr(structure, "evaluate", fakes)
+    monkeypatch.setattr(evaluation, "evaluate", fakes)
     monkeypatch.setattr(structgen.eval.report, "write_report", report)
     return fakes
 

@@ -3,13 +3,14 @@
 import collections
 import os
 
+import jax
 import pytest
 
 import structgen
-from structgen.experiments import costs
 from structgen.experiments.catalogue import EXPERIMENTS
 from structgen.experiments.studies.depth import at_depth
-from structgen.settings.bindings import named_architecture
+from structgen.families.sizes import named_architecture
+from structgen.models import networks
 
 
 def planned(experiment, kind, corpora=None, **settings):
@@ -54,7 +55,7 @@ def test_genre_is_the_papers_24_runs_with_5_seeds_each():
         assert seeds == [1, 2, 3, 4, 5]
         assert (run["arguments"]["steps"], run["arguments"]["batch_size"]) == (130_000, 16)
     names = {run["architecture"] for run in pretraining}
-    millions = [round(costs.count_parameters(named_architecture(n, 32_128)) / 1e6) for n in names]
+    millions = [round(named_architecture(n, 32_128).count_parameters() / 1e6) for n in names]
     assert sorted(millions) == [23, 31, 46, 50, 75, 134, 157, 268]
 
 
@@ -136,8 +137,9 @@ def test_any_pretraining_takes_seeds_and_controls(experiment):
 
 @pytest.mark.parametrize("name", ["t5-tiny-el2-kv16", "t5-v1_1-small-nl1", "gpt2-smoke-ff100"])
 def test_the_closed_form_counts_the_real_networks_parameters(name):
-    expected = structgen.describe_model(name, vocab_size=777)["parameters"]
-    assert costs.count_parameters(named_architecture(name, 777)) == expected
+    shapes = jax.tree.leaves(networks.param_shapes(named_architecture(name, 777).network()))
+    counted = structgen.describe_model(name, vocab_size=777)["parameters"]
+    assert counted == sum(array.size for array in shapes)
 
 
 def test_depths_have_equal_parameters():
@@ -150,7 +152,7 @@ def test_depths_have_equal_parameters():
     ]
     assert [m.model_dim for m in models] == sorted({m.model_dim for m in models}, reverse=True)
     for model in models:
-        assert costs.count_parameters(model) == pytest.approx(62.99e6, rel=0.001)
+        assert model.count_parameters() == pytest.approx(62.99e6, rel=0.001)
         assert 3 < model.feed_forward_dim / model.model_dim < 5.5
     with pytest.raises(structgen.InputError, match="Drop that depth"):
         at_depth("t5-smoke-nl1", 1000, 500)
@@ -224,7 +226,7 @@ def test_any_change_that_bears_on_results_is_marked(cli, change, scale):
         ("genre --set childes.words=lots", "not a positive whole count"),
         ("genre --set childes.words= --set wikipedia.words=", "plans no run"),
         ("genre --set wikipedia.format=wikipedia", "Did you mean 'wikipedia-text'"),
-        ("genre --set architectures=gpt2-small", "trains a T5"),
+        ("structure --set architectures=t5-small", "trains a decoder"),
         ("genre --set pretrain.keep_checkpoints=0", "Raise pretrain.keep_checkpoints"),
         ("genre --corpus wikipeda=text.txt", "Did you mean 'wikipedia'"),
         ("genre --shard 0/2", "I from 1 to N"),

@@ -88,10 +88,8 @@ def saved(references, tmp_path):
 def our_logits():
     import jax
 
-    from structgen.models import networks
-
     def logits(model, batch):
-        network = networks.build_network(model.architecture)
+        network = model.architecture.network()
         return jax.device_get(jax.jit(network.apply)({"params": model.params}, batch))
 
     return logits
@@ -116,7 +114,6 @@ def greedy_outputs():
     import torch
 
     from structgen.eval.generation import generate
-    from structgen.models import networks
     from structgen.settings.schema import Decoding, Layout
     from structgen.training import sharding
 
@@ -136,7 +133,7 @@ def greedy_outputs():
         return [[token for token in row if token != eos_id] for row in new]
 
     def both(model, reference, prompts, eos_id, length):
-        network, mesh = networks.build_network(model.architecture), sharding.build_mesh(Layout())
+        network, mesh = model.architecture.network(), sharding.build_mesh(Layout())
         settings = Decoding(max_length=length, batch_size=128)
         ours = generate(network, model.params, prompts, eos_id, settings, mesh)
         return ours, theirs(reference, prompts, eos_id, length)

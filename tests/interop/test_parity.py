@@ -9,11 +9,10 @@ import pytest
 import torch
 from transformers.models.t5.modeling_t5 import T5Attention
 
-from structgen.interop import hf_weights, weight_table
+from structgen.families.t5 import T5
+from structgen.families.t5.network import position_buckets
+from structgen.interop import weight_table
 from structgen.interop.loading import load_weights
-from structgen.models import networks
-from structgen.models.t5 import position_buckets
-from structgen.settings.schema import T5
 
 MODELS = ["t5-1.0", "t5-1.1", "gpt2", "gpt2-scaled"]
 
@@ -30,7 +29,7 @@ def batch():
 @pytest.mark.parametrize("name", MODELS)
 def test_logits_and_gradients_agree(name, references, batch, their_logits):
     reference, model = copy.deepcopy(references[name][0]), load_weights(str(references[name][1]))
-    network = networks.build_network(model.architecture)
+    network = model.architecture.network()
 
     def loss(params):
         logits = network.apply({"params": params}, batch)
@@ -44,7 +43,7 @@ def test_logits_and_gradients_agree(name, references, batch, their_logits):
     torch.nn.functional.cross_entropy(expected.transpose(1, 2), targets).backward()
 
     np.testing.assert_allclose(logits, expected.detach(), atol=1e-4, rtol=0)
-    ours = weight_table.to_tensors(gradients, hf_weights.weight_table(model.architecture))
+    ours = weight_table.to_tensors(gradients, model.architecture.weight_table())
     theirs = {key: weight.grad.numpy() for key, weight in reference.named_parameters()}
     assert ours.keys() == theirs.keys()
     for key, gradient in theirs.items():

@@ -11,10 +11,11 @@ import tensorstore
 from flax import serialization, traverse_util
 
 from structgen.errors import InputError
+from structgen.families.sizes import named_architecture, parse_architecture
+from structgen.families.t5 import T5
 from structgen.interop.model import Model
 from structgen.interop.t5x import is_t5x_checkpoint, load_t5x, write_t5x
-from structgen.settings.bindings import named_architecture, read_settings
-from structgen.settings.schema import T5
+from structgen.settings.bindings import read_settings
 from structgen.tokens.plain_ids import IdVocabulary
 
 ROWS, WIDTH, HIDDEN, HEADS, INNER = 11, 6, 10, 2, 8
@@ -178,7 +179,9 @@ def test_the_exported_gin_file_describes_the_model(model, tmp_path):
     write_t5x(model, tmp_path / "out")
     *lines, rows, activation, tied = (tmp_path / "out" / "config.gin").read_text().splitlines()
     assert rows == f"EMBEDDING_ROWS = {ROWS}"
-    read = read_settings(None, {"gin": [*lines, activation, tied]}, "t5-base")[T5]
+    read = read_settings(None, {"gin": [*lines, activation, tied]}, parse_architecture("t5-base"))[
+        T5
+    ]
     assert dataclasses.replace(read, vocab_size=ROWS) == model.architecture
 
 

@@ -10,8 +10,9 @@ import pytest
 from gin import config_parser
 
 from structgen.errors import InputError
+from structgen.families.t5 import T5
 from structgen.interop import t5x_engine as engine
-from structgen.settings import bindings
+from structgen.settings import schema
 from structgen.settings.schema import Optimizer
 from structgen.tokens.plain_ids import IdVocabulary
 from structgen.training.optimizers import build_optimizer
@@ -47,7 +48,7 @@ def test_the_gin_files_parse_and_name_only_what_exists(file):
     assert all(hasattr(engine, name) for name in re.findall(r"\bengine\.(\w+)", text))
     code = re.sub("#.*", "", text)
     for section, name in re.findall(r"@(\w+)/(\w+)/engine.setting", code):
-        assert name in getattr(bindings.schema, section).__dataclass_fields__
+        assert name in (vars(schema) | {"T5": T5})[section].__dataclass_fields__
 
 
 def test_t5x_gets_the_papers_settings_and_their_overrides():

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from flax import traverse_util
 
+from structgen.families.sizes import named_architecture
 from structgen.models.dropout import Dropout
-from structgen.models.networks import build_network, param_shapes, random_params
+from structgen.models.networks import param_shapes, random_params
 from structgen.models.places import whole_rows
 from structgen.models.transfer import transfer_embeddings
-from structgen.settings.bindings import named_architecture
 
 # All of its dimensions differ, so that a scale taken from the wrong one shows.
 T5_1_1 = dataclasses.replace(
@@ -23,7 +23,7 @@ GPT2 = named_architecture("gpt2-smoke", 300)
 
 @pytest.fixture(scope="module")
 def params():
-    return {a: jax.device_get(random_params(build_network(a), 0)) for a in (T5_1_1, GPT2)}
+    return {a: jax.device_get(random_params(a.network(), 0)) for a in (T5_1_1, GPT2)}
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_bfloat16_is_close_to_float32_and_gives_float32_logits(params, architect
     ids = np.random.default_rng(0).integers(300, size=(2, 9))
     batch = {"inputs": ids, "input_mask": ids >= 0, "targets": ids}
     full, half = (
-        jax.jit(build_network(architecture, dtype).apply)({"params": params[architecture]}, batch)
+        jax.jit(architecture.network(dtype).apply)({"params": params[architecture]}, batch)
         for dtype in ("float32", "bfloat16")
     )
     assert half.dtype == jnp.float32
@@ -92,9 +92,7 @@ def test_dropout_masks_are_unbiased_and_independent(method, shape):
 def test_transfer_replaces_the_token_tables_alone(params, architecture, how):
     old, larger = params[architecture], dataclasses.replace(architecture, vocab_size=2000)
     new = transfer_embeddings(old, range(3, 103), larger, how, seed=1)
-    assert jax.tree.map(np.shape, new) == jax.tree.map(
-        np.shape, param_shapes(build_network(larger))
-    )
+    assert jax.tree.map(np.shape, new) == jax.tree.map(np.shape, param_shapes(larger.network()))
     tables = {"embedding", "output_embedding"} & old.keys()
     assert all(new[name] is old[name] for name in old.keys() - tables)
     for name in tables:

@@ -50,7 +50,7 @@ def seqio(monkeypatch):
 def in_process(seqio, monkeypatch):
     """Prepares tasks in this process, to spare each test an import of TensorFlow."""
     from seqio_tasks import prepare
-    from structgen.stages import prepared_tasks
+    from structgen.mixtures import prepared
 
     class Here:
         @staticmethod
@@ -61,4 +61,4 @@ def in_process(seqio, monkeypatch):
                     patch.setattr(registry, "_REGISTRY", dict(registry._REGISTRY))
                 prepare.main(*command[3:])
 
-    monkeypatch.setattr(prepared_tasks, "subprocess", Here)
+    monkeypatch.setattr(prepared, "subprocess", Here)

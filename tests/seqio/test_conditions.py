@@ -4,7 +4,7 @@ import itertools
 import pytest
 
 from structgen.errors import InputError
-from structgen.stages.tasks import open_task
+from structgen.mixtures import open_registered
 
 PAPER = {
     "childes": "1m 5m",
@@ -37,16 +37,16 @@ def test_an_absent_or_ambiguous_corpus_is_explained(data):
     with pytest.raises(
         InputError, match=r"simplewiki, then run `structgen corpus .*wikipedia\.txt`"
     ):
-        open_task("simple_wikipedia_1m_v8192")
+        open_registered("simple_wikipedia_1m_v8192")
     (data / "CHILDES").mkdir()
     with pytest.raises(InputError, match="both name one corpus"):
-        open_task("childes_5m_v8192")
+        open_registered("childes_5m_v8192")
     with pytest.raises(InputError, match="Did you mean 'childes_5m_v8192'"):
-        open_task("childes_5m")
+        open_registered("childes_5m")
 
 
 def test_5m_of_childes_is_all_of_it_with_its_count(data, speech):
-    mixture, lines = open_task("childes_5m_v32768"), speech(2000)
+    mixture, lines = open_registered("childes_5m_v32768"), speech(2000)
     (part,) = mixture.parts
     assert list(part.content.lines()) == lines
     assert f"{len(' '.join(lines).split()):,} words" in part.name
@@ -56,9 +56,9 @@ def test_5m_of_childes_is_all_of_it_with_its_count(data, speech):
 def test_sizes_are_samples_and_pairs_are_concatenated(data):
     (data / "wikipedia").mkdir()
     (data / "wikipedia" / "0.txt").write_text("".join(f"{n}{' a' * 99}\n" for n in range(15000)))
-    (part,) = open_task("wikipedia_1m_v8192").parts
+    (part,) = open_registered("wikipedia_1m_v8192").parts
     assert len(list(part.content.lines())) == 10000
-    parts = open_task("wikipedia_100m_childes_v8192").parts
+    parts = open_registered("wikipedia_100m_childes_v8192").parts
     assert [(p.name.split()[0], p.rate) for p in parts] == [
         ("wikipedia_100m", None),
         ("childes_5m", None),

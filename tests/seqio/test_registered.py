@@ -6,11 +6,10 @@ import pytest
 
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
+from structgen.mixtures.conditions import CONDITIONS
+from structgen.mixtures.parts import Packer, Part
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Packing
-from structgen.stages.conditions import CONDITIONS
-from structgen.stages.packed_corpora import Packer
-from structgen.stages.pretraining_data import Part
 from structgen.tokens.vocabularies import load_vocabulary
 
 seqio_tasks = pytest.importorskip("seqio_tasks", exc_type=ModuleNotFoundError)

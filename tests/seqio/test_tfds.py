@@ -4,7 +4,7 @@ import pytest
 
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
-from structgen.stages.tasks import open_task
+from structgen.mixtures import open_registered
 
 seqio_tasks = pytest.importorskip("seqio_tasks", exc_type=ModuleNotFoundError)
 
@@ -65,7 +65,7 @@ def test_wikipedia_is_written_as_sentences(build, in_process, cli, tmp_path):
 def test_a_sample_trains_by_name_and_is_a_seqio_task(seqio, build, in_process, pages, corpora):
     build("c4/en", pages)
     corpus = seqio_tasks.tfds_corpus("c4/en", words=5000)
-    (part,) = open_task("tfds:c4/en:1.0.0@5k").parts
+    (part,) = open_registered("tfds:c4/en:1.0.0@5k").parts
     assert list(part.content.lines()) == list(corpus.lines())
     name = seqio_tasks.register_corpus("c4_5k", corpus, vocab=corpora / "vocab")
     example = next(seqio.TaskRegistry.get(name).get_dataset().as_numpy_iterator())
@@ -85,9 +85,9 @@ seqio.TaskRegistry.add(
 )
 """)
     with pytest.raises(InputError, match="holds no prepared data set"):
-        open_task(f"{tmp_path}/mine.py:t")
+        open_registered(f"{tmp_path}/mine.py:t")
     build("c4/en", pages)
-    examples = list(open_task(f"{tmp_path}/mine.py:t").parts[0].content.lines())
+    examples = list(open_registered(f"{tmp_path}/mine.py:t").parts[0].content.lines())
     assert len(examples) == 10
     assert set(examples) < {page["text"] for page in pages}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from structgen.errors import InputError
-from structgen.stages.tasks import open_task
+from structgen.mixtures import open_registered
 from structgen.tokens.cache import cache_folder
 from structgen.tokens.vocabularies import load_vocabulary
 
@@ -44,7 +44,7 @@ def module(tmp_path, monkeypatch, corpora):
 
 
 def text(name="mine.py:t"):
-    return list(open_task(name).parts[0].content.lines())
+    return list(open_registered(name).parts[0].content.lines())
 
 
 def test_a_task_gives_the_examples_of_its_corpus_and_a_copied_cache_needs_no_seqio(
@@ -66,10 +66,10 @@ def test_a_task_gives_the_examples_of_its_corpus_and_a_copied_cache_needs_no_seq
     assert "not re-checked" in copied.err
     assert "not run (append_eos)" in copied.err
     with pytest.raises(InputError, match=r"not in the cache.*pip install"):
-        open_task("mine:other")
+        open_registered("mine:other")
     module("add('t')")
     with pytest.raises(InputError, match="another version of its module"):
-        open_task("mine:t")
+        open_registered("mine:t")
 
 
 def test_an_unchanged_task_is_read_once_and_a_changed_one_again(in_process, module, monkeypatch):
@@ -116,7 +116,7 @@ def test_nested_rates_carry_over(in_process, module, caplog):
         "seqio.MixtureRegistry.add('inner', [('a', 1), ('b', lambda task: 3)])",
         "seqio.MixtureRegistry.add('t', [('inner', 8), ('a', 1), ('both', 9), ('none', 0)])",
     )
-    mixture = open_task("mine.py:t")
+    mixture = open_registered("mine.py:t")
     rates = {part.name: part.rate for part in mixture.parts}
     assert rates == pytest.approx({"a": 3, "b": 6, "a.txt": 6, "b.txt": 3}, rel=0.05)
     assert rates["a.txt"] + rates["b.txt"] == pytest.approx(9)
@@ -149,4 +149,4 @@ def test_nested_rates_carry_over(in_process, module, caplog):
 def test_what_cannot_be_run_is_refused(in_process, module, code, message):
     module(code)
     with pytest.raises(InputError, match=message):
-        open_task("mine.py:t")
+        open_registered("mine.py:t")

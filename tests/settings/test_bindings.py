@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from structgen.errors import InputError
-from structgen.settings.architectures import sizes
+from structgen.families.sizes import parse_architecture, sizes
+from structgen.families.t5 import T5
 from structgen.settings.bindings import read_settings
-from structgen.settings.schema import T5, Optimizer, SpanCorruption, Training
+from structgen.settings.schema import Optimizer, SpanCorruption, Training
 
 CONFIGS = importlib.resources.files("t5x_configs")
 
@@ -39,7 +40,7 @@ def test_the_defaults_are_the_papers(run, training, optimizer):
 def test_a_size_file_holds_only_dimensions(size):
     lines = (CONFIGS / "sizes" / f"{size}.gin").read_text().splitlines()
     assert all(re.fullmatch(r"[A-Z_]+ = \d+", line) for line in lines)
-    assert len(read_settings(None, architecture=size).sections) == 1
+    assert len(read_settings(None, size=parse_architecture(size)).sections) == 1
 
 
 def test_steps_rescales_warmup_unless_a_binding_sets_it():
@@ -55,7 +56,7 @@ def test_files_as_users_save_them_and_shipped_files_from_any_folder(tmp_path, mo
     )
     (tmp_path / "mine.gin").write_bytes(text.encode())
     overrides = {"gin_files": ["mine.gin", "t5x_configs/models/t5_1_1.gin"]}
-    settings = read_settings("pretrain", overrides, "t5-small-el2")
+    settings = read_settings("pretrain", overrides, parse_architecture("t5-small-el2"))
     assert settings[T5] == T5(1, 2, 6, 512, 2048, 2, 64, "gated-gelu", False)
     assert settings[SpanCorruption].noise_density == 0.25
 
@@ -75,9 +76,13 @@ def test_a_lone_binding_and_numpy_numbers():
 
 
 def test_the_saved_config_gives_the_same_settings_but_leaves_the_model_alone(tmp_path):
-    changed = read_settings("finetune", {"steps": 9, "gin": ["T5.heads=3"]}, "t5-tiny-nl2")
+    changed = read_settings(
+        "finetune", {"steps": 9, "gin": ["T5.heads=3"]}, parse_architecture("t5-tiny-nl2")
+    )
     (tmp_path / "config.gin").write_text(changed.as_gin())
-    reused = read_settings("finetune", {"gin_files": [tmp_path / "config.gin"]}, "t5-base")
+    reused = read_settings(
+        "finetune", {"gin_files": [tmp_path / "config.gin"]}, parse_architecture("t5-base")
+    )
     assert reused[T5].encoder_layers == 12
     assert reused.sections | {T5: changed[T5]} == changed.sections
 
@@ -104,7 +109,9 @@ def test_the_saved_config_gives_the_same_settings_but_leaves_the_model_alone(tmp
 )
 def test_no_binding_is_ignored(binding, message):
     with pytest.raises(InputError, match=re.escape(message)):
-        read_settings("pretrain", {"gin": [binding], "batch_size": 8}, "t5-smoke")
+        read_settings(
+            "pretrain", {"gin": [binding], "batch_size": 8}, parse_architecture("t5-smoke")
+        )
 
 
 def test_a_trained_model_keeps_its_architecture():

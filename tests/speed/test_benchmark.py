@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from structgen.families.sizes import named_architecture
 from structgen.interop.hf_export import write_huggingface
 from structgen.interop.loading import random_model
-from structgen.settings.bindings import named_architecture, read_settings
+from structgen.settings.bindings import read_settings
 from structgen.tokens import cache, vocabularies
 from structgen.tokens.pair_batches import PairBatches
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from structgen.families.sizes import named_architecture
 from structgen.models import networks
 from structgen.models.dropout import Dropout
-from structgen.settings.bindings import named_architecture
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.tokens import packing, store
 from structgen.tokens.pair_batches import PairBatches
@@ -69,7 +69,7 @@ def test_a_rare_long_example_widens_its_own_batch_alone(pairs, monkeypatch):
     batches = [plain.packed(2).read(step) for step in range(2)]
     assert sorted(batch["targets"].shape[1] for batch in batches) == [8, 32]
     settings = Training(2, 4, 2, 0, dropout=0.1), Optimizer("adamw", 0.01, 0, "linear"), Layout()
-    trainer = Trainer(networks.build_network(ARCHITECTURE), *settings)
+    trainer = Trainer(ARCHITECTURE.network(), *settings)
     assert len(trainer.read(plain.packed(2), range(2))) == 1
     assert [examples_of(b) for b in batches] == [examples_of(plain.read(s)) for s in range(2)]
 
@@ -87,7 +87,7 @@ def test_sentences_leave_little_padding_in_one_shape_for_any_seed(pairs):
 
 @pytest.fixture(scope="module")
 def params():
-    return jax.device_get(networks.random_params(networks.build_network(ARCHITECTURE), 0))
+    return jax.device_get(networks.random_params(ARCHITECTURE.network(), 0))
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,7 @@ def plain(pairs):
 
 
 def test_loss_and_gradients_are_those_of_the_padded_batch_with_dropout(plain, params):
-    network = networks.build_network(ARCHITECTURE)
+    network = ARCHITECTURE.network()
 
     @jax.jit
     @jax.value_and_grad
@@ -112,7 +112,7 @@ def test_loss_and_gradients_are_those_of_the_padded_batch_with_dropout(plain, pa
 def test_weights_are_those_of_padded_batches_taken_one_at_a_time(plain, params, algorithm):
     def trained(layout):
         optimizer = Optimizer(algorithm, 0.01, 0, "linear", clip_norm=1.0)
-        network = networks.build_network(ARCHITECTURE)
+        network = ARCHITECTURE.network()
         trainer = Trainer(network, Training(5, 16, 5, 0, dropout=0.1), optimizer, layout)
         state, stream = trainer.initial_state(params), plain.packed(trainer.examples_per_row)
         assert len(stream.read(0)["inputs"]) == 16 // layout.examples_per_row

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from structgen.eval.generation import generate
 from structgen.eval.likelihood import Row, Runner
+from structgen.families.sizes import named_architecture
 from structgen.interop.model import Model
 from structgen.models import networks
-from structgen.settings.bindings import named_architecture
 from structgen.settings.schema import Decoding
 from structgen.tokens import batches, prefix_trees
 
@@ -25,7 +25,7 @@ def lively(name):
         lambda a: (
             rng.standard_normal(a.shape, "f4") * 0.25 if a.ndim > 1 else np.ones(a.shape, "f4")
         ),
-        networks.param_shapes(networks.build_network(architecture)),
+        networks.param_shapes(architecture.network()),
     )
     runner = Runner(Model(name, architecture, params, None, {}))
     return runner, jax.jit(lambda batch: runner.network.apply({"params": params}, batch))

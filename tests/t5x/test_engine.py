@@ -14,7 +14,6 @@ import orbax.checkpoint as ocp
 import pytest
 
 from structgen.interop.loading import load_model
-from structgen.models import networks
 
 pytestmark = pytest.mark.skipif(
     importlib.util.find_spec("t5x") is None, reason="T5X is not importable: see docs/t5x.md"
@@ -125,7 +124,7 @@ def test_its_checkpoints_give_the_same_logits_here_and_after_export(trained, cli
         expected = t5x_logits(checkpoint, variant["network"], inputs, previous)
         model = load_model(checkpoint)
         batch = {"inputs": inputs, "input_mask": inputs > 0, "targets": targets}
-        apply = jax.jit(networks.build_network(model.architecture).apply)
+        apply = jax.jit(model.architecture.network().apply)
         ours = apply({"params": model.params}, batch)
         assert cli("export", checkpoint, "--out", tmp_path / checkpoint.name).code == 0
         exported = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path / checkpoint.name)

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
-from structgen.stages.encoded_examples import encode_examples
+from structgen.tasks import BUILT_IN, Example, load_splits
+from structgen.tasks.encoding import encode_examples
 from structgen.tokens import training_text
 from structgen.tokens.cache import TextInMemory
 from structgen.tokens.vocabularies import load_vocabulary, trained_vocabulary
-from structgen.transformations import TASKS, Example, load_splits
 
 LINES = ["the dog hasn't seen 123 dogs ."] * 500 + ["a cafe\u0301 in Łódź — 中"]
 
@@ -105,7 +105,7 @@ def test_the_line_sample_is_bounded_and_uniform():
 def test_every_published_target_survives_the_childes_vocabulary(real_data):
     vocabulary = trained_vocabulary([open_corpus([real_data / "childes/aochildes_approx.txt.xz"])])
     assert vocabulary.size == 8292
-    for task in TASKS:
+    for task in BUILT_IN:
         splits = load_splits(task, real_data / "transformations")
         targets = [example.target for name in ("dev", "test", "gen") for example in splits[name]]
         assert len(targets) == 21_000

@@ -6,7 +6,7 @@ import pytest
 
 import structgen
 from structgen.interop.loading import load_model
-from structgen.transformations import read_examples
+from structgen.tasks import read_examples
 
 MODEL = "t5-smoke-nl1"
 OPTIONS = {
@@ -42,8 +42,8 @@ def test_every_checkpoint_is_scored_from_its_saved_predictions(run, splits, tmp_
     assert results["partial"]
     gold = tmp_path / "gen.tsv"
     gold.write_text("".join((splits / "gen.tsv").read_text().splitlines(keepends=True)[:8]))
-    kept = read_examples(out / "predictions/gen.jsonl", "question")
-    assert kept == read_examples(gold, "question")
+    kept = read_examples(out / "predictions/gen.jsonl")
+    assert kept == read_examples(gold)
     for checkpoint in results["checkpoints"]:
         stem = out / "predictions" / f"gen-{checkpoint['step']}"
         assert structgen.score("question", gold, f"{stem}.txt") == {
@@ -74,7 +74,7 @@ def test_resuming_gives_the_same_results_and_weights(run, splits, tmp_path):
 
 
 def test_predict(cli, run, splits):
-    examples = read_examples(splits / "test.tsv", "question")
+    examples = read_examples(splits / "test.tsv")
     outcome = cli("predict", run[0], *(example.prompt.upper() for example in examples))
     assert outcome.out.splitlines() == [example.target for example in examples]
     assert "there is room for 1,024" in cli("predict", run[0], "yak " * 2000).err

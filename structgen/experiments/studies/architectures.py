@@ -1,13 +1,12 @@
 """Section 5 of Mueller and Linzen (2023): the public checkpoints of Tay et al. (2022)."""
 
-import dataclasses
-
 from structgen.errors import InputError
 from structgen.experiments import stand_ins
-from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, Model
+from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, PlannedModel
 from structgen.experiments.experiment import Experiment, finetuning
-from structgen.experiments.plan import Given, Stage
+from structgen.experiments.plan import Given, Lineage, Stage
 from structgen.experiments.study import Study
+from structgen.families import FAMILIES
 
 _VARIANTS = {
     "nl": (2, 4, 8),
@@ -44,10 +43,12 @@ def architectures() -> Experiment:
 
 def _plan(draft: Draft) -> None:
     config = draft.config
-    if "shuffled" in config.controls or "T5" in config:
+    if "shuffled" in config.controls or any(
+        family.__name__ in config for family in FAMILIES.values()
+    ):
         raise InputError(
             "The public checkpoints are already trained, so they have no shuffled control and take"
-            " no T5 settings. The genre experiment has both."
+            " no settings of a model. The genre experiment has both."
         )
     if config.downstream:
         from structgen.eval.report.downstream import read_downstream  # Slow to import.
@@ -58,15 +59,17 @@ def _plan(draft: Draft) -> None:
         source = _stand_in(draft, model) if draft.is_smoke else _public(draft, model)
         pretraining = "stand-in" if draft.is_smoke else "c4"
         labels = {**model.labels, "component": _component(model.title), "pretraining": pretraining}
-        Study(draft).finetune([dataclasses.replace(model, source=source, labels=labels)])
+        Study(draft).finetune(
+            [model.made_by(source, labels=labels, lineage=Lineage((pretraining,)))]
+        )
 
 
-def _public(draft: Draft, model: Model) -> Given:
+def _public(draft: Draft, model: PlannedModel) -> Given:
     name = model.title.replace("t5-", "t5-efficient-", 1)
     return draft.inputs.pretrained(f"{draft.config.checkpoints.rstrip('/')}/{name}", "model")
 
 
-def _stand_in(draft: Draft, model: Model) -> Stage:
+def _stand_in(draft: Draft, model: PlannedModel) -> Stage:
     draft.note("Small local checkpoints with random weights stand in for google/t5-efficient-*.")
     text = Study(draft).corpus("c4")
     name = f"vocab/{text.title}_v{SMOKE_VOCAB_SIZE}"

@@ -7,8 +7,9 @@ from structgen.errors import InputError
 from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft
 from structgen.experiments.experiment import Experiment, t5_study
 from structgen.experiments.settings import Flat
-from structgen.experiments.study import Schedule, Study, Text, pretrain_on_text
-from structgen.stages.conditions import VOCABULARY_SIZES
+from structgen.experiments.steps import PlannedCorpus
+from structgen.experiments.study import Study
+from structgen.mixtures.conditions import VOCABULARY_SIZES
 
 _CORPORA = ("childes", "wikipedia", "simple-wikipedia", "c4")
 _BEST = {"architectures": ("t5-small-nl8",), "vocab_sizes": VOCABULARY_SIZES}
@@ -96,12 +97,11 @@ def _plan_curriculum(draft: Draft) -> None:
         ' them in "then" and "mixed with", which differ in order alone, and its share of the'
         ' text in "+".'
     )
-    schedules = (Schedule(" then ", first, True), Schedule(" mixed with ", first, False), None)
+    schedules: list[Flat] = [{"switch_step": first}, {"rates": [first, steps - first]}, {}]
     for corpora in _pairs(study):
         for architecture, size in _models(study):
-            model = draft.untrained(architecture)
             for schedule in schedules:
-                study.finetune(pretrain_on_text(draft, model, corpora, size, schedule=schedule))
+                study.finetune(study.pretrain(architecture, *corpora, vocab_size=size, **schedule))
 
 
 def _sizes(words: Mapping[str, tuple[str, ...]]) -> Flat:
@@ -117,7 +117,7 @@ def _smoke_with_childes() -> Flat:
     return {"childes.words": "10k", "wikipedia.words": "20k", "c4.words": "20k", "seeds": (1,)}
 
 
-def _samples(study: Study) -> list[Text]:
+def _samples(study: Study) -> list[PlannedCorpus]:
     return [
         study.corpus(name, words=words, format=study.settings[name].format)
         for name in _CORPORA
@@ -126,7 +126,7 @@ def _samples(study: Study) -> list[Text]:
     ]
 
 
-def _pairs(study: Study) -> list[list[Text]]:
+def _pairs(study: Study) -> list[list[PlannedCorpus]]:
     """CHILDES with each of the other corpora."""
     samples = _samples(study)
     others = [text for text in samples if text.name != "childes"]

@@ -2,15 +2,14 @@
 
 import dataclasses
 import math
+from pathlib import PurePath
 
 from structgen.errors import InputError
-from structgen.experiments.costs import count_parameters
 from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft
 from structgen.experiments.experiment import Experiment, t5_study
 from structgen.experiments.study import Study
-from structgen.settings.architectures import parse_architecture
-from structgen.settings.bindings import named_architecture
-from structgen.settings.schema import T5
+from structgen.families.sizes import named_architecture, parse_architecture
+from structgen.families.t5 import T5
 from structgen.tokens.vocabulary import SENTINELS
 
 TOLERANCE = 0.005
@@ -36,7 +35,7 @@ def depth_at_fixed_size() -> Experiment:
 
 def _plan(draft: Draft) -> None:
     study, config = Study(draft), draft.config
-    if "T5" in config:
+    if T5.__name__ in config:
         raise InputError("T5 settings would make the sizes unequal. Change reference instead.")
     text = study.corpus("childes", words=config.childes.words, format=config.childes.format)
     draft.note(
@@ -55,20 +54,20 @@ def at_depth(reference: str, depth: int, rows: int) -> str:
         raise InputError("reference must be a T5, and each of depths at least 1.")
     if model.encoder_layers == model.decoder_layers == depth:
         return reference
-    target = count_parameters(model)
+    target = model.count_parameters()
     layered = dataclasses.replace(model, encoder_layers=depth, decoder_layers=depth)
     # Whole heads come near the size, and the feed-forward width makes up the rest.
     widths = (_with_heads(layered, heads) for heads in range(1, model.heads * 8))
-    nearest = min(widths, key=lambda other: abs(math.log(count_parameters(other) / target)))
+    nearest = min(widths, key=lambda other: abs(math.log(other.count_parameters() / target)))
     inner = range(1, 4 * nearest.feed_forward_dim)
     # In a name, a multiple of 1,000 would stand for one of 1,024.
     sized = (dataclasses.replace(nearest, feed_forward_dim=n) for n in inner if n % 1000)
-    best = min(sized, key=lambda other: abs(count_parameters(other) - target))
-    size = parse_architecture(reference).size
+    best = min(sized, key=lambda other: abs(other.count_parameters() - target))
+    size = PurePath(parse_architecture(reference).file).stem
     name = f"{size}-nl{depth}-dm{best.model_dim}-ff{best.feed_forward_dim}-nh{best.heads}"
     if best.head_dim != getattr(named_architecture(size, rows), "head_dim", None):
         name += f"-kv{best.head_dim}"
-    if abs(count_parameters(named_architecture(name, rows)) / target - 1) > TOLERANCE:
+    if abs(named_architecture(name, rows).count_parameters() / target - 1) > TOLERANCE:
         raise InputError(f"No model of {depth} layers is the size of {reference}. Drop that depth.")
     return name
 

@@ -3,12 +3,12 @@
 import dataclasses
 
 from structgen.errors import InputError
-from structgen.experiments.draft import Draft, Model
+from structgen.experiments.draft import Draft, PlannedModel, slug
 from structgen.experiments.experiment import Experiment
 from structgen.experiments.plan import Given, Stage
 from structgen.experiments.study import Study
 from structgen.experiments.synthetic_corpus import write_synthetic_corpus
-from structgen.transformations import TASKS
+from structgen.tasks import BUILT_IN
 
 
 def quickstart() -> Experiment:
@@ -43,25 +43,23 @@ def quickstart() -> Experiment:
 def _plan(draft: Draft) -> None:
     config = draft.config
     model = draft.untrained(config.model)
-    if model.architecture.family != "t5":
-        raise InputError(f"The quickstart trains a T5, such as t5-tiny; not {config.model}.")
     name, corpus = _corpus(draft)
     # All conditions use one vocabulary, so that they differ in pre-training alone.
     vocabulary = draft.vocabulary("vocabulary", [corpus], config.vocab_size)
     starts = _pretrained(draft, model, name, corpus, vocabulary)
     if "none" in config.controls:
         labels = {**model.labels, "pretraining": "none"}
-        starts.insert(0, dataclasses.replace(model, title="scratch", labels=labels))
-    for task in config.tasks:
+        starts.insert(0, dataclasses.replace(model, title="scratch", labels=labels).on([], "none"))
+    for task in map(draft.task, config.tasks):
         for start in starts:
             for seed, suffix in _seeds(draft, "seeds", "s").items():
-                arguments = {"task": task, "data": draft.splits(task), "seed": seed}
+                arguments = {**draft.splits(task), "seed": seed}
                 draft.train(
                     "finetune",
-                    f"{task}-{start.title}{suffix}",
+                    f"{slug(task.name)}-{start.title}{suffix}",
                     start,
                     arguments | {"vocab": vocabulary},
-                    {**start.labels, "task": task, "seed": seed},
+                    {**start.labels, "task": task.name, "seed": seed},
                 )
 
 
@@ -80,25 +78,27 @@ def _corpus(draft: Draft) -> tuple[str, Stage | Given]:
         " nothing of natural language."
     )
     # The same corpus whichever tasks are run, unless a folder may hold the splits of only some.
-    tasks = config.tasks if config.data else TASKS
-    data = {task: draft.inputs.splits(task, config.data) if config.data else None for task in tasks}
+    tasks = [draft.task(name) for name in BUILT_IN if name in config.tasks or not config.data]
+    data = {task.name: task.data and draft.inputs.splits(task) for task in tasks}
     stage = Stage("corpus", "synthetic.txt", write_synthetic_corpus, {"splits": data})
     return "synthetic", draft.add(stage)
 
 
 def _pretrained(
-    draft: Draft, model: Model, name: str, corpus: Stage | Given, vocabulary: Stage
-) -> list[Model]:
-    conditions = {"": (name, corpus)}
+    draft: Draft, model: PlannedModel, name: str, corpus: Stage | Given, vocabulary: Stage
+) -> list[PlannedModel]:
+    conditions: dict[str | None, Stage | Given] = {None: corpus}
     if "shuffled" in draft.config.controls:
-        conditions["-shuffled"] = (f"{name} shuffled", draft.shuffled("shuffled.txt", corpus, {}))
+        conditions["shuffled"] = draft.shuffled("shuffled.txt", corpus, {})
     models = []
-    for variant, (condition, text) in conditions.items():
+    for control, text in conditions.items():
+        variant, condition = (f"-{control}", f"{name} {control}") if control else ("", name)
+        start = model.on([name], control)
         for seed, suffix in _seeds(draft, "pretraining_seeds", "p").items():
             labels = {**model.labels, "pretraining": condition, "pretraining_seed": seed}
             arguments = {"corpus": text, "vocab": vocabulary, "seed": seed}
-            run = draft.train("pretrain", f"pretrain{variant}{suffix}", model, arguments, labels)
-            models.append(Model(run, model.architecture, f"pretrained{variant}{suffix}", labels))
+            run = draft.train("pretrain", f"pretrain{variant}{suffix}", start, arguments, labels)
+            models.append(model.made_by(run, title=f"pretrained{variant}{suffix}", labels=labels))
     return models
 
 

@@ -5,18 +5,16 @@ from typing import Any
 
 from structgen.errors import InputError, unknown
 from structgen.eval.pair_suites import PAIR_SUITES
-from structgen.experiments import settings, stand_ins
-from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, Model
-from structgen.experiments.experiment import Experiment, pretraining, t5_study
+from structgen.eval.suites import SUITES
+from structgen.experiments import steps
+from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, PlannedModel
+from structgen.experiments.experiment import Experiment, decoder_study, t5_study
 from structgen.experiments.plan import Checkpoint, Given, Stage
-from structgen.experiments.study import Study, continued, pretrain_on_text, require_t5, variants
-from structgen.stages.evaluation import evaluate
-from structgen.structures import write_structures
-from structgen.structures.settings import DEFAULT_TOKENS, PARSED_KINDS, resolve
+from structgen.experiments.study import Study
+from structgen.structures.settings import DEFAULT_TOKENS
 
 _KINDS = ("random", "nested", "mixed", "constituency", "dependency")
 _SUITES = ("perplexity", *PAIR_SUITES, "glue")
-_SMOKE_TOKENS = 20_000
 
 
 def structure() -> Experiment:
@@ -30,29 +28,20 @@ def structure() -> Experiment:
         "babylm.format": "",
         "pretraining_seeds": (21,),
         "controls": (),
-        **pretraining("structure"),
-        **pretraining("language"),
+        **decoder_study(),
         "evaluation.step": 1500,
         "evaluation.suites": _SUITES,
         "evaluation.data": "",
         "evaluation.limit": None,
         "glue.subtasks": (),
-        **settings.recipe_defaults("glue"),
     }
     smoke = {
         "architectures": ("gpt2-smoke-nl1",),
-        "tokens": _SMOKE_TOKENS,
+        "tokens": steps.SMOKE_TOKENS,
         "vocab": SMOKE_VOCAB_SIZE,
-        "CausalModeling.length": 32,
-        "Packing.held_out_chunks": 8,
-        "structure.Packing.held_out_share": 0.05,
-        "language.checkpoint_every": 10,
         "evaluation.step": 0,
         "evaluation.limit": 8,
         "glue.subtasks": ("cola",),
-        "Classification.epochs": 1,
-        "Classification.length": 32,
-        "Classification.batch_size": 8,
     }
     return Experiment("structure", _plan_structure, defaults, smoke, "structure")
 
@@ -70,8 +59,8 @@ def _plan_structure(draft: Draft) -> None:
     draft.note(f"The suites score step {step or language.steps:,} of the language stage.")
     for architecture in config.architectures:
         model = draft.untrained(architecture)
-        if model.architecture.family != "gpt2":
-            raise InputError(f"structure trains a GPT-2, such as gpt2-small; not {architecture}.")
+        if not model.architecture.is_decoder:
+            raise InputError(f"structure trains a decoder, such as gpt2-small; not {architecture}.")
         starts = [m for kind in config.kinds for m in _on_structure(draft, model, kind, {})]
         for start in [*starts, model]:
             for trained in _on_language(draft, start):
@@ -79,27 +68,14 @@ def _plan_structure(draft: Draft) -> None:
                     _evaluate(draft, trained, suite)
 
 
-def _on_structure(draft: Draft, model: Model, kind: str, changes: Mapping[str, Any]) -> list[Model]:
-    tokens = draft.capped(draft.config.tokens, _SMOKE_TOKENS, "corpus, in tokens,")
-    treebank = {"treebank": _treebank(draft, kind)} if kind in PARSED_KINDS else {}
-    resolve(kind, {"tokens": tokens, "treebank": kind if treebank else None})  # Only to check them.
-    arguments, labels = {"kind": kind, "tokens": tokens, **treebank}, {"pretraining": kind}
-    corpus = Stage("structures", f"structures/{kind}", write_structures, arguments, labels)
-    is_gpt2 = model.architecture.family == "gpt2"
-    recipe, phase = ("structure", {"phase": "structure"}) if is_gpt2 else ("pretrain", {})
-    data = {"corpus": draft.add(corpus)}
-    return continued(draft, recipe, model, kind, data, labels | phase, changes)
+def _on_structure(
+    draft: Draft, model: PlannedModel, kind: str, changes: Mapping[str, Any]
+) -> list[PlannedModel]:
+    corpus = steps.structures(draft, kind, draft.config.tokens, title=kind)
+    return steps.pretrain(draft, model, [corpus], changes=changes)
 
 
-def _treebank(draft: Draft, kind: str) -> Stage | Given:
-    if not draft.is_smoke or draft.inputs.named(kind) is not None:
-        return draft.inputs.treebank(kind)
-    draft.note(f"Random trees stand in for the {kind} treebank.")
-    name = f"stand-ins/{kind}.{'ptb' if kind == 'constituency' else 'conllu'}"
-    return draft.add(Stage("stand-in", name, stand_ins.write_treebank, {"kind": kind}))
-
-
-def _on_language(draft: Draft, model: Model) -> list[Model]:
+def _on_language(draft: Draft, model: PlannedModel) -> list[PlannedModel]:
     """The second stage. An untrained model has it only as a control."""
     config, models = draft.config, []
     text = Study(draft).corpus("babylm", words=config.babylm.words, format=config.babylm.format)
@@ -108,13 +84,16 @@ def _on_language(draft: Draft, model: Model) -> list[Model]:
         arguments["vocab_size"] = int(config.vocab)
     else:
         arguments["vocab"] = draft.inputs.pretrained(config.vocab, "vocabulary")
-    for suffix, corpus in variants(draft, model, [text]).items():
-        condition = f"babylm{suffix}" if suffix else model.labels.get("pretraining", "none")
-        if condition != "none" or "none" in config.controls:
-            title = f"{text.title}{suffix.replace(' ', '-')}"
+    for control, corpus in steps.variants(draft, model, [text]).items():
+        condition = f"babylm {control}" if control else model.labels.get("pretraining", "none")
+        is_plain = not (control or model.blank)
+        if not is_plain or "none" in config.controls:
+            title = f"{text.title}-{control}" if control else text.title
             labels = {"pretraining": condition, "phase": "language"}
+            # All conditions have this text, so only the shuffled one counts it as its pre-training.
+            start = model.on([text.name] if control else [], "none" if is_plain else control)
             data = arguments | {"corpus": corpus}
-            models += continued(draft, "language", model, title, data, labels)
+            models += steps.continued(draft, "language", start, title, data, labels)
     return models
 
 
@@ -124,32 +103,25 @@ def _held_out(draft: Draft) -> Stage | Given:
     return draft.inputs.held_out("babylm-dev")
 
 
-def _evaluate(draft: Draft, model: Model, suite: str) -> None:
+def _evaluate(draft: Draft, model: PlannedModel, suite: str) -> None:
     chosen = draft.config.evaluation
-    if suite not in _SUITES:
-        raise unknown("suite", suite, _SUITES)
+    if suite not in SUITES:
+        raise unknown("suite", suite, SUITES)
     if chosen.limit == 0:
         raise InputError("There would be nothing to score. Raise evaluation.limit.")
     assert isinstance(model.source, Stage)
-    scored = Checkpoint(model.source, chosen.step or draft.config.language.steps)
-    arguments, resolved = {"model": scored, "suite": suite, "limit": chosen.limit}, None
-    if suite == "glue":
-        arguments |= settings.stage_options(draft.config, "glue", {})
-        arguments["subtasks"] = arguments["subtasks"] or None
-        resolved = settings.read("glue", arguments, None)
-    arguments["data"] = _suite_data(draft, suite, arguments.get("subtasks"))
-    name, labels = f"evaluate/{suite}_{model.title}", {**model.labels, "suite": suite}
-    draft.add(Stage("evaluate", name, evaluate, arguments, labels, resolved, model.architecture))
-
-
-def _suite_data(draft: Draft, suite: str, subtasks: tuple[str, ...] | None) -> Stage | Given:
-    data = draft.config.evaluation.data
-    if suite == "perplexity":
-        return _held_out(draft)
-    if data or not draft.is_smoke:
-        return draft.inputs.suite(suite, data, subtasks)
-    draft.note("Generated items stand in for BLiMP, its supplement, EWoK and GLUE.")
-    return draft.add(Stage("stand-in", "stand-ins/suites", stand_ins.write_suites, {}))
+    scored = model.made_by(Checkpoint(model.source, chosen.step or draft.config.language.steps))
+    data = _held_out(draft) if suite == "perplexity" else chosen.data
+    subtasks = draft.config.glue.subtasks or None if suite == "glue" else None
+    steps.evaluate(
+        draft,
+        scored,
+        suite,
+        data,
+        chosen.limit,
+        subtasks=subtasks,
+        data_setting="--set evaluation.data",
+    )
 
 
 def structure_then_syntax() -> Experiment:
@@ -168,7 +140,7 @@ def structure_then_syntax() -> Experiment:
     }
     smoke = {
         "architectures": ("t5-smoke-nl1",),
-        "tokens": _SMOKE_TOKENS,
+        "tokens": steps.SMOKE_TOKENS,
         "structure_steps": 20,
         "vocab_size": SMOKE_VOCAB_SIZE,
         "tasks": ("question",),
@@ -185,7 +157,6 @@ def _plan_syntax(draft: Draft) -> None:
     )
     for architecture in config.architectures:
         model = draft.untrained(architecture)
-        require_t5(model)
         changes = {"steps": config.structure_steps}
         structured = [
             m for kind in config.kinds for m in _on_structure(draft, model, kind, changes)
@@ -194,4 +165,4 @@ def _plan_syntax(draft: Draft) -> None:
         for words in config.childes.words:
             text = study.corpus("childes", words=words, format=config.childes.format)
             for start in [model, *structured]:
-                study.finetune(pretrain_on_text(draft, start, [text], config.vocab_size))
+                study.finetune(steps.pretrain(draft, start, [text], config.vocab_size))

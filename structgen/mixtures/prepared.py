@@ -1,19 +1,22 @@
 """Users' seqio Tasks and Mixtures. Another process imports seqio and leaves them in the cache."""
 
 import importlib.util
+import json
 import logging
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+from etils import epath
 
 from structgen import files
 from structgen.corpora import Statistics, write_corpus
 from structgen.errors import InputError
-from structgen.stages.pretraining_data import Mixture, Part
-from structgen.stages.stored_text import StoredText
+from structgen.mixtures.parts import Mixture, Part
 from structgen.tokens import cache, vocabularies
 
 logger = logging.getLogger(__name__)
@@ -21,7 +24,49 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 TFDS = "tfds"
 
+_SHELF, _RECORD, _EXAMPLES = "texts", "text.json", "examples.jsonl"
 _INSTALL = 'Install it with `pip install ".[seqio]"`'
+
+
+class StoredText:
+    """The entry that `store_text` named. An example counts as one line, whatever it holds."""
+
+    def __init__(self, entry: str) -> None:
+        folder = cache.cache_folder() / _SHELF / entry
+        self.path = folder / _EXAMPLES
+        self._record = files.read_record(folder / _RECORD, FORMAT_VERSION)
+        if not self.path.is_file() or self.path.stat().st_size != self._record["bytes"]:
+            raise InputError(f"{self.path}: missing or cut short. Delete {folder} and repeat.")
+
+    def lines(self) -> Iterator[str]:
+        return (example["text"] for _, example in files.read_json_lines(self.path))
+
+    def fingerprint(self) -> str:
+        return self._record["sha256"]
+
+
+def store_text(examples: Iterable[str], key: Any | None) -> str:
+    """Names an entry. With a `key` that decides them, `examples` are read only the first time."""
+    if key is not None:
+        return cache.entry(_SHELF, [FORMAT_VERSION, key], lambda new: _write(new, examples)).name
+    shelf = files.make_folder(cache.cache_folder() / _SHELF)
+    with tempfile.TemporaryDirectory(prefix=".", dir=shelf) as scratch:
+        _write(epath.Path(scratch), examples)
+        record = files.read_record(Path(scratch, _RECORD), FORMAT_VERSION)
+
+        def move(new: epath.Path) -> None:
+            for name in (_EXAMPLES, _RECORD):
+                os.replace(Path(scratch, name), new / name)
+
+        return cache.entry(_SHELF, [FORMAT_VERSION, record], move).name
+
+
+def _write(folder: epath.Path, examples: Iterable[str]) -> None:
+    path, encode = Path(folder, _EXAMPLES), json.JSONEncoder(ensure_ascii=False).encode
+    with path.open("w", encoding="utf-8", newline="\n") as stream:
+        stream.writelines(f'{{"text": {encode(example)}}}\n' for example in examples)
+    record = {"sha256": files.file_digest(path), "bytes": path.stat().st_size}
+    files.write_record(folder / _RECORD, record, FORMAT_VERSION)
 
 
 def open_prepared(name: str) -> Mixture:

@@ -8,13 +8,14 @@ from typing import Any, get_args
 
 from structgen import files
 from structgen.errors import InputError, unknown
+from structgen.families import sizes
 from structgen.interop import loading
-from structgen.interop.model import Model
+from structgen.interop.model import Model, check_fit
 from structgen.models import networks
+from structgen.models.architecture import Architecture
 from structgen.models.transfer import Transfer, transfer_embeddings
-from structgen.settings import architectures, bindings
+from structgen.settings import bindings
 from structgen.settings.bindings import Overrides, Settings
-from structgen.settings.schema import FAMILIES, Architecture
 from structgen.tokens import vocabularies
 from structgen.tokens.cache import Text
 from structgen.tokens.plain_ids import IdVocabulary
@@ -46,7 +47,7 @@ class Start:
 
     def params(self, seed: int) -> networks.Params:
         if self.model is None:
-            return networks.random_params(networks.build_network(self.architecture), seed)
+            return networks.random_params(self.architecture.network(), seed)
         if self.transfer is None:
             return self.model.params
         old = self.model.vocabulary
@@ -54,7 +55,7 @@ class Start:
         rows = old.text_ids if old else range(self.model.architecture.vocab_size)
         return transfer_embeddings(self.model.params, rows, self.architecture, self.transfer, seed)
 
-    def identity(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, Any]:
         return {"weights": self.model and self.model.fingerprint(), "transfer": self.transfer}
 
     def origin(self) -> dict[str, Any]:
@@ -64,22 +65,22 @@ class Start:
         }
 
 
-class Source:
+class NamedModel:
     """A model as the user named it: an architecture, or weights that exist."""
 
     def __init__(self, name: files.PathLike, options: TrainingOptions) -> None:
         _check_options(options)
         self.name, self.options = os.fspath(name), options
-        self.model = (
-            None if loading.names_architecture(self.name) else loading.load_weights(self.name)
-        )
-        named = (
-            self.model.architecture if self.model else architectures.parse_architecture(self.name)
-        )
-        self.family = named.family
+        self.model, self._size = None, None
+        if loading.names_architecture(self.name):
+            self._size = sizes.parse_architecture(self.name)
+            self.family = self._size.section
+        else:
+            self.model = loading.load_weights(self.name)
+            self.family = type(self.model.architecture)
 
-    def settings(self, run: str) -> Settings:
-        return bindings.read_settings(run, self.options, None if self.model else self.name)
+    def settings(self, recipe: str, **flags: Any) -> Settings:
+        return bindings.read_settings(recipe, self.options, self._size, flags=flags)
 
     def text_vocabulary(
         self, texts: Sequence[Text], out: RunFolder | None, default: Vocabulary | int | None = None
@@ -100,19 +101,20 @@ class Source:
         if size is None:
             size = default if isinstance(default, int) else vocabularies.DEFAULT_SIZE
         # Training may not repeat to the bit on another machine, so a run keeps to its first one.
-        if out and out.exists() and vocabularies.is_vocabulary(out.vocabulary):
-            kept = vocabularies.load_vocabulary(out.vocabulary)
-            if kept.requested_size == size:
-                return kept
-        kind = {"t5": "unigram", "gpt2": "byte-pair"}[self.family]
-        return vocabularies.trained_vocabulary(texts, size, kind)
+        if (kept := _kept_vocabulary(out)) and kept.requested_size == size:
+            return kept
+        return vocabularies.trained_vocabulary(texts, size, self.family.vocabulary_kind)
 
-    def start(self, settings: Settings, vocabulary: Vocabulary) -> Start:
+    def start(self, settings: Settings, vocabulary: Vocabulary, out: RunFolder | None) -> Start:
         transfer = self._transfer(vocabulary)
-        architecture = self.model.architecture if self.model else settings[FAMILIES[self.family]]
+        architecture = self.model.architecture if self.model else settings[self.family]
         if self.model is None or transfer:
-            architecture = bindings.with_vocab_size(architecture, vocabulary.size)
-        loading.check_fit(architecture, vocabulary, self.name)
+            architecture = architecture.with_vocab_size(vocabulary.size)
+        is_its_own = self.model is not None and self.model.vocabulary is vocabulary
+        check_fit(architecture, vocabulary, self.name, is_its_own=is_its_own)
+        # The same tokens may since have been read with another start token. A run keeps its own.
+        if (kept := _kept_vocabulary(out)) and kept.fingerprint == vocabulary.fingerprint:
+            vocabulary = kept
         return Start(self.name, architecture, vocabulary, self.model, transfer)
 
     def _transfer(self, vocabulary: Vocabulary) -> Transfer | None:
@@ -133,6 +135,12 @@ class Source:
             f"{self.name} was trained with another vocabulary. Drop --vocab to keep its own, or"
             " replace its embeddings with --transfer sampled or --transfer fresh."
         )
+
+
+def _kept_vocabulary(run: RunFolder | None) -> Vocabulary | None:
+    if run and run.exists() and vocabularies.is_vocabulary(run.vocabulary):
+        return vocabularies.load_vocabulary(run.vocabulary)
+    return None
 
 
 def _check_options(options: TrainingOptions) -> None:

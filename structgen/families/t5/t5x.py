@@ -1,9 +1,8 @@
-"""The architecture of a T5X checkpoint: from its shapes, and from its run's `config.gin`."""
+"""T5 as T5X has it: the names of its weights, and its settings in shapes and `config.gin`."""
 
-import dataclasses
 import logging
 import re
-import tokenize
+from collections.abc import Iterator
 from typing import Any
 
 from etils import epath
@@ -11,9 +10,9 @@ from gin import config_parser
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.interop.weight_table import Tensors
-from structgen.settings import schema
-from structgen.settings.schema import T5
+from structgen.families.t5 import T5
+from structgen.models.architecture import Architecture, Tensors, Weight
+from structgen.settings import bindings, schema
 
 logger = logging.getLogger(__name__)
 
@@ -42,13 +41,17 @@ def infer_architecture(tensors: Tensors, config: epath.Path, source: str) -> T5:
     return schema.build(T5, assumed | stated | _dimensions(tensors, source))
 
 
-def check_expressible(architecture: T5) -> None:
+def expressible(architecture: Architecture, model: str) -> T5:
+    """`architecture`, if T5X's network can be given it."""
+    if not isinstance(architecture, T5):
+        raise InputError(f"{model} is not a T5, so T5X cannot run it. Choose another format.")
     for name, fixed in FIXED.items():
         if (value := getattr(architecture, name)) != fixed:
             raise InputError(
                 f"T5.{name} is {value}, and T5X's network has it fixed at {fixed}."
                 " Train this model with structgen's own engine."
             )
+    return architecture
 
 
 def as_gin(architecture: T5) -> str:
@@ -109,35 +112,57 @@ def _activation(value: Any, config: epath.Path) -> str:
     )
 
 
-@dataclasses.dataclass(frozen=True)
-class _Macro:
-    name: str
-
-
-class _Inert(config_parser.ParserDelegate):
-    """Lets gin parse a file without importing or calling anything that it names."""
-
-    def configurable_reference(self, scoped_configurable_name: str, evaluate: bool) -> None:
-        return None
-
-    def macro(self, macro_name: str) -> _Macro:
-        return _Macro(macro_name)
-
-
 def _literal_bindings(config: epath.Path) -> dict[str, Any]:
     """Each `.selector.parameter` with its value. Macros are followed; references left out."""
-    text = "\n".join(line for _, line in files.read_lines(config))
-    try:
-        parsed = list(config_parser.ConfigParser(text, _Inert()))
-    except (SyntaxError, tokenize.TokenError) as error:
-        raise InputError(f"{config}: is not a gin file ({error}). Get a whole copy.") from None
+    parsed = bindings.statements(
+        "\n".join(line for _, line in files.read_lines(config)), str(config)
+    )
     statements = [s for s in parsed if isinstance(s, config_parser.BindingStatement)]
-    values = {_Macro(s.selector): s.value for s in statements if not s.arg_name}
+    macros = {s.selector: s.value for s in statements if not s.arg_name}
 
     def followed(value: Any) -> Any:
-        for _ in values:  # No chain of macros is longer, unless it is a circle.
-            value = values.get(value) if isinstance(value, _Macro) else value
-        return value
+        for _ in macros:  # No chain of macros is longer, unless it is a circle.
+            value = macros.get(value.name) if isinstance(value, bindings.Macro) else value
+        return None if isinstance(value, bindings.Reference) else value
 
     bound = {f".{s.selector}.{s.arg_name}": followed(s.value) for s in statements if s.arg_name}
     return {name: value for name, value in bound.items() if value is not None}
+
+
+def weight_table(architecture: T5) -> Iterator[Weight]:
+    yield Weight("embedding", "token_embedder/embedding")
+    if not architecture.tied_output:
+        yield Weight("output_embedding", "decoder/logits_dense/kernel", transposed=True)
+    for stack, depth in architecture.depths.items():
+        yield Weight(
+            f"{stack}/position_bias", f"{stack}/relpos_bias/rel_embedding", transposed=True
+        )
+        yield Weight(f"{stack}/final_norm/scale", f"{stack}/{stack}_norm/scale")
+        for index in range(depth):
+            for ours, theirs in _layer_names(stack, architecture.activation):
+                yield Weight(f"{stack}/layer_{index}/{ours}", f"{stack}/layers_{index}/{theirs}")
+
+
+# For each stack: our name of an attention block, T5X's, and T5X's name of its norm.
+_ATTENTION = {
+    "encoder": [("attention", "attention", "pre_attention_layer_norm")],
+    "decoder": [
+        ("attention", "self_attention", "pre_self_attention_layer_norm"),
+        ("cross_attention", "encoder_decoder_attention", "pre_cross_attention_layer_norm"),
+    ],
+}
+_PROJECTIONS = {"query": "query", "key": "key", "value": "value", "output": "out"}
+_FEED_FORWARD = {
+    "relu": {"input": "wi", "output": "wo"},
+    "gated-gelu": {"gate": "wi_0", "input": "wi_1", "output": "wo"},
+}
+
+
+def _layer_names(stack: str, activation: str) -> Iterator[tuple[str, str]]:
+    for our_block, their_block, their_norm in _ATTENTION[stack]:
+        yield f"{our_block}_norm/scale", f"{their_norm}/scale"
+        for ours, theirs in _PROJECTIONS.items():
+            yield f"{our_block}/{ours}/kernel", f"{their_block}/{theirs}/kernel"
+    yield "feed_forward_norm/scale", "pre_mlp_layer_norm/scale"
+    for ours, theirs in _FEED_FORWARD[activation].items():
+        yield f"feed_forward/{ours}/kernel", f"mlp/{theirs}/kernel"

@@ -1,26 +1,19 @@
-"""Transformation examples as tokens, and the checks that a model could get them right."""
+"""Examples as tokens, and the check that a model could get them right."""
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from jax.sharding import Mesh
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval.generation import generate
-from structgen.eval.transformations import normalize
-from structgen.models.networks import Network, Params
-from structgen.settings.schema import GPT2, Architecture, Decoding, Examples
+from structgen.tasks.examples import Example, normalize
 from structgen.tokens import cache
 from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabulary import Vocabulary
-from structgen.transformations import Example
 
 logger = logging.getLogger(__name__)
-
-SCORED_SPLITS = ("test", "gen")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,20 +24,9 @@ class EncodedExamples:
 
     @property
     def fingerprint(self) -> str:
-        return files.digest([self.prompts.fingerprint, self.targets.fingerprint])
-
-    def predict(
-        self,
-        network: Network,
-        params: Params,
-        vocabulary: Vocabulary,
-        decoding: Decoding,
-        mesh: Mesh,
-    ) -> list[str]:
-        """The greedy output for each prompt, on one line whatever the model writes."""
-        prompts = [self.prompts[index] for index in range(len(self.prompts))]
-        outputs = generate(network, params, prompts, vocabulary.eos_id, decoding, mesh)
-        return [" ".join(vocabulary.decode(ids).split()) for ids in outputs]
+        linear = [example.linear for example in self.examples]
+        stores = [self.prompts.fingerprint, self.targets.fingerprint]
+        return files.digest(stores + linear if any(linear) else stores)
 
     def refuse_longer(self, lengths: np.ndarray, limit: int, what: str, remedy: str) -> None:
         if (over := np.flatnonzero(lengths > limit)).size:
@@ -64,9 +46,9 @@ def as_texts(examples: Sequence[Example]) -> tuple[cache.Text, cache.Text]:
 
 def encode_examples(examples: Sequence[Example], vocabulary: Vocabulary) -> EncodedExamples:
     """Tokenizes examples. A target that the vocabulary cannot spell is refused."""
-    prompts, targets = (
-        cache.cached_tokens(text, vocabulary, end_lines=True) for text in as_texts(examples)
-    )
+    inputs, outputs = as_texts(examples)
+    prompts = cache.cached_tokens(inputs, vocabulary, end_lines=True, prefix=vocabulary.prefix)
+    targets = cache.cached_tokens(outputs, vocabulary, end_lines=True)
     for index, example in enumerate(examples):
         decoded = vocabulary.decode(targets[index].tolist())
         if decoded != example.target and normalize(decoded) != normalize(example.target):
@@ -81,25 +63,3 @@ def encode_examples(examples: Sequence[Example], vocabulary: Vocabulary) -> Enco
             f" ({unknown.size / prompts.tokens.size:.2%} of this split)."
         )
     return EncodedExamples(examples, prompts, targets)
-
-
-def check_lengths(
-    splits: Mapping[str, EncodedExamples],
-    limits: Examples,
-    decoding: Decoding,
-    architecture: Architecture,
-) -> None:
-    for name, split in splits.items():
-        prompts, targets = split.prompts.lengths, split.targets.lengths
-        split.refuse_longer(
-            prompts, limits.max_input_length, "input", "raise Examples.max_input_length"
-        )
-        split.refuse_longer(
-            targets, limits.max_target_length, "target", "raise Examples.max_target_length"
-        )
-        if name in SCORED_SPLITS:
-            split.refuse_longer(targets, decoding.max_length, "target", "raise Decoding.max_length")
-        if isinstance(architecture, GPT2):
-            needed = prompts + max(targets.max(), decoding.max_length)
-            what, remedy = "input with room for its output", "use a model with a longer context"
-            split.refuse_longer(needed, architecture.context_length, what, remedy)

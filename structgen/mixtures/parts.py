@@ -1,24 +1,43 @@
-"""Corpora as chunks of tokens, and what pre-training reports about each."""
+"""The corpora of a mixture, and their tokens as chunks."""
 
 import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from etils import epath
+
+from structgen.corpora import open_corpus, open_held_out
 from structgen.errors import InputError
-from structgen.models.networks import Params
 from structgen.settings.schema import Packing
-from structgen.stages.pretraining_data import Part
 from structgen.tokens import cache
-from structgen.tokens.batches import ChunkBatches, held_out_batches
+from structgen.tokens.cache import Text
 from structgen.tokens.chunks import Chunks, pack
-from structgen.tokens.store import TokenStore
+from structgen.tokens.store import RECORD, TokenStore
 from structgen.tokens.vocabulary import Vocabulary
-from structgen.training.journal import Line
-from structgen.training.run_folder import RunFolder
-from structgen.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """One corpus: text, or the ids of a structural corpus."""
+
+    name: str
+    content: Text | TokenStore
+    rate: float | None = None  # Relative, in chunks. Without rates, corpora are concatenated.
+
+
+@dataclasses.dataclass(frozen=True)
+class Mixture:
+    parts: Sequence[Part]
+    vocabulary: Vocabulary | int | None = None  # What a task brings: one, or the size to train.
+
+
+def open_part(path: str, rate: float | None = None, *, held_out: bool = False) -> Part:
+    if (epath.Path(path) / RECORD).is_file():
+        return Part(path, cache.open_store(path), rate)
+    return Part(path, open_held_out(path) if held_out else open_corpus([path]), rate)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +47,7 @@ class PackedCorpus:
     held_out: Chunks
     unknown_token_rate: float
 
-    def identity(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, Any]:
         store = self.train.store
         return {
             "fingerprint": store.fingerprint,
@@ -83,45 +102,3 @@ class Packer:
                 f"{corpus.name}: its {len(chunks.store.tokens):,} tokens leave no chunk of"
                 f" {self.length}. Use a larger corpus, or a shorter length."
             )
-
-
-@dataclasses.dataclass(frozen=True)
-class Report:
-    trained: Sequence[PackedCorpus]
-    scored: Sequence[PackedCorpus]
-    batches: ChunkBatches
-
-    def announce(self, steps: int) -> None:
-        for use in self._uses(steps):
-            logger.info(
-                f"{use['name']}: {use['chunks']:,} chunks; {use['share']:.1%} of all examples,"
-                f" {use['passes']:,.2f} passes in {steps:,} steps"
-            )
-
-    def evaluate(
-        self, trainer: Trainer, run: RunFolder, params: Params, step: int
-    ) -> Iterator[Line]:
-        rows = self.batches.batch_size // trainer.microbatches
-        for corpus in self.scored:
-            if len(corpus.held_out):
-                batches = held_out_batches(corpus.held_out, self.batches.objective, rows)
-                loss = trainer.mean_loss(params, batches)
-                logger.info(f"step {step:,}: held-out loss {loss:.3f} on {corpus.name}")
-                yield {"corpus": corpus.name, "held_out_loss": loss, "chunks": len(corpus.held_out)}
-
-    def results(self, evaluations: list[Line], step: int) -> dict[str, Any]:
-        return {"corpora": self._uses(step), "held_out": evaluations}
-
-    def _uses(self, steps: int) -> list[dict[str, Any]]:
-        drawn = self.batches.drawn(steps)
-        return [
-            {
-                "name": corpus.name,
-                "chunks": len(corpus.train),
-                "share": count / sum(drawn),
-                "tokens_seen": count * corpus.train.length,
-                "passes": count / len(corpus.train),
-                "unknown_token_rate": corpus.unknown_token_rate,
-            }
-            for corpus, count in zip(self.trained, drawn, strict=True)
-        ]

@@ -1,6 +1,7 @@
 """The data conditions of Mueller and Linzen (2023), and where their corpora are looked for."""
 
 import dataclasses
+import logging
 import os
 import re
 from collections.abc import Sequence
@@ -11,6 +12,10 @@ from structgen import files
 from structgen.corpora import Corpus, open_corpus
 from structgen.counts import parse_count
 from structgen.errors import InputError
+from structgen.mixtures.parts import Part
+from structgen.tokens import cache
+
+logger = logging.getLogger(__name__)
 
 VOCABULARY_SIZES = (8192, 32768)
 
@@ -72,8 +77,11 @@ class Sample:
         """None for the whole corpus, which is what the paper means by 5M words of CHILDES."""
         return None if self == _ALL_OF_CHILDES else parse_count(self.size)
 
-    def open(self) -> Corpus:
-        return open_corpus([self.genre.path()], words=self.words)
+    def open(self) -> Part:
+        corpus = open_corpus([self.genre.path()], words=self.words)
+        # A sample's size is in its name. A whole corpus's is whatever the user's copy holds.
+        whole = "" if self.words else f" (whole: {count_words(corpus, self.name):,} words)"
+        return Part(self.name + whole, corpus)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,6 +90,25 @@ class Condition:
 
     samples: Sequence[Sample]
     vocabulary_size: int
+
+    def parts(self) -> list[Part]:
+        return [sample.open() for sample in self.samples]
+
+
+def count_words(corpus: Corpus, name: str, enough: int | None = None) -> int:
+    """Reads no further than `enough` words, and only the first time."""
+
+    def count(folder: epath.Path) -> None:
+        logger.info(f"Counting the words of {name}")
+        words = 0
+        for line in corpus.lines():
+            words += len(line.split())
+            if enough and words >= enough:
+                break
+        files.write_text(folder / "words", str(words))
+
+    counted = cache.local_entry("counts", [corpus.fingerprint(), enough], count)
+    return int((counted / "words").read_text())
 
 
 def data_folder() -> epath.Path:

@@ -1,7 +1,7 @@
-"""T5 1.0 and 1.1 (Raffel et al. 2020)."""
+"""T5's network."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -12,13 +12,16 @@ from jax.typing import DTypeLike
 from structgen.models import layers, places
 from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
 from structgen.models.layers import Attention, Memory
+from structgen.models.networks import Arrays, Network
 from structgen.models.places import Places
-from structgen.settings.schema import T5
+
+if TYPE_CHECKING:
+    from structgen.families.t5 import T5
 
 START_ID = 0
 
 
-def position_buckets(length: int, config: T5, bidirectional: bool) -> np.ndarray:
+def position_buckets(length: int, config: "T5", bidirectional: bool) -> np.ndarray:
     """The bucket of each (query, key) pair: exact for near keys, logarithmic for far ones."""
     offset = np.arange(length)[None, :] - np.arange(length)[:, None]
     count = config.position_buckets // 2 if bidirectional else config.position_buckets
@@ -29,7 +32,7 @@ def position_buckets(length: int, config: T5, bidirectional: bool) -> np.ndarray
     return np.where(distance < exact, distance, far) + count * (bidirectional & (offset > 0))
 
 
-class Source(NamedTuple):
+class Encoded(NamedTuple):
     """The encoder's output, as one decoder layer attends to it."""
 
     memory: Memory
@@ -38,7 +41,7 @@ class Source(NamedTuple):
 
 
 class _Part(nn.Module):
-    config: T5
+    config: "T5"
     dtype: DTypeLike
 
     @nn.nowrap
@@ -87,7 +90,7 @@ class Layer(_Part):
         x: jax.Array,
         bias: jax.Array,
         dropout: TokenDropout,
-        source: Source | None,
+        source: Encoded | None,
         cache: Memory | None,
         position: jax.Array | int,
     ) -> tuple[jax.Array, Memory]:
@@ -131,7 +134,7 @@ class Stack(_Part):
         x: jax.Array,
         bias: jax.Array,
         dropout: TokenDropout,
-        sources: Sequence[Source] | None = None,
+        sources: Sequence[Encoded] | None = None,
         caches: Sequence[Memory] | None = None,
         position: jax.Array | int = 0,
     ) -> tuple[jax.Array, list[Memory]]:
@@ -144,14 +147,12 @@ class Stack(_Part):
 
 
 class DecodingState(NamedTuple):
-    sources: list[Source]
+    sources: list[Encoded]
     caches: list[Memory]
     bias: jax.Array
 
 
-class T5Network(_Part):
-    rematerialize: bool = False
-
+class T5Network(Network):
     def setup(self) -> None:
         config = self.config
         shape = (config.vocab_size, config.model_dim)
@@ -162,11 +163,14 @@ class T5Network(_Part):
             initializer = layers.normal(config.model_dim**-0.5, "vocab", "embed")
             self.output_embedding = self.param("output_embedding", initializer, shape)
 
-    def __call__(self, batch: Mapping[str, jax.Array], dropout: Dropout = NO_DROPOUT) -> jax.Array:
-        """The logits of each of `targets`, given `inputs`, `input_mask` and the targets before."""
+    def __call__(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
         return self._logits(self.features(batch, dropout))
 
-    def features(self, batch: Mapping[str, jax.Array], dropout: Dropout = NO_DROPOUT) -> jax.Array:
+    def summary(self, batch: Arrays, dropout: Dropout) -> jax.Array:
+        """The decoder's first step."""
+        return self.features({**batch, "targets": jnp.zeros_like(batch["inputs"][:, :1])}, dropout)
+
+    def features(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
         """The decoder's output at each target position."""
         inputs, targets = places.of_pairs(batch)
         sources = self._encode(batch["inputs"], inputs, targets, dropout)
@@ -178,7 +182,6 @@ class T5Network(_Part):
     def start_decoding(
         self, inputs: jax.Array, input_mask: jax.Array, max_length: int
     ) -> tuple[jax.Array, DecodingState]:
-        """The token to feed first, and the state for `decode_step`."""
         batch = len(inputs)
         caches = [layer.attention.blank_memory(batch, max_length) for layer in self.decoder.layer]
         sources = self._encode(inputs, places.padded_rows(input_mask), places.whole_rows(1))
@@ -195,12 +198,12 @@ class T5Network(_Part):
 
     def _encode(
         self, ids: jax.Array, inputs: Places, targets: Places, dropout: Dropout = NO_DROPOUT
-    ) -> list[Source]:
+    ) -> list[Encoded]:
         bias = layers.hide(inputs.sees(inputs), self.encoder.relative_bias(ids.shape[1]))
         encoded, _ = self.encoder(self._embed(ids), bias, dropout.over(inputs))
         across = layers.hide(targets.sees(inputs))
         return [
-            Source(layer.cross_attention.remember(encoded), across, inputs)
+            Encoded(layer.cross_attention.remember(encoded), across, inputs)
             for layer in self.decoder.layer
         ]
 

@@ -1,29 +1,45 @@
-"""Registered tasks and mixtures, by name."""
+"""What a model is pre-trained on: corpora and the rates at which they mix, by path or by name."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
-from etils import epath
-
 from structgen import files
-from structgen.corpora import Corpus
 from structgen.errors import InputError, unknown
-from structgen.stages import prepared_tasks
-from structgen.stages.conditions import CONDITIONS, GENRES, Condition, Sample
-from structgen.stages.pretraining_data import Mixture, Part
-from structgen.tokens import cache
-from structgen.transformations import TASKS
+from structgen.mixtures import prepared
+from structgen.mixtures.conditions import CONDITIONS, GENRES
+from structgen.mixtures.parts import Mixture, open_part
+from structgen.tasks import BUILT_IN
 
 
-def open_task(name: str) -> Mixture:
+def open_mixture(
+    corpus: files.Paths, task: str | None, rates: Sequence[float] | None = None
+) -> Mixture:
+    """The corpora at some paths, or those of a registered task."""
+    paths = files.as_paths(corpus)
+    if bool(paths) == (task is not None):
+        raise InputError("Give either --corpus PATH or --task NAME.")
+    if task is not None:
+        if rates is not None:
+            raise InputError("A task has its own rates. Use --rates with --corpus.")
+        return open_registered(task)
+    if rates is None:
+        return Mixture([open_part(path) for path in paths])
+    if len(rates) != len(paths) or not all(0 < rate < math.inf for rate in rates):
+        raise InputError(f"--rates needs one positive number for each of the {len(paths)} corpora.")
+    return Mixture([open_part(path, rate) for path, rate in zip(paths, rates, strict=True)])
+
+
+def open_registered(name: str) -> Mixture:
     """A data condition of the paper, `module:task`, or `tfds:dataset`."""
     if ":" in name:
-        return prepared_tasks.open_prepared(name)
-    if name in TASKS:
+        return prepared.open_prepared(name)
+    if name in BUILT_IN:
         raise InputError(f"{name} is a transformation. Use `structgen finetune --task {name}`.")
     if (condition := CONDITIONS.get(name.lower())) is None:
         error = unknown("task", name, CONDITIONS)
         raise InputError(f"{error} For a seqio task of your own, write MODULE:{name}.")
-    return Mixture(condition_parts(condition), condition.vocabulary_size)
+    return Mixture(condition.parts(), condition.vocabulary_size)
 
 
 def list_tasks() -> dict[str, Any]:
@@ -41,7 +57,7 @@ def list_tasks() -> dict[str, Any]:
     ]
     generated: list[dict[str, Any]] = [
         {"name": name, "kind": "finetune", "corpora": [], "vocab_size": None, "available": True}
-        for name in TASKS
+        for name in BUILT_IN
     ]
     return {
         "tasks": conditions + generated,
@@ -50,20 +66,3 @@ def list_tasks() -> dict[str, Any]:
             for genre, paths in found.items()
         },
     }
-
-
-def condition_parts(condition: Condition) -> list[Part]:
-    corpora = [(sample, sample.open()) for sample in condition.samples]
-    return [Part(_label(sample, corpus), corpus) for sample, corpus in corpora]
-
-
-def _label(sample: Sample, corpus: Corpus) -> str:
-    """A sample's size is in its name. A whole corpus's is whatever the user's copy holds."""
-    if sample.words:
-        return sample.name
-
-    def count(folder: epath.Path) -> None:
-        files.write_text(folder / "words", str(sum(len(line.split()) for line in corpus.lines())))
-
-    words = int((cache.entry("counts", corpus.fingerprint(), count) / "words").read_text())
-    return f"{sample.name} (whole: {words:,} words)"

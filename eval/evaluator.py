@@ -1,0 +1,108 @@
+"""What every measure offers, to the training loop and to `evaluate` alike."""
+
+import abc
+import dataclasses
+import statistics
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+from structgen import files
+from structgen.errors import InputError, unknown
+from structgen.eval import intervals
+from structgen.eval.likelihood import Runner
+from structgen.interop.model import Model
+from structgen.training.run_folder import RunFolder
+
+Record = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What `evaluate` was asked for."""
+
+    suite: str
+    data: files.PathLike | None = None
+    subtasks: Sequence[str] | None = None
+    limit: int | None = None  # Of each file, only so many items.
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Those that were given.
+    begun_with: Collection[str] | None = None  # The data of the evaluation that this one resumes.
+
+
+class Scored(NamedTuple):
+    summary: Record  # The main metric, `total`, and whatever else describes the subtask.
+    items: list[Record]
+
+
+class Evaluator(abc.ABC):
+    """A measure whose data has been read and checked. Making one compiles nothing."""
+
+    main_metric: ClassVar[str | None] = "accuracy"
+    options: ClassVar[Collection[str]] = ()  # Which further options of `evaluate` it takes.
+
+    subtasks: Sequence[str]
+    rule: Record  # Everything that decides a score, apart from the model and the data.
+    data: Mapping[str, Record]  # What `describe_data` says of each file that is used.
+    whole_suite: Collection[str] | None = None  # By default, whatever `subtasks` holds.
+    standard_size: bool | None = None  # None unless all of a BabyLM suite's files are used.
+
+    @classmethod
+    def requested(cls, model: Model, request: Request) -> Self:
+        """What `evaluate` scores with. The weights come later, with a `Runner`."""
+        return cls(model, request)  # type: ignore[call-arg]
+
+    @abc.abstractmethod
+    def score(self, runner: Runner, subtask: str) -> Scored: ...
+
+    def summarize(self, summaries: Mapping[str, Record]) -> Record:
+        """The scores of the whole."""
+        return mean(summaries.values(), self.main_metric) if self.main_metric else {}
+
+    def log(self, scored: Scored, subtask: str, run: RunFolder, step: int) -> Record:
+        """The line that a checkpoint's scores add to a run's metrics."""
+        numbers = {k: v for k, v in scored.summary.items() if isinstance(v, int | float)}
+        return {"subtask": subtask, **numbers}
+
+    @classmethod
+    def fingerprint(cls, request: Request) -> str:
+        """Of the data alone, so that an experiment can be checked before it has a model."""
+        return files.files_digest(files.files_under(request.data or ""))
+
+    def coverage(self) -> Record:
+        """How the data that is used differs from the whole suite."""
+        whole = self.whole_suite or self.subtasks
+        gaps = {
+            "missing": [name for name in whole if name not in self.subtasks],
+            "extra": [name for name in self.subtasks if name not in whole],
+            "limited": [name for name, d in self.data.items() if d["items"] < d["available"]],
+        }
+        return {"partial": any(gaps.values()), **gaps, "standard_size": self.standard_size}
+
+
+def describe_data(content: Sequence[Any], available: int) -> Record:
+    return {"items": len(content), "available": available, "fingerprint": files.digest(content)}
+
+
+def select(
+    found: Collection[str],
+    wanted: Sequence[str] | None,
+    whole_suite: Collection[str],
+    place: object,
+) -> list[str]:
+    """The subtasks to score, in the order of `found`."""
+    if wanted is None:
+        return list(found)
+    spelling = {name.lower(): name for name in (*whole_suite, *found)}
+    for name in wanted:
+        if name.lower() not in spelling:
+            raise unknown("subtask", name, spelling.values())
+        if spelling[name.lower()] not in found:
+            raise InputError(f"{place}: has no file for {name}. Add it, or change --subtasks.")
+    return [name for name in found if name.lower() in map(str.lower, wanted)]
+
+
+def mean(summaries: Collection[Record], key: str) -> Record:
+    """The unweighted mean of the subtasks' `key`, with its interval if each has one."""
+    scores = [summary[key] for summary in summaries]
+    bounds: list[Any] = [summary.get("interval") for summary in summaries]
+    interval = intervals.of_mean(scores, bounds) if all(bounds) else None
+    return {key: statistics.fmean(scores), "interval": interval}

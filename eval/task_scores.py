@@ -1,0 +1,165 @@
+"""A model's greedy outputs on a task's splits, during fine-tuning or after it."""
+
+import logging
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Self
+
+from etils import epath
+
+from structgen.errors import InputError
+from structgen.eval import evaluator, intervals
+from structgen.eval.evaluator import Evaluator, Record, Request, Scored
+from structgen.eval.likelihood import Runner
+from structgen.interop.model import Model
+from structgen.records import DECODING
+from structgen.settings.bindings import read_settings
+from structgen.settings.schema import Decoding, Examples
+from structgen.tasks import Example, Task, normalize, open_task, read_examples, to_json_line
+from structgen.tasks.encoding import EncodedExamples, encode_examples
+from structgen.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+_CORE_SPLITS = ("test", "gen")
+
+Splits = Mapping[str, Sequence[Example]]
+
+
+class TaskScores(Evaluator):
+    main_metric = None  # The splits measure different things, so they have no mean.
+
+    def __init__(
+        self, task: Task, splits: Mapping[str, EncodedExamples], decoding: Decoding
+    ) -> None:
+        self.task, self.splits, self.decoding = task, splits, decoding
+        self.subtasks = list(splits)
+        self.rule = {"scoring": DECODING, "max_length": decoding.max_length, **mark(task)}
+
+    @classmethod
+    def requested(cls, model: Model, request: Request) -> Self:
+        task, found = _open(request)
+        found = as_begun(found, request.begun_with)
+        names = evaluator.select(found, request.subtasks, _CORE_SPLITS, request.data or task.name)
+        defaults, vocabulary = read_settings("finetune"), model.require_vocabulary()
+        limits, decoding = (
+            model.as_trained(defaults[Examples]),
+            model.as_trained(defaults[Decoding]),
+        )
+        splits = {n: encode_examples(found[n][: request.limit], vocabulary) for n in names}
+        check_lengths(splits, limits, decoding, model.architecture.context)
+        _warn_of_other_training(model, task, found)
+        scores = cls(task, splits, decoding)
+        # Nothing is missing for want of dev, which is optional.
+        scores.whole_suite = [name for name in found if name != "dev" or name in names]
+        if len(found) == 1:
+            scores.whole_suite = _CORE_SPLITS
+        scores.data = {
+            n: evaluator.describe_data(list(map(_content, s.examples)), len(found[n]))
+            for n, s in splits.items()
+        }
+        return scores
+
+    def score(self, runner: Runner, subtask: str) -> Scored:
+        split, vocabulary = self.splits[subtask], runner.model.require_vocabulary()
+        total = len(split.examples)
+        outputs = runner.generate([split.prompts[index] for index in range(total)], self.decoding)
+        # Each is one line, whatever the model writes.
+        predictions = [" ".join(vocabulary.decode(ids).split()) for ids in outputs]
+        shares = self.task.score(split.examples, predictions)
+        summary = {
+            **shares,
+            "intervals": {m: intervals.wilson(round(s * total), total) for m, s in shares.items()},
+            "total": total,
+            "tokens": len(split.prompts.tokens),
+            "unknown_tokens": int((split.prompts.tokens == vocabulary.unknown_id).sum()),
+        }
+        return Scored(summary, list(map(self._item, split.examples, predictions)))
+
+    def _item(self, example: Example, prediction: str) -> Record:
+        return {
+            "input": example.prompt,
+            "target": example.target,
+            "prediction": prediction,
+            "correct": normalize(prediction) == normalize(example.target),
+            "class": self.task.classify(example, prediction),
+        }
+
+    def log(self, scored: Scored, subtask: str, run: RunFolder, step: int) -> Record:
+        shares = {metric: scored.summary[metric] for metric in scored.summary["intervals"]}
+        if not (gold := run.predictions / f"{subtask}.jsonl").exists():
+            run.write_text(gold, "".join(map(to_json_line, self.splits[subtask].examples)))
+        columns = {"prediction": "txt"} | ({"class": "classes.txt"} if "linear" in shares else {})
+        for key, extension in columns.items():
+            lines = "".join(f"{item[key]}\n" for item in scored.items)
+            run.write_text(run.predictions / f"{subtask}-{step}.{extension}", lines)
+        shown = ", ".join(f"{metric} {share:.3f}" for metric, share in list(shares.items())[:2])
+        logger.info(f"step {step:,}, {subtask}: {shown}")
+        return {"split": subtask, **shares}
+
+
+def mark(task: Task) -> Record:
+    """What tells a user's task from a built-in one of the same name, in a record."""
+    return {} if task.is_built_in else {"own_task": True}
+
+
+def as_begun(splits: Splits, begun_with: Collection[str] | None) -> Splits:
+    """A run that resumes gains no split, which its earlier results would lack."""
+    later = [name for name in splits if begun_with and name not in (*begun_with, *_CORE_SPLITS)]
+    if later:
+        logger.warning(f"This run began without {', '.join(later)}, and goes on without.")
+    return {name: examples for name, examples in splits.items() if name not in later}
+
+
+def check_lengths(
+    splits: Mapping[str, EncodedExamples], limits: Examples, decoding: Decoding, context: int | None
+) -> None:
+    for name, split in splits.items():
+        prompts, targets = split.prompts.lengths, split.targets.lengths
+        split.refuse_longer(
+            prompts, limits.max_input_length, "input", "raise Examples.max_input_length"
+        )
+        split.refuse_longer(
+            targets, limits.max_target_length, "target", "raise Examples.max_target_length"
+        )
+        if name != "train":
+            split.refuse_longer(targets, decoding.max_length, "target", "raise Decoding.max_length")
+        if context:
+            needed = prompts + max(targets.max(), decoding.max_length)
+            what, remedy = "input with room for its output", "use a model with a longer context"
+            split.refuse_longer(needed, context, what, remedy)
+
+
+def _content(example: Example) -> tuple[str, ...]:
+    return (example.prompt, example.target, *filter(None, [example.linear]))
+
+
+def _open(request: Request) -> tuple[Task, Splits]:
+    """The task, and all of its scored splits or the one that is named as a file."""
+    if request.data is None or not (path := epath.Path(request.data)).is_file():
+        task = open_task(request.suite, request.data)
+        return task, task.scored_splits()
+    named = set(re.split(r"[\W_]", path.name.lower())).intersection(_CORE_SPLITS)
+    if len(named) != 1:
+        raise InputError(f"{path}: its name must say test or gen, as gen.jsonl does. Rename it.")
+    task = open_task(request.suite)
+    examples = read_examples(request.data, task)
+    if "gen" in named:
+        task.warn_of_undecided(examples)
+    return task, {named.pop(): examples}
+
+
+def _warn_of_other_training(model: Model, task: Task, splits: Splits) -> None:
+    if (run := model.run) is None:
+        return
+    if run.task != (task.name, task.is_built_in):
+        logger.warning(f"The run of {model.name} did not fine-tune it on {task.name}.")
+        return
+    name = "test" if "test" in splits else "gen"
+    then = run.data.get(name, {"examples": 1, "fingerprint": None})
+    now = encode_examples(splits[name][: then["examples"]], model.require_vocabulary())
+    if now.fingerprint != then["fingerprint"]:
+        logger.warning(
+            f"{model.name} was fine-tuned with other splits ({run.sources['test']}), so it may"
+            " have been trained on some of these sentences. Give the same --data as then."
+        )

@@ -1,0 +1,233 @@
+"""The stages that one step of an experiment adds to its plan, over all seeds and controls."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from structgen import files
+from structgen.errors import InputError
+from structgen.eval.evaluator import Request
+from structgen.eval.suites import SUITES, find_suite
+from structgen.experiments import stand_ins
+from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, PlannedModel, slug
+from structgen.experiments.plan import Given, Lineage, Stage
+from structgen.experiments.settings import RECIPES
+from structgen.stages import evaluation
+from structgen.structures import write_structures
+from structgen.structures.settings import PARSED_KINDS, resolve
+from structgen.tasks import BUILT_IN, Task
+from structgen.tokens.vocabularies import DEFAULT_SIZE
+
+SMOKE_TOKENS = 20_000
+_TASK_PIECES = 300  # About what the small lexicon of a task allows.
+
+Changes = Mapping[str, Any] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class PlannedCorpus:
+    stage: Stage
+    name: str
+    title: str
+    words: int | None  # Unknown for structures, and for the whole of a missing corpus.
+
+
+def structures(draft: Draft, kind: str, tokens: int, title: str) -> PlannedCorpus:
+    tokens = draft.capped(tokens, SMOKE_TOKENS, "corpus, in tokens,")
+    treebank = {"treebank": _treebank(draft, kind)} if kind in PARSED_KINDS else {}
+    resolve(kind, {"tokens": tokens, "treebank": kind if treebank else None})  # Only to check them.
+    arguments, labels = {"kind": kind, "tokens": tokens, **treebank}, {"pretraining": kind}
+    stage = Stage("structures", f"structures/{title}", write_structures, arguments, labels)
+    return PlannedCorpus(draft.add(stage), kind, title, None)
+
+
+def _treebank(draft: Draft, kind: str) -> Stage | Given:
+    if not draft.is_smoke or draft.inputs.named(kind) is not None:
+        return draft.inputs.treebank(kind)
+    draft.note(f"Random trees stand in for the {kind} treebank.")
+    name = f"stand-ins/{kind}.{'ptb' if kind == 'constituency' else 'conllu'}"
+    return draft.add(Stage("stand-in", name, stand_ins.write_treebank, {"kind": kind}))
+
+
+def pretrain(
+    draft: Draft,
+    model: PlannedModel,
+    corpora: Sequence[PlannedCorpus],
+    vocab_size: int = DEFAULT_SIZE,
+    changes: Changes = None,
+    *,
+    rates: Sequence[float] | None = None,
+    switch_step: int | None = None,
+    held_out: PlannedCorpus | None = None,
+    vocab: files.PathLike | None = None,
+    transfer: str | None = None,
+) -> list[PlannedModel]:
+    """The corpora are concatenated, mixed at `rates`, or the last follows after `switch_step`."""
+    if not corpora or not all(isinstance(corpus, PlannedCorpus) for corpus in corpora):
+        raise InputError("pretrain takes an architecture, then what `corpus` returns.")
+    on_structure = corpora[0].stage.kind == "structures"
+    recipe = model.architecture.recipe(on_structure)
+    shared = known({"rates": rates, "held_out": held_out and held_out.stage, "transfer": transfer})
+    words = [corpus.words or 0 for corpus in corpora]
+    labels: dict[str, Any] = known({"words": sum(words) if all(words) else None})
+    if vocab is not None:
+        shared["vocab"] = draft.inputs.pretrained(str(vocab), "vocabulary")
+    elif not on_structure and (transfer or not model.has_words):
+        shared |= _new_vocabulary(draft, model, corpora, vocab_size)
+        labels["vocab_size"] = vocab_size
+    elif vocab_size != DEFAULT_SIZE:
+        raise InputError(
+            f"{model.title} gets no new vocabulary here. Drop vocab_size, or transfer."
+        )
+    if recipe == "structure":
+        labels["phase"] = recipe
+    joint, models = " then " if switch_step else " mixed with " if rates else "+", []
+    for control, stages in variants(draft, model, corpora).items():
+        data: dict[str, Any] = {
+            "corpus": stages[0] if on_structure and len(stages) == 1 else stages
+        }
+        if switch_step:
+            data = {"corpus": stages[:-1], "then_corpus": stages[-1:], "switch_step": switch_step}
+        suffix = f" {control}" if control else ""
+        title = slug(joint).join(corpus.title for corpus in corpora) + slug(suffix)
+        title += f"_v{vocab_size}" if "vocab_size" in labels else ""
+        name = joint.join(corpus.name for corpus in corpora) + suffix
+        if earlier := model.labels.get("pretraining"):
+            name = f"{earlier} then {name}"
+        start = model.on([corpus.name for corpus in corpora], control)
+        cell = {"pretraining": name, **labels}
+        models += continued(draft, recipe, start, title, data | shared, cell, changes)
+    return [dataclasses.replace(model, has_words=not on_structure) for model in models]
+
+
+def _new_vocabulary(
+    draft: Draft, model: PlannedModel, corpora: Sequence[PlannedCorpus], size: int
+) -> dict[str, Any]:
+    if model.architecture.is_decoder:
+        return {"vocab_size": draft.capped(size, SMOKE_VOCAB_SIZE, "vocabulary")}
+    name = f"vocab/{'+'.join(corpus.title for corpus in corpora)}_v{size}"
+    # Shuffling changes no word, so the control keeps the vocabulary and has the same tokens.
+    return {"vocab": draft.vocabulary(name, [corpus.stage for corpus in corpora], size)}
+
+
+def variants(
+    draft: Draft, model: PlannedModel, corpora: Sequence[PlannedCorpus]
+) -> dict[str | None, list[Stage]]:
+    """The corpora as they are and, for an untrained model on text, as the shuffled control."""
+    found: dict[str | None, list[Stage]] = {None: [corpus.stage for corpus in corpora]}
+    is_text = corpora[0].stage.kind == "corpus"
+    if "shuffled" in draft.config.controls and is_text and model.blank is None:
+        found["shuffled"] = [
+            draft.shuffled(
+                f"corpus/{text.title}-shuffled.txt",
+                text.stage,
+                {**text.stage.labels, "pretraining": f"{text.name} shuffled"},
+            )
+            for text in corpora
+        ]
+    return found
+
+
+def continued(
+    draft: Draft,
+    recipe: str,
+    model: PlannedModel,
+    title: str,
+    arguments: Mapping[str, Any],
+    labels: Mapping[str, Any],
+    changes: Changes = None,
+) -> list[PlannedModel]:
+    """`model` after more pre-training: with its own seed if it has one, or else with each."""
+    own, models = model.labels.get("pretraining_seed"), []
+    for seed in draft.config.pretraining_seeds if own is None else [own]:
+        name = f"{model.title}_{title}" + (f"_p{seed}" if own is None else "")
+        cell = {**model.labels, **labels, "pretraining_seed": seed}
+        stage = draft.train(
+            recipe, f"pretrain/{name}", model, {**arguments, "seed": seed}, cell, changes
+        )
+        carried = {key: value for key, value in cell.items() if key != "phase"}
+        models.append(model.made_by(stage, title=name, labels=carried))
+    return models
+
+
+def from_scratch(draft: Draft, blank: PlannedModel) -> PlannedModel:
+    """An untrained model, as the control for fine-tuning."""
+    draft.note(
+        "Models without pre-training have a vocabulary of the task's own training sentences."
+    )
+    labels = {**blank.labels, "pretraining": "none"}
+    architecture = blank.architecture.with_vocab_size(_TASK_PIECES)
+    return PlannedModel(
+        blank.source, architecture, f"{blank.title}_none", labels, Lineage((), "none")
+    )
+
+
+def finetune(draft: Draft, model: PlannedModel, task: Task, changes: Changes) -> list[PlannedModel]:
+    """`model` after fine-tuning: with its own seed if it has one, or else with each."""
+    own, models = model.labels.get("seed"), []
+    tuned_on = " then ".join(filter(None, [model.labels.get("tuned_on"), task.name]))
+    for seed in draft.config.seeds if own is None else [own]:
+        title = f"{slug(task.name)}_{model.title}" + (f"_s{seed}" if own is None else "")
+        arguments, labels = {**draft.splits(task), "seed": seed}, {**model.labels, "seed": seed}
+        cell = {**model.labels, "task": task.name, "seed": seed}
+        stage = draft.train("finetune", f"finetune/{title}", model, arguments, cell, changes)
+        models.append(model.made_by(stage, title=title, labels=labels | {"tuned_on": tuned_on}))
+    return models
+
+
+def evaluate(
+    draft: Draft,
+    model: PlannedModel,
+    suite: str,
+    data: files.PathLike | Stage | Given | None,
+    limit: int | None,
+    changes: Changes = None,
+    *,
+    subtasks: Sequence[str] | None = None,
+    data_setting: str = "data",
+    **options: Any,
+) -> None:
+    if not model.has_words:
+        raise InputError(f"{model.title} has no vocabulary to read {suite} with. Train it on text.")
+    request = Request(
+        suite, None, [subtasks] if isinstance(subtasks, str) else subtasks, limit, options
+    )
+    name, _ = find_suite(request)
+    arguments, tree = {"model": model.source, "suite": suite, "limit": limit, **options}, None
+    if suite in SUITES and suite in RECIPES:
+        arguments, tree = draft.read(suite, changes, arguments | {"subtasks": request.subtasks})
+    elif changes:
+        raise InputError(f"{name} has no settings to change. Drop changes.")
+    elif subtasks:
+        arguments["subtasks"] = request.subtasks
+    arguments |= _data(draft, request, data, data_setting)
+    labels, path = {**model.labels, "suite": name}, f"evaluate/{slug(name)}_{model.title}"
+    function, architecture = evaluation.evaluate, model.architecture
+    draft.add(
+        Stage("evaluate", path, function, arguments, labels, tree, architecture, model.lineage)
+    )
+
+
+def _data(
+    draft: Draft, request: Request, data: files.PathLike | Stage | Given | None, setting: str
+) -> dict[str, Any]:
+    """The arguments that give an evaluation its data."""
+    suite, (name, kind) = request.suite, find_suite(request)
+    if suite not in SUITES and suite not in BUILT_IN:  # A task's folder is its data.
+        return {"suite": draft.inputs.suite(Request(name, suite), kind), "data": data}
+    if isinstance(data, Stage | Given):
+        return {"data": data}
+    if data or (suite in stand_ins.SUITES and not draft.is_smoke):
+        return {"data": draft.inputs.suite(dataclasses.replace(request, data=data), kind, setting)}
+    if suite in stand_ins.SUITES:
+        draft.note("Generated items stand in for BLiMP, its supplement, EWoK and GLUE.")
+        return {
+            "data": draft.add(Stage("stand-in", "stand-ins/suites", stand_ins.write_suites, {}))
+        }
+    if suite in BUILT_IN:
+        return {"data": draft.splits(draft.task(suite))["data"]}
+    raise InputError(f"{suite} needs something to score. Give it {setting}=PATH.")
+
+
+def known(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}

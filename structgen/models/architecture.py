@@ -1,0 +1,161 @@
+"""What a family of models must say about itself. An instance is one model's dimensions."""
+
+import abc
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+from jax.typing import DTypeLike
+from pydantic import PositiveInt
+
+from structgen.models import networks
+from structgen.settings import schema
+
+Config = Mapping[str, Any]  # transformers' config.json.
+Tensors = dict[str, np.ndarray]
+
+
+class Weight(NamedTuple):
+    """One of our weights in another format. Those that share `theirs` lie side by side in it."""
+
+    ours: str  # Such as "encoder/layer_0/attention/query/kernel".
+    theirs: str
+    transposed: bool = False
+    copies: tuple[str, ...] = ()  # Other names that a file may have the same tensor under.
+    blocks: int = 1  # Weights that share a tensor take turns in it this many times.
+
+
+class Architecture(abc.ABC):
+    """Subclasses are sections of settings, and their fields are stored with every run."""
+
+    family: ClassVar[str]  # transformers' `model_type`. The names of its size files begin with it.
+    title: ClassVar[str]
+    network_class: ClassVar[type[networks.Network]]
+    is_decoder: ClassVar[bool]  # Whether it continues a text, having no encoder.
+    vocabulary_kind: ClassVar[str]  # What is trained for it when no vocabulary is named.
+    published_vocab_size: ClassVar[int]  # The table that published parameter counts include.
+    # What each suffix of a name sets: the `nl` of t5-small-nl8.
+    suffixes: ClassVar[Mapping[str, tuple[str, ...]]]
+    # For each field: transformers' key, and the value that it assumes where a file omits it.
+    config_keys: ClassVar[Mapping[str, tuple[str, Any]]]
+    body_prefix: ClassVar[str] = ""  # What tensor names lack if the model was saved without a head.
+    unused_tensors: ClassVar[str] = ""  # A pattern for those in old files that are no weights.
+
+    vocab_size: int  # Rows of the embedding table, which may outnumber the tokens.
+    model_dim: int
+
+    def network(
+        self, dtype: DTypeLike = "float32", rematerialize: bool = False
+    ) -> networks.Network:
+        return self.network_class(self, jnp.dtype(dtype), rematerialize)
+
+    def record(self) -> dict[str, Any]:
+        return {"family": self.family, **schema.values(self)}
+
+    def with_vocab_size(self, vocab_size: int) -> Self:
+        return schema.build(type(self), schema.values(self) | {"vocab_size": vocab_size})
+
+    @classmethod
+    def variant_file(cls, size: str) -> str | None:
+        """A gin file with what a size's dimensions leave open, if defaults do not say it."""
+        return None
+
+    @classmethod
+    @abc.abstractmethod
+    def recipe(cls, on_structure: bool) -> str:
+        """The file in `t5x_configs/runs` that it is pre-trained with."""
+
+    @property
+    def context(self) -> int | None:
+        """The most tokens that it can read, if there is a limit."""
+        return None
+
+    @property
+    @abc.abstractmethod
+    def cache_width(self) -> int:
+        """The numbers in the keys that decoding keeps for one token."""
+
+    @abc.abstractmethod
+    def count_parameters(self) -> int: ...
+
+    @abc.abstractmethod
+    def weights_per_token(self) -> tuple[int, int]:
+        """The matrix entries that an input token passes through, and those of an output token."""
+
+    @classmethod
+    def read_config(cls, config: Config) -> dict[str, Any]:
+        """The value of each field."""
+        return {ours: config.get(key, default) for ours, (key, default) in cls.config_keys.items()}
+
+    @abc.abstractmethod
+    def implemented(self) -> dict[str, list[Any]]:
+        """The other keys that change what transformers computes, with the values that match us."""
+
+    def write_config(self, dropout: float) -> dict[str, Any]:
+        """All of `config.json` but the special tokens. It suits transformers 4 and 5."""
+        config = {key: getattr(self, ours) for ours, (key, _) in self.config_keys.items()}
+        return config | {"model_type": self.family, "dtype": "float32"}
+
+    @abc.abstractmethod
+    def weight_table(self) -> Iterable[Weight]:
+        """transformers' name for each weight. It serves import and export."""
+
+    def complete_tensors(self, tensors: Tensors, config: Config, source: str) -> Tensors:
+        """Adds any weight that we have and that a model with `config` does not store."""
+        return tensors
+
+
+@schema.section
+class Decoder(Architecture):
+    """A causal language model, whose network is a `DecoderNetwork`."""
+
+    is_decoder = True
+    vocabulary_kind = "byte-pair"
+    suffixes: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "nl": ("layers",),
+        "dm": ("model_dim",),
+        "ff": ("feed_forward_dim",),
+        "nh": ("heads",),
+    }
+    tied_output = True
+
+    vocab_size: PositiveInt
+    layers: PositiveInt
+    model_dim: PositiveInt
+    feed_forward_dim: PositiveInt
+    heads: PositiveInt
+    context_length: PositiveInt
+
+    def __post_init__(self) -> None:
+        if self.model_dim % self.heads:
+            raise ValueError(f"{self.heads} heads do not divide the width {self.model_dim}")
+
+    @classmethod
+    def recipe(cls, on_structure: bool) -> str:
+        return "structure" if on_structure else "language"
+
+    @property
+    def context(self) -> int:
+        return self.context_length
+
+    @property
+    def cache_width(self) -> int:
+        return self._count("/attention/key/kernel") // self.model_dim
+
+    def count_parameters(self) -> int:
+        return self._count("")
+
+    def weights_per_token(self) -> tuple[int, int]:
+        return 0, self._count("/kernel") + self.vocab_size * self.model_dim
+
+    def _count(self, ending: str) -> int:
+        return sum(size for name, size in _sizes(self).items() if name.endswith(ending))
+
+
+@functools.cache
+def _sizes(decoder: Decoder) -> dict[str, int]:
+    shapes = traverse_util.flatten_dict(networks.param_shapes(decoder.network()), sep="/")
+    return {name: array.size for name, array in shapes.items()}

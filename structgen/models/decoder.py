@@ -1,0 +1,154 @@
+"""What the networks of all decoders share. A family adds its layer, and its final norm."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from structgen.models import layers, places
+from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
+from structgen.models.layers import Attention, Memory
+from structgen.models.networks import Arrays, Network
+
+INITIAL_STD = 0.02
+
+
+class View(NamedTuple):
+    """Where the tokens of one pass stand, and what they see. It is the same in every layer."""
+
+    positions: jax.Array  # (batch or 1, length).
+    bias: jax.Array
+    dropout: TokenDropout = TokenDropout()
+    slot: jax.Array | int = 0  # Where in a cache they go.
+
+
+class DecoderLayer(nn.Module):
+    """A subclass's `setup` makes `attention_norm`, `attention` and `feed_forward_norm`."""
+
+    config: Any  # Its architecture.
+    dtype: DTypeLike
+    number: int  # From 1.
+
+    def __call__(self, x: jax.Array, view: View, cache: Memory | None) -> tuple[jax.Array, Memory]:
+        update, memory = self.attention.attend_to_self(
+            self.attention_norm(x), view.bias, view.dropout, cache, view.slot, view.positions
+        )
+        attended = x + view.dropout(update, *self.path, "after attention")
+        update = self.feed_forward(self.feed_forward_norm(x if self.is_parallel else attended))
+        return attended + view.dropout(update, *self.path, "after feed-forward"), memory
+
+    def feed_forward(self, x: jax.Array) -> jax.Array:
+        raise NotImplementedError
+
+    @property
+    def is_parallel(self) -> bool:
+        """Whether the feed-forward part reads the layer's input, beside attention and not after."""
+        return False
+
+    @nn.nowrap
+    def new_attention(self, head_dim: int = 0, damping: int = 1, **options: Any) -> Attention:
+        """By default, the heads share out the model's width. `options` are `Attention`'s."""
+        width, heads = self.config.model_dim, self.config.heads
+        head_dim = head_dim or width // heads
+        stds, scale = (INITIAL_STD, INITIAL_STD, self._output_std), head_dim**-0.5 / damping
+        return Attention(width, heads, head_dim, *stds, self.dtype, scale, **options)
+
+    @nn.nowrap
+    def new_widening(self, bias: bool) -> nn.Dense:
+        width = self.config.feed_forward_dim
+        return layers.projection(width, INITIAL_STD, ("embed", "mlp"), self.dtype, bias)
+
+    @nn.nowrap
+    def new_narrowing(self, bias: bool) -> nn.Dense:
+        width = self.config.model_dim
+        return layers.projection(width, self._output_std, ("mlp", "embed"), self.dtype, bias)
+
+    @property
+    def _output_std(self) -> float:
+        """Outputs start smaller, lest the residual stream's variance grow with depth."""
+        return INITIAL_STD / (2 * self.config.layers) ** 0.5
+
+
+class DecodingState(NamedTuple):
+    caches: list[Memory]
+    prompt_mask: jax.Array  # Over the cache's first slots: all of the prompt but its last token.
+
+
+class DecoderNetwork(Network):
+    """Padding goes at the end of a row, unmasked. A subclass's `setup` adds `final_norm`."""
+
+    layer_class: ClassVar[type[DecoderLayer]]
+
+    def setup(self) -> None:
+        config = self.config
+        table = layers.normal(INITIAL_STD, "vocab", "embed"), (config.vocab_size, config.model_dim)
+        self.embedding = self.param("embedding", *table)
+        if not config.tied_output:
+            self.output_embedding = self.param("output_embedding", *table)
+        layer = nn.remat(self.layer_class) if self.rematerialize else self.layer_class
+        self.layer = [layer(config, self.dtype, index + 1) for index in range(config.layers)]
+
+    def __call__(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
+        return self._logits(self._read(batch["inputs"], dropout)[0])
+
+    def summary(self, batch: Arrays, dropout: Dropout) -> jax.Array:
+        """The last real token."""
+        features, last = self._read(batch["inputs"], dropout)[0], batch["input_mask"].sum(1) - 1
+        return jnp.take_along_axis(features, last[:, None, None], axis=1)
+
+    def embed(self, ids: jax.Array, positions: jax.Array) -> jax.Array:
+        return jnp.take(self.embedding, ids, axis=0)
+
+    def tree_logits(self, ids: jax.Array, depths: jax.Array, ends: jax.Array) -> jax.Array:
+        """The logits after each node of prefix trees, given the path from its root.
+
+        A row lists nodes depth first, and a node's descendants stop before its column in `ends`.
+        """
+        columns = jnp.arange(ids.shape[1])
+        is_ancestor = layers.causal(len(columns)) & (columns[:, None] < ends[:, None, None, :])
+        return self._logits(self._transform(ids, View(depths, layers.hide(is_ancestor)))[0])
+
+    def start_decoding(
+        self, inputs: jax.Array, input_mask: jax.Array, max_length: int
+    ) -> tuple[jax.Array, DecodingState]:
+        """The token to feed first is the prompt's last."""
+        batch, length = inputs.shape
+        last = input_mask.sum(axis=1) - 1
+        _, memories = self._read(inputs, NO_DROPOUT)
+        caches = [
+            layer.attention.blank_memory(batch, length + max_length).write(memory, 0)
+            for layer, memory in zip(self.layer, memories, strict=True)
+        ]
+        state = DecodingState(caches, jnp.arange(length) < last[:, None])
+        return inputs[jnp.arange(batch), last], state
+
+    def decode_step(
+        self, token: jax.Array, state: DecodingState, step: jax.Array
+    ) -> tuple[jax.Array, DecodingState]:
+        batch, prompt_length = state.prompt_mask.shape
+        written = jnp.arange(state.caches[0].keys.shape[2] - prompt_length) <= step
+        visible = jnp.concatenate([state.prompt_mask, jnp.tile(written, (batch, 1))], axis=1)
+        positions = state.prompt_mask.sum(axis=1, keepdims=True) + step
+        view = View(positions, layers.hide(visible[:, None, None, :]), slot=prompt_length + step)
+        x, caches = self._transform(token[:, None], view, state.caches)
+        return self._logits(x)[:, 0], state._replace(caches=caches)
+
+    def _read(self, ids: jax.Array, dropout: Dropout) -> tuple[jax.Array, list[Memory]]:
+        rows, bias = places.whole_rows(ids.shape[1]), layers.hide(layers.causal(ids.shape[1]))
+        return self._transform(ids, View(rows.positions, bias, dropout.over(rows)))
+
+    def _transform(
+        self, ids: jax.Array, view: View, caches: Sequence[Memory] | None = None
+    ) -> tuple[jax.Array, list[Memory]]:
+        x, memories = view.dropout(self.embed(ids, view.positions).astype(self.dtype), "input"), []
+        for index, layer in enumerate(self.layer):
+            x, memory = layer(x, view, caches[index] if caches else None)
+            memories.append(memory)
+        return self.final_norm(x), memories
+
+    def _logits(self, x: jax.Array) -> jax.Array:
+        is_tied = self.config.tied_output
+        return layers.token_logits(x, self.embedding if is_tied else self.output_embedding)

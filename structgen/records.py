@@ -1,0 +1,150 @@
+"""A run's record, and the one rule for when two runs are the same."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from structgen.families import FAMILIES
+from structgen.settings import schema
+
+Tree = Mapping[str, Any]
+
+DECODING = "Greedy decoding."  # The `scoring` in the rule of every task, and of nothing else.
+_OF_EVALUATIONS = ("suite", "rule", "missing", "origin")  # Keys that only their run.json has.
+_DECIDING = ("kind", "suite", "settings", "rule", "data", "missing", "vocabulary", "architecture")
+
+
+@dataclasses.dataclass(frozen=True)
+class RunRecord:
+    """What `run.json` holds."""
+
+    kind: str
+    settings: Tree = dataclasses.field(default_factory=dict)  # By section.
+    data: Tree = dataclasses.field(default_factory=dict)  # Fingerprints and sizes.
+    vocabulary: Tree = dataclasses.field(default_factory=dict)
+    architecture: Tree = dataclasses.field(default_factory=dict)
+    start: Tree = dataclasses.field(default_factory=dict)  # The first `weights`, and `transfer`.
+    # An evaluation has these three.
+    suite: str | None = None
+    rule: Tree = dataclasses.field(default_factory=dict)
+    missing: list[str] | None = None
+    # The rest describe a run, and decide nothing.
+    parameters: int | None = None
+    origin: Tree = dataclasses.field(default_factory=dict)  # Of the weights: `name`, `kind`, ...
+    sources: Tree = dataclasses.field(default_factory=dict)  # Names and paths.
+    environments: list[Tree] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, stored: Tree) -> Self:
+        fields = {f.name: stored[f.name] for f in dataclasses.fields(cls) if f.name in stored}
+        model = stored.get("model", {})
+        if stored["kind"] != "evaluate":
+            return cls(**fields, origin=model)
+        fields["origin"] = {"name": stored["sources"]["model"], **stored["origin"]}
+        return cls(
+            **fields,
+            architecture=model["architecture"],
+            vocabulary={"fingerprint": model["vocabulary"]},
+            start={"weights": model["weights"]},
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        stored = {name: value for name, value in vars(self).items() if name not in _OF_EVALUATIONS}
+        if self.kind != "evaluate":
+            return stored | {"model": self.origin}
+        model = {**self.start, "vocabulary": self.vocabulary["fingerprint"]}
+        kept = ("kind", *_OF_EVALUATIONS, "data", "sources", "environments")
+        return {name: getattr(self, name) for name in kept} | {
+            "model": model | {"architecture": self.architecture}
+        }
+
+    @property
+    def parent(self) -> Self | None:
+        """The run that made the weights which this one started from."""
+        return self.from_json(self.origin["run"]) if "run" in self.origin else None
+
+    @property
+    def history(self) -> list[Self]:
+        """The runs that led to this one, from the first to itself."""
+        return [*parent.history, self] if (parent := self.parent) else [self]
+
+    @property
+    def seeds(self) -> tuple[int | None, ...]:
+        """The seed of each run in the history."""
+        return tuple(
+            next((value for name, value in identity(run).items() if _is_seed(name)), None)
+            for run in self.history
+        )
+
+    @property
+    def task(self) -> tuple[str, bool] | None:
+        """The name of the task that it was trained or scored on, and whether that is built in."""
+        if self.kind == "finetune":
+            return self.data["task"], not self.data.get("own_task")
+        if self.suite and self.rule.get("scoring") == DECODING:
+            return self.suite, not self.rule.get("own_task")
+        return None
+
+
+def identity(record: RunRecord, *, across_seeds: bool = False) -> dict[str, Any]:
+    """All that decides a run's results, under dotted names.
+
+    A setting at its default is left out, and so is anything that is None. A record from before a
+    setting existed therefore has the identity of one that leaves the setting alone.
+
+    `across_seeds` gives what the runs of one cell share. It leaves out the seeds; the weights,
+    where an earlier run made them and can stand for them; and dev, which no other score depends on.
+    """
+    stored = json.loads(json.dumps({name: getattr(record, name) for name in (*_DECIDING, "start")}))
+    family, found = record.architecture.get("family"), {}
+    for path, value in flatten(stored):
+        name = path.removeprefix("rule.").removeprefix("settings.")
+        if value != default_of(name, family):
+            found[name] = value
+    if not across_seeds:
+        return found
+    shared = {n: v for n, v in found.items() if not (_is_seed(n) or n.startswith("data.dev."))}
+    if (step := record.origin.get("step")) is not None:
+        shared["start.step"] = step
+    if parent := record.parent:
+        shared.pop("start.weights", None)
+        shared |= {f"before.{n}": v for n, v in identity(parent, across_seeds=True).items()}
+    return shared
+
+
+def default_of(name: str, family: str | None = None) -> Any:
+    """The value that a name stands for where an identity lacks it."""
+    owner, field = ["", *name.split(".")][-2:]
+    sections = {section.__name__: section for section in (*schema.SECTIONS, *FAMILIES.values())}
+    section = FAMILIES.get(family or "") if owner == "architecture" else sections.get(owner)
+    return schema.defaults(section).get(field) if section else None
+
+
+def describe_changes(stored: RunRecord, wanted: RunRecord) -> str:
+    """The first few ways in which two identities differ; empty if they do not."""
+    there, here, changes = identity(stored), identity(wanted), []
+    for name in there | here:
+        default = default_of(name, stored.architecture.get("family"))
+        old, new = there.get(name, default), here.get(name, default)
+        if old != new:
+            is_long = max(len(str(old)), len(str(new))) > 40
+            changes.append(
+                f"{name} differs" if is_long else f"{name} is {old!r} there and {new!r} here"
+            )
+    return "; ".join(changes[:4])
+
+
+def flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """The leaves of nested dicts, and of lists of dicts, under dotted names."""
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        value = dict(enumerate(value, 1))
+    if not isinstance(value, Mapping):
+        yield name, value
+        return
+    for key, inner in value.items():
+        yield from flatten(inner, f"{name}.{key}" if name else str(key))
+
+
+def _is_seed(name: str) -> bool:
+    return name.rpartition(".")[2] == "seed"
