@@ -1,5 +1,6 @@
 """A sandbox whose PATH has only fakes and the tools named here, so no real gcloud or sbatch."""
 
+import ast
 import contextlib
 import json
 import os
@@ -33,7 +34,6 @@ class Sandbox:
     def __init__(self, root):
         self.root, self.checkout, self.processes = root, root / "my checkout", []
         self.env = {"PATH": str(root / "bin"), "HOME": str(root), "FAKE_ROOT": str(root)}
-        (root / "worker-environment.json").write_text(json.dumps(self.env))
         self._fill_path()
         shutil.copytree(HERE.parents[1] / "launch", self.checkout / "launch")
         (self.checkout / "constraints.txt").touch()
@@ -90,7 +90,7 @@ class Sandbox:
     def _records(self, name):
         path = self.root / name
         lines = path.read_text().split("\n")[:-1] if path.exists() else []
-        return [json.loads(line) for line in lines]
+        return [ast.literal_eval(line) for line in lines]
 
     def calls(self, *words):
         """The recorded calls of fakes that contain all these words."""

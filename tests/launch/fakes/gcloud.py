@@ -2,20 +2,18 @@
 
 It takes only flags of the real command. `gcloud fake preempt` takes the machine away, and
 `gcloud fake set KEY JSON` changes the state below.
+
+The tests start it over a thousand times, and a module such as `argparse` or `json` takes longer to
+import than a call takes to answer. So it imports only built-in ones, unless a call needs more.
 """
 
-import argparse
-import contextlib
 import fcntl
-import json
+import marshal
 import os
-import shutil
-import signal
-import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(os.environ["FAKE_ROOT"])
+ROOT = os.environ["FAKE_ROOT"]
+WORKERS = f"{ROOT}/workers"
 START = {
     "node": "",
     "queue": "",
@@ -40,38 +38,60 @@ FLAGS = {
 
 
 def parse(verb, words):
-    parser = argparse.ArgumentParser(allow_abbrev=False)
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--zone", required=True)
-    for flag in f"{FLAGS[verb]} project= quiet no-user-output-enabled".split():
-        parser.add_argument("--" + flag.strip("="), action="store" if "=" in flag else "store_true")
-    return parser.parse_args(words)
+    """The names, and the value of each flag: an empty one for a switch."""
+    known = f"{FLAGS[verb]} zone= project= quiet no-user-output-enabled".split()
+    names, flags = [], {}
+    for word in words:
+        flag, equals, value = word.removeprefix("--").partition("=")
+        if not word.startswith("-"):
+            names.append(word)
+        elif flag + equals in known:
+            flags[flag] = value
+        else:
+            sys.exit(f"unrecognized argument: {word}")
+    if "zone" not in flags:
+        sys.exit("--zone is required")
+    return names, flags
 
 
-@contextlib.contextmanager
-def cloud():
-    saved, draft = ROOT / "cloud.json", ROOT / "cloud.draft"
-    with open(ROOT / "cloud.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        state = json.loads(saved.read_text()) if saved.exists() else START
-        yield state
-        draft.write_text(json.dumps(state))  # Tests kill this program at any moment.
-        draft.replace(saved)
+class Cloud:
+    """The state, locked. A call that fails leaves it as it was."""
+
+    saved, draft = f"{ROOT}/cloud", f"{ROOT}/cloud.draft"
+
+    def __enter__(self):
+        self.lock, self.state = os.open(ROOT, os.O_RDONLY), START
+        fcntl.flock(self.lock, fcntl.LOCK_EX)
+        if os.path.exists(self.saved):
+            with open(self.saved, "rb") as file:
+                self.state = marshal.load(file)
+        return self.state
+
+    def __exit__(self, failure, *_):
+        if not failure:
+            with open(self.draft, "wb") as file:  # Tests kill this program at any moment.
+                marshal.dump(self.state, file)
+            os.replace(self.draft, self.saved)
+        os.close(self.lock)
 
 
 def power_off():
-    for record in ROOT.glob("workers/*/.structgen-launch/pid"):
+    import contextlib
+    import signal
+    from pathlib import Path
+
+    for record in Path(WORKERS).glob("*/.structgen-launch/pid"):
         with contextlib.suppress(ProcessLookupError, ValueError):
             os.killpg(int(record.read_text()), signal.SIGKILL)
         record.unlink()
 
 
-def create(state, kind, options):
+def create(state, kind, names, flags):
     if state["node"] or state["queue"]:
         sys.exit("ALREADY_EXISTS")
-    state.update(name=options.names[0], type=options.accelerator_type, initiator="")
+    state.update(name=names[0], type=flags["accelerator-type"], initiator="")
     for index in range(state["workers"] if int(state["type"].split("-")[-1]) > 8 else 1):
-        (ROOT / "workers" / str(index)).mkdir(parents=True)
+        os.makedirs(f"{WORKERS}/{index}")
     if kind == "tpu-vm":
         state["node"] = "READY"
     else:
@@ -79,17 +99,21 @@ def create(state, kind, options):
         state["upcoming"] = [{"queue": "WAITING_FOR_RESOURCES"}, state["outcome"]]
 
 
-def delete(state, kind, options):
+def delete(state, kind, names, flags):
+    import shutil
+
     if kind == "tpu-vm" and (state["queue"] or not state["node"]):
         sys.exit("No node, or one that belongs to a queued resource")
-    if state["queue"] in ("PROVISIONING", "SUSPENDING") or (state["queue"] and not options.force):
+    if state["queue"] in ("PROVISIONING", "SUSPENDING") or (
+        state["queue"] and "force" not in flags
+    ):
         sys.exit("FAILED_PRECONDITION")
     power_off()
-    shutil.rmtree(ROOT / "workers", ignore_errors=True)
+    shutil.rmtree(WORKERS, ignore_errors=True)
     state.update(node="", queue="", upcoming=[])
 
 
-def show(state, kind, options):
+def show(state, kind, names, flags):
     if kind == "tpu-vm" and state["upcoming"]:
         state.update(state["upcoming"].pop(0))
     node = {"state": state["node"], "acceleratorType.basename()": state["type"]}
@@ -97,29 +121,35 @@ def show(state, kind, options):
     fields = (node if kind == "tpu-vm" else queue) | {"name.basename()": state.get("name")}
     print(f"{state.get('name')}-2\tREADY\tv4-8")  # Somebody else's.
     if state["node" if kind == "tpu-vm" else "queue"]:
-        print(*(fields[key] for key in options.format[len("value(") : -1].split(",")), sep="\t")
+        print(*(fields[key] for key in flags["format"][len("value(") : -1].split(",")), sep="\t")
 
 
-def connect(verb, options):
-    homes = sorted((ROOT / "workers").iterdir())
-    homes = homes if options.worker == "all" else [homes[int(options.worker)]]
-    if verb == "scp":
-        source = Path(options.names[0])
-        for home in homes:
-            shutil.copytree(source, home / source.name, dirs_exist_ok=True)
-        return 0
-    # Like ssh, this passes on none of the client's variables.
-    base = json.loads((ROOT / "worker-environment.json").read_text())
+def copy(source, workers):
+    import shutil
+
+    for worker in workers:
+        target = f"{WORKERS}/{worker}/{os.path.basename(source)}"
+        shutil.copytree(source, target, dirs_exist_ok=True)
+
+
+def execute(command, workers):
+    import subprocess
+
     shells = []
-    for home in homes:
-        own = {"HOME": str(home), "HOSTNAME": f"t1v-n-0-w-{home.name}"}
-        own["STRUCTGEN_HOST_INDEX"] = home.name  # In place of the TPU's metadata.
-        shells.append(subprocess.Popen(["bash", "-c", options.command], cwd=home, env=base | own))
+    for worker in workers:
+        home = f"{WORKERS}/{worker}"
+        # Like ssh, this passes on none of the client's variables.
+        own = {"PATH": f"{ROOT}/bin", "FAKE_ROOT": ROOT, "HOME": home}
+        own["HOSTNAME"] = f"t1v-n-0-w-{worker}"
+        own["STRUCTGEN_HOST_INDEX"] = worker  # In place of the TPU's metadata.
+        shells.append(subprocess.Popen(["bash", "-c", command], cwd=home, env=own))
     return max(abs(shell.wait()) for shell in shells)
 
 
 def stage(event, key=None, value=None):
-    with cloud() as state:
+    import json
+
+    with Cloud() as state:
         if event == "set":
             state[key] = json.loads(value)
             return
@@ -134,19 +164,22 @@ def stage(event, key=None, value=None):
 def main(words):
     if words[0] == "fake":
         return stage(*words[1:])
-    with open(ROOT / "calls", "a") as calls:
-        print(json.dumps(["gcloud", *words]), file=calls)
+    with open(f"{ROOT}/calls", "a") as calls:
+        print(ascii(["gcloud", *words]), file=calls)
     assert words[:2] == ["compute", "tpus"]
     kind, verb = words[2:4]
-    options = parse(f"{kind} {verb}", words[4:])
-    with cloud() as state:
+    names, flags = parse(f"{kind} {verb}", words[4:])
+    with Cloud() as state:
         if verb in state["broken"]:
             sys.exit(f"UNAVAILABLE: {verb}")
         if verb not in ("ssh", "scp"):
-            return {"create": create, "delete": delete, "list": show}[verb](state, kind, options)
+            answer = {"create": create, "delete": delete, "list": show}[verb]
+            return answer(state, kind, names, flags)
         if state["node"] != "READY":
             sys.exit("This TPU is not ready")
-    return connect(verb, options)
+    workers = sorted(os.listdir(WORKERS))
+    workers = workers if flags["worker"] == "all" else [workers[int(flags["worker"])]]
+    return copy(names[0], workers) if verb == "scp" else execute(flags["command"], workers)
 
 
 sys.exit(main(sys.argv[1:]))

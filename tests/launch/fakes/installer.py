@@ -1,13 +1,12 @@
 """Stands for an old system `python3`, for `uv` and for `pip`, and installs the next of them."""
 
-import json
 import os
 import sys
 from pathlib import Path
 
 root, program, words = Path(os.environ["FAKE_ROOT"]), Path(sys.argv[0]), sys.argv[1:]
 with open(root / "calls", "a") as calls:
-    print(json.dumps([program.name, *words]), file=calls)
+    print(ascii([program.name, *words]), file=calls)
 
 
 def link(path, fake):

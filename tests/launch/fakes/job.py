@@ -4,7 +4,6 @@ With HOLD set it runs until the file `release` appears. EXIT lists an exit statu
 or `hold`.
 """
 
-import json
 import os
 import signal
 import sys
@@ -25,7 +24,7 @@ signal.signal(signal.SIGTERM, signal.SIG_IGN if "DEAF" in os.environ else save)
 print("training", flush=True)
 with open(root / "jobs", "a") as jobs:
     record = {"argv": sys.argv[1:], "env": dict(os.environ), "pid": os.getpid(), "cwd": os.getcwd()}
-    print(json.dumps(record | {"worker": worker}), file=jobs)
+    print(ascii(record | {"worker": worker}), file=jobs)
 
 deadline = time.monotonic() + 120
 while ("HOLD" in os.environ or ending == "hold") and time.monotonic() < deadline:

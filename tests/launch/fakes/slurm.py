@@ -1,6 +1,5 @@
 """`sbatch`, `srun`, `scancel` and `scontrol`. sbatch runs the job, again while it is requeued."""
 
-import json
 import os
 import shutil
 import signal
@@ -10,7 +9,7 @@ from pathlib import Path
 
 root, program, words = Path(os.environ["FAKE_ROOT"]), Path(sys.argv[0]).name, sys.argv[1:]
 with open(root / "calls", "a") as calls:
-    print(json.dumps([program, *words]), file=calls)
+    print(ascii([program, *words]), file=calls)
 options = {}
 while words and words[0].startswith("--"):
     name, _, options[name] = words.pop(0).partition("=")
