@@ -65,7 +65,7 @@ setup(
         "submitit>=1.5.4",
         "tensorboard>=2.20",
         "tensorstore>=0.1.70",
-        "tokenizers>=0.22",
+        "tokenizers>=0.23.3,<1",  # 1.0 has another interface, and no trainers.
         "typer>=0.20",
     ],
     extras_require={
