@@ -11,6 +11,7 @@ from structgen.settings import schema
 _PACKAGES = [
     "t5",
     "gpt2",
+    "llama",
 ]
 FAMILIES: dict[str, type[Architecture]] = {
     name: importlib.import_module(f"{__name__}.{name}").FAMILY for name in _PACKAGES

@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from flax import traverse_util
 from jax.typing import DTypeLike
 from pydantic import PositiveInt
 
+from structgen.errors import InputError
 from structgen.models import networks
 from structgen.settings import schema
 
@@ -151,8 +152,30 @@ class Decoder(Architecture):
     def weights_per_token(self) -> tuple[int, int]:
         return 0, self._count("/kernel") + self.vocab_size * self.model_dim
 
+    def token_tables(self, embedding: str, output: str, *other_names: str) -> list[Weight]:
+        """The rows of `weight_table` for the input's table and the output's."""
+        if self.tied_output:
+            return [Weight("embedding", embedding, copies=(output, *other_names))]
+        return [
+            Weight("embedding", embedding),
+            Weight("output_embedding", output, copies=other_names),
+        ]
+
     def _count(self, ending: str) -> int:
         return sum(size for name, size in _sizes(self).items() if name.endswith(ending))
+
+
+def read_rotary(config: Config, kinds: Collection[str] = ()) -> dict[str, Any]:
+    """The settings of rotary positions, with a `rope_type` that is "default" or among `kinds`."""
+    # transformers 4 has them under the first key, and 5 under the second.
+    key = "rope_scaling" if config.get("rope_scaling") else "rope_parameters"
+    rotary = config.get(key) or {}
+    kind = (
+        rotary.get("rope_type", rotary.get("type", "default")) if isinstance(rotary, dict) else ""
+    )
+    if kind not in (known := ["default", *kinds]):
+        raise InputError(f"{key} = {rotary} is not implemented. Use a rope_type among {known}.")
+    return rotary | {"rope_type": kind}
 
 
 @functools.cache

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 
 from structgen.models.dropout import TokenDropout
@@ -50,6 +51,11 @@ def hide(visible: jax.Array, bias: jax.Array | float = 0.0) -> jax.Array:
 
 def causal(length: int) -> jax.Array:
     return jnp.tri(length, dtype=bool)
+
+
+def rotary_frequencies(dimensions: int, base: float) -> np.ndarray:
+    """In radians a position, one for each two `dimensions`."""
+    return base ** -(np.arange(0, dimensions, 2) / dimensions)
 
 
 def rotate(x: jax.Array, positions: jax.Array, frequencies: tuple[float, ...]) -> jax.Array:

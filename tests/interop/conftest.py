@@ -40,7 +40,25 @@ def references(tmp_path_factory):
     }
     gpt2 = {"vocab_size": 300, "n_embd": 16, "n_head": 4, "n_layer": 2, "n_positions": 200}
     gpt2 |= {"bos_token_id": 0, "eos_token_id": 0}
+    decoder = {"vocab_size": 300, "hidden_size": 16, "intermediate_size": 24}
+    decoder |= {"num_hidden_layers": 2, "max_position_embeddings": 200, "eos_token_id": 0}
+    stretched = {"rope_type": "llama3", "rope_theta": 50.0, "factor": 8.0}
+    stretched |= {"low_freq_factor": 1.0, "high_freq_factor": 4.0}
     configs = {
+        "llama": transformers.LlamaConfig(
+            **decoder, num_attention_heads=4, num_key_value_heads=2, tie_word_embeddings=True
+        ),
+        # Some of its frequencies stay, some are stretched, and some lie between.
+        "llama-3": transformers.LlamaConfig(
+            **decoder,
+            num_attention_heads=2,
+            num_key_value_heads=1,
+            head_dim=12,
+            attention_bias=True,
+            mlp_bias=True,
+            rms_norm_eps=1e-2,
+            rope_parameters=stretched | {"original_max_position_embeddings": 40},
+        ),
         "t5-1.0": transformers.T5Config(**t5),
         "t5-1.1": transformers.T5Config(
             **t5,

@@ -108,6 +108,15 @@ def test_old_gpt2_without_its_head_and_with_mask_buffers(saved, references):
     assert _fingerprint(folder) == expected
 
 
+@pytest.mark.parametrize("wrapped", ["_orig_mod.{}", "module._orig_mod.{}"])
+@pytest.mark.parametrize("name", ["t5-1.0", "llama"])
+def test_a_model_saved_through_a_wrapper_is_the_same_model(name, wrapped, saved):
+    folder = saved(name)
+    expected, tensors = _fingerprint(folder), _take_tensors(folder)
+    torch.save({wrapped.format(key): t for key, t in tensors.items()}, folder / "pytorch_model.bin")
+    assert _fingerprint(folder) == expected
+
+
 def test_an_unscaled_tied_t5_keeps_its_logits(saved, references, our_logits, their_logits, caplog):
     folder = saved("t5-1.0", scale_decoder_outputs=False)
     reference = type(references["t5-1.0"][0]).from_pretrained(folder)
@@ -202,6 +211,10 @@ def test_one_table_never_stands_in_for_the_other_in_an_untied_t5(lost, saved):
         ("gpt2", "tie_word_embeddings", False),
         ("gpt2", "num_attention_heads", 2),
         ("gpt2", "auto_map", {"AutoModel": "mine.Model"}),
+        ("llama", "hidden_act", "gelu"),
+        ("llama", "rope_scaling", {"type": "dynamic", "factor": 2.0}),
+        ("llama", "rope_parameters", {"rope_type": "yarn", "factor": 2.0}),
+        ("llama", "rope_parameters", 3),
     ],
 )
 def test_an_option_that_is_not_implemented_is_refused(name, key, value, saved):

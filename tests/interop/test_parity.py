@@ -14,7 +14,7 @@ from structgen.families.t5.network import position_buckets
 from structgen.interop import weight_table
 from structgen.interop.loading import load_weights
 
-MODELS = ["t5-1.0", "t5-1.1", "gpt2", "gpt2-scaled"]
+MODELS = ["t5-1.0", "t5-1.1", "gpt2", "gpt2-scaled", "llama", "llama-3"]
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,9 @@ def test_logits_and_gradients_agree(name, references, batch, their_logits):
 
     np.testing.assert_allclose(logits, expected.detach(), atol=1e-4, rtol=0)
     ours = weight_table.to_tensors(gradients, model.architecture.weight_table())
-    theirs = {key: weight.grad.numpy() for key, weight in reference.named_parameters()}
+    table = model.architecture.weight_table()
+    stored_as = {name: weight.theirs for weight in table for name in weight.copies}
+    theirs = {stored_as.get(key, key): w.grad.numpy() for key, w in reference.named_parameters()}
     assert ours.keys() == theirs.keys()
     for key, gradient in theirs.items():
         tolerance = 1e-4 * np.abs(gradient).max()

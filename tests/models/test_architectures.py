@@ -47,6 +47,7 @@ def test_counts_follow_the_formula(name, size, change):
         (["T5-Small-NL8", "--vocab-size", 8192], 62_936_576),
         (["t5-v1_1-small"], 76_961_152),
         (["gpt2-small"], 124_439_808),
+        (["llama-135m"], 134_515_008),
     ],
 )
 def test_published_counts(cli, arguments, parameters):

@@ -72,7 +72,7 @@ class GPT2(Decoder):
         }
 
     def weight_table(self) -> Iterator[Weight]:
-        yield Weight("embedding", "transformer.wte.weight", copies=("lm_head.weight",))
+        yield from self.token_tables("transformer.wte.weight", "lm_head.weight")
         yield Weight("position_embedding", "transformer.wpe.weight")
         modules = {
             f"layer_{index}/{ours}": f"h.{index}.{theirs}"

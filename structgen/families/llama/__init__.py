@@ -1,0 +1,135 @@
+"""Llama (Touvron et al. 2023): rotary positions, shared keys, RMS norms and gated layers."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from structgen.families.llama.network import LlamaNetwork
+from structgen.models.architecture import Config, Decoder, Weight, read_rotary
+from structgen.models.layers import rotary_frequencies
+from structgen.settings import schema
+
+_NORMS = {"attention_norm": "input_layernorm", "feed_forward_norm": "post_attention_layernorm"}
+_ATTENTION = {"query": "q_proj", "key": "k_proj", "value": "v_proj", "output": "o_proj"}
+_FEED_FORWARD = {"gate": "gate_proj", "input": "up_proj", "output": "down_proj"}
+# Llama 3's way to stretch its context: our field, and transformers' key.
+_STRETCHING = {
+    "unstretched_context": "original_max_position_embeddings",
+    "slow_turns": "low_freq_factor",
+    "fast_turns": "high_freq_factor",
+}
+
+
+@schema.section
+class Llama(Decoder):
+    family = "llama"
+    title = "Llama"
+    network_class = LlamaNetwork
+    published_vocab_size = 49_152  # SmolLM2's, whose dimensions llama-135m has.
+    suffixes: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        **Decoder.suffixes,
+        "kh": ("key_value_heads",),
+        "kv": ("head_dim",),
+    }
+    config_keys: ClassVar = {
+        "vocab_size": ("vocab_size", 32000),
+        "layers": ("num_hidden_layers", 32),
+        "model_dim": ("hidden_size", 4096),
+        "feed_forward_dim": ("intermediate_size", 11008),
+        "heads": ("num_attention_heads", 32),
+        "context_length": ("max_position_embeddings", 2048),
+        "key_value_heads": ("num_key_value_heads", None),
+        "head_dim": ("head_dim", None),
+        "tied_output": ("tie_word_embeddings", False),
+        "attention_bias": ("attention_bias", False),
+        "feed_forward_bias": ("mlp_bias", False),
+        "norm_epsilon": ("rms_norm_eps", 1e-6),
+        "rotary_base": ("rope_theta", 10_000.0),
+    }
+    body_prefix = "model."
+    unused_tensors = r".*\.rotary_emb\.inv_freq"
+
+    key_value_heads: PositiveInt | None = None  # By default, each head has its own.
+    head_dim: PositiveInt | None = None  # By default, the heads share out the model's width.
+    tied_output: bool = True
+    attention_bias: bool = False
+    feed_forward_bias: bool = False
+    norm_epsilon: PositiveFloat = 1e-5
+    rotary_base: PositiveFloat = 10_000.0
+    # Frequencies are divided by `stretch`. With an `unstretched_context`, that holds only for those
+    # that make under `slow_turns` turns in it. Those over `fast_turns` stay; the rest lie between.
+    stretch: PositiveFloat = 1.0
+    unstretched_context: PositiveInt | None = None
+    slow_turns: PositiveFloat = 1.0
+    fast_turns: PositiveFloat = 4.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.key_value_heads and self.heads % self.key_value_heads:
+            raise ValueError(
+                f"{self.key_value_heads} key-value heads do not divide {self.heads} heads"
+            )
+        if self.head_width % 2:
+            raise ValueError(f"rotary positions need heads of even width, not {self.head_width}")
+        if self.slow_turns >= self.fast_turns:
+            raise ValueError("slow_turns must be below fast_turns")
+
+    @property
+    def head_width(self) -> int:
+        return self.head_dim or self.model_dim // self.heads
+
+    @property
+    def frequencies(self) -> tuple[float, ...]:
+        plain, kept = rotary_frequencies(self.head_width, self.rotary_base), 0.0
+        if self.unstretched_context:
+            turns = self.unstretched_context * plain / (2 * np.pi)
+            kept = np.interp(turns, [self.slow_turns, self.fast_turns], [0, 1])
+        return tuple((plain * (kept + (1 - kept) / self.stretch)).tolist())
+
+    @classmethod
+    def read_config(cls, config: Config) -> dict[str, Any]:
+        values, rotary = super().read_config(config), read_rotary(config, ("linear", "llama3"))
+        values["rotary_base"] = rotary.get("rope_theta", values["rotary_base"])
+        if rotary["rope_type"] != "default":
+            values["stretch"] = rotary.get("factor")
+        if rotary["rope_type"] == "llama3":
+            stated = {_STRETCHING["unstretched_context"]: values["context_length"]} | rotary
+            values |= {ours: stated.get(theirs) for ours, theirs in _STRETCHING.items()}
+        return values
+
+    def implemented(self) -> dict[str, list[Any]]:
+        return {"hidden_act": ["silu", "swish"]}
+
+    def write_config(self, dropout: float) -> dict[str, Any]:
+        scaling = None if self.stretch == 1 else {"rope_type": "linear", "factor": self.stretch}
+        if self.unstretched_context:
+            scaling = {theirs: getattr(self, ours) for ours, theirs in _STRETCHING.items()}
+            scaling |= {"rope_type": "llama3", "factor": self.stretch}
+        return super().write_config(dropout) | {
+            "architectures": ["LlamaForCausalLM"],
+            "hidden_act": "silu",
+            "attention_dropout": dropout,
+            "rope_scaling": scaling,
+        }
+
+    def weight_table(self) -> Iterator[Weight]:
+        yield from self.token_tables("model.embed_tokens.weight", "lm_head.weight")
+        yield Weight("final_norm/scale", "model.norm.weight")
+        for index in range(self.layers):
+            ours, theirs = f"layer_{index}", f"model.layers.{index}"
+            for name, module in _NORMS.items():
+                yield Weight(f"{ours}/{name}/scale", f"{theirs}.{module}.weight")
+            for here, there, modules, has_bias in (
+                ("attention/", "self_attn", _ATTENTION, self.attention_bias),
+                ("feed_forward_", "mlp", _FEED_FORWARD, self.feed_forward_bias),
+            ):
+                for name, module in modules.items():
+                    path, stored = f"{ours}/{here}{name}", f"{theirs}.{there}.{module}"
+                    yield Weight(f"{path}/kernel", f"{stored}.weight", transposed=True)
+                    if has_bias:
+                        yield Weight(f"{path}/bias", f"{stored}.bias")
+
+
+FAMILY = Llama
