@@ -12,6 +12,7 @@ _PACKAGES = [
     "t5",
     "gpt2",
     "llama",
+    "gpt_neox",
 ]
 FAMILIES: dict[str, type[Architecture]] = {
     name: importlib.import_module(f"{__name__}.{name}").FAMILY for name in _PACKAGES

@@ -45,6 +45,16 @@ def references(tmp_path_factory):
     stretched = {"rope_type": "llama3", "rope_theta": 50.0, "factor": 8.0}
     stretched |= {"low_freq_factor": 1.0, "high_freq_factor": 4.0}
     configs = {
+        "neox": transformers.GPTNeoXConfig(**decoder, num_attention_heads=2),
+        "neox-serial": transformers.GPTNeoXConfig(
+            **decoder,
+            num_attention_heads=4,
+            use_parallel_residual=False,
+            hidden_act="gelu_fast",
+            attention_bias=False,
+            tie_word_embeddings=True,
+            rope_parameters={"rope_type": "default", "rope_theta": 9, "partial_rotary_factor": 1},
+        ),
         "llama": transformers.LlamaConfig(
             **decoder, num_attention_heads=4, num_key_value_heads=2, tie_word_embeddings=True
         ),

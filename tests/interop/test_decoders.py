@@ -12,10 +12,11 @@ from tokenizers import Tokenizer, processors
 import structgen
 from structgen.interop.loading import load_model
 
-FAMILIES = {"llama-3": "llama-smoke-nl1"}
+FAMILIES = {"llama-3": "llama-smoke-nl1", "neox": "gpt-neox-smoke-nl1"}
 # The same rotary positions, as transformers 4 states them.
 OLDER_CONFIGS = {
     "llama": {"rope_theta": 77.0, "rope_scaling": {"type": "linear", "factor": 2.0}},
+    "neox": {"rotary_emb_base": 77, "rotary_pct": 0.5},
 }
 PAIR = {"sentence_good": "The heron follows the river.", "sentence_bad": "The heron river the."}
 

@@ -211,6 +211,8 @@ def test_one_table_never_stands_in_for_the_other_in_an_untied_t5(lost, saved):
         ("gpt2", "tie_word_embeddings", False),
         ("gpt2", "num_attention_heads", 2),
         ("gpt2", "auto_map", {"AutoModel": "mine.Model"}),
+        ("neox", "hidden_act", "relu"),
+        ("neox", "rope_scaling", {"type": "linear", "factor": 2.0}),
         ("llama", "hidden_act", "gelu"),
         ("llama", "rope_scaling", {"type": "dynamic", "factor": 2.0}),
         ("llama", "rope_parameters", {"rope_type": "yarn", "factor": 2.0}),

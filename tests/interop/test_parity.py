@@ -14,7 +14,7 @@ from structgen.families.t5.network import position_buckets
 from structgen.interop import weight_table
 from structgen.interop.loading import load_weights
 
-MODELS = ["t5-1.0", "t5-1.1", "gpt2", "gpt2-scaled", "llama", "llama-3"]
+MODELS = ["t5-1.0", "t5-1.1", "gpt2", "gpt2-scaled", "llama", "llama-3", "neox", "neox-serial"]
 
 
 @pytest.fixture(scope="module")

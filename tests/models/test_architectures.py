@@ -48,6 +48,8 @@ def test_counts_follow_the_formula(name, size, change):
         (["t5-v1_1-small"], 76_961_152),
         (["gpt2-small"], 124_439_808),
         (["llama-135m"], 134_515_008),
+        (["gpt-neox-70m"], 70_426_624),
+        (["gpt-neox-160m"], 162_322_944),
     ],
 )
 def test_published_counts(cli, arguments, parameters):
