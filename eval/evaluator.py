@@ -2,13 +2,14 @@
 
 import abc
 import dataclasses
+import math
 import statistics
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from structgen import files
 from structgen.errors import InputError, unknown
-from structgen.eval import intervals
+from structgen.eval import intervals, sentence_scores
 from structgen.eval.likelihood import Runner
 from structgen.interop.model import Model
 from structgen.training.run_folder import RunFolder
@@ -29,6 +30,8 @@ class Request:
 
 
 class Scored(NamedTuple):
+    """The scores of one subtask."""
+
     summary: Record  # The main metric, `total`, and whatever else describes the subtask.
     items: list[Record]
 
@@ -67,6 +70,18 @@ class Evaluator(abc.ABC):
         """Of the data alone, so that an experiment can be checked before it has a model."""
         return files.files_digest(files.files_under(request.data or ""))
 
+    @staticmethod
+    def describe_data(items: Sequence[Any], available: int) -> Record:
+        return {"items": len(items), "available": available, "fingerprint": files.digest(items)}
+
+    @staticmethod
+    def score_sentences(runner: Runner, texts: Sequence[str]) -> list[float]:
+        """The log-probability of each text, as the sentences of a minimal pair are scored."""
+        rule = sentence_scores.rule_for(runner.model)
+        sentences = [sentence_scores.encode_checked(rule, "", t, repr(t[:40])) for t in texts]
+        scores = sentence_scores.token_scores(runner, rule, sentences)
+        return [math.fsum(scores[sentence]) for sentence in sentences]
+
     def coverage(self) -> Record:
         """How the data that is used differs from the whole suite."""
         whole = self.whole_suite or self.subtasks
@@ -76,10 +91,6 @@ class Evaluator(abc.ABC):
             "limited": [name for name, d in self.data.items() if d["items"] < d["available"]],
         }
         return {"partial": any(gaps.values()), **gaps, "standard_size": self.standard_size}
-
-
-def describe_data(content: Sequence[Any], available: int) -> Record:
-    return {"items": len(content), "available": available, "fingerprint": files.digest(content)}
 
 
 def select(

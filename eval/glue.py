@@ -65,7 +65,7 @@ class Glue(Evaluator):
         self.items[name] = glue_tasks.encode_items(model, lines[:limit], examples, length)
         if name.endswith(".train") and len(examples) < 2:
             raise InputError(f"{path}: gives one item. Training needs more: check it and --limit.")
-        return evaluator.describe_data(examples, len(lines))
+        return self.describe_data(examples, len(lines))
 
     def score(self, runner: Runner, subtask: str) -> Scored:
         task, items = TASKS[subtask], self.items[f"{subtask}.valid"]

@@ -10,12 +10,11 @@ import numpy as np
 from etils import epath
 
 from structgen import files
-from structgen.errors import InputError
 from structgen.eval import evaluator, intervals, suite_files
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.likelihood import Runner
 from structgen.eval.pair_suites import PAIR_SUITES, PairSuite
-from structgen.eval.sentence_scores import Rule, Sentence, rule_for, token_scores
+from structgen.eval.sentence_scores import Rule, Sentence, encode_checked, rule_for, token_scores
 from structgen.eval.suite_files import Line
 from structgen.interop.model import Model
 
@@ -48,7 +47,7 @@ class MinimalPairs(Evaluator):
         self._encoded = {n: [_encode(rule, p) for p in pairs] for n, pairs in self._pairs.items()}
         self.rule = {"scoring": rule.description, "winning": _WINNING}
         self.data = {
-            name: evaluator.describe_data([pair[1:] for pair in pairs], len(available[name]))
+            name: self.describe_data([pair[1:] for pair in pairs], len(available[name]))
             for name, pairs in self._pairs.items()
         }
 
@@ -94,15 +93,7 @@ def _pair(line: Line, suite: PairSuite) -> Pair:
 
 
 def _encode(rule: Rule, pair: Pair) -> tuple[Sentence, Sentence]:
-    good, bad = rule.encode(pair.context, pair.good), rule.encode(pair.context, pair.bad)
-    for sentence in (good, bad):
-        if not sentence.tokens:
-            raise InputError(f"{pair.line.place}: a sentence has no tokens. Give it some words.")
-        if (length := len(sentence.context + sentence.tokens)) > rule.max_tokens:
-            raise InputError(
-                f"{pair.line.place}: a text has {length:,} tokens, and the model's context has room"
-                f" for {rule.max_tokens:,}. Nothing is cut: shorten or remove the item."
-            )
+    good, bad = (encode_checked(rule, pair.context, text, pair.line.place) for text in pair[2:])
     return good, (good if bad.tokens == good.tokens else bad)
 
 

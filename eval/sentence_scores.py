@@ -93,6 +93,18 @@ def rule_for(model: Model) -> Rule:
     return WordByWord(vocabulary)
 
 
+def encode_checked(rule: Rule, context: str, text: str, place: str) -> Sentence:
+    sentence = rule.encode(context, text)
+    if not sentence.tokens:
+        raise InputError(f"{place}: a sentence has no tokens. Give it some words.")
+    if (length := len(sentence.context + sentence.tokens)) > rule.max_tokens:
+        raise InputError(
+            f"{place}: a text has {length:,} tokens, and the model's context has room"
+            f" for {rule.max_tokens:,}. Nothing is cut: shorten or remove the item."
+        )
+    return sentence
+
+
 def token_scores(
     runner: Runner, rule: Rule, sentences: Sequence[Sentence]
 ) -> dict[Sentence, np.ndarray]:

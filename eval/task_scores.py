@@ -55,7 +55,7 @@ class TaskScores(Evaluator):
         if len(found) == 1:
             scores.whole_suite = _CORE_SPLITS
         scores.data = {
-            n: evaluator.describe_data(list(map(_content, s.examples)), len(found[n]))
+            n: cls.describe_data(list(map(_content, s.examples)), len(found[n]))
             for n, s in splits.items()
         }
         return scores

@@ -11,7 +11,9 @@ from structgen.errors import InputError, Interrupted, TrainingError
 
 if TYPE_CHECKING:
     from structgen.corpora import open_corpus, write_corpus
+    from structgen.eval.evaluator import Evaluator, Scored
     from structgen.eval.report import write_report as report
+    from structgen.eval.suites import SUITES
     from structgen.experiments.runner import run
     from structgen.mixtures import list_tasks
     from structgen.stages.description import describe_model
@@ -25,8 +27,11 @@ if TYPE_CHECKING:
     from structgen.tasks import load_splits, score, score_examples, write_transformations
 
 __all__ = [
+    "SUITES",
+    "Evaluator",
     "InputError",
     "Interrupted",
+    "Scored",
     "TrainingError",
     "describe_model",
     "evaluate",
@@ -51,6 +56,9 @@ __all__ = [
 
 # Imported on first use, because JAX takes seconds to load.
 _MODULES = {
+    "Evaluator": "eval.evaluator",
+    "SUITES": "eval.suites",
+    "Scored": "eval.evaluator",
     "describe_model": "stages.description",
     "evaluate": "stages.evaluation",
     "export": "stages.export",

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import structgen.eval.report
+import structgen.experiments.slurm  # submitit resets logging, which must not happen within a test.
 from structgen import files
 from structgen.experiments import draft
 from structgen.stages import evaluation

@@ -1,7 +1,12 @@
+import json
 import re
 from pathlib import Path
 
 import pytest
+
+import structgen
+from structgen.corpora import open_corpus
+from structgen.tokens.vocabularies import trained_vocabulary
 
 MANUAL = Path(__file__).parents[2] / "docs/experiments.md"
 
@@ -37,6 +42,17 @@ def test_the_manuals_example_plans_its_grid_and_shrinks_to_smoke_scale(plan):
         ("def plan(study):\n study.pretrian()", "mine.py:2: AttributeError"),
         ("def plan(study):\n study.pretrain('t5-tiny', 'text')", "mine.py:2: pretrain takes"),
         ("def plan(study):\n study.corpus('text')", "plans no run"),
+        ("def plan(s):\n s.finetune(s.model('t5-tiny'), tasks='agrement')", "Unknown task"),
+        ("def plan(s):\n s.evaluate(s.model('t5-tiny'), 'blimp')", "has no vocabulary"),
+        ("def plan(s):\n s.model('./nowhere')", "mine.py:2: ./nowhere: no such folder"),
+        (
+            "def plan(s):\n s.checkpoint(s.pretrain('t5-tiny', s.corpus('a')), 15000)",
+            "saves no checkpoint at step 15000",
+        ),
+        (
+            "def plan(s):\n s.evaluate(s.pretrain('t5-tiny', s.corpus('a')), 'blimp', epochs=2)",
+            "--epochs has no effect on blimp",
+        ),
         ("SETTINGS = {'seed': 1}\ndef plan(study): ...", "Did you mean 'seeds'"),
         (
             "def plan(s):\n for n in (9, 10):\n"
@@ -57,3 +73,66 @@ def test_a_mistake_names_its_line(plan, source, message):
 def test_names_cannot_leave_the_experiments_folder(plan):
     source = "def plan(s):\n s.pretrain('t5-tiny', s.corpus('../a'), labels={'b': '/../../c'})"
     assert [stage["name"].count("/") for stage in plan(source).json["stages"]] == [1, 1, 1]
+
+
+CHAIN = """
+SETTINGS = {"seeds": [1], "tasks": ["question"], "pretrain.steps": 9, "language.steps": 1000}
+
+def plan(study):
+    structured = study.pretrain("llama-135m", study.structures("nested", tokens="1M"))
+    texts = study.corpus("a"), study.corpus("b")
+    trained = study.pretrain(structured, *texts, switch_step=400, vocab_size=500)
+    tuned = study.finetune(study.checkpoint(trained, 500))
+    study.evaluate(tuned, "passivization")
+    study.evaluate(trained, "glue", data="glue", subtasks=["cola"], epochs=2)
+    study.evaluate(trained, "perplexity", data=study.corpus("c"))
+"""
+
+
+def test_steps_chain_and_keep_the_checkpoints_that_later_ones_need(plan):
+    outcome = plan(CHAIN)
+    assert "pretrain.steps has no effect" in outcome.err
+    runs = [s for s in outcome.json["stages"] if "model" in s["arguments"]]
+    structure, language, tuned, *evaluations = (stage["arguments"] for stage in runs)
+    assert (structure["steps"], language["steps"], language["switch_step"]) == (5000, 1000, 400)
+    assert (language["vocab_size"], language["keep_checkpoints"]) == (500, None)
+    assert tuned["model"].endswith(f"{runs[1]['name']}/checkpoints/500")
+    assert [e["suite"] for e in evaluations] == ["passivization", "glue", "perplexity"]
+    assert evaluations[0]["model"].endswith(runs[2]["name"])
+    assert [stage["corpora"] for stage in runs[1:]] == [["nested", "a", "b"]] * 5
+    # Fine-tuning keeps no weights, unless they are to be scored.
+    unscored = plan(CHAIN.replace('study.evaluate(tuned, "passivization")', "")).json["stages"]
+    (same,) = (stage for stage in unscored if stage["kind"] == "finetune")
+    assert runs[2]["bytes"] - same["bytes"] > 12 * 100e6
+
+
+def test_the_manuals_second_example_runs_from_a_folder_to_a_report(cli, small_corpus):
+    source = re.search(r"```python\n(# continued\.py\n.*?)```", MANUAL.read_text(), re.DOTALL)[1]
+    Path("continued.py").write_text(source)
+    Path("agreement").mkdir()
+    for split, line in {
+        "train": "a b . x\tb .",
+        "test": "b a . x\ta .",
+        "gen_far": "b b a . x\ta .\tb .",
+    }.items():
+        Path(f"agreement/{split}.tsv").write_text(line)
+    trained_vocabulary([open_corpus([small_corpus])], 300, "byte-pair").save("vocabulary")
+    structgen.export("llama-smoke-nl1-dm8-ff8-nh2", vocab="vocabulary", out="public")
+    settings = ("scale=smoke", "start=public", "seeds=1", "finetune.Decoding.max_length=4")
+    command = ("run", "continued.py", "--json", *(f"--set={setting}" for setting in settings))
+    summary = cli(*command).json
+    assert {stage["status"] for stage in summary["stages"]} == {"done"}
+    tuned = [cell for cell in summary["cells"] if cell["kind"] == "finetune"]
+    assert [(cell["labels"]["task"], cell["labels"].get("checkpoint")) for cell in tuned] == [
+        ("agreement", 500),
+        ("agreement", None),
+        ("agreement", None),
+    ]
+    assert all("gen_far_hierarchical" in cell["metrics"] for cell in tuned)
+    assert [cell["labels"]["suite"] for cell in summary["cells"] if cell["kind"] == "evaluate"] == [
+        "blimp"
+    ] * 2
+    (control,) = (s for s in summary["stages"] if s["control"] == "none")
+    record = json.loads(Path(summary["out"], control["name"], "run.json").read_text())
+    assert (record["start"]["weights"], record["architecture"]["model_dim"]) == (None, 8)
+    assert "pretrain:" not in cli(*command).err
