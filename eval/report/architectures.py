@@ -1,149 +1,286 @@
-"""Mueller and Linzen's section 5 and appendices B and C: which dimension of T5 matters."""
+"""Mueller and Linzen's section 5: which dimension of T5 matters, and the user's scores for 5.3."""
 
+import csv
 import functools
+import itertools
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
+import matplotlib.figure
+import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
-from structgen.eval.report import controls, grids, naming, published, statistics
-from structgen.eval.report.architecture_figures import (
-    COMPONENTS,
-    Point,
-    draw_sizes,
-    draw_sweeps,
-    model_points,
-)
-from structgen.eval.report.cells import Cell
-from structgen.eval.report.document import Block, Entry, Figure, Row, Table, Value
-from structgen.eval.report.downstream import model_key
-from structgen.eval.report.naming import SEQUENCE
+from structgen import files
+from structgen.errors import InputError
+from structgen.eval.report import document, plotting, statistics
+from structgen.eval.report.cells import Cell, Measure
+from structgen.eval.report.document import PUBLISHED, Block, Entry, Row, Table, table
+from structgen.eval.report.groups import Group, basis, for_each_facet, gaps, task_groups
 from structgen.eval.report.statistics import Estimate
 
+MAX_LINES = 10_000
+
+_COMPONENTS = {
+    "nl": "layers (NL)",
+    "dm": "model width (DM)",
+    "ff": "feed-forward width (FF)",
+    "el": "encoder layers (EL)",
+    "dl": "decoder layers (DL)",
+    "kv": "key/value size (KV)",
+    "nh": "heads (NH)",
+}
+_SERIES = _COMPONENTS | {"size": "other sizes", "base": "base"}
 _SWEEPS = {
     "4": ("depth against width", ("nl", "dm", "ff")),
     "6": ("encoder against decoder depth", ("el", "dl")),
-    "7": ("every dimension", tuple(COMPONENTS)),
+    "7": ("every dimension", tuple(_COMPONENTS)),
 }
+_MODEL_HEADERS = ("model", "model name", "architecture", "checkpoint", "name")
+_BLANKS = ("", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "none", "null")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,2})?", re.ASCII)
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}", re.ASCII)
+
+
+class _Model(NamedTuple):
+    name: str
+    component: str
+    parameters: int
+    accuracy: Estimate
 
 
 def blocks(cells: Sequence[Cell], downstream: pd.DataFrame | None) -> Iterator[Block]:
-    models = [cell for cell in cells if cell.task and not controls.is_control(cell)]
-    build = functools.partial(_blocks, downstream=downstream)
-    return grids.for_each_facet(models, ("architecture", "task"), build)
+    models = [c for c in cells if c.task and c.kind == "finetune" and not c.pretraining.control]
+    return for_each_facet(models, ("architecture", "task"), lambda own: _blocks(own, downstream))
 
 
 def _blocks(cells: list[Cell], downstream: pd.DataFrame | None) -> Iterator[Block]:
-    note, gaps = f"{naming.basis(cells)} Any bars are standard deviations.", naming.gaps(cells)
+    groups, sizes = task_groups(cells), [cell.record.parameters for cell in cells]
+    figure = functools.partial(document.figure, warning=gaps(cells), basis=basis(groups))
     if any(cell.runs for cell in cells):
-        caption = f"Every model, coloured by the dimension in which it differs from base. {note}"
-        title = "Figure 3: generalization against parameter count"
-        yield Figure("figure-3", title, caption, lambda: draw_sizes(cells), gaps)
-    yield _size_correlations(cells)
-    for number, (title, components) in _SWEEPS.items():
+        yield figure("sizes", lambda: plotting.against("parameters", sizes, groups, _draw_models))
+    yield _size_correlations(groups)
+    for number, (subject, components) in _SWEEPS.items():
         if any(cell.runs and cell.labels.get("component") in components for cell in cells):
-            draw = functools.partial(draw_sweeps, cells, components)
-            caption = f"Sequence accuracy on gen, as one dimension of base is changed. {note}"
-            yield Figure(f"figure-{number}", f"Figure {number}: {title}", caption, draw, gaps)
-    yield _slopes(cells)
+            draw = functools.partial(_draw_sweeps, groups, components)
+            yield figure("sweeps", draw, number=number, subject=subject)
+    yield _slopes(groups)
     if downstream is None:
         yield "Section 5.3 is missing. It needs downstream scores: give --downstream FILE."
     else:
-        yield _downstream(grids.by_task(cells).get("question", []), downstream)
+        # The paper correlates the accuracy on one of its tasks.
+        group = max(groups, key=lambda group: "downstream" in group.published)
+        yield _downstream(group, downstream)
 
 
-def _correlation(x: Sequence[float], points: Sequence[Point], planned: int) -> Row:
-    trend = statistics.spearman(x, [point.accuracy.mean for point in points])
-    marks = (f"{len(points)} of {planned} models",) if len(points) < planned else ()
-    return {
-        "models": len(points),
-        "Spearman correlation": Entry(
-            trend and Estimate(trend.value), marks + (() if trend else ("undefined",)), ".2f"
-        ),
-        "p": naming.p_value(trend and trend.p),
-    }
+def _models(group: Group, measure: Measure, *components: str) -> list[_Model]:
+    """From the smallest. With `components`, only those that vary one of them."""
+    models = [
+        _Model(str(c.label("architecture")), c.labels.get("component", "size"), size, found)
+        for c in group.cells
+        if (size := c.record.parameters) and (found := c.estimates.get(measure))
+    ]
+    kept = (model for model in models if not components or model.component in components)
+    return sorted(kept, key=lambda model: model.parameters)
 
 
-def _size_correlations(cells: Sequence[Cell]) -> Table:
-    rows: list[Row] = []
-    for task, found in grids.by_task(cells).items():
-        for metric in (SEQUENCE, naming.targeted(task)):
-            points = model_points(found, metric)
-            theirs, p = published.SIZE_CORRELATIONS[task, metric]
-            ours = _correlation([point.parameters for point in points], points, len(found))
-            head = {"task": naming.TASK_NAMES[task], "metric": naming.metric_name(metric)}
-            rows.append({**head, **ours, "published correlation": theirs, "published p": p})
-    caption = (
-        "Each model counts once, with its mean over seeds. The two-sided p is from Student's t, and"
-        " is rough for few models. A correlation needs three models, and accuracies that differ."
-    )
-    source = f"{published.PAPER}, section 5.2."
-    return Table("correlations", "Correlation with parameter count", caption, rows, 2, source)
+def _fitted(found: Estimate | None, models: int, planned: int) -> Entry:
+    marks = (f"{models} of {planned} models",) * (models < planned)
+    return Entry(found, marks + ("undefined",) * (found is None), ".2f")
 
 
-def _slopes(cells: Sequence[Cell]) -> Table:
-    present = {cell.labels.get("component") for cell in cells}
-    rows: list[Row] = []
-    for component in (name for name in COMPONENTS if name in present):
-        row: dict[str, Value] = {"dimension": COMPONENTS[component]}
-        for task, found in grids.by_task(cells).items():
-            row |= _slope(task, found, component)
-        rows.append(row | {"published slope": published.SLOPES.get(component)})
-    caption = (
-        "Least squares of sequence accuracy on parameter count, over base and its variants in one"
-        " dimension, with a 95% interval from the residuals. For the rescaled slope, the counts of"
-        " base and all its variants are stretched to the range of their accuracies, once for all"
-        " dimensions. The paper rescales too, but does not say over which models."
-    )
-    source = f"{published.PAPER}, section 5.2, which names no task for its slopes."
-    return Table("slopes", "Slope for each dimension", caption, rows, 1, source)
+def _correlation(x: Sequence[float], models: Sequence[_Model], group: Group) -> Row:
+    rho, p = statistics.spearman(x, [model.accuracy.mean for model in models]) or (None, None)
+    found = _fitted(None if rho is None else Estimate(rho), len(models), len(group.cells))
+    return {"models": len(models), "Spearman correlation": found, "p": document.p_value(p)}
 
 
-def _slope(task: str, cells: Sequence[Cell], component: str) -> dict[str, Entry]:
-    family = [p for p in model_points(cells, SEQUENCE) if p.component in ("base", *COMPONENTS)]
-    counts, scores = [p.parameters / 1e8 for p in family], [p.accuracy.mean for p in family]
-    used = [at for at, point in enumerate(family) if point.component in ("base", component)]
-    planned = sum(cell.labels.get("component") in ("base", component) for cell in cells)
-    marks = (f"{len(used)} of {planned} models",) if len(used) < planned else ()
-    scales = {"rescaled": statistics.rescaled(counts, scores) if family else [], "per 100M": counts}
-    entries = {}
-    for name, x in scales.items():
+def _published_correlation(pair: Sequence[Any] | None) -> Row:
+    return {"published correlation": Entry.printed(pair[0]), "published p": pair[1]} if pair else {}
+
+
+def _size_correlations(groups: Sequence[Group]) -> Table:
+    rows, beside = list[Row](), list[Row]()
+    for group in groups:
+        for measure in group.measures:
+            models, theirs = _models(group, measure), group.published.get("size_correlations", {})
+            ours = _correlation([model.parameters for model in models], models, group)
+            rows.append({"task": group.title, "metric": measure.title, **ours})
+            beside.append(_published_correlation(theirs.get(measure.metric)))
+    return table("correlations", rows).compared(beside, keys=2)
+
+
+def _slopes(groups: Sequence[Group]) -> Table:
+    planned = {cell.labels.get("component") for group in groups for cell in group.cells}
+    present = [name for name in _COMPONENTS if name in planned]
+    rows: list[Row] = [
+        {"dimension": _COMPONENTS[name], **dict(pair for g in groups for pair in _slope(g, name))}
+        for name in present
+    ]
+    beside = [{"published slope": Entry.printed(*PUBLISHED["slopes"].get(n, ()))} for n in present]
+    return table("slopes", rows).compared(beside)
+
+
+def _slope(group: Group, component: str) -> Iterator[tuple[str, Entry]]:
+    models = _models(group, group.sequence, "base", *_COMPONENTS)
+    counts, scores = [m.parameters / 1e8 for m in models], [m.accuracy.mean for m in models]
+    used = [at for at, model in enumerate(models) if model.component in ("base", component)]
+    planned = sum(cell.labels.get("component") in ("base", component) for cell in group.cells)
+    rescaled = counts and np.interp(counts, (counts[0], counts[-1]), (min(scores), max(scores)))
+    for name, x in {"rescaled": list(rescaled), "per 100M": counts}.items():
         found = statistics.slope([x[at] for at in used], [scores[at] for at in used])
-        entries[f"{task}, {name}"] = Entry(found, marks + (() if found else ("undefined",)), ".2f")
-    return entries
+        yield f"{group.name}, {name}", _fitted(found, len(used), planned)
 
 
-def _downstream(cells: Sequence[Cell], table: pd.DataFrame) -> Table:
-    points = model_points(cells, naming.targeted("question"))
-    rows: list[Row] = []
-    for column, given in table.items():
-        name, scores = _oriented(str(column), given.dropna())
-        paired = [point for point in points if model_key(point.name) in scores.index]
-        ours = _correlation([scores[model_key(p.name)] for p in paired], paired, len(cells))
-        theirs, p = published.DOWNSTREAM_CORRELATIONS.get(_benchmark(name), (None, None))
-        rows.append({"score": name, **ours, "published correlation": theirs, "published p": p})
-    known = {model_key(str(cell.labels.get("architecture"))) for cell in cells}
-    caption = (
-        "Main auxiliary accuracy on gen against the scores in the given table. A perplexity or loss"
-        " is negated, unless it is negative already."
-    )
-    if unknown := [name for name in table.index if name not in known]:
-        caption += f" Rows that match no model here are left out: {', '.join(unknown)}."
-    title = "Correlation with downstream scores"
-    return Table("downstream", title, caption, rows, 1, f"{published.PAPER}, section 5.3.")
+def _downstream(group: Group, downstream: pd.DataFrame) -> Table:
+    rows, beside = list[Row](), list[Row]()
+    for column, given in downstream.items():
+        name, lower, scores = column, column.lower(), given.dropna()
+        is_cost = re.search(r"perplexity|(?<![a-z])(ppl|loss)(?![a-z])", lower)
+        if is_cost and "neg" not in lower and (scores > 0).all():
+            name, scores = f"negative {name}", -scores
+        models = [m for m in _models(group, group.measure) if model_key(m.name) in scores.index]
+        ours = _correlation([scores[model_key(model.name)] for model in models], models, group)
+        rows.append({"score": name, **ours})
+        word, theirs = re.sub("[^a-z]", "", lower), group.published.get("downstream", {})
+        beside.append(_published_correlation(next((theirs[k] for k in theirs if k in word), None)))
+    known = {model_key(str(cell.label("architecture"))) for cell in group.cells}
+    unknown = ", ".join(name for name in downstream.index if name not in known)
+    unknown = unknown and f" Rows that match no model here are left out: {unknown}."
+    return table("downstream", rows, group=group, unknown=unknown).compared(beside)
 
 
-def _oriented(name: str, scores: pd.Series) -> tuple[str, pd.Series]:
-    """So that higher is better."""
-    is_cost = re.search(r"perplexity|(?<![a-z])(ppl|loss)(?![a-z])", name.lower())
-    is_plain = "neg" not in name.lower() and (scores > 0).all()
-    return (f"negative {name}", -scores) if is_cost and is_plain else (name, scores)
+def _look(component: str) -> dict[str, Any]:
+    if component == "base":
+        return {"color": "black", "marker": "*", "markersize": 9, "zorder": 4}
+    if component in _COMPONENTS:
+        return plotting.look(list(_COMPONENTS).index(component))
+    return {"color": "black", "marker": "x"}
 
 
-def _benchmark(name: str) -> str:
-    letters = (
-        re.sub("[^a-z]", "", name.lower())
-        .replace("ppl", "perplexity")
-        .replace("sglue", "superglue")
-    )
-    return next((known for known in published.DOWNSTREAM_CORRELATIONS if known in letters), "")
+def _plot(axes: Axes, models: Sequence[_Model], component: str, line: str = "none") -> None:
+    if any(model.component == component for model in models):
+        points = [(model.parameters, model.accuracy) for model in models]
+        plotting.means(axes, _SERIES[component], points, linestyle=line, **_look(component))
+
+
+def _draw_models(axes: Axes, group: Group, measure: Measure) -> None:
+    for component in _SERIES:
+        _plot(axes, _models(group, measure, component), component)
+
+
+def _draw_sweeps(groups: Sequence[Group], components: Sequence[str]) -> matplotlib.figure.Figure:
+    figure, panels = plotting.panels(len(groups), 1, 2.2, sharex=True)
+    for axes, group in zip(panels, groups, strict=True):
+        for component in components:
+            _plot(axes, _models(group, group.sequence, "base", component), component, "-")
+        _plot(axes, _models(group, group.sequence, "base"), "base")
+        plotting.accuracy_axes(axes, group, group.sequence)
+        if len(components) < len(_COMPONENTS):
+            names = [
+                (name.rpartition("-")[2].upper(), size, accuracy.mean, _look(component)["color"])
+                for name, component, size, accuracy in _models(group, group.sequence, *components)
+            ]
+            plotting.name_points(axes, names)
+    axes.set_xlabel("parameters")
+    axes.xaxis.set_major_formatter(lambda value, _: document.short_count(value))
+    return figure
+
+
+def model_key(name: str) -> str:
+    """One spelling for google/t5-efficient-base-nl8, T5 base NL8, t5-base-nl8 and NL8."""
+    name = re.sub(r"\b(nl|el|dl|dm|ff|kv|nh)[\s_-]+(?=\d)", r"\1", name.lower().rpartition("/")[2])
+    parts = [part for part in re.split(r"[\s_-]+", name) if part not in ("", "t5", "efficient")]
+    if parts and re.fullmatch(r"[a-z][a-z]\d+k?", parts[0]):
+        parts.insert(0, "base")
+    # The public checkpoints' names round these two widths.
+    widths = {"ff1000": "ff1024", "ff1k": "ff1024", "ff2000": "ff2048", "ff2k": "ff2048"}
+    return "-".join(["t5", *(widths.get(part, part) for part in parts)])
+
+
+def read_downstream(path: files.PathLike) -> pd.DataFrame:
+    """A user's scores, indexed by `model_key`, with NaN where a model has none."""
+    first, header, rows = _read_fields(path)
+    _check_commas(path, [(line, _bare(text)) for line, row in rows.items() for text in row])
+    texts, columns = pd.DataFrame.from_dict(rows, orient="index"), dict[str, dict[int, float]]()
+    for at, column in texts.items():
+        name = header[at]
+        if at != _model_column(header) and name and any(map(_NUMBER.fullmatch, map(_bare, column))):
+            if name.lower() in map(str.lower, columns):
+                raise InputError(f"{path}:{first}: two columns are named {name!r}. Rename one.")
+            columns[name] = dict(_read_numbers(path, name, column))
+    if not columns:
+        raise InputError(f"{path}:{first}: no column under this header holds numbers. Add scores.")
+    scores, lines = pd.DataFrame(columns).sort_index(), dict[str, int]()
+    for line, name in texts[_model_column(header)][scores.index].items():
+        place = f"{path}:{line}"
+        if not name:
+            raise InputError(f"{place}: has scores but no model. Name it, or delete the row.")
+        first = lines.setdefault(model_key(name), line)
+        if not scores.loc[line].equals(scores.loc[first]):
+            raise InputError(f"{place}: {name!r} has other scores on line {first}. Keep one row.")
+    return scores.loc[list(lines.values())].set_axis(list(lines))
+
+
+def _read_fields(path: files.PathLike) -> tuple[int, list[str], dict[int, list[str]]]:
+    """The header's line, the header, and the rows by line. pandas' reader keeps no line numbers."""
+    lines = [f"{line}\n" for _, line in itertools.islice(files.read_lines(path), MAX_LINES + 1)]
+    if len(lines) > MAX_LINES:
+        raise InputError(f"{path}: has over {MAX_LINES:,} lines. Give one row for each model.")
+    for separator in ",;\t|":
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        try:
+            read = [(reader.line_num, [" ".join(text.split()) for text in row]) for row in reader]
+        except csv.Error as error:
+            raise InputError(f"{path}:{reader.line_num}: {error}. Save it as CSV.") from None
+        rows = {n: row for n, row in read if sum(map(bool, row)) > 1}  # Not blanks, nor notes.
+        if first := next((n for n, row in rows.items() if _model_column(row) is not None), None):
+            break
+    else:
+        raise InputError(
+            f"{path}: has no header with a column named model and a column of scores."
+            " Start it like this: model,SuperGLUE,SQuAD,perplexity"
+        )
+    header = rows[first]
+    width = max(index for index, name in enumerate(header, 1) if name)
+    rows = {n: row for n, row in rows.items() if n > first and row != header and row[0][:1] != "#"}
+    for line, row in rows.items():
+        if len(row) < width or any(row[width:]):
+            raise InputError(
+                f"{path}:{line}: has {len(row)} fields, and the header has {width}."
+                " Give each column a field, and quote any that holds the separator."
+            )
+    return first, header, {line: row[:width] for line, row in rows.items()}
+
+
+def _model_column(header: Sequence[str]) -> int | None:
+    names = [re.sub(r"[\W_]+", " ", name.lower()).strip() for name in header]
+    return next((names.index(name) for name in _MODEL_HEADERS if name in names), None)
+
+
+def _bare(text: str) -> str:
+    return text.lower().replace("\u2212", "-").lstrip("'").removesuffix("%").strip()
+
+
+def _check_commas(path: files.PathLike, texts: Sequence[tuple[int, str]]) -> None:
+    """A comma marks decimals if it cannot mark thousands somewhere, and no number has a point."""
+    numbers = [(line, text) for line, text in texts if _NUMBER.fullmatch(text)]
+    with_comma = [(line, text) for line, text in numbers if "," in text]
+    unsure = all(_MAYBE_THOUSANDS.fullmatch(text) for _, text in with_comma)
+    if with_comma and (unsure or any("." in text for _, text in numbers)):
+        raise InputError(
+            f"{path}:{with_comma[0][0]}: the comma in {with_comma[0][1]!r} may mark decimals or"
+            " thousands. Write every number with a decimal point and no other mark."
+        )
+
+
+def _read_numbers(path: files.PathLike, name: str, texts: pd.Series) -> Iterator[tuple[int, float]]:
+    filled = texts[~texts.map(_bare).isin(_BLANKS)]
+    for line, text in filled.items():
+        place = f"{path}:{line}"
+        if not _NUMBER.fullmatch(_bare(text)):
+            raise InputError(f"{place}: {name} is {text!r}. Give a number, or leave it empty.")
+        if text.endswith("%") != filled.iloc[0].endswith("%"):
+            raise InputError(f"{place}: {name} mixes percentages and plain numbers. Use one.")
+        yield line, float(_bare(text).replace(",", "."))

@@ -1,85 +1,104 @@
-"""Cells: the runs that differ in nothing but seeds, and so may be averaged."""
+"""Cells: the runs that differ in nothing but seeds, and their means over the long table."""
 
 import dataclasses
-import functools
-import itertools
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import statistics
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-from structgen import files
-from structgen.eval.report import lineage, statistics
-from structgen.eval.report.runs import Run
-from structgen.eval.report.statistics import Estimate
-from structgen.eval.report.studies import MEASURED_KINDS
-from structgen.transformations import TASKS
+import pandas as pd
+
+from structgen import files, tasks
+from structgen.eval.report.document import Entry, Value, short_count
+from structgen.eval.report.statistics import Estimate, estimate
+from structgen.eval.results import MEASURED_KINDS, Pretraining, Run, long_table
+from structgen.records import RunRecord, default_of
 
 logger = logging.getLogger(__name__)
 
-SEED_LABELS = ("pretraining_seed", "seed")
+MEASURE = ["split", "slice", "metric"]
+
+_SEED_LABELS = ("pretraining_seed", "seed")
+_HEADERS = {"pretraining": "pre-training", "vocab_size": "vocabulary"}
 _SHOWN_DIFFERENCES = 2
 _SECTION = re.compile(r"\b(Training|Optimizer)\.")
 
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
+_Estimates = dict["Cell", dict[Any, Estimate]]
 
-@dataclasses.dataclass
+
+class Measure(NamedTuple):
+    """What a row of the long table is a number of."""
+
+    split: str
+    slice: str
+    metric: str
+
+    @property
+    def key(self) -> str:
+        """Its name in JSON and CSV."""
+        parts = filter(None, (self.split, self.metric, self.slice))
+        return ("_" if self.split else ": ").join(parts)
+
+    @property
+    def title(self) -> str:
+        return f"{self.split} {tasks.metric_title(self.metric)}"
+
+
+@dataclasses.dataclass(eq=False)
 class Cell:
     kind: str
     labels: dict[str, Any]
-    runs: list[Run]  # Finished ones.
+    runs: list[Run] = dataclasses.field(default_factory=list)  # Finished ones.
     absent: list[Run] = dataclasses.field(default_factory=list)
+    task: tasks.Task | None = None
+    rows: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)  # Of the long table.
+    estimates: dict[Measure, Estimate] = dataclasses.field(default_factory=dict)
+    remarks: tuple[str, ...] = ()  # Further marks, in one table.
 
     @property
-    def task(self) -> str | None:
-        """The transformation that it was scored on, if any."""
-        name = self.labels.get("suite" if self.kind == "evaluate" else "task")
-        return name if name in TASKS and self.kind in ("finetune", "evaluate") else None
+    def record(self) -> RunRecord:
+        """Of its first run. It is empty until one has finished."""
+        return next((run.record for run in self.runs if run.record), RunRecord(self.kind))
 
     @property
-    def metrics(self) -> list[str]:
-        """Those that every run has."""
-        first = self.runs[0].scores if self.runs else {}
-        return [name for name in first if all(name in run.scores for run in self.runs)]
+    def pretraining(self) -> Pretraining:
+        return (self.runs or self.absent)[0].pretraining
 
     @property
-    def parameters(self) -> int | None:
-        return self.runs[0].record.get("parameters") if self.runs else None
+    def conditions(self) -> Mapping[str, Any]:
+        return next((run.conditions for run in (*self.runs, *self.absent) if run.conditions), {})
 
     @property
-    def architecture(self) -> Mapping[str, Any]:
-        return lineage.architecture(self.runs[0].record) if self.runs else {}
+    def steps(self) -> tuple[int, ...]:
+        return self.runs[0].steps if self.runs else ()
 
     @property
     def layers(self) -> int:
         """In all: an encoder's and a decoder's together."""
-        return sum(size for name, size in self.architecture.items() if name.endswith("layers"))
+        return sum(n for name, n in self.record.architecture.items() if name.endswith("layers"))
 
-    @functools.cached_property
+    @property
     def _level(self) -> int:
         """The earliest run in the history whose seed varies. What follows it is nested in it."""
-        stages = list(zip(*(run.seeds for run in self.runs), strict=True))
+        stages = zip(*(run.seeds for run in self.runs), strict=True)
         return next((at for at, seeds in enumerate(stages) if len(set(seeds)) > 1), -1)
+
+    @property
+    def units(self) -> dict[str, int | None]:
+        """For each run, the seed that it shares with the runs that it is not independent of."""
+        level = self._level
+        return {run.name: run.seeds[level] for run in self.runs}
 
     @property
     def over(self) -> str | None:
         """The seeds that its deviations and intervals are over."""
+        names = {"pretrain": "pre-training", "structures": "corpus"}
         if len(self.runs) < 2:
             return None
-        kind = lineage.history(self.runs[0].record)[self._level]["kind"]
-        return {"pretrain": "pre-training", "structures": "corpus"}.get(kind, "fine-tuning")
-
-    def unit(self, run: Run) -> int | None:
-        """The seed that `run` shares with the runs that it is not independent of."""
-        return run.seeds[self._level]
-
-    def summarize(self, values: Sequence[float]) -> Estimate:
-        """From one value for each run."""
-        return statistics.estimate(values, list(map(self.unit, self.runs)))
-
-    def estimate(self, metric: str) -> Estimate | None:
-        if metric not in self.metrics:
-            return None
-        return self.summarize([run.scores[metric] for run in self.runs])
+        return names.get(self.record.history[self._level].kind, "fine-tuning")
 
     @property
     def partial(self) -> bool:
@@ -91,85 +110,162 @@ class Cell:
         """All that sets it apart from a complete cell."""
         states = list(dict.fromkeys(run.status for run in self.absent))
         if self.runs and self.absent:
-            planned = len(self.runs) + len(self.absent)
-            states = [f"{len(self.runs)} of {planned} runs"]
+            states = [f"{len(self.runs)} of {len(self.runs) + len(self.absent)} runs"]
         if self.partial:
             states.append("partial")
         elif any(run.results.get("standard_size") is False for run in self.runs):
             states.append("nonstandard size")
-        return tuple(states)
+        return (*states, *self.remarks)
+
+    @property
+    def based_on(self) -> str | None:
+        """How many runs it has, and what its intervals are over."""
+        runs, units = len(self.runs), len(set(self.units.values()))
+        if runs < 2:
+            return "1 run" if runs else None
+        return f"{units} {self.over} seeds" + f", {runs} runs" * (units < runs)
+
+    def entry(self, measure: Measure, style: str = ".3f") -> Entry:
+        found = self.estimates.get(measure)
+        return Entry(found, self.marks if found or not self.runs else ("not scored",), style)
+
+    def label(self, name: str) -> str | None:
+        value = self.labels.get(name)
+        if name == "words" and isinstance(value, int):
+            return short_count(value) if float(f"{value:.3g}") == value else f"{value:,}"
+        return None if value is None else str(value)
+
+    def columns(self, names: Sequence[str]) -> dict[str, Value]:
+        """The columns that name its row."""
+        return {_HEADERS.get(name, name): self.label(name) for name in names}
+
+    def name(self, names: Sequence[str], *, marked: bool = False) -> str:
+        """The cell in a few words."""
+        text = ", ".join(self._phrase(name) for name in names if name in self.labels)
+        marks = f" [{', '.join(self.marks)}]" if marked and self.marks else ""
+        return (text or "other runs") + marks
+
+    def _phrase(self, name: str) -> str:
+        shown = str(self.label(name))
+        if name == "pretraining" and self.pretraining.control == "none":
+            return "no pre-training"
+        if name in ("architecture", "pretraining", "variant", "task", "suite"):
+            return shown
+        return f"{shown} words" if name == "words" else f"{_HEADERS.get(name, name)} {shown}"
 
 
-def build_cells(runs: Iterable[Run]) -> list[Cell]:
+def group_by(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups: dict[_Key, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def build_cells(runs: Sequence[Run]) -> list[Cell]:
     """In the order of the plan."""
-    groups: dict[str, list[Run]] = {}
-    for run in runs:
-        if run.kind in MEASURED_KINDS:
-            groups.setdefault(files.digest([run.kind, _factors(run)]), []).append(run)
-    return [cell for group in groups.values() for cell in _split(group)]
+    measured = [run for run in runs if run.kind in MEASURED_KINDS]
+    alike = group_by(measured, lambda run: files.digest([run.kind, _factors(run)]))
+    cells = [cell for group in alike.values() for cell in _variants(group)]
+    table = long_table(run for cell in cells for run in cell.runs)
+    places = table.groupby(_cell_numbers(table, cells)).indices
+    estimates = over_seeds(per_run(table, cells), cells, MEASURE)
+    # A cell that has not started has no record, and only names its task.
+    built_in = {r.labels.get("task"): False for r in measured} | dict.fromkeys(tasks.BUILT_IN, True)
+    built_in |= dict(run.record.task for run in measured if run.record and run.record.task)
+    for number, cell in enumerate(cells):
+        cell.rows = table.take(places.get(number, []))
+        # Dev is no part of an identity, so the runs of a cell may differ in it.
+        devs = {files.digest(run.record.data.get("dev")) for run in cell.runs if run.record}
+        found = estimates[cell].items()
+        cell.estimates = {Measure(*key): e for key, e in found if key[0] != "dev" or len(devs) == 1}
+        name = cell.labels.get({"finetune": "task", "evaluate": "suite"}.get(cell.kind, ""))
+        planned = (name, built_in[name]) if name and name in built_in else None
+        if task := cell.record.task if cell.runs else planned:
+            cell.task = tasks.recorded_task(*task)
+    return cells
 
 
-def _factors(run: Run) -> dict[str, Any]:
-    return {name: value for name, value in run.labels.items() if name not in SEED_LABELS}
+def per_run(rows: pd.DataFrame, cells: Iterable[Cell]) -> pd.DataFrame:
+    """Each run's mean over its cell's checkpoints, for the measures that all of those have."""
+    steps = {run.name: run.steps for cell in cells for run in cell.runs}
+    pairs = zip(rows["run"].tolist(), rows["step"].tolist(), strict=True)
+    averaged = rows.loc[[not steps[run] or step in steps[run] for run, step in pairs]]
+    groups = averaged.groupby(["run", *MEASURE], sort=False)["value"]
+    means = groups.agg(value=statistics.fmean, steps="size").reset_index()
+    return means[means["steps"] >= [len(steps[run]) for run in means["run"]]]
 
 
-def _split(group: Sequence[Run]) -> list[Cell]:
-    """The cells of runs whose labels agree: one for each set of conditions."""
-    kind, labels = group[0].kind, _factors(group[0])
-    cells: dict[str, Cell] = {}
-    for run in (run for run in group if run.done):
-        key = files.digest([run.conditions, run.steps])
-        _add_once(cells.setdefault(key, Cell(kind, dict(labels), [])), run)
-    found = list(cells.values())
-    for run in (run for run in group if not run.done):
-        homes = [cell for cell in found if _may_join(cell, run)]
-        if not homes:
-            found.append(Cell(kind, dict(labels), [], [run]))
-        for cell in homes:
-            if not any(_is_same(run, other) for other in (*cell.runs, *cell.absent)):
-                cell.absent.append(run)
-    if len(found) > 1:
-        for cell, name in zip(found, _variant_names(found), strict=True):
-            cell.labels["variant"] = name
+def over_seeds(rows: pd.DataFrame, cells: Sequence[Cell], by: list[str]) -> _Estimates:
+    """For each cell, an estimate for each group of `rows` in which all its runs have a value."""
+    found: _Estimates = {cell: {} for cell in cells}
+    units = {run: unit for cell in cells for run, unit in cell.units.items()}
+    groups = rows.groupby([_cell_numbers(rows, cells), *by], sort=False)[["run", "value"]].agg(list)
+    for (number, *key), runs, values in groups.itertuples():
+        if len(runs) == len(cells[number].runs):
+            found[cells[number]][tuple(key)] = estimate(values, [units[run] for run in runs])
     return found
-
-
-def _add_once(cell: Cell, run: Run) -> None:
-    twin = next((other for other in cell.runs if other.seeds == run.seeds), None)
-    if twin is None:
-        cell.runs.append(run)
-    elif twin.scores != run.scores:
-        logger.warning(
-            f"{run.folder} repeats {twin.folder}, seeds included, with other results."
-            " Only the latter is counted."
-        )
-
-
-def _may_join(cell: Cell, run: Run) -> bool:
-    """A run that has not started has no conditions yet."""
-    theirs = _conditions(cell)
-    return not run.conditions or not theirs or run.conditions == theirs
-
-
-def _is_same(run: Run, other: Run) -> bool:
-    if run.seeds and other.seeds:
-        return run.seeds == other.seeds
-    return run.labels == other.labels
-
-
-def _conditions(cell: Cell) -> Mapping[str, Any]:
-    return next((run.conditions for run in (*cell.runs, *cell.absent) if run.conditions), {})
 
 
 def differences(cells: Sequence[Cell]) -> list[dict[str, Any]]:
     """For each cell, its values of the conditions on which the cells disagree."""
-    described = [dict(_conditions(cell)) for cell in cells]
-    if len({cell.runs[0].steps for cell in cells if cell.runs}) > 1:
-        for cell, conditions in zip(cells, described, strict=True):
-            conditions["checkpoints"] = list(cell.runs[0].steps) if cell.runs else None
-    names = dict.fromkeys(itertools.chain.from_iterable(described))
-    varying = [n for n in names if any(d.get(n) != described[0].get(n) for d in described)]
-    return [{name: conditions.get(name) for name in varying} for conditions in described]
+    described = [dict(cell.conditions) for cell in cells]
+    # In the records' order, although each identity leaves out other names.
+    places = sorted((at, name) for own in described for at, name in enumerate(own))
+    names = list(dict.fromkeys(name for _, name in reversed(places)))[::-1]
+    described = [
+        {name: own.get(name, default_of(name, own.get("architecture.family"))) for name in names}
+        for own in described
+    ]
+    if len({cell.steps for cell in cells if cell.runs}) > 1:
+        for cell, own in zip(cells, described, strict=True):
+            own["checkpoints"] = list(cell.steps) if cell.runs else None
+    varying = [n for n, value in described[0].items() if any(d[n] != value for d in described)]
+    return [{name: own[name] for name in varying} for own in described]
+
+
+def _cell_numbers(rows: pd.DataFrame, cells: Sequence[Cell]) -> pd.Series:
+    numbers = {run.name: number for number, cell in enumerate(cells) for run in cell.runs}
+    return rows["run"].map(numbers).rename("cell")
+
+
+def _factors(run: Run) -> dict[str, Any]:
+    return {name: value for name, value in run.labels.items() if name not in _SEED_LABELS}
+
+
+def _variants(runs: Sequence[Run]) -> list[Cell]:
+    """The cells of runs whose labels agree: one for each identity."""
+    done = (run for run in runs if run.done)
+    alike = group_by(done, lambda run: files.digest([run.conditions, run.steps])).values()
+    cells = [Cell(own[0].kind, _factors(runs[0]), _without_repeats(own)) for own in alike]
+    for run in (run for run in runs if not run.done):
+        # A run that has not started has no conditions yet.
+        homes = [c for c in cells if not run.conditions or c.conditions in ({}, run.conditions)]
+        if not homes:
+            cells.append(Cell(run.kind, _factors(runs[0]), absent=[run]))
+        for cell in homes:
+            if not any(_is_same(run, other) for other in (*cell.runs, *cell.absent)):
+                cell.absent.append(run)
+    if len(cells) > 1:
+        for cell, name in zip(cells, _variant_names(cells), strict=True):
+            cell.labels["variant"] = name
+    return cells
+
+
+def _without_repeats(runs: Sequence[Run]) -> list[Run]:
+    twins = group_by(runs, lambda run: run.seeds).values()
+    for first, *repeats in twins:
+        for run in repeats:
+            values = long_table([first, run]).groupby(["step", *MEASURE], dropna=False)["value"]
+            if (values.nunique() > 1).any():
+                logger.warning(
+                    f"{run.folder} repeats {first.folder}, seeds included, with other results."
+                    " Only the latter is counted."
+                )
+    return [first for first, *_ in twins]
+
+
+def _is_same(run: Run, other: Run) -> bool:
+    return run.seeds == other.seeds if run.seeds and other.seeds else run.labels == other.labels
 
 
 def _variant_names(cells: Sequence[Cell]) -> list[str]:

@@ -1,224 +1,181 @@
 """Mueller and Linzen's sections 6 and 7: the genre and the size of the pre-training corpus."""
 
+import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import matplotlib.figure
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from structgen.eval.report import grids, naming, plotting, published
-from structgen.eval.report.cells import Cell
-from structgen.eval.report.document import Block, Entry, Figure, Row, Table, Value
-from structgen.eval.report.grids import CHOICE_NOTE, Choice
+from structgen import tasks
+from structgen.eval.report import document, plotting
+from structgen.eval.report.cells import Cell, Measure
+from structgen.eval.report.document import NOTES, PUBLISHED, Block, Entry, Row, short_count, table
+from structgen.eval.report.groups import Group, basis, by_labels, for_each_facet, gaps, task_groups
+from structgen.eval.report.statistics import Estimate
 
-_Choices = Mapping[tuple[Any, ...], Choice]
-_GENRE = ("task", "architecture", "pretraining")
-_SIZE = ("task", "pretraining", "words")
-
-
-def genre(cells: Sequence[Cell], scale: str) -> Iterator[Block]:
-    build = functools.partial(_genre, with_published=scale == "full")
-    return grids.for_each_facet([c for c in cells if c.task], (*_GENRE, "vocab_size"), build)
+_CHOSEN = "chosen on gen"
+_GENRE = ("architecture", "pretraining")
+_SIZE = ("pretraining", "words")
 
 
-def corpus_size(cells: Sequence[Cell], scale: str) -> Iterator[Block]:
-    build = functools.partial(_corpus_size, with_published=scale == "full")
-    return grids.for_each_facet([c for c in cells if c.task], (*_SIZE, "vocab_size"), build)
+class _Grid:
+    """Cells along two labels. Of those that differ in vocabulary alone, the best is shown."""
 
-
-def concatenation(cells: Sequence[Cell]) -> Iterator[Block]:
-    return grids.for_each_facet([c for c in cells if c.task], (*_SIZE, "vocab_size"), _table_3)
-
-
-def _note(cells: Sequence[Cell], choices: _Choices) -> str:
-    chosen = any(len(choice.options) > 1 for choice in choices.values())
-    return naming.basis(cells) + f" {CHOICE_NOTE}" * chosen
-
-
-def _warning(cells: Sequence[Cell], choices: _Choices) -> str:
-    chosen = any(choice.was_made for choice in choices.values())
-    return f"{'Vocabulary sizes were chosen on gen. ' * chosen}{naming.gaps(cells)}"
-
-
-def _genre(cells: list[Cell], with_published: bool) -> Iterator[Block]:
-    for task, found in grids.by_task(cells).items():
-        choices = grids.choose(found, _GENRE[1:])
-        theirs = published.TABLE_2 if task == "question" else {}
-        beside = {
-            name: {f"published {corpus}": entry for corpus, entry in row.items()}
-            for name, row in theirs.items()
-        }
-        rows = [
-            {
-                "architecture": name,
-                "parameters": _sizes(own),
-                **_by_corpus(name, task, choices),
-                **beside.get(name, {}),
-            }
-            for (name,), own in grids.by_labels(found, ["architecture"]).items()
+    def __init__(self, cells: Sequence[Cell], axes: Sequence[str], is_full_scale: bool) -> None:
+        self.cells, self.axes, self.is_full_scale = cells, axes, is_full_scale
+        self.choices, self.whole = list[Row](), task_groups(cells)
+        self.groups = [
+            group.only(self._choose(group, own) for own in by_labels(group.cells, axes).values())
+            for group in self.whole
         ]
-        caption = f"{_column(task).capitalize()} on gen.{_words(found)} {_note(found, choices)}"
-        title = f"Table 2: corpus genre, {naming.TASK_NAMES[task]}"
-        yield Table(
-            f"table-2-{task}",
-            title,
-            f"{caption} Parameters are counted with each run's own vocabulary.",
-            rows,
-            source=f"{published.PAPER}, Table 2: means and standard deviations over 5 seeds, with"
-            " 5M words of CHILDES or 10M of Wikipedia.",
-            reference=[{"architecture": name, **row} for name, row in beside.items()],
-        )
-        if any(cell.runs for cell in found):
-            draw = functools.partial(_draw_genre, task, choices, theirs if with_published else {})
-            caption += " Bars are standard deviations."
-            yield Figure(
-                f"table-2-{task}", f"{title}, drawn", caption, draw, _warning(found, choices)
-            )
-    yield from grids.vocabulary_table(grids.choose(cells, _GENRE).values(), _GENRE)
+        self.note = basis(self.whole) + NOTES["choice"] * bool(self.choices)
+        chosen = any(row[_CHOSEN] for row in self.choices)
+        self.warning = "Vocabulary sizes were chosen on gen. " * chosen + gaps(cells)
+
+    def _choose(self, group: Group, options: Sequence[Cell]) -> Cell:
+        best = max(options, key=lambda cell: cell.estimates.get(group.measure, Estimate(-1)).mean)
+        if len(options) == 1:
+            return best
+        is_choice = sum(bool(option.runs) for option in options) > 1
+        each = {f"vocabulary {cell.label('vocab_size')}": group.entry(cell) for cell in options}
+        chosen = {_CHOSEN: best.label("vocab_size") if is_choice else None}
+        self.choices.append({"task": group.name, **best.columns(self.axes), **each, **chosen})
+        is_open = bool(best.runs) and any(cell.absent for cell in options if cell is not best)
+        remarks = (_CHOSEN,) * is_choice + ("other vocabulary incomplete",) * is_open
+        return dataclasses.replace(best, remarks=remarks)
+
+    def rows(self) -> dict[Cell, Row]:
+        """A row for each place, under its first cell, with a column for each task."""
+        places = by_labels(self.cells, self.axes)
+        rows = {place: cells[0].columns(self.axes) for place, cells in places.items()}
+        for group in self.groups:
+            name = tasks.metric_title(group.measure.metric) if group.published else group.column
+            for place, (cell,) in by_labels(group.cells, self.axes).items():
+                rows[place][name] = group.entry(cell)
+        return {places[place][0]: row for place, row in rows.items()}
 
 
-def _words(cells: Sequence[Cell]) -> str:
-    """Table 2 has no column for them, and a whole corpus may be of any size."""
-    sizes = [
-        f"{corpus} {naming.label('words', words)}"
-        for corpus, words in grids.by_labels(cells, _SIZE[1:])
-        if words
-    ]
-    return f" Words of pre-training text: {'; '.join(sizes)}." if sizes else ""
+def corpus_blocks(layout: str, cells: Sequence[Cell], scale: str) -> Iterator[Block]:
+    axes, build = CORPUS_LAYOUTS[layout]
+
+    def facet(own: list[Cell]) -> list[Block]:
+        grid = _Grid(own, axes, scale == "full")
+        return [*build(grid), table("vocabularies", grid.choices)]
+
+    tuned = [cell for cell in cells if cell.task and cell.kind == "finetune"]
+    return for_each_facet(tuned, ("task", *axes, "vocab_size"), facet)
 
 
-def _by_corpus(architecture: str, task: str, choices: _Choices) -> dict[str, Entry]:
-    row = {str(corpus): Entry(None, ("not planned",)) for _, corpus in choices}
-    metric = naming.targeted(task)
-    return row | {
-        str(key[1]): c.entry(metric) for key, c in choices.items() if key[0] == architecture
-    }
+def _table_2(grid: _Grid) -> Iterator[Block]:
+    for group, whole in zip(grid.groups, grid.whole, strict=True):
+        theirs = {
+            name: {f"published {corpus}": Entry.printed(*pair) for corpus, pair in row.items()}
+            for name, row in group.published.get("table_2", {}).items()
+        }
+        empty = {str(c.label("pretraining")): Entry(None, ("not planned",)) for c in group.cells}
+        rows: list[Row] = []
+        for (name,), own in by_labels(whole.cells, ["architecture"]).items():
+            counts = sorted(filter(None, (cell.record.parameters for cell in own)))
+            sizes = "\u2013".join(dict.fromkeys(map(short_count, counts[:1] + counts[-1:])))
+            shown = (cell for cell in group.cells if cell.labels.get("architecture") == name)
+            ours = {str(cell.label("pretraining")): group.entry(cell) for cell in shown}
+            rows.append({"architecture": name, "parameters": sizes or None, **empty, **ours})
+        # The table has no column for them, and a whole corpus may be of any size.
+        sized = (cell for cell in whole.cells if cell.labels.get("words"))
+        words = "; ".join(dict.fromkeys(" ".join(map(str, map(c.label, _SIZE))) for c in sized))
+        words = words and f" Words of pre-training text: {words}."
+        beside = [theirs.get(row["architecture"], {}) for row in rows]
+        reference = [{"architecture": model, **row} for model, row in theirs.items()]
+        values: dict[str, Any] = {"group": group, "words": words, "note": grid.note}
+        yield table("genre", rows, **values).compared(beside, whole=reference)
+        if any(cell.runs for cell in group.cells):
+            draw = functools.partial(_draw_genre, group, grid.is_full_scale)
+            yield document.figure("genre", draw, grid.warning, **values)
 
 
-def _sizes(cells: Sequence[Cell]) -> str | None:
-    counts = sorted({cell.parameters for cell in cells if cell.parameters})
-    ends = dict.fromkeys(map(naming.short_count, counts[:1] + counts[-1:]))
-    return "\u2013".join(ends) or None
-
-
-def _draw_genre(
-    task: str, choices: _Choices, theirs: Mapping[str, Mapping[str, Entry]]
-) -> matplotlib.figure.Figure:
+def _draw_genre(group: Group, with_published: bool) -> matplotlib.figure.Figure:
     figure, (axes,) = plotting.panels(1, 1, 2.5)
-    names, corpora = (list(dict.fromkeys(labels)) for labels in zip(*choices, strict=True))
-    metric, handles = naming.targeted(task), dict[str, Artist]()
-    for index, corpus in enumerate(corpora):
+    models = [name for (name,) in by_labels(group.cells, ["architecture"])]
+    corpora = by_labels(group.cells, ["pretraining"])
+    paper = group.published.get("table_2", {}) if with_published else {}
+    for index, ((corpus,), cells) in enumerate(corpora.items()):
         shift, look = 0.7 * ((index + 0.5) / len(corpora) - 0.5), plotting.look(index)
-        ours = {
-            names.index(n) + shift: c.entry(metric)
-            for (n, own), c in choices.items()
-            if own == corpus
-        }
-        name = naming.condition(corpus)
-        handles[name] = plotting.entries(axes, ours, linestyle="none", **look)
-        beside = {
-            at + shift + 0.12: theirs[n][corpus]
-            for at, n in enumerate(names)
-            if corpus in theirs.get(n, {})
-        }
-        if beside:
-            handles[f"{name}, published"] = plotting.entries(
-                axes, beside, **plotting.PUBLISHED, **look
-            )
-    axes.set_xticks(range(len(names)), [plotting.wrapped(name, 14) for name in names])
-    axes.set_xlim(-0.6, len(names) - 0.4)
-    plotting.legend(figure, handles | plotting.accuracy_axes(axes, task, metric))
+        x, name = {model: at + shift for at, model in enumerate(models)}, cells[0].name(_SIZE[:1])
+        ours = [(x[c.labels.get("architecture")], c.estimates.get(group.measure)) for c in cells]
+        plotting.means(axes, name, ours, linestyle="none", **look)
+        if known := [model for model in models if corpus in paper.get(model, ())]:
+            theirs = [(x[model] + 0.12, Estimate(*paper[model][corpus])) for model in known]
+            plotting.means(axes, f"{name}, published", theirs, **plotting.HOLLOW, **look)
+    axes.set_xticks(range(len(models)), [plotting.wrapped(name, 14) for name in models])
+    axes.set_xlim(-0.6, len(models) - 0.4)
+    plotting.accuracy_axes(axes, group, group.measure)
     return figure
 
 
-def _corpus_size(cells: list[Cell], with_published: bool) -> Iterator[Block]:
-    choices = grids.choose(cells, _SIZE)
-    note = _note(cells, choices)
-    if any(cell.runs and "words" in cell.labels for cell in cells):
-        draw = functools.partial(_draw_sizes, choices, with_published)
-        caption = f"Bands are standard deviations. {note}"
-        title = "Figure 5: generalization against corpus size"
-        yield Figure("figure-5", title, caption, draw, _warning(cells, choices))
-    rows = [
-        {**_row(own, choices), **_published(published.figure_5(*key))}
-        for key, own in grids.by_labels(cells, _SIZE[1:]).items()
+def _figure_5(grid: _Grid) -> Iterator[Block]:
+    if any(cell.runs and "words" in cell.labels for cell in grid.cells):
+        name, sizes = "words of pre-training text", [c.labels.get("words") for c in grid.cells]
+        panel = functools.partial(_draw_sizes, grid)
+        draw = functools.partial(plotting.against, name, sizes, grid.groups, panel)
+        yield document.figure("figure-5", draw, grid.warning, note=grid.note)
+    rows = grid.rows()
+    beside = [_published("figure_5", *_nominal(cell)) for cell in rows]
+    points = (task["figure_5"].items() for task in PUBLISHED["tasks"].values())
+    places = dict.fromkeys((corpus, n) for own in points for corpus, sizes in own for n in sizes)
+    reference = [
+        {"pre-training": corpus, "words": short_count(int(n)), **_published("figure_5", corpus, n)}
+        for corpus, n in places
     ]
-    source = (
-        f"{published.PAPER}, Tables 2 and 3, where CHILDES has 5M words. Its Figure 5 prints no"
-        " numbers of its own."
-    )
-    reference: list[Row] = [
-        {"pre-training": corpus, "words": naming.short_count(words), **_published(by_task)}
-        for (corpus, words), by_task in published.FIGURE_5.items()
-    ]
-    caption = f"Accuracy on gen. {note}"
-    yield Table("figure-5", "The points of Figure 5", caption, rows, 2, source, reference)
-    yield from grids.vocabulary_table(choices.values(), _SIZE)
+    yield table("figure-5", rows.values(), note=grid.note).compared(beside, whole=reference)
 
 
-def _table_3(cells: list[Cell]) -> Iterator[Block]:
-    choices = grids.choose(cells, _SIZE)
-    rows: list[Row] = []
-    for (corpus, _), own in grids.by_labels(cells, _SIZE[1:]).items():
-        theirs = published.TABLE_3.get("+".join(sorted(str(corpus).split("+"))), {})
-        rows.append({**_row(own, choices), **_published(theirs)})
-    source = (
-        f"{published.PAPER}, Table 3: means and standard deviations over 5 seeds, with 100M words"
-        " of Wikipedia or C4 and 5M of CHILDES."
-    )
-    caption = f"Accuracy on gen. {_note(cells, choices)}"
-    yield Table("table-3", "Table 3: adding CHILDES to another corpus", caption, rows, 1, source)
-    yield from grids.vocabulary_table(choices.values(), _SIZE)
+def _nominal(cell: Cell) -> tuple[str, str]:
+    """Its corpus, and the number of words that the paper would give."""
+    corpus, words = str(cell.label("pretraining")), cell.labels.get("words", 0)
+    whole = PUBLISHED["whole_corpora"].get(corpus)
+    is_whole = whole and whole["least"] <= words <= whole["most"]
+    return corpus, str(whole["words"] if is_whole else words)
 
 
-def _column(task: str) -> str:
-    return naming.metric_name(naming.targeted(task)).removeprefix("gen ")
+def _draw_sizes(grid: _Grid, axes: Axes, group: Group, measure: Measure) -> None:
+    lines = by_labels(group.cells, ["pretraining"])
+    for index, (corpus,) in enumerate(by_labels(grid.cells, ["pretraining"])):
+        if not (cells := lines.get((corpus,))):
+            continue
+        name, look = cells[0].name(["pretraining"]), plotting.look(index)
+        line: dict[Any, Any] = {c.labels.get("words"): c.estimates.get(measure) for c in cells}
+        # A condition with no corpus, and so no size at all, is a level line.
+        if not any(line) and (level := line.get(None)):
+            axes.axhline(level.mean, color=look["color"], linestyle="--", label=name)
+        else:
+            plotting.band(axes, name, {words: e for words, e in line.items() if words}, **look)
+        theirs = group.published.get("figure_5", {}).get(corpus)
+        if theirs and grid.is_full_scale and measure == group.measure:
+            points = [(int(words), Estimate(*figure)) for words, figure in theirs.items()]
+            plotting.means(axes, f"{corpus}, published", points, **plotting.HOLLOW, **look)
 
 
-def _row(cells: Sequence[Cell], choices: _Choices) -> dict[str, Value]:
-    key = tuple(cells[0].labels.get(name) for name in _SIZE[1:])
-    tasks = grids.by_task(cells)
-    ours = {_column(task): choices[task, *key].entry(naming.targeted(task)) for task in tasks}
-    return {**naming.key_columns(cells[0], _SIZE[1:]), **ours}
+def _table_3(grid: _Grid) -> Iterator[Block]:
+    rows = grid.rows()
+    names = ("" if c.pretraining.control else "+".join(sorted(c.pretraining.corpora)) for c in rows)
+    beside = [_published("table_3", name) for name in names]
+    yield table("table-3", rows.values(), note=grid.note).compared(beside)
 
 
-def _published(by_task: Mapping[str, Entry]) -> dict[str, Entry]:
-    return {f"published {_column(task)}": found for task, found in by_task.items()}
+def _published(*path: str) -> Row:
+    """A column for each of the paper's tasks."""
+    row = {}
+    for name, task in PUBLISHED["tasks"].items():
+        figure = functools.reduce(lambda tree, key: tree.get(key, {}), path, task)
+        metric = tasks.metric_title(str(tasks.BUILT_IN[name].targeted_metric))
+        row[f"published {metric}"] = Entry.printed(*figure)
+    return row
 
 
-def _draw_sizes(choices: _Choices, with_published: bool) -> matplotlib.figure.Figure:
-    tasks, corpora, sizes = (list(dict.fromkeys(labels)) for labels in zip(*choices, strict=True))
-    figure, panels = plotting.panels(2 * len(tasks), 2, 2.2, sharex=True, sharey=True)
-    shown = [(task, m) for task in tasks for m in (naming.SEQUENCE, naming.targeted(task))]
-    handles, marks = dict[str, Artist](), dict[str, Artist]()
-    for axes, (task, metric) in zip(panels, shown, strict=True):
-        for index, corpus in enumerate(corpora):
-            line = {
-                key[2]: c.entry(metric) for key, c in choices.items() if key[:2] == (task, corpus)
-            }
-            look = plotting.look(index)
-            handles[naming.condition(corpus)] = _draw_line(axes, line, look)
-            theirs = {
-                words: by[task]
-                for (own, words), by in published.FIGURE_5.items()
-                if own == corpus and task in by
-            }
-            if with_published and theirs and metric != naming.SEQUENCE:
-                marks[f"{corpus}, published"] = plotting.entries(
-                    axes, theirs, **plotting.PUBLISHED, **look
-                )
-        marks |= plotting.accuracy_axes(axes, task, metric)
-    plotting.count_axis(panels[0], [words for words in sizes if words])
-    for axes in panels[-2:]:
-        axes.set_xlabel("words of pre-training text (log scale)")
-    plotting.legend(figure, handles | marks)
-    return figure
-
-
-def _draw_line(axes: Axes, line: Mapping[int | None, Entry], look: Mapping[str, Any]) -> Artist:
-    """A condition with no corpus, and so no size at all, is a level line."""
-    if not any(line) and (level := line.get(None)) and level.estimate:
-        return axes.axhline(level.estimate.mean, color=look["color"], linestyle="--")
-    return plotting.band(axes, {x: found.estimate for x, found in line.items() if x}, **look)
+CORPUS_LAYOUTS = {
+    "genre": (_GENRE, _table_2),
+    "corpus-size": (_SIZE, _figure_5),
+    "concatenation": (_SIZE, _table_3),
+}

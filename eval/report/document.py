@@ -1,16 +1,46 @@
-"""What a report is made of, before it is rendered as HTML, LaTeX, CSV or PDF."""
+"""What a report is made of, how it writes numbers, and its tables as CSV and LaTeX."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+import functools
+import math
+import re
+import tomllib
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib.figure
+import pandas as pd
 
 from structgen.eval.report.statistics import Estimate
 
-if TYPE_CHECKING:
-    import matplotlib.figure
-
-PUBLISHED = "published"  # The first word of every column that holds a paper's figures.
+TEMPLATES = Path(__file__).with_name("templates")
+PUBLISHED = tomllib.loads((TEMPLATES / "published.toml").read_text("utf-8"))
+WORDING = tomllib.loads((TEMPLATES / "wording.toml").read_text("utf-8"))
+NOTES = WORDING["notes"]
 SMOKE = "SMOKE TEST: not a result"
+
+_ESCAPES = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    # Braces keep these from being read as an argument of the \\ that ends the row above.
+    **{character: f"{{{character}}}" for character in "[]*"},
+    "\u2212": "$-$",
+    "\u2013": r"\textendash{}",
+    "\u2019": "'",
+    "\u2026": r"\dots{}",
+}
+# Grave, acute, circumflex, tilde, diaeresis, ring, caron and cedilla: those of every font.
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,28 +54,27 @@ class Entry:
     @property
     def head(self) -> str:
         """The mean, with the standard deviation in parentheses."""
-        if self.estimate is None:
+        if (found := self.estimate) is None:
             return ""
-        sd = self.estimate.sd
-        spread = "" if sd is None else f" ({self._show(sd)})"
-        return self._show(self.estimate.mean) + spread
+        return self._show(found.mean) + ("" if found.sd is None else f" ({self._show(found.sd)})")
 
     @property
     def interval(self) -> str:
-        if self.estimate is None or self.estimate.interval is None:
-            return ""
-        return f"[{', '.join(map(self._show, self.estimate.interval))}]"
+        ends = self.estimate and self.estimate.interval
+        return f"[{', '.join(map(self._show, ends))}]" if ends else ""
+
+    @classmethod
+    def printed(cls, *numbers: Any) -> "Entry | None":
+        """A figure of the paper: a mean, perhaps with its deviation."""
+        return cls(Estimate(*numbers), style=".2f") if numbers else None
 
     def _show(self, value: float) -> str:
         return format(value, f"z{self.style}").replace("-", "\u2212")
 
 
+Drawing = Callable[[], matplotlib.figure.Figure]
 Value = Entry | str | int | None
 Row = Mapping[str, Value]
-
-
-def number(value: float | None, style: str = ".3f") -> Entry | None:
-    return None if value is None else Entry(Estimate(value), style=style)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,20 +83,67 @@ class Table:
     title: str
     caption: str
     rows: Sequence[Row]
-    keys: int = 1  # How many columns name a row.
-    source: str = ""  # Of its published columns.
-    reference: Sequence[Row] = ()  # The paper's whole table, where its rows may not be ours.
-    folded: bool = False  # On the page.
+    published: Sequence[Row] = ()  # The paper's figures alone, for when ours are not comparable.
+    beside: Sequence[Row] = ()  # For each row, what the paper gives.
+    source: str = ""
+    open_rows: float = math.inf
     ours: bool = True
 
-    @property
+    @functools.cached_property
     def columns(self) -> list[str]:
         """Those with something in them."""
-        names = dict.fromkeys(name for row in self.rows for name in row)
-        return [name for name in names if any(row.get(name) is not None for row in self.rows)]
+        return _filled(self.rows)
+
+    def compared(self, beside: Sequence[Row], keys: int = 1, whole: Sequence[Row] = ()) -> "Table":
+        """With a paper's figures. `keys` columns name a row; `whole` may have further rows."""
+        pairs = zip(self.rows, beside, strict=True)
+        own = [{**dict(list(row.items())[:keys]), **more} for row, more in pairs if _filled([more])]
+        return dataclasses.replace(self, beside=beside, published=whole or own)
 
     def is_numeric(self, column: str) -> bool:
         return any(isinstance(row.get(column), Entry | int) for row in self.rows)
+
+    def looks(self) -> Iterator[str]:
+        """The CSS classes of each column."""
+        for name in self.columns:
+            is_short = all(len(str(row.get(name))) <= 26 for row in self.rows)
+            kind = "number" if self.is_numeric(name) else "short" if is_short else "long"
+            yield kind + " published" * bool(self.source and name.startswith("published"))
+
+    def placed(self, scale: str) -> list["Table"]:
+        """Published figures stand beside ours at full scale, and otherwise in their own table."""
+        values = (value for row in self.rows for value in row.values() if isinstance(value, Entry))
+        caption = self.caption
+        if any(value.estimate and value.estimate.sd is not None for value in values):
+            # A table may be copied out of the report.
+            caption = f"{caption.strip()} Entries are mean (standard deviation) [95% interval]."
+        ours = dataclasses.replace(self, caption=caption)
+        if scale == "full" and _filled(self.beside):
+            rows = [{**row, **more} for row, more in zip(self.rows, self.beside, strict=True)]
+            caption += f" Published: {self.source}"
+            return [dataclasses.replace(self, caption=caption, rows=rows)]
+        if scale == "full" or not self.published:
+            return [ours]
+        name, title = f"{self.name}-published", f"{self.title}, as published (not comparable)"
+        caption = f"{self.source} The runs in this report are not at the published settings."
+        return [ours, Table(name, title, caption, self.published, source=self.source, ours=False)]
+
+    def to_csv(self, scale: str) -> bytes:
+        """Each entry becomes a column for each of its parts. Every row states the scale."""
+        rows: list[Any] = [{"scale": scale if self.ours else "published"} for _ in self.rows]
+        for name in self.columns:
+            parts = [_parts(row.get(name)) for row in self.rows]
+            header, filled = "scale (label)" if name == "scale" else name, ("", *_filled(parts))
+            shown = [part for part in ("", "sd", "low", "high", "marks") if part in filled]
+            for row, found in zip(rows, parts, strict=True):
+                row |= {f"{header} {part}".strip(): found.get(part) for part in shown}
+        return to_csv(rows)
+
+    def to_latex(self, scale: str) -> bytes:
+        # LaTeX numbers its own tables, so a paper's number would be a second one.
+        title = re.sub(r"^Table \d+: (.)", lambda match: match[1].upper(), self.title)
+        smoke = SMOKE * (scale == "smoke" and self.ours)
+        return template("table.tex").render(table=self, title=title, smoke=smoke).encode()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,61 +151,116 @@ class Figure:
     name: str
     title: str
     caption: str
-    draw: Callable[[], "matplotlib.figure.Figure"]
+    draw: Drawing
     warning: str = ""  # Drawn in the figure itself, which may travel without its caption.
 
 
 Block = Table | Figure | str
 
 
-@dataclasses.dataclass(frozen=True)
-class Section:
-    title: str
-    blocks: Sequence[Block]
+def table(key: str, rows: Iterable[Row], **values: Any) -> Table:
+    """The table that wording.toml describes under `key`, with `values` in its words."""
+    return Table(rows=list(rows), **_worded("tables", key, values))
 
 
-@dataclasses.dataclass(frozen=True)
-class Chapter:
-    """All that is shown of one study."""
-
-    title: str
-    slug: str  # Starts its files' names.
-    scale: str
-    notes: Sequence[str]
-    sections: Sequence[Section]
+def figure(key: str, draw: Drawing, warning: str = "", **values: Any) -> Figure:
+    return Figure(draw=draw, warning=warning, **_worded("figures", key, values))
 
 
-def explained(table: Table) -> Table:
-    """With its notation in its caption, since a table may be copied out of the report."""
-    values = (v for row in table.rows for n, v in row.items() if not n.startswith(PUBLISHED))
-    if not any(isinstance(v, Entry) and v.estimate and v.estimate.sd is not None for v in values):
-        return table
-    notation = "Entries are mean (standard deviation) [95% interval]."
-    return dataclasses.replace(table, caption=f"{table.caption.strip()} {notation}")
-
-
-def place_published(table: Table, scale: str) -> list[Table]:
-    """Published columns stay beside ours at full scale, and otherwise get a table of their own."""
-    theirs = [name for name in table.columns if name.startswith(PUBLISHED)]
-    if not table.source or not (theirs or (table.reference and scale != "full")):
-        return [table]
-    if scale == "full":
-        return [dataclasses.replace(table, caption=f"{table.caption} Published: {table.source}")]
-    keys = list(table.rows[0])[: table.keys]
-    ours = [{name: row[name] for name in row if name not in theirs} for row in table.rows]
-    rows = [{name: row.get(name) for name in (*keys, *theirs)} for row in table.rows]
-    apart = Table(
-        f"{table.name}-published",
-        f"{table.title}, as published (not comparable)",
-        f"{table.source} The runs in this report are not at the published settings.",
-        table.reference or [row for row in rows if any(row[name] is not None for name in theirs)],
-        source=table.source,
-        ours=False,
+@functools.cache
+def template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        autoescape=jinja2.select_autoescape(),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        # What a macro returns is a subclass of str, and is escaped already.
+        finalize=lambda v: printable(v) if type(v) is str and not v.isprintable() else v,
     )
-    return [dataclasses.replace(table, rows=ours), apart]
+    environment.tests["entry"] = lambda value: isinstance(value, Entry)
+    environment.filters["latex"] = _latex
+    return environment.get_template(name)
+
+
+def p_value(p: float | None) -> Entry | None:
+    return None if p is None else Entry(Estimate(p), style=".1e" if 0 < p < 0.001 else ".3f")
+
+
+def short_count(count: float) -> str:
+    """Such as 1.5M."""
+    for size, unit in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
+        if count >= size * 0.9995:
+            return f"{count / size:.3g}{unit}"
+    return f"{count:.3g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed_steps(numbers: Sequence[int]) -> str:
+    """Checkpoints in full, with an evenly spaced stretch shortened."""
+    shown, even = [str(step) for step in numbers], 2
+    while even < len(numbers) and numbers[even] - numbers[even - 1] == numbers[1] - numbers[0]:
+        even += 1
+    if even > 4:
+        shown[2 : even - 1] = ["\u2026"]
+    return ", ".join(shown)
 
 
 def printable(text: object) -> str:
     """`text` on one line, with control characters spelled out."""
     line = " ".join(str(text).split())
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+    spelled = (c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+    return line if line.isprintable() else "".join(spelled)
+
+
+def to_csv(rows: Iterable[Mapping[str, Any]]) -> bytes:
+    """Numbers in full, and text that no spreadsheet takes for a formula."""
+    inert = [{_inert(name): _inert(value) for name, value in row.items()} for row in rows]
+    return pd.DataFrame(inert, dtype=object).to_csv(index=False, lineterminator="\n").encode()
+
+
+def escape(text: object) -> str:
+    """Text as LaTeX. A character that the default fonts lack is shown by its code point."""
+    escaped = "".join(map(_character, unicodedata.normalize("NFC", printable(text))))
+    return re.sub("-(?=-)", "-{}", escaped)
+
+
+def _worded(kind: str, key: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    known, fields = {**PUBLISHED, "notes": NOTES, **values}, {"name": key, **WORDING[kind][key]}
+    words = {n: text.format_map(known) for n, text in fields.items() if isinstance(text, str)}
+    return fields | words
+
+
+def _filled(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return [name for name in names if any(row.get(name) is not None for row in rows)]
+
+
+def _parts(value: Value) -> dict[str, Any]:
+    if not isinstance(value, Entry):
+        return {"": value}
+    numbers = {"": value.estimate.mean, **value.estimate.spread} if value.estimate else {}
+    return {**numbers, "marks": ", ".join(value.marks) or None}
+
+
+def _inert(value: Any) -> Any:
+    return re.sub(r"^(?=[-=+@])", "'", printable(value)) if isinstance(value, str) else value
+
+
+def _latex(value: Value) -> str:
+    if not isinstance(value, Entry):
+        return "" if value is None else escape(f"{value:,}" if isinstance(value, int) else value)
+    interval = value.interval and rf"{{\scriptsize {escape(value.interval)}}}"
+    marks = (rf"\textit{{{escape(mark)}}}" for mark in value.marks)
+    return " ".join(filter(None, [escape(value.head), interval, *marks]))
+
+
+def _character(character: str) -> str:
+    if character in _ESCAPES or character.isascii():
+        return _ESCAPES.get(character, character)
+    parts = unicodedata.normalize("NFD", character)
+    if (letter := parts[0]).isascii() and letter.isalpha() and (accent := _ACCENTS.get(parts[1:])):
+        return f"\\{accent}{{{letter}}}"
+    return rf"\texttt{{U+{ord(character):04X}}}"

@@ -5,19 +5,19 @@ import itertools
 import math
 import textwrap
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib.figure
 import matplotlib.style
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from structgen.eval.report import naming
-from structgen.eval.report.document import SMOKE, Entry, Figure, printable
+from structgen.eval.report.cells import Measure
+from structgen.eval.report.document import SMOKE, TEMPLATES, Figure, printable, short_count
+from structgen.eval.report.groups import Group
 from structgen.eval.report.statistics import Estimate
 
 WIDTH = 7.0  # Inches: two columns of a paper.
@@ -26,33 +26,26 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7
 MARKERS = "os^Dv<>PX"
 GREY = "#6e7781"
 SHARE_LIMITS = (-0.03, 1.03)
-PUBLISHED: dict[str, Any] = {"linestyle": "none", "markerfacecolor": "white"}
+BEHIND = 1.9  # Whatever is drawn this far back comes last in a legend.
+HOLLOW: dict[str, Any] = {"linestyle": "none", "markerfacecolor": "white", "zorder": BEHIND}
 
 _RED = "#b3261e"
 _ROW_NAME_WIDTH = 48
-_STYLE = {
-    "font.size": 8,
-    "axes.titlesize": 8.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    "grid.color": "#e6e8eb",
-    "legend.frameon": False,
-    "lines.markersize": 4,
-    "lines.linewidth": 1.3,
-    "text.parse_math": False,  # A name with dollar signs is a name.
-    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
-    "svg.hashsalt": "structgen",
-}
+# The font for characters that DejaVu Sans lacks takes seconds to embed, and shows only boxes.
+_NO_FALLBACK = dict.fromkeys(matplotlib.rcParams.find_all("font.enable_last_resort"), False)
+_STYLE: Any = ["default", TEMPLATES / "figure.mplstyle", _NO_FALLBACK]
+
+Point = tuple[float, Estimate | None]
+_DrawPanel = Callable[[Axes, Group, Measure], None]
 
 
 def save(figure: Figure, scale: str) -> tuple[bytes, bytes]:
     """The figure as SVG and as PDF, the same bytes every time."""
     svg, pdf = io.BytesIO(), io.BytesIO()
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with matplotlib.style.context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         drawn = figure.draw()
+        _add_legend(drawn)
         _warn(drawn, figure.warning, smoke=scale == "smoke")
         drawn.savefig(svg, format="svg", metadata={"Date": None})
         drawn.set_layout_engine("none")
@@ -80,55 +73,70 @@ def look(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
-def means(axes: Axes, x: Sequence[float], estimates: Sequence[Estimate], **style: Any) -> Artist:
+def means(axes: Axes, name: str, points: Iterable[Point], **style: Any) -> None:
     """Points, with bars of one standard deviation."""
-    (line,) = axes.plot(x, [found.mean for found in estimates], **style)
-    for at, found in zip(x, estimates, strict=True):
-        if found.sd:
-            ends = (found.mean - found.sd, found.mean + found.sd)
-            axes.plot((at, at), ends, color=line.get_color(), linewidth=0.8, zorder=1.8)
-    return line
+    found = [(x, estimate) for x, estimate in points if estimate]
+    axes.plot([x for x, _ in found], [e.mean for _, e in found], label=f" {name}", **style)
+    for x, e in found:
+        if e.sd:
+            ends = (e.mean - e.sd, e.mean + e.sd)
+            axes.plot((x, x), ends, color=style["color"], linewidth=0.8, zorder=1.8)
 
 
-def entries(axes: Axes, points: Mapping[Any, Entry], **style: Any) -> Artist:
-    found = {x: entry.estimate for x, entry in points.items() if entry.estimate}
-    return means(axes, list(found), list(found.values()), **style)
-
-
-def band(axes: Axes, points: Mapping[int, Estimate | None], **style: Any) -> Artist:
+def band(axes: Axes, name: str, points: Mapping[int, Estimate | None], **style: Any) -> None:
     """A line in a band of one standard deviation. It breaks where a point is missing."""
     x = sorted(points)
     found = [points[at] or Estimate(math.nan) for at in x]
     mean, sd = np.array([e.mean for e in found]), np.array([e.sd or 0.0 for e in found])
-    (line,) = axes.plot(x, mean, **style)
-    axes.fill_between(x, mean - sd, mean + sd, color=line.get_color(), alpha=0.15, linewidth=0)
-    return line
+    axes.plot(x, mean, label=f" {name}", **style)
+    axes.fill_between(x, mean - sd, mean + sd, color=style["color"], alpha=0.15, linewidth=0)
 
 
-def chance(axes: Axes, metric: str, *, vertical: bool = False) -> dict[str, Artist]:
-    """Draws the chance level if the metric has one, and returns its entry for the legend."""
-    if metric != naming.targeted("question"):
-        return {}
-    draw = axes.axvline if vertical else axes.axhline
-    return {"guessing polarity": draw(0.5, color="#333333", linestyle=":", linewidth=1, zorder=1.5)}
+def chance(axes: Axes, group: Group, measure: Measure, *, vertical: bool = False) -> None:
+    """Draws the chance level, if the measure has one."""
+    if measure == group.measure and (level := group.published.get("chance")):
+        draw = axes.axvline if vertical else axes.axhline
+        draw(level, color="#333333", ls=":", linewidth=1, zorder=1.5, label="guessing polarity")
 
 
-def accuracy_axes(axes: Axes, task: str, metric: str) -> dict[str, Artist]:
-    """Sets up a panel with `metric` on its y axis, and returns entries for the legend."""
-    axes.set(ylim=SHARE_LIMITS, ylabel=naming.metric_name(metric), title=naming.TASK_NAMES[task])
+def accuracy_axes(axes: Axes, group: Group, measure: Measure) -> None:
+    """Sets up a panel with `measure` on its y axis."""
+    axes.set(ylim=SHARE_LIMITS, ylabel=printable(measure.title), title=wrapped(group.title, 55))
     axes.tick_params(labelleft=True)
     axes.grid(axis="y")
-    return chance(axes, metric)
+    chance(axes, group, measure)
 
 
-def rows_height(names: Sequence[str]) -> float:
-    lines = max(wrapped(name, _ROW_NAME_WIDTH).count("\n") + 1 for name in names)
-    return len(names) * (0.12 + 0.13 * lines) + 0.15
+def against(
+    name: str, counts: Sequence[int | None], groups: Sequence[Group], draw: _DrawPanel
+) -> matplotlib.figure.Figure:
+    """A panel for each measure of each group, on a logarithmic x axis that reads 10M, 100M, 1B."""
+    shown = [(group, measure) for group in groups for measure in group.measures]
+    figure, grid = panels(len(shown), 2, 2.2, sharex=True, sharey=True)
+    for axes, (group, measure) in zip(grid, shown, strict=True):
+        draw(axes, group, measure)
+        accuracy_axes(axes, group, measure)
+    axes.set_xscale("log")
+    ticks = sorted(set(filter(None, counts)))
+    if 0 < len(ticks) <= 8 and all(b > 1.2 * a for a, b in itertools.pairwise(ticks)):
+        axes.set_xticks(ticks)
+    else:
+        log_ticks(axes.xaxis, ticks)
+    axes.xaxis.set_major_formatter(lambda value, _: short_count(value))
+    axes.xaxis.set_minor_locator(NullLocator())
+    for axes in grid[-2:]:
+        axes.set_xlabel(f"{name} (log scale)")
+    return figure
 
 
-def name_rows(axes: Axes, names: Sequence[str]) -> None:
-    axes.set_yticks(range(len(names)), [wrapped(name, _ROW_NAME_WIDTH) for name in names])
-    axes.set_ylim(len(names) - 0.4, -0.6)
+def rows(names: Sequence[str], count: int) -> tuple[matplotlib.figure.Figure, list[Axes]]:
+    """`count` panels side by side, with a row for each name."""
+    texts = [wrapped(name, _ROW_NAME_WIDTH) for name in names]
+    lines = max(text.count("\n") + 1 for text in texts)
+    figure, grid = panels(count, count, len(names) * (0.12 + 0.13 * lines) + 0.15, sharey=True)
+    grid[0].set_yticks(range(len(names)), texts)
+    grid[0].set_ylim(len(names) - 0.4, -0.6)
+    return figure, grid
 
 
 def name_points(axes: Axes, points: Sequence[tuple[str, float, float, str]]) -> None:
@@ -146,47 +154,32 @@ def name_points(axes: Axes, points: Sequence[tuple[str, float, float, str]]) -> 
         axes.annotate(printable(name), (x, y), (0, 7.5 * side), textcoords="offset points", **style)
 
 
-def legend(figure: matplotlib.figure.Figure, handles: Mapping[str, Artist]) -> None:
-    names = [wrapped(name, 60) for name in handles]
-    if names:
-        longest = max(len(line) for name in names for line in name.splitlines() or [""])
-        columns = max(1, min(len(names), 110 // (longest + 8)))
-        figure.legend(list(handles.values()), names, loc="outside lower center", ncols=columns)
-        figure.set_figheight(figure.get_figheight() + 0.17 * math.ceil(len(names) / columns))
-
-
-def count_axis(axes: Axes, values: Sequence[int]) -> None:
-    """A logarithmic x axis that reads 10M, 100M, 1B, with a tick at each of a few `values`."""
-    axes.set_xscale("log")
-    ticks = sorted(set(values))
-    if 0 < len(ticks) <= 8 and all(b > 1.2 * a for a, b in itertools.pairwise(ticks)):
-        axes.set_xticks(ticks)
-    else:
-        _log_ticks(axes.xaxis, ticks)
-    axes.xaxis.set_major_formatter(lambda value, _: naming.short_count(value))
-    axes.xaxis.set_minor_locator(NullLocator())
-
-
-def log_y_axis(axes: Axes) -> None:
-    axes.set_yscale("log")
-    _log_ticks(axes.yaxis, axes.get_ylim())
-    axes.yaxis.set_major_formatter("{x:,g}")
-    axes.yaxis.set_minor_locator(NullLocator())
-
-
 def step_axis(axes: Axes) -> None:
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 2.5, 5, 10]))
     axes.xaxis.set_major_formatter("{x:,.0f}")
 
 
-def _log_ticks(axis: Axis, values: Sequence[float]) -> None:
+def log_ticks(axis: Axis, values: Sequence[float]) -> None:
     span = max(values, default=1) / min(values, default=1)
     subs = (1,) if span > 300 else (1, 2, 5) if span > 8 else (1, 1.5, 2, 3, 5, 7)
     axis.set_major_locator(LogLocator(subs=subs) if span > 2.5 else MaxNLocator(5))
+    axis.set_minor_locator(NullLocator())
 
 
 def wrapped(text: object, width: int) -> str:
     return textwrap.fill(printable(text), width, max_lines=3, placeholder="\u2026")
+
+
+def _add_legend(figure: matplotlib.figure.Figure) -> None:
+    """Users' names are labelled with a space first, as matplotlib hides any that starts with _."""
+    drawn = [artist for axes in figure.axes for artist in axes.get_legend_handles_labels()[0]]
+    drawn.sort(key=lambda artist: artist.get_zorder() <= BEHIND)
+    if handles := {artist.get_label(): artist for artist in drawn}:
+        names = [wrapped(name, 60) for name in handles]
+        longest = max(len(line) for name in names for line in name.splitlines() or [""])
+        columns = max(1, min(len(names), 110 // (longest + 8)))
+        figure.legend(list(handles.values()), names, loc="outside lower center", ncols=columns)
+        figure.set_figheight(figure.get_figheight() + 0.17 * math.ceil(len(names) / columns))
 
 
 def _warn(figure: matplotlib.figure.Figure, warning: str, *, smoke: bool) -> None:

@@ -1,32 +1,28 @@
 """Means, intervals, differences and trends over seeds."""
 
 import dataclasses
-import functools
 import math
 import statistics
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
 
 import numpy as np
-import scipy.stats
+import scipy  # It loads its parts on first use, and `stats` takes a second.
 
 CONFIDENCE = 0.95
 MIN_TREND_POINTS = 3
-
-Interval = tuple[float, float]
 
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
     mean: float
     sd: float | None = None
-    interval: Interval | None = None
+    interval: tuple[float, float] | None = None
     units: tuple[float, ...] = ()  # The independent values that the three above come from.
 
-
-class Trend(NamedTuple):
-    value: float
-    p: float | None
+    @property
+    def spread(self) -> dict[str, float | None]:
+        low, high = self.interval or (None, None)
+        return {"sd": self.sd, "low": low, "high": high}
 
 
 def estimate(values: Sequence[float], groups: Sequence[Hashable]) -> Estimate:
@@ -50,16 +46,16 @@ def difference(first: Estimate, second: Estimate) -> tuple[Estimate, float | Non
     parts = [(first.sd**2, len(first.units)), (second.sd**2, len(second.units))]
     variance = sum(spread / count for spread, count in parts)
     freedom = variance**2 / sum((spread / count) ** 2 / (count - 1) for spread, count in parts)
-    p = 2 * scipy.stats.t.sf(abs(gap) / math.sqrt(variance), freedom)
+    p = 2 * scipy.special.stdtr(freedom, -abs(gap) / math.sqrt(variance))
     return Estimate(gap, interval=_around(gap, math.sqrt(variance), freedom)), float(p)
 
 
-def spearman(x: Sequence[float], y: Sequence[float]) -> Trend | None:
-    """None with too few points, or where one side never changes."""
+def spearman(x: Sequence[float], y: Sequence[float]) -> tuple[float, float] | None:
+    """The correlation and its p. None with too few points, or where one side never changes."""
     if len(x) < MIN_TREND_POINTS or min(len(set(x)), len(set(y))) < 2:
         return None
     result = scipy.stats.spearmanr(x, y)
-    return Trend(float(result.statistic), float(result.pvalue))
+    return float(result.statistic), float(result.pvalue)
 
 
 def slope(x: Sequence[float], y: Sequence[float]) -> Estimate | None:
@@ -72,16 +68,6 @@ def slope(x: Sequence[float], y: Sequence[float]) -> Estimate | None:
     return Estimate(float(fit.slope), interval=_around(fit.slope, fit.stderr, len(x) - 2))
 
 
-def rescaled(x: Sequence[float], like: Sequence[float]) -> list[float]:
-    """`x`, stretched to run from the least of `like` to the greatest."""
-    return np.interp(x, (min(x), max(x)), (min(like), max(like))).tolist()
-
-
-def _around(centre: float, error: float, freedom: float) -> Interval:
-    margin = error * _critical_t(freedom)
+def _around(centre: float, error: float, freedom: float) -> tuple[float, float]:
+    margin = error * scipy.special.stdtrit(freedom, (1 + CONFIDENCE) / 2)
     return float(centre - margin), float(centre + margin)
-
-
-@functools.lru_cache
-def _critical_t(freedom: float) -> float:
-    return float(scipy.stats.t.ppf((1 + CONFIDENCE) / 2, freedom))

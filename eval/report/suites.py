@@ -1,90 +1,144 @@
-"""Scores on BLiMP, its supplement, EWoK, GLUE and perplexity."""
+"""Scores on suites, and the poster's Table 1 and Figures 3 and 4: pre-training on structure."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
-from structgen.eval.report import grids, naming
-from structgen.eval.report.cells import Cell
-from structgen.eval.report.document import Block, Entry, Row, Table
+import matplotlib.figure
+
+from structgen.eval.report import document, groups, plotting
+from structgen.eval.report.cells import Cell, Measure, over_seeds
+from structgen.eval.report.document import NOTES, PUBLISHED, WORDING, Block, Entry, Row, table
+from structgen.eval.report.groups import Group, by_labels, factors, suite_groups
 from structgen.eval.report.statistics import Estimate
+from structgen.eval.results import long_table
 
-NAMES = {
-    "blimp": "BLiMP",
-    "blimp-supplement": "BLiMP-S",
-    "glue": "GLUE",
-    "ewok": "EWoK",
-    "perplexity": "perplexity",
+_STATISTICS = {
+    Measure("", "", "depth"): "depth of a line",
+    Measure("", "", "leaves"): "leaves in a line",
+    Measure("", "", "branching"): "branching factor",
+    Measure("", "", "symmetry"): "symmetry",
 }
+_KNOWN = WORDING["suites"]
 
 
-def scored(cells: Sequence[Cell]) -> list[Cell]:
-    return [cell for cell in cells if cell.kind == "evaluate" and cell.labels.get("suite") in NAMES]
+def scores(cells: Sequence[Cell]) -> Iterator[Block]:
+    suites = suite_groups(cells)
+    judged = {cell: suite for cell in cells for suite in suites if cell in suite.cells}
+    names = factors(list(judged))
+    rows = [{**cell.columns(names), **_score(cell, suite)} for cell, suite in judged.items()]
+    yield table("suites", rows, caption=_caption(suites))
+    for suite in suites:
+        done = {cell.name(names): cell for cell in suite.cells if cell.runs}
+        parts = dict.fromkeys(m for cell in done.values() for m in cell.estimates if m.slice)
+        rows = [
+            {"part": part.slice, **{name: c.entry(part, suite.style) for name, c in done.items()}}
+            for part in parts
+        ]
+        caption = _KNOWN.get(suite.name, {}).get("parts", f"Each subtask's {suite.measure.metric}.")
+        yield table("parts", rows, group=suite, caption=caption)
 
 
-def metric(cell: Cell) -> str:
-    return {"glue": "score", "perplexity": "perplexity"}.get(cell.labels["suite"], "accuracy")
+def poster(cells: Sequence[Cell]) -> Iterator[Block]:
+    scored = [cell for cell in cells if cell.kind == "evaluate" and not cell.task]
+    yield from groups.for_each_facet(scored, ("pretraining", "suite"), _table_1)
+    trained = (cell for cell in cells if cell.kind == "pretrain")
+    if language := [cell for cell in trained if cell.labels.get("phase") == "language"]:
+        yield from _figure_3(language)
 
 
-def style(cell: Cell) -> str:
-    return ",.1f" if metric(cell) == "perplexity" else ".1%"
+def structural_corpora(cells: Sequence[Cell], as_figure_4: bool) -> Iterator[Block]:
+    corpora = [cell for cell in cells if cell.kind == "structures"]
+    names = factors(corpora)
+    if any(cell.runs for cell in corpora):
+        title = "Figure 4: structural statistics" if as_figure_4 else "Structural statistics"
+        yield document.figure("corpora", lambda: _draw_statistics(corpora, names), title=title)
+    shown = _STATISTICS | {Measure("", "", "crossing_rate"): "share of pairs that cross"}
+    rows = [cell.columns(names) | dict.fromkeys(shown.values()) for cell in corpora]
+    for cell, row in zip(corpora, rows, strict=True):
+        row |= {n: cell.entry(m) for m, n in shown.items() if m in cell.estimates or not cell.runs}
+    yield table("corpora", rows)
 
 
-def columns(cells: Sequence[Cell]) -> dict[str, Entry]:
-    """One model's score on each suite."""
-    found = {cell.labels["suite"]: naming.entry(cell, metric(cell), style(cell)) for cell in cells}
-    return {name: found[suite] for suite, name in NAMES.items() if suite in found}
-
-
-def caption(cells: Sequence[Cell]) -> str:
-    steps = sorted({step for cell in cells for run in cell.runs for step in run.steps})
-    at = (
-        f" Models are scored at step {' or '.join(f'{step:,}' for step in steps)}." if steps else ""
-    )
-    chosen = any(run.record["rule"].get("match_pipeline") for cell in cells for run in cell.runs)
-    return (
-        "A suite's score is the unweighted mean of its subtasks. On minimal pairs a tie counts as"
-        f" wrong, and guessing scores 50%.{at} {naming.spread(cells)}"
-        + (" GLUE's epoch was chosen on the file that is scored." if chosen else "")
-    )
-
-
-def blocks(cells: Sequence[Cell]) -> Iterator[Block]:
-    if not (cells := scored(cells)):
-        return
-    names = naming.factors(cells)
-    rows = [_row(cell, names) for cell in cells]
-    note = " The interval over items says nothing of seeds, and is given for single runs."
-    yield Table("suites", "Every evaluation", caption(cells) + note, rows)
-    for (suite,), own in grids.by_labels(cells, ["suite"]).items():
-        yield from _parts(suite, [cell for cell in own if cell.runs], names)
-
-
-def _row(cell: Cell, names: Sequence[str]) -> Row:
-    results = cell.runs[0].results if cell.runs else {}
-    over_items = None
-    if len(cell.runs) == 1 and results["interval"]:
-        bounds = Estimate(cell.runs[0].scores[metric(cell)], interval=tuple(results["interval"]))
-        over_items = Entry(bounds, style=style(cell))
-    subtasks = len(results.get("subtasks", ()))
-    return {
-        **naming.key_columns(cell, names),
-        "suite": NAMES[cell.labels["suite"]],
-        naming.SEEDS: naming.seeds(cell),
-        "score": naming.entry(cell, metric(cell), style(cell)),
-        "with interval over items": over_items,
-        "items": sum(part["total"] for part in results["subtasks"].values()) if results else None,
-        "subtasks": f"{subtasks} of {subtasks + len(results['missing'])}" if results else None,
-    }
-
-
-def _parts(suite: str, cells: Sequence[Cell], names: Sequence[str]) -> Iterator[Table]:
-    parts = dict.fromkeys(name for cell in cells for name in cell.metrics if ": " in name)
-    rows: list[Row] = [
-        {
-            "part": part.partition(": ")[2],
-            **{naming.cell_name(c, names): naming.entry(c, part, style(c)) for c in cells},
-        }
-        for part in parts
+def _caption(suites: Sequence[Group]) -> str:
+    cells = [cell for suite in suites for cell in suite.cells]
+    steps = " or ".join(f"{step:,}" for step in sorted({s for cell in cells for s in cell.steps}))
+    sentences = [
+        NOTES["suites"] * any(suite.name in _KNOWN for suite in suites),
+        steps and f"Models are scored at step {steps}.",
+        groups.seeds_behind(cells),
+        NOTES["epoch"] * any(cell.record.rule.get("match_pipeline") for cell in cells),
     ]
-    note = "Matthews correlation for cola, F1 for mrpc and qqp, and accuracy for the rest."
-    caption = note if suite == "glue" else "Accuracy. Guessing scores 50%."
-    yield Table(f"{suite}-parts", f"{NAMES[suite]}, part by part", caption, rows, folded=True)
+    return " ".join(filter(None, sentences))
+
+
+def _score(cell: Cell, suite: Group) -> Row:
+    row: Row = {"suite": suite.title, "based on": cell.based_on, "score": suite.entry(cell)}
+    if not (found := cell.estimates.get(suite.measure)):
+        return row
+    results, over_items = cell.runs[0].results, None
+    if len(cell.runs) == 1 and (interval := results.get("interval")):
+        over_items = Entry(Estimate(found.mean, interval=tuple(interval)), style=suite.style)
+    scored, items = len(results["subtasks"]), int(cell.rows["count"].iloc[0])
+    subtasks = f"{scored} of {scored + len(cell.record.missing or ())}"
+    return {**row, "with interval over items": over_items, "items": items, "subtasks": subtasks}
+
+
+def _table_1(cells: list[Cell]) -> Iterator[Block]:
+    order, rows, beside = [*_KNOWN, *(c.label("suite") for c in cells)], list[Row](), list[Row]()
+    suites = sorted(suite_groups(cells), key=lambda suite: order.index(suite.name))
+    for (kind,), own in by_labels(cells, ["pretraining"]).items():
+        ours = {s.title: s.entry(cell) for s in suites for cell in own if cell in s.cells}
+        rows.append({"pre-training": kind, **ours})
+        theirs = PUBLISHED["table_1"].get(kind, {}).items()
+        beside.append(
+            {f"published {_KNOWN[name]['title']}": _percent(text) for name, text in theirs}
+        )
+    yield table("table-1", rows, caption=_caption(suites)).compared(beside)
+
+
+def _percent(printed: str) -> Entry:
+    decimals = len(printed.partition(".")[2])
+    return Entry(Estimate(round(float(printed) / 100, 6)), style=f".{decimals}%")
+
+
+def _figure_3(cells: Sequence[Cell]) -> Iterator[Block]:
+    names, lines, rows, beside = groups.needed(cells), {}, list[Row](), list[Row]()
+    losses = long_table(run for cell in cells for run in cell.runs).query("slice == '1'")
+    perplexities = losses.assign(value=losses["value"].map(math.exp))
+    for cell, found in over_seeds(perplexities, cells, ["step"]).items():
+        curve = lines[cell.name(names, marked=True)] = {int(at): e for (at,), e in found.items()}
+        last = max(curve, default=None)
+        marks = cell.marks if curve or not cell.runs else ("no held-out text",)
+        perplexity = Entry(curve[last] if last else None, marks, ",.1f")
+        rows.append({**cell.columns(names), "step": last, "perplexity": perplexity})
+        theirs = PUBLISHED["perplexities"].get(cell.label("pretraining"))
+        read_off = theirs and Entry(Estimate(theirs), ("read off a plot",), "g")
+        beside.append({"published perplexity": read_off})
+    if any(lines.values()):
+        yield document.figure("figure-3", lambda: _draw_perplexities(lines), groups.gaps(cells))
+    yield table("figure-3", rows).compared(beside, len(names))
+
+
+def _draw_perplexities(lines: Mapping[str, Mapping[int, Estimate]]) -> matplotlib.figure.Figure:
+    figure, (axes,) = plotting.panels(1, 1, 2.7)
+    for index, (name, curve) in enumerate(lines.items()):
+        plotting.band(axes, name, curve, **plotting.look(index))
+    axes.set(xlabel="updates in the language stage", ylabel="held-out perplexity (log scale)")
+    axes.set_yscale("log")
+    plotting.log_ticks(axes.yaxis, axes.get_ylim())
+    axes.yaxis.set_major_formatter("{x:,g}")
+    plotting.step_axis(axes)
+    axes.grid(axis="y")
+    return figure
+
+
+def _draw_statistics(cells: Sequence[Cell], names: Sequence[str]) -> matplotlib.figure.Figure:
+    figure, panels = plotting.rows([c.name(names, marked=True) for c in cells], len(_STATISTICS))
+    for axes, (measure, title) in zip(panels, _STATISTICS.items(), strict=True):
+        for row, cell in enumerate(cells):
+            if found := cell.estimates.get(measure):
+                bar = axes.barh(row, found.mean, 0.7, color=plotting.COLOURS[0])
+                axes.bar_label(bar, fmt="{:.3g}", padding=2)
+        axes.set(title=title, xmargin=0.3)
+        axes.set_xlim(left=0)
+    return figure

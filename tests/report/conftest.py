@@ -10,11 +10,8 @@ import pytest
 
 from structgen import files
 from structgen.eval.report import plotting, write_report
-from structgen.eval.transformations import TARGETED_METRIC
-from structgen.transformations import Example, move_first, move_second
-from structgen.transformations.examples import TRANSFORM_TAG
-from structgen.transformations.grammar import sample_withheld
-from structgen.transformations.reading import to_json_line
+from structgen.tasks import BUILT_IN, Example, to_json_line
+from structgen.tasks.grammar import TRANSFORM_TAG, parse, sample_withheld
 
 SENTENCES = 100
 ENVIRONMENT = {
@@ -158,19 +155,41 @@ class Lab:
         files.write_text(
             folder / "predictions/gen.jsonl", "".join(map(to_json_line, self.splits.examples[task]))
         )
-        rule = move_first if task == "question" else move_second
         for point in points:
             right, examples = (
                 round(point["gen"]["hierarchical"] * SENTENCES),
                 self.splits.examples[task],
             )
             outputs = [e.target for e in examples[:right]] + [
-                rule(e.source) for e in examples[right:]
+                parse(task, e.source).transformed_linearly for e in examples[right:]
             ]
             classes = ["hierarchical"] * right + ["linear"] * (SENTENCES - right)
             stem = folder / "predictions" / f"gen-{point['step']}"
             files.write_text(f"{stem}.txt", "\n".join([*outputs, ""]))
             files.write_text(f"{stem}.classes.txt", "\n".join([*classes, ""]))
+
+    def own_task(self, name, scores, labels, *, task="negation", seed=0, start=None, dev="d"):
+        """A run on a user's folder. `scores` has the metrics of each split, at both checkpoints."""
+        record = self._training("finetune", start, 1000, seed)
+        sizes = {"examples": 2, "available": 2}
+        splits = {s: sizes | {"fingerprint": dev if s == "dev" else s} for s in ("train", *scores)}
+        record["data"] = {"task": task, "own_task": True, **splits}
+        record["sources"] = {split: f"{task}/{split}.tsv" for split in splits}
+        results = {
+            "examples": dict.fromkeys(scores, 2),
+            "checkpoints": [{"step": step, **scores} for step in (500, 1000)],
+            "mean": {"steps": [500, 1000], **scores},
+        }
+        gold = [Example("neg", f"a {n} b", f"a {n} not b", linear=f"a not {n} b") for n in "xy"]
+        for split in scores:
+            stem = self.root / name / "predictions" / split
+            files.write_text(f"{stem}.jsonl", "".join(map(to_json_line, gold)))
+            files.write_text(f"{stem}-1000.txt", f"{gold[0].target}\n{gold[1].linear}\n")
+        return self._store(name, labels | {"task": task, "seed": seed}, record, results)
+
+    def amend(self, name, file, **fields):
+        path = self.root / name / file
+        files.write_record(path, files.read_record(path, 1) | fields, 1)
 
     def evaluate(self, name, score, labels=None, *, suite="blimp", start, missing=()):
         metric = {"glue": "score", "perplexity": "perplexity"}.get(suite, "accuracy")
@@ -216,8 +235,9 @@ def _origin(start):
 
 
 def _checkpoint(task, step, share):
-    gen = {"sequence_accuracy": share / 2, TARGETED_METRIC[task]: share, "hierarchical": share}
-    test = {"sequence_accuracy": 1.0, TARGETED_METRIC[task]: 1.0}
+    metric = BUILT_IN[task].targeted_metric
+    gen = {"sequence_accuracy": share / 2, metric: share, "hierarchical": share}
+    test = {"sequence_accuracy": 1.0, metric: 1.0}
     return {"step": step, "test": test, "gen": gen | {"linear": 1 - share, "other": 0.0}}
 
 
@@ -246,6 +266,20 @@ class Report(html.parser.HTMLParser):
     def finetuned(self, metric="gen_main_auxiliary_accuracy"):
         cells = (cell for cell in self.cells if cell["kind"] == "finetune")
         return [types.SimpleNamespace(**cell, **cell["metrics"].get(metric, {})) for cell in cells]
+
+
+@pytest.fixture
+def drawn(report, monkeypatch):
+    """Reports with their figures built, though not rendered, by name."""
+
+    def write(folder, **options):
+        figures = {}
+        monkeypatch.setattr(
+            plotting, "save", lambda f, _: figures.update({f.name: f}) or (b"-", b"")
+        )
+        return report(folder, stub=False, **options), figures
+
+    return write
 
 
 @pytest.fixture(scope="session")

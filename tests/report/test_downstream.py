@@ -1,7 +1,7 @@
 import pytest
 
 from structgen import InputError
-from structgen.eval.report.downstream import model_key, read_downstream
+from structgen.eval.report.architectures import model_key, read_downstream
 
 
 def read(tmp_path, text):

@@ -5,9 +5,8 @@ import math
 import pytest
 import scipy.stats
 
-from structgen.eval.report import plotting
-from structgen.eval.report.examples import constructions
-from structgen.transformations.parsing import parse
+from structgen.tasks import BUILT_IN, Example
+from structgen.tasks.grammar import TRANSFORM_TAG, parse
 
 MODELS = {
     "t5-tiny": ("size", 10, 0.9),
@@ -17,20 +16,6 @@ MODELS = {
     "t5-base-el2": ("el", 280, 0.6),
     "t5-base": ("base", 300, 0.8),
 }
-
-
-@pytest.fixture
-def drawn(report, monkeypatch):
-    """Reports with their figures built, though not rendered, by name."""
-
-    def write(folder, **options):
-        figures = {}
-        monkeypatch.setattr(
-            plotting, "save", lambda f, _: figures.update({f.name: f}) or (b"-", b"")
-        )
-        return report(folder, stub=False, **options), figures
-
-    return write
 
 
 def numbers(rows, column):
@@ -277,8 +262,9 @@ def test_accuracy_by_construction_and_errors(lab, report, splits):
     ],
 )
 def test_constructions(source, expected):
-    sentence = parse("question", source) or parse("passivization", source)
-    assert constructions(sentence) == expected
+    task = "question" if parse("question", source) else "passivization"
+    example = Example(TRANSFORM_TAG[task], source, parse(task, source).transformed)
+    assert BUILT_IN[task].construction(example).split(", ") == expected
 
 
 def test_outputs_are_not_paired_with_a_gen_file_that_was_cut(lab, report):

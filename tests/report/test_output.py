@@ -13,8 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import structgen
-from structgen.eval.report import latex
-from structgen.eval.report.document import SMOKE
+from structgen.eval.report.document import SMOKE, escape
 
 HOSTILE = r"=1+1 <script>x</script> $\oops{$ \input{x} 50% a_b & --> é 語"
 
@@ -64,8 +63,8 @@ def test_latex_compiles(hostile, report, tmp_path):
 @given(st.text() | st.text("\\{}$%&#_^~-[]*"))
 def test_escaped_text_has_no_special_character_of_its_own(text):
     ours = r"\\text[a-z]+\{[\w+\\]*\}|\\[#$%&_{}]|\\.\{\w\}|\\dots\{\}|\$-\$|\{[][*]?\}"
-    assert re.fullmatch(r"[^\\{}$%&#_^~]*", re.sub(ours, "", latex.escape(text)))
-    assert latex.escape(text).isascii()
+    assert re.fullmatch(r"[^\\{}$%&#_^~]*", re.sub(ours, "", escape(text)))
+    assert escape(text).isascii()
 
 
 def test_a_report_is_replaced_whole(new_lab, report):

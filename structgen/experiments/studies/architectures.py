@@ -51,7 +51,7 @@ def _plan(draft: Draft) -> None:
             " no settings of a model. The genre experiment has both."
         )
     if config.downstream:
-        from structgen.eval.report.downstream import read_downstream  # Slow to import.
+        from structgen.eval.report import read_downstream  # Slow to import.
 
         read_downstream(config.downstream)
     for name in config.architectures:

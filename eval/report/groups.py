@@ -1,0 +1,238 @@
+"""Cells side by side: by what they were scored on, by their labels, and against their controls."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from structgen import tasks
+from structgen.eval.report import document, statistics
+from structgen.eval.report.cells import Cell, Measure, group_by
+from structgen.eval.report.document import PUBLISHED, WORDING, Block, Entry, Row, Table
+
+_STRUCTURES = ("nested", "mixed", "constituency", "dependency", "shuffle-dyck")
+# What pre-training decides, and so may differ between a cell and its control.
+_FROM_PRETRAINING = ("before.", "start.", "vocabulary.", "architecture.vocab_size")
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """The cells that one measure judges: those of a suite, or of a task's gen split."""
+
+    name: str  # Part of files' names.
+    title: str
+    measure: Measure
+    cells: Sequence[Cell]
+    style: str = ".3f"
+    published: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def sequence(self) -> Measure:
+        return self.measure._replace(metric="sequence_accuracy")
+
+    @property
+    def measures(self) -> list[Measure]:
+        return list(dict.fromkeys([self.sequence, self.measure]))
+
+    @property
+    def column(self) -> str:
+        """Its measure, among those of other groups. A paper's task is known by its metric."""
+        if not self.measure.split:
+            return self.title
+        metric = tasks.metric_title(self.measure.metric)
+        return self.measure.title if self.published else f"{self.title}, {metric}"
+
+    @property
+    def heading(self) -> str:
+        """A user's own task keeps its spelling."""
+        task = self.cells[0].task
+        return self.title[0].upper() + self.title[1:] if task and task.is_built_in else self.title
+
+    @property
+    def subject(self) -> str:
+        on = self.measure.split if self.published else self.title
+        return f"{tasks.metric_title(self.measure.metric).capitalize()} on {on}"
+
+    @functools.cached_property
+    def basis(self) -> str:
+        """Which checkpoints, sentences and seeds a task's figures rest on."""
+        if not (cells := [cell for cell in self.cells if cell.runs]):
+            return ""
+        (first, *others), split = {cell.steps for cell in cells}, self.measure.split
+        sizes = {n for c in cells for n in c.rows["count"][c.rows["split"] == split].unique()}
+        listed = document.listed_steps(first)
+        if others:
+            which = "the mean over checkpoints that differ between cells (see Provenance)"
+        elif len(first) > 1:
+            which = f"its mean over {len(first)} checkpoints (steps {listed})"
+        else:
+            which = f"that of step {listed}" if first else "that of its model"
+        scored = " or ".join(f"{size:,}" for size in sorted(sizes))
+        on = scored and f", on {scored} {split} sentences"
+        return f"A run's score is {which}{on}. {seeds_behind(cells)}"
+
+    def only(self, cells: Iterable[Cell]) -> "Group":
+        return dataclasses.replace(self, cells=list(cells))
+
+    def entry(self, cell: Cell) -> Entry:
+        return cell.entry(self.measure, self.style)
+
+
+def task_groups(cells: Iterable[Cell]) -> list[Group]:
+    """One for each task and gen split, as fine-tuning scored it and as `evaluate` did."""
+    alike = group_by(cells, lambda cell: (cell.task, cell.kind)).items()
+    return [group for (task, _), own in alike if task for group in _splits(task, own)]
+
+
+def _splits(task: tasks.Task, cells: list[Cell]) -> Iterator[Group]:
+    scored = dict.fromkeys(measure for cell in cells for measure in cell.estimates)
+    splits = dict.fromkeys(m.split for m in scored if tasks.is_generalization(m.split))
+    metrics = list(filter(None, (task.targeted_metric, "hierarchical", "sequence_accuracy")))
+    for split in splits or ["gen"]:
+        metric = next((m for m in metrics if (split, "", m) in scored), metrics[0])
+        name, title, theirs = task.name, task.title, {}
+        if split != "gen":
+            name, title = f"{name}-{split}", f"{title}, {split}"
+        elif task.is_built_in and metric == task.targeted_metric:
+            theirs = PUBLISHED["tasks"].get(name, {})
+        if cells[0].kind == "evaluate":
+            name, title = f"{name}-evaluated", f"{title} by structgen evaluate"
+        yield Group(name, title, Measure(split, "", metric), cells, published=theirs)
+
+
+def suite_groups(cells: Iterable[Cell]) -> list[Group]:
+    groups, scored = [], (cell for cell in cells if cell.kind == "evaluate" and not cell.task)
+    for suite, own in group_by(scored, lambda cell: str(cell.label("suite"))).items():
+        metric = next((m.metric for cell in own for m in cell.estimates), "")
+        known = WORDING["suites"].get(suite, {})
+        is_share = metric == "accuracy" or known
+        style = ",.1f" if metric == "perplexity" else ".1%" if is_share else ".3f"
+        groups.append(Group(suite, known.get("title", suite), Measure("", "", metric), own, style))
+    return groups
+
+
+def by_labels(cells: Iterable[Cell], names: Sequence[str]) -> dict[tuple[Any, ...], list[Cell]]:
+    return group_by(cells, lambda cell: tuple(map(cell.labels.get, names)))
+
+
+def factors(cells: Sequence[Cell]) -> list[str]:
+    """The labels that name the rows of a table whose heading or columns name the task or suite."""
+    within = _varying(*by_labels(cells, ["architecture"]).values())
+    implied = {"task", "suite"} | ({"component"} - set(within))
+    first = [name for cell in cells[:1] for name in cell.labels if name not in implied]
+    return [name for name in _varying(cells) if name not in implied] or first[:2]
+
+
+def needed(cells: Sequence[Cell]) -> list[str]:
+    """Those of `factors` that add something to the ones before them. Figures have little room."""
+    names: list[str] = []
+    for name in factors(cells):
+        if not names or len(by_labels(cells, [*names, name])) > len(by_labels(cells, names)):
+            names.append(name)
+    return names
+
+
+def for_each_facet(
+    cells: Sequence[Cell], axes: Sequence[str], build: Callable[[list[Cell]], Iterable[Block]]
+) -> Iterator[Block]:
+    """Builds once for each value of any label that `axes` leave open, so no two cells collide."""
+    crowded = [found for found in by_labels(cells, axes).values() if len(found) > 1]
+    if not crowded:
+        yield from build(list(cells)) if cells else ()
+    names = _varying(*crowded)
+    facets = by_labels((cell for found in crowded for cell in found), names)
+    for number, (values, own) in enumerate(facets.items(), 1):
+        # A cell that fits no facet, such as a control, is shown in each.
+        others = facets.keys() - {values}
+        for block in build([c for c in cells if tuple(map(c.labels.get, names)) not in others]):
+            if isinstance(block, str):
+                yield block
+            else:
+                title = f"{block.title} ({own[0].name(names)})"
+                yield dataclasses.replace(block, name=f"{block.name}-{number}", title=title)
+
+
+def seeds_behind(cells: Sequence[Cell]) -> str:
+    if over := " or ".join(sorted({cell.over for cell in cells if cell.over})):
+        return f"Means and their spread are over {over} seeds."
+    return "No cell has more than one run, so there is no spread."
+
+
+def basis(groups: Iterable[Group]) -> str:
+    return " ".join(dict.fromkeys(group.basis for group in groups if group.basis))
+
+
+def gaps(cells: Sequence[Cell]) -> str:
+    """What a figure with no room for marks must say of the cells that have any."""
+    kinds = {
+        "without a finished run": sum(not cell.runs for cell in cells),
+        "lacking some runs": sum(bool(cell.runs and cell.absent) for cell in cells),
+        "scored on part of a split": sum(cell.partial for cell in cells),
+    }
+    found = [f"{document.counted(count, 'cell')} {kind}" for kind, count in kinds.items() if count]
+    return f"Incomplete: {'; '.join(found)}." if found else ""
+
+
+def controls_table(cells: Sequence[Cell]) -> Table:
+    groups = [*task_groups(cells), *suite_groups(cells)]
+    judged = [(c, g) for c in cells for g in groups if c in g.cells and g.measure in c.estimates]
+    judged.sort(key=lambda pair: not pair[0].task)
+    names = factors([cell for cell, _ in judged])
+    rows = [
+        _contrast(group, cell, control, names)
+        for cell, group in judged
+        for control in group.cells
+        if group.measure in control.estimates and _is_control(control, cell)
+    ]
+    return document.table("controls", rows)
+
+
+def _varying(*groups: Sequence[Cell]) -> list[str]:
+    """The labels on which the cells of any one group disagree."""
+    pairs = [(n, own) for own in groups for n in dict.fromkeys(n for c in own for n in c.labels)]
+    return list(dict.fromkeys(name for name, own in pairs if len(by_labels(own, [name])) > 1))
+
+
+def _contrast(group: Group, cell: Cell, control: Cell, names: Sequence[str]) -> Row:
+    gap, p = statistics.difference(cell.estimates[group.measure], control.estimates[group.measure])
+    marks = (*cell.marks, *(f"control: {mark}" for mark in control.marks if mark not in cell.marks))
+    return {
+        **cell.columns(names),
+        "control": control.name([n for n in names if control.labels.get(n) != cell.labels.get(n)]),
+        "measure": group.column,
+        "difference": Entry(gap, marks, group.style),
+        "p": document.p_value(p),
+    }
+
+
+def _is_control(control: Cell, cell: Cell) -> bool:
+    own, theirs = cell.pretraining, control.pretraining
+    if own == theirs or own.control == "none":
+        return False
+    in_turn, is_alike = own.mixing == "in turn", own.control == theirs.control
+    is_part = is_alike and not in_turn and theirs.corpora in [(name,) for name in own.corpora]
+    is_reordered = theirs.mixing != "in turn" and sorted(theirs.corpora) == sorted(own.corpora)
+    unstructured = ["random" if name in _STRUCTURES else name for name in own.corpora[:1]]
+    if not (
+        theirs.control == "none"
+        or theirs == own._replace(control="shuffled")
+        or theirs == own._replace(corpora=(*unstructured, *own.corpora[1:]))
+        or (is_alike and in_turn and (is_reordered or theirs.corpora == own.corpora[1:]))
+        or is_part
+    ):
+        return False
+    free = {"pretraining", "variant"} | ({"words"} if is_part or in_turn else set())
+    shared = (cell.labels.keys() & control.labels.keys()) - free
+    agree = all(cell.labels[name] == control.labels[name] for name in shared)
+    return agree and _treatment(cell, control) == _treatment(control, cell)
+
+
+def _treatment(cell: Cell, other: Cell) -> Mapping[str, Any]:
+    """What was done after pre-training. Under two vocabularies, splits are known by their names."""
+    kept = {k: v for k, v in cell.conditions.items() if not k.startswith(_FROM_PRETRAINING)}
+    if cell.kind != "finetune":
+        return kept
+    if cell.record.vocabulary["fingerprint"] != other.record.vocabulary["fingerprint"]:
+        names = {split: name for split, name in cell.record.sources.items() if split != "dev"}
+        kept = {k: v for k, v in kept.items() if "fingerprint" not in k} | names
+    return kept | {"steps": cell.steps}
