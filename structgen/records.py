@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
+from structgen.families import FAMILIES
 from structgen.settings import schema
 
 Tree = Mapping[str, Any]
@@ -114,8 +115,6 @@ def identity(record: RunRecord, *, across_seeds: bool = False) -> dict[str, Any]
 
 def default_of(name: str, family: str | None = None) -> Any:
     """The value that a name stands for where an identity lacks it."""
-    from structgen.families import FAMILIES  # It loads JAX, which importing this should not.
-
     owner, field = ["", *name.split(".")][-2:]
     sections = {section.__name__: section for section in (*schema.SECTIONS, *FAMILIES.values())}
     section = FAMILIES.get(family or "") if owner == "architecture" else sections.get(owner)

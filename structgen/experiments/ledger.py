@@ -123,7 +123,9 @@ class Ledger:
 
 
 def _changes(receipt: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
-    stored, planned = (RunRecord("stage", r["settings"], r["input"]) for r in (receipt, wanted))
+    stored, planned = (
+        RunRecord("stage", r["settings"], rule={"input": r["input"]}) for r in (receipt, wanted)
+    )
     return describe_changes(stored, planned)
 
 

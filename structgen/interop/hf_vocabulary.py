@@ -11,6 +11,7 @@ from tokenizers.processors import TemplateProcessing
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.families import FAMILIES
 from structgen.interop.repository import Repository
 from structgen.tokens.plain_ids import IdVocabulary
 from structgen.tokens.tokenizer_json import (
@@ -37,8 +38,6 @@ _SENTINEL_MARK = "<extra_id_"
 _ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
 # This class runs tokenizer.json as it stands, in transformers 4 and 5.
 _GENERIC_CLASS = "PreTrainedTokenizerFast"
-# The class that AutoTokenizer takes for a model_type, if none is named.
-_CLASSES = {"gpt2": "GPT2", "gpt_neox": "GPTNeoX", "t5": "T5", "bert": "Bert"}
 # Ours: this setting keeps an exported tokenizer.json from being read back as SentencePiece.
 _KIND = "structgen_kind"
 
@@ -102,9 +101,12 @@ def _any_tokenizer(
         and own.token_to_id(END_OF_TEXT) is not None
         and settings.get("add_prefix_space") in (None, prefixed)
     )
-    config = {"model_type": "gpt2"} if stands else repository.read_json("config.json")
+    config = {} if stands else repository.read_json("config.json")
     named = settings.get("tokenizer_class") or config.get("tokenizer_class")
-    name = named or _CLASSES.get(config.get("model_type", ""), "PreTrained") + "Tokenizer"
+    # BERT is no family here, but its tokenizer may serve as a --vocab.
+    usual = {"bert": "BertTokenizer"} | {kind: f.tokenizer_class for kind, f in FAMILIES.items()}
+    assumed = "GPT2Tokenizer" if stands else usual.get(config.get("model_type", ""), _GENERIC_CLASS)
+    name = named or assumed
     defaults = _rebuild(theirs, name.removesuffix("Fast"), settings, spec)
     if defaults is None and named and not stands:
         raise ValueError(

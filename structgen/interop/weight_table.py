@@ -7,7 +7,6 @@ import numpy as np
 from flax import traverse_util
 
 from structgen.errors import InputError
-from structgen.models import networks
 from structgen.models.architecture import Architecture, Tensors, Weight
 from structgen.models.networks import Params
 
@@ -29,7 +28,7 @@ def to_params(
     source: str,
 ) -> Params:
     """Our weights, in float32, from exactly the tensors in `table`. Errors cite `source`."""
-    wanted = traverse_util.flatten_dict(networks.param_shapes(architecture.network()), sep="/")
+    wanted = architecture.network().weight_shapes()
     grouped, flat = _by_tensor(table), {}
     tensors = _without_copies(tensors, [weights[0] for weights in grouped.values()], source)
     check_names(tensors.keys(), grouped.keys(), source)

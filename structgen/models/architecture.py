@@ -1,19 +1,25 @@
-"""What a family of models must say about itself. An instance is one model's dimensions."""
+"""What a family of models must say about itself. An instance is one model's dimensions.
+
+Nothing here or in a family's `__init__` loads JAX, since reports and records need none.
+"""
 
 import abc
 import functools
+import pkgutil
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-import jax.numpy as jnp
 import numpy as np
-from flax import traverse_util
-from jax.typing import DTypeLike
 from pydantic import PositiveInt
 
 from structgen.errors import InputError
-from structgen.models import networks
 from structgen.settings import schema
+
+if TYPE_CHECKING:
+    from structgen.models.networks import Network
+
+# transformers' names for `nn.gelu`, which is the tanh approximation.
+TANH_GELU = ["gelu_new", "gelu_pytorch_tanh", "gelu_fast"]
 
 Config = Mapping[str, Any]  # transformers' config.json.
 Tensors = dict[str, np.ndarray]
@@ -34,7 +40,7 @@ class Architecture(abc.ABC):
 
     family: ClassVar[str]  # transformers' `model_type`. The names of its size files begin with it.
     title: ClassVar[str]
-    network_class: ClassVar[type[networks.Network]]
+    network_class: ClassVar["type[Network] | str"]  # Or its "module:Class", loaded when needed.
     is_decoder: ClassVar[bool]  # Whether it continues a text, having no encoder.
     vocabulary_kind: ClassVar[str]  # What is trained for it when no vocabulary is named.
     published_vocab_size: ClassVar[int]  # The table that published parameter counts include.
@@ -42,16 +48,17 @@ class Architecture(abc.ABC):
     suffixes: ClassVar[Mapping[str, tuple[str, ...]]]
     # For each field: transformers' key, and the value that it assumes where a file omits it.
     config_keys: ClassVar[Mapping[str, tuple[str, Any]]]
+    tokenizer_class: ClassVar[str] = "PreTrainedTokenizerFast"  # For a folder that names none.
     body_prefix: ClassVar[str] = ""  # What tensor names lack if the model was saved without a head.
     unused_tensors: ClassVar[str] = ""  # A pattern for those in old files that are no weights.
 
     vocab_size: int  # Rows of the embedding table, which may outnumber the tokens.
     model_dim: int
 
-    def network(
-        self, dtype: DTypeLike = "float32", rematerialize: bool = False
-    ) -> networks.Network:
-        return self.network_class(self, jnp.dtype(dtype), rematerialize)
+    def network(self, dtype: str = "float32", rematerialize: bool = False) -> "Network":
+        named = self.network_class
+        network_class = pkgutil.resolve_name(named) if isinstance(named, str) else named
+        return network_class(self, np.dtype(dtype), rematerialize)
 
     def record(self) -> dict[str, Any]:
         return {"family": self.family, **schema.values(self)}
@@ -180,5 +187,4 @@ def read_rotary(config: Config, kinds: Collection[str] = ()) -> dict[str, Any]:
 
 @functools.cache
 def _sizes(decoder: Decoder) -> dict[str, int]:
-    shapes = traverse_util.flatten_dict(networks.param_shapes(decoder.network()), sep="/")
-    return {name: array.size for name, array in shapes.items()}
+    return {name: array.size for name, array in decoder.network().weight_shapes().items()}

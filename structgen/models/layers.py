@@ -11,8 +11,6 @@ from jax.typing import DTypeLike
 from structgen.models.dropout import TokenDropout
 from structgen.models.products import PRECISION, project
 
-# transformers' names for `nn.gelu`, which is the tanh approximation.
-TANH_GELU = ["gelu_new", "gelu_pytorch_tanh", "gelu_fast"]
 _HIDDEN = -1e30
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax import traverse_util
 from jax.typing import DTypeLike
 
 from structgen.models.dropout import NO_DROPOUT, Dropout
@@ -39,6 +40,11 @@ class Network(nn.Module):
     def decode_step(self, token: jax.Array, state: Any, step: jax.Array) -> tuple[jax.Array, Any]:
         """The logits of the token after `token`, and the cache with `token` in it."""
         raise NotImplementedError
+
+    @nn.nowrap
+    def weight_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
+        """By path, as in "layer_0/attention/query/kernel"."""
+        return traverse_util.flatten_dict(param_shapes(self), sep="/")
 
 
 def _initialize(network: nn.Module, key: jax.Array) -> Params:

@@ -3,11 +3,13 @@
 import dataclasses
 import math
 from pathlib import PurePath
+from typing import cast
 
 from structgen.errors import InputError
 from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft
 from structgen.experiments.experiment import Experiment, t5_study
 from structgen.experiments.study import Study
+from structgen.families import FAMILIES
 from structgen.families.sizes import named_architecture, parse_architecture
 from structgen.families.t5 import T5
 from structgen.tokens.vocabulary import SENTINELS
@@ -35,8 +37,10 @@ def depth_at_fixed_size() -> Experiment:
 
 def _plan(draft: Draft) -> None:
     study, config = Study(draft), draft.config
-    if T5.__name__ in config:
-        raise InputError("T5 settings would make the sizes unequal. Change reference instead.")
+    if any(family.__name__ in config for family in FAMILIES.values()):
+        raise InputError(
+            "A model's settings would make the sizes unequal. Change reference instead."
+        )
     text = study.corpus("childes", words=config.childes.words, format=config.childes.format)
     draft.note(
         f"With a full vocabulary, all models have the parameters of {config.reference} to within"
@@ -49,8 +53,8 @@ def _plan(draft: Draft) -> None:
 
 def at_depth(reference: str, depth: int, rows: int) -> str:
     """The architecture with `depth` layers a stack, and the size and proportions of `reference`."""
-    model = named_architecture(reference, rows)
-    if not isinstance(model, T5) or depth < 1:
+    model = cast(T5, named_architecture(reference, rows))
+    if model.is_decoder or depth < 1:
         raise InputError("reference must be a T5, and each of depths at least 1.")
     if model.encoder_layers == model.decoder_layers == depth:
         return reference

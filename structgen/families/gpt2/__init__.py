@@ -5,9 +5,7 @@ from typing import Any, ClassVar
 
 from pydantic import PositiveFloat
 
-from structgen.families.gpt2.network import GPT2Network
-from structgen.models.architecture import Config, Decoder, Weight
-from structgen.models.layers import TANH_GELU
+from structgen.models.architecture import TANH_GELU, Config, Decoder, Weight
 from structgen.settings import schema
 
 _LAYER = {
@@ -26,7 +24,8 @@ _LAYER = {
 class GPT2(Decoder):
     family = "gpt2"
     title = "GPT-2"
-    network_class = GPT2Network
+    network_class = f"{__name__}.network:GPT2Network"
+    tokenizer_class = "GPT2Tokenizer"
     published_vocab_size = 50_257
     config_keys: ClassVar = {
         "vocab_size": ("vocab_size", 50257),

@@ -1,20 +1,16 @@
 """GPT-2's network."""
 
-from typing import TYPE_CHECKING
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from structgen.families.gpt2 import GPT2
 from structgen.models import layers
 from structgen.models.decoder import INITIAL_STD, DecoderLayer, DecoderNetwork
 
-if TYPE_CHECKING:
-    from structgen.families.gpt2 import GPT2
-
 
 class Layer(DecoderLayer):
-    config: "GPT2"
+    config: GPT2
 
     def setup(self) -> None:
         config = self.config

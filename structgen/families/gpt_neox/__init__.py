@@ -5,9 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat
 
-from structgen.families.gpt_neox.network import GPTNeoXNetwork
-from structgen.models.architecture import Config, Decoder, Weight, read_rotary
-from structgen.models.layers import TANH_GELU
+from structgen.models.architecture import TANH_GELU, Config, Decoder, Weight, read_rotary
 from structgen.settings import schema
 
 _NORMS = {"attention_norm": "input_layernorm", "feed_forward_norm": "post_attention_layernorm"}
@@ -23,7 +21,8 @@ _PROJECTIONS = {
 class GPTNeoX(Decoder):
     family = "gpt_neox"
     title = "GPT-NeoX"
-    network_class = GPTNeoXNetwork
+    network_class = f"{__name__}.network:GPTNeoXNetwork"
+    tokenizer_class = "GPTNeoXTokenizer"
     published_vocab_size = 50_304
     config_keys: ClassVar = {
         "vocab_size": ("vocab_size", 50432),

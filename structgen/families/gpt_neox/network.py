@@ -1,19 +1,15 @@
 """GPT-NeoX's network."""
 
-from typing import TYPE_CHECKING
-
 import flax.linen as nn
 import jax
 
+from structgen.families.gpt_neox import GPTNeoX
 from structgen.models import layers
 from structgen.models.decoder import DecoderLayer, DecoderNetwork
 
-if TYPE_CHECKING:
-    from structgen.families.gpt_neox import GPTNeoX
-
 
 class Layer(DecoderLayer):
-    config: "GPTNeoX"
+    config: GPTNeoX
 
     def setup(self) -> None:
         config = self.config

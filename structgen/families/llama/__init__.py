@@ -3,12 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
-from structgen.families.llama.network import LlamaNetwork
 from structgen.models.architecture import Config, Decoder, Weight, read_rotary
-from structgen.models.layers import rotary_frequencies
 from structgen.settings import schema
 
 _NORMS = {"attention_norm": "input_layernorm", "feed_forward_norm": "post_attention_layernorm"}
@@ -26,7 +23,7 @@ _STRETCHING = {
 class Llama(Decoder):
     family = "llama"
     title = "Llama"
-    network_class = LlamaNetwork
+    network_class = f"{__name__}.network:LlamaNetwork"
     published_vocab_size = 49_152  # SmolLM2's, whose dimensions llama-135m has.
     suffixes: ClassVar[Mapping[str, tuple[str, ...]]] = {
         **Decoder.suffixes,
@@ -79,14 +76,6 @@ class Llama(Decoder):
     @property
     def head_width(self) -> int:
         return self.head_dim or self.model_dim // self.heads
-
-    @property
-    def frequencies(self) -> tuple[float, ...]:
-        plain, kept = rotary_frequencies(self.head_width, self.rotary_base), 0.0
-        if self.unstretched_context:
-            turns = self.unstretched_context * plain / (2 * np.pi)
-            kept = np.interp(turns, [self.slow_turns, self.fast_turns], [0, 1])
-        return tuple((plain * (kept + (1 - kept) / self.stretch)).tolist())
 
     @classmethod
     def read_config(cls, config: Config) -> dict[str, Any]:

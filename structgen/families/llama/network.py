@@ -1,18 +1,25 @@
 """Llama's network."""
 
-from typing import TYPE_CHECKING
-
 import flax.linen as nn
 import jax
+import numpy as np
 
+from structgen.families.llama import Llama
 from structgen.models.decoder import DecoderLayer, DecoderNetwork
+from structgen.models.layers import rotary_frequencies
 
-if TYPE_CHECKING:
-    from structgen.families.llama import Llama
+
+def _frequencies(config: Llama) -> tuple[float, ...]:
+    plain = rotary_frequencies(config.head_width, config.rotary_base)
+    kept = np.zeros_like(plain)
+    if config.unstretched_context:
+        turns = config.unstretched_context * plain / (2 * np.pi)
+        kept = np.interp(turns, [config.slow_turns, config.fast_turns], [0, 1])
+    return tuple((plain * (kept + (1 - kept) / config.stretch)).tolist())
 
 
 class Layer(DecoderLayer):
-    config: "Llama"
+    config: Llama
 
     def setup(self) -> None:
         config = self.config
@@ -21,7 +28,7 @@ class Layer(DecoderLayer):
             config.head_width,
             bias=config.attention_bias,
             group=config.heads // (config.key_value_heads or config.heads),
-            frequencies=config.frequencies,
+            frequencies=_frequencies(config),
         )
         self.feed_forward_norm = nn.RMSNorm(config.norm_epsilon, self.dtype)
         self.feed_forward_gate = self.new_widening(config.feed_forward_bias)

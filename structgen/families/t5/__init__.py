@@ -6,13 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from structgen.families.t5.network import START_ID, T5Network
-from structgen.models.architecture import Architecture, Config, Tensors, Weight
-from structgen.models.layers import TANH_GELU
+from structgen.models.architecture import TANH_GELU, Architecture, Config, Tensors, Weight
 from structgen.settings import schema
 
 logger = logging.getLogger(__name__)
 
+START_ID = 0  # The decoder's first input.
 _TABLE, _HEAD = "shared.weight", "lm_head.weight"
 
 
@@ -22,7 +21,8 @@ class T5(Architecture):
 
     family = "t5"
     title = "T5"
-    network_class = T5Network
+    network_class = f"{__name__}.network:T5Network"
+    tokenizer_class = "T5Tokenizer"
     is_decoder = False
     vocabulary_kind = "unigram"
     published_vocab_size = 32_128

@@ -1,7 +1,7 @@
 """T5's network."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -9,19 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+from structgen.families.t5 import START_ID, T5
 from structgen.models import layers, places
 from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
 from structgen.models.layers import Attention, Memory
 from structgen.models.networks import Arrays, Network
 from structgen.models.places import Places
 
-if TYPE_CHECKING:
-    from structgen.families.t5 import T5
 
-START_ID = 0
-
-
-def position_buckets(length: int, config: "T5", bidirectional: bool) -> np.ndarray:
+def position_buckets(length: int, config: T5, bidirectional: bool) -> np.ndarray:
     """The bucket of each (query, key) pair: exact for near keys, logarithmic for far ones."""
     offset = np.arange(length)[None, :] - np.arange(length)[:, None]
     count = config.position_buckets // 2 if bidirectional else config.position_buckets
@@ -41,7 +37,7 @@ class Encoded(NamedTuple):
 
 
 class _Part(nn.Module):
-    config: "T5"
+    config: T5
     dtype: DTypeLike
 
     @nn.nowrap

@@ -1,4 +1,0 @@
-"""The old import path of `structgen.tasks`, kept until its callers have moved."""
-# ruff: noqa: F401
-
-from structgen.tasks import to_json_line
