@@ -68,7 +68,7 @@ class Evaluator(abc.ABC):
     @classmethod
     def fingerprint(cls, request: Request) -> str:
         """Of the data alone, so that an experiment can be checked before it has a model."""
-        return files.files_digest(files.files_under(request.data or ""))
+        return files.files_digest(files.files_under(request.data) if request.data else [])
 
     @staticmethod
     def describe_data(items: Sequence[Any], available: int) -> Record:

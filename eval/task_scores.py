@@ -7,6 +7,7 @@ from typing import Self
 
 from etils import epath
 
+from structgen import files
 from structgen.errors import InputError
 from structgen.eval import evaluator, intervals
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
@@ -59,6 +60,12 @@ class TaskScores(Evaluator):
             for n, s in splits.items()
         }
         return scores
+
+    @classmethod
+    def fingerprint(cls, request: Request) -> str:
+        task, found = _open(request)
+        names = evaluator.select(found, request.subtasks, _CORE_SPLITS, request.data or task.name)
+        return files.digest({name: list(map(_content, found[name])) for name in names})
 
     def score(self, runner: Runner, subtask: str) -> Scored:
         split, vocabulary = self.splits[subtask], runner.model.require_vocabulary()

@@ -1,6 +1,7 @@
 """A plan in the making: stages are checked as they are added, and equal ones are kept once."""
 
 import dataclasses
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
@@ -12,7 +13,7 @@ from structgen import files
 from structgen.errors import InputError
 from structgen.experiments import settings, stand_ins, texts
 from structgen.experiments.inputs import Inputs
-from structgen.experiments.plan import Checkpoint, Given, Input, Lineage, Stage, with_needs
+from structgen.experiments.plan import Given, Input, Lineage, Stage, with_needs
 from structgen.families import FAMILIES, sizes
 from structgen.interop import loading
 from structgen.models.architecture import Architecture
@@ -25,6 +26,8 @@ from structgen.structures.layout import ID_COUNT
 from structgen.tasks import BUILT_IN, Task, open_task
 from structgen.tokens.vocabularies import MAX_SIZE
 from structgen.tokens.vocabulary import SENTINELS
+
+logger = logging.getLogger(__name__)
 
 MAX_STAGES = 20_000
 SMOKE_WORDS = 20_000
@@ -63,6 +66,7 @@ class Draft:
         self.stages: dict[str, Stage] = {}
         self.notes: list[str] = []
         self.recipes: set[str] = set()  # Those that some stage uses.
+        self._sized: set[type] = set()  # The families whose dimensions the settings decide.
 
     def add(self, stage: Stage) -> Stage:
         """`stage`, or the equal one that was added before."""
@@ -72,11 +76,8 @@ class Draft:
             raise InputError(f"Two different stages are both {stage.name}. Give each its `labels`.")
         if len(self.stages) > MAX_STAGES:
             raise InputError(f"An experiment has at most {MAX_STAGES:,} stages. Split the grid.")
-        for source in stage.inputs:
-            if isinstance(source, Checkpoint):
-                source.run.used_steps.add(source.step)
-            elif isinstance(source, Stage) and source.is_run:
-                source.used_steps.add(source.scheduled_steps[-1])
+        for run, step in stage.checkpoints:
+            run.used_steps.add(step)
         return kept
 
     def finish(self) -> list[Stage]:
@@ -85,9 +86,13 @@ class Draft:
         if not runs:
             raise InputError("The experiment plans no run. Check its settings.")
         self.inputs.refuse_unused()
-        for family in set(FAMILIES.values()) - {type(run.architecture) for run in runs}:
+        for family in set(FAMILIES.values()) - self._sized:
             if family.__name__ in self.config:
-                raise InputError(f"The experiment has no {family.__name__}. Drop its settings.")
+                raise InputError(
+                    f"The experiment has no {family.__name__} to build. Drop its settings."
+                )
+        for control in set(self.config.controls) - {run.lineage.control for run in runs}:
+            logger.warning(f"No stage of this experiment has the control {control}.")
         needed = set(with_needs(runs))
         return [stage for stage in self.stages.values() if stage in needed]
 
@@ -105,12 +110,15 @@ class Draft:
 
     def untrained(self, name: str) -> PlannedModel:
         size, is_file = sizes.parse_architecture(name), name.endswith(".gin")
-        built, title = (name, slug(PurePath(name).stem)) if is_file else (name.lower(),) * 2
-        smoke = f"{sizes.prefix(size.section)}smoke"
+        title, family = slug(PurePath(name).stem) if is_file else name.lower(), size.section
+        self._sized.add(family)
+        changes, smoke = settings.of_family(self.config, family), f"{sizes.prefix(family)}smoke"
+        # The stage's settings hold the file's dimensions, so its path need not count.
+        built: str | Given = Given(name, "size file") if is_file else title
         if self.is_smoke and smoke in sizes.sizes() and not title.startswith(smoke):
+            read_settings(None, size=size)  # Only to check it.
             size = sizes.parse_architecture(built := f"{smoke}-nl1")
             self.note(f"Models that are labelled with a larger architecture are really {built}.")
-        changes = settings.of_family(self.config, family := size.section)
         dimensions = read_settings(None, size=size, changes=changes)[family]
         architecture = dimensions.with_vocab_size(family.published_vocab_size)
         return PlannedModel(built, architecture, title, {"architecture": title})
@@ -120,18 +128,22 @@ class Draft:
         architecture, path = loading.stored_architecture(name), PurePath(name)
         # A checkpoint is called after its run.
         title = slug("-".join(path.parts[-3::2]) if path.name.isdecimal() else path.name)
-        file = f"sizes/{sizes.prefix(type(architecture))}{title}.gin"
+        file = (
+            f"sizes/{sizes.prefix(type(architecture))}{files.digest(architecture.record())[:8]}.gin"
+        )
         size = self.add(Stage("size", file, _write_size, {"record": architecture.record()}))
         blank = PlannedModel(size, architecture, title, {"architecture": title})
         labels = {**blank.labels, "pretraining": "imported"}
         given = self.inputs.pretrained(name, "model")
         return blank.made_by(given, labels=labels, lineage=Lineage((title,)))
 
-    def vocabulary(self, name: str, corpora: Sequence[Stage | Given], size: int) -> Stage:
+    def vocabulary(
+        self, name: str, corpora: Sequence[Stage | Given], size: int, **kind: str
+    ) -> Stage:
         if not 0 < size <= MAX_SIZE:
             raise InputError(f"A vocabulary size must be from 1 to {MAX_SIZE:,}, not {size:,}.")
         arguments = {"corpus": corpora, "size": self.capped(size, SMOKE_VOCAB_SIZE, "vocabulary")}
-        return self.add(Stage("vocab", name, train_vocabulary, arguments))
+        return self.add(Stage("vocab", name, train_vocabulary, arguments | kind))
 
     def shuffled(self, name: str, corpus: Stage | Given, labels: Mapping[str, Any]) -> Stage:
         return self.add(Stage("corpus", name, texts.write_shuffled, {"corpus": corpus}, labels))
@@ -161,8 +173,11 @@ class Draft:
         options, tree = self.read(recipe, changes, arguments)
         if model.blank is None:
             family = type(model.architecture)
-            options["gin"] += settings.as_bindings(settings.of_family(self.config, family))
+            if not isinstance(model.source, Stage):
+                options["gin"] += settings.as_bindings(settings.of_family(self.config, family))
             tree = Settings({family: model.architecture.with_vocab_size(1), **tree.sections})
+        if self.is_smoke and options.get("switch_step", 0) >= options["steps"]:
+            options["switch_step"] = options["steps"] // 2
         _check_options(recipe, options)
         kind, function = ("finetune", finetune) if recipe == "finetune" else ("pretrain", pretrain)
         architecture = _with_vocabulary(model.architecture, options)
@@ -193,6 +208,10 @@ def _check_options(recipe: str, options: Mapping[str, Any]) -> None:
         raise InputError("There would be nothing to score. Raise finetune.eval_limit.")
     if options.get("mean_from_step", 0) > options["steps"]:
         raise InputError("finetune.mean_from_step is past finetune.steps. Lower it.")
+    if "switch_step" in options and not 0 < options["switch_step"] < options["steps"]:
+        raise InputError(
+            f"switch_step must leave each phase some of the {options['steps']:,} steps."
+        )
     if options.get("keep_checkpoints") == 0 and recipe != "finetune":
         raise InputError(
             f"Later stages start from the checkpoint. Raise {recipe}.keep_checkpoints."

@@ -22,7 +22,7 @@ def run_stages(stages: Sequence[Stage], ledger: Ledger) -> None:
     failed = {stage for stage in stages if ledger.failure(stage)}
     ordered = sorted(stages, key=lambda stage: not failed.isdisjoint(with_needs([stage])))
     for number, stage in enumerate(ordered, 1):
-        is_done = ledger.is_done(stage)
+        is_done = ledger.is_done(stage) and not stage.is_rechecked
         waiting = [] if is_done else [need.name for need in stage.needs if not ledger.is_done(need)]
         # No host writes until all have read, so that all decide alike.
         hosts.wait_for_all(f"before {stage.name}")

@@ -39,6 +39,7 @@ class Ledger:
             )
         for stage in stages:
             self._check_stage(stage)
+            self._check_checkpoints(stage)
         names = {stage["name"] for stage in earlier.get("stages", ())}
         dropped = sorted(names - {stage.name for stage in stages})
         if left := [name for name in dropped if RunFolder(self.folder / name).exists()]:
@@ -58,6 +59,16 @@ class Ledger:
                 f"{self.folder / stage.name}: was made with other settings or data: {changes}."
                 " Repeat the earlier ones, or choose a new --out."
             )
+
+    def _check_checkpoints(self, stage: Stage) -> None:
+        """A run that is done keeps only those that were needed then."""
+        for run, step in stage.checkpoints:
+            kept = RunFolder(self.folder / run.name).checkpoints / str(step)
+            if not self.is_done(stage) and self.is_done(run) and not kept.is_dir():
+                raise InputError(
+                    f"{stage.name} needs {kept}, which was not kept. Delete"
+                    f" {self.folder / run.name}, so that it is trained again."
+                )
 
     def open(self, record: Mapping[str, Any]) -> None:
         files.write_record(self._record, record, FORMAT_VERSION)

@@ -41,6 +41,7 @@ class Stage:
     settings: Settings | None = None
     architecture: Architecture | None = None
     lineage: Lineage = dataclasses.field(default_factory=Lineage)
+    is_rechecked: bool = False  # Called even when done, since only it knows all that decides it.
     # The checkpoints that later stages start from. Planning those stages fills it.
     used_steps: set[int] = dataclasses.field(default_factory=set)
 
@@ -53,6 +54,13 @@ class Stage:
     def needs(self) -> list["Stage"]:
         stages = (i.run if isinstance(i, Checkpoint) else i for i in self.inputs)
         return list(dict.fromkeys(stage for stage in stages if isinstance(stage, Stage)))
+
+    @property
+    def checkpoints(self) -> list[tuple["Stage", int]]:
+        """The runs that it starts from, each with the step."""
+        runs = (i for i in self.inputs if isinstance(i, Stage) and i.is_run)
+        named = [(i.run, i.step) for i in self.inputs if isinstance(i, Checkpoint)]
+        return named + [(run, run.scheduled_steps[-1]) for run in runs]
 
     @functools.cached_property
     def missing(self) -> list[str]:

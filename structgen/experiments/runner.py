@@ -15,7 +15,7 @@ from structgen.experiments.draft import Draft
 from structgen.experiments.inputs import Inputs
 from structgen.experiments.ledger import FORMAT_VERSION, Ledger
 from structgen.experiments.plan import Stage, with_needs
-from structgen.experiments.settings import RECIPES, as_config
+from structgen.experiments.settings import as_config, unused
 from structgen.stages.job import check_devices
 from structgen.tasks import recorded_task
 from structgen.training import devices, run_folder
@@ -81,14 +81,9 @@ def plan(
     draft = Draft(as_config(values), inputs)
     experiment.plan(draft)
     stages = draft.finish()
-    for key in sorted(experiment.own_keys | changes.keys()):
-        if (
-            (group := key.partition(".")[0]) in RECIPES
-            and "." in key
-            and group not in draft.recipes
-        ):
-            used = ", ".join(sorted(draft.recipes)) or "none"
-            logger.warning(f"{key} has no effect. The groups of settings in use are: {used}.")
+    for key in unused(experiment.own_keys | changes.keys(), values, draft.recipes):
+        used = ", ".join(sorted(draft.recipes)) or "none"
+        logger.warning(f"{key} has no effect. The groups of settings in use are: {used}.")
     record = {
         "experiment": experiment.name,
         "settings": draft.config.to_dict(),

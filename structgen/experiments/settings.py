@@ -5,7 +5,7 @@ import functools
 import itertools
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -76,8 +76,8 @@ def read_stage(
     The tree is what it runs with. The argument `gin` tells readers how to get the same by hand.
     """
     settings = flatten(config.to_dict())
-    if f"{recipe}.learning_rate" not in settings:  # A user's own setting has the group's name.
-        settings |= recipe_defaults(recipe)
+    if f"{recipe}.learning_rate" not in settings:
+        raise InputError(f"The setting {recipe} hides the group of that name. Rename it.")
     if changes:
         settings = changed(settings, {f"{recipe}.{key}": value for key, value in changes.items()})
     shared = {"Training.dropout": settings["dropout"]} if "dropout" in settings else {}
@@ -86,12 +86,20 @@ def read_stage(
     )
     bound = {key: value for key, value in group.items() if "." in key}
     options = {key: value for key, value in group.items() if key not in bound} | dict(arguments)
+    bound = {key: v for key, v in bound.items() if key.partition(".")[2] not in arguments}
     flags = {name: options[name] for name in _FLAGS if name in options}
     try:
         tree = _read(recipe, json.dumps([flags, bound], default=repr))
     except InputError as error:
         raise InputError(f"{recipe}: {error}") from None
     return options | {"gin": as_bindings(bound)}, tree
+
+
+def unused(keys: Iterable[str], settings: Flat, recipes: set[str]) -> list[str]:
+    """Those of `keys` that bear only on other kinds of stage than `recipes`."""
+    gin, idle = gin_settings(settings), set(RECIPES) - recipes
+    groups = {key: {t.partition(".")[0] for t in _targets(key, settings, gin)} for key in keys}
+    return sorted(key for key in groups if "." in key and groups[key] <= idle)
 
 
 def as_bindings(values: Mapping[str, Any]) -> list[str]:

@@ -2,16 +2,16 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from structgen import files
 from structgen.errors import InputError
 from structgen.eval.evaluator import Request
 from structgen.eval.suites import SUITES, find_suite
 from structgen.experiments import stand_ins
-from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, PlannedModel, slug
+from structgen.experiments.draft import Draft, PlannedModel, slug
 from structgen.experiments.plan import Given, Lineage, Stage
-from structgen.experiments.settings import RECIPES
+from structgen.models.transfer import Transfer
 from structgen.stages import evaluation
 from structgen.structures import write_structures
 from structgen.structures.settings import PARSED_KINDS, resolve
@@ -66,6 +66,18 @@ def pretrain(
     if not corpora or not all(isinstance(corpus, PlannedCorpus) for corpus in corpora):
         raise InputError("pretrain takes an architecture, then what `corpus` returns.")
     on_structure = corpora[0].stage.kind == "structures"
+    faults = {
+        "Structures and text need a pretrain each.": len({c.stage.kind for c in corpora}) > 1,
+        "held_out takes what `corpus` returns.": not isinstance(held_out, PlannedCorpus | None),
+        "rates needs one number for each corpus.": rates and len(rates) != len(corpora),
+        "switch_step needs two corpora, and no rates.": switch_step is not None
+        and (rates or len(corpora) < 2),
+        "transfer is sampled or fresh, for a trained model.": transfer
+        and not (model.blank and transfer in get_args(Transfer)),
+        "vocab has a size already. Drop vocab_size.": vocab and vocab_size != DEFAULT_SIZE,
+    }
+    if found := [message for message, is_made in faults.items() if is_made]:
+        raise InputError(found[0])
     recipe = model.architecture.recipe(on_structure)
     shared = known({"rates": rates, "held_out": held_out and held_out.stage, "transfer": transfer})
     words = [corpus.words or 0 for corpus in corpora]
@@ -73,7 +85,7 @@ def pretrain(
     if vocab is not None:
         shared["vocab"] = draft.inputs.pretrained(str(vocab), "vocabulary")
     elif not on_structure and (transfer or not model.has_words):
-        shared |= _new_vocabulary(draft, model, corpora, vocab_size)
+        shared["vocab"] = _new_vocabulary(draft, model, corpora, vocab_size)
         labels["vocab_size"] = vocab_size
     elif vocab_size != DEFAULT_SIZE:
         raise InputError(
@@ -86,7 +98,7 @@ def pretrain(
         data: dict[str, Any] = {
             "corpus": stages[0] if on_structure and len(stages) == 1 else stages
         }
-        if switch_step:
+        if switch_step is not None:
             data = {"corpus": stages[:-1], "then_corpus": stages[-1:], "switch_step": switch_step}
         suffix = f" {control}" if control else ""
         title = slug(joint).join(corpus.title for corpus in corpora) + slug(suffix)
@@ -102,12 +114,12 @@ def pretrain(
 
 def _new_vocabulary(
     draft: Draft, model: PlannedModel, corpora: Sequence[PlannedCorpus], size: int
-) -> dict[str, Any]:
-    if model.architecture.is_decoder:
-        return {"vocab_size": draft.capped(size, SMOKE_VOCAB_SIZE, "vocabulary")}
-    name = f"vocab/{'+'.join(corpus.title for corpus in corpora)}_v{size}"
-    # Shuffling changes no word, so the control keeps the vocabulary and has the same tokens.
-    return {"vocab": draft.vocabulary(name, [corpus.stage for corpus in corpora], size)}
+) -> Stage:
+    name, stages = f"vocab/{'+'.join(c.title for c in corpora)}_v{size}", [c.stage for c in corpora]
+    # Shuffling changes no word, so the control keeps the vocabulary.
+    if (kind := model.architecture.vocabulary_kind) == "unigram":
+        return draft.vocabulary(name, stages, size)
+    return draft.vocabulary(f"{name}_{kind}", stages, size, kind=kind)
 
 
 def variants(
@@ -162,13 +174,18 @@ def from_scratch(draft: Draft, blank: PlannedModel) -> PlannedModel:
     )
 
 
-def finetune(draft: Draft, model: PlannedModel, task: Task, changes: Changes) -> list[PlannedModel]:
+def finetune(
+    draft: Draft, model: PlannedModel, task: Task, changes: Changes, options: Mapping[str, Any]
+) -> list[PlannedModel]:
     """`model` after fine-tuning: with its own seed if it has one, or else with each."""
     own, models = model.labels.get("seed"), []
     tuned_on = " then ".join(filter(None, [model.labels.get("tuned_on"), task.name]))
     for seed in draft.config.seeds if own is None else [own]:
         title = f"{slug(task.name)}_{model.title}" + (f"_s{seed}" if own is None else "")
-        arguments, labels = {**draft.splits(task), "seed": seed}, {**model.labels, "seed": seed}
+        arguments, labels = (
+            {**draft.splits(task), **options, "seed": seed},
+            {**model.labels, "seed": seed},
+        )
         cell = {**model.labels, "task": task.name, "seed": seed}
         stage = draft.train("finetune", f"finetune/{title}", model, arguments, cell, changes)
         models.append(model.made_by(stage, title=title, labels=labels | {"tuned_on": tuned_on}))
@@ -184,37 +201,43 @@ def evaluate(
     changes: Changes = None,
     *,
     subtasks: Sequence[str] | None = None,
+    vocab: files.PathLike | None = None,
     data_setting: str = "data",
     **options: Any,
 ) -> None:
-    if not model.has_words:
+    if "gin" in options:
+        raise InputError("Give settings as changes={'Section.name': value}, and not as gin.")
+    if not (model.has_words or vocab):
         raise InputError(f"{model.title} has no vocabulary to read {suite} with. Train it on text.")
     request = Request(
         suite, None, [subtasks] if isinstance(subtasks, str) else subtasks, limit, options
     )
-    name, _ = find_suite(request)
+    name, kind = find_suite(request)
     arguments, tree = {"model": model.source, "suite": suite, "limit": limit, **options}, None
-    if suite in SUITES and suite in RECIPES:
+    if "gin" in kind.options:
         arguments, tree = draft.read(suite, changes, arguments | {"subtasks": request.subtasks})
     elif changes:
         raise InputError(f"{name} has no settings to change. Drop changes.")
     elif subtasks:
         arguments["subtasks"] = request.subtasks
     arguments |= _data(draft, request, data, data_setting)
+    arguments |= known({"vocab": vocab and draft.inputs.pretrained(str(vocab), "vocabulary")})
     labels, path = {**model.labels, "suite": name}, f"evaluate/{slug(name)}_{model.title}"
-    function, architecture = evaluation.evaluate, model.architecture
-    draft.add(
-        Stage("evaluate", path, function, arguments, labels, tree, architecture, model.lineage)
+    stage = Stage(
+        "evaluate", path, evaluation.evaluate, arguments, labels, tree, model.architecture
     )
+    is_users = not kind.__module__.startswith("structgen.")
+    draft.add(dataclasses.replace(stage, lineage=model.lineage, is_rechecked=is_users))
 
 
 def _data(
     draft: Draft, request: Request, data: files.PathLike | Stage | Given | None, setting: str
 ) -> dict[str, Any]:
     """The arguments that give an evaluation its data."""
-    suite, (name, kind) = request.suite, find_suite(request)
+    suite, kind = request.suite, find_suite(request)[1]
     if suite not in SUITES and suite not in BUILT_IN:  # A task's folder is its data.
-        return {"suite": draft.inputs.suite(Request(name, suite), kind), "data": data}
+        located = dataclasses.replace(request, data=data and str(data))
+        return {"suite": Given(suite, kind.fingerprint(located)), "data": located.data}
     if isinstance(data, Stage | Given):
         return {"data": data}
     if data or (suite in stand_ins.SUITES and not draft.is_smoke):
@@ -226,7 +249,8 @@ def _data(
         }
     if suite in BUILT_IN:
         return {"data": draft.splits(draft.task(suite))["data"]}
-    raise InputError(f"{suite} needs something to score. Give it {setting}=PATH.")
+    kind.fingerprint(request)  # It refuses, unless the suite can do without data.
+    return {}
 
 
 def known(values: Mapping[str, Any]) -> dict[str, Any]:

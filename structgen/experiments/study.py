@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from structgen import files
 from structgen.counts import parse_count
-from structgen.errors import InputError
+from structgen.errors import InputError, unknown
 from structgen.experiments import stand_ins, steps, texts
 from structgen.experiments.draft import SMOKE_WORDS, Draft, PlannedModel, slug
 from structgen.experiments.plan import Checkpoint, Stage
@@ -20,6 +20,7 @@ from structgen.tokens.vocabularies import DEFAULT_SIZE
 Labels = Mapping[str, str | int | float]
 
 _SMOKE_ITEMS = 8
+_VOCABULARY_OPTIONS = ("vocab", "vocab_size", "transfer")
 _OWN_LABELS = ("architecture", "pretraining", "words", "vocab_size", "task", "suite", "phase")
 _RESERVED_LABELS = (*_OWN_LABELS, "seed", "pretraining_seed", "variant")
 
@@ -68,8 +69,9 @@ class Study:
     def model(self, name: files.PathLike, *, labels: Labels | None = None) -> list[PlannedModel]:
         """Any model that a command takes: an architecture, a hub name, a folder or a checkpoint."""
         draft, name = self._draft, os.fspath(name)
-        plan = draft.untrained if names_architecture(name) else draft.imported
-        return [labelled(plan(name), labels)]
+        model = draft.untrained(name) if names_architecture(name) else draft.imported(name)
+        blank = model.blank and labelled(model.blank, labels)
+        return [dataclasses.replace(labelled(model, labels), blank=blank)]
 
     def checkpoint(self, models: Sequence[PlannedModel], step: int) -> list[PlannedModel]:
         """The models as they were after `step` steps of their last run, which then keeps that."""
@@ -105,25 +107,26 @@ class Study:
         tasks: files.Paths | None = None,
         changes: Changes = None,
         labels: Labels | None = None,
+        **options: Any,
     ) -> list[PlannedModel]:
-        """A run for each model, task and seed; and the controls without pre-training."""
-        draft, starts = self._draft, []
+        """A run for each model, task and seed; and the controls without pre-training.
+
+        `options` are `vocab`, `vocab_size` and `transfer`.
+        """
+        draft, tuned = self._draft, {}
+        for name in options.keys() - set(_VOCABULARY_OPTIONS):
+            raise unknown("option", name, _VOCABULARY_OPTIONS)
+        if "vocab" in options:
+            options["vocab"] = draft.inputs.pretrained(os.fspath(options["vocab"]), "vocabulary")
         for model in _models(models, "finetune"):
-            starts.append(model if model.blank else steps.from_scratch(draft, model))
-            if model.blank and "none" in self.settings.controls and "seed" not in model.labels:
-                shared = {
-                    k: v for k, v in model.labels.items() if k in ("architecture", "component")
-                }
-                title = shared["architecture"]
-                blank = dataclasses.replace(model.blank, title=title, labels=shared)
-                starts.append(steps.from_scratch(draft, blank))
-        tuned = (
-            model
-            for start in starts
-            for task in files.as_paths(self.settings.tasks if tasks is None else tasks)
-            for model in steps.finetune(draft, labelled(start, labels), draft.task(task), changes)
-        )
-        return list({model.title: model for model in tuned}.values())
+            for start in self._with_control(model):
+                own = {k: v for k, v in options.items() if start.blank or k != "transfer"}
+                for task in files.as_paths(self.settings.tasks if tasks is None else tasks):
+                    runs = steps.finetune(
+                        draft, labelled(start, labels), draft.task(task), changes, own
+                    )
+                    tuned |= {run.title: run for run in runs}
+        return list(tuned.values())
 
     def evaluate(
         self,
@@ -144,6 +147,16 @@ class Study:
             scored = labelled(model, labels)
             steps.evaluate(self._draft, scored, os.fspath(suite), given, limit, changes, **options)
 
+    def _with_control(self, model: PlannedModel) -> list[PlannedModel]:
+        if (blank := model.blank) is None:
+            return [steps.from_scratch(self._draft, model)]
+        if "none" not in self.settings.controls or "seed" in model.labels:
+            return [model]
+        if not isinstance(blank.source, Stage):  # All that were made from one size share a control.
+            shared = {k: v for k, v in model.labels.items() if k in ("architecture", "component")}
+            blank = dataclasses.replace(blank, title=shared["architecture"], labels=shared)
+        return [model, steps.from_scratch(self._draft, blank)]
+
     def _at_step(self, model: PlannedModel, step: int) -> PlannedModel:
         run = model.source
         if not (isinstance(run, Stage) and run.is_run):
@@ -161,7 +174,8 @@ class Study:
                 "A checkpoint that a short run does not reach is really its first one."
             )
         source = Checkpoint(run, step if step in saved else saved[0])
-        labels = {**model.labels, "checkpoint": step}
+        earlier = model.labels.get("checkpoint")
+        labels = {**model.labels, "checkpoint": f"{earlier} then {step}" if earlier else step}
         return model.made_by(
             source, title=f"{model.title}_at{step}", labels=labels, has_words=model.has_words
         )

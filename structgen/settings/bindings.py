@@ -1,9 +1,10 @@
-"""Reads gin files, bindings and flags into one frozen tree. gin's global state is never used."""
+"""Reads gin files, bindings and flags into one frozen tree. gin's global state is never changed."""
 
 import dataclasses
 import difflib
 import importlib.resources
 import importlib.util
+import os
 import tokenize
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -166,7 +167,7 @@ class _Bindings:
         self.values |= {name.upper(): value for name, value in size.changes}
         for name in schema.bindable(size.section):
             if name.upper() in self.values:
-                self.values.setdefault(f"{size.section.__name__}.{name}", Macro(name.upper()))
+                self.values[f"{size.section.__name__}.{name}"] = Macro(name.upper())
 
     def parse(self, text: str, origin: str, depth: int = 0) -> None:
         for statement in statements(text, origin):
@@ -249,14 +250,13 @@ class _Bindings:
 
 
 def _locate(path: str) -> str:
-    """Finds a file of an installed package, such as one in t5x_configs/, from any folder."""
+    """Looks where gin would: on its search path, then in a package, such as t5x_configs."""
+    for prefix in gin.config._LOCATION_PREFIXES:  # gin has a public way to add to it, none to read.
+        if Path(prefix, path).exists():
+            return os.path.join(prefix, path)
     first, *rest = Path(path).parts or ("",)
-    if (
-        rest
-        and first.isidentifier()
-        and not Path(path).exists()
-        and importlib.util.find_spec(first)
-    ):
+    package = importlib.util.find_spec(first) if rest and first.isidentifier() else None
+    if package and package.submodule_search_locations:
         return str(importlib.resources.files(first).joinpath(*rest))
     return path
 

@@ -9,18 +9,22 @@ from structgen.tokens import vocabularies
 
 
 def train_vocabulary(
-    corpus: files.Paths, *, out: files.PathLike, size: int = vocabularies.DEFAULT_SIZE
+    corpus: files.Paths,
+    *,
+    out: files.PathLike,
+    size: int = vocabularies.DEFAULT_SIZE,
+    kind: str = "unigram",
 ) -> dict[str, Any]:
-    """Trains T5's kind of vocabulary, of at most `size` pieces plus 100 sentinels, into `out`."""
+    """Trains at most `size` pieces into `out`: "unigram" with 100 sentinels, or "byte-pair"."""
     texts = [open_corpus([path]) for path in files.as_paths(corpus)]
     if not texts:
         raise InputError("Name at least one corpus.")
     if vocabularies.is_vocabulary(out):
         kept = vocabularies.load_vocabulary(out)
-        if kept.describe() != vocabularies.trained_vocabulary(texts, size).describe():
+        if kept.describe() != vocabularies.trained_vocabulary(texts, size, kind).describe():
             raise InputError(f"{out}: holds a different vocabulary. Choose a new --out.")
         return kept.describe()
     with files.building_folder(out) as folder:
-        vocabulary = vocabularies.trained_vocabulary(texts, size)
+        vocabulary = vocabularies.trained_vocabulary(texts, size, kind)
         vocabulary.save(folder)
     return vocabulary.describe()

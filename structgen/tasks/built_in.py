@@ -45,7 +45,7 @@ class BuiltIn(Task):
         if "train" in splits:
             return splits
         train = generate_train(self.name, seed, (e for split in splits.values() for e in split))
-        logger.info(
+        logger.warning(
             f"{self.data} has no train file: generated {len(train):,} training examples "
             f"(seed {seed}) that share no sentence with its {', '.join(splits)}."
         )

@@ -7,7 +7,7 @@ from typing import Any
 from etils import epath
 
 from structgen import files
-from structgen.errors import InputError
+from structgen.errors import InputError, unknown
 from structgen.tokens import cache
 from structgen.tokens.plain_ids import IdVocabulary
 from structgen.tokens.tokenizer_json import BYTE_PAIR, TokenizerVocabulary, train_byte_pairs
@@ -31,6 +31,8 @@ def trained_vocabulary(
     """A vocabulary of at most `size` pieces, trained once for these texts and then cached."""
     if not 0 < size <= MAX_SIZE:
         raise InputError(f"A vocabulary size must be from 1 to {MAX_SIZE:,}, not {size:,}.")
+    if kind not in _TRAINERS:
+        raise unknown("kind of vocabulary", kind, _TRAINERS)
     texts = list(texts)
 
     def train(folder: epath.Path) -> None:

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,12 @@ def test_the_manuals_example_plans_its_grid_and_shrinks_to_smoke_scale(plan):
         ("def plan(study):\n study.corpus('text')", "plans no run"),
         ("def plan(s):\n s.finetune(s.model('t5-tiny'), tasks='agrement')", "Unknown task"),
         ("def plan(s):\n s.evaluate(s.model('t5-tiny'), 'blimp')", "has no vocabulary"),
+        ("def plan(s):\n s.pretrain('t5-tiny', s.corpus('a'), switch_step=5)", "two corpora"),
+        ("def plan(s):\n s.pretrain('t5-tiny', s.corpus('a'), transfer='fresh')", "trained model"),
+        (
+            "SETTINGS = {'language': 'de'}\ndef plan(s): s.pretrain('gpt2-small', s.corpus('a'))",
+            "language hides the group",
+        ),
         ("def plan(s):\n s.model('./nowhere')", "mine.py:2: ./nowhere: no such folder"),
         (
             "def plan(s):\n s.checkpoint(s.pretrain('t5-tiny', s.corpus('a')), 15000)",
@@ -95,7 +102,7 @@ def test_steps_chain_and_keep_the_checkpoints_that_later_ones_need(plan):
     runs = [s for s in outcome.json["stages"] if "model" in s["arguments"]]
     structure, language, tuned, *evaluations = (stage["arguments"] for stage in runs)
     assert (structure["steps"], language["steps"], language["switch_step"]) == (5000, 1000, 400)
-    assert (language["vocab_size"], language["keep_checkpoints"]) == (500, None)
+    assert (language["vocab"][-14:], language["keep_checkpoints"]) == ("v500_byte-pair", None)
     assert tuned["model"].endswith(f"{runs[1]['name']}/checkpoints/500")
     assert [e["suite"] for e in evaluations] == ["passivization", "glue", "perplexity"]
     assert evaluations[0]["model"].endswith(runs[2]["name"])
@@ -136,3 +143,37 @@ def test_the_manuals_second_example_runs_from_a_folder_to_a_report(cli, small_co
     record = json.loads(Path(summary["out"], control["name"], "run.json").read_text())
     assert (record["start"]["weights"], record["architecture"]["model_dim"]) == (None, 8)
     assert "pretrain:" not in cli(*command).err
+
+
+GROWING = """
+import structgen
+
+SETTINGS = {"seeds": [1], "tasks": ["question"], "finetune.steps": 3000, "last": False}
+
+class Mine(structgen.Evaluator):
+    def score(self, runner, subtask): ...
+
+structgen.SUITES["mine"] = Mine
+
+def plan(study):
+    tuned = study.finetune(study.model("t5-tiny"))
+    study.evaluate(study.checkpoint(tuned, 2000), "mine")
+    study.evaluate(study.checkpoint(tuned, 2000), "splits")
+    if study.settings.last:
+        study.evaluate(tuned, "question")
+"""
+
+
+def test_nothing_stale_is_taken_for_done(cli, fakes, small_splits, monkeypatch):
+    monkeypatch.setitem(structgen.SUITES, "mine", None)
+    Path("mine.py").write_text(GROWING)
+    splits = shutil.copytree(small_splits, Path("splits"))
+    assert cli("run", "mine.py").code == 0
+    assert len(fakes.since_last_look()) == 3
+    (splits / "README.md").write_text("No split.")
+    assert cli("run", "mine.py").code == 0
+    # Only a user's evaluator knows its own rule, so it is asked again.
+    assert [name.partition("_")[0] for name in fakes.since_last_look()] == ["mine"]
+    assert "checkpoints/3000, which was not kept" in cli("run", "mine.py", "--set=last=true").err
+    (splits / "gen.tsv").rename(splits / "gen_other.tsv")
+    assert "input.suite differs" in cli("run", "mine.py").err

@@ -90,6 +90,7 @@ def test_the_saved_config_gives_the_same_settings_but_leaves_the_model_alone(tmp
 @pytest.mark.parametrize(
     ("binding", "message"),
     [
+        ("include 'code/absent.gin'", "cannot be read"),
         ("Training.stepz = 3", "Did you mean 'Training.steps'"),
         ("Trainer.steps = 3", "Unknown setting"),
         ("HEAD = 3", "Unknown setting 'HEAD'"),

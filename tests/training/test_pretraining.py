@@ -117,7 +117,7 @@ def test_another_run_is_never_overwritten(cli, whole, small_corpus, tmp_path):
     for model, corpus, extra, message in [
         (MODEL, small_corpus, ["--seed", 1], "Training.seed is 42 there and 1 here"),
         ("t5-smoke", small_corpus, [], "encoder_layers is 1 there and 2 here"),
-        (MODEL, shorter, [], "data.corpora differs"),
+        (MODEL, shorter, [], "data.corpora.1.fingerprint differs"),
         (whole / "checkpoints/5", small_corpus, [], "start.weights"),
     ]:
         outcome = cli("pretrain", model, "--corpus", corpus, *FLAGS, *extra, "--out", whole)
