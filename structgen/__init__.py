@@ -7,87 +7,63 @@ submodule is private and may change.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from structgen.errors import InputError, Interrupted, TrainingError
-
-if TYPE_CHECKING:
-    from structgen.corpora import open_corpus, write_corpus
-    from structgen.eval.evaluator import Evaluator, Scored
-    from structgen.eval.report import write_report as report
-    from structgen.eval.suites import SUITES
-    from structgen.experiments.runner import run
-    from structgen.mixtures import list_tasks
-    from structgen.stages.description import describe_model
-    from structgen.stages.evaluation import evaluate
-    from structgen.stages.export import export
-    from structgen.stages.finetuning import finetune
-    from structgen.stages.prediction import predict
-    from structgen.stages.pretraining import pretrain
-    from structgen.stages.vocabulary import train_vocabulary
-    from structgen.structures import generate_structures, measure_structures, write_structures
-    from structgen.tasks import load_splits, score, score_examples, write_transformations
-
-__all__ = [
-    "SUITES",
-    "Evaluator",
-    "InputError",
-    "Interrupted",
-    "Scored",
-    "TrainingError",
-    "describe_model",
-    "evaluate",
-    "export",
-    "finetune",
-    "generate_structures",
-    "list_tasks",
-    "load_splits",
-    "measure_structures",
-    "open_corpus",
-    "predict",
-    "pretrain",
-    "report",
-    "run",
-    "score",
-    "score_examples",
-    "train_vocabulary",
-    "write_corpus",
-    "write_structures",
-    "write_transformations",
-]
+from structgen.errors import InputError as InputError
+from structgen.errors import Interrupted as Interrupted
+from structgen.errors import TrainingError as TrainingError
 
 # Imported on first use, because JAX takes seconds to load.
-_MODULES = {
-    "Evaluator": "eval.evaluator",
-    "SUITES": "eval.suites",
-    "Scored": "eval.evaluator",
-    "describe_model": "stages.description",
-    "evaluate": "stages.evaluation",
-    "export": "stages.export",
-    "finetune": "stages.finetuning",
-    "generate_structures": "structures",
-    "list_tasks": "mixtures",
-    "load_splits": "tasks",
-    "measure_structures": "structures",
-    "open_corpus": "corpora",
-    "predict": "stages.prediction",
-    "pretrain": "stages.pretraining",
-    "report": "eval.report",
-    "run": "experiments.runner",
-    "score": "tasks",
-    "score_examples": "tasks",
-    "train_vocabulary": "stages.vocabulary",
-    "write_corpus": "corpora",
-    "write_structures": "structures",
-    "write_transformations": "tasks",
+_EXPORTS = {
+    "corpora": ["open_corpus", "write_corpus"],
+    "eval.evaluator": ["Evaluator", "Scored"],
+    "eval.report": ["report"],
+    "eval.suites": ["SUITES"],
+    "experiments.runner": ["run"],
+    "mixtures": ["list_tasks"],
+    "stages.description": ["describe_model"],
+    "stages.evaluation": ["evaluate"],
+    "stages.export": ["export"],
+    "stages.finetuning": ["finetune"],
+    "stages.prediction": ["predict"],
+    "stages.pretraining": ["pretrain"],
+    "stages.vocabulary": ["train_vocabulary"],
+    "structures": ["generate_structures", "measure_structures", "write_structures"],
+    "tasks": ["load_splits", "score", "score_examples", "write_transformations"],
 }
-_RENAMED = {"report": "write_report"}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 
+if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a public name.
+    from structgen.corpora import open_corpus as open_corpus
+    from structgen.corpora import write_corpus as write_corpus
+    from structgen.eval.evaluator import Evaluator as Evaluator
+    from structgen.eval.evaluator import Scored as Scored
+    from structgen.eval.report import write_report
+    from structgen.eval.suites import SUITES as SUITES
+    from structgen.experiments.runner import run as run
+    from structgen.mixtures import list_tasks as list_tasks
+    from structgen.stages.description import describe_model as describe_model
+    from structgen.stages.evaluation import evaluate as evaluate
+    from structgen.stages.export import export as export
+    from structgen.stages.finetuning import finetune as finetune
+    from structgen.stages.prediction import predict as predict
+    from structgen.stages.pretraining import pretrain as pretrain
+    from structgen.stages.vocabulary import train_vocabulary as train_vocabulary
+    from structgen.structures import generate_structures as generate_structures
+    from structgen.structures import measure_structures as measure_structures
+    from structgen.structures import write_structures as write_structures
+    from structgen.tasks import load_splits as load_splits
+    from structgen.tasks import score as score
+    from structgen.tasks import score_examples as score_examples
+    from structgen.tasks import write_transformations as write_transformations
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
-    return getattr(module, _RENAMED.get(name, name))
+    report = write_report
+else:
+    __all__ = ["InputError", "Interrupted", "TrainingError", *_MODULES]  # noqa: PLE0604
 
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
+        return getattr(module, "write_report" if name == "report" else name)
 
-def __dir__() -> list[str]:
-    return list(__all__)
+    def __dir__() -> list[str]:
+        return list(__all__)

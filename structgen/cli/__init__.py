@@ -1,4 +1,5 @@
 """The command line: each module parses, calls the library and prints.
 
-Commands import the library inside their bodies, so that `--help` loads neither JAX nor NumPy.
+Commands call the package's public names, which load on first use, and import anything else inside
+their bodies. So `--help` loads neither JAX nor NumPy.
 """

@@ -8,19 +8,7 @@ from typing import NoReturn
 import typer
 
 from structgen import hosts
-from structgen.cli import (
-    corpus,
-    evaluate,
-    export,
-    models,
-    options,
-    report,
-    run,
-    structures,
-    tasks,
-    training,
-    transformations,
-)
+from structgen.cli import data, evaluate, models, options, run, training
 from structgen.errors import InputError, Interrupted, TrainingError
 
 app = typer.Typer(
@@ -32,19 +20,19 @@ app = typer.Typer(
 )
 for command in (
     run.run,
-    corpus.corpus,
+    data.corpus,
     models.vocab,
-    transformations.transformations,
-    structures.structures,
+    data.transformations,
+    data.structures,
     models.models,
-    tasks.tasks,
+    data.tasks,
     training.pretrain,
     training.finetune,
     evaluate.evaluate,
-    transformations.score,
+    evaluate.score,
     models.predict,
-    export.export,
-    report.report,
+    models.export,
+    run.report,
 ):
     app.command(cls=options.Command)(command)
 

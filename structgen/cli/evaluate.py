@@ -1,74 +1,67 @@
-"""The `evaluate` command."""
+"""The `evaluate` and `score` commands."""
 
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any
+from collections.abc import Sequence
 
-import typer
+import structgen
+from structgen.cli.options import (
+    AS_JSON,
+    MODEL,
+    REQUIRED,
+    TASKS,
+    VOCAB,
+    flag,
+    given,
+    listed,
+    option,
+)
+from structgen.cli.output import Results, print_results, print_table
 
-from structgen.cli import options
-from structgen.cli.output import AsJson, print_json, print_table
-
-Results = Mapping[str, Any]
-
-_SUITES = f"perplexity, blimp, blimp-supplement, ewok, glue, or a task: {options.TASKS}"
+_SUITES = f"perplexity, blimp, blimp-supplement, ewok, glue, or a task: {TASKS}"
 _GAPS = {"missing": "Missing", "extra": "Not of this suite", "limited": "Cut by --limit"}
 
 
 def evaluate(
-    model: options.ModelName,
-    suite: Annotated[str, typer.Option("--suite", metavar="SUITE", help=_SUITES)],
-    data: Annotated[
-        str | None,
-        typer.Option(metavar="PATH", help="The suite's folder, its parent, or one file."),
-    ] = None,
-    subtasks: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="Score only these subtasks.")
-    ] = None,
-    limit: Annotated[
-        int | None, typer.Option(metavar="N", help="Use only the first N items of each file.")
-    ] = None,
-    out: Annotated[
-        str | None,
-        typer.Option(metavar="DIR", help="Save results and each item's score. Repeat to resume."),
-    ] = None,
-    vocab: options.Vocab = None,
-    length: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Tokens in a perplexity block, or most in a glue input."),
-    ] = None,
-    epochs: Annotated[int | None, typer.Option(metavar="N", help="glue: the most epochs.")] = None,
-    batch_size: Annotated[
-        int | None, typer.Option(metavar="N", help="glue: examples per update.")
-    ] = None,
-    learning_rate: Annotated[
-        float | None, typer.Option(metavar="RATE", help="glue: the peak of the schedule.")
-    ] = None,
-    seed: Annotated[
-        int | None, typer.Option(metavar="N", help="glue: decides the head, order and dropout.")
-    ] = None,
-    match_pipeline: Annotated[
-        bool,
-        typer.Option("--match-pipeline", help="glue: choose the epoch on the file that is scored."),
-    ] = False,
-    gin: Annotated[
-        list[str] | None,
-        typer.Option(metavar="BINDING", help="glue: a setting, as in Classification.patience=5."),
-    ] = None,
-    as_json: AsJson = False,
+    model: str = MODEL,
+    suite: str = option("SUITE", _SUITES, "--suite", default=REQUIRED),
+    data: str | None = option("PATH", "The suite's folder, its parent, or one file."),
+    subtasks: list[str] | None = option("A,B", "Score only these subtasks."),
+    limit: int | None = option("N", "Use only the first N items of each file."),
+    out: str | None = option("DIR", "Save results and each item's score. Repeat to resume."),
+    vocab: str | None = VOCAB,
+    length: int | None = option("N", "Tokens in a perplexity block, or most in a glue input."),
+    epochs: int | None = option("N", "glue: the most epochs."),
+    batch_size: int | None = option("N", "glue: examples per update."),
+    learning_rate: float | None = option("RATE", "glue: the peak of the schedule."),
+    seed: int | None = option("N", "glue: decides the head, order and dropout."),
+    match_pipeline: bool = flag(
+        "--match-pipeline", "glue: choose the epoch on the file that is scored."
+    ),
+    gin: list[str] | None = option("BINDING", "glue: a setting, as in Classification.patience=5."),
+    as_json: bool = AS_JSON,
 ) -> None:
     """Score a model on perplexity, a BabyLM suite or a task."""
-    arguments = {key: value for key, value in locals().items() if value is not None}
-    del arguments["as_json"]
-    if subtasks:
-        arguments["subtasks"] = ",".join(subtasks).replace(",", " ").split()
-    from structgen.stages import evaluation
+    arguments = given(locals() | {"subtasks": listed(subtasks) if subtasks else subtasks})
+    print_results(structgen.evaluate(**arguments), as_json, _print_evaluation)
 
-    results = evaluation.evaluate(**arguments)
-    if as_json:
-        print_json(results)
-        return
-    _table(results)(results)
+
+def score(
+    gold: str = option("FILE", "Examples, as TSV or JSON lines.", default=REQUIRED),
+    predictions: str = option(
+        "FILE", "Plain text: a line for each example, in order.", default=REQUIRED
+    ),
+    task: str | None = option("TASK", "A built-in task, to add its paper's metrics.", "--task"),
+    as_json: bool = AS_JSON,
+) -> None:
+    """Score any model's predictions on a transformation task."""
+    scores = structgen.score(task, gold, predictions)
+    print_results(scores, as_json, lambda _: print_table(("metric", "value"), scores.items()))
+
+
+def _print_evaluation(results: Results) -> None:
+    default = _print_pairs if "length_baseline" in results else _print_any
+    table = {"perplexity": _print_perplexity, "glue": _print_glue}.get(results["suite"], default)
+    (_print_task if results["main_metric"] is None else table)(results)
     if (rate := results["unknown_token_rate"]) is not None:
         print(f"Unknown tokens: {rate:.2%}.")
     if results["standard_size"] is False:
@@ -140,10 +133,3 @@ def _print_any(results: Results) -> None:
     metric, parts = results["main_metric"], [*results["subtasks"].items(), ("all", results)]
     rows = ((name, s[metric], _span(s.get("interval")), s.get("total")) for name, s in parts)
     print_table(("subtask", metric, "95% interval", "total"), rows)
-
-
-def _table(results: Results) -> Callable[[Results], None]:
-    if results["main_metric"] is None:
-        return _print_task
-    default = _print_pairs if "length_baseline" in results else _print_any
-    return {"perplexity": _print_perplexity, "glue": _print_glue}.get(results["suite"], default)

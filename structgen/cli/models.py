@@ -1,83 +1,72 @@
-"""The `vocab`, `models` and `predict` commands."""
+"""The commands on one model or its vocabulary: `vocab`, `models`, `predict` and `export`."""
 
-from typing import Annotated
-
-import typer
-
-from structgen.cli import options
-from structgen.cli.output import AsJson, print_json, print_table
+import structgen
+from structgen.cli.options import AS_JSON, MODEL, REQUIRED, VOCAB, argument, option
+from structgen.cli.output import Results, print_results, print_table
 
 
 def vocab(
-    corpus: Annotated[list[str], typer.Argument(metavar="CORPUS...", help="Text to learn from.")],
-    out: Annotated[str, typer.Option(metavar="DIR", help="A new folder for the vocabulary.")],
-    size: Annotated[int, typer.Option(metavar="N", help="Most pieces, sentinels apart.")] = 8192,
-    as_json: AsJson = False,
+    corpus: list[str] = argument("CORPUS...", "Text to learn from."),
+    out: str = option("DIR", "A new folder for the vocabulary.", default=REQUIRED),
+    size: int = option("N", "Most pieces, sentinels apart.", default=8192),
+    as_json: bool = AS_JSON,
 ) -> None:
     """Train a SentencePiece vocabulary, with 100 sentinels."""
-    from structgen.stages.vocabulary import train_vocabulary
-
-    result = train_vocabulary(corpus, out=out, size=size)
-    if as_json:
-        print_json(result)
-    else:
-        print(f"{out}: {result['pieces']:,} pieces and {result['sentinels']} sentinels")
+    result = structgen.train_vocabulary(corpus, out=out, size=size)
+    summary = f"{out}: {result['pieces']:,} pieces and {result['sentinels']} sentinels"
+    print_results(result, as_json, summary)
 
 
 def models(
-    name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Any model; else all sizes are listed.")
-    ] = None,
-    vocab_size: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", help="Embedding rows [default: those of the public checkpoints]."
-        ),
-    ] = None,
-    as_json: AsJson = False,
+    name: str | None = argument("[NAME]", "Any model; else all sizes are listed.", default=None),
+    vocab_size: int | None = option(
+        "N", "Embedding rows [default: those of the public checkpoints]."
+    ),
+    as_json: bool = AS_JSON,
 ) -> None:
     """Show the dimensions and parameter counts of architectures."""
     from structgen.families.sizes import sizes
-    from structgen.stages.description import describe_model
 
     if name is not None:
-        model = describe_model(name, vocab_size=vocab_size)
-        if as_json:
-            print_json(model)
-        else:
-            print_table(("setting", "value"), [(key, _plain(v)) for key, v in model.items()])
+        print_results(structgen.describe_model(name, vocab_size=vocab_size), as_json, _print_model)
         return
-    listed = [describe_model(size, vocab_size=vocab_size) for size in sizes()]
-    listed.sort(key=lambda model: (model["name"].rpartition("-")[0], model["parameters"]))
-    if as_json:
-        print_json({"models": listed})
-        return
+    described = [structgen.describe_model(size, vocab_size=vocab_size) for size in sizes()]
+    described.sort(key=lambda model: (model["name"].rpartition("-")[0], model["parameters"]))
+    print_results({"models": described}, as_json, _print_models)
+
+
+def _print_model(model: Results) -> None:
+    rows = ((key, str(v) if isinstance(v, bool | float) else v) for key, v in model.items())
+    print_table(("setting", "value"), rows)
+
+
+def _print_models(listing: Results) -> None:
     columns = ("name", "parameters", "layers", "model_dim", "feed_forward_dim", "heads")
-    rows = ({"layers": model.get("encoder_layers")} | model for model in listed)
+    rows = ({"layers": model.get("encoder_layers")} | model for model in listing["models"])
     print_table(columns, ([row[column] for column in columns] for row in rows))
     print("\nChange one dimension with a suffix, as in t5-small-nl8: nl, dm, ff or nh.")
 
 
-def _plain(value: object) -> object:
-    return str(value) if isinstance(value, bool | float) else value
-
-
 def predict(
-    model: options.ModelName,
-    texts: Annotated[
-        list[str], typer.Argument(metavar="TEXT...", help='As in "quest: my yak has slept ."')
-    ],
-    vocab: options.Vocab = None,
-    max_length: Annotated[
-        int | None, typer.Option(metavar="N", help="Most tokens of an output [default: 100].")
-    ] = None,
-    as_json: AsJson = False,
+    model: str = MODEL,
+    texts: list[str] = argument("TEXT...", 'As in "quest: my yak has slept ."'),
+    vocab: str | None = VOCAB,
+    max_length: int | None = option("N", "Most tokens of an output [default: 100]."),
+    as_json: bool = AS_JSON,
 ) -> None:
     """Print a model's greedy output for each text, one a line."""
-    from structgen.stages import prediction
+    outputs = structgen.predict(model, texts, vocab=vocab, max_length=max_length)
+    lines = "\n".join(" ".join(output.split()) for output in outputs)
+    print_results({"predictions": outputs}, as_json, lines)
 
-    outputs = prediction.predict(model, texts, vocab=vocab, max_length=max_length)
-    if as_json:
-        print_json({"predictions": outputs})
-    else:
-        print("\n".join(" ".join(output.split()) for output in outputs))
+
+def export(
+    model: str = MODEL,
+    out: str = option("DIR", "A new folder for the model.", default=REQUIRED),
+    vocab: str | None = VOCAB,
+    format: str = option("F", "huggingface or t5x.", default="huggingface"),
+    as_json: bool = AS_JSON,
+) -> None:
+    """Write a model for transformers, or as a T5X starting checkpoint."""
+    result = structgen.export(model, out=out, vocab=vocab, format=format)
+    print_results(result, as_json, f"{out}: {', '.join(result['files'])}")

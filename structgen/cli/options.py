@@ -1,13 +1,13 @@
-"""The arguments and options that several commands share."""
+"""How commands declare and read their arguments, and those that several share."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Any
 
 import typer
 from typer.core import TyperCommand
 
 _TAKE_MANY_PATHS = ("--corpus", "--then-corpus", "--treebank", "--text")
-
-
+REQUIRED = ...  # As Typer spells it.
 TASKS = "question, passivization, or a folder of splits."
 
 
@@ -28,33 +28,32 @@ class Command(TyperCommand):
         return super().parse_args(context, spread)
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+def argument(metavar: str, text: str, *, default: Any = REQUIRED) -> Any:
+    return typer.Argument(default, metavar=metavar, help=text)
 
 
-ModelName = Annotated[
-    str,
-    typer.Argument(
-        metavar="MODEL",
-        help="An architecture such as t5-small-nl8 (random weights), a run folder, a checkpoint,"
-        " a Hugging Face name or folder, or a T5X checkpoint.",
-    ),
-]
-RunOut = Annotated[str | None, _option("DIR", "The run folder. Repeat the command to resume.")]
-Steps = Annotated[int | None, _option("N", "Updates in all. Rescales warm-up and decay.")]
-BatchSize = Annotated[int | None, _option("N", "Examples per update, over all devices.")]
-LearningRate = Annotated[float | None, _option("RATE", "The peak of the schedule.")]
-Seed = Annotated[int | None, _option("N", "Decides initial weights, order, noise and dropout.")]
-CheckpointEvery = Annotated[int | None, _option("N", "Save and evaluate every N steps.")]
-StopAfter = Annotated[int | None, _option("STEP", "Pause at this step; the schedule is unchanged.")]
-KeepCheckpoints = Annotated[
-    int | None, _option("N", "Keep the last N scheduled ones [default: all].")
-]
-Vocab = Annotated[str | None, _option("DIR", "A vocabulary, or a model to take one from.")]
-VocabSize = Annotated[int | None, _option("N", "Most pieces of a new vocabulary [default: 8192].")]
-Transfer = Annotated[
-    str | None, _option("HOW", "Replace a trained model's embeddings: sampled or fresh.")
-]
-GinFiles = Annotated[list[str] | None, _option("FILE", "A gin file of settings.", "--gin-file")]
-Gin = Annotated[list[str] | None, _option("BINDING", "A setting, as in Training.dropout=0.")]
-Show = Annotated[int | None, _option("N", "Print the first N training examples; train nothing.")]
+def option(metavar: str, text: str, *names: str, default: Any = None) -> Any:
+    return typer.Option(default, *names, metavar=metavar, help=text)
+
+
+def flag(name: str, text: str) -> Any:
+    return typer.Option(False, name, help=text)
+
+
+def given(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """A command's parameters, which have the names of its function's, less those left out."""
+    return {k: value for k, value in parameters.items() if value is not None and k != "as_json"}
+
+
+def listed(values: list[str] | None) -> list[str]:
+    """The names in an option that may be repeated, or hold several."""
+    return ",".join(values or []).replace(",", " ").split()
+
+
+MODEL = argument(
+    "MODEL",
+    "An architecture such as t5-small-nl8 (random weights), a run folder, a checkpoint,"
+    " a Hugging Face name or folder, or a T5X checkpoint.",
+)
+VOCAB = option("DIR", "A vocabulary, or a model to take one from.")
+AS_JSON = flag("--json", "Print one JSON object.")

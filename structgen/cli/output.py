@@ -1,20 +1,25 @@
 """Results on standard output: as tables for people, or as one JSON object."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
-import typer
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Results = Mapping[str, Any]
 
 
-def print_json(result: Mapping[str, Any]) -> None:
-    print(json.dumps(result, indent=2))
+def print_results(results: Results, as_json: bool, plain: str | Callable[[Results], None]) -> None:
+    """Prints one JSON object, or else `plain`: a text, or a function that prints the results."""
+    if as_json:
+        print(json.dumps(results, indent=2))
+    elif isinstance(plain, str):
+        print(plain)
+    else:
+        plain(results)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,14 +1,15 @@
-"""The `run` command."""
+"""The `run` and `report` commands."""
 
 import collections
 import textwrap
 from pathlib import PurePath
-from typing import Annotated, Any, NoReturn
+from typing import NoReturn
 
-import typer
 from rich import filesize
 
-from structgen.cli.output import AsJson, print_json, print_table
+import structgen
+from structgen.cli.options import AS_JSON, REQUIRED, argument, flag, option
+from structgen.cli.output import Results, print_results, print_table
 from structgen.errors import InputError, TrainingError
 
 _HOW_TO_READ = """\
@@ -17,8 +18,6 @@ gen: sentences of a kind that was never transformed in training, on which they d
 exact: the whole output is right. right word: the main auxiliary, or the object, comes first.
 hierarchical: the model moved the word that the sentence's structure calls for.
 linear: it moved the first auxiliary, or the second noun. For questions, guessing gives 0.5 each."""
-
-
 _EXPERIMENTS = (
     "quickstart, architectures, genre, corpus-size, concatenation, structure, curriculum,"
     " structure-then-syntax, depth-at-fixed-size, or a .py file of your own."
@@ -26,49 +25,29 @@ _EXPERIMENTS = (
 
 
 def run(
-    experiment: Annotated[str, typer.Argument(metavar="EXPERIMENT", help=_EXPERIMENTS)],
-    out: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Its folder [default: runs/EXPERIMENT].")
-    ] = None,
-    corpus: Annotated[
-        list[str] | None,
-        typer.Option(metavar="[NAME=]PATH", help="A corpus or treebank that the experiment names."),
-    ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set",
-            metavar="KEY=VALUE",
-            help="Change a setting that --dry-run lists, or one of gin's, as in"
-            " finetune.Training.dropout=0. scale=smoke takes minutes and needs no data.",
-        ),
-    ] = None,
-    dry_run: Annotated[
-        bool,
-        typer.Option(
-            "--dry-run", help="List settings, stages, missing data and cost; run nothing."
-        ),
-    ] = False,
-    skip_missing: Annotated[
-        bool, typer.Option("--skip-missing", help="Run the cells that have data; mark the others.")
-    ] = False,
-    shard: Annotated[
-        str | None, typer.Option(metavar="I/N", help="Run the share of machine I, from 1 to N.")
-    ] = None,
-    slurm: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="Queue job arrays, with this option of sbatch."),
-    ] = None,
-    as_json: AsJson = False,
+    experiment: str = argument("EXPERIMENT", _EXPERIMENTS),
+    out: str | None = option("DIR", "Its folder [default: runs/EXPERIMENT]."),
+    corpus: list[str] | None = option(
+        "[NAME=]PATH", "A corpus or treebank that the experiment names."
+    ),
+    settings: list[str] | None = option(
+        "KEY=VALUE",
+        "Change a setting that --dry-run lists, or one of gin's, as in"
+        " finetune.Training.dropout=0. scale=smoke takes minutes and needs no data.",
+        "--set",
+    ),
+    dry_run: bool = flag("--dry-run", "List settings, stages, missing data and cost; run nothing."),
+    skip_missing: bool = flag("--skip-missing", "Run the cells that have data; mark the others."),
+    shard: str | None = option("I/N", "Run the share of machine I, from 1 to N."),
+    slurm: list[str] | None = option("KEY=VALUE", "Queue job arrays, with this option of sbatch."),
+    as_json: bool = AS_JSON,
 ) -> None:
     """Run a whole experiment, up to its report. Repeating the command resumes it."""
     corpora = dict(map(_named_path, corpus or ()))
     if len({name.lower().replace("_", "-") for name in corpora}) < len(corpus or ()):
         raise InputError("Two corpora have the same name. Name each, as in --corpus NAME=PATH.")
     changes = dict(map(_assignment, settings or ()))
-    from structgen.experiments import runner
-
-    summary = runner.run(
+    summary = structgen.run(
         experiment,
         out=out,
         corpora=corpora,
@@ -78,16 +57,21 @@ def run(
         shard=shard,
         slurm=dict(option.partition("=")[::2] for option in slurm) if slurm else None,
     )
-    if as_json:
-        print_json(summary)
-    elif dry_run:
-        _print_plan(summary)
-    elif slurm:
-        print_table(("stage", "job"), summary["jobs"].items())
-    else:
-        _print_outcome(summary)
+    plain = _print_plan if dry_run else _print_jobs if slurm else _print_outcome
+    print_results(summary, as_json, plain)
     if summary["failures"] and not (dry_run or slurm):
         _raise(summary["failures"])
+
+
+def report(
+    folders: list[str] = argument("DIR...", "Experiments, runs, or folders that hold them."),
+    out: str = option("DIR", "A new folder, or an earlier report to replace.", default=REQUIRED),
+    downstream: str | None = option("FILE", "A CSV of downstream scores, for `architectures`."),
+    as_json: bool = AS_JSON,
+) -> None:
+    """Write one HTML page of results, with CSV and LaTeX tables and PDF figures."""
+    result = structgen.report(folders, out=out, downstream=downstream)
+    print_results(result, as_json, str(result["page"]))
 
 
 def _named_path(text: str) -> tuple[str, str]:
@@ -112,7 +96,11 @@ def _raise(failures: list[dict[str, str]]) -> NoReturn:
     )
 
 
-def _print_plan(summary: dict[str, Any]) -> None:
+def _print_jobs(summary: Results) -> None:
+    print_table(("stage", "job"), summary["jobs"].items())
+
+
+def _print_plan(summary: Results) -> None:
     from structgen.experiments.settings import as_text, flatten
 
     settings = flatten(summary["settings"])
@@ -131,23 +119,23 @@ def _print_plan(summary: dict[str, Any]) -> None:
         print("\nMissing data:", *summary["missing"], sep="\n  ")
 
 
-def _costs(stage: dict[str, Any]) -> tuple[str, str]:
+def _costs(stage: Results) -> tuple[str, str]:
     flops, size = stage["flops"], stage["bytes"]
     return f"{flops:.1e}" if flops else "", filesize.decimal(size) if size else ""
 
 
-def _tally(summary: dict[str, Any], key: str) -> str:
+def _tally(summary: Results, key: str) -> str:
     counts = collections.Counter(stage[key] for stage in summary["stages"])
     return ", ".join(f"{count:,} {value}" for value, count in counts.items()) or "none"
 
 
-def _print_notes(summary: dict[str, Any]) -> None:
+def _print_notes(summary: Results) -> None:
     smoke = ["Smoke scale: the results show that the experiment runs, and nothing more."]
     for note in smoke * (summary["scale"] == "smoke") + summary["notes"]:
         print(textwrap.fill(note, 96))
 
 
-def _print_outcome(summary: dict[str, Any]) -> None:
+def _print_outcome(summary: Results) -> None:
     if (
         summary["experiment"] == "quickstart"
         and summary["results"]
@@ -162,7 +150,7 @@ def _print_outcome(summary: dict[str, Any]) -> None:
     print(f"The runs are in {summary['out']}\nThe report is {summary['report']}")
 
 
-def _print_cells(cells: list[dict[str, Any]]) -> None:
+def _print_cells(cells: list[Results]) -> None:
     """Each cell's main score, under the labels that tell the cells apart."""
     final = [cell for cell in cells if cell["kind"] in ("finetune", "evaluate")]
     scored = [(cell, m) for cell in final for m in _main_metrics(cell)]
@@ -178,14 +166,14 @@ def _print_cells(cells: list[dict[str, Any]]) -> None:
         print_table((*shown, "runs", "metric", "mean", "sd"), rows)
 
 
-def _main_metrics(cell: dict[str, Any]) -> list[str]:
+def _main_metrics(cell: Results) -> list[str]:
     """A task's scores on its gen splits, or the first that a suite gives."""
     metrics = list(cell["metrics"])
     on_gen = [m for m in metrics if m.startswith("gen_") and not m.endswith(("linear", "other"))]
     return on_gen or metrics[:1]
 
 
-def _print_quickstart(summary: dict[str, Any]) -> None:
+def _print_quickstart(summary: Results) -> None:
     results = summary["results"]
     seeds = [
         k for k in ("pretraining_seed", "seed") if len({r.get(k) for r in results} - {None}) > 1

@@ -1,110 +1,90 @@
 """The `pretrain` and `finetune` commands."""
 
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+import inspect
+from collections.abc import Callable
+from typing import Any
 
-import typer
-
-from structgen.cli import options
-from structgen.cli.output import AsJson, print_json, print_table
+import structgen
+from structgen.cli.options import AS_JSON, MODEL, REQUIRED, TASKS, VOCAB, given, option
+from structgen.cli.output import Results, print_results, print_table
 from structgen.errors import InputError
 
+_RUN_FOLDER = option("DIR", "The run folder. Repeat the command to resume.")
 
+
+def _shared_options(
+    steps: int | None = option("N", "Updates in all. Rescales warm-up and decay."),
+    batch_size: int | None = option("N", "Examples per update, over all devices."),
+    learning_rate: float | None = option("RATE", "The peak of the schedule."),
+    seed: int | None = option("N", "Decides initial weights, order, noise and dropout."),
+    checkpoint_every: int | None = option("N", "Save and evaluate every N steps."),
+    keep_checkpoints: int | None = option("N", "Keep the last N scheduled ones [default: all]."),
+    stop_after: int | None = option("STEP", "Pause at this step; the schedule is unchanged."),
+    vocab: str | None = VOCAB,
+    vocab_size: int | None = option("N", "Most pieces of a new vocabulary [default: 8192]."),
+    transfer: str | None = option("HOW", "Replace a trained model's embeddings: sampled or fresh."),
+    gin_files: list[str] | None = option("FILE", "A gin file of settings.", "--gin-file"),
+    gin: list[str] | None = option("BINDING", "A setting, as in Training.dropout=0."),
+    show: int | None = option("N", "Print the first N training examples; train nothing."),
+    as_json: bool = AS_JSON,
+) -> None:
+    """What both commands take after their own options."""
+
+
+def _with_shared_options(command: Any) -> Any:
+    """Spells out `**shared` in the signature, from which Typer builds the command."""
+    *own, _ = inspect.signature(command).parameters.values()
+    shared = inspect.signature(_shared_options).parameters.values()
+    command.__signature__ = inspect.Signature([*own, *shared])
+    return command
+
+
+@_with_shared_options
 def pretrain(
-    model: options.ModelName,
-    corpus: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATH...", help="Text in any format of `corpus`, or structures."),
-    ] = None,
-    task: Annotated[str | None, typer.Option(metavar="NAME", help="A task or mixture.")] = None,
-    out: options.RunOut = None,
-    rates: Annotated[
-        str | None,
-        typer.Option(metavar="A,B", help="Mix the corpora at these rates; else concatenate them."),
-    ] = None,
-    then_corpus: Annotated[
-        list[str] | None, typer.Option(metavar="PATH...", help="The corpus of a second phase.")
-    ] = None,
-    then_task: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The task of a second phase.")
-    ] = None,
-    switch_step: Annotated[
-        int | None, typer.Option(metavar="N", help="Steps of the first phase [default: half].")
-    ] = None,
-    held_out: Annotated[
-        str | None,
-        typer.Option(metavar="PATH", help="Held-out text, in place of each corpus's first lines."),
-    ] = None,
-    steps: options.Steps = None,
-    batch_size: options.BatchSize = None,
-    learning_rate: options.LearningRate = None,
-    seed: options.Seed = None,
-    checkpoint_every: options.CheckpointEvery = None,
-    keep_checkpoints: options.KeepCheckpoints = None,
-    stop_after: options.StopAfter = None,
-    vocab: options.Vocab = None,
-    vocab_size: options.VocabSize = None,
-    transfer: options.Transfer = None,
-    gin_files: options.GinFiles = None,
-    gin: options.Gin = None,
-    show: options.Show = None,
-    as_json: AsJson = False,
+    model: str = MODEL,
+    corpus: list[str] | None = option("PATH...", "Text in any format of `corpus`, or structures."),
+    task: str | None = option("NAME", "A task or mixture."),
+    out: str | None = _RUN_FOLDER,
+    rates: str | None = option("A,B", "Mix the corpora at these rates; else concatenate them."),
+    then_corpus: list[str] | None = option("PATH...", "The corpus of a second phase."),
+    then_task: str | None = option("NAME", "The task of a second phase."),
+    switch_step: int | None = option("N", "Steps of the first phase [default: half]."),
+    held_out: str | None = option("PATH", "Held-out text, in place of each corpus's first lines."),
+    **shared: Any,
 ) -> None:
     """Pre-train a model. The defaults are the papers' settings."""
-    arguments = _given(locals())
-    if rates is not None:
-        arguments["rates"] = _numbers(rates)
-    from structgen.stages import pretraining
-
-    _print(pretraining.pretrain(**arguments), as_json, _print_pretraining)
+    parameters = locals() | {"rates": None if rates is None else _numbers(rates)}
+    _train(structgen.pretrain, parameters, _print_pretraining)
 
 
+@_with_shared_options
 def finetune(
-    model: options.ModelName,
-    task: Annotated[str, typer.Option("--task", metavar="TASK", help=options.TASKS)],
-    out: options.RunOut = None,
-    data: Annotated[
-        str | None,
-        typer.Option(metavar="DIR", help="A built-in task's splits; else they are generated."),
-    ] = None,
-    eval_limit: Annotated[
-        int | None, typer.Option(metavar="N", help="Score only the first N of each split.")
-    ] = None,
-    mean_from_step: Annotated[
-        int | None,
-        typer.Option(metavar="STEP", help="Leave earlier checkpoints out of the mean."),
-    ] = None,
-    loss: Annotated[
-        str | None,
-        typer.Option(
-            metavar="target|all", help="What a decoder learns to write [default: target]."
-        ),
-    ] = None,
-    steps: options.Steps = None,
-    batch_size: options.BatchSize = None,
-    learning_rate: options.LearningRate = None,
-    seed: options.Seed = None,
-    checkpoint_every: options.CheckpointEvery = None,
-    keep_checkpoints: options.KeepCheckpoints = None,
-    stop_after: options.StopAfter = None,
-    vocab: options.Vocab = None,
-    vocab_size: options.VocabSize = None,
-    transfer: options.Transfer = None,
-    gin_files: options.GinFiles = None,
-    gin: options.Gin = None,
-    show: options.Show = None,
-    as_json: AsJson = False,
+    model: str = MODEL,
+    task: str = option("TASK", TASKS, "--task", default=REQUIRED),
+    out: str | None = _RUN_FOLDER,
+    data: str | None = option("DIR", "A built-in task's splits; else they are generated."),
+    eval_limit: int | None = option("N", "Score only the first N of each split."),
+    mean_from_step: int | None = option("STEP", "Leave earlier checkpoints out of the mean."),
+    loss: str | None = option("target|all", "What a decoder learns to write [default: target]."),
+    **shared: Any,
 ) -> None:
     """Fine-tune on a task, and measure the model's bias at every checkpoint."""
-    arguments = _given(locals())
-    from structgen.stages import finetuning
-
-    _print(finetuning.finetune(**arguments), as_json, _print_finetuning)
+    _train(structgen.finetune, locals(), _print_finetuning)
 
 
-def _given(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """A command's parameters, which have the names of its function's."""
-    return {k: value for k, value in parameters.items() if value is not None and k != "as_json"}
+def _train(
+    stage: Callable[..., Results], parameters: Results, print_scores: Callable[[Results], None]
+) -> None:
+    own = dict(parameters)
+    shared = own.pop("shared")
+    results = stage(**given(own | shared))
+    if "step" not in results:
+        print_results(results, shared["as_json"], _print_examples)
+        return
+    print_results(results, shared["as_json"], print_scores)
+    if not (results["finished"] or shared["as_json"]):
+        print(f"Paused at step {results['step']:,}. Repeat the command without --stop-after to go")
+        print("on; the next checkpoint then replaces this one, unless this one was scheduled.")
 
 
 def _numbers(text: str) -> list[float]:
@@ -114,23 +94,11 @@ def _numbers(text: str) -> list[float]:
         raise InputError(f"--rates takes numbers with commas, such as 3,1; not {text!r}.") from None
 
 
-def _print(results: dict[str, Any], as_json: bool, table: Callable[[dict[str, Any]], None]) -> None:
-    if as_json:
-        print_json(results)
-    elif "step" not in results:
-        print(
-            "\n\n".join(f"input:  {e['input']}\ntarget: {e['target']}" for e in results["examples"])
-        )
-    else:
-        table(results)
-        if not results["finished"]:
-            print(
-                f"Paused at step {results['step']:,}. Repeat the command without --stop-after to go"
-            )
-            print("on; the next checkpoint then replaces this one, unless this one was scheduled.")
+def _print_examples(results: Results) -> None:
+    print("\n\n".join(f"input:  {e['input']}\ntarget: {e['target']}" for e in results["examples"]))
 
 
-def _print_pretraining(results: dict[str, Any]) -> None:
+def _print_pretraining(results: Results) -> None:
     columns = ("name", "share", "tokens_seen", "passes")
     rows = ([corpus[column] for column in columns] for corpus in results["corpora"])
     print_table(("corpus", "share", "tokens seen", "passes"), rows)
@@ -141,7 +109,7 @@ def _print_pretraining(results: dict[str, Any]) -> None:
             print(f"Held-out loss at step {line['step']:,}: {loss} on {line['corpus']}")
 
 
-def _print_finetuning(results: dict[str, Any]) -> None:
+def _print_finetuning(results: Results) -> None:
     if not (checkpoints := results["checkpoints"]):
         return
     columns = [(split, metric) for split in results["examples"] for metric in checkpoints[0][split]]

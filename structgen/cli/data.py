@@ -1,0 +1,197 @@
+"""The commands that make data: `corpus`, `structures`, `transformations` and `tasks`."""
+
+import contextlib
+import dataclasses
+import os
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import structgen
+from structgen.cli.options import AS_JSON, REQUIRED, argument, flag, listed, option
+from structgen.cli.output import Results, print_results, print_table
+from structgen.counts import parse_count
+from structgen.errors import InputError
+
+if TYPE_CHECKING:
+    from structgen.structures.settings import Options
+
+_KINDS = "random, nested, mixed, shuffle-dyck, constituency or dependency."
+
+
+def corpus(
+    sources: list[str] = argument(
+        "SOURCE...", "Files, folders or globs; plain, gz, bz2, xz or zip."
+    ),
+    format: str | None = option(
+        "F",
+        "text, babylm, chat, childes-db, jsonl, parquet, mediawiki, wikiextractor or "
+        "wikipedia-text. By default, detected for each file.",
+    ),
+    words: str | None = option(
+        "COUNT",
+        "Draw a sample of this many whitespace tokens, such as 10M. "
+        "It is part of every larger sample with the same seed.",
+    ),
+    seed: int = option("N", "The sample's seed.", default=0),
+    speakers: list[str] | None = option(
+        "A,B", "CHILDES codes or roles (MOT,Father), or all. By default, all but the child."
+    ),
+    min_age: str = option("AGE", "The child's least age: 900d, 18m or 2.5y.", default="0d"),
+    max_age: str = option("AGE", "The child's greatest age, or any.", default="2190d"),
+    age_unit: str | None = option("UNIT", "days or months: the ages in a childes-db table."),
+    out: str | None = option(
+        "FILE",
+        "Write the text here, compressed as the extension says. Without it, text goes "
+        "to standard output and statistics to standard error.",
+    ),
+    as_json: bool = AS_JSON,
+) -> None:
+    """Turn CHILDES, Wikipedia, C4, BabyLM or plain files into clean text, or a sample of it."""
+    from structgen.corpora.transcripts import parse_age
+
+    try:
+        statistics = structgen.write_corpus(
+            sources,
+            out,
+            format=format and format.lower(),
+            words=None if words is None else parse_count(words),
+            seed=seed,
+            speakers=listed(speakers),
+            min_age=parse_age(min_age),
+            max_age=None if max_age.lower() == "any" else parse_age(max_age),
+            age_unit=age_unit and age_unit.lower(),
+        )
+    except BrokenPipeError:
+        # The reader, such as `head`, has all it wants. Python would flush again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return
+    with contextlib.redirect_stdout(sys.stderr if out is None else sys.stdout):
+        print_results(dataclasses.asdict(statistics), as_json, _print_statistics)
+
+
+def _print_statistics(counts: Results) -> None:
+    length = counts["sentence_length"]
+    rows = {
+        "words (whitespace tokens)": counts["words"],
+        "words without punctuation": counts["words_without_punctuation"],
+        "types (estimated)" if counts["types_estimated"] else "types": counts["types"],
+        "lines": counts["lines"],
+        "sentences": counts["sentences"],
+        "sentence length, mean": f"{length['mean']:.1f}",
+        "sentence length, median": length["median"],
+        "sentence length, 90th percentile": length["percentile_90"],
+        "sentence length, maximum": length["maximum"],
+    }
+    print_table(("corpus", "count"), rows.items())
+    if skipped := [(why, s["count"], s["places"][0]) for why, s in counts["skipped"].items()]:
+        print()
+        print_table(("skipped", "count", "first at"), skipped)
+
+
+def structures(
+    kind: str = argument("KIND", _KINDS),
+    out: str | None = option("DIR", "Write the corpus to a new folder."),
+    show: bool = flag("--show", "Print the ids, a line for each sequence."),
+    statistics: bool = flag("--statistics", "Print the statistics and write nothing."),
+    treebank: list[str] | None = option(
+        "PATH", "Trees or CoNLL-U: a file, folder or glob. Repeatable."
+    ),
+    text: list[str] | None = option("PATH", "Raw English text for Stanza to parse. Repeatable."),
+    tokens: str | None = option("COUNT", "The budget, such as 10M. With --out, 1B by default."),
+    seed: int = option("N", "Decides every random choice.", default=0),
+    crossing_rate: float | None = option(
+        "SHARE", "mixed: positions that start a free pair. 0.005 by default."
+    ),
+    bracket_types: int | None = option("K", "shuffle-dyck: its k. 64 by default."),
+    zipf: bool = flag("--zipf", "Draw ids with Zipf weights."),
+    distinct_closing_ids: bool = flag("--distinct-closing-ids", "Close id n with id n + 500."),
+    as_json: bool = AS_JSON,
+) -> None:
+    """Generate a corpus of pure structure, from a formal language or a treebank."""
+    if (out is not None) + show + statistics != 1:
+        raise InputError("Give exactly one of --out DIR, --show and --statistics.")
+    options: Options = {
+        "tokens": None if tokens is None else parse_count(tokens),
+        "seed": seed,
+        "treebank": treebank or None,
+        "text": text or None,
+        "crossing_rate": crossing_rate,
+        "bracket_types": bracket_types,
+        "zipf": zipf,
+        "distinct_closing_ids": distinct_closing_ids,
+    }
+    if show:
+        sequences = structgen.generate_structures(kind, **options)
+        _print_sequences((ids.tolist() for ids in sequences), as_json)
+    elif out is None:
+        print_results(structgen.measure_structures(kind, **options), as_json, _print_record)
+    else:
+        print_results(structgen.write_structures(kind, out, **options), as_json, _print_record)
+
+
+def _print_sequences(sequences: Iterator[list[int]], as_json: bool) -> None:
+    if not as_json:
+        for ids in sequences:
+            print(" ".join(map(str, ids)))
+        return
+    # Piece by piece, because the sequences need not fit in memory.
+    print(f'{{"sequences": [\n  {next(sequences)}', end="")
+    for ids in sequences:
+        print(f",\n  {ids}", end="")
+    print("\n]}")
+
+
+def _print_record(record: Results) -> None:
+    rows = {name: record[name] for name in ("tokens", "sequences", "vocabulary_size", "passes")}
+    rows |= record["statistics"]
+    measured = [(name, value) for name, value in rows.items() if value is not None]
+    shown = [(name, f"{v:.3%}" if name.endswith("_rate") else v) for name, v in measured]
+    print_table(("measure", "value"), shown)
+
+
+def transformations(
+    task: str = argument("TASK", "A built-in: `structgen tasks` lists them."),
+    out: str = option("DIR", "A new folder for the splits.", default=REQUIRED),
+    seed: int = option("N", "Decides which sentences are drawn.", default=0),
+) -> None:
+    """Generate the train, dev, test and gen splits of a transformation task."""
+    from structgen.tasks.generation import SIZES
+
+    structgen.write_transformations(task, out, seed=seed)
+    rows = [(f"{out.rstrip('/')}/{split}.jsonl", size) for split, size in SIZES.items()]
+    print_table(("file", "examples"), rows)
+
+
+def tasks(
+    name: str | None = argument("[NAME]", "MODULE:TASK or tfds:NAME, with --out.", default=None),
+    out: str | None = option("FILE", "Write that task's text as a corpus."),
+    as_json: bool = AS_JSON,
+) -> None:
+    """List the built-in tasks and whether their data is there, or write a seqio task's text."""
+    if (name is None) != (out is None):
+        raise InputError(
+            "Give both NAME and --out FILE to write a task's text, or neither to list."
+        )
+    if name is None or out is None:
+        print_results(structgen.list_tasks(), as_json, _print_listing)
+        return
+    from structgen.mixtures.prepared import write_text
+
+    text = write_text(name, out)
+    summary = f"{out}: {text.words:,} words in {text.lines:,} lines"
+    print_results({"words": text.words, "lines": text.lines}, as_json, summary)
+
+
+def _print_listing(listing: Results) -> None:
+    print_table(("task", "command", "words", "vocabulary", "data"), map(_row, listing["tasks"]))
+    print()
+    for name, corpus in listing["corpora"].items():
+        found = " and ".join(corpus["paths"]) + ". Keep only one." * (len(corpus["paths"]) > 1)
+        print(f"{name}: {found or 'missing. ' + corpus['remedy']}")
+
+
+def _row(task: Results) -> list[object]:
+    words = " + ".join(f"{c['words']:,}" if c["words"] else "all" for c in task["corpora"])
+    data = "generated" if not words else "found" if task["available"] else "missing"
+    return [task["name"], task["kind"], words, task["vocab_size"], data]
