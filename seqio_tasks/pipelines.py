@@ -1,14 +1,16 @@
 """The deterministic part of a user's Task: from its source to the text that it would tokenize."""
 
+import collections
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import seqio
 import tensorflow as tf
+from google.protobuf import text_format
 
-from seqio_tasks import graphs
 from seqio_tasks.tfds_corpora import local_builder, shard_digests
 from structgen import files
 from structgen.errors import InputError
@@ -17,6 +19,19 @@ _EXAMPLES_PER_BATCH = 4096
 _TOKENIZERS = (seqio.preprocessors.tokenize, seqio.preprocessors.tokenize_and_append_eos)
 # These read nothing but their shards. A subclass, or a function, could read anything.
 _FILE_SOURCES = (seqio.TextLineDataSource, seqio.TFExampleDataSource, seqio.ProtoDataSource)
+# Operations whose results follow from the graph and their inputs alone. TensorFlow's own flag for
+# state does not tell: it is unset for ReadFile.
+_SELF_CONTAINED = frozenset(
+    """
+    Add AddV2 All Any AsString Cast ConcatV2 Const EnsureShape Equal ExpandDims FilterDataset
+    FlatMapDataset GatherV2 Greater GreaterEqual Identity Less LessEqual LogicalAnd LogicalNot
+    LogicalOr MapDataset NoOp NotEqual Pack ParallelMapDatasetV2 PrefetchDataset ReduceJoin
+    RegexFullMatch RegexReplace Reshape SelectV2 Shape Size SkipDataset Squeeze StaticRegexFullMatch
+    StaticRegexReplace StridedSlice StringJoin StringLength StringLower StringSplit StringSplitV2
+    StringStrip StringUpper Sub Substr TakeDataset TensorSliceDataset UnbatchDataset Unpack
+    """.split()  # noqa: SIM905
+)
+_ALLOW_STATE = 1
 
 Step = Callable[..., tf.data.Dataset]
 
@@ -32,8 +47,8 @@ class Pipeline:
         self._source, self._shard_digests = _open_source(task)
         self._dataset = functools.reduce(self._apply, self._before, self._source)
         self._check_features()
-        self._graph = graphs.of(self._dataset)
-        self._added = graphs.operations(self._graph) - graphs.operations(graphs.of(self._source))
+        self._graph = _graph_of(self._dataset)
+        self._added = _operations(self._graph) - _operations(_graph_of(self._source))
         if random := [name for name in self._added if "Random" in name or "Shuffle" in name]:
             raise InputError(
                 f"{task.name}: a step before tokenization is random ({random[0]}), and would be"
@@ -42,13 +57,13 @@ class Pipeline:
 
     def key(self) -> Any | None:
         """All that decides the text, or None if only reading it can tell."""
-        if self._shard_digests is None or not self._added.keys() <= graphs.SELF_CONTAINED:
+        if self._shard_digests is None or not self._added.keys() <= _SELF_CONTAINED:
             return None
         # Python code, which a decoder of the source may call, is not in the graph.
-        if any("PyFunc" in name for name in graphs.operations(self._graph)):
+        if any("PyFunc" in name for name in _operations(self._graph)):
             return None
         features = [sorted(self._dataset.element_spec), list(self._task.output_features)]
-        return [tf.__version__, graphs.digest(self._graph), features, self._shard_digests()]
+        return [tf.__version__, _graph_digest(self._graph), features, self._shard_digests()]
 
     def examples(self) -> Iterator[str]:
         others = [name for name in self._features() if name != "targets"]
@@ -159,3 +174,35 @@ def _bound(step: Step) -> dict[str, Any]:
 
 def _name(step: Step) -> str:
     return getattr(getattr(step, "func", step), "__name__", type(step).__name__)
+
+
+def _graph_of(dataset: tf.data.Dataset) -> tf.compat.v1.GraphDef:
+    """What a pipeline computes, read without running it."""
+    serialized = tf.raw_ops.DatasetToGraphV2(
+        input_dataset=tf.data.experimental.to_variant(dataset), external_state_policy=_ALLOW_STATE
+    )
+    return tf.compat.v1.GraphDef.FromString(serialized.numpy())
+
+
+def _operations(graph: tf.compat.v1.GraphDef) -> collections.Counter[str]:
+    """How often each occurs, in the graph or in the functions that it calls."""
+    return collections.Counter(node.op for node in _nodes(graph))
+
+
+def _graph_digest(graph: tf.compat.v1.GraphDef) -> str:
+    """`Dataset.fingerprint` will not do: it varies for one pipeline, and repeats for others."""
+    graph = tf.compat.v1.GraphDef.FromString(graph.SerializeToString())
+    # Names and labels hold counts of all that the process has built so far.
+    for node in _nodes(graph):
+        node.attr.pop("metadata", None)
+    graph.library.function.sort(key=lambda f: int("0" + re.split(r"\D", f.signature.name)[-1]))
+    text = text_format.MessageToString(graph)
+    for number, function in enumerate(graph.library.function):
+        text = text.replace(f'"{function.signature.name}"', f"function {number}")
+    return files.digest(text)
+
+
+def _nodes(graph: tf.compat.v1.GraphDef) -> Iterator[tf.compat.v1.NodeDef]:
+    yield from graph.node
+    for function in graph.library.function:
+        yield from function.node_def

@@ -12,9 +12,9 @@ import tensorflow_datasets as tfds
 
 from structgen import files
 from structgen.corpora.corpus import READER_VERSION
-from structgen.corpora.documents import record_lines
+from structgen.corpora.documents import as_document, document_lines
 from structgen.corpora.sampling import sample
-from structgen.corpora.skips import Skips
+from structgen.corpora.sources import Skips
 from structgen.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -49,8 +49,8 @@ class TfdsCorpus:
         builder, skips = local_builder(self._name, self._data_dir), Skips()
         is_article = _has_articles(builder)
         for number, text in enumerate(_texts(builder, self._split), start=1):
-            place = f"{builder.data_dir}, record {number}"
-            yield from record_lines({"text": text}, place, skips, is_article=is_article)
+            document = as_document({"text": text}, f"{builder.data_dir}, record {number}")
+            yield from document_lines(document, skips, is_article=is_article)
         for reason, skipped in skips.items():
             logger.warning(f"{self._name}: skipped {skipped.count:,} times: {reason}")
 

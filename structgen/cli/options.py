@@ -18,13 +18,13 @@ class Command(TyperCommand):
         # After an option that comes first, a further word may be the command's own argument.
         if not arguments or arguments[0].startswith("-"):
             return super().parse_args(context, arguments)
-        spread, option = list[str](), ""
-        for argument in arguments:
-            if argument.startswith("-"):
-                option = argument.partition("=")[0]
-            elif option in _TAKE_MANY_PATHS and spread[-1] != option:
-                spread.append(option)
-            spread.append(argument)
+        spread, name = list[str](), ""
+        for word in arguments:
+            if word.startswith("-"):
+                name = word.partition("=")[0]
+            elif name in _TAKE_MANY_PATHS and spread[-1] != name:
+                spread.append(name)
+            spread.append(word)
         return super().parse_args(context, spread)
 
 

@@ -3,7 +3,6 @@
 import collections
 import textwrap
 from pathlib import PurePath
-from typing import NoReturn
 
 from rich import filesize
 
@@ -55,12 +54,15 @@ def run(
         dry_run=dry_run,
         skip_missing=skip_missing,
         shard=shard,
-        slurm=dict(option.partition("=")[::2] for option in slurm) if slurm else None,
+        slurm=dict(pair.partition("=")[::2] for pair in slurm) if slurm else None,
     )
     plain = _print_plan if dry_run else _print_jobs if slurm else _print_outcome
     print_results(summary, as_json, plain)
-    if summary["failures"] and not (dry_run or slurm):
-        _raise(summary["failures"])
+    if (failures := summary["failures"]) and not (dry_run or slurm):
+        listing = "".join(f"\n  {failure['stage']}: {failure['error']}" for failure in failures)
+        are_mistakes = all(failure["type"] == InputError.__name__ for failure in failures)
+        error = InputError if are_mistakes else TrainingError
+        raise error(f"These stages failed. Repeat the command to try them again.{listing}")
 
 
 def report(
@@ -86,14 +88,6 @@ def _assignment(text: str) -> tuple[str, str]:
     if not separator:
         raise InputError(f"--set takes KEY=VALUE, as in finetune.steps=500; not {text!r}.")
     return key.strip(), value.strip()
-
-
-def _raise(failures: list[dict[str, str]]) -> NoReturn:
-    listing = "".join(f"\n  {failure['stage']}: {failure['error']}" for failure in failures)
-    are_mistakes = all(failure["type"] == InputError.__name__ for failure in failures)
-    raise (InputError if are_mistakes else TrainingError)(
-        f"These stages failed. Repeat the command to try them again.{listing}"
-    )
 
 
 def _print_jobs(summary: Results) -> None:

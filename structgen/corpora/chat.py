@@ -4,8 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 
-from structgen.corpora.skips import Skips
-from structgen.corpora.sources import Source
+from structgen.corpora.sources import Skips, Source
 from structgen.corpora.transcripts import DAYS_IN, Speaker, Transcript, Utterance
 from structgen.errors import InputError
 

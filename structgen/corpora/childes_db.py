@@ -6,8 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from structgen.corpora.skips import Skips
-from structgen.corpora.sources import Source
+from structgen.corpora.sources import Skips, Source
 from structgen.corpora.transcripts import DAYS_IN, Speaker, Transcript, Utterance
 from structgen.errors import InputError
 

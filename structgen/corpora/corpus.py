@@ -12,10 +12,9 @@ from structgen.corpora import documents, text, wikipedia
 from structgen.corpora.chat import read_chat
 from structgen.corpora.childes_db import read_childes_db
 from structgen.corpora.discovery import HELD_OUT_FILE, locate
-from structgen.corpora.formats import FORMATS, TRANSCRIPT_FORMATS, detect
+from structgen.corpora.formats import TRANSCRIPT_FORMATS, detect
 from structgen.corpora.sampling import sample
-from structgen.corpora.skips import Skips
-from structgen.corpora.sources import Location, Source, readable
+from structgen.corpora.sources import Location, Skips, Source, readable
 from structgen.corpora.transcripts import MAX_AGE, Selection, Transcript, speech_by_age
 from structgen.errors import InputError, unknown
 
@@ -31,6 +30,7 @@ _READERS: dict[str, Callable[[Source, Skips], Iterator[str]]] = {
     "wikiextractor": wikipedia.read_wikiextractor,
     "wikipedia-text": wikipedia.read_wikipedia_text,
 }
+FORMATS = sorted({*_READERS, *TRANSCRIPT_FORMATS})
 # The libraries whose releases can change a format's lines.
 _LIBRARIES = {
     "parquet": ["sentencex"],

@@ -11,8 +11,7 @@ import fsspec.utils
 from etils import epath
 
 from structgen import files
-from structgen.corpora.skips import Skips
-from structgen.corpora.sources import Location, extension, is_zip, open_zip, plain_name
+from structgen.corpora.sources import Location, Skips, extension, is_zip, open_zip, plain_name
 from structgen.errors import InputError
 
 # Shards are numbered in their extension too: part.007, articles1.xml-p1p41242.
@@ -125,10 +124,8 @@ def _corpus_files(parent: epath.Path, names: Iterable[str], skips: Skips) -> lis
     ]
     if not any(_split(name) == "train" for name in kept):
         return kept
-    reasons = {"held out": HELD_OUT_FILE}
-    return [
-        name for name in kept if _accepted(f"{parent}/{name}", reasons.get(_split(name)), skips)
-    ]
+    reasons = {name: HELD_OUT_FILE for name in kept if _split(name) == "held out"}
+    return [name for name in kept if _accepted(f"{parent}/{name}", reasons.get(name), skips)]
 
 
 def _split(name: str) -> str:

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from structgen import files
-from structgen.corpora.articles import article_sentences
 from structgen.corpora.formats import WIKIPEDIA_URL
-from structgen.corpora.skips import Skips
-from structgen.corpora.sources import Source
+from structgen.corpora.sentences import article_sentences
+from structgen.corpora.sources import Skips, Source
 from structgen.errors import InputError
 
 # JSON can spell these, but no UTF-8 text file should hold them.
@@ -26,26 +25,24 @@ class Document(NamedTuple):
 def read_json_lines(source: Source, skips: Skips) -> Iterator[str]:
     """The lines of each record's `text`."""
     for document in json_documents(source):
-        yield from _paragraphs(document, skips)
+        yield from document_lines(document, skips)
 
 
 def read_parquet(source: Source, skips: Skips) -> Iterator[str]:
     """The lines of each row's `text`, or its sentences if the row is a Wikipedia article."""
     for document in _parquet_documents(source):
-        if document.title and WIKIPEDIA_URL.search(document.url):
-            yield from article_sentences(document.text, document.place, skips)
-        else:
-            yield from _paragraphs(document, skips)
+        is_article = bool(document.title and WIKIPEDIA_URL.search(document.url))
+        yield from document_lines(document, skips, is_article=is_article)
 
 
-def record_lines(
-    record: Mapping[str, Any], place: str, skips: Skips, *, is_article: bool
-) -> Iterable[str]:
-    """The lines of a row of some other table, by the same rules."""
-    document = _document(record, place)
+def document_lines(document: Document, skips: Skips, *, is_article: bool = False) -> Iterable[str]:
+    """The sentences of a Wikipedia article, or the lines of any other document."""
     if is_article:
-        return article_sentences(document.text, place, skips)
-    return _paragraphs(document, skips)
+        return article_sentences(document.text, document.place, skips)
+    paragraphs = list(filter(None, map(str.strip, document.text.splitlines())))
+    if not paragraphs:
+        skips.add("record without text", document.place)
+    return paragraphs
 
 
 def json_documents(source: Source) -> Iterator[Document]:
@@ -57,7 +54,7 @@ def json_documents(source: Source) -> Iterator[Document]:
                 "for plain text give --format text."
             )
         if line:
-            yield _document(files.parse_json_object(line, place), place)
+            yield as_document(files.parse_json_object(line, place), place)
 
 
 def _parquet_documents(source: Source) -> Iterator[Document]:
@@ -74,7 +71,7 @@ def _parquet_documents(source: Source) -> Iterator[Document]:
             for batch in table.iter_batches(_PARQUET_BATCH_ROWS, columns=wanted, use_threads=False):
                 for row in batch.to_pylist():
                     number += 1
-                    yield _document(row, f"{source.name}, row {number}")
+                    yield as_document(row, f"{source.name}, row {number}")
         except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
             raise InputError(
                 f"{source.name}: damaged or cut short after row {number} ({error}). "
@@ -82,7 +79,7 @@ def _parquet_documents(source: Source) -> Iterator[Document]:
             ) from None
 
 
-def _document(record: Mapping[str, Any], place: str) -> Document:
+def as_document(record: Mapping[str, Any], place: str) -> Document:
     _require_text(list(record), place)
     fields = {name.lower(): value for name, value in record.items()}
     text = record.get("text", fields["text"])
@@ -98,10 +95,3 @@ def _require_text(names: list[str], place: str) -> None:
         raise InputError(
             f"{place}: has no `text` field, only {found}. Rename the one with the text."
         )
-
-
-def _paragraphs(document: Document, skips: Skips) -> list[str]:
-    paragraphs = list(filter(None, map(str.strip, document.text.splitlines())))
-    if not paragraphs:
-        skips.add("record without text", document.place)
-    return paragraphs

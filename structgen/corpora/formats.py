@@ -7,17 +7,6 @@ from structgen.corpora import childes_db
 from structgen.corpora.sources import Source, extension, plain_name
 from structgen.errors import InputError
 
-FORMATS = (
-    "text",
-    "babylm",
-    "chat",
-    "childes-db",
-    "jsonl",
-    "parquet",
-    "mediawiki",
-    "wikiextractor",
-    "wikipedia-text",
-)
 TRANSCRIPT_FORMATS = frozenset({"chat", "childes-db"})
 WIKIPEDIA_URL = re.compile(r"wikipedia\.org/|\?curid=")
 

@@ -1,10 +1,11 @@
-"""One file of a corpus, plain, compressed or in a zip archive."""
+"""What a reader is given: a file, plain, compressed or zipped, and a tally of what it skips."""
 
 import contextlib
 import dataclasses
 import functools
 import hashlib
 import itertools
+import logging
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePosixPath
@@ -16,8 +17,39 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 
+logger = logging.getLogger(__name__)
+
+MAX_PLACES = 10
+
 # zipfile raises RuntimeError for passwords and for compression methods that it lacks.
 _ZIP_ERRORS = (*files.DAMAGED_STREAM_ERRORS, RuntimeError, ValueError)
+
+
+@dataclasses.dataclass
+class Skipped:
+    """How often something was left out for one reason, and the first places."""
+
+    count: int = 0
+    places: list[str] = dataclasses.field(default_factory=list)
+
+
+class Skips(dict[str, Skipped]):
+    """A tally by reason."""
+
+    def add(self, reason: str, place: str) -> None:
+        """Counts what the rules of a format leave out."""
+        skipped = self.get(reason) or self.setdefault(reason, Skipped())
+        skipped.count += 1
+        if skipped.count <= MAX_PLACES:
+            skipped.places.append(place)
+
+    def warn(self, reason: str, place: str) -> None:
+        """Counts what a user would not expect to lose, and says so for the first places."""
+        self.add(reason, place)
+        count = self[reason].count
+        if count <= MAX_PLACES:
+            more = " (further ones are only counted)" if count == MAX_PLACES else ""
+            logger.warning("%s: skipped: %s%s", place, reason, more)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from structgen.corpora.sentences import split_sentences
-from structgen.corpora.skips import Skipped, Skips
+from structgen.corpora.sources import Skipped, Skips
 
 MAX_EXACT_TYPES = 4_000_000
 

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from structgen.corpora.skips import Skips
-from structgen.corpora.sources import Source
-from structgen.corpora.utterances import BRACKETED_CODE, UNINTELLIGIBLE
+from structgen.corpora.sources import Skips, Source
+from structgen.corpora.transcripts import BRACKETED_CODE, UNINTELLIGIBLE
 
 _DOCUMENT_MARKER = re.compile(r"= = = .* = = =")
 _SWITCHBOARD_SPEAKER = re.compile(r"[AB]:(?:\t|$)")

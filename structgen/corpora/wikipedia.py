@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-from structgen.corpora.articles import article_sentences
 from structgen.corpora.documents import json_documents
-from structgen.corpora.skips import Skips
-from structgen.corpora.sources import Source
+from structgen.corpora.sentences import article_sentences
+from structgen.corpora.sources import Skips, Source
 from structgen.errors import InputError
 
 logger = logging.getLogger(__name__)

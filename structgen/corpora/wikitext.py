@@ -6,7 +6,7 @@ import mwparserfromhell
 from mwparserfromhell import nodes
 from mwparserfromhell.wikicode import Wikicode
 
-from structgen.corpora.articles import GAP
+from structgen.corpora.sentences import GAP
 
 # Removed before parsing: a broken template inside a footnote would spill the footnote.
 _COMMENT_OR_FOOTNOTE = re.compile(

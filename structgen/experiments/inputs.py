@@ -10,7 +10,7 @@ from etils import epath
 
 from structgen import files
 from structgen.corpora import Corpus, open_corpus, open_held_out
-from structgen.corpora.formats import FORMATS
+from structgen.corpora.corpus import FORMATS
 from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Request
 from structgen.experiments.plan import Given

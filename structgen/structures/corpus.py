@@ -12,9 +12,8 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.structures import parsing, statistics, synthetic
-from structgen.structures.draws import Draws, Purpose
-from structgen.structures.layout import LINE_LENGTH, Layout, draw_ids
+from structgen.structures import parses, statistics, synthetic
+from structgen.structures.layout import LINE_LENGTH, Draws, Layout, Purpose, draw_ids
 from structgen.structures.settings import (
     DEFAULT_TOKENS,
     PARSED_KINDS,
@@ -139,10 +138,9 @@ def _identity(settings: CorpusSettings) -> dict[str, Any]:
     """All that decides the tokens. Files count by their content, wherever they lie."""
     identity = settings.describe()
     if settings.kind in PARSED_KINDS:
-        digests = [files.file_digest(path) for path in settings.text or settings.treebank]
-        identity["treebank_fingerprint"] = files.digest(digests)
+        identity["treebank_fingerprint"] = files.files_digest(settings.text or settings.treebank)
     if settings.text:
-        identity["parser"] = f"stanza {parsing.import_stanza().__version__}"
+        identity["parser"] = f"stanza {parses.import_stanza().__version__}"
     return identity
 
 

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from structgen.structures.draws import Draws, Purpose
-from structgen.structures.layout import LINE_LENGTH, UNCLOSED, Layout
+from structgen.structures.layout import LINE_LENGTH, UNCLOSED, Draws, Layout, Purpose
 
 OPEN_PROBABILITY = 0.49
 SLOT_SHIFTS = (0, -1, 1, -2, 2)

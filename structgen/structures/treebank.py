@@ -11,7 +11,7 @@ import numpy as np
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.structures import arcs, parsing, statistics, trees
+from structgen.structures import parses, statistics
 from structgen.structures.layout import LINE_LENGTH, Layout
 from structgen.structures.settings import CorpusSettings
 from structgen.tokens.store import Block, TokenStore, as_block, write_tokens
@@ -109,8 +109,8 @@ class Treebank:
 
 def _reader(settings: CorpusSettings) -> Reader:
     if settings.text:
-        return parsing.Parser(settings.kind).read
-    return trees.read_trees if settings.kind == "constituency" else arcs.read_conllu
+        return parses.Parser(settings.kind).read
+    return parses.read_trees if settings.kind == "constituency" else parses.read_conllu
 
 
 def _blocks(paths: Sequence[str], read: Reader) -> Iterator[Block]:

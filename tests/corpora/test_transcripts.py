@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from structgen.corpora import utterances, write_corpus
+from structgen.corpora import transcripts, write_corpus
 from structgen.errors import InputError
 
 
@@ -44,20 +44,20 @@ def table(*rows):
     ],
 )
 def test_cleaning(utterance, line):
-    assert utterances.clean(utterance) == line
+    assert transcripts.clean(utterance) == line
 
 
 @pytest.mark.parametrize("utterance", ["a xxx .", "<yyy> [?] .", "www.", "hi Dwww .", "0 [=! x] ."])
 def test_utterances_that_give_no_line(utterance):
-    with pytest.raises(utterances.Unusable):
-        utterances.clean(utterance)
+    with pytest.raises(transcripts.Unusable):
+        transcripts.clean(utterance)
 
 
 @given(st.lists(st.sampled_from([*"ab '[]<>()&+_@:.?0\x15", "[/]", "(.)"])).map("".join))
 def test_no_notation_survives(utterance):
     try:
-        *words, mark = utterances.clean(utterance).split(" ")
-    except utterances.Unusable:
+        *words, mark = transcripts.clean(utterance).split(" ")
+    except transcripts.Unusable:
         return
     assert mark in ".?!"
     assert all(word and set(word) <= set("ab'0") for word in words)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from structgen.errors import InputError
-from structgen.structures import arcs, generate_structures, measure_structures, treebank, trees
+from structgen.structures import generate_structures, measure_structures, parses, treebank
 
 TREE = "(ROOT\n  (S\n    (NP (DT the) (NN dog))\n    (VP (VBZ barks))))\n"
 
@@ -70,7 +70,7 @@ def dependency_trees(draw):
 
 
 def test_every_node_of_a_tree_is_a_pair():
-    assert [letters(reach) for reach in read(trees.read_trees, TREE)] == ["abcddeecfggfba"]
+    assert [letters(reach) for reach in read(parses.read_trees, TREE)] == ["abcddeecfggfba"]
 
 
 @pytest.mark.parametrize(
@@ -83,12 +83,12 @@ def test_every_node_of_a_tree_is_a_pair():
     ],
 )
 def test_trees_may_be_laid_out_in_any_way(text):
-    assert [letters(reach) for reach in read(trees.read_trees, text)] == ["abbcca", "abba"]
+    assert [letters(reach) for reach in read(parses.read_trees, text)] == ["abbcca", "abba"]
 
 
 @given(st.lists(st.recursive(st.just("w"), lambda x: st.lists(x, min_size=1)), min_size=1))
 def test_constituency_pairs_mirror_the_tree_and_never_cross(tree):
-    (reach,) = read(trees.read_trees, bracketed(tree))
+    (reach,) = read(parses.read_trees, bracketed(tree))
     assert reach == tree_reach(tree)
     assert not crossings(spans(reach))
 
@@ -104,12 +104,12 @@ def test_constituency_pairs_mirror_the_tree_and_never_cross(tree):
     ],
 )
 def test_arcs_close_shortest_first_and_open_longest_first(heads, expected):
-    assert [letters(reach) for reach in read(arcs.read_conllu, conllu_text(heads))] == [expected]
+    assert [letters(reach) for reach in read(parses.read_conllu, conllu_text(heads))] == [expected]
 
 
 @given(dependency_trees())
 def test_dependency_pairs_cross_exactly_where_arcs_do(heads):
-    (reach,) = read(arcs.read_conllu, conllu_text(heads))
+    (reach,) = read(parses.read_conllu, conllu_text(heads))
     assert len(reach) == 2 * (len(heads) - 1)
     assert crossings(spans(reach)) == crossings(arc_spans(heads))
 
@@ -118,7 +118,7 @@ def test_comments_ranges_and_empty_nodes_are_no_words():
     rows = conllu_text([2, 3, 0]).splitlines()
     rows[1:1] = ["1.1" + "\t_" * 9, "2-3" + "\t_" * 9]
     text = "\n".join(["# newdoc", "", "# text = a b c", *rows])
-    assert [letters(reach) for reach in read(arcs.read_conllu, text)] == ["aabb"]
+    assert [letters(reach) for reach in read(parses.read_conllu, text)] == ["aabb"]
 
 
 @pytest.mark.parametrize(
@@ -155,9 +155,9 @@ def test_bad_input_names_its_place_and_leaves_nothing(cli, tmp_path, kind, text,
 
 
 def test_a_tree_that_never_ends_is_refused_early(monkeypatch):
-    monkeypatch.setattr(trees, "MAX_TREE_NODES", 100)
+    monkeypatch.setattr(parses, "MAX_TREE_NODES", 100)
     with pytest.raises(InputError, match="file:1: this tree runs past 100 nodes"):
-        list(trees.read_trees(enumerate(itertools.repeat("(S (A x)"), 1), "file"))
+        list(parses.read_trees(enumerate(itertools.repeat("(S (A x)"), 1), "file"))
 
 
 def test_very_deep_trees_convert(tmp_path):
@@ -258,7 +258,7 @@ def test_real_trees_agree_with_nltk(real_data):
     for path in sorted((real_data / "gum" / "const").iterdir()):
         text = path.read_text()
         expected = [tree_reach(tree) for tree in nltk.Tree.fromstring(f"(FILE {text})")]
-        assert read(trees.read_trees, text) == expected
+        assert read(parses.read_trees, text) == expected
         count += len(expected)
     assert count == 13_263
 
@@ -271,7 +271,7 @@ def test_real_arcs_agree_with_the_conllu_library(real_data):
     unparsed = dict.fromkeys(["feats", "deps", "misc"], lambda line, index: None)
     sentences = conllu.parse(text, field_parsers=unparsed)
     assert len(sentences) == 13_263 + 4_877
-    for sentence, reach in zip(sentences, read(arcs.read_conllu, text), strict=True):
+    for sentence, reach in zip(sentences, read(parses.read_conllu, text), strict=True):
         heads = [word["head"] for word in sentence if isinstance(word["id"], int)]
         assert len(reach) == 2 * (len(heads) - 1)
         assert crossings(spans(reach)) == crossings(arc_spans(heads))

@@ -1,0 +1,205 @@
+"""Parsed sentences as pairs: from bracketed trees, from CoNLL-U, or from raw text by Stanza."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from types import ModuleType
+
+from structgen.errors import InputError
+
+MAX_TREE_NODES = 1_000_000
+_PIECE = re.compile(r"\(\s*\)|[()]|[^\s()]+")
+_ROOT = re.compile(r"\((?:ROOT\b|TOP\b|(?=\s*\())")
+_ESCAPE = "write brackets in words as -LRB- and -RRB-"
+
+FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
+_RANGE_OR_EMPTY_NODE = re.compile(r"[0-9]+[-.][0-9]+")
+_WORD_NUMBER = re.compile(r"[0-9]{1,9}")
+
+# Stanza adds its multi-word step by itself where the language has one.
+PROCESSORS = {
+    "constituency": "tokenize,pos,constituency",
+    "dependency": "tokenize,pos,lemma,depparse",
+}
+
+
+def read_trees(lines: Iterable[tuple[int, str]], name: str) -> Iterator[list[int]]:
+    """Yields the reach of each tree's tokens: one pair for every node, in depth-first order."""
+    # Nothing recurses, so any depth is safe.
+    reach: list[int] = []
+    stack: list[int] = []
+    first_line, root = 0, None
+    for number, line in lines:
+        if not stack and line.lstrip().startswith("#"):
+            continue
+        # Otherwise a spare ")" in a later tree would silently join the trees in between.
+        if stack and root and _root(line) == root:
+            raise _unclosed(f"{name}:{first_line}", len(stack), f"line {number} starts the next")
+        for piece in _PIECE.findall(line):
+            if piece == "(":
+                if not stack:
+                    first_line, root = number, _root(line)
+                stack.append(len(reach))
+                reach.append(0)
+            elif not stack or piece.startswith("("):
+                raise _misplaced(piece, f"{name}:{number}")
+            elif piece == ")":
+                opener = stack.pop()
+                reach[opener] = len(reach) - opener
+                reach.append(-reach[opener])
+                if not stack:
+                    yield reach
+                    reach = []
+        if len(reach) + len(stack) > 2 * MAX_TREE_NODES:
+            raise InputError(
+                f"{name}:{first_line}: this tree runs past {MAX_TREE_NODES:,} nodes. "
+                "Look for a missing ')'."
+            )
+    if stack:
+        raise _unclosed(f"{name}:{first_line}", len(stack), "the file ends")
+
+
+def _root(line: str) -> str | None:
+    match = _ROOT.match(line)
+    return match and match.group()
+
+
+def _unclosed(place: str, missing: int, event: str) -> InputError:
+    return InputError(
+        f"{place}: unbalanced brackets: this tree lacks {missing:,} ')' when {event}. "
+        f"Close it, and {_ESCAPE}."
+    )
+
+
+def _misplaced(piece: str, place: str) -> InputError:
+    if piece == ")":
+        return InputError(
+            f"{place}: unbalanced brackets: a ')' closes nothing. Remove it, and {_ESCAPE}."
+        )
+    if piece.startswith("("):
+        return InputError(f"{place}: a node is empty. Remove it, and {_ESCAPE}.")
+    return InputError(
+        f"{place}: {piece[:40]!r} stands outside any tree. Look for unbalanced brackets; "
+        "CoNLL-U needs the kind dependency, and raw text needs --text."
+    )
+
+
+def read_conllu(lines: Iterable[tuple[int, str]], name: str) -> Iterator[list[int]]:
+    """Yields the reach of each sentence's tokens. Only the basic tree over words counts."""
+    for is_blank, rows in itertools.groupby(lines, lambda row: not row[1].strip()):
+        if not is_blank:
+            heads, places = _read_sentence(rows, name)
+            if heads:
+                yield arc_pairs(heads, places)
+
+
+def arc_pairs(heads: Sequence[int], places: Sequence[str]) -> list[int]:
+    """A pair for every arc but the root's. Word `i` has `heads[i - 1]`; errors cite `places`."""
+    _check_heads(heads, places)
+    _check_no_cycle(heads, places)
+    arcs = [(word, head) for word, head in enumerate(heads, 1) if head]
+    ends = arcs + [(head, word) for word, head in arcs]
+    # At each word, arcs close shortest first, then open longest first.
+    ends.sort(key=lambda end: (end[0], end[1] > end[0], -end[1]))
+    positions = {end: position for position, end in enumerate(ends)}
+    return [positions[there, here] - positions[here, there] for here, there in ends]
+
+
+def _read_sentence(rows: Iterable[tuple[int, str]], name: str) -> tuple[list[int], list[str]]:
+    heads: list[int] = []
+    places = []
+    for number, line in rows:
+        if line.lstrip().startswith("#"):
+            continue
+        place = f"{name}:{number}"
+        word, head = _word_and_head(line, place)
+        if _RANGE_OR_EMPTY_NODE.fullmatch(word):
+            continue
+        if word != str(len(heads) + 1):
+            raise InputError(
+                f"{place}: ID is {word[:40]!r} where {len(heads) + 1} is due. "
+                "Number words from 1, and put blank lines between sentences only."
+            )
+        if not _WORD_NUMBER.fullmatch(head):
+            raise InputError(
+                f"{place}: HEAD is {head[:40]!r}. Give a word's number, or 0 for the root."
+            )
+        heads.append(int(head))
+        places.append(place)
+    return heads, places
+
+
+def _word_and_head(line: str, place: str) -> tuple[str, str]:
+    fields = line.strip().split("\t")
+    if len(fields) != len(FIELDS):
+        raise InputError(
+            f"{place}: CoNLL-U has {len(FIELDS)} fields separated by tabs; this line has "
+            f"{len(fields)}. Write _ for a missing field. Bracketed trees need the kind "
+            "constituency, and raw text needs --text."
+        )
+    if "" in fields:
+        raise InputError(f"{place}: the field {FIELDS[fields.index('')]} is missing. Fill it in.")
+    return fields[0].strip(), fields[6].strip()
+
+
+def _check_heads(heads: Sequence[int], places: Sequence[str]) -> None:
+    for head, place in zip(heads, places, strict=True):
+        if not 0 <= head <= len(heads):
+            raise InputError(
+                f"{place}: HEAD {head} is out of range: the sentence ends at word {len(heads)}. "
+                "Correct it, or remove a blank line inside the sentence."
+            )
+    roots = [place for head, place in zip(heads, places, strict=True) if head == 0]
+    if len(roots) > 1:
+        raise InputError(f"{roots[1]}: a second word has HEAD 0. Give each sentence one root.")
+
+
+def _check_no_cycle(heads: Sequence[int], places: Sequence[str]) -> None:
+    first_reached_from = {0: 0}
+    for start in range(1, len(heads) + 1):
+        word = start
+        while word not in first_reached_from:
+            first_reached_from[word] = start
+            word = heads[word - 1]
+        if first_reached_from[word] == start:
+            raise InputError(
+                f"{places[word - 1]}: the heads form a cycle through word {word}. "
+                "Correct HEAD so that every word leads to the root."
+            )
+
+
+def import_stanza() -> ModuleType:
+    try:
+        import stanza
+    except ImportError:
+        raise InputError(
+            "--text needs Stanza. Run pip install 'structgen[stanza]', or give any parser's "
+            "output with --treebank."
+        ) from None
+    return stanza
+
+
+class Parser:
+    """Stanza's default English models for one kind of structure."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+        try:
+            self._pipeline = import_stanza().Pipeline(lang="en", processors=PROCESSORS[kind])
+        except OSError as error:
+            raise InputError(
+                f"Stanza cannot load its English models ({error}). Allow it to download them, "
+                "or give any parser's output with --treebank."
+            ) from None
+
+    def read(self, lines: Iterable[tuple[int, str]], name: str) -> Iterator[list[int]]:
+        """Yields the reach of every sentence that Stanza finds in each line."""
+        numbered, texts = itertools.tee(row for row in lines if row[1].strip())
+        documents = self._pipeline.stream(text for _, text in texts)
+        for (number, _), document in zip(numbered, documents, strict=True):
+            for sentence in document.sentences:
+                if self._kind == "constituency":
+                    yield from read_trees([(number, str(sentence.constituency))], name)
+                else:
+                    heads = [word.head for word in sentence.words]
+                    yield arc_pairs(heads, [f"{name}:{number}"] * len(heads))
