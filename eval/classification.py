@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,7 +18,10 @@ from structgen.errors import TrainingError
 from structgen.eval import likelihood
 from structgen.eval.glue_tasks import Item
 from structgen.eval.likelihood import Row
-from structgen.models.classifier import Classifier
+from structgen.models import layers
+from structgen.models.architecture import Architecture
+from structgen.models.decoder import INITIAL_STD
+from structgen.models.dropout import NO_DROPOUT, Dropout
 from structgen.models.networks import Arrays, Params
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import Classification, Layout, Optimizer, Training
@@ -27,6 +31,27 @@ from structgen.training.journal import Line
 from structgen.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
+
+
+class Classifier(nn.Module):
+    """A linear head without bias, on the network's summary of its input."""
+
+    config: Architecture
+    classes: int
+
+    def setup(self) -> None:
+        self.network = self.config.network()
+        shape = (self.classes, self.config.model_dim)
+        self.head = self.param("head", layers.normal(INITIAL_STD, None, "embed"), shape)
+
+    def __call__(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
+        """(batch, 1, classes) logits, for labels that are (batch, 1) `targets`."""
+        return layers.token_logits(self.network.summary(batch, dropout), self.head)
+
+    @nn.nowrap
+    def with_new_head(self, network_params: Params, seed: int) -> Params:
+        head = jax.random.normal(jax.random.key(seed), (self.classes, self.config.model_dim))
+        return {"network": network_params, "head": INITIAL_STD * head}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,11 +146,12 @@ class _EpochBatches(batches.Batches):
         indices = self._shuffled(epoch)[number * self.batch_size :][: self.batch_size]
         return [self.items[index] for index in indices]
 
-    def _build(self, step: int, rows: np.ndarray | slice) -> batches.Batch:
+    def read(self, step: int, rows: batches.Rows = batches.ALL_ROWS) -> batches.Batch:
         items, batch = self._chosen(step), {}
         batch["inputs"], batch["input_mask"] = batches.pad([i.ids for i in items], self._length)
         batch["targets"], batch["target_mask"] = batches.pad([[i.label] for i in items], 1)
-        return {name: a[rows] for name, a in batches.fill_rows(batch, self.batch_size).items()}
+        own = {name: a[rows] for name, a in batches.fill_rows(batch, self.batch_size).items()}
+        return own | self._dropout_seeds(step, rows)
 
     def count_tokens(self, step: int) -> int:
         return sum(len(item.ids) for item in self._chosen(step))

@@ -12,8 +12,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from structgen.models.decoding import greedy_decode
-from structgen.models.networks import Network, Params
+from structgen.models.networks import Network, Params, greedy_decode
 from structgen.settings.schema import Decoding
 from structgen.tokens import batches
 from structgen.training import sharding

@@ -9,12 +9,11 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 from structgen.eval import classification, confusion, evaluator, glue_tasks, suite_files
-from structgen.eval.classification import Fitted
+from structgen.eval.classification import Classifier, Fitted
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.glue_tasks import TASKS, Item
 from structgen.eval.likelihood import Runner
 from structgen.interop.model import Model
-from structgen.models.classifier import Classifier
 from structgen.settings.bindings import Settings, read_settings
 from structgen.settings.schema import Classification, Layout
 from structgen.training import sharding

@@ -20,8 +20,7 @@ from structgen.models.networks import Arrays, Network, Params
 from structgen.settings.schema import Decoding, Layout
 from structgen.tokens import batches, prefix_trees
 from structgen.training import sharding
-from structgen.training.trainer import Trainer
-from structgen.training.update import summed_loss
+from structgen.training.trainer import Trainer, summed_loss
 
 # With GPT-2's vocabulary, the logits of this many positions take 200 MB.
 _POSITIONS_PER_DEVICE = 1024

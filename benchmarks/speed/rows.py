@@ -16,15 +16,15 @@ from structgen.corpora import open_corpus
 from structgen.eval.sentence_scores import rule_for
 from structgen.families.sizes import named_architecture
 from structgen.interop import loading
-from structgen.interop.hf_export import write_huggingface
+from structgen.interop.huggingface import write_huggingface
 from structgen.interop.model import Model
 from structgen.settings.bindings import Settings, read_settings
 from structgen.settings.schema import CausalModeling, Packing, SpanCorruption, Training
 from structgen.tasks import load_splits, read_examples
 from structgen.tasks.encoding import encode_examples
 from structgen.tokens import batches, cache, chunks, span_corruption, vocabularies
+from structgen.tokens.batches import PairBatches
 from structgen.tokens.order import Order
-from structgen.tokens.pair_batches import PairBatches
 from structgen.tokens.vocabulary import Vocabulary
 
 

@@ -13,7 +13,6 @@ from structgen import files
 from structgen.errors import InputError
 from structgen.families import FAMILIES
 from structgen.interop.repository import Repository
-from structgen.tokens.plain_ids import IdVocabulary
 from structgen.tokens.tokenizer_json import (
     END_OF_TEXT,
     TokenizerVocabulary,
@@ -21,7 +20,14 @@ from structgen.tokens.tokenizer_json import (
     parse_tokenizer,
 )
 from structgen.tokens.unigram import UnigramVocabulary
-from structgen.tokens.vocabulary import EOS_ID, PAD_ID, SENTINELS, UNKNOWN_ID, Vocabulary
+from structgen.tokens.vocabulary import (
+    EOS_ID,
+    PAD_ID,
+    SENTINELS,
+    UNKNOWN_ID,
+    IdVocabulary,
+    Vocabulary,
+)
 
 logger = logging.getLogger(__name__)
 

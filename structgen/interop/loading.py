@@ -7,18 +7,19 @@ import os
 import jax
 from etils import epath
 
-from structgen import files
+from structgen import families, files
 from structgen.errors import InputError
 from structgen.families import sizes
-from structgen.interop import names, runs, t5x
-from structgen.interop.hf_import import load_huggingface, read_architecture
+from structgen.interop import names, t5x
 from structgen.interop.hf_vocabulary import read_vocabulary
+from structgen.interop.huggingface import load_huggingface, read_architecture
 from structgen.interop.model import Model, check_fit
 from structgen.models import networks
 from structgen.models.architecture import Architecture
 from structgen.tokens import vocabularies
 from structgen.tokens.vocabulary import Vocabulary
-from structgen.training import devices
+from structgen.training import checkpoints, devices
+from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
@@ -57,8 +58,8 @@ def names_architecture(name: str) -> bool:
 
 def load_weights(name: str) -> Model:
     """A model that has been stored somewhere."""
-    if run := runs.owning_run(epath.Path(name)):
-        return runs.load_run(name, run)
+    if run := _owning_run(name):
+        return _load_run(name, run)
     if t5x.is_t5x_checkpoint(name):
         return t5x.load_t5x(name)
     return load_huggingface(names.open_repository(name, "model"))
@@ -66,7 +67,7 @@ def load_weights(name: str) -> Model:
 
 def stored_architecture(name: str) -> Architecture:
     """That of `load_weights(name)`, with no download of weights."""
-    if runs.owning_run(epath.Path(name)) or t5x.is_t5x_checkpoint(name):
+    if _owning_run(name) or t5x.is_t5x_checkpoint(name):
         return load_weights(name).architecture
     return read_architecture(names.open_repository(name, "model"))
 
@@ -75,7 +76,7 @@ def load_any_vocabulary(name: files.PathLike) -> Vocabulary:
     """The vocabulary in a folder of its own, or the one that a model brings."""
     if vocabularies.is_vocabulary(name):
         return vocabularies.load_vocabulary(name)
-    if run := runs.owning_run(epath.Path(name)):
+    if run := _owning_run(name):
         return vocabularies.load_vocabulary(run.vocabulary)
     if t5x.is_t5x_checkpoint(name):
         vocabulary = t5x.load_t5x(name).vocabulary
@@ -90,3 +91,34 @@ def random_model(name: str, architecture: Architecture, vocabulary: Vocabulary, 
     check_fit(architecture, vocabulary, name)
     params = jax.device_get(networks.random_params(architecture.network(), seed))
     return Model(name, architecture, params, vocabulary, {"kind": "architecture"})
+
+
+def _owning_run(name: files.PathLike) -> RunFolder | None:
+    """The run that `name` is, or is a checkpoint of."""
+    if (run := RunFolder(name)).exists():
+        return run
+    path = files.absolute(name)
+    run = RunFolder(path.parent.parent)
+    return run if path.parent == run.checkpoints and run.exists() else None
+
+
+def _load_run(name: str, run: RunFolder) -> Model:
+    """A run's last checkpoint, or the checkpoint that `name` points at."""
+    record = run.record()
+    saved = {str(step): step for step in checkpoints.saved_steps(run.checkpoints)}
+    if record.kind == "evaluate":
+        raise InputError(f"{name}: holds scores. The model was {record.sources['model']}.")
+    if not saved:
+        first = "Delete its results.json, then repeat" if run.is_finished() else "Repeat"
+        raise InputError(f"{run.path}: has no checkpoint. {first} its command to train it.")
+    if RunFolder(name).exists():
+        step, planned = max(saved.values()), record.settings["Training"]["steps"]
+        if step < planned:
+            logger.warning(f"{name} is unfinished: using step {step:,} of {planned:,}.")
+    elif (step := saved.get(files.absolute(name).name, 0)) == 0:
+        raise InputError(f"{name}: no such checkpoint. The run has steps {', '.join(saved)}.")
+    architecture = families.from_record(record.architecture)
+    shapes = networks.param_shapes(architecture.network())
+    params = checkpoints.read_params(run.checkpoints, step, shapes)
+    origin = {"kind": "run", "step": step, "run": run.stored_record()}
+    return Model(name, architecture, params, vocabularies.load_vocabulary(run.vocabulary), origin)

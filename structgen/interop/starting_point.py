@@ -4,7 +4,9 @@ import dataclasses
 import logging
 import os
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any, Literal, get_args
+
+import jax
 
 from structgen import files
 from structgen.errors import InputError, unknown
@@ -13,16 +15,19 @@ from structgen.interop import loading
 from structgen.interop.model import Model, check_fit
 from structgen.models import networks
 from structgen.models.architecture import Architecture
-from structgen.models.transfer import Transfer, transfer_embeddings
+from structgen.models.networks import Params
 from structgen.settings import bindings
 from structgen.settings.bindings import Overrides, Settings
-from structgen.tokens import vocabularies
+from structgen.tokens import order, vocabularies
 from structgen.tokens.cache import Text
-from structgen.tokens.plain_ids import IdVocabulary
-from structgen.tokens.vocabulary import Vocabulary
+from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
+
+Transfer = Literal["sampled", "fresh"]
+
+_TOKEN_TABLES = ("embedding", "output_embedding")
 
 
 class TrainingOptions(Overrides, total=False):
@@ -45,7 +50,7 @@ class Start:
     model: Model | None  # None for random weights.
     transfer: Transfer | None
 
-    def params(self, seed: int) -> networks.Params:
+    def params(self, seed: int) -> Params:
         if self.model is None:
             return networks.random_params(self.architecture.network(), seed)
         if self.transfer is None:
@@ -158,3 +163,20 @@ def _check_options(options: TrainingOptions) -> None:
     for flag, count in counts.items():
         if count is not None and count < 1:
             raise InputError(f"--{flag} must be at least 1, not {count}.")
+
+
+def transfer_embeddings(
+    params: Params, trained_rows: range, architecture: Architecture, how: Transfer, seed: int
+) -> Params:
+    """Weights for `architecture`, whose token tables are new.
+
+    Each `sampled` row copies one of `trained_rows`, drawn with replacement; an untied output table
+    follows the same draw. `fresh` rows are initialized as in an untrained model.
+    """
+    tables = [name for name in _TOKEN_TABLES if name in params]
+    if how == "fresh":
+        untrained = networks.random_params(architecture.network(), seed)
+        return params | {name: jax.device_get(untrained[name]) for name in tables}
+    draw = order.generator(seed, order.EMBEDDING_TRANSFER)
+    rows = draw.integers(trained_rows.start, trained_rows.stop, architecture.vocab_size)
+    return params | {name: params[name][rows] for name in tables}

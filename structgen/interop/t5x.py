@@ -1,14 +1,25 @@
-"""T5X checkpoints in both directions. Neither needs T5X."""
+"""T5X checkpoints in both directions. Neither needs T5X.
 
+T5X stores weights as `checkpoint_N/state` in Orbax, or as the older `checkpoint_N/checkpoint`.
+"""
+
+import re
+from typing import Any
+
+import jax
 import numpy as np
+import orbax.checkpoint as ocp
+import tensorstore
 from etils import epath
+from flax import serialization, traverse_util
 
 from structgen import files
 from structgen.errors import InputError
 from structgen.families.t5 import T5
 from structgen.families.t5 import t5x as t5x_architecture
-from structgen.interop import t5x_checkpoints, weight_table
+from structgen.interop import weight_table
 from structgen.interop.model import Model, check_fit
+from structgen.models.architecture import Tensors
 from structgen.models.networks import Params
 from structgen.tokens import vocabularies
 from structgen.tokens.vocabulary import Vocabulary
@@ -16,6 +27,10 @@ from structgen.tokens.vocabulary import Vocabulary
 # Both lie in a model dir, beside its checkpoints. T5X writes its own `config.gin` there.
 CONFIG = "config.gin"
 VOCABULARY = "vocabulary"
+
+_PREFIX = "checkpoint"
+_STATE = "state"
+_INDEX = "checkpoint"  # The older layout's msgpack file.
 
 
 def is_t5x_checkpoint(path: files.PathLike) -> bool:
@@ -28,7 +43,7 @@ def load_t5x(name: files.PathLike) -> Model:
     checkpoint = find_checkpoint(name)
     if checkpoint is None:
         raise InputError(f"{name}: holds no T5X checkpoint. Name a checkpoint_N or a model dir.")
-    tensors, step = t5x_checkpoints.read_checkpoint(checkpoint)
+    tensors, step = _read_checkpoint(checkpoint)
     source = str(checkpoint)
     architecture = t5x_architecture.infer_architecture(tensors, checkpoint.parent / CONFIG, source)
     params = weight_table.to_params(
@@ -46,7 +61,7 @@ def write_t5x(model: Model, folder: files.PathLike) -> None:
     if _already_written(model, epath.Path(folder)):
         return
     with files.building_folder(folder) as partial:
-        t5x_checkpoints.write_checkpoint(partial, as_tensors(model.params, architecture))
+        _write_checkpoint(partial, as_tensors(model.params, architecture))
         files.write_text(partial / CONFIG, t5x_architecture.as_gin(architecture))
         vocabulary.save(partial / VOCABULARY)
 
@@ -63,9 +78,9 @@ def stored_vocabulary(model_dir: epath.Path) -> Vocabulary | None:
 
 def find_checkpoint(name: files.PathLike) -> epath.Path | None:
     path = epath.Path(name).resolve()
-    if t5x_checkpoints.is_checkpoint(path):
+    if _is_checkpoint(path):
         return path
-    saved = t5x_checkpoints.saved_checkpoints(path)
+    saved = saved_checkpoints(path)
     return saved[max(saved)] if saved else None
 
 
@@ -74,5 +89,79 @@ def _already_written(model: Model, folder: epath.Path) -> bool:
         vocabulary = model.vocabulary and model.vocabulary.fingerprint
         return model.architecture, model.fingerprint(), vocabulary
 
-    is_export = list(t5x_checkpoints.saved_checkpoints(folder)) == [0]
+    is_export = list(saved_checkpoints(folder)) == [0]
     return is_export and identity(load_t5x(folder)) == identity(model)
+
+
+def _is_checkpoint(path: epath.Path) -> bool:
+    return (path / _STATE / "_METADATA").is_file() or (
+        _step_in_name(path) is not None and (path / _INDEX).is_file()
+    )
+
+
+def saved_checkpoints(folder: epath.Path) -> dict[int, epath.Path]:
+    """The checkpoints in a model dir, by step. An interrupted one has a suffix, and is left out."""
+    steps = ((_step_in_name(path), path) for path in files.contents(folder))
+    return {step: path for step, path in steps if step is not None and _is_checkpoint(path)}
+
+
+def _read_checkpoint(path: epath.Path) -> tuple[Tensors, int]:
+    """The weights, by their names under `target/`, and the step."""
+    try:
+        state = _read_orbax(path / _STATE) if (path / _STATE).is_dir() else _read_msgpack(path)
+        return traverse_util.flatten_dict(state["target"], sep="/"), int(state["state"]["step"])
+    # Orbax reports an unreadable array with a bare Exception.
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+        raise InputError(
+            f"{path}: cannot be read as a T5X checkpoint ({cause}). Get a whole copy."
+        ) from error
+
+
+def _write_checkpoint(folder: epath.Path, tensors: Tensors) -> None:
+    """Writes `checkpoint_0`, which holds no optimizer state."""
+    state = {
+        "target": traverse_util.unflatten_dict(tensors, sep="/"),
+        "state": {"step": np.zeros((), np.int32)},
+    }
+    options = ocp.CheckpointManagerOptions(step_prefix=_PREFIX, enable_async_checkpointing=False)
+    with ocp.CheckpointManager(folder.resolve(), options=options) as manager:
+        manager.save(0, args=ocp.args.Composite(**{_STATE: ocp.args.PyTreeSave(state)}))
+
+
+def _step_in_name(path: epath.Path) -> int | None:
+    match = re.fullmatch(rf"{_PREFIX}_([0-9]+)", path.name)
+    return int(match[1]) if match else None
+
+
+def _read_orbax(path: epath.Path) -> dict[str, Any]:
+    with ocp.PyTreeCheckpointer() as checkpointer:
+        stored = checkpointer.handler.metadata(path.resolve()).tree
+        wanted = {"target": stored["target"], "state": {"step": stored["state"]["step"]}}
+        # As NumPy arrays, the weights need none of the devices that they were saved from.
+        arguments = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), wanted)
+        restore = ocp.args.PyTreeRestore(wanted, restore_args=arguments, partial_restore=True)
+        return checkpointer.restore(path.resolve(), restore)
+
+
+def _read_msgpack(path: epath.Path) -> dict[str, Any]:
+    """The file holds small arrays itself, and for each large one the name of a Zarr folder."""
+    stored: Any = serialization.msgpack_restore((path / _INDEX).read_bytes())["optimizer"]
+    return jax.tree.map(
+        lambda leaf: _read_zarr(path, leaf["kvstore"]["path"]) if is_array_spec(leaf) else leaf,
+        {"target": stored["target"], "state": {"step": stored["state"]["step"]}},
+        is_leaf=is_array_spec,
+    )
+
+
+def is_array_spec(value: Any) -> bool:
+    return isinstance(value, dict) and "kvstore" in value
+
+
+def _read_zarr(checkpoint: epath.Path, stored_path: str) -> np.ndarray:
+    # A spec also names the file system or bucket of its day; the array is wherever its folder is.
+    folder = str(checkpoint.resolve() / epath.Path(stored_path).name)
+    store = folder if "://" in folder else {"driver": "file", "path": folder}
+    # T5X writes every chunk, so an absent one was lost, and must not be read as zeros.
+    spec = {"driver": "zarr", "kvstore": store, "fill_missing_data_reads": False}
+    return tensorstore.open(spec, read=True).result().read().result()

@@ -18,7 +18,7 @@ from structgen.errors import InputError, unknown
 from structgen.families import FAMILIES
 from structgen.families.t5 import T5
 from structgen.families.t5 import t5x as t5x_architecture
-from structgen.interop import t5x, t5x_checkpoints, weight_table
+from structgen.interop import t5x, weight_table
 from structgen.settings import schema
 from structgen.settings.schema import Optimizer, Packing, Section, SpanCorruption, Training
 from structgen.tokens import span_corruption
@@ -101,7 +101,7 @@ def _with_plain_state(inner: optax.GradientTransformation) -> optax.GradientTran
 
 def data_seed(model_dir: str) -> int:
     """T5X reads its data from the start when it resumes, so a resumed run needs a new order."""
-    last_step = max(t5x_checkpoints.saved_checkpoints(epath.Path(model_dir)), default=0)
+    last_step = max(t5x.saved_checkpoints(epath.Path(model_dir)), default=0)
     return _bound(Training).seed + last_step
 
 
@@ -167,6 +167,6 @@ def weights_only(
 
 def _weight_names(state: Mapping[str, Any]) -> list[str]:
     flat = traverse_util.flatten_dict(
-        state["target"], is_leaf=lambda _, node: t5x_checkpoints.is_array_spec(node), sep="/"
+        state["target"], is_leaf=lambda _, node: t5x.is_array_spec(node), sep="/"
     )
     return list(flat)

@@ -1,7 +1,10 @@
 """Reads a Hugging Face model's tensors from any of its file formats, under PyTorch's names."""
 
+import collections
+import pickle
+import zipfile
 from collections.abc import Callable
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -11,21 +14,101 @@ from flax import serialization, traverse_util
 from structgen import files
 from structgen.errors import InputError
 from structgen.interop.repository import Repository
-from structgen.interop.torch_files import read_torch_file
 from structgen.models.architecture import Tensors
 
 SAFETENSORS = "model.safetensors"
 
-_SAFETENSORS_TYPES = {
-    "F64": np.float64,
-    "F32": np.float32,
-    "F16": np.float16,
-    "BF16": ml_dtypes.bfloat16,
-    "I64": np.int64,
-    "I8": np.int8,
-    "U8": np.uint8,
-    "BOOL": np.bool_,
-}
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+# Each type, with its name in safetensors and that of its storage in PyTorch.
+_TYPES = (
+    (np.float64, "F64", "DoubleStorage"),
+    (np.float32, "F32", "FloatStorage"),
+    (np.float16, "F16", "HalfStorage"),
+    (ml_dtypes.bfloat16, "BF16", "BFloat16Storage"),
+    (np.int64, "I64", "LongStorage"),
+    (np.int8, "I8", "CharStorage"),
+    (np.uint8, "U8", "ByteStorage"),
+    (np.bool_, "BOOL", "BoolStorage"),
+)
+_SAFETENSORS_TYPES = {name: dtype for dtype, name, _ in _TYPES}
+_STORAGE_TYPES = {name: dtype for dtype, _, name in _TYPES}
+
+
+class _View(NamedTuple):
+    """A tensor as a window on a storage, counted in elements."""
+
+    key: str
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class _Unpickler(pickle.Unpickler):
+    """Builds dictionaries and views, and refuses every other class and function."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        super().__init__(stream)
+        self.dtypes: dict[str, np.dtype] = {}
+
+    def find_class(self, module: str, name: str) -> Any:
+        match module, name:
+            case "collections", "OrderedDict":
+                return collections.OrderedDict
+            case "torch._utils", "_rebuild_tensor_v2":
+                return lambda *arguments: _View(*arguments[:4])
+            case "torch._utils", "_rebuild_parameter":
+                return lambda view, *_: view
+            case "torch", _ if name in _STORAGE_TYPES:
+                return name
+        raise ValueError(f"it asks to run {module}.{name}, and only plain tensors are read")
+
+    def persistent_load(self, saved: Any) -> str:
+        _, storage_type, key, *_ = saved
+        self.dtypes[key] = np.dtype(_STORAGE_TYPES[storage_type])
+        return key
+
+
+def _read_torch(stream: IO[bytes]) -> Tensors:
+    """What `torch.save` wrote, without PyTorch and without running anything from the file."""
+    is_zip = stream.read(2) == b"PK"
+    stream.seek(0)
+    return _read_zip(stream) if is_zip else _read_legacy(stream)
+
+
+def _read_zip(stream: IO[bytes]) -> Tensors:
+    with zipfile.ZipFile(stream) as archive:
+        members = {name.partition("/")[2]: name for name in archive.namelist()}
+        if "byteorder" in members and archive.read(members["byteorder"]) != b"little":
+            raise ValueError("it was saved on a big-endian machine")
+        with archive.open(members["data.pkl"]) as pickled:
+            views = (unpickler := _Unpickler(pickled)).load()
+        return _tensors(views, unpickler.dtypes, lambda key: archive.read(members[f"data/{key}"]))
+
+
+def _read_legacy(stream: IO[bytes]) -> Tensors:
+    """PyTorch before 1.6 wrote five pickles, and then each storage after its length."""
+    magic, _version, system = (_Unpickler(stream).load() for _ in range(3))
+    if magic != _LEGACY_MAGIC or not system["little_endian"]:
+        raise ValueError("it is not a little-endian PyTorch file")
+    views, stored = (unpickler := _Unpickler(stream)).load(), {}
+    for key in _Unpickler(stream).load():
+        length = int.from_bytes(stream.read(8), "little")
+        stored[key] = stream.read(length * unpickler.dtypes[key].itemsize)
+    return _tensors(views, unpickler.dtypes, stored.__getitem__)
+
+
+def _tensors(views: Any, dtypes: dict[str, np.dtype], read: Callable[[str], bytes]) -> Tensors:
+    if not isinstance(views, dict) or not all(isinstance(v, _View) for v in views.values()):
+        raise ValueError("it holds something other than a dictionary of tensors")
+    storages = {key: np.frombuffer(read(key), dtype) for key, dtype in dtypes.items()}
+    return {str(name): _window(storages[view.key], view) for name, view in views.items()}
+
+
+def _window(storage: np.ndarray, view: _View) -> np.ndarray:
+    # This constructor, unlike as_strided, checks that the window lies inside the storage.
+    size, raw = storage.itemsize, storage.view(np.uint8)
+    strides = [stride * size for stride in view.strides]
+    return np.ndarray(view.shape, storage.dtype, raw, view.offset * size, strides)
 
 
 def _read_safetensors(stream: IO[bytes]) -> Tensors:
@@ -49,7 +132,7 @@ def _read_flax(stream: IO[bytes]) -> Tensors:
 # In order of preference.
 _READERS: dict[str, Callable[[IO[bytes]], Tensors]] = {
     SAFETENSORS: _read_safetensors,
-    "pytorch_model.bin": read_torch_file,
+    "pytorch_model.bin": _read_torch,
     "flax_model.msgpack": _read_flax,
 }
 _INDEX = ".index.json"

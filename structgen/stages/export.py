@@ -4,7 +4,7 @@ from typing import Any
 
 from structgen import files
 from structgen.errors import unknown
-from structgen.interop.hf_export import write_huggingface
+from structgen.interop.huggingface import write_huggingface
 from structgen.interop.loading import load_model
 from structgen.interop.t5x import write_t5x
 

@@ -13,7 +13,7 @@ from structgen.settings.schema import Decoding, Examples, Training
 from structgen.stages import job
 from structgen.tasks import open_task
 from structgen.tasks.encoding import as_texts, encode_examples
-from structgen.tokens.pair_batches import JoinedPairBatches, PairBatches
+from structgen.tokens.batches import JoinedPairBatches, PairBatches
 from structgen.training.journal import Line
 
 

@@ -16,9 +16,8 @@ from structgen.settings.schema import CausalModeling, Packing, SpanCorruption, T
 from structgen.stages import job
 from structgen.tokens import batches, span_corruption
 from structgen.tokens.order import Order, Phase
-from structgen.tokens.plain_ids import IdVocabulary
 from structgen.tokens.store import TokenStore
-from structgen.tokens.vocabulary import SENTINELS, Vocabulary
+from structgen.tokens.vocabulary import SENTINELS, IdVocabulary, Vocabulary
 from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder
 

@@ -1,13 +1,15 @@
 """Batches, each a pure function of the seed and the step."""
 
 import abc
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from structgen.tokens import order, span_corruption
+from structgen.tokens import order, packing, span_corruption
 from structgen.tokens.chunks import Chunks
 from structgen.tokens.order import Order
+from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabulary import Vocabulary
 
 # Arrays with a row for each example: `inputs`, `input_mask`, `targets` and `target_mask`.
@@ -16,6 +18,12 @@ from structgen.tokens.vocabulary import Vocabulary
 Batch = dict[str, np.ndarray]
 # Turns (batch, length) chunks, and as many uniform random numbers, into a batch.
 Objective = Callable[[np.ndarray, np.ndarray], Batch]
+Rows = np.ndarray | slice
+ALL_ROWS = slice(None)
+
+_LENGTH_STEP = 8
+# Attention over a row costs the square of its width, which past this outweighs the padding saved.
+_WIDEST_PACKED_ROW = 256
 
 
 def span_objective(lengths: span_corruption.SpanLengths, vocabulary: Vocabulary) -> Objective:
@@ -62,27 +70,17 @@ class Batches(abc.ABC):
     def __init__(self, examples: Order, batch_size: int) -> None:
         self.order, self.batch_size = examples, batch_size
 
-    def read(self, step: int, rows: np.ndarray | slice = slice(None)) -> Batch:
+    @abc.abstractmethod
+    def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
         """Some `rows` of the batch of update `step`, from 0, with a dropout seed for each."""
-        return self._build(step, rows) | {"dropout_seeds": self._dropout_seeds(step)[rows]}
-
-    def packed(self, per_row: int) -> "Batches":
-        """The same batches with `per_row` examples to a row, where that saves padding."""
-        return self
-
-    def _dropout_seeds(self, step: int) -> np.ndarray:
-        dropout = order.generator(self.order.seed, order.DROPOUT, step)
-        return dropout.integers(2**32, size=self.batch_size, dtype=np.uint32)
 
     @abc.abstractmethod
     def count_tokens(self, step: int) -> int:
         """The tokens of text in a whole batch, before any noise and without padding."""
 
-    @abc.abstractmethod
-    def _build(self, step: int, rows: np.ndarray | slice) -> Batch: ...
-
-    def _locate(self, step: int, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
-        return self.order.locate(step * self.batch_size + np.arange(self.batch_size)[rows])
+    def packed(self, per_row: int) -> "Batches":
+        """The same batches with `per_row` examples to a row, where that saves padding."""
+        return self
 
     def drawn(self, steps: int) -> list[int]:
         """The examples that each source gives in the first `steps` updates."""
@@ -90,6 +88,13 @@ class Batches(abc.ABC):
 
     def passes(self, steps: int) -> float:
         return steps * self.batch_size / sum(self.order.sizes)
+
+    def _locate(self, step: int, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        return self.order.locate(step * self.batch_size + np.arange(self.batch_size)[rows])
+
+    def _dropout_seeds(self, step: int, rows: Rows) -> Batch:
+        draw = order.generator(self.order.seed, order.DROPOUT, step)
+        return {"dropout_seeds": draw.integers(2**32, size=self.batch_size, dtype=np.uint32)[rows]}
 
 
 class ChunkBatches(Batches):
@@ -101,13 +106,14 @@ class ChunkBatches(Batches):
         super().__init__(examples, batch_size)
         self.corpora, self.objective = corpora, objective
 
-    def _build(self, step: int, rows: np.ndarray | slice) -> Batch:
+    def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
         sources, indices = self._locate(step, rows)
         chunks = np.empty((len(indices), self.corpora[0].length), np.int32)
         for source, corpus in enumerate(self.corpora):
             chunks[sources == source] = corpus[indices[sources == source]]
         noise = order.generator(self.order.seed, order.NOISE, step)
-        return self.objective(chunks, noise.random((self.batch_size, chunks.shape[1]))[rows])
+        batch = self.objective(chunks, noise.random((self.batch_size, chunks.shape[1]))[rows])
+        return batch | self._dropout_seeds(step, rows)
 
     def count_tokens(self, step: int) -> int:
         return self.batch_size * self.corpora[0].length
@@ -119,3 +125,90 @@ def held_out_batches(chunks: Chunks, objective: Objective, batch_size: int) -> I
     for start in range(0, len(chunks), batch_size):
         rows = chunks[np.arange(start, min(start + batch_size, len(chunks)))]
         yield fill_rows(objective(rows, noise.random(rows.shape)), batch_size)
+
+
+@dataclasses.dataclass
+class _Pairs(Batches):
+    """Fine-tuning batches of prompts and their targets."""
+
+    prompts: TokenStore
+    targets: TokenStore
+    seed: int
+    batch_size: int
+
+    def __post_init__(self) -> None:
+        self.order = Order([len(self.prompts)], self.seed)
+        self._lengths = np.stack([self.prompts.lengths, self.targets.lengths], axis=1)
+        self._tokens, self._widths = self._lengths.sum(axis=1), self._lengths.max(axis=1)
+
+    def count_tokens(self, step: int) -> int:
+        return int(self._tokens[self._locate(step, ALL_ROWS)[1]].sum())
+
+    def _padded_length(self, step: int, lengths: np.ndarray) -> int:
+        """Fits the whole batch, so that hosts agree. Rounding up keeps compiled shapes few."""
+        longest = lengths[self._locate(step, ALL_ROWS)[1]].max()
+        return int(min(longest + -longest % _LENGTH_STEP, lengths.max()))
+
+
+class PairBatches(_Pairs):
+    """For an encoder-decoder."""
+
+    def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
+        _, indices = self._locate(step, rows)
+        length, batch = self._padded_length(step, self._widths), self._dropout_seeds(step, rows)
+        batch["inputs"], batch["input_mask"] = pad([self.prompts[i] for i in indices], length)
+        batch["targets"], batch["target_mask"] = pad([self.targets[i] for i in indices], length)
+        return batch
+
+    def packed(self, per_row: int) -> Batches:
+        is_worthwhile = per_row > 1 and per_row * self._widths.mean() <= _WIDEST_PACKED_ROW
+        return PackedPairBatches(self, per_row) if is_worthwhile else self
+
+
+class PackedPairBatches(_Pairs):
+    """The examples and dropout seeds of `plain`, step for step, with `per_row` to a row."""
+
+    def __init__(self, plain: PairBatches, per_row: int) -> None:
+        super().__init__(plain.prompts, plain.targets, plain.seed, plain.batch_size)
+        self.per_row = per_row
+        self._usual = packing.usual_widths(self._lengths, self.batch_size, per_row)
+
+    def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
+        """`rows` count examples, as in a plain batch: each `per_row` of them stand for a row."""
+        _, indices = self._locate(step, ALL_ROWS)
+        dealt = packing.deal(self._tokens[indices], self.per_row)
+        needed = self._lengths[indices[dealt]].sum(axis=1).max(axis=0)
+        # The rare batch that does not fit takes twice the room, so that few shapes are compiled.
+        widths = self._usual
+        while (needed > widths).any():
+            widths = 2 * widths
+        own = dealt[np.arange(self.batch_size)[rows][:: self.per_row] // self.per_row]
+        batch = self._dropout_seeds(step, own)
+        sides = {"input": self.prompts, "target": self.targets}
+        for (side, store), width in zip(sides.items(), widths, strict=True):
+            ids, examples, positions = packing.join(
+                [[store[index] for index in row] for row in indices[own]], width
+            )
+            batch |= {f"{side}s": ids, f"{side}_mask": examples != packing.PADDING}
+            batch |= {f"{side}_examples": examples, f"{side}_positions": positions}
+        return batch
+
+
+@dataclasses.dataclass
+class JoinedPairBatches(_Pairs):
+    """For a decoder alone: the target continues the prompt, which is learned too if `whole`."""
+
+    whole: bool = False
+
+    def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
+        _, indices = self._locate(step, rows)
+        prompts = [self.prompts[index] for index in indices]
+        joined = [np.append(p, self.targets[i]) for p, i in zip(prompts, indices, strict=True)]
+        ids, real = pad(joined, self._padded_length(step, self._tokens))
+        is_target = real & ~pad(prompts, ids.shape[1])[1]
+        return self._dropout_seeds(step, rows) | {
+            "inputs": ids[:, :-1],
+            "input_mask": (real & ~is_target)[:, :-1],
+            "targets": ids[:, 1:],
+            "target_mask": (real if self.whole else is_target)[:, 1:],
+        }

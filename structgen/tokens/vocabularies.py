@@ -9,10 +9,9 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.tokens import cache
-from structgen.tokens.plain_ids import IdVocabulary
 from structgen.tokens.tokenizer_json import BYTE_PAIR, TokenizerVocabulary, train_byte_pairs
 from structgen.tokens.unigram import UnigramVocabulary, train_unigram
-from structgen.tokens.vocabulary import FORMAT_VERSION, RECORD, Vocabulary
+from structgen.tokens.vocabulary import FORMAT_VERSION, RECORD, IdVocabulary, Vocabulary
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from structgen import files, hosts
 from structgen.errors import InputError, TrainingError
 from structgen.models.networks import Params
 from structgen.settings.schema import Training
-from structgen.training.update import State
+from structgen.training.trainer import State
 
 
 def saved_steps(folder: epath.Path) -> list[int]:

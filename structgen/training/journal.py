@@ -1,14 +1,18 @@
-"""A run's metrics, written both to `metrics.jsonl` and as TensorBoard events."""
+"""A run's metrics: in `metrics.jsonl`, as TensorBoard events, and as progress on standard error."""
 
 import contextlib
+import datetime
 import json
+import logging
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from etils import epath
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -16,7 +20,11 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from structgen import files, hosts
 from structgen.training.run_folder import RunFolder
 
+logger = logging.getLogger(__name__)
+
 Line = dict[str, Any]
+
+_SECONDS_BETWEEN_LINES = 30
 
 
 def read_metrics(run: RunFolder, until_step: int) -> list[Line]:
@@ -105,3 +113,40 @@ def _summary(line: Line) -> Summary:
             if name != "step" and not isinstance(value, str)
         ]
     )
+
+
+@contextlib.contextmanager
+def progress(last_step: int) -> Iterator[Callable[[Line], None]]:
+    """Yields a function that shows each training line: as a bar, or now and then in a log file."""
+    console = Console(stderr=True)
+    shown = console.is_terminal and hosts.is_primary()
+    columns = (BarColumn(bar_width=None), TextColumn("{task.description}"))
+    with Progress(*columns, console=console, disable=not shown, expand=True) as bar:
+        task = bar.add_task("compiling", total=last_step)
+        first: tuple[Line, float] | None = None
+        next_line_at = 0.0
+
+        def show(line: Line) -> None:
+            nonlocal first, next_line_at
+            # Rates are measured from the first step's end, so that compiling does not count.
+            first = first or (line, time.monotonic())
+            status = _status(line, last_step, *first)
+            bar.update(task, completed=line["step"], description=status)
+            if bar.disable and (time.monotonic() >= next_line_at or line["step"] == last_step):
+                logger.info(status)
+                next_line_at = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+        yield show
+
+
+def _status(line: Line, last_step: int, first: Line, first_time: float) -> str:
+    parts = [
+        f"step {line['step']:,}/{last_step:,}",
+        f"loss {line['loss']:.3f}",
+        f"{line['passes']:.2f} passes",
+    ]
+    if steps := line["step"] - first["step"]:
+        seconds = time.monotonic() - first_time
+        left = datetime.timedelta(seconds=round(seconds / steps * (last_step - line["step"])))
+        parts += [f"{(line['tokens'] - first['tokens']) / seconds:,.0f} tokens/s", f"{left} left"]
+    return "  ".join(parts)

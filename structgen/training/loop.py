@@ -1,25 +1,32 @@
 """The training loop: for any family, objective and devices."""
 
+import contextlib
 import logging
 import math
+import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from types import FrameType
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from structgen import hosts
 from structgen.errors import Interrupted, TrainingError
 from structgen.models.networks import Arrays, Params
 from structgen.tokens.batches import Batches
-from structgen.training import checkpoints, interruption
-from structgen.training.journal import Line, open_journal, read_metrics
-from structgen.training.progress import progress
+from structgen.training import checkpoints
+from structgen.training.journal import Line, open_journal, progress, read_metrics
 from structgen.training.run_folder import RunFolder
-from structgen.training.trainer import Trainer
-from structgen.training.update import State
+from structgen.training.trainer import State, Trainer
 
 logger = logging.getLogger(__name__)
 
 Evaluate = Callable[[Params, int], Iterable[Line]]
+
+_largest = jax.jit(jnp.max)
 
 
 def advance(
@@ -43,13 +50,13 @@ def advance(
         counts = list(_counts(batches, range(step, step + len(group)), tokens))
         step, tokens = counts[-1]["step"], counts[-1]["tokens"]
         unread.append((counts, metrics))
-        signal = signalled()
-        is_pause = step == pause or signal
+        received = signalled()
+        is_pause = step == pause or received
         # Metrics are read one dispatch late, so that the devices never wait for the host.
         while len(unread) > (0 if is_pause else 1):
             log(list(_with_metrics(*unread.pop(0))))
         if is_pause:
-            yield state, step, signal
+            yield state, step, received
 
 
 def train(
@@ -77,7 +84,7 @@ def train(
     with (
         open_journal(run, step) as journal,
         progress(last_step) as show,
-        interruption.listening(trainer.mesh) as stop,
+        _listening(trainer.mesh) as stop,
     ):
 
         def log(lines: list[Line]) -> None:
@@ -88,7 +95,7 @@ def train(
         tokens = max((line.get("tokens", 0) for line in journal.lines), default=0)
         steps = range(step, last_step)
         pauses = advance(trainer, batches, first, steps, log, tokens, stop.agreed_signal)
-        for state, step, signal in pauses:
+        for state, step, received in pauses:
             if not _all_finite(state.params):
                 raise _diverged(run, step, "a weight")
             # Evaluating first means that a checkpoint's results always exist. A pause is saved
@@ -101,7 +108,7 @@ def train(
             journal.commit()
             checkpoints.save(run.checkpoints, step, state)
             checkpoints.prune(run.checkpoints, settings, keep_checkpoints)
-            if received := signal or stop.latest_signal():
+            if received := received or stop.latest_signal():
                 raise Interrupted(received, f"{run.path}: stopped and saved at step {step:,}.")
     return journal.lines
 
@@ -142,3 +149,44 @@ def _diverged(run: RunFolder, step: int, what: str) -> TrainingError:
         f"{run.path}: {what} is not finite at step {step:,}. {kept}."
         " Try a lower --learning-rate in a new --out."
     )
+
+
+class _StopRequest:
+    """SIGTERM and Ctrl-C become a request to stop, which all hosts act on at the same step."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self._one_per_device = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
+        self._received = 0
+        self._vote: jax.Array | int = 0
+
+    def agreed_signal(self) -> int:
+        """The signal that any host has received, or 0. Every host must ask equally often."""
+        if not hosts.are_several():
+            return self._received
+        own = np.full(jax.local_device_count(), self._received, np.int32)
+        votes = jax.make_array_from_process_local_data(self._one_per_device, own)
+        # Reading the previous vote never makes the devices wait.
+        earlier, self._vote = self._vote, _largest(votes)
+        return int(earlier)
+
+    def latest_signal(self) -> int:
+        """Like `agreed_signal`, but it waits to hear of one that has only just arrived."""
+        return self.agreed_signal() or self.agreed_signal()
+
+    def receive(self, number: int, frame: FrameType | None) -> None:
+        if number == self._received == signal.SIGINT:
+            raise KeyboardInterrupt
+        self._received = number
+
+
+@contextlib.contextmanager
+def _listening(mesh: Mesh) -> Iterator[_StopRequest]:
+    """While it lasts, only a second Ctrl-C stops the program at once."""
+    request = _StopRequest(mesh)
+    with contextlib.ExitStack() as stack:
+        # Python delivers signals to the main thread alone.
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                earlier = signal.signal(number, request.receive)
+                stack.callback(signal.signal, number, earlier or signal.SIG_DFL)
+        yield request

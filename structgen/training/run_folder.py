@@ -4,16 +4,17 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import platform
-from collections.abc import Callable, Iterator, Mapping
+import uuid
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import filelock
 import jax
 from etils import epath
 
 from structgen import files, hosts
-from structgen.errors import InputError
+from structgen.errors import InputError, TrainingError
 from structgen.records import RunRecord, describe_changes
-from structgen.training.ownership import owning
 
 FORMAT_VERSION = 1
 
@@ -41,13 +42,17 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.predictions = self.path / "predictions"
         self.tensorboard = self.path / "tensorboard"
-        self.confirm_ownership: Callable[[], None] = lambda: None
+        self._owner_file, self._token = self.path / ".owner", ""
 
     def exists(self) -> bool:
         return self.record_file.is_file()
 
     def record(self) -> RunRecord:
-        return RunRecord.from_json(files.read_record(self.record_file, FORMAT_VERSION))
+        return RunRecord.from_json(self.stored_record())
+
+    def stored_record(self) -> dict[str, Any]:
+        """The record as it stands, with any keys that only a later release knows."""
+        return files.read_record(self.record_file, FORMAT_VERSION)
 
     def begun_with(self) -> list[str] | None:
         """The names of the data in its record, if it has begun."""
@@ -77,7 +82,7 @@ class RunFolder:
         hosts.wait_for_all("checked")
         with contextlib.ExitStack() as stack:
             if hosts.is_primary():
-                self.confirm_ownership = stack.enter_context(owning(files.make_folder(self.path)))
+                self._own(stack)
                 self._enter(record)
             hosts.wait_for_all("claimed")
             if not self.exists():
@@ -86,14 +91,33 @@ class RunFolder:
             self.check(**vars(record))
             yield
 
+    def _own(self, stack: contextlib.ExitStack) -> None:
+        """Keeps two jobs from writing one run.
+
+        On a file system, the first job holds a lock that ends with its process. A bucket has no
+        locks, and a preempted job could release none, so there the newest job wins.
+        """
+        if files.is_remote(files.make_folder(self.path)):
+            self._token = uuid.uuid4().hex
+            self._owner_file.write_text(self._token)
+            return
+        try:
+            stack.enter_context(filelock.FileLock(self.path / ".lock", timeout=0))
+        except filelock.Timeout:
+            raise InputError(
+                f"{self.path}: another process is writing this run. Wait for it, or stop it."
+            ) from None
+
+    def confirm_ownership(self) -> None:
+        """Precedes writing, so that a job stops once a newer one has taken over."""
+        if self._token and self._owner_file.read_text() != self._token:
+            raise TrainingError(
+                f"{self.path}: a newer job has taken over this run, so this one stops."
+            )
+
     def _enter(self, record: RunRecord) -> None:
         self.check(**vars(record))
-        # What is stored stays as it is: it may have keys that only a later release knows.
-        stored = (
-            files.read_record(self.record_file, FORMAT_VERSION)
-            if self.exists()
-            else record.to_json()
-        )
+        stored = self.stored_record() if self.exists() else record.to_json()
         if (environment := _environment()) not in (known := stored["environments"]):
             self.write_record(self.record_file, stored | {"environments": [*known, environment]})
 

@@ -6,7 +6,7 @@ import pytest
 
 from structgen.families.gpt2 import GPT2
 from structgen.families.t5 import T5
-from structgen.interop.hf_export import write_huggingface
+from structgen.interop.huggingface import write_huggingface
 from structgen.interop.model import Model
 from structgen.models import networks
 from structgen.tokens.cache import TextInMemory

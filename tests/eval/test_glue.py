@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from structgen.errors import InputError
 from structgen.eval import classification, glue, glue_tasks
+from structgen.eval.classification import Classifier
 from structgen.eval.glue_tasks import TASKS, Item
 from structgen.interop.loading import load_model
-from structgen.models.classifier import Classifier
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Classification
 from structgen.stages.evaluation import evaluate

@@ -12,12 +12,12 @@ import torch
 import transformers
 
 from structgen import files
-from structgen.interop.hf_export import write_huggingface
+from structgen.interop.huggingface import write_huggingface
 from structgen.interop.loading import load_model
 from structgen.stages.export import export
 from structgen.stages.pretraining import pretrain
 from structgen.tokens import batches
-from structgen.tokens.plain_ids import IdVocabulary
+from structgen.tokens.vocabulary import IdVocabulary
 
 
 def _reload(folder, family):

@@ -16,7 +16,7 @@ from structgen.families.t5 import T5
 from structgen.interop.model import Model
 from structgen.interop.t5x import is_t5x_checkpoint, load_t5x, write_t5x
 from structgen.settings.bindings import read_settings
-from structgen.tokens.plain_ids import IdVocabulary
+from structgen.tokens.vocabulary import IdVocabulary
 
 ROWS, WIDTH, HIDDEN, HEADS, INNER = 11, 6, 10, 2, 8
 

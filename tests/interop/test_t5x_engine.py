@@ -14,7 +14,7 @@ from structgen.families.t5 import T5
 from structgen.interop import t5x_engine as engine
 from structgen.settings import schema
 from structgen.settings.schema import Optimizer
-from structgen.tokens.plain_ids import IdVocabulary
+from structgen.tokens.vocabulary import IdVocabulary
 from structgen.training.optimizers import build_optimizer
 
 FILES = [f for f in importlib.resources.files("t5x_configs.t5x").iterdir() if f.suffix == ".gin"]

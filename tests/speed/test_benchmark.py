@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from structgen.families.sizes import named_architecture
-from structgen.interop.hf_export import write_huggingface
+from structgen.interop.huggingface import write_huggingface
 from structgen.interop.loading import random_model
 from structgen.settings.bindings import read_settings
 from structgen.tokens import cache, vocabularies
-from structgen.tokens.pair_batches import PairBatches
+from structgen.tokens.batches import PairBatches
 
 
 @pytest.fixture

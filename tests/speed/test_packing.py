@@ -11,9 +11,8 @@ from structgen.models import networks
 from structgen.models.dropout import Dropout
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.tokens import packing, store
-from structgen.tokens.pair_batches import PairBatches
-from structgen.training.trainer import Trainer
-from structgen.training.update import summed_loss
+from structgen.tokens.batches import PairBatches
+from structgen.training.trainer import Trainer, summed_loss
 
 # Wide enough for Adafactor to factor its matrices.
 ARCHITECTURE = named_architecture("t5-smoke-nl1-dm128-kv32", 50)

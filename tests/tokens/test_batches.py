@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 from structgen.settings.schema import SpanCorruption
 from structgen.tokens import batches, store
+from structgen.tokens.batches import JoinedPairBatches
 from structgen.tokens.chunks import pack
 from structgen.tokens.order import Order
-from structgen.tokens.pair_batches import JoinedPairBatches
-from structgen.tokens.plain_ids import IdVocabulary
 from structgen.tokens.span_corruption import span_lengths
+from structgen.tokens.vocabulary import IdVocabulary
 
 
 @pytest.fixture(scope="module")

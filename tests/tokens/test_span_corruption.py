@@ -8,7 +8,6 @@ from scipy import stats
 
 from structgen.errors import InputError
 from structgen.settings.schema import SpanCorruption
-from structgen.tokens.plain_ids import IdVocabulary
 from structgen.tokens.span_corruption import (
     SpanLengths,
     check_sentinels,
@@ -16,6 +15,7 @@ from structgen.tokens.span_corruption import (
     noise_mask,
     span_lengths,
 )
+from structgen.tokens.vocabulary import IdVocabulary
 
 VOCABULARY = IdVocabulary(50, sentinels=400)
 PAPER = SpanCorruption(128, 0.15, 3.0)
