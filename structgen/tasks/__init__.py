@@ -12,8 +12,7 @@ from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.tasks.built_in import BUILT_IN
 from structgen.tasks.examples import Example, normalize, read_file, to_json_line, words_of
-from structgen.tasks.folders import SPLITS, is_generalization
-from structgen.tasks.task import CLASSES, Splits, Task, metric_title
+from structgen.tasks.task import CLASSES, SPLITS, Splits, Task, is_generalization, metric_title
 
 __all__ = [
     "BUILT_IN",

@@ -8,7 +8,6 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.tasks import folders
 from structgen.tasks.examples import LINE_FORMS, Example, words_of
 from structgen.tasks.generation import SIZES, generate_splits, generate_train
 from structgen.tasks.grammar import (
@@ -19,7 +18,7 @@ from structgen.tasks.grammar import (
     Sentence,
     parse,
 )
-from structgen.tasks.task import Splits, Task, warn_of
+from structgen.tasks.task import SPLITS, Published, Splits, Task, warn_of
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +57,7 @@ class BuiltIn(Task):
 
     def split_names(self) -> list[str]:
         is_stored = self.data is not None and epath.Path(self.data).is_dir()
-        return list(dict.fromkeys([*folders.SPLITS, *(self._files() if is_stored else ())]))
+        return list(dict.fromkeys([*SPLITS, *(self._files() if is_stored else ())]))
 
     def survey(self) -> tuple[str, bool]:
         return (files.digest(self.name), True) if self.data is None else super().survey()
@@ -195,7 +194,7 @@ BUILT_IN: dict[str, Task] = {
         targeted_metric="main_auxiliary_accuracy",
         targeted_word=0,
         lucky_share=0,
-        published=folders.Published("question_have-havent_en", stem="question_have"),
+        published=Published("question_have-havent_en", stem="question_have"),
     ),
     "passivization": BuiltIn(
         name="passivization",
@@ -203,6 +202,6 @@ BUILT_IN: dict[str, Task] = {
         targeted_metric="object_accuracy",
         targeted_word=1,
         lucky_share=0.1,
-        published=folders.Published("passiv_en_nps", stem="passiv_en_nps"),
+        published=Published("passiv_en_nps", stem="passiv_en_nps"),
     ),
 }

@@ -5,13 +5,12 @@ import itertools
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.tasks import folders
 from structgen.tasks.examples import (
     LINE_FORMS,
     Example,
@@ -23,11 +22,75 @@ from structgen.tasks.examples import (
 
 logger = logging.getLogger(__name__)
 
+SPLITS = ("train", "dev", "test", "gen")
+_FORM = "[STEM.]SPLIT[.EXT], where SPLIT is train, dev, test, gen or gen_NAME"
+_NAME = re.compile(
+    r"(?:(?P<stem>.+)\.)?(?P<split>train|dev|test|gen|gen_[\w-]+)"
+    r"(\.(jsonl|json|tsv|txt))?(\.(gz|bz2|xz|zip))?"
+)
+_SPLIT_WORD = re.compile(r"(?<![a-z])(train(ing)?|dev|val(id(ation)?)?|test|gen)(?![a-z])")
 CLASSES = ("hierarchical", "linear", "other")
 # Where a line lacks its tag, the end of its sentence stands in that place.
 _TAG = re.compile(r"(?=.*\w).*[^.?!,;]")
 
 Splits = dict[str, list[Example]]
+
+
+class Published(NamedTuple):
+    """Where a task's files are among the other data of its authors."""
+
+    folder: str
+    stem: str
+
+
+class _File(NamedTuple):
+    stem: str | None
+    split: str
+    path: epath.Path
+
+
+def is_generalization(split: str) -> bool:
+    return split == "gen" or split.startswith("gen_")
+
+
+def _find_splits(
+    folder: files.PathLike, published: Published | None
+) -> dict[str, list[epath.Path]]:
+    """The files of each split, from train to the last gen split."""
+    if not epath.Path(folder).is_dir():
+        raise InputError(f"{folder}: is not a folder. Name the folder that holds the splits.")
+    paths = files.contents(folder)
+    paths += files.contents(epath.Path(folder, published.folder)) if published else []
+    names = ((_NAME.fullmatch(path.name.lower()), path) for path in paths if not path.is_dir())
+    found = [_File(name["stem"], name["split"], path) for name, path in names if name]
+    found = _without_other_tasks(found, published.stem) if published else found
+    unread = [path.name for path in paths if path not in (file.path for file in found)]
+    if unread := [name for name in unread if _SPLIT_WORD.search(name.lower())]:
+        logger.warning(
+            f"{folder}: not read as splits of this task: {', '.join(unread)}. "
+            f"A task's files share one stem, and are named {_FORM}."
+        )
+    if len(stems := sorted({file.stem for file in found if file.stem})) > 1:
+        raise InputError(
+            f"{folder}: holds the splits of several tasks, with the stems {', '.join(stems)}. "
+            "Give each a folder of its own."
+        )
+    present = {file.split for file in found}
+    if "test" not in present or not any(map(is_generalization, present)):
+        missing = "gen" if "test" in present else "test"
+        raise InputError(f"{folder}: has no {missing} split. Add a file named {_FORM}.")
+    order = [split for split in SPLITS if split in present] + sorted(present.difference(SPLITS))
+    return {split: [file.path for file in found if file.split == split] for split in order}
+
+
+def _without_other_tasks(found: list[_File], stem: str) -> list[_File]:
+    """Beside a published set lie other stems, and beside its gen, gen_* files that are no part."""
+    published = {file.split for file in found if file.stem == stem}
+    stemless = {file.split for file in found if not file.stem}
+    if not (published or stemless >= {"train", "test", "gen"}):
+        return found
+    own = set(SPLITS) if "gen" in published | stemless else published
+    return [file for file in found if not file.stem or (file.stem == stem and file.split in own)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +101,7 @@ class Task:
     title: str
     data: files.PathLike | None = None
     targeted_metric: str | None = None
-    published: folders.Published | None = None
+    published: Published | None = None
     is_built_in: ClassVar[bool] = False
     published_sizes: ClassVar[Mapping[str, int]] = {}
 
@@ -135,12 +198,12 @@ class Task:
     def _files(self) -> dict[str, list[epath.Path]]:
         if self.data is None:
             raise InputError(f"{self.name}: has no folder of splits. Name one.")
-        return folders.find_splits(self.data, self.published)
+        return _find_splits(self.data, self.published)
 
     def _read(self, without: str | None = None) -> Splits:
         found = self._files().items()
         splits = {split: self._read_copies(paths) for split, paths in found if split != without}
-        for split in filter(folders.is_generalization, splits):
+        for split in filter(is_generalization, splits):
             self.check_linear_column(splits[split])
         return splits
 
@@ -168,7 +231,7 @@ class Task:
         train = splits.get("train", [])
         trained = {normalize(example.source) for example in train}
         for split, examples in splits.items():
-            if folders.is_generalization(split):
+            if is_generalization(split):
                 self.warn_of_undecided(examples)
             if split != "train":
                 seen = [example for example in examples if normalize(example.source) in trained]
