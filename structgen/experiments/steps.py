@@ -11,7 +11,7 @@ from structgen.eval.suites import SUITES, find_suite
 from structgen.experiments import stand_ins
 from structgen.experiments.draft import Draft, PlannedModel, slug
 from structgen.experiments.plan import Given, Lineage, Stage
-from structgen.models.transfer import Transfer
+from structgen.interop.starting_point import Transfer
 from structgen.stages import evaluation
 from structgen.structures import write_structures
 from structgen.structures.settings import PARSED_KINDS, resolve
