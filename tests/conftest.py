@@ -43,8 +43,9 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_collection_finish():
-    # Otherwise the garbage collector walks through all the imported libraries again and again.
+    # Otherwise the garbage collector walks through libraries and traces again and again.
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="module")
