@@ -15,7 +15,7 @@ NAME = "openai-community/gpt2"
 
 
 @pytest.fixture(scope="module")
-def public(real_data):
+def public(real_data, ordinary_compiler):
     try:
         huggingface_hub.hf_hub_download(NAME, "model.safetensors")
     except (OSError, httpx.HTTPError) as error:

@@ -8,6 +8,8 @@ from structgen.errors import InputError
 from structgen.interop.loading import load_model
 from structgen.tokens import batches
 
+pytestmark = pytest.mark.usefixtures("ordinary_compiler")
+
 T5S = ["google-t5/t5-small", "google/flan-t5-small"]
 TEXTS = [
     "translate English to German: The heron that wasn't fishing has flown.",
