@@ -5,16 +5,17 @@ import statistics
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.stats
 
 RESAMPLES = 9999
+_Z = statistics.NormalDist().inv_cdf(0.975)
 
 Interval = list[float]
 
 
 def wilson(successes: int, total: int) -> Interval:
-    bounds = scipy.stats.binomtest(successes, total).proportion_ci(method="wilson")
-    return [float(bound) for bound in bounds]
+    spread = _Z * math.sqrt(_Z**2 + 4 * successes * (total - successes) / total)
+    low, high = ((2 * successes + _Z**2 + s) / (2 * (total + _Z**2)) for s in (-spread, spread))
+    return [low if successes else 0.0, high if successes < total else 1.0]
 
 
 def of_mean(scores: Sequence[float], intervals: Sequence[Interval]) -> Interval:
@@ -29,6 +30,8 @@ def of_mean(scores: Sequence[float], intervals: Sequence[Interval]) -> Interval:
 
 def of_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> Interval:
     """A percentile bootstrap, over two or more items, of one sum divided by another."""
+    import scipy.stats  # It takes seconds to load, and training uses only `wilson`.
+
     result = scipy.stats.bootstrap(
         (numerators, denominators),
         lambda above, below, axis: above.sum(axis) / below.sum(axis),

@@ -236,7 +236,7 @@ def _data(
     """The arguments that give an evaluation its data."""
     suite, kind = request.suite, find_suite(request)[1]
     if suite not in SUITES and suite not in BUILT_IN:  # A task's folder is its data.
-        located = dataclasses.replace(request, data=data and str(data))
+        located = dataclasses.replace(request, data=None if data is None else str(data))
         return {"suite": Given(suite, kind.fingerprint(located)), "data": located.data}
     if isinstance(data, Stage | Given):
         return {"data": data}

@@ -113,7 +113,7 @@ class Study:
 
         `options` are `vocab`, `vocab_size` and `transfer`.
         """
-        draft, tuned = self._draft, {}
+        draft, tuned = self._draft, dict[str, PlannedModel]()
         for name in options.keys() - set(_VOCABULARY_OPTIONS):
             raise unknown("option", name, _VOCABULARY_OPTIONS)
         if "vocab" in options:

@@ -15,6 +15,7 @@ from etils.epath import backend
 import structgen
 from structgen import hosts
 from structgen.interop.loading import load_model
+from structgen.records import RunRecord
 from structgen.tokens import cache
 from structgen.training import checkpoints
 from structgen.training.run_folder import RunFolder
@@ -125,7 +126,7 @@ def test_a_second_host_waits_for_the_first_and_prepares_nothing(bucket, tmp_path
 
 def test_the_older_of_two_jobs_stops_before_it_writes(bucket):
     older, newer = RunFolder("gs://b/run"), RunFolder("gs://b/run")
-    with older.claimed({"kind": "test"}, {}), newer.claimed({"kind": "test"}, {}):
+    with older.claimed(RunRecord("test")), newer.claimed(RunRecord("test")):
         newer.write_text(newer.gin_file, "newer")
         with pytest.raises(structgen.TrainingError, match="taken over"):
             older.write_text(older.gin_file, "older")

@@ -194,7 +194,6 @@ def test_a_finished_experiment_has_nothing_to_redo_and_the_same_cells(repeat, na
     assert_holds(result, released | {"cells": [{}] * len(cells)})
 
 
-@pytest.mark.xfail(strict=True, reason="the report parts old and new seeds into variants")
 def test_one_more_seed_joins_the_old_cells(repeat, released_cache):
     name = "own-experiment"
     released, written = printed(name), write_times(name, apart_from=SUMMARIES)
