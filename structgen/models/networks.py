@@ -48,9 +48,11 @@ class Network(nn.Module):
 
 
 def _initialize(network: nn.Module, key: jax.Array) -> Params:
-    ids = jnp.zeros((1, 1), jnp.int32)
-    batch = {"inputs": ids, "input_mask": ids == 0, "targets": ids}
-    return dict(network.init(key, batch)["params"])
+    """The inputs are only shapes, so that no layer is run, or compiled, to find its weights."""
+    ids, mask = (jax.ShapeDtypeStruct((1, 1), dtype) for dtype in (jnp.int32, bool))
+    return dict(
+        network.lazy_init(key, {"inputs": ids, "input_mask": mask, "targets": ids})["params"]
+    )
 
 
 def random_params(network: nn.Module, seed: int) -> Params:

@@ -14,12 +14,14 @@ from structgen.training.trainer import Trainer
 
 # Wide enough for Adafactor to factor its matrices.
 MODELS = {"t5-smoke-nl1-dm128-kv32": "adafactor", "gpt2-smoke-nl1-nh4": "adamw"}
+# These share GPT-2's skeleton, so the last layout, which splits the most, is enough for them.
+ROTARY = ["llama-smoke-nl1", "gpt-neox-smoke-nl1"]
 
 
 def train(name, layout, batch_size=16):
     architecture = named_architecture(name, 200)
     network = architecture.network(rematerialize=layout.rematerialize)
-    optimizer = Optimizer(MODELS[name], 0.01, 0, "linear", clip_norm=1.0)
+    optimizer = Optimizer(MODELS.get(name, "adamw"), 0.01, 0, "linear", clip_norm=1.0)
     trainer = Trainer(network, Training(4, batch_size, 4, 0, dropout=0.1), optimizer, layout)
     state = trainer.initial_state(networks.random_params(architecture.network(), 0))
     rng, losses = np.random.default_rng(0), []
@@ -48,6 +50,7 @@ if __name__ == "__main__":
     jax.config.update("jax_num_cpu_devices", 8)
     layouts = {key: Layout(**values) for key, values in json.loads(sys.argv[1]).items()}
     found = {name: {key: train(name, layout) for key, layout in layouts.items()} for name in MODELS}
+    found |= {name: train(name, list(layouts.values())[-1]) for name in ROTARY}
     try:
         train(next(iter(MODELS)), Layout(), batch_size=12)
     except InputError as error:

@@ -40,6 +40,13 @@ def test_every_mesh_gives_the_losses_of_one_device(on_eight_devices, model):
         assert found["optimizer"] == ([pieces] if "gpt2" in model else []), name
 
 
+@pytest.mark.parametrize("model", ["llama-smoke-nl1", "gpt-neox-smoke-nl1"])
+def test_a_rotary_decoder_trains_alike_when_split_every_way(on_eight_devices, model):
+    alone, found = runpy.run_path(SCRIPT)["train"](model, Layout()), on_eight_devices[model]
+    assert found["losses"] == pytest.approx(alone["losses"], abs=1e-4)
+    assert found["params"] == found["optimizer"] == [8]
+
+
 def test_a_batch_that_does_not_divide_is_refused(on_eight_devices):
     assert "12 does not divide over 8" in on_eight_devices["refusal"]
     assert "--batch-size 16" in on_eight_devices["refusal"]

@@ -80,14 +80,6 @@ def test_a_crash_loses_only_the_steps_since_the_checkpoint(whole, small_corpus, 
     ]
 
 
-def test_accumulation_changes_nothing_even_with_dropout(whole, small_corpus, tmp_path):
-    gin = ["Layout.microbatch_size = 1"]
-    structgen.pretrain(MODEL, corpus=small_corpus, out=tmp_path, gin=gin, **OPTIONS)
-    for line, expected in zip(metrics(tmp_path), metrics(whole), strict=True):
-        assert line.pop("corpus", None) == expected.pop("corpus", None)
-        assert line == pytest.approx(expected, rel=1e-4)
-
-
 @pytest.mark.parametrize(
     ("poisoned", "message"), [(9, "loss is not finite at step 10"), (10, "weight")]
 )
@@ -228,3 +220,14 @@ print(sorted({{"tensorflow", "seqio", "torch", "transformers", "jax"}} & sys.mod
 """
     command = [sys.executable, "-c", program, small_corpus, tmp_path]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "['jax']\n"
+
+
+# It comes last, since the compiler stays changed until the end of this file.
+@pytest.mark.usefixtures("ordinary_compiler")
+def test_accumulation_changes_nothing_even_with_dropout(small_corpus, tmp_path):
+    whole, parts = tmp_path / "whole", tmp_path / "parts"
+    for out, gin in {whole: [], parts: ["Layout.microbatch_size = 1"]}.items():
+        structgen.pretrain(MODEL, corpus=small_corpus, out=out, gin=gin, **OPTIONS)
+    for line, expected in zip(metrics(parts), metrics(whole), strict=True):
+        assert line.pop("corpus", None) == expected.pop("corpus", None)
+        assert line == pytest.approx(expected, rel=1e-4)
