@@ -9,7 +9,7 @@ SEQIO = [
     "tensorflow-datasets>=4.9.10",
     "tensorflow-text>=2.22",
 ]
-PEERS = ["torch", "transformers>=5"]
+PEERS = ["torch", "transformers>=5.18"]
 TEST = [
     "conllu",
     "hypothesis",
@@ -38,10 +38,10 @@ setup(
         "t5x_configs": ["**/*.gin"],
     },
     install_requires=[
-        "etils[epath]>=1.13",
+        "etils[epath]>=1.15",
         "filelock>=3.13",
         "flax>=0.12.8",
-        "fsspec>=2025.1",
+        "fsspec>=2026.3",
         "gin-config>=0.5",
         "huggingface-hub>=2.8",
         "jax>=0.10.2",
@@ -53,18 +53,18 @@ setup(
         "numpy>=2",
         "optax>=0.2.9",
         "orbax-checkpoint>=0.12.13",
-        "pandas>=2.2",
-        "protobuf>=5",
+        "pandas>=2.2.2",
+        "protobuf>=7.36.1",  # sentencepiece needs it without declaring it.
         "pyarrow>=18",
         "pydantic>=2.10",
         "rich>=14",
-        "safetensors>=0.6",
+        "safetensors>=0.6.1",
         "scipy>=1.15",
         "sentencepiece>=0.2.3",
         "sentencex>=1.0.32",
         "submitit>=1.5.4",
         "tensorboard>=2.20",
-        "tensorstore>=0.1.70",
+        "tensorstore>=0.1.84",
         "tokenizers>=0.23.3,<1",  # 1.0 has another interface, and no trainers.
         "typer>=0.20",
     ],
