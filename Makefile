@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PACKAGED := setup.py pyproject.toml README.md LICENSE structgen eval seqio_tasks t5x_configs
 # PyTorch's wheels bring CUDA 13, whose libraries would collide with those of the `cuda` extra.
 BENCH_GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo '"jax[cuda13]"')
 
-.PHONY: install quickstart test lint bench
+.PHONY: install quickstart test lint smoke bench
 
 install: $(VENV)/.installed
 
@@ -19,6 +20,19 @@ lint: $(VENV)/.installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# As a user would install: from a wheel, with no constraints, away from the checkout. The
+# experiment trains byte pairs and a GPT-2 and draws a report; `vocab` trains SentencePiece.
+smoke:
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	mkdir "$$scratch/source"; cp -RP $(PACKAGED) "$$scratch/source"; \
+	$(PYTHON) -m venv "$$scratch/venv"; cd "$$scratch"; \
+	unset PYTHONPATH PIP_CONSTRAINT PYTHONDONTWRITEBYTECODE; export STRUCTGEN_CACHE=cache; \
+	venv/bin/pip wheel --quiet --no-deps ./source; rm -r source; \
+	venv/bin/pip install --quiet --no-compile structgen-*.whl; \
+	venv/bin/structgen run structure --set scale=smoke --set kinds=nested \
+	  --set evaluation.suites=perplexity; \
+	venv/bin/structgen vocab runs/structure-smoke/corpus/babylm-all.txt --size 400 --out vocabulary
 
 bench: $(VENV)/.installed-bench
 	$(if $(DATA),,$(error Give the data folder, as in: make bench DATA=DIR JSON=FILE))
