@@ -8,10 +8,10 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import classification, confusion, evaluator, glue_tasks, suite_files
+from structgen.eval import classification, evaluator, glue_tasks, suite_files
 from structgen.eval.classification import Classifier, Fitted
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
-from structgen.eval.glue_tasks import TASKS, Item
+from structgen.eval.glue_tasks import METRICS, TASKS, Item
 from structgen.eval.likelihood import Runner
 from structgen.interop.model import Model
 from structgen.settings.bindings import Settings, read_settings
@@ -72,13 +72,13 @@ class Glue(Evaluator):
         logits = fitted.logits(items)
         table = _table(items, logits)
         records = [_record(item, row) for item, row in zip(items, logits, strict=True)]
-        metrics = confusion.METRICS if task.classes == 2 else ["accuracy"]
+        metrics = METRICS if task.classes == 2 else ["accuracy"]
         tokens = np.concatenate([item.ids for item in items])
         summary = {
             "metric": task.metric,
-            "score": float(confusion.METRICS[task.metric](table)),
-            "interval": confusion.interval(task.metric, table),
-            **{metric: float(confusion.METRICS[metric](table)) for metric in metrics},
+            "score": float(METRICS[task.metric](table)),
+            "interval": glue_tasks.interval(task.metric, table),
+            **{metric: float(METRICS[metric](table)) for metric in metrics},
             "correct": int(table.trace()),
             "ties": sum(record["prediction"] is None for record in records),
             "total": len(items),
@@ -102,7 +102,7 @@ class Glue(Evaluator):
             runner.model.params,
             train,
             self.settings,
-            lambda fitted: float(confusion.METRICS[metric](_table(judged, fitted.logits(judged)))),
+            lambda fitted: float(METRICS[metric](_table(judged, fitted.logits(judged)))),
         )
         return fitted, {
             "items": len(train),
@@ -146,10 +146,8 @@ def _locate(request: Request) -> tuple[list[str], dict[str, epath.Path]]:
             f"{path}: gives no task to score. Each needs TASK.train.jsonl and TASK.valid.jsonl in"
             f" one folder, for a TASK among {', '.join(TASKS)}."
         )
-    needs = {
-        name: _needed(name, match_pipeline)
-        for name in evaluator.select(present, subtasks, TASKS, path)
-    }
+    chosen = evaluator.select(present, subtasks, TASKS, path)
+    needs = {name: _needed(name, match_pipeline) for name in chosen}
     needed = dict.fromkeys(file for group in needs.values() for file in group)
     if absent := [f"{file}.jsonl" for file in needed if file not in found]:
         ready = [name for name, group in needs.items() if group.keys() <= found.keys()]
@@ -168,7 +166,7 @@ def _needed(name: str, match_pipeline: bool) -> dict[str, None]:
 
 
 def _table(items: Sequence[Item], logits: np.ndarray) -> np.ndarray:
-    return confusion.confusion_table(np.array([item.label for item in items]), logits)
+    return glue_tasks.confusion_table(np.array([item.label for item in items]), logits)
 
 
 def _record(item: Item, logits: np.ndarray) -> Record:

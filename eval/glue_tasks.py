@@ -1,4 +1,4 @@
-"""The (Super)GLUE tasks of BabyLM 2024, and their lines as a classifier's inputs."""
+"""The (Super)GLUE tasks of BabyLM 2024: their lines as inputs, and their metrics."""
 
 import dataclasses
 import logging
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from structgen.errors import InputError
+from structgen.eval import intervals
 from structgen.eval.suite_files import Line
 from structgen.interop.model import Model
 
@@ -76,11 +77,8 @@ def encode_items(
         kept = cut_longest_first(whole, length - len(end) * len(texts) - len(vocabulary.prefix))
         if not (joined := [token for part in kept for token in part + end]):
             raise InputError(f"{line.place}: has no tokens. Give it some words.")
-        items.append(
-            Item(
-                line.number, np.array([*vocabulary.prefix, *joined], np.int32), label, kept != whole
-            )
-        )
+        ids = np.array([*vocabulary.prefix, *joined], np.int32)
+        items.append(Item(line.number, ids, label, kept != whole))
     if cut := [line for line, item in zip(lines, items, strict=True) if item.cut]:
         logger.warning(
             f"{cut[0].place}: the first of {len(cut):,} items ({len(cut) / len(items):.1%}) that"
@@ -97,3 +95,50 @@ def cut_longest_first(texts: list[list[int]], room: int) -> list[list[int]]:
     shorter = min(len(first), len(second), room // 2)
     first_room = shorter if len(first) <= len(second) else room - shorter
     return [first[:first_room], second[: room - first_room]]
+
+
+def confusion_table(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """Counts by (label, prediction), which are the last two axes of any table that a metric takes.
+
+    An item whose label does not win outright counts as the strongest other class.
+    """
+    classes = logits.shape[1]
+    is_label = np.arange(classes) == labels[:, None]
+    rivals = np.where(is_label, -np.inf, logits)
+    predictions = np.where(logits[is_label] > rivals.max(axis=1), labels, rivals.argmax(axis=1))
+    cells = np.bincount(labels * classes + predictions, minlength=classes**2)
+    return cells.reshape(classes, classes)
+
+
+def accuracy(table: np.ndarray) -> np.ndarray:
+    return table.trace(axis1=-2, axis2=-1) / table.sum(axis=(-2, -1))
+
+
+def f1(table: np.ndarray) -> np.ndarray:
+    """Of class 1."""
+    doubled = 2 * table[..., 1, 1]
+    return _zero_if_undefined(doubled, doubled + table[..., 0, 1] + table[..., 1, 0])
+
+
+def matthews_correlation(table: np.ndarray) -> np.ndarray:
+    table = table.astype(float)
+    covariance = table[..., 0, 0] * table[..., 1, 1] - table[..., 0, 1] * table[..., 1, 0]
+    margins = table.sum(axis=-1).prod(axis=-1) * table.sum(axis=-2).prod(axis=-1)
+    return _zero_if_undefined(covariance, np.sqrt(margins))
+
+
+METRICS = {metric.__name__: metric for metric in (accuracy, f1, matthews_correlation)}
+
+
+def interval(metric: str, table: np.ndarray) -> intervals.Interval:
+    """Wilson's for accuracy, and else a percentile bootstrap over items."""
+    total = int(table.sum())
+    if metric == "accuracy":
+        return intervals.wilson(int(table.trace()), total)
+    # Drawing items with replacement is drawing the cells from a multinomial.
+    drawn = np.random.default_rng(0).multinomial(total, table.ravel() / total, intervals.RESAMPLES)
+    return np.quantile(METRICS[metric](drawn.reshape(-1, *table.shape)), [0.025, 0.975]).tolist()
+
+
+def _zero_if_undefined(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    return numerator / np.where(denominator == 0, np.inf, denominator)

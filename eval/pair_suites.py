@@ -5,10 +5,7 @@ from collections.abc import Mapping, Sequence
 
 # BLiMP's files call the two animate_subject paradigms s-selection; its twelve phenomena do not.
 BLIMP_PHENOMENA = {
-    "anaphor_agreement": (
-        "anaphor_gender_agreement",
-        "anaphor_number_agreement",
-    ),
+    "anaphor_agreement": ("anaphor_gender_agreement", "anaphor_number_agreement"),
     "argument_structure": (
         "animate_subject_passive",
         "animate_subject_trans",
@@ -46,10 +43,7 @@ BLIMP_PHENOMENA = {
         "determiner_noun_agreement_with_adj_irregular_2",
         "determiner_noun_agreement_with_adjective_1",
     ),
-    "ellipsis": (
-        "ellipsis_n_bar_1",
-        "ellipsis_n_bar_2",
-    ),
+    "ellipsis": ("ellipsis_n_bar_1", "ellipsis_n_bar_2"),
     "filler_gap_dependency": (
         "wh_questions_object_gap",
         "wh_questions_subject_gap",

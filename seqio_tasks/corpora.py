@@ -22,8 +22,8 @@ from structgen.settings.bindings import Settings, read_settings
 from structgen.settings.schema import Packing, SpanCorruption
 from structgen.tokens import span_corruption, vocabularies
 from structgen.tokens.cache import Text
-from structgen.tokens.chunks import Chunks
 from structgen.tokens.span_corruption import SpanLengths
+from structgen.tokens.store import Chunks
 
 # Calls from TensorFlow into Python are slow, so each handles many rows.
 _ROWS_PER_CALL = 256

@@ -19,10 +19,9 @@ _EXPORTS = {
     "eval.suites": ["SUITES"],
     "experiments.runner": ["run"],
     "mixtures": ["list_tasks"],
-    "stages.description": ["describe_model"],
     "stages.evaluation": ["evaluate"],
-    "stages.export": ["export"],
     "stages.finetuning": ["finetune"],
+    "stages.models": ["describe_model", "export"],
     "stages.prediction": ["predict"],
     "stages.pretraining": ["pretrain"],
     "stages.vocabulary": ["train_vocabulary"],
@@ -40,10 +39,10 @@ if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a publi
     from structgen.eval.suites import SUITES as SUITES
     from structgen.experiments.runner import run as run
     from structgen.mixtures import list_tasks as list_tasks
-    from structgen.stages.description import describe_model as describe_model
     from structgen.stages.evaluation import evaluate as evaluate
-    from structgen.stages.export import export as export
     from structgen.stages.finetuning import finetune as finetune
+    from structgen.stages.models import describe_model as describe_model
+    from structgen.stages.models import export as export
     from structgen.stages.prediction import predict as predict
     from structgen.stages.pretraining import pretrain as pretrain
     from structgen.stages.vocabulary import train_vocabulary as train_vocabulary

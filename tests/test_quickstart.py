@@ -1,6 +1,6 @@
 import pytest
 
-from structgen.experiments.synthetic_corpus import write_synthetic_corpus
+from structgen.experiments.stand_ins import write_synthetic_corpus
 from structgen.tasks import load_splits
 from structgen.training.trainer import Trainer
 

@@ -10,7 +10,7 @@ from benchmarks.speed.work import WITNESSED_SEQUENCES, Done, Turn, Work
 from structgen.eval.generation import generate
 from structgen.eval.likelihood import Row, Runner
 from structgen.interop.loading import load_model
-from structgen.models.products import PRECISION
+from structgen.models.layers import PRECISION
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Decoding, Layout, Optimizer, Training
 from structgen.training import sharding

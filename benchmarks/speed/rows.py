@@ -22,9 +22,10 @@ from structgen.settings.bindings import Settings, read_settings
 from structgen.settings.schema import CausalModeling, Packing, SpanCorruption, Training
 from structgen.tasks import load_splits, read_examples
 from structgen.tasks.encoding import encode_examples
-from structgen.tokens import batches, cache, chunks, span_corruption, vocabularies
+from structgen.tokens import batches, cache, span_corruption, vocabularies
 from structgen.tokens.batches import PairBatches
 from structgen.tokens.order import Order
+from structgen.tokens.store import pack
 from structgen.tokens.vocabulary import Vocabulary
 
 
@@ -167,7 +168,7 @@ def _chunks(corpus: Path, model: str, run: str, batch_size: int) -> batches.Batc
     length, objective = _objective(settings, vocabulary)
     packing = settings[Packing]
     store = cache.cached_tokens(open_corpus([corpus]), vocabulary, end_lines=packing.end_lines)
-    packed = chunks.pack(store, range(len(store)), length, packing.lines_per_group)
+    packed = pack(store, range(len(store)), length, packing.lines_per_group)
     return batches.ChunkBatches([packed], objective, Order([len(packed)], 0), batch_size)
 
 

@@ -52,12 +52,12 @@ def _join_hosts(context: typer.Context) -> None:
         raise InputError(
             f"`{context.invoked_subcommand}` runs on one host. Unset STRUCTGEN_DISTRIBUTED."
         )
-    from structgen.training import devices
+    from structgen.training import sharding
 
     # The libraries that connect hosts print to standard output, which is for results alone.
     results = os.dup(1)
     os.dup2(2, 1)
-    devices.start()
+    sharding.start_devices()
     sys.stdout = open(results if hosts.is_primary() else os.devnull, "w")  # noqa: SIM115
     if not hosts.is_primary():
         logging.getLogger("structgen").setLevel(logging.ERROR)

@@ -13,7 +13,7 @@ from structgen.errors import InputError, unknown
 from structgen.experiments import settings
 from structgen.experiments.draft import Draft
 from structgen.experiments.experiment import Experiment, decoder_study, t5_study
-from structgen.experiments.studies import architectures, corpora, depth, quickstart, structure
+from structgen.experiments.studies import architectures, corpora, quickstart, structure
 from structgen.experiments.study import Study
 
 EXPERIMENTS: dict[str, Callable[[], Experiment]] = {
@@ -25,7 +25,7 @@ EXPERIMENTS: dict[str, Callable[[], Experiment]] = {
     "structure": structure.structure,
     "curriculum": corpora.curriculum,
     "structure-then-syntax": structure.structure_then_syntax,
-    "depth-at-fixed-size": depth.depth_at_fixed_size,
+    "depth-at-fixed-size": architectures.depth_at_fixed_size,
 }
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import random
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
@@ -11,7 +12,7 @@ from ml_collections import ConfigDict
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.experiments import settings, stand_ins, texts
+from structgen.experiments import settings, stand_ins
 from structgen.experiments.inputs import Inputs
 from structgen.experiments.plan import Given, Input, Lineage, Stage, with_needs
 from structgen.families import FAMILIES, sizes
@@ -128,10 +129,9 @@ class Draft:
         architecture, path = loading.stored_architecture(name), PurePath(name)
         # A checkpoint is called after its run.
         title = slug("-".join(path.parts[-3::2]) if path.name.isdecimal() else path.name)
-        file = (
-            f"sizes/{sizes.prefix(type(architecture))}{files.digest(architecture.record())[:8]}.gin"
-        )
-        size = self.add(Stage("size", file, _write_size, {"record": architecture.record()}))
+        record = architecture.record()
+        file = f"sizes/{sizes.prefix(type(architecture))}{files.digest(record)[:8]}.gin"
+        size = self.add(Stage("size", file, _write_size, {"record": record}))
         blank = PlannedModel(size, architecture, title, {"architecture": title})
         labels = {**blank.labels, "pretraining": "imported"}
         given = self.inputs.pretrained(name, "model")
@@ -146,7 +146,7 @@ class Draft:
         return self.add(Stage("vocab", name, train_vocabulary, arguments | kind))
 
     def shuffled(self, name: str, corpus: Stage | Given, labels: Mapping[str, Any]) -> Stage:
-        return self.add(Stage("corpus", name, texts.write_shuffled, {"corpus": corpus}, labels))
+        return self.add(Stage("corpus", name, _write_shuffled, {"corpus": corpus}, labels))
 
     def splits(self, task: Task) -> dict[str, Any]:
         """The arguments that give `finetune` the task and its examples."""
@@ -206,12 +206,11 @@ def slug(text: object) -> str:
 def _check_options(recipe: str, options: Mapping[str, Any]) -> None:
     if options.get("eval_limit") == 0:
         raise InputError("There would be nothing to score. Raise finetune.eval_limit.")
-    if options.get("mean_from_step", 0) > options["steps"]:
+    steps = options["steps"]
+    if options.get("mean_from_step", 0) > steps:
         raise InputError("finetune.mean_from_step is past finetune.steps. Lower it.")
-    if "switch_step" in options and not 0 < options["switch_step"] < options["steps"]:
-        raise InputError(
-            f"switch_step must leave each phase some of the {options['steps']:,} steps."
-        )
+    if "switch_step" in options and not 0 < options["switch_step"] < steps:
+        raise InputError(f"switch_step must leave each phase some of the {steps:,} steps.")
     if options.get("keep_checkpoints") == 0 and recipe != "finetune":
         raise InputError(
             f"Later stages start from the checkpoint. Raise {recipe}.keep_checkpoints."
@@ -230,3 +229,13 @@ def _with_vocabulary(architecture: Architecture, options: Mapping[str, Any]) -> 
         return architecture
     sentinels = 0 if architecture.is_decoder else SENTINELS
     return architecture.with_vocab_size(size + sentinels)
+
+
+def _write_shuffled(*, out: files.PathLike, corpus: str) -> None:
+    """The same lines, each with its words in a random order."""
+    rng = random.Random("shuffled words")
+    with files.writing(out) as stream:
+        for _, line in files.read_lines(corpus):
+            # Python keeps the stream of `random` across versions, but not that of `shuffle`.
+            words = sorted(line.split(), key=lambda _: rng.random())
+            stream.write(f"{' '.join(words)}\n".encode())

@@ -86,9 +86,9 @@ class Stage:
         def fingerprint(source: Input) -> str | None:
             if isinstance(source, Checkpoint):
                 return files.digest([of_need(source.run), source.step])
-            return (
-                files.digest(of_need(source)) if isinstance(source, Stage) else source.fingerprint
-            )
+            if isinstance(source, Stage):
+                return files.digest(of_need(source))
+            return source.fingerprint
 
         arguments = {k: v for k, v in self.arguments.items() if k not in _NOT_DECIDING}
         return {

@@ -9,7 +9,7 @@ from etils import epath
 
 from structgen import files, hosts
 from structgen.errors import InputError
-from structgen.experiments import catalogue, costs, execution, shards
+from structgen.experiments import catalogue, costs, execution
 from structgen.experiments import slurm as cluster
 from structgen.experiments.draft import Draft
 from structgen.experiments.inputs import Inputs
@@ -18,7 +18,7 @@ from structgen.experiments.plan import Stage, with_needs
 from structgen.experiments.settings import as_config, unused
 from structgen.stages.job import check_devices
 from structgen.tasks import recorded_task
-from structgen.training import devices, run_folder
+from structgen.training import run_folder, sharding
 
 logger = logging.getLogger(__name__)
 
@@ -43,13 +43,13 @@ def run(
     """
     if shard is not None and slurm is not None:
         raise InputError("--shard and --slurm are two ways to split the work. Give one.")
-    part = shards.parse_shard("1/1" if shard is None else shard)
+    part = execution.parse_shard("1/1" if shard is None else shard)
     record, stages = plan(experiment, corpora or {}, settings or {}, use_network=not dry_run)
     suffix = "-smoke" if record["scale"] == "smoke" else ""
     ledger = Ledger(f"runs/{record['experiment']}{suffix}" if out is None else out)
     sbatch = None if slurm is None else cluster.sbatch_options(slurm, ledger.folder)
     ledger.check(record, stages)
-    own = shards.share(stages, *part)
+    own = execution.share(stages, *part)
     if dry_run:
         return _summary(record, own, ledger)
     _check_data(stages, skip_missing)
@@ -116,7 +116,7 @@ def _check_data(stages: Sequence[Stage], skip_missing: bool) -> None:
 
 
 def _check_devices(stages: Sequence[Stage]) -> None:
-    devices.start()
+    sharding.start_devices()
     for stage in stages:
         if stage.settings and stage.kind != "evaluate":
             check_devices(stage.settings)

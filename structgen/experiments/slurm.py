@@ -13,7 +13,7 @@ from structgen.errors import InputError, TrainingError
 from structgen.experiments.execution import run_stages
 from structgen.experiments.ledger import Ledger
 from structgen.experiments.plan import Stage
-from structgen.training import devices
+from structgen.training import sharding
 
 MAX_REQUEUES = 20
 
@@ -101,7 +101,7 @@ def _executor(
 
 def _run(stage: Stage, ledger: Ledger) -> None:
     if stage.is_run:
-        devices.start()
+        sharding.start_devices()
     run_stages([stage], ledger)
     if not ledger.is_done(stage):
         raise TrainingError(f"{stage.name} is not done.")

@@ -1,20 +1,23 @@
-"""Generated data for the smoke scale. It has the form of the real data, and means nothing."""
+"""Generated data, for the smoke scale and the quickstart. It has only the form of real data."""
 
 import json
 import random
 import string
 from collections.abc import Iterator, Mapping, Sequence
 
+from etils import epath
+
 from structgen import files
 from structgen.eval import glue_tasks
 from structgen.eval.pair_suites import PAIR_SUITES
-from structgen.stages.export import export
+from structgen.stages.models import export
 from structgen.tasks import load_splits, to_json_line
 from structgen.tasks.grammar import COPY_TAG, TRANSFORM_TAG, sample_sentence
 
 _EXAMPLES = 256
 _ITEMS = 16
 SUITES = (*PAIR_SUITES, "glue")
+SYNTHETIC_SENTENCES = 60_000
 
 
 def write_text(*, out: files.PathLike, name: str, words: int, tasks: Sequence[str] = ()) -> None:
@@ -100,3 +103,30 @@ def _suite_files(sentences: list[str]) -> Iterator[tuple[str, list[Mapping[str, 
             for number, text in enumerate(sentences)
         ]
         yield from ((f"glue_filtered/{name}.{split}", items) for split in ("train", "valid"))
+
+
+def write_synthetic_corpus(
+    *, out: files.PathLike, splits: Mapping[str, files.PathLike | None]
+) -> None:
+    """Statements, questions and passives from the tasks' grammars, one a line.
+
+    It is not natural language, but with it the quickstart needs no download.
+    As in fine-tuning, no sentence of the withheld kind is ever transformed; and no dev, test or
+    gen sentence of the tasks in `splits`, from their folders or generated, occurs at all.
+    """
+    if epath.Path(out).exists():
+        return
+    scored = {
+        example.source
+        for task, data in splits.items()
+        for name, examples in load_splits(task, data).items()
+        if name != "train"
+        for example in examples
+    }
+    rng, lines = random.Random("synthetic corpus"), list[str]()
+    while len(lines) < SYNTHETIC_SENTENCES:
+        sentence = sample_sentence(list(TRANSFORM_TAG)[rng.random() < 0.5], rng)
+        if sentence.declarative not in scored:
+            transform = not sentence.withheld and rng.random() < 0.5
+            lines.append(sentence.transformed if transform else sentence.declarative)
+    files.write_text(out, "\n".join([*lines, ""]))

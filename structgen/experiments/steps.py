@@ -95,9 +95,8 @@ def pretrain(
         labels["phase"] = recipe
     joint, models = " then " if switch_step else " mixed with " if rates else "+", []
     for control, stages in variants(draft, model, corpora).items():
-        data: dict[str, Any] = {
-            "corpus": stages[0] if on_structure and len(stages) == 1 else stages
-        }
+        is_single = on_structure and len(stages) == 1
+        data: dict[str, Any] = {"corpus": stages[0] if is_single else stages}
         if switch_step is not None:
             data = {"corpus": stages[:-1], "then_corpus": stages[-1:], "switch_step": switch_step}
         suffix = f" {control}" if control else ""
@@ -129,14 +128,10 @@ def variants(
     found: dict[str | None, list[Stage]] = {None: [corpus.stage for corpus in corpora]}
     is_text = corpora[0].stage.kind == "corpus"
     if "shuffled" in draft.config.controls and is_text and model.blank is None:
-        found["shuffled"] = [
-            draft.shuffled(
-                f"corpus/{text.title}-shuffled.txt",
-                text.stage,
-                {**text.stage.labels, "pretraining": f"{text.name} shuffled"},
-            )
-            for text in corpora
-        ]
+        shuffled = found.setdefault("shuffled", [])
+        for text in corpora:
+            labels = {**text.stage.labels, "pretraining": f"{text.name} shuffled"}
+            shuffled.append(draft.shuffled(f"corpus/{text.title}-shuffled.txt", text.stage, labels))
     return found
 
 
@@ -154,9 +149,8 @@ def continued(
     for seed in draft.config.pretraining_seeds if own is None else [own]:
         name = f"{model.title}_{title}" + (f"_p{seed}" if own is None else "")
         cell = {**model.labels, **labels, "pretraining_seed": seed}
-        stage = draft.train(
-            recipe, f"pretrain/{name}", model, {**arguments, "seed": seed}, cell, changes
-        )
+        seeded = {**arguments, "seed": seed}
+        stage = draft.train(recipe, f"pretrain/{name}", model, seeded, cell, changes)
         carried = {key: value for key, value in cell.items() if key != "phase"}
         models.append(model.made_by(stage, title=name, labels=carried))
     return models
@@ -168,10 +162,8 @@ def from_scratch(draft: Draft, blank: PlannedModel) -> PlannedModel:
         "Models without pre-training have a vocabulary of the task's own training sentences."
     )
     labels = {**blank.labels, "pretraining": "none"}
-    architecture = blank.architecture.with_vocab_size(_TASK_PIECES)
-    return PlannedModel(
-        blank.source, architecture, f"{blank.title}_none", labels, Lineage((), "none")
-    )
+    architecture, title = blank.architecture.with_vocab_size(_TASK_PIECES), f"{blank.title}_none"
+    return PlannedModel(blank.source, architecture, title, labels, Lineage((), "none"))
 
 
 def finetune(
@@ -182,13 +174,11 @@ def finetune(
     tuned_on = " then ".join(filter(None, [model.labels.get("tuned_on"), task.name]))
     for seed in draft.config.seeds if own is None else [own]:
         title = f"{slug(task.name)}_{model.title}" + (f"_s{seed}" if own is None else "")
-        arguments, labels = (
-            {**draft.splits(task), **options, "seed": seed},
-            {**model.labels, "seed": seed},
-        )
+        arguments = {**draft.splits(task), **options, "seed": seed}
+        labels = {**model.labels, "seed": seed, "tuned_on": tuned_on}
         cell = {**model.labels, "task": task.name, "seed": seed}
         stage = draft.train("finetune", f"finetune/{title}", model, arguments, cell, changes)
-        models.append(model.made_by(stage, title=title, labels=labels | {"tuned_on": tuned_on}))
+        models.append(model.made_by(stage, title=title, labels=labels))
     return models
 
 
@@ -209,9 +199,8 @@ def evaluate(
         raise InputError("Give settings as changes={'Section.name': value}, and not as gin.")
     if not (model.has_words or vocab):
         raise InputError(f"{model.title} has no vocabulary to read {suite} with. Train it on text.")
-    request = Request(
-        suite, None, [subtasks] if isinstance(subtasks, str) else subtasks, limit, options
-    )
+    subtasks = [subtasks] if isinstance(subtasks, str) else subtasks
+    request = Request(suite, None, subtasks, limit, options)
     name, kind = find_suite(request)
     arguments, tree = {"model": model.source, "suite": suite, "limit": limit, **options}, None
     if "gin" in kind.options:
@@ -244,9 +233,8 @@ def _data(
         return {"data": draft.inputs.suite(dataclasses.replace(request, data=data), kind, setting)}
     if suite in stand_ins.SUITES:
         draft.note("Generated items stand in for BLiMP, its supplement, EWoK and GLUE.")
-        return {
-            "data": draft.add(Stage("stand-in", "stand-ins/suites", stand_ins.write_suites, {}))
-        }
+        generated = Stage("stand-in", "stand-ins/suites", stand_ins.write_suites, {})
+        return {"data": draft.add(generated)}
     if suite in BUILT_IN:
         return {"data": draft.splits(draft.task(suite))["data"]}
     kind.fingerprint(request)  # It refuses, unless the suite can do without data.

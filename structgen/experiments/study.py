@@ -8,9 +8,10 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from structgen import files
+from structgen.corpora import write_corpus
 from structgen.counts import parse_count
 from structgen.errors import InputError, unknown
-from structgen.experiments import stand_ins, steps, texts
+from structgen.experiments import stand_ins, steps
 from structgen.experiments.draft import SMOKE_WORDS, Draft, PlannedModel, slug
 from structgen.experiments.plan import Checkpoint, Stage
 from structgen.experiments.steps import Changes, PlannedCorpus
@@ -43,7 +44,7 @@ class Study:
         asked = None if str(words).lower() == "all" else parse_count(str(words))
         title = f"{slug(name)}-{_abbreviated(asked)}"
         count = asked and draft.capped(asked, SMOKE_WORDS, "corpus, in words,")
-        function: Callable[..., None] = texts.write_sample
+        function: Callable[..., None] = _write_sample
         arguments: dict[str, Any]
         if draft.is_smoke and draft.inputs.named(name) is None:
             draft.note(f"Generated text stands in for {name}.")
@@ -207,3 +208,9 @@ def _abbreviated(count: int | None) -> str:
         return "all"
     units = (("b", 10**9), ("m", 10**6), ("k", 10**3), ("", 1))
     return next(f"{count // size}{unit}" for unit, size in units if count % size == 0)
+
+
+def _write_sample(
+    *, out: files.PathLike, source: str, format: str | None, words: int | None
+) -> None:
+    write_corpus([source], out, format=format, words=words)

@@ -18,7 +18,7 @@ from structgen.models import networks
 from structgen.models.architecture import Architecture
 from structgen.tokens import vocabularies
 from structgen.tokens.vocabulary import Vocabulary
-from structgen.training import checkpoints, devices
+from structgen.training import checkpoints, sharding
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 def load_model(name: files.PathLike, vocab: files.PathLike | None = None) -> Model:
     """Any model, ready to run. `vocab` is for one that brings none, such as an architecture."""
-    devices.start()
+    sharding.start_devices()
     name = os.fspath(name)
     given = None if vocab is None else load_any_vocabulary(vocab)
     if names_architecture(name):

@@ -12,8 +12,7 @@ from structgen.errors import InputError
 from structgen.settings.schema import Packing
 from structgen.tokens import cache
 from structgen.tokens.cache import Text
-from structgen.tokens.chunks import Chunks, pack
-from structgen.tokens.store import RECORD, TokenStore
+from structgen.tokens.store import RECORD, Chunks, TokenStore, pack
 from structgen.tokens.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)

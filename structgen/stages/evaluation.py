@@ -90,10 +90,8 @@ def _results(
     for number, name in enumerate(evaluator.subtasks, 1):
         logger.info(f"{record.suite} {number}/{len(evaluator.subtasks)}: {name}")
         summaries[name] = summary_of(name)
-    unknown, tokens = (
-        sum(summary.get(key, 0) for summary in summaries.values())
-        for key in ("unknown_tokens", "tokens")
-    )
+    unknown = sum(summary.get("unknown_tokens", 0) for summary in summaries.values())
+    tokens = sum(summary.get("tokens", 0) for summary in summaries.values())
     stored = record.to_json()
     return {
         "suite": record.suite,

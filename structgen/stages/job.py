@@ -19,7 +19,7 @@ from structgen.settings.bindings import Settings
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.tokens.batches import Batches
 from structgen.tokens.vocabularies import is_vocabulary
-from structgen.training import devices, loop, sharding
+from structgen.training import loop, sharding
 from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder
 from structgen.training.trainer import Trainer
@@ -37,7 +37,7 @@ def check_destination(out: files.PathLike | None, show: int | None) -> RunFolder
         raise InputError("Give either --out DIR, to train, or --show N, to look at examples.")
     if show is not None and not 0 < show <= MAX_SHOWN:
         raise InputError(f"--show takes a count from 1 to {MAX_SHOWN:,}.")
-    devices.start()
+    sharding.start_devices()
     return None if out is None else RunFolder(out)
 
 

@@ -38,11 +38,8 @@ def predict(
     prompts = [_prompt(loaded, text, limit) for text in texts]
     if not prompts:
         return []
-    runner, decoding = (
-        Runner(loaded),
-        dataclasses.replace(settings[Decoding], max_length=max_length),
-    )
-    outputs = runner.generate(prompts, decoding)
+    decoding = dataclasses.replace(settings[Decoding], max_length=max_length)
+    outputs = Runner(loaded).generate(prompts, decoding)
     # The sentinels in an answer say which blank each span fills.
     return [
         vocabulary.decode(ids, show_special="<extra_id_" in text)

@@ -62,10 +62,8 @@ def pretrain(
     corpora = [packer.corpus(part, hold_out=validation is None) for part in parts]
     scored = [packer.validation(validation, corpora)] if validation else corpora
     order = _order(phases, first_steps, corpora, settings[Training])
-    stream = batches.ChunkBatches(
-        [c.train for c in corpora], objective, order, settings[Training].batch_size
-    )
-    steps = settings[Training].steps
+    steps, batch_size = settings[Training].steps, settings[Training].batch_size
+    stream = batches.ChunkBatches([c.train for c in corpora], objective, order, batch_size)
     for use in _uses(corpora, stream, steps):
         logger.info(
             f"{use['name']}: {use['chunks']:,} chunks; {use['share']:.1%} of all examples,"
@@ -159,14 +157,9 @@ def _order(
 ) -> Order:
     sizes = [len(corpus.train) for corpus in corpora]
     members = [(phase, part) for phase in phases for part in phase.parts]
+    rates = [(owner, part.rate or size) for (owner, part), size in zip(members, sizes, strict=True)]
     timetable = [
-        Phase(
-            step * training.batch_size,
-            [
-                (part.rate or size) if owner is phase else 0
-                for (owner, part), size in zip(members, sizes, strict=True)
-            ],
-        )
+        Phase(step * training.batch_size, [rate if owner is phase else 0 for owner, rate in rates])
         for phase, step in zip(phases, first_steps, strict=True)
     ]
     return Order(sizes, training.seed, timetable)

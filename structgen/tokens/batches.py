@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from structgen.tokens import order, packing, span_corruption
-from structgen.tokens.chunks import Chunks
 from structgen.tokens.order import Order
-from structgen.tokens.store import TokenStore
+from structgen.tokens.store import Chunks, TokenStore
 from structgen.tokens.vocabulary import Vocabulary
 
 # Arrays with a row for each example: `inputs`, `input_mask`, `targets` and `target_mask`.

@@ -1,5 +1,6 @@
 """Sequences of token ids on disk, memory-mapped so that a corpus never has to fit in memory."""
 
+import dataclasses
 import hashlib
 import itertools
 from collections.abc import Iterable, Sequence
@@ -46,9 +47,8 @@ class TokenStore:
 
     def share_of(self, token: int) -> float:
         parts = np.array_split(self.tokens, len(self.tokens) // 2**24 + 1)
-        return sum(int(np.count_nonzero(part == token)) for part in parts) / max(
-            len(self.tokens), 1
-        )
+        count = sum(int(np.count_nonzero(part == token)) for part in parts)
+        return count / max(len(self.tokens), 1)
 
 
 def as_block(sequences: Sequence[Sequence[int]]) -> Block:
@@ -81,3 +81,38 @@ def write_tokens(folder: files.PathLike, blocks: Iterable[Block], vocabulary_siz
         "sequences": sequence_count,
     }
     files.write_record(folder / RECORD, record, FORMAT_VERSION)
+
+
+@dataclasses.dataclass(frozen=True)
+class Chunks:
+    """A store's lines, joined in file order and cut into chunks of one length."""
+
+    store: TokenStore
+    starts: np.ndarray
+    length: int
+    first_id: int = 0  # Added to every id.
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, indices: np.ndarray) -> np.ndarray:
+        positions = self.starts[indices, None] + np.arange(self.length)
+        return self.store.tokens[positions].astype(np.int32) + self.first_id
+
+    def spread(self, count: int) -> "Chunks":
+        """At most `count` of the chunks, evenly spaced."""
+        count = min(count, len(self))
+        chosen = np.arange(count) * len(self) // max(count, 1)
+        return dataclasses.replace(self, starts=self.starts[chosen])
+
+
+def pack(
+    store: TokenStore, lines: range, length: int, lines_per_group: int | None, first_id: int = 0
+) -> Chunks:
+    """The chunks of `lines`. What is left at the end of each group of lines is dropped."""
+    firsts = np.arange(lines.start, lines.stop, lines_per_group or max(len(lines), 1))
+    offsets = store.offsets[np.append(firsts, lines.stop)]
+    counts = np.diff(offsets) // length
+    place_in_group = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    starts = np.repeat(offsets[:-1], counts) + place_in_group * length
+    return Chunks(store, starts, length, first_id)

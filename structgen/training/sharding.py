@@ -1,4 +1,4 @@
-"""The (data, model) mesh, and where each array lives on it."""
+"""The devices, their (data, model) mesh, and where each array lives on it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,18 +10,30 @@ import optax
 from jax.experimental import mesh_utils, multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from structgen import hosts
 from structgen.errors import InputError
 from structgen.models import networks
 from structgen.settings.schema import Layout
-from structgen.training import devices
+from structgen.tokens import cache
 
 # The one table from logical axes to mesh axes.
 # Weights are split along "embed" only where they are stored, and if `Layout.shard_parameters`.
 MESH_AXES = {"batch": "data", "embed": "data", "heads": "model", "mlp": "model", "vocab": "model"}
 
 
+def start_devices() -> None:
+    """Joins the hosts, and keeps compiled programs from one run to the next.
+
+    Must precede any use of a device. Further calls do nothing.
+    """
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        shared = cache.bucket() or cache.cache_folder()
+        jax.config.update("jax_compilation_cache_dir", str(shared / "compiled"))
+    hosts.connect()
+
+
 def build_mesh(layout: Layout) -> Mesh:
-    devices.start()
+    start_devices()
     replicas, remainder = divmod(jax.device_count(), layout.model_parallelism)
     if remainder:
         raise InputError(

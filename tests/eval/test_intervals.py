@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from structgen.eval import confusion, intervals
+from structgen.eval import glue_tasks, intervals
 
 
 def bootstrap(samples, statistic, **options):
@@ -46,18 +46,18 @@ def test_metrics_and_their_intervals_agree_with_scipy(name, reference):
     rng = np.random.default_rng(0)
     labels = (rng.random(300) < 0.7).astype(int)
     predictions = labels ^ (rng.random(300) < 0.25)
-    table = confusion.confusion_table(labels, np.eye(2)[predictions])
-    assert confusion.METRICS[name](table) == pytest.approx(reference(labels, predictions))
+    table = glue_tasks.confusion_table(labels, np.eye(2)[predictions])
+    assert glue_tasks.METRICS[name](table) == pytest.approx(reference(labels, predictions))
     expected = bootstrap((labels, predictions), reference, paired=True)
-    assert confusion.interval(name, table) == pytest.approx(expected, abs=0.006)
+    assert glue_tasks.interval(name, table) == pytest.approx(expected, abs=0.006)
 
 
 def test_a_classifier_with_one_answer_has_no_correlation():
-    table = confusion.confusion_table(np.array([0, 1, 0]), np.array([[1.0, 0.0]] * 3))
-    assert (confusion.matthews_correlation(table), confusion.f1(table)) == (0, 0)
+    table = glue_tasks.confusion_table(np.array([0, 1, 0]), np.array([[1.0, 0.0]] * 3))
+    assert (glue_tasks.matthews_correlation(table), glue_tasks.f1(table)) == (0, 0)
 
 
 def test_tied_logits_are_never_right():
     logits = np.array([[1.0, 1, 0], [1, 1, 0], [0, 0, 1]])
-    table = confusion.confusion_table(np.array([0, 1, 2]), logits)
+    table = glue_tasks.confusion_table(np.array([0, 1, 2]), logits)
     assert table.tolist() == [[0, 1, 0], [1, 0, 0], [0, 0, 1]]

@@ -8,7 +8,7 @@ import pytest
 
 import structgen
 from structgen.experiments.catalogue import EXPERIMENTS
-from structgen.experiments.studies.depth import at_depth
+from structgen.experiments.studies.architectures import at_depth
 from structgen.families.sizes import named_architecture
 from structgen.models import networks
 

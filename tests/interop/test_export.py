@@ -14,7 +14,7 @@ import transformers
 from structgen import files
 from structgen.interop.huggingface import write_huggingface
 from structgen.interop.loading import load_model
-from structgen.stages.export import export
+from structgen.stages.models import export
 from structgen.stages.pretraining import pretrain
 from structgen.tokens import batches
 from structgen.tokens.vocabulary import IdVocabulary
@@ -117,7 +117,7 @@ def test_a_refusal_leaves_nothing(arguments, message, tmp_path, cli):
 def test_neither_direction_needs_pytorch(run, tmp_path):
     script = (
         "import sys; sys.modules.update(torch=None, transformers=None, tensorflow=None)\n"
-        "from structgen.stages.export import export\n"
+        "from structgen.stages.models import export\n"
         "export(sys.argv[1], out='first'); export('first', out='second')"
     )
     subprocess.run([sys.executable, "-c", script, run], cwd=tmp_path, check=True)

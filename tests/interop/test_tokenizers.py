@@ -19,7 +19,7 @@ from structgen.errors import InputError
 from structgen.eval.sentence_scores import LeftToRight, WordByWord
 from structgen.interop.hf_vocabulary import special_ids, tokenizer_files
 from structgen.interop.loading import load_any_vocabulary
-from structgen.stages.export import export
+from structgen.stages.models import export
 from structgen.tokens.span_corruption import SpanLengths, corrupt
 from structgen.tokens.vocabularies import load_vocabulary
 

@@ -1,12 +1,20 @@
-"""Section 5 of Mueller and Linzen (2023): the public checkpoints of Tay et al. (2022)."""
+"""The shape of a T5: section 5 of Mueller and Linzen (2023), and depth at a fixed size."""
+
+import dataclasses
+import math
+from pathlib import PurePath
+from typing import cast
 
 from structgen.errors import InputError
 from structgen.experiments import stand_ins
 from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, PlannedModel
-from structgen.experiments.experiment import Experiment, finetuning
+from structgen.experiments.experiment import Experiment, finetuning, t5_study
 from structgen.experiments.plan import Given, Lineage, Stage
 from structgen.experiments.study import Study
 from structgen.families import FAMILIES
+from structgen.families.sizes import named_architecture, parse_architecture
+from structgen.families.t5 import T5
+from structgen.tokens.vocabulary import SENTINELS
 
 _VARIANTS = {
     "nl": (2, 4, 8),
@@ -18,10 +26,11 @@ _VARIANTS = {
     "nh": (8,),
 }
 _BASES = ("t5-base", "t5-smoke")
+TOLERANCE = 0.005
 
 
 def architectures() -> Experiment:
-    """Figures 3, 4, 6 and 7."""
+    """The public checkpoints of Tay et al. (2022): Figures 3, 4, 6 and 7."""
     sizes = [f"t5-{size}" for size in ("tiny", "mini", "small", "base")]
     variants = [f"t5-base-{key}{value}" for key, values in _VARIANTS.items() for value in values]
     defaults = {
@@ -38,14 +47,12 @@ def architectures() -> Experiment:
         "tasks": ("question",),
         "seeds": (1,),
     }
-    return Experiment("architectures", _plan, defaults, smoke, "architectures")
+    return Experiment("architectures", _plan_public, defaults, smoke, "architectures")
 
 
-def _plan(draft: Draft) -> None:
+def _plan_public(draft: Draft) -> None:
     config = draft.config
-    if "shuffled" in config.controls or any(
-        family.__name__ in config for family in FAMILIES.values()
-    ):
+    if "shuffled" in config.controls or _has_model_settings(draft):
         raise InputError(
             "The public checkpoints are already trained, so they have no shuffled control and take"
             " no settings of a model. The genre experiment has both."
@@ -59,9 +66,8 @@ def _plan(draft: Draft) -> None:
         source = _stand_in(draft, model) if draft.is_smoke else _public(draft, model)
         pretraining = "stand-in" if draft.is_smoke else "c4"
         labels = {**model.labels, "component": _component(model.title), "pretraining": pretraining}
-        Study(draft).finetune(
-            [model.made_by(source, labels=labels, lineage=Lineage((pretraining,)))]
-        )
+        trained = model.made_by(source, labels=labels, lineage=Lineage((pretraining,)))
+        Study(draft).finetune([trained])
 
 
 def _public(draft: Draft, model: PlannedModel) -> Given:
@@ -85,3 +91,76 @@ def _component(name: str) -> str:
         return "base"
     start, _, change = name.rpartition("-")
     return change[:2] if start in _BASES else "size"
+
+
+def depth_at_fixed_size() -> Experiment:
+    """Depth against width at one parameter count. The paper's deeper models are also larger."""
+    defaults = {
+        "reference": "t5-small-nl8",
+        "depths": (2, 4, 8, 16, 32),
+        "vocab_size": 8192,
+        "childes.words": "all",
+        "childes.format": "",
+        **t5_study(),
+    }
+    smoke = {
+        "reference": "t5-smoke-nl1",
+        "depths": (1, 2),
+        "vocab_size": SMOKE_VOCAB_SIZE,
+        "tasks": ("question",),
+    }
+    return Experiment("depth-at-fixed-size", _plan_depths, defaults, smoke)
+
+
+def _plan_depths(draft: Draft) -> None:
+    study, config = Study(draft), draft.config
+    if _has_model_settings(draft):
+        raise InputError(
+            "A model's settings would make the sizes unequal. Change reference instead."
+        )
+    text = study.corpus("childes", words=config.childes.words, format=config.childes.format)
+    draft.note(
+        f"With a full vocabulary, all models have the parameters of {config.reference} to within"
+        f" {TOLERANCE:.1%}, embeddings included."
+    )
+    for depth in config.depths:
+        architecture = at_depth(config.reference, depth, config.vocab_size + SENTINELS)
+        study.finetune(study.pretrain(architecture, text, vocab_size=config.vocab_size))
+
+
+def _has_model_settings(draft: Draft) -> bool:
+    return any(family.__name__ in draft.config for family in FAMILIES.values())
+
+
+def at_depth(reference: str, depth: int, rows: int) -> str:
+    """The architecture with `depth` layers a stack, and the size and proportions of `reference`."""
+    model = cast(T5, named_architecture(reference, rows))
+    if model.is_decoder or depth < 1:
+        raise InputError("reference must be a T5, and each of depths at least 1.")
+    if model.encoder_layers == model.decoder_layers == depth:
+        return reference
+    target = model.count_parameters()
+    layered = dataclasses.replace(model, encoder_layers=depth, decoder_layers=depth)
+    # Whole heads come near the size, and the feed-forward width makes up the rest.
+    widths = (_with_heads(layered, heads) for heads in range(1, model.heads * 8))
+    nearest = min(widths, key=lambda other: abs(math.log(other.count_parameters() / target)))
+    inner = range(1, 4 * nearest.feed_forward_dim)
+    # In a name, a multiple of 1,000 would stand for one of 1,024.
+    sized = (dataclasses.replace(nearest, feed_forward_dim=n) for n in inner if n % 1000)
+    best = min(sized, key=lambda other: abs(other.count_parameters() - target))
+    size = PurePath(parse_architecture(reference).file).stem
+    name = f"{size}-nl{depth}-dm{best.model_dim}-ff{best.feed_forward_dim}-nh{best.heads}"
+    if best.head_dim != getattr(named_architecture(size, rows), "head_dim", None):
+        name += f"-kv{best.head_dim}"
+    if abs(named_architecture(name, rows).count_parameters() / target - 1) > TOLERANCE:
+        raise InputError(f"No model of {depth} layers is the size of {reference}. Drop that depth.")
+    return name
+
+
+def _with_heads(model: T5, heads: int) -> T5:
+    return dataclasses.replace(
+        model,
+        heads=heads,
+        model_dim=max(1, model.model_dim * heads // model.heads),
+        feed_forward_dim=max(1, model.feed_forward_dim * heads // model.heads),
+    )

@@ -6,8 +6,8 @@ from structgen.errors import InputError
 from structgen.experiments.draft import Draft, PlannedModel, slug
 from structgen.experiments.experiment import Experiment
 from structgen.experiments.plan import Given, Stage
+from structgen.experiments.stand_ins import write_synthetic_corpus
 from structgen.experiments.study import Study
-from structgen.experiments.synthetic_corpus import write_synthetic_corpus
 from structgen.tasks import BUILT_IN
 
 
@@ -53,14 +53,10 @@ def _plan(draft: Draft) -> None:
     for task in map(draft.task, config.tasks):
         for start in starts:
             for seed, suffix in _seeds(draft, "seeds", "s").items():
-                arguments = {**draft.splits(task), "seed": seed}
-                draft.train(
-                    "finetune",
-                    f"{slug(task.name)}-{start.title}{suffix}",
-                    start,
-                    arguments | {"vocab": vocabulary},
-                    {**start.labels, "task": task.name, "seed": seed},
-                )
+                run = f"{slug(task.name)}-{start.title}{suffix}"
+                arguments = {**draft.splits(task), "seed": seed, "vocab": vocabulary}
+                cell = {**start.labels, "task": task.name, "seed": seed}
+                draft.train("finetune", run, start, arguments, cell)
 
 
 def _corpus(draft: Draft) -> tuple[str, Stage | Given]:

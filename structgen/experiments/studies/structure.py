@@ -1,6 +1,5 @@
 """Pre-training on structure without words: the poster of Ju et al., and its join with the paper."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from structgen.errors import InputError, unknown
@@ -61,18 +60,18 @@ def _plan_structure(draft: Draft) -> None:
         model = draft.untrained(architecture)
         if not model.architecture.is_decoder:
             raise InputError(f"structure trains a decoder, such as gpt2-small; not {architecture}.")
-        starts = [m for kind in config.kinds for m in _on_structure(draft, model, kind, {})]
-        for start in [*starts, model]:
+        for start in [*_on_structures(draft, model, {}), model]:
             for trained in _on_language(draft, start):
                 for suite in config.evaluation.suites:
                     _evaluate(draft, trained, suite)
 
 
-def _on_structure(
-    draft: Draft, model: PlannedModel, kind: str, changes: Mapping[str, Any]
-) -> list[PlannedModel]:
-    corpus = steps.structures(draft, kind, draft.config.tokens, title=kind)
-    return steps.pretrain(draft, model, [corpus], changes=changes)
+def _on_structures(draft: Draft, model: PlannedModel, changes: steps.Changes) -> list[PlannedModel]:
+    models = []
+    for kind in draft.config.kinds:
+        corpus = steps.structures(draft, kind, draft.config.tokens, title=kind)
+        models += steps.pretrain(draft, model, [corpus], changes=changes)
+    return models
 
 
 def _on_language(draft: Draft, model: PlannedModel) -> list[PlannedModel]:
@@ -113,15 +112,8 @@ def _evaluate(draft: Draft, model: PlannedModel, suite: str) -> None:
     scored = model.made_by(Checkpoint(model.source, chosen.step or draft.config.language.steps))
     data = _held_out(draft) if suite == "perplexity" else chosen.data
     subtasks = draft.config.glue.subtasks or None if suite == "glue" else None
-    steps.evaluate(
-        draft,
-        scored,
-        suite,
-        data,
-        chosen.limit,
-        subtasks=subtasks,
-        data_setting="--set evaluation.data",
-    )
+    flag = "--set evaluation.data"
+    steps.evaluate(draft, scored, suite, data, chosen.limit, subtasks=subtasks, data_setting=flag)
 
 
 def structure_then_syntax() -> Experiment:
@@ -157,10 +149,7 @@ def _plan_syntax(draft: Draft) -> None:
     )
     for architecture in config.architectures:
         model = draft.untrained(architecture)
-        changes = {"steps": config.structure_steps}
-        structured = [
-            m for kind in config.kinds for m in _on_structure(draft, model, kind, changes)
-        ]
+        structured = _on_structures(draft, model, {"steps": config.structure_steps})
         study.finetune(structured)
         for words in config.childes.words:
             text = study.corpus("childes", words=words, format=config.childes.format)

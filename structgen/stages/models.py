@@ -1,12 +1,17 @@
-"""The dimensions and size of a model."""
+"""Describing a model, and writing it in another tool's format. Neither runs it."""
 
 import os
 from typing import Any
 
 from structgen import files
-from structgen.errors import InputError
+from structgen.errors import InputError, unknown
 from structgen.families.sizes import named_architecture
 from structgen.interop import loading
+from structgen.interop.huggingface import write_huggingface
+from structgen.interop.loading import load_model
+from structgen.interop.t5x import write_t5x
+
+_WRITERS = {"huggingface": write_huggingface, "t5x": write_t5x}
 
 
 def describe_model(model: files.PathLike, *, vocab_size: int | None = None) -> dict[str, Any]:
@@ -20,3 +25,17 @@ def describe_model(model: files.PathLike, *, vocab_size: int | None = None) -> d
             raise InputError(f"{name} has {architecture.vocab_size:,} rows. Drop --vocab-size.")
     parameters = architecture.count_parameters()
     return {"name": name, "parameters": parameters, **architecture.record()}
+
+
+def export(
+    model: files.PathLike,
+    *,
+    out: files.PathLike,
+    vocab: files.PathLike | None = None,
+    format: str = "huggingface",
+) -> dict[str, Any]:
+    """Writes any model into the new folder `out`, and returns its `format` and `files`."""
+    if format not in _WRITERS:
+        raise unknown("format", format, _WRITERS)
+    _WRITERS[format](load_model(model, vocab), out)
+    return {"format": format, "files": [entry.name for entry in files.contents(out)]}
