@@ -135,11 +135,8 @@ class _EpochBatches(batches.Batches):
         super().__init__(order.Order([len(items)], options.seed), rows)
         self.items, self.per_epoch = items, math.ceil(len(items) / rows)
         self._length = likelihood.padded_size(max(len(item.ids) for item in items), options.length)
-        self._shuffled = functools.lru_cache(maxsize=1)(
-            lambda epoch: order.generator(options.seed, order.SHUFFLING, epoch).permutation(
-                len(items)
-            )
-        )
+        of_epoch = functools.partial(order.generator, options.seed, order.SHUFFLING)
+        self._shuffled = functools.lru_cache(1)(lambda e: of_epoch(e).permutation(len(items)))
 
     def _chosen(self, step: int) -> list[Item]:
         epoch, number = divmod(step, self.per_epoch)

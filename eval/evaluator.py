@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from structgen import files
 from structgen.errors import InputError, unknown
-from structgen.eval import intervals, sentence_scores
+from structgen.eval import intervals, likelihood
 from structgen.eval.likelihood import Runner
 from structgen.interop.model import Model
 from structgen.training.run_folder import RunFolder
@@ -77,9 +77,9 @@ class Evaluator(abc.ABC):
     @staticmethod
     def score_sentences(runner: Runner, texts: Sequence[str]) -> list[float]:
         """The log-probability of each text, as the sentences of a minimal pair are scored."""
-        rule = sentence_scores.rule_for(runner.model)
-        sentences = [sentence_scores.encode_checked(rule, "", t, repr(t[:40])) for t in texts]
-        scores = sentence_scores.token_scores(runner, rule, sentences)
+        rule = likelihood.rule_for(runner.model)
+        sentences = [likelihood.encode_checked(rule, "", t, repr(t[:40])) for t in texts]
+        scores = likelihood.token_scores(runner, rule, sentences)
         return [math.fsum(scores[sentence]) for sentence in sentences]
 
     def coverage(self) -> Record:

@@ -12,10 +12,8 @@ from etils import epath
 from structgen import files
 from structgen.eval import evaluator, intervals, suite_files
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
-from structgen.eval.likelihood import Runner
-from structgen.eval.pair_suites import PAIR_SUITES, PairSuite
-from structgen.eval.sentence_scores import Rule, Sentence, encode_checked, rule_for, token_scores
-from structgen.eval.suite_files import Line
+from structgen.eval.likelihood import Rule, Runner, Sentence, encode_checked, rule_for, token_scores
+from structgen.eval.suite_files import PAIR_SUITES, Line, PairSuite
 from structgen.interop.model import Model
 
 _WINNING = (

@@ -1,9 +1,9 @@
-"""The files of the BabyLM 2024 evaluation pipeline: where they are, and their lines."""
+"""The files of the BabyLM 2024 evaluation pipeline: what makes a suite whole, and its lines."""
 
 import dataclasses
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from etils import epath
@@ -15,6 +15,146 @@ logger = logging.getLogger(__name__)
 
 _JSON_LINES = re.compile(r"(.+)\.jsonl(\.(gz|bz2|xz))?", re.IGNORECASE)
 _PARENT = "evaluation_data"
+# BLiMP's files call the two animate_subject paradigms s-selection; its twelve phenomena do not.
+BLIMP_PHENOMENA = {
+    "anaphor_agreement": ("anaphor_gender_agreement", "anaphor_number_agreement"),
+    "argument_structure": (
+        "animate_subject_passive",
+        "animate_subject_trans",
+        "causative",
+        "drop_argument",
+        "inchoative",
+        "intransitive",
+        "passive_1",
+        "passive_2",
+        "transitive",
+    ),
+    "binding": (
+        "principle_A_c_command",
+        "principle_A_case_1",
+        "principle_A_case_2",
+        "principle_A_domain_1",
+        "principle_A_domain_2",
+        "principle_A_domain_3",
+        "principle_A_reconstruction",
+    ),
+    "control_raising": (
+        "existential_there_object_raising",
+        "existential_there_subject_raising",
+        "expletive_it_object_raising",
+        "tough_vs_raising_1",
+        "tough_vs_raising_2",
+    ),
+    "determiner_noun_agreement": (
+        "determiner_noun_agreement_1",
+        "determiner_noun_agreement_2",
+        "determiner_noun_agreement_irregular_1",
+        "determiner_noun_agreement_irregular_2",
+        "determiner_noun_agreement_with_adj_2",
+        "determiner_noun_agreement_with_adj_irregular_1",
+        "determiner_noun_agreement_with_adj_irregular_2",
+        "determiner_noun_agreement_with_adjective_1",
+    ),
+    "ellipsis": ("ellipsis_n_bar_1", "ellipsis_n_bar_2"),
+    "filler_gap_dependency": (
+        "wh_questions_object_gap",
+        "wh_questions_subject_gap",
+        "wh_questions_subject_gap_long_distance",
+        "wh_vs_that_no_gap",
+        "wh_vs_that_no_gap_long_distance",
+        "wh_vs_that_with_gap",
+        "wh_vs_that_with_gap_long_distance",
+    ),
+    "irregular_forms": (
+        "irregular_past_participle_adjectives",
+        "irregular_past_participle_verbs",
+    ),
+    "island_effects": (
+        "adjunct_island",
+        "complex_NP_island",
+        "coordinate_structure_constraint_complex_left_branch",
+        "coordinate_structure_constraint_object_extraction",
+        "left_branch_island_echo_question",
+        "left_branch_island_simple_question",
+        "sentential_subject_island",
+        "wh_island",
+    ),
+    "npi_licensing": (
+        "matrix_question_npi_licensor_present",
+        "npi_present_1",
+        "npi_present_2",
+        "only_npi_licensor_present",
+        "only_npi_scope",
+        "sentential_negation_npi_licensor_present",
+        "sentential_negation_npi_scope",
+    ),
+    "quantifiers": (
+        "existential_there_quantifiers_1",
+        "existential_there_quantifiers_2",
+        "superlative_quantifiers_1",
+        "superlative_quantifiers_2",
+    ),
+    "subject_verb_agreement": (
+        "distractor_agreement_relational_noun",
+        "distractor_agreement_relative_clause",
+        "irregular_plural_subject_verb_agreement_1",
+        "irregular_plural_subject_verb_agreement_2",
+        "regular_plural_subject_verb_agreement_1",
+        "regular_plural_subject_verb_agreement_2",
+    ),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class PairSuite:
+    folder: str
+    items: int  # In the BabyLM 2024 files.
+    subtasks: Sequence[str]
+    phenomena: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    good_field: str = "sentence_good"
+    bad_field: str = "sentence_bad"
+    context_field: str | None = None
+
+
+PAIR_SUITES = {
+    "blimp": PairSuite(
+        "blimp_filtered",
+        59_875,
+        sorted(name for paradigms in BLIMP_PHENOMENA.values() for name in paradigms),
+        BLIMP_PHENOMENA,
+    ),
+    "blimp-supplement": PairSuite(
+        "supplement_filtered",
+        5_218,
+        (
+            "hypernym",
+            "qa_congruence_easy",
+            "qa_congruence_tricky",
+            "subject_aux_inversion",
+            "turn_taking",
+        ),
+    ),
+    "ewok": PairSuite(
+        "ewok_filtered",
+        7_618,
+        (
+            "agent-properties",
+            "material-dynamics",
+            "material-properties",
+            "physical-dynamics",
+            "physical-interactions",
+            "physical-relations",
+            "quantitative-properties",
+            "social-interactions",
+            "social-properties",
+            "social-relations",
+            "spatial-relations",
+        ),
+        good_field="Target1",
+        bad_field="Target2",
+        context_field="Context1",
+    ),
+}
 
 
 def data_path(data: files.PathLike | None) -> epath.Path:

@@ -43,10 +43,8 @@ class TaskScores(Evaluator):
         found = as_begun(found, request.begun_with)
         names = evaluator.select(found, request.subtasks, _CORE_SPLITS, request.data or task.name)
         defaults, vocabulary = read_settings("finetune"), model.require_vocabulary()
-        limits, decoding = (
-            model.as_trained(defaults[Examples]),
-            model.as_trained(defaults[Decoding]),
-        )
+        limits = model.as_trained(defaults[Examples])
+        decoding = model.as_trained(defaults[Decoding])
         splits = {n: encode_examples(found[n][: request.limit], vocabulary) for n in names}
         check_lengths(splits, limits, decoding, model.architecture.context)
         _warn_of_other_training(model, task, found)

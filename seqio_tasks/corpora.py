@@ -15,7 +15,7 @@ from seqio_tasks.vocabularies import Choice, DeferredVocabulary
 from structgen import files
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
-from structgen.mixtures.conditions import CONDITIONS
+from structgen.mixtures import CONDITIONS
 from structgen.mixtures.parts import Packer, Part
 from structgen.settings import schema
 from structgen.settings.bindings import Settings, read_settings

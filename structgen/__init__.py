@@ -16,10 +16,9 @@ _EXPORTS = {
     "corpora": ["open_corpus", "write_corpus"],
     "eval.evaluator": ["Evaluator", "Scored"],
     "eval.report": ["report"],
-    "eval.suites": ["SUITES"],
     "experiments.runner": ["run"],
     "mixtures": ["list_tasks"],
-    "stages.evaluation": ["evaluate"],
+    "stages.evaluation": ["SUITES", "evaluate"],
     "stages.finetuning": ["finetune"],
     "stages.models": ["describe_model", "export"],
     "stages.prediction": ["predict"],
@@ -36,9 +35,9 @@ if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a publi
     from structgen.eval.evaluator import Evaluator as Evaluator
     from structgen.eval.evaluator import Scored as Scored
     from structgen.eval.report import write_report
-    from structgen.eval.suites import SUITES as SUITES
     from structgen.experiments.runner import run as run
     from structgen.mixtures import list_tasks as list_tasks
+    from structgen.stages.evaluation import SUITES as SUITES
     from structgen.stages.evaluation import evaluate as evaluate
     from structgen.stages.finetuning import finetune as finetune
     from structgen.stages.models import describe_model as describe_model

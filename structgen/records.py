@@ -54,10 +54,9 @@ class RunRecord:
         if self.kind != "evaluate":
             return stored | {"model": self.origin}
         model = {**self.start, "vocabulary": self.vocabulary["fingerprint"]}
+        model["architecture"] = self.architecture
         kept = ("kind", *_OF_EVALUATIONS, "data", "sources", "environments")
-        return {name: getattr(self, name) for name in kept} | {
-            "model": model | {"architecture": self.architecture}
-        }
+        return {name: getattr(self, name) for name in kept} | {"model": model}
 
     @property
     def parent(self) -> Self | None:
@@ -129,9 +128,8 @@ def describe_changes(stored: RunRecord, wanted: RunRecord) -> str:
         old, new = there.get(name, default), here.get(name, default)
         if old != new:
             is_long = max(len(str(old)), len(str(new))) > 40
-            changes.append(
-                f"{name} differs" if is_long else f"{name} is {old!r} there and {new!r} here"
-            )
+            change = "differs" if is_long else f"is {old!r} there and {new!r} here"
+            changes.append(f"{name} {change}")
     return "; ".join(changes[:4])
 
 

@@ -13,7 +13,7 @@ from flax import traverse_util
 
 from benchmarks.speed.work import BLIMP, CHILDES, GEN, WIKIPEDIA, Work
 from structgen.corpora import open_corpus
-from structgen.eval.sentence_scores import rule_for
+from structgen.eval.likelihood import rule_for
 from structgen.families.sizes import named_architecture
 from structgen.interop import loading
 from structgen.interop.huggingface import write_huggingface

@@ -1,7 +1,7 @@
 """Estimates of a stage's arithmetic and disk, from its settings alone."""
 
 from structgen.eval.glue_tasks import VALIDATION_ITEMS
-from structgen.eval.pair_suites import PAIR_SUITES
+from structgen.eval.suite_files import PAIR_SUITES
 from structgen.experiments.plan import Stage
 from structgen.settings.schema import (
     CausalModeling,

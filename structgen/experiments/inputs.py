@@ -14,8 +14,8 @@ from structgen.corpora.corpus import FORMATS
 from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Request
 from structgen.experiments.plan import Given
-from structgen.interop import names
-from structgen.mixtures.conditions import GENRES, count_words, data_folder
+from structgen.interop import loading
+from structgen.mixtures import GENRES, count_words, data_folder
 from structgen.structures.treebank import find_files
 from structgen.tasks import Task
 
@@ -110,7 +110,7 @@ class Inputs:
             if (folder := epath.Path(name)).is_dir():
                 return files.files_digest(files.files_under(folder))
             if self._use_network or folder.parent.is_dir() or name.count("/") != 1:
-                names.open_repository(name, what)
+                loading.open_repository(name, what)
             return name
 
         return self._check(what, name, fingerprint)

@@ -9,7 +9,7 @@ from etils import epath
 
 from structgen import files
 from structgen.eval import glue_tasks
-from structgen.eval.pair_suites import PAIR_SUITES
+from structgen.eval.suite_files import PAIR_SUITES
 from structgen.stages.models import export
 from structgen.tasks import load_splits, to_json_line
 from structgen.tasks.grammar import COPY_TAG, TRANSFORM_TAG, sample_sentence

@@ -7,12 +7,12 @@ from typing import Any, get_args
 from structgen import files
 from structgen.errors import InputError
 from structgen.eval.evaluator import Request
-from structgen.eval.suites import SUITES, find_suite
 from structgen.experiments import stand_ins
 from structgen.experiments.draft import Draft, PlannedModel, slug
 from structgen.experiments.plan import Given, Lineage, Stage
 from structgen.interop.starting_point import Transfer
 from structgen.stages import evaluation
+from structgen.stages.evaluation import SUITES, find_suite
 from structgen.structures import write_structures
 from structgen.structures.settings import PARSED_KINDS, resolve
 from structgen.tasks import BUILT_IN, Task

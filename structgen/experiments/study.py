@@ -93,13 +93,11 @@ class Study:
         """
         is_name = isinstance(architecture, str | os.PathLike)
         models = self.model(architecture) if is_name else architecture  # type: ignore[arg-type]
-        return [
-            trained
-            for model in _models(models, "pretrain")
-            for trained in steps.pretrain(
-                self._draft, labelled(model, labels), corpora, vocab_size, changes, **options
-            )
-        ]
+        trained = []
+        for model in _models(models, "pretrain"):
+            start = labelled(model, labels)
+            trained += steps.pretrain(self._draft, start, corpora, vocab_size, changes, **options)
+        return trained
 
     def finetune(
         self,

@@ -1,8 +1,11 @@
 """Turns whatever a user calls a model or a vocabulary into one."""
 
 import dataclasses
+import difflib
 import logging
 import os
+import re
+from typing import Literal
 
 import jax
 from etils import epath
@@ -10,10 +13,12 @@ from etils import epath
 from structgen import families, files
 from structgen.errors import InputError
 from structgen.families import sizes
-from structgen.interop import names, t5x
-from structgen.interop.hf_vocabulary import read_vocabulary
+from structgen.interop import t5x
+from structgen.interop.hf_vocabulary import VOCABULARY_FILES, read_vocabulary
 from structgen.interop.huggingface import load_huggingface, read_architecture
 from structgen.interop.model import Model, check_fit
+from structgen.interop.repository import Repository, open_folder, open_hub
+from structgen.interop.weight_files import WEIGHT_FILES
 from structgen.models import networks
 from structgen.models.architecture import Architecture
 from structgen.tokens import vocabularies
@@ -22,6 +27,15 @@ from structgen.training import checkpoints, sharding
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
+_HUB_NAME = re.compile(r"[A-Za-z0-9][\w-]*/\w[\w.-]*", re.ASCII)
+# The owners of the public models that are often called by their bare names.
+_OWNERS = {
+    r"t5-(small|base|large|3b|11b)": "google-t5",
+    r"(t5-efficient|flan-t5)-[\w-]+|t5-v1_1-(small|base|large|xl|xxl)": "google",
+    r"gpt2(-medium|-large|-xl)?": "openai-community",
+    r"distilgpt2": "distilbert",
+    r"pythia-[\w.-]+": "EleutherAI",
+}
 
 
 def load_model(name: files.PathLike, vocab: files.PathLike | None = None) -> Model:
@@ -32,7 +46,7 @@ def load_model(name: files.PathLike, vocab: files.PathLike | None = None) -> Mod
     if names_architecture(name):
         if given is None:
             sizes.parse_architecture(name)
-            example = f", such as {public}" if (public := names.public_name(name)) else ""
+            example = f", such as {public}" if (public := public_name(name)) else ""
             raise InputError(
                 f"{name} is an architecture: it has random weights and no vocabulary."
                 f" Name a trained model{example}, or add --vocab."
@@ -62,14 +76,14 @@ def load_weights(name: str) -> Model:
         return _load_run(name, run)
     if t5x.is_t5x_checkpoint(name):
         return t5x.load_t5x(name)
-    return load_huggingface(names.open_repository(name, "model"))
+    return load_huggingface(open_repository(name, "model"))
 
 
 def stored_architecture(name: str) -> Architecture:
     """That of `load_weights(name)`, with no download of weights."""
     if _owning_run(name) or t5x.is_t5x_checkpoint(name):
         return load_weights(name).architecture
-    return read_architecture(names.open_repository(name, "model"))
+    return read_architecture(open_repository(name, "model"))
 
 
 def load_any_vocabulary(name: files.PathLike) -> Vocabulary:
@@ -81,7 +95,7 @@ def load_any_vocabulary(name: files.PathLike) -> Vocabulary:
     if t5x.is_t5x_checkpoint(name):
         vocabulary = t5x.load_t5x(name).vocabulary
     else:
-        vocabulary = read_vocabulary(names.open_repository(os.fspath(name), "vocabulary"))
+        vocabulary = read_vocabulary(open_repository(os.fspath(name), "vocabulary"))
     if vocabulary is None:
         raise InputError(f"{name}: is not a vocabulary. Make one with `structgen vocab`.")
     return vocabulary
@@ -122,3 +136,47 @@ def _load_run(name: str, run: RunFolder) -> Model:
     params = checkpoints.read_params(run.checkpoints, step, shapes)
     origin = {"kind": "run", "step": step, "run": run.stored_record()}
     return Model(name, architecture, params, vocabularies.load_vocabulary(run.vocabulary), origin)
+
+
+def open_repository(name: str, what: Literal["model", "vocabulary"]) -> Repository:
+    """The folder or hub model `name`. Only OWNER/MODEL, with no folder OWNER here, goes online."""
+    path = epath.Path(name)
+    if name and path.is_dir():
+        return open_folder(name, path)
+    if path.is_file():
+        raise InputError(f"{name}: is a file. Name the folder that holds the {what}.")
+    if "/" not in name:
+        raise InputError(f"Unknown {what} {name!r}: {_bare_name_advice(name, what)}")
+    is_hub_name = _HUB_NAME.fullmatch(name)
+    if is_hub_name and not path.parent.is_dir():
+        return open_hub(name, WEIGHT_FILES if what == "model" else VOCABULARY_FILES)
+    advice = _nearest_path(path) or "Check the path."
+    if is_hub_name:
+        advice += f" For a model on the hub, work in a folder that has no {path.parent}/."
+    raise InputError(f"{name}: no such folder. {advice}")
+
+
+def public_name(name: str) -> str | None:
+    """The hub name of the well-known model that `name` abbreviates."""
+    owners = (owner for pattern, owner in _OWNERS.items() if re.fullmatch(pattern, name.lower()))
+    return next((f"{owner}/{name.lower()}" for owner in owners), None)
+
+
+def _bare_name_advice(name: str, what: str) -> str:
+    if public := public_name(name):
+        return f"a Hugging Face name needs its owner. Write {public}."
+    nearest = _nearest_path(epath.Path(name))
+    if what != "model":
+        return "no such folder. " + (nearest or "Make one with `structgen vocab`, or name a model.")
+    size, *modifiers = re.split(r"(?=-[a-z][a-z]\d)", name.lower(), maxsplit=1)
+    if close := difflib.get_close_matches(size, sizes.sizes(), n=1, cutoff=0.7):
+        nearest = f"Did you mean {close[0] + ''.join(modifiers)!r}?"
+    return "no such architecture or folder. " + (
+        nearest or "`structgen models` lists the architectures; a hub name is OWNER/MODEL."
+    )
+
+
+def _nearest_path(path: epath.Path) -> str | None:
+    folders = [entry.name for entry in files.contents(path.parent) if entry.is_dir()]
+    close = difflib.get_close_matches(path.name, folders, n=1)
+    return f"Did you mean {str(path.parent / close[0])!r}?" if close else None

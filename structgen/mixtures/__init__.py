@@ -1,15 +1,141 @@
-"""What a model is pre-trained on: corpora and the rates at which they mix, by path or by name."""
+"""What a model is pre-trained on: corpora and the rates at which they mix, by path or by name.
 
+The built-in names are the data conditions of Mueller and Linzen (2023).
+"""
+
+import dataclasses
+import logging
 import math
+import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
+from etils import epath
+
 from structgen import files
+from structgen.corpora import Corpus, open_corpus
+from structgen.counts import parse_count
 from structgen.errors import InputError, unknown
 from structgen.mixtures import prepared
-from structgen.mixtures.conditions import CONDITIONS, GENRES
-from structgen.mixtures.parts import Mixture, open_part
+from structgen.mixtures.parts import Mixture, Part, open_part
 from structgen.tasks import BUILT_IN
+from structgen.tokens import cache
+
+logger = logging.getLogger(__name__)
+
+VOCABULARY_SIZES = (8192, 32768)
+
+
+@dataclasses.dataclass(frozen=True)
+class Genre:
+    name: str
+    origin: str
+    sources: str  # As `structgen corpus` takes the download.
+
+    def paths(self) -> list[epath.Path]:
+        name = re.compile(rf"{self.name}(\.txt)?(\.(gz|bz2|xz|zip))?", re.IGNORECASE)
+        return [path for path in files.contents(data_folder()) if name.fullmatch(path.name)]
+
+    def remedy(self) -> str:
+        out = data_folder() / f"{self.name}.txt"
+        return f"Get {self.origin}, then run `structgen corpus {self.sources} --out {out}`."
+
+    def path(self) -> epath.Path:
+        paths = self.paths()
+        if not paths:
+            raise InputError(
+                f"{data_folder()}: has no {self.name}.txt, plain or compressed, and no {self.name}"
+                f" folder. {self.remedy()} If it is elsewhere, set STRUCTGEN_DATA."
+            )
+        if len(paths) > 1:
+            raise InputError(f"{paths[0]} and {paths[1]} both name one corpus. Move one away.")
+        return paths[0]
+
+
+def _dump(name: str, wiki: str) -> Genre:
+    origin = f"pages-articles from dumps.wikimedia.org/{wiki}"
+    return Genre(name, origin, f"{wiki}-*-pages-articles.xml.bz2")
+
+
+CHILDES = Genre("childes", "the North American English zips from childes.talkbank.org", "Eng-NA/")
+WIKIPEDIA = _dump("wikipedia", "enwiki")
+SIMPLE_WIKIPEDIA = _dump("simple_wikipedia", "simplewiki")
+C4 = Genre(
+    "c4", "shards from the en folder of huggingface.co/datasets/allenai/c4", "c4-train.*.json.gz"
+)
+GENRES = (CHILDES, WIKIPEDIA, SIMPLE_WIKIPEDIA, C4)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    genre: Genre
+    size: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.genre.name}_{self.size}"
+
+    @property
+    def words(self) -> int | None:
+        """None for the whole corpus, which is what the paper means by 5M words of CHILDES."""
+        return None if self == _ALL_OF_CHILDES else parse_count(self.size)
+
+    def open(self) -> Part:
+        corpus = open_corpus([self.genre.path()], words=self.words)
+        # A sample's size is in its name. A whole corpus's is whatever the user's copy holds.
+        whole = "" if self.words else f" (whole: {count_words(corpus, self.name):,} words)"
+        return Part(self.name + whole, corpus)
+
+
+@dataclasses.dataclass(frozen=True)
+class Condition:
+    """Samples that are concatenated, and the size of the vocabulary that is trained on them."""
+
+    samples: Sequence[Sample]
+    vocabulary_size: int
+
+    def parts(self) -> list[Part]:
+        return [sample.open() for sample in self.samples]
+
+
+def count_words(corpus: Corpus, name: str, enough: int | None = None) -> int:
+    """Reads no further than `enough` words, and only the first time."""
+
+    def count(folder: epath.Path) -> None:
+        logger.info(f"Counting the words of {name}")
+        words = 0
+        for line in corpus.lines():
+            words += len(line.split())
+            if enough and words >= enough:
+                break
+        files.write_text(folder / "words", str(words))
+
+    counted = cache.local_entry("counts", [corpus.fingerprint(), enough], count)
+    return int((counted / "words").read_text())
+
+
+def data_folder() -> epath.Path:
+    return epath.Path(os.environ.get("STRUCTGEN_DATA") or "data").expanduser()
+
+
+_ALL_OF_CHILDES = Sample(CHILDES, "5m")
+_SIZES = {
+    CHILDES: ("1m", "5m"),
+    WIKIPEDIA: ("1m", "10m", "100m", "1b"),
+    SIMPLE_WIKIPEDIA: ("1m", "10m", "100m"),
+    C4: ("1m", "10m", "100m", "1b"),
+}
+_SAMPLES = [Sample(genre, size) for genre, sizes in _SIZES.items() for size in sizes]
+_CORPORA = {sample.name: [sample] for sample in _SAMPLES} | {
+    f"{genre.name}_100m_childes": [Sample(genre, "100m"), _ALL_OF_CHILDES]
+    for genre in (WIKIPEDIA, C4)
+}
+CONDITIONS = {
+    f"{name}_v{size}": Condition(samples, size)
+    for name, samples in _CORPORA.items()
+    for size in VOCABULARY_SIZES
+}
 
 
 def open_mixture(

@@ -1,4 +1,4 @@
-"""Evaluating any model on one suite."""
+"""The suites that have names, and evaluating any model on one of them."""
 
 import dataclasses
 import functools
@@ -8,16 +8,29 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from etils import epath
+
 from structgen import files
+from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Record, Request
+from structgen.eval.glue import Glue
 from structgen.eval.likelihood import Runner
-from structgen.eval.suites import find_suite
+from structgen.eval.minimal_pairs import MinimalPairs
+from structgen.eval.perplexity import Perplexity
+from structgen.eval.suite_files import PAIR_SUITES
+from structgen.eval.task_scores import TaskScores
 from structgen.interop.loading import load_model
 from structgen.interop.model import Model
 from structgen.records import RunRecord
+from structgen.tasks import BUILT_IN, open_task
 from structgen.training.run_folder import FORMAT_VERSION, RunFolder
 
 logger = logging.getLogger(__name__)
+SUITES: dict[str, type[Evaluator]] = {
+    "perplexity": Perplexity,
+    **dict.fromkeys(PAIR_SUITES, MinimalPairs),
+    "glue": Glue,
+}
 
 
 def evaluate(
@@ -114,3 +127,21 @@ def _saved(run: RunFolder, evaluator: Evaluator, runner: Runner, name: str) -> R
     run.write_text(run.path / "items" / f"{name}.jsonl", lines)
     run.write_record(path, {"summary": summary})
     return summary
+
+
+def find_suite(request: Request) -> tuple[str, type[Evaluator]]:
+    """The name and evaluator of a suite or task. Options that it has no use for are refused."""
+    name = request.suite
+    if name in SUITES:
+        kind = SUITES[name]
+    elif name in BUILT_IN or (name and epath.Path(name).is_dir()):
+        name, kind = open_task(name).name, TaskScores
+    else:
+        raise InputError(f"{unknown('suite', name, [*SUITES, *BUILT_IN])} Or name a task's folder.")
+    if request.limit is not None and request.limit < 1:
+        raise InputError(f"--limit must be at least 1, not {request.limit}.")
+    if request.subtasks is not None and not request.subtasks:
+        raise InputError("--subtasks names nothing. Name some, or drop it to score all.")
+    for option in sorted(request.options.keys() - kind.options):
+        raise InputError(f"--{option.replace('_', '-')} has no effect on {name}. Drop it.")
+    return name, kind

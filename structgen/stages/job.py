@@ -73,13 +73,9 @@ class Job:
         shown: list[dict[str, str]] = []
         for step in range(-(-count // self.batches.batch_size)):
             batch = self.batches.read(step)
-            shown += [
-                {
-                    "input": self._decode(batch["inputs"][row], batch["input_mask"][row]),
-                    "target": self._decode(batch["targets"][row], batch["target_mask"][row]),
-                }
-                for row in range(self.batches.batch_size)
-            ]
+            inputs = map(self._decode, batch["inputs"], batch["input_mask"])
+            targets = map(self._decode, batch["targets"], batch["target_mask"])
+            shown += [{"input": i, "target": t} for i, t in zip(inputs, targets, strict=True)]
         return {"examples": shown[:count]}
 
     def _decode(self, ids: np.ndarray, mask: np.ndarray) -> str:

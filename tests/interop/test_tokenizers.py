@@ -16,7 +16,7 @@ from tokenizers import pre_tokenizers as splitters
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval.sentence_scores import LeftToRight, WordByWord
+from structgen.eval.likelihood import LeftToRight, WordByWord
 from structgen.interop.hf_vocabulary import special_ids, tokenizer_files
 from structgen.interop.loading import load_any_vocabulary
 from structgen.stages.models import export

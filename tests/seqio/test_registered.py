@@ -6,7 +6,7 @@ import pytest
 
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
-from structgen.mixtures.conditions import CONDITIONS
+from structgen.mixtures import CONDITIONS
 from structgen.mixtures.parts import Packer, Part
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Packing

@@ -9,7 +9,7 @@ from structgen.experiments.experiment import Experiment, t5_study
 from structgen.experiments.settings import Flat
 from structgen.experiments.steps import PlannedCorpus
 from structgen.experiments.study import Study
-from structgen.mixtures.conditions import VOCABULARY_SIZES
+from structgen.mixtures import VOCABULARY_SIZES
 
 _CORPORA = ("childes", "wikipedia", "simple-wikipedia", "c4")
 _BEST = {"architectures": ("t5-small-nl8",), "vocab_sizes": VOCABULARY_SIZES}

@@ -3,13 +3,13 @@
 from typing import Any
 
 from structgen.errors import InputError, unknown
-from structgen.eval.pair_suites import PAIR_SUITES
-from structgen.eval.suites import SUITES
+from structgen.eval.suite_files import PAIR_SUITES
 from structgen.experiments import steps
 from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, PlannedModel
 from structgen.experiments.experiment import Experiment, decoder_study, t5_study
 from structgen.experiments.plan import Checkpoint, Given, Stage
 from structgen.experiments.study import Study
+from structgen.stages.evaluation import SUITES
 from structgen.structures.settings import DEFAULT_TOKENS
 
 _KINDS = ("random", "nested", "mixed", "constituency", "dependency")
