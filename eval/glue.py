@@ -77,7 +77,7 @@ class Glue(Evaluator):
         summary = {
             "metric": task.metric,
             "score": float(METRICS[task.metric](table)),
-            "interval": glue_tasks.interval(task.metric, table),
+            "interval": glue_tasks.metric_interval(task.metric, table),
             **{metric: float(METRICS[metric](table)) for metric in metrics},
             "correct": int(table.trace()),
             "ties": sum(record["prediction"] is None for record in records),

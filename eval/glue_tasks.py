@@ -130,7 +130,7 @@ def matthews_correlation(table: np.ndarray) -> np.ndarray:
 METRICS = {metric.__name__: metric for metric in (accuracy, f1, matthews_correlation)}
 
 
-def interval(metric: str, table: np.ndarray) -> intervals.Interval:
+def metric_interval(metric: str, table: np.ndarray) -> intervals.Interval:
     """Wilson's for accuracy, and else a percentile bootstrap over items."""
     total = int(table.sum())
     if metric == "accuracy":

@@ -54,7 +54,28 @@ class MinimalPairs(Evaluator):
         return files.files_digest(_locate(request).values())
 
     def score(self, runner: Runner, subtask: str) -> Scored:
-        return _score(runner, self._scoring, self._pairs[subtask], self._encoded[subtask])
+        rule, pairs, encoded = self._scoring, self._pairs[subtask], self._encoded[subtask]
+        sentences = [sentence for both in encoded for sentence in both]
+        scores = token_scores(runner, rule, sentences)
+        items = [
+            _item(pair, scores[good], scores[bad])
+            for pair, (good, bad) in zip(pairs, encoded, strict=True)
+        ]
+        counts = collections.Counter(item["outcome"] for item in items)
+        shorter = sum(item["good_tokens"] < item["bad_tokens"] for item in items)
+        tokens = [token for sentence in sentences for token in sentence.tokens]
+        summary = {
+            "correct": counts["correct"],
+            "ties": counts["tie"],
+            "total": len(items),
+            "not_finite": counts["not_finite"],
+            "accuracy": counts["correct"] / len(items),
+            "interval": intervals.wilson(counts["correct"], len(items)),
+            "length_baseline": shorter / len(items),
+            "tokens": len(tokens),
+            "unknown_tokens": sum(token == rule.vocabulary.unknown_id for token in tokens),
+        }
+        return Scored(summary, items)
 
     def summarize(self, summaries: Mapping[str, Record]) -> Record:
         phenomena = {
@@ -93,32 +114,6 @@ def _pair(line: Line, suite: PairSuite) -> Pair:
 def _encode(rule: Rule, pair: Pair) -> tuple[Sentence, Sentence]:
     good, bad = (encode_checked(rule, pair.context, text, pair.line.place) for text in pair[2:])
     return good, (good if bad.tokens == good.tokens else bad)
-
-
-def _score(
-    runner: Runner, rule: Rule, pairs: Sequence[Pair], encoded: Sequence[tuple[Sentence, Sentence]]
-) -> Scored:
-    sentences = [sentence for both in encoded for sentence in both]
-    scores = token_scores(runner, rule, sentences)
-    items = [
-        _item(pair, scores[good], scores[bad])
-        for pair, (good, bad) in zip(pairs, encoded, strict=True)
-    ]
-    counts = collections.Counter(item["outcome"] for item in items)
-    shorter = sum(item["good_tokens"] < item["bad_tokens"] for item in items)
-    tokens = [token for sentence in sentences for token in sentence.tokens]
-    summary = {
-        "correct": counts["correct"],
-        "ties": counts["tie"],
-        "total": len(items),
-        "not_finite": counts["not_finite"],
-        "accuracy": counts["correct"] / len(items),
-        "interval": intervals.wilson(counts["correct"], len(items)),
-        "length_baseline": shorter / len(items),
-        "tokens": len(tokens),
-        "unknown_tokens": sum(token == rule.vocabulary.unknown_id for token in tokens),
-    }
-    return Scored(summary, items)
 
 
 def _item(pair: Pair, good: np.ndarray, bad: np.ndarray) -> Record:

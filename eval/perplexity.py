@@ -63,7 +63,26 @@ class Perplexity(Evaluator):
         return _text(request).fingerprint()
 
     def score(self, runner: Runner, subtask: str) -> Scored:
-        return _score(runner, self._blocks)
+        model, blocks = runner.model, self._blocks
+        rows = [Row(block[:-1], block[1:]) for block in blocks]
+        losses = [-float(scores.sum(dtype=float)) for scores in runner.log_probabilities(rows)]
+        counts = [len(row.targets) for row in rows]
+        loss = sum(losses) / sum(counts)
+        if not loss < math.log(np.finfo(float).max):
+            raise InputError(f"{model.name}: its perplexity is not finite. Check its weights.")
+        unknown_id = model.require_vocabulary().unknown_id
+        summary: Record = {
+            "perplexity": math.exp(loss),
+            "interval": _interval(losses, counts),
+            "loss": loss,
+            "total": len(blocks),
+            "tokens": sum(map(len, blocks)),
+            "scored_tokens": sum(counts),
+            "unknown_tokens": sum(int((block == unknown_id).sum()) for block in blocks),
+        }
+        numbered = enumerate(zip(losses, counts, strict=True), 1)
+        items = [{"block": b, "summed_loss": nats, "scored_tokens": n} for b, (nats, n) in numbered]
+        return Scored(summary, items)
 
     def summarize(self, summaries: Mapping[str, Record]) -> Record:
         return summaries[_NAME]
@@ -85,9 +104,8 @@ class HeldOutLoss(Evaluator):
         return Scored({"held_out_loss": loss, "chunks": len(chunks)}, [])
 
     def log(self, scored: Scored, subtask: str, run: RunFolder, step: int) -> Record:
-        logger.info(
-            f"step {step:,}: held-out loss {scored.summary['held_out_loss']:.3f} on {subtask}"
-        )
+        loss = scored.summary["held_out_loss"]
+        logger.info(f"step {step:,}: held-out loss {loss:.3f} on {subtask}")
         return {"corpus": subtask, **scored.summary}
 
 
@@ -99,30 +117,6 @@ def _text(request: Request) -> cache.Text:
     if request.data is None:
         raise InputError("Perplexity needs text. Give --data PATH.")
     return open_held_out(request.data)
-
-
-def _score(runner: Runner, blocks: Sequence[np.ndarray]) -> Scored:
-    model, rows = runner.model, [Row(block[:-1], block[1:]) for block in blocks]
-    losses = [-float(scores.sum(dtype=float)) for scores in runner.log_probabilities(rows)]
-    counts = [len(row.targets) for row in rows]
-    loss = sum(losses) / sum(counts)
-    if not loss < math.log(np.finfo(float).max):
-        raise InputError(f"{model.name}: its perplexity is not finite. Check its weights.")
-    unknown_id = model.require_vocabulary().unknown_id
-    summary: Record = {
-        "perplexity": math.exp(loss),
-        "interval": _interval(losses, counts),
-        "loss": loss,
-        "total": len(blocks),
-        "tokens": sum(map(len, blocks)),
-        "scored_tokens": sum(counts),
-        "unknown_tokens": sum(int((block == unknown_id).sum()) for block in blocks),
-    }
-    numbered = enumerate(zip(losses, counts, strict=True), 1)
-    items = [
-        {"block": n, "summed_loss": nats, "scored_tokens": size} for n, (nats, size) in numbered
-    ]
-    return Scored(summary, items)
 
 
 def _interval(losses: list[float], counts: list[int]) -> intervals.Interval | None:

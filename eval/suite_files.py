@@ -65,10 +65,7 @@ BLIMP_PHENOMENA = {
         "wh_vs_that_with_gap",
         "wh_vs_that_with_gap_long_distance",
     ),
-    "irregular_forms": (
-        "irregular_past_participle_adjectives",
-        "irregular_past_participle_verbs",
-    ),
+    "irregular_forms": ("irregular_past_participle_adjectives", "irregular_past_participle_verbs"),
     "island_effects": (
         "adjunct_island",
         "complex_NP_island",

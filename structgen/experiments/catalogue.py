@@ -12,9 +12,8 @@ from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.experiments import settings
 from structgen.experiments.draft import Draft
-from structgen.experiments.experiment import Experiment, decoder_study, t5_study
 from structgen.experiments.studies import architectures, corpora, quickstart, structure
-from structgen.experiments.study import Study
+from structgen.experiments.study import Experiment, Study, decoder_study, t5_study
 
 EXPERIMENTS: dict[str, Callable[[], Experiment]] = {
     "quickstart": quickstart.quickstart,

@@ -59,9 +59,8 @@ def _decoded(stage: Stage) -> int:
     if stage.kind != "finetune":
         return 0
     limit = stage.arguments["eval_limit"]
-    return len(stage.scheduled_steps) * sum(
-        min(SIZES[s], limit or SIZES[s]) for s in SIZES if s != "train"
-    )
+    examples = sum(min(size, limit or size) for split, size in SIZES.items() if split != "train")
+    return len(stage.scheduled_steps) * examples
 
 
 def _evaluated_tokens(stage: Stage) -> int:

@@ -87,11 +87,9 @@ class Draft:
         if not runs:
             raise InputError("The experiment plans no run. Check its settings.")
         self.inputs.refuse_unused()
-        for family in set(FAMILIES.values()) - self._sized:
-            if family.__name__ in self.config:
-                raise InputError(
-                    f"The experiment has no {family.__name__} to build. Drop its settings."
-                )
+        for name in (family.__name__ for family in set(FAMILIES.values()) - self._sized):
+            if name in self.config:
+                raise InputError(f"The experiment has no {name} to build. Drop its settings.")
         for control in set(self.config.controls) - {run.lineage.control for run in runs}:
             logger.warning(f"No stage of this experiment has the control {control}.")
         needed = set(with_needs(runs))

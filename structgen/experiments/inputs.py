@@ -62,19 +62,15 @@ class Inputs:
         except InputError as error:
             return Given(given.path, missing=f"{name}: {error}"), words
         if words and count < words:
-            reason = (
-                f"{name}: has {count:,} words, fewer than {words:,}. Add text, or ask for less."
-            )
-            return Given(given.path, missing=reason), words
+            reason = f"has {count:,} words, fewer than {words:,}. Add text, or ask for less."
+            return Given(given.path, missing=f"{name}: {reason}"), words
         return given, words or count
 
     def held_out(self, name: str) -> Given:
         return self._corpus(name, lambda path: open_held_out(path).fingerprint(), "held out")
 
     def treebank(self, kind: str) -> Given:
-        return self._corpus(
-            kind, lambda path: files.files_digest(find_files([path], kind)), "treebank"
-        )
+        return self._corpus(kind, lambda p: files.files_digest(find_files([p], kind)), "treebank")
 
     def splits(self, task: Task) -> Given:
         def fingerprint() -> str:

@@ -49,7 +49,7 @@ class Ledger:
             )
 
     def _check_stage(self, stage: Stage) -> None:
-        receipt = self._receipt(stage)
+        receipt = self._read("stages", stage)
         if receipt is None or not self._has_output(stage):
             return
         # Without its data a stage will not run, but the report would still show it under this plan.
@@ -75,15 +75,14 @@ class Ledger:
 
     def is_done(self, stage: Stage) -> bool:
         """Reads two small files at most, and no weights."""
-        receipt = None if stage.missing else self._receipt(stage)
+        receipt = None if stage.missing else self._read("stages", stage)
         if not (receipt and receipt["done"]) or _changes(receipt, self._deciding(stage)):
             return False
         out = self.folder / stage.name
         return RunFolder(out).results_file.is_file() if stage.is_run else self._has_output(stage)
 
     def failure(self, stage: Stage) -> dict[str, Any] | None:
-        path = self._path("failures", stage)
-        return files.read_record(path, FORMAT_VERSION) if path.is_file() else None
+        return self._read("failures", stage)
 
     def begin(self, stage: Stage) -> None:
         # A job that waited in a queue may find that another command has come first.
@@ -110,7 +109,7 @@ class Ledger:
         release that adds a setting.
         """
         if stage.name not in self._spelled:
-            wanted, receipt = stage.deciding(self._deciding), self._receipt(stage)
+            wanted, receipt = stage.deciding(self._deciding), self._read("stages", stage)
             if receipt and not _changes(receipt, wanted):
                 wanted = {key: receipt[key] for key in wanted}
             self._spelled[stage.name] = wanted
@@ -120,14 +119,13 @@ class Ledger:
         out = self.folder / stage.name
         return out.is_file() or bool(files.contents(out))
 
-    def _receipt(self, stage: Stage) -> dict[str, Any] | None:
-        path = self._path("stages", stage)
+    def _read(self, shelf: str, stage: Stage) -> dict[str, Any] | None:
+        path = self._path(shelf, stage)
         return files.read_record(path, FORMAT_VERSION) if path.is_file() else None
 
     def _write(self, shelf: str, stage: Stage, record: Mapping[str, Any]) -> None:
-        files.write_record(
-            self._path(shelf, stage), {"stage": stage.name, **record}, FORMAT_VERSION
-        )
+        path = self._path(shelf, stage)
+        files.write_record(path, {"stage": stage.name, **record}, FORMAT_VERSION)
 
     def _path(self, shelf: str, stage: Stage) -> epath.Path:
         return self.folder / shelf / f"{_flat(stage.name)}.json"

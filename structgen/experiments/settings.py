@@ -47,10 +47,8 @@ def changed(settings: Flat, changes: Mapping[str, Any]) -> Flat:
     # A gin setting for all stages begins with a capital, and goes first.
     for key, value in sorted(changes.items(), key=lambda change: change[0][:1].islower()):
         for target in _targets(key, settings, gin):
-            is_gin = target in gin
-            result[target] = (
-                _literal(value) if is_gin else _convert(target, value, settings[target])
-            )
+            new = _literal(value) if target in gin else _convert(target, value, settings[target])
+            result[target] = new
     return result
 
 
@@ -63,9 +61,8 @@ def gin_settings(settings: Flat) -> Flat:
         for key, value in _gin_defaults(recipe).items()
         if key not in (*_SHORT_NAMES, "Training.seed")
     }
-    return of_runs | {
-        f"{f.__name__}.{name}": None for f in FAMILIES.values() for name in bindable(f)
-    }
+    of_models = (f"{f.__name__}.{name}" for f in FAMILIES.values() for name in bindable(f))
+    return of_runs | dict.fromkeys(of_models)
 
 
 def read_stage(
@@ -80,10 +77,9 @@ def read_stage(
         raise InputError(f"The setting {recipe} hides the group of that name. Rename it.")
     if changes:
         settings = changed(settings, {f"{recipe}.{key}": value for key, value in changes.items()})
-    shared = {"Training.dropout": settings["dropout"]} if "dropout" in settings else {}
-    group = (shared if "Training.dropout" in _gin_defaults(recipe) else {}) | _within(
-        settings, recipe
-    )
+    shares = "dropout" in settings and "Training.dropout" in _gin_defaults(recipe)
+    shared = {"Training.dropout": settings["dropout"]} if shares else {}
+    group = shared | _within(settings, recipe)
     bound = {key: value for key, value in group.items() if "." in key}
     options = {key: value for key, value in group.items() if key not in bound} | dict(arguments)
     bound = {key: v for key, v in bound.items() if key.partition(".")[2] not in arguments}

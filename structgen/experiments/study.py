@@ -1,4 +1,7 @@
-"""What an experiment is written with. `Study` is the public interface of a user's own file."""
+"""What an experiment is written with: its settings at both scales, and a `Study` to plan it.
+
+`Study` is the public interface of a user's own file.
+"""
 
 import dataclasses
 import os
@@ -11,9 +14,10 @@ from structgen import files
 from structgen.corpora import write_corpus
 from structgen.counts import parse_count
 from structgen.errors import InputError, unknown
-from structgen.experiments import stand_ins, steps
+from structgen.experiments import settings, stand_ins, steps
 from structgen.experiments.draft import SMOKE_WORDS, Draft, PlannedModel, slug
 from structgen.experiments.plan import Checkpoint, Stage
+from structgen.experiments.settings import CONTROLS, SCALES, Flat
 from structgen.experiments.steps import Changes, PlannedCorpus
 from structgen.interop.loading import names_architecture
 from structgen.tokens.vocabularies import DEFAULT_SIZE
@@ -24,6 +28,33 @@ _SMOKE_ITEMS = 8
 _VOCABULARY_OPTIONS = ("vocab", "vocab_size", "transfer")
 _OWN_LABELS = ("architecture", "pretraining", "words", "vocab_size", "task", "suite", "phase")
 _RESERVED_LABELS = (*_OWN_LABELS, "seed", "pretraining_seed", "variant")
+# What the smoke scale makes of each setting, in any experiment that has it.
+_SMOKE = {
+    "seeds": (1, 2),
+    **{
+        f"{recipe}.{name}": value
+        for recipe in ("pretrain", "finetune", "structure", "language")
+        for name, value in {"steps": 20, "batch_size": 8, "checkpoint_every": 20}.items()
+    },
+    "pretrain.Packing.held_out_chunks": 8,
+    "pretrain.SpanCorruption.input_length": 32,
+    "finetune.checkpoint_every": 10,
+    "finetune.learning_rate": 0.01,
+    "finetune.eval_limit": 16,
+    "finetune.mean_from_step": 0,
+    "finetune.Decoding.batch_size": 16,
+    **{f"{recipe}.CausalModeling.length": 32 for recipe in ("structure", "language")},
+    **{f"{recipe}.Packing.held_out_chunks": 8 for recipe in ("structure", "language")},
+    "structure.Packing.held_out_share": 0.05,
+    "language.checkpoint_every": 10,
+    "glue.Classification.epochs": 1,
+    "glue.Classification.length": 32,
+    "glue.Classification.batch_size": 8,
+}
+# Where data lies, and how work is laid out and stored.
+_WITHOUT_BEARING = {"data", "downstream", "checkpoints", "format", "keep_checkpoints", "Layout"}
+# These choose among cells and runs, and change none.
+_AXES = {"seeds", "pretraining_seeds", "tasks", "controls"}
 
 
 class Study:
@@ -121,9 +152,8 @@ class Study:
             for start in self._with_control(model):
                 own = {k: v for k, v in options.items() if start.blank or k != "transfer"}
                 for task in files.as_paths(self.settings.tasks if tasks is None else tasks):
-                    runs = steps.finetune(
-                        draft, labelled(start, labels), draft.task(task), changes, own
-                    )
+                    in_cell = labelled(start, labels)
+                    runs = steps.finetune(draft, in_cell, draft.task(task), changes, own)
                     tuned |= {run.title: run for run in runs}
         return list(tuned.values())
 
@@ -175,9 +205,8 @@ class Study:
         source = Checkpoint(run, step if step in saved else saved[0])
         earlier = model.labels.get("checkpoint")
         labels = {**model.labels, "checkpoint": f"{earlier} then {step}" if earlier else step}
-        return model.made_by(
-            source, title=f"{model.title}_at{step}", labels=labels, has_words=model.has_words
-        )
+        title = f"{model.title}_at{step}"
+        return model.made_by(source, title=title, labels=labels, has_words=model.has_words)
 
 
 def _models(models: Any, method: str) -> Sequence[PlannedModel]:
@@ -212,3 +241,75 @@ def _write_sample(
     *, out: files.PathLike, source: str, format: str | None, words: int | None
 ) -> None:
     write_corpus([source], out, format=format, words=words)
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    name: str
+    plan: Callable[[Draft], None]
+    defaults: Flat
+    smoke: Flat = dataclasses.field(default_factory=dict)
+    layout: str = "general"
+    is_full_size: bool = True  # Whether its defaults are the papers' settings.
+    own_keys: frozenset[str] = frozenset()  # The settings that a user's file names.
+
+    def configure(self, changes: Mapping[str, Any]) -> Flat:
+        """The defaults at the scale that `changes` ask for, and then `changes`."""
+        values = {"scale": "full", **self.defaults}
+        scale = str(changes.get("scale", "full")).strip().lower()
+        if scale not in SCALES:
+            raise unknown("scale", scale, SCALES)
+        if scale == "smoke":
+            known = values | settings.gin_settings(values)
+            common = {key: value for key, value in _SMOKE.items() if key in known}
+            values = settings.changed(values, common | self.smoke)
+        values = settings.changed(values, {**changes, "scale": scale})
+        for control in values["controls"]:
+            if control not in CONTROLS:
+                raise unknown("control", control, CONTROLS)
+        for key, value in values.items():
+            # Corpora can be left out in this way, and whatever is empty by default.
+            if value == () and self.defaults[key] and not key.endswith(("controls", ".words")):
+                raise InputError(f"{key} is empty, so there would be nothing to run. Name some.")
+        return values
+
+    def scale(self, values: Flat, *, has_full_data: bool) -> str:
+        """What the results are marked as: full, smoke or custom."""
+        defaults = {"scale": "full"} | settings.gin_settings(values) | self.defaults
+        changed = {key for key, value in values.items() if value != defaults[key]} - _AXES
+        # The correlations of `architectures` depend on which models there are.
+        is_part = set(values.get("architectures", ())) <= set(defaults.get("architectures", ()))
+        if is_part and self.layout != "architectures":
+            changed.discard("architectures")
+        if values["scale"] == "smoke":
+            return "smoke"
+        untouched = all(_WITHOUT_BEARING & set(key.split(".")) for key in changed)
+        return "full" if self.is_full_size and has_full_data and untouched else "custom"
+
+
+def pretraining(recipe: str = "pretrain") -> Flat:
+    return settings.recipe_defaults(recipe) | {f"{recipe}.keep_checkpoints": 1}
+
+
+def finetuning() -> Flat:
+    """Fine-tuning keeps no checkpoint, because each is scored as soon as it is made."""
+    return {
+        "tasks": ("question", "passivization"),
+        "data": "",  # A folder with the built-in tasks' splits; generated ones if empty.
+        "seeds": (1, 2, 3, 4, 5),
+        "controls": (),
+        **settings.recipe_defaults("finetune"),
+        "finetune.eval_limit": None,
+        "finetune.mean_from_step": 0,
+        "finetune.keep_checkpoints": 0,
+    }
+
+
+def t5_study() -> Flat:
+    """The settings of Mueller and Linzen (2023)."""
+    return {"pretraining_seeds": (42,), **pretraining(), **finetuning()}
+
+
+def decoder_study() -> Flat:
+    """The settings of Ju et al."""
+    return pretraining("structure") | pretraining("language") | settings.recipe_defaults("glue")

@@ -44,9 +44,8 @@ def check_destination(out: files.PathLike | None, show: int | None) -> RunFolder
 def check_devices(settings: Settings) -> int:
     """The examples that all devices together take at once."""
     batch_size, layout = settings[Training].batch_size, settings[Layout]
-    return batch_size // sharding.count_microbatches(
-        batch_size, layout, sharding.build_mesh(layout)
-    )
+    mesh = sharding.build_mesh(layout)
+    return batch_size // sharding.count_microbatches(batch_size, layout, mesh)
 
 
 def check_early(kind: str, settings: Settings, run: RunFolder | None) -> None:
@@ -83,8 +82,7 @@ class Job:
 
     def run(self, run: RunFolder, options: TrainingOptions) -> dict[str, Any]:
         """Trains, or resumes, and returns what `results.json` holds."""
-        start, training = self.start, self.settings[Training]
-        layout = self.settings[Layout]
+        start, training, layout = self.start, self.settings[Training], self.settings[Layout]
         network = start.architecture.network(training.dtype, layout.rematerialize)
         trainer = Trainer(network, training, self.settings[Optimizer], layout)
         with run.claimed(record := self._record()):
@@ -123,9 +121,8 @@ class Job:
         self, trainer: Trainer, run: RunFolder, params: networks.Params, step: int
     ) -> Iterator[Line]:
         start, evaluator = self.start, self.evaluator
-        runner = Runner(
-            Model(str(run.path), start.architecture, params, start.vocabulary, {}), trainer
-        )
+        model = Model(str(run.path), start.architecture, params, start.vocabulary, {})
+        runner = Runner(model, trainer)
         for subtask in evaluator.subtasks:
             yield evaluator.log(evaluator.score(runner, subtask), subtask, run, step)
 

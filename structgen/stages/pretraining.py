@@ -90,9 +90,8 @@ def pretrain(
 
 def _id_count(parts: Sequence[Part]) -> int | None:
     """How many ids a structural corpus draws from, or None for text."""
-    counts = {
-        p.content.vocabulary_size if isinstance(p.content, TokenStore) else None for p in parts
-    }
+    contents = (part.content for part in parts)
+    counts = {c.vocabulary_size if isinstance(c, TokenStore) else None for c in contents}
     if len(counts) > 1:
         raise InputError(
             "One run has one vocabulary, so a structural corpus mixes only with others of as many"

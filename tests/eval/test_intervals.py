@@ -49,7 +49,7 @@ def test_metrics_and_their_intervals_agree_with_scipy(name, reference):
     table = glue_tasks.confusion_table(labels, np.eye(2)[predictions])
     assert glue_tasks.METRICS[name](table) == pytest.approx(reference(labels, predictions))
     expected = bootstrap((labels, predictions), reference, paired=True)
-    assert glue_tasks.interval(name, table) == pytest.approx(expected, abs=0.006)
+    assert glue_tasks.metric_interval(name, table) == pytest.approx(expected, abs=0.006)
 
 
 def test_a_classifier_with_one_answer_has_no_correlation():

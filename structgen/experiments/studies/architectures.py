@@ -8,9 +8,8 @@ from typing import cast
 from structgen.errors import InputError
 from structgen.experiments import stand_ins
 from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, PlannedModel
-from structgen.experiments.experiment import Experiment, finetuning, t5_study
 from structgen.experiments.plan import Given, Lineage, Stage
-from structgen.experiments.study import Study
+from structgen.experiments.study import Experiment, Study, finetuning, t5_study
 from structgen.families import FAMILIES
 from structgen.families.sizes import named_architecture, parse_architecture
 from structgen.families.t5 import T5
@@ -41,12 +40,8 @@ def architectures() -> Experiment:
         "seeds": (1,),
         "finetune.mean_from_step": 1000,  # As the authors' plots do.
     }
-    changes = ("", "-nl1", "-dl1", "-dm32")
-    smoke = {
-        "architectures": [f"t5-smoke{change}" for change in changes],
-        "tasks": ("question",),
-        "seeds": (1,),
-    }
+    small = ["t5-smoke", "t5-smoke-nl1", "t5-smoke-dl1", "t5-smoke-dm32"]
+    smoke = {"architectures": small, "tasks": ("question",), "seeds": (1,)}
     return Experiment("architectures", _plan_public, defaults, smoke, "architectures")
 
 

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from structgen.counts import parse_count
 from structgen.errors import InputError
 from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft
-from structgen.experiments.experiment import Experiment, t5_study
 from structgen.experiments.settings import Flat
 from structgen.experiments.steps import PlannedCorpus
-from structgen.experiments.study import Study
+from structgen.experiments.study import Experiment, Study, t5_study
 from structgen.mixtures import VOCABULARY_SIZES
 
 _CORPORA = ("childes", "wikipedia", "simple-wikipedia", "c4")
 _BEST = {"architectures": ("t5-small-nl8",), "vocab_sizes": VOCABULARY_SIZES}
 _SMOKE = {"architectures": ("t5-smoke-nl1",), "vocab_sizes": (SMOKE_VOCAB_SIZE,)}
 _WITH_CHILDES = {"childes": ("all",), "wikipedia": ("100M",), "c4": ("100M",)}
+_SMOKE_PAIRS = {"childes.words": "10k", "wikipedia.words": "20k", "c4.words": "20k", "seeds": (1,)}
 
 
 def genre() -> Experiment:
@@ -69,7 +69,7 @@ def _plan_sizes(draft: Draft) -> None:
 def concatenation() -> Experiment:
     """Table 3."""
     defaults = _BEST | _sizes(_WITH_CHILDES) | t5_study()
-    smoke = _SMOKE | _smoke_with_childes()
+    smoke = _SMOKE | _SMOKE_PAIRS
     return Experiment("concatenation", _plan_concatenation, defaults, smoke, "concatenation")
 
 
@@ -84,7 +84,7 @@ def curriculum() -> Experiment:
     """CHILDES first, which the paper proposes and does not try."""
     defaults = _BEST | _sizes(_WITH_CHILDES) | {"childes.share": 0.5} | t5_study()
     defaults["vocab_sizes"] = VOCABULARY_SIZES[:1]
-    smoke = _SMOKE | _smoke_with_childes() | {"tasks": ("question",)}
+    smoke = _SMOKE | _SMOKE_PAIRS | {"tasks": ("question",)}
     return Experiment("curriculum", _plan_curriculum, defaults, smoke)
 
 
@@ -111,10 +111,6 @@ def _sizes(words: Mapping[str, tuple[str, ...]]) -> Flat:
         for name, sizes in words.items()
         for key, value in (("words", sizes), ("format", ""))
     }
-
-
-def _smoke_with_childes() -> Flat:
-    return {"childes.words": "10k", "wikipedia.words": "20k", "c4.words": "20k", "seeds": (1,)}
 
 
 def _samples(study: Study) -> list[PlannedCorpus]:

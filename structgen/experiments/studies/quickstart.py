@@ -4,10 +4,9 @@ import dataclasses
 
 from structgen.errors import InputError
 from structgen.experiments.draft import Draft, PlannedModel, slug
-from structgen.experiments.experiment import Experiment
 from structgen.experiments.plan import Given, Stage
 from structgen.experiments.stand_ins import write_synthetic_corpus
-from structgen.experiments.study import Study
+from structgen.experiments.study import Experiment, Study
 from structgen.tasks import BUILT_IN
 
 

@@ -6,9 +6,8 @@ from structgen.errors import InputError, unknown
 from structgen.eval.suite_files import PAIR_SUITES
 from structgen.experiments import steps
 from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, PlannedModel
-from structgen.experiments.experiment import Experiment, decoder_study, t5_study
 from structgen.experiments.plan import Checkpoint, Given, Stage
-from structgen.experiments.study import Study
+from structgen.experiments.study import Experiment, Study, decoder_study, t5_study
 from structgen.stages.evaluation import SUITES
 from structgen.structures.settings import DEFAULT_TOKENS
 
