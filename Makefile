@@ -49,6 +49,7 @@ $(VENV)/.installed-bench: setup.py constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]" $(BENCH_GPU)
 	touch $@ $(VENV)/.installed
 
+# Compiling every file of TensorFlow and PyTorch takes minutes, and the tests import few of them.
 $(VENV)/.installed-test: setup.py constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[test]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[test]"
 	touch $@ $(VENV)/.installed
