@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval.evaluator import Request
+from structgen.eval.evaluator import Evaluator, Request
 from structgen.experiments import stand_ins
 from structgen.experiments.draft import Draft, PlannedModel, slug
 from structgen.experiments.plan import Given, Lineage, Stage
@@ -22,6 +22,7 @@ SMOKE_TOKENS = 20_000
 _TASK_PIECES = 300  # About what the small lexicon of a task allows.
 
 Changes = Mapping[str, Any] | None
+Data = files.PathLike | Stage | Given | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -172,9 +173,10 @@ def finetune(
     """`model` after fine-tuning: with its own seed if it has one, or else with each."""
     own, models = model.labels.get("seed"), []
     tuned_on = " then ".join(filter(None, [model.labels.get("tuned_on"), task.name]))
+    shared = {**draft.splits(task), **options}
     for seed in draft.config.seeds if own is None else [own]:
         title = f"{slug(task.name)}_{model.title}" + (f"_s{seed}" if own is None else "")
-        arguments = {**draft.splits(task), **options, "seed": seed}
+        arguments = {**shared, "seed": seed}
         labels = {**model.labels, "seed": seed, "tuned_on": tuned_on}
         cell = {**model.labels, "task": task.name, "seed": seed}
         stage = draft.train("finetune", f"finetune/{title}", model, arguments, cell, changes)
@@ -186,7 +188,7 @@ def evaluate(
     draft: Draft,
     model: PlannedModel,
     suite: str,
-    data: files.PathLike | Stage | Given | None,
+    data: Data,
     limit: int | None,
     changes: Changes = None,
     *,
@@ -209,7 +211,7 @@ def evaluate(
         raise InputError(f"{name} has no settings to change. Drop changes.")
     elif subtasks:
         arguments["subtasks"] = request.subtasks
-    arguments |= _data(draft, request, data, data_setting)
+    arguments |= _data(draft, request, kind, data, data_setting)
     arguments |= known({"vocab": vocab and draft.inputs.pretrained(str(vocab), "vocabulary")})
     labels, path = {**model.labels, "suite": name}, f"evaluate/{slug(name)}_{model.title}"
     stage = Stage(
@@ -220,10 +222,10 @@ def evaluate(
 
 
 def _data(
-    draft: Draft, request: Request, data: files.PathLike | Stage | Given | None, setting: str
+    draft: Draft, request: Request, kind: type[Evaluator], data: Data, setting: str
 ) -> dict[str, Any]:
     """The arguments that give an evaluation its data."""
-    suite, kind = request.suite, find_suite(request)[1]
+    suite = request.suite
     if suite not in SUITES and suite not in BUILT_IN:  # A task's folder is its data.
         located = dataclasses.replace(request, data=None if data is None else str(data))
         return {"suite": Given(suite, kind.fingerprint(located)), "data": located.data}

@@ -103,7 +103,7 @@ def _results(
     for number, name in enumerate(evaluator.subtasks, 1):
         logger.info(f"{record.suite} {number}/{len(evaluator.subtasks)}: {name}")
         summaries[name] = summary_of(name)
-    unknown = sum(summary.get("unknown_tokens", 0) for summary in summaries.values())
+    unknown_tokens = sum(summary.get("unknown_tokens", 0) for summary in summaries.values())
     tokens = sum(summary.get("tokens", 0) for summary in summaries.values())
     stored = record.to_json()
     return {
@@ -111,7 +111,7 @@ def _results(
         "main_metric": evaluator.main_metric,
         **evaluator.summarize(summaries),
         **evaluator.coverage(),
-        "unknown_token_rate": unknown / tokens if tokens else None,
+        "unknown_token_rate": unknown_tokens / tokens if tokens else None,
         "subtasks": summaries,
         **{key: stored[key] for key in ("kind", "model", "rule", "data")},
     }
