@@ -27,25 +27,27 @@ _ZIP_ERRORS = (*files.DAMAGED_STREAM_ERRORS, RuntimeError, ValueError)
 
 @dataclasses.dataclass
 class Skipped:
-    """How often something was left out for one reason, and the first places."""
+    """How often something was left out for one reason, the first places, and its words in all."""
 
     count: int = 0
     places: list[str] = dataclasses.field(default_factory=list)
+    words: int = 0
 
 
 class Skips(dict[str, Skipped]):
     """A tally by reason."""
 
-    def add(self, reason: str, place: str) -> None:
-        """Counts what the rules of a format leave out."""
+    def add(self, reason: str, place: str, text: str = "") -> None:
+        """Counts what the rules of a format leave out. `text` holds the words that go with it."""
         skipped = self.get(reason) or self.setdefault(reason, Skipped())
         skipped.count += 1
+        skipped.words += len(text.split())
         if skipped.count <= MAX_PLACES:
             skipped.places.append(place)
 
-    def warn(self, reason: str, place: str) -> None:
+    def warn(self, reason: str, place: str, text: str = "") -> None:
         """Counts what a user would not expect to lose, and says so for the first places."""
-        self.add(reason, place)
+        self.add(reason, place, text)
         count = self[reason].count
         if count <= MAX_PLACES:
             more = " (further ones are only counted)" if count == MAX_PLACES else ""
