@@ -3,8 +3,9 @@
 import contextlib
 import dataclasses
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import structgen
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from structgen.structures.settings import Options
 
 _KINDS = "random, nested, mixed, shuffle-dyck, constituency or dependency."
+_MAX_FILE_ROWS = 30
 
 
 def corpus(
@@ -45,6 +47,9 @@ def corpus(
         "Write the text here, compressed as the extension says. Without it, text goes "
         "to standard output and statistics to standard error.",
     ),
+    dropped: str | None = option(
+        "FILE", "List the place, reason and text of all that is left out, as .tsv or .csv."
+    ),
     as_json: bool = AS_JSON,
 ) -> None:
     """Turn CHILDES, Wikipedia, C4, BabyLM or plain files into clean text, or a sample of it."""
@@ -54,6 +59,7 @@ def corpus(
         statistics = structgen.write_corpus(
             sources,
             out,
+            dropped=dropped,
             format=format and format.lower(),
             words=None if words is None else parse_count(words),
             seed=seed,
@@ -84,9 +90,43 @@ def _print_statistics(counts: Results) -> None:
         "sentence length, maximum": length["maximum"],
     }
     print_table(("corpus", "count"), rows.items())
-    if skipped := [(why, s["count"], s["places"][0]) for why, s in counts["skipped"].items()]:
-        print()
-        print_table(("skipped", "count", "first at"), skipped)
+    print()
+    print_table(("read", "format", "files", "bytes"), _file_rows(counts["files"]))
+    print()
+    print_table(("account", "words", "share", "times", "first at"), _account_rows(counts))
+
+
+def _file_rows(files: Sequence[Results]) -> Iterator[tuple[object, ...]]:
+    """A row for each file, or else for each group of like files, so that an odd one stands out."""
+    coarser_and_coarser: list[Callable[[str], str]] = [
+        lambda path: path,
+        lambda path: re.sub(r"\d+", "#", path),
+        lambda path: re.sub(r"\d+", "#", os.path.basename(path)),
+        lambda path: re.sub(r"\d+", "#", os.path.splitext(path)[1]),
+    ]
+    for likeness in coarser_and_coarser:
+        groups: dict[tuple[str, str], list[Results]] = {}
+        for file in files:
+            groups.setdefault((file["format"], likeness(file["path"])), []).append(file)
+        if len(groups) <= _MAX_FILE_ROWS:
+            break
+    for group in groups.values():
+        smallest, *others = sorted(group, key=lambda file: file["bytes"])
+        yield smallest["path"], smallest["format"], 1, smallest["bytes"]
+        if others:
+            name = "  and larger ones, up to " + others[-1]["path"]
+            yield name, smallest["format"], len(others), sum(file["bytes"] for file in others)
+
+
+def _account_rows(counts: Results) -> Iterator[tuple[object, ...]]:
+    def row(name: str, words: int, times: int | None = None, place: str = "") -> tuple[object, ...]:
+        return name, words, f"{words / counts['words_read']:6.1%}", times, place
+
+    yield row("read", counts["words_read"])
+    yield row("kept", counts["words"])
+    yield row("dropped", counts["words_dropped"])
+    for reason, skipped in sorted(counts["skipped"].items(), key=lambda item: -item[1]["words"]):
+        yield row(f"  {reason}", skipped["words"], skipped["count"], skipped["places"][0])
 
 
 def structures(

@@ -1,20 +1,22 @@
 """A corpus: sources and settings that give the same lines every time."""
 
-import copy
 import dataclasses
 import importlib.metadata
 import itertools
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 
 from structgen import files
 from structgen.corpora import documents, text, wikipedia
+from structgen.corpora.account import Account, FileRead
 from structgen.corpora.chat import read_chat
 from structgen.corpora.childes_db import read_childes_db
 from structgen.corpora.discovery import HELD_OUT_FILE, locate
+from structgen.corpora.dropped import is_listing
 from structgen.corpora.formats import TRANSCRIPT_FORMATS, detect
 from structgen.corpora.sampling import sample
-from structgen.corpora.sources import Location, Skips, Source, readable
+from structgen.corpora.sources import Listing, Location, Skips, Source, readable
 from structgen.corpora.transcripts import MAX_AGE, Selection, Transcript, speech_by_age
 from structgen.errors import InputError, unknown
 
@@ -40,6 +42,10 @@ _LIBRARIES = {
 }
 
 
+class NoText(InputError):
+    """The sources were read to their end, and nothing was kept."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Corpus:
     """Text that is read on demand. `open_corpus` makes one."""
@@ -54,7 +60,8 @@ class Corpus:
 
     def lines(self) -> Iterator[str]:
         """Streams the text as stripped lines that are never empty."""
-        return read(self)[0]
+        lines = self._all_lines(Account(Skips()))
+        return sample(lines, self._words, self._seed) if self._words else lines
 
     def fingerprint(self) -> str:
         """A digest of the files' content and the settings, which changes if the lines could."""
@@ -78,7 +85,9 @@ class Corpus:
         """Looks at the start of every file, so that a wrong one fails before hours of reading."""
         formats = {}
         for location, source in zip(self._locations, readable(self._locations), strict=True):
-            if format := detect(source, self._format):
+            if is_listing(source):
+                skips.warn("list of dropped words", source.name)
+            elif format := detect(source, self._format):
                 formats[location] = format
             else:
                 skips.warn("empty file", source.name)
@@ -89,25 +98,29 @@ class Corpus:
             )
         return formats
 
-    def _all_lines(self, skips: Skips) -> Iterator[str]:
-        lines = itertools.chain.from_iterable(self._parts(skips))
+    def _all_lines(self, account: Account) -> Iterator[str]:
+        lines = itertools.chain.from_iterable(self._parts(account))
         first = next(lines, None)
         if first is None:
-            reasons = "; ".join(f"{reason}: {skipped.count:,}" for reason, skipped in skips.items())
+            reasons = "; ".join(f"{reason}: {one.count:,}" for reason, one in account.skips.items())
             detail = f" Skipped: {reasons}." if reasons else ""
-            raise InputError(f"{self._name}: no text.{detail} Check the sources and the options.")
+            raise NoText(f"{self._name}: no text.{detail} Check the sources and the options.")
         yield first
         yield from lines
+        account.warn_of_unusual_losses(self._name)
 
-    def _parts(self, skips: Skips) -> Iterator[Iterator[str]]:
+    def _parts(self, account: Account) -> Iterator[Iterator[str]]:
         """The lines of each file; all transcripts form one part, in the place of the first."""
+        skips = account.skips
         formats = self._formats(skips)
+        account.files = [FileRead(str(key), format, key.bytes()) for key, format in formats.items()]
         spoken = {key: format for key, format in formats.items() if format in TRANSCRIPT_FORMATS}
         for source, (location, format) in zip(readable(formats), formats.items(), strict=True):
             if location not in spoken:
-                yield _READERS[format](source, skips)
+                yield account.counted(_READERS[format](source, skips), format)
             elif location == next(iter(spoken)):
-                yield speech_by_age(self._transcripts(spoken, skips), self._selection, skips)
+                speech = speech_by_age(self._transcripts(spoken, skips), self._selection, skips)
+                yield account.counted(speech, "transcript")
 
     def _transcripts(self, formats: dict[Location, str], skips: Skips) -> Iterator[Transcript]:
         for source, format in zip(readable(formats), formats.values(), strict=True):
@@ -149,7 +162,7 @@ def open_corpus(
     if isinstance(speakers, str):
         raise InputError(f"`speakers` must be a list, such as [{speakers!r}].")
     selection = Selection(tuple(sorted({name.lower() for name in speakers})), min_age, max_age)
-    skips = Skips()
+    skips = Skips(max_places=math.inf)
     return Corpus(locate(sources, skips), skips, format, words, seed, selection, age_unit)
 
 
@@ -164,11 +177,20 @@ def open_held_out(source: files.PathLike) -> Corpus:
     return corpus
 
 
-def read(corpus: Corpus) -> tuple[Iterator[str], Skips]:
-    """The lines, and a tally of what was skipped that is complete once they have been read."""
-    skips = copy.deepcopy(corpus._skipped_files)
-    lines = corpus._all_lines(skips)
-    return (sample(lines, corpus._words, corpus._seed) if corpus._words else lines), skips
+def read(corpus: Corpus, listing: Listing | None = None) -> tuple[Iterator[str], Account]:
+    """The lines, and an account of all else that is complete once they have been read."""
+    account = Account(Skips(listing))
+    for reason, skipped in corpus._skipped_files.items():
+        for place in skipped.places:
+            account.skips.add(reason, place)
+
+    def leave_out(number: int, text: str) -> None:
+        account.skips.add("line outside the sample", f"line {number} of the whole corpus", text)
+
+    lines = corpus._all_lines(account)
+    if corpus._words:
+        lines = sample(lines, corpus._words, corpus._seed, leave_out)
+    return lines, account
 
 
 def without_file(corpus: Corpus, path: files.PathLike) -> Corpus:

@@ -108,11 +108,11 @@ def _members(path: epath.Path, skips: Skips) -> list[Location]:
     if not is_zip(path):
         return [Location(path)]
     with open_zip(path) as archive:
-        names = [member.filename for member in archive.infolist() if not member.is_dir()]
-    members = _corpus_files(path, names, skips)
+        sizes = {one.filename: one.file_size for one in archive.infolist() if not one.is_dir()}
+    members = _corpus_files(path, sizes, skips)
     if inner := next(filter(is_zip, members), None):
         raise InputError(f"{path}/{inner}: is a zip inside a zip. Unpack the outer one.")
-    return [Location(path, member) for member in members]
+    return [Location(path, member, sizes[member]) for member in members]
 
 
 def _corpus_files(parent: epath.Path, names: Iterable[str], skips: Skips) -> list[str]:

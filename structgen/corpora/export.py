@@ -2,9 +2,11 @@
 
 import bz2
 import contextlib
+import functools
 import gzip
 import logging
 import lzma
+import os
 import sys
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -13,9 +15,10 @@ from typing import Any
 from etils import epath
 
 from structgen import files
-from structgen.corpora.corpus import open_corpus, read, without_file
+from structgen.corpora.corpus import NoText, open_corpus, read, without_file
+from structgen.corpora.dropped import is_listing, start_listing
 from structgen.corpora.formats import BY_EXTENSION, UNSUPPORTED
-from structgen.corpora.sources import extension
+from structgen.corpora.sources import Listing, Source, extension, is_zip
 from structgen.corpora.statistics import Statistics, Tally
 from structgen.errors import InputError
 from structgen.tokens.cache import in_blocks
@@ -29,23 +32,63 @@ _Write = Callable[[bytes], object]
 
 
 def write_corpus(
-    sources: Sequence[files.PathLike], out: files.PathLike | None = None, **options: Any
+    sources: Sequence[files.PathLike],
+    out: files.PathLike | None = None,
+    *,
+    dropped: files.PathLike | None = None,
+    **options: Any,
 ) -> Statistics:
     """Writes the lines of `open_corpus(sources, **options)` to `out` or to standard output.
 
     `out` is compressed as its extension says. If it exists, it must hold the same text already.
+    `dropped` is a TSV or CSV file for the place, reason and text of all that is left out.
     """
     corpus = open_corpus(sources, **options)
-    lines, skips = read(corpus if out is None else without_file(corpus, out))
+    if dropped is not None:
+        _check_listing_path(epath.Path(dropped), out)
+    for own_file in filter(None, (out, dropped)):
+        corpus = without_file(corpus, own_file)
     tally = Tally()
-    with _destination(out) as write:
+    with _listing(dropped) as listing, _destination(out) as write:
+        lines, account = read(corpus, listing)
         for batch in in_blocks(lines, _BATCH_CHARACTERS):
             write(("\n".join(batch) + "\n").encode())
             before = tally.words
             tally.add(batch)
             if tally.words // _WORDS_BETWEEN_REPORTS > before // _WORDS_BETWEEN_REPORTS:
                 logger.info("%s words written", f"{tally.words:,}")
-    return tally.statistics(skips)
+    return tally.statistics(account)
+
+
+def _check_listing_path(path: epath.Path, out: files.PathLike | None) -> None:
+    if out is not None and files.absolute(out) == files.absolute(path):
+        raise InputError(f"{path}: is both --out and --dropped. Give each a file of its own.")
+    if is_zip(path) or extension(path) in (BY_EXTENSION | UNSUPPORTED).keys() - {".csv", ".tsv"}:
+        raise InputError(f"{path}: --dropped writes a table. Use .tsv or .csv.")
+    if path.exists() and not _holds_listing(path):
+        raise InputError(
+            f"{path}: exists, and is not a list of dropped words. Choose another --dropped."
+        )
+
+
+def _holds_listing(path: epath.Path) -> bool:
+    is_file = files.is_remote(path) or os.path.isfile(path)
+    return is_file and is_listing(Source(str(path), functools.partial(path.open, "rb")))
+
+
+@contextlib.contextmanager
+def _listing(path: files.PathLike | None) -> Iterator[Listing | None]:
+    if path is None:
+        yield None
+        return
+    with _new_file(epath.Path(path)) as write:
+        try:
+            yield start_listing(write, "," if extension(path) == ".csv" else "\t")
+            return
+        except NoText as error:
+            # The list is whole, and is never more use than when every word was dropped.
+            no_text = error
+    raise no_text
 
 
 def _destination(out: files.PathLike | None) -> contextlib.AbstractContextManager[_Write]:

@@ -10,7 +10,7 @@ import logging
 import random
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from structgen.errors import InputError
@@ -26,6 +26,8 @@ _ROUND_SIZES = (1000, 1500, 2000, 2500, 3000, 4000, 5000, 6000, 7000, 8000, 9000
 
 # A line's random key and its number of words.
 _Line = tuple[float, int]
+# Takes a line's number, and its text or the rest of it.
+_LeaveOut = Callable[[int, str], None]
 
 
 class _Choice(NamedTuple):
@@ -34,27 +36,37 @@ class _Choice(NamedTuple):
     last_key: float
     shortened: dict[float, int]
 
+    def kept(self, key: float, text: str) -> str:
+        if key > self.last_key:
+            return ""
+        return _first_words(text, self.shortened[key]) if key in self.shortened else text
 
-def sample(lines: Iterable[str], words: int, seed: int) -> Iterator[str]:
+
+def sample(
+    lines: Iterable[str], words: int, seed: int, leave_out: _LeaveOut | None = None
+) -> Iterator[str]:
     """About `words` words of `lines`, in their order, and part of any larger such sample."""
     # An empty name gives a database that is deleted even if the process is killed.
     with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as spool:
         try:
-            spool.execute("CREATE TABLE lines (key REAL, words INTEGER, text TEXT)")
-            candidates = _candidates(lines, words, seed)
-            spool.executemany("INSERT INTO lines VALUES (?, ?, ?)", candidates)
+            spool.execute("CREATE TABLE lines (number INTEGER PRIMARY KEY, key, words, text)")
+            candidates = _candidates(lines, words, seed, leave_out)
+            spool.executemany("INSERT INTO lines VALUES (?, ?, ?, ?)", candidates)
             choice = _choose(spool.execute("SELECT key, words FROM lines ORDER BY key"), words)
-            chosen = "SELECT key, text FROM lines WHERE key <= ? ORDER BY rowid"
-            for key, text in spool.execute(chosen, [choice.last_key]):
-                if key not in choice.shortened:
-                    yield text
-                elif choice.shortened[key]:
-                    yield _first_words(text, choice.shortened[key])
+            in_order = "SELECT number, key, text FROM lines WHERE key <= ? ORDER BY number"
+            for number, key, text in spool.execute(in_order, [1 if leave_out else choice.last_key]):
+                kept = choice.kept(key, text)
+                if kept:
+                    yield kept
+                if leave_out and kept != text:
+                    leave_out(number, text.removeprefix(kept))
         except sqlite3.OperationalError as error:
             raise OSError(f"Sampling failed ({error}). Set TMPDIR to a disk with room.") from None
 
 
-def _candidates(lines: Iterable[str], words: int, seed: int) -> Iterator[tuple[float, int, str]]:
+def _candidates(
+    lines: Iterable[str], words: int, seed: int, leave_out: _LeaveOut | None = None
+) -> Iterator[tuple[int, float, int, str]]:
     """Keys each line, and drops it if lines with lower keys already hold all that may be needed."""
     next_key = random.Random(seed).random  # The one stream that Python keeps across versions.
     words_in_bin = [0] * _KEY_BINS
@@ -64,6 +76,8 @@ def _candidates(lines: Iterable[str], words: int, seed: int) -> Iterator[tuple[f
             logger.info("%s lines read", f"{number:,}")
         key = next_key()
         if (key_bin := int(key * _KEY_BINS)) > top:
+            if leave_out:
+                leave_out(number, line)
             continue
         length = len(line.split())
         words_in_bin[key_bin] += length
@@ -71,7 +85,7 @@ def _candidates(lines: Iterable[str], words: int, seed: int) -> Iterator[tuple[f
         while total - words_in_bin[top] >= words + _MAX_WAITING_WORDS:
             total -= words_in_bin[top]
             top -= 1
-        yield key, length, line
+        yield number, key, length, line
     if total < words:
         raise InputError(
             f"The sources hold {total:,} words, fewer than the {words:,} "
@@ -125,5 +139,5 @@ def _order(by_key: Iterator[_Line], waiting: dict[float, int]) -> Iterator[_Line
 
 
 def _first_words(text: str, count: int) -> str:
-    last = next(itertools.islice(re.finditer(r"\S+", text), count - 1, None))
-    return text[: last.end()]
+    words = itertools.islice(re.finditer(r"\S+", text), count)
+    return text[: max((word.end() for word in words), default=0)]

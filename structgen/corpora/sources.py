@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import logging
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import IO
@@ -20,6 +21,9 @@ from structgen.errors import InputError
 logger = logging.getLogger(__name__)
 
 MAX_PLACES = 10
+
+# Takes the place, the reason and the text of each thing that is left out.
+Listing = Callable[[str, str, str], None]
 
 # zipfile raises RuntimeError for passwords and for compression methods that it lacks.
 _ZIP_ERRORS = (*files.DAMAGED_STREAM_ERRORS, RuntimeError, ValueError)
@@ -37,21 +41,32 @@ class Skipped:
 class Skips(dict[str, Skipped]):
     """A tally by reason."""
 
+    def __init__(self, listing: Listing | None = None, max_places: float = MAX_PLACES) -> None:
+        self.unexpected: set[str] = set()
+        self._listing = listing
+        self._max_places = max_places
+
     def add(self, reason: str, place: str, text: str = "") -> None:
         """Counts what the rules of a format leave out. `text` holds the words that go with it."""
         skipped = self.get(reason) or self.setdefault(reason, Skipped())
         skipped.count += 1
         skipped.words += len(text.split())
-        if skipped.count <= MAX_PLACES:
+        if skipped.count <= self._max_places:
             skipped.places.append(place)
+        if self._listing:
+            self._listing(place, reason, text)
 
     def warn(self, reason: str, place: str, text: str = "") -> None:
         """Counts what a user would not expect to lose, and says so for the first places."""
         self.add(reason, place, text)
+        self.unexpected.add(reason)
         count = self[reason].count
         if count <= MAX_PLACES:
             more = " (further ones are only counted)" if count == MAX_PLACES else ""
             logger.warning("%s: skipped: %s%s", place, reason, more)
+
+    def words(self) -> Counter[str]:
+        return Counter({reason: skipped.words for reason, skipped in self.items()})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +75,10 @@ class Location:
 
     path: epath.Path
     member: str | None = None
+    member_bytes: int = 0
+
+    def bytes(self) -> int:
+        return self.path.stat().length if self.member is None else self.member_bytes
 
     def __str__(self) -> str:
         return str(self.path) if self.member is None else f"{self.path}/{self.member}"

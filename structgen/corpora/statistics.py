@@ -7,8 +7,9 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from structgen.corpora.account import Account, FileRead
 from structgen.corpora.sentences import split_sentences
-from structgen.corpora.sources import Skipped, Skips
+from structgen.corpora.sources import Skipped
 
 MAX_EXACT_TYPES = 4_000_000
 
@@ -35,6 +36,10 @@ class Statistics:
     sentences: int
     sentence_length: SentenceLength
     skipped: dict[str, Skipped]
+    words_read: int
+    words_dropped: int
+    files: list[FileRead]
+    warnings: list[str]
 
 
 class Tally:
@@ -64,8 +69,8 @@ class Tally:
         )
         self._add_types(counts)
 
-    def statistics(self, skips: Skips) -> Statistics:
-        sentences = self._lengths.total()
+    def statistics(self, account: Account) -> Statistics:
+        sentences, dropped = self._lengths.total(), account.skips.words().total()
         return Statistics(
             words=self.words,
             words_without_punctuation=self.words - self._punctuation,
@@ -76,7 +81,11 @@ class Tally:
             sentence_length=SentenceLength(
                 self.words / sentences, *map(self._length_at, (50, 90, 100))
             ),
-            skipped=dict(skips),
+            skipped=dict(account.skips),
+            words_read=self.words + dropped,
+            words_dropped=dropped,
+            files=account.files,
+            warnings=account.warnings,
         )
 
     def _add_types(self, words: Collection[str]) -> None:

@@ -18,6 +18,10 @@ def test_statistics_of_a_worked_example(cli, save, tmp_path):
         "sentences": 3,
         "sentence_length": {"mean": 8 / 3, "median": 2, "percentile_90": 5, "maximum": 5},
         "skipped": {},
+        "words_read": 8,
+        "words_dropped": 0,
+        "files": [{"path": str(tmp_path / "a.txt"), "format": "text", "bytes": 32}],
+        "warnings": [],
     }
 
 

@@ -1,0 +1,38 @@
+"""The list of what a corpus leaves out: a table of places, reasons and texts."""
+
+import csv
+import re
+import types
+from collections.abc import Callable
+
+from structgen.corpora.sources import Listing, Source
+
+_COLUMNS = ("place", "reason", "text")
+_HEADER = re.compile('"?' + '"?[,;\t]"?'.join(_COLUMNS) + '"?')
+_FORMULA_SIGNS = ("=", "+", "-", "@")
+# Excel spills what is past 32,767 UTF-16 units into a new row, which could start a formula.
+_CELL = re.compile(r"\S.{0,15998}(?= |$)|\S{16000}")
+
+
+def is_listing(source: Source) -> bool:
+    """Whether `source` is such a list, which would otherwise pass for a table of text."""
+    with source.open() as stream:
+        first_line = stream.read(64).decode("utf-8-sig", "replace").partition("\n")[0]
+    return bool(_HEADER.fullmatch(first_line.strip()))
+
+
+def start_listing(write: Callable[[bytes], object], delimiter: str) -> Listing:
+    """Writes the header, and returns the function that adds to the list."""
+    encoder = types.SimpleNamespace(write=lambda row: write(row.encode(errors="backslashreplace")))
+    table = csv.writer(encoder, delimiter=delimiter, lineterminator="\n")
+    table.writerow(_COLUMNS)
+
+    def add(place: str, reason: str, text: str) -> None:
+        for part in _CELL.findall(" ".join(text.split())) or [""]:
+            table.writerow((_inert(place), reason, _inert(part)))
+
+    return add
+
+
+def _inert(cell: str) -> str:
+    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_SIGNS) else cell
