@@ -11,7 +11,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from structgen import files
-from structgen.corpora.corpus import READER_VERSION
+from structgen.corpora.corpus import READER_VERSIONS
 from structgen.corpora.documents import as_document, document_lines
 from structgen.corpora.sampling import sample
 from structgen.corpora.sources import Skips
@@ -35,10 +35,18 @@ class TfdsCorpus:
         return sample(lines, self._words, self._seed) if self._words else lines
 
     def fingerprint(self) -> str:
+        # Articles are split into sentences as those in a Parquet file are.
+        return self._fingerprint(READER_VERSIONS["parquet"])
+
+    def earlier_fingerprint(self) -> str | None:
+        has_articles = _has_articles(local_builder(self._name, self._data_dir))
+        return self._fingerprint(1) if has_articles else None
+
+    def _fingerprint(self, version_of_articles: int) -> str:
         builder = local_builder(self._name, self._data_dir)
         return files.digest(
             {
-                "version": READER_VERSION,
+                "version": version_of_articles if _has_articles(builder) else 1,
                 "sentences": _has_articles(builder) and importlib.metadata.version("sentencex"),
                 "content": shard_digests(builder, self._split),
                 "sample": self._words and [self._words, self._seed],

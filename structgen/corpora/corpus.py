@@ -20,8 +20,17 @@ from structgen.corpora.sources import Listing, Location, Skips, Source, readable
 from structgen.corpora.transcripts import MAX_AGE, Selection, Transcript, speech_by_age
 from structgen.errors import InputError, unknown
 
-# Raise this with any change to the lines that some source gives: token caches are keyed on it.
-READER_VERSION = 1
+# Raise a format's version with any change to the lines that it gives: caches are keyed on it.
+# A format that is not listed has its first reader.
+READER_VERSIONS = {
+    "babylm": 2,
+    "chat": 2,
+    "childes-db": 2,
+    "mediawiki": 2,
+    "parquet": 2,
+    "wikiextractor": 2,
+    "wikipedia-text": 2,
+}
 
 _READERS: dict[str, Callable[[Source, Skips], Iterator[str]]] = {
     "text": text.read_text,
@@ -66,11 +75,21 @@ class Corpus:
     def fingerprint(self) -> str:
         """A digest of the files' content and the settings, which changes if the lines could."""
         formats = self._formats(Skips())
+        versions = {f: READER_VERSIONS[f] for f in formats.values() if f in READER_VERSIONS}
+        return self._fingerprint(formats, versions or 1)
+
+    def earlier_fingerprint(self) -> str | None:
+        """What `fingerprint` was with the first readers, if any of those has been corrected."""
+        formats = self._formats(Skips())
+        is_corrected = READER_VERSIONS.keys() & formats.values()
+        return self._fingerprint(formats, 1) if is_corrected else None
+
+    def _fingerprint(self, formats: dict[Location, str], version: object) -> str:
         libraries = {name for format in formats.values() for name in _LIBRARIES.get(format, [])}
         ages = (self._selection.min_age, self._selection.max_age)
         return files.digest(
             {
-                "version": READER_VERSION,
+                "version": version,
                 "libraries": {name: importlib.metadata.version(name) for name in libraries},
                 "content": [source.digest() for source in readable(formats)],
                 "formats": list(formats.values()),
