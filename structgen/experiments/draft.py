@@ -11,10 +11,11 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from structgen import files
+from structgen.counts import parse_count
 from structgen.errors import InputError
 from structgen.experiments import settings, stand_ins
 from structgen.experiments.inputs import Inputs
-from structgen.experiments.plan import Given, Input, Lineage, Stage, with_needs
+from structgen.experiments.plan import Given, Input, Lineage, Shortfall, Stage, with_needs
 from structgen.families import FAMILIES, sizes
 from structgen.interop import loading
 from structgen.models.architecture import Architecture
@@ -33,6 +34,10 @@ logger = logging.getLogger(__name__)
 MAX_STAGES = 20_000
 SMOKE_WORDS = 20_000
 SMOKE_VOCAB_SIZE = 400
+
+# The words of the corpora that the papers take whole, and the share below which a copy is marked.
+_WHOLE_CORPORA = {"childes": 5_000_000, "babylm": 100_000_000}
+_FAR_SMALLER = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,11 +66,13 @@ class PlannedModel:
 
 
 class Draft:
-    def __init__(self, config: ConfigDict, inputs: Inputs) -> None:
-        self.config, self.inputs = config, inputs
+    def __init__(
+        self, config: ConfigDict, inputs: Inputs, defaults: settings.Flat, notes: Sequence[str]
+    ) -> None:
+        self.config, self.inputs, self._defaults = config, inputs, defaults
         self.is_smoke = config.scale == "smoke"
         self.stages: dict[str, Stage] = {}
-        self.notes: list[str] = []
+        self.notes = list(notes)
         self.recipes: set[str] = set()  # Those that some stage uses.
         self._sized: set[type] = set()  # The families whose dimensions the settings decide.
 
@@ -93,7 +100,10 @@ class Draft:
         for control in set(self.config.controls) - {run.lineage.control for run in runs}:
             logger.warning(f"No stage of this experiment has the control {control}.")
         needed = set(with_needs(runs))
-        return [stage for stage in self.stages.values() if stage in needed]
+        stages = [stage for stage in self.stages.values() if stage in needed]
+        for name, words, expected in filter(None, (stage.shortfall for stage in stages)):
+            logger.warning(f"{name} has {words:,} words, far fewer than the paper's {expected:,}.")
+        return stages
 
     def note(self, sentence: str) -> None:
         """Something that readers of the report must know."""
@@ -106,6 +116,18 @@ class Draft:
             return size
         self.note(f"Whatever the labels say, no {what} is larger than {at_smoke:,}.")
         return at_smoke
+
+    def shortfall(self, name: str, words: int, *, is_whole: bool) -> Shortfall | None:
+        """Whether a corpus is far smaller than the least that the paper's study takes of it."""
+        sizes = files.as_paths(self._defaults.get(f"{name}.words", ()))
+        if self.is_smoke or not sizes:
+            return None
+        sizes = ["all"] if is_whole and "all" in sizes else sizes
+        expected = min(_WHOLE_CORPORA[name] if s == "all" else parse_count(s) for s in sizes)
+        if words >= _FAR_SMALLER * expected:
+            return None
+        self.inputs.are_full_size = False
+        return Shortfall(name, words, expected)
 
     def untrained(self, name: str) -> PlannedModel:
         size, is_file = sizes.parse_architecture(name), name.endswith(".gin")
@@ -152,6 +174,7 @@ class Draft:
         arguments = {"task": task.name, "data": given} if task.is_built_in else {"task": given}
         if not self.is_smoke:
             return arguments
+        self.note(f"No split has more than {stand_ins.EXAMPLES} examples.")
         few = self.add(Stage("splits", f"splits/{task.name}", stand_ins.write_splits, arguments))
         return arguments | {"data" if task.is_built_in else "task": few}
 
@@ -176,6 +199,7 @@ class Draft:
             tree = Settings({family: model.architecture.with_vocab_size(1), **tree.sections})
         if self.is_smoke and options.get("switch_step", 0) >= options["steps"]:
             options["switch_step"] = options["steps"] // 2
+            self.note("A curriculum whose switch_step a short run does not reach switches halfway.")
         _check_options(recipe, options)
         kind, function = ("finetune", finetune) if recipe == "finetune" else ("pretrain", pretrain)
         architecture = _with_vocabulary(model.architecture, options)

@@ -13,7 +13,7 @@ from structgen.corpora import Corpus, open_corpus, open_held_out
 from structgen.corpora.corpus import FORMATS
 from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Request
-from structgen.experiments.plan import Given
+from structgen.experiments.plan import Earlier, Given
 from structgen.interop import loading
 from structgen.mixtures import GENRES, count_words, data_folder
 from structgen.structures.treebank import find_files
@@ -31,8 +31,8 @@ _EXTENSIONS = r"(\.(txt|conllu|ptb))?(\.(gz|bz2|xz|zip))?"
 class Inputs:
     """Data that is absent or unfit becomes a `Given` that says why, so that all can be listed."""
 
-    def __init__(self, corpora: Mapping[str, str], *, use_network: bool) -> None:
-        self.corpora, self._use_network = corpora, use_network
+    def __init__(self, corpora: Mapping[str, str], earlier: Earlier, *, use_network: bool) -> None:
+        self.corpora, self.earlier, self._use_network = corpora, earlier, use_network
         self.asked_for: set[str] = set()
         self.are_full_size = True
         self._checked: dict[tuple[object, ...], Given] = {}

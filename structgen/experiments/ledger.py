@@ -10,7 +10,7 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.experiments.plan import Stage
+from structgen.experiments.plan import Earlier, Stage
 from structgen.records import RunRecord, describe_changes
 from structgen.training.run_folder import RunFolder
 
@@ -69,6 +69,13 @@ class Ledger:
                     f"{stage.name} needs {kept}, which was not kept. Delete"
                     f" {self.folder / run.name}, so that it is trained again."
                 )
+
+    def earlier(self) -> Earlier:
+        """What the folder holds, for a plan that goes on from there."""
+        paths = files.contents(self.folder / "stages") if self._record.is_file() else []
+        receipts = [files.read_record(path, FORMAT_VERSION) for path in paths]
+        record = files.read_record(self._record, FORMAT_VERSION) if receipts else {}
+        return Earlier(self.folder, record, {r["stage"]: r["input"] for r in receipts})
 
     def open(self, record: Mapping[str, Any]) -> None:
         files.write_record(self._record, record, FORMAT_VERSION)

@@ -24,6 +24,22 @@ class Given:
     missing: str | None = None  # Why it cannot be used.
 
 
+class Earlier(NamedTuple):
+    """What an experiment's folder holds from earlier commands. It is empty until a stage begins."""
+
+    folder: epath.Path
+    record: Mapping[str, Any]  # Its experiment.json.
+    inputs: Mapping[str, Mapping[str, Any]]  # What each stage that has begun was given, by name.
+
+
+class Shortfall(NamedTuple):
+    """A corpus that is far smaller than the paper's."""
+
+    corpus: str
+    words: int
+    expected_words: int
+
+
 class Lineage(NamedTuple):
     """What a stage's weights were pre-trained on."""
 
@@ -42,6 +58,7 @@ class Stage:
     architecture: Architecture | None = None
     lineage: Lineage = dataclasses.field(default_factory=Lineage)
     is_rechecked: bool = False  # Called even when done, since only it knows all that decides it.
+    shortfall: Shortfall | None = None  # Of the corpus that it writes.
     # The checkpoints that later stages start from. Planning those stages fills it.
     used_steps: set[int] = dataclasses.field(default_factory=set)
 
@@ -119,6 +136,7 @@ class Stage:
             "corpora": list(self.lineage.corpora),
             "control": self.lineage.control,
             "missing": " ".join(self.missing) or None,
+            "undersized": [s.shortfall._asdict() for s in with_needs([self]) if s.shortfall],
         }
 
     @property

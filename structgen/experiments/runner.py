@@ -15,7 +15,7 @@ from structgen.experiments.draft import Draft
 from structgen.experiments.inputs import Inputs
 from structgen.experiments.ledger import FORMAT_VERSION, Ledger
 from structgen.experiments.plan import Stage, with_needs
-from structgen.experiments.settings import as_config, unused
+from structgen.experiments.settings import as_config, scale_of, unused
 from structgen.stages.job import check_devices
 from structgen.tasks import recorded_task
 from structgen.training import run_folder, sharding
@@ -44,9 +44,8 @@ def run(
     if shard is not None and slurm is not None:
         raise InputError("--shard and --slurm are two ways to split the work. Give one.")
     part = execution.parse_shard("1/1" if shard is None else shard)
-    record, stages = plan(experiment, corpora or {}, settings or {}, use_network=not dry_run)
-    suffix = "-smoke" if record["scale"] == "smoke" else ""
-    ledger = Ledger(f"runs/{record['experiment']}{suffix}" if out is None else out)
+    record, stages = plan(experiment, corpora or {}, settings or {}, out, use_network=not dry_run)
+    ledger = _ledger(out, record["experiment"], record["scale"])
     sbatch = None if slurm is None else cluster.sbatch_options(slurm, ledger.folder)
     ledger.check(record, stages)
     own = execution.share(stages, *part)
@@ -71,14 +70,18 @@ def plan(
     name: files.PathLike,
     corpora: Mapping[str, files.PathLike],
     changes: Mapping[str, Any],
+    out: files.PathLike | None = None,
     *,
     use_network: bool = False,
 ) -> tuple[dict[str, Any], list[Stage]]:
     """What `experiment.json` will hold, and the stages, each after those that it needs."""
     experiment = catalogue.find(name)
-    values = experiment.configure(changes)
-    inputs = Inputs({key: str(path) for key, path in corpora.items()}, use_network=use_network)
-    draft = Draft(as_config(values), inputs)
+    earlier = _ledger(out, experiment.name, scale_of(changes)).earlier()
+    replaced = experiment.replaced(earlier.record)
+    values, notes = experiment.configure(changes, replaced)
+    paths = {key: str(path) for key, path in corpora.items()}
+    inputs = Inputs(paths, earlier, use_network=use_network)
+    draft = Draft(as_config(values), inputs, experiment.defaults, notes)
     experiment.plan(draft)
     stages = draft.finish()
     for key in unused(experiment.own_keys | changes.keys(), values, draft.recipes):
@@ -90,10 +93,16 @@ def plan(
         "corpora": list(corpora),
         "scale": experiment.scale(values, has_full_data=inputs.are_full_size),
         "notes": draft.notes,
+        "replaced": replaced,
         "layout": experiment.layout,
         "stages": [stage.describe() for stage in stages],
     }
     return record, stages
+
+
+def _ledger(out: files.PathLike | None, experiment: str, scale: str) -> Ledger:
+    suffix = "-smoke" if scale == "smoke" else ""
+    return Ledger(f"runs/{experiment}{suffix}" if out is None else out)
 
 
 def _missing(stages: Sequence[Stage]) -> list[str]:

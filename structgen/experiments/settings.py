@@ -41,6 +41,13 @@ def recipe_defaults(recipe: str) -> Flat:
     return {f"{recipe}.{name}": value for name, value in short.items()}
 
 
+def scale_of(changes: Mapping[str, Any]) -> str:
+    scale = str(changes.get("scale", "full")).strip().lower()
+    if scale not in SCALES:
+        raise unknown("scale", scale, SCALES)
+    return scale
+
+
 def changed(settings: Flat, changes: Mapping[str, Any]) -> Flat:
     """`settings` with `changes`, whose values may be text. Of two changes, the narrower wins."""
     result, gin = dict(settings), gin_settings(settings)
@@ -50,6 +57,12 @@ def changed(settings: Flat, changes: Mapping[str, Any]) -> Flat:
             new = _literal(value) if target in gin else _convert(target, value, settings[target])
             result[target] = new
     return result
+
+
+def named_by(keys: Iterable[str], settings: Flat) -> set[str]:
+    """The settings that changes under `keys` would reach."""
+    gin = gin_settings(settings)
+    return {target for key in keys for target in _targets(key, settings, gin)}
 
 
 def gin_settings(settings: Flat) -> Flat:

@@ -14,7 +14,7 @@ from structgen.stages.models import export
 from structgen.tasks import load_splits, to_json_line
 from structgen.tasks.grammar import COPY_TAG, TRANSFORM_TAG, sample_sentence
 
-_EXAMPLES = 256
+EXAMPLES = 256
 _ITEMS = 16
 SUITES = (*PAIR_SUITES, "glue")
 SYNTHETIC_SENTENCES = 60_000
@@ -45,10 +45,10 @@ def write_splits(*, out: files.PathLike, task: str, data: str | None = None) -> 
     if files.contents(out):
         return
     splits = load_splits(task, data)
-    splits["train"] = sorted(splits["train"][: 4 * _EXAMPLES], key=lambda e: len(e.source.split()))
+    splits["train"] = sorted(splits["train"][: 4 * EXAMPLES], key=lambda e: len(e.source.split()))
     with files.building_folder(out) as folder:
         for split, examples in splits.items():
-            lines = map(to_json_line, examples[:_EXAMPLES])
+            lines = map(to_json_line, examples[:EXAMPLES])
             files.write_text(folder / f"{split}.jsonl", "".join(lines))
 
 

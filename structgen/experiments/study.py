@@ -5,7 +5,8 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -17,7 +18,7 @@ from structgen.errors import InputError, unknown
 from structgen.experiments import settings, stand_ins, steps
 from structgen.experiments.draft import SMOKE_WORDS, Draft, PlannedModel, slug
 from structgen.experiments.plan import Checkpoint, Stage
-from structgen.experiments.settings import CONTROLS, SCALES, Flat
+from structgen.experiments.settings import CONTROLS, Flat
 from structgen.experiments.steps import Changes, PlannedCorpus
 from structgen.interop.loading import names_architecture
 from structgen.tokens.vocabularies import DEFAULT_SIZE
@@ -77,6 +78,7 @@ class Study:
         count = asked and draft.capped(asked, SMOKE_WORDS, "corpus, in words,")
         function: Callable[..., None] = _write_sample
         arguments: dict[str, Any]
+        shortfall = None
         if draft.is_smoke and draft.inputs.named(name) is None:
             draft.note(f"Generated text stands in for {name}.")
             found: int | None = count or SMOKE_WORDS
@@ -87,10 +89,13 @@ class Study:
         else:
             source, found = draft.inputs.text(name, format or None, count)
             if draft.is_smoke and found and found > SMOKE_WORDS:
-                count = found = SMOKE_WORDS
+                count = found = draft.capped(found, SMOKE_WORDS, "corpus, in words,")
+            if found and not source.missing:
+                shortfall = draft.shortfall(name, found, is_whole=asked is None)
             arguments = {"source": source, "format": format or None, "words": count}
         labels = steps.known({"pretraining": name, "words": asked or found})
-        stage = draft.add(Stage("corpus", f"corpus/{title}.txt", function, arguments, labels))
+        path = f"corpus/{title}.txt"
+        stage = draft.add(Stage("corpus", path, function, arguments, labels, shortfall=shortfall))
         return PlannedCorpus(stage, name, title, asked or found)
 
     def structures(self, kind: str, *, tokens: int | str) -> PlannedCorpus:
@@ -170,7 +175,8 @@ class Study:
     ) -> None:
         """Scores each model on a suite or a task. `options` are those of `structgen.evaluate`."""
         if self._draft.is_smoke:
-            limit = _SMOKE_ITEMS if limit is None else min(limit, _SMOKE_ITEMS)
+            wanted = sys.maxsize if limit is None else limit
+            limit = self._draft.capped(wanted, _SMOKE_ITEMS, "subtask, in items,")
         given = data.stage if isinstance(data, PlannedCorpus) else data
         for model in _models(models, "evaluate"):
             scored = labelled(model, labels)
@@ -253,17 +259,34 @@ class Experiment:
     is_full_size: bool = True  # Whether its defaults are the papers' settings.
     own_keys: frozenset[str] = frozenset()  # The settings that a user's file names.
 
-    def configure(self, changes: Mapping[str, Any]) -> Flat:
-        """The defaults at the scale that `changes` ask for, and then `changes`."""
-        values = {"scale": "full", **self.defaults}
-        scale = str(changes.get("scale", "full")).strip().lower()
-        if scale not in SCALES:
-            raise unknown("scale", scale, SCALES)
+    def replaced(self, earlier: Mapping[str, Any]) -> list[str]:
+        """The file's own settings that the smoke scale overrules in the folder of `earlier`.
+
+        A record without such a list is of a plan that overruled them all, and its runs stay valid.
+        """
+        if earlier.get("scale") != "smoke":
+            return []
+        own = settings.named_by(self.own_keys, self.defaults)
+        return earlier.get("replaced", sorted(own & _SMOKE.keys()))
+
+    def configure(
+        self, changes: Mapping[str, Any], replaced: Collection[str]
+    ) -> tuple[Flat, list[str]]:
+        """The defaults at the scale that `changes` ask for, then `changes`; and notes on that."""
+        values, scale = {"scale": "full", **self.defaults}, settings.scale_of(changes)
+        own = settings.named_by(self.own_keys, values)
         if scale == "smoke":
             known = values | settings.gin_settings(values)
             common = {key: value for key, value in _SMOKE.items() if key in known}
+            for key in (own & common.keys()).difference(replaced):
+                common[key] = _cut_short(values[key], common[key])
             values = settings.changed(values, common | self.smoke)
         values = settings.changed(values, {**changes, "scale": scale})
+        cuts = [
+            f"{key} from {settings.as_text(self.defaults[key])} to {settings.as_text(values[key])}"
+            for key in sorted(own - settings.named_by(changes, values))
+            if values[key] != self.defaults[key]
+        ]
         for control in values["controls"]:
             if control not in CONTROLS:
                 raise unknown("control", control, CONTROLS)
@@ -271,7 +294,7 @@ class Experiment:
             # Corpora can be left out in this way, and whatever is empty by default.
             if value == () and self.defaults[key] and not key.endswith(("controls", ".words")):
                 raise InputError(f"{key} is empty, so there would be nothing to run. Name some.")
-        return values
+        return values, [f"The smoke scale changes the file's {'; '.join(cuts)}."] if cuts else []
 
     def scale(self, values: Flat, *, has_full_data: bool) -> str:
         """What the results are marked as: full, smoke or custom."""
@@ -285,6 +308,15 @@ class Experiment:
             return "smoke"
         untouched = all(_WITHOUT_BEARING & set(key.split(".")) for key in changed)
         return "full" if self.is_full_size and has_full_data and untouched else "custom"
+
+
+def _cut_short(own: Any, smoke: Any) -> Any:
+    """A file's own setting at smoke scale. A rate or a share costs no time, so it stays."""
+    if isinstance(smoke, tuple):
+        return own[: len(smoke)]
+    if own is None or (isinstance(own, int) and isinstance(smoke, int) and own > smoke):
+        return smoke
+    return own
 
 
 def pretraining(recipe: str = "pretrain") -> Flat:

@@ -177,3 +177,29 @@ def test_nothing_stale_is_taken_for_done(cli, fakes, small_splits, monkeypatch):
     assert "checkpoints/3000, which was not kept" in cli("run", "mine.py", "--set=last=true").err
     (splits / "gen.tsv").rename(splits / "gen_other.tsv")
     assert "input.suite differs" in cli("run", "mine.py").err
+
+
+SMOKED = """
+SETTINGS = {
+    "seeds": [7, 8, 9],
+    "Training.batch_size": 4,
+    "finetune.steps": 3000,
+    "finetune.learning_rate": 0.002,
+    "finetune.eval_limit": 5,
+    "SpanCorruption.input_length": 16,
+}
+
+def plan(study):
+    study.finetune(study.pretrain("t5-tiny", study.corpus("a")), tasks="question")
+"""
+
+
+def test_smoke_scale_cuts_a_files_own_settings_short_and_says_so(plan):
+    summary = plan(SMOKED, "--set=scale=smoke").json
+    first, *tuned = (s["arguments"] for s in summary["stages"] if "model" in s["arguments"])
+    shown = ("seed", "steps", "batch_size", "learning_rate", "eval_limit")
+    assert [[run[key] for key in shown] for run in tuned] == [[s, 20, 4, 0.002, 5] for s in (7, 8)]
+    assert "SpanCorruption.input_length = 16" in first["gin"]
+    assert summary["notes"][0].endswith("finetune.steps from 3000 to 20; seeds from 7,8,9 to 7,8.")
+    asked = plan(SMOKED, "--set=scale=smoke", "--set=seeds=3,4,5").json
+    assert (asked["settings"]["seeds"], "seeds" in asked["notes"][0]) == ([3, 4, 5], False)

@@ -254,3 +254,28 @@ def test_small_splits_are_not_full_scale_and_may_lie_under_home(cli, small_split
 def test_a_comma_that_may_mark_thousands_is_refused_in_a_list(cli, change):
     outcome = cli("run", "concatenation", f"--set={change}", "--dry-run")
     assert (outcome.code, "thousands" in outcome.err) == (2, True)
+
+
+def test_a_corpus_far_smaller_than_the_papers_is_recorded_on_all_that_depends_on_it(corpora):
+    options = {"settings": {"controls": "none"}, "dry_run": True}
+    assert structgen.run("genre", **options)["scale"] == "full"
+    summary = structgen.run("genre", corpora={"childes": corpora["childes"]}, **options)
+    words = len(corpora["childes"].read_text().split())
+    small = [{"corpus": "childes", "words": words, "expected_words": 5_000_000}]
+    assert summary["scale"] == "custom"
+    for stage in summary["stages"]:
+        assert stage["undersized"] == (small if "childes" in stage["name"] else [])
+
+
+@pytest.mark.parametrize(
+    ("experiment", "name", "words", "expected"),
+    [
+        ("corpus-size", "childes", "all", 5_000_000),
+        ("corpus-size", "childes", "2k", 1_000_000),
+        ("genre", "wikipedia", "all", 10_000_000),
+        ("structure", "babylm", "all", 100_000_000),
+    ],
+)
+def test_each_study_expects_its_own_sizes(corpora, experiment, name, words, expected):
+    texts = planned(experiment, "corpus", {name: corpora["childes"]}, **{f"{name}.words": words})
+    assert [small["expected_words"] for text in texts for small in text["undersized"]] == [expected]
