@@ -97,9 +97,19 @@ def test_counting_keeps_common_words_and_all_characters_within_its_bound():
 
 
 def test_the_line_sample_is_bounded_and_uniform():
-    sample = training_text.sample_lines((f"{number:04}" for number in range(10_000)), 8000)
+    sample = list(training_text.sample_lines((f"{number:04}" for number in range(10_000)), 8000))
     assert len(sample) == 2000
     assert all(150 < n < 250 for n in collections.Counter(line[0] for line in sample).values())
+
+
+def test_text_without_spaces_is_bounded_by_the_bytes_of_its_distinct_words():
+    lines = [f"{number:04}" + "語" * 32 for number in range(1000)]  # Of 100 bytes each.
+    counts, _ = training_text.count_words([*lines, lines[-1]], max_bytes=5000)
+    assert (len(counts), counts[lines[-1]]) == (50, 2)
+    sample = list(training_text.sample_lines(lines, max_bytes=20_000))
+    assert len(sample) == 200
+    assert 80 < sum(line < "0500" for line in sample) < 120
+    assert len(list(training_text.sample_lines(lines[:1] * 1000, max_bytes=20_000))) == 1000
 
 
 def test_every_published_target_survives_the_childes_vocabulary(real_data):
