@@ -105,8 +105,26 @@ def cached_tokens(
         blocks = (_encode(lines, vocabulary, end_lines, prefix) for lines in parts)
         store.write_tokens(folder, blocks, vocabulary.size)
 
-    key = [store.FORMAT_VERSION, text.fingerprint(), vocabulary.fingerprint, end_lines, *prefix]
+    key = [*_tokens_key(text, vocabulary, end_lines), *prefix]
     return store.TokenStore(entry("tokens", key, fill))
+
+
+def has_tokens(text: Text, vocabulary: Vocabulary, *, end_lines: bool) -> bool:
+    """Whether `cached_tokens` would find an entry, and read no line."""
+    name = _name(_tokens_key(text, vocabulary, end_lines))
+    if (shared := bucket()) and (shared / "tokens" / f"{name}.whole").exists():
+        return True
+    return (cache_folder() / "tokens" / name).is_dir()
+
+
+def has_store(fingerprint: str) -> bool:
+    """Whether this machine's cache has such tokens, of whatever text."""
+    records = cache_folder().glob(f"tokens/*/{store.RECORD}")
+    return any(fingerprint.encode() in record.read_bytes() for record in records)
+
+
+def _tokens_key(text: Text, vocabulary: Vocabulary, end_lines: bool) -> list[Any]:
+    return [store.FORMAT_VERSION, text.fingerprint(), vocabulary.fingerprint, end_lines]
 
 
 def in_blocks(lines: Iterable[str], size: int) -> Iterator[list[str]]:
