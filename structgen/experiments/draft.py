@@ -19,6 +19,7 @@ from structgen.experiments.plan import Given, Input, Lineage, Shortfall, Stage, 
 from structgen.families import FAMILIES, sizes
 from structgen.interop import loading
 from structgen.models.architecture import Architecture
+from structgen.settings import limits
 from structgen.settings.bindings import Settings, read_settings
 from structgen.settings.schema import bindable
 from structgen.stages.finetuning import finetune
@@ -26,12 +27,10 @@ from structgen.stages.pretraining import pretrain
 from structgen.stages.vocabulary import train_vocabulary
 from structgen.structures.layout import ID_COUNT
 from structgen.tasks import BUILT_IN, Task, open_task
-from structgen.tokens.vocabularies import MAX_SIZE
 from structgen.tokens.vocabulary import SENTINELS
 
 logger = logging.getLogger(__name__)
 
-MAX_STAGES = 20_000
 SMOKE_WORDS = 20_000
 SMOKE_VOCAB_SIZE = 400
 
@@ -82,8 +81,8 @@ class Draft:
         kept = self.stages.setdefault(stage.name.lower(), stage)
         if (kept.deciding(id), kept.labels) != (stage.deciding(id), stage.labels):
             raise InputError(f"Two different stages are both {stage.name}. Give each its `labels`.")
-        if len(self.stages) > MAX_STAGES:
-            raise InputError(f"An experiment has at most {MAX_STAGES:,} stages. Split the grid.")
+        if len(self.stages) > (most := limits.STAGES.most):
+            raise InputError(f"An experiment has at most {most:,} stages. Split the grid.")
         for run, step in stage.checkpoints:
             run.used_steps.add(step)
         return kept
@@ -160,8 +159,7 @@ class Draft:
     def vocabulary(
         self, name: str, corpora: Sequence[Stage | Given], size: int, **kind: str
     ) -> Stage:
-        if not 0 < size <= MAX_SIZE:
-            raise InputError(f"A vocabulary size must be from 1 to {MAX_SIZE:,}, not {size:,}.")
+        limits.PIECES.check("A vocabulary size", size)
         arguments = {"corpus": corpora, "size": self.capped(size, SMOKE_VOCAB_SIZE, "vocabulary")}
         return self.add(Stage("vocab", name, train_vocabulary, arguments | kind))
 

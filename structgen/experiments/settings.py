@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 from structgen.counts import WITH_COMMAS, parse_count
 from structgen.errors import InputError, unknown
 from structgen.families import FAMILIES
+from structgen.settings import limits
 from structgen.settings.bindings import Settings, read_settings
 from structgen.settings.schema import bindable
 
@@ -192,6 +193,8 @@ def _literal(value: Any) -> Any:
 
 def _convert(key: str, value: Any, default: Any) -> Any:
     """A value like `default`, from Python or from the command line, where all is text."""
+    if isinstance(value, list | tuple | range) and value[(most := limits.STAGES.most) :]:
+        raise InputError(f"{key} has more values than the {most:,} stages allowed. Split the grid.")
     if key.endswith(("words", "vocab_sizes")) and isinstance(default, tuple):
         _refuse_thousands(key, str(value))
     try:

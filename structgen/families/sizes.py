@@ -7,10 +7,8 @@ from pathlib import PurePath
 from structgen.errors import InputError, unknown
 from structgen.families import FAMILIES
 from structgen.models.architecture import Architecture
+from structgen.settings import limits
 from structgen.settings.bindings import Size, read_settings
-
-MAX_LAYERS = 1024
-MAX_DIMENSION = 2**17
 
 
 def sizes() -> list[str]:
@@ -69,8 +67,7 @@ def _family(path: str) -> type[Architecture]:
 
 
 def _dimension(name: str, key: str, number: int) -> int:
-    limit = MAX_LAYERS if key.endswith("l") else MAX_DIMENSION
-    if not 1 <= number <= limit:
-        raise InputError(f"{name}: {key} must be from 1 to {limit:,}.")
+    limit = {"l": limits.LAYERS, "h": limits.HEADS}.get(key[-1], limits.WIDTH)
+    limit.check(f"{name}: {key}", number)
     # t5-efficient rounds widths in its names: ff2000 is 2,048 wide.
     return number // 1000 * 1024 if key in ("ff", "dm") and number % 1000 == 0 else number

@@ -11,7 +11,6 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 from structgen.families import FAMILIES
-from structgen.families.sizes import MAX_LAYERS
 from structgen.interop import hf_vocabulary, weight_table
 from structgen.interop.model import Model, check_fit
 from structgen.interop.repository import CONFIG, Repository
@@ -60,8 +59,6 @@ def read_architecture(repository: Repository) -> Architecture:
         architecture = schema.build(family, family.read_config(config))
     except InputError as error:
         raise InputError(f"{place}: {_in_their_words(str(error), family)}") from None
-    if any(name.endswith("layers") and n > MAX_LAYERS for name, n in vars(architecture).items()):
-        raise InputError(f"{place}: has over {MAX_LAYERS:,} layers. Use a smaller model.")
     for key, allowed in (architecture.implemented() | _IMPLEMENTED).items():
         if key in config and config[key] not in allowed:
             raise InputError(

@@ -10,10 +10,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from pydantic import PositiveInt
 
 from structgen.errors import InputError
-from structgen.settings import schema
+from structgen.settings import limits, schema
 
 if TYPE_CHECKING:
     from structgen.models.networks import Network
@@ -130,16 +129,19 @@ class Decoder(Architecture):
     }
     tied_output = True
 
-    vocab_size: PositiveInt
-    layers: PositiveInt
-    model_dim: PositiveInt
-    feed_forward_dim: PositiveInt
-    heads: PositiveInt
-    context_length: PositiveInt
+    vocab_size: limits.Embeddings
+    layers: limits.Layers
+    model_dim: limits.Width
+    feed_forward_dim: limits.Width
+    heads: limits.Heads
+    context_length: limits.Context
 
     def __post_init__(self) -> None:
         if self.model_dim % self.heads:
             raise ValueError(f"{self.heads} heads do not divide the width {self.model_dim}")
+        # The largest matrices alone, since an exact count traces every layer.
+        rows = self.vocab_size + 2 * self.layers * (self.model_dim + self.feed_forward_dim)
+        limits.PARAMETERS.check("its size", rows * self.model_dim)
 
     @classmethod
     def recipe(cls, on_structure: bool) -> str:

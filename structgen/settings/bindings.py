@@ -16,8 +16,8 @@ from gin import config_parser
 
 from structgen import files
 from structgen.errors import InputError, unknown
-from structgen.settings import schema
-from structgen.settings.schema import Optimizer, Section, Training
+from structgen.settings import limits, schema
+from structgen.settings.schema import CausalModeling, Optimizer, Section, SpanCorruption, Training
 
 _MAX_NESTING = 50  # Of included files, and of macros that stand for macros.
 _STEPS, _WARMUP = "Training.steps", "Optimizer.warmup_steps"
@@ -113,6 +113,10 @@ def read_settings(
             f"{_WARMUP} = {settings[Optimizer].warmup_steps} is more than the run's"
             f" {settings[Training].steps} steps. Lower it, or use --steps, which rescales it."
         )
+    for section, name in ((SpanCorruption, "input_length"), (CausalModeling, "length")):
+        if section in settings:
+            tokens = settings[Training].batch_size * getattr(settings[section], name)
+            limits.BATCH_TOKENS.check(f"Training.batch_size * {section.__name__}.{name}", tokens)
     return settings
 
 
@@ -206,6 +210,7 @@ class _Bindings:
         }
         # A warm-up that a file sets without a number of steps has nothing to be in proportion to.
         if _STEPS in given and (self.get(_STEPS) != paper[0] or self.get(_WARMUP) == paper[1]):
+            limits.STEPS.check(_STEPS, given[_STEPS])
             scale = given[_STEPS] / self._section(Training).steps
             self.values[_WARMUP] = max(0, round(self._section(Optimizer).warmup_steps * scale))
         self.values |= given

@@ -4,10 +4,12 @@ import dataclasses
 from typing import Annotated, Any, Literal, TypeVar, cast, dataclass_transform
 
 import pydantic
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 
 from structgen.errors import InputError
+from structgen.settings import limits
+from structgen.settings.limits import Batch, Ceiling, Length, Steps
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Section = TypeVar("Section")
@@ -22,19 +24,24 @@ def section(cls: type[Section]) -> type[Section]:
 
 @section
 class Training:
-    steps: PositiveInt
-    batch_size: PositiveInt  # Examples per update, over all devices.
-    checkpoint_every: PositiveInt
+    steps: Steps
+    batch_size: Batch  # Examples per update, over all devices.
+    checkpoint_every: Ceiling
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     dropout: Share
     dtype: Literal["float32", "bfloat16"] = "float32"  # Of activations; weights stay float32.
+
+    def __post_init__(self) -> None:
+        limits.CHECKPOINTS.check(
+            "steps / checkpoint_every", -(-self.steps // self.checkpoint_every)
+        )
 
 
 @section
 class Optimizer:
     algorithm: Literal["adafactor", "adamw"]
     learning_rate: PositiveFloat
-    warmup_steps: NonNegativeInt
+    warmup_steps: Annotated[int, Field(ge=0), AfterValidator(limits.STEPS)]
     decay: Literal["linear", "cosine", "inverse_sqrt", "constant"]
     clip_norm: PositiveFloat | None = None
     # The rest are AdamW's.
@@ -53,12 +60,13 @@ class Optimizer:
 class Layout:
     """How the work is spread over devices. It changes no result, so a resumed run may change it."""
 
-    microbatch_size: PositiveInt | None = None  # Most examples on a device at once.
-    model_parallelism: PositiveInt = 1
+    microbatch_size: Ceiling | None = None  # Most examples on a device at once.
+    model_parallelism: Ceiling = 1
     shard_parameters: bool = False  # Weights and optimizer state, over the data axis too.
     rematerialize: bool = False  # Recompute each layer in the backward pass, to save memory.
-    examples_per_row: PositiveInt = 4  # The most, when fine-tuning T5. 1 pads and does not pack.
-    steps_per_dispatch: Annotated[int, Field(ge=1, le=1000)] = 4  # A signal waits for these.
+    examples_per_row: Ceiling = 4  # The most, when fine-tuning T5. 1 pads and does not pack.
+    # A signal waits for these.
+    steps_per_dispatch: Annotated[PositiveInt, AfterValidator(limits.DISPATCH)] = 4
 
 
 @section
@@ -66,51 +74,59 @@ class Packing:
     """How the lines of a corpus become chunks of equal length."""
 
     held_out_share: Share
-    held_out_chunks: PositiveInt  # The most that are scored at a checkpoint.
+    held_out_chunks: Ceiling  # The most that are scored at a checkpoint.
     end_lines: bool
-    lines_per_group: PositiveInt | None  # Chunks never cross groups.
+    lines_per_group: Ceiling | None  # Chunks never cross groups.
 
 
 @section
 class SpanCorruption:
-    input_length: Annotated[int, Field(ge=3, le=2**16)]
+    input_length: Annotated[int, Field(ge=3), AfterValidator(limits.CORRUPTED_LENGTH)]
     noise_density: Annotated[float, Field(gt=0, lt=1)]
     mean_span_length: Annotated[float, Field(ge=1)]
+
+    def __post_init__(self) -> None:
+        chunk = int(self.input_length / (1 - self.noise_density))
+        limits.LENGTH.check("input_length / (1 - noise_density)", chunk)
 
 
 @section
 class CausalModeling:
-    length: Annotated[int, Field(ge=2)]
+    length: Annotated[Length, Field(ge=2)]
 
 
 @section
 class Examples:
     """Fine-tuning examples. One with more tokens than the limits allow is refused."""
 
-    max_input_length: PositiveInt
-    max_target_length: PositiveInt
+    max_input_length: Ceiling
+    max_target_length: Ceiling
     loss: Literal["target", "all"] = "target"  # Whether a decoder learns its prompts too.
 
 
 @section
 class Decoding:
-    max_length: PositiveInt
-    batch_size: PositiveInt  # The most. A CPU, a large model or long prompts get fewer.
+    max_length: Length
+    batch_size: Ceiling  # The most. A CPU, a large model or long prompts get fewer.
 
 
 @section
 class Classification:
     """Fine-tuning with a classification head, by epochs."""
 
-    epochs: PositiveInt
-    batch_size: PositiveInt
-    length: Annotated[int, Field(ge=4, le=2**13)]  # Longer texts are cut, and counted.
+    epochs: Annotated[PositiveInt, AfterValidator(limits.EPOCHS)]
+    batch_size: Batch
+    # Longer texts are cut, and counted.
+    length: Annotated[int, Field(ge=4), AfterValidator(limits.CLASSIFIED_LENGTH)]
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     dropout: Share
-    patience: PositiveInt  # Training stops after this many epochs without `min_improvement`.
+    patience: Ceiling  # Training stops after this many epochs without `min_improvement`.
     min_improvement: NonNegativeFloat
     held_out_share: Annotated[float, Field(gt=0, lt=1)]  # Of train, to choose the epoch on.
-    max_held_out: PositiveInt
+    max_held_out: Ceiling
+
+    def __post_init__(self) -> None:
+        limits.BATCH_TOKENS.check("batch_size * length", self.batch_size * self.length)
 
 
 SECTIONS: tuple[type, ...] = (
@@ -136,9 +152,8 @@ def build(section: type[Section], values: dict[str, Any]) -> Section:
         given = (
             f" = {problem['input']!r}" if problem["loc"] and problem["type"] != "missing" else ""
         )
-        raise InputError(
-            f"{setting}{given}: {problem['msg'].removeprefix('Value error, ')}."
-        ) from None
+        cause = problem["msg"].removeprefix("Value error, ").removesuffix(".")
+        raise InputError(f"{setting}{given}: {cause}.") from None
 
 
 def build_bound(section: type[Section], values: dict[str, Any]) -> Section:

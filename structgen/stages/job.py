@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
 from structgen import files, hosts
@@ -15,9 +16,11 @@ from structgen.interop.model import Model
 from structgen.interop.starting_point import Start, TrainingOptions
 from structgen.models import networks
 from structgen.records import RunRecord
+from structgen.settings import limits
 from structgen.settings.bindings import Settings
-from structgen.settings.schema import Layout, Optimizer, Training
+from structgen.settings.schema import CausalModeling, Layout, Optimizer, SpanCorruption, Training
 from structgen.tokens.batches import Batches
+from structgen.tokens.span_corruption import span_lengths
 from structgen.tokens.vocabularies import is_vocabulary
 from structgen.training import loop, sharding
 from structgen.training.journal import Line
@@ -26,8 +29,6 @@ from structgen.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
-MAX_SHOWN = 10_000
-
 Summarizer = Callable[[list[Line], int], Mapping[str, Any]]
 
 
@@ -35,8 +36,8 @@ def check_destination(out: files.PathLike | None, show: int | None) -> RunFolder
     """The run folder, or None when examples are only shown."""
     if (out is None) == (show is None):
         raise InputError("Give either --out DIR, to train, or --show N, to look at examples.")
-    if show is not None and not 0 < show <= MAX_SHOWN:
-        raise InputError(f"--show takes a count from 1 to {MAX_SHOWN:,}.")
+    if show is not None:
+        limits.SHOWN.check("--show", show)
     sharding.start_devices()
     return None if out is None else RunFolder(out)
 
@@ -71,7 +72,7 @@ class Job:
         """The first training examples, decoded, exactly as the model gets them."""
         shown: list[dict[str, str]] = []
         for step in range(-(-count // self.batches.batch_size)):
-            batch = self.batches.read(step)
+            batch = self.batches.read(step, slice(count))
             inputs = map(self._decode, batch["inputs"], batch["input_mask"])
             targets = map(self._decode, batch["targets"], batch["target_mask"])
             shown += [{"input": i, "target": t} for i, t in zip(inputs, targets, strict=True)]
@@ -83,6 +84,7 @@ class Job:
     def run(self, run: RunFolder, options: TrainingOptions) -> dict[str, Any]:
         """Trains, or resumes, and returns what `results.json` holds."""
         start, training, layout = self.start, self.settings[Training], self.settings[Layout]
+        self._check_memory()
         network = start.architecture.network(training.dtype, layout.rematerialize)
         trainer = Trainer(network, training, self.settings[Optimizer], layout)
         with run.claimed(record := self._record()):
@@ -103,6 +105,23 @@ class Job:
             results = self._results(lines)
             run.write_record(run.results_file, results)
         return results
+
+    def _check_memory(self) -> None:
+        """By floors that no compiler gets under: the weights, and the logits in half precision."""
+        start, settings = self.start, self.settings
+        if start.model is None:
+            sharding.check_weights(start.name, start.architecture.count_parameters())
+        targets = 1
+        if SpanCorruption in settings:
+            targets = span_lengths(settings[SpanCorruption]).targets
+        elif CausalModeling in settings:
+            targets = settings[CausalModeling].length - 1
+        examples = check_devices(settings)
+        sharding.check_memory(
+            f"{examples:,} examples at once",
+            2 * examples * targets * start.architecture.vocab_size // jax.device_count(),
+            "Lower --batch-size, or take it in parts with --gin Layout.microbatch_size=N.",
+        )
 
     def _record(self) -> RunRecord:
         return RunRecord(

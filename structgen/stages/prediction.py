@@ -9,12 +9,11 @@ from structgen.errors import InputError
 from structgen.eval.likelihood import Runner
 from structgen.interop.loading import load_model
 from structgen.interop.model import Model
+from structgen.settings import limits
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Decoding, Examples
 
 logger = logging.getLogger(__name__)
-
-MAX_OUTPUT_LENGTH = 4096
 
 
 def predict(
@@ -28,8 +27,7 @@ def predict(
     texts = [texts] if isinstance(texts, str) else list(texts)
     settings = read_settings("finetune")
     max_length = settings[Decoding].max_length if max_length is None else max_length
-    if not 0 < max_length <= MAX_OUTPUT_LENGTH:
-        raise InputError(f"--max-length must be from 1 to {MAX_OUTPUT_LENGTH:,}.")
+    limits.PREDICTED_LENGTH.check("--max-length", max_length)
     loaded = load_model(model, vocab)
     vocabulary = loaded.require_vocabulary()
     limit = settings[Examples].max_input_length

@@ -6,10 +6,10 @@ from typing import Any, TypedDict
 
 from structgen import files
 from structgen.errors import InputError, unknown
+from structgen.settings import limits
 from structgen.structures.layout import ID_COUNT
 
 DEFAULT_TOKENS = 10**9
-MAX_TOKENS = 10**11
 PARSED_KINDS = ("constituency", "dependency")
 
 _PAIR_IDS = {"zipf": False, "distinct_closing_ids": False}
@@ -23,7 +23,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "dependency": _PARSED,
 }
 _RANGES = {
-    "tokens": (int, 1, MAX_TOKENS),
+    "tokens": (int, 1, limits.STRUCTURE_TOKENS.most),
     "seed": (int, 0, 2**64 - 1),
     "bracket_types": (int, 1, ID_COUNT),
     "crossing_rate": (float, 0, 1),

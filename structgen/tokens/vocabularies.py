@@ -8,6 +8,7 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError, unknown
+from structgen.settings import limits
 from structgen.tokens import cache
 from structgen.tokens.tokenizer_json import BYTE_PAIR, TokenizerVocabulary, train_byte_pairs
 from structgen.tokens.unigram import UnigramVocabulary, train_unigram
@@ -16,7 +17,6 @@ from structgen.tokens.vocabulary import FORMAT_VERSION, RECORD, IdVocabulary, Vo
 logger = logging.getLogger(__name__)
 
 DEFAULT_SIZE = 8192
-MAX_SIZE = 1_000_000
 
 _TRAINERS: dict[str, Callable[[Iterable[str], int], Vocabulary]] = {
     UnigramVocabulary.kind: train_unigram,
@@ -28,8 +28,7 @@ def trained_vocabulary(
     texts: Iterable[cache.Text], size: int = DEFAULT_SIZE, kind: str = UnigramVocabulary.kind
 ) -> Vocabulary:
     """A vocabulary of at most `size` pieces, trained once for these texts and then cached."""
-    if not 0 < size <= MAX_SIZE:
-        raise InputError(f"A vocabulary size must be from 1 to {MAX_SIZE:,}, not {size:,}.")
+    limits.PIECES.check("A vocabulary size", size)
     if kind not in _TRAINERS:
         raise unknown("kind of vocabulary", kind, _TRAINERS)
     texts = list(texts)

@@ -1,5 +1,6 @@
 """The devices, their (data, model) mesh, and where each array lives on it."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import optax
 from jax.experimental import mesh_utils, multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from rich import filesize
 
 from structgen import hosts
 from structgen.errors import InputError
@@ -58,6 +60,25 @@ def count_microbatches(batch_size: int, layout: Layout, mesh: Mesh) -> int:
     return next(
         n for n in range(1, per_device + 1) if per_device % n == 0 and per_device <= n * limit
     )
+
+
+def check_memory(what: str, size: int, remedy: str) -> None:
+    """Refuses `size` bytes on one device if it cannot hold them. Trying could take minutes."""
+    device = jax.local_devices()[0]
+    if device.platform == "cpu":
+        room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    else:
+        room = (device.memory_stats() or {}).get("bytes_limit", size)
+    if size > room:
+        raise InputError(
+            f"{what} need at least {filesize.decimal(size)}, and the {device.platform.upper()} has"
+            f" {filesize.decimal(room)} of memory. {remedy}"
+        )
+
+
+def check_weights(name: str, parameters: int) -> None:
+    """Random weights are made whole, on one device."""
+    check_memory(f"{name}: its {parameters:,} parameters", 4 * parameters, "Use a smaller model.")
 
 
 def round_up(rows: int, mesh: Mesh) -> int:

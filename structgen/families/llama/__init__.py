@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat
 
 from structgen.models.architecture import Config, Decoder, Weight, read_rotary
-from structgen.settings import schema
+from structgen.settings import limits, schema
 
 _NORMS = {"attention_norm": "input_layernorm", "feed_forward_norm": "post_attention_layernorm"}
 _ATTENTION = {"query": "q_proj", "key": "k_proj", "value": "v_proj", "output": "o_proj"}
@@ -48,8 +48,8 @@ class Llama(Decoder):
     body_prefix = "model."
     unused_tensors = r".*\.rotary_emb\.inv_freq"
 
-    key_value_heads: PositiveInt | None = None  # By default, each head has its own.
-    head_dim: PositiveInt | None = None  # By default, the heads share out the model's width.
+    key_value_heads: limits.Heads | None = None  # By default, each head has its own.
+    head_dim: limits.Width | None = None  # By default, the heads share out the model's width.
     tied_output: bool = True
     attention_bias: bool = False
     feed_forward_bias: bool = False
@@ -58,12 +58,13 @@ class Llama(Decoder):
     # Frequencies are divided by `stretch`. With an `unstretched_context`, that holds only for those
     # that make under `slow_turns` turns in it. Those over `fast_turns` stay; the rest lie between.
     stretch: PositiveFloat = 1.0
-    unstretched_context: PositiveInt | None = None
+    unstretched_context: limits.Context | None = None
     slow_turns: PositiveFloat = 1.0
     fast_turns: PositiveFloat = 4.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        limits.WIDTH.check("heads * head_dim", self.heads * self.head_width)
         if self.key_value_heads and self.heads % self.key_value_heads:
             raise ValueError(
                 f"{self.key_value_heads} key-value heads do not divide {self.heads} heads"

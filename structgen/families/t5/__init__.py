@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 
 from structgen.models.architecture import TANH_GELU, Architecture, Config, Tensors, Weight
-from structgen.settings import schema
+from structgen.settings import limits, schema
 
 logger = logging.getLogger(__name__)
 
@@ -52,22 +52,24 @@ class T5(Architecture):
     }
     unused_tensors = r"decoder\.block\.0\.layer\.1\.\w+\.relative_attention_bias\.weight"
 
-    vocab_size: PositiveInt
-    encoder_layers: PositiveInt
-    decoder_layers: PositiveInt
-    model_dim: PositiveInt
-    feed_forward_dim: PositiveInt
-    heads: PositiveInt
-    head_dim: PositiveInt
+    vocab_size: limits.Embeddings
+    encoder_layers: limits.Layers
+    decoder_layers: limits.Layers
+    model_dim: limits.Width
+    feed_forward_dim: limits.Width
+    heads: limits.Heads
+    head_dim: limits.Width
     activation: Literal["relu", "gated-gelu"]
     tied_output: bool
-    position_buckets: Annotated[int, Field(ge=4)] = 32
-    max_distance: PositiveInt = 128
+    position_buckets: Annotated[limits.Context, Field(ge=4)] = 32
+    max_distance: limits.Context = 128
     norm_epsilon: PositiveFloat = 1e-6
 
     def __post_init__(self) -> None:
         if self.max_distance <= self.position_buckets // 2:
             raise ValueError("max_distance must be over half of position_buckets")
+        limits.WIDTH.check("heads * head_dim", self.heads * self.head_dim)
+        limits.PARAMETERS.check("its size", self.count_parameters())
 
     @classmethod
     def variant_file(cls, size: str) -> str:
