@@ -210,8 +210,8 @@ class _Bindings:
         }
         # A warm-up that a file sets without a number of steps has nothing to be in proportion to.
         if _STEPS in given and (self.get(_STEPS) != paper[0] or self.get(_WARMUP) == paper[1]):
-            limits.STEPS.check(_STEPS, given[_STEPS])
-            scale = given[_STEPS] / self._section(Training).steps
+            # Steps past their limit, which `build` refuses, could overflow a float.
+            scale = min(max(given[_STEPS], 0), limits.STEPS.most) / self._section(Training).steps
             self.values[_WARMUP] = max(0, round(self._section(Optimizer).warmup_steps * scale))
         self.values |= given
         bindings = overrides.get("gin", ())

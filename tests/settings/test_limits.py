@@ -37,7 +37,7 @@ def test_no_count_is_without_a_limit():
     [
         ("t5-smoke", ["--batch-size=100000000"], "over 4,194,304 examples"),
         ("t5-smoke", ["--gin=T5.encoder_layers=1000000"], "over 1,024 layers"),
-        ("t5-smoke", [f"--steps={10**400}"], "to 1,000,000,000 steps"),
+        ("t5-smoke", [f"--steps={10**400}"], "over 1,000,000,000 steps"),
         ("t5-smoke", ["--steps=1000001", "--checkpoint-every=1"], "1,000,000 checkpoints"),
         ("t5-smoke", ["--gin=SpanCorruption.noise_density=0.9999999"], "1,048,576 tokens"),
         ("gpt2-smoke", ["--batch-size=4000000"], "batch_size * CausalModeling.length"),
