@@ -14,6 +14,8 @@ MAX_WORD_TYPES = 1_000_000
 # Either trainer's memory grows with the bytes of the distinct words. In text that is written
 # without spaces, that is nearly all of it.
 MAX_TYPE_BYTES = 16_000_000
+# SentencePiece writes each word out as often as it was counted, then takes 13 bytes for each byte.
+MAX_COUNTED_BYTES = 256_000_000
 MAX_SAMPLE_CHARACTERS = 64_000_000
 MAX_SAMPLE_LINES = 8_000_000
 
@@ -38,6 +40,14 @@ def count_words(
     totals = itertools.accumulate(len(word.encode()) for word, _ in commonest)
     kept = dict(itertools.compress(commonest, (total <= max_bytes for total in totals)))
     return kept, characters | _characters(counts)
+
+
+def scaled_down(counts: dict[str, int], max_bytes: int = MAX_COUNTED_BYTES) -> dict[str, int]:
+    """The counts of a text of at most about `max_bytes` with the same words, in like shares."""
+    total = sum((len(word.encode()) + 1) * count for word, count in counts.items())
+    if total <= max_bytes:
+        return counts
+    return {word: max(1, round(count * max_bytes / total)) for word, count in counts.items()}
 
 
 def _blocks(lines: Iterable[str]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 import sentencepiece
 
 from structgen.errors import InputError
-from structgen.tokens.training_text import count_words
+from structgen.tokens.training_text import count_words, scaled_down
 from structgen.tokens.vocabulary import EOS_ID, PAD_ID, SENTINELS, UNKNOWN_ID, Vocabulary
 
 _NORMALIZATION = "nmt_nfkc_cf"  # Clean-up, NFKC and lower-casing.
@@ -70,6 +70,7 @@ def train_unigram(lines: Iterable[str], size: int) -> UnigramVocabulary:
             f"A vocabulary of {size:,} pieces cannot cover this corpus, whose characters alone"
             f" need {needed:,}. Ask for a larger one."
         )
+    counts = scaled_down(counts)
     # SentencePiece keeps only characters that it reads, so each also comes as a word.
     counts = dict.fromkeys(characters, 1) | _second_endings(counts) | counts
     model = io.BytesIO()

@@ -112,6 +112,12 @@ def test_text_without_spaces_is_bounded_by_the_bytes_of_its_distinct_words():
     assert len(list(training_text.sample_lines(lines[:1] * 1000, max_bytes=20_000))) == 1000
 
 
+def test_the_counts_of_a_large_text_keep_their_shares_and_their_rare_words():
+    counts = {"the": 600_000, "yak": 399_999, "gnu": 1}
+    assert training_text.scaled_down(counts, 4_000_000) == counts
+    assert training_text.scaled_down(counts, 4000) == {"the": 600, "yak": 400, "gnu": 1}
+
+
 def test_every_published_target_survives_the_childes_vocabulary(real_data):
     vocabulary = trained_vocabulary([open_corpus([real_data / "childes/aochildes_approx.txt.xz"])])
     assert vocabulary.size == 8292
