@@ -27,6 +27,7 @@ class Request:
     limit: int | None = None  # Of each file, only so many items.
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Those that were given.
     begun_with: Collection[str] | None = None  # The data of the evaluation that this one resumes.
+    run: RunFolder | None = None  # Where it is saved.
 
 
 class Scored(NamedTuple):

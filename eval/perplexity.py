@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -18,6 +19,7 @@ from structgen.settings.bindings import read_settings
 from structgen.settings.schema import CausalModeling, Packing
 from structgen.tokens import cache
 from structgen.tokens.batches import Objective, held_out_batches
+from structgen.training.earlier_text import Begun, as_begun
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -47,14 +49,22 @@ class Perplexity(Evaluator):
         if not 2 <= length <= context:
             raise InputError(f"--length must be from 2 to the model's context, {context:,} tokens.")
         end_lines = model.as_trained(defaults[Packing]).end_lines
-        store = cache.cached_tokens(_text(request), model.require_vocabulary(), end_lines=end_lines)
+        self.rule = {"scoring": _SCORING, "length": length, "end_lines": end_lines}
+        vocabulary, begun = model.require_vocabulary(), _begun(request.run)
+        name = os.fspath(request.data or "")
+        text = as_begun(_text(request), name, begun, vocabulary, end_lines=end_lines)
+        if text is None:  # Its score is saved, so no block is needed.
+            assert begun
+            saved = begun.run.record().data[_NAME]
+            self.data = {_NAME: saved | {"items": len(range(saved["available"])[: request.limit])}}
+            return
+        store = cache.cached_tokens(text, vocabulary, end_lines=end_lines)
         if len(store.tokens) < 2:
             raise InputError(
                 f"{request.data}: has fewer than two tokens, so none is predicted. Add text."
             )
         blocks = [store.tokens[at : at + length] for at in range(0, len(store.tokens), length)]
         self._blocks = blocks[: request.limit]
-        self.rule = {"scoring": _SCORING, "length": length, "end_lines": end_lines}
         sizes = {"items": len(self._blocks), "available": len(blocks)}
         self.data = {_NAME: sizes | {"fingerprint": store.fingerprint}}
 
@@ -117,6 +127,13 @@ def _text(request: Request) -> cache.Text:
     if request.data is None:
         raise InputError("Perplexity needs text. Give --data PATH.")
     return open_held_out(request.data)
+
+
+def _begun(run: RunFolder | None) -> Begun | None:
+    if not (run and run.exists()):
+        return None
+    record = run.record()
+    return Begun(run, record.sources["data"], record.data[_NAME]["fingerprint"])
 
 
 def _interval(losses: list[float], counts: list[int]) -> intervals.Interval | None:

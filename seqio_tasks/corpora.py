@@ -16,6 +16,7 @@ from structgen import files
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
 from structgen.mixtures import CONDITIONS
+from structgen.mixtures.held_out import training_text
 from structgen.mixtures.parts import Packer, Part
 from structgen.settings import schema
 from structgen.settings.bindings import Settings, read_settings
@@ -71,11 +72,15 @@ class CorpusTask(tables.TableTask):
     ) -> None:
         self.parts, self.gin = functools.cache(parts), gin
         self._packed: dict[int, dict[str, list[Chunks]]] = {}
-        vocabulary = DeferredVocabulary(vocab, self.texts)
+        vocabulary = DeferredVocabulary(vocab, self._training_texts)
         super().__init__(name, ("train", "validation"), vocabulary, preprocessors=[self.corrupt])
 
     def texts(self) -> list[Text]:
         return [cast(Text, part.content) for part in self.parts()]
+
+    def _training_texts(self) -> list[Text]:
+        share = self._settings[Packing].held_out_share
+        return [training_text(text, share) for text in self.texts()]
 
     @functools.cached_property
     def _settings(self) -> Settings:

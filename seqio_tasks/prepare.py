@@ -130,7 +130,9 @@ def _corpus_parts(task: CorpusTask, rate: float | None) -> list[Record]:
 
 
 def _part(name: str, text: cache.Text) -> Record:
-    return {"name": name, "text": store_text(text.lines(), text.fingerprint()), "rate": None}
+    entry = store_text(text.lines(), text.fingerprint())
+    earlier = text.earlier_fingerprint() if isinstance(text, cache.Correctable) else None
+    return {"name": name, "text": entry, "earlier": earlier, "rate": None}
 
 
 def _explain(error: Exception, name: str) -> str:

@@ -12,6 +12,7 @@ from structgen.corpora import documents, text, wikipedia
 from structgen.corpora.account import Account, FileRead
 from structgen.corpora.chat import read_chat
 from structgen.corpora.childes_db import read_childes_db
+from structgen.corpora.copies import first_copy
 from structgen.corpora.discovery import HELD_OUT_FILE, locate
 from structgen.corpora.dropped import is_listing
 from structgen.corpora.formats import TRANSCRIPT_FORMATS, detect
@@ -219,6 +220,14 @@ def without_file(corpus: Corpus, path: files.PathLike) -> Corpus:
     if not others:
         raise InputError(f"{path}: is both the source and the output. Choose another --out.")
     return dataclasses.replace(corpus, _locations=others)
+
+
+def shared_file(held_out: Corpus, trained: Corpus) -> str | None:
+    """A sentence that names a file which both corpora read, if there is one."""
+    if not (found := first_copy(held_out._locations, trained._locations)):
+        return None
+    original, copy = map(str, found)
+    return f"{original}: is also trained on" + ("." if copy == original else f", as {copy}.")
 
 
 def _check_options(format: str | None, words: int | None, seed: int, age_unit: str | None) -> None:

@@ -11,9 +11,10 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from structgen import files
+from structgen.corpora import open_corpus
 from structgen.counts import parse_count
 from structgen.errors import InputError
-from structgen.experiments import settings, stand_ins
+from structgen.experiments import held_out, settings, stand_ins
 from structgen.experiments.inputs import Inputs
 from structgen.experiments.plan import Given, Input, Lineage, Shortfall, Stage, with_needs
 from structgen.families import FAMILIES, sizes
@@ -98,6 +99,10 @@ class Draft:
                 raise InputError(f"The experiment has no {name} to build. Drop its settings.")
         for control in set(self.config.controls) - {run.lineage.control for run in runs}:
             logger.warning(f"No stage of this experiment has the control {control}.")
+        held_out.spare_vocabularies(runs, self.inputs.earlier)
+        for leak in held_out.leaks(runs, self.inputs):
+            logger.warning(leak)
+            self.note(leak)
         needed = set(with_needs(runs))
         stages = [stage for stage in self.stages.values() if stage in needed]
         for name, words, expected in filter(None, (stage.shortfall for stage in stages)):
@@ -255,7 +260,7 @@ def _write_shuffled(*, out: files.PathLike, corpus: str) -> None:
     """The same lines, each with its words in a random order."""
     rng = random.Random("shuffled words")
     with files.writing(out) as stream:
-        for _, line in files.read_lines(corpus):
+        for line in open_corpus([corpus]).lines():
             # Python keeps the stream of `random` across versions, but not that of `shuffle`.
             words = sorted(line.split(), key=lambda _: rng.random())
             stream.write(f"{' '.join(words)}\n".encode())

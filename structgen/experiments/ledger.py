@@ -74,6 +74,7 @@ class Ledger:
         """What the folder holds, for a plan that goes on from there."""
         paths = files.contents(self.folder / "stages") if self._record.is_file() else []
         receipts = [files.read_record(path, FORMAT_VERSION) for path in paths]
+        receipts = [r for r in receipts if r["done"] or (self.folder / r["stage"]).exists()]
         record = files.read_record(self._record, FORMAT_VERSION) if receipts else {}
         return Earlier(self.folder, record, {r["stage"]: r["input"] for r in receipts})
 

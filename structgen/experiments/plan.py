@@ -52,7 +52,7 @@ class Stage:
     kind: str
     name: str  # Its path within the experiment's folder.
     function: Callable[..., Any]  # Called with `arguments` and `out`.
-    arguments: Mapping[str, Any]  # A Stage, Checkpoint or Given among them is passed as its path.
+    arguments: dict[str, Any]  # A Stage, Checkpoint or Given among them is passed as its path.
     labels: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Its cell in the grid.
     settings: Settings | None = None
     architecture: Architecture | None = None

@@ -22,6 +22,7 @@ from structgen.experiments.settings import CONTROLS, Flat
 from structgen.experiments.steps import Changes, PlannedCorpus
 from structgen.interop.loading import names_architecture
 from structgen.tokens.vocabularies import DEFAULT_SIZE
+from structgen.training.earlier_text import EarlierPath
 
 Labels = Mapping[str, str | int | float]
 
@@ -75,6 +76,7 @@ class Study:
         draft = self._draft
         asked = None if str(words).lower() == "all" else parse_count(str(words))
         title = f"{slug(name)}-{_abbreviated(asked)}"
+        path = f"corpus/{title}.txt"
         count = asked and draft.capped(asked, SMOKE_WORDS, "corpus, in words,")
         function: Callable[..., None] = _write_sample
         arguments: dict[str, Any]
@@ -87,14 +89,15 @@ class Study:
             if own := [draft.splits(task)["task"] for task in tasks if not task.is_built_in]:
                 arguments["tasks"] = own
         else:
-            source, found = draft.inputs.text(name, format or None, count)
+            source, found = draft.inputs.text(name, format or None, count, path)
             if draft.is_smoke and found and found > SMOKE_WORDS:
                 count = found = draft.capped(found, SMOKE_WORDS, "corpus, in words,")
+            elif isinstance(source.path, EarlierPath) and path in draft.inputs.earlier.inputs:
+                count = draft.inputs.earlier.inputs[path]["words"]  # It may have been capped.
             if found and not source.missing:
                 shortfall = draft.shortfall(name, found, is_whole=asked is None)
             arguments = {"source": source, "format": format or None, "words": count}
         labels = steps.known({"pretraining": name, "words": asked or found})
-        path = f"corpus/{title}.txt"
         stage = draft.add(Stage("corpus", path, function, arguments, labels, shortfall=shortfall))
         return PlannedCorpus(stage, name, title, asked or found)
 

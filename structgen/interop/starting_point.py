@@ -21,6 +21,7 @@ from structgen.settings.bindings import Overrides, Settings
 from structgen.tokens import order, vocabularies
 from structgen.tokens.cache import Text
 from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
+from structgen.training.earlier_text import has_first_readers
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -101,12 +102,17 @@ class NamedModel:
                     f"{self.name} brings its own vocabulary. Drop --vocab-size, or add --transfer."
                 )
             return own
+        kept = _kept_vocabulary(out)
         if size is None and isinstance(default, Vocabulary):
+            # A task that trains its own vocabulary once trained it on other lines.
+            is_retrained = default.requested_size and has_first_readers(out)
+            if is_retrained and kept and kept.requested_size == default.requested_size:
+                return kept
             return default
         if size is None:
             size = default if isinstance(default, int) else vocabularies.DEFAULT_SIZE
         # Training may not repeat to the bit on another machine, so a run keeps to its first one.
-        if (kept := _kept_vocabulary(out)) and kept.requested_size == size:
+        if kept and kept.requested_size == size:
             return kept
         return vocabularies.trained_vocabulary(texts, size, self.family.vocabulary_kind)
 

@@ -39,12 +39,18 @@ def open_part(path: str, rate: float | None = None, *, held_out: bool = False) -
     return Part(path, open_held_out(path) if held_out else open_corpus([path]), rate)
 
 
+def lines_held_out(lines: int, share: float) -> int:
+    """How many are taken from the start of a corpus."""
+    return round(lines * share)
+
+
 @dataclasses.dataclass(frozen=True)
 class PackedCorpus:
     name: str
     train: Chunks
     held_out: Chunks
     unknown_token_rate: float
+    boundary: int  # The first line that is trained on.
 
     def describe(self) -> dict[str, Any]:
         store = self.train.store
@@ -78,12 +84,15 @@ class Packer:
             raise InputError(f"{part.name}: is also trained on. Hold out other text, or drop it.")
         return packed
 
+    def tokens(self, part: Part) -> TokenStore:
+        if isinstance(part.content, TokenStore):
+            return part.content
+        logger.info("Tokenizing %s, unless it is cached", part.name)
+        return cache.cached_tokens(part.content, self.vocabulary, end_lines=self.settings.end_lines)
+
     def _pack(self, part: Part, held_out_share: float) -> PackedCorpus:
-        store, first_id = part.content, self.vocabulary.text_ids.start
-        if not isinstance(store, TokenStore):
-            logger.info("Tokenizing %s, unless it is cached", part.name)
-            store = cache.cached_tokens(store, self.vocabulary, end_lines=self.settings.end_lines)
-        boundary = round(len(store) * held_out_share)
+        store, first_id = self.tokens(part), self.vocabulary.text_ids.start
+        boundary = lines_held_out(len(store), held_out_share)
         train, held_out = (
             pack(store, lines, self.length, self.settings.lines_per_group, first_id)
             for lines in (range(boundary, len(store)), range(boundary))
@@ -93,7 +102,7 @@ class Packer:
         if unknown_rate:
             logger.warning(f"{part.name}: the vocabulary lacks {unknown_rate:.3%} of its tokens.")
         held_out = held_out.spread(self.settings.held_out_chunks)
-        return PackedCorpus(part.name, train, held_out, unknown_rate)
+        return PackedCorpus(part.name, train, held_out, unknown_rate, boundary)
 
     def _require(self, corpus: PackedCorpus, chunks: Chunks) -> None:
         if not len(chunks):

@@ -31,7 +31,8 @@ _INSTALL = 'Install it with `pip install ".[seqio]"`'
 class StoredText:
     """The entry that `store_text` named. An example counts as one line, whatever it holds."""
 
-    def __init__(self, entry: str) -> None:
+    def __init__(self, entry: str, earlier_key: str | None = None) -> None:
+        self._earlier_key = earlier_key  # That of the same corpus, before its reader was corrected.
         folder = cache.cache_folder() / _SHELF / entry
         self.path = folder / _EXAMPLES
         self._record = files.read_record(folder / _RECORD, FORMAT_VERSION)
@@ -43,6 +44,13 @@ class StoredText:
 
     def fingerprint(self) -> str:
         return self._record["sha256"]
+
+    def earlier_fingerprint(self) -> str | None:
+        if self._earlier_key is None:
+            return None
+        folder = cache.place(_SHELF, [FORMAT_VERSION, self._earlier_key])
+        # Where that text is gone, so is its fingerprint, and any that finds no tokens will do.
+        return StoredText(folder.name).fingerprint() if folder.is_dir() else self._earlier_key
 
 
 def store_text(examples: Iterable[str], key: Any | None) -> str:
@@ -73,7 +81,10 @@ def open_prepared(name: str) -> Mixture:
     record = _record(name)
     for note in record["notes"]:
         logger.warning(note)
-    parts = [Part(part["name"], StoredText(part["text"]), part["rate"]) for part in record["parts"]]
+    parts = [
+        Part(part["name"], StoredText(part["text"], part.get("earlier")), part["rate"])
+        for part in record["parts"]
+    ]
     if any(part.rate for part in parts):
         logger.info(f"{name}: its rates count chunks of equal length, not lines or documents")
     if record["vocabulary"] is None:

@@ -23,6 +23,7 @@ from structgen.interop.loading import load_model
 from structgen.interop.model import Model
 from structgen.records import RunRecord
 from structgen.tasks import BUILT_IN, open_task
+from structgen.training.earlier_text import READERS
 from structgen.training.run_folder import FORMAT_VERSION, RunFolder
 
 logger = logging.getLogger(__name__)
@@ -66,7 +67,7 @@ def evaluate(
     if run:
         run.check(kind="evaluate")
         run.check(suite=name)
-        request = dataclasses.replace(request, begun_with=run.begun_with())
+        request = dataclasses.replace(request, begun_with=run.begun_with(), run=run)
     runner = Runner(load_model(model, vocab))
     evaluator = kind.requested(runner.model, request)
     record = _record(runner.model, name, evaluator, data)
@@ -92,7 +93,7 @@ def _record(model: Model, suite: str, evaluator: Evaluator, data: object) -> Run
         architecture=model.architecture.record(),
         start={"weights": model.fingerprint()},
         origin=model.origin,
-        sources={"model": model.name, "data": None if data is None else str(data)},
+        sources={"model": model.name, "data": None if data is None else str(data), **READERS},
     )
 
 

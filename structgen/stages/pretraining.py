@@ -1,8 +1,10 @@
 """Pre-training: by span corruption or next-token prediction, as the settings of its recipe say."""
 
 import dataclasses
+import functools
 import logging
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Unpack
 
 from structgen import files
@@ -10,6 +12,7 @@ from structgen.errors import InputError
 from structgen.eval.perplexity import HeldOutLoss
 from structgen.interop.starting_point import NamedModel, Start, TrainingOptions
 from structgen.mixtures import open_mixture
+from structgen.mixtures.held_out import check_vocabulary, leaked_files, overlaps, training_text
 from structgen.mixtures.parts import Mixture, PackedCorpus, Packer, Part, open_part
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import CausalModeling, Packing, SpanCorruption, Training
@@ -18,8 +21,9 @@ from structgen.tokens import batches, span_corruption
 from structgen.tokens.order import Order, Phase
 from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabulary import SENTINELS, IdVocabulary, Vocabulary
+from structgen.training.earlier_text import READERS, Begun, as_begun, has_first_readers
 from structgen.training.journal import Line
-from structgen.training.run_folder import RunFolder
+from structgen.training.run_folder import FORMAT_VERSION, RunFolder
 
 logger = logging.getLogger(__name__)
 
@@ -50,18 +54,27 @@ def pretrain(
     if then_corpus or then_task:
         phases.append(open_mixture(then_corpus, then_task))
     parts = [part for phase in phases for part in phase.parts]
-    validation = None if held_out is None else open_part(str(held_out), held_out=True)
-    id_count = _id_count([*parts, validation] if validation else parts)
+    validation = [] if held_out is None else [open_part(os.fspath(held_out), held_out=True)]
+    id_count = _id_count([*parts, *validation])
     settings = source.settings(source.family.recipe(on_structure=bool(id_count)))
     first_steps = _first_steps(len(phases), switch_step, settings[Training].steps)
     job.check_early("pretrain", settings, run)
+    _check_files(validation, parts, run)
 
-    start = source.start(settings, _vocabulary(source, phases, id_count, run), run)
+    share = 0.0 if validation else settings[Packing].held_out_share
+    start = source.start(settings, _vocabulary(source, phases, id_count, share, run), run)
+    check_vocabulary(start.vocabulary, parts if share else validation)
     length, objective = _objective(settings, start)
     packer = Packer(start.vocabulary, settings[Packing], length)
-    corpora = [packer.corpus(part, hold_out=validation is None) for part in parts]
-    scored = [packer.validation(validation, corpora)] if validation else corpora
-    order = _order(phases, first_steps, corpora, settings[Training])
+    ordered = functools.partial(_order, phases, first_steps, settings[Training])
+    taken = _as_begun(parts, validation, packer, run)
+    present = [part for part in taken if part]
+    if run and present != taken:
+        return _finished(run, start, taken, packer, ordered)
+    corpora = [packer.corpus(part, hold_out=not validation) for part in present[: len(parts)]]
+    scored = [packer.validation(present[-1], corpora)] if validation else corpora
+    overlap = overlaps(scored, corpora, start.vocabulary)
+    order = ordered([len(corpus.train) for corpus in corpora])
     steps, batch_size = settings[Training].steps, settings[Training].batch_size
     stream = batches.ChunkBatches([c.train for c in corpora], objective, order, batch_size)
     for use in _uses(corpora, stream, steps):
@@ -77,11 +90,13 @@ def pretrain(
     names = {
         "corpora": [part.name for part in parts],
         "tasks": [name for name in (task, then_task) if name],
-        "held_out": validation and validation.name,
+        "held_out": validation[0].name if validation else None,
+        **READERS,
     }
 
     def summarize(evaluations: list[Line], step: int) -> dict[str, Any]:
-        return {"corpora": _uses(corpora, stream, step), "held_out": evaluations}
+        uses = _uses(corpora, stream, step)
+        return {"corpora": uses, "held_out": evaluations, "held_out_overlap": overlap}
 
     evaluator = HeldOutLoss(scored, objective, job.check_devices(settings) if run else 1)
     ready = job.Job("pretrain", start, settings, stream, data, names, evaluator, summarize)
@@ -111,15 +126,30 @@ def _first_steps(phases: int, switch_step: int | None, steps: int) -> list[int]:
     return [0, switch_step]
 
 
+def _check_files(validation: Sequence[Part], parts: Sequence[Part], run: RunFolder | None) -> None:
+    """Refuses a held-out file among the training files, unless the run has begun that way."""
+    for leak in leaked_files(validation, parts):
+        if not has_first_readers(run):
+            raise InputError(f"{leak} Move it out of the corpus, or hold out other text.")
+        logger.warning(
+            f"{leak} The run began that way, so its held-out loss is partly or wholly a training"
+            " loss. To redo it, move the file out of the corpus and choose a new --out."
+        )
+
+
 def _vocabulary(
-    source: NamedModel, phases: Sequence[Mixture], id_count: int | None, run: RunFolder | None
+    source: NamedModel,
+    phases: Sequence[Mixture],
+    id_count: int | None,
+    share: float,
+    run: RunFolder | None,
 ) -> Vocabulary:
     if id_count is not None:
         if source.options.get("vocab") or source.options.get("vocab_size"):
             raise InputError("A structural corpus is ids already. Drop --vocab and --vocab-size.")
         return IdVocabulary(id_count, 0 if source.family.is_decoder else SENTINELS)
     parts = (part.content for phase in phases for part in phase.parts)
-    texts = [text for text in parts if not isinstance(text, TokenStore)]
+    texts = [training_text(text, share) for text in parts if not isinstance(text, TokenStore)]
     brought = [phase.vocabulary for phase in phases if phase.vocabulary is not None]
     chosen = source.model or source.options.get("vocab") or source.options.get("vocab_size")
     if not chosen and len({getattr(own, "fingerprint", own) for own in brought}) > 1:
@@ -129,9 +159,66 @@ def _vocabulary(
         )
     vocabulary = source.text_vocabulary(texts, run, brought[-1] if brought else None)
     used = (vocabulary.fingerprint, vocabulary.requested_size)
-    if any(getattr(own, "fingerprint", own) not in used for own in brought):
+    if chosen and any(getattr(own, "fingerprint", own) not in used for own in brought):
         logger.warning("The model's vocabulary, or the one asked for, replaces the task's own.")
+    is_given = source.options.get("vocab") or (
+        source.model and source.model.vocabulary is vocabulary
+    )
+    if share and vocabulary.requested_size and not is_given and has_first_readers(run):
+        logger.warning(
+            "The run keeps its vocabulary, which was trained on its held-out lines too and flatters"
+            " the held-out loss. To train it without them, choose a new --out."
+        )
     return vocabulary
+
+
+def _as_begun(
+    parts: Sequence[Part], validation: Sequence[Part], packer: Packer, run: RunFolder | None
+) -> list[Part | None]:
+    """Each part with the text that `run` began with; None for one that it can do without."""
+    begun: list[Begun | None] = [None] * (len(parts) + len(validation))
+    if run and run.exists():
+        record = run.record()
+        names = [*record.sources["corpora"], *filter(None, [record.sources["held_out"]])]
+        if (len(record.data["corpora"]), len(names)) == (len(parts), len(begun)):
+            pairs = zip(names, _described(record.data), strict=True)
+            begun = [Begun(run, name, corpus["fingerprint"]) for name, corpus in pairs]
+
+    def take(part: Part, begun: Begun | None) -> Part | None:
+        if isinstance(part.content, TokenStore):
+            return part
+        end_lines = packer.settings.end_lines
+        text = as_begun(part.content, part.name, begun, packer.vocabulary, end_lines=end_lines)
+        return None if text is None else dataclasses.replace(part, content=text)
+
+    return list(map(take, [*parts, *validation], begun))
+
+
+def _described(data: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [*data["corpora"], *filter(None, [data["held_out"]])]
+
+
+def _finished(
+    run: RunFolder,
+    start: Start,
+    parts: Sequence[Part | None],
+    packer: Packer,
+    ordered: Callable[[list[int]], Order],
+) -> dict[str, Any]:
+    """The results of a run that lacks some of its tokens, if it agrees in all else."""
+    data = dict(run.record().data)
+    for part, corpus in zip(parts, _described(data), strict=True):
+        if part:
+            corpus["fingerprint"] = packer.tokens(part).fingerprint
+    order = ordered([corpus["train_chunks"] for corpus in data["corpora"]])
+    run.check(
+        data=data | {"phases": [dataclasses.asdict(phase) for phase in order.phases]},
+        vocabulary=start.vocabulary.describe(),
+        architecture=start.architecture.record(),
+        start=start.describe(),
+    )
+    results = files.read_record(run.results_file, FORMAT_VERSION)
+    return {key: value for key, value in results.items() if key != "format_version"}
 
 
 def _objective(settings: Settings, start: Start) -> tuple[int, batches.Objective]:
@@ -149,12 +236,8 @@ def _objective(settings: Settings, start: Start) -> tuple[int, batches.Objective
 
 
 def _order(
-    phases: Sequence[Mixture],
-    first_steps: list[int],
-    corpora: list[PackedCorpus],
-    training: Training,
+    phases: Sequence[Mixture], first_steps: list[int], training: Training, sizes: list[int]
 ) -> Order:
-    sizes = [len(corpus.train) for corpus in corpora]
     members = [(phase, part) for phase in phases for part in phase.parts]
     rates = [(owner, part.rate or size) for (owner, part), size in zip(members, sizes, strict=True)]
     timetable = [

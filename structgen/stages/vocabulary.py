@@ -5,6 +5,7 @@ from typing import Any
 from structgen import files
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
+from structgen.mixtures.held_out import training_text
 from structgen.tokens import vocabularies
 
 
@@ -14,9 +15,15 @@ def train_vocabulary(
     out: files.PathLike,
     size: int = vocabularies.DEFAULT_SIZE,
     kind: str = "unigram",
+    held_out_share: float = 0.0,
 ) -> dict[str, Any]:
-    """Trains at most `size` pieces into `out`: "unigram" with 100 sentinels, or "byte-pair"."""
-    texts = [open_corpus([path]) for path in files.as_paths(corpus)]
+    """Trains at most `size` pieces into `out`: "unigram" with 100 sentinels, or "byte-pair".
+
+    The first `held_out_share` of each corpus's lines are left out, as pre-training leaves them out.
+    """
+    if not 0 <= held_out_share < 1:
+        raise InputError(f"--held-out-share must be from 0 to under 1, not {held_out_share}.")
+    texts = [training_text(open_corpus([path]), held_out_share) for path in files.as_paths(corpus)]
     if not texts:
         raise InputError("Name at least one corpus.")
     if vocabularies.is_vocabulary(out):

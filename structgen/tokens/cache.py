@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import filelock
 import numpy as np
@@ -29,6 +29,12 @@ class Text(Protocol):
 
     def fingerprint(self) -> str:
         """Changes whenever the lines do."""
+
+
+@runtime_checkable
+class Correctable(Protocol):
+    def earlier_fingerprint(self) -> str | None:
+        """What a text's fingerprint was with the first readers, if any has been corrected."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,8 +76,13 @@ def entry(shelf: str, key: Any, fill: Fill) -> Path:
     return local_entry(shelf, key, lambda folder: files.copy_folder(remote, folder))
 
 
+def place(shelf: str, key: Any) -> Path:
+    """Where the entry for `key` is on this machine, or would be."""
+    return cache_folder() / shelf / _name(key)
+
+
 def local_entry(shelf: str, key: Any, fill: Fill) -> Path:
-    folder = cache_folder() / shelf / _name(key)
+    folder = place(shelf, key)
     if not folder.is_dir():
         files.make_folder(folder.parent)
         with filelock.FileLock(folder.with_suffix(".lock")):
@@ -111,10 +122,8 @@ def cached_tokens(
 
 def has_tokens(text: Text, vocabulary: Vocabulary, *, end_lines: bool) -> bool:
     """Whether `cached_tokens` would find an entry, and read no line."""
-    name = _name(_tokens_key(text, vocabulary, end_lines))
-    if (shared := bucket()) and (shared / "tokens" / f"{name}.whole").exists():
-        return True
-    return (cache_folder() / "tokens" / name).is_dir()
+    folder, shared = place("tokens", _tokens_key(text, vocabulary, end_lines)), bucket()
+    return folder.is_dir() or bool(shared and (shared / "tokens" / f"{folder.name}.whole").exists())
 
 
 def has_store(fingerprint: str) -> bool:

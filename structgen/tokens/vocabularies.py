@@ -40,8 +40,10 @@ def trained_vocabulary(
         vocabulary.requested_size = size
         vocabulary.save(folder)
 
-    key = [FORMAT_VERSION, kind, size, [text.fingerprint() for text in texts]]
+    fingerprints = [text.fingerprint() for text in texts]
+    key = [FORMAT_VERSION, kind, size, fingerprints]
     vocabulary = load_vocabulary(cache.entry("vocabularies", key, train))
+    vocabulary.trained_on = fingerprints
     if (pieces := vocabulary.size - vocabulary.sentinels) < size:
         logger.warning(
             "This text allows only %s of the %s pieces asked for.", f"{pieces:,}", f"{size:,}"
@@ -63,6 +65,7 @@ def load_vocabulary(folder: files.PathLike) -> Vocabulary:
     except (KeyError, RuntimeError, ValueError) as error:
         raise InputError(f"{folder}: a damaged vocabulary ({error}). Get a whole copy.") from None
     vocabulary.requested_size = record["requested_size"]
+    vocabulary.trained_on = record.get("trained_on", ())
     vocabulary.roles, vocabulary.prefix = record.get("roles", {}), tuple(record.get("prefix", ()))
     return vocabulary
 

@@ -33,6 +33,7 @@ class Vocabulary(abc.ABC):
     prefix: tuple[int, ...] = ()  # What the tokenizer puts before a text. Callers add it.
     roles: Mapping[str, int] = {}  # The ids of "bos", "pad" and so on, where not the kind's usual.
     requested_size: int | None = None  # The ceiling that it was trained under, if trained here.
+    trained_on: Sequence[str] = ()  # The fingerprints of its texts, where they are known.
 
     @abc.abstractmethod
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
@@ -80,7 +81,8 @@ class Vocabulary(abc.ABC):
         path = files.make_folder(folder)
         with files.writing(path / self.file_name) as stream:
             stream.write(self.stored)
-        optional = {key: value for key in ("roles", "prefix") if (value := getattr(self, key))}
+        known = {"roles": self.roles, "prefix": self.prefix, "trained_on": self.trained_on}
+        optional = {key: value for key, value in known.items() if value}
         files.write_record(path / RECORD, self.describe() | optional, FORMAT_VERSION)
 
 

@@ -59,8 +59,10 @@ class RunFolder:
         return list(self.record().data) if self.exists() else None
 
     def is_finished(self) -> bool:
-        results = self.results_file
-        return results.is_file() and files.read_record(results, FORMAT_VERSION)["finished"]
+        if not self.results_file.is_file():
+            return False
+        # An evaluation writes its results only at the end.
+        return files.read_record(self.results_file, FORMAT_VERSION).get("finished", True)
 
     def check(self, **fields: Any) -> None:
         """Refuses a folder that holds anything but a run whose record agrees with `fields`."""

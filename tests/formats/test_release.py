@@ -155,16 +155,19 @@ def test_generated_splits_have_the_recorded_digests(cli):
 
 
 @pytest.mark.parametrize("name", ["cached-t5", "cached-gpt2", "cached-seqio"])
-def test_the_cache_is_used_and_not_built_again(repeat, released_cache, name, monkeypatch):
+def test_the_cache_is_used_and_not_built_again(cli, released_cache, name, monkeypatch):
     monkeypatch.setitem(sys.modules, "seqio", None)  # As on a host that has only the cache.
+    # The vocabulary that the release trained for a T5 saw its held-out lines, so it must be named.
+    named = {"--vocab-size=110": "--vocab=vocabulary"}
+    arguments = [named.get(a, a) for a in read(f"expected/{name}.json")["arguments"]]
     cached = write_times("cache")
-    assert_holds(repeat(name).json, printed(name))
+    assert_holds(cli(*arguments, "--json").json, printed(name))
     assert write_times("cache") == cached
 
     for path in Path("cache").rglob("tokens.bin"):
         ids = path.read_bytes()
         path.write_bytes(ids[2:] + ids[:2])
-    assert repeat(name).json["examples"] != printed(name)["examples"]
+    assert cli(*arguments, "--json").json["examples"] != printed(name)["examples"]
 
 
 def test_a_report_is_replaced_by_one_with_the_same_cells_and_files(repeat):

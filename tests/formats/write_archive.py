@@ -221,13 +221,17 @@ def anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
 
-if __name__ == "__main__":
+def pack(*writers):
     folder, archive = (Path(argument).absolute() for argument in sys.argv[1:])
     folder.mkdir()
     os.chdir(folder)
     os.environ["STRUCTGEN_CACHE"] = "cache"
-    write_inputs()
-    write_outputs()
+    for writer in writers:
+        writer()
     with tarfile.open(archive, "x:xz", preset=9) as packed:
         for entry in sorted(os.listdir()):
             packed.add(entry, filter=anonymous)
+
+
+if __name__ == "__main__":
+    pack(write_inputs, write_outputs)

@@ -1,0 +1,109 @@
+"""Going on with the text that a run began with, once its reader has been corrected.
+
+The old readers are gone, but the cache may hold the tokens that they gave. Those are filed under
+the corpus's earlier fingerprint, so finding them there also shows that its files are unchanged.
+"""
+
+import dataclasses
+import logging
+from collections.abc import Iterable
+from pathlib import PurePath
+from typing import NamedTuple
+
+from structgen.corpora.corpus import READER_VERSIONS
+from structgen.errors import InputError
+from structgen.tokens import cache
+from structgen.tokens.cache import Correctable, Text
+from structgen.tokens.vocabulary import Vocabulary
+from structgen.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+# For the `sources` of a run's record. A run without it had the first reader of every format.
+READERS = {"readers": READER_VERSIONS}
+HOW_TO_REDO = "For the corrected text, choose a new --out."
+
+
+class EarlierPath(str):
+    """A corpus that an experiment began to read before its reader was corrected."""
+
+
+class Begun(NamedTuple):
+    """What a run recorded of one corpus."""
+
+    run: RunFolder
+    name: str
+    fingerprint: str  # Of its tokens.
+
+
+def has_first_readers(run: RunFolder | None) -> bool:
+    return bool(run and run.exists() and not READERS.keys() & run.record().sources.keys())
+
+
+def as_begun(
+    text: Text, name: str, begun: Begun | None, vocabulary: Vocabulary, *, end_lines: bool
+) -> Text | None:
+    """The text whose tokens a run takes; None if those are gone, and it is finished anyway."""
+    is_earlier = isinstance(name, EarlierPath) or (begun and has_first_readers(begun.run))
+    if not (is_earlier and isinstance(text, Correctable) and (key := text.earlier_fingerprint())):
+        return text
+
+    def tokens(of: Text) -> str:
+        return cache.cached_tokens(of, vocabulary, end_lines=end_lines).fingerprint
+
+    earlier = _Unreadable(key, name)
+    is_cached = cache.has_tokens(earlier, vocabulary, end_lines=end_lines)
+    if is_cached and (begun is None or tokens(earlier) == begun.fingerprint):
+        logger.warning(f"{name}: keeping to the text that an earlier release read. {HOW_TO_REDO}")
+        return earlier
+    if begun is None:
+        logger.warning(
+            f"{name}: the cache lacks the text that an earlier release read, so this run takes the"
+            " corrected text. Its scores may not compare with those of the earlier runs."
+        )
+        return text
+    # Either entry would show that the run began with other files than these.
+    may_be_same = not (is_cached or cache.has_store(begun.fingerprint))
+    if may_be_same and begun.run.is_finished() and _own_name(name) == _own_name(begun.name):
+        logger.warning(
+            f"{begun.run.path}: is finished, on the text that an earlier release read. The cache"
+            f" lacks that text, so {name} was not compared with it. {HOW_TO_REDO}"
+        )
+        return None
+    if may_be_same and tokens(text) != begun.fingerprint:
+        raise InputError(
+            f"{begun.run.path}: began on other tokens than {name} gives, and the cache lacks them."
+            " Its files may have changed, but so has their reader."
+            f" {_how_to_resume(name)}"
+        )
+    return text
+
+
+@dataclasses.dataclass(frozen=True)
+class _Unreadable:
+    """Text of which only the tokens are left."""
+
+    key: str
+    name: str
+
+    def lines(self) -> Iterable[str]:
+        raise InputError(
+            f"{self.name}: the cache's tokens of it are damaged, and only the reader of an earlier"
+            f" release gave them. {_how_to_resume(self.name)}"
+        )
+
+    def fingerprint(self) -> str:
+        return self.key
+
+
+def _own_name(name: str) -> str:
+    """Without the folders above it, or the count of words that follows a condition's name."""
+    return PurePath(name).name.partition(" (")[0]
+
+
+def _how_to_resume(name: str) -> str:
+    return (
+        "Restore the cache, or finish the run with the release that began it. Outside an"
+        " experiment, you can also write the text with that release, as in `structgen corpus"
+        f" {name} --out old.txt`, and give that file. {HOW_TO_REDO}"
+    )
