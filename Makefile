@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 PACKAGED := setup.py pyproject.toml README.md LICENSE structgen eval seqio_tasks t5x_configs
 # PyTorch's wheels bring CUDA 13, whose libraries would collide with those of the `cuda` extra.
 BENCH_GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo '"jax[cuda13]"')
+# The test extra is installed uncompiled, so each process would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install quickstart test lint smoke bench
 
@@ -27,7 +29,7 @@ smoke:
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	mkdir "$$scratch/source"; cp -RP $(PACKAGED) "$$scratch/source"; \
 	$(PYTHON) -m venv "$$scratch/venv"; cd "$$scratch"; \
-	unset PYTHONPATH PIP_CONSTRAINT PYTHONDONTWRITEBYTECODE; export STRUCTGEN_CACHE=cache; \
+	unset PYTHONPATH PIP_CONSTRAINT; export STRUCTGEN_CACHE=cache; \
 	venv/bin/pip wheel --quiet --no-deps ./source; rm -r source; \
 	venv/bin/pip install --quiet --no-compile structgen-*.whl; \
 	venv/bin/structgen run structure --set scale=smoke --set kinds=nested \

@@ -26,6 +26,8 @@ XLA_OPTIONS = {
 os.environ["XLA_FLAGS"] = " ".join(
     f"--{name}={json.dumps(quick)}" for name, (quick, _) in XLA_OPTIONS.items()
 )
+# Splitting a program to compile it in parallel is more work, and no core is free for it.
+os.environ["XLA_FLAGS"] += " --xla_cpu_parallel_codegen_split_count=1"
 # Only a profiler reads the Python stack that each operation would be labelled with.
 os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
 # PyTorch's threads spin while they wait for a core that the other worker holds.
@@ -40,6 +42,12 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    # With quick files last, neither worker is left to finish a slow one alone.
+    quick = {"corpora", "models", "report", "settings", "tasks"}
+    items.sort(key=lambda item: item.path.parent.name in quick)
 
 
 def pytest_collection_finish():

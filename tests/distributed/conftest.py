@@ -1,9 +1,11 @@
 import json
+import multiprocessing
 import os
+import runpy
 import socket
-import subprocess
-import sys
+import tempfile
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,30 +14,62 @@ import pytest
 import structgen
 from structgen.interop.loading import load_model
 
+# Importing takes longer than a job trains, so jobs are forked from one process that has done it.
+PRELOADED = multiprocessing.get_context("forkserver")
+PRELOADED.set_forkserver_preload(["structgen.cli.app", "structgen.stages.pretraining"])
+COMMAND = str(Path(__file__).with_name("forked_command.py"))
+
+
+class Job:
+    """One command in a process of its own."""
+
+    def __init__(self, arguments, environment):
+        self._folder = tempfile.TemporaryDirectory()
+        self._outputs = [Path(self._folder.name, name) for name in ("out", "err")]
+        for path in self._outputs:
+            path.touch()
+        request = {"arguments": arguments, "environment": environment, "outputs": self._outputs}
+        self.process = PRELOADED.Process(
+            target=runpy.run_path, args=(COMMAND, {"request": request})
+        )
+        self.process.start()
+
+    def send_signal(self, number):
+        os.kill(self.process.pid, number)
+
+    def kill(self):
+        self.process.kill()
+        self.process.join()
+
+    def outputs(self):
+        return tuple(path.read_text() for path in self._outputs)
+
+    def close(self):
+        self.kill()
+        self._folder.cleanup()
+
 
 class Jobs:
     """Real `structgen` processes, all pre-training one small model."""
 
     steps = 60
+    short_examples = "SpanCorruption.input_length=16"
 
     def __init__(self, corpus, folder):
         self.options = {"steps": self.steps, "batch_size": 4, "checkpoint_every": 20}
         self.corpus, self.started = corpus, []
         self.reference = folder
-        structgen.pretrain("t5-smoke-nl1", corpus=corpus, out=folder, **self.options)
+        gin = [self.short_examples]
+        structgen.pretrain("t5-smoke-nl1", corpus=corpus, out=folder, gin=gin, **self.options)
 
     def pretraining(self, out, *extra):
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]
+        flags += ["--gin", self.short_examples]
         return ["pretrain", "t5-smoke-nl1", "--corpus", self.corpus, *flags, "--out", out, *extra]
 
-    def start(self, arguments, environment=None, **options):
-        command = [sys.executable, "-m", "structgen", *map(str, arguments)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        process = subprocess.Popen(
-            command, env=os.environ | (environment or {}), **pipes, **options
-        )
-        self.started.append(process)
-        return process
+    def start(self, arguments, environment=None):
+        self.started.append(Job(list(map(str, arguments)), os.environ | (environment or {})))
+        return self.started[-1]
 
     def start_two_hosts(self, arguments):
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -48,20 +82,22 @@ class Jobs:
         return [self.start(arguments, job | {"STRUCTGEN_HOST_INDEX": index}) for index in "01"]
 
     @staticmethod
-    def finish(processes, code=0):
-        outputs = [process.communicate(timeout=600) for process in processes]
-        assert [process.returncode for process in processes] == [code] * len(processes), outputs
+    def finish(jobs, code=0):
+        for job in jobs:
+            job.process.join(timeout=600)
+        outputs = [job.outputs() for job in jobs]
+        assert [job.process.exitcode for job in jobs] == [code] * len(jobs), outputs
         return outputs
 
     @staticmethod
-    def wait_for(condition, process):
+    def wait_for(condition, job):
         while not condition():
-            assert process.poll() is None, process.communicate()
-            time.sleep(0.002)
+            assert job.process.is_alive(), job.outputs()
+            time.sleep(0.01)
 
-    def wait_for_training(self, run, process):
+    def wait_for_training(self, run, job):
         log = run / "metrics.jsonl"
-        self.wait_for(lambda: log.exists() and log.stat().st_size, process)
+        self.wait_for(lambda: log.exists() and log.stat().st_size, job)
 
     @staticmethod
     def metrics(run):
@@ -89,5 +125,4 @@ def all_jobs(small_corpus, tmp_path_factory):
 def jobs(all_jobs):
     yield all_jobs
     while all_jobs.started:
-        with all_jobs.started.pop() as process:
-            process.kill()
+        all_jobs.started.pop().close()

@@ -16,10 +16,10 @@ def saved(run):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_and_exits(cli, jobs, tmp_path, number):
-    process = jobs.start(jobs.pretraining(tmp_path))
-    jobs.wait_for_training(tmp_path, process)
-    process.send_signal(number)
-    ((_, message),) = jobs.finish([process], code=128 + number)
+    job = jobs.start(jobs.pretraining(tmp_path))
+    jobs.wait_for_training(tmp_path, job)
+    job.send_signal(number)
+    ((_, message),) = jobs.finish([job], code=128 + number)
     assert f"saved at step {jobs.metrics(tmp_path)[-1]['step']}." in message
     assert cli(*jobs.pretraining(tmp_path)).code == 0
     jobs.assert_identical(tmp_path)
@@ -38,18 +38,17 @@ def test_kills_at_random_moments_change_nothing(cli, jobs, tmp_path):
             return set()
 
     for kill in range(KILLS):
-        process, logs = jobs.start(jobs.pretraining(tmp_path)), set(tmp_path.glob("tensorboard/*"))
-        jobs.wait_for(lambda logs=logs: set(tmp_path.glob("tensorboard/*")) - logs, process)
+        job, logs = jobs.start(jobs.pretraining(tmp_path)), set(tmp_path.glob("tensorboard/*"))
+        jobs.wait_for(lambda logs=logs: set(tmp_path.glob("tensorboard/*")) - logs, job)
         if kill % 2:
-            jobs.wait_for(lambda before=saving(): saving() - before, process)  # noqa: B008
+            jobs.wait_for(lambda before=saving(): saving() - before, job)  # noqa: B008
             time.sleep(rng.uniform(0, 0.02))
         else:
             # Some step up to 30 past the last checkpoint, which may lie beyond the next one.
             lines = min(max(saved(tmp_path), default=0) + rng.randrange(30), jobs.steps - 5)
             log = tmp_path / "metrics.jsonl"
-            jobs.wait_for(lambda n=lines, log=log: log.read_text().count("\n") >= n, process)
-        process.kill()
-        process.communicate()
+            jobs.wait_for(lambda n=lines, log=log: log.read_text().count("\n") >= n, job)
+        job.kill()
         torn_saves += kill % 2 and bool(saving())
     assert torn_saves
     assert cli(*jobs.pretraining(tmp_path)).code == 0
@@ -59,9 +58,9 @@ def test_kills_at_random_moments_change_nothing(cli, jobs, tmp_path):
 
 def test_a_save_that_finds_no_room_loses_nothing(cli, jobs, tmp_path):
     assert cli(*jobs.pretraining(tmp_path, "--stop-after", 20)).code == 0
-    process = jobs.start(jobs.pretraining(tmp_path))
-    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (50_000, 50_000))
-    ((_, message),) = jobs.finish([process], code=1)
+    job = jobs.start(jobs.pretraining(tmp_path))
+    resource.prlimit(job.process.pid, resource.RLIMIT_FSIZE, (50_000, 50_000))
+    ((_, message),) = jobs.finish([job], code=1)
     assert "step 40 could not be saved" in message
     assert saved(tmp_path) == [20]
     assert cli(*jobs.pretraining(tmp_path)).code == 0

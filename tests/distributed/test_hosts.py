@@ -84,7 +84,7 @@ def test_a_signal_to_one_host_makes_both_save_and_a_lost_host_ends_the_other(job
 def test_a_job_that_cannot_be_what_was_asked_for_is_refused(
     jobs, tmp_path, environment, command, message
 ):
-    process = jobs.start([command, *jobs.pretraining(tmp_path / "run")[1:]], environment)
-    ((_, error),) = jobs.finish([process], code=2)
+    job = jobs.start([command, *jobs.pretraining(tmp_path / "run")[1:]], environment)
+    ((_, error),) = jobs.finish([job], code=2)
     assert message in error
     assert not (tmp_path / "run").exists()

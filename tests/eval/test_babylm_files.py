@@ -23,23 +23,6 @@ def public(real_data, ordinary_compiler):
     return NAME
 
 
-def test_it_gets_the_posters_score_on_npi_present_1(public, real_data):
-    data = real_data / "babylm_eval"
-    results = evaluate(public, suite="blimp", data=data, subtasks=["npi_present_1"])
-    assert (results["correct"], results["ties"], results["total"]) == (541, 0, 909)
-
-
-def test_its_perplexity_on_switchboard_is_that_of_transformers(public, real_data):
-    path = real_data / "babylm/dev/switchboard.dev"
-    speech = [line.partition("\t")[2].strip() for line in path.read_text().splitlines()[:500]]
-    encoded = transformers.AutoTokenizer.from_pretrained(public)(speech)["input_ids"]
-    blocks = torch.tensor([token for ids in encoded for token in ids][:1024]).reshape(2, 512)
-    with torch.inference_mode():
-        loss = transformers.AutoModelForCausalLM.from_pretrained(public)(blocks, labels=blocks).loss
-    results = evaluate(public, suite="perplexity", data=path, limit=2)
-    assert results["perplexity"] == pytest.approx(math.exp(loss), rel=1e-3)
-
-
 @pytest.mark.parametrize(("suite", "items"), [("blimp", 59_875), ("blimp-supplement", 5_218)])
 def test_the_pipelines_pairs_make_whole_suites(suite, items, real_data, tiny_model):
     model = tiny_model("t5", 0)
@@ -56,3 +39,21 @@ def test_every_glue_validation_line_is_read(real_data):
         for line in suite_files.read_items(folder / f"{name}.valid.jsonl")
     ]
     assert len(examples) == glue_tasks.VALIDATION_ITEMS
+
+
+# These come last, since the compiler stays changed until the end of this file.
+def test_it_gets_the_posters_score_on_npi_present_1(public, real_data):
+    data = real_data / "babylm_eval"
+    results = evaluate(public, suite="blimp", data=data, subtasks=["npi_present_1"])
+    assert (results["correct"], results["ties"], results["total"]) == (541, 0, 909)
+
+
+def test_its_perplexity_on_switchboard_is_that_of_transformers(public, real_data):
+    path = real_data / "babylm/dev/switchboard.dev"
+    speech = [line.partition("\t")[2].strip() for line in path.read_text().splitlines()[:500]]
+    encoded = transformers.AutoTokenizer.from_pretrained(public)(speech)["input_ids"]
+    blocks = torch.tensor([token for ids in encoded for token in ids][:1024]).reshape(2, 512)
+    with torch.inference_mode():
+        loss = transformers.AutoModelForCausalLM.from_pretrained(public)(blocks, labels=blocks).loss
+    results = evaluate(public, suite="perplexity", data=path, limit=2)
+    assert results["perplexity"] == pytest.approx(math.exp(loss), rel=1e-3)
