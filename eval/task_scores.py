@@ -92,7 +92,7 @@ class TaskScores(Evaluator):
 
     def log(self, scored: Scored, subtask: str, run: RunFolder, step: int) -> Record:
         shares = {metric: scored.summary[metric] for metric in scored.summary["intervals"]}
-        if not (gold := run.predictions / f"{subtask}.jsonl").exists():
+        if not run.holds(gold := run.predictions / f"{subtask}.jsonl"):
             run.write_text(gold, "".join(map(to_json_line, self.splits[subtask].examples)))
         columns = {"prediction": "txt"} | ({"class": "classes.txt"} if "linear" in shares else {})
         for key, extension in columns.items():

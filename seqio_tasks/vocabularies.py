@@ -72,7 +72,12 @@ def vocabulary_of(name: str) -> seqio.Vocabulary:
 
 def stored(vocabulary: Vocabulary) -> Path:
     """The folder in the cache that holds `vocabulary`."""
-    return cache.entry("vocabularies", vocabulary.describe(), vocabulary.save)
+    return cache.entry("vocabularies", vocabulary.describe(), vocabulary.save, _checked)
+
+
+def _checked(folder: Path) -> Path:
+    vocabularies.load_vocabulary(folder)
+    return folder
 
 
 def from_seqio(vocabulary: seqio.Vocabulary) -> Vocabulary:

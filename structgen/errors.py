@@ -8,6 +8,28 @@ class InputError(ValueError):
     """A mistake in a file, name or setting. The message gives the place, cause and remedy."""
 
 
+class DamageError(InputError):
+    """Something that we stored, and that is no longer as it was written."""
+
+    @property
+    def finding(self) -> str:
+        """The file and what is wrong with it, for a caller that has a remedy of its own."""
+        return self.args[0]
+
+    def __str__(self) -> str:
+        return ". ".join(self.args)
+
+
+class NoRoomError(OSError):
+    """A full disk, a spent quota or a limit on the size of files."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.filename}: could not be written ({self.strerror}). Make room, then repeat the"
+            " command: it resumes, and nothing that was saved is lost."
+        )
+
+
 class TrainingError(RuntimeError):
     """A run that started and cannot go on. Its last whole checkpoint is kept."""
 

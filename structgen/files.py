@@ -1,32 +1,44 @@
 """Reading users' files with located errors, and writing ours whole or not at all."""
 
+import codecs
 import contextlib
+import errno
 import hashlib
 import io
 import json
 import lzma
 import os
+import re
 import shutil
+import signal
 import tempfile
+import threading
 import uuid
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import FrameType
 from typing import IO, Any
 
+import filelock
 import fsspec.compression
 import fsspec.config
 import fsspec.utils
 from etils import epath
 
-from structgen.errors import InputError
+from structgen.errors import DamageError, InputError, NoRoomError, TrainingError
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
 
 MAX_LINE_CHARACTERS = 2**24
 DAMAGED_STREAM_ERRORS = (EOFError, OSError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
-_PARTIAL = ".partial"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_PARTIAL = re.compile(r"\.(?P<name>[^/]+)\.[0-9a-f]{8}\.partial")
+
+# The partial files and folders that this process is writing.
+_unfinished: set[str] = set()
+os.register_at_fork(after_in_child=_unfinished.clear)
 
 # Other hosts and Orbax write to the same bucket, so a remembered listing would be wrong.
 fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
@@ -93,17 +105,29 @@ def decode_lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, str]]:
 
 
 def _check_line(line: str, place: str) -> None:
-    not_text = InputError(f"{place}: not UTF-8 text. Save the file as UTF-8.")
     try:
         line.encode()
     except UnicodeEncodeError:
-        raise not_text from None
+        raise _not_utf8(line, place) from None
     if "\0" in line:
-        raise not_text
+        raise _not_utf8(line, place)
     if len(line) == MAX_LINE_CHARACTERS:
         raise InputError(
             f"{place}: a line must be under {MAX_LINE_CHARACTERS:,} characters. Break it up."
         )
+
+
+def _not_utf8(line: str, place: str) -> InputError:
+    start = line[:8].encode(errors="surrogateescape")
+    # Without a byte-order mark, Latin letters give it away by their zero bytes.
+    for encoding, marks, letters in (
+        ("UTF-32", (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), rb"(\0\0\0)?[^\0]\0\0\0[^\0]"),
+        ("UTF-16", (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), rb"\0?([^\0]\0){3}"),
+    ):
+        if start.startswith(marks) or re.match(letters, start):
+            return InputError(f"{place}: not UTF-8 text, but {encoding}. Save the file as UTF-8.")
+    damaged = " It holds zero bytes, so it may be damaged." if "\0" in line else ""
+    return InputError(f"{place}: not UTF-8 text.{damaged} Save the file as UTF-8.")
 
 
 def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
@@ -135,7 +159,10 @@ def make_folder(path: PathLike) -> epath.Path:
     """Creates a folder to write into, with its parents."""
     folder = epath.Path(path)
     try:
-        absolute(folder).mkdir(parents=True, exist_ok=True)
+        with naming(path):
+            absolute(folder).mkdir(parents=True, exist_ok=True)
+    except NoRoomError:
+        raise
     except OSError as error:
         cause = error.strerror or error
         raise InputError(f"{path}: cannot be made a folder ({cause}). Choose another.") from None
@@ -156,8 +183,96 @@ def files_under(path: PathLike) -> list[epath.Path]:
     return [file for entry in contents(path) for file in files_under(entry)]
 
 
-def _partial_path(path: epath.Path) -> epath.Path:
-    return make_folder(path.parent) / f".{path.name}.{uuid.uuid4().hex[:8]}{_PARTIAL}"
+@contextlib.contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """A lack of room becomes a `NoRoomError`, which names `path` unless a file is known."""
+    try:
+        yield
+    except (InputError, TrainingError):
+        raise
+    # Libraries that write from C++ or Rust raise what they like, with the system's words in it.
+    except Exception as error:
+        for code in _NO_ROOM:
+            if os.strerror(code) in str(error):
+                name = _PARTIAL.sub(r"\g<name>", str(getattr(error, "filename", None) or path))
+                raise NoRoomError(code, os.strerror(code), name) from error
+        raise
+
+
+class _NamedFile(io.FileIO):
+    """Several files may be open at once, and only the one that fails knows that it did."""
+
+    def write(self, data: Any) -> int:
+        with naming(self.name):
+            return super().write(data)
+
+
+def open_to_write(path: PathLike, mode: str = "wb") -> IO[bytes]:
+    return (
+        epath.Path(path).open(mode)
+        if is_remote(path)
+        else io.BufferedWriter(_NamedFile(path, mode))
+    )
+
+
+@contextlib.contextmanager
+def _partial(final: epath.Path) -> Iterator[epath.Path]:
+    """A hidden name beside `final`. What lies there is removed at the end, however that comes."""
+    partial = make_folder(final.parent) / f".{final.name}.{uuid.uuid4().hex[:8]}.partial"
+    with naming(final), contextlib.ExitStack() as stack:
+        if is_remote(final):
+            stack.callback(partial.unlink, missing_ok=True)
+        else:
+            _remove_abandoned(final)
+            stack.enter_context(_removed_at_end(os.path.abspath(partial)))
+            # The lock ends with the process, and so tells a live writer from one that was killed.
+            stack.enter_context(filelock.FileLock(f"{partial}.lock"))
+        yield partial
+
+
+def _remove_abandoned(final: epath.Path) -> None:
+    for name in os.listdir(final.parent):
+        if (match := _PARTIAL.match(name)) and match["name"] == final.name:
+            partial = os.fspath(final.parent / match[0])
+            with contextlib.suppress(OSError), filelock.FileLock(f"{partial}.lock", timeout=0):
+                _remove(partial)
+
+
+@contextlib.contextmanager
+def _removed_at_end(partial: str) -> Iterator[None]:
+    """Also if the end is a signal that nothing else handles."""
+    with contextlib.ExitStack() as stack:
+        # Python delivers signals to the main thread alone.
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    stack.callback(signal.signal, number, signal.signal(number, _clean_and_exit))
+        _unfinished.add(partial)
+        stack.callback(_unfinished.discard, partial)
+        stack.callback(_remove, partial)
+        yield
+
+
+def _clean_and_exit(number: int, frame: FrameType | None) -> None:
+    """It raises nothing, since a library that is calling back into Python could swallow that."""
+    for partial in list(_unfinished):
+        _remove(partial)
+    os._exit(128 + number)
+
+
+def _remove(partial: str) -> None:
+    shutil.rmtree(partial, ignore_errors=True)
+    for file in (partial, f"{partial}.lock"):
+        with contextlib.suppress(OSError):
+            os.unlink(file)
+
+
+@contextlib.contextmanager
+def scratch_folder(parent: PathLike | None = None) -> Iterator[epath.Path]:
+    """A temporary folder that outlives no signal, and a kill only until the next one is made."""
+    with _partial(epath.Path(parent or tempfile.gettempdir(), "structgen")) as scratch:
+        os.mkdir(scratch, 0o700)
+        yield scratch
 
 
 @contextlib.contextmanager
@@ -166,13 +281,10 @@ def writing(path: PathLike) -> Iterator[IO[bytes]]:
     final = epath.Path(path)
     if final.is_dir():
         raise InputError(f"{path}: is a folder. Name a file.")
-    partial = _partial_path(final)
-    try:
-        with partial.open("wb") as stream:
+    with _partial(final) as partial:
+        with open_to_write(partial) as stream:
             yield stream
         partial.replace(final)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -187,16 +299,13 @@ def building_folder(path: PathLike) -> Iterator[epath.Path]:
     if final.is_file() or (final.is_dir() and any(final.iterdir())):
         raise InputError(f"{path}: exists and is not an empty folder. Choose a new one.")
     if is_remote(final):
-        with tempfile.TemporaryDirectory() as scratch:
-            yield epath.Path(scratch)
+        with scratch_folder() as scratch:
+            yield scratch
             copy_folder(scratch, final)
         return
-    partial = make_folder(_partial_path(final))
-    try:
-        yield partial
+    with _partial(final) as partial:
+        yield make_folder(partial)
         os.replace(partial, final)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
 
 
 def copy_folder(source: PathLike, destination: PathLike) -> None:
@@ -217,8 +326,15 @@ def write_record(path: PathLike, record: Mapping[str, Any], format_version: int)
 
 def read_record(path: PathLike, format_version: int) -> dict[str, Any]:
     """Reads what `write_record` stored, in `format_version` or an earlier one."""
-    record = parse_json_object("\n".join(line for _, line in read_lines(path)), os.fspath(path))
-    found = record.get("format_version")
+    with open_bytes(path) as stream:
+        try:
+            record = json.loads(stream.read())
+        except (ValueError, RecursionError):
+            raise DamageError(
+                f"{path}: broken JSON, so it is damaged or cut short",
+                "Restore it from a copy, or delete what it describes and make that again.",
+            ) from None
+    found = record.get("format_version") if isinstance(record, dict) else None
     if not isinstance(found, int):
         raise InputError(f"{path}: has no format_version, so structgen did not write it.")
     if found > format_version:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 from typing import Any
 
 from structgen.errors import InputError, unknown
@@ -59,6 +60,15 @@ def wait_for_all(reason: str) -> None:
         from jax.experimental import multihost_utils
 
         multihost_utils.sync_global_devices(reason)
+
+
+def as_the_primary_finds(question: Callable[[], bool]) -> bool:
+    """Only the primary host asks `question`, and all get its answer, so that all act alike."""
+    if not are_several():
+        return question()
+    from jax.experimental import multihost_utils
+
+    return bool(multihost_utils.broadcast_one_to_all(int(is_primary() and question())))
 
 
 def is_distributed() -> bool:

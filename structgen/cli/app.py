@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from structgen import hosts
+from structgen import files, hosts
 from structgen.cli import data, evaluate, models, options, run, training
 from structgen.errors import InputError, Interrupted, TrainingError
 
@@ -80,7 +80,7 @@ def main(arguments: list[str] | None = None) -> None:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     try:
-        app(arguments, prog_name="structgen")
+        _run(arguments)
     except Interrupted as stop:
         logger.info(f"{stop} Repeat the command to go on.")
         sys.exit(128 + stop.signal)
@@ -88,12 +88,33 @@ def main(arguments: list[str] | None = None) -> None:
         _fail(str(error), 2)
     except (TrainingError, OSError) as error:
         _fail(str(error), 1)
+    except MemoryError:
+        _fail("The machine ran out of memory. Use a smaller model, batch or input.", 1)
     except Exception as error:
         if "RESOURCE_EXHAUSTED" in str(error):
             _fail(f"{str(error).splitlines()[0]} {_SAVING_MEMORY}", 1)
         if not hosts.are_several():
             raise
         _fail(f"{error!r}. If another host was lost, repeat the command on all to resume.", 1)
+
+
+def _run(arguments: list[str] | None) -> None:
+    # Whatever writes a file names it, so that only this is left to run out of room.
+    with files.naming("standard output"):
+        try:
+            app(arguments, prog_name="structgen")
+        finally:
+            _flush_output()
+
+
+def _flush_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would try again on exit, and fail with a message and a code of its own.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
 
 
 def _fail(message: str, code: int) -> NoReturn:

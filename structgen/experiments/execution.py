@@ -1,12 +1,11 @@
 """Running this machine's share of the stages. One that fails is recorded, and the others go on."""
 
+import contextlib
+import functools
 import logging
 import re
-import tempfile
 import traceback
 from collections.abc import Sequence
-
-from etils import epath
 
 from structgen import files, hosts
 from structgen.errors import InputError, TrainingError
@@ -14,7 +13,7 @@ from structgen.experiments import costs
 from structgen.experiments.ledger import Ledger
 from structgen.experiments.plan import Stage, with_needs
 from structgen.training import checkpoints
-from structgen.training.run_folder import RunFolder
+from structgen.training.run_folder import BusyError, RunFolder, TakenOverError
 
 logger = logging.getLogger(__name__)
 
@@ -54,22 +53,34 @@ def run_stages(stages: Sequence[Stage], ledger: Ledger) -> None:
     failed = {stage for stage in stages if ledger.failure(stage)}
     ordered = sorted(stages, key=lambda stage: not failed.isdisjoint(with_needs([stage])))
     for number, stage in enumerate(ordered, 1):
-        is_done = ledger.is_done(stage) and not stage.is_rechecked
-        waiting = [] if is_done else [need.name for need in stage.needs if not ledger.is_done(need)]
-        # No host writes until all have read, so that all decide alike.
-        hosts.wait_for_all(f"before {stage.name}")
-        if waiting:
-            logger.warning(f"Skipping {stage.name}, which needs {waiting[0]}.")
-        elif not is_done:
-            logger.info(f"\n[{number}/{len(ordered)}] {stage.kind}: {ledger.folder / stage.name}")
-            if stage.is_run or hosts.is_primary():
-                _attempt(stage, ledger)
-        hosts.wait_for_all(f"after {stage.name}")
+        # Another command may be at work in the folder. Once it lets go, the stage may be done.
+        takes_turn = hosts.is_primary() and _is_due(stage, ledger)
+        with ledger.turn(stage.name) if takes_turn else contextlib.nullcontext():
+            if hosts.as_the_primary_finds(functools.partial(_is_ready, stage, ledger)):
+                out = ledger.folder / stage.name
+                logger.info(f"\n[{number}/{len(ordered)}] {stage.kind}: {out}")
+                if stage.is_run or hosts.is_primary():
+                    _attempt(stage, ledger)
+            hosts.wait_for_all(f"after {stage.name}")
+
+
+def _is_due(stage: Stage, ledger: Ledger) -> bool:
+    return stage.is_rechecked or not ledger.is_done(stage)
+
+
+def _is_ready(stage: Stage, ledger: Ledger) -> bool:
+    if not _is_due(stage, ledger):
+        return False
+    if waiting := [need.name for need in stage.needs if not ledger.is_done(need)]:
+        logger.warning(f"Skipping {stage.name}, which needs {waiting[0]}.")
+    return not waiting
 
 
 def _attempt(stage: Stage, ledger: Ledger) -> None:
     try:
         (_run if stage.is_run else _prepare)(stage, ledger)
+    except (BusyError, TakenOverError):
+        raise  # The stage has not failed: another command is running it.
     except Exception as error:
         if hosts.is_primary():
             ledger.fail(stage, error)
@@ -89,26 +100,21 @@ def _run(stage: Stage, ledger: Ledger) -> None:
         ledger.succeed(stage)
         if stage.kept_steps is not None:
             for step in set(checkpoints.saved_steps(run.checkpoints)) - stage.kept_steps:
-                (run.checkpoints / str(step)).rmtree()
+                checkpoints.remove(run.checkpoints, step)
 
 
 def _prepare(stage: Stage, ledger: Ledger) -> None:
-    """Several shards may need the same data at once, and each must find it whole."""
-    out = ledger.folder / stage.name
-    with ledger.turn(stage.name):
-        if ledger.is_done(stage):
-            return
-        if files.is_remote(out):
-            _prepare_for_bucket(stage, ledger)
-        else:
-            ledger.begin(stage)
-            stage.call(ledger.folder, out)
-        ledger.succeed(stage)
+    if files.is_remote(out := ledger.folder / stage.name):
+        _prepare_for_bucket(stage, ledger)
+    else:
+        ledger.begin(stage)
+        stage.call(ledger.folder, out)
+    ledger.succeed(stage)
 
 
 def _prepare_for_bucket(stage: Stage, ledger: Ledger) -> None:
     """Each shard makes its own copy, and uploads it unless another has been quicker."""
-    with tempfile.TemporaryDirectory() as scratch:
-        stage.call(ledger.folder, epath.Path(scratch, stage.name))
+    with files.scratch_folder() as scratch:
+        stage.call(ledger.folder, scratch / stage.name)
         if not ledger.is_done(stage):
             files.copy_folder(scratch, ledger.folder)

@@ -2,16 +2,18 @@
 
 import contextlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import filelock
 from etils import epath
 
 from structgen import files
+from structgen.checksums import Checksums
 from structgen.errors import InputError
 from structgen.experiments.plan import Earlier, Stage
 from structgen.records import RunRecord, describe_changes
+from structgen.training import checkpoints
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -23,6 +25,7 @@ class Ledger:
     def __init__(self, folder: files.PathLike) -> None:
         self.folder = epath.Path(folder)
         self._record = self.folder / "experiment.json"
+        self.checksums = Checksums(self.folder)
         self._spelled: dict[str, dict[str, Any]] = {}
 
     def check(self, record: Mapping[str, Any], stages: Sequence[Stage]) -> None:
@@ -98,17 +101,49 @@ class Ledger:
         self._write("stages", stage, {"done": False, **self._deciding(stage)})
 
     def succeed(self, stage: Stage) -> None:
+        if not stage.is_run:
+            self.checksums.record(self.folder / stage.name)
         self._write("stages", stage, {"done": True, **self._deciding(stage)})
         self._path("failures", stage).unlink(missing_ok=True)
 
     def fail(self, stage: Stage, error: Exception) -> None:
-        self._write("failures", stage, {"error": str(error), "type": type(error).__name__})
+        kind = InputError if isinstance(error, InputError) else type(error)
+        self._write("failures", stage, {"error": str(error), "type": kind.__name__})
 
-    def turn(self, name: str) -> contextlib.AbstractContextManager[object]:
+    def reopen_damaged(self, stages: Sequence[Stage]) -> None:
+        """A stage is done no longer if what it made is damaged, and another has yet to read it."""
+        wanted: set[Stage] = set()
+        for stage in reversed(stages):
+            if stage in wanted and self.is_done(stage):
+                with self.turn(stage.name):
+                    self._reopen_if_damaged(stage)
+            if not self.is_done(stage):
+                wanted.update(stage.needs)
+
+    def _reopen_if_damaged(self, stage: Stage) -> None:
+        out = self.folder / stage.name
+        if stage.is_run:
+            found = checkpoints.damage(RunFolder(out).checkpoints, stage.scheduled_steps[-1])
+        else:
+            found = self.checksums.damage(out)
+        if found:
+            logger.warning(f"{found}. Making {stage.name} again.")
+            self.begin(stage)
+            if not stage.is_run:  # A run steps back by itself.
+                self.checksums.remove(out)
+
+    @contextlib.contextmanager
+    def turn(self, name: str) -> Iterator[None]:
         """Waits for any other process that is making `name`. A bucket has no locks."""
-        if files.is_remote(self.folder):
-            return contextlib.nullcontext()
-        return filelock.FileLock(files.make_folder(self.folder / ".locks") / _flat(name))
+        with contextlib.ExitStack() as stack:
+            if not files.is_remote(self.folder):
+                lock = filelock.FileLock(files.make_folder(self.folder / ".locks") / _flat(name))
+                try:
+                    stack.enter_context(lock.acquire(timeout=0))
+                except filelock.Timeout:
+                    logger.info(f"Waiting for another process, which is making {name}.")
+                    stack.enter_context(lock.acquire(poll_interval=0.5))
+            yield
 
     def _deciding(self, stage: Stage) -> dict[str, Any]:
         """What decides `stage`, in the words of its receipt if that means the same.

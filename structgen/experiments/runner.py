@@ -1,5 +1,6 @@
 """Running an experiment: plan it, check it, run what is not done, and report."""
 
+import contextlib
 import functools
 import logging
 from collections.abc import Mapping, Sequence
@@ -57,11 +58,11 @@ def run(
     conclude = functools.partial(_conclude, record, stages, ledger)
     if sbatch is not None:
         cluster.require_cluster()
-        _open(ledger, record)
+        _open(ledger, record, runnable)
         jobs = cluster.submit(runnable, ledger, sbatch, conclude)
         return _summary(record, stages, ledger) | {"jobs": jobs}
     _check_devices(runnable)
-    _open(ledger, record)
+    _open(ledger, record, runnable)
     execution.run_stages(runnable, ledger)
     return conclude() | _summary(record, own, ledger)
 
@@ -131,13 +132,15 @@ def _check_devices(stages: Sequence[Stage]) -> None:
             check_devices(stage.settings)
 
 
-def _open(ledger: Ledger, record: Mapping[str, Any]) -> None:
+def _open(ledger: Ledger, record: Mapping[str, Any], stages: Sequence[Stage]) -> None:
     hosts.wait_for_all("planned")
     if hosts.is_primary():
         ledger.open(record)
+        ledger.reopen_damaged(stages)
         if scores := record["settings"].get("downstream"):
             lines = (f"{line}\n" for _, line in files.read_lines(scores))
-            files.write_text(ledger.folder / "downstream.csv", "".join(lines))
+            files.write_text(copy := ledger.folder / "downstream.csv", "".join(lines))
+            ledger.checksums.record(copy)
 
 
 def _summary(record: Mapping[str, Any], stages: Sequence[Stage], ledger: Ledger) -> dict[str, Any]:
@@ -172,12 +175,13 @@ def _conclude(record: Mapping[str, Any], stages: Sequence[Stage], ledger: Ledger
     """Writes the results and the report of all that is done, on this machine or another."""
     from structgen.eval.report import write_report  # It takes seconds to import.
 
-    summary = _summary(record, stages, ledger)
-    finished = [stage for stage in stages if stage.kind == "finetune" and ledger.is_done(stage)]
-    summary["results"] = [_result(stage, ledger.folder) for stage in finished]
-    report: dict[str, Any] = {"page": None, "cells": []}
-    if hosts.is_primary():
-        with ledger.turn("report"):
+    # Of two commands that end together, the one that writes last must also have looked last.
+    with ledger.turn("report") if hosts.is_primary() else contextlib.nullcontext():
+        summary = _summary(record, stages, ledger)
+        finished = [stage for stage in stages if stage.kind == "finetune" and ledger.is_done(stage)]
+        summary["results"] = [_result(stage, ledger.folder) for stage in finished]
+        report: dict[str, Any] = {"page": None, "cells": []}
+        if hosts.is_primary():
             files.write_record(ledger.folder / "results.json", summary, FORMAT_VERSION)
             report = write_report([ledger.folder], out=ledger.folder / "report")
     hosts.wait_for_all("reported")
@@ -186,8 +190,7 @@ def _conclude(record: Mapping[str, Any], stages: Sequence[Stage], ledger: Ledger
 
 def _result(stage: Stage, folder: epath.Path) -> dict[str, Any]:
     """A fine-tuning run's scores at its last checkpoint, and their means over checkpoints."""
-    path = run_folder.RunFolder(folder / stage.name).results_file
-    results = files.read_record(path, run_folder.FORMAT_VERSION)
+    results = run_folder.RunFolder(folder / stage.name).results()
     is_built_in = isinstance(stage.arguments["task"], str)
     return {
         **stage.labels,

@@ -24,6 +24,8 @@ from structgen.tokens import cache
 
 logger = logging.getLogger(__name__)
 
+_COUNT = "count.json"  # A bare number that is cut short would pass for a smaller one.
+
 VOCABULARY_SIZES = (8192, 32768)
 
 
@@ -109,10 +111,12 @@ def count_words(corpus: Corpus, name: str, enough: int | None = None) -> int:
             words += len(line.split())
             if enough and words >= enough:
                 break
-        files.write_text(folder / "words", str(words))
+        files.write_record(folder / _COUNT, {"words": words}, 1)
 
-    counted = cache.local_entry("counts", [corpus.fingerprint(), enough], count)
-    return int((counted / "words").read_text())
+    key = [corpus.fingerprint(), enough, _COUNT]
+    return cache.local_entry(
+        "counts", key, count, lambda f: files.read_record(f / _COUNT, 1)["words"]
+    )
 
 
 def data_folder() -> epath.Path:

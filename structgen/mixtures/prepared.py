@@ -6,7 +6,6 @@ import logging
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from etils import epath
 
 from structgen import files
 from structgen.corpora import Statistics, write_corpus
-from structgen.errors import InputError
+from structgen.errors import DamageError, InputError
 from structgen.mixtures.parts import Mixture, Part
 from structgen.tokens import cache, vocabularies
 
@@ -33,11 +32,13 @@ class StoredText:
 
     def __init__(self, entry: str, earlier_key: str | None = None) -> None:
         self._earlier_key = earlier_key  # That of the same corpus, before its reader was corrected.
-        folder = cache.cache_folder() / _SHELF / entry
+        self.entry, folder = entry, cache.cache_folder() / _SHELF / entry
         self.path = folder / _EXAMPLES
         self._record = files.read_record(folder / _RECORD, FORMAT_VERSION)
-        if not self.path.is_file() or self.path.stat().st_size != self._record["bytes"]:
-            raise InputError(f"{self.path}: missing or cut short. Delete {folder} and repeat.")
+        if not self.path.is_file() or files.file_digest(self.path) != self.fingerprint():
+            raise DamageError(
+                f"{self.path}: missing, changed or cut short", f"Delete {folder} and repeat."
+            )
 
     def lines(self) -> Iterator[str]:
         return (example["text"] for _, example in files.read_json_lines(self.path))
@@ -56,17 +57,20 @@ class StoredText:
 def store_text(examples: Iterable[str], key: Any | None) -> str:
     """Names an entry. With a `key` that decides them, `examples` are read only the first time."""
     if key is not None:
-        return cache.entry(_SHELF, [FORMAT_VERSION, key], lambda new: _write(new, examples)).name
-    shelf = files.make_folder(cache.cache_folder() / _SHELF)
-    with tempfile.TemporaryDirectory(prefix=".", dir=shelf) as scratch:
-        _write(epath.Path(scratch), examples)
+        return _entry(key, lambda new: _write(new, examples))
+    with files.scratch_folder(cache.cache_folder() / _SHELF) as scratch:
+        _write(scratch, examples)
         record = files.read_record(Path(scratch, _RECORD), FORMAT_VERSION)
 
         def move(new: epath.Path) -> None:
             for name in (_EXAMPLES, _RECORD):
                 os.replace(Path(scratch, name), new / name)
 
-        return cache.entry(_SHELF, [FORMAT_VERSION, record], move).name
+        return _entry(record, move)
+
+
+def _entry(key: Any, fill: cache.Fill) -> str:
+    return cache.entry(_SHELF, [FORMAT_VERSION, key], fill, lambda f: StoredText(f.name).entry)
 
 
 def _write(folder: epath.Path, examples: Iterable[str]) -> None:
@@ -138,7 +142,7 @@ def _prepare(module: str, task: str) -> dict[str, Any]:
     logger.info("Opening %s:%s with seqio", module, task)
     # The accelerator is the trainer's.
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
-    with tempfile.TemporaryDirectory() as folder:
+    with files.scratch_folder() as folder:
         reply = Path(folder, "reply.json")
         command = [sys.executable, "-m", "seqio_tasks.prepare", module, task, str(reply)]
         ended = subprocess.run(command, env=environment, capture_output=True, check=False)

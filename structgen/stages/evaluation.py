@@ -10,7 +10,7 @@ from typing import Any
 
 from etils import epath
 
-from structgen import files
+from structgen import files, hosts
 from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Record, Request
 from structgen.eval.glue import Glue
@@ -120,12 +120,14 @@ def _results(
 
 def _saved(run: RunFolder, evaluator: Evaluator, runner: Runner, name: str) -> Record:
     """A subtask's summary. It is written after the items, and so marks the subtask as done."""
-    path = run.path / "subtasks" / f"{name}.json"
-    if path.exists():
+    path, listing = run.path / "subtasks" / f"{name}.json", run.path / "items" / f"{name}.jsonl"
+    if hosts.as_the_primary_finds(
+        lambda: run.holds(path) and (run.holds(listing) or not listing.exists())
+    ):
         return files.read_record(path, FORMAT_VERSION)["summary"]
     summary, items = evaluator.score(runner, name)
     lines = "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in items)
-    run.write_text(run.path / "items" / f"{name}.jsonl", lines)
+    run.write_text(listing, lines)
     run.write_record(path, {"summary": summary})
     return summary
 

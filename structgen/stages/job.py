@@ -99,6 +99,7 @@ class Job:
                 self.batches.packed(trainer.examples_per_row),
                 lambda: start.params(training.seed),
                 lambda params, step: self._evaluate(trainer, run, params, step),
+                len(self.evaluator.subtasks),
                 options.get("stop_after"),
                 options.get("keep_checkpoints"),
             )

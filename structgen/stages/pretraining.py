@@ -23,7 +23,7 @@ from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabulary import SENTINELS, IdVocabulary, Vocabulary
 from structgen.training.earlier_text import READERS, Begun, as_begun, has_first_readers
 from structgen.training.journal import Line
-from structgen.training.run_folder import FORMAT_VERSION, RunFolder
+from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
@@ -217,7 +217,7 @@ def _finished(
         architecture=start.architecture.record(),
         start=start.describe(),
     )
-    results = files.read_record(run.results_file, FORMAT_VERSION)
+    results = run.results()
     return {key: value for key, value in results.items() if key != "format_version"}
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import logging
-import tempfile
 from collections.abc import Iterator
 from typing import Any, Unpack
 
@@ -109,7 +108,7 @@ def _open(
     scratch_in: files.PathLike | None = None,
 ) -> Iterator[_Language | Treebank]:
     if settings.kind in PARSED_KINDS:
-        with tempfile.TemporaryDirectory(dir=scratch_in) as scratch:
+        with files.scratch_folder(scratch_in) as scratch:
             yield Treebank(settings, scratch)
     else:
         yield _Language(settings, default_lines)

@@ -1,6 +1,8 @@
 """The cache of vocabularies and tokenized text, keyed by content and settings."""
 
+import contextlib
 import dataclasses
+import logging
 import os
 import shutil
 import time
@@ -13,13 +15,17 @@ import numpy as np
 from etils import epath
 
 from structgen import files, hosts
+from structgen.errors import DamageError, InputError
 from structgen.tokens import store
 from structgen.tokens.vocabulary import Vocabulary
+
+logger = logging.getLogger(__name__)
 
 # Large enough to keep the encoder's threads busy, small enough that its ids fit in memory.
 _BLOCK_CHARACTERS = 4_000_000
 
 Fill = Callable[[epath.Path], None]
+Read = Callable[[Path], Any]  # Opens an entry, and raises InputError if it is damaged.
 
 
 class Text(Protocol):
@@ -61,19 +67,23 @@ def cache_folder() -> Path:
     return Path(named or home / "structgen").expanduser()
 
 
-def entry(shelf: str, key: Any, fill: Fill) -> Path:
-    """The folder for `key`. If it is new, one process fills it while any others wait."""
+def entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
+    """What `read` makes of the folder for `key`.
+
+    If that is new or damaged, one process fills it while any others wait.
+    """
     shared = bucket()
     if shared is None:
-        return local_entry(shelf, key, fill)
+        return local_entry(shelf, key, fill, read)
     remote = shared / shelf / _name(key)
     whole = remote.with_suffix(".whole")
     if hosts.is_primary() and not whole.exists():
-        files.copy_folder(local_entry(shelf, key, fill), remote)
+        local_entry(shelf, key, fill, read)
+        files.copy_folder(place(shelf, key), remote)
         whole.write_text("")
     while not whole.exists():
         time.sleep(1)
-    return local_entry(shelf, key, lambda folder: files.copy_folder(remote, folder))
+    return _download(shelf, key, remote, read, f"Delete {whole}, and repeat the command.")
 
 
 def place(shelf: str, key: Any) -> Path:
@@ -81,17 +91,30 @@ def place(shelf: str, key: Any) -> Path:
     return cache_folder() / shelf / _name(key)
 
 
-def local_entry(shelf: str, key: Any, fill: Fill) -> Path:
+def local_entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
     folder = place(shelf, key)
-    if not folder.is_dir():
-        files.make_folder(folder.parent)
-        with filelock.FileLock(folder.with_suffix(".lock")):
-            for abandoned in folder.parent.glob(f".{folder.name}.*"):
-                shutil.rmtree(abandoned)
-            if not folder.is_dir():
-                with files.building_folder(folder) as partial:
-                    fill(partial)
-    return folder
+    if folder.is_dir():
+        with contextlib.suppress(InputError):
+            return read(folder)
+    with filelock.FileLock(files.make_folder(folder.parent) / f"{folder.name}.lock"):
+        if folder.is_dir():  # It is damaged, unless another process has just filled it.
+            try:
+                return read(folder)
+            except InputError as error:
+                logger.warning(
+                    f"{error.args[0].rstrip('.')}. Building this entry of the cache again."
+                )
+                shutil.rmtree(folder)
+        with files.building_folder(folder) as partial:
+            fill(partial)
+        return read(folder)
+
+
+def _download(shelf: str, key: Any, remote: epath.Path, read: Read, remedy: str) -> Any:
+    try:
+        return local_entry(shelf, key, lambda folder: files.copy_folder(remote, folder), read)
+    except DamageError as error:
+        raise DamageError(f"{remote}: its copy shows that {error.finding}", remedy) from None
 
 
 def _name(key: Any) -> str:
@@ -103,7 +126,13 @@ def open_store(folder: files.PathLike) -> store.TokenStore:
     if not files.is_remote(folder):
         return store.TokenStore(folder)
     key = files.file_digest(epath.Path(folder) / store.RECORD)
-    return store.TokenStore(local_entry("downloads", key, lambda to: files.copy_folder(folder, to)))
+    return _download(
+        "downloads",
+        key,
+        epath.Path(folder),
+        store.TokenStore,
+        f"Delete {folder} and make it again.",
+    )
 
 
 def cached_tokens(
@@ -117,7 +146,7 @@ def cached_tokens(
         store.write_tokens(folder, blocks, vocabulary.size)
 
     key = [*_tokens_key(text, vocabulary, end_lines), *prefix]
-    return store.TokenStore(entry("tokens", key, fill))
+    return entry("tokens", key, fill, store.TokenStore)
 
 
 def has_tokens(text: Text, vocabulary: Vocabulary, *, end_lines: bool) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from structgen import files
-from structgen.errors import InputError
+from structgen.errors import DamageError
 
 FORMAT_VERSION = 1
 RECORD = "tokens.json"
@@ -28,12 +28,24 @@ class TokenStore:
         self.vocabulary_size: int = record["vocabulary_size"]
         self.tokens = self._map("tokens.bin", record["dtype"], record["tokens"])
         self.offsets = self._map("offsets.bin", "<i8", record["sequences"] + 1)
+        if self._found_fingerprint() != self.fingerprint:
+            raise self._damaged(f"{self.folder / 'tokens.bin'} or offsets.bin has changed")
 
     def _map(self, name: str, dtype: str, count: int) -> np.ndarray:
         path = self.folder / name
         if not path.is_file() or path.stat().st_size != count * np.dtype(dtype).itemsize:
-            raise InputError(f"{path}: missing or cut short. Delete {self.folder} and repeat.")
+            raise self._damaged(f"{path}: missing or cut short")
         return np.asarray(np.memmap(path, dtype, mode="r")) if count else np.empty(0, dtype)
+
+    def _found_fingerprint(self) -> str:
+        """The files are read and not mapped, so that memory stays flat."""
+        with (self.folder / "offsets.bin").open("rb") as offsets:
+            offsets.seek(self.offsets.itemsize)  # The first is 0, and is not in the fingerprint.
+            ends = "" if self.offsets[0] else hashlib.file_digest(offsets, "sha256").hexdigest()
+        return files.digest([files.file_digest(self.folder / "tokens.bin"), ends])
+
+    def _damaged(self, finding: str) -> DamageError:
+        return DamageError(finding, f"Delete {self.folder} and make it again.")
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -62,7 +74,10 @@ def write_tokens(folder: files.PathLike, blocks: Iterable[Block], vocabulary_siz
     dtype = "<u2" if vocabulary_size <= 2**16 else "<u4"
     token_hash, offset_hash = hashlib.sha256(), hashlib.sha256()
     token_count = sequence_count = 0
-    with (folder / "tokens.bin").open("wb") as tokens, (folder / "offsets.bin").open("wb") as ends:
+    with (
+        files.open_to_write(folder / "tokens.bin") as tokens,
+        files.open_to_write(folder / "offsets.bin") as ends,
+    ):
         ends.write(np.zeros(1, "<i8").tobytes())
         for ids, lengths in blocks:
             for stream, running_hash, data in (

@@ -7,7 +7,7 @@ from typing import Any
 from etils import epath
 
 from structgen import files
-from structgen.errors import InputError, unknown
+from structgen.errors import DamageError, unknown
 from structgen.settings import limits
 from structgen.tokens import cache
 from structgen.tokens.tokenizer_json import BYTE_PAIR, TokenizerVocabulary, train_byte_pairs
@@ -42,7 +42,7 @@ def trained_vocabulary(
 
     fingerprints = [text.fingerprint() for text in texts]
     key = [FORMAT_VERSION, kind, size, fingerprints]
-    vocabulary = load_vocabulary(cache.entry("vocabularies", key, train))
+    vocabulary = cache.entry("vocabularies", key, train, load_vocabulary)
     vocabulary.trained_on = fingerprints
     if (pieces := vocabulary.size - vocabulary.sentinels) < size:
         logger.warning(
@@ -61,9 +61,13 @@ def load_vocabulary(folder: files.PathLike) -> Vocabulary:
     try:
         vocabulary = _parse(epath.Path(folder), record)
         if vocabulary.fingerprint != record["fingerprint"]:
-            raise ValueError(f"{vocabulary.file_name} is not the file that {RECORD} describes")
-    except (KeyError, RuntimeError, ValueError) as error:
-        raise InputError(f"{folder}: a damaged vocabulary ({error}). Get a whole copy.") from None
+            raise ValueError(vocabulary.fingerprint)
+    except (KeyError, RuntimeError, ValueError):
+        names = " or ".join(path.name for path in files.contents(folder) if path.name != RECORD)
+        raise DamageError(
+            f"{folder}: a damaged vocabulary: {names or 'its file'} is not what {RECORD} describes",
+            "Restore it from a copy, or delete the folder and repeat the command that made it.",
+        ) from None
     vocabulary.requested_size = record["requested_size"]
     vocabulary.trained_on = record.get("trained_on", ())
     vocabulary.roles, vocabulary.prefix = record.get("roles", {}), tuple(record.get("prefix", ()))

@@ -1,5 +1,6 @@
 """Orbax checkpoints: `STEP/params` and `STEP/optimizer`, readable on any set of devices."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -8,31 +9,56 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from structgen import files, hosts
-from structgen.errors import InputError, TrainingError
+from structgen.checksums import Checksums
+from structgen.errors import DamageError, InputError, TrainingError
 from structgen.models.networks import Params
 from structgen.settings.schema import Training
 from structgen.training.trainer import State
 
+_CHECKPOINT = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?")
+
 
 def saved_steps(folder: epath.Path) -> list[int]:
-    """The steps whose checkpoints are whole."""
+    """The steps whose checkpoints were written to the end."""
     return sorted(ocp.utils.checkpoint_steps(folder)) if folder.is_dir() else []
 
 
 def save(folder: epath.Path, step: int, state: State) -> None:
+    """Replaces any checkpoint of `step`, which the run has stepped back from."""
+    path = folder / str(step)
     items = {name: ocp.args.StandardSave(tree) for name, tree in state._asdict().items()}
-    options = ocp.CheckpointManagerOptions(
-        enable_async_checkpointing=False, cleanup_tmp_directories=True
-    )
+    if hosts.is_primary():
+        _remove_torn(files.make_folder(folder))
+        remove(folder, step)
     try:
-        with ocp.CheckpointManager(files.absolute(folder), options=options) as manager:
-            manager.save(step, args=ocp.args.Composite(**items), force=True)
+        with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as checkpointer:
+            checkpointer.save(files.absolute(path), args=ocp.args.Composite(**items), force=True)
     # TensorStore reports a full disk as a ValueError.
     except (OSError, ValueError) as error:
+        if hosts.is_primary():
+            with contextlib.suppress(OSError):  # Other writes may still be under way.
+                _remove_torn(folder)
         raise TrainingError(
             f"{folder}: step {step:,} could not be saved ({_cause(error)})."
             " Make room, then repeat the command to resume from the checkpoint before it."
         ) from error
+    if hosts.is_primary():
+        Checksums(folder.parent).record(path)
+
+
+def remove(folder: epath.Path, step: int) -> None:
+    Checksums(folder.parent).remove(folder / str(step))
+
+
+def _remove_torn(folder: epath.Path) -> None:
+    whole = set(map(str, saved_steps(folder)))
+    for path in files.contents(folder):
+        if _CHECKPOINT.fullmatch(path.name) and path.name not in whole:
+            path.rmtree()
+
+
+def damage(folder: epath.Path, step: int) -> str | None:
+    return Checksums(folder.parent).damage(folder / str(step))
 
 
 def is_scheduled(step: int, training: Training) -> bool:
@@ -44,27 +70,33 @@ def next_scheduled(step: int, training: Training) -> int:
     return min(step - step % training.checkpoint_every + training.checkpoint_every, training.steps)
 
 
-def prune(folder: epath.Path, training: Training, keep: int | None) -> None:
-    """Leaves the newest checkpoint and the last `keep` scheduled ones, which are all by default."""
+def prune(folder: epath.Path, training: Training, keep: int | None, reached: int) -> None:
+    """Leaves that of step `reached` and the last `keep` scheduled ones, which are all by default.
+
+    Any later ones stay too: the run has stepped back from them, and replaces them as it goes.
+    """
     if hosts.is_primary():
-        saved = saved_steps(folder)
+        saved = [step for step in saved_steps(folder) if step <= reached]
         scheduled = [step for step in saved if is_scheduled(step, training)]
         for step in set(saved[:-1]) - set(scheduled[-keep:] if keep else scheduled):
-            (folder / str(step)).rmtree()
+            remove(folder, step)
 
 
 def restore(folder: epath.Path, step: int, abstract: State) -> State:
+    """Only the attempt can show the damage of a checkpoint without checksums."""
     items = abstract._asdict().items()
     return State(*(_restore(folder / str(step) / name, tree) for name, tree in items))
 
 
 def read_params(folder: epath.Path, step: int, shapes: Params) -> Params:
     """The weights alone, as NumPy arrays."""
+    if found := Checksums(folder.parent).damage(path := folder / str(step), "params"):
+        raise DamageError(f"{path / 'params'}: cannot be restored ({found})", _remedy(path))
     on_host = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
     abstract = jax.tree.map(
         lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=on_host), shapes
     )
-    return jax.device_get(_restore(folder / str(step) / "params", abstract))
+    return jax.device_get(_restore(path / "params", abstract))
 
 
 def _restore(path: epath.Path, abstract: Any) -> Any:
@@ -73,10 +105,20 @@ def _restore(path: epath.Path, abstract: Any) -> Any:
             return checkpointer.restore(files.absolute(path), abstract)
     # Orbax reports an unreadable array with a bare Exception.
     except Exception as error:
-        raise InputError(
-            f"{path}: cannot be restored ({_cause(error)}). Get a whole copy, or delete"
-            f" {path.parent} to fall back on the checkpoint before it."
-        ) from error
+        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
+            raise
+        finding, checkpoint = f"{path}: cannot be restored ({_cause(error)})", path.parent
+        # Files that match their checksums are whole, and a bucket may only be out of reach.
+        if files.is_remote(path) or Checksums(checkpoint.parent.parent).covers(checkpoint):
+            raise InputError(f"{finding}. {_remedy(checkpoint)}") from error
+        raise DamageError(finding, _remedy(checkpoint)) from error
+
+
+def _remedy(checkpoint: epath.Path) -> str:
+    return (
+        f"Get a whole copy, or delete {checkpoint} and any later checkpoints, and repeat the"
+        " command that trained it."
+    )
 
 
 def _cause(error: Exception) -> str:

@@ -18,27 +18,13 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from structgen import files, hosts
+from structgen.training import metrics
+from structgen.training.metrics import Line as Line
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
-Line = dict[str, Any]
-
 _SECONDS_BETWEEN_LINES = 30
-
-
-def read_metrics(run: RunFolder, until_step: int) -> list[Line]:
-    """The lines up to a checkpoint's step. Later ones belong to work that was lost."""
-    if not until_step:
-        return []
-    with files.open_bytes(run.metrics_file) as stream:
-        # What follows the last line break is empty, or was torn by a crash.
-        *whole, _ = stream.read().decode(errors="replace").split("\n")
-    lines = (
-        files.parse_json_object(text, f"{run.metrics_file}:{number}")
-        for number, text in enumerate(whole, 1)
-    )
-    return [line for line in lines if line["step"] <= until_step]
 
 
 class _Log:
@@ -52,7 +38,7 @@ class _Log:
             self.stream.write(start.encode())
         else:
             files.write_text(path, start)
-            self.stream = stack.enter_context(path.open("ab"))
+            self.stream = stack.enter_context(files.open_to_write(path, "ab"))
 
     def commit(self) -> None:
         self.stream.flush()
@@ -60,14 +46,15 @@ class _Log:
             self.stream.seek(0)
             self.path.write_bytes(self.stream.read())
         else:
-            os.fsync(self.stream.fileno())
+            with files.naming(self.path):
+                os.fsync(self.stream.fileno())
 
 
 class Journal:
     """Every host keeps the lines; the primary one also writes them."""
 
     def __init__(self, run: RunFolder, step: int, stack: contextlib.ExitStack) -> None:
-        self.lines = read_metrics(run, step)
+        self.lines = metrics.read(run.metrics_file, step)
         if hosts.is_primary():
             kept = "".join(json.dumps(line) + "\n" for line in self.lines)
             self._metrics = _Log(run.metrics_file, kept, stack)

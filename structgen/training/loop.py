@@ -1,6 +1,7 @@
 """The training loop: for any family, objective and devices."""
 
 import contextlib
+import functools
 import logging
 import math
 import signal
@@ -14,11 +15,12 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from structgen import hosts
-from structgen.errors import Interrupted, TrainingError
+from structgen.errors import DamageError, Interrupted, TrainingError
 from structgen.models.networks import Arrays, Params
+from structgen.settings.schema import Training
 from structgen.tokens.batches import Batches
-from structgen.training import checkpoints
-from structgen.training.journal import Line, open_journal, progress, read_metrics
+from structgen.training import checkpoints, metrics
+from structgen.training.journal import Line, open_journal, progress
 from structgen.training.run_folder import RunFolder
 from structgen.training.trainer import State, Trainer
 
@@ -46,10 +48,10 @@ def advance(
     while step < steps.stop:
         pause = min(checkpoints.next_scheduled(step, trainer.training), steps.stop)
         group = trainer.read(batches, range(step, pause))
-        state, metrics = trainer.update(state, group, step)
+        state, measured = trainer.update(state, group, step)
         counts = list(_counts(batches, range(step, step + len(group)), tokens))
         step, tokens = counts[-1]["step"], counts[-1]["tokens"]
-        unread.append((counts, metrics))
+        unread.append((counts, measured))
         received = signalled()
         is_pause = step == pause or received
         # Metrics are read one dispatch late, so that the devices never wait for the host.
@@ -65,21 +67,25 @@ def train(
     batches: Batches,
     initial_params: Callable[[], Params],
     evaluate: Evaluate,
+    scores: int,
     stop_after: int | None = None,
     keep_checkpoints: int | None = None,
 ) -> list[Line]:
-    """Trains from the run's last checkpoint, if it has one, and returns all of its metrics."""
-    settings = trainer.training
-    step = max(checkpoints.saved_steps(run.checkpoints), default=0)
-    if not step and run.is_finished():
+    """Trains from the run's last whole checkpoint, and returns the lines that make its results.
+
+    `evaluate` gives `scores` lines each time.
+    """
+    settings, is_finished = trainer.training, run.is_finished()
+    if is_finished and not checkpoints.saved_steps(run.checkpoints):
         logger.warning("%s is finished, and its checkpoints have been deleted.", run.path)
-        return read_metrics(run, settings.steps)
-    last_step = min(settings.steps, stop_after or settings.steps)
+        return _finished_lines(run)
+    last_step = settings.steps if is_finished else min(settings.steps, stop_after or settings.steps)
+    step, resumed = _resume(trainer, run, scores, last_step)
     if step >= last_step:
         logger.info("%s has already reached step %s", run.path, f"{step:,}")
-        checkpoints.prune(run.checkpoints, settings, keep_checkpoints)
-        return read_metrics(run, step)
-    first = _resumed(trainer, run, step) if step else trainer.initial_state(initial_params())
+        checkpoints.prune(run.checkpoints, settings, keep_checkpoints, step)
+        return _finished_lines(run) if is_finished else metrics.read(run.metrics_file, step)
+    first = resumed or trainer.initial_state(initial_params())
 
     with (
         open_journal(run, step) as journal,
@@ -107,15 +113,63 @@ def train(
             run.confirm_ownership()
             journal.commit()
             checkpoints.save(run.checkpoints, step, state)
-            checkpoints.prune(run.checkpoints, settings, keep_checkpoints)
+            checkpoints.prune(run.checkpoints, settings, keep_checkpoints, step)
             if received := received or stop.latest_signal():
                 raise Interrupted(received, f"{run.path}: stopped and saved at step {step:,}.")
     return journal.lines
 
 
-def _resumed(trainer: Trainer, run: RunFolder, step: int) -> State:
-    logger.info("Resuming %s from step %s", run.path, f"{step:,}")
-    return checkpoints.restore(run.checkpoints, step, trainer.abstract_state())
+def _finished_lines(run: RunFolder) -> list[Line]:
+    results = run.results()
+    if found := metrics.damage(run.metrics_file, results):
+        logger.warning(found)
+    return metrics.in_results(results)
+
+
+def _resume(
+    trainer: Trainer, run: RunFolder, scores: int, last_step: int
+) -> tuple[int, State | None]:
+    """The last step that is stored whole, and its state if there are steps left to make."""
+    saved = checkpoints.saved_steps(run.checkpoints)
+    for step in reversed(saved):
+        if not hosts.as_the_primary_finds(
+            functools.partial(_is_whole, run, trainer.training, scores, step)
+        ):
+            continue
+        if step >= last_step:
+            return step, None
+        try:
+            state = checkpoints.restore(run.checkpoints, step, trainer.abstract_state())
+        except DamageError as error:
+            if hosts.are_several():
+                raise  # The others may have read their parts, and gone on.
+            _step_back(error.finding, step)
+        else:
+            logger.info("Resuming %s from step %s", run.path, f"{step:,}")
+            return step, state
+    if saved:
+        logger.warning(f"{run.path}: no earlier checkpoint is left, so it trains from the start.")
+    return 0, None
+
+
+def _is_whole(run: RunFolder, settings: Training, scores: int, step: int) -> bool:
+    """Whether the checkpoint of `step` is, and the scores up to it: in the log, or the results."""
+    is_last = step == settings.steps
+    evaluations = (
+        -(-step // settings.checkpoint_every) if is_last else step // settings.checkpoint_every
+    )
+    if not (is_last and run.is_finished()):
+        logged, written = len(metrics.read(run.metrics_file, step)), step + evaluations * scores
+        if logged < written:
+            _step_back(f"{run.metrics_file} is damaged or cut short after {logged:,} lines", step)
+            return False
+    if found := checkpoints.damage(run.checkpoints, step):
+        _step_back(found, step)
+    return not found
+
+
+def _step_back(finding: str, step: int) -> None:
+    logger.warning(f"{finding}. Stepping back from the checkpoint of step {step:,}.")
 
 
 def _counts(batches: Batches, steps: range, tokens: int) -> Iterator[Line]:
@@ -124,8 +178,8 @@ def _counts(batches: Batches, steps: range, tokens: int) -> Iterator[Line]:
         yield {"step": step + 1, "tokens": tokens, "passes": batches.passes(step + 1)}
 
 
-def _with_metrics(counts: list[Line], metrics: Arrays) -> Iterator[Line]:
-    fetched = jax.device_get(metrics)
+def _with_metrics(counts: list[Line], measured: Arrays) -> Iterator[Line]:
+    fetched = jax.device_get(measured)
     for index, line in enumerate(counts):
         yield line | {name: float(values[index]) for name, values in fetched.items()}
 
@@ -152,7 +206,7 @@ def _diverged(run: RunFolder, step: int, what: str) -> TrainingError:
 
 
 class _StopRequest:
-    """SIGTERM and Ctrl-C become a request to stop, which all hosts act on at the same step."""
+    """A signal or Ctrl-C becomes a request to stop, which all hosts act on at the same step."""
 
     def __init__(self, mesh: Mesh) -> None:
         self._one_per_device = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
@@ -186,7 +240,9 @@ def _listening(mesh: Mesh) -> Iterator[_StopRequest]:
     with contextlib.ExitStack() as stack:
         # Python delivers signals to the main thread alone.
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+            hang_up = [] if is_under_nohup else [signal.SIGHUP]
+            for number in (signal.SIGINT, signal.SIGTERM, *hang_up):
                 earlier = signal.signal(number, request.receive)
                 stack.callback(signal.signal, number, earlier or signal.SIG_DFL)
         yield request

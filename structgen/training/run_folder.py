@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import importlib.metadata
+import logging
 import platform
 import uuid
 from collections.abc import Iterator, Mapping
@@ -13,8 +14,12 @@ import jax
 from etils import epath
 
 from structgen import files, hosts
-from structgen.errors import InputError, TrainingError
+from structgen.checksums import Checksums
+from structgen.errors import DamageError, InputError, TrainingError
 from structgen.records import RunRecord, describe_changes
+from structgen.training import metrics
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
@@ -31,17 +36,26 @@ _PACKAGES = (
 )
 
 
+class BusyError(InputError):
+    """Another process is writing the run."""
+
+
+class TakenOverError(TrainingError):
+    """A newer job is writing the run."""
+
+
 class RunFolder:
     def __init__(self, path: files.PathLike) -> None:
         self.path = epath.Path(path)
         self.record_file = self.path / "run.json"
         self.gin_file = self.path / "config.gin"
-        self.metrics_file = self.path / "metrics.jsonl"
+        self.metrics_file = self.path / metrics.FILE
         self.results_file = self.path / "results.json"
         self.vocabulary = self.path / "vocabulary"
         self.checkpoints = self.path / "checkpoints"
         self.predictions = self.path / "predictions"
         self.tensorboard = self.path / "tensorboard"
+        self._checksums = Checksums(self.path)
         self._owner_file, self._token = self.path / ".owner", ""
 
     def exists(self) -> bool:
@@ -59,10 +73,25 @@ class RunFolder:
         return list(self.record().data) if self.exists() else None
 
     def is_finished(self) -> bool:
-        if not self.results_file.is_file():
-            return False
         # An evaluation writes its results only at the end.
-        return files.read_record(self.results_file, FORMAT_VERSION).get("finished", True)
+        return self.results_file.is_file() and self.results().get("finished", True)
+
+    def results(self) -> dict[str, Any]:
+        return files.read_record(self.results_file, FORMAT_VERSION)
+
+    def holds(self, path: epath.Path) -> bool:
+        """Whether a file that the run can write again is there, and whole. Damage is named."""
+        if not path.is_file():
+            return False
+        found = self._checksums.damage(path)
+        try:
+            if path.suffix == ".json":
+                files.read_record(path, FORMAT_VERSION)
+        except DamageError as error:
+            found = error.finding
+        if found:
+            logger.warning(f"{found}. Making it again.")
+        return not found
 
     def check(self, **fields: Any) -> None:
         """Refuses a folder that holds anything but a run whose record agrees with `fields`."""
@@ -106,19 +135,21 @@ class RunFolder:
         try:
             stack.enter_context(filelock.FileLock(self.path / ".lock", timeout=0))
         except filelock.Timeout:
-            raise InputError(
+            raise BusyError(
                 f"{self.path}: another process is writing this run. Wait for it, or stop it."
             ) from None
 
     def confirm_ownership(self) -> None:
         """Precedes writing, so that a job stops once a newer one has taken over."""
         if self._token and self._owner_file.read_text() != self._token:
-            raise TrainingError(
+            raise TakenOverError(
                 f"{self.path}: a newer job has taken over this run, so this one stops."
             )
 
     def _enter(self, record: RunRecord) -> None:
         self.check(**vars(record))
+        if not self.holds(self.results_file):
+            self.results_file.unlink(missing_ok=True)
         stored = self.stored_record() if self.exists() else record.to_json()
         if (environment := _environment()) not in (known := stored["environments"]):
             self.write_record(self.record_file, stored | {"environments": [*known, environment]})
@@ -127,6 +158,7 @@ class RunFolder:
         if hosts.is_primary():
             self.confirm_ownership()
             files.write_text(path, text)
+            self._checksums.record(path)
 
     def write_record(self, path: epath.Path, record: Mapping[str, Any]) -> None:
         if hosts.is_primary():

@@ -77,7 +77,7 @@ def bucket(monkeypatch, tmp_path):
     def kept_local(function):
         return lambda folder, *rest: function(epath.Path(tmp_path / "checkpoints"), *rest)
 
-    for name in ("saved_steps", "save", "restore", "read_params", "prune"):
+    for name in ("saved_steps", "save", "restore", "read_params", "prune", "damage"):
         monkeypatch.setattr(checkpoints, name, kept_local(getattr(checkpoints, name)))
     monkeypatch.setenv("STRUCTGEN_CACHE", "gs://b/cache")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "first machine"))

@@ -2,12 +2,16 @@
 
 import os
 import shutil
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from structgen import Interrupted, TrainingError, files
 from structgen.experiments import execution, runner
 from structgen.experiments.ledger import Ledger
+from structgen.training.run_folder import BusyError
 
 CHILDES, WIKIPEDIA = "t5-tiny_childes-all_v8192_p42", "t5-tiny_wikipedia-5k_v8192_p42"
 
@@ -178,3 +182,35 @@ def test_short_runs_cannot_pass_for_full_ones_once_their_corpus_is_left_out(genr
     assert genre("--skip-missing", given=["childes"], **{"pretrain.steps": 100}).code == 0
     outcome = genre("--skip-missing", given=["wikipedia"])
     assert (outcome.code, "other settings" in outcome.err) == (2, True)
+
+
+def test_a_damaged_corpus_is_made_again_before_a_run_reads_it(genre, fakes, tmp_path):
+    genre()
+    whole = (path := tmp_path / "out/corpus/wikipedia-5k.txt").read_text()
+    path.write_text(whole.rpartition(".\n")[0].rpartition(".\n")[0] + ".\n")
+    fakes.since_last_look()
+    outcome = genre(pretraining_seeds="42,43")
+    assert (outcome.code, f"{path} is cut short" in outcome.err) == (0, True)
+    assert path.read_text() == whole
+    assert ["_p43" in name for name in fakes.calls] == [True] * 6
+
+
+def test_two_commands_on_one_folder_both_end_with_the_whole_result(fakes, corpora, monkeypatch):
+    write, both_planned = fakes.write, threading.Barrier(2)
+    monkeypatch.setattr(fakes, "write", lambda **given: (time.sleep(0.1), write(**given)))
+    monkeypatch.setattr(runner, "_check_devices", lambda stages: both_planned.wait())
+    small = {"architectures": "t5-tiny", "seeds": "1", "wikipedia.words": "5k"}
+    small["wikipedia.vocab_sizes"] = "8192"
+    with ThreadPoolExecutor(2) as pool:
+        jobs = [pool.submit(runner.run, "genre", corpora=corpora, settings=small) for _ in "ab"]
+    for summary in (job.result() for job in jobs):
+        assert {stage["status"] for stage in summary["stages"]} == {"done"}
+        assert (len(summary["results"]), summary["failures"]) == (2, [])
+    assert len(fakes.calls) == len(set(fakes.calls)) == 6
+
+
+def test_a_run_that_another_command_is_writing_has_not_failed(genre, fakes, tmp_path):
+    fakes.faults[CHILDES] = BusyError("another process is writing this run")
+    outcome = genre()
+    assert (outcome.code, "another process" in outcome.err) == (2, True)
+    assert not (tmp_path / "out/failures").exists()

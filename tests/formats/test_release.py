@@ -167,7 +167,9 @@ def test_the_cache_is_used_and_not_built_again(cli, released_cache, name, monkey
     for path in Path("cache").rglob("tokens.bin"):
         ids = path.read_bytes()
         path.write_bytes(ids[2:] + ids[:2])
-    assert cli(*arguments, "--json").json["examples"] != printed(name)["examples"]
+    outcome = cli(*arguments, "--json")
+    assert "tokens.bin or offsets.bin has changed" in outcome.err
+    assert_holds(outcome.json, printed(name))
 
 
 def test_a_report_is_replaced_by_one_with_the_same_cells_and_files(repeat):
