@@ -12,18 +12,19 @@ from structgen import files
 from structgen.corpora.corpus import Corpus, shared_file
 from structgen.mixtures.parts import PackedCorpus, Part, lines_held_out
 from structgen.tokens.cache import Text
-from structgen.tokens.store import Block, TokenStore
+from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 
 # Lines such as "what is that ?" recur in any corpus. Longer ones seldom do, unless they are copies.
 _LONG_LINE_WORDS = 10
-_UNUSUAL_SHARE = 0.05
+_UNUSUAL_SHARE = 0.1  # CHILDES has about 4%.
 _MIN_REPEATED = 3
 
 _SAMPLED_LINES = 20_000
-_TOKENS_AT_ONCE = 2**22
+_LINES_AT_ONCE = 2**20
+_SKETCHED_TOKENS = 6
 
 
 def training_text(text: Text, share: float) -> Text:
@@ -69,13 +70,13 @@ def overlaps(
     """The corpora of whose long held-out lines an unusual share are trained on, token for token."""
     found = []
     for corpus in scored:
-        if not (lines := _long_lines(corpus, vocabulary)):
-            continue
-        wanted = _hashes(np.concatenate(lines), np.array([len(ids) for ids in lines]))
-        is_repeated = np.zeros(len(lines), bool)
-        for block in itertools.chain.from_iterable(map(_training_lines, trained)):
-            is_repeated |= np.isin(wanted, _hashes(*block))
-        if (repeated := int(is_repeated.sum())) >= max(_MIN_REPEATED, _UNUSUAL_SHARE * len(lines)):
+        store, numbers = corpus.train.store, _long_lines(corpus, vocabulary)
+        lines = [store[number].tobytes() for number in numbers]
+        unseen = set(lines)
+        for other in trained if lines else ():
+            unseen.difference_update(_trained_alike(other, _sketches(store, numbers)))
+        repeated = sum(line not in unseen for line in lines)
+        if repeated >= max(_MIN_REPEATED, _UNUSUAL_SHARE * len(lines)):
             logger.warning(
                 f"{corpus.name}: {repeated:,} of {len(lines):,} held-out lines of"
                 f" {_LONG_LINE_WORDS} words or more are also in the training text, which flatters"
@@ -85,31 +86,29 @@ def overlaps(
     return found
 
 
-def _long_lines(corpus: PackedCorpus, vocabulary: Vocabulary) -> list[np.ndarray]:
-    """Those of an even sample of the held-out lines."""
+def _long_lines(corpus: PackedCorpus, vocabulary: Vocabulary) -> np.ndarray:
+    """The numbers of the long lines in an even sample of the held-out ones."""
     store, first_id = corpus.train.store, corpus.train.first_id
-    numbers = range(0, corpus.boundary, corpus.boundary // _SAMPLED_LINES + 1)
+    numbers = np.arange(0, corpus.boundary, corpus.boundary // _SAMPLED_LINES + 1)
     texts = (vocabulary.decode([token + first_id for token in store[n].tolist()]) for n in numbers)
-    are_long = (len(text.split()) >= _LONG_LINE_WORDS for text in texts)
-    return [store[number] for number in itertools.compress(numbers, are_long)]
+    return numbers[[len(text.split()) >= _LONG_LINE_WORDS for text in texts]]
 
 
-def _training_lines(corpus: PackedCorpus) -> Iterator[Block]:
-    store, start = corpus.train.store, corpus.boundary
-    while start < len(store):
-        stop = int(store.offsets.searchsorted(store.offsets[start] + _TOKENS_AT_ONCE))
-        offsets = store.offsets[start : stop + 1]
-        yield store.tokens[offsets[0] : offsets[-1]], np.diff(offsets)
-        start = stop
+def _trained_alike(corpus: PackedCorpus, sketches: np.ndarray) -> Iterator[bytes]:
+    """The training lines that have one of `sketches`. Only those need be compared in full."""
+    store = corpus.train.store
+    for start in range(corpus.boundary, len(store), _LINES_AT_ONCE):
+        numbers = np.arange(start, min(start + _LINES_AT_ONCE, len(store)))
+        alike = numbers[np.isin(_sketches(store, numbers), sketches)]
+        yield from (store[number].tobytes() for number in alike)
 
 
-def _hashes(ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """64 bits for each line that has tokens: the sum of a scramble of each id with its position."""
-    lengths = lengths[lengths > 0]
-    starts = np.cumsum(lengths) - lengths
-    positions = np.arange(1, len(ids) + 1) - np.repeat(starts, lengths)
-    mixed = (positions << 32 | ids).view(np.uint64)
-    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's.
-        mixed *= np.uint64(multiplier)
-        mixed ^= mixed >> np.uint64(31)
-    return np.add.reduceat(mixed, starts)
+def _sketches(store: TokenStore, numbers: np.ndarray) -> np.ndarray:
+    """For each line, a hash of its length and of a few evenly spaced tokens."""
+    starts = store.offsets[numbers]
+    sketches = lengths = store.offsets[numbers + 1] - starts
+    for part in range(_SKETCHED_TOKENS):
+        # An empty line may start at the very end.
+        tokens = store.tokens.take(starts + lengths * part // _SKETCHED_TOKENS, mode="clip")
+        sketches = sketches * 1_000_003 + tokens
+    return sketches

@@ -104,7 +104,7 @@ def test_the_overlap_is_that_of_the_lines_themselves(tmp_path_factory, lines):
     repeated = sum(line in lines[corpus.boundary :] for line in long)
     expected = [{"corpus": "ids", "long_lines": len(long), "repeated": repeated}] * (repeated >= 3)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(held_out, "_TOKENS_AT_ONCE", 25)
+        patch.setattr(held_out, "_LINES_AT_ONCE", 3)
         assert held_out.overlaps([corpus], [corpus], packer.vocabulary) == expected
 
 
