@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from structgen import files
 from structgen.corpora.formats import WIKIPEDIA_URL
-from structgen.corpora.sentences import article_sentences
 from structgen.corpora.sources import Skips, Source
+from structgen.corpora.wikiextracts import article_sentences
 from structgen.errors import InputError
 
 # JSON can spell these, but no UTF-8 text file should hold them.
@@ -38,7 +38,8 @@ def read_parquet(source: Source, skips: Skips) -> Iterator[str]:
 def document_lines(document: Document, skips: Skips, *, is_article: bool = False) -> Iterable[str]:
     """The sentences of a Wikipedia article, or the lines of any other document."""
     if is_article:
-        return article_sentences(document.text, document.place, skips)
+        placed = [(document.place, line) for line in document.text.splitlines()]
+        return article_sentences(placed, document.title, document.url, skips)
     paragraphs = list(filter(None, map(str.strip, document.text.splitlines())))
     if not paragraphs:
         skips.add("record without text", document.place)

@@ -1,78 +1,174 @@
-"""English sentences: where they end, and which of a Wikipedia article's are whole."""
+"""Sentences: where they end, and which of a Wikipedia article's are whole."""
 
-import html
+import dataclasses
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import sentencex
 
 from structgen.corpora.sources import Skips
 
-# Stands where a formula or a template was, whose words only a wiki could supply.
+# Stands where words are missing. A sentence that holds it is never written.
 GAP = "\ufffc"
 
-_LOST_WORDS = re.compile(r'(?:formula|codice)_\d+|(?<![^ (])""(?![^ ,.;)])')
-_ENTITY = re.compile(r"&#?\w+;")
-_INVISIBLE = re.compile(r"[\0\xad\u200b\u200e\u200f\ufeff]|__[A-Z]+__")
-_LINE_BREAK = re.compile(r"</?br\b[^<>]*>", re.IGNORECASE)
-_TAG = re.compile(
-    r"</?(?:a|b|i|u|s|p|em|big|small|su[bp]|span|div|font|center|poem|nowiki|blockquote|section"
-    r"|(?:no|only)include|includeonly|templatestyles)(?: [^<>]*)?/?>",
-    re.IGNORECASE,
+_UNSPACED_STOPS = ("。", "\uff01", "\uff1f")
+_STOPS = (*".!?…।॥\u06d4؟\u0589።။។།\uff0e", *_UNSPACED_STOPS)
+_CLOSERS = "\"'”“\u2019\u2018»«\u203a)]」』\uff09 "
+# Thai and Lao have no full stop, and Armenian's is mostly typed as a colon.
+_OTHER_END = re.compile(r"[\u0e00-\u0eff]\Z|[\u0531-\u0587]:\Z")
+# These write "the 19th century" as "19. Jahrhundert".
+_DOTTED_ORDINALS = {
+    "cs",
+    "da",
+    "de",
+    "et",
+    "fi",
+    "hr",
+    "hu",
+    "is",
+    "lv",
+    "nb",
+    "nn",
+    "no",
+    "pl",
+    "sk",
+    "sl",
+    "sr",
+    "tr",
+}
+_ORDINAL = re.compile(r"(?<![\w.,])(?:\d{1,3}|[IVX]+)\. \Z")
+_PLAIN_END = re.compile(r"(?<![\w.])[\w,-]+[)\"”]? ?\. \Z")
+_GAP_AFTER_MARK = re.compile(rf"(?<=[.!?\"”)]){GAP}++(?= )")
+_FIRST_WORD = re.compile(r"\w+(?=[ ,.])")
+
+_ASIDE = re.compile(r"( \(|\uff08)((?:[^()\uff08\uff09]|\([^()]*+\))*+)([)\uff09])")
+_ASIDE_PART = re.compile(r"(?:[^;()]|\([^()]*+\))++")
+# After these, what stands in brackets is a part of the sentence.
+_NEEDS_MORE = re.compile(
+    r"(?:\b(?:an?|the|of|in|at|by|to|from|with|as|is|are|was|were|and|or|[Ee]quation)|[a-z]{3}[.!?])\Z"
 )
-_ASIDE_WITH_GAP = re.compile(rf" ?\([^(){GAP}]*{GAP}[^()]*\)")
-# Templates between sentences, or glued to the end of a word, are notes and stand for no words.
-_GAP_BETWEEN_SENTENCES = re.compile(
-    rf"(?:^|(?<=[.!?])|(?<=[.!?][\"”)]))[ {GAP}]*{GAP}(?= ?(?:[A-Z\"“]|$))"
-)
-_NOTE = re.compile(rf"(?<=[a-z][a-z.,;:!?)\"”]){GAP}+(?=[ .,;:]|$)")
-_EMPTY_BRACKETS = re.compile(r' ?(?:\((?:[ ,;:"]|or\b|and\b)*\)|\[ ?\])')
-_BRACKET_EDGE = re.compile(r"(?<=\()[ ,;:]+|(?<![ ,;:])[ ,;:]+(?=\))")
-_STRANDED_PUNCTUATION = re.compile(r"(?: ?,)? (?=[,;]|\.(?: [A-Z]|$))|,(?=,)")
+_NOTHING_BUT_JOINS = re.compile(rf"(?:[\W{GAP}]|\bor\b|\band\b)*+")
+_SPACE_BEFORE_MARK = re.compile(r" (?:(?=[,)])|(?=\.(?: (?!\.)|\Z))(?<!\. )|(?<=\( ))")
 _MARKUP = re.compile(
-    r"\[\[|\]\]|\{\{|\}\}|\||''|==|</?[a-zA-Z!][^<>]*>|</?ref|-->|\[https?:|&#?\w+;|\\[a-z]+\{"
-    r"|^(?:[*#:;!]|Section::::|BULLET::::|Category:)"
+    r"\[\[|\]\]|\{\{|\}\}|\||==|</?[a-zA-Z!][^<>]*+>|</?ref|-->|\[https?:|&#?\w++;|\\[a-z]++\{"
+    r"|Script error:|Lua error|Cite error:|Template:\w"
 )
-_FRAGMENT = re.compile(r"[a-z]+[ ,.]|[,)]")
-_SENTENCE_END = re.compile(r"[.!?:…][\"'”\u2019)\]]*$")
-_LONGEST_HEADING = 12
+_MARKUP_AT_START = (*"*#:;!", "Section::::", "BULLET::::", "Category:")
+_WINDOW = 5_000  # The splitter's time grows with the square of the unclosed quotation marks.
+_GLANCE = 40  # How many characters before a cut can tell what kind it is.
+
+
+@dataclasses.dataclass(frozen=True)
+class Style:
+    """How a text is written. In an extract, words may be missing where there is no `GAP`."""
+
+    language: str = "en"
+    is_extract: bool = False
+    is_tokenized: bool = False
+    has_capitals: bool = True
 
 
 def split_sentences(paragraph: str) -> list[str]:
     """The sentences of one line. Cuts fall on spaces only, so the words stay as they were."""
-    sentences = []
-    pending = ""
-    for piece in sentencex.segment("en", paragraph):
-        pending += piece
-        if pending[-1:].isspace():
-            sentences.append(pending.strip())
-            pending = ""
-    return list(filter(None, [*sentences, pending.strip()]))
+    return _parts(
+        paragraph, (cut for cut in _cuts(paragraph, "en") if paragraph[cut - 1].isspace())
+    )
 
 
-def article_sentences(text: str, place: str, skips: Skips) -> Iterator[str]:
-    """The sentences of some paragraphs, less those that are incomplete or still hold markup."""
-    for paragraph in filter(None, map(_tidy, text.splitlines())):
-        if not _SENTENCE_END.search(paragraph) and paragraph.count(" ") < _LONGEST_HEADING:
-            skips.add("heading or list item", place)
-            continue
-        for sentence in split_sentences(paragraph):
-            if GAP in sentence:
-                skips.add("sentence with a formula or template", place)
-            elif _MARKUP.search(sentence) or not any(map(str.isalpha, sentence)):
-                skips.add("sentence with leftover markup", place)
-            elif _FRAGMENT.match(sentence) and not paragraph.islower():
-                skips.add("fragment of a sentence", place)
-            else:
-                yield sentence
+def _cuts(text: str, language: str) -> Iterator[int]:
+    """Where the splitter starts each sentence but the first."""
+    start = 0
+    while start < len(text):
+        end = start + _WINDOW
+        pieces = sentencex.segment(language, text[start:end])[:-1]
+        for piece in pieces:
+            start += len(piece)
+            yield start
+        if not pieces or end >= len(text):
+            start = end
 
 
-def _tidy(paragraph: str) -> str:
-    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), paragraph)
-    text = _TAG.sub("", _LINE_BREAK.sub(" ", _INVISIBLE.sub("", text)))
-    text = " ".join(text.split())
+def _parts(text: str, cuts: Iterable[int]) -> list[str]:
+    spans = itertools.pairwise([0, *cuts, len(text)])
+    return list(filter(None, (text[start:end].strip() for start, end in spans)))
+
+
+def is_finished(text: str) -> bool:
+    """Whether `text` ends as a sentence does."""
+    text = text.rstrip(_CLOSERS)
+    return text.endswith(_STOPS) or bool(_OTHER_END.search(text[-2:]))
+
+
+def drop(reason: str, place: str, text: str, skips: Skips) -> None:
+    """Counts `text` as dropped, if it holds anything but punctuation."""
+    if any(map(str.isalnum, text)):
+        skips.add(reason, place, text.replace(GAP, "").strip())
+
+
+def whole_sentences(paragraph: str, place: str, skips: Skips, style: Style) -> Iterator[str]:
+    """The sentences of a paragraph, less those that are incomplete or still hold markup."""
+    text = _SPACE_BEFORE_MARK.sub("", " ".join(paragraph.split()))
+    text = _ASIDE.sub(lambda aside: _mended(aside, place, skips), text)
+    for sentence in _split(text, style):
+        # A template that is glued to the final mark is a note on the sentence.
+        bare = sentence.rstrip(GAP)
+        if GAP in (bare if is_finished(bare) and bare[-1] != " " else sentence):
+            drop("sentence with a formula or template", place, sentence, skips)
+        elif _has_markup(bare, style):
+            drop("sentence with leftover markup", place, sentence, skips)
+        elif bare[0] in ",.)" or not is_finished(bare) or _starts_small(bare, style):
+            drop("fragment of a sentence", place, sentence, skips)
+        else:
+            yield bare
+
+
+def _mended(aside: re.Match[str], place: str, skips: Skips) -> str:
+    """An aside in brackets, less its parts with a gap: the sentence is whole without them."""
+    opener, inside, closer = aside.groups()
+    if GAP not in inside and inside == inside.strip(" ,;") != "":
+        return aside[0]
+    if _NEEDS_MORE.search(aside.string[max(0, aside.start() - _GLANCE) : aside.start()]):
+        return aside[0] if GAP in inside else opener + GAP + inside + closer
+    kept = []
+    for part in _ASIDE_PART.findall(inside):
+        if GAP in part or _NOTHING_BUT_JOINS.fullmatch(part):
+            drop("aside with a gap", place, part, skips)
+        else:
+            kept.append(part.strip(" ,"))
+    return opener + "; ".join(kept) + closer if kept else ""
+
+
+def _split(text: str, style: Style) -> list[str]:
+    legible = text
     if GAP in text:
-        text = _NOTE.sub("", _GAP_BETWEEN_SENTENCES.sub(" ", text))
-    text = _ASIDE_WITH_GAP.sub("", _LOST_WORDS.sub(GAP, text))
-    text = _BRACKET_EDGE.sub("", _EMPTY_BRACKETS.sub("", " ".join(text.split())))
-    return _STRANDED_PUNCTUATION.sub("", text).strip()
+        # To the splitter, a gap after a mark is a space, and any other is a name but no initial.
+        legible = _GAP_AFTER_MARK.sub(lambda gaps: " " * len(gaps[0]), text).replace(GAP, "Æ")
+    cuts = _cuts(legible, style.language)
+    return _parts(text, (cut for cut in cuts if _is_sure_cut(legible, cut, style)))
+
+
+def _is_sure_cut(text: str, cut: int, style: Style) -> bool:
+    """Where a cut is in doubt none is made, since two sentences on a line are still whole."""
+    before, after = text[max(0, cut - _GLANCE) : cut], text[cut : cut + _GLANCE]
+    if not (before.endswith((" ", *_UNSPACED_STOPS)) and is_finished(before)):
+        return False
+    if _starts_small(after, style):
+        # A small letter follows an abbreviation, or in an extract a lost subject.
+        return style.is_extract and bool(_PLAIN_END.search(before))
+    return not (style.language in _DOTTED_ORDINALS and _ORDINAL.search(before))
+
+
+def _starts_small(text: str, style: Style) -> bool:
+    word = _FIRST_WORD.match(text) if style.has_capitals and text[:1].islower() else None
+    # Georgian letters count as small, but have no capital to start a sentence with.
+    return word is not None and word[0].islower() and word[0] != word[0].title()
+
+
+def _has_markup(sentence: str, style: Style) -> bool:
+    return (
+        sentence.startswith(_MARKUP_AT_START)
+        or bool(_MARKUP.search(sentence))
+        or ("''" in sentence and not style.is_tokenized)  # Tokenizers end quotations with it.
+        or not any(map(str.isalpha, sentence))
+    )

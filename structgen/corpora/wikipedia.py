@@ -1,131 +1,126 @@
 """Wikipedia as XML dumps, as WikiExtractor's output, and as text extracted earlier."""
 
 import html
+import itertools
 import logging
 import re
 from collections.abc import Iterator
-from xml.etree import ElementTree
-from xml.parsers import expat
 
-from structgen.corpora.documents import json_documents
-from structgen.corpora.sentences import article_sentences
+from structgen.corpora import wikidump, wikilanguages, wikitext
+from structgen.corpora.documents import document_lines, json_documents
+from structgen.corpora.sentences import Style, whole_sentences
 from structgen.corpora.sources import Skips, Source
+from structgen.corpora.wikiextracts import article_sentences, paragraph_sentences, style_of
 from structgen.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_REDIRECT = re.compile(r"\s*#redirect\b", re.IGNORECASE)
-_DISAMBIGUATION = re.compile(
-    r"\{\{\s*(?:disambig(?:uation)?|dab|hndis|geodis)\s*[|}]", re.IGNORECASE
-)
+_REDIRECT = re.compile(r"\s*+#(?:redirect\b|[^\W\d]++\s*+:?\s*+\[\[)", re.IGNORECASE)
 _TITLE = re.compile(r' title="(.*)"')
+_URL = re.compile(r' url="([^"]*)"')
 _PAGES_BETWEEN_REPORTS = 10_000
+_LINES_THAT_SHOW_STYLE = 200
 
 
 def read_mediawiki(source: Source, skips: Skips) -> Iterator[str]:
     """The sentences of the last revision of each article in a dump."""
-    from structgen.corpora.wikitext import running_text
+    pages = 0
+    for revision in wikidump.revisions(source):
+        if not revision.is_last:
+            skips.add("earlier revision", revision.place, wikitext.words_of(revision.markup))
+            continue
+        pages += 1
+        if pages == 1 and revision.site.language not in wikilanguages.LANGUAGES_WITH_HEADINGS:
+            logger.warning(
+                "%s: the headings of references and other back matter are not known in the "
+                "language '%s', so any prose under them is kept.",
+                source.name,
+                revision.site.language,
+            )
+        yield from _page_sentences(revision, skips)
+        if pages % _PAGES_BETWEEN_REPORTS == 0:
+            logger.info("%s: %s pages read", source.name, f"{pages:,}")
 
-    for count, (place, page) in enumerate(_pages(source), start=1):
-        revisions = page.findall("{*}revision")
-        markup = revisions[-1].findtext("{*}text", "") if revisions else ""
-        if reason := _reason_against(page, markup, place):
-            skips.add(reason, place)
-        else:
-            yield from article_sentences(running_text(markup), place, skips)
-        if count % _PAGES_BETWEEN_REPORTS == 0:
-            logger.info("%s: %s pages read", source.name, f"{count:,}")
+
+def _page_sentences(page: wikidump.Revision, skips: Skips) -> Iterator[str]:
+    if reason := _reason_against(page):
+        skips.add(reason, page.place, wikitext.words_of(page.markup))
+        return
+    article = wikitext.parse(page.markup, page.site)
+    if _is_disambiguation(page, article):
+        words = [*article.paragraphs, *(text for _, text in article.dropped)]
+        skips.add("disambiguation page", page.place, wikitext.words_of(" ".join(words)))
+        return
+    for reason, text in article.dropped:
+        skips.add(reason, page.place, text)
+    for paragraph in article.paragraphs:
+        yield from whole_sentences(paragraph, page.place, skips, Style(page.site.language))
 
 
-def _reason_against(page: ElementTree.Element, markup: str, place: str) -> str | None:
-    namespace = page.findtext("{*}ns")
-    if namespace is None:
-        raise InputError(f"{place}: the page has no <ns>. Use a dump in schema 0.6 or later.")
-    if page.find("{*}redirect") is not None or _REDIRECT.match(markup):
+def _reason_against(page: wikidump.Revision) -> str | None:
+    if page.namespace is None:
+        raise InputError(f"{page.place}: the page has no <ns>. Use a dump in schema 0.6 or later.")
+    if page.is_redirect or _REDIRECT.match(page.markup):
         return "redirect"
-    if namespace.strip() != "0":
+    if page.namespace != "0":
         return "page that is not an article"
-    if _DISAMBIGUATION.search(markup):
-        return "disambiguation page"
-    return None if markup.strip() else "page without text"
+    return None if page.markup.strip() else "page without text"
 
 
-def _pages(source: Source) -> Iterator[tuple[str, ElementTree.Element]]:
-    """Each page with the place where it starts. Only one is in memory at a time."""
-    root, start = None, 0
-    for number, event, element in _xml_events(source):
-        tag = element.tag.rpartition("}")[2]
-        if root is None:
-            root = element
-            if tag != "mediawiki":
-                raise InputError(
-                    f"{source.name}:{number}: starts with <{tag}>, so it is not a MediaWiki dump. "
-                    "Extract its text first; if it is plain text, give --format text."
-                )
-        elif tag == "page" and event == "start":
-            start = number
-        elif tag == "page":
-            yield f"{source.name}:{start}", element
-            root.clear()
-
-
-def _xml_events(source: Source) -> Iterator[tuple[int, str, ElementTree.Element]]:
-    parser: ElementTree.XMLPullParser = ElementTree.XMLPullParser(("start", "end"))
-    number, begun = 0, False
-    try:
-        for number, line in source.lines():
-            # XML forbids space before its declaration.
-            begun = begun or bool(line.strip())
-            parser.feed(line + "\n" if begun else "")
-            for event, element in parser.read_events():  # type: ignore[misc]
-                yield number, event, element  # type: ignore[misc]
-        parser.close()
-    except ElementTree.ParseError as error:
-        raise InputError(
-            f"{source.name}:{number}: broken or cut-short XML ({expat.ErrorString(error.code)}). "
-            "Get a whole MediaWiki dump, or check --format."
-        ) from None
+def _is_disambiguation(page: wikidump.Revision, article: wikitext.Article) -> bool:
+    is_marked = any(map(wikilanguages.DISAMBIGUATION_MARK.fullmatch, article.directives))
+    opening = "".join(article.paragraphs[:1])
+    return is_marked or wikilanguages.looks_like_disambiguation(page.title, opening)
 
 
 def read_wikiextractor(source: Source, skips: Skips) -> Iterator[str]:
     """The sentences of WikiExtractor's output, in its <doc> form or its JSON form."""
     first = next(line for _, line in source.lines() if line.strip())
-    if not first.lstrip().startswith("{"):
-        paragraphs = _doc_paragraphs(source)
+    if first.lstrip().startswith("{"):
+        for document in json_documents(source):
+            yield from document_lines(document, skips, is_article=True)
     else:
-        paragraphs = (
-            (document.place, paragraph)
-            for document in json_documents(source)
-            for paragraph in document.text.splitlines()
-            if paragraph.strip() != document.title
-        )
-    for place, paragraph in paragraphs:
-        yield from article_sentences(paragraph, place, skips)
+        for paragraphs, title, url in _docs(source):
+            yield from article_sentences(paragraphs, title, url, skips)
 
 
-def _doc_paragraphs(source: Source) -> Iterator[tuple[str, str]]:
-    title, opened = "", None
+def _docs(source: Source) -> Iterator[tuple[list[tuple[str, str]], str, str]]:
+    """The paragraphs of each <doc> with their places, its title and its URL."""
+    paragraphs: list[tuple[str, str]] = []
+    opened, title, url, characters = None, "", "", 0
     for number, raw in source.lines():
         line, place = raw.lstrip("\ufeff").strip(), f"{source.name}:{number}"
         if line.startswith("<doc id="):
             if opened:
                 break
-            match = _TITLE.search(line)
-            title, opened = html.unescape(match[1]) if match else "", place
-        elif line and not opened:
+            title, url = (_attribute(pattern, line) for pattern in (_TITLE, _URL))
+            opened, paragraphs, characters = place, [], 0
+        elif not line:
+            continue
+        elif not opened:
             raise InputError(
                 f"{place}: text outside any <doc>, which WikiExtractor never writes. "
                 "For paragraphs without <doc> lines give --format wikipedia-text."
             )
         elif line == "</doc>":
+            yield paragraphs, title, url
             opened = None
-        elif html.unescape(line) != title:
-            yield place, line
+        else:
+            paragraphs.append((place, line))
+            if (characters := characters + len(line) + 1) > wikidump.MAX_PAGE_CHARACTERS:
+                raise wikidump.page_too_long(opened, title)
     if opened:
         raise InputError(f"{opened}: this <doc> is never closed. Get a whole copy.")
 
 
+def _attribute(pattern: re.Pattern[str], line: str) -> str:
+    match = pattern.search(line)
+    return html.unescape(match[1]) if match else ""
+
+
 def read_wikipedia_text(source: Source, skips: Skips) -> Iterator[str]:
     """The sentences of a file with a paragraph a line and an extractor's residue."""
+    head = itertools.islice(source.lines(), _LINES_THAT_SHOW_STYLE)
+    style = style_of(" ".join(line[:10_000] for _, line in head))
     for number, line in source.lines():
-        yield from article_sentences(line, f"{source.name}:{number}", skips)
+        yield from paragraph_sentences(line, f"{source.name}:{number}", skips, style)

@@ -1,115 +1,302 @@
-"""From wiki markup to the running text of an article."""
+"""From wiki markup to the paragraphs of an article, in time proportional to its length.
 
+General parsers try each unclosed bracket against the rest of the page, which can take hours.
+As in MediaWiki itself, one pass with a stack settles brackets here, and a second settles lines.
+"""
+
+import collections
+import dataclasses
+import functools
 import re
+from collections.abc import Iterator
 
-import mwparserfromhell
-from mwparserfromhell import nodes
-from mwparserfromhell.wikicode import Wikicode
+from structgen.corpora import wikitemplates
+from structgen.corpora.sentences import GAP, is_finished
+from structgen.corpora.wikidump import Site
+from structgen.corpora.wikihtml import SWITCH, without_html
+from structgen.corpora.wikilanguages import is_back_matter
 
-from structgen.corpora.sentences import GAP
+# Stand for what is no part of any sentence, and for what is a gap only inside of one.
+_NOTE, _BLOCK = "\ufff9", "\ufffa"
+_MARKS = GAP + _NOTE + _BLOCK
 
-# Removed before parsing: a broken template inside a footnote would spill the footnote.
-_COMMENT_OR_FOOTNOTE = re.compile(
-    r"<!--.*?(?:-->|\Z)|<ref\b[^<>]*/\s*>|<ref\b[^<>]*>(?:(?!<ref\b).)*?</ref\s*>",
-    re.DOTALL | re.IGNORECASE,
+# Tags whose content is not wiki markup or not prose: the reason, and what takes their place.
+_OPAQUE_TAGS = {
+    **dict.fromkeys(("ref", "references"), ("footnote", _NOTE)),
+    **dict.fromkeys(("gallery", "imagemap", "mapframe"), ("caption", _BLOCK)),
+    **dict.fromkeys(
+        ("math", "chem", "ce", "code", "score", "hiero", "source", "syntaxhighlight", "maplink"),
+        ("formula or code", GAP),
+    ),
+    **dict.fromkeys(
+        ("pre", "timeline", "graph", "inputbox", "categorytree", "templatedata"),
+        ("formula or code", _BLOCK),
+    ),
+    **dict.fromkeys(("includeonly", "indicator", "templatestyles"), ("hidden text", _NOTE)),
+    "nowiki": ("", _NOTE),
+}
+_COMMENT = re.compile(r"<!--(.*?)(?:-->|\Z)", re.DOTALL)
+_TOKEN = re.compile(
+    r"\[\[(?=[^\[\]|\n]{1,300}+[\]|])|\]\](?:\](?!\]))?|\{\{|\}\}"
+    rf"|<(?i:({'|'.join(_OPAQUE_TAGS)}))(?:\s[^<>]*+|/)?>"
 )
-_BACK_MATTER = re.compile(
-    r"^== *(?:references|see also|external links|further reading|bibliography|footnotes"
-    r"|other websites|related pages) *== *$.*?(?=^==[^=]|\Z)",
-    re.DOTALL | re.IGNORECASE | re.MULTILINE,
+_DEEPEST = 40
+_OPTION = re.compile(r"([^=<>\[\]]*+)=(.*)", re.DOTALL)
+_MEDIA_FILE = re.compile(r"[^:]+\.(?:jpe?g|png|gif|svg|tiff?|webp|og[gav]|webm|pdf|djvu)", re.I)
+_FLOATING = re.compile(r"thumb(?:nail)?|framed?|left|right|center|mini(?:atur[ae]?)?|vignette|мини")
+_GLYPH_SIZE = re.compile(r"x?\d{1,2} ?px")
+_IMAGE_OPTION = re.compile(r"[\dx]+ ?px|upright.*|frameless|border|none|link=.*")
+# Such a target is shown as it is written, code and all.
+_CODED_TARGET = re.compile(r"[a-z][a-z-]*:|[A-Za-z]+:\S|[^#]*#|/")
+_EXTERNAL_LINK = re.compile(
+    r"\[(?:(?:https?:|ftps?:|ircs?:)?//|mailto:|news:)[^\s\[\]]*+([^\[\]\n]*+)\]", re.IGNORECASE
+)
+_SCRIPT_VARIANTS = re.compile(r"-\{([^{}]*+)\}-")
+_BRACKETED_NOTE = re.compile(r"<sup\b[^<>]*+>(\[[^<>]*\])</sup>")
+_HIDDEN_SPAN = re.compile(r"<span\b(?=[^<>]*display: ?none)")
+_CITED_AS_A_WORD = re.compile(r"\b(?:[Ss]ee|in|by|to|from|of|at|[Rr]ef\.) \Z")
+
+_BLOCK_TAG = re.compile(
+    r"<(/?)(table|[uod]l|li|d[td]|h[1-6r]|p|div|blockquote|center|poem)(?:\s[^<>]*+)?/?>", re.I
 )
 _EMPHASIS = re.compile(r"'{5}|'{3}(?!')|''(?!')")
-_NOT_PROSE_LINE = re.compile(r"^(?:[*#:;|!]|\{\|).*", re.MULTILINE)
-_PARAGRAPH_BREAK = re.compile(rf"\n(?:[ \t{GAP}]*\n)+")
-_HIDDEN_LINK = re.compile(r"(?i:file|image|category) *:|(?:[a-z]{2,3}(?:-[a-z]+)*|simple):")
-_BLOCK_TAGS = frozenset(
-    {"table", "gallery", "imagemap", "timeline", "graph", "mapframe", "pre", "ul", "ol", "dl", "hr"}
+_NOTE_FOR_A_SPACE = re.compile(rf"{_NOTE}(?<=[\w.,;:!?)]{_NOTE}){_NOTE}*+(?=[0-9A-Za-zÀ-ӿ])")
+_MARKS_AND_SPACE = re.compile(rf"[{GAP}{_BLOCK}][\s{GAP}{_BLOCK}]*+")
+_SOURCE_NOTATION = re.compile(
+    r"\{\{[^{}|]*+|\|\s*+[\w-]++\s*+=|\[\[[^\[\]|]*+\||(?:https?:)?//[^\s|\]}<]++"
 )
-_NOTE_TAGS = frozenset({"ref", "references", "includeonly", "templatestyles"})
-_GAP_TAGS = frozenset({"math", "chem", "ce", "code", "source", "syntaxhighlight", "score", "hiero"})
-
-_SILENT_TEMPLATE = re.compile(
-    r"ipa.*|respell|pron.*|audio.*|sfn.*|efn.*|refn?|rp?|cite .*|citation.*|cn|fact|anchor"
-    r"|clarify|when|who|which|dubious|.* needed"
+_LAYOUT_NOTATION = re.compile(
+    r"</?[a-zA-Z][^<>]*+>|\b(?:style|class|(?:col|row)span|v?align|width|scope|bgcolor|border)"
+    r"""=(?:"[^"\n]{0,200}+"|[^\s|]*+)|[|{}]"""
 )
-_WRAPPING_TEMPLATE = re.compile(r"lang|transl|nowrap|nobr|small|smaller|big|sc|smallcaps|em|nq")
-_FIXED_TEMPLATES = {
-    "'": "'",
-    "'s": "'s",
-    "nbsp": " ",
-    "ndash": "\u2013",
-    "mdash": "\u2014",
-    "snd": " \u2013 ",
-    "spaced ndash": " \u2013 ",
-}
-_RANGE_WORDS = frozenset({"to", "and", "or", "by", "x", "-", "\u2013"})
-_UNITS = {"C": "°C", "F": "°F", "sqmi": "sq mi", "sqft": "sq ft", "km2": "km²", "m2": "m²"}
+_NO_WORD = re.compile(rf"[\[\]{_MARKS}]|''++|(?<!\S)[^\w\s]++(?!\S)|^[*#:;=]++", re.MULTILINE)
 
 
-def running_text(markup: str) -> str:
-    """A paragraph a line, without lists, tables, captions, headings, notes or back matter."""
-    markup = _BACK_MATTER.sub("", _COMMENT_OR_FOOTNOTE.sub("", markup))
-    text = _render(mwparserfromhell.parse(markup, skip_style_tags=True))
-    paragraphs = _PARAGRAPH_BREAK.split(f"\n{_NOT_PROSE_LINE.sub('', text)}\n")
-    return "\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
+def words_of(markup: str) -> str:
+    """Roughly the words of markup that is dropped unread, without templates' names or targets."""
+    return _shown_words(_SOURCE_NOTATION.sub(" ", markup))
 
 
-def _render(code: Wikicode | None) -> str:
-    return "".join(map(_render_node, code.nodes)) if code else ""
+def _shown_words(text: str) -> str:
+    return " ".join(without_html(_NO_WORD.sub("", _LAYOUT_NOTATION.sub(" ", text))).split())
 
 
-def _render_node(node: nodes.Node) -> str:
-    match node:
-        case nodes.Text():
-            return _EMPHASIS.sub("", node.value)
-        case nodes.HTMLEntity():
-            return str(node)  # Decoded later, so that an escaped * does not start a list.
-        case nodes.Wikilink() if not _HIDDEN_LINK.match(str(node.title).strip()):
-            return _render(node.text) or _render(node.title).lstrip(":")
-        case nodes.ExternalLink():
-            return _render(node.title) if node.brackets else str(node.url)
-        case nodes.Tag():
-            return _render_tag(node)
-        case nodes.Template():
-            return _render_template(node)
-    return ""
+@dataclasses.dataclass
+class Article:
+    """A page's prose, the names of its templates and switches, and its other words by reason."""
+
+    site: Site
+    paragraphs: list[str] = dataclasses.field(default_factory=list)
+    directives: set[str] = dataclasses.field(default_factory=set)
+    dropped: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+
+    def drop(self, reason: str, text: str) -> None:
+        if words := _shown_words(text):
+            self.dropped.append((reason, words))
 
 
-def _render_tag(tag: nodes.Tag) -> str:
-    name = str(tag.tag).strip().lower()
-    if name in _BLOCK_TAGS:
-        return "\n\n"
-    if tag.wiki_markup:  # The marker of a list item, by which its line is dropped later.
-        return tag.wiki_markup
-    if name in _GAP_TAGS:
-        return "formula_0"  # WikiExtractor's placeholder; unlike a template, never a mere note.
-    if name in ("blockquote", "poem", "p", "div"):
-        return f"\n\n{_render(tag.contents)}\n\n"
-    return "" if name in _NOTE_TAGS else " " if name == "br" else _render(tag.contents)
+def parse(markup: str, site: Site) -> Article:
+    article = Article(site)
+    for comment in _COMMENT.findall(markup):
+        article.drop("hidden text", words_of(comment))
+    # A comment alone on its line does not end the paragraph.
+    text = _COMMENT.sub("\0", markup).replace("\n\0\n", "\n").replace("\0", "")
+    text = _BLOCK_TAG.sub(_as_wiki_layout, _inline(_expand(text, article), article))
+    article.directives.update(map(str.lower, SWITCH.findall(text)))
+    for paragraph in _paragraphs(text, article):
+        parts = _MARKS_AND_SPACE.sub(_between_or_within, paragraph + "\n").split("\0")
+        article.paragraphs += (without_html(part) for part in parts if part.strip(f" \n{GAP}"))
+    return article
 
 
-def _render_template(template: nodes.Template) -> str:
-    name = str(template.name).strip().lower().replace("_", " ")
-    if name in _FIXED_TEMPLATES:
-        return _FIXED_TEMPLATES[name]
-    if _SILENT_TEMPLATE.fullmatch(name):
-        return ""
-    values = [parameter.value for parameter in template.params if not parameter.showkey]
-    if values and _WRAPPING_TEMPLATE.fullmatch(name):
-        return _render(values[-1])
-    if name in ("convert", "cvt") and len(values) > 1:
-        return _quantity([_render(value).strip() for value in values])
-    if name == "as of" and len(values) == 1 and not template.has("alt"):
-        return f"{'as' if template.has('lc') else 'As'} of {_render(values[0]).strip()}"
-    return GAP
+def _expand(markup: str, article: Article) -> str:
+    """Replaces templates, links and opaque tags, innermost first. Unclosed ones stay as text."""
+    pieces: list[str] = []
+    unclosed: collections.deque[int] = collections.deque(maxlen=_DEEPEST)
+    position = 0
+    while token := _TOKEN.search(markup, position):
+        pieces.append(markup[position : token.start()])
+        position, text = token.end(), token[0]
+        if token[1]:
+            text, position = _opaque_tag(token, pieces[-1], article)
+        elif text in ("{{", "[["):
+            unclosed.append(len(pieces))
+        elif text == "}}" and any(pieces[index] == "{{" for index in unclosed):
+            while pieces[start := unclosed.pop()] != "{{":
+                pass
+            text = _template("".join(pieces[start + 1 :]), pieces[start - 1], article)
+            del pieces[start:]
+        elif text != "}}" and unclosed and pieces[unclosed[-1]] == "[[":
+            start = unclosed.pop()
+            inside, third = "".join(pieces[start + 1 :]), text[2:]
+            is_owed = inside.count("[") > inside.count("]")
+            text = _link(inside + third, article) if is_owed else _link(inside, article) + third
+            del pieces[start:]
+        pieces.append(text)
+    return "".join(pieces) + markup[position:]
 
 
-def _quantity(values: list[str]) -> str:
-    """The measurement as its author gave it, without the conversion."""
-    if values[1] in _RANGE_WORDS and len(values) > 3:
-        return f"{values[0]} {values[1]} {_quantity(values[2:])}"
-    unit = _UNITS.get(values[1], values[1])
-    compound = len(values) > 3 and values[2][:1].isdigit() and values[3].isalpha()  # 6 ft 4 in
-    if not re.fullmatch(r"[a-zA-Z°² /]+", unit):
+@functools.cache
+def _next_tag(name: str) -> re.Pattern[str]:
+    return re.compile(rf"</{name}\s*+>|<{name}[\s>]", re.IGNORECASE)
+
+
+def _opaque_tag(tag: re.Match[str], before: str, article: Article) -> tuple[str, int]:
+    """What takes the place of a tag and its content, and where they end."""
+    name, content, end = tag[1].casefold(), "", tag.end()
+    reason, mark = _OPAQUE_TAGS[name]
+    if not tag[0].endswith("/>"):
+        closer = _next_tag(name).search(tag.string, end)
+        if closer is None or not closer[0].startswith("</"):
+            return tag[0], end
+        content, end = tag.string[end : closer.start()], closer.end()
+    if name == "nowiki":
+        return re.sub(r"[^\w\s&]|\A", lambda c: f"&#{ord(c[0] or chr(0x200B))};", content), end
+    article.drop(reason, words_of(content))
+    if name == "math" and content.rstrip(" \\,;!\n").endswith("."):
+        return f"{GAP}.", end
+    return (_note(before) if name == "ref" else mark), end
+
+
+def _note(before: str) -> str:
+    """A citation is a word of its sentence in "as shown in [3]"."""
+    return GAP if _CITED_AS_A_WORD.search(before[-10:]) else _NOTE
+
+
+def _template(inside: str, before: str, article: Article) -> str:
+    head, *arguments = inside.split("|")
+    name = " ".join(head.replace("_", " ").lower().split())
+    prefix, colon, rest = name.partition(":")
+    if colon and article.site.namespaces.get(prefix) == Site.TEMPLATE:
+        name = rest.strip()
+    elif colon and prefix != "#tag":  # A magic word, such as {{formatnum:1200}}.
+        name, arguments = prefix, [head.partition(":")[2], *arguments]
+    name = name[:100]
+    article.directives.add(name)
+    values, options = _arguments(arguments)
+    words = wikitemplates.template_words(name, values, options, article.site.language)
+    # Glued to what goes before, 3{{frac|1|2}} would read as 31/2.
+    if words is not None and not (before[-1:].isalnum() and words[:1].isdigit()):
+        return words
+    is_note = wikitemplates.NOTE_TEMPLATE.fullmatch(name) and not (name == "sic" and values)
+    article.drop("footnote" if is_note else "template", words_of("|" + "|".join(arguments)))
+    if is_note:
+        return _note(before)
+    if before.endswith("''' ") and wikitemplates.PRONUNCIATION_TEMPLATE.fullmatch(name):
+        return _NOTE
+    return _BLOCK if inside.count("\n") > 1 or wikitemplates.BLOCK_TEMPLATE.fullmatch(name) else GAP
+
+
+def _arguments(arguments: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The unnamed or numbered arguments in order, and the others by name."""
+    options, unnamed = {}, 0
+    for argument in arguments:
+        if option := _OPTION.match(argument):
+            options[option[1].strip()] = option[2].strip()
+        else:
+            unnamed += 1
+            options[str(unnamed)] = argument.strip()
+    values: list[str] = []
+    while (value := options.pop(str(len(values) + 1), None)) is not None:
+        values.append(value)
+    return values, options
+
+
+def _link(inside: str, article: Article) -> str:
+    target, pipe, label = inside.partition("|")
+    target = target.strip()
+    prefix, colon, rest = target.partition(":")
+    namespace = article.site.namespaces.get(prefix.strip().lower()) if colon else None
+    if namespace == Site.CATEGORY:
+        article.drop("category", f"{rest} {label}")
+        return _BLOCK
+    # The header does not list a namespace's other names, such as Bild, but a file's name tells.
+    if namespace == Site.FILE or (namespace is None and prefix and _MEDIA_FILE.fullmatch(rest)):
+        return _image([part.strip() for part in label.split("|")], article)
+    if label.strip():
+        return label.replace("|", "&#124;")
+    if pipe or namespace is not None or _CODED_TARGET.match(target.removeprefix(":")):
+        article.drop("link without a label", target)
         return GAP
-    return f"{values[0]} {unit}" + (f" {_quantity(values[2:])}" if compound else "")
+    return target.removeprefix(":")
+
+
+def _image(parts: list[str], article: Article) -> str:
+    captions = [p for p in parts if not (_FLOATING.fullmatch(p) or _IMAGE_OPTION.fullmatch(p))]
+    article.drop("caption", words_of("|" + "|".join(captions)))
+    if any(map(_FLOATING.fullmatch, parts)):
+        return _NOTE
+    return GAP if any(map(_GLYPH_SIZE.fullmatch, parts)) else _BLOCK
+
+
+def _inline(text: str, article: Article) -> str:
+    """Replaces the markup that does not nest."""
+
+    def note(match: re.Match[str]) -> str:
+        article.drop("footnote", match[1])
+        return _NOTE
+
+    text = _EXTERNAL_LINK.sub(lambda link: link[1].strip() or GAP, text)
+    text = _SCRIPT_VARIANTS.sub(lambda text: text[1] + GAP * (":" in text[1]), text)
+    return _BRACKETED_NOTE.sub(note, _HIDDEN_SPAN.sub(GAP + "<span", text))
+
+
+def _as_wiki_layout(tag: re.Match[str]) -> str:
+    closes, name = tag[1], tag[2].lower()
+    if name == "table":
+        return "\n|}\n" if closes else "\n{|\n"
+    if not closes and re.fullmatch(r"li|d[td]|h\d", name):
+        return "\n*"
+    return f"\n{_BLOCK}\n"
+
+
+def _paragraphs(text: str, article: Article) -> Iterator[str]:
+    """Runs of lines of prose, with a mark wherever something else interrupts them."""
+    lines: list[str] = []
+    tables, in_back_matter = 0, False
+    for raw in text.split("\n"):
+        line = raw.strip(f" \t{_MARKS}")
+        if is_heading := line.startswith("=") and line.endswith("="):
+            tables = 0  # A table that a template closes would otherwise never end.
+            if not line.startswith("==="):
+                in_back_matter = is_back_matter(
+                    _shown_words(line.strip("=")), article.site.language
+                )
+        tables += line.lstrip(": ").startswith("{|")
+        if in_back_matter:
+            reason = "back matter"
+        elif tables or line.startswith(("|", "!")):
+            reason, tables = "table", tables - (tables and line.startswith("|}"))
+        elif is_heading or line.startswith((*"*#:;", "----")):
+            reason = "heading or list item"
+        elif raw.startswith(" ") and line and not is_finished(line):
+            reason = "formula or code"
+        else:
+            reason = ""
+        if reason:
+            article.drop(reason, line.strip("="))
+        if is_heading or not raw.strip() or (reason and is_finished(line)):
+            yield "\n".join(lines)
+            lines = []
+        else:
+            lines.append(_BLOCK if reason else _without_emphasis_or_notes(raw))
+    yield "\n".join(lines)
+
+
+def _without_emphasis_or_notes(line: str) -> str:
+    if "''" in line:
+        lengths = [len(run) for run in _EMPHASIS.findall(line)]
+        # With both italics and bold left open, MediaWiki reads ''Ulysses'''s as a possessive.
+        if (len(lengths) - lengths.count(2)) % 2 and (len(lengths) - lengths.count(3)) % 2:
+            line = re.sub(r"(?<=[^' ])'''(?!')", "&#39;", line, count=1)
+        line = _EMPHASIS.sub("<i>", line)
+    return _NOTE_FOR_A_SPACE.sub(" ", line.replace(f"<i>{_NOTE}", _NOTE)).replace(_NOTE, "")
+
+
+def _between_or_within(run: re.Match[str]) -> str:
+    """Between sentences, a block or a gap that ends its line ends the paragraph, with a NUL."""
+    before = run.string[max(0, run.start() - 100) : run.start()].replace("<i>", "").rstrip()
+    end = max(run[0].rfind(_BLOCK), run[0].rfind("\n")) + 1
+    if end and (not before or before.endswith(":") or is_finished(without_html(before))):
+        return re.split(f"[\n{_BLOCK}]", run[0])[0] + "\0" + run[0][end:]
+    return run[0].replace(_BLOCK, GAP)
