@@ -29,7 +29,9 @@ _LOSS_BY_REASON = {
     re.compile("utterance by another speaker"): _REQUESTED,
     re.compile("transcript of a child (over|under)"): _OUTSIDE_AGES,
     re.compile("utterance by the child"): _CHILD_SPEECH,
-    re.compile("redirect|page |disambiguation|heading"): _NOT_PROSE,
+    re.compile("earlier revision"): _REQUESTED,
+    re.compile("redirect|page |disambiguation|heading|back matter|table$|caption"): _NOT_PROSE,
+    re.compile("category|footnote|template|formula or code|link |hidden text"): _NOT_PROSE,
 }
 
 
