@@ -49,7 +49,6 @@ setup(
         "matplotlib>=3.10",
         "ml-collections>=1.1",
         "ml-dtypes>=0.5",
-        "mwparserfromhell>=0.7",
         "numpy>=2",
         "optax>=0.2.9",
         "orbax-checkpoint>=0.12.13",

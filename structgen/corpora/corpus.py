@@ -46,7 +46,7 @@ FORMATS = sorted({*_READERS, *TRANSCRIPT_FORMATS})
 # The libraries whose releases can change a format's lines.
 _LIBRARIES = {
     "parquet": ["sentencex"],
-    "mediawiki": ["sentencex", "mwparserfromhell"],
+    "mediawiki": ["sentencex"],
     "wikiextractor": ["sentencex"],
     "wikipedia-text": ["sentencex"],
 }
@@ -86,12 +86,15 @@ class Corpus:
         return self._fingerprint(formats, 1) if is_corrected else None
 
     def _fingerprint(self, formats: dict[Location, str], version: object) -> str:
-        libraries = {name for format in formats.values() for name in _LIBRARIES.get(format, [])}
+        names = {name for format in formats.values() for name in _LIBRARIES.get(format, [])}
+        libraries = {name: importlib.metadata.version(name) for name in names}
+        if version == 1 and "mediawiki" in formats.values():
+            libraries["mwparserfromhell"] = "0.7.2"  # The first reader's parser.
         ages = (self._selection.min_age, self._selection.max_age)
         return files.digest(
             {
                 "version": version,
-                "libraries": {name: importlib.metadata.version(name) for name in libraries},
+                "libraries": libraries,
                 "content": [source.digest() for source in readable(formats)],
                 "formats": list(formats.values()),
                 "sample": self._words and [self._words, self._seed],
