@@ -15,6 +15,7 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 from structgen.records import RunRecord, flatten, identity
+from structgen.training import metrics
 
 FORMAT_VERSION = 1
 MAX_FOLDERS = 50_000
@@ -38,7 +39,7 @@ class Run:
     kind: str
     labels: Mapping[str, Any]
     status: str  # done, unfinished, failed, missing, unreadable or not started.
-    reason: str = ""
+    reason: str = ""  # Why it is not done; or, if it is, any damage that leaves its results whole.
     pretraining: Pretraining = dataclasses.field(default_factory=Pretraining)
     record: RunRecord | None = None
     conditions: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Its identity.
@@ -207,8 +208,11 @@ def _holds_run(folder: epath.Path) -> bool:
 
 
 def _holds_plan(folder: epath.Path) -> bool:
-    """Other tools name their files experiment.json too."""
-    return (folder / _PLAN).is_file() and b'"format_version"' in (folder / _PLAN).read_bytes()
+    """Other tools name their files experiment.json too. If ours is damaged, its receipts show."""
+    return (folder / _PLAN).is_file() and (
+        b'"format_version"' in (folder / _PLAN).read_bytes()
+        or any("--" in receipt.name for receipt in files.contents(folder / "stages"))
+    )
 
 
 def _read_plan(home: epath.Path) -> _Plan:
@@ -294,7 +298,8 @@ def _read_whole_run(folder: epath.Path, labels: Mapping[str, Any] | None) -> Run
     rows = [(*place, float(value), count) for *place, value, count in _rows(record, results)]
     last = results["step"] if record.kind == "pretrain" else record.origin.get("step")
     steps: Any = results["mean"]["steps"] if record.kind == "finetune" else {last} - {None}
-    return dataclasses.replace(run, results=results, rows=rows, steps=tuple(steps))
+    damage = metrics.damage(folder / metrics.FILE, results) or ""
+    return dataclasses.replace(run, reason=damage, results=results, rows=rows, steps=tuple(steps))
 
 
 def _origins(record: RunRecord) -> tuple[Pretraining, dict[str, str]]:

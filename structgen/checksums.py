@@ -47,6 +47,10 @@ class Checksums:
                 return f"{file} {how}"
         return None
 
+    def check(self, path: epath.Path) -> None:
+        if found := self.damage(path):
+            raise DamageError(found, "Restore it, or, if you changed it yourself, name a copy.")
+
     def remove(self, path: epath.Path) -> None:
         """Deletes `path`, and only then its checksums, so that no remainder passes for whole."""
         if path.is_dir():

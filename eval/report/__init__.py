@@ -14,6 +14,7 @@ import pandas as pd
 from etils import epath
 
 from structgen import files
+from structgen.checksums import Checksums
 from structgen.errors import InputError
 from structgen.eval.report import architectures, plotting, provenance, suites, transformations
 from structgen.eval.report.architectures import read_downstream
@@ -73,8 +74,9 @@ def _sections(
     study, replicated = "paper", list[Block]()
     if found.layout == "architectures":
         own = (folder / "downstream.csv" for folder in found.folders)
-        if downstream is None:
-            downstream = next((read_downstream(path) for path in own if path.is_file()), None)
+        if downstream is None and (path := next((p for p in own if p.is_file()), None)):
+            Checksums(path.parent).check(path)
+            downstream = read_downstream(path)
         replicated += architectures.blocks(cells, downstream)
     elif found.layout in CORPUS_LAYOUTS:
         replicated += corpus_blocks(found.layout, cells, found.scale)

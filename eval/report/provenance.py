@@ -1,6 +1,7 @@
 """What is absent, and where each number comes from."""
 
 import collections
+import logging
 import os
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +11,8 @@ from structgen.eval.report.groups import factors
 from structgen.eval.results import MEASURED_KINDS, Run, RunSet
 from structgen.records import RunRecord
 
+logger = logging.getLogger(__name__)
+
 _SHORT = 10  # Characters of a fingerprint.
 
 
@@ -18,6 +21,9 @@ def progress(found: RunSet, cells: Sequence[Cell]) -> Iterator[str]:
     statuses = collections.Counter(run.status for run in _absent_runs(found, cells))
     others = "".join(f", {count:,} {status}" for status, count in statuses.items())
     yield f"{counted(done, 'run')} finished{others}."
+    for damage in (run.reason for run in found.runs if run.done and run.reason):
+        logger.warning(damage)
+        yield damage
     if repeats := sum(run.done for run in found.runs) - done:
         yield f"Left out: {counted(repeats, 'run')} with the settings and seeds of another."
 

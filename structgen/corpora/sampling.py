@@ -7,6 +7,7 @@ that may be needed wait in a temporary SQLite table, which sorts them on disk.
 import contextlib
 import itertools
 import logging
+import os
 import random
 import re
 import sqlite3
@@ -61,7 +62,15 @@ def sample(
                 if leave_out and kept != text:
                     leave_out(number, text.removeprefix(kept))
         except sqlite3.OperationalError as error:
-            raise OSError(f"Sampling failed ({error}). Set TMPDIR to a disk with room.") from None
+            raise OSError(
+                f"{_spool_folder()}: the sample could not be written there ({error}). Make room, or"
+                " set TMPDIR to a disk that has some, and repeat the command."
+            ) from None
+
+
+def _spool_folder() -> str:
+    """Where SQLite puts a database that has no name."""
+    return os.environ.get("SQLITE_TMPDIR") or os.environ.get("TMPDIR") or "/var/tmp"
 
 
 def _candidates(

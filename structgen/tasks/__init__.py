@@ -9,10 +9,20 @@ from collections.abc import Mapping, Sequence
 from etils import epath
 
 from structgen import files
+from structgen.checksums import Checksums
 from structgen.errors import InputError, unknown
 from structgen.tasks.built_in import BUILT_IN
 from structgen.tasks.examples import Example, normalize, read_file, to_json_line, words_of
-from structgen.tasks.task import CLASSES, SPLITS, Splits, Task, is_generalization, metric_title
+from structgen.tasks.task import (
+    CLASSES,
+    FORMAT_VERSION,
+    RECORD,
+    SPLITS,
+    Splits,
+    Task,
+    is_generalization,
+    metric_title,
+)
 
 __all__ = [
     "BUILT_IN",
@@ -34,8 +44,6 @@ __all__ = [
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
-_RECORD = "transformations.json"
 _UNNAMED = Task("", "")
 
 
@@ -79,14 +87,14 @@ def write_transformations(task: str, out: files.PathLike, *, seed: int = 0) -> N
     if task not in BUILT_IN:
         raise unknown("task", task, BUILT_IN)
     settings = {"task": task, "seed": seed}
-    if (epath.Path(out) / _RECORD).exists():
+    if (epath.Path(out) / RECORD).exists():
         _check_repeat(epath.Path(out), settings)
         return
     with files.building_folder(out) as folder:
         for split, examples in BUILT_IN[task].splits(seed).items():
             files.write_text(folder / f"{split}.jsonl", "".join(map(to_json_line, examples)))
         record = {**settings, "sha256": _digests(folder)}
-        files.write_record(folder / _RECORD, record, FORMAT_VERSION)
+        files.write_record(folder / RECORD, record, FORMAT_VERSION)
 
 
 def _digests(folder: epath.Path) -> dict[str, str]:
@@ -95,7 +103,7 @@ def _digests(folder: epath.Path) -> dict[str, str]:
 
 
 def _check_repeat(folder: epath.Path, settings: Mapping[str, object]) -> None:
-    record = files.read_record(folder / _RECORD, FORMAT_VERSION)
+    record = files.read_record(folder / RECORD, FORMAT_VERSION)
     for name, value in settings.items():
         if record.get(name) != value:
             raise InputError(
@@ -111,6 +119,8 @@ def score(
 ) -> dict[str, float]:
     """Scores a file of predictions, one a line, against a TSV or JSON-lines file of examples."""
     opened = _UNNAMED if task is None else open_task(task)
+    for path in map(files.absolute, (gold, predictions)):  # They may be a run's own.
+        Checksums(path.parent.parent).check(path)
     examples = read_examples(gold, opened)
     opened.check_linear_column(examples)
     outputs = _read_predictions(predictions, examples)

@@ -22,6 +22,8 @@ from structgen.tasks.examples import (
 
 logger = logging.getLogger(__name__)
 
+FORMAT_VERSION = 1
+RECORD = "transformations.json"  # Beside splits that were generated.
 SPLITS = ("train", "dev", "test", "gen")
 _FORM = "[STEM.]SPLIT[.EXT], where SPLIT is train, dev, test, gen or gen_NAME"
 _NAME = re.compile(
@@ -51,6 +53,14 @@ class _File(NamedTuple):
 
 def is_generalization(split: str) -> bool:
     return split == "gen" or split.startswith("gen_")
+
+
+def _warn_if_changed(path: epath.Path) -> None:
+    """Users do edit generated splits, and nothing tells an edit from a cut."""
+    if (record := path.parent / RECORD).is_file():
+        generated = files.read_record(record, FORMAT_VERSION).get("sha256", {}).get(path.name)
+        if generated and generated != files.file_digest(path):
+            logger.warning(f"{path}: has been changed or cut short since it was generated.")
 
 
 def _find_splits(
@@ -219,6 +229,7 @@ class Task:
     def _read_copies(self, paths: Sequence[epath.Path]) -> list[Example]:
         """The examples of a split that may be stored more than once."""
         examples = read_file(paths[0], self.check_tag)
+        _warn_if_changed(paths[0])
         for path in paths[1:]:
             if read_file(path, self.check_tag) != examples:
                 raise InputError(

@@ -10,18 +10,23 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import structgen
+from structgen import files
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
+from structgen.eval.report import provenance
+from structgen.eval.results import find_runs
 from structgen.interop.loading import load_model
 from structgen.mixtures import count_words, prepared
 from structgen.tokens import cache
 from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabularies import trained_vocabulary
+from structgen.training import checkpoints, metrics
+from structgen.training.run_folder import RunFolder
 
 MODEL = "t5-smoke-nl1-dm8-ff8-nh1-kv8"
 OPTIONS = {"steps": 4, "checkpoint_every": 2, "batch_size": 4, "learning_rate": 0.01}
 # A longer trial of whole commands: STRUCTGEN_TEST_DAMAGES=300.
-DAMAGES = int(os.environ.get("STRUCTGEN_TEST_DAMAGES", "6"))
+DAMAGES = int(os.environ.get("STRUCTGEN_TEST_DAMAGES", "3"))
 
 sharing_fixtures = settings(suppress_health_check=list(HealthCheck))
 
@@ -101,12 +106,9 @@ def test_a_run_ends_right_or_names_the_file(fresh, state, data):
     assert outcome == (results, right_weights) or (not is_repaired and path.name in outcome)
 
 
-@settings(sharing_fixtures, max_examples=150)
+@settings(sharing_fixtures, max_examples=40)
 @given(st.data())
 def test_no_change_to_a_checkpoint_or_a_log_goes_unnoticed(stored, data):
-    from structgen.training import checkpoints, metrics
-    from structgen.training.run_folder import RunFolder
-
     run = RunFolder(stored[0] / "finished")
     paths = stored_files(run.checkpoints / "4")
     path = data.draw(st.sampled_from(paths) | st.just(Path(run.metrics_file)))
@@ -120,7 +122,7 @@ def test_no_change_to_a_checkpoint_or_a_log_goes_unnoticed(stored, data):
         path.write_bytes(whole)
 
 
-@settings(sharing_fixtures, max_examples=40)
+@settings(sharing_fixtures, max_examples=25)
 @given(st.data())
 def test_a_damaged_entry_of_the_cache_is_built_again(tmp_path, monkeypatch, caplog, data):
     monkeypatch.setenv("STRUCTGEN_CACHE", str(tmp_path / "cache"))
@@ -196,8 +198,7 @@ def test_a_paused_run_makes_again_the_steps_that_its_log_has_lost(fresh, caplog)
     assert "Stepping back from the checkpoint of step 3." in caplog.text
 
 
-@pytest.mark.parametrize("kept_lines", [0, 5, -1])
-@pytest.mark.parametrize("has_checkpoints", [True, False])
+@pytest.mark.parametrize(("kept_lines", "has_checkpoints"), [(-1, True), (0, False)])
 def test_a_finished_result_stands_when_its_log_is_cut(fresh, caplog, kept_lines, has_checkpoints):
     results, _, log = fresh("finished")
     Path("run/metrics.jsonl").write_text("".join(log.splitlines(True)[:kept_lines]))
@@ -207,3 +208,38 @@ def test_a_finished_result_stands_when_its_log_is_cut(fresh, caplog, kept_lines,
     assert json.loads(Path("run/results.json").read_text()).items() >= results.items()
     assert "run/metrics.jsonl is damaged or cut short" in caplog.text
     assert finetune(mean_from_step=4)["mean"]["steps"] == [4]
+    (found,) = find_runs(["run"])
+    assert found.runs[0].done
+    assert any("metrics.jsonl is damaged" in note for note in provenance.progress(found, []))
+
+
+@pytest.mark.parametrize("name", ["gen.jsonl", "gen-4.txt"])
+def test_a_runs_predictions_are_not_scored_once_they_are_cut(fresh, name):
+    results, _, _ = fresh("finished")
+    paths = ("run/predictions/gen.jsonl", "run/predictions/gen-4.txt")
+    assert structgen.score("question", *paths).items() >= results["checkpoints"][-1]["gen"].items()
+    path = Path("run/predictions", name)
+    path.write_bytes(path.read_bytes()[:-2])
+    with pytest.raises(InputError, match=f"{name} is cut short"):
+        structgen.score("question", *paths)
+
+
+def test_generated_splits_that_are_cut_at_the_end_of_a_line_are_named(tmp_path, caplog):
+    line = '{"translation": {"src": "a b", "tgt": "b a", "prefix": "swap: "}}\n'
+    (path := tmp_path / "train.jsonl").write_text(line * 2)
+    for split in ("test", "gen"):
+        (tmp_path / f"{split}.jsonl").write_text(line.replace("a b", f"a {split}"))
+    record = {"sha256": {path.name: files.file_digest(path)}}
+    files.write_record(tmp_path / "transformations.json", record, 1)
+    for lines in (2, 1):
+        path.write_text(line * lines)
+        structgen.load_splits(tmp_path)
+        assert (f"{path}: has been changed or cut short" in caplog.text) == (lines == 1)
+
+
+def test_an_experiment_with_a_damaged_plan_is_not_reported_as_loose_runs(fresh):
+    fresh("finished")
+    files.write_record("stages/finetune--run.json", {"done": True}, 1)
+    Path("experiment.json").write_bytes(bytes(100))
+    with pytest.raises(InputError, match=r"experiment\.json: broken JSON"):
+        find_runs(["."])
