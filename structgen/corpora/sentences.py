@@ -38,6 +38,8 @@ _DOTTED_ORDINALS = {
     "tr",
 }
 _ORDINAL = re.compile(r"(?<![\w.,])(?:\d{1,3}|[IVX]+)\. \Z")
+# An open bracket, an abbreviation that ends no sentence, double initials, or an item's number.
+_UNLIKELY_END = re.compile(r"(?:\([^)]*|\b(?:e\.g|i\.e|cf|viz|vs)|\.-[A-Z]|[;:] \d)\. \Z")
 _PLAIN_END = re.compile(r"(?<![\w.])[\w,-]+[)\"”]? ?\. \Z")
 _GAP_AFTER_MARK = re.compile(rf"(?<=[.!?\"”)]){GAP}++(?= )")
 _FIRST_WORD = re.compile(r"\w+(?=[ ,.])")
@@ -152,6 +154,8 @@ def _is_sure_cut(text: str, cut: int, style: Style) -> bool:
     """Where a cut is in doubt none is made, since two sentences on a line are still whole."""
     before, after = text[max(0, cut - _GLANCE) : cut], text[cut : cut + _GLANCE]
     if not (before.endswith((" ", *_UNSPACED_STOPS)) and is_finished(before)):
+        return False
+    if _UNLIKELY_END.search(before):
         return False
     if _starts_small(after, style):
         # A small letter follows an abbreviation, or in an extract a lost subject.

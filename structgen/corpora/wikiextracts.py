@@ -116,7 +116,7 @@ def article_sentences(
 def paragraph_sentences(paragraph: str, place: str, skips: Skips, style: Style) -> Iterator[str]:
     """The whole sentences of a paragraph whose article is not known."""
     text = without_html(paragraph).strip()
-    if _is_label(text):
+    if _is_label(text) or (" " not in text and _STOPPED_HEADING.fullmatch(text)):
         drop("heading or list item", place, text, skips)
     else:
         yield from _sentences(text, place, skips, style)

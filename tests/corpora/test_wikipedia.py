@@ -95,6 +95,10 @@ URL = "https://en.wikipedia.org/wiki?curid=1"
             "''Strix'''s wings are soft. Some spp. are rare.",
             ["Strix's wings are soft.", "Some spp. are rare."],
         ),
+        (
+            "See J.-H. Roy, e.g. Owls (2nd Imp. 1990).",
+            ["See J.-H. Roy, e.g. Owls (2nd Imp. 1990)."],
+        ),
         ("Hoot! was a film. It sold.", ["Hoot! was a film.", "It sold."]),
         ("The kinds are:\n* barn\n* snowy\nAll fly.", ["All fly."]),
         ("Owls fly. They eat\n* mice\n* voles\n\nAll fly.", ["Owls fly.", "All fly."]),
@@ -351,6 +355,7 @@ def test_an_extractors_gaps_are_found(sentence):
             "Owls say `` hoot '' , and fly . Al 's does .",
             ["Owls say `` hoot '', and fly.", "Al 's does."],
         ),
+        ("Diet.\nOwls eat mice and voles.", ["Owls eat mice and voles."]),
         ("It is what nests are made of.", ["It is what nests are made of."]),
         (
             "Owls ( birds ) fly , and eat . Bats do too .",
