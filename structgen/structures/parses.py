@@ -10,6 +10,10 @@ from structgen.errors import InputError
 MAX_TREE_NODES = 1_000_000
 _PIECE = re.compile(r"\(\s*\)|[()]|[^\s()]+")
 _ROOT = re.compile(r"\((?:ROOT\b|TOP\b|(?=\s*\())")
+# Columns that end in a tab, or an id with a digit in it, before a bracket that holds another.
+_BEFORE_TREE = re.compile(
+    r"(?=[^\s(])(?:[^()]*\t *|(?=[^\s()]*\d)[^\s()]+(?: +|(?<=[,;])))(?=\([^\s()]*\s*(?:\(|$))"
+)
 _ESCAPE = "write brackets in words as -LRB- and -RRB-"
 
 FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
@@ -29,9 +33,10 @@ def read_trees(lines: Iterable[tuple[int, str]], name: str) -> Iterator[list[int
     reach: list[int] = []
     stack: list[int] = []
     first_line, root = 0, None
-    for number, line in lines:
-        if not stack and line.lstrip().startswith("#"):
+    for number, raw in lines:
+        if not stack and raw.lstrip().startswith("#"):
             continue
+        line = raw[label.end() :] if (label := _BEFORE_TREE.match(raw)) else raw
         # Otherwise a spare ")" in a later tree would silently join the trees in between.
         if stack and root and _root(line) == root:
             raise _unclosed(f"{name}:{first_line}", len(stack), f"line {number} starts the next")
@@ -42,7 +47,7 @@ def read_trees(lines: Iterable[tuple[int, str]], name: str) -> Iterator[list[int
                 stack.append(len(reach))
                 reach.append(0)
             elif not stack or piece.startswith("("):
-                raise _misplaced(piece, f"{name}:{number}")
+                raise _misplaced(piece, line, f"{name}:{number}")
             elif piece == ")":
                 opener = stack.pop()
                 reach[opener] = len(reach) - opener
@@ -71,17 +76,22 @@ def _unclosed(place: str, missing: int, event: str) -> InputError:
     )
 
 
-def _misplaced(piece: str, place: str) -> InputError:
+def _misplaced(piece: str, line: str, place: str) -> InputError:
     if piece == ")":
         return InputError(
             f"{place}: unbalanced brackets: a ')' closes nothing. Remove it, and {_ESCAPE}."
         )
     if piece.startswith("("):
         return InputError(f"{place}: a node is empty. Remove it, and {_ESCAPE}.")
-    return InputError(
-        f"{place}: {piece[:40]!r} stands outside any tree. Look for unbalanced brackets; "
-        "CoNLL-U needs the kind dependency, and raw text needs --text."
-    )
+    if line.count("\t") == len(FIELDS) - 1:
+        remedy = "The line looks like CoNLL-U, which needs the kind dependency."
+    elif "\t" in line.strip():
+        remedy = "The line has columns. Remove any header, and every column but the tree's."
+    elif line.count("(") != line.count(")"):
+        remedy = "Look for unbalanced brackets, and remove what is no part of a tree."
+    else:
+        remedy = "Remove it, or start its line with # if it is a note. Raw text needs --text."
+    return InputError(f"{place}: {piece[:40]!r} stands outside any tree. {remedy}")
 
 
 def read_conllu(lines: Iterable[tuple[int, str]], name: str) -> Iterator[list[int]]:

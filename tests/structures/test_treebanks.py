@@ -114,6 +114,14 @@ def test_dependency_pairs_cross_exactly_where_arcs_do(heads):
     assert crossings(spans(reach)) == crossings(arc_spans(heads))
 
 
+@pytest.mark.parametrize("label", ["s1\t", "7 ", "doc_3:12 ", "4,", "news\tOwls fly .\t"])
+def test_an_id_before_a_tree_is_no_part_of_it(label):
+    trees = ["(ROOT (A x) (B y))", "( (A\n\t(B y)))", "(ROOT\n(A x))"]
+    labelled = "\n".join(label + tree for tree in trees)
+    reaches = read(parses.read_trees, labelled)
+    assert [letters(reach) for reach in reaches] == ["abbcca", "abccba", "abba"]
+
+
 def test_comments_ranges_and_empty_nodes_are_no_words():
     rows = conllu_text([2, 3, 0]).splitlines()
     rows[1:1] = ["1.1" + "\t_" * 9, "2-3" + "\t_" * 9]
@@ -130,6 +138,9 @@ def test_comments_ranges_and_empty_nodes_are_no_words():
         ("constituency", "( (A x)\n( (B y)))", ":1: unbalanced brackets"),
         ("constituency", "(S (P ()\n(P )))", ":1: a node is empty"),
         ("constituency", TREE + "Dogs (all) bark.", ":5: 'Dogs' stands outside any tree"),
+        ("constituency", "(S (A x))\tgood", ":1: 'good' stands outside any tree. The line has col"),
+        ("constituency", "s1\t(ROOT (A x)\ns2\t(ROOT (B y)))", ":1: unbalanced brackets"),
+        ("constituency", conllu_text([0]), ":1: '1' stands outside any tree. The line looks like"),
         ("constituency", "\n", ": holds no sentence"),
         ("dependency", conllu_text([0], [0, 3, 2]), ":4: the heads form a cycle"),
         ("dependency", conllu_text([2, 1]), ":1: the heads form a cycle"),
