@@ -27,7 +27,7 @@ def corpus(
     ),
     format: str | None = option(
         "F",
-        "text, babylm, chat, childes-db, jsonl, parquet, mediawiki, wikiextractor or "
+        "text, babylm, chat, childes-db, jsonl, csv, parquet, mediawiki, wikiextractor or "
         "wikipedia-text. By default, detected for each file.",
     ),
     words: str | None = option(

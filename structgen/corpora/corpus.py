@@ -27,6 +27,7 @@ READER_VERSIONS = {
     "babylm": 2,
     "chat": 2,
     "childes-db": 2,
+    "csv": 2,
     "mediawiki": 2,
     "parquet": 2,
     "wikiextractor": 2,
@@ -37,6 +38,7 @@ _READERS: dict[str, Callable[[Source, Skips], Iterator[str]]] = {
     "text": text.read_text,
     "babylm": text.read_babylm,
     "jsonl": documents.read_json_lines,
+    "csv": documents.read_csv,
     "parquet": documents.read_parquet,
     "mediawiki": wikipedia.read_mediawiki,
     "wikiextractor": wikipedia.read_wikiextractor,
@@ -45,6 +47,7 @@ _READERS: dict[str, Callable[[Source, Skips], Iterator[str]]] = {
 FORMATS = sorted({*_READERS, *TRANSCRIPT_FORMATS})
 # The libraries whose releases can change a format's lines.
 _LIBRARIES = {
+    "csv": ["sentencex"],
     "parquet": ["sentencex"],
     "mediawiki": ["sentencex"],
     "wikiextractor": ["sentencex"],
@@ -83,6 +86,8 @@ class Corpus:
         """What `fingerprint` was with the first readers, if any of those has been corrected."""
         formats = self._formats(Skips())
         is_corrected = READER_VERSIONS.keys() & formats.values()
+        # The first readers took a table for plain text, unless its name made them refuse it.
+        formats = {key: "text" if format == "csv" else format for key, format in formats.items()}
         return self._fingerprint(formats, 1) if is_corrected else None
 
     def _fingerprint(self, formats: dict[Location, str], version: object) -> str:

@@ -28,6 +28,7 @@ _ABOUT_THE_CORPUS = re.compile(
 HELD_OUT_FILE = "held-out file beside training files"
 _TRAINING = re.compile(r"(?<![a-z])train(?![a-z])")
 _HELD_OUT = re.compile(r"(?<![a-z])(dev|valid|validation|test)(?![a-z])")
+_BABYLM_TRAINING_SET = re.compile(r"(?:babylm|train)_(?:10|50|100)M", re.IGNORECASE)
 
 
 def locate(sources: Sequence[files.PathLike], skips: Skips) -> list[Location]:
@@ -36,7 +37,11 @@ def locate(sources: Sequence[files.PathLike], skips: Skips) -> list[Location]:
     for source in sources:
         locations = [member for path in _paths(source, skips) for member in _members(path, skips)]
         if not locations:
-            raise InputError(f"{source}: holds no corpus files. Name the files themselves.")
+            raise InputError(
+                f"{source}: holds no corpus files. A file of any name is read if you name the"
+                " file itself; unpack an archive first."
+            )
+        _refuse_several_training_sets(source, locations)
         for location in locations:
             identity = f"{os.path.realpath(location.path)}/{location.member or ''}"
             if identity in found:
@@ -44,6 +49,21 @@ def locate(sources: Sequence[files.PathLike], skips: Skips) -> list[Location]:
             found.setdefault(identity, location)
     _refuse_unpacked_copies(found.values())
     return list(found.values())
+
+
+def _refuse_several_training_sets(source: files.PathLike, locations: Iterable[Location]) -> None:
+    """BabyLM ships a training set for each track side by side, all drawn from the same text."""
+    sets = {}
+    for location in locations:
+        folders = PurePosixPath(str(location)).parents
+        if folder := next((f for f in folders if _BABYLM_TRAINING_SET.fullmatch(f.stem)), None):
+            sets[folder.stem.lower()] = str(folder)
+    if len(sets) > 1:
+        raise InputError(
+            f"{source}: holds BabyLM's training sets for several tracks, which share their"
+            f" sources: {' and '.join(sets.values())}. Name one; if it is inside an archive,"
+            " unpack that first."
+        )
 
 
 def _refuse_unpacked_copies(locations: Iterable[Location]) -> None:
@@ -111,7 +131,9 @@ def _members(path: epath.Path, skips: Skips) -> list[Location]:
         sizes = {one.filename: one.file_size for one in archive.infolist() if not one.is_dir()}
     members = _corpus_files(path, sizes, skips)
     if inner := next(filter(is_zip, members), None):
-        raise InputError(f"{path}/{inner}: is a zip inside a zip. Unpack the outer one.")
+        raise InputError(
+            f"{path}/{inner}: is a zip inside a zip. Unpack the outer one, and name the inner."
+        )
     return [Location(path, member, sizes[member]) for member in members]
 
 

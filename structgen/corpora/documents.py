@@ -1,10 +1,12 @@
-"""Tables with a document a row: JSON lines as C4 has them, and Parquet."""
+"""Tables with a document a row: JSON lines as C4 has them, Parquet and CSV."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from structgen import files
+from structgen.corpora import csv_table
+from structgen.corpora.foreign import IF_PLAIN_TEXT
 from structgen.corpora.formats import WIKIPEDIA_URL
 from structgen.corpora.sources import Skips, Source
 from structgen.corpora.wikiextracts import article_sentences
@@ -29,8 +31,17 @@ def read_json_lines(source: Source, skips: Skips) -> Iterator[str]:
 
 
 def read_parquet(source: Source, skips: Skips) -> Iterator[str]:
+    return _row_lines(_parquet_documents(source), skips)
+
+
+def read_csv(source: Source, skips: Skips) -> Iterator[str]:
+    rows = (as_document(record, place) for place, record in csv_table.records(source, skips))
+    return _row_lines(rows, skips)
+
+
+def _row_lines(rows: Iterable[Document], skips: Skips) -> Iterator[str]:
     """The lines of each row's `text`, or its sentences if the row is a Wikipedia article."""
-    for document in _parquet_documents(source):
+    for document in rows:
         is_article = bool(document.title and WIKIPEDIA_URL.search(document.url))
         yield from document_lines(document, skips, is_article=is_article)
 
@@ -47,15 +58,16 @@ def document_lines(document: Document, skips: Skips, *, is_article: bool = False
 
 
 def json_documents(source: Source) -> Iterator[Document]:
+    has_begun = False
     for number, raw in source.lines():
         line, place = raw.lstrip("\ufeff").strip(), f"{source.name}:{number}"
-        if line == "{" or line.startswith("["):
-            raise InputError(
-                f"{place}: is not JSON lines. Write one object a line, as `jq -c` does; "
-                "for plain text give --format text."
-            )
-        if line:
-            yield as_document(files.parse_json_object(line, place), place)
+        if not line:
+            continue
+        if not line.startswith("{"):
+            advice = "Remove the line, or repair it." if has_begun else IF_PLAIN_TEXT
+            raise InputError(f"{place}: is not JSON lines, which has an object a line. {advice}")
+        has_begun = True
+        yield as_document(files.parse_json_object(line, place), place)
 
 
 def _parquet_documents(source: Source) -> Iterator[Document]:

@@ -7,8 +7,7 @@ from collections.abc import Callable
 
 from structgen.corpora.sources import Listing, Source
 
-_COLUMNS = ("place", "reason", "text")
-_HEADER = re.compile('"?' + '"?[,;\t]"?'.join(_COLUMNS) + '"?')
+_HEADER = re.compile(rb'"?place"?[,;\t]"?reason"?[,;\t]"?text"?\r?\n')
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 # Excel spills what is past 32,767 UTF-16 units into a new row, which could start a formula.
 _CELL = re.compile(r"\S.{0,15998}(?= |$)|\S{16000}")
@@ -16,16 +15,14 @@ _CELL = re.compile(r"\S.{0,15998}(?= |$)|\S{16000}")
 
 def is_listing(source: Source) -> bool:
     """Whether `source` is such a list, which would otherwise pass for a table of text."""
-    with source.open() as stream:
-        first_line = stream.read(64).decode("utf-8-sig", "replace").partition("\n")[0]
-    return bool(_HEADER.fullmatch(first_line.strip()))
+    return bool(_HEADER.match(source.start))
 
 
 def start_listing(write: Callable[[bytes], object], delimiter: str) -> Listing:
     """Writes the header, and returns the function that adds to the list."""
     encoder = types.SimpleNamespace(write=lambda row: write(row.encode(errors="backslashreplace")))
     table = csv.writer(encoder, delimiter=delimiter, lineterminator="\n")
-    table.writerow(_COLUMNS)
+    table.writerow(("place", "reason", "text"))
 
     def add(place: str, reason: str, text: str) -> None:
         for part in _CELL.findall(" ".join(text.split())) or [""]:

@@ -17,7 +17,8 @@ from etils import epath
 from structgen import files
 from structgen.corpora.corpus import NoText, open_corpus, read, without_file
 from structgen.corpora.dropped import is_listing, start_listing
-from structgen.corpora.formats import BY_EXTENSION, UNSUPPORTED
+from structgen.corpora.foreign import UNSUPPORTED
+from structgen.corpora.formats import BY_EXTENSION
 from structgen.corpora.sources import Listing, Source, extension, is_zip
 from structgen.corpora.statistics import Statistics, Tally
 from structgen.errors import InputError

@@ -1,35 +1,36 @@
 """Which format a file is in: by its content where that is certain, otherwise by its name."""
 
+import codecs
 import itertools
 import re
 
-from structgen.corpora import childes_db
+from structgen.corpora import childes_db, csv_table, foreign
 from structgen.corpora.sources import Source, extension, plain_name
 from structgen.errors import InputError
 
-TRANSCRIPT_FORMATS = frozenset({"chat", "childes-db"})
+TRANSCRIPT_FORMATS = frozenset({"chat", "childes-db", "talkbank-xml"})
 WIKIPEDIA_URL = re.compile(r"wikipedia\.org/|\?curid=")
 
 BY_EXTENSION = {
     ".cha": "chat",
-    ".csv": "childes-db",
-    ".tsv": "childes-db",
+    ".csv": "csv",
+    ".tsv": "csv",
     ".json": "jsonl",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".parquet": "parquet",
     ".xml": "mediawiki",
 }
-UNSUPPORTED = {
-    **dict.fromkeys((".tar", ".tgz", ".7z", ".rar", ".zst"), "Unpack it first"),
-    **dict.fromkeys((".arrow", ".xls", ".xlsx"), "Export it as Parquet, JSON lines or CSV"),
-    **dict.fromkeys((".conllu", ".ptb"), "Treebanks are for `structgen structures`"),
-}
 
 _HEAD_LINES = 8
-_CERTAIN = {
+_XML_ROOT = re.compile(r"(?>\s+|<\?.*?\?>|<!--.*?-->|<![^>]*>)*+<([^\s<>/!?]+)[\s/>]", re.DOTALL)
+_XML_DECLARATION = re.compile(r"<(\?xml\s|!doctype\s)", re.IGNORECASE)
+_BY_XML_ROOT = {"mediawiki": "mediawiki", "CHAT": "talkbank-xml"}
+_CHAT_SPEAKERS = re.compile(rb"^\s*@(Participants|ID):", re.IGNORECASE | re.MULTILINE)
+
+# These are certain in the first line, and likely in one of the next.
+_OPENINGS = {
     "chat": re.compile(r"@(UTF8$|Begin$|Participants:)", re.IGNORECASE),
-    "mediawiki": re.compile(r"<(\?xml |mediawiki[ >])"),
     "wikiextractor": re.compile(r"<doc id="),
     "jsonl": re.compile(r'\{\s*(".*)?"text"\s*:', re.IGNORECASE),
 }
@@ -37,39 +38,68 @@ _CERTAIN = {
 _LIKELY = {
     "babylm": re.compile(r"= = = childes/"),
     "chat": re.compile(r"\*[A-Z0-9]{2,7}:\t|\*(CHI|MOT|FAT): "),
-    "jsonl": re.compile(r'\{\s*("[^"]*"\s*:|$)|\[\s*(\{\s*("|$)|".*"\s*[],]$|$)'),
-    "mediawiki": re.compile(r"<!(?i:doctype)|<(?!unk>|s>|br>)([\w:]+)( [^<>]*)?>($|<|.*</\1>$)"),
+    "jsonl": re.compile(r'\{\s*"[^"]*"\s*:'),
 }
+# What a file may be read as, besides what it certainly is.
+_ALSO_READ_AS = {
+    ("childes-db", "csv"),
+    ("jsonl", "wikiextractor"),
+    ("wikiextractor", "wikipedia-text"),
+}
+_BABYLM_PARTS = "bnc_spoken|childes|gutenberg|open_subtitles|simple_wiki|switchboard"
+_BABYLM_PARTS_OF_2023 = "aochildes|cbt|children_stories|qed|simple_wikipedia|wikipedia"
 _BABYLM_NAME = re.compile(
-    r".*\.(train|dev|test)"
-    r"|(bnc_spoken|childes|gutenberg|open_subtitles|simple_wiki|switchboard)\.(train|dev|test)\.txt"
+    rf"({_BABYLM_PARTS})\.(train|dev|test)(\.txt)?|({_BABYLM_PARTS_OF_2023})\.(train|dev|test)"
 )
+
+_Head = list[tuple[int, str]]
 
 
 def detect(source: Source, stated: str | None) -> str | None:
     """The format to read `source` in, or None if it is blank. Content can refute `stated`."""
-    if remedy := UNSUPPORTED.get(extension(source.name)):
-        raise InputError(f"{source.name}: {extension(source.name)} files are not read. {remedy}.")
-    with source.open() as stream:
-        if stream.read(5) == b"PAR1\x15":
-            return _agreed("parquet", stated, source.name)
-    if (stated or BY_EXTENSION.get(extension(source.name))) == "parquet":
+    if found := _format_by_start(source):
+        return _agreed(found, stated, f"{source.name}:1")
+    named = BY_EXTENSION.get(extension(source.name))
+    if (stated or named) == "parquet":
         raise InputError(f"{source.name}:1: is not Parquet. Check the file and --format.")
     filled = ((number, line.strip()) for number, line in source.lines() if line.strip())
-    head = list(itertools.islice(filled, _HEAD_LINES))
-    for number, line in head:
-        if line.startswith("version https://git-lfs."):
-            raise InputError(f"{source.name}:{number}: is a Git LFS pointer. Run `git lfs pull`.")
-        if found := _certain_format(line):
-            return _agreed(found, stated, f"{source.name}:{number}")
-    return (stated or _likely_format(source.name, head[0][1])) if head else None
+    head = list(itertools.islice(filled, csv_table.HEAD_LINES if named == "csv" else _HEAD_LINES))
+    if not head:
+        return None
+    if found := _certain_format(source, head, named):
+        return _agreed(found, stated, f"{source.name}:{head[0][0]}")
+    return stated or _likely_format(source.name, head, named)
 
 
-def _certain_format(line: str) -> str | None:
-    found = _first_match(_CERTAIN, line)
-    if found == "jsonl" and _is_article_record(line):
-        return "wikiextractor-json"
-    return found or ("childes-db" if childes_db.delimiter_of_header(line) else None)
+def _format_by_start(source: Source) -> str | None:
+    """Parquet and XML, which need be neither UTF-8 nor in lines."""
+    foreign.refuse_by_signature(source)
+    if source.start.startswith(b"PAR1\x15"):
+        return "parquet"
+    is_wide = source.start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    markup = _XML_ROOT.match(source.start.decode("utf-16" if is_wide else "utf-8", "replace"))
+    if not markup:
+        return None
+    if markup[1] not in _BY_XML_ROOT:
+        is_declared = bool(_XML_DECLARATION.search(markup[0]))
+        foreign.refuse_markup(source.name, markup[1], is_declared=is_declared)
+    return _BY_XML_ROOT.get(markup[1])
+
+
+def _certain_format(source: Source, head: _Head, named: str | None) -> str | None:
+    found = _opening(head[0][1])
+    if found not in (None, "chat"):
+        return found
+    if any(_opening(line) == "chat" for _, line in head) and _CHAT_SPEAKERS.search(source.start):
+        return "chat"
+    if any(childes_db.delimiter_of_header(line) for _, line in head):
+        return "childes-db"
+    return "csv" if named == "csv" and csv_table.find_header(head) else None
+
+
+def _opening(line: str) -> str | None:
+    found = _first_match(_OPENINGS, line)
+    return "wikiextractor-json" if found == "jsonl" and _is_article_record(line) else found
 
 
 def _is_article_record(line: str) -> bool:
@@ -81,16 +111,30 @@ def _is_article_record(line: str) -> bool:
 def _agreed(found: str, stated: str | None, place: str) -> str:
     if found == "wikiextractor-json":
         found = "jsonl" if stated == "jsonl" else "wikiextractor"
-    if stated in (None, found) or (found, stated) == ("jsonl", "wikiextractor"):
-        return stated or found
-    raise InputError(f"{place}: looks like {found}, not {stated}. Leave out --format.")
+    elif (found, stated) in _ALSO_READ_AS:
+        found = stated or found
+    if stated in (None, found):
+        return found
+    raise InputError(
+        f"{place}: looks like {found}, not {stated}. Leave out --format, and if other files need"
+        " it, write their text with a command of their own."
+    )
 
 
-def _likely_format(name: str, first_line: str) -> str:
-    found = _first_match(_LIKELY, first_line)
-    if found in (None, "chat") and _BABYLM_NAME.fullmatch(plain_name(name)):
+def _likely_format(name: str, head: _Head, named: str | None) -> str:
+    # BabyLM's splits are cut anywhere, so their first lines may look like anything.
+    if _BABYLM_NAME.fullmatch(plain_name(name)):
         return "babylm"
-    return found or BY_EXTENSION.get(extension(name), "text")
+    if found := next(filter(None, (_opening(line) for _, line in head)), None):
+        return _agreed(found, None, name)
+    if (header := csv_table.find_header(head)) and header.is_unlike_prose:
+        return "csv"
+    found = _first_match(_LIKELY, head[0][1])
+    if not found and named != "csv":
+        foreign.refuse_by_lines(name, head)
+    if found in (None, "chat") and extension(name) in (".train", ".dev", ".test"):
+        return "babylm"
+    return found or named or "text"
 
 
 def _first_match(patterns: dict[str, re.Pattern[str]], line: str) -> str | None:

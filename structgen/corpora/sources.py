@@ -1,5 +1,6 @@
 """What a reader is given: a file, plain, compressed or zipped, and a tally of what it skips."""
 
+import codecs
 import contextlib
 import dataclasses
 import functools
@@ -21,6 +22,7 @@ from structgen.errors import InputError
 logger = logging.getLogger(__name__)
 
 MAX_PLACES = 10
+_START_BYTES = 2**14
 
 # Takes the place, the reason and the text of each thing that is left out.
 Listing = Callable[[str, str, str], None]
@@ -96,6 +98,12 @@ class Source:
         """The decompressed bytes."""
         with self._open_stored() as stored, files.decompressed(stored, self.name) as stream:
             yield stream
+
+    @functools.cached_property
+    def start(self) -> bytes:
+        """The first bytes, after any mark of UTF-8."""
+        with self.open() as stream:
+            return stream.read(_START_BYTES).removeprefix(codecs.BOM_UTF8)
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Yields (line number, line without its ending)."""

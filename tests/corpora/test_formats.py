@@ -33,6 +33,7 @@ SAMPLES = {
         "owls fly,declarative,Mother,700,1\nbats do too,declarative,Mother,700,1\n",
         SPEECH,
     ),
+    "a.tsv": ('id\tText\n1\t"Owls fly.\nBats do too."\n', SENTENCES),
     "a.json": (
         '{"url": "u", "Text": "Owls fly.\\r\\n\\nBats do too."}\n{"text": null}\n',
         SENTENCES,
@@ -48,7 +49,7 @@ SAMPLES = {
         SENTENCES,
     ),
 }
-STRUCTURED = sorted(set(SAMPLES) - {"a.txt", "a.train"})
+STRUCTURED = sorted(set(SAMPLES) - {"a.txt", "a.train", "a.tsv"})
 
 
 def zipped(members):
@@ -98,7 +99,7 @@ def test_structured_files_never_pass_as_plain_text(save, read, name):
 
 
 @pytest.mark.parametrize(
-    "format", ["chat", "childes-db", "jsonl", "parquet", "mediawiki", "wikiextractor"]
+    "format", ["chat", "childes-db", "csv", "jsonl", "parquet", "mediawiki", "wikiextractor"]
 )
 def test_a_wrong_format_names_the_place(save, read, format):
     with pytest.raises(InputError, match=r"a\.txt:1: "):
