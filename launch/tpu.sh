@@ -7,7 +7,7 @@
 #     pretrain t5-base --corpus gs://BUCKET/childes.txt --out gs://BUCKET/runs/childes
 #
 # Actions:
-#   cycle     Create, install, run and follow. After a preemption, recreate and resume.
+#   cycle     Create, install, run and follow. After a preemption or maintenance, resume.
 #   create    Create the TPU and wait until it is ready.
 #   install   Install this checkout, with uncommitted changes, on every worker.
 #   run       Start COMMAND, detached, and return.
@@ -32,7 +32,7 @@
 #                        PYTHONPATH. Repeatable.
 #   --setup LINE         A shell line that every worker runs after installing.
 #   --env NAME=VALUE     Add or override a variable of the job and the installation. Repeatable.
-#   --retries N          How many times cycle recreates a preempted TPU (default: 5).
+#   --retries N          How many preemptions and reboots cycle resumes after (default: 5).
 #   --delete             Make cycle delete the TPU when the job has finished or failed.
 #   --poll SECONDS       Time between checks (default: 30).
 #   --dry-run            Print the commands and run nothing.
@@ -109,24 +109,38 @@ need_ready() {
 attempt() {
   create && inspect || return
   ours=1
+  if [[ $states == *running* && $states == *rebooted* ]]; then
+    # The other workers wait in vain for the one that was rebooted.
+    on_workers "$workers" stop && inspect || return
+  fi
   if [[ $states == *running* ]]; then say "Rejoining the job on $name."
   else install && start || return
   fi
   watch
 }
 
-# The job hears of a preemption before the TPU's state shows it, so a failure waits a little.
-failed_by_preemption() {
+# Sets $event to what Google did to the machine, and $remedy to what follows. Fails if it did nothing.
+find_event() {
+  look || return
+  if preempted; then event=preempted remedy='Recreating it'
+  elif in_maintenance || [[ $node == READY && $(ask_workers state) == *rebooted* ]]; then
+    event=rebooted remedy='Resuming when it is back'
+  else false
+  fi
+}
+
+# The job hears of an event before the TPU's state shows it, so a failure waits a little.
+failed_by_event() {
   local checks=6
   if (($1 == 2)); then checks=1; fi
-  until look && preempted; do
+  until find_event; do
     [[ $node$queue ]] && ((--checks > 0)) || return 1
     pause
   done
 }
 
 cycle() {
-  local recreated=0 code
+  local resumed=0 code event remedy
   plan "$type"
   while :; do
     code=0
@@ -134,19 +148,19 @@ cycle() {
     if ((code == 0)); then
       [[ $dry_run ]] || say "The job finished."
       break
-    elif ! failed_by_preemption "$code"; then
-      say "error: Failed with status $code, and $name was not preempted, so there is no retry."
+    elif ! failed_by_event "$code"; then
+      say "error: Failed with status $code, and $name was not preempted or rebooted, so there is no retry."
       # The other workers may be waiting for the one that failed.
       if [[ $node == READY && $states == *"running $job_id"* ]]; then
         on_workers "$workers" stop && on_workers "$workers" news >/dev/null || true
       fi
       break
-    elif ((recreated++ == retries)); then
-      say "error: $name was preempted, and --retries $retries is used up. Repeat the command to resume."
+    elif ((resumed++ == retries)); then
+      say "error: $name was $event, and --retries $retries is used up. Repeat the command to resume."
       code=1
       break
     fi
-    say "$name was preempted. Recreating it ($recreated of $retries)."
+    say "$name was $event. $remedy ($resumed of $retries)."
   done
   if [[ $delete_at_end && $ours ]]; then delete; fi
   return "$code"
@@ -193,8 +207,8 @@ trap 'interrupted 130' INT
 trap 'interrupted 143' TERM
 
 case $action in
-  cycle) pack; cycle ;;
-  install) need_ready; inspect; pack; install ;;
+  cycle) if is_pod "$type"; then offer_key; fi; pack; cycle ;;
+  install) need_ready; if is_pod "$node_type"; then offer_key; fi; inspect; pack; install ;;
   logs | stop) need_ready; ask_workers "$action" ;;
   create) create ;;
   run) run ;;

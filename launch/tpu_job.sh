@@ -13,6 +13,19 @@ remote() {
 on_workers() { remote "$1" "$(quote bash "$worker_script" "${@:2}")"; }
 ask_workers() { remote all "if test -f $worker_script; then bash $worker_script $1; else echo bare; fi"; }
 
+# gcloud will not copy to a pod while an SSH agent lacks its key, which it makes only at first use.
+offer_key() {
+  local key=$HOME/.ssh/google_compute_engine
+  [[ $SSH_AUTH_SOCK ]] || return 0
+  if [[ ! -f $key ]]; then
+    perform mkdir -p "$HOME/.ssh"
+    perform ssh-keygen -q -t rsa -N '' -f "$key"
+  fi
+  if [[ $dry_run ]] || ! ssh-add -T "$key.pub" 2>/dev/null; then
+    perform ssh-add "$key" || say "warning: The SSH agent lacks $key, so gcloud may refuse to copy."
+  fi
+}
+
 # Done once, so that a recreated machine gets the same code, whatever was edited since.
 pack() {
   local file folder
@@ -85,10 +98,10 @@ watch() {
     if states=$(on_workers "$workers" news); then
       failures=0
       # A user's mistake on one host is the cause of the failures on the others.
-      code=$(awk '$1 == "lost" { $2 = 137 } $1 != "running" && $2 && code != 2 { code = $2 }
-        END { print code + 0 }' <<<"$states")
+      code=$(awk '$1 == "lost" || $1 == "rebooted" { $2 = 137 }
+        $1 != "running" && $2 && code != 2 { code = $2 } END { print code + 0 }' <<<"$states")
       if ((code)) || [[ $states != *running* ]]; then return "$code"; fi
-    elif look && [[ $node != READY && $node != RE*ING ]]; then
+    elif look && { [[ $node != READY ]] || in_maintenance; }; then
       return 1
     elif ((++failures >= patience)); then
       say "error: Cannot reach $name, where the job may still run. Repeat the command to rejoin it."

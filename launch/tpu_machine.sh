@@ -8,17 +8,17 @@ pause() { [[ $dry_run ]] || sleep "$poll"; }
 # row KIND FIELDS: the fields of our resource. Unlike `describe`, `list` fails only if it cannot ask.
 row() {
   tpus "$1" list "--format=value(name.basename(),$2)" |
-    awk -v name="$name" '$1 "" == name { print $2, $3 }'
+    awk -v name="$name" '$1 "" == name { print $2, $3, $4 }'
 }
 
 # Sets $node and $queue to their states, or to nothing if they do not exist.
 # It also runs in a trap, where a bare `return` gives the status from before the trap.
 look() {
   local node_row queue_row
-  node_row=$(row tpu-vm 'state,acceleratorType.basename()') || return 1
+  node_row=$(row tpu-vm 'state,acceleratorType.basename(),health') || return 1
   queue_row=$(row queued-resources state.state,state.stateInitiator) || return 1
   if [[ $dry_run && $assume_ready ]]; then node_row="READY $type" queue_row=${queued:+ACTIVE}; fi
-  read -r node node_type <<<"$node_row"
+  read -r node node_type health <<<"$node_row"
   read -r queue queue_initiator <<<"$queue_row"
 }
 
@@ -27,6 +27,9 @@ preempted() {
   [[ $queue_initiator != USER || $queue == ACTIVE ]] &&
     [[ $node == PREEMPTED || $node == TERMINATED || $queue == SUSPEND* ]]
 }
+
+# Whether Google is working on the machine, which then comes back with its workers rebooted.
+in_maintenance() { [[ $node == RE*ING || $node/$health == READY/UNHEALTHY_MAINTENANCE ]]; }
 
 default_runtime() {
   case $type in
@@ -61,17 +64,20 @@ create() {
 }
 
 await_ready() {
-  local shown='' failures=0
+  local stage shown='' failures=0
   while ((failures < patience)); do
     if look; then
       failures=0
-      case $queue/$node in
-        /READY | ACTIVE/READY) return 0 ;;
+      stage=${queue:-$node}
+      if in_maintenance; then stage=MAINTENANCE; fi
+      case $stage/$node in
+        READY/READY | ACTIVE/READY) return 0 ;;
         CREATING/* | ACCEPTED/* | WAITING_FOR_RESOURCES/* | PROVISIONING/* | */CREATING | *STARTING) ;;
+        MAINTENANCE/*) ;;
         *) say "error: $name did not become ready: ${node:-${queue:-it is gone}}."; return 1 ;;
       esac
-      [[ $shown == "${queue:-$node}" ]] || say "Waiting for $name: ${queue:-$node}."
-      shown=${queue:-$node}
+      [[ $shown == "$stage" ]] || say "Waiting for $name: $stage."
+      shown=$stage
     else
       failures=$((failures + 1))
     fi

@@ -5,6 +5,7 @@
 set -eo pipefail
 here=$HOME/.structgen-launch
 work=$HOME/structgen
+boot=$(</proc/sys/kernel/random/boot_id)
 
 # The job holds the lock while it lives. Unlike a process id, that cannot outlast a reboot.
 running() { ! flock --nonblock --shared "$here/lock" true; }
@@ -22,7 +23,7 @@ enter() {
 install() {
   local extras=$1 setup=$2 archive
   shift 2
-  rm -rf "$here/installed" "$here/t5x"
+  rm -rf "$here/installed" "$here/boot-id" "$here/t5x"
   mkdir -p "$work"
   # Only the files of the last installation go: run folders and the environment stay.
   if [[ -f $here/files ]]; then (cd "$work" && xargs -0 rm -f -- <"$here/files"); fi
@@ -46,6 +47,7 @@ start() {
     return
   fi
   echo "$1" >"$here/id"
+  echo "$boot" >"$here/boot-id"
   shift
   rm -f "$here/status" "$here/pid"
   echo 0 >"$here/lines-seen"
@@ -63,9 +65,16 @@ supervise() {
   echo "$status" >"$here/status"
 }
 
+# Whether the machine has restarted since it was given a job, and the job had not finished.
+was_rebooted() {
+  [[ -f $here/boot-id && $(<"$here/boot-id") != "$boot" ]] &&
+    [[ ! -s $here/status || $(<"$here/status") != 0 ]]
+}
+
 state() {
   if running; then echo "running $(<"$here/id")"
   elif [[ ! -f $here/installed ]]; then echo bare
+  elif was_rebooted; then echo rebooted
   elif [[ -s $here/status ]]; then echo "exit $(<"$here/status")"
   elif [[ -f $here/id ]]; then echo lost
   else echo idle

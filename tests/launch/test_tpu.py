@@ -171,6 +171,53 @@ def test_a_preemption_that_shows_late_is_still_one(box):
     assert "lab was preempted" in box.finish(process, 1).err
 
 
+def reboot(box, worker):
+    """Kills the worker's job, and makes the boot that started it an earlier one."""
+    folder = box.root / f"workers/{worker}/.structgen-launch"
+    (folder / "boot-id").write_text("an earlier boot")
+    os.killpg(int((folder / "pid").read_text()), signal.SIGKILL)
+
+
+def test_maintenance_is_waited_out_however_long_it_takes(box):
+    process = box.start(*cycle("--poll", 0, *HOLD, *TRAIN, size="v4-8"))
+    box.await_jobs(1)
+    unhealthy = {"node": "READY", "health": "UNHEALTHY_MAINTENANCE"}
+    box.cloud(node="REPAIRING")
+    reboot(box, 0)
+    box.cloud(upcoming=[{}] * 42 + [unhealthy, {}, {"health": "HEALTHY"}])
+    box.await_jobs(2)
+    box.release()
+    shown = box.finish(process).err
+    assert shown.count("lab was rebooted") == shown.count("Waiting for lab: MAINTENANCE") == 1
+    assert (len(box.calls("create")), box.calls("delete")) == (1, [])
+
+
+def test_one_rebooted_worker_restarts_the_job_on_all(box):
+    process = box.start(*cycle(*HOLD, *TRAIN))
+    box.await_jobs(2)
+    reboot(box, 1)
+    box.await_jobs(4)
+    box.release()
+    assert "lab was rebooted. Resuming when it is back (1 of 5)" in box.finish(process).err
+    assert (box.root / "workers/0/.structgen-launch/previous-log").read_text().endswith("saved\n")
+
+
+def test_a_key_is_made_and_given_to_the_agent_before_a_pod_bills(box):
+    # Each records its call. This agent holds no key.
+    for tool, outcome in {"ssh-keygen": 'touch "${!#}"', "ssh-add": "[[ $1 != -T ]]"}.items():
+        (box.root / "bin" / tool).write_text(
+            f"#!/usr/bin/env bash\necho \"['{tool}', '${{!#}}']\" >>\"$HOME/calls\"\n{outcome}\n"
+        )
+        (box.root / "bin" / tool).chmod(0o755)
+    box.env["SSH_AUTH_SOCK"] = str(box.root / "agent")
+    box.cloud(broken=["create"])
+    for _ in range(2):
+        box.run(*cycle(*TRAIN), code=1)
+    key = str(box.root / ".ssh/google_compute_engine")
+    assert box.calls()[:3] == [["ssh-keygen", key], ["ssh-add", f"{key}.pub"], ["ssh-add", key]]
+    assert len(box.calls("ssh-keygen")) == 1
+
+
 def test_a_preemption_while_installing_is_retried(box):
     once = 'test -e "$FAKE_ROOT/once" || { touch "$FAKE_ROOT/once"; gcloud fake preempt; false; }'
     assert "Recreating" in box.run(*cycle("--spot", "--setup", once, *TRAIN, size="v4-8")).err

@@ -16,6 +16,7 @@ ROOT = os.environ["FAKE_ROOT"]
 WORKERS = f"{ROOT}/workers"
 START = {
     "node": "",
+    "health": "",
     "queue": "",
     "initiator": "",
     "type": "",
@@ -117,6 +118,7 @@ def show(state, kind, names, flags):
     if kind == "tpu-vm" and state["upcoming"]:
         state.update(state["upcoming"].pop(0))
     node = {"state": state["node"], "acceleratorType.basename()": state["type"]}
+    node["health"] = state["health"]
     queue = {"state.state": state["queue"], "state.stateInitiator": state["initiator"]}
     fields = (node if kind == "tpu-vm" else queue) | {"name.basename()": state.get("name")}
     print(f"{state.get('name')}-2\tREADY\tv4-8")  # Somebody else's.
