@@ -89,7 +89,7 @@ def _executor(
     executor = submitit.SlurmExecutor(str(logs), max_num_timeout=MAX_REQUEUES)
     executor.update_parameters(
         job_name=f"structgen-{kind}",
-        cpus_per_task=4,
+        cpus_per_task=None if "cpus-per-gpu" in options else 4,  # sbatch takes only one.
         stderr_to_stdout=True,
         wckey=None,
         # With afterok, one failure would leave its dependents and the report queued for ever.

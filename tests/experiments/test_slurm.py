@@ -38,6 +38,12 @@ def work(job):
     DelayedSubmission.load(f"out/slurm/{job}_submitted.pkl").result()
 
 
+def test_cpus_per_gpu_replaces_the_default_that_it_would_conflict_with(genre, queue):
+    jobs = genre("--slurm=time=1:00", "--slurm=cpus-per-gpu=6", "--json").json["jobs"]
+    flags = queue(jobs["report"])
+    assert (flags["cpus-per-gpu"], "cpus-per-task" in flags) == ("6", False)
+
+
 def test_each_job_waits_for_exactly_what_it_needs(genre, queue, read):
     options = ["--slurm=time=2:00:00", "--slurm=cpus-per-task=8", "--slurm=exclusive", "--json"]
     summary = genre(*options).json

@@ -18,6 +18,10 @@ def send(box, target, number):
         ("--nodes 2 --gpus-per-node a100:2", "run", 4, "gpu", "a100:2"),
         ("--nodes=2 --gpus-per-node=0", "evaluate", 2, "cpu", None),
         ("--nodes 2 --gpus-per-node 2", "corpus", 1, "cpu", None),
+        ("--gres gpu --gpus-per-node 0 --cpus-per-gpu 8", "pretrain", 1, "gpu", None),
+        ("--nodes 2 --gres=tmpfs:10G,gpu:a100:2", "pretrain", 4, "gpu", None),
+        ("--nodes 2 --gres=gpu:h100,gpumem:20", "pretrain", 2, "gpu", None),
+        ("--gres=lscratch:10", "pretrain", 1, "gpu", "1"),
     ],
 )
 def test_tasks(installed, awkward, options, command, tasks, platform, gpus):
@@ -88,7 +92,11 @@ def test_a_job_that_ends_after_the_warning_is_not_requeued(installed, code):
     assert not installed.calls("scontrol")
 
 
-@pytest.mark.parametrize("option", ["--nodes=0", "--nodes=1-2", "--ntasks=4", "--gpus-per-node=x"])
-def test_refuses(installed, option):
-    assert option.split("=")[0] in installed.run("slurm.sh", option, "--", "run", code=2).err
+@pytest.mark.parametrize(
+    "options",
+    ["--nodes=0", "--nodes=1-2", "--ntasks=4", "--gpus-per-node=x", "--gres=gpu --gpus-per-node=2"],
+)
+def test_refuses(installed, options):
+    refusal = installed.run("slurm.sh", *options.split(), "--", "run", code=2).err
+    assert options.split("=")[0] in refusal
     assert not installed.calls("sbatch")

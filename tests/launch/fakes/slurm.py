@@ -19,7 +19,9 @@ def sbatch():
     script = shutil.copy(words[0], root / "spooled")  # Slurm runs a copy.
     tasks = int(options["--nodes"]) * int(options["--ntasks-per-node"])
     job = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": str(tasks)}
-    job["SLURM_CPUS_PER_TASK"] = options["--cpus-per-task"]
+    if "--cpus-per-task" in options:
+        assert "--cpus-per-gpu" not in options, "mutually exclusive"
+        job["SLURM_CPUS_PER_TASK"] = options["--cpus-per-task"]
     while True:
         with subprocess.Popen([script, *words[1:]], env=os.environ | job) as batch:
             (root / "batch").write_text(str(batch.pid))
