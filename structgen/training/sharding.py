@@ -29,6 +29,8 @@ def start_devices() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         shared = cache.bucket() or cache.cache_folder()
         jax.config.update("jax_compilation_cache_dir", str(shared / "compiled"))
+        # XLA would tune GPU kernels in that folder, but can neither reach a bucket nor share one.
+        jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
     hosts.connect()
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from structgen.families.sizes import named_architecture
 from structgen.settings.schema import Layout, Optimizer, Training
+from structgen.training import sharding
 from structgen.training.trainer import Trainer
 
 SCRIPT = str(Path(__file__).with_name("eight_devices.py"))
@@ -67,3 +68,15 @@ def test_the_step_lowers_for_accelerators(model, algorithm, platform):
     exported = lower(trainer.abstract_state(), batch, 0, 3)
     assert exported.platforms == (platform,)
     assert "bf16" in exported.mlir_module()
+
+
+def test_xla_is_given_no_folder_of_its_own_in_the_cache():
+    before = {name: value for name, value in jax.config.values.items() if "cache" in name}
+    jax.config.update("jax_compilation_cache_dir", None)
+    try:
+        sharding.start_devices()
+        assert jax.config.values["jax_compilation_cache_dir"].endswith("compiled")
+        assert jax.config.values["jax_persistent_cache_enable_xla_caches"] == "none"
+    finally:
+        for name, value in before.items():
+            jax.config.update(name, value)
