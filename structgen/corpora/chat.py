@@ -1,96 +1,113 @@
 """CHAT transcripts, as TalkBank ships them. Only headers and speaker tiers are read."""
 
+import itertools
 import logging
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from structgen.corpora.notation import MALFORMED
 from structgen.corpora.sources import Skips, Source
-from structgen.corpora.transcripts import DAYS_IN, Speaker, Transcript, Utterance
+from structgen.corpora.speakers import Speaker, age_between, child_age, written_age
+from structgen.corpora.transcripts import (
+    MAX_UTTERANCE_CHARACTERS,
+    Transcript,
+    Utterance,
+    within_limits,
+)
 from structgen.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_SPEAKER_TIER = re.compile(r"\*([^\s:]+):(.*)")
-_AGE = re.compile(r"(\d{1,3});(\d{0,2})(?:\.(\d{0,2}))?")
+_SPEAKER_TIER = re.compile(r"\*([^\s:]+) ?:(.*)")
+_INDENTED_TIER = re.compile(r"[*%@]\w+(:\s|$)|@(?i:age|birth) of ")
 
-Tier = tuple[int, str]
+
+class _Tier(NamedTuple):
+    transcript_number: int
+    line_number: int
+    text: str
 
 
 def read_chat(source: Source, skips: Skips) -> Iterator[Transcript]:
     """The file's transcript, or several if files were joined end to end."""
-    tiers: list[Tier] = []
-    begun = False
-    for number, tier in _tiers(source):
-        if tier.lower() == "@begin":
-            if begun:
-                yield _transcript(source.name, tiers, skips)
-                tiers = []
-            begun = True
-        tiers.append((number, tier))
-    yield _transcript(source.name, tiers, skips)
+    for _, tiers in itertools.groupby(_tiers(source), lambda tier: tier.transcript_number):
+        yield _transcript(source.name, within_limits(source.name, tiers), skips)
 
 
-def _tiers(source: Source) -> Iterator[Tier]:
-    """Tiers with their continuation lines joined, each with the number of its first line."""
-    start, parts = 0, list[str]()
+def _tiers(source: Source) -> Iterator[_Tier]:
+    """All but the dependent tiers, with their continuation lines joined."""
+    begins, start, tier = 0, 1, ""
     for number, line in source.lines():
         text = line.lstrip("\ufeff").strip()
         if not text:
             continue
-        if parts and not (line[0].isspace() and not re.match(r"[*%@]\w+(:\s|$)", text)):
-            yield start, " ".join(parts)
-            parts = []
-        start = start if parts else number
-        parts.append(text)
-    yield start, " ".join(parts)
+        if tier and line[0].isspace() and not _INDENTED_TIER.match(text):
+            if tier[0] != "%":
+                tier += f" {text}"
+            if len(tier) <= MAX_UTTERANCE_CHARACTERS:
+                continue
+            text = ""  # `within_limits` refuses the tier, without the rest of it being read.
+        if tier and tier[0] != "%":
+            yield _Tier(max(begins, 1), start, tier)
+        start, tier = number, "%" if text.startswith("%") else text
+        begins += len(tier) == len("@begin") and tier.lower() == "@begin"
+    yield _Tier(max(begins, 1), start, tier)
 
 
-def _transcript(file: str, tiers: list[Tier], skips: Skips) -> Transcript:
-    start = tiers[0][0]
-    roles, ages = _participants(tiers)
-    if not roles:
+def _transcript(file: str, tiers: list[_Tier], skips: Skips) -> Transcript:
+    start = tiers[0].line_number
+    headers = [tier for tier in tiers if tier.text.startswith("@")]
+    # Where a header is repeated, as @Date can be, the first one holds.
+    values = dict(_name_and_value(header) for header in reversed(headers))
+    speakers = _speakers(file, headers, values)
+    if not speakers:
         raise InputError(
             f"{file}:{start}: has no @Participants or @ID header, so it is not a CHAT transcript. "
             "Restore the headers, or give --format babylm or --format text."
         )
-    if not any(tier.lower() == "@end" for _, tier in tiers):
-        logger.warning("%s:%d: no @End; the transcript may be cut short", file, tiers[-1][0])
-    speakers = {code: Speaker(code, role) for code, role in roles.items()}
+    if "@END" not in values:
+        last = tiers[-1].line_number
+        logger.warning("%s:%d: no @End; the transcript may be cut short", file, last)
     utterances = []
-    for number, tier in tiers:
-        if match := _SPEAKER_TIER.fullmatch(tier):
+    for _, number, text in tiers:
+        if match := _SPEAKER_TIER.fullmatch(text):
             code = match[1].upper()
-            utterances.append(Utterance(number, speakers.get(code, Speaker(code, "")), match[2]))
-        elif not tier.startswith(("@", "%")):
-            skips.warn("malformed utterance", f"{file}:{number}")
-    return Transcript(file, start, _child_age(speakers, ages), utterances)
+            utterances.append(Utterance(number, speakers.get(code) or Speaker(code, ""), match[2]))
+        elif not text.startswith(("@", "%")):
+            skips.warn(MALFORMED, f"{file}:{number}", text)
+    age = child_age(speakers.values())
+    return Transcript(file, start, age, values.get("@LANGUAGES", ""), utterances)
 
 
-def _participants(tiers: list[Tier]) -> tuple[dict[str, str], dict[str, str]]:
-    """The role and the age, as written, of each speaker code."""
-    roles, ages = {}, {}
-    for header, _, value in (tier.partition(":") for _, tier in tiers if tier.startswith("@")):
-        name = header.strip().upper()
-        fields = [field.strip() for field in value.split("|")]
+def _name_and_value(header: _Tier) -> tuple[str, str]:
+    name, _, value = header.text.partition(":")
+    return " ".join(name.upper().split()), value
+
+
+def _speakers(file: str, headers: list[_Tier], values: dict[str, str]) -> dict[str, Speaker]:
+    """The participants by code. A written age outranks one that follows from a date of birth."""
+    roles, ages = dict[str, str](), dict[str, float]()
+    for header in headers:
+        name, value = _name_and_value(header)
         if name == "@PARTICIPANTS":
             entries = filter(None, map(str.split, value.split(",")))
             roles.update({entry[0].upper(): entry[-1] for entry in entries})
-        elif name == "@ID" and len(fields) > 7:
-            code = fields[2].upper()
-            ages[code], roles[code] = fields[3], fields[7] or roles.get(code, "")
+            continue
+        if name == "@ID" and value.count("|") > 2:
+            _, _, code, written, _, _, _, role, *_ = map(str.strip, f"{value}||||".split("|"))
+            code = code.upper()
+            roles[code] = role or roles.get(code, "")
         elif name.startswith("@AGE OF "):
-            ages[name.split()[-1]] = value.strip()
-    return roles, ages
+            code, written = name.split()[-1], value
+        else:
+            continue
+        if (age := written_age(written, f"{file}:{header.line_number}")) is not None:
+            ages[code] = age
 
+    def from_birth(code: str) -> float | None:
+        return age_between(values.get(f"@BIRTH OF {code}", ""), values.get("@DATE", ""), "%d-%b-%Y")
 
-def _child_age(speakers: dict[str, Speaker], ages: dict[str, str]) -> float | None:
-    """The age of CHI, or else of the first target child, or else of the first child."""
-    children = [speaker for speaker in speakers.values() if speaker.is_child]
-    if not children:
-        return None
-    child = min(children, key=lambda one: (one.code != "CHI", one.role.lower() != "target_child"))
-    age = _AGE.fullmatch(ages.get(child.code, ""))
-    if not age:
-        return None
-    years, months, days = (int(part or 0) for part in age.groups())
-    return years * DAYS_IN["years"] + months * DAYS_IN["months"] + days
+    return {
+        code: Speaker(code, role, ages.get(code, from_birth(code))) for code, role in roles.items()
+    }

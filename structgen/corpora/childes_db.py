@@ -1,26 +1,43 @@
 """The utterance table of childes-db, as CSV."""
 
 import csv
+import functools
+import itertools
+import logging
 import re
-import sys
+import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from structgen.corpora.notation import MALFORMED
 from structgen.corpora.sources import Skips, Source
-from structgen.corpora.transcripts import DAYS_IN, Speaker, Transcript, Utterance
+from structgen.corpora.speakers import DAYS_IN, Speaker
+from structgen.corpora.spool import sorted_on_disk
+from structgen.corpora.transcripts import Transcript, Utterance, final_mark, within_limits
 from structgen.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 _REQUIRED = ("gloss", "type", "speaker_role", "target_child_age", "transcript_id")
 _MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "\\n"})
-_NUMBER = re.compile(r"\d+([.,]\d+)?(e[+-]?\d{1,2})?", re.IGNORECASE)
-# The database counts days and its R and Python clients count months. No child is 300 months old.
-_SURELY_DAYS = 300
+_NUMBER = re.compile(r"\d{1,15}([.,]\d+)?(e[+-]?\d{1,2})?", re.IGNORECASE)
+# The database counts days, and its R and Python clients count months. As months, these ages would
+# be a teenager's, an adult's and a grandparent's.
+_SELDOM_MONTHS, _LIKELY_DAYS, _SURELY_DAYS = 150, 300, 600
 
 
 class _Row(NamedTuple):
-    order: float
+    """The first four fields give the order. A shorter id comes first, as a number would."""
+
+    id_length: int
+    transcript_id: str
     age: float | None
-    utterance: Utterance
+    position: float
+    line_number: int
+    code: str
+    role: str
+    language: str
+    text: str
 
 
 def delimiter_of_header(line: str) -> str | None:
@@ -34,33 +51,20 @@ def delimiter_of_header(line: str) -> str | None:
 
 def read_childes_db(source: Source, age_unit: str | None, skips: Skips) -> Iterator[Transcript]:
     """The table's transcripts by id, each in the order in which it was spoken."""
-    transcripts: dict[tuple[str, float | None], list[_Row]] = {}
-    for number, cells in _records(source, skips):
-        try:
-            row = _row(number, cells)
-        except ValueError:
-            skips.warn("malformed utterance", f"{source.name}:{number}")
-        else:
-            transcripts.setdefault((cells["transcript_id"], row.age), []).append(row)
-    ages = [age for _, age in transcripts if age]
-    if age_unit == "months" and max(ages, default=0) >= _SURELY_DAYS:
-        raise InputError(
-            f"{source.name}: an age of {max(ages):g} must be in days. Drop --age-unit."
-        )
-    days = DAYS_IN[age_unit or _evident_unit(source.name, ages)]
-    for key in sorted(transcripts, key=lambda key: (len(key[0]), key[0])):
-        rows = sorted(transcripts.pop(key), key=lambda row: row.order)
-        age = None if key[1] is None else key[1] * days
-        spoken = [row.utterance for row in rows]
-        if age and age < 10 and age % 1 and days == 1:
-            raise InputError(
-                f"{source.name}:{spoken[0].line_number}: the age reads as {age:g} days. "
-                "Save the table without thousands separators."
-            )
-        yield Transcript(source.name, spoken[0].line_number, age, spoken)
+    first_lines: dict[float, int] = {}
+    speaker = functools.cache(Speaker)
+    with sorted_on_disk(_rows(source, first_lines, skips), len(_Row._fields), keys=4) as cells:
+        days = DAYS_IN[_unit(source.name, first_lines, age_unit)]
+        for _, group in itertools.groupby(cells, lambda row: row[:3]):
+            rows = within_limits(source.name, map(_Row._make, group))
+            spoken = [Utterance(r.line_number, speaker(r.code, r.role), r.text) for r in rows]
+            first = rows[0]
+            age = first.age * days if first.age else None
+            yield Transcript(source.name, first.line_number, age, first.language, spoken)
 
 
-def _records(source: Source, skips: Skips) -> Iterator[tuple[int, dict[str, str]]]:
+def _rows(source: Source, first_lines: dict[float, int], skips: Skips) -> Iterator[_Row]:
+    """Also notes in `first_lines` where each age first stands."""
     lines = source.lines()
     delimiter, columns = _header(source.name, lines)
     for number, line in lines:
@@ -68,9 +72,18 @@ def _records(source: Source, skips: Skips) -> Iterator[tuple[int, dict[str, str]
             continue
         cells = _cells(line, delimiter)
         if len(cells) < len(columns) or any(cells[len(columns) :]):
-            skips.warn("malformed utterance", f"{source.name}:{number}")
-        else:
-            yield number, dict(zip(columns, cells, strict=False))
+            # There is no telling which cell holds the speech.
+            skips.warn(MALFORMED, f"{source.name}:{number}", line)
+            continue
+        record = dict(zip(columns, cells, strict=False))
+        try:
+            row = _row(number, record)
+        except ValueError:
+            skips.warn(MALFORMED, f"{source.name}:{number}", record["gloss"])
+            continue
+        if row.age:
+            first_lines.setdefault(row.age, number)
+        yield row
 
 
 def _header(file: str, lines: Iterator[tuple[int, str]]) -> tuple[str, list[str]]:
@@ -107,21 +120,20 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _row(number: int, cells: dict[str, str]) -> _Row:
-    speaker = Speaker(
-        sys.intern(cells.get("speaker_code", "")),
-        sys.intern(cells["speaker_role"].replace(" ", "_")),
+def _row(number: int, record: dict[str, str]) -> _Row:
+    gloss = "" if record["gloss"] in ("NA", "NULL", "\\N") else record["gloss"]
+    position = _number(record.get("utterance_order", ""))
+    return _Row(
+        len(record["transcript_id"]),
+        record["transcript_id"],
+        _number(record["target_child_age"]),
+        number if position is None else position,
+        number,
+        record.get("speaker_code", ""),
+        record["speaker_role"].replace(" ", "_"),
+        record.get("language", ""),
+        f"{gloss} {final_mark(record['type'].lower())}",
     )
-    gloss = "" if cells["gloss"] in ("NA", "NULL", "\\N") else cells["gloss"]
-    order = _number(cells.get("utterance_order", ""))
-    utterance = Utterance(number, speaker, f"{gloss} {_final_mark(cells['type'].lower())}")
-    return _Row(number if order is None else order, _number(cells["target_child_age"]), utterance)
-
-
-def _final_mark(utterance_type: str) -> str:
-    if "question" in utterance_type:
-        return "?"
-    return "!" if "emphatic" in utterance_type else "."
 
 
 def _number(cell: str) -> float | None:
@@ -132,10 +144,30 @@ def _number(cell: str) -> float | None:
     return float(cell.replace(",", "."))
 
 
-def _evident_unit(file: str, ages: list[float]) -> str:
-    if ages and max(ages) < _SURELY_DAYS:
-        raise InputError(
-            f"{file}: target_child_age is at most {max(ages):g}, which could be months (from "
-            "childesr) or days (from the database). Run `structgen corpus` with --age-unit."
-        )
-    return "days"
+def _unit(file: str, first_lines: dict[float, int], stated: str | None) -> str:
+    """Goes by the median of the distinct ages, which one mistyped age cannot move far."""
+    if not first_lines:
+        return "days"
+    least, median, most = min(first_lines), statistics.median_low(first_lines), max(first_lines)
+    if stated == "days" or (not stated and most >= _LIKELY_DAYS):
+        _refuse_thousands_separators(file, first_lines)
+    ages = f"{file}: target_child_age runs from {least:g} to {most:g}, with a median of {median:g}"
+    if stated == "months" and median >= _SURELY_DAYS:
+        logger.warning("%s, which looks like days. Check --age-unit.", ages)
+    if stated == "days" and median < _SELDOM_MONTHS:
+        logger.warning("%s, which looks like months. Check --age-unit.", ages)
+    if stated or median >= _SURELY_DAYS or (median >= _LIKELY_DAYS and least >= _SELDOM_MONTHS):
+        return stated or "days"
+    raise InputError(
+        f"{ages}, which could be months (from childesr) or days (from the database). Run "
+        "`structgen corpus` with --age-unit."
+    )
+
+
+def _refuse_thousands_separators(file: str, first_lines: dict[float, int]) -> None:
+    for age, number in first_lines.items():
+        if 1 < age < 10 and age % 1 and round(age, 3) == age:
+            raise InputError(
+                f"{file}:{number}: the age reads as {age:g} days. Save the table without "
+                "thousands separators or, if its ages are months, give --age-unit months."
+            )

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from structgen.corpora.sources import Skips, Source
-from structgen.corpora.transcripts import BRACKETED_CODE, UNINTELLIGIBLE
+from structgen.corpora import notation
+from structgen.corpora.sources import Skips, Source, plain_name
+from structgen.corpora.transcripts import skip_utterance
 
-_DOCUMENT_MARKER = re.compile(r"= = = .* = = =")
+# The second kind opens each book of the Children's Book Test, which was a part in 2023.
+_DOCUMENT_MARKER = re.compile(r"= = = (.*) = = =|_BOOK_TITLE_ ?: (.*)")
 _SWITCHBOARD_SPEAKER = re.compile(r"[AB]:(?:\t|$)")
-_CHAT_SPEAKER = re.compile(r"\*[A-Z0-9]{2,7}:(?:\s|$)")
-_CHAT_ANNOTATION = re.compile(r"%[a-z]+:\s|\[.*\]$")
+_CHAT_SPEAKER = re.compile(r"\*(?:[A-Z0-9]{2,7}:(?:\s|$)|[\w'+-]+:\t)")
+_CHAT_COMMENT = re.compile(r"(?:%\w+:(?:\s|$)|\]?\[(?=.*\][.?!]?$))(.*)")
 
 
 def read_text(source: Source, skips: Skips) -> Iterator[str]:
@@ -20,29 +22,26 @@ def read_text(source: Source, skips: Skips) -> Iterator[str]:
 
 
 def read_babylm(source: Source, skips: Skips) -> Iterator[str]:
-    """Every speaker's words, in their own case and punctuation, without labels and markers."""
-    in_chat = False
+    """Every speaker's words, in their own case and punctuation, without labels and notation."""
+    # The splits are cut anywhere, so a file can begin in the middle of a transcript.
+    in_chat = "childes" in plain_name(source.name)
     for number, raw in source.lines():
         line, place = raw.lstrip("\ufeff").strip(), f"{source.name}:{number}"
-        if _DOCUMENT_MARKER.fullmatch(line):
+        if marker := _DOCUMENT_MARKER.fullmatch(line):
             in_chat = line.endswith(".cha = = =")
-            skips.add("document marker", place)
+            skips.add("document marker", place, marker[1] or marker[2] or "")
         elif label := _CHAT_SPEAKER.match(line):
             in_chat = True
-            yield from _chat_words(line[label.end() :], place, skips)
-        elif in_chat and _CHAT_ANNOTATION.match(line):
-            skips.add("transcriber's comment", place)
+            speech = notation.spoken(line[label.end() :])
+            if speech.fault:
+                skip_utterance(speech.fault, place, speech, skips)
+                continue
+            for reason, words in speech.asides:
+                skips.add(reason, place, words)
+            yield speech.text
+        elif in_chat and (comment := _CHAT_COMMENT.match(line)):
+            skips.add(notation.COMMENT, place, comment[1].removesuffix("]"))
         elif label := _SWITCHBOARD_SPEAKER.match(line):
             yield from filter(None, [line[label.end() :].strip()])
         elif line:
             yield line
-
-
-def _chat_words(utterance: str, place: str, skips: Skips) -> Iterator[str]:
-    text = " ".join(BRACKETED_CODE.sub("", utterance).split())
-    if UNINTELLIGIBLE.search(text):
-        skips.add("unintelligible or untranscribed utterance", place)
-    elif not any(map(str.isalpha, text)):
-        skips.add("utterance without words", place)
-    else:
-        yield text

@@ -1,42 +1,27 @@
-"""Which speech of which transcripts makes a corpus, in what order and in what spelling."""
+"""Which speech of which transcripts makes a corpus, and in what order."""
 
 import dataclasses
+import functools
 import math
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
+from structgen.corpora import notation
 from structgen.corpora.sources import Skips
+from structgen.corpora.speakers import DAYS_IN, Speaker
+from structgen.corpora.spool import sorted_on_disk
 from structgen.errors import InputError, unknown
 
-DAYS_IN = {"days": 1.0, "months": 365.25 / 12, "years": 365.25}
 MAX_AGE = 2190
 
-# Older transcripts have xx and yy; Dwww is a withheld name.
-UNINTELLIGIBLE = re.compile(r"(?<![^\W_])(?:(?i:xxx|yyy|www)|[A-Z]www|xx|yy)(?![^\W_]|@)")
-BRACKETED_CODE = re.compile(r"\[[^][]*\]")
+# One transcript is held in memory. A recording of a whole day is far below each of these.
+MAX_UTTERANCE_CHARACTERS = 100_000
+MAX_TRANSCRIPT_UTTERANCES = 500_000
+MAX_TRANSCRIPT_CHARACTERS = 20_000_000
 
-# Editors that drop the control character around a time mark leave its digits behind.
-_TIME_MARK = re.compile(r"\x15[^\x15]*\x15|•[^•]*•|(?<=[.?!\]] )\s*\d+_\d+\s*$")
-_PAUSE = re.compile(r"\([\d:.]*\)|(?<!\S)#\S*")
-_TERMINATOR = re.compile(r"[.?!]+(?=[^\w.?!]*$)")
-_SEPARATOR = re.compile(r"[<>\u2039\u203a,;„‡“”\"]")
-# Fillers, fragments and events (&), omitted words (0), linkers and terminators (+).
-_UNSPOKEN = re.compile(r"(?<!\S)(?:[&0]\S*|\+[^\w\s]*(?!\S))")
-# Form markers (dog@f), parts of speech (dog$n) and stuttered segments.
-_WORD_ANNOTATION = re.compile(r"[@$]\S*|↫[^↫]*↫")
-_WORD_BREAK = re.compile(r"[+_]|(?<!\w)-+|-+(?!\w)")
-# What remains is prosody, overlap marks and the brackets of goin(g). Combining accents stay.
-_NOT_SPELLING = re.compile(r"[^\w\s'\-\u0300-\u036f\u0900-\u0dff]|[\u02c8\u02cc\u02d0\u02b0]")
-
-
-class Speaker(NamedTuple):
-    code: str
-    role: str
-
-    @property
-    def is_child(self) -> bool:
-        return self.code.lower() == "chi" or self.role.lower() in ("target_child", "child")
+# In Turkish and Azerbaijani, I is the capital of a letter without a dot.
+_DOTLESS_I_LANGUAGES = ("tur", "aze")
 
 
 class Utterance(NamedTuple):
@@ -52,7 +37,45 @@ class Transcript:
     file: str
     line_number: int
     age: float | None
+    languages: str
     utterances: list[Utterance]
+
+
+class _Numbered(Protocol):
+    @property
+    def line_number(self) -> int: ...
+    @property
+    def text(self) -> str: ...
+
+
+_Part = TypeVar("_Part", bound=_Numbered)
+
+
+def within_limits(file: str, parts: Iterable[_Part]) -> list[_Part]:
+    """The utterances or tiers of one transcript, refused as soon as they are too large."""
+    held, characters = list[_Part](), 0
+    for part in parts:
+        held.append(part)
+        characters += (length := len(part.text))
+        if length > MAX_UTTERANCE_CHARACTERS:
+            raise InputError(
+                f"{file}:{part.line_number}: an utterance may have at most "
+                f"{MAX_UTTERANCE_CHARACTERS:,} characters. Break it up."
+            )
+        if len(held) > MAX_TRANSCRIPT_UTTERANCES or characters > MAX_TRANSCRIPT_CHARACTERS:
+            raise InputError(
+                f"{file}:{part.line_number}: a transcript may have at most "
+                f"{MAX_TRANSCRIPT_UTTERANCES:,} utterances and {MAX_TRANSCRIPT_CHARACTERS:,} "
+                "characters. Split it into several."
+            )
+    return held
+
+
+def final_mark(utterance_type: str) -> str:
+    """The mark for a terminator as TalkBank's XML and childes-db name it."""
+    if utterance_type == "q" or "question" in utterance_type:
+        return "?"
+    return "!" if utterance_type == "e" or "emphatic" in utterance_type else "."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,62 +122,56 @@ def speech_by_age(
     transcripts: Iterable[Transcript], selection: Selection, skips: Skips
 ) -> Iterator[str]:
     """The selected speech, youngest child first; equal ages keep the order of the sources."""
-    kept: list[tuple[float, list[str]]] = []
-    speakers: set[Speaker] = set()
+    with sorted_on_disk(_selected(transcripts, selection, skips), width=2, keys=1) as by_age:
+        for _, text in by_age:
+            yield from text.splitlines()
+
+
+def skip_utterance(reason: str, place: str, speech: notation.Speech, skips: Skips) -> None:
+    """Counts an utterance with all its words, and warns if the fault is the file's."""
+    report = skips.warn if reason == notation.MALFORMED else skips.add
+    report(reason, place, speech.with_asides())
+
+
+def _selected(
+    transcripts: Iterable[Transcript], selection: Selection, skips: Skips
+) -> Iterator[tuple[float, str]]:
+    """The age and the lines of each transcript that is kept."""
+    names = {"all"}
     for transcript in transcripts:
-        speakers.update(utterance.speaker for utterance in transcript.utterances)
+        if selection.speakers:
+            for speaker in {utterance.speaker for utterance in transcript.utterances}:
+                names.update(name.lower() for name in (speaker.code, speaker.role) if name)
         if reason := selection.reason_against_age(transcript.age):
             report = skips.warn if transcript.age is None else skips.add
-            report(reason, f"{transcript.file}:{transcript.line_number}")
+            text = " ".join(speech.with_asides() for _, speech in _cleaned(transcript))
+            report(reason, f"{transcript.file}:{transcript.line_number}", text)
         else:
             age = math.inf if transcript.age is None else transcript.age
-            kept.append((age, list(_speech(transcript, selection, skips))))
-    _check_speakers(selection.speakers, speakers)
-    for _, lines in sorted(kept, key=lambda entry: entry[0]):
-        yield from lines
-
-
-def _speech(transcript: Transcript, selection: Selection, skips: Skips) -> Iterator[str]:
-    for line_number, speaker, text in transcript.utterances:
-        place = f"{transcript.file}:{line_number}"
-        if reason := selection.reason_against_speaker(speaker):
-            skips.add(reason, place)
-            continue
-        try:
-            yield clean(text)
-        except Malformed as error:
-            skips.warn(str(error), place)
-        except Unusable as error:
-            skips.add(str(error), place)
-
-
-def _check_speakers(wanted: Iterable[str], present: Iterable[Speaker]) -> None:
-    names = {"all"} | {name.lower() for speaker in present for name in speaker if name}
-    for name in wanted:
+            yield age, "\n".join(_lines(transcript, selection, skips))
+    for name in selection.speakers:
         if name not in names:
             raise unknown("speaker", name, names)
 
 
-class Unusable(ValueError):
-    """An utterance that gives no line. The message is the reason."""
+def _lines(transcript: Transcript, selection: Selection, skips: Skips) -> Iterator[str]:
+    reason_against = functools.cache(selection.reason_against_speaker)
+    for utterance, speech in _cleaned(transcript):
+        place = f"{transcript.file}:{utterance.line_number}"
+        if reason := reason_against(utterance.speaker) or speech.fault:
+            skip_utterance(reason, place, speech, skips)
+            continue
+        for reason, words in speech.asides:
+            skips.add(reason, place, words)
+        yield speech.text
 
 
-class Malformed(Unusable):
-    """An utterance that breaks the notation."""
-
-
-def clean(utterance: str) -> str:
-    """From CHAT notation to lower-case words and one spaced-off final mark. Retraced words stay."""
-    text = BRACKETED_CODE.sub(" ", _TIME_MARK.sub(" ", utterance))
-    if "[" in text or "]" in text or "\x15" in text:
-        raise Malformed("malformed utterance")
-    text = _PAUSE.sub(" ", text)
-    terminator = _TERMINATOR.search(text)
-    text = _UNSPOKEN.sub(" ", _SEPARATOR.sub(" ", text))
-    if UNINTELLIGIBLE.search(text):
-        raise Unusable("unintelligible or untranscribed utterance")
-    text = _WORD_ANNOTATION.sub("", text).replace("\u2019", "'")
-    words = _NOT_SPELLING.sub("", _WORD_BREAK.sub(" ", text)).lower().split()
-    if not words:
-        raise Unusable("utterance without words")
-    return " ".join([*words, terminator[0][-1] if terminator else "."])
+def _cleaned(transcript: Transcript) -> Iterator[tuple[Utterance, notation.Speech]]:
+    dotless_i = transcript.languages.strip().lower().startswith(_DOTLESS_I_LANGUAGES)
+    for utterance in transcript.utterances:
+        text, asides, fault = notation.spoken(utterance.text)
+        line = notation.normalized(text.replace("I", "\u0131") if dotless_i else text)
+        yield (
+            utterance,
+            notation.Speech(line, asides, fault if line else fault or notation.NO_WORDS),
+        )

@@ -1,12 +1,20 @@
+import contextlib
 import csv
 import difflib
+import itertools
 import lzma
+import re
+import tracemalloc
 
 import pytest
+from etils import epath
 from hypothesis import given
 from hypothesis import strategies as st
 
-from structgen.corpora import transcripts, write_corpus
+from structgen.corpora import corpus, open_corpus, talkbank_xml, transcripts, write_corpus
+from structgen.corpora.chat import read_chat
+from structgen.corpora.sources import Location, Skips, readable
+from structgen.corpora.talkbank_xml import read_talkbank_xml
 from structgen.errors import InputError
 
 
@@ -26,41 +34,44 @@ def table(*rows):
     return "\n".join([header, *rows, ""])
 
 
-@pytest.mark.parametrize(
-    ("utterance", "line"),
-    [
-        ("Where's Teddy goin(g)? \x15120_480\x15", "where's teddy going ?"),
-        ("look . 120_480", "look ."),
-        ("<the red> [//] the blue one [/] one .", "the red the blue one one ."),
-        ("<I think> [/-] come on !", "i think come on !"),
-        ("no [x 3] , <sit down> [x 2] .", "no sit down ."),
-        ("&-um (.) &+b &=laughs it's (1.5) a &uh bird .", "it's a bird ."),
-        ("ice+cream and thank_you and no-no .", "ice cream and thank you and no-no ."),
-        ("gimme [: give me] 0the ba:ll@c [=! is it xxx?] . [+ bch]", "gimme ball ."),
-        ('+" say “hi” +...', "say hi ."),
-        ("+< is it +//?", "is it ?"),
-        ("↑wow ⌈rhi^no⌉ ‡ ↫c-c↫café", "wow rhino café ."),
-        ("awww .", "awww ."),
-    ],
-)
-def test_cleaning(utterance, line):
-    assert transcripts.clean(utterance) == line
+def family(*headers, tiers=()):
+    """A transcript of a mother and those that `headers` add, as (code, role, age) or verbatim."""
+    lines = [
+        header if isinstance(header, str) else "@ID:\teng|toy|{0}|{2}||||{1}|||".format(*header)
+        for header in (("MOT", "Mother", ""), *headers)
+    ]
+    return "\n".join(["@Begin", *lines, "*MOT:\thello .", *tiers, "@End", ""])
 
 
-@pytest.mark.parametrize("utterance", ["a xxx .", "<yyy> [?] .", "www.", "hi Dwww .", "0 [=! x] ."])
-def test_utterances_that_give_no_line(utterance):
-    with pytest.raises(transcripts.Unusable):
-        transcripts.clean(utterance)
+def xml(*utterances, child='age="P2Y6M"', session=""):
+    return "\n".join(
+        [
+            '<?xml version="1.0" encoding="UTF-8"?>',
+            f'<CHAT\n xmlns="http://www.talkbank.org/ns/talkbank" {session}><Participants>',
+            f'<participant id="CHI" role="Target_Child" {child}/>',
+            '<participant id="BRO" role="Brother" age="P4Y"/>',
+            '<participant id="MOT" role="Mother"/></Participants>',
+            *utterances,
+            "</CHAT>",
+        ]
+    )
 
 
-@given(st.lists(st.sampled_from([*"ab '[]<>()&+_@:.?0\x15", "[/]", "(.)"])).map("".join))
-def test_no_notation_survives(utterance):
-    try:
-        *words, mark = transcripts.clean(utterance).split(" ")
-    except transcripts.Unusable:
-        return
-    assert mark in ".?!"
-    assert all(word and set(word) <= set("ab'0") for word in words)
+def account(source, **options):
+    """The kept lines, and the (reason, text) of all that is dropped."""
+    kept, dropped = [], []
+    lines, _ = corpus.read(open_corpus([source], **options), lambda _, *rest: dropped.append(rest))
+    with contextlib.suppress(corpus.NoText):
+        kept.extend(lines)
+    return kept, dropped
+
+
+def age_of(path):
+    (source,) = readable([Location(epath.Path(path))])
+    (transcript,) = (
+        read_talkbank_xml(source) if path.suffix == ".xml" else read_chat(source, Skips())
+    )
+    return transcript.age
 
 
 def test_transcripts_of_both_formats_are_ordered_by_age(save, read, tmp_path):
@@ -168,3 +179,233 @@ def test_real_transcripts_agree_with_an_independent_cleaning(real_data, read, na
     assert len(lines) == len(reference)
     # The reference also respells some words, and ends unfinished utterances with "?".
     assert difflib.SequenceMatcher(None, reference, lines, autojunk=False).ratio() > 0.97
+
+
+@pytest.mark.parametrize(
+    ("days", "spellings"),
+    [
+        (730.5, ["2;", "2", "2.", "02;00.00", "2;??", "2-3", "2 to 3", "2 years", "24-30 months"]),
+        (913.125, ["2;6", "2;06.", " 2; 06 .", "2:06", "P2Y6M", "2;6.\u20133;0.", "2;6-8", "30m"]),
+        (429.125, ["1;2.3", "1;02.03.", "1;02,03", "1;02.03 - 1;05.", "P1Y2M3DT0H0M0S"]),
+        (3, ["0;00.03", "P3D"]),
+        (0, ["0;00. - 0;03."]),
+        (None, ["", "?", "?;?.?", "0;", "0;0", "0;00.00", "-", "NA", "unknown", "P0Y0M0D"]),
+    ],
+)
+def test_spellings_of_an_age(save, caplog, days, spellings):
+    for written in spellings:
+        assert age_of(save("a.cha", chat(written))) == days, written
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("written", ["2.6", "2 6", "two", "14-MAR-2001"])
+def test_an_unclear_age_is_named_and_not_guessed(save, caplog, written):
+    assert age_of(save("a.cha", chat(written))) is None
+    assert f"a.cha:5: cannot read the age '{written}'" in caplog.text
+
+
+CHI = ("CHI", "Target_Child", "")
+BORN = "@Birth of CHI:\t28-FEB-2000"
+
+
+@pytest.mark.parametrize(
+    ("headers", "days"),
+    [
+        (["@Age of CHI:\t1;", CHI], 365.25),
+        ([CHI, BORN, "@Date:\t01-Mar-2001", "@Date:\t01-JAN-2003"], 367),
+        ([("CHI", "Child", "2;"), BORN, "@Date:\t01-MAR-2001"], 730.5),
+        ([CHI, BORN, "@Date:\t01-MAR-1999"], None),
+        ([CHI, "@Birth of CHI:\t01-JAN-1982", "@Date:\t01-JAN-1984"], None),
+        ([("ANN", "Target_Child", "1;"), ("CHI", "Target_Child", "2;")], 730.5),
+        ([CHI, ("ANN", "Target_Child", "4;"), ("BEN", "Target_Child", "2;")], 730.5),
+        ([CHI, ("ANN", "Child", "1;"), ("BRO", "Brother", "1;")], None),
+        ([("PAR", "Participant", "4;")], 1461),
+    ],
+)
+def test_whose_age_a_transcript_has(save, headers, days):
+    assert age_of(save("a.cha", family(*headers))) == days
+
+
+@pytest.mark.parametrize(
+    ("is_child", "speakers"),
+    [
+        (True, [("Sister", "1;07."), ("Student", "12;11."), ("Relative", "3;0-4;0"), ("", "2;")]),
+        (True, [("Boy", ""), ("Girl", "0;"), ("Playmate", ""), ("Child", "15;")]),
+        (False, [("Brother", "13;"), ("Girl", "17;"), ("Sibling", ""), ("Friend", "0;00.00")]),
+        (False, [("Father", "2;06."), ("Investigator", "2;06."), ("Teenager", "")]),
+    ],
+)
+def test_who_is_a_child(save, read, is_child, speakers):
+    for role, age in speakers:
+        source = save(
+            "a.cha", family(("CHI", "Child", "2;"), ("X", role, age), tiers=["*X:\tme ."])
+        )
+        assert ("me ." not in read(source)) == is_child, role
+        assert read(source, speakers=["X"]) == ["me ."]
+
+
+def test_turkish_has_its_own_lower_case(save, read):
+    content = family("@Languages:\ttur, eng", tiers=["*MOT:\tIrmak \u0130zmir ."])
+    assert read(save("a.cha", content), max_age=None)[1] == "\u0131rmak izmir ."
+
+
+def test_xml_gives_what_its_chat_gives(save):
+    pairs = {
+        "&-um goin(g) ice+cream wanna [: want to] 0it +..?": '<w type="filler">um</w>'
+        '<w>goin<shortening>g</shortening></w><w>ice<wk type="cmp"/>cream</w>'
+        '<w>wanna<replacement><w>want</w><w>to</w></replacement></w><w type="omission">it</w>'
+        '<t type="trail off question"/>',
+        "<no:w xx@k> [= a b] &*BRO:yes !": '<g><w>no<p type="drawl"/>w<mor><stem>now</stem></mor>'
+        '</w>\n<w formType="kana">xx</w><ga type="explanation">a b</ga></g>'
+        '<e><otherSpokenEvent who="BRO" said="yes"/></e><t type="e"/><a type="actions">sits</a>',
+        "an xxx .": '<w>an</w><w untranscribed="unintelligible">xxx</w><t type="p"/>',
+    }
+    tiers = [f"*MOT:\t{text}" for text in pairs]
+    elements = [f'<u who="MOT">{content}</u>' for content in pairs.values()]
+    kept, dropped = account(save("a.xml", xml(*elements, '<u who="BRO"><w>me</w></u>')))
+    assert kept == ["going ice cream wanna ?", "now xx !"]
+    assert (kept, dropped) == account(save("a.cha", chat("2;06.", *tiers, "*KID:\tme .")))
+
+
+def test_ages_in_xml(save):
+    assert age_of(save("a.xml", xml())) == 913.125
+    born = xml(child='birthday="2000-02-28"', session='Date="2001-03-01"')
+    assert age_of(save("a.xml", born)) == 367
+
+
+def test_the_remedy_for_xml_works(save, read):
+    content = xml('<u who="MOT"><w>hi</w></u>')
+    with pytest.raises(InputError, match=r"looks like talkbank-xml, not text\. Leave out --format"):
+        read(save("a.xml", content), format="text")
+    assert read(save("a.txt", content.replace("\n", " "))) == ["hi ."]
+    for broken in (content[:-4], content.replace("<w>hi</w>", "<g>" * 2000 + "</g>" * 2000)):
+        with pytest.raises(InputError, match=r"a\.xml: broken XML"):
+            read(save("a.xml", broken))
+
+
+def aged(*ages):
+    return table(*(f"{i},1,MOT,Mother,{age},declarative,n{i}" for i, age in enumerate(ages)))
+
+
+@pytest.mark.parametrize(
+    "ages", [(20, 30, 9000), (20, 336, 336, 336), (20, 310, 336), (200, 250, 400), (14,)]
+)
+def test_outliers_neither_decide_the_unit_nor_overrule_it(save, read, ages):
+    source = save("a.csv", aged(*ages))
+    with pytest.raises(InputError, match=r"could be months .* --age-unit"):
+        read(source)
+    in_months = [f"n{i} ." for i, age in enumerate(ages) if age <= 240]
+    assert read(source, age_unit="months", max_age=7305) == in_months
+
+
+def test_ages_that_can_only_be_days(save, read, caplog):
+    assert read(save("a.csv", aged(400, 270, 330))) == ["n1 .", "n2 .", "n0 ."]
+    source = save("a.csv", aged(900, 45, 700, 0))
+    assert read(source) == ["n1 .", "n2 .", "n0 ."]
+    assert "a.csv:5: skipped: transcript without the child's age" in caplog.text
+    assert read(source, age_unit="months") == ["n1 ."]
+    assert "looks like days" in caplog.text
+
+
+def test_babylm_lines_keep_their_case_and_punctuation(save):
+    content = [
+        "[opens the door]",
+        "*MOT:\tLook, ⌈2Teddy⌉2 has ice+cream@f [points] [+ bch]!",
+        "%add:\tFather",
+        "][sits down]",
+        "*mo2:\t&um it's 3:30 +...",
+        "*CHI:\t[laughs].",
+        "*CHI:\tmy [cut off",
+        "= = = Three Bears = = =",
+        "[Not a comment]",
+        "_BOOK_TITLE_ : Tales.txt.out",
+    ]
+    kept, dropped = account(save("childes.train", "\n".join(content)))
+    assert kept == ["Look, Teddy has ice cream !", "it's 3:30 ...", "[Not a comment]"]
+    assert [text for _, text in dropped] == [
+        *("opens the door", "points", "Father", "sits down", "um", "laughs", "my [cut off"),
+        *("Three Bears", "Tales.txt.out"),
+    ]
+
+
+CHAT_FORMS = [
+    *("W", "W W", "&-W", "&+W", "&W", "&=W", "&=0W", "&*FAT:W", "0W", "W-0W", "°&-W°", "↫W↫W"),
+    *("W@c", "W@s:eng+fra", "W$n", "W+W", "W_W", "W@l+W@l", "⌈2W⌉2", "ΫWΫ", "“W”", "W,W", "W。W"),
+    *("[: W W]", "[= W]", "[=! W]", "[% W]", "[^ W]", "((W))", "(W)", "#W", "<W W> [//]"),
+    *("xxx", "0", "(.)", "[/]", '+"', "\x151_2\x15", *"?[]\x15&↫•"),
+]
+XML_FORMS = [
+    *("<w>W</w>", '<w type="filler">W</w>', '<w type="omission">W</w>', "<w>xxx</w>"),
+    *("<w>W<replacement><w>W</w></replacement></w>", "<g><w>W</w><ga>W W</ga></g>"),
+    *("<e><happening>W</happening></e>", '<e><otherSpokenEvent said="W"/></e>', "<pause/>"),
+]
+LAYOUTS = {
+    "a.cha": (
+        CHAT_FORMS,
+        ["*MOT:\t{} .", "*CHI:\t{}", "*FAT:\tW\n\t{} ?", "*MOT {}", "%mor:\tn|x\n\tv|y"],
+        lambda age, lines: chat(age, *lines),
+    ),
+    "a.csv": (
+        CHAT_FORMS,
+        ['1,1,MOT,Mother,AGE,question,"{}"', '2,1,CHI,Child,AGE,x,"{}"', "1,x,A,B,9,x,{}", "1,{}"],
+        lambda age, lines: table(*lines).replace("AGE", age and f"{age}00"),
+    ),
+    "a.xml": (
+        XML_FORMS,
+        ['<u who="MOT">{}<t type="p"/></u>', '<u who="BRO">{}</u>'],
+        lambda age, lines: xml(*lines, child=age and f'age="P{age}Y"'),
+    ),
+    "a.train": (
+        CHAT_FORMS,
+        ["*MOT:\t{}.", "[W W]", "%add:\tW", "= = = W = = =", "A:\tW", "W {}"],
+        lambda _, lines: "\n".join(["= = = childes/a.cha = = =", *lines]),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+@given(data=st.data(), age=st.sampled_from(["3", "3", "3", "40", ""]))
+def test_each_word_is_kept_or_counted_once(tmp_path_factory, name, data, age):
+    forms, frames, file = LAYOUTS[name]
+    utterance = st.lists(st.sampled_from(forms), max_size=8).map(" ".join)
+    lines = data.draw(st.lists(st.builds(str.format, st.sampled_from(frames), utterance)))
+    numbers = itertools.count()
+    content = re.sub("W", lambda _: f"q{next(numbers)}z", file(age, lines))
+    source = tmp_path_factory.getbasetemp() / name
+    source.write_text(content)
+    kept, dropped = account(source, age_unit="days")
+    found = re.findall(r"q\d+z", " ".join([*kept, *(text for _, text in dropped)]))
+    assert sorted(found) == sorted(re.findall(r"q\d+z", content))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.cha", chat("2;", "*MOT:\ta" + "\n\tmore" * 100), "a.cha:7: an utterance .* 200 char"),
+        ("a.cha", chat("2;", *["*MOT:\ta ."] * 50), "a transcript .* 20 utterances"),
+        ("a.csv", table(*[f"1,1,A,B,900,x,{'a' * 150}"] * 9), "a.csv:8: .* 1,000 characters"),
+        ("a.xml", xml("<u>" + "<pause/>\n" * 200 + "</u>"), "the XML of an utterance .* 1,000"),
+    ],
+    ids=["utterance", "utterances", "characters", "xml"],
+)
+def test_limits(save, read, monkeypatch, name, content, message):
+    monkeypatch.setattr(transcripts, "MAX_UTTERANCE_CHARACTERS", 200)
+    monkeypatch.setattr(transcripts, "MAX_TRANSCRIPT_UTTERANCES", 20)
+    monkeypatch.setattr(transcripts, "MAX_TRANSCRIPT_CHARACTERS", 1000)
+    monkeypatch.setattr(talkbank_xml, "MAX_ELEMENT_CHARACTERS", 1000)
+    with pytest.raises(InputError, match=message):
+        read(save(name, content))
+
+
+@pytest.mark.parametrize("name", ["a.cha", "a.csv"])
+def test_speech_waits_on_disk(save, name):
+    speech = "a" * 20_000
+    rows = (f"{number},1,MOT,Mother,900,x,{speech}" for number in range(100))
+    content = chat("2;", f"*MOT:\t{speech}") * 100 if name == "a.cha" else table(*rows)
+    lines = open_corpus([save(name, content)]).lines()
+    tracemalloc.start()
+    count = sum(1 for _ in lines)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 100
+    assert peak < len(content) / 2
