@@ -18,6 +18,7 @@ from structgen.corpora.dropped import is_listing
 from structgen.corpora.formats import TRANSCRIPT_FORMATS, detect
 from structgen.corpora.sampling import sample
 from structgen.corpora.sources import Listing, Location, Skips, Source, readable
+from structgen.corpora.talkbank_xml import read_talkbank_xml
 from structgen.corpora.transcripts import MAX_AGE, Selection, Transcript, speech_by_age
 from structgen.errors import InputError, unknown
 
@@ -154,6 +155,8 @@ class Corpus:
         for source, format in zip(readable(formats), formats.values(), strict=True):
             if format == "chat":
                 yield from read_chat(source, skips)
+            elif format == "talkbank-xml":
+                yield from read_talkbank_xml(source)
             else:
                 yield from read_childes_db(source, self._age_unit, skips)
 
