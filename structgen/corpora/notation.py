@@ -20,7 +20,7 @@ _BARE_TIME_MARK = re.compile(r"\d(?<![^\s.?!\]]\d)\d*+_\d++(?!\S)")
 _UNINTELLIGIBLE = re.compile(
     r"(?<![^\W_])(?:(?i:x{3,}+|y{3,}+|w{3,}+)|[A-Z]www|xx|yy)(?![^\W_]|@[kl])"
 )
-_MAY_HAVE_NOTATION = re.compile(r"[^A-Za-z\s',.?!]|xx|yy|ww|XX|YY|WW")
+_MAY_HAVE_NOTATION = re.compile(r"[^A-Za-z\s',.?!]|[wxyWXY]{2}")
 
 # The codes for retracing, errors, postcodes, language, overlap, stress, doubt, duration, speech
 # acts, clauses, exclusion and repetition hold no words.
