@@ -112,12 +112,14 @@ def _column_name(cell: str) -> str:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
+    if '"' not in line:
+        return list(map(str.strip, line.split(delimiter)))
     # A row is a line. Parsing each by itself keeps a stray quote from swallowing those after it.
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return []
-    return [cell.strip() for cell in cells]
+    return list(map(str.strip, cells))
 
 
 def _row(number: int, record: dict[str, str]) -> _Row:
@@ -136,6 +138,7 @@ def _row(number: int, record: dict[str, str]) -> _Row:
     )
 
 
+@functools.lru_cache(1024)
 def _number(cell: str) -> float | None:
     if cell.lower() in _MISSING:
         return None

@@ -70,6 +70,7 @@ _JOINT = re.compile(r'\+["/,]*+|_')
 # The brackets of goin(g), lengthening, and the marks of prefixes and latching.
 _WITHIN_WORD = re.compile(r"[()#=*\\↫]|:(?<!\d:)|:(?!\d)")
 
+_NEARLY_NORMAL = re.compile(r"(?:[A-Za-z]++(?:'[a-z]++)? )++[.?!]")  # Most lines are, for speed.
 _SINGLE_QUOTES = re.compile(r"(?<!\w)\u2018([^\u2018]*?)\u2019(?!\w)")
 _FINAL_MARK = re.compile(r"([.?!;])[^\w.?!;]*+$")
 _GREEK = re.compile(r"[\u0370-\u03ff]")
@@ -124,6 +125,8 @@ def spoken(utterance: str) -> Speech:
 
 def normalized(text: str) -> str:
     """Lower-case words and one spaced-off final mark: `.`, `?` or `!`."""
+    if _NEARLY_NORMAL.fullmatch(text):
+        return text.lower()
     folded = _in_ascii_punctuation(text)
     words = _WORD.findall(folded.lower())
     return " ".join([*words, _final_mark(text, folded)]) if words else ""
