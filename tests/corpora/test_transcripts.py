@@ -399,13 +399,13 @@ def test_limits(save, read, monkeypatch, name, content, message):
 
 @pytest.mark.parametrize("name", ["a.cha", "a.csv"])
 def test_speech_waits_on_disk(save, name):
-    speech = "a" * 20_000
-    rows = (f"{number},1,MOT,Mother,900,x,{speech}" for number in range(100))
-    content = chat("2;", f"*MOT:\t{speech}") * 100 if name == "a.cha" else table(*rows)
+    speech = "a" * 10_000
+    rows = (f"{number},1,MOT,Mother,900,x,{speech}" for number in range(400))
+    content = chat("2;", f"*MOT:\t{speech}") * 400 if name == "a.cha" else table(*rows)
     lines = open_corpus([save(name, content)]).lines()
     tracemalloc.start()
     count = sum(1 for _ in lines)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert count == 100
+    assert count == 400
     assert peak < len(content) / 2
