@@ -66,7 +66,16 @@ def _join_hosts(context: typer.Context) -> None:
 class _StandardError(logging.Handler):
     """Looks up `sys.stderr` for each message, because a live progress bar replaces it."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        # A command may read a corpus several times, and meets the same faults each time.
+        if record.name.startswith("structgen.corpora") and record.levelno >= logging.WARNING:
+            if record.getMessage() in self._said:
+                return
+            self._said.add(record.getMessage())
         label = "warning: " if record.levelno >= logging.WARNING else ""
         print(label + record.getMessage(), file=sys.stderr)
 

@@ -20,9 +20,11 @@ from structgen.tokens import store
 from structgen.tokens.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
+_account_logger = logging.getLogger("structgen.corpora.account")
 
 # Large enough to keep the encoder's threads busy, small enough that its ids fit in memory.
 _BLOCK_CHARACTERS = 4_000_000
+_WARNINGS = "warnings.txt"
 
 Fill = Callable[[epath.Path], None]
 Read = Callable[[Path], Any]  # Opens an entry, and raises InputError if it is damaged.
@@ -95,7 +97,9 @@ def local_entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
     folder = place(shelf, key)
     if folder.is_dir():
         with contextlib.suppress(InputError):
-            return read(folder)
+            found = read(folder)
+            _repeat_warnings(folder)
+            return found
     with filelock.FileLock(files.make_folder(folder.parent) / f"{folder.name}.lock"):
         if folder.is_dir():  # It is damaged, unless another process has just filled it.
             try:
@@ -105,9 +109,33 @@ def local_entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
                     f"{error.args[0].rstrip('.')}. Building this entry of the cache again."
                 )
                 shutil.rmtree(folder)
-        with files.building_folder(folder) as partial:
+        with files.building_folder(folder) as partial, _keeping_warnings(partial):
             fill(partial)
         return read(folder)
+
+
+@contextlib.contextmanager
+def _keeping_warnings(folder: epath.Path) -> Iterator[None]:
+    """A later command reads the entry and not the corpus, but should hear what the corpus lost."""
+    warnings: list[str] = []
+
+    def keep(record: logging.LogRecord) -> bool:
+        warnings.append(record.getMessage())
+        return True
+
+    _account_logger.addFilter(keep)
+    try:
+        yield
+    finally:
+        _account_logger.removeFilter(keep)
+    if warnings:
+        files.write_text(folder / _WARNINGS, "\n".join(dict.fromkeys(warnings)))
+
+
+def _repeat_warnings(folder: Path) -> None:
+    if (folder / _WARNINGS).is_file():
+        for warning in (folder / _WARNINGS).read_text("utf-8", "replace").splitlines():
+            _account_logger.warning(warning)
 
 
 def _download(shelf: str, key: Any, remote: epath.Path, read: Read, remedy: str) -> Any:
