@@ -1,10 +1,11 @@
-"""Time and peak memory of sampling, caching and vocabulary training, as a corpus grows.
+"""Time and peak memory of reading, sampling, caching and vocabulary training, as a corpus grows.
 
     python benchmarks/corpora.py TEXT [--vocabulary-words 1B]
+    python benchmarks/corpora.py TEXT --readers [SAMPLE ...] [--against CHECKOUT]
 
 TEXT is any corpus. It is repeated to the sizes needed, and in each repetition some lines are
 enciphered anew, so that word types keep growing as they do in real text. Each row is its own
-process, and is timed after its imports.
+process, and is timed after its imports. --readers measures each format's reader instead.
 """
 
 import argparse
@@ -90,7 +91,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("text")
     parser.add_argument("--vocabulary-words", type=parse_count, default="1B")
+    parser.add_argument(
+        "--readers",
+        nargs="*",
+        metavar="SAMPLE",
+        help="Real CHAT, BabyLM or Wikipedia files, to repeat in place of ones made from TEXT.",
+    )
+    parser.add_argument("--reader-words", type=parse_count, default="300k")
+    parser.add_argument("--against", metavar="CHECKOUT", help="Other readers to compare with.")
     arguments, rows = parser.parse_args(), {}
+    if arguments.readers is not None:
+        import readers  # Its libraries would add to every other row's memory.
+
+        text = list(repeated(arguments.text, arguments.reader_words))
+        readers.compare(text, arguments.readers, arguments.against)
+        return
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["STRUCTGEN_CACHE"] = scratch
         source, corpus, model = (Path(scratch, name) for name in ("all.txt", "part.txt", "model"))
