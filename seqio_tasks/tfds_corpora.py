@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib.metadata
-import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,13 +10,12 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from structgen import files
+from structgen.corpora.account import Account
 from structgen.corpora.corpus import READER_VERSIONS
 from structgen.corpora.documents import as_document, document_lines
 from structgen.corpora.sampling import sample
 from structgen.corpora.sources import Skips
 from structgen.errors import InputError
-
-logger = logging.getLogger(__name__)
 
 _RECORDS_PER_BATCH = 256
 
@@ -54,13 +52,16 @@ class TfdsCorpus:
         )
 
     def _all_lines(self) -> Iterator[str]:
-        builder, skips = local_builder(self._name, self._data_dir), Skips()
+        account = Account(Skips())
+        yield from account.counted(self._record_lines(account.skips), "TFDS")
+        account.warn_of_unusual_losses(self._name)
+
+    def _record_lines(self, skips: Skips) -> Iterator[str]:
+        builder = local_builder(self._name, self._data_dir)
         is_article = _has_articles(builder)
         for number, text in enumerate(_texts(builder, self._split), start=1):
             document = as_document({"text": text}, f"{builder.data_dir}, record {number}")
             yield from document_lines(document, skips, is_article=is_article)
-        for reason, skipped in skips.items():
-            logger.warning(f"{self._name}: skipped {skipped.count:,} times: {reason}")
 
 
 def tfds_corpus(

@@ -19,17 +19,18 @@ class _Loss(NamedTuple):
     advice: str
 
 
-_REQUESTED = _Loss(1, "")
-_OUTSIDE_AGES = _Loss(0.5, "`structgen corpus` takes other ages with --min-age and --max-age.")
-_CHILD_SPEECH = _Loss(0.9, "`structgen corpus` keeps it with --speakers all.")
-_NOT_PROSE = _Loss(0.9, "Check that the source holds articles.")
-_FAULTY = _Loss(0.01, "Check the source.")
-_NOT_WHOLE = _Loss(0.25, "Check the source and its format.")
+_LOOK = "To see them, run `structgen corpus` with --dropped FILE."
+# docs/corpora.md sets these beside the shares in real corpora.
+_ANY_SHARE = _Loss(1, "")
+_OUTSIDE_AGES = _Loss(0.5, "To keep them, run `structgen corpus` with --min-age or --max-age.")
+_CHILD_SPEECH = _Loss(0.9, "To keep them, run `structgen corpus` with --speakers all.")
+_NOT_PROSE = _Loss(0.75, _LOOK)
+_FAULTY = _Loss(0.01, _LOOK)
+_NOT_WHOLE = _Loss(0.2, _LOOK)
 _LOSS_BY_REASON = {
-    re.compile("utterance by another speaker"): _REQUESTED,
+    re.compile("utterance by another speaker|earlier revision"): _ANY_SHARE,
     re.compile("transcript of a child (over|under)"): _OUTSIDE_AGES,
     re.compile("utterance by the child"): _CHILD_SPEECH,
-    re.compile("earlier revision"): _REQUESTED,
     re.compile("redirect|page |disambiguation|heading|back matter|table$|caption"): _NOT_PROSE,
     re.compile("category|footnote|template|formula or code|link |hidden text"): _NOT_PROSE,
 }
@@ -72,7 +73,6 @@ class Account:
                         f"{corpus_name}: an unusual share of its {format} words is dropped:"
                         f" {share:.1%}, where up to {loss.usual_share:.0%} is usual. The main"
                         f" reason: {reasons.most_common(1)[0][0]}. {loss.advice}"
-                        " `structgen corpus` lists the words with --dropped FILE."
                     )
                     logger.warning(self.warnings[-1])
 

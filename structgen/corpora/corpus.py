@@ -46,6 +46,8 @@ _READERS: dict[str, Callable[[Source, Skips], Iterator[str]]] = {
     "wikipedia-text": wikipedia.read_wikipedia_text,
 }
 FORMATS = sorted({*_READERS, *TRANSCRIPT_FORMATS})
+# Counting their words would take as long as reading them.
+_KEEP_EVERY_WORD = frozenset({"text", "jsonl"})
 # The libraries whose releases can change a format's lines.
 _LIBRARIES = {
     "csv": ["sentencex"],
@@ -146,7 +148,8 @@ class Corpus:
         spoken = {key: format for key, format in formats.items() if format in TRANSCRIPT_FORMATS}
         for source, (location, format) in zip(readable(formats), formats.items(), strict=True):
             if location not in spoken:
-                yield account.counted(_READERS[format](source, skips), format)
+                lines = _READERS[format](source, skips)
+                yield lines if format in _KEEP_EVERY_WORD else account.counted(lines, format)
             elif location == next(iter(spoken)):
                 speech = speech_by_age(self._transcripts(spoken, skips), self._selection, skips)
                 yield account.counted(speech, "transcript")
