@@ -1,10 +1,10 @@
 """CHAT transcripts, as TalkBank ships them. Only headers and speaker tiers are read."""
 
+import dataclasses
 import itertools
 import logging
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from structgen.corpora.notation import MALFORMED
 from structgen.corpora.sources import Skips, Source
@@ -23,7 +23,8 @@ _SPEAKER_TIER = re.compile(r"\*([^\s:]+) ?:(.*)")
 _INDENTED_TIER = re.compile(r"[*%@]\w+(:\s|$)|@(?i:age|birth) of ")
 
 
-class _Tier(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class _Tier:
     transcript_number: int
     line_number: int
     text: str
@@ -36,21 +37,20 @@ def read_chat(source: Source, skips: Skips) -> Iterator[Transcript]:
 
 
 def _tiers(source: Source) -> Iterator[_Tier]:
-    """All but the dependent tiers, with their continuation lines joined."""
+    """Tiers with their continuation lines joined. Dependent tiers are left out, for speed."""
     begins, start, tier = 0, 1, ""
     for number, line in source.lines():
         text = line.lstrip("\ufeff").strip()
         if not text:
             continue
         if tier and line[0].isspace() and not _INDENTED_TIER.match(text):
-            if tier[0] != "%":
-                tier += f" {text}"
+            # Past the limit, the tier is only kept to be refused.
             if len(tier) <= MAX_UTTERANCE_CHARACTERS:
-                continue
-            text = ""  # `within_limits` refuses the tier, without the rest of it being read.
+                tier += f" {text}"
+            continue
         if tier and tier[0] != "%":
             yield _Tier(max(begins, 1), start, tier)
-        start, tier = number, "%" if text.startswith("%") else text
+        start, tier = number, text
         begins += len(tier) == len("@begin") and tier.lower() == "@begin"
     yield _Tier(max(begins, 1), start, tier)
 
@@ -70,12 +70,12 @@ def _transcript(file: str, tiers: list[_Tier], skips: Skips) -> Transcript:
         last = tiers[-1].line_number
         logger.warning("%s:%d: no @End; the transcript may be cut short", file, last)
     utterances = []
-    for _, number, text in tiers:
-        if match := _SPEAKER_TIER.fullmatch(text):
-            code = match[1].upper()
-            utterances.append(Utterance(number, speakers.get(code) or Speaker(code, ""), match[2]))
-        elif not text.startswith(("@", "%")):
-            skips.warn(MALFORMED, f"{file}:{number}", text)
+    for tier in tiers:
+        if match := _SPEAKER_TIER.fullmatch(tier.text):
+            speaker = speakers.get(code := match[1].upper()) or Speaker(code, "")
+            utterances.append(Utterance(tier.line_number, speaker, match[2]))
+        elif not tier.text.startswith(("@", "%")):
+            skips.warn(MALFORMED, f"{file}:{tier.line_number}", tier.text)
     age = child_age(speakers.values())
     return Transcript(file, start, age, values.get("@LANGUAGES", ""), utterances)
 

@@ -4,10 +4,10 @@
 and marks are those of TalkBank's grammar. Every pattern here takes linear time.
 """
 
+import dataclasses
 import functools
 import re
 import unicodedata
-from typing import NamedTuple
 
 MALFORMED = "malformed utterance"
 NO_WORDS = "utterance without words"
@@ -20,7 +20,8 @@ _BARE_TIME_MARK = re.compile(r"\d(?<![^\s.?!\]]\d)\d*+_\d++(?!\S)")
 _UNINTELLIGIBLE = re.compile(
     r"(?<![^\W_])(?:(?i:x{3,}+|y{3,}+|w{3,}+)|[A-Z]www|xx|yy)(?![^\W_]|@[kl])"
 )
-_MAY_HAVE_NOTATION = re.compile(r"[^A-Za-z\s',.?!]|[wxyWXY]{2}")
+# Most utterances have no notation but a time mark, and can skip the patterns below.
+_PLAIN = re.compile(r"""\s*+([A-Za-z][A-Za-z'",.?! -]*+)(?:\x15[0-9_]++\x15)?""")
 
 # The codes for retracing, errors, postcodes, language, overlap, stress, doubt, duration, speech
 # acts, clauses, exclusion and repetition hold no words.
@@ -70,7 +71,8 @@ _JOINT = re.compile(r'\+["/,]*+|_')
 # The brackets of goin(g), lengthening, and the marks of prefixes and latching.
 _WITHIN_WORD = re.compile(r"[()#=*\\↫]|:(?<!\d:)|:(?!\d)")
 
-_NEARLY_NORMAL = re.compile(r"(?:[A-Za-z]++(?:'[a-z]++)? )++[.?!]")  # Most lines are, for speed.
+# Most lines lack only their lower case.
+_NEARLY_NORMAL = re.compile(r"(?:[A-Za-z]++(?:'[a-z]++)? )++[.?!]")
 _SINGLE_QUOTES = re.compile(r"(?<!\w)\u2018([^\u2018]*?)\u2019(?!\w)")
 _FINAL_MARK = re.compile(r"([.?!;])[^\w.?!;]*+$")
 _GREEK = re.compile(r"[\u0370-\u03ff]")
@@ -98,7 +100,8 @@ _MARKS_BY_NAME = {
 }
 
 
-class Speech(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Speech:
     """What was said, what was taken out of it as (reason, words), and why it is of no use."""
 
     text: str
@@ -106,18 +109,24 @@ class Speech(NamedTuple):
     fault: str | None
 
     def with_asides(self) -> str:
+        if not self.asides:
+            return self.text
         return " ".join([self.text, *(words for _, words in self.asides)]).strip()
 
 
 def spoken(utterance: str) -> Speech:
     """The utterance without notation, in its own case and punctuation. Retraced words stay."""
     asides: list[tuple[str, str]] = []
-    text = _TIME_MARK.sub(" ", utterance)
-    fault = None
-    if _MAY_HAVE_NOTATION.search(text):
-        text = _without_codes(text, asides)
-        fault = _fault(text)
-        text = _without_word_marks(text)
+    text, plain = utterance, _PLAIN.fullmatch(utterance)
+    if not plain:
+        text = _set_aside(_BRACKETED, _TIME_MARK.sub(" ", text), asides)
+        plain = _PLAIN.fullmatch(text)
+    if plain:
+        return Speech(" ".join(plain[1].split()), asides, _unintelligible(plain[1]))
+    text = _PAUSE.sub(" ", _GROUPING.sub(" ", _MARK.sub("", text)))
+    text = _set_aside(_UNSPOKEN, _BARE_TIME_MARK.sub(" ", text), asides)
+    fault = MALFORMED if _BROKEN.search(text) else _unintelligible(text)
+    text = _without_word_marks(text)
     if not any(map(str.isalnum, text)):
         return Speech("", asides, fault or NO_WORDS)
     return Speech(" ".join(text.split()), asides, fault)
@@ -132,22 +141,23 @@ def normalized(text: str) -> str:
     return " ".join([*words, _final_mark(text, folded)]) if words else ""
 
 
-def _without_codes(text: str, asides: list[tuple[str, str]]) -> str:
-    def set_aside(match: re.Match[str]) -> str:
+def _set_aside(codes: re.Pattern[str], text: str, asides: list[tuple[str, str]]) -> str:
+    """`text` without `codes`, whose words are added to `asides`."""
+
+    def remove(match: re.Match[str]) -> str:
         kind = match.lastgroup
         if kind and (line := normalized(_without_word_marks(_MARK.sub("", match[kind])))):
             asides.append((_REASONS[kind], line.rpartition(" ")[0]))
         return "" if kind == "stutter" else " "
 
-    text = _BRACKETED.sub(set_aside, text)
-    text = _PAUSE.sub(" ", _GROUPING.sub(" ", _MARK.sub("", text)))
-    return _UNSPOKEN.sub(set_aside, _BARE_TIME_MARK.sub(" ", text))
+    return codes.sub(remove, text)
 
 
-def _fault(text: str) -> str | None:
-    if _BROKEN.search(text):
-        return MALFORMED
-    return "unintelligible or untranscribed utterance" if _UNINTELLIGIBLE.search(text) else None
+def _unintelligible(text: str) -> str | None:
+    lower = text.lower()  # Looking here first is several times faster than the pattern.
+    if ("xx" in lower or "yy" in lower or "ww" in lower) and _UNINTELLIGIBLE.search(text):
+        return "unintelligible or untranscribed utterance"
+    return None
 
 
 def _without_word_marks(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from structgen.corpora import notation
 from structgen.corpora.sources import Skips, Source, plain_name
-from structgen.corpora.transcripts import skip_utterance
+from structgen.corpora.transcripts import count_losses
 
 # The second kind opens each book of the Children's Book Test, which was a part in 2023.
 _DOCUMENT_MARKER = re.compile(r"= = = (.*) = = =|_BOOK_TITLE_ ?: (.*)")
@@ -26,21 +26,19 @@ def read_babylm(source: Source, skips: Skips) -> Iterator[str]:
     # The splits are cut anywhere, so a file can begin in the middle of a transcript.
     in_chat = "childes" in plain_name(source.name)
     for number, raw in source.lines():
-        line, place = raw.lstrip("\ufeff").strip(), f"{source.name}:{number}"
-        if marker := _DOCUMENT_MARKER.fullmatch(line):
-            in_chat = line.endswith(".cha = = =")
-            skips.add("document marker", place, marker[1] or marker[2] or "")
-        elif label := _CHAT_SPEAKER.match(line):
+        line = raw.lstrip("\ufeff").strip()
+        if label := _CHAT_SPEAKER.match(line):
             in_chat = True
             speech = notation.spoken(line[label.end() :])
-            if speech.fault:
-                skip_utterance(speech.fault, place, speech, skips)
-                continue
-            for reason, words in speech.asides:
-                skips.add(reason, place, words)
-            yield speech.text
+            if speech.fault or speech.asides:
+                count_losses(speech, speech.fault, f"{source.name}:{number}", skips)
+            if not speech.fault:
+                yield speech.text
+        elif marker := _DOCUMENT_MARKER.fullmatch(line):
+            in_chat = line.endswith(".cha = = =")
+            skips.add("document marker", f"{source.name}:{number}", marker[1] or marker[2] or "")
         elif in_chat and (comment := _CHAT_COMMENT.match(line)):
-            skips.add(notation.COMMENT, place, comment[1].removesuffix("]"))
+            skips.add(notation.COMMENT, f"{source.name}:{number}", comment[1].removesuffix("]"))
         elif label := _SWITCHBOARD_SPEAKER.match(line):
             yield from filter(None, [line[label.end() :].strip()])
         elif line:

@@ -5,7 +5,7 @@ import functools
 import math
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from structgen.corpora import notation
 from structgen.corpora.sources import Skips
@@ -24,7 +24,8 @@ MAX_TRANSCRIPT_CHARACTERS = 20_000_000
 _DOTLESS_I_LANGUAGES = ("tur", "aze")
 
 
-class Utterance(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Utterance:
     line_number: int
     speaker: Speaker
     text: str
@@ -127,10 +128,14 @@ def speech_by_age(
             yield from text.splitlines()
 
 
-def skip_utterance(reason: str, place: str, speech: notation.Speech, skips: Skips) -> None:
-    """Counts an utterance with all its words, and warns if the fault is the file's."""
-    report = skips.warn if reason == notation.MALFORMED else skips.add
-    report(reason, place, speech.with_asides())
+def count_losses(speech: notation.Speech, reason: str | None, place: str, skips: Skips) -> None:
+    """Counts all of an utterance that is dropped for a `reason`, or the asides of a kept one."""
+    if reason:
+        report = skips.warn if reason == notation.MALFORMED else skips.add
+        report(reason, place, speech.with_asides())
+    else:
+        for kind, words in speech.asides:
+            skips.add(kind, place, words)
 
 
 def _selected(
@@ -157,21 +162,19 @@ def _selected(
 def _lines(transcript: Transcript, selection: Selection, skips: Skips) -> Iterator[str]:
     reason_against = functools.cache(selection.reason_against_speaker)
     for utterance, speech in _cleaned(transcript):
-        place = f"{transcript.file}:{utterance.line_number}"
-        if reason := reason_against(utterance.speaker) or speech.fault:
-            skip_utterance(reason, place, speech, skips)
-            continue
-        for reason, words in speech.asides:
-            skips.add(reason, place, words)
-        yield speech.text
+        reason = reason_against(utterance.speaker) or speech.fault
+        if reason or speech.asides:
+            count_losses(speech, reason, f"{transcript.file}:{utterance.line_number}", skips)
+        if not reason:
+            yield speech.text
 
 
 def _cleaned(transcript: Transcript) -> Iterator[tuple[Utterance, notation.Speech]]:
     dotless_i = transcript.languages.strip().lower().startswith(_DOTLESS_I_LANGUAGES)
     for utterance in transcript.utterances:
-        text, asides, fault = notation.spoken(utterance.text)
-        line = notation.normalized(text.replace("I", "\u0131") if dotless_i else text)
-        yield (
-            utterance,
-            notation.Speech(line, asides, fault if line else fault or notation.NO_WORDS),
-        )
+        speech = notation.spoken(utterance.text)
+        text = speech.text.replace("I", "\u0131") if dotless_i else speech.text
+        speech.text = notation.normalized(text)
+        if not speech.text:
+            speech.fault = speech.fault or notation.NO_WORDS
+        yield utterance, speech
