@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import Protocol, TypeVar
 
 from structgen.corpora import notation
-from structgen.corpora.sources import Skips
+from structgen.corpora.sources import Skips, extension, plain_name
 from structgen.corpora.speakers import DAYS_IN, Speaker
 from structgen.corpora.spool import sorted_on_disk
 from structgen.errors import InputError, unknown
@@ -143,7 +144,7 @@ def _selected(
 ) -> Iterator[tuple[float, str]]:
     """The age and the lines of each transcript that is kept."""
     names = {"all"}
-    for transcript in transcripts:
+    for transcript in _in_one_format(transcripts):
         if selection.speakers:
             for speaker in {utterance.speaker for utterance in transcript.utterances}:
                 names.update(name.lower() for name in (speaker.code, speaker.role) if name)
@@ -157,6 +158,22 @@ def _selected(
     for name in selection.speakers:
         if name not in names:
             raise unknown("speaker", name, names)
+
+
+def _in_one_format(transcripts: Iterable[Transcript]) -> Iterator[Transcript]:
+    """Refuses a recording that is there as CHAT and as XML, which TalkBank gives the same name."""
+    first_files: dict[tuple[str, float | None, int], str] = {}
+    for transcript in transcripts:
+        stem, suffix = os.path.splitext(plain_name(transcript.file))
+        if suffix in (".cha", ".xml"):
+            recording = (stem, transcript.age, len(transcript.utterances))
+            first = first_files.setdefault(recording, transcript.file)
+            if extension(first) != suffix:
+                raise InputError(
+                    f"{first} and {transcript.file} look like one recording, which would count "
+                    "twice. Name only the .cha files."
+                )
+        yield transcript
 
 
 def _lines(transcript: Transcript, selection: Selection, skips: Skips) -> Iterator[str]:

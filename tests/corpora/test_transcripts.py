@@ -267,6 +267,15 @@ def test_xml_gives_what_its_chat_gives(save):
     assert (kept, dropped) == account(save("a.cha", chat("2;06.", *tiers, "*KID:\tme .")))
 
 
+def test_a_recording_in_both_formats_is_refused(save, read, tmp_path):
+    save("xml/a.xml", xml('<u who="MOT"><w>hi</w></u>'))
+    save("other/a.cha", chat("3;", "*MOT:\tbye ."))
+    assert read(tmp_path) == ["hi .", "bye ."]
+    save("chat/a.cha", chat("2;06.", "*MOT:\thi ."))
+    with pytest.raises(InputError, match="look like one recording"):
+        read(tmp_path)
+
+
 def test_ages_in_xml(save):
     assert age_of(save("a.xml", xml())) == 913.125
     born = xml(child='birthday="2000-02-28"', session='Date="2001-03-01"')
