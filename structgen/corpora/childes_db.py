@@ -6,6 +6,7 @@ import itertools
 import logging
 import re
 import statistics
+import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ logger = logging.getLogger(__name__)
 _REQUIRED = ("gloss", "type", "speaker_role", "target_child_age", "transcript_id")
 _MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "\\n"})
 _NUMBER = re.compile(r"\d{1,15}([.,]\d+)?(e[+-]?\d{1,2})?", re.IGNORECASE)
+# The separators that cannot be decimal marks: those of 1 240, 1,240.5 and 1.240,5.
+_THOUSANDS = re.compile(r"[ '](?=\d{3})|,(?=\d{3}\.)|\.(?=\d{3},)")
 # The database counts days, and its R and Python clients count months. As months, these ages would
 # be a teenager's, an adult's and a grandparent's.
 _SELDOM_MONTHS, _LIKELY_DAYS, _SURELY_DAYS = 150, 300, 600
@@ -142,9 +145,10 @@ def _row(number: int, record: dict[str, str]) -> _Row:
 def _number(cell: str) -> float | None:
     if cell.lower() in _MISSING:
         return None
-    if not _NUMBER.fullmatch(cell):
+    number = _THOUSANDS.sub("", unicodedata.normalize("NFKC", cell))
+    if not _NUMBER.fullmatch(number):
         raise ValueError(cell)
-    return float(cell.replace(",", "."))
+    return float(number.replace(",", "."))
 
 
 def _unit(file: str, first_lines: dict[float, int], stated: str | None) -> str:

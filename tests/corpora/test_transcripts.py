@@ -153,6 +153,11 @@ def test_a_thousands_separator_is_not_taken_for_a_decimal_mark(save, read):
         read(save("a.csv", content))
 
 
+def test_thousands_separators_that_are_unambiguous(save, read):
+    source = save("a.csv", aged('"1,240.5"', '"1.240,5"', "1\u202f240.5", "1240\uff0e5"))
+    assert len(read(source, min_age=1240.5, max_age=1240.5)) == 4
+
+
 def test_options_on_the_command_line(cli, save):
     source = save("a.cha", chat("1;06.", "*MOT:\tmum .", "*FAT:\tdad .", "*CHI:\tme ."))
     assert cli("corpus", source, "--speakers", "FAT,chi", "--max-age", "18m").out == "dad .\nme .\n"
