@@ -45,7 +45,7 @@ class _Row(NamedTuple):
 
 def delimiter_of_header(line: str) -> str | None:
     """The delimiter, if `line` is the header of a childes-db table."""
-    for delimiter in ",;\t|":
+    for delimiter in ",;\t|" if "gloss" in line.lower() else "":
         columns = set(map(_column_name, line[:10_000].split(delimiter)))
         if "gloss" in columns and not columns.isdisjoint({*_REQUIRED[2:], "speaker_code"}):
             return delimiter

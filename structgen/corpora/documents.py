@@ -99,7 +99,11 @@ def as_document(record: Mapping[str, Any], place: str) -> Document:
     if not isinstance(text, str | None):
         raise InputError(f"{place}: `text` is a {type(text).__name__}. It must be a string.")
     title, url = (str(fields.get(name) or "") for name in ("title", "url"))
-    return Document(place, _NOT_TEXT.sub("", text or ""), title, url)
+    return Document(place, _without_non_text(text or ""), title, url)
+
+
+def _without_non_text(text: str) -> str:
+    return text if text.isascii() and "\0" not in text else _NOT_TEXT.sub("", text)
 
 
 def _require_text(names: list[str], place: str) -> None:

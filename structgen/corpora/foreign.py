@@ -51,7 +51,7 @@ _SIGNATURES = [
 ]
 # Plain text could quote these, so an explicit format overrules them.
 _NOTATIONS = [
-    (r"(?i)<(!doctype html|html[ >]|body[ >])|MIME-Version: 1", "a saved page or message", _SAVE),
+    (r"(?i:<(!doctype html|html[ >]|body[ >]))|MIME-Version: 1", "a saved page or message", _SAVE),
     (r"<\?xml |<!DOCTYPE ", "XML", _SAVE),
     (r"WARC/\d\.\d$", "a web archive", _SAVE),
     (r"\\(documentclass[\[{]|begin\{document\})", "LaTeX", _SAVE),
@@ -63,6 +63,7 @@ _NOTATIONS = [
         _TREEBANK,
     ),
 ]
+_ANY_NOTATION = re.compile("|".join(f"(?:{pattern})" for pattern, _, _ in _NOTATIONS))
 _HTML_ROOTS = frozenset({"html", "head", "body", "meta", "title"})
 _TAGGED_LINE = re.compile(
     r"<(?!unk>|s>|br>)([\w:]+)( [^<>]*)?>($|<|.*</\1>$)|<(p|div|h[1-6]|span|a)(>| [\w-]+=)"
@@ -91,9 +92,9 @@ def refuse_markup(name: str, root: str, *, is_declared: bool) -> None:
 def refuse_by_lines(name: str, head: Iterable[tuple[int, str]]) -> None:
     for position, (number, line) in enumerate(head):
         place = f"{name}:{number}"
-        for pattern, kind, remedy in _NOTATIONS:
-            if re.match(pattern, line):
-                raise InputError(f"{place}: looks like {kind}. {remedy}. {IF_PLAIN_TEXT}")
+        if _ANY_NOTATION.match(line):
+            _, kind, remedy = next(row for row in _NOTATIONS if re.match(row[0], line))
+            raise InputError(f"{place}: looks like {kind}. {remedy}. {IF_PLAIN_TEXT}")
         if position == 0 and (tag := _TAGGED_LINE.match(line)):
             raise InputError(
                 f"{place}: starts with <{tag[1] or tag[4]}>, so it looks like HTML or XML."
