@@ -4,6 +4,7 @@ The old readers are gone, but the cache may hold the tokens that they gave. Thos
 the corpus's earlier fingerprint, so finding them there also shows that its files are unchanged.
 """
 
+import contextlib
 import dataclasses
 import logging
 from collections.abc import Iterable
@@ -51,9 +52,11 @@ def as_begun(
     def tokens(of: Text) -> str:
         return cache.cached_tokens(of, vocabulary, end_lines=end_lines).fingerprint
 
-    earlier = _Unreadable(key, name)
-    is_cached = cache.has_tokens(earlier, vocabulary, end_lines=end_lines)
-    if is_cached and (begun is None or tokens(earlier) == begun.fingerprint):
+    earlier, cached = _Unreadable(key), None
+    if is_filed := cache.has_tokens(earlier, vocabulary, end_lines=end_lines):
+        with contextlib.suppress(_Gone):
+            cached = tokens(earlier)
+    if cached and (begun is None or cached == begun.fingerprint):
         logger.warning(f"{name}: keeping to the text that an earlier release read. {HOW_TO_REDO}")
         return earlier
     if begun is None:
@@ -62,21 +65,27 @@ def as_begun(
             " corrected text. Its scores may not compare with those of the earlier runs."
         )
         return text
-    # Either entry would show that the run began with other files than these.
-    may_be_same = not (is_cached or cache.has_store(begun.fingerprint))
-    if may_be_same and begun.run.is_finished() and _own_name(name) == _own_name(begun.name):
+    # The run's tokens, filed under another text, would show that it began with other files.
+    is_other = cached or (not is_filed and cache.has_store(begun.fingerprint))
+    if not is_other and begun.run.is_finished() and _own_name(name) == _own_name(begun.name):
         logger.warning(
             f"{begun.run.path}: is finished, on the text that an earlier release read. The cache"
             f" lacks that text, so {name} was not compared with it. {HOW_TO_REDO}"
         )
         return None
-    if may_be_same and tokens(text) != begun.fingerprint:
+    if not cached and tokens(text) != begun.fingerprint:
         raise InputError(
-            f"{begun.run.path}: began on other tokens than {name} gives, and the cache lacks them."
-            " Its files may have changed, but so has their reader."
-            f" {_how_to_resume(name)}"
+            f"{begun.run.path}: began on other tokens than {name} gives now. Either its files have"
+            " changed, or only its reader has and the cache lacks the old tokens. In that case,"
+            " restore the cache, or finish the run with the release that began it. Outside an"
+            " experiment, you can also write the text with that release, as in `structgen corpus"
+            f" SOURCE --out old.txt`, and give that file. {HOW_TO_REDO}"
         )
     return text
+
+
+class _Gone(Exception):
+    """The cache found earlier tokens damaged, and no reader can give them again."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,13 +93,9 @@ class _Unreadable:
     """Text of which only the tokens are left."""
 
     key: str
-    name: str
 
     def lines(self) -> Iterable[str]:
-        raise InputError(
-            f"{self.name}: the cache's tokens of it are damaged, and only the reader of an earlier"
-            f" release gave them. {_how_to_resume(self.name)}"
-        )
+        raise _Gone
 
     def fingerprint(self) -> str:
         return self.key
@@ -99,11 +104,3 @@ class _Unreadable:
 def _own_name(name: str) -> str:
     """Without the folders above it, or the count of words that follows a condition's name."""
     return PurePath(name).name.partition(" (")[0]
-
-
-def _how_to_resume(name: str) -> str:
-    return (
-        "Restore the cache, or finish the run with the release that began it. Outside an"
-        " experiment, you can also write the text with that release, as in `structgen corpus"
-        f" {name} --out old.txt`, and give that file. {HOW_TO_REDO}"
-    )

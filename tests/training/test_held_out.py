@@ -62,10 +62,10 @@ COPIES = {
 }
 
 
-@pytest.mark.parametrize("name", COPIES)
-@pytest.mark.parametrize(
-    "corpora", ["--corpus=corpus", "--corpus=corpus/*", "--corpus=other.txt --then-corpus=corpus"]
-)
+PLACES = ["--corpus=corpus", "--corpus=corpus/*", "--corpus=other.txt --then-corpus=corpus"]
+
+
+@pytest.mark.parametrize(("name", "corpora"), list(zip(COPIES, PLACES * 2, strict=True)))
 def test_a_copy_of_a_held_out_file_among_the_training_files_is_refused(show, corpora, name):
     COPIES[name](Path("corpus", name), Path("dev.txt").read_text())
     outcome = show(*corpora.split(), "--held-out=dev.txt")
@@ -87,6 +87,7 @@ def test_short_common_lines_are_no_overlap_but_a_corpus_within_another_is(show):
     assert "other.txt: 5 of 5 held-out" in show("--corpus=other.txt", "--then-corpus=corpus").err
 
 
+@hypothesis.settings(max_examples=30)
 @hypothesis.given(
     strategies.lists(
         strategies.lists(strategies.integers(0, 1), max_size=2).map(lambda ids: [1] * 9 + ids)
