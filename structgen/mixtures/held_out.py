@@ -100,7 +100,7 @@ def _trained_alike(corpus: PackedCorpus, sketches: np.ndarray) -> Iterator[bytes
     for start in range(corpus.boundary, len(store), _LINES_AT_ONCE):
         numbers = np.arange(start, min(start + _LINES_AT_ONCE, len(store)))
         alike = numbers[np.isin(_sketches(store, numbers), sketches)]
-        yield from (store[number].tobytes() for number in alike)
+        yield from (store[number].tobytes() for number in alike.tolist())
 
 
 def _sketches(store: TokenStore, numbers: np.ndarray) -> np.ndarray:
