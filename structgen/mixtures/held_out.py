@@ -90,7 +90,10 @@ def _long_lines(corpus: PackedCorpus, vocabulary: Vocabulary) -> np.ndarray:
     """The numbers of the long lines in an even sample of the held-out ones."""
     store, first_id = corpus.train.store, corpus.train.first_id
     numbers = np.arange(0, corpus.boundary, corpus.boundary // _SAMPLED_LINES + 1)
-    texts = (vocabulary.decode([token + first_id for token in store[n].tolist()]) for n in numbers)
+    texts = (
+        vocabulary.decode([token + first_id for token in store[n].tolist()])
+        for n in numbers.tolist()
+    )
     return numbers[[len(text.split()) >= _LONG_LINE_WORDS for text in texts]]
 
 
