@@ -69,7 +69,7 @@ def _names(line: str, delimiter: str) -> list[str]:
 
 
 def _as_names(cells: list[str]) -> list[str]:
-    return [cell.strip('\ufeff" \t\xa0').lower() for cell in cells]
+    return [cell.strip('\ufeff" ').strip().lower() for cell in cells]
 
 
 def records(source: Source, skips: Skips) -> Iterator[tuple[str, dict[str, str]]]:
