@@ -46,6 +46,11 @@ PIECES = Limit(10**6, "pieces")
 STRUCTURE_TOKENS = Limit(10**11, "tokens")
 STAGES = Limit(20_000, "stages")
 
+# Of a file of a task's examples, of predictions, or of a suite's items.
+ITEMS = Limit(2_000_000, "lines")
+ITEM_LENGTH = Limit(100_000, "characters")
+ITEM_FILE = Limit(500_000_000, "characters")
+
 Steps = Annotated[PositiveInt, AfterValidator(STEPS)]
 Batch = Annotated[PositiveInt, AfterValidator(BATCH)]
 Length = Annotated[PositiveInt, AfterValidator(LENGTH)]

@@ -1,8 +1,6 @@
 """Tasks: examples in splits, the rules that compete to explain them, and their metrics."""
 
 import dataclasses
-import json
-import logging
 import os
 from collections.abc import Mapping, Sequence
 
@@ -12,7 +10,8 @@ from structgen import files
 from structgen.checksums import Checksums
 from structgen.errors import InputError, unknown
 from structgen.tasks.built_in import BUILT_IN
-from structgen.tasks.examples import Example, normalize, read_file, to_json_line, words_of
+from structgen.tasks.examples import Example, normalize, read_file, to_json_line
+from structgen.tasks.predictions import as_text, is_of_a_run, read_predictions
 from structgen.tasks.task import (
     CLASSES,
     FORMAT_VERSION,
@@ -20,8 +19,10 @@ from structgen.tasks.task import (
     SPLITS,
     Splits,
     Task,
+    check_counts,
     is_generalization,
     metric_title,
+    split_of,
 )
 
 __all__ = [
@@ -41,8 +42,6 @@ __all__ = [
     "to_json_line",
     "write_transformations",
 ]
-
-logger = logging.getLogger(__name__)
 
 _UNNAMED = Task("", "")
 
@@ -123,55 +122,26 @@ def score(
         Checksums(path.parent.parent).check(path)
     examples = read_examples(gold, opened)
     opened.check_linear_column(examples)
-    outputs = _read_predictions(predictions, examples)
+    outputs = read_predictions(predictions, examples)
     if len(outputs) != len(examples):
         raise InputError(
             f"{predictions}: has {len(outputs):,} predictions, but {gold} has {len(examples):,} "
             "examples. Give one line for each, in order; a blank line is an empty prediction."
         )
-    if 2 * sum(map(_resembles, examples, outputs)) < len(examples):
-        logger.warning(
-            f"{predictions}: most lines do not resemble their targets in {gold}. Unless the model "
-            "is untrained, check the split and the order, and remove labels and special tokens."
-        )
+    if not is_of_a_run(predictions):
+        outputs = as_text(opened, examples, outputs, predictions)
     # Copies mark a file as a test split, which is not meant to tell the rules apart.
     has_copies = any(normalize(e.source) == normalize(e.target) for e in examples)
     if not has_copies or any(map(opened.rules_differ, examples)):
         opened.warn_of_undecided(examples)
-    return {"examples": len(examples), **opened.score(examples, outputs)}
+    withheld = opened.withheld(examples, split_of(gold))
+    return {"examples": len(examples), **opened.score(examples, outputs, withheld)}
 
 
 def score_examples(
     task: files.PathLike | None, examples: Sequence[Example], predictions: Sequence[str]
 ) -> dict[str, float]:
     """The metrics that apply, as shares from 0 to 1. Without a task, they are a folder's."""
-    return (_UNNAMED if task is None else open_task(task)).score(examples, predictions)
-
-
-def _read_predictions(path: files.PathLike, examples: Sequence[Example]) -> list[str]:
-    """Every line, apart from blank ones that trail after one for each example."""
-    lines = [line.strip() for _, line in files.read_lines(path)]
-    while len(lines) > len(examples) and not lines[-1]:
-        lines.pop()
-    # A model may write anything on a line or two; a file in another format does so throughout.
-    records = [number for number, line in enumerate(lines, start=1) if _is_record(line)]
-    if 2 * len(records) > sum(map(bool, lines)) and not any(_is_record(e.target) for e in examples):
-        raise InputError(
-            f"{path}:{records[0]}: holds JSON, quoted text or tab-separated columns. "
-            "Give the predicted sentences alone, as plain text, one a line."
-        )
-    return lines
-
-
-def _is_record(line: str) -> bool:
-    try:
-        return "\t" in line or isinstance(json.loads(line.removesuffix(",")), dict | list | str)
-    except (ValueError, RecursionError):
-        return False
-
-
-def _resembles(example: Example, prediction: str) -> bool:
-    """Whether the first word, and most words, are those of either rule's output."""
-    target = set(words_of(f"{example.target} {example.linear or ''}"))
-    known = [word in target for word in words_of(prediction)]
-    return 2 * sum(known) > len(known) and known[0]
+    opened = _UNNAMED if task is None else open_task(task)
+    check_counts(examples, predictions)
+    return opened.score(examples, as_text(opened, examples, predictions, "predictions"))

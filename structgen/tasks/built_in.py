@@ -18,11 +18,20 @@ from structgen.tasks.grammar import (
     Sentence,
     parse,
 )
-from structgen.tasks.task import SPLITS, Published, Splits, Task, warn_of
+from structgen.tasks.task import (
+    PASSING_SHARE,
+    SPLITS,
+    Check,
+    Published,
+    Splits,
+    Task,
+    cannot_fail,
+    warn_of,
+)
 
 logger = logging.getLogger(__name__)
 
-# A generated train split still suits a split with this share of sentences outside the grammar.
+# With this share of sentences outside the grammar, a split is still one of the built-in task.
 _STRAY_SHARE = 0.1
 
 
@@ -63,7 +72,7 @@ class BuiltIn(Task):
         return (files.digest(self.name), True) if self.data is None else super().survey()
 
     def classify(self, example: Example, prediction: str) -> str | None:
-        sentence = self._withheld(example)
+        sentence = self._deciding_clause(example)
         if sentence is None:
             return super().classify(example, prediction)
         output, linear = words_of(prediction), sentence.transformed_linearly.split()
@@ -75,8 +84,16 @@ class BuiltIn(Task):
             return "linear"
         return _class_of_fronted(sentence, output)
 
+    def linear_output(self, example: Example) -> str | None:
+        is_derived = example.tag != COPY_TAG and not example.linear
+        sentence = parse(self.name, example.source) if is_derived else None
+        return sentence.transformed_linearly if sentence else example.linear
+
+    def describes(self, examples: Sequence[Example]) -> bool:
+        return len(self._strays(examples)) <= _STRAY_SHARE * len(examples)
+
     def construction(self, example: Example) -> str | None:
-        sentence = self._withheld(example)
+        sentence = self._deciding_clause(example)
         return _construction(sentence) if sentence else None
 
     def check_tag(self, tag: str, place: str) -> None:
@@ -99,16 +116,13 @@ class BuiltIn(Task):
             "examples that are not of the withheld kind, or are outside the grammar",
             "The hierarchical and linear shares will not be reported.",
         )
-        lucky = list(filter(self._credits_a_wrong_rule, examples))
-        if len(lucky) > self.lucky_share * len(examples):
-            warn_of(
-                lucky,
-                f"examples on which {self.targeted_metric} cannot fail for a copy of the source "
-                "or for the linear rule",
-                "On them it is no evidence of the hierarchical rule.",
-            )
+        passes = self._has_targeted_word
+        lucky = [e for e in examples if any(passes(e, o) for o in self._wrong_outputs(e, "gen"))]
+        if self.lucky_share < len(lucky) / len(examples) <= PASSING_SHARE:
+            consequence = "On them it is no evidence of the hierarchical rule."
+            warn_of(lucky, cannot_fail(self.targeted_metric), consequence)
 
-    def _withheld(self, example: Example) -> Sentence | None:
+    def _deciding_clause(self, example: Example) -> Sentence | None:
         """The clause of an example on which the grammar's two rules differ."""
         sentence = example.tag == TRANSFORM_TAG[self.name] and parse(self.name, example.source)
         if not (sentence and sentence.withheld):
@@ -121,28 +135,25 @@ class BuiltIn(Task):
         word = slice(self.targeted_word, self.targeted_word + 1)
         return words_of(example.target)[word] == words_of(output)[word] != []
 
-    def _credits_a_wrong_rule(self, example: Example) -> bool:
-        sentence = parse(self.name, example.source)
-        linear = example.linear or (sentence.transformed_linearly if sentence else "")
-        return any(self._has_targeted_word(example, wrong) for wrong in (example.source, linear))
+    def _checks(self) -> dict[str, Check]:
+        return super()._checks() | {self.targeted_metric: self._has_targeted_word}
 
-    def _count_correct(
-        self, examples: Sequence[Example], predictions: Sequence[str]
-    ) -> dict[str, int]:
-        counts = super()._count_correct(examples, predictions)
-        # In a language that fronts nothing, merely copying the source would get full marks.
-        transformed = [example for example in examples if example.tag != COPY_TAG]
-        if not transformed or any(
-            parse(self.name, example.source) or not self._has_targeted_word(example, example.source)
-            for example in transformed
-        ):
-            counts[self.targeted_metric] = sum(map(self._has_targeted_word, examples, predictions))
-        return counts
+    def _wrong_outputs(self, example: Example, split: str) -> list[str]:
+        outputs = super()._wrong_outputs(example, split)
+        if split in ("dev", "test") or self.linear_output(example):
+            return outputs
+        # The linear rule is unknown, but it may move a twin of the word that should be moved.
+        opening = words_of(example.target)[: self.targeted_word + 1]
+        has_twin = words_of(example.source).count(opening[-1]) > 1
+        return [*outputs, " ".join(opening)] if has_twin else outputs
+
+    def _strays(self, examples: Sequence[Example]) -> list[Example]:
+        return [example for example in examples if not parse(self.name, example.source)]
 
     def _check_without_train(self, splits: Splits) -> None:
         for split, examples in splits.items():
-            strays = [example for example in examples if not parse(self.name, example.source)]
-            if len(strays) > _STRAY_SHARE * len(examples):
+            if not self.describes(examples):
+                strays = self._strays(examples)
                 raise InputError(
                     f"{strays[0].place}: the first of {len(strays):,} {split} sentences outside "
                     f"the English {self.name} grammar, so no train split can be generated for "

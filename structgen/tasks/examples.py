@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.settings import limits
 
 _TSV_FORM = "SOURCE TAG<tab>TARGET[<tab>LINEAR]"
 _JSON_FORM = '{"translation": {"src": SOURCE, "prefix": "TAG: ", "tgt": TARGET}}'
@@ -52,9 +53,28 @@ def to_json_line(example: Example) -> str:
     return json.dumps({"translation": fields}) + "\n"
 
 
+def read_bounded(path: files.PathLike) -> list[tuple[int, str]]:
+    """The numbered lines of a file of items, which are all held in memory."""
+    lines, characters = [], 0
+    for number, line in files.read_lines(path):
+        characters += len(line)
+        for count, limit, what in (
+            (len(line), limits.ITEM_LENGTH, "the line"),
+            (number, limits.ITEMS, "the file"),
+            (characters, limits.ITEM_FILE, "the file"),
+        ):
+            if count > limit.most:
+                raise InputError(
+                    f"{path}:{number}: {what} has over {limit.most:,} {limit.unit}, the limit."
+                    " Shorten it, or check that this is the right file."
+                )
+        lines.append((number, line))
+    return lines
+
+
 def read_file(path: files.PathLike, check_tag: Callable[[str, str], None]) -> list[Example]:
     """The examples in one TSV or JSON-lines file. `check_tag` gets each tag and its place."""
-    lines = ((number, line.strip()) for number, line in files.read_lines(path))
+    lines = ((number, line.strip()) for number, line in read_bounded(path))
     examples = [_example(line, f"{path}:{number}", check_tag) for number, line in lines if line]
     if not examples:
         raise InputError(f"{path}: has no examples. Give a file with one on each line.")

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 from etils import epath
@@ -19,6 +19,7 @@ from structgen.tasks.examples import (
     to_json_line,
     words_of,
 )
+from structgen.tasks.grammar import COPY_TAG
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,11 @@ CLASSES = ("hierarchical", "linear", "other")
 # Where a line lacks its tag, the end of its sentence stands in that place.
 _TAG = re.compile(r"(?=.*\w).*[^.?!,;]")
 
+# A metric is withheld if a wrong rule passes it on more than this share of the examples.
+PASSING_SHARE = 0.5
+
 Splits = dict[str, list[Example]]
+Check = Callable[[Example, str], bool]  # Whether an output is right by one metric.
 
 
 class Published(NamedTuple):
@@ -61,6 +66,12 @@ def _warn_if_changed(path: epath.Path) -> None:
         generated = files.read_record(record, FORMAT_VERSION).get("sha256", {}).get(path.name)
         if generated and generated != files.file_digest(path):
             logger.warning(f"{path}: has been changed or cut short since it was generated.")
+
+
+def split_of(path: files.PathLike) -> str:
+    """The split that a file's name gives, or else nothing."""
+    name = _NAME.fullmatch(epath.Path(path).name.lower())
+    return name["split"] if name else ""
 
 
 def _find_splits(
@@ -141,32 +152,59 @@ class Task:
         sizes = ((split.partition("_")[0], len(examples)) for split, examples in splits.items())
         return files.digest(lines), all(self.published_sizes.get(s, n) == n for s, n in sizes)
 
-    def score(self, examples: Sequence[Example], predictions: Sequence[str]) -> dict[str, float]:
-        """Shares of all the examples. Those of `CLASSES` are given only if each has a class."""
-        if not examples or len(predictions) != len(examples):
-            raise InputError(
-                f"Cannot score {len(predictions):,} predictions against {len(examples):,} "
-                "examples. Give at least one example, and one prediction for each."
-            )
-        counts = self._count_correct(examples, predictions)
+    def score(
+        self,
+        examples: Sequence[Example],
+        predictions: Sequence[str],
+        withheld: Collection[str] | None = None,
+    ) -> dict[str, float]:
+        """Shares of all the examples. Those of `CLASSES` are given only if each has a class.
+
+        `withheld` metrics are left out: by default, those that these examples cannot support.
+        """
+        check_counts(examples, predictions)
+        withheld = self.withheld(examples) if withheld is None else withheld
+        counts = {
+            m: sum(map(passes, examples, predictions)) for m, passes in self._checks().items()
+        }
         classes = list(map(self.classify, examples, predictions))
         if None not in classes:
             counts |= {name: classes.count(name) for name in CLASSES}
-        return {name: count / len(examples) for name, count in counts.items()}
+        return {m: count / len(examples) for m, count in counts.items() if m not in withheld}
+
+    def withheld(self, examples: Sequence[Example], split: str = "") -> list[str]:
+        """The metrics that a copy of the source or the linear rule would mostly pass. It warns.
+
+        Outside gen, a copy or the linear rule's output may be the very thing that is asked for.
+        """
+        judged = examples if split == "gen" else _transformed(examples)
+        checks, found = self._checks(), list[str]()
+        if all(map(self.rules_differ, examples)):
+            checks["hierarchical"] = lambda e, output: self.classify(e, output) == "hierarchical"
+        for metric, passes in checks.items():
+            free = [e for e in judged if any(passes(e, o) for o in self._wrong_outputs(e, split))]
+            if len(free) > PASSING_SHARE * len(judged):
+                warn_of(free, cannot_fail(metric), "It is withheld.")
+                found += CLASSES if metric in CLASSES else [metric]
+        return found
+
+    def linear_output(self, example: Example) -> str | None:
+        return example.linear
+
+    def describes(self, examples: Sequence[Example]) -> bool:
+        """Whether its title is a true name for these examples."""
+        return True
 
     def classify(self, example: Example, prediction: str) -> str | None:
         """The rule that `prediction` follows, from `CLASSES`; None unless the rules differ."""
-        if example.linear is None:
+        target, linear = example.target, example.linear
+        if linear is None or _is_exact(example, linear):
             return None
-        texts = (example.target, example.linear, prediction)
-        has_strayed = False
-        # The end of a text counts as a word, which tells an output from a longer one.
-        for hierarchical, linear, word in itertools.zip_longest(*map(words_of, texts)):
-            if hierarchical != linear:
-                rules = {hierarchical: "hierarchical", linear: "linear"}
-                return "other" if has_strayed else rules.get(word, "other")
-            has_strayed |= word != hierarchical
-        return None
+        for name, rule, rival in (("hierarchical", target, linear), ("linear", linear, target)):
+            # Where the rules part before this one changes anything, a copy agrees with it so far.
+            if _follows(prediction, rule, rival) and not _follows(prediction, example.source, rule):
+                return name
+        return "other"
 
     def rules_differ(self, example: Example) -> bool:
         return self.classify(example, example.target) is not None
@@ -199,11 +237,15 @@ class Task:
                 "to another split.",
             )
 
-    def _count_correct(
-        self, examples: Sequence[Example], predictions: Sequence[str]
-    ) -> dict[str, int]:
-        pairs = zip(examples, predictions, strict=True)
-        return {"sequence_accuracy": sum(normalize(e.target) == normalize(p) for e, p in pairs)}
+    def _checks(self) -> dict[str, Check]:
+        return {"sequence_accuracy": _is_exact}
+
+    def _wrong_outputs(self, example: Example, split: str) -> list[str]:
+        """What a model would write that has learned no more than to copy, or the linear rule."""
+        linear = self.linear_output(example)
+        if linear and (split == "gen" or not _is_exact(example, linear)):
+            return [example.source, linear]
+        return [example.source]
 
     def _files(self) -> dict[str, list[epath.Path]]:
         if self.data is None:
@@ -240,7 +282,7 @@ class Task:
 
     def _warn_of_faults(self, splits: Splits) -> None:
         train = splits.get("train", [])
-        trained = {normalize(example.source) for example in train}
+        trained = sentences_of(train)
         for split, examples in splits.items():
             if is_generalization(split):
                 self.warn_of_undecided(examples)
@@ -254,8 +296,45 @@ class Task:
         )
 
 
+def sentences_of(examples: Iterable[Example]) -> set[str]:
+    return {normalize(example.source) for example in examples}
+
+
+def _is_exact(example: Example, output: str) -> bool:
+    return normalize(output) == normalize(example.target)
+
+
+def _follows(output: str, rule: str, rival: str) -> bool:
+    """Whether `output` agrees with `rule` up to and including its first word that is not `rival`'s.
+
+    The end of a text counts as a word, which tells an output from a longer one.
+    """
+    for word, own, other in itertools.zip_longest(*map(words_of, (output, rule, rival))):
+        if word != own or own != other:
+            return word == own
+    return False
+
+
+def _transformed(examples: Sequence[Example]) -> list[Example]:
+    """Without the examples whose tag asks for a copy."""
+    tags = {e.tag for e in examples if e.source != e.target} or {e.tag for e in examples}
+    return [example for example in examples if example.tag in tags and example.tag != COPY_TAG]
+
+
 def metric_title(metric: str) -> str:
     return metric.replace("_", " ")
+
+
+def check_counts(examples: Sequence[Example], predictions: Sequence[str]) -> None:
+    if not examples or len(predictions) != len(examples):
+        raise InputError(
+            f"Cannot score {len(predictions):,} predictions against {len(examples):,} "
+            "examples. Give at least one example, and one prediction for each."
+        )
+
+
+def cannot_fail(metric: str) -> str:
+    return f"examples on which {metric} cannot fail for a copy of the source or for the linear rule"
 
 
 def warn_of(examples: Sequence[Example], what: str, consequence: str) -> None:

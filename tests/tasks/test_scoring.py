@@ -202,7 +202,7 @@ def test_another_format_is_refused_but_one_odd_line_is_scored(run_score, line):
     assert run_score(f"{line}\n" + f"{QUESTION.target}\n" * 2, "--json").json["other"] == 1 / 3
 
 
-@pytest.mark.parametrize("line", [f"<pad> {QUESTION.target}", f"0,{QUESTION.target}", ""])
+@pytest.mark.parametrize("line", ["some cats sleep .", f"answer {QUESTION.target}", ""])
 def test_unrelated_predictions_are_scored_with_a_warning(run_score, line):
     outcome = run_score(f"{line}\n" * 3, "--json")
     assert outcome.json["other"] == 1
