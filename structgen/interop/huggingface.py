@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
+import pydantic
 import safetensors.numpy
 from etils import epath
 
@@ -12,7 +13,7 @@ from structgen import files
 from structgen.errors import InputError
 from structgen.families import FAMILIES
 from structgen.interop import hf_vocabulary, weight_table
-from structgen.interop.model import Model, check_fit
+from structgen.interop.model import Model, check_fit, early_stops
 from structgen.interop.repository import CONFIG, Repository
 from structgen.interop.weight_files import SAFETENSORS, read_tensors
 from structgen.models.architecture import Architecture, Tensors
@@ -28,6 +29,19 @@ _IMPLEMENTED: dict[str, list[Any]] = {
 }
 _DEFAULT_DROPOUT = 0.1  # transformers' own, for a model that was not trained here.
 _STAGES = {"pretrain": "Pre-trained", "finetune": "Fine-tuned"}
+_NOTES = "structgen"  # A key of config.json. transformers keeps it when it saves the model again.
+_CARD = "README.md"
+_PROMPTING = (
+    "\n\nIt was fine-tuned on prompts of the form `TAG: SENTENCE` that end with the end token."
+    " Append `tokenizer.eos_token_id` to a prompt's ids before generating."
+)
+
+
+class _Notes(pydantic.BaseModel):
+    """What the weights do not show, and a user of them must know."""
+
+    tags: list[str] = []  # Of a fine-tuned decoder, whose prompts end with the end token.
+    early_stops: list[tuple[Literal["pretrain", "finetune"], int, int]] = []
 
 
 def load_huggingface(repository: Repository) -> Model:
@@ -39,7 +53,25 @@ def load_huggingface(repository: Repository) -> Model:
     tensors = architecture.complete_tensors(tensors, repository.read_json(CONFIG), name)
     params = weight_table.to_params(tensors, architecture.weight_table(), architecture, name)
     hub = {"repository": name, "revision": repository.revision} if repository.revision else {}
-    return Model(name, architecture, params, vocabulary, {"kind": "huggingface", **hub})
+    origin = {"kind": "huggingface", **hub, **_read_notes(repository)}
+    return Model(name, architecture, params, vocabulary, origin)
+
+
+def _read_notes(repository: Repository) -> dict[str, Any]:
+    try:
+        notes = _Notes.model_validate(repository.read_json(CONFIG).get(_NOTES, {}))
+    except pydantic.ValidationError:
+        raise InputError(
+            f"{repository.place(CONFIG)}: its key {_NOTES} has been changed. Restore or remove it."
+        ) from None
+    # In an export without notes, only the model card says how it was last trained.
+    if not notes.tags and repository.folder and _CARD in repository:
+        card = repository.read_bytes(_CARD).decode(errors="replace")
+        if "Exported by structgen" in card and card.rpartition("\n### ")[2].startswith(
+            "Fine-tuned"
+        ):
+            notes.tags = ["TAG"]
+    return notes.model_dump(exclude_defaults=True)
 
 
 def read_architecture(repository: Repository) -> Architecture:
@@ -108,12 +140,18 @@ def _contents(model: Model) -> dict[str, bytes]:
     tokens = hf_vocabulary.special_ids(vocabulary, architecture.context)
     # Unless told, transformers stops after 20 tokens, which would cut many transformations short.
     limit = {"max_new_tokens": settings["Decoding"]["max_length"]} if "Decoding" in settings else {}
+    notes = {
+        "tags": architecture.is_decoder and model.tags,
+        "early_stops": early_stops(model.origin),
+    }
+    notes = {name: value for name, value in notes.items() if value}
+    config = architecture.write_config(dropout) | tokens | ({_NOTES: notes} if notes else {})
     tensors = weight_table.to_tensors(model.params, architecture.weight_table())
     return {
         SAFETENSORS: safetensors.numpy.save(tensors, metadata={"format": "pt"}),
-        CONFIG: hf_vocabulary.json_bytes(architecture.write_config(dropout) | tokens),
+        CONFIG: hf_vocabulary.json_bytes(config),
         "generation_config.json": hf_vocabulary.json_bytes(tokens | limit),
-        "README.md": _model_card(model).encode(),
+        _CARD: _model_card(model).encode(),
         **hf_vocabulary.tokenizer_files(vocabulary, architecture.context),
     }
 
@@ -126,7 +164,7 @@ def _model_card(model: Model) -> str:
         f"# {model.architecture.title} with {model.architecture.count_parameters():,} parameters",
         "Exported by structgen, in float32.",
         "## Use",
-        _usage(model),
+        _usage(model) + _PROMPTING * bool(model.architecture.is_decoder and model.tags),
         "## Architecture",
         _table(model.architecture.record()),
         "## Vocabulary",

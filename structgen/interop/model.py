@@ -34,6 +34,18 @@ class Model:
         """The run that trained it, if it was trained here."""
         return RunRecord.from_json(self.origin["run"]) if "run" in self.origin else None
 
+    @property
+    def history(self) -> list[RunRecord]:
+        """The runs that trained it here, from the first."""
+        return run.history if (run := self.run) else []
+
+    @property
+    def tags(self) -> list[str] | None:
+        """Those that its prompts start with, if it was last trained on a task."""
+        if run := self.run:
+            return run.sources.get("tags", ["TAG"]) if run.task else None
+        return self.origin.get("tags")
+
     def as_trained(self, default: Section) -> Section:
         """A section of settings as its run had it, or else `default`."""
         recorded = self.run and self.run.settings.get(type(default).__name__)
@@ -45,6 +57,15 @@ class Model:
         for array in jax.tree.leaves(self.params):
             running.update(np.ascontiguousarray(array).data)
         return running.hexdigest()
+
+
+def early_stops(origin: Mapping[str, Any]) -> list[tuple[str, int, int]]:
+    """The runs behind some weights that gave them before their end: the kind, step and steps."""
+    if "run" not in origin:
+        return list(map(tuple, origin.get("early_stops", ())))
+    run, step = origin["run"], origin["step"]
+    steps = run["settings"]["Training"]["steps"]
+    return early_stops(run["model"]) + [(run["kind"], step, steps)] * (step < steps)
 
 
 def check_fit(

@@ -54,13 +54,11 @@ def _prompt(model: Model, text: str, limit: int) -> list[int]:
     ids = [*vocabulary.prefix, *vocabulary.encode_prompt(text)]
     if vocabulary.unknown_id in ids:
         logger.warning(f"{text!r} has characters that the vocabulary lacks.")
-    run = model.run
-    is_finetuned = run is not None and run.task is not None
-    if run and is_finetuned and ":" not in text:
-        tags = " or ".join(f"'{tag}: '" for tag in run.sources.get("tags", ["TAG"]))
+    if model.tags and ":" not in text:
+        tags = " or ".join(f"'{tag}: '" for tag in model.tags)
         logger.warning(f"{text!r} has no tag. This model expects {tags} before a sentence.")
     # A language model continues its prompt; any other model learned that prompts end.
-    if is_finetuned or not model.architecture.is_decoder:
+    if model.tags or not model.architecture.is_decoder:
         ids.append(vocabulary.eos_id)
     if len(ids) > limit:
         raise InputError(
