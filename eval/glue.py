@@ -39,6 +39,7 @@ class Glue(Evaluator):
         self.match_pipeline = request.options.get("match_pipeline", False)
         _check_fit(model, self.settings)
         self.subtasks, paths = _locate(request)
+        self.data_name = suite_files.edition("glue", paths.values())
         self.items: dict[str, list[Item]] = {}
         self.data = {name: self._read(model, name, paths[name], request.limit) for name in paths}
         if len(self.subtasks) == len(TASKS):
@@ -136,7 +137,7 @@ def _locate(request: Request) -> tuple[list[str], dict[str, epath.Path]]:
     """The tasks to score, and every file that they need."""
     path, subtasks = suite_files.data_path(request.data), request.subtasks
     match_pipeline = request.options.get("match_pipeline", False)
-    found = suite_files.find_files(path if path.is_dir() else path.parent, "glue_filtered", _FILES)
+    found = suite_files.find_files(path if path.is_dir() else path.parent, "glue", _FILES)
     present = [name for name in TASKS if f"{name}.valid" in found]
     if not path.is_dir():
         named = suite_files.subtask_name(path, _FILES)

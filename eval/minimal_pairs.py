@@ -11,9 +11,10 @@ from etils import epath
 
 from structgen import files
 from structgen.eval import evaluator, intervals, suite_files
+from structgen.eval.audit import own_name
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.likelihood import Rule, Runner, Sentence, encode_checked, rule_for, token_scores
-from structgen.eval.suite_files import PAIR_SUITES, Line, PairSuite
+from structgen.eval.suite_files import BLIMP_OF_2023, PAIR_SUITES, Line, PairSuite
 from structgen.interop.model import Model
 
 _WINNING = (
@@ -31,14 +32,20 @@ class Pair(NamedTuple):
 
 class MinimalPairs(Evaluator):
     def __init__(self, model: Model, request: Request) -> None:
-        self._suite = suite = PAIR_SUITES[request.suite]
+        suite, paths = _locate(request)
+        self._suite = suite
         available = {
             name: [_pair(line, suite) for line in suite_files.read_items(path)]
-            for name, path in _locate(request).items()
+            for name, path in paths.items()
         }
         self.subtasks, self.whole_suite = list(available), suite.subtasks
-        if set(available) == set(suite.subtasks):
-            items = sum(map(len, available.values()))
+        own = [name for name in available if name in suite.subtasks]
+        self._averaged = own or self.subtasks
+        self.data_name = suite_files.edition(request.suite, paths.values())
+        if not own:
+            self.data_name = own_name(suite_files.data_path(request.data), request.suite)
+        if len(own) == len(suite.subtasks):
+            items = sum(len(available[name]) for name in own)
             self.standard_size = suite_files.has_standard_size(items, suite.items)
         self._pairs = {name: pairs[: request.limit] for name, pairs in available.items()}
         self._scoring = rule = rule_for(model)
@@ -51,7 +58,7 @@ class MinimalPairs(Evaluator):
 
     @classmethod
     def fingerprint(cls, request: Request) -> str:
-        return files.files_digest(_locate(request).values())
+        return files.files_digest(_locate(request)[1].values())
 
     def score(self, runner: Runner, subtask: str) -> Scored:
         rule, pairs, encoded = self._scoring, self._pairs[subtask], self._encoded[subtask]
@@ -84,13 +91,16 @@ class MinimalPairs(Evaluator):
             if (scored := [summaries[name] for name in paradigms if name in summaries])
         }
         parts = {"phenomena": phenomena} if self._suite.phenomena else {}
-        return _pooled(list(summaries.values())) | parts
+        return _pooled([summaries[name] for name in self._averaged]) | parts
 
 
-def _locate(request: Request) -> dict[str, epath.Path]:
+def _locate(request: Request) -> tuple[PairSuite, dict[str, epath.Path]]:
     suite, path = PAIR_SUITES[request.suite], suite_files.data_path(request.data)
-    found = suite_files.find_files(path, suite.folder, suite.subtasks)
-    return {n: found[n] for n in evaluator.select(found, request.subtasks, suite.subtasks, path)}
+    found = suite_files.find_files(path, request.suite, suite.subtasks)
+    if path.is_dir() and suite_files.edition(request.suite, found.values()) == "blimp 2023":
+        suite = BLIMP_OF_2023
+    chosen = evaluator.select(found, request.subtasks, suite.subtasks, path)
+    return suite, {name: found[name] for name in chosen}
 
 
 def outcome(good: np.ndarray, bad: np.ndarray) -> str:

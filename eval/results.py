@@ -14,6 +14,7 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.eval import marks
 from structgen.records import RunRecord, flatten, identity
 from structgen.training import metrics
 
@@ -47,6 +48,7 @@ class Run:
     results: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     rows: Sequence[tuple[Any, ...]] = ()  # Of the long table, from `step` on.
     steps: tuple[int, ...] = ()  # The checkpoints that its score is the mean of.
+    marks: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Each with its reason.
 
     @property
     def name(self) -> str:
@@ -98,6 +100,12 @@ def _evidence(run: Run) -> str:
     return files.digest([run.conditions, run.seeds, run.steps])
 
 
+class _Shortfall(pydantic.BaseModel):
+    corpus: str
+    words: int
+    expected_words: int
+
+
 class _Stage(pydantic.BaseModel):
     kind: str
     name: str
@@ -106,6 +114,7 @@ class _Stage(pydantic.BaseModel):
     missing: str | None = None
     corpora: tuple[str, ...] | None = None
     control: Literal["none", "shuffled"] | None = None
+    undersized: list[_Shortfall] | None = None
 
 
 class _Plan(pydantic.BaseModel):
@@ -122,6 +131,7 @@ class _Finder:
         self.sets: dict[str, RunSet] = {}
         self.bare: list[Run] = []
         self._read: set[epath.Path] = set()
+        self._auditor = marks.Auditor()
 
     def search(self, given: str) -> None:
         folder = files.absolute(given)
@@ -138,7 +148,8 @@ class _Finder:
                 self._add_planned(owner, within=owner)
             elif place not in self._read:
                 self._read.add(place)
-                (self._unplanned(owner) if owner else self.bare).append(_read_run(place))
+                run = _read_run(place, self._auditor)
+                (self._unplanned(owner) if owner else self.bare).append(run)
         if not found and not any(folder in (stage, *stage.parents) for stage in self._read):
             raise InputError(
                 f"{given}: holds no experiment and no run. Name the --out folder of `structgen"
@@ -154,7 +165,7 @@ class _Finder:
             folder = files.absolute(home / stage.name)
             if within in (home, folder, *folder.parents) and folder not in self._read:
                 self._read.add(folder)
-                run = earlier[stage.name] = _read_stage(home, stage, earlier, texts)
+                run = earlier[stage.name] = _read_stage(home, stage, earlier, texts, self._auditor)
                 if run.kind in MEASURED_KINDS or run.status in ("failed", "missing"):
                     runs.append(run)
 
@@ -217,21 +228,41 @@ def _holds_plan(folder: epath.Path) -> bool:
 
 def _read_plan(home: epath.Path) -> _Plan:
     try:
-        return _Plan(**files.read_record(home / _PLAN, FORMAT_VERSION))
+        return _with_shortfalls(_Plan(**files.read_record(home / _PLAN, FORMAT_VERSION)))
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise InputError(f"{home / _PLAN}: {place}: {first['msg']}. Restore the file.") from None
 
 
+def _with_shortfalls(plan: _Plan) -> _Plan:
+    """For plans without `undersized`, where the label of a whole corpus still gives its words."""
+    known: dict[str, list[_Shortfall]] = {}
+    for stage in (stage for stage in plan.stages if stage.undersized is None):
+        found = [shortfall for need in stage.needs for shortfall in known.get(need, ())]
+        name, words = str(stage.labels.get("pretraining")), stage.labels.get("words")
+        is_whole = stage.name == f"corpus/{name}-all.txt" and name in plan.settings
+        expected = marks.WHOLE_CORPORA.get(name, 0) if is_whole and plan.scale != "smoke" else 0
+        if isinstance(words, int) and words < marks.FAR_SMALLER * expected:
+            found.append(_Shortfall(corpus=name, words=words, expected_words=expected))
+            plan.scale = "custom"
+        stage.undersized = known[stage.name] = list({s.corpus: s for s in found}.values())
+    return plan
+
+
 def _read_stage(
-    home: epath.Path, stage: _Stage, earlier: Mapping[str, Run], texts: Collection[Any]
+    home: epath.Path,
+    stage: _Stage,
+    earlier: Mapping[str, Run],
+    texts: Collection[Any],
+    auditor: marks.Auditor,
 ) -> Run:
     folder = home / stage.name
     labels = {name: value for name, value in stage.labels.items() if value is not None}
     labels |= {name: str(value) for name, value in labels.items() if isinstance(value, list | dict)}
     run = Run(folder, stage.kind, labels, "not started")
-    run = _read_run(folder, labels) if _holds_run(folder) else run
+    if _holds_run(folder):
+        run = _read_run(folder, auditor, labels, [dict(found) for found in stage.undersized or ()])
     pretraining = run.pretraining
     if stage.corpora is not None:
         pretraining = pretraining._replace(corpora=stage.corpora, control=stage.control)
@@ -265,10 +296,22 @@ def _pretraining_of_old_plan(label: str, names: Collection[Any]) -> Pretraining:
     return Pretraining((first, *rest[1::2]), None if name == label else "shuffled", mixing)
 
 
-def _read_run(folder: epath.Path, labels: Mapping[str, Any] | None = None) -> Run:
+def _read_run(
+    folder: epath.Path,
+    auditor: marks.Auditor,
+    labels: Mapping[str, Any] | None = None,
+    undersized: Sequence[marks.Tree] = (),
+) -> Run:
     """Without `labels`, they are made from the record. One damaged run does not stop a report."""
     try:
-        return _read_whole_run(folder, labels)
+        run = _read_whole_run(folder, labels)
+        if not (run.done and run.record):
+            return run
+        results = auditor.completed(folder, run.record, run.results)
+        withheld = results.get("withheld", {})
+        rows = [row for row in run.rows if row[4] not in withheld.get(row[2], ())]
+        found = marks.marks_of(run.record, results, undersized)
+        return dataclasses.replace(run, results=results, rows=rows, marks=found)
     except InputError as error:
         reason = str(error)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -346,8 +389,9 @@ def _rows(record: RunRecord, results: Mapping[str, Any]) -> Iterator[tuple[Any, 
     else:
         known = [key for key in ("accuracy", "score", "perplexity") if key in results]
         metric, subtasks = results.get("main_metric") or known[0], results["subtasks"]
-        total = sum(part["total"] for part in subtasks.values())
+        total = results.get("total") or sum(part["total"] for part in subtasks.values())
         yield step, record.suite, "", "", metric, results[metric], total
-        parts = results.get("phenomena") or (subtasks if len(subtasks) > 1 else {})
+        own = {n: part for n, part in subtasks.items() if n not in results.get("extra", ())}
+        parts = results.get("phenomena") or (own or subtasks if len(subtasks) > 1 else {})
         for name, part in parts.items():
             yield step, record.suite, "", name, metric, part[metric], part["total"]

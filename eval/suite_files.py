@@ -1,20 +1,32 @@
-"""The files of the BabyLM 2024 evaluation pipeline: what makes a suite whole, and its lines."""
+"""The files of BabyLM's pipelines: where they lie, what makes a suite whole, and their lines."""
 
 import dataclasses
 import logging
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.tasks.examples import read_bounded
 
 logger = logging.getLogger(__name__)
 
-_JSON_LINES = re.compile(r"(.+)\.jsonl(\.(gz|bz2|xz))?", re.IGNORECASE)
+_JSON_LINES = re.compile(r"(.+)\.(jsonl?)(\.(gz|bz2|xz))?", re.IGNORECASE)
 _PARENT = "evaluation_data"
+# Where a suite's folder lies in the layouts of 2024, 2025 and 2023, and where 2025's fast sets do.
+_FULL_HOMES = (".", _PARENT, "full_eval", f"{_PARENT}/full_eval", "filter-data")
+_FAST_HOMES = (".", "fast_eval", f"{_PARENT}/fast_eval")
+_NAMES_OF_2023 = {
+    r"mnli\.validation_mismatched$": "mnli-mm.valid",
+    r"\.validation(_matched)?$": ".valid",
+}
+_FORMAT = (
+    "Items are JSON lines: one object a line, such as"
+    ' {"sentence_good": "Owls hoot.", "sentence_bad": "Owls hoots."} for a pair.'
+)
 # BLiMP's files call the two animate_subject paradigms s-selection; its twelve phenomena do not.
 BLIMP_PHENOMENA = {
     "anaphor_agreement": ("anaphor_gender_agreement", "anaphor_number_agreement"),
@@ -154,6 +166,15 @@ PAIR_SUITES = {
 }
 
 
+FOLDERS = {name: suite.folder for name, suite in PAIR_SUITES.items()} | {"glue": "glue_filtered"}
+# In 2023, BLiMP came as one file for each phenomenon.
+BLIMP_OF_2023 = dataclasses.replace(
+    PAIR_SUITES["blimp"],
+    subtasks=[name.removesuffix("_dependency") for name in BLIMP_PHENOMENA],
+    phenomena={},
+)
+
+
 def data_path(data: files.PathLike | None) -> epath.Path:
     path = epath.Path(_PARENT if data is None else data)
     if not path.exists():
@@ -167,25 +188,59 @@ def data_path(data: files.PathLike | None) -> epath.Path:
 def subtask_name(path: epath.Path, known: Collection[str]) -> str:
     match = _JSON_LINES.fullmatch(path.name)
     stem = match[1] if match else path.stem
+    for theirs, ours in _NAMES_OF_2023.items():
+        stem = re.sub(theirs, ours, stem) if _is_of_2023(path) else stem
     return next((name for name in known if name.lower() == stem.lower()), stem)
 
 
-def find_files(path: epath.Path, folder: str, known: Collection[str]) -> dict[str, epath.Path]:
-    """The files at `path`, by name. It is one file, the suite's `folder`, or a folder above."""
+def find_files(path: epath.Path, suite: str, known: Collection[str]) -> dict[str, epath.Path]:
+    """The files at `path`, by name. It is one file, the suite's folder, or a folder above."""
     if not path.is_dir():
         return {subtask_name(path, known): path}
-    home = next((p for p in (path / folder, path / _PARENT / folder) if p.is_dir()), path)
+    folder, fast = FOLDERS[suite], _fast_folder(suite)
+    homes = [*(path / h / folder for h in _FULL_HOMES), *(path / h / fast for h in _FAST_HOMES)]
+    home = next((home for home in homes if home.is_dir()), path)
+    listed = [file for file in files.contents(home) if _JSON_LINES.fullmatch(file.name)]
     found: dict[str, epath.Path] = {}
-    for file in files.contents(home):
-        if _JSON_LINES.fullmatch(file.name):
-            first = found.setdefault(subtask_name(file, known), file)
-            if first != file:
-                raise InputError(f"{first} and {file} name the same subtask. Move one away.")
+    # Beside .jsonl files, a .json file is a record of some tool.
+    for file in [file for file in listed if not _is_of_2023(file)] or listed:
+        if (first := found.setdefault(subtask_name(file, known), file)) != file:
+            raise InputError(f"{first} and {file} name the same subtask. Move one away.")
     if not found:
-        raise InputError(
-            f"{home}: has no .jsonl files. Give --data: the folder {folder}, or one file."
-        )
+        raise InputError(f"{home}: has no .jsonl files{_what_is_there(home, suite)}")
     return found
+
+
+def _what_is_there(home: epath.Path, suite: str) -> str:
+    """The rest of the message for a folder without items."""
+    archives = [home / place / f"{_fast_folder(suite)}.zip" for place in _FAST_HOMES]
+    if archive := next((p for p in (*archives, home / "filter_data.zip") if p.is_file()), None):
+        return f", but there is the archive {archive}. Unpack it, and give --data what it holds."
+    names = [entry.name for entry in files.contents(home)]
+    shown = f", only {', '.join(names[:6])}{' and more' * (len(names) > 6)}" if names else ""
+    if any(name.lower().endswith(".txt") for name in names):
+        return f"{shown}. Plain text, such as Zorro's pairs of lines, is not read. {_FORMAT}"
+    return f"{shown}. Give --data: the folder {FOLDERS[suite]}, or one file."
+
+
+def _fast_folder(suite: str) -> str:
+    return FOLDERS[suite].replace("_filtered", "_fast")
+
+
+def _is_of_2023(path: epath.Path) -> bool:
+    match = _JSON_LINES.fullmatch(path.name)
+    return bool(match and match[2].lower() == "json")
+
+
+def edition(suite: str, paths: Iterable[files.PathLike]) -> str | None:
+    """The name of a suite's files, if they are a selection that 2024's scores are not of."""
+    for path in map(epath.Path, paths):
+        if _fast_folder(suite) in files.absolute(path).parts[-2:]:
+            return f"{suite} fast"
+        is_named_so = suite != "blimp" or subtask_name(path, ()) in BLIMP_OF_2023.subtasks
+        if _is_of_2023(path) and is_named_so:
+            return f"{suite} 2023"
+    return None
 
 
 def has_standard_size(items: int, expected: int) -> bool:
@@ -229,7 +284,15 @@ class Line:
 
 
 def read_items(path: epath.Path) -> list[Line]:
-    lines = [Line(path, number, fields) for number, fields in files.read_json_lines(path)]
-    if not lines:
+    filled = [(number, text) for number, text in read_bounded(path) if text.strip()]
+    if not filled:
         raise InputError(f"{path}: has no items. Get a whole copy, or remove the file.")
-    return lines
+    number, first = filled[0][0], filled[0][1].strip()
+    if first == "{" or re.match(r'\[\s*([{"]|$)', first):
+        raise InputError(f"{path}:{number}: starts a JSON list or an indented object. {_FORMAT}")
+    if not first.startswith("{"):
+        raise InputError(
+            f"{path}:{number}: is plain text or a table, as Zorro's files are (a bad line, then"
+            f" a good one). Convert it. {_FORMAT}"
+        )
+    return [Line(path, n, files.parse_json_object(text, f"{path}:{n}")) for n, text in filled]

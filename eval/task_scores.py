@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Self
 
 from etils import epath
@@ -10,6 +10,7 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 from structgen.eval import evaluator, intervals
+from structgen.eval.audit import Audit, Splits, audit, without
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.likelihood import Runner
 from structgen.interop.model import Model
@@ -24,16 +25,14 @@ logger = logging.getLogger(__name__)
 
 _CORE_SPLITS = ("test", "gen")
 
-Splits = Mapping[str, Sequence[Example]]
-
 
 class TaskScores(Evaluator):
     main_metric = None  # The splits measure different things, so they have no mean.
 
     def __init__(
-        self, task: Task, splits: Mapping[str, EncodedExamples], decoding: Decoding
+        self, task: Task, splits: Mapping[str, EncodedExamples], decoding: Decoding, audited: Audit
     ) -> None:
-        self.task, self.splits, self.decoding = task, splits, decoding
+        self.task, self.splits, self.decoding, self.audited = task, splits, decoding, audited
         self.subtasks = list(splits)
         self.rule = {"scoring": DECODING, "max_length": decoding.max_length, **mark(task)}
 
@@ -48,7 +47,14 @@ class TaskScores(Evaluator):
         splits = {n: encode_examples(found[n][: request.limit], vocabulary) for n in names}
         check_lengths(splits, limits, decoding, model.architecture.context)
         _warn_of_other_training(model, task, found)
-        scores = cls(task, splits, decoding)
+        chosen = {name: found[name] for name in names}
+        audited = audit(task, chosen, model.history, model.name, request.data)
+        for split, count in audited.contaminated.items():
+            if split != "train":
+                logger.warning(
+                    f"{model.name} was fine-tuned on {count:,} of the {split} sentences."
+                )
+        scores = cls(task, splits, decoding, audited)
         # Nothing is missing for want of dev, which is optional.
         scores.whole_suite = [name for name in found if name != "dev" or name in names]
         if len(found) == 1:
@@ -71,7 +77,9 @@ class TaskScores(Evaluator):
         outputs = runner.generate([split.prompts[index] for index in range(total)], self.decoding)
         # Each is one line, whatever the model writes.
         predictions = [" ".join(vocabulary.decode(ids).split()) for ids in outputs]
-        shares = self.task.score(split.examples, predictions)
+        shares = self.task.score(
+            split.examples, predictions, self.audited.withheld.get(subtask, ())
+        )
         summary = {
             **shares,
             "intervals": {m: intervals.wilson(round(s * total), total) for m, s in shares.items()},
@@ -80,6 +88,13 @@ class TaskScores(Evaluator):
             "unknown_tokens": int((split.prompts.tokens == vocabulary.unknown_id).sum()),
         }
         return Scored(summary, list(map(self._item, split.examples, predictions)))
+
+    def summarize(self, summaries: Mapping[str, Record]) -> Record:
+        sound = dict(summaries)
+        for name, metrics in self.audited.withheld.items():
+            sound[name] = without(metrics, summaries[name])
+            sound[name]["intervals"] = without(metrics, summaries[name]["intervals"])
+        return {"subtasks": sound, **self.audited._asdict()}
 
     def _item(self, example: Example, prediction: str) -> Record:
         return {

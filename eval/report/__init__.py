@@ -93,6 +93,7 @@ def _sections(
         "Which rule": chain(map(transformations.rules, tasks)),
         "Over checkpoints": chain(map(transformations.curves, tasks)),
         "Constructions and errors": chain(map(transformations.outputs, tasks)),
+        "Marks": [provenance.marks(cells)],
         "What is absent": [provenance.absent(found, cells)],
         "Provenance": provenance.tables(found, cells),
     }
@@ -169,7 +170,7 @@ def _long_files(summaries: Mapping[Cell, Mapping[str, Any]]) -> dict[str, bytes]
         found = cell.estimates.items()
         cells += [row | {"metric": m.key, "mean": e.mean, **e.spread} for m, e in found] or [row]
         for run in (*cell.runs, *cell.absent):
-            place = head | {"folder": run.name}
+            place = head | {"folder": run.name, "marks": ", ".join(run.marks)}
             row = place | {"seeds": provenance.seeds(run, " "), "status": run.status}
             own = scores[run.name][0].items()
             runs += [row | {"metric": key, "value": value} for key, value in own] or [row]

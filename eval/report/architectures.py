@@ -85,14 +85,15 @@ def _models(group: Group, measure: Measure, *components: str) -> list[_Model]:
     return sorted(kept, key=lambda model: model.parameters)
 
 
-def _fitted(found: Estimate | None, models: int, planned: int) -> Entry:
-    marks = (f"{models} of {planned} models",) * (models < planned)
+def _fitted(found: Estimate | None, models: Sequence[_Model], planned: int) -> Entry:
+    marks = (f"{len(models)} of {planned} models",) * (len(models) < planned)
+    marks += tuple(dict.fromkeys(mark for model in models for mark in model.accuracy.marks))
     return Entry(found, marks + ("undefined",) * (found is None), ".2f")
 
 
 def _correlation(x: Sequence[float], models: Sequence[_Model], group: Group) -> Row:
     rho, p = statistics.spearman(x, [model.accuracy.mean for model in models]) or (None, None)
-    found = _fitted(None if rho is None else Estimate(rho), len(models), len(group.cells))
+    found = _fitted(None if rho is None else Estimate(rho), models, len(group.cells))
     return {"models": len(models), "Spearman correlation": found, "p": document.p_value(p)}
 
 
@@ -118,7 +119,8 @@ def _slopes(groups: Sequence[Group]) -> Table:
         {"dimension": _COMPONENTS[name], **dict(pair for g in groups for pair in _slope(g, name))}
         for name in present
     ]
-    beside = [{"published slope": Entry.printed(*PUBLISHED["slopes"].get(n, ()))} for n in present]
+    theirs = PUBLISHED["slopes"] if any(group.published for group in groups) else {}
+    beside = [{"published slope": Entry.printed(*theirs.get(name, ()))} for name in present]
     return table("slopes", rows).compared(beside)
 
 
@@ -130,7 +132,7 @@ def _slope(group: Group, component: str) -> Iterator[tuple[str, Entry]]:
     rescaled = counts and np.interp(counts, (counts[0], counts[-1]), (min(scores), max(scores)))
     for name, x in {"rescaled": list(rescaled), "per 100M": counts}.items():
         found = statistics.slope([x[at] for at in used], [scores[at] for at in used])
-        yield f"{group.name}, {name}", _fitted(found, len(used), planned)
+        yield f"{group.name}, {name}", _fitted(found, [models[at] for at in used], planned)
 
 
 def _downstream(group: Group, downstream: pd.DataFrame) -> Table:

@@ -21,6 +21,7 @@ MEASURE = ["split", "slice", "metric"]
 
 _SEED_LABELS = ("pretraining_seed", "seed")
 _HEADERS = {"pretraining": "pre-training", "vocab_size": "vocabulary"}
+_SCORED_ON = {"finetune": "task", "evaluate": "suite"}
 _SHOWN_DIFFERENCES = 2
 _SECTION = re.compile(r"\b(Training|Optimizer)\.")
 
@@ -56,6 +57,7 @@ class Cell:
     task: tasks.Task | None = None
     rows: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)  # Of the long table.
     estimates: dict[Measure, Estimate] = dataclasses.field(default_factory=dict)
+    data_name: str | None = None  # Of the user's data, where a built-in task or suite scored it.
     remarks: tuple[str, ...] = ()  # Further marks, in one table.
 
     @property
@@ -101,21 +103,20 @@ class Cell:
         return names.get(self.record.history[self._level].kind, "fine-tuning")
 
     @property
-    def partial(self) -> bool:
-        """Whether only some of the items were scored."""
-        return any(run.results.get("partial") for run in self.runs)
+    def reasons(self) -> dict[str, str]:
+        """The marks of its finished runs, each with the reason of the first that has it."""
+        found: dict[str, str] = {}
+        for mark, reason in (pair for run in self.runs for pair in run.marks.items()):
+            found.setdefault(mark, reason)
+        return found
 
     @property
     def marks(self) -> tuple[str, ...]:
-        """All that sets it apart from a complete cell."""
+        """All that sets it apart from a complete and sound cell."""
         states = list(dict.fromkeys(run.status for run in self.absent))
         if self.runs and self.absent:
             states = [f"{len(self.runs)} of {len(self.runs) + len(self.absent)} runs"]
-        if self.partial:
-            states.append("partial")
-        elif any(run.results.get("standard_size") is False for run in self.runs):
-            states.append("nonstandard size")
-        return (*states, *self.remarks)
+        return (*states, *self.reasons, *self.remarks)
 
     @property
     def based_on(self) -> str | None:
@@ -126,8 +127,10 @@ class Cell:
         return f"{units} {self.over} seeds" + f", {runs} runs" * (units < runs)
 
     def entry(self, measure: Measure, style: str = ".3f") -> Entry:
-        found = self.estimates.get(measure)
-        return Entry(found, self.marks if found or not self.runs else ("not scored",), style)
+        if (found := self.estimates.get(measure)) or not self.runs:
+            return Entry(found, self.marks, style)
+        withheld = self.runs[0].results.get("withheld", {}).get(measure.split, ())
+        return Entry(None, ("withheld" if measure.metric in withheld else "not scored",), style)
 
     def label(self, name: str) -> str | None:
         value = self.labels.get(name)
@@ -178,11 +181,24 @@ def build_cells(runs: Sequence[Run]) -> list[Cell]:
         devs = {files.digest(run.record.data.get("dev")) for run in cell.runs if run.record}
         found = estimates[cell].items()
         cell.estimates = {Measure(*key): e for key, e in found if key[0] != "dev" or len(devs) == 1}
-        name = cell.labels.get({"finetune": "task", "evaluate": "suite"}.get(cell.kind, ""))
+        name = cell.labels.get(_SCORED_ON.get(cell.kind, ""))
         planned = (name, built_in[name]) if name and name in built_in else None
         if task := cell.record.task if cell.runs else planned:
             cell.task = tasks.recorded_task(*task)
+    _name_own_data(cells)
     return cells
+
+
+def _name_own_data(cells: Sequence[Cell]) -> None:
+    """A cell without a finished run is taken to be on the data of all its task's other cells."""
+    scored = (cell for cell in cells if cell.kind in _SCORED_ON)
+    for own in group_by(scored, lambda cell: cell.label(_SCORED_ON[cell.kind])).values():
+        names = {cell: cell.runs[0].results.get("data_name") for cell in own if cell.runs}
+        shared, *others = {*names.values()} or {None}
+        for cell in own:
+            if name := names.get(cell, None if others else shared):
+                cell.data_name = cell.labels[_SCORED_ON[cell.kind]] = name
+                cell.task = cell.task and dataclasses.replace(cell.task, title=name)
 
 
 def per_run(rows: pd.DataFrame, cells: Iterable[Cell]) -> pd.DataFrame:
@@ -201,8 +217,9 @@ def over_seeds(rows: pd.DataFrame, cells: Sequence[Cell], by: list[str]) -> _Est
     units = {run: unit for cell in cells for run, unit in cell.units.items()}
     groups = rows.groupby([_cell_numbers(rows, cells), *by], sort=False)[["run", "value"]].agg(list)
     for (number, *key), runs, values in groups.itertuples():
-        if len(runs) == len(cells[number].runs):
-            found[cells[number]][tuple(key)] = estimate(values, [units[run] for run in runs])
+        if len(runs) == len((cell := cells[number]).runs):
+            mean = estimate(values, [units[run] for run in runs])
+            found[cell][tuple(key)] = dataclasses.replace(mean, marks=tuple(cell.reasons))
     return found
 
 

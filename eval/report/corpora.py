@@ -121,11 +121,15 @@ def _figure_5(grid: _Grid) -> Iterator[Block]:
         draw = functools.partial(plotting.against, name, sizes, grid.groups, panel)
         yield document.figure("figure-5", draw, grid.warning, note=grid.note)
     rows = grid.rows()
-    beside = [_published("figure_5", *_nominal(cell)) for cell in rows]
+    beside = [_published(grid, "figure_5", *_nominal(cell)) for cell in rows]
     points = (task["figure_5"].items() for task in PUBLISHED["tasks"].values())
     places = dict.fromkeys((corpus, n) for own in points for corpus, sizes in own for n in sizes)
     reference = [
-        {"pre-training": corpus, "words": short_count(int(n)), **_published("figure_5", corpus, n)}
+        {
+            "pre-training": corpus,
+            "words": short_count(int(n)),
+            **_published(grid, "figure_5", corpus, n),
+        }
         for corpus, n in places
     ]
     yield table("figure-5", rows.values(), note=grid.note).compared(beside, whole=reference)
@@ -160,14 +164,17 @@ def _draw_sizes(grid: _Grid, axes: Axes, group: Group, measure: Measure) -> None
 def _table_3(grid: _Grid) -> Iterator[Block]:
     rows = grid.rows()
     names = ("" if c.pretraining.control else "+".join(sorted(c.pretraining.corpora)) for c in rows)
-    beside = [_published("table_3", name) for name in names]
+    beside = [_published(grid, "table_3", name) for name in names]
     yield table("table-3", rows.values(), note=grid.note).compared(beside)
 
 
-def _published(*path: str) -> Row:
-    """A column for each of the paper's tasks."""
+def _published(grid: _Grid, *path: str) -> Row:
+    """A column for each of the paper's tasks, but never to stand beside other data."""
     row = {}
+    replaced = {cell.task.name for cell in grid.cells if cell.task and cell.data_name}
     for name, task in PUBLISHED["tasks"].items():
+        if name in replaced or not any(group.published for group in grid.groups):
+            continue
         figure = functools.reduce(lambda tree, key: tree.get(key, {}), path, task)
         metric = tasks.metric_title(str(tasks.BUILT_IN[name].targeted_metric))
         row[f"published {metric}"] = Entry.printed(*figure)

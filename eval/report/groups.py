@@ -1,5 +1,6 @@
 """Cells side by side: by what they were scored on, by their labels, and against their controls."""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -44,9 +45,10 @@ class Group:
 
     @property
     def heading(self) -> str:
-        """A user's own task keeps its spelling."""
-        task = self.cells[0].task
-        return self.title[0].upper() + self.title[1:] if task and task.is_built_in else self.title
+        """A user's own task or data keeps its spelling."""
+        first = self.cells[0]
+        is_ours = first.task and first.task.is_built_in and not first.data_name
+        return self.title[0].upper() + self.title[1:] if is_ours else self.title
 
     @property
     def subject(self) -> str:
@@ -90,10 +92,10 @@ def _splits(task: tasks.Task, cells: list[Cell]) -> Iterator[Group]:
     metrics = list(filter(None, (task.targeted_metric, "hierarchical", "sequence_accuracy")))
     for split in splits or ["gen"]:
         metric = next((m for m in metrics if (split, "", m) in scored), metrics[0])
-        name, title, theirs = task.name, task.title, {}
+        name, title, theirs = cells[0].data_name or task.name, task.title, {}
         if split != "gen":
             name, title = f"{name}-{split}", f"{title}, {split}"
-        elif task.is_built_in and metric == task.targeted_metric:
+        elif task.is_built_in and not cells[0].data_name and metric == task.targeted_metric:
             theirs = PUBLISHED["tasks"].get(name, {})
         if cells[0].kind == "evaluate":
             name, title = f"{name}-evaluated", f"{title} by structgen evaluate"
@@ -102,9 +104,10 @@ def _splits(task: tasks.Task, cells: list[Cell]) -> Iterator[Group]:
 
 def suite_groups(cells: Iterable[Cell]) -> list[Group]:
     groups, scored = [], (cell for cell in cells if cell.kind == "evaluate" and not cell.task)
-    for suite, own in group_by(scored, lambda cell: str(cell.label("suite"))).items():
+    alike = group_by(scored, lambda cell: (str(cell.label("suite")), cell.data_name))
+    for (suite, data_name), own in alike.items():
         metric = next((m.metric for cell in own for m in cell.estimates), "")
-        known = WORDING["suites"].get(suite, {})
+        known = {} if data_name else WORDING["suites"].get(suite, {})
         is_share = metric == "accuracy" or known
         style = ",.1f" if metric == "perplexity" else ".1%" if is_share else ".3f"
         groups.append(Group(suite, known.get("title", suite), Measure("", "", metric), own, style))
@@ -167,10 +170,17 @@ def gaps(cells: Sequence[Cell]) -> str:
     kinds = {
         "without a finished run": sum(not cell.runs for cell in cells),
         "lacking some runs": sum(bool(cell.runs and cell.absent) for cell in cells),
-        "scored on part of a split": sum(cell.partial for cell in cells),
     }
     found = [f"{document.counted(count, 'cell')} {kind}" for kind, count in kinds.items() if count]
-    return f"Incomplete: {'; '.join(found)}." if found else ""
+    incomplete = f"Incomplete: {'; '.join(found)}. " if found else ""
+    return (incomplete + marked(cells)).strip()
+
+
+def marked(cells: Sequence[Cell]) -> str:
+    """The marks of the cells' finished runs, counted."""
+    counts = collections.Counter(mark for cell in cells for mark in cell.reasons)
+    found = [f"{mark} ({document.counted(count, 'cell')})" for mark, count in counts.items()]
+    return f"Marked: {'; '.join(found)}." if found else ""
 
 
 def controls_table(cells: Sequence[Cell]) -> Table:

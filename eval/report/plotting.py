@@ -30,6 +30,14 @@ BEHIND = 1.9  # Whatever is drawn this far back comes last in a legend.
 HOLLOW: dict[str, Any] = {"linestyle": "none", "markerfacecolor": "white", "zorder": BEHIND}
 
 _RED = "#b3261e"
+_RING: dict[str, Any] = {
+    "marker": "o",
+    "ms": 11,
+    "mfc": "none",
+    "color": _RED,
+    "ls": "none",
+    "zorder": BEHIND,
+}
 _ROW_NAME_WIDTH = 48
 # The font for characters that DejaVu Sans lacks takes seconds to embed, and shows only boxes.
 _NO_FALLBACK = dict.fromkeys(matplotlib.rcParams.find_all("font.enable_last_resort"), False)
@@ -81,6 +89,7 @@ def means(axes: Axes, name: str, points: Iterable[Point], **style: Any) -> None:
         if e.sd:
             ends = (e.mean - e.sd, e.mean + e.sd)
             axes.plot((x, x), ends, color=style["color"], linewidth=0.8, zorder=1.8)
+    _ring_marked(axes, found)
 
 
 def band(axes: Axes, name: str, points: Mapping[int, Estimate | None], **style: Any) -> None:
@@ -90,6 +99,13 @@ def band(axes: Axes, name: str, points: Mapping[int, Estimate | None], **style: 
     mean, sd = np.array([e.mean for e in found]), np.array([e.sd or 0.0 for e in found])
     axes.plot(x, mean, label=f" {name}", **style)
     axes.fill_between(x, mean - sd, mean + sd, color=style["color"], alpha=0.15, linewidth=0)
+    _ring_marked(axes, zip(x, found, strict=True))
+
+
+def _ring_marked(axes: Axes, points: Iterable[tuple[float, Estimate]]) -> None:
+    for x, found in points:
+        if found.marks:
+            axes.plot(x, found.mean, label=", ".join(found.marks), **_RING)
 
 
 def chance(axes: Axes, group: Group, measure: Measure, *, vertical: bool = False) -> None:

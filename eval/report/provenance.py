@@ -37,6 +37,15 @@ def absent(found: RunSet, cells: Sequence[Cell]) -> Table:
     return table("absent", rows)
 
 
+def marks(cells: Sequence[Cell]) -> Table:
+    rows = (
+        {"cell": f"{cell.kind}: {cell.name(list(cell.labels))}", "mark": mark, "reason": reason}
+        for cell in cells
+        for mark, reason in cell.reasons.items()
+    )
+    return table("marks", rows)
+
+
 def tables(found: RunSet, cells: Sequence[Cell]) -> Iterator[Table]:
     done = [cell for cell in cells if cell.runs and cell.kind != "structures"]
     yield table("variants", _variants(cells))

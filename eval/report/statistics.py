@@ -18,6 +18,9 @@ class Estimate:
     sd: float | None = None
     interval: tuple[float, float] | None = None
     units: tuple[float, ...] = ()  # The independent values that the three above come from.
+    marks: tuple[
+        str, ...
+    ] = ()  # Those of its runs. Whatever shows it, or derives from it, does too.
 
     @property
     def spread(self) -> dict[str, float | None]:

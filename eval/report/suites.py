@@ -79,7 +79,7 @@ def _score(cell: Cell, suite: Group) -> Row:
     if len(cell.runs) == 1 and (interval := results.get("interval")):
         over_items = Entry(Estimate(found.mean, interval=tuple(interval)), style=suite.style)
     scored, items = len(results["subtasks"]), int(cell.rows["count"].iloc[0])
-    subtasks = f"{scored} of {scored + len(cell.record.missing or ())}"
+    subtasks = f"{scored} of {scored + len(results.get('missing', ()))}"
     return {**row, "with interval over items": over_items, "items": items, "subtasks": subtasks}
 
 
@@ -89,7 +89,10 @@ def _table_1(cells: list[Cell]) -> Iterator[Block]:
     for (kind,), own in by_labels(cells, ["pretraining"]).items():
         ours = {s.title: s.entry(cell) for s in suites for cell in own if cell in s.cells}
         rows.append({"pre-training": kind, **ours})
-        theirs = PUBLISHED["table_1"].get(kind, {}).items()
+        theirs = list(PUBLISHED["table_1"].get(kind, {}).items())
+        if any(cell.data_name for cell in own):  # No published figure may seem to be of that data.
+            real = {cell.label("suite") for cell in own if not cell.data_name}
+            theirs = [(name, text) for name, text in theirs if name in real]
         beside.append(
             {f"published {_KNOWN[name]['title']}": _percent(text) for name, text in theirs}
         )

@@ -16,7 +16,7 @@ from structgen.errors import InputError
 from structgen.eval.report import document, plotting
 from structgen.eval.report.cells import MEASURE, Cell, Measure, group_by, over_seeds, per_run
 from structgen.eval.report.document import NOTES, Block, Entry, Figure, Row, counted, table
-from structgen.eval.report.groups import Group, factors, gaps, needed
+from structgen.eval.report.groups import Group, factors, gaps, marked, needed
 from structgen.eval.results import Run
 
 CELLS_PER_FIGURE = 24
@@ -157,7 +157,13 @@ def _figures(key: str, group: Group, draw: _Draw, caption: str = "") -> Iterator
         if any(cell.runs for cell in own.cells):
             drawing = functools.partial(draw, own, [c.name(labels, marked=True) for c in own.cells])
             yield document.figure(
-                key, drawing, group=group, part=part, place=place, caption=caption
+                key,
+                drawing,
+                marked(own.cells),
+                group=group,
+                part=part,
+                place=place,
+                caption=caption,
             )
 
 

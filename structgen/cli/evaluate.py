@@ -64,10 +64,15 @@ def _print_evaluation(results: Results) -> None:
     (_print_task if results["main_metric"] is None else table)(results)
     if (rate := results["unknown_token_rate"]) is not None:
         print(f"Unknown tokens: {rate:.2%}.")
-    if results["standard_size"] is False:
+    if name := results["data_name"]:
+        print(f"These are scores on {name}. They do not compare with those on {results['suite']}.")
+    elif results["standard_size"] is False:
         print("These files differ in size from BabyLM 2024's, so the scores do not compare.")
+    is_own = set(results["extra"]) >= set(results["subtasks"])  # Then it lacks nothing.
+    if results["extra"] and not is_own:
+        print("The mean leaves out the files that are not of this suite.")
     for gap, label in _GAPS.items():
-        if names := results[gap]:
+        if (names := results[gap]) and not (is_own and gap == "missing"):
             line = f"Partial. {label} ({len(names)}): {', '.join(names)}."
             print(textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False))
 

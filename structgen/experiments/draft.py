@@ -14,6 +14,7 @@ from structgen import files
 from structgen.corpora import open_corpus
 from structgen.counts import parse_count
 from structgen.errors import InputError
+from structgen.eval.marks import FAR_SMALLER, WHOLE_CORPORA
 from structgen.experiments import held_out, settings, stand_ins
 from structgen.experiments.inputs import Inputs
 from structgen.experiments.plan import Given, Input, Lineage, Shortfall, Stage, with_needs
@@ -34,10 +35,6 @@ logger = logging.getLogger(__name__)
 
 SMOKE_WORDS = 20_000
 SMOKE_VOCAB_SIZE = 400
-
-# The words of the corpora that the papers take whole, and the share below which a copy is marked.
-_WHOLE_CORPORA = {"childes": 5_000_000, "babylm": 100_000_000}
-_FAR_SMALLER = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,8 +124,8 @@ class Draft:
         if self.is_smoke or not sizes:
             return None
         sizes = ["all"] if is_whole and "all" in sizes else sizes
-        expected = min(_WHOLE_CORPORA[name] if s == "all" else parse_count(s) for s in sizes)
-        if words >= _FAR_SMALLER * expected:
+        expected = min(WHOLE_CORPORA[name] if s == "all" else parse_count(s) for s in sizes)
+        if words >= FAR_SMALLER * expected:
             return None
         self.inputs.are_full_size = False
         return Shortfall(name, words, expected)

@@ -110,10 +110,11 @@ def _results(
     return {
         "suite": record.suite,
         "main_metric": evaluator.main_metric,
+        "subtasks": summaries,
+        "data_name": evaluator.data_name,
         **evaluator.summarize(summaries),
         **evaluator.coverage(),
         "unknown_token_rate": unknown_tokens / tokens if tokens else None,
-        "subtasks": summaries,
         **{key: stored[key] for key in ("kind", "model", "rule", "data")},
     }
 

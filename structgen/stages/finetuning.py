@@ -8,6 +8,7 @@ from typing import Any, Literal, Unpack
 from structgen import files
 from structgen.errors import InputError
 from structgen.eval import task_scores
+from structgen.eval.audit import Audit, audit, source_of, without
 from structgen.interop.starting_point import NamedModel, TrainingOptions
 from structgen.settings.schema import Decoding, Examples, Training
 from structgen.stages import job
@@ -63,8 +64,7 @@ def finetune(
         for name, split in encoded.items()
     }
     described = {"task": opened.name, **task_scores.mark(opened), **sizes}
-    # A place is "file:line", or says that the split was generated.
-    names = {name: examples[0].place.rpartition(":")[0] for name, examples in splits.items()}
+    names = {name: source_of(examples) for name, examples in splits.items()}
     tags = {"tags": sorted({example.tag for example in splits["train"]})}
     train = encoded.pop("train")
     pairs = (train.prompts, train.targets, training.seed, training.batch_size)
@@ -73,9 +73,10 @@ def finetune(
         if source.family.is_decoder
         else PairBatches(*pairs)
     )
-    evaluator = task_scores.TaskScores(opened, encoded, settings[Decoding])
+    audited = audit(opened, splits, start.model.history if start.model else [], model, opened.data)
+    evaluator = task_scores.TaskScores(opened, encoded, settings[Decoding], audited)
     scored = {name: sizes[name] for name in encoded}
-    summarize = functools.partial(_results, opened.name, scored, mean_from_step)
+    summarize = functools.partial(_results, opened.name, scored, audited, mean_from_step)
     ready = job.Job(
         "finetune", start, settings, stream, described, names | tags, evaluator, summarize
     )
@@ -83,17 +84,25 @@ def finetune(
 
 
 def _results(
-    task: str, sizes: Mapping[str, Any], mean_from_step: int, evaluations: list[Line], step: int
+    task: str,
+    sizes: Mapping[str, Any],
+    audited: Audit,
+    mean_from_step: int,
+    evaluations: list[Line],
+    step: int,
 ) -> dict[str, Any]:
     checkpoints: dict[int, dict[str, Any]] = {}
     for line in map(dict, evaluations):
         at, split = line.pop("step"), line.pop("split")
-        checkpoints.setdefault(at, {"step": at})[split] = line
+        checkpoints.setdefault(at, {"step": at})[split] = without(
+            audited.withheld.get(split, ()), line
+        )
     averaged = [scores for at, scores in checkpoints.items() if at >= mean_from_step]
     return {
         "task": task,
         "examples": {name: size["examples"] for name, size in sizes.items()},
         "partial": any(size["examples"] < size["available"] for size in sizes.values()),
+        **audited._asdict(),
         "checkpoints": list(checkpoints.values()),
         "mean": _mean(averaged) if averaged else None,
     }

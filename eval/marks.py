@@ -1,0 +1,100 @@
+"""Marks: whatever a reader must know of a finished run before trusting its scores."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from etils import epath
+
+from structgen import files, tasks
+from structgen.errors import InputError
+from structgen.eval import audit, suite_files
+from structgen.interop.model import early_stops
+from structgen.records import RunRecord
+
+# The words of the corpora that the papers take whole, and the share below which a copy is marked.
+WHOLE_CORPORA = {"childes": 5_000_000, "babylm": 100_000_000}
+FAR_SMALLER = 0.5
+
+Tree = Mapping[str, Any]
+Marks = Mapping[str, str]  # Each mark, with its reason in a sentence or two.
+
+_STAGES = {"pretrain": "pre-training", "finetune": "fine-tuning"}
+
+
+def marks_of(record: RunRecord, results: Tree, undersized: Iterable[Tree] = ()) -> Marks:
+    """`undersized` is what an experiment's plan says of the corpora behind the run."""
+    marks: dict[str, list[str]] = {}
+    for mark, reason in _found(record, results, undersized):
+        marks.setdefault(mark, []).append(reason)
+    return {mark: " ".join(reasons) for mark, reasons in marks.items()}
+
+
+def _found(
+    record: RunRecord, results: Tree, undersized: Iterable[Tree]
+) -> Iterator[tuple[str, str]]:
+    if results.get("partial"):
+        yield "partial", "Only some of the items or subtasks were scored."
+    elif results.get("standard_size") is False:
+        yield "nonstandard size", "The files have another number of items than BabyLM 2024's."
+    for split, count in results.get("contaminated", {}).items():
+        what = "examples that show the withheld rule" if split == "train" else f"{split} sentences"
+        yield "contaminated", f"Its training data has {count:,} {what}."
+    for kind, step, steps in early_stops(record.origin):
+        yield f"unfinished {_STAGES[kind]}", f"It took the weights of step {step:,} of {steps:,}."
+    for corpus in undersized:
+        reason = "{corpus} has {words:,} words, and the paper's has {expected_words:,}."
+        yield "undersized corpus", reason.format_map(corpus)
+
+
+class Auditor:
+    """Gives results that were stored without an audit the one that their folder allows."""
+
+    def __init__(self) -> None:
+        self._audits: dict[str, Tree] = {}  # The runs of a grid mostly share their splits.
+
+    def completed(self, folder: epath.Path, record: RunRecord, results: Tree) -> Tree:
+        if record.task and "withheld" not in results:
+            tuned = [run.data for run in record.history if run.kind == "finetune"]
+            key = files.digest([record.data, tuned, _data(record)])
+            if not self._audits.get(key):
+                self._audits[key] = _audit_again(folder, record)
+            return {**results, **self._audits[key]}
+        if extra := results.get("extra"):
+            if set(extra) >= set(results["subtasks"]):  # Nothing is missing from one's own pairs.
+                name = audit.own_name(_data(record), str(record.suite))
+                own = {"data_name": name, "partial": bool(results["limited"]), "missing": []}
+                return {**results, **own}
+            if "data_name" not in results:  # Its mean includes them.
+                return {**results, "data_name": " + ".join([str(record.suite), *extra])}
+        if record.suite in suite_files.FOLDERS and "data_name" not in results:
+            return {**results, "data_name": suite_files.edition(record.suite, [_data(record)])}
+        return results
+
+
+def _data(record: RunRecord) -> str:
+    """The folder or file that a run was scored on."""
+    if record.kind == "finetune":
+        return str(epath.Path(record.sources["test"]).parent)
+    return record.sources["data"] or "evaluation_data"
+
+
+def _audit_again(folder: epath.Path, record: RunRecord) -> Tree:
+    assert record.task
+    names = [name for name, data in record.data.items() if isinstance(data, dict)]
+    try:
+        splits = {n: _scored_examples(folder, record, n) for n in names if n != "train"}
+    except InputError:
+        return {}
+    task = tasks.recorded_task(*record.task)
+    return audit.audit(task, splits, record.history, folder, _data(record))._asdict()
+
+
+def _scored_examples(folder: epath.Path, record: RunRecord, split: str) -> list[tasks.Example]:
+    """From the run's own copy, with the places that they came from."""
+    if record.kind == "finetune":
+        place = f"{record.sources[split]}:"
+        stored = tasks.read_examples(folder / "predictions" / f"{split}.jsonl")
+        return [tasks.Example(e.tag, e.source, e.target, place, e.linear) for e in stored]
+    items = (item for _, item in files.read_json_lines(folder / "items" / f"{split}.jsonl"))
+    parts = ((item["input"].partition(": "), item["target"]) for item in items)
+    return [tasks.Example(tag, source, target) for (tag, _, source), target in parts]

@@ -1,0 +1,143 @@
+"""What would mislead is marked on the cell, or called by its own name."""
+
+import csv
+import dataclasses
+import json
+
+import pytest
+
+from structgen import files
+from structgen.eval.audit import audit
+from structgen.records import RunRecord
+from structgen.tasks import BUILT_IN, Example, to_json_line
+
+CHILDES = {"architecture": "t5-small-nl8", "pretraining": "childes"}
+GERMAN = [
+    Example("quest", "der Hund , der las , hat geruht .", "hat der Hund , der las , geruht ?")
+]
+IN_PLACE = [Example("quest", "neko ga neru .", "neko ga neru ka ?")]
+AUDIT = {"withheld": {}, "contaminated": {}, "data_name": None}
+
+
+def write(path, examples):
+    files.write_text(path, "".join(map(to_json_line, examples)))
+
+
+def as_released(lab, name, train, gen, test=None):
+    """Gives a run the files by which one without an audit is checked."""
+    record = files.read_record(lab.root / name / "run.json", 1)
+    for split, examples in {"train": train, "test": test or gen[-1:], "gen": gen}.items():
+        write(lab.root.parent / "mine" / f"{split}.jsonl", examples)
+        write(lab.root / name / "predictions" / f"{split}.jsonl", examples)
+        record["data"][split] = {"examples": len(examples), "available": len(examples)}
+        record["data"][split]["fingerprint"] = files.digest(list(map(to_json_line, examples)))
+        record["sources"][split] = f"mine/{split}.jsonl"
+    lab.amend(name, "run.json", **record)
+    return record
+
+
+@pytest.mark.parametrize("mark", ["contaminated", "unfinished pre-training", "undersized corpus"])
+def test_a_mark_is_in_every_form(lab, drawn, mark):
+    first = lab.pretrain("p", CHILDES)
+    second = lab.pretrain("q", CHILDES | {"phase": "second"}, start=first)
+    if mark == "unfinished pre-training":
+        second["model"]["step"] = 4
+    lab.finetune("f", 0.7, CHILDES, start=second)
+    if mark == "contaminated":
+        lab.amend("f", "results.json", **AUDIT | {"contaminated": {"gen": 3}})
+    if mark == "undersized corpus":
+        lab.stages[-1]["undersized"] = [{"corpus": "childes", "words": 9, "expected_words": 99}]
+    lab.finetune("clean", 0.2, CHILDES | {"pretraining": "wikipedia"}, start=first)
+    written, figures = drawn(lab.describe("genre"))
+
+    assert [cell.marks for cell in written.finetuned()] == [[mark], []]
+    assert f"0.700 {mark}" in written.text
+    assert rf"0.700 \textit{{{mark}}}" in written.path("table-2-question.tex").read_text()
+    assert written.table("table-2-question")[0]["childes marks"] == mark
+    assert written.table("-marks")[0]["mark"] == mark
+    for name in ("cells", "runs", "curves"):
+        lines = (written.folder / f"{name}.csv").read_text().splitlines()
+        rows = (row for row in csv.DictReader(lines) if row["kind"] == "finetune")
+        assert {(row["label.pretraining"], row["marks"]) for row in rows} == {
+            ("childes", mark),
+            ("wikipedia", ""),
+        }
+    assert all(mark in figure.warning for figure in figures.values())
+    picture = figures["table-2-question"].draw()
+    rings = [line for line in picture.axes[0].lines if line.get_label() == mark]
+    assert [line.get_ydata()[0] for line in rings] == [0.7]
+
+
+def test_a_correlation_has_the_marks_of_its_models(lab, report):
+    for size in (1, 2, 3):
+        labels = {"architecture": f"m{size}", "component": "nl"}
+        lab.finetune(f"f{size}", size / 10, labels, start=f"hub/m{size}", parameters=size)
+    lab.amend("f2", "results.json", **AUDIT | {"contaminated": {"test": 1}})
+    rows = report(lab.describe("architectures")).table("-correlations")
+    assert {row["Spearman correlation marks"] for row in rows} == {"contaminated"}
+
+
+def test_an_older_plan_shows_an_undersized_corpus_by_its_words(lab, report):
+    for size, words in (("all", 43_000), ("10k", 10_000)):
+        labels, corpus = CHILDES | {"words": words}, f"corpus/childes-{size}.txt"
+        lab.plan("corpus", corpus, {"pretraining": "childes", "words": words})
+        lab.finetune(size, 0.5, labels)
+        lab.stages[-1]["needs"] = [corpus]
+    written = report(lab.describe("genre", "full", settings={"childes": {"words": ["all"]}}))
+    found = [(cell.scale, cell.marks) for cell in written.finetuned()]
+    assert found == [("custom", ["undersized corpus"]), ("custom", [])]
+    assert "childes has 43,000 words, and the paper's has 5,000,000." in written.text
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_a_run_without_an_audit_is_checked_against_its_train_file(lab, report, splits, is_moved):
+    gen = splits.examples["question"]
+    copies = [Example("decl", e.source.upper(), e.source) for e in gen[:2]]
+    lab.finetune("f", 0.5)
+    as_released(lab, "f", copies, gen)
+    if is_moved:
+        (lab.root.parent / "mine/train.jsonl").unlink()
+    written = report(lab.root)
+    assert written.finetuned()[0].marks == ["contaminated"] * (not is_moved)
+    assert ("has 2 gen sentences" in written.text) != is_moved
+
+
+def test_an_earlier_fine_tuning_contaminates_a_later_score(lab, splits):
+    gen = splits.examples["question"]
+    lab.finetune("f", 0.5)
+    earlier = RunRecord.from_json(as_released(lab, "f", gen[:3], gen[50:]))
+    scored = {"gen": [dataclasses.replace(example, place="other:1") for example in gen[2:]]}
+    found = audit(BUILT_IN["question"], scored, [earlier], lab.root / "f", "other")
+    assert found.contaminated == {"gen": 1, "train": 3}
+
+
+def test_a_stored_metric_that_a_copy_passes_is_withheld(lab, report):
+    lab.finetune("f", 1.0)
+    as_released(lab, "f", GERMAN, IN_PLACE)
+    written = report(lab.root)
+    assert "gen_sequence_accuracy" in written.cells[0]["metrics"]
+    assert (
+        "auxiliary" not in json.dumps(written.cells) + (written.folder / "curves.csv").read_text()
+    )
+
+
+@pytest.mark.parametrize("layout", ["genre", "corpus-size", "concatenation", "architectures"])
+def test_other_sentences_have_their_own_name_and_no_published_figures(lab, report, layout):
+    labels = CHILDES | {"words": 5_000_000, "component": "nl"}
+    lab.finetune("f", 0.5, labels)
+    as_released(lab, "f", IN_PLACE, GERMAN)
+    lab.plan("finetune", "g", labels | {"task": "question", "seed": 1})
+    written = report(lab.describe(layout, "full"))
+    (cell,) = written.finetuned()
+    assert (cell.labels["task"], cell.marks) == ("mine", ["1 of 2 runs"])
+    assert "question formation" not in written.text.lower()
+    assert not any("published" in path.read_text() for path in written.folder.rglob("*.csv"))
+
+
+def test_ones_own_pairs_are_not_blimp(lab, report):
+    labels = {"pretraining": "nested"}
+    lab.evaluate("e", 0.6, labels, start=lab.pretrain("p"), missing=["causative"])
+    lab.amend("e", "results.json", extra=["a", "b"], limited=[])
+    written = report(lab.describe("structure", "full"))
+    assert (written.cells[-1]["labels"]["suite"], written.cells[-1]["marks"]) == ("suites", [])
+    assert "BLiMP" not in written.text
