@@ -135,6 +135,7 @@ def _print_outcome(summary: Results) -> None:
         and summary["results"]
         and all(result["targeted_metric"] for result in summary["results"])
         and "model" in summary["settings"]
+        and all(set(cell["marks"]) <= {"partial"} for cell in summary["cells"])
     ):
         _print_quickstart(summary)
     else:
@@ -150,14 +151,16 @@ def _print_cells(cells: list[Results]) -> None:
     scored = [(cell, m) for cell in final for m in _main_metrics(cell)]
     keys = dict.fromkeys(key for cell, _ in scored for key in cell["labels"])
     shown = [key for key in keys if len({cell["labels"].get(key) for cell, _ in scored}) > 1]
+    is_marked = any(cell["marks"] for cell, _ in scored)
     rows = [
         [*map(cell["labels"].get, shown), cell["runs"], metric]
         + [cell["metrics"][metric][key] for key in ("mean", "sd")]
+        + [", ".join(cell["marks"])] * is_marked
         for cell, metric in scored
     ]
     if rows:
         print()
-        print_table((*shown, "runs", "metric", "mean", "sd"), rows)
+        print_table((*shown, "runs", "metric", "mean", "sd", *["marks"] * is_marked), rows)
 
 
 def _main_metrics(cell: Results) -> list[str]:
@@ -177,7 +180,7 @@ def _print_quickstart(summary: Results) -> None:
     rows = [
         [
             *(row["task"], row["pretraining"], *map(row.get, seeds)),
-            row["test"]["sequence_accuracy"],
+            row["test"].get("sequence_accuracy"),
             *(row["gen"].get(k) for k in ("sequence_accuracy", row["targeted_metric"], *classes)),
         ]
         for row in results
