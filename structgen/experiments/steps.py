@@ -157,11 +157,8 @@ def continued(
     return models
 
 
-def from_scratch(draft: Draft, blank: PlannedModel) -> PlannedModel:
+def from_scratch(blank: PlannedModel) -> PlannedModel:
     """An untrained model, as the control for fine-tuning."""
-    draft.note(
-        "Models without pre-training have a vocabulary of the task's own training sentences."
-    )
     labels = {**blank.labels, "pretraining": "none"}
     architecture, title = blank.architecture.with_vocab_size(_TASK_PIECES), f"{blank.title}_none"
     return PlannedModel(blank.source, architecture, title, labels, Lineage((), "none"))
@@ -171,6 +168,10 @@ def finetune(
     draft: Draft, model: PlannedModel, task: Task, changes: Changes, options: Mapping[str, Any]
 ) -> list[PlannedModel]:
     """`model` after fine-tuning: with its own seed if it has one, or else with each."""
+    if model.blank is None:
+        trained = "a vocabulary of the task's own training sentences"
+        which = "the vocabulary that their fine-tuning was given" if "vocab" in options else trained
+        draft.note(f"Models without pre-training have {which}.")
     own, models = model.labels.get("seed"), []
     tuned_on = " then ".join(filter(None, [model.labels.get("tuned_on"), task.name]))
     shared = {**draft.splits(task), **options}

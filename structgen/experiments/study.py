@@ -187,13 +187,13 @@ class Study:
 
     def _with_control(self, model: PlannedModel) -> list[PlannedModel]:
         if (blank := model.blank) is None:
-            return [steps.from_scratch(self._draft, model)]
+            return [steps.from_scratch(model)]
         if "none" not in self.settings.controls or "seed" in model.labels:
             return [model]
         if not isinstance(blank.source, Stage):  # All that were made from one size share a control.
             shared = {k: v for k, v in model.labels.items() if k in ("architecture", "component")}
             blank = dataclasses.replace(blank, title=shared["architecture"], labels=shared)
-        return [model, steps.from_scratch(self._draft, blank)]
+        return [model, steps.from_scratch(blank)]
 
     def _at_step(self, model: PlannedModel, step: int) -> PlannedModel:
         run = model.source
