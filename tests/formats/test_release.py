@@ -174,6 +174,8 @@ def test_the_cache_is_used_and_not_built_again(cli, released_cache, name, monkey
 
 def test_a_report_is_replaced_by_one_with_the_same_cells_and_files(repeat):
     released = read("report/report.json")
+    for cell in released["cells"]:  # All of them come from a paused run.
+        cell["marks"].append("unfinished pre-training")
     result = repeat("report").json
     assert result["page"] == printed("report")["page"]
     assert_same_cells(result["cells"], released["cells"])

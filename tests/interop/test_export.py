@@ -14,6 +14,7 @@ import transformers
 from structgen import files
 from structgen.interop.huggingface import write_huggingface
 from structgen.interop.loading import load_model
+from structgen.interop.model import early_stops
 from structgen.stages.models import export
 from structgen.stages.pretraining import pretrain
 from structgen.tokens import batches
@@ -87,6 +88,13 @@ def test_the_card_tells_the_history_and_no_path(run, tmp_path):
         assert b"private" not in path.read_bytes()
         assert b"diary" not in path.read_bytes()
     assert transformers.AutoConfig.from_pretrained(tmp_path / "out").dropout_rate == 0
+
+
+def test_an_export_remembers_that_its_training_was_cut_short(run, tmp_path):
+    model = load_model(run)
+    write_huggingface(dataclasses.replace(model, origin={**model.origin, "step": 1}), tmp_path)
+    assert early_stops(model.origin) == []
+    assert early_stops(load_model(tmp_path).origin) == [("pretrain", 1, 2)]
 
 
 @pytest.mark.parametrize("form", ["huggingface", "t5x"])

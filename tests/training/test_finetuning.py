@@ -87,12 +87,23 @@ def test_a_run_starts_from_the_weights_of_the_model_that_it_is_given(run, splits
     assert json.loads((tmp_path / "run.json").read_text())["model"]["step"] == 150
 
 
-def test_a_decoder_alone_learns_the_task(splits, tmp_path):
+def test_a_decoder_alone_learns_the_task_and_so_does_its_export(splits, tmp_path):
     options = OPTIONS | {"checkpoint_every": 150, "learning_rate": 0.003}
     results = structgen.finetune(
-        "gpt2-smoke-nl1", data=splits, out=tmp_path, eval_limit=8, **options
+        "gpt2-smoke-nl1", data=splits, out=tmp_path / "run", eval_limit=8, **options
     )
     assert results["mean"]["test"]["sequence_accuracy"] == 1
+    assert results["contaminated"]["test"] == 8
+    example = structgen.load_splits("question", splits)["test"][0]
+    for form in ("without its card", "without its notes"):
+        structgen.export(tmp_path / "run", out=(folder := tmp_path / form))
+        if form == "without its card":
+            (folder / "README.md").unlink()
+        if form == "without its notes":
+            config = json.loads((folder / "config.json").read_text())
+            del config["structgen"]
+            (folder / "config.json").write_text(json.dumps(config))
+        assert structgen.predict(folder, example.prompt) == [example.target]
 
 
 @pytest.mark.parametrize(
