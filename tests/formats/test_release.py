@@ -187,6 +187,9 @@ def test_a_report_is_replaced_by_one_with_the_same_cells_and_files(repeat):
 def test_a_finished_experiment_has_nothing_to_redo_and_the_same_cells(repeat, name):
     cells, released = read(f"{name}/report/report.json")["cells"], printed(name)
     written = write_times(name, apart_from=SUMMARIES)
+    for cell in cells:  # A few lines stand for BabyLM's corpus.
+        if "suite" in cell["labels"] or cell["labels"].get("phase") == "language":
+            cell["marks"].append("undersized corpus")
 
     result = repeat(name).json
     # Any stage would have written a receipt, and one that trains would have filled the cache.
