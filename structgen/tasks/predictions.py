@@ -180,7 +180,7 @@ def _check(lines: Sequence[_Line], gold: _Gold) -> None:
     for fault, faulty in faults.items():
         if len(faulty) >= _SYSTEMATIC * len(lines):
             raise InputError(f"{faulty[0].place}: {faulty[0].text[:60]!r} {fault}")
-    if doubtful := near or next(filter(None, faults.values()), None):
+    if doubtful := near or max(faults.values(), key=len):
         logger.warning(
             f"{doubtful[0].place}: the first of {len(doubtful):,} predictions that may be wrong"
             " only in their spaces, marks, accents or added text. They are scored as they stand."
