@@ -31,9 +31,9 @@ def save(folder: epath.Path, step: int, state: State) -> None:
         _remove_torn(files.make_folder(folder))
         remove(folder, step)
     try:
-        with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as checkpointer:
+        with files.naming(path), ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as checkpointer:
             checkpointer.save(files.absolute(path), args=ocp.args.Composite(**items), force=True)
-    # TensorStore reports a full disk as a ValueError.
+    # TensorStore reports a failed write as a ValueError.
     except (OSError, ValueError) as error:
         if hosts.is_primary():
             with contextlib.suppress(OSError):  # Other writes may still be under way.
@@ -123,4 +123,4 @@ def _remedy(checkpoint: epath.Path) -> str:
 
 def _cause(error: Exception) -> str:
     """The library's message, without its stack of source locations."""
-    return re.split(r"\n| \[\w+=", str(error))[0]
+    return getattr(error, "strerror", None) or re.split(r"\n| \[\w+=", str(error))[0]

@@ -1,6 +1,7 @@
 """The devices, their (data, model) mesh, and where each array lives on it."""
 
 import os
+import resource
 from collections.abc import Mapping
 from typing import Any
 
@@ -69,6 +70,8 @@ def check_memory(what: str, size: int, remedy: str) -> None:
     device = jax.local_devices()[0]
     if device.platform == "cpu":
         room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if (allowed := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            room = min(room, allowed)
     else:
         room = (device.memory_stats() or {}).get("bytes_limit", size)
     if size > room:
