@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,11 +18,14 @@ from structgen.experiments.inputs import Inputs
 from structgen.experiments.ledger import FORMAT_VERSION, Ledger
 from structgen.experiments.plan import Stage, with_needs
 from structgen.experiments.settings import as_config, scale_of, unused
+from structgen.settings import limits
 from structgen.stages.job import check_devices
 from structgen.tasks import recorded_task
 from structgen.training import run_folder, sharding
 
 logger = logging.getLogger(__name__)
+
+_AXES = ("architectures", "pretraining_seeds", "tasks", "seeds")
 
 
 def run(
@@ -80,6 +84,7 @@ def plan(
     earlier = _ledger(out, experiment.name, scale_of(changes)).earlier()
     replaced = experiment.replaced(earlier.record)
     values, notes = experiment.configure(changes, replaced)
+    _check_grid(values)
     paths = {key: str(path) for key, path in corpora.items()}
     inputs = Inputs(paths, earlier, use_network=use_network)
     draft = Draft(as_config(values), inputs, experiment.defaults, notes)
@@ -99,6 +104,12 @@ def plan(
         "stages": [stage.describe() for stage in stages],
     }
     return record, stages
+
+
+def _check_grid(values: Mapping[str, Any]) -> None:
+    """Planning stages up to their limit, only to refuse the next, can take a minute."""
+    axes = {name: len(values[name]) for name in _AXES if isinstance(values.get(name), tuple)}
+    limits.STAGES.check(" * ".join(axes), math.prod(filter(None, axes.values())))
 
 
 def _ledger(out: files.PathLike | None, experiment: str, scale: str) -> Ledger:

@@ -5,7 +5,7 @@ import functools
 import itertools
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -193,8 +193,7 @@ def _literal(value: Any) -> Any:
 
 def _convert(key: str, value: Any, default: Any) -> Any:
     """A value like `default`, from Python or from the command line, where all is text."""
-    if isinstance(value, list | tuple | range) and value[(most := limits.STAGES.most) :]:
-        raise InputError(f"{key} has more values than the {most:,} stages allowed. Split the grid.")
+    items = listed(key, value)
     if key.endswith(("words", "vocab_sizes")) and isinstance(default, tuple):
         _refuse_thousands(key, str(value))
     try:
@@ -202,13 +201,20 @@ def _convert(key: str, value: Any, default: Any) -> Any:
             return None if str(value).lower() in ("all", "none") else _scalar(value, int)
         if not isinstance(default, tuple):
             return _literal(value) if default is None else _scalar(value, type(default))
-        items = value if isinstance(value, list | tuple | range) else str(value).split(",")
         kind = int if key.endswith("seeds") else type(default[0]) if default else str
         return tuple(dict.fromkeys(_scalar(item, kind) for item in items if str(item).strip()))
     except (KeyError, TypeError, ValueError):
         raise InputError(
             f"{key} takes a value like its default, {as_text(default)!r}; not {value!r}."
         ) from None
+
+
+def listed(key: str, value: Any) -> Sequence[Any]:
+    """The values of a setting, of which a range may have too many to list."""
+    items = value if isinstance(value, list | tuple | range) else str(value).split(",")
+    if items[(most := limits.STAGES.most) :]:
+        raise InputError(f"{key} has more values than the {most:,} stages allowed. Split the grid.")
+    return items
 
 
 def _refuse_thousands(key: str, text: str) -> None:

@@ -103,7 +103,7 @@ def load_any_vocabulary(name: files.PathLike) -> Vocabulary:
 
 def random_model(name: str, architecture: Architecture, vocabulary: Vocabulary, seed: int) -> Model:
     check_fit(architecture, vocabulary, name)
-    sharding.check_weights(name, architecture.count_parameters())
+    sharding.check_weights(name, architecture)
     params = jax.device_get(networks.random_params(architecture.network(), seed))
     return Model(name, architecture, params, vocabulary, {"kind": "architecture"})
 

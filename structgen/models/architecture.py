@@ -88,6 +88,10 @@ class Architecture(abc.ABC):
     @abc.abstractmethod
     def count_parameters(self) -> int: ...
 
+    def least_parameters(self) -> int:
+        """A floor that takes no time to find, however large the model."""
+        return self.count_parameters()
+
     @abc.abstractmethod
     def weights_per_token(self) -> tuple[int, int]:
         """The matrix entries that an input token passes through, and those of an output token."""
@@ -139,9 +143,8 @@ class Decoder(Architecture):
     def __post_init__(self) -> None:
         if self.model_dim % self.heads:
             raise ValueError(f"{self.heads} heads do not divide the width {self.model_dim}")
-        # The largest matrices alone, since an exact count traces every layer.
-        rows = self.vocab_size + 2 * self.layers * (self.model_dim + self.feed_forward_dim)
-        limits.PARAMETERS.check("its size", rows * self.model_dim)
+        limits.WIDTH.check("heads * head_dim", self.heads * self.head_width)
+        limits.PARAMETERS.check("its size", self.least_parameters())
 
     @classmethod
     def recipe(cls, on_structure: bool) -> str:
@@ -152,11 +155,20 @@ class Decoder(Architecture):
         return self.context_length
 
     @property
+    def head_width(self) -> int:
+        return self.model_dim // self.heads
+
+    @property
     def cache_width(self) -> int:
         return self._count("/attention/key/kernel") // self.model_dim
 
     def count_parameters(self) -> int:
         return self._count("")
+
+    def least_parameters(self) -> int:
+        """The largest matrices alone, since an exact count traces every layer."""
+        layer = 2 * (self.heads * self.head_width + self.feed_forward_dim)
+        return (self.vocab_size + self.layers * layer) * self.model_dim
 
     def weights_per_token(self) -> tuple[int, int]:
         return 0, self._count("/kernel") + self.vocab_size * self.model_dim

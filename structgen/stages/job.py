@@ -111,7 +111,7 @@ class Job:
         """By floors that no compiler gets under: the weights, and the logits in half precision."""
         start, settings = self.start, self.settings
         if start.model is None:
-            sharding.check_weights(start.name, start.architecture.count_parameters())
+            sharding.check_weights(start.name, start.architecture)
         targets = 1
         if SpanCorruption in settings:
             targets = span_lengths(settings[SpanCorruption]).targets

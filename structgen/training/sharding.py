@@ -16,6 +16,7 @@ from rich import filesize
 from structgen import hosts
 from structgen.errors import InputError
 from structgen.models import networks
+from structgen.models.architecture import Architecture
 from structgen.settings.schema import Layout
 from structgen.tokens import cache
 
@@ -81,9 +82,10 @@ def check_memory(what: str, size: int, remedy: str) -> None:
         )
 
 
-def check_weights(name: str, parameters: int) -> None:
-    """Random weights are made whole, on one device."""
-    check_memory(f"{name}: its {parameters:,} parameters", 4 * parameters, "Use a smaller model.")
+def check_weights(name: str, architecture: Architecture) -> None:
+    """Random weights are made whole, on one device. The quicker count is tried first."""
+    for count in (architecture.least_parameters, architecture.count_parameters):
+        check_memory(f"The weights of {name}", 4 * count(), "Use a smaller model.")
 
 
 def round_up(rows: int, mesh: Mesh) -> int:

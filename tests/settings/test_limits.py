@@ -46,6 +46,7 @@ def test_no_count_is_without_a_limit():
         ("t5-smoke-nl1000-dm100000-ff100000", [], "2,000,000,000,000 parameters"),
         ("gpt2-smoke-nl1000-dm100000", [], "2,000,000,000,000 parameters"),
         ("t5-smoke", ["--vocab-size=1000001"], "1,000,000 pieces"),
+        ("gpt2-smoke-nl1000-dm20000", ["--vocab-size=260"], "of memory. Use a smaller model"),
         ("t5-smoke-nl1-dm600000-ff600000", [], "of memory. Use a smaller model"),
     ],
 )
@@ -70,9 +71,16 @@ def test_a_config_is_refused_in_its_own_words(tmp_path):
         structgen.describe_model(tmp_path)
 
 
-def test_endless_seeds_are_refused_without_being_listed():
+@pytest.mark.parametrize("seeds", [range(10**30), "1," * 20_001], ids=["range", "text"])
+def test_endless_seeds_are_refused_without_being_listed(seeds):
     with pytest.raises(InputError, match="seeds has more values than the 20,000"):
-        structgen.run("quickstart", settings={"seeds": range(10**30)}, dry_run=True)
+        structgen.run("quickstart", settings={"seeds": seeds}, dry_run=True)
+
+
+def test_too_large_a_grid_is_refused_before_its_runs_are_planned():
+    grid = {"seeds": range(5000), "pretraining_seeds": range(5)}
+    with pytest.raises(InputError, match="20,000 stages, not 25,000"):
+        structgen.run("quickstart", settings=grid, dry_run=True)
 
 
 def test_the_largest_published_runs_are_within_the_limits():

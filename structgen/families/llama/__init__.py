@@ -64,7 +64,6 @@ class Llama(Decoder):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        limits.WIDTH.check("heads * head_dim", self.heads * self.head_width)
         if self.key_value_heads and self.heads % self.key_value_heads:
             raise ValueError(
                 f"{self.key_value_heads} key-value heads do not divide {self.heads} heads"
@@ -76,7 +75,7 @@ class Llama(Decoder):
 
     @property
     def head_width(self) -> int:
-        return self.head_dim or self.model_dim // self.heads
+        return self.head_dim or super().head_width
 
     @classmethod
     def read_config(cls, config: Config) -> dict[str, Any]:
