@@ -18,25 +18,7 @@ _CLOSERS = "\"'”“\u2019\u2018»«\u203a)]」』\uff09 "
 # Thai and Lao have no full stop, and Armenian's is mostly typed as a colon.
 _OTHER_END = re.compile(r"[\u0e00-\u0eff]\Z|[\u0531-\u0587]:\Z")
 # These write "the 19th century" as "19. Jahrhundert".
-_DOTTED_ORDINALS = {
-    "cs",
-    "da",
-    "de",
-    "et",
-    "fi",
-    "hr",
-    "hu",
-    "is",
-    "lv",
-    "nb",
-    "nn",
-    "no",
-    "pl",
-    "sk",
-    "sl",
-    "sr",
-    "tr",
-}
+_LANGUAGE_WITH_DOTTED_ORDINALS = re.compile("cs|da|de|et|fi|hr|hu|is|lv|nb|nn|no|pl|sk|sl|sr|tr")
 _ORDINAL = re.compile(r"(?<![\w.,])(?:\d{1,3}|[IVX]+)\. \Z")
 # An open bracket, an abbreviation that ends no sentence, double initials, or an item's number.
 _UNLIKELY_END = re.compile(r"(?:\([^)]*|\b(?:e\.g|i\.e|cf|viz|vs)|\.-[A-Z]|[;:] \d)\. \Z")
@@ -44,12 +26,15 @@ _PLAIN_END = re.compile(r"(?<![\w.])[\w,-]+[)\"”]? ?\. \Z")
 _GAP_AFTER_MARK = re.compile(rf"(?<=[.!?\"”)]){GAP}++(?= )")
 _FIRST_WORD = re.compile(r"\w+(?=[ ,.])")
 
+_TYPED_FOOTNOTE = re.compile(r"\[(?<=[.,;\"”]\[)(?:\d{1,3}|[a-z ]{1,20} needed)\](?:\[\d{1,3}\])*+")
 _ASIDE = re.compile(r"( \(|\uff08)((?:[^()\uff08\uff09]|\([^()]*+\))*+)([)\uff09])")
 _ASIDE_PART = re.compile(r"(?:[^;()]|\([^()]*+\))++")
-# After these, what stands in brackets is a part of the sentence.
+# After these, the sentence cannot do without what stands in brackets.
 _NEEDS_MORE = re.compile(
-    r"(?:\b(?:an?|the|of|in|at|by|to|from|with|as|is|are|was|were|and|or|[Ee]quation)|[a-z]{3}[.!?])\Z"
+    r"(?:\b(?:an?|the|of|in|into|at|by|to|for|from|with|between|than|as|is|are|was|were|and|or|if"
+    r"|that|where|[Ee]quation|[Uu]sing|[Ss]ubstituting)|[a-z]{3}[.!?]|,)\Z"
 )
+_WORD_GOES_ON = re.compile(r"-?[A-Za-z]")
 _NOTHING_BUT_JOINS = re.compile(rf"(?:[\W{GAP}]|\bor\b|\band\b)*+")
 _SPACE_BEFORE_MARK = re.compile(r" (?:(?=[,)])|(?=\.(?: (?!\.)|\Z))(?<!\. )|(?<=\( ))")
 _MARKUP = re.compile(
@@ -111,6 +96,9 @@ def drop(reason: str, place: str, text: str, skips: Skips) -> None:
 def whole_sentences(paragraph: str, place: str, skips: Skips, style: Style) -> Iterator[str]:
     """The sentences of a paragraph, less those that are incomplete or still hold markup."""
     text = _SPACE_BEFORE_MARK.sub("", " ".join(paragraph.split()))
+    for footnote in _TYPED_FOOTNOTE.findall(text):
+        drop("footnote", place, footnote, skips)
+    text = _TYPED_FOOTNOTE.sub("", text)
     text = _ASIDE.sub(lambda aside: _mended(aside, place, skips), text)
     for sentence in _split(text, style):
         # A template that is glued to the final mark is a note on the sentence.
@@ -128,10 +116,13 @@ def whole_sentences(paragraph: str, place: str, skips: Skips, style: Style) -> I
 def _mended(aside: re.Match[str], place: str, skips: Skips) -> str:
     """An aside in brackets, less its parts with a gap: the sentence is whole without them."""
     opener, inside, closer = aside.groups()
-    if GAP not in inside and inside == inside.strip(" ,;") != "":
+    lost_an_end = not inside or inside != inside.strip(" ,;")
+    if GAP not in inside and not lost_an_end:
         return aside[0]
-    if _NEEDS_MORE.search(aside.string[max(0, aside.start() - _GLANCE) : aside.start()]):
-        return aside[0] if GAP in inside else opener + GAP + inside + closer
+    before = aside.string[max(0, aside.start() - _GLANCE) : aside.start()]
+    is_in_a_word = closer == ")" and _WORD_GOES_ON.match(aside.string, aside.end())
+    if is_in_a_word or _NEEDS_MORE.search(before):
+        return opener + GAP + inside + closer
     kept = []
     for part in _ASIDE_PART.findall(inside):
         if GAP in part or _NOTHING_BUT_JOINS.fullmatch(part):
@@ -160,7 +151,8 @@ def _is_sure_cut(text: str, cut: int, style: Style) -> bool:
     if _starts_small(after, style):
         # A small letter follows an abbreviation, or in an extract a lost subject.
         return style.is_extract and bool(_PLAIN_END.search(before))
-    return not (style.language in _DOTTED_ORDINALS and _ORDINAL.search(before))
+    has_dotted_ordinals = _LANGUAGE_WITH_DOTTED_ORDINALS.fullmatch(style.language)
+    return not (has_dotted_ordinals and _ORDINAL.search(before))
 
 
 def _starts_small(text: str, style: Style) -> bool:

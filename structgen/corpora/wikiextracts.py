@@ -9,11 +9,15 @@ from structgen.corpora.sources import Skips
 from structgen.corpora.wikihtml import without_html
 from structgen.corpora.wikilanguages import is_back_matter, looks_like_disambiguation
 
-_LANGUAGE = re.compile(r"//([a-z]{2,3})(?:-[a-z-]+)?\.(?:m\.)?wikipedia\.org")
+_URL_LANGUAGE = re.compile(r"//([a-z]{2,3})(?:-[a-z-]+)?\.(?:m\.)?wikipedia\.org")
 _LONGEST_HEADING = 12
 # WikiExtractor 3 puts a full stop after each heading.
-_STOPPED_HEADING = re.compile(r"(?:[^\s.,\"]++ ){0,3}[^\s.,\"]++\.")
-_CLAUSE = re.compile(r"\b(?:is|was|are|were|has|have|had|It|He|She|They)\b|ed\.")
+_STOPPED_HEADING = re.compile(r"(?:[^\s.,\"。]{1,25}+ ){0,3}[^\s.,\"。]{1,25}+\.")
+_SIGN_OF_A_HEADING = re.compile(r"^\S+$| (?:life|career|history)\b")
+_SIGN_OF_A_CLAUSE = re.compile(
+    r"^(?:It|He|She|They|We|This|These|There)\b"
+    r"| (?:is|was|are|were|has|have|had|do|does|did|can|will|may|[a-z]+[^e ]ed)\b"
+)
 
 
 def _either(*patterns: str) -> str:
@@ -25,7 +29,7 @@ def _either(*patterns: str) -> str:
 _PLACEHOLDER = re.compile(r"_(?:(?<=formula_)|(?<=codice_))\d++")
 _DOUBLE_SPACE = re.compile(r" (?<=[\w,;] )(?=[ \xa0]++\S)")
 _EMPTY_PAIR = re.compile(
-    r"\"(?<![^ (]\")(?= ?\"(?![^ ,.;)]))"
+    r"\"(?<![^ (]\")(?= ?\"++(?![^ ,.;)]))"
     r"|“(?= ?”)|„(?= ?“)|«(?= ?»)|「(?=」)|《(?=》)|\[(?= ?\])|⟨(?= ?⟩)"
 )
 _STRANDED_MARK = re.compile(
@@ -35,9 +39,10 @@ _STRANDED_MARK = re.compile(
         r"(?<![(,;.] )(?=\.(?![\w.]| \.))",  # Not .300, nor an ellipsis.
         r"(?<=[^(][,;] )(?=[,.](?!\S))",
         r"(?<!\d )(?=%)",
+        r"(?<=[(;] )(?=\u2013 )",  # A life's dates without the first.
     )
 )
-_STRANDED_STOP = re.compile(r" (?<=[\w:\"] )(?=[;:!?](?!\S))(?!: \d)")  # French sets these off.
+_STRANDED_TALL_MARK = re.compile(r" (?<=[\w:\"] )(?=[;:!?](?!\S))(?!: \d)")
 _STRANDED_IDEOGRAPHIC_MARK = re.compile(r"[\uff0c、\uff1a](?=[\uff0c、。\uff09])")
 # WikiExtractor drops <sup> and keeps its digits.
 _FLAT_EXPONENT = re.compile(
@@ -51,18 +56,27 @@ _QUANTITY = (
 )
 _ROUGHLY = "(?:about|approximately|roughly|nearly|some|around|over|up to|than|measures|measuring)"
 _LONG = "(?:long|wide|high|tall|deep|thick|away|apart)"
+_DIMENSION = "(?:length|height|width|diameter|area|size)"
 _NORTH = "(?:north|south|east|west)(?:-?(?:east|west))?"
+_PER = "per (?!capita|se )"
 _DANGLING_WORD = re.compile(
     " "
     + _either(
+        # Where a measurement, an amount of money or a pair of coordinates stood.
         rf"{_QUANTITY} of(?={_MARK}| (?:and|in|at|with|to|on|from|which|(?:above|below) the) )",
-        rf"{_ROUGHLY}(?= (?:{_LONG}(?:[,.]| at )|{_NORTH} of |per |in (?:length|height|diameter)))",
-        rf"(?:approximately|roughly|(?:is|lies|located) about)(?={_MARK}| (?:from|of|to the) )",
-        rf"(?:(?:located|situated|lies) at|the|than)(?={_MARK})",
-        r"(?:of|at|with|by|about|around|over|covers)(?= of (?!course)| above sea)",
+        rf"{_ROUGHLY}(?= (?:{_LONG}(?:[,.]| at | and )|{_NORTH} of |{_PER}|in {_DIMENSION}))",
+        rf"(?:approximately|roughly|(?:is|lies|located|(?<=, )) ?about|less than)"
+        rf"(?={_MARK}| (?:from(?! \d)|to the) )",
+        rf"(?:located|situated|lies|stands|valued) at(?={_MARK}| (?:in|on|and|above the) )",
+        r"(?:of|at|to|with|within|by|about|around|over|under|nearly|approximately|roughly|covers)"
+        r"(?= of (?!course)| (?:above|below) sea)",
+        r"(?:runs|flows|extends|stretches) for(?= (?:before|from|through|along|to|in) )",
+        r"(?:rang|var)\w++ from(?= in )|from(?= to (?!the ))|between(?= (?:and|of|in|per) )",
+        rf"(?:of|is|at)(?= {_PER})|up to(?= and (?!including)| from )|(?:is|are) long and(?= wide)",
+        rf"(?=-{_LONG}\b)|(?<=[$£] )(?=[mb]illion|in |\()",
+        # Where a noun stood.
+        rf"(?:the|than)(?={_MARK})|such as(?= ?\.)|of(?= (?:is|was) )",
         r"(?:the|an)(?= (?:of|is|was|and|to|in|-[a-z]+) )",
-        r"of(?= (?:is|was|per) )|such as(?= ?\.)|between(?= and )|from(?= to (?!the ))",
-        rf"a(?= -{_LONG})|(?:is|about) long and(?= wide)",
     )
 )
 
@@ -98,7 +112,7 @@ def article_sentences(
     if looks_like_disambiguation(title, lines[0][1]):
         skips.add("disambiguation page", lines[0][0], " ".join(text for _, text in lines))
         return
-    named = _LANGUAGE.search(url)
+    named = _URL_LANGUAGE.search(url)
     style = Style(named[1] if named else "en", is_extract=True)
     if len(_SPACED_MARK.findall(lines[0][1])) > 1 or lines[0][1].islower():
         style = style_of(" ".join(text for _, text in lines), style.language)
@@ -127,27 +141,41 @@ def _is_label(text: str) -> bool:
     return (
         not is_finished(text.rstrip(GAP))
         and text.count(" ") < _LONGEST_HEADING
-        and not re.search(r"[a-z]{3}[.!?] |。", text)
+        and not re.search(r"[a-z]{3}[.!?][ \[]|。", text)
     )
 
 
 def _headings(lines: list[str], language: str) -> list[bool]:
-    """Which lines are headings. One with a full stop must have more than a few words under it."""
-    found, has_text_below = [], False
-    for text in reversed(lines):
-        is_short = len(text) < 100 and bool(_STOPPED_HEADING.fullmatch(text))
-        is_stopped = is_short and (
-            is_back_matter(text, language) or (has_text_below and not _CLAUSE.search(text))
-        )
-        found.append(is_stopped or _is_label(text))
-        has_text_below = is_stopped or not (is_short or found[-1])
-    return found[::-1]
+    """Which lines of an article are headings."""
+    stopped = set(_stopped_headings(lines, language))
+    # A few words and a full stop are a sentence, unless the article's headings clearly have one.
+    texts = (lines[index] for index in stopped)
+    if not any(_SIGN_OF_A_HEADING.search(text) or is_back_matter(text, language) for text in texts):
+        stopped.clear()
+    return [index in stopped or _is_label(text) for index, text in enumerate(lines)]
+
+
+def _stopped_headings(lines: list[str], language: str) -> Iterator[int]:
+    """The lines that may be headings with a full stop: a few words above more text."""
+    has_text_below = False
+    for index, text in reversed(list(enumerate(lines))):
+        if not _STOPPED_HEADING.fullmatch(text):
+            has_text_below = not _is_label(text)
+        elif is_back_matter(text, language) or (
+            has_text_below and not _SIGN_OF_A_CLAUSE.search(text)
+        ):
+            has_text_below = True
+            yield index
+        else:
+            has_text_below = False
 
 
 def _sentences(text: str, place: str, skips: Skips, style: Style) -> Iterator[str]:
     traces = [_PLACEHOLDER, _DOUBLE_SPACE]
     if not style.is_tokenized:
-        traces += [_EMPTY_PAIR, _STRANDED_MARK] + [_STRANDED_STOP] * (style.language != "fr")
+        traces += [_EMPTY_PAIR, _STRANDED_MARK]
+        if style.language != "fr":  # French sets these off with a space.
+            traces.append(_STRANDED_TALL_MARK)
     if style.language == "en":
         traces.append(_DANGLING_WORD)
     if not text.isascii():

@@ -43,8 +43,10 @@ _DISAMBIGUATION = (
 )
 _DISAMBIGUATION_TITLE = re.compile(rf"\((?:{_DISAMBIGUATION})\)\Z", re.IGNORECASE)
 DISAMBIGUATION_MARK = re.compile(
-    rf"{_DISAMBIGUATION}|__disambig__|dp|aimai|peker|egyért|неоднозначность|многозначность|desambig|dmbox|sia"
-    r"|(?!italic|.*needed|.*links|split)"
+    rf"{_DISAMBIGUATION}|__disambig__|dmbox|sia|disambig-.*|dp|peker|egyért|des|desambig|aimai"
+    r"|.*の曖昧さ回避|patronymie|toponymie|неоднозначность|многозначность"
+    r"|(?:список )?однофамильц(?:ы|ев)"
+    r"|(?!italic|redirect|.*needed|.*links|split)"
     r"(?:.*disambig(?:uation)?(?:[ -](?:cleanup|page|plants))?|disamb?\d?|(?:.*[ -])?dab)"
     r"|(?:hn|geo|road|school|hospital|number|num|math|callsign|mil-unit)-?(?:dis|dab)(?:-cleanup)?"
     r"|(?:.* )?set[ -]?index(?: article)?"

@@ -6,11 +6,16 @@ from collections.abc import Mapping, Sequence
 from structgen.corpora.wikiunits import measurement
 
 # Footnotes, editors' remarks and invisible marks: a sentence is whole without them.
-NOTE_TEMPLATE = re.compile(
+_NOTE = re.compile(
     r"sfn[pm]?|efn(?:-\w+)?|refn?|rp?|#tag:ref|harv|notetag|ref label|inflation[-/]fn|anchors?"
-    r"|cn|fact|clarify|when\??|who\??|whom|which|where|why|how|dubious|vague|sic|full|dn|dead link"
+    r"|cn|fact|clarify|when\??|who\??|whom|which|where|why|how|dubious|vague|full|dn|dead link"
     r"|.* needed|.*[ -]inline|(?:by|according to) whom\??|(?:failed|verify) \w+|better source"
     r"|unreliable source\??|update after|qualify evidence|self-published source|flagicon"
+    r"|harvsp|harvnp|нет аи"
+)
+# Remarks that can also be wrapped around the words that they are about.
+_NOTE_WHEN_EMPTY = re.compile(
+    r"sic|,|refnec|référence nécessaire|cita requerida|senza fonte|要出典"
 )
 # These are notes only beside the page's bold title. Elsewhere they are words.
 PRONUNCIATION_TEMPLATE = re.compile(r"ipa.*|respell|pron.*|audio.*")
@@ -65,8 +70,17 @@ _IN_ENGLISH = _IN_EVERY_LANGUAGE | _by_name(
 _COSMETIC_OPTIONS = frozenset({"italic", "italics", "i", "rtl", "size", "lk", "link", "nocat"})
 _INTERLANGUAGE_LINKS = frozenset({"ill", "interlanguage link", "interlanguage link multi"})
 _DIGITS = re.compile(r"[-+\u2212]?\d[\d,]*(?:\.\d+)?")
+_TERM = re.compile(r"[-\u2212]?[\w.,']+")
 _PLAIN_SYMBOL = re.compile(r"[kMGcmn]?(?:[mgsKJWV]|Hz|Pa|eV)")  # Shown just as they are given.
 _MONTHS = "January February March April May June July August September October November December"
+
+
+def is_note(name: str, values: Sequence[str], options: Mapping[str, str]) -> bool:
+    """Whether a template holds no word of the sentence that it stands in."""
+    if _NOTE_WHEN_EMPTY.fullmatch(name):
+        return not values
+    # As {{efn|text=…}}, a note's own text has this name too. A remark's is the sentence's.
+    return bool(_NOTE.fullmatch(name)) and ("text" not in options or name.startswith("efn"))
 
 
 def template_words(
@@ -81,12 +95,15 @@ def template_words(
         if name == "as of":
             return _as_of(values, options)
         if name == "val":
-            return _value(values, options)
+            return _quantity(values, options)
         if name == "chem":
             return None if options else _chemical_formula(values)
+        if name in ("frac", "sfrac") and not all(map(_TERM.fullmatch, values)):
+            return None  # 1/n+1 would be another number.
     form = (_IN_ENGLISH if language == "en" else _IN_EVERY_LANGUAGE).get(name, {}).get(len(values))
-    is_known = form is not None and all(values) and options.keys() <= _COSMETIC_OPTIONS
-    return form.format(*values) if form and is_known else None
+    if form is None or not all(values) or not options.keys() <= _COSMETIC_OPTIONS:
+        return None
+    return form.format(*values)
 
 
 def _linked_title(values: Sequence[str], options: Mapping[str, str]) -> str | None:
@@ -111,7 +128,7 @@ def _as_of(values: Sequence[str], options: Mapping[str, str]) -> str | None:
     return f"{'as' if options.get('lc') else 'As'} of {date}"
 
 
-def _value(values: Sequence[str], options: Mapping[str, str]) -> str | None:
+def _quantity(values: Sequence[str], options: Mapping[str, str]) -> str | None:
     if len(values) != 1 or not options.keys() <= {"e", "u", "ul", "fmt"}:
         return None
     unit = options.get("u") or options.get("ul") or ""

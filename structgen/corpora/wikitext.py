@@ -16,8 +16,9 @@ from structgen.corpora.wikidump import Site
 from structgen.corpora.wikihtml import SWITCH, without_html
 from structgen.corpora.wikilanguages import is_back_matter
 
-# Stand for what is no part of any sentence, and for what is a gap only inside of one.
-_NOTE, _BLOCK = "\ufff9", "\ufffa"
+_NOTE = "\ufff9"  # Stands for what is no part of any sentence, such as a footnote.
+_BLOCK = "\ufffa"  # Stands for what is harmless between sentences and a gap inside of one.
+_CUT = "\0"  # Marks a place for a moment. XML cannot hold it.
 _MARKS = GAP + _NOTE + _BLOCK
 
 # Tags whose content is not wiki markup or not prose: the reason, and what takes their place.
@@ -40,7 +41,7 @@ _TOKEN = re.compile(
     r"\[\[(?=[^\[\]|\n]{1,300}+[\]|])|\]\](?:\](?!\]))?|\{\{|\}\}"
     rf"|<(?i:({'|'.join(_OPAQUE_TAGS)}))(?:\s[^<>]*+|/)?>"
 )
-_DEEPEST = 40
+_MOST_UNCLOSED = 40
 _OPTION = re.compile(r"([^=<>\[\]]*+)=(.*)", re.DOTALL)
 _MEDIA_FILE = re.compile(r"[^:]+\.(?:jpe?g|png|gif|svg|tiff?|webp|og[gav]|webm|pdf|djvu)", re.I)
 _FLOATING = re.compile(r"thumb(?:nail)?|framed?|left|right|center|mini(?:atur[ae]?)?|vignette|мини")
@@ -60,7 +61,7 @@ _BLOCK_TAG = re.compile(
     r"<(/?)(table|[uod]l|li|d[td]|h[1-6r]|p|div|blockquote|center|poem)(?:\s[^<>]*+)?/?>", re.I
 )
 _EMPHASIS = re.compile(r"'{5}|'{3}(?!')|''(?!')")
-_NOTE_FOR_A_SPACE = re.compile(rf"{_NOTE}(?<=[\w.,;:!?)]{_NOTE}){_NOTE}*+(?=[0-9A-Za-zÀ-ӿ])")
+_NOTE_BETWEEN_WORDS = re.compile(rf"{_NOTE}(?<=[\w.,;:!?)]{_NOTE}){_NOTE}*+(?=[0-9A-Za-zÀ-ӿ])")
 _MARKS_AND_SPACE = re.compile(rf"[{GAP}{_BLOCK}][\s{GAP}{_BLOCK}]*+")
 _SOURCE_NOTATION = re.compile(
     r"\{\{[^{}|]*+|\|\s*+[\w-]++\s*+=|\[\[[^\[\]|]*+\||(?:https?:)?//[^\s|\]}<]++"
@@ -100,22 +101,23 @@ def parse(markup: str, site: Site) -> Article:
     for comment in _COMMENT.findall(markup):
         article.drop("hidden text", words_of(comment))
     # A comment alone on its line does not end the paragraph.
-    text = _COMMENT.sub("\0", markup).replace("\n\0\n", "\n").replace("\0", "")
+    text = _COMMENT.sub(_CUT, markup).replace(f"\n{_CUT}\n", "\n").replace(_CUT, "")
     text = _BLOCK_TAG.sub(_as_wiki_layout, _inline(_expand(text, article), article))
     article.directives.update(map(str.lower, SWITCH.findall(text)))
     for paragraph in _paragraphs(text, article):
-        parts = _MARKS_AND_SPACE.sub(_between_or_within, paragraph + "\n").split("\0")
+        parts = _MARKS_AND_SPACE.sub(_cut_or_gap, paragraph + "\n").split(_CUT)
         article.paragraphs += (without_html(part) for part in parts if part.strip(f" \n{GAP}"))
     return article
 
 
 def _expand(markup: str, article: Article) -> str:
     """Replaces templates, links and opaque tags, innermost first. Unclosed ones stay as text."""
-    pieces: list[str] = []
-    unclosed: collections.deque[int] = collections.deque(maxlen=_DEEPEST)
+    pieces = [""]
+    unclosed: collections.deque[int] = collections.deque(maxlen=_MOST_UNCLOSED)
     position = 0
     while token := _TOKEN.search(markup, position):
-        pieces.append(markup[position : token.start()])
+        if token.start() > position:
+            pieces.append(markup[position : token.start()])
         position, text = token.end(), token[0]
         if token[1]:
             text, position = _opaque_tag(token, pieces[-1], article)
@@ -128,9 +130,10 @@ def _expand(markup: str, article: Article) -> str:
             del pieces[start:]
         elif text != "}}" and unclosed and pieces[unclosed[-1]] == "[[":
             start = unclosed.pop()
-            inside, third = "".join(pieces[start + 1 :]), text[2:]
-            is_owed = inside.count("[") > inside.count("]")
-            text = _link(inside + third, article) if is_owed else _link(inside, article) + third
+            inside, after = "".join(pieces[start + 1 :]), text.removeprefix("]]")
+            if inside.count("[") > inside.count("]"):  # A caption that ends in [http://… a link].
+                inside, after = inside + after, ""
+            text = _link(inside, article) + after
             del pieces[start:]
         pieces.append(text)
     return "".join(pieces) + markup[position:]
@@ -151,7 +154,8 @@ def _opaque_tag(tag: re.Match[str], before: str, article: Article) -> tuple[str,
             return tag[0], end
         content, end = tag.string[end : closer.start()], closer.end()
     if name == "nowiki":
-        return re.sub(r"[^\w\s&]|\A", lambda c: f"&#{ord(c[0] or chr(0x200B))};", content), end
+        # Entities are no markup, and the space of no width parts the markup on either side.
+        return "&#x200B;" + re.sub(r"[^\w\s&]", lambda mark: f"&#{ord(mark[0])};", content), end
     article.drop(reason, words_of(content))
     if name == "math" and content.rstrip(" \\,;!\n").endswith("."):
         return f"{GAP}.", end
@@ -178,7 +182,7 @@ def _template(inside: str, before: str, article: Article) -> str:
     # Glued to what goes before, 3{{frac|1|2}} would read as 31/2.
     if words is not None and not (before[-1:].isalnum() and words[:1].isdigit()):
         return words
-    is_note = wikitemplates.NOTE_TEMPLATE.fullmatch(name) and not (name == "sic" and values)
+    is_note = wikitemplates.is_note(name, values, options)
     article.drop("footnote" if is_note else "template", words_of("|" + "|".join(arguments)))
     if is_note:
         return _note(before)
@@ -209,6 +213,8 @@ def _link(inside: str, article: Article) -> str:
     namespace = article.site.namespaces.get(prefix.strip().lower()) if colon else None
     if namespace == Site.CATEGORY:
         article.drop("category", f"{rest} {label}")
+        if rest.lower().endswith("disambiguation pages"):
+            article.directives.add("disambiguation")
         return _BLOCK
     # The header does not list a namespace's other names, such as Bild, but a file's name tells.
     if namespace == Site.FILE or (namespace is None and prefix and _MEDIA_FILE.fullmatch(rest)):
@@ -266,7 +272,8 @@ def _paragraphs(text: str, article: Article) -> Iterator[str]:
         if in_back_matter:
             reason = "back matter"
         elif tables or line.startswith(("|", "!")):
-            reason, tables = "table", tables - (tables and line.startswith("|}"))
+            reason = "table"
+            tables = max(0, tables - line.startswith("|}"))
         elif is_heading or line.startswith((*"*#:;", "----")):
             reason = "heading or list item"
         elif raw.startswith(" ") and line and not is_finished(line):
@@ -285,18 +292,20 @@ def _paragraphs(text: str, article: Article) -> Iterator[str]:
 
 def _without_emphasis_or_notes(line: str) -> str:
     if "''" in line:
-        lengths = [len(run) for run in _EMPHASIS.findall(line)]
-        # With both italics and bold left open, MediaWiki reads ''Ulysses'''s as a possessive.
-        if (len(lengths) - lengths.count(2)) % 2 and (len(lengths) - lengths.count(3)) % 2:
+        runs = collections.Counter(map(len, _EMPHASIS.findall(line)))
+        italics, bolds = runs[2] + runs[5], runs[3] + runs[5]
+        # With both left open, MediaWiki reads ''Ulysses'''s as a possessive.
+        if italics % 2 and bolds % 2:
             line = re.sub(r"(?<=[^' ])'''(?!')", "&#39;", line, count=1)
-        line = _EMPHASIS.sub("<i>", line)
-    return _NOTE_FOR_A_SPACE.sub(" ", line.replace(f"<i>{_NOTE}", _NOTE)).replace(_NOTE, "")
+        line = _EMPHASIS.sub("<i>", line)  # A tag, so that digits in two styles stay apart.
+    return _NOTE_BETWEEN_WORDS.sub(" ", line.replace(f"<i>{_NOTE}", _NOTE)).replace(_NOTE, "")
 
 
-def _between_or_within(run: re.Match[str]) -> str:
-    """Between sentences, a block or a gap that ends its line ends the paragraph, with a NUL."""
+def _cut_or_gap(run: re.Match[str]) -> str:
+    """A block, or a gap that ends its line, is a cut between sentences and a gap inside of one."""
     before = run.string[max(0, run.start() - 100) : run.start()].replace("<i>", "").rstrip()
     end = max(run[0].rfind(_BLOCK), run[0].rfind("\n")) + 1
     if end and (not before or before.endswith(":") or is_finished(without_html(before))):
-        return re.split(f"[\n{_BLOCK}]", run[0])[0] + "\0" + run[0][end:]
+        trailing_gaps = re.split(f"[\n{_BLOCK}]", run[0])[0]
+        return trailing_gaps + _CUT + run[0][end:]
     return run[0].replace(_BLOCK, GAP)

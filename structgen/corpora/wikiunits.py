@@ -28,7 +28,7 @@ _TABLE = """
     oz:oz:ounce~; ozt::troy ounce~; st:st:stone; LT::long ton~; ST::short ton~; carat::carat~;
     C °C C-change:°C:degree~ Celsius; F °F F-change:°F:degree~ Fahrenheit; K:K:kelvin~;
     mph:mph:mile~ per hour; km/h kph:km/h:kilometre~ per hour; kn knot knots::knot~;
-    s:s:second~; min:min:minute~; h:h:hour~; d::day~; a yr year::year~;
+    s:s:second~; min:min:minute~; h:h:hour~; d::day~; yr year::year~;
     W:W:watt~; kW:kW:kilowatt~; MW:MW:megawatt~; GW:GW:gigawatt~; hp:hp:horsepower;
     bhp:bhp:brake horsepower; shp:shp:shaft horsepower; PS::metric horsepower;
     J:J:joule~; kJ:kJ:kilojoule~; MJ:MJ:megajoule~; kcal:kcal:kilocalorie~;
@@ -46,7 +46,15 @@ _UNITS = {
     for codes, symbol, name in (row.strip().split(":") for row in _TABLE.split(";"))
     for code in codes.split()
 }
-_MULTIPLE = re.compile(r"(e3|e6|e9|e12|[kMGT](?=oilbbl|cuft|USgal|impgal))(.+)")
+# Only these make one measurement, as in 6 ft 4 in.
+_SUBDIVISIONS = {
+    "mi": ("chain", "furlong", "yd", "ft"),
+    "yd": ("ft",),
+    "ft": ("in",),
+    "st": ("lb",),
+    "lb": ("oz",),
+}
+_MULTIPLE = re.compile(r"e(?:3|6|9|12)|[kMGT](?=oilbbl|cuft|USgal|impgal)")
 _MULTIPLES = {
     prefix: word
     for word, prefixes in [
@@ -75,12 +83,18 @@ def measurement(values: Sequence[str], options: Mapping[str, str]) -> str | None
         return None
     rest, parts = list(filter(None, values)), []
     ending = rest.pop() if adjective == "mid" and len(rest) > 2 else ""
-    # More than one for 6 ft 4 in. A number at the very end is the conversion's precision.
+    code = ""
+    # A number at the very end is the conversion's precision.
     while len(rest) > 1 and _NUMBER.fullmatch(rest[0]):
         amount = _number(rest.pop(0))
         while len(rest) > 2 and rest[0] in _RANGES and _NUMBER.fullmatch(rest[1]):
             amount += _RANGES[rest.pop(0)] + _number(rest.pop(0))
-        unit = _unit(rest.pop(0))
+        if code and rest[0] not in _SUBDIVISIONS.get(code, ()):
+            return None
+        code = rest.pop(0)
+        if multiple := _MULTIPLE.match(code):
+            amount, code = f"{amount} {_MULTIPLES[multiple[0]]}", code[multiple.end() :]
+        unit = _unit(code)
         if unit is None:
             return None
         parts.append(_phrase(amount, unit, adjective != "off", options.get("abbr", "")))
@@ -97,20 +111,13 @@ def _number(text: str) -> str:
 def _unit(code: str) -> _Unit | None:
     top, slash, bottom = code.partition("/")
     if code in _UNITS or not slash:
-        return _simple_unit(code)
-    unit, per = _simple_unit(top), _UNITS.get(bottom)
+        return _UNITS.get(code)
+    # "a" is a year only below the line. Alone it is the are, 100 m².
+    unit, per = _UNITS.get(top), _UNITS.get("year" if bottom == "a" else bottom)
     if unit is None or per is None:
         return None
     symbol = f"{unit.symbol}/{per.symbol}" if unit.symbol and per.symbol else ""
     return _Unit(symbol, f"{unit.singular} per {per.singular}", f"{unit.plural} per {per.singular}")
-
-
-def _simple_unit(code: str) -> _Unit | None:
-    multiple = _MULTIPLE.fullmatch(code)
-    if multiple is None or multiple[2] not in _UNITS:
-        return _UNITS.get(code)
-    name = f"{_MULTIPLES[multiple[1]]} {_UNITS[multiple[2]].plural}"
-    return _Unit("", name, name)
 
 
 def _phrase(amount: str, unit: _Unit, is_adjective: bool, abbreviation: str) -> str:

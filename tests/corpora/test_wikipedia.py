@@ -139,6 +139,9 @@ def test_markup_becomes_sentences(markup, sentences):
         ),
         ("{{convert|6|PD/km2}}", "6 inhabitants per square kilometre"),
         ("{{convert|30|m3/s|cuft/s}}", "30 m³/s"),
+        ("{{convert|1|e6t/a}}", "1 million tonnes per year"),
+        ("a {{convert|2|e6acre|adj=on}} wood", "a 2-million-acre wood"),
+        ("mice{{sic}}{{efn|text=Or voles.}},[3] rats", "mice, rats"),
         ("{{nihongo|Owl|梟|fukurō}}", "Owl (梟, fukurō)"),
         ("{{ill|Al Eule|de|Alfons Eule|lt=Al}} {{As of|2020|5|lc=y}}", "Al as of May 2020"),
         ("{{Template:Nowrap|1=a = b}} {{formatnum:1200}}", "a = b 1200"),
@@ -164,6 +167,8 @@ GAPS = [
         "{{cite book|title=Owls}}",
         "{{sic|owel}}",
     ),
+    *("{{convert|4|a}}", "{{convert|4|m|0|ft}}", "{{sfrac|1|n+1}}", "[[3]]{{frac|1|2}}"),
+    *("{{clarify|text=Owl}}", "{{refnec|Owl}}", "every ({{odd}})th", "Owl, ({{odd}}),"),
     *("{{lang|fr|}}", "{{PAGENAME}}", "{{#expr:1+2}}", "{{{1}}}", "{{harvtxt|Al|1990}}"),
     *("[[de:Eule]]", "[[:de:Eule]]", "[[wikt:owl]]", "[[:Category:Owls]]", "[[Owl#Diet]]"),
     *("[http://a.org]", "[//a.org]", "[[File:O.svg|12px]]", "<chem>H2O</chem>", "<score>c</score>"),
@@ -215,6 +220,8 @@ def test_only_the_last_revision_of_articles_is_read(save, tmp_path):
         ),
         *("{{Ship index}}", "{{Surname}}", "{{given name|Al}}", "{{Schooldis}}", "__DISAMBIG__"),
         *("{{Begriffsklärung}}", "{{homonymie}}", "{{неоднозначность}}", "{{Aimai}}"),
+        *("{{Patronymie}}", "{{Однофамильцы}}", "{{人名の曖昧さ回避}}", "{{des}}"),
+        "[[Category:Place name disambiguation pages]]",
     ],
 )
 def test_disambiguation_pages_go(sign):
@@ -235,6 +242,7 @@ def test_disambiguation_pages_go(sign):
             "{{Begriffsklärungshinweis}}",
             "{{nota disambigua}}",
         ),
+        "[[Category:Word-sense disambiguation]]",
         "\n\nThe word may also refer to:",
     ],
 )
@@ -262,7 +270,7 @@ def test_a_dump_gives_the_names_of_its_namespaces():
     names = '<namespace key="6">Fichier</namespace><namespace key="14">Catégorie</namespace>'
     markup = (
         "[[fichier:Hibou.xcf|vignette|Il dort.]]\n[[Bild:H.JPG|Il mange.]]\n"
-        "Le hibou vole ; il chasse.\n"
+        "Le hibou vole{{sfn|A}}{{,}}<ref>B</ref> ; il chasse{{refnec}}.\n"
         "Le 1{{e}} dort.\n[[Catégorie:Oiseau|Hibou]]\n== Notes et références ==\nUn livre existe."
     )
     site = f"<siteinfo><namespaces>{names}</namespaces></siteinfo>"
@@ -328,6 +336,9 @@ def test_the_bytes_decide_the_encoding(encoding, declared):
         *("is left over from a ship.", "It nests at an altitude of above sea level."),
         *("It flies about north of Rome.", "It rises to a height of.", "It built a -long nest."),
         *("It lays between and eggs.", "It has 6 × 1023 atoms.", "It has 2<sup>n</sup> eggs."),
+        *("It cost $ million.", "A -wide nest fell.", "It hunts within of its nest."),
+        *("It flies up to from home.", "Its mass ranges from in May to in June."),
+        *("The brook runs for through a wood.", "It is located at in Wales."),
     ],
 )
 def test_an_extractors_gaps_are_found(sentence):
@@ -356,6 +367,10 @@ def test_an_extractors_gaps_are_found(sentence):
             ["Owls say `` hoot '', and fly.", "Al 's does."],
         ),
         ("Diet.\nOwls eat mice and voles.", ["Owls eat mice and voles."]),
+        ("Owls fly.[2][3] Bats do.[citation needed]", ["Owls fly.", "Bats do."]),
+        ("Al (; – 1250) paid £5 (£ in 2020).", ["Al paid £5."]),
+        ("It rose roughly from 1 to 2.", ["It rose roughly from 1 to 2."]),
+        ("It has half of per capita pay.", ["It has half of per capita pay."]),
         ("It is what nests are made of.", ["It is what nests are made of."]),
         (
             "Owls ( birds ) fly , and eat . Bats do too .",
@@ -376,6 +391,21 @@ def test_an_extracted_articles_headings_and_back_matter_go():
     text = "Biology.\nDiet and range.\nOwls eat mice in many lands.\nReferences.\nAl wrote on it."
     for form in ARTICLE_FORMS:
         assert form(text, "Owl", URL)[0] == ["Owls eat mice in many lands."]
+
+
+@pytest.mark.parametrize(
+    ("heading", "short"),
+    [
+        ("", "Owls eat mice."),
+        ("Early life", "Nobody knows why."),
+        ("Early life.", "Al founded Owlton."),
+        ("Diet.", "Some can swim."),
+    ],
+)
+def test_a_short_sentence_is_no_heading(heading, short):
+    lines = ["Owls live in many lands.", short, "They hunt mostly at night."]
+    for form in ARTICLE_FORMS:
+        assert form("\n".join([heading, *lines]), "Owl", URL)[0] == lines
 
 
 class Endless(io.RawIOBase):
@@ -460,6 +490,7 @@ MARKUP = [
 ]
 RESIDUE = [
     "@ of .",
+    "@.[1]",
     "(; @)",
     "(@ , @)",
     "formula_1",
