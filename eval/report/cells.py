@@ -66,6 +66,11 @@ class Cell:
         return next((run.record for run in self.runs if run.record), RunRecord(self.kind))
 
     @property
+    def results(self) -> Mapping[str, Any]:
+        """Of its first run, likewise."""
+        return self.runs[0].results if self.runs else {}
+
+    @property
     def pretraining(self) -> Pretraining:
         return (self.runs or self.absent)[0].pretraining
 
@@ -129,7 +134,7 @@ class Cell:
     def entry(self, measure: Measure, style: str = ".3f") -> Entry:
         if (found := self.estimates.get(measure)) or not self.runs:
             return Entry(found, self.marks, style)
-        withheld = self.runs[0].results.get("withheld", {}).get(measure.split, ())
+        withheld = self.results.get("withheld", {}).get(measure.split, ())
         return Entry(None, ("withheld" if measure.metric in withheld else "not scored",), style)
 
     def label(self, name: str) -> str | None:
@@ -193,7 +198,7 @@ def _name_own_data(cells: Sequence[Cell]) -> None:
     """A cell without a finished run is taken to be on the data of all its task's other cells."""
     scored = (cell for cell in cells if cell.kind in _SCORED_ON)
     for own in group_by(scored, lambda cell: cell.label(_SCORED_ON[cell.kind])).values():
-        names = {cell: cell.runs[0].results.get("data_name") for cell in own if cell.runs}
+        names = {cell: cell.results.get("data_name") for cell in own if cell.runs}
         shared, *others = {*names.values()} or {None}
         for cell in own:
             if name := names.get(cell, None if others else shared):
@@ -262,9 +267,11 @@ def _variants(runs: Sequence[Run]) -> list[Cell]:
         for cell in homes:
             if not any(_is_same(run, other) for other in (*cell.runs, *cell.absent)):
                 cell.absent.append(run)
-    if len(cells) > 1:
-        for cell, name in zip(cells, _variant_names(cells), strict=True):
-            cell.labels["variant"] = name
+    # Other data has a name of its own, which tells its cells apart already.
+    for own in group_by(cells, lambda cell: cell.results.get("data_name")).values():
+        if len(own) > 1:
+            for cell, name in zip(own, _variant_names(own), strict=True):
+                cell.labels["variant"] = name
     return cells
 
 

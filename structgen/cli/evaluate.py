@@ -68,11 +68,11 @@ def _print_evaluation(results: Results) -> None:
         print(f"These are scores on {name}. They do not compare with those on {results['suite']}.")
     elif results["standard_size"] is False:
         print("These files differ in size from BabyLM 2024's, so the scores do not compare.")
-    is_own = set(results["extra"]) >= set(results["subtasks"])  # Then it lacks nothing.
+    is_own = set(results["extra"]) >= set(results["subtasks"])  # Then the suite's gaps are not its.
     if results["extra"] and not is_own:
         print("The mean leaves out the files that are not of this suite.")
     for gap, label in _GAPS.items():
-        if (names := results[gap]) and not (is_own and gap == "missing"):
+        if (names := results[gap]) and (gap == "limited" or not is_own):
             line = f"Partial. {label} ({len(names)}): {', '.join(names)}."
             print(textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False))
 

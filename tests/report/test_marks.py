@@ -134,6 +134,26 @@ def test_other_sentences_have_their_own_name_and_no_published_figures(lab, repor
     assert not any("published" in path.read_text() for path in written.folder.rglob("*.csv"))
 
 
+def test_other_sentences_are_never_averaged_with_the_real_ones(lab, report):
+    lab.finetune("german", 0.9)
+    as_released(lab, "german", IN_PLACE, GERMAN)
+    lab.finetune("real", 0.1, seed=1)
+    cells = report(lab.root).finetuned()
+    assert [(c.labels["task"], c.mean) for c in cells] == [("mine", 0.9), ("question", 0.1)]
+    assert not any("variant" in cell.labels for cell in cells)
+
+
+def test_a_split_with_no_sound_metric_says_so(lab, drawn):
+    lab.finetune("f", [0.5, 1.0], CHILDES)
+    as_released(lab, "f", IN_PLACE, [Example("quest", "my yak has read .", "has my yak read ?")])
+    written, figures = drawn(lab.describe())
+    assert not any(
+        metric.startswith("gen") and "accuracy" in metric for metric in written.cells[0]["metrics"]
+    )
+    assert written.table("general-question")[0]["gen sequence accuracy marks"] == "withheld"
+    assert figures["question"].draw().axes
+
+
 def test_ones_own_pairs_are_not_blimp(lab, report):
     labels = {"pretraining": "nested"}
     lab.evaluate("e", 0.6, labels, start=lab.pretrain("p"), missing=["causative"])
