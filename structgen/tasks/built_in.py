@@ -140,7 +140,7 @@ class BuiltIn(Task):
 
     def _wrong_outputs(self, example: Example, split: str) -> list[str]:
         outputs = super()._wrong_outputs(example, split)
-        if split in ("dev", "test") or self.linear_output(example):
+        if split in ("dev", "test") or outputs[1:] or self.linear_output(example):
             return outputs
         # The linear rule is unknown, but it may move a twin of the word that should be moved.
         opening = words_of(example.target)[: self.targeted_word + 1]

@@ -1,6 +1,7 @@
 """Examples, when two sentences count as the same, and the two file forms."""
 
 import dataclasses
+import functools
 import json
 import re
 import unicodedata
@@ -36,6 +37,7 @@ class Example:
         return f"{self.tag}: {self.source}"
 
 
+@functools.lru_cache(maxsize=16)  # Scoring asks for the texts of one example many times over.
 def normalize(text: str) -> str:
     """`text` in lower case and NFC, with straight apostrophes, single spaces, one before `?.,`."""
     spaced = text.replace("?", " ?").replace(".", " .").replace(",", " ,")

@@ -181,8 +181,9 @@ class Task:
         checks, found = self._checks(), list[str]()
         if all(map(self.rules_differ, examples)):
             checks["hierarchical"] = lambda e, output: self.classify(e, output) == "hierarchical"
+        wrong = [(example, self._wrong_outputs(example, split)) for example in judged]
         for metric, passes in checks.items():
-            free = [e for e in judged if any(passes(e, o) for o in self._wrong_outputs(e, split))]
+            free = [e for e, outputs in wrong if any(passes(e, output) for output in outputs)]
             if len(free) > PASSING_SHARE * len(judged):
                 warn_of(free, cannot_fail(metric), "It is withheld.")
                 found += CLASSES if metric in CLASSES else [metric]

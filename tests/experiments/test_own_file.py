@@ -35,6 +35,13 @@ def test_the_manuals_example_plans_its_grid_and_shrinks_to_smoke_scale(plan):
     assert any("really t5-smoke-nl1" in note for note in smoke["notes"])
 
 
+@pytest.mark.parametrize(("option", "word"), [("", "task's own"), (", vocab='words'", "was given")])
+def test_a_note_says_which_vocabulary_untrained_models_have(plan, small_corpus, option, word):
+    trained_vocabulary([open_corpus([small_corpus])], 300, "byte-pair").save("words")
+    summary = plan(f"def plan(study): study.finetune(study.model('gpt2-smoke'){option})").json
+    assert [word in note for note in summary["notes"] if "vocabulary" in note] == [True]
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [

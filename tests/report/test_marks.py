@@ -7,6 +7,7 @@ import json
 import pytest
 
 from structgen import files
+from structgen.cli.run import _print_cells
 from structgen.eval.audit import audit
 from structgen.records import RunRecord
 from structgen.tasks import BUILT_IN, Example, to_json_line
@@ -37,7 +38,7 @@ def as_released(lab, name, train, gen, test=None):
 
 
 @pytest.mark.parametrize("mark", ["contaminated", "unfinished pre-training", "undersized corpus"])
-def test_a_mark_is_in_every_form(lab, drawn, mark):
+def test_a_mark_is_in_every_form(lab, drawn, capsys, mark):
     first = lab.pretrain("p", CHILDES)
     second = lab.pretrain("q", CHILDES | {"phase": "second"}, start=first)
     if mark == "unfinished pre-training":
@@ -52,6 +53,8 @@ def test_a_mark_is_in_every_form(lab, drawn, mark):
 
     assert [cell.marks for cell in written.finetuned()] == [[mark], []]
     assert f"0.700 {mark}" in written.text
+    _print_cells(written.cells)
+    assert f"0.700 {mark}" in " ".join(capsys.readouterr().out.split())
     assert rf"0.700 \textit{{{mark}}}" in written.path("table-2-question.tex").read_text()
     assert written.table("table-2-question")[0]["childes marks"] == mark
     assert written.table("-marks")[0]["mark"] == mark
