@@ -62,7 +62,7 @@ def stored(tmp_path_factory):
     """The cache, and a run as it was when `paused` at step 3, and when `finished`."""
     home = tmp_path_factory.mktemp("stored")
     shutil.unpack_archive(Path(__file__).parents[1] / "formats/1.tar.xz", home, filter="data")
-    (home / "run").rename(home / "released")
+    shutil.rmtree(home / "run")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(home)
         patch.setenv("STRUCTGEN_CACHE", "cache")
@@ -169,33 +169,25 @@ def largest(folder):
 
 def test_a_run_steps_back_past_zeroed_arrays_to_the_same_weights(fresh, caplog):
     results, right_weights, log = fresh("paused")
-    paths = [largest(f"run/checkpoints/{step}/params") for step in (3, 2)]
-    for path in paths:
-        whole = path.read_bytes()
-        path.write_bytes(whole[:-50] + bytes(8) + whole[-42:])
-    with pytest.raises(InputError, match=f"{paths[0]} has changed"):
+    whole = (path := largest("run/checkpoints/3/params")).read_bytes()
+    path.write_bytes(whole[:-50] + bytes(8) + whole[-42:])
+    with pytest.raises(InputError, match=f"{path} has changed"):
         weights()
     assert (finetune(keep_checkpoints=1), weights()) == (results, right_weights)
-    assert all(f"{path} has changed" in caplog.text for path in paths)
-    assert "from the start" in caplog.text
+    assert f"{path} has changed. Stepping back from the checkpoint of step 3." in caplog.text
+    assert "from the start" not in caplog.text
     assert (os.listdir("run/checkpoints"), Path("run/metrics.jsonl").read_text()) == (["4"], log)
 
 
-def test_a_checkpoint_without_checksums_is_stepped_back_from_if_it_cannot_be_read(fresh, caplog):
-    results, _, _ = fresh("paused")
-    shutil.rmtree("run/.checksums")
-    os.truncate(largest("run/checkpoints/3/params"), 10)
-    assert finetune() == results
-    assert "checkpoints/3/params: cannot be restored" in caplog.text
-    assert "from the start" not in caplog.text
-
-
-def test_a_paused_run_makes_again_the_steps_that_its_log_has_lost(fresh, caplog):
-    results, _, log = fresh("paused")
+def test_a_run_steps_back_past_a_cut_log_and_a_cut_checkpoint_without_checksums(fresh, caplog):
+    results, right_weights, log = fresh("paused")
     path = Path("run/metrics.jsonl")
     path.write_text("".join(path.read_text().splitlines(True)[:-1]))
-    assert (finetune(), path.read_text()) == (results, log)
-    assert "Stepping back from the checkpoint of step 3." in caplog.text
+    shutil.rmtree("run/.checksums")
+    os.truncate(largest("run/checkpoints/2/params"), 10)
+    assert (finetune(), weights(), path.read_text()) == (results, right_weights, log)
+    for warning in (f"{path} is damaged", "checkpoints/2/params: cannot be", "from the start"):
+        assert warning in caplog.text
 
 
 @pytest.mark.parametrize(("kept_lines", "has_checkpoints"), [(-1, True), (0, False)])
