@@ -8,8 +8,7 @@ from etils import epath
 from structgen import files, tasks
 from structgen.errors import InputError
 from structgen.eval import audit, suite_files
-from structgen.interop.model import early_stops
-from structgen.records import RunRecord
+from structgen.records import RunRecord, early_stops
 
 # The words of the corpora that the papers take whole, and the share below which a copy is marked.
 WHOLE_CORPORA = {"childes": 5_000_000, "babylm": 100_000_000}

@@ -86,6 +86,15 @@ class RunRecord:
         return None
 
 
+def early_stops(origin: Tree) -> list[tuple[str, int, int]]:
+    """The runs behind some weights that gave them before their end: the kind, step and steps."""
+    if "run" not in origin:
+        return list(map(tuple, origin.get("early_stops", ())))
+    run, step = origin["run"], origin["step"]
+    steps = run["settings"]["Training"]["steps"]
+    return early_stops(run["model"]) + [(run["kind"], step, steps)] * (step < steps)
+
+
 def identity(record: RunRecord, *, across_seeds: bool = False) -> dict[str, Any]:
     """All that decides a run's results, under dotted names.
 

@@ -13,11 +13,11 @@ from structgen import files
 from structgen.errors import InputError
 from structgen.families import FAMILIES
 from structgen.interop import hf_vocabulary, weight_table
-from structgen.interop.model import Model, check_fit, early_stops
+from structgen.interop.model import Model, check_fit
 from structgen.interop.repository import CONFIG, Repository
 from structgen.interop.weight_files import SAFETENSORS, read_tensors
 from structgen.models.architecture import Architecture, Tensors
-from structgen.records import flatten
+from structgen.records import early_stops, flatten
 from structgen.settings import schema
 from structgen.tokens.vocabulary import IdVocabulary
 

@@ -59,15 +59,6 @@ class Model:
         return running.hexdigest()
 
 
-def early_stops(origin: Mapping[str, Any]) -> list[tuple[str, int, int]]:
-    """The runs behind some weights that gave them before their end: the kind, step and steps."""
-    if "run" not in origin:
-        return list(map(tuple, origin.get("early_stops", ())))
-    run, step = origin["run"], origin["step"]
-    steps = run["settings"]["Training"]["steps"]
-    return early_stops(run["model"]) + [(run["kind"], step, steps)] * (step < steps)
-
-
 def check_fit(
     architecture: Architecture, vocabulary: Vocabulary, name: str, *, is_its_own: bool = False
 ) -> None:

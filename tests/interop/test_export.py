@@ -14,7 +14,7 @@ import transformers
 from structgen import files
 from structgen.interop.huggingface import write_huggingface
 from structgen.interop.loading import load_model
-from structgen.interop.model import early_stops
+from structgen.records import early_stops
 from structgen.stages.models import export
 from structgen.stages.pretraining import pretrain
 from structgen.tokens import batches
