@@ -24,7 +24,7 @@ from structgen.corpora.sources import Location, readable
 
 MIN_SHARE_OF_SPEED, MAX_MEMORY_GROWTH = 0.8, 1.25
 
-_SECONDS_OF_TRIALS = 2
+_TURNS, _SECONDS_IN_TURN = 4, 1
 _LINES_IN_DOCUMENT = 20
 _UTTERANCES_IN_TRANSCRIPT = 1000
 # It uses only the public interface, which any checkout has. VmHWM, unlike getrusage, leaves out
@@ -141,12 +141,12 @@ def compare(lines: Sequence[str], sample_paths: Sequence[str], against: str | No
             small, large = Path(scratch, "small"), Path(scratch, "large")
             for path, times in ((small, 1), (large, 10)):
                 _write_source(path, format, lines, samples.get(format, ""), times)
-            measured = (
-                _measure(ours, small, format, _SECONDS_OF_TRIALS),
-                _measure(ours, large, format, 0),
-            )
-            other = _measure(against, small, format, _SECONDS_OF_TRIALS) if against else None
-        (seconds, peak), (large_seconds, large_peak) = filter(None, measured)
+            # Taking turns, so that a busy spell of the machine slows both alike.
+            checkouts = [ours, against] if against else [ours]
+            turns = [_measure(c, small, format, _SECONDS_IN_TURN) for c in checkouts * _TURNS]
+            [(large_seconds, large_peak)] = filter(None, [_measure(ours, large, format, 0)])
+        seconds, peak = min(filter(None, turns[:: len(checkouts)]))
+        other = min(filter(None, turns[1::2]), default=None) if against else None
         speed = other[0] / seconds if other else None
         rows.append((format, seconds, large_seconds, peak, large_peak, other and other[0], speed))
         if large_peak > MAX_MEMORY_GROWTH * peak or (speed and speed < MIN_SHARE_OF_SPEED):
