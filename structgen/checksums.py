@@ -1,11 +1,14 @@
 """Checksums for stored files that carry no fingerprint of their own."""
 
+import logging
 import zlib
 
 from etils import epath
 
 from structgen import files
 from structgen.errors import DamageError
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
@@ -27,17 +30,11 @@ class Checksums:
             files.write_record(self._record(path), {"files": sums}, FORMAT_VERSION)
 
     def covers(self, path: epath.Path) -> bool:
-        return self._record(path).is_file()
+        return bool(self._stored(path))
 
     def damage(self, path: epath.Path, part: str = "") -> str | None:
         """What is wrong with the first file that has changed in `path`, or in its folder `part`."""
-        try:
-            sums = (
-                files.read_record(self._record(path), FORMAT_VERSION) if self.covers(path) else {}
-            )
-        except DamageError as error:
-            return error.finding
-        for name, stored in sums.get("files", {}).items():
+        for name, stored in self._stored(path).items():
             if not (file := self.home / name).is_relative_to(path / part):
                 continue
             if not file.is_file():
@@ -58,6 +55,15 @@ class Checksums:
         elif path.exists():
             path.unlink()
         self._record(path).unlink(missing_ok=True)
+
+    def _stored(self, path: epath.Path) -> dict[str, dict[str, int]]:
+        """Damage to the checksums says nothing of the files, which may have taken days to make."""
+        record = self._record(path)
+        try:
+            return files.read_record(record, FORMAT_VERSION)["files"] if record.is_file() else {}
+        except DamageError as error:
+            logger.warning(f"{error.finding}. Taking {path} without its checksums.")
+            return {}
 
     def _record(self, path: epath.Path) -> epath.Path:
         return self.home / ".checksums" / f"{self._name(path)}.json"

@@ -123,7 +123,8 @@ class Ledger:
     def _reopen_if_damaged(self, stage: Stage) -> None:
         out = self.folder / stage.name
         if stage.is_run:
-            found = checkpoints.damage(RunFolder(out).checkpoints, stage.scheduled_steps[-1])
+            last = stage.scheduled_steps[-1]
+            found = checkpoints.damage(RunFolder(out).checkpoints, last, weights_only=True)
         else:
             found = self.checksums.damage(out)
         if found:

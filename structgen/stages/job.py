@@ -84,7 +84,8 @@ class Job:
     def run(self, run: RunFolder, options: TrainingOptions) -> dict[str, Any]:
         """Trains, or resumes, and returns what `results.json` holds."""
         start, training, layout = self.start, self.settings[Training], self.settings[Layout]
-        self._check_memory()
+        if not run.exists():  # A run that is finished may be opened on a far smaller machine.
+            self._check_memory()
         network = start.architecture.network(training.dtype, layout.rematerialize)
         trainer = Trainer(network, training, self.settings[Optimizer], layout)
         with run.claimed(record := self._record()):

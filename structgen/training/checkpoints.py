@@ -16,6 +16,8 @@ from structgen.settings.schema import Training
 from structgen.training.trainer import State
 
 _CHECKPOINT = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?")
+# Orbax compresses its arrays, so no whole file has a disk sector's worth of zeros in a row.
+_ZEROED_SECTOR = bytes(512)
 
 
 def saved_steps(folder: epath.Path) -> list[int]:
@@ -57,8 +59,19 @@ def _remove_torn(folder: epath.Path) -> None:
             path.rmtree()
 
 
-def damage(folder: epath.Path, step: int) -> str | None:
-    return Checksums(folder.parent).damage(folder / str(step))
+def damage(folder: epath.Path, step: int, *, weights_only: bool = False) -> str | None:
+    """What is wrong with a checkpoint. Only training goes on to need more than its weights."""
+    checksums, path = Checksums(folder.parent), folder / str(step)
+    part = "params" if weights_only else ""
+    if files.is_remote(path) or checksums.covers(path):
+        return checksums.damage(path, part)
+    zeroed = filter(_is_zeroed, files.files_under(path / part) if (path / part).is_dir() else ())
+    return next((f"{file} is partly zeroed" for file in zeroed), None)
+
+
+def _is_zeroed(file: epath.Path) -> bool:
+    with file.open("rb") as stream:
+        return any(_ZEROED_SECTOR in block for block in iter(lambda: stream.read(2**20), b""))
 
 
 def is_scheduled(step: int, training: Training) -> bool:
@@ -83,14 +96,15 @@ def prune(folder: epath.Path, training: Training, keep: int | None, reached: int
 
 
 def restore(folder: epath.Path, step: int, abstract: State) -> State:
-    """Only the attempt can show the damage of a checkpoint without checksums."""
+    """Without checksums, some damage shows only in the attempt."""
     items = abstract._asdict().items()
     return State(*(_restore(folder / str(step) / name, tree) for name, tree in items))
 
 
 def read_params(folder: epath.Path, step: int, shapes: Params) -> Params:
     """The weights alone, as NumPy arrays."""
-    if found := Checksums(folder.parent).damage(path := folder / str(step), "params"):
+    path = folder / str(step)
+    if found := damage(folder, step, weights_only=True):
         raise DamageError(f"{path / 'params'}: cannot be restored ({found})", _remedy(path))
     on_host = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
     abstract = jax.tree.map(
@@ -107,7 +121,9 @@ def _restore(path: epath.Path, abstract: Any) -> Any:
     except Exception as error:
         if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
             raise
-        finding, checkpoint = f"{path}: cannot be restored ({_cause(error)})", path.parent
+        # Its own message for an array is a dump of TensorStore's settings.
+        cause = _cause(error.__cause__ or error)
+        finding, checkpoint = f"{path}: cannot be restored ({cause})", path.parent
         # Files that match their checksums are whole, and a bucket may only be out of reach.
         if files.is_remote(path) or Checksums(checkpoint.parent.parent).covers(checkpoint):
             raise InputError(f"{finding}. {_remedy(checkpoint)}") from error
@@ -121,6 +137,6 @@ def _remedy(checkpoint: epath.Path) -> str:
     )
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: BaseException) -> str:
     """The library's message, without its stack of source locations."""
     return getattr(error, "strerror", None) or re.split(r"\n| \[\w+=", str(error))[0]

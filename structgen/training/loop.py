@@ -163,7 +163,7 @@ def _is_whole(run: RunFolder, settings: Training, scores: int, step: int) -> boo
         if logged < written:
             _step_back(f"{run.metrics_file} is damaged or cut short after {logged:,} lines", step)
             return False
-    if found := checkpoints.damage(run.checkpoints, step):
+    if found := checkpoints.damage(run.checkpoints, step, weights_only=is_last):
         _step_back(found, step)
     return not found
 

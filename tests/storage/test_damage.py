@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -22,6 +23,7 @@ from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabularies import trained_vocabulary
 from structgen.training import checkpoints, metrics
 from structgen.training.run_folder import RunFolder
+from structgen.training.trainer import State
 
 MODEL = "t5-smoke-nl1-dm8-ff8-nh1-kv8"
 OPTIONS = {"steps": 4, "checkpoint_every": 2, "batch_size": 4, "learning_rate": 0.01}
@@ -188,6 +190,44 @@ def test_a_run_steps_back_past_a_cut_log_and_a_cut_checkpoint_without_checksums(
     assert (finetune(), weights(), path.read_text()) == (results, right_weights, log)
     for warning in (f"{path} is damaged", "checkpoints/2/params: cannot be", "from the start"):
         assert warning in caplog.text
+
+
+@settings(sharing_fixtures, max_examples=10)
+@given(st.data())
+def test_a_zeroed_sector_is_found_without_checksums(fresh, data):
+    fresh("finished")
+    shutil.rmtree("run/.checksums")
+    assert checkpoints.damage(RunFolder("run").checkpoints, 4) is None
+    whole = (path := largest("run/checkpoints/4/params")).read_bytes()
+    start = data.draw(st.integers(0, len(whole) - 512))
+    path.write_bytes(whole[:start] + bytes(512) + whole[start + 512 :])
+    with pytest.raises(InputError, match=f"{path} is partly zeroed"):
+        weights()
+
+
+def test_zeros_among_the_weights_are_no_damage(tmp_path):
+    params = {
+        str(count): np.random.default_rng(count).normal(size=100_000).astype(np.float32)
+        for count in (16, 127, 128, 200, 1000, 100_000)
+    }
+    for count, array in params.items():
+        array[-int(count) - 1 : -1] = 0
+    checkpoints.save(folder := RunFolder(tmp_path).checkpoints, 1, State(params, {"count": 0}))
+    shutil.rmtree(tmp_path / ".checksums")
+    assert checkpoints.damage(folder, 1) is None
+
+
+@pytest.mark.parametrize("loss", ["optimizer", "checksums", "memory"])
+def test_a_finished_run_with_whole_weights_is_left_alone(fresh, monkeypatch, loss):
+    results, _, _ = fresh("finished")
+    if loss == "optimizer":
+        shutil.rmtree("run/checkpoints/4/optimizer")
+    elif loss == "checksums":
+        os.truncate("run/.checksums/checkpoints/4.json", 0)
+    else:
+        monkeypatch.setattr("resource.getrlimit", lambda _: (1000, 1000))
+    before = stored_files("run/checkpoints")
+    assert (finetune(), stored_files("run/checkpoints")) == (results, before)
 
 
 @pytest.mark.parametrize(("kept_lines", "has_checkpoints"), [(-1, True), (0, False)])
