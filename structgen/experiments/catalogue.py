@@ -60,7 +60,7 @@ def _defaults(own: settings.Flat) -> settings.Flat:
     # What looks like a common setting must be one, or a misspelling would have no effect.
     reserved = ["scale", *(key.rpartition(".")[2] for key in common)]
     added = {
-        key: tuple(settings.listed(key, value)) if isinstance(value, list | range) else value
+        key: tuple(settings.split_values(key, value)) if isinstance(value, list | range) else value
         for key, value in own.items()
         if "." not in key and not difflib.get_close_matches(key, reserved, cutoff=0.85)
     }

@@ -77,7 +77,8 @@ class Draft:
         """`stage`, or the equal one that was added before."""
         # Names that differ in case alone are one folder on some file systems.
         kept = self.stages.setdefault(stage.name.lower(), stage)
-        if (kept.deciding(id), kept.labels) != (stage.deciding(id), stage.labels):
+        is_new = kept is stage
+        if not is_new and (kept.deciding(id), kept.labels) != (stage.deciding(id), stage.labels):
             raise InputError(f"Two different stages are both {stage.name}. Give each its `labels`.")
         if len(self.stages) > (most := limits.STAGES.most):
             raise InputError(f"An experiment has at most {most:,} stages. Split the grid.")

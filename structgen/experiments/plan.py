@@ -139,7 +139,7 @@ class Stage:
             "undersized": [s.shortfall._asdict() for s in with_needs([self]) if s.shortfall],
         }
 
-    @property
+    @functools.cached_property
     def inputs(self) -> list["Input"]:
         found: list[Input] = []
         _replace(self.arguments, found.append)

@@ -18,6 +18,7 @@ from structgen.experiments.inputs import Inputs
 from structgen.experiments.ledger import FORMAT_VERSION, Ledger
 from structgen.experiments.plan import Stage, with_needs
 from structgen.experiments.settings import as_config, scale_of, unused
+from structgen.experiments.study import Experiment
 from structgen.settings import limits
 from structgen.stages.job import check_devices
 from structgen.tasks import recorded_task
@@ -26,6 +27,8 @@ from structgen.training import run_folder, sharding
 logger = logging.getLogger(__name__)
 
 _AXES = ("architectures", "pretraining_seeds", "tasks", "seeds")
+_SEED_LABELS = ("seed", "pretraining_seed")
+_FEW_SEEDS = 10
 
 
 def run(
@@ -87,6 +90,7 @@ def plan(
     _check_grid(values)
     paths = {key: str(path) for key, path in corpora.items()}
     inputs = Inputs(paths, earlier, use_network=use_network)
+    _check_seeds(experiment, values, inputs)
     draft = Draft(as_config(values), inputs, experiment.defaults, notes)
     experiment.plan(draft)
     stages = draft.finish()
@@ -110,6 +114,22 @@ def _check_grid(values: Mapping[str, Any]) -> None:
     """Planning stages up to their limit, only to refuse the next, can take a minute."""
     axes = {name: len(values[name]) for name in _AXES if isinstance(values.get(name), tuple)}
     limits.STAGES.check(" * ".join(axes), math.prod(filter(None, axes.values())))
+
+
+def _check_seeds(experiment: Experiment, values: Mapping[str, Any], inputs: Inputs) -> None:
+    """Counts the stages that many seeds make, from a plan with the first alone."""
+    seeds = {label: values[f"{label}s"] for label in _SEED_LABELS if values.get(f"{label}s")}
+    if math.prod(map(len, seeds.values())) <= _FEW_SEEDS:
+        return
+    first = {f"{label}s": given[:1] for label, given in seeds.items()}
+    draft = Draft(as_config({**values, **first}), inputs, experiment.defaults, ())
+    with contextlib.suppress(InputError):  # The whole plan shows any real mistake.
+        experiment.plan(draft)
+    copies = (
+        math.prod(len(seeds[label]) for label in seeds.keys() & stage.labels.keys())
+        for stage in draft.stages.values()
+    )
+    limits.STAGES.check("An experiment", sum(copies) or 1)
 
 
 def _ledger(out: files.PathLike | None, experiment: str, scale: str) -> Ledger:

@@ -193,7 +193,7 @@ def _literal(value: Any) -> Any:
 
 def _convert(key: str, value: Any, default: Any) -> Any:
     """A value like `default`, from Python or from the command line, where all is text."""
-    items = listed(key, value)
+    items = split_values(key, value)
     if key.endswith(("words", "vocab_sizes")) and isinstance(default, tuple):
         _refuse_thousands(key, str(value))
     try:
@@ -209,7 +209,7 @@ def _convert(key: str, value: Any, default: Any) -> Any:
         ) from None
 
 
-def listed(key: str, value: Any) -> Sequence[Any]:
+def split_values(key: str, value: Any) -> Sequence[Any]:
     """The values of a setting, of which a range may have too many to list."""
     items = value if isinstance(value, list | tuple | range) else str(value).split(",")
     if items[(most := limits.STAGES.most) :]:

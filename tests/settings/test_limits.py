@@ -83,6 +83,14 @@ def test_too_large_a_grid_is_refused_before_its_runs_are_planned():
         structgen.run("quickstart", settings=grid, dry_run=True)
 
 
+def test_stages_that_corpora_and_controls_add_are_counted_without_being_planned():
+    grid = {"architectures": "t5-tiny", "controls": "none,shuffled", "seeds": range(3000)}
+    # Three vocabularies and their corpora, each also shuffled, and one model without pre-training.
+    stages = 3 + 2 * 2 + 3 * 2 + (3 * 2 + 1) * 3000
+    with pytest.raises(InputError, match=f"20,000 stages, not {stages:,}"):
+        structgen.run("genre", settings=grid, dry_run=True)
+
+
 def test_the_largest_published_runs_are_within_the_limits():
     llama_405b = {"num_hidden_layers": 126, "hidden_size": 16384, "intermediate_size": 53248}
     llama_405b |= {"num_attention_heads": 128, "vocab_size": 128256}
