@@ -75,7 +75,8 @@ def bucket(monkeypatch, tmp_path):
     assert epath.Path("gs://b")._backend is backend.fsspec_backend
 
     def kept_local(function):
-        return lambda folder, *rest: function(epath.Path(tmp_path / "checkpoints"), *rest)
+        local = epath.Path(tmp_path / "checkpoints")
+        return lambda folder, *rest, **options: function(local, *rest, **options)
 
     for name in ("saved_steps", "save", "restore", "read_params", "prune", "damage"):
         monkeypatch.setattr(checkpoints, name, kept_local(getattr(checkpoints, name)))
