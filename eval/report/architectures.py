@@ -19,6 +19,7 @@ from structgen.eval.report.cells import Cell, Measure
 from structgen.eval.report.document import PUBLISHED, Block, Entry, Row, Table, table
 from structgen.eval.report.groups import Group, basis, for_each_facet, gaps, task_groups
 from structgen.eval.report.statistics import Estimate
+from structgen.families.t5 import model_key
 
 MAX_LINES = 10_000
 
@@ -188,17 +189,6 @@ def _draw_sweeps(groups: Sequence[Group], components: Sequence[str]) -> matplotl
     axes.set_xlabel("parameters")
     axes.xaxis.set_major_formatter(lambda value, _: document.short_count(value))
     return figure
-
-
-def model_key(name: str) -> str:
-    """One spelling for google/t5-efficient-base-nl8, T5 base NL8, t5-base-nl8 and NL8."""
-    name = re.sub(r"\b(nl|el|dl|dm|ff|kv|nh)[\s_-]+(?=\d)", r"\1", name.lower().rpartition("/")[2])
-    parts = [part for part in re.split(r"[\s_-]+", name) if part not in ("", "t5", "efficient")]
-    if parts and re.fullmatch(r"[a-z][a-z]\d+k?", parts[0]):
-        parts.insert(0, "base")
-    # The public checkpoints' names round these two widths.
-    widths = {"ff1000": "ff1024", "ff1k": "ff1024", "ff2000": "ff2048", "ff2k": "ff2048"}
-    return "-".join(["t5", *(widths.get(part, part) for part in parts)])
 
 
 def read_downstream(path: files.PathLike) -> pd.DataFrame:

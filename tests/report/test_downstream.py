@@ -1,7 +1,8 @@
 import pytest
 
 from structgen import InputError
-from structgen.eval.report.architectures import model_key, read_downstream
+from structgen.eval.report.architectures import read_downstream
+from structgen.families.t5 import model_key
 
 
 def read(tmp_path, text):

@@ -1,6 +1,7 @@
 """T5 1.0 and 1.1 (Raffel et al. 2020): the encoder-decoder."""
 
 import logging
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -166,6 +167,17 @@ class T5(Architecture):
             " table: the logits are the same, and training here moves the two apart."
         )
         return tensors | {_HEAD: tensors[_TABLE]}
+
+
+def model_key(name: str) -> str:
+    """One spelling for google/t5-efficient-base-nl8, T5 base NL8, t5-base-nl8 and NL8."""
+    name = re.sub(r"\b(nl|el|dl|dm|ff|kv|nh)[\s_-]+(?=\d)", r"\1", name.lower().rpartition("/")[2])
+    parts = [part for part in re.split(r"[\s_-]+", name) if part not in ("", "t5", "efficient")]
+    if parts and re.fullmatch(r"[a-z][a-z]\d+k?", parts[0]):
+        parts.insert(0, "base")
+    # The public checkpoints' names round these two widths.
+    widths = {"ff1000": "ff1024", "ff1k": "ff1024", "ff2000": "ff2048", "ff2k": "ff2048"}
+    return "-".join(["t5", *(widths.get(part, part) for part in parts)])
 
 
 FAMILY = T5
