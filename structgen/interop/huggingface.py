@@ -1,5 +1,6 @@
 """Hugging Face models in both directions. transformers loads ours with no custom code."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -117,7 +118,7 @@ def _as_in_table(tensors: Tensors, architecture: Architecture) -> Tensors:
 
 
 def write_huggingface(model: Model, folder: files.PathLike) -> None:
-    """Writes a new folder, or accepts one that holds these very files."""
+    """Writes a new folder, or accepts one that holds this very model."""
     contents, path = _contents(model), epath.Path(folder)
     if not files.contents(path):
         with files.building_folder(folder) as partial:
@@ -125,12 +126,22 @@ def write_huggingface(model: Model, folder: files.PathLike) -> None:
                 (partial / name).write_bytes(content)
         return
     for name, content in contents.items():
-        if not (path / name).is_file() or (path / name).read_bytes() != content:
+        stored = (path / name).read_bytes() if (path / name).is_file() else None
+        if stored is None or _as_model(name, stored) != _as_model(name, content):
             state = "differs" if (path / name).exists() else "is missing"
             raise InputError(
                 f"{folder}: holds something other than this export: {name} {state}."
                 " Choose a new --out."
             )
+
+
+def _as_model(name: str, content: bytes) -> bytes:
+    """A file without what is only said about the model, which users and releases may change."""
+    if name != CONFIG:
+        return b"" if name == _CARD else content
+    with contextlib.suppress(ValueError, TypeError):
+        content = hf_vocabulary.json_bytes(json.loads(content) | {_NOTES: None})
+    return content
 
 
 def _contents(model: Model) -> dict[str, bytes]:

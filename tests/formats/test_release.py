@@ -147,6 +147,13 @@ def test_prepared_data_is_recognized_and_left_alone(repeat, released_cache, name
     assert write_times(name) == written
 
 
+def test_an_export_is_recognized_and_left_alone(cli):
+    written = write_times("models/t5")
+    assert cli("export", "paused-t5", "--out=models/t5").code == 0
+    assert write_times("models/t5") == written
+    assert "differs" in cli("export", "finetuning", "--out=models/t5").err
+
+
 def test_generated_splits_have_the_recorded_digests(cli):
     assert cli("transformations", "question", "--out=new").code == 0
     assert_holds(read("new/transformations.json"), read("generated/transformations.json"))
