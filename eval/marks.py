@@ -38,6 +38,9 @@ def _found(
     for split, count in results.get("contaminated", {}).items():
         what = "examples that show the withheld rule" if split == "train" else f"{split} sentences"
         yield "contaminated", f"Its training data has {count:,} {what}."
+    for overlap in results.get("held_out_overlap", ()):
+        reason = "It was trained on {repeated:,} of {long_lines:,} long held-out lines."
+        yield "contaminated", reason.format_map(overlap)
     for kind, step, steps in early_stops(record.origin):
         yield f"unfinished {_STAGES[kind]}", f"It took the weights of step {step:,} of {steps:,}."
     for corpus in undersized:

@@ -71,6 +71,15 @@ def test_a_mark_is_in_every_form(lab, drawn, capsys, mark):
     assert [line.get_ydata()[0] for line in rings] == [0.7]
 
 
+def test_a_held_out_loss_on_lines_that_were_trained_on_is_marked(lab, report):
+    lab.pretrain("p", CHILDES)
+    overlap = {"corpus": "childes", "long_lines": 40, "repeated": 9}
+    lab.amend("p", "results.json", held_out_overlap=[overlap])
+    written = report(lab.root)
+    assert [cell["marks"] for cell in written.cells] == [["contaminated"]]
+    assert "trained on 9 of 40 long held-out lines" in written.text
+
+
 def test_a_correlation_has_the_marks_of_its_models(lab, report):
     for size in (1, 2, 3):
         labels = {"architecture": f"m{size}", "component": "nl"}
