@@ -8,7 +8,7 @@ from typing import Self
 from etils import epath
 
 from structgen import files
-from structgen.errors import InputError
+from structgen.errors import DamageError, InputError
 from structgen.eval import evaluator, intervals
 from structgen.eval.audit import Audit, Splits, audit, without
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
@@ -19,6 +19,7 @@ from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Decoding, Examples
 from structgen.tasks import Example, Task, normalize, open_task, read_examples, to_json_line
 from structgen.tasks.encoding import EncodedExamples, encode_examples
+from structgen.tokens.vocabulary import Vocabulary
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -44,8 +45,13 @@ class TaskScores(Evaluator):
         defaults, vocabulary = read_settings("finetune"), model.require_vocabulary()
         limits = model.as_trained(defaults[Examples])
         decoding = model.as_trained(defaults[Decoding])
-        splits = {n: encode_examples(found[n][: request.limit], vocabulary) for n in names}
-        check_lengths(splits, limits, decoding, model.architecture.context)
+        splits = encode_splits(
+            {name: found[name][: request.limit] for name in names},
+            vocabulary,
+            (limits, decoding, model.architecture.context),
+            can_spare_dev=task.is_built_in and not request.subtasks,
+        )
+        names = list(splits)
         _warn_of_other_training(model, task, found)
         chosen = {name: found[name] for name in names}
         audited = audit(task, chosen, model.history, model.name, request.data)
@@ -131,23 +137,50 @@ def as_begun(splits: Splits, begun_with: Collection[str] | None) -> Splits:
     return {name: examples for name, examples in splits.items() if name not in later}
 
 
-def check_lengths(
-    splits: Mapping[str, EncodedExamples], limits: Examples, decoding: Decoding, context: int | None
+def encode_splits(
+    splits: Splits,
+    vocabulary: Vocabulary,
+    room: tuple[Examples, Decoding, int | None],
+    *,
+    can_spare_dev: bool,
+) -> dict[str, EncodedExamples]:
+    """Refuses a split with an example that the model could not get right.
+
+    A built-in task can spare dev: its papers do not score it, so it should not stop their runs.
+    """
+    encoded = {}
+    for name, examples in splits.items():
+        try:
+            split = encode_examples(examples, vocabulary)
+            _check_lengths(split, name != "train", *room)
+            encoded[name] = split
+        except InputError as error:
+            if not can_spare_dev or name != "dev" or isinstance(error, DamageError):
+                raise
+            logger.warning(f"{error} Going on without dev.")
+    return encoded
+
+
+def _check_lengths(
+    split: EncodedExamples,
+    is_decoded: bool,
+    limits: Examples,
+    decoding: Decoding,
+    context: int | None,
 ) -> None:
-    for name, split in splits.items():
-        prompts, targets = split.prompts.lengths, split.targets.lengths
-        split.refuse_longer(
-            prompts, limits.max_input_length, "input", "raise Examples.max_input_length"
-        )
-        split.refuse_longer(
-            targets, limits.max_target_length, "target", "raise Examples.max_target_length"
-        )
-        if name != "train":
-            split.refuse_longer(targets, decoding.max_length, "target", "raise Decoding.max_length")
-        if context:
-            needed = prompts + max(targets.max(), decoding.max_length)
-            what, remedy = "input with room for its output", "use a model with a longer context"
-            split.refuse_longer(needed, context, what, remedy)
+    prompts, targets = split.prompts.lengths, split.targets.lengths
+    split.refuse_longer(
+        prompts, limits.max_input_length, "input", "raise Examples.max_input_length"
+    )
+    split.refuse_longer(
+        targets, limits.max_target_length, "target", "raise Examples.max_target_length"
+    )
+    if is_decoded:
+        split.refuse_longer(targets, decoding.max_length, "target", "raise Decoding.max_length")
+    if context:
+        needed = prompts + max(targets.max(), decoding.max_length)
+        what, remedy = "input with room for its output", "use a model with a longer context"
+        split.refuse_longer(needed, context, what, remedy)
 
 
 def _content(example: Example) -> tuple[str, ...]:

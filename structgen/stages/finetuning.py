@@ -13,7 +13,7 @@ from structgen.interop.starting_point import NamedModel, TrainingOptions
 from structgen.settings.schema import Decoding, Examples, Training
 from structgen.stages import job
 from structgen.tasks import open_task
-from structgen.tasks.encoding import as_texts, encode_examples
+from structgen.tasks.encoding import as_texts
 from structgen.tokens.batches import JoinedPairBatches, PairBatches
 from structgen.training.journal import Line
 
@@ -50,11 +50,13 @@ def finetune(
 
     splits = task_scores.as_begun(opened.splits(), run.begun_with() if run else None)
     start = source.start(settings, source.text_vocabulary(as_texts(splits["train"]), run), run)
-    encoded = {
-        name: encode_examples(examples[: None if name == "train" else eval_limit], start.vocabulary)
-        for name, examples in splits.items()
-    }
-    task_scores.check_lengths(encoded, limits, settings[Decoding], start.architecture.context)
+    encoded = task_scores.encode_splits(
+        {name: whole[: None if name == "train" else eval_limit] for name, whole in splits.items()},
+        start.vocabulary,
+        (limits, settings[Decoding], start.architecture.context),
+        can_spare_dev=opened.is_built_in,
+    )
+    splits = {name: splits[name] for name in encoded}
     sizes = {
         name: {
             "examples": len(split.examples),

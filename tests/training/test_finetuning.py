@@ -125,6 +125,15 @@ def test_bad_input_writes_nothing(cli, run, splits, tmp_path, arguments, message
     assert (outcome.code, message in outcome.err, out.exists()) == (2, True, False), outcome.err
 
 
+def test_only_a_built_in_task_goes_on_without_a_dev_that_is_too_long(cli, run, splits, tmp_path):
+    folder = shutil.copytree(splits, tmp_path / "mine")
+    (folder / "dev.tsv").write_text("the yak " * 600 + "has slept . decl\tthe yak has slept .\n")
+    built_in = cli("finetune", run[0], "--task", "question", "--data", folder, "--show", 1)
+    assert (built_in.code, "without dev" in built_in.err) == (0, True), built_in.err
+    own = cli("finetune", run[0], "--task", folder, "--show", 1)
+    assert (own.code, "dev.tsv:1: the input has" in own.err) == (2, True), own.err
+
+
 def test_another_vocabulary_needs_a_stated_transfer(cli, run, splits, small_corpus, tmp_path):
     structgen.train_vocabulary(small_corpus, out=tmp_path)
     command = ["finetune", run[0], "--task", "question", "--data", splits, "--vocab", tmp_path]
