@@ -24,7 +24,7 @@ from structgen.models.decoder import INITIAL_STD
 from structgen.models.dropout import NO_DROPOUT, Dropout
 from structgen.models.networks import Arrays, Params
 from structgen.settings.bindings import Settings
-from structgen.settings.schema import Classification, Layout, Optimizer, Training
+from structgen.settings.schema import Classification, Layout, Optimizer, Precision, Training
 from structgen.tokens import batches, order
 from structgen.training import loop, sharding
 from structgen.training.journal import Line
@@ -38,9 +38,10 @@ class Classifier(nn.Module):
 
     config: Architecture
     classes: int
+    dtype: Precision = "float32"
 
     def setup(self) -> None:
-        self.network = self.config.network()
+        self.network = self.config.network(self.dtype)
         shape = (self.classes, self.config.model_dim)
         self.head = self.param("head", layers.normal(INITIAL_STD, None, "embed"), shape)
 
@@ -120,7 +121,7 @@ def _epochs(
     rows = min(options.batch_size, sharding.round_up(likelihood.padded_size(len(train)), mesh))
     stream, lines = _EpochBatches(train, rows, options), list[Line]()
     steps = options.epochs * stream.per_epoch
-    training = Training(steps, rows, stream.per_epoch, options.seed, options.dropout)
+    training = Training(steps, rows, stream.per_epoch, options.seed, options.dropout, options.dtype)
     trainer = Trainer(classifier, training, settings[Optimizer], settings[Layout])
     first = trainer.initial_state(classifier.with_new_head(network_params, options.seed))
     for state, _, _ in loop.advance(trainer, stream, first, range(steps), lines.extend):

@@ -19,7 +19,7 @@ from structgen.settings.schema import Classification, Layout
 from structgen.training import sharding
 
 _FILES = [f"{task}.{split}" for task in TASKS for split in ("train", "valid")]
-_FLAGS = ("length", "epochs", "batch_size", "learning_rate", "seed")
+_FLAGS = ("length", "epochs", "batch_size", "learning_rate", "seed", "dtype")
 _LAST_TOKEN = "A linear head on the last token of the texts, joined with no separator."
 _FIRST_STEP = "A linear head on the decoder's first step; an end token follows each text."
 _SELECTION = {
@@ -99,7 +99,9 @@ class Glue(Evaluator):
             (train, judged), metric = hold_out(whole, self.settings[Classification]), task.metric
         fitted, scores = classification.fit(
             name,
-            Classifier(runner.model.architecture, task.classes),
+            Classifier(
+                runner.model.architecture, task.classes, self.settings[Classification].dtype
+            ),
             runner.model.params,
             train,
             self.settings,

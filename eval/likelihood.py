@@ -1,7 +1,7 @@
 """A model's outputs on many sequences, and the scores of sentences that follow from them.
 
-Outputs are in float32, in few compiled shapes and bounded memory. A decoder scores a sentence
-left to right, and T5 word by word.
+Outputs are in float32 whatever the products are in, in few compiled shapes and bounded memory.
+A decoder scores a sentence left to right, and T5 word by word.
 """
 
 import collections
@@ -24,7 +24,7 @@ from structgen.interop.model import Model
 from structgen.models.architecture import Decoder
 from structgen.models.dropout import NO_DROPOUT
 from structgen.models.networks import Arrays, Network, Params
-from structgen.settings.schema import Decoding, Layout
+from structgen.settings.schema import Decoding, Layout, Precision
 from structgen.tokens import batches, prefix_trees
 from structgen.tokens.vocabulary import Vocabulary
 from structgen.training import sharding
@@ -54,9 +54,12 @@ class Row(NamedTuple):
 class Runner:
     """A model on the devices. Its weights go there when first needed, or are a `trainer`'s."""
 
-    def __init__(self, model: Model, trainer: Trainer | None = None) -> None:
+    def __init__(
+        self, model: Model, trainer: Trainer | None = None, dtype: Precision = "float32"
+    ) -> None:
         self.model = model
-        self.network = cast(Network, trainer.network) if trainer else model.architecture.network()
+        network = trainer.network if trainer else model.architecture.network(dtype)
+        self.network = cast(Network, network)
         self.mesh = trainer.mesh if trainer else sharding.build_mesh(Layout())
         if trainer:
             self.params = model.params

@@ -55,7 +55,7 @@ class RunRecord:
             return stored | {"model": self.origin}
         model = {**self.start, "vocabulary": self.vocabulary["fingerprint"]}
         model["architecture"] = self.architecture
-        kept = ("kind", *_OF_EVALUATIONS, "data", "sources", "environments")
+        kept = ("kind", *_OF_EVALUATIONS, "settings", "data", "sources", "environments")
         return {name: getattr(self, name) for name in kept} | {"model": model}
 
     @property

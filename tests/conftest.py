@@ -84,6 +84,13 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture
+def devices_take(monkeypatch):
+    """Makes this CPU pass for devices whose new runs take a given precision."""
+    target = "structgen.training.precision.of_devices"
+    return lambda dtype: monkeypatch.setattr(target, lambda: dtype)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("STRUCTGEN_TEST_DATA")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import structgen
 from structgen.cli.options import (
     AS_JSON,
+    DTYPE,
     MODEL,
     REQUIRED,
     TASKS,
@@ -29,6 +30,7 @@ def evaluate(
     limit: int | None = option("N", "Use only the first N items of each file."),
     out: str | None = option("DIR", "Save results and each item's score. Repeat to resume."),
     vocab: str | None = VOCAB,
+    dtype: str | None = DTYPE,
     length: int | None = option("N", "Tokens in a perplexity block, or most in a glue input."),
     epochs: int | None = option("N", "glue: the most epochs."),
     batch_size: int | None = option("N", "glue: examples per update."),

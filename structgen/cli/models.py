@@ -1,7 +1,7 @@
 """The commands on one model or its vocabulary: `vocab`, `models`, `predict` and `export`."""
 
 import structgen
-from structgen.cli.options import AS_JSON, MODEL, REQUIRED, VOCAB, argument, option
+from structgen.cli.options import AS_JSON, DTYPE, MODEL, REQUIRED, VOCAB, argument, given, option
 from structgen.cli.output import Results, print_results, print_table
 
 
@@ -55,10 +55,11 @@ def predict(
     texts: list[str] = argument("TEXT...", 'As in "quest: my yak has slept ."'),
     vocab: str | None = VOCAB,
     max_length: int | None = option("N", "Most tokens of an output [default: 100]."),
+    dtype: str | None = DTYPE,
     as_json: bool = AS_JSON,
 ) -> None:
     """Print a model's greedy output for each text, one a line."""
-    outputs = structgen.predict(model, texts, vocab=vocab, max_length=max_length)
+    outputs = structgen.predict(**given(locals()))
     lines = "\n".join(" ".join(output.split()) for output in outputs)
     print_results({"predictions": outputs}, as_json, lines)
 

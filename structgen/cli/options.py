@@ -56,4 +56,5 @@ MODEL = argument(
     " a Hugging Face name or folder, or a T5X checkpoint.",
 )
 VOCAB = option("DIR", "A vocabulary, or a model to take one from.")
+DTYPE = option("TYPE", "float32, or bfloat16 for speed on an accelerator [default: float32].")
 AS_JSON = flag("--json", "Print one JSON object.")

@@ -23,6 +23,7 @@ def _shared_options(
     vocab: str | None = VOCAB,
     vocab_size: int | None = option("N", "Most pieces of a new vocabulary [default: 8192]."),
     transfer: str | None = option("HOW", "Replace a trained model's embeddings: sampled or fresh."),
+    dtype: str | None = option("TYPE", "float32 or bfloat16 [default: float32 only on a CPU]."),
     gin_files: list[str] | None = option("FILE", "A gin file of settings.", "--gin-file"),
     gin: list[str] | None = option("BINDING", "A setting, as in Training.dropout=0."),
     show: int | None = option("N", "Print the first N training examples; train nothing."),

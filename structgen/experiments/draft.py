@@ -197,7 +197,8 @@ class Draft:
             family = type(model.architecture)
             if not isinstance(model.source, Stage):
                 options["gin"] += settings.as_bindings(settings.of_family(self.config, family))
-            tree = Settings({family: model.architecture.with_vocab_size(1), **tree.sections})
+            sections = {family: model.architecture.with_vocab_size(1), **tree.sections}
+            tree = dataclasses.replace(tree, sections=sections)
         if self.is_smoke and options.get("switch_step", 0) >= options["steps"]:
             options["switch_step"] = options["steps"] // 2
             self.note("A curriculum whose switch_step a short run does not reach switches halfway.")

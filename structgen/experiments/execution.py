@@ -93,8 +93,10 @@ def _attempt(stage: Stage, ledger: Ledger) -> None:
 def _run(stage: Stage, ledger: Ledger) -> None:
     run = RunFolder(ledger.folder / stage.name)
     if hosts.is_primary():
+        ledger.settle_precision(stage)
         ledger.begin(stage)
-    stage.call(ledger.folder, run.path)
+    hosts.wait_for_all(f"began {stage.name}")
+    ledger.in_its_precision(stage).call(ledger.folder, run.path)
     hosts.wait_for_all(f"finished {stage.name}")
     if hosts.is_primary():
         ledger.succeed(stage)

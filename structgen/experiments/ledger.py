@@ -1,6 +1,7 @@
 """An experiment's folder: what was planned, what each stage was run with, and what failed."""
 
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -13,7 +14,8 @@ from structgen.checksums import Checksums
 from structgen.errors import InputError
 from structgen.experiments.plan import Earlier, Stage
 from structgen.records import RunRecord, describe_changes
-from structgen.training import checkpoints
+from structgen.settings.schema import Precision, Training
+from structgen.training import checkpoints, precision
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -26,7 +28,9 @@ class Ledger:
         self.folder = epath.Path(folder)
         self._record = self.folder / "experiment.json"
         self.checksums = Checksums(self.folder)
-        self._spelled: dict[str, dict[str, Any]] = {}
+        self._spelled: dict[tuple[str, Precision | None], dict[str, Any]] = {}
+        self._precision_file = self.folder / "precision.json"
+        self._precision: Precision | None = None
 
     def check(self, record: Mapping[str, Any], stages: Sequence[Stage]) -> None:
         """Refuses a plan that would change anything which the folder holds."""
@@ -83,6 +87,33 @@ class Ledger:
 
     def open(self, record: Mapping[str, Any]) -> None:
         files.write_record(self._record, record, FORMAT_VERSION)
+
+    def precision(self) -> Precision | None:
+        """Of all the runs whose settings choose none, once a machine has begun to train."""
+        if self._precision is None and self._precision_file.is_file():
+            self._precision = files.read_record(self._precision_file, FORMAT_VERSION)["dtype"]
+        return self._precision
+
+    def settle_precision(self, stage: Stage) -> None:
+        """Precedes a stage, on its devices. The first to train decides, so that runs compare."""
+        if not (stage.settings and Training in stage.settings):
+            return
+        if self.precision() is None:
+            with self.turn("precision"):
+                # Training that has begun without this record is an earlier release's.
+                paths = files.contents(self.folder / "stages")
+                receipts = (files.read_record(path, FORMAT_VERSION) for path in paths)
+                has_begun = any("Training" in receipt["settings"] for receipt in receipts)
+                if self.precision() is None:
+                    dtype = Training.dtype if has_begun else precision.of_devices()
+                    files.write_record(self._precision_file, {"dtype": dtype}, FORMAT_VERSION)
+        if stage.settings.is_precision_open:
+            precision.note_if_foreign(self.folder, self.precision() or Training.dtype)
+
+    def in_its_precision(self, stage: Stage) -> Stage:
+        if not (stage.settings and (dtype := self.precision())):
+            return stage
+        return dataclasses.replace(stage, settings=stage.settings.with_default_precision(dtype))
 
     def is_done(self, stage: Stage) -> bool:
         """Reads two small files at most, and no weights."""
@@ -152,12 +183,12 @@ class Ledger:
         The receipts of later stages hold a digest of those words. They must therefore outlast a
         release that adds a setting.
         """
-        if stage.name not in self._spelled:
-            wanted, receipt = stage.deciding(self._deciding), self._read("stages", stage)
-            if receipt and not _changes(receipt, wanted):
+        if (entry := (stage.name, self.precision())) not in self._spelled:
+            wanted = self.in_its_precision(stage).deciding(self._deciding)
+            if (receipt := self._read("stages", stage)) and not _changes(receipt, wanted):
                 wanted = {key: receipt[key] for key in wanted}
-            self._spelled[stage.name] = wanted
-        return self._spelled[stage.name]
+            self._spelled[entry] = wanted
+        return self._spelled[entry]
 
     def _has_output(self, stage: Stage) -> bool:
         out = self.folder / stage.name

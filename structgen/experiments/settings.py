@@ -32,7 +32,7 @@ _SHORT_NAMES = {
 }
 _WORDS = {"none": None, "true": True, "false": False}
 _OPTIONAL_COUNTS = ("keep_checkpoints", "eval_limit", "limit")
-_FLAGS = (*_SHORT_NAMES.values(), "seed", "epochs", "length")
+_FLAGS = (*_SHORT_NAMES.values(), "seed", "epochs", "length", "dtype")
 
 
 def recipe_defaults(recipe: str) -> Flat:

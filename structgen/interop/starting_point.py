@@ -18,9 +18,11 @@ from structgen.models.architecture import Architecture
 from structgen.models.networks import Params
 from structgen.settings import bindings
 from structgen.settings.bindings import Overrides, Settings
+from structgen.settings.schema import Precision
 from structgen.tokens import order, vocabularies
 from structgen.tokens.cache import Text
 from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
+from structgen.training import precision
 from structgen.training.earlier_text import has_first_readers
 from structgen.training.run_folder import RunFolder
 
@@ -37,6 +39,7 @@ class TrainingOptions(Overrides, total=False):
     vocab: files.PathLike | None
     vocab_size: int | None
     transfer: Transfer | None
+    dtype: Precision | None
     stop_after: int | None
     keep_checkpoints: int | None
 
@@ -85,8 +88,10 @@ class NamedModel:
             self.model = loading.load_weights(self.name)
             self.family = type(self.model.architecture)
 
-    def settings(self, recipe: str, **flags: Any) -> Settings:
-        return bindings.read_settings(recipe, self.options, self._size, flags=flags)
+    def settings(self, recipe: str, out: RunFolder | None, **flags: Any) -> Settings:
+        flags["dtype"] = self.options.get("dtype")
+        read = bindings.read_settings(recipe, self.options, self._size, flags=flags)
+        return precision.settled(read, out)
 
     def text_vocabulary(
         self, texts: Sequence[Text], out: RunFolder | None, default: Vocabulary | int | None = None

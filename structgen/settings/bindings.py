@@ -50,12 +50,20 @@ class Settings:
     """The sections that one kind of run uses, looked up by class: `settings[Training].steps`."""
 
     sections: Mapping[type, Any]
+    is_precision_open: bool = False  # Whether they train, and nothing has bound `Training.dtype`.
 
     def __getitem__(self, section: type[Section]) -> Section:
         return self.sections[section]
 
     def __contains__(self, section: type) -> bool:
         return section in self.sections
+
+    def with_default_precision(self, dtype: schema.Precision) -> "Settings":
+        """In `dtype`, unless they have a precision already."""
+        if not self.is_precision_open:
+            return self
+        training = schema.build(Training, vars(self[Training]) | {"dtype": dtype})
+        return Settings({**self.sections, Training: training})
 
     def as_dict(self) -> dict[str, dict[str, Any]]:
         """Every bindable setting with its value."""
@@ -237,7 +245,8 @@ class _Bindings:
         """gin itself accepts a misspelt macro, or a binding that nothing reads, in silence."""
         for name in sorted(self.values.keys() - {*self.known, *self._used_macros()}):
             raise self._not_a_setting(name)
-        return Settings({section: self._section(section) for section in self.sections})
+        sections = {section: self._section(section) for section in self.sections}
+        return Settings(sections, Training in sections and "Training.dtype" not in self.values)
 
     def _section(self, section: type[Section]) -> Section:
         names = {name: f"{section.__name__}.{name}" for name in schema.bindable(section)}

@@ -12,6 +12,7 @@ from structgen.settings import limits
 from structgen.settings.limits import Batch, Ceiling, Length, Steps
 
 Share = Annotated[float, Field(ge=0, lt=1)]
+Precision = Literal["float32", "bfloat16"]  # Of products and activations. Weights stay float32.
 Section = TypeVar("Section")
 
 
@@ -29,7 +30,7 @@ class Training:
     checkpoint_every: Ceiling
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     dropout: Share
-    dtype: Literal["float32", "bfloat16"] = "float32"  # Of activations; weights stay float32.
+    dtype: Precision = "float32"  # Unless it is bound, `training.precision` decides.
 
     def __post_init__(self) -> None:
         limits.CHECKPOINTS.check(
@@ -124,9 +125,17 @@ class Classification:
     min_improvement: NonNegativeFloat
     held_out_share: Annotated[float, Field(gt=0, lt=1)]  # Of train, to choose the epoch on.
     max_held_out: Ceiling
+    dtype: Precision = "float32"
 
     def __post_init__(self) -> None:
         limits.BATCH_TOKENS.check("batch_size * length", self.batch_size * self.length)
+
+
+@section
+class Scoring:
+    """Running a model that is not being trained."""
+
+    dtype: Precision = "float32"
 
 
 SECTIONS: tuple[type, ...] = (
@@ -139,6 +148,7 @@ SECTIONS: tuple[type, ...] = (
     Examples,
     Decoding,
     Classification,
+    Scoring,
 )
 
 
@@ -154,6 +164,11 @@ def build(section: type[Section], values: dict[str, Any]) -> Section:
         )
         cause = problem["msg"].removeprefix("Value error, ").removesuffix(".")
         raise InputError(f"{setting}{given}: {cause}.") from None
+
+
+def checked_precision(dtype: object) -> Precision:
+    """That of scoring, from an argument that may be None."""
+    return build(Scoring, {} if dtype is None else {"dtype": dtype}).dtype
 
 
 def build_bound(section: type[Section], values: dict[str, Any]) -> Section:

@@ -22,6 +22,7 @@ from structgen.eval.task_scores import TaskScores
 from structgen.interop.loading import load_model
 from structgen.interop.model import Model
 from structgen.records import RunRecord
+from structgen.settings.schema import Precision, Scoring, checked_precision
 from structgen.tasks import BUILT_IN, open_task
 from structgen.training.earlier_text import READERS
 from structgen.training.run_folder import FORMAT_VERSION, RunFolder
@@ -50,16 +51,19 @@ def evaluate(
     seed: int | None = None,
     match_pipeline: bool = False,
     gin: Sequence[str] = (),
+    dtype: Precision | None = None,
 ) -> dict[str, Any]:
     """Scores `model` on a suite or a task. With `out`, it saves the results or resumes them.
 
     `data` is the suite's folder, its parent or one file; `limit` keeps each file's first items.
-    `length`, in tokens, is perplexity's block and GLUE's longest input. The options after it are
-    GLUE's alone: `match_pipeline` chooses each epoch on the file that is scored, as BabyLM does.
+    `length`, in tokens, is perplexity's block and GLUE's longest input. The options from `epochs`
+    to `gin` are GLUE's alone: `match_pipeline` chooses each epoch on the file that is scored, as
+    BabyLM does. `dtype` is float32 unless given, on any device.
     """
     options = {"length": length, "epochs": epochs, "batch_size": batch_size, "seed": seed}
     others = {"learning_rate": learning_rate, "match_pipeline": match_pipeline or None}
-    given = {k: v for k, v in (options | others | {"gin": gin or None}).items() if v is not None}
+    named = options | others | {"gin": gin or None, "dtype": dtype}
+    given = {name: value for name, value in named.items() if value is not None}
     subtasks = [subtasks] if isinstance(subtasks, str) else subtasks
     request = Request(os.fspath(suite), data, subtasks, limit, given)
     name, kind = find_suite(request)
@@ -68,9 +72,12 @@ def evaluate(
         run.check(kind="evaluate")
         run.check(suite=name)
         request = dataclasses.replace(request, begun_with=run.begun_with(), run=run)
-    runner = Runner(load_model(model, vocab))
+    dtype = checked_precision(dtype)
+    runner = Runner(load_model(model, vocab), dtype=dtype)
     evaluator = kind.requested(runner.model, request)
-    record = _record(runner.model, name, evaluator, data)
+    # An evaluator that takes a precision itself, to train in, has it in its rule.
+    settings = {} if "dtype" in kind.options else {Scoring.__name__: {"dtype": dtype}}
+    record = dataclasses.replace(_record(runner.model, name, evaluator, data), settings=settings)
     if run is None:
         return _results(evaluator, record, lambda subtask: evaluator.score(runner, subtask).summary)
     with run.claimed(record):
@@ -115,7 +122,7 @@ def _results(
         **evaluator.summarize(summaries),
         **evaluator.coverage(),
         "unknown_token_rate": unknown_tokens / tokens if tokens else None,
-        **{key: stored[key] for key in ("kind", "model", "rule", "data")},
+        **{key: stored[key] for key in ("kind", "model", "settings", "rule", "data")},
     }
 
 
@@ -146,6 +153,7 @@ def find_suite(request: Request) -> tuple[str, type[Evaluator]]:
         raise InputError(f"--limit must be at least 1, not {request.limit}.")
     if request.subtasks is not None and not request.subtasks:
         raise InputError("--subtasks names nothing. Name some, or drop it to score all.")
-    for option in sorted(request.options.keys() - kind.options):
+    checked_precision(request.options.get("dtype"))
+    for option in sorted(request.options.keys() - {*kind.options, "dtype"}):
         raise InputError(f"--{option.replace('_', '-')} has no effect on {name}. Drop it.")
     return name, kind

@@ -38,7 +38,7 @@ def finetune(
     """
     run = job.check_destination(out, show)
     opened, source = open_task(task, data), NamedModel(model, options)
-    settings = source.settings("finetune", loss=loss)
+    settings = source.settings("finetune", run, loss=loss)
     training, limits = settings[Training], settings[Examples]
     if limits.loss == "all" and not source.family.is_decoder:
         raise InputError(f"{model} has an encoder, and writes only targets. Drop --loss all.")

@@ -93,7 +93,8 @@ class Job:
                 start.vocabulary.save(run.vocabulary)
             run.write_text(run.gin_file, self.settings.as_gin())
             weights = "trained" if start.model else "random"
-            logger.info(f"{start.name}: {record.parameters:,} parameters, from {weights} weights")
+            described = f"{record.parameters:,} parameters, from {weights} weights"
+            logger.info(f"{start.name}: {described}, in {training.dtype}")
             lines = loop.train(
                 trainer,
                 run,

@@ -11,7 +11,7 @@ from structgen.interop.loading import load_model
 from structgen.interop.model import Model
 from structgen.settings import limits
 from structgen.settings.bindings import read_settings
-from structgen.settings.schema import Decoding, Examples
+from structgen.settings.schema import Decoding, Examples, Precision, checked_precision
 
 logger = logging.getLogger(__name__)
 
@@ -22,12 +22,14 @@ def predict(
     *,
     vocab: files.PathLike | None = None,
     max_length: int | None = None,
+    dtype: Precision | None = None,
 ) -> list[str]:
     """The greedy output, of at most `max_length` tokens, for each text."""
     texts = [texts] if isinstance(texts, str) else list(texts)
     settings = read_settings("finetune")
     max_length = settings[Decoding].max_length if max_length is None else max_length
     limits.PREDICTED_LENGTH.check("--max-length", max_length)
+    dtype = checked_precision(dtype)
     loaded = load_model(model, vocab)
     vocabulary = loaded.require_vocabulary()
     limit = settings[Examples].max_input_length
@@ -37,7 +39,7 @@ def predict(
     if not prompts:
         return []
     decoding = dataclasses.replace(settings[Decoding], max_length=max_length)
-    outputs = Runner(loaded).generate(prompts, decoding)
+    outputs = Runner(loaded, dtype=dtype).generate(prompts, decoding)
     # The sentinels in an answer say which blank each span fills.
     return [
         vocabulary.decode(ids, show_special="<extra_id_" in text)

@@ -56,7 +56,7 @@ def pretrain(
     parts = [part for phase in phases for part in phase.parts]
     validation = [] if held_out is None else [open_part(os.fspath(held_out), held_out=True)]
     id_count = _id_count([*parts, *validation])
-    settings = source.settings(source.family.recipe(on_structure=bool(id_count)))
+    settings = source.settings(source.family.recipe(on_structure=bool(id_count)), run)
     first_steps = _first_steps(len(phases), switch_step, settings[Training].steps)
     job.check_early("pretrain", settings, run)
     _check_files(validation, parts, run)

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from structgen.errors import InputError
 from structgen.eval.likelihood import Runner
 from structgen.stages.evaluation import evaluate
 
@@ -63,6 +64,7 @@ def test_other_settings_data_or_weights_are_refused(gpt2, tiny_model, data, writ
         ("blimp --subtasks wh_island", "has no file for wh_island"),
         ("blimp --subtasks ,", "names nothing"),
         ("blimp --seed 0", "--seed has no effect on blimp"),
+        ("blimp --dtype float16", "'float32' or 'bfloat16'"),
         ("blimp --data absent", "absent: does not exist"),
         ("ewok", "causative.jsonl:1: has no field 'Context1'"),
         ("perplexity --subtasks a", "no subtasks"),
@@ -76,3 +78,16 @@ def test_a_mistake_gets_one_message(arguments, message, gpt2, data, cli):
     outcome = cli("evaluate", gpt2, "--data", data, "--suite", *arguments.split())
     assert (outcome.code, outcome.out, outcome.err.count("\n")) == (2, "", 1)
     assert message in outcome.err
+
+
+def test_scoring_is_in_float32_unless_asked(gpt2, data, saved_items, devices_take):
+    def score(name, **options):
+        results = evaluate(gpt2, suite="blimp", data=data, out=data.parent / name, **options)
+        return results["settings"], saved_items(data.parent / name, "causative")[0]["good"]
+
+    devices_take("bfloat16")
+    (usual, full), (asked, half) = score("usual"), score("asked", dtype="bfloat16")
+    assert (usual["Scoring"]["dtype"], asked["Scoring"]["dtype"]) == ("float32", "bfloat16")
+    assert full != half == pytest.approx(full, rel=0.02)
+    with pytest.raises(InputError, match="dtype is 'bfloat16' there and 'float32' here"):
+        score("asked")

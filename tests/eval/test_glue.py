@@ -49,6 +49,17 @@ def test_an_easy_task_is_learned(family, request, cola):
     assert (scores["training"]["items"], scores["training"]["held_out"]) == (36, 4)
 
 
+def test_it_is_learned_in_bfloat16_too(gpt2, cola, saved_items, tmp_path):
+    logits = {}
+    for dtype in ("float32", "bfloat16"):
+        options = {"data": cola(rows(6)), "out": tmp_path / dtype, "dtype": dtype, **QUICK}
+        results = evaluate(gpt2, suite="glue", **options)
+        recorded = results["rule"]["settings"]["Classification"]["dtype"]
+        assert (results["score"], recorded) == (1, dtype)
+        logits[dtype] = saved_items(tmp_path / dtype, "cola")[0]["logits"]
+    assert logits["float32"] != logits["bfloat16"]
+
+
 def test_the_scored_file_chooses_the_epoch_only_on_request(gpt2, cola):
     def scores(data, **options):
         return evaluate(gpt2, suite="glue", data=data, **QUICK, **options)["subtasks"]["cola"]

@@ -75,3 +75,14 @@ def test_a_job_whose_need_is_not_done_fails_and_trains_nothing(genre, queue):
 def test_a_refusal_by_sbatch_is_one_message(genre, queue):
     outcome = genre("--slurm=time=60", "--slurm=partition=absent")
     assert (outcome.code, "sbatch refused a job: invalid partition" in outcome.err) == (2, True)
+
+
+def test_the_nodes_decide_the_precision_and_not_the_login_node(genre, queue, read, devices_take):
+    jobs = genre("--slurm=time=1:00", "--json").json["jobs"]
+    devices_take("bfloat16")
+    for job in jobs.values():
+        work(job)
+    assert {stage["status"] for stage in read("out/results.json")["stages"]} == {"done"}
+    runs = (name.replace("/", "--") for name in jobs if name.startswith(("pretrain", "finetune")))
+    receipts = [read(f"out/stages/{name}.json") for name in runs]
+    assert [receipt["settings"]["Training"]["dtype"] for receipt in receipts] == ["bfloat16"] * 6

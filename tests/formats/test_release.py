@@ -33,6 +33,12 @@ def released_cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def accelerator(devices_take):
+    """What the release began in float32 stays in it, also where new runs do not."""
+    devices_take("bfloat16")
+
+
+@pytest.fixture
 def repeat(cli):
     return lambda name, *more: cli(*read(f"expected/{name}.json")["arguments"], *more, "--json")
 
@@ -93,7 +99,7 @@ def assert_same_cells(now, released):
 @pytest.mark.parametrize(
     "name", ["paused-t5", "paused-gpt2", "paused-finetuning", "paused-from-hugging-face"]
 )
-def test_a_paused_run_ends_as_the_uninterrupted_one_did(repeat, name):
+def test_a_paused_run_ends_as_the_uninterrupted_one_did(repeat, accelerator, name):
     journal, checkpoint = Path(name, "metrics.jsonl"), Path(name, "checkpoints/4")
     before, saved = journal.read_text(), write_times(checkpoint)
     assert max(line["step"] for line in losses(name)) == 4
@@ -106,7 +112,7 @@ def test_a_paused_run_ends_as_the_uninterrupted_one_did(repeat, name):
 
 
 @pytest.mark.parametrize("name", ["gpt2-on-brackets", "curriculum", "finetuning"])
-def test_a_finished_run_is_not_trained_again(repeat, name):
+def test_a_finished_run_is_not_trained_again(repeat, accelerator, name):
     saved = write_times(f"{name}/checkpoints")
     assert_holds(repeat(name).json, printed(name))
     assert write_times(f"{name}/checkpoints") == saved
@@ -191,7 +197,7 @@ def test_a_report_is_replaced_by_one_with_the_same_cells_and_files(repeat):
 
 
 @pytest.mark.parametrize("name", ["own-experiment", "structure-experiment"])
-def test_a_finished_experiment_has_nothing_to_redo_and_the_same_cells(repeat, name):
+def test_a_finished_experiment_has_nothing_to_redo_and_the_same_cells(repeat, accelerator, name):
     cells, released = read(f"{name}/report/report.json")["cells"], printed(name)
     written = write_times(name, apart_from=SUMMARIES)
     for cell in cells:  # A few lines stand for BabyLM's corpus.
@@ -211,7 +217,7 @@ def test_a_finished_experiment_has_nothing_to_redo_and_the_same_cells(repeat, na
     assert_holds(result, released | {"cells": [{}] * len(cells)})
 
 
-def test_one_more_seed_joins_the_old_cells(repeat, released_cache):
+def test_one_more_seed_joins_the_old_cells(repeat, released_cache, accelerator):
     name = "own-experiment"
     released, written = printed(name), write_times(name, apart_from=SUMMARIES)
 

@@ -1,0 +1,50 @@
+"""An experiment has one precision: that of the first machine to train in it."""
+
+import pytest
+
+from structgen import Interrupted
+from structgen.experiments import draft
+from structgen.settings.schema import Training
+
+
+@pytest.fixture
+def taken(fakes, monkeypatch):
+    """The precision that each run was given."""
+    found = {}
+
+    def train(*, out, gin, **arguments):
+        fakes(out=out, **arguments)
+        assert not gin.is_precision_open
+        found[out.parent.name, out.name] = gin[Training].dtype
+
+    for name in ("pretrain", "finetune"):
+        monkeypatch.setattr(draft, name, train)
+    return found
+
+
+@pytest.mark.parametrize(("first", "later"), [("bfloat16", "float32"), ("float32", "bfloat16")])
+def test_an_experiment_that_moves_halfway_keeps_its_precision(
+    genre, fakes, taken, devices_take, first, later
+):
+    devices_take(later)
+    assert genre("--dry-run").code == 0
+    devices_take(first)
+    fakes.faults["_s2"] = Interrupted(15, "Stopped.")
+    assert (genre().code, 0 < len(taken) < 6) == (143, True)
+
+    devices_take(later)
+    fakes.faults.clear()
+    assert f"keeps to {first}" in genre(seeds="1,2,3").err
+    assert list(taken.values()) == [first] * 8
+
+    fakes.since_last_look()
+    assert (genre(**{"Training.dtype": first}).code, fakes.calls) == (0, [])
+    refused = genre(**{"Training.dtype": later})
+    assert (refused.code, f"dtype is {first!r} there" in refused.err) == (2, True)
+
+
+def test_a_setting_overrules_the_machine(genre, taken, devices_take):
+    devices_take("bfloat16")
+    assert genre(**{"pretrain.Training.dtype": "float32"}).code == 0
+    kinds = {(kind, dtype) for (kind, _), dtype in taken.items()}
+    assert kinds == {("pretrain", "float32"), ("finetune", "bfloat16")}
