@@ -27,8 +27,8 @@ def corpus(
     ),
     format: str | None = option(
         "F",
-        "text, babylm, chat, childes-db, jsonl, csv, parquet, mediawiki, wikiextractor or "
-        "wikipedia-text. By default, detected for each file.",
+        "text, babylm, chat, talkbank-xml, childes-db, jsonl, csv, parquet, mediawiki, "
+        "wikiextractor or wikipedia-text. By default, detected for each file.",
     ),
     words: str | None = option(
         "COUNT",

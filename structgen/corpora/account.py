@@ -11,6 +11,8 @@ from structgen.corpora.sources import Skips
 
 logger = logging.getLogger(__name__)
 
+OUTSIDE_SAMPLE = "line outside the sample"
+
 
 class _Loss(NamedTuple):
     """Reasons of one kind, and the greatest share of the words read that they usually take."""
@@ -63,6 +65,8 @@ class Account:
             yield line
         self._kept[format] += kept
         self._dropped[format] += self.skips.words() - before
+        # A sample turns lines down while the reader runs, and the reader had kept those.
+        del self._dropped[format][OUTSIDE_SAMPLE]
 
     def warn_of_unusual_losses(self, corpus_name: str) -> None:
         for format, dropped in self._dropped.items():

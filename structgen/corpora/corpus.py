@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from structgen import files
 from structgen.corpora import documents, text, wikipedia
-from structgen.corpora.account import Account, FileRead
+from structgen.corpora.account import OUTSIDE_SAMPLE, Account, FileRead
 from structgen.corpora.chat import read_chat
 from structgen.corpora.childes_db import read_childes_db
 from structgen.corpora.copies import first_copy
@@ -219,7 +219,7 @@ def read(corpus: Corpus, listing: Listing | None = None) -> tuple[Iterator[str],
             account.skips.add(reason, place)
 
     def leave_out(number: int, text: str) -> None:
-        account.skips.add("line outside the sample", f"line {number} of the whole corpus", text)
+        account.skips.add(OUTSIDE_SAMPLE, f"line {number} of the whole corpus", text)
 
     lines = corpus._all_lines(account)
     if corpus._words:

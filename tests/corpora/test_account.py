@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from structgen import InputError, open_corpus, write_corpus
+from structgen.corpora import sampling
 
 
 def transcript(age, mother, child):
@@ -74,6 +75,13 @@ def test_only_an_unusual_loss_is_a_warning(save, tmp_path, sessions, options, wa
     sources.append(save("more.txt", "So much other text hides no loss .\n" * 500))
     warnings = write_corpus(sources, tmp_path / "out.txt", **options).warnings
     assert [warning in given for given in warnings] == ([True] if warning else [])
+
+
+def test_a_sample_of_a_large_source_neither_is_a_loss_nor_hides_one(save, tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "_MAX_WAITING_WORDS", 10)
+    source = save("a.cha", transcript("2;", 5, 2) * 200 + transcript("", 98, 2))
+    (warning,) = write_corpus([source], tmp_path / "out.txt", words=20).warnings
+    assert "6.7%, where up to 1% is usual" in warning
 
 
 def test_a_vocabulary_warns_once_even_from_the_cache(cli, save, tmp_path):
