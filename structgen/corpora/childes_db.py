@@ -27,6 +27,9 @@ _THOUSANDS = re.compile(r"[ '](?=\d{3})|,(?=\d{3}\.)|\.(?=\d{3},)")
 # The database counts days, and its R and Python clients count months. As months, these ages would
 # be a teenager's, an adult's and a grandparent's.
 _SELDOM_MONTHS, _LIKELY_DAYS, _SURELY_DAYS = 150, 300, 600
+_MAX_LINES_IN_ROW = 20
+
+_Lines = Iterator[tuple[int, str]]
 
 
 class _Row(NamedTuple):
@@ -69,8 +72,8 @@ def read_childes_db(source: Source, age_unit: str | None, skips: Skips) -> Itera
 def _rows(source: Source, first_lines: dict[float, int], skips: Skips) -> Iterator[_Row]:
     """Also notes in `first_lines` where each age first stands."""
     lines = source.lines()
-    delimiter, columns = _header(source.name, lines)
-    for number, line in lines:
+    delimiter, columns = _header(source.name, lines, skips)
+    for number, line in _whole_rows(lines, delimiter, len(columns)):
         if not line.strip(f'{delimiter} \t"') or ("gloss" in line and delimiter_of_header(line)):
             continue
         cells = _cells(line, delimiter)
@@ -89,11 +92,32 @@ def _rows(source: Source, first_lines: dict[float, int], skips: Skips) -> Iterat
         yield row
 
 
-def _header(file: str, lines: Iterator[tuple[int, str]]) -> tuple[str, list[str]]:
+def _whole_rows(lines: _Lines, delimiter: str, width: int) -> _Lines:
+    """Joins the lines that a quoted cell spans. A stray quote never swallows another row."""
+    held: list[tuple[int, str]] = []
+    for number, line in lines:
+        if not held and line.count('"') % 2 == 0:
+            yield number, line
+            continue
+        held.append((number, line))
+        texts = [text for _, text in held]
+        full_rows = sum(text.count(delimiter) >= width - 1 for text in texts)
+        if full_rows > 1 or len(held) > _MAX_LINES_IN_ROW:
+            yield from held
+            held = []
+        elif (row := " ".join(texts)).count('"') % 2 == 0:
+            yield held[0][0], row
+            held = []
+    yield from held
+
+
+def _header(file: str, lines: _Lines, skips: Skips) -> tuple[str, list[str]]:
     """Consumes `lines` up to the header, which may stand under a title."""
     needed = f"It needs the columns {', '.join(_REQUIRED)}"
     for number, line in lines:
         if not (delimiter := delimiter_of_header(line)):
+            if title := re.sub('[,;|"]', " ", line).strip():
+                skips.add("title above the header", f"{file}:{number}", title)
             continue
         columns = [_column_name(cell) for cell in _cells(line, delimiter)]
         if "token_order" in columns:
@@ -117,12 +141,13 @@ def _column_name(cell: str) -> str:
 def _cells(line: str, delimiter: str) -> list[str]:
     if '"' not in line:
         return list(map(str.strip, line.split(delimiter)))
-    # A row is a line. Parsing each by itself keeps a stray quote from swallowing those after it.
+    reader = csv.reader([line, ""], delimiter=delimiter, skipinitialspace=True)
     try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        cells = next(reader)
     except csv.Error:
         return []
-    return list(map(str.strip, cells))
+    # The reader goes on to the second line only if a quote was left open.
+    return list(map(str.strip, cells)) if reader.line_num == 1 else []
 
 
 def _row(number: int, record: dict[str, str]) -> _Row:

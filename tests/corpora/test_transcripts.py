@@ -139,6 +139,20 @@ def test_tables_as_spreadsheets_save_them(save, read, change):
     assert read(save("a.csv", change(content))) == ["more ?"]
 
 
+@pytest.mark.parametrize("column", [0, 2, 4])
+def test_a_gloss_with_line_breaks_is_whole_and_a_stray_quote_joins_no_rows(save, column):
+    def row(gloss, *others):
+        cells = list(others or ("question", "Mother", "900", "1"))
+        return ",".join([*cells[:column], gloss, *cells[column:]])
+
+    header = row("gloss", "type", "speaker_role", "target_child_age", "transcript_id")
+    glosses = ['"is it\r\n\r\na kite"', '"open', 'a 5" nail', '"say\n""up"""', '"cut']
+    kept, dropped = account(save("a.csv", "\n".join(["Kite talk,,", header, *map(row, glosses)])))
+    assert kept == ["is it a kite ?", "a 5 nail ?", "say up ?"]
+    malformed = [("malformed utterance", row(gloss)) for gloss in ('"open', '"cut')]
+    assert dropped == [("title above the header", "Kite talk"), *malformed]
+
+
 def test_ages_that_could_be_months_are_not_guessed(save, read):
     source = save("a.csv", table("1,1,MOT,Mother,24,question,yes", "2,1,MOT,Mother,80,question,no"))
     with pytest.raises(InputError, match="--age-unit"):
