@@ -39,9 +39,12 @@ _MARK = re.compile(
     r"[⌈⌉⌊⌋](?:[1-9][0-9]*)?|[⁑↑↓↻≠∙∾⤆⤇⁇§\u204e°∆∇∬∮▁▔◉☺♋→↗↘⇗⇘↖↙←∞≈≋≡^~\x01-\x08"
     r"\u1f29\u03ab\u02c8\u02cc\u02d0"
     r"\u0332\u0338\ufe0e\ufe0f]"
+    # The two Greek marks decomposed, and the letters that keyboards offer for ° and ∆.
+    r"|\u0397\u0314|\u03a5\u0308|º(?<!\dº)|\u0394(?:(?<=[A-Za-z].)|(?=[A-Za-z]))"
 )
 _GROUPING = re.compile(r"[<>\u2039\u203a\u3014\u3015„‡]")
-_REST_OF_WORD = r'(?:[^\s.,;?!"“”»\u060c\u061f\u3001\u3002\uff01\uff0c\uff1f]|\.(?=\w))*+'
+_AFTER_WORD = r'\s.,;?!"“”»\u060c\u061f\u3001\u3002\uff01\uff0c\uff1f'
+_REST_OF_WORD = rf"(?:[^{_AFTER_WORD}]|\.(?=\w))*+"
 _REST_OF_NUMBER = r"[0.,:]{0,9}[1-9]"
 # Long features, interposed words, events, omitted words (0is, but not 007), fillers and stutters.
 _UNSPOKEN = re.compile(
@@ -65,7 +68,9 @@ _REASONS = {
     "stutter": "filler, fragment or nonword",
 }
 # Form markers (dog@c, if@q-s, chien@s:eng+fra, perro@s$n) and parts of speech (dog$n).
-_FORM_MARKER = re.compile(r"@[A-Za-z-]*+(?::[\w:+&*-]++|\d++)?|\$[A-Za-z][\w:]*+")
+_FORM_MARKER = re.compile(
+    rf"@[A-Za-z]*+(?:-e?s\b)?(?::(?:[^'\u2019{_AFTER_WORD}]|\.(?=\w))++|\d++)?|\$[A-Za-z][\w:]*+"
+)
 # Compounds, linkers (+") and the openings of special terminators (+//?).
 _JOINT = re.compile(r'\+["/,]*+|_')
 # The brackets of goin(g), lengthening, and the marks of prefixes and latching.

@@ -29,6 +29,9 @@ def clean(utterance):
         ("+< is it +//?", "is it ?"),
         ("↑wow ⌈rhi^no⌉ ‡ ↫c-c↫café", "wow rhino café ."),
         ("awww .", "awww ."),
+        ("ºsoftº ΔfastΔ la\u0397\u0314ugh \u03a5\u0308ohΥ\u0308 .", "soft fast laugh oh ."),
+        ("Δες 1º .", "δες 1º ."),
+        ("a t@l-shirt , Ana@s:spa's .", "a t-shirt ana's ."),
         ("⌈3well⌉3 ⌊2 go ⌋2 ⌈&-uh⌉ °0it° on ⇗ 10_20", "well go on ."),
         ("one \x151_2\x15 two •3_4• three 5_6 four ? 7_8", "one two three four ?"),
         ("a@l+b@l xx@k Rex@f's bone$n:prop ?", "a b xx rex's bone ?"),
@@ -65,7 +68,7 @@ def test_every_mark_of_conversation_analysis_goes():
 
 def test_every_form_marker_goes():
     markers = "b c d f fp g i k l ls n o p q sas si sl t u wp x z:a-1 s s:eng+fra s:eng&spa"
-    for marker in markers.split():
+    for marker in [*markers.split(), "z:a.b", "z:a/b", "z:น้ำ"]:
         for suffix in ("", "$n", "-s", "@s:deu$v:aux"):
             assert clean(f"a wug@{marker}{suffix}, too?") == "a wug too ?", marker + suffix
 
