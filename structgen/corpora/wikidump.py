@@ -8,7 +8,7 @@ from xml.parsers import expat
 from structgen.corpora.sources import Source
 from structgen.errors import InputError
 
-MAX_PAGE_CHARACTERS = 2**23  # Four times what MediaWiki lets an editor save.
+MAX_PAGE_CHARACTERS = 2**22  # Twice what MediaWiki lets an editor save.
 
 _CHUNK_BYTES = 2**16
 _DEEPEST = 32
@@ -26,13 +26,13 @@ class Site:
 
     language: str = "en"
     namespaces: dict[str, str] = dataclasses.field(
-        # The English names work in every wiki.
+        # The English names work in every wiki. The header lists no other names for categories.
         default_factory=lambda: {
             "media": Site.MEDIA,
             "file": Site.FILE,
             "image": Site.FILE,
             "template": Site.TEMPLATE,
-            "category": Site.CATEGORY,
+            **dict.fromkeys(("category", "\u043a", "分类", "分類", "カテゴリ"), Site.CATEGORY),
         }
     )
 

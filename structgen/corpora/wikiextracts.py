@@ -38,7 +38,7 @@ _STRANDED_MARK = re.compile(
         r"(?<![(,;] )(?=[,)]|'s\b)",
         r"(?<![(,;.] )(?=\.(?![\w.]| \.))",  # Not .300, nor an ellipsis.
         r"(?<=[^(][,;] )(?=[,.](?!\S))",
-        r"(?<!\d )(?=%)",
+        r"(?<!\d )(?=%|°[CF]\b)",
         r"(?<=[(;] )(?=\u2013 )",  # A life's dates without the first.
     )
 )
@@ -70,6 +70,7 @@ _DANGLING_WORD = re.compile(
         rf"(?:located|situated|lies|stands|valued) at(?={_MARK}| (?:in|on|and|above the) )",
         r"(?:of|at|to|with|within|by|about|around|over|under|nearly|approximately|roughly|covers)"
         r"(?= of (?!course)| (?:above|below) sea)",
+        r"(?:located|situated|lies)(?= from )|of which(?= is (?:land|water)\b)",
         r"(?:runs|flows|extends|stretches) for(?= (?:before|from|through|along|to|in) )",
         r"(?:rang|var)\w++ from(?= in )|from(?= to (?!the ))|between(?= (?:and|of|in|per) )",
         rf"(?:of|is|at)(?= {_PER})|up to(?= and (?!including)| from )|(?:is|are) long and(?= wide)",
@@ -79,6 +80,7 @@ _DANGLING_WORD = re.compile(
         r"(?:the|an)(?= (?:of|is|was|and|to|in|-[a-z]+) )",
     )
 )
+_DANGLING_START = re.compile(r"The(?<![^ ]The)(?<![^.] The)(?= (?:of|is|was|were|and) )")
 
 # A mark after one of these words is more likely to show a gap than a tokenizer.
 _SPACED_MARK = re.compile(
@@ -177,7 +179,7 @@ def _sentences(text: str, place: str, skips: Skips, style: Style) -> Iterator[st
         if style.language != "fr":  # French sets these off with a space.
             traces.append(_STRANDED_TALL_MARK)
     if style.language == "en":
-        traces.append(_DANGLING_WORD)
+        traces += [_DANGLING_WORD, _DANGLING_START]
     if not text.isascii():
         traces.append(_STRANDED_IDEOGRAPHIC_MARK)
     for trace in (*traces, _FLAT_EXPONENT):

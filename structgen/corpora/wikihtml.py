@@ -58,10 +58,15 @@ def _seam(tags: re.Match[str]) -> str:
 
 
 def _script(tag: re.Match[str]) -> str:
-    kind, content = tag[1].lower(), tag[2].strip()
-    signed = content.replace("-", "\u2212").replace("\u2013", "\u2212")
     before, after = _neighbours(tag)
-    if before.isdigit() and kind == "sup" and _ORDINAL_ENDING.fullmatch(content):
+    space = " " * tag[2].endswith(" ")
+    return _off_the_line(tag[1].lower(), tag[2].strip(), before, space or after) + space
+
+
+def _off_the_line(kind: str, content: str, before: str, after: str) -> str:
+    signed = content.replace("-", "\u2212").replace("\u2013", "\u2212")
+    is_numeral = before.isdigit() or before in "IVX"
+    if is_numeral and kind == "sup" and _ORDINAL_ENDING.fullmatch(content):
         return content
     if after.isdigit() or ({before, after} & {"/", "\u2044"} and not before.isalpha()):
         return GAP + content

@@ -42,6 +42,9 @@ _DISAMBIGUATION = (
     "|消歧[义義]|동음이의|แก้ความกำกวม"
 )
 _DISAMBIGUATION_TITLE = re.compile(rf"\((?:{_DISAMBIGUATION})\)\Z", re.IGNORECASE)
+DISAMBIGUATION_CATEGORY = re.compile(
+    rf"{_DISAMBIGUATION}|.*disambiguation pages|(?:all )?set index articles(?: on .*)?"
+)
 DISAMBIGUATION_MARK = re.compile(
     rf"{_DISAMBIGUATION}|__disambig__|dmbox|sia|disambig-.*|dp|peker|egyért|des|desambig|aimai"
     r"|.*の曖昧さ回避|patronymie|toponymie|неоднозначность|многозначность"
@@ -51,7 +54,7 @@ DISAMBIGUATION_MARK = re.compile(
     r"|(?:hn|geo|road|school|hospital|number|num|math|callsign|mil-unit)-?(?:dis|dab)(?:-cleanup)?"
     r"|(?:.* )?set[ -]?index(?: article)?"
     r"|(?:ship|mountain|lake|river|road|sport|storm|media|chemistry|locomotive|molform"
-    r"|molecular formula) ?index|(?:plant|animal|fungus) common name"
+    r"|molecular formula|greek myth) ?index|(?:plant|animal|fungus) common name"
     r"|surnames?|(?:given|first|personal) name|forename|nickname"
 )
 _MAY_REFER_TO = re.compile(

@@ -18,7 +18,7 @@ _NOTE_WHEN_EMPTY = re.compile(
     r"sic|,|refnec|référence nécessaire|cita requerida|senza fonte|要出典"
 )
 # These are notes only beside the page's bold title. Elsewhere they are words.
-PRONUNCIATION_TEMPLATE = re.compile(r"ipa.*|respell|pron.*|audio.*")
+PRONUNCIATION_TEMPLATE = re.compile(r"ipa.*|respell|pron(?:-.*|unciation|ounced?)?|audio.*")
 # Boxes, banners and settings: one that stands before a sentence is no part of it.
 BLOCK_TEMPLATE = re.compile(
     r"(?:info|taxo|species|chem|drug|geo|nav|quote )box.*|.*sidebar|.*-stub|pp(?:-.*)?|use .*"

@@ -14,7 +14,7 @@ from structgen.corpora import wikitemplates
 from structgen.corpora.sentences import GAP, is_finished
 from structgen.corpora.wikidump import Site
 from structgen.corpora.wikihtml import SWITCH, without_html
-from structgen.corpora.wikilanguages import is_back_matter
+from structgen.corpora.wikilanguages import DISAMBIGUATION_CATEGORY, is_back_matter
 
 _NOTE = "\ufff9"  # Stands for what is no part of any sentence, such as a footnote.
 _BLOCK = "\ufffa"  # Stands for what is harmless between sentences and a gap inside of one.
@@ -43,19 +43,26 @@ _TOKEN = re.compile(
 )
 _MOST_UNCLOSED = 40
 _OPTION = re.compile(r"([^=<>\[\]]*+)=(.*)", re.DOTALL)
-_MEDIA_FILE = re.compile(r"[^:]+\.(?:jpe?g|png|gif|svg|tiff?|webp|og[gav]|webm|pdf|djvu)", re.I)
+_MEDIA_FILE = re.compile(
+    r"[^:]+\.(?:jpe?g|png|gif|svg|tiff?|xcf|web[pm]|og[gav]|opus|mp3|mpe?g|wav|flac|midi?|stl|pdf"
+    r"|djvu)",
+    re.IGNORECASE,
+)
 _FLOATING = re.compile(r"thumb(?:nail)?|framed?|left|right|center|mini(?:atur[ae]?)?|vignette|мини")
 _GLYPH_SIZE = re.compile(r"x?\d{1,2} ?px")
 _IMAGE_OPTION = re.compile(r"[\dx]+ ?px|upright.*|frameless|border|none|link=.*")
 # Such a target is shown as it is written, code and all.
-_CODED_TARGET = re.compile(r"[a-z][a-z-]*:|[A-Za-z]+:\S|[^#]*#|/")
+_CODED_TARGET = re.compile(r"[a-z][a-z-]*:|[^\W\d]+:\S|[^#]*#|/")
 _EXTERNAL_LINK = re.compile(
-    r"\[(?:(?:https?:|ftps?:|ircs?:)?//|mailto:|news:)[^\s\[\]]*+([^\[\]\n]*+)\]", re.IGNORECASE
+    r"\[(?:(?:[a-z]{3,9}:)?//|(?:bitcoin|geo|magnet|mailto|matrix|news|sips?|sms|tel|urn|xmpp):)"
+    r"[^\s\[\]]*+([^\[\]\n]*+)\]",
+    re.IGNORECASE,
 )
 _SCRIPT_VARIANTS = re.compile(r"-\{([^{}]*+)\}-")
 _BRACKETED_NOTE = re.compile(r"<sup\b[^<>]*+>(\[[^<>]*\])</sup>")
-_HIDDEN_SPAN = re.compile(r"<span\b(?=[^<>]*display: ?none)")
-_CITED_AS_A_WORD = re.compile(r"\b(?:[Ss]ee|in|by|to|from|of|at|[Rr]ef\.) \Z")
+# What is hidden, raised or lowered by its style would read as part of the line.
+_ODD_SPAN = re.compile(r"<span\b(?=[^<>]*(?:display: ?none|vertical-align: ?su[bp]))")
+_CITED_AS_A_WORD = re.compile(r"\b(?:see|in|by|to|from|of|at|as|with|per|cf\.|ref\.) \Z", re.I)
 
 _BLOCK_TAG = re.compile(
     r"<(/?)(table|[uod]l|li|d[td]|h[1-6r]|p|div|blockquote|center|poem)(?:\s[^<>]*+)?/?>", re.I
@@ -126,7 +133,8 @@ def _expand(markup: str, article: Article) -> str:
         elif text == "}}" and any(pieces[index] == "{{" for index in unclosed):
             while pieces[start := unclosed.pop()] != "{{":
                 pass
-            text = _template("".join(pieces[start + 1 :]), pieces[start - 1], article)
+            inside, after = "".join(pieces[start + 1 :]), markup[position : position + 1]
+            text = _template(inside, pieces[start - 1], after, article)
             del pieces[start:]
         elif text != "}}" and unclosed and pieces[unclosed[-1]] == "[[":
             start = unclosed.pop()
@@ -167,9 +175,13 @@ def _note(before: str) -> str:
     return GAP if _CITED_AS_A_WORD.search(before[-10:]) else _NOTE
 
 
-def _template(inside: str, before: str, article: Article) -> str:
+def _as_name(title: str) -> str:
+    return " ".join(title.replace("_", " ").lower().split())
+
+
+def _template(inside: str, before: str, after: str, article: Article) -> str:
     head, *arguments = inside.split("|")
-    name = " ".join(head.replace("_", " ").lower().split())
+    name = _as_name(head)
     prefix, colon, rest = name.partition(":")
     if colon and article.site.namespaces.get(prefix) == Site.TEMPLATE:
         name = rest.strip()
@@ -179,8 +191,7 @@ def _template(inside: str, before: str, article: Article) -> str:
     article.directives.add(name)
     values, options = _arguments(arguments)
     words = wikitemplates.template_words(name, values, options, article.site.language)
-    # Glued to what goes before, 3{{frac|1|2}} would read as 31/2.
-    if words is not None and not (before[-1:].isalnum() and words[:1].isdigit()):
+    if words is not None and not _makes_another_number(before[-1:], words, after):
         return words
     is_note = wikitemplates.is_note(name, values, options)
     article.drop("footnote" if is_note else "template", words_of("|" + "|".join(arguments)))
@@ -189,6 +200,11 @@ def _template(inside: str, before: str, article: Article) -> str:
     if before.endswith("''' ") and wikitemplates.PRONUNCIATION_TEMPLATE.fullmatch(name):
         return _NOTE
     return _BLOCK if inside.count("\n") > 1 or wikitemplates.BLOCK_TEMPLATE.fullmatch(name) else GAP
+
+
+def _makes_another_number(before: str, words: str, after: str) -> bool:
+    """3{{frac|1|2}} would read as 31/2, and {{frac|1|2}}5 as 1/25."""
+    return (before.isalnum() and words[:1].isdigit()) or (words[-1:].isdigit() and after.isdigit())
 
 
 def _arguments(arguments: list[str]) -> tuple[list[str], dict[str, str]]:
@@ -210,10 +226,10 @@ def _link(inside: str, article: Article) -> str:
     target, pipe, label = inside.partition("|")
     target = target.strip()
     prefix, colon, rest = target.partition(":")
-    namespace = article.site.namespaces.get(prefix.strip().lower()) if colon else None
+    namespace = article.site.namespaces.get(_as_name(prefix)) if colon else None
     if namespace == Site.CATEGORY:
         article.drop("category", f"{rest} {label}")
-        if rest.lower().endswith("disambiguation pages"):
+        if DISAMBIGUATION_CATEGORY.fullmatch(_as_name(rest)):
             article.directives.add("disambiguation")
         return _BLOCK
     # The header does not list a namespace's other names, such as Bild, but a file's name tells.
@@ -244,7 +260,7 @@ def _inline(text: str, article: Article) -> str:
 
     text = _EXTERNAL_LINK.sub(lambda link: link[1].strip() or GAP, text)
     text = _SCRIPT_VARIANTS.sub(lambda text: text[1] + GAP * (":" in text[1]), text)
-    return _BRACKETED_NOTE.sub(note, _HIDDEN_SPAN.sub(GAP + "<span", text))
+    return _BRACKETED_NOTE.sub(note, _ODD_SPAN.sub(GAP + "<span", text))
 
 
 def _as_wiki_layout(tag: re.Match[str]) -> str:

@@ -12,20 +12,23 @@ class _Unit(NamedTuple):
 
 
 # A unit's codes, its symbol and its name, in which "~" stands for the plural's "s".
+# The codes and their meanings are those of Wikipedia's Module:Convert/data.
 _TABLE = """
     m:m:metre~; km:km:kilometre~; cm:cm:centimetre~; mm:mm:millimetre~; nm:nm:nanometre~;
-    um μm:μm:micrometre~; mi smi mile miles:mi:mile~; ft feet foot:ft:foot; in inch:in:inch;
-    yd:yd:yard~; nmi:nmi:nautical mile~; fathom::fathom~; furlong::furlong~; chain::chain~;
+    um μm:μm:micrometre~; mi:mi:mile~; mile miles::mile~; smi:mi:statute mile~;
+    ft feet foot:ft:foot; in inch inches:in:inch; yd yard yards:yd:yard~; nmi:nmi:nautical mile~;
+    fathom::fathom~; furlong::furlong~; chain ch::chain~;
     AU au:AU:astronomical unit~; ly:ly:light-year~; pc:pc:parsec~;
-    m2 sqm:m²:square metre~; km2 sqkm:km²:square kilometre~; cm2:cm²:square centimetre~;
+    m2 m² sqm:m²:square metre~; km2 km² sqkm:km²:square kilometre~; cm2:cm²:square centimetre~;
     sqmi mi2:sq mi:square mile~; sqft ft2:sq ft:square foot; sqin in2:sq in:square inch;
     sqyd:sq yd:square yard~; ha:ha:hectare~; acre acres::acre~;
     m3:m³:cubic metre~; km3:km³:cubic kilometre~; cm3:cm³:cubic centimetre~;
     cc:cc:cubic centimetre~; L l:L:litre~; mL ml:mL:millilitre~; cuft ft3::cubic foot;
     cuin in3::cubic inch; cuyd::cubic yard~; cumi::cubic mile~; acre.ft acre-ft::acre-foot;
     USgal usgal::US gallon~; impgal::imperial gallon~; oilbbl::barrel~;
-    g:g:gram~; kg:kg:kilogram~; mg:mg:milligram~; t MT tonne::tonne~; lb lbs:lb:pound~;
-    oz:oz:ounce~; ozt::troy ounce~; st:st:stone; LT::long ton~; ST::short ton~; carat::carat~;
+    g:g:gram~; kg:kg:kilogram~; mg:mg:milligram~; t tonne::tonne~; MT::metric ton~;
+    lb lbs:lb:pound~; oz:oz:ounce~; ozt::troy ounce~; st:st:stone; carat::carat~;
+    LT::long ton~; ST::short ton~;
     C °C C-change:°C:degree~ Celsius; F °F F-change:°F:degree~ Fahrenheit; K:K:kelvin~;
     mph:mph:mile~ per hour; km/h kph:km/h:kilometre~ per hour; kn knot knots::knot~;
     s:s:second~; min:min:minute~; h:h:hour~; d::day~; yr year::year~;
@@ -48,7 +51,7 @@ _UNITS = {
 }
 # Only these make one measurement, as in 6 ft 4 in.
 _SUBDIVISIONS = {
-    "mi": ("chain", "furlong", "yd", "ft"),
+    "mi": ("ch", "chain", "furlong", "yd", "ft"),
     "yd": ("ft",),
     "ft": ("in",),
     "st": ("lb",),
@@ -81,6 +84,8 @@ def measurement(values: Sequence[str], options: Mapping[str, str]) -> str | None
     adjective = options.get("adj") or options.get("sing") or "off"
     if options.get("disp", "") not in _PLAIN_DISPLAYS or adjective not in ("on", "off", "mid"):
         return None
+    if (abbreviation := options.get("abbr", "")) == "values":
+        return None
     rest, parts = list(filter(None, values)), []
     ending = rest.pop() if adjective == "mid" and len(rest) > 2 else ""
     code = ""
@@ -97,8 +102,10 @@ def measurement(values: Sequence[str], options: Mapping[str, str]) -> str | None
         unit = _unit(code)
         if unit is None:
             return None
-        parts.append(_phrase(amount, unit, adjective != "off", options.get("abbr", "")))
-    text = (" " if adjective == "off" or options.get("abbr") == "on" else "-").join(parts)
+        # Alone, as in "5 in long", this symbol would read as a word.
+        style = abbreviation or ("off" if unit.symbol == "in" and not parts else "")
+        parts.append(_phrase(amount, unit, adjective != "off", style))
+    text = (" " if adjective == "off" or abbreviation == "on" else "-").join(parts)
     if options.get("sp") == "us":
         text = text.replace("metre", "meter").replace("litre", "liter")
     return text + ending if text and ending[:1] in ("", "-") else None
@@ -126,4 +133,4 @@ def _phrase(amount: str, unit: _Unit, is_adjective: bool, abbreviation: str) -> 
         return f"{amount} {unit.symbol}"
     if is_adjective:
         return f"{amount} {unit.singular}".replace(" ", "-")
-    return f"{amount} {unit.singular if amount == '1' else unit.plural}"
+    return f"{amount} {unit.singular if re.fullmatch('1(/[0-9]+)?', amount) else unit.plural}"

@@ -120,6 +120,8 @@ def test_markup_becomes_sentences(markup, sentences):
         ("4{{e|12}}", "4×10^12"),
         ("{{10^|5}}", "10^5"),
         ("{{val|1.5|e=8|u=kg}}", "1.5×10^8 kg"),
+        ("10<sup>6 </sup>mice", "10^6 mice"),
+        ("le XIX<sup>e</sup> hibou", "le XIXe hibou"),
         ("7 m&sup2;", "7 m²"),
         ("7 km<sup>2</sup>", "7 km²"),
         ("the 19<sup>th</sup> owl", "the 19th owl"),
@@ -132,6 +134,9 @@ def test_markup_becomes_sentences(markup, sentences):
         ("{{convert|1|ft|2|in|abbr=off}}", "1 foot 2 inches"),
         ("a {{convert|9|mi|km|adj=on}} walk", "a 9-mile walk"),
         ("a {{convert|8|m|ft|adj=mid|-high|sp=us}} wall", "a 8-meter-high wall"),
+        ("{{convert|5|in|mm}} or {{convert|1/2|acre}}", "5 inches or 1/2 acre"),
+        ("{{convert|3|MT}} or {{convert|2|smi|abbr=off}}", "3 metric tons or 2 statute miles"),
+        ("[git://a.org its code] and [tel:555 its keeper]", "its code and its keeper"),
         ("{{convert|-4|C|F}}", "−4 °C"),
         (
             "{{convert|2|e6acre}} or {{convert|7|Moilbbl/d}}",
@@ -171,6 +176,8 @@ GAPS = [
     *("{{clarify|text=Owl}}", "{{refnec|Owl}}", "every ({{odd}})th", "Owl, ({{odd}}),"),
     *("{{lang|fr|}}", "{{PAGENAME}}", "{{#expr:1+2}}", "{{{1}}}", "{{harvtxt|Al|1990}}"),
     *("[[de:Eule]]", "[[:de:Eule]]", "[[wikt:owl]]", "[[:Category:Owls]]", "[[Owl#Diet]]"),
+    *("{{frac|1|2}}5", "{{convert|4|m|abbr=values}}", "[[Проект:Совы]]", "[sftp://a.org]"),
+    '10<span style="vertical-align:super">−6</span>',
     *("[http://a.org]", "[//a.org]", "[[File:O.svg|12px]]", "<chem>H2O</chem>", "<score>c</score>"),
     *(
         "<hiero>G17</hiero>",
@@ -188,7 +195,10 @@ def test_a_sentence_with_a_gap_goes_whole(gap):
         assert from_markup(f"{gap} Street is near. Bats do.") == ["Bats do."]
 
 
-@pytest.mark.parametrize("markup", ["It is shown in <ref>Al</ref>.", "It follows from ({{odd}})."])
+@pytest.mark.parametrize(
+    "markup",
+    ["It is shown in <ref>Al</ref>.", "As {{sfn|Al}} shows, so.", "It follows from ({{odd}})."],
+)
 def test_a_note_or_an_aside_can_be_a_word(markup):
     assert from_markup(f"{markup} Bats do.") == ["Bats do."]
 
@@ -222,6 +232,7 @@ def test_only_the_last_revision_of_articles_is_read(save, tmp_path):
         *("{{Begriffsklärung}}", "{{homonymie}}", "{{неоднозначность}}", "{{Aimai}}"),
         *("{{Patronymie}}", "{{Однофамильцы}}", "{{人名の曖昧さ回避}}", "{{des}}"),
         "[[Category:Place name disambiguation pages]]",
+        *("[[Category:Set_index_articles]]", "[[Category:Begriffsklärung|A]]"),
     ],
 )
 def test_disambiguation_pages_go(sign):
@@ -276,6 +287,14 @@ def test_a_dump_gives_the_names_of_its_namespaces():
     site = f"<siteinfo><namespaces>{names}</namespaces></siteinfo>"
     kept, _ = run(wikipedia.read_mediawiki, dump(site, page(markup), language="fr"))
     assert kept == ["Le hibou vole ; il chasse."]
+
+
+@pytest.mark.parametrize(
+    "link", ["[[Thể_loại:Chim|Cú]]", "[[分類:鳥|梟]]", "[[К:Птицы]]", "[[Imagem:a.stl|Ela come.]]"]
+)
+def test_a_namespace_is_known_by_its_other_names(link):
+    site = '<siteinfo><namespaces><namespace key="14">Thể loại</namespace></namespaces></siteinfo>'
+    assert run(wikipedia.read_mediawiki, dump(site, page(f"{link}\nOwls fly.")))[0] == ["Owls fly."]
 
 
 @pytest.mark.parametrize(
@@ -338,6 +357,8 @@ def test_the_bytes_decide_the_encoding(encoding, declared):
         *("It lays between and eggs.", "It has 6 × 1023 atoms.", "It has 2<sup>n</sup> eggs."),
         *("It cost $ million.", "A -wide nest fell.", "It hunts within of its nest."),
         *("It flies up to from home.", "Its mass ranges from in May to in June."),
+        *("It is located from the coast.", "It has a moor, of which is land.", "It is °C warm."),
+        "The was a ship.",
         *("The brook runs for through a wood.", "It is located at in Wales."),
     ],
 )
