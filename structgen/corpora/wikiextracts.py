@@ -27,7 +27,7 @@ def _either(*patterns: str) -> str:
 # The traces of lost words, each ending where its gap is. For speed, each starts with a fixed
 # character and only then looks behind it.
 _PLACEHOLDER = re.compile(r"_(?:(?<=formula_)|(?<=codice_))\d++")
-_DOUBLE_SPACE = re.compile(r" (?<=[\w,;] )(?=[ \xa0]++\S)")
+_DOUBLE_SPACE = re.compile(r" (?<=[\w,;] )(?= ++\S)")
 _EMPTY_PAIR = re.compile(
     r"\"(?<![^ (]\")(?= ?\"++(?![^ ,.;)]))"
     r"|“(?= ?”)|„(?= ?“)|«(?= ?»)|「(?=」)|《(?=》)|\[(?= ?\])|⟨(?= ?⟩)"

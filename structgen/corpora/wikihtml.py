@@ -8,6 +8,7 @@ from structgen.corpora.sentences import GAP
 
 _ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|(\w{1,32}));")
 _INVISIBLE = re.compile(r"[\0\xad\u200b\u200e\u200f\u2060\ufeff\u202a-\u202e\ufff9\ufffa]")
+_NO_BREAK_SPACE = re.compile(r"[\xa0\u2009\u202f]")
 SWITCH = re.compile(r"__[^\W\d_a-z][^\Wa-z]{1,40}__")  # Such as __NOTOC__.
 _LINE_BREAK = re.compile(r" ?</?br\b[^<>]*+> ?", re.IGNORECASE)
 _QUOTATION_TAG = re.compile(r"</?q>", re.IGNORECASE)
@@ -32,7 +33,7 @@ def without_html(text: str) -> str:
     if "&" in text:
         text = _ENTITY.sub(_character, text)
     if not text.isascii():
-        text = _INVISIBLE.sub("", text)
+        text = _NO_BREAK_SPACE.sub(" ", _INVISIBLE.sub("", text))
     if "__" in text:
         text = SWITCH.sub("", text)
     if "<" in text:

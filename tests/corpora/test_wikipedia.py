@@ -358,7 +358,7 @@ def test_the_bytes_decide_the_encoding(encoding, declared):
         *("It cost $ million.", "A -wide nest fell.", "It hunts within of its nest."),
         *("It flies up to from home.", "Its mass ranges from in May to in June."),
         *("It is located from the coast.", "It has a moor, of which is land.", "It is °C warm."),
-        "The was a ship.",
+        *("The was a ship.", "It has a wingspan of\xa0.", "With&nbsp;, it is light."),
         *("The brook runs for through a wood.", "It is located at in Wales."),
     ],
 )
