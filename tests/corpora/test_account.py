@@ -171,21 +171,3 @@ def test_every_word_is_kept_or_listed_once(name, patterns, share):
     assert Counter(kept + lost) == words
     assert (counts.words, counts.words_dropped) == (len(kept), len(lost))
     assert counts.words_read == words.total()
-
-
-@pytest.mark.parametrize("name", WRITERS)
-@given(patterns=PATTERNS, where=st.floats(0, 1), cut=st.integers(0, 9), junk=st.binary(max_size=3))
-def test_a_damaged_file_is_read_or_refused_by_name(name, patterns, where, cut, junk):
-    data = WRITERS[name](with_unique_words(patterns))
-    start = int(where * len(data))
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, name)
-        source.write_bytes(data[:start] + junk + data[start + cut :])
-        try:
-            outcome = list(open_corpus([source]).lines())
-        except InputError as error:
-            outcome = str(error)
-    if isinstance(outcome, str):
-        assert outcome.startswith(str(source))
-    else:
-        assert all(line and line == line.strip() for line in outcome)

@@ -9,9 +9,11 @@ import zipfile
 
 import pyarrow
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pyarrow import parquet
 
-from structgen.corpora import open_corpus
+from structgen.corpora import corpus, open_corpus
 from structgen.errors import InputError
 
 SENTENCES = ["Owls fly.", "Bats do too."]
@@ -42,6 +44,11 @@ SAMPLES = {
         '<?xml version="1.0"?>\n<mediawiki>\n<page><ns>0</ns><revision>\n'
         "<text>Owls [[fly]]. Bats do too.</text></revision></page>\n</mediawiki>\n",
         SENTENCES,
+    ),
+    "b.xml": (
+        '<CHAT>\n<participant id="CHI" role="Child" age="P2Y"/>\n'
+        '<u who="MOT"><w>owls</w><w>fly</w></u>\n<u who="MOT"><w>bats do too</w></u>\n</CHAT>\n',
+        SPEECH,
     ),
     "wiki_00": ('<doc id="1" title="Owl">\nOwl\nOwls fly. Bats do too.\n</doc>\n', SENTENCES),
     "wiki_01": (
@@ -87,6 +94,45 @@ VARIANTS = {
 def test_variants_give_the_same_text(save, read, name, variant):
     content, lines = SAMPLES[name]
     assert read(save(*VARIANTS[variant](name, content.encode()))) == lines
+
+
+SAMPLE_IN_FORMAT = {
+    "text": "a.txt",
+    "babylm": "a.train",
+    "chat": "a.cha",
+    "talkbank-xml": "b.xml",
+    "childes-db": "a.csv",
+    "csv": "a.tsv",
+    "jsonl": "a.json",
+    "parquet": "a.parquet",
+    "mediawiki": "a.xml",
+    "wikiextractor": "wiki_00",
+    "wikipedia-text": "a.txt",
+}
+JUNK = st.binary(max_size=3) | st.text('",;|\t\r\n<>/&{}[]@*:=0é', max_size=3).map(str.encode)
+
+
+@pytest.mark.parametrize("format", corpus.FORMATS)
+@given(
+    edits=st.lists(st.tuples(st.integers(0, 999), st.integers(0, 9), JUNK), min_size=1, max_size=3),
+    is_stated=st.booleans(),
+)
+def test_a_damaged_file_is_read_or_refused_by_name(tmp_path_factory, format, edits, is_stated):
+    name = SAMPLE_IN_FORMAT[format]
+    data = as_parquet(text=SENTENCES) if format == "parquet" else SAMPLES[name][0].encode()
+    for position, cut, junk in edits:
+        start = position % (len(data) + 1)
+        data = data[:start] + junk + data[start + cut :]
+    source = tmp_path_factory.getbasetemp() / name
+    source.write_bytes(data)
+    try:
+        outcome = list(open_corpus([source], format=format if is_stated else None).lines())
+    except InputError as error:
+        outcome = str(error)
+    if isinstance(outcome, str):
+        assert outcome.startswith(str(source))
+    else:
+        assert all(line and line == line.strip() and "\n" not in line for line in outcome)
 
 
 @pytest.mark.parametrize("name", STRUCTURED)
