@@ -89,6 +89,7 @@ def bucket(monkeypatch, tmp_path):
 def test_a_run_moves_to_another_machine_through_a_bucket(jobs, bucket, tmp_path, monkeypatch):
     bucket["b/corpus.txt"] = jobs.corpus.read_bytes()
     options = {"corpus": "gs://b/corpus.txt", "out": "gs://b/run", **jobs.options}
+    options["gin"] = [jobs.short_examples]
     structgen.pretrain("t5-smoke-nl1", stop_after=30, **options)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "second machine"))
     monkeypatch.setattr(cache, "_encode", None)
