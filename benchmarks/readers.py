@@ -82,9 +82,10 @@ def _write_joined(stream: IO[str], format: str, content: str, times: int) -> Non
 
 
 def _write_source(path: Path, format: str, lines: Sequence[str], sample: str, times: int) -> None:
-    """One file with `times` as many words as `lines`, or a folder where a file is a transcript."""
+    """A file that grows with `times`, or a folder where a file is a transcript."""
     if format == "parquet":
-        table = pyarrow.table({"text": _documents(lines) * times})
+        # Arrow holds a row group's page, so the smaller file too must fill a group.
+        table = pyarrow.table({"text": _documents(lines) * 10 * times})
         parquet.write_table(table, path, row_group_size=1000, use_dictionary=False)
     elif format == "talkbank-xml":
         path.mkdir()

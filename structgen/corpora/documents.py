@@ -1,6 +1,5 @@
 """Tables with a document a row: JSON lines as C4 has them, Parquet and CSV."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -12,8 +11,6 @@ from structgen.corpora.sources import Skips, Source
 from structgen.corpora.wikiextracts import article_sentences
 from structgen.errors import InputError
 
-# JSON can spell these, but no UTF-8 text file should hold them.
-_NOT_TEXT = re.compile(r"[\0\ufeff\ud800-\udfff]")
 _PARQUET_BATCH_ROWS = 256
 
 
@@ -103,7 +100,8 @@ def as_document(record: Mapping[str, Any], place: str) -> Document:
 
 
 def _without_non_text(text: str) -> str:
-    return text if text.isascii() and "\0" not in text else _NOT_TEXT.sub("", text)
+    """JSON can spell zeros, byte-order marks and lone surrogates, which no text file holds."""
+    return text.encode(errors="ignore").decode().replace("\0", "").replace("\ufeff", "")
 
 
 def _require_text(names: list[str], place: str) -> None:
