@@ -53,6 +53,7 @@ class Architecture(abc.ABC):
 
     vocab_size: int  # Rows of the embedding table, which may outnumber the tokens.
     model_dim: int
+    heads: int
 
     def network(self, dtype: str = "float32", rematerialize: bool = False) -> "Network":
         named = self.network_class
@@ -95,6 +96,10 @@ class Architecture(abc.ABC):
     @abc.abstractmethod
     def weights_per_token(self) -> tuple[int, int]:
         """The matrix entries that an input token passes through, and those of an output token."""
+
+    @abc.abstractmethod
+    def layers_per_token(self) -> tuple[int, int]:
+        """The layers that an input token passes through, and those of an output token."""
 
     @classmethod
     def read_config(cls, config: Config) -> dict[str, Any]:
@@ -172,6 +177,9 @@ class Decoder(Architecture):
 
     def weights_per_token(self) -> tuple[int, int]:
         return 0, self._count("/kernel") + self.vocab_size * self.model_dim
+
+    def layers_per_token(self) -> tuple[int, int]:
+        return 0, self.layers
 
     def token_tables(self, embedding: str, output: str, *other_names: str) -> list[Weight]:
         """The rows of `weight_table` for the input's table and the output's."""

@@ -102,6 +102,9 @@ class T5(Architecture):
         decoder = self.decoder_layers * (2 * attention + feed_forward) + self.vocab_size * width
         return self.encoder_layers * (attention + feed_forward), decoder
 
+    def layers_per_token(self) -> tuple[int, int]:
+        return self.encoder_layers, self.decoder_layers
+
     @classmethod
     def read_config(cls, config: Config) -> dict[str, Any]:
         values = super().read_config(config)
