@@ -36,7 +36,13 @@ def run(
         "--set",
     ),
     dry_run: bool = flag("--dry-run", "List settings, stages, missing data and cost; run nothing."),
+    device: str | None = option(
+        "NAME", "With --dry-run, estimate hours and memory on v5e-8, v4-8, h100-1, cpu or the like."
+    ),
     skip_missing: bool = flag("--skip-missing", "Run the cells that have data; mark the others."),
+    jobs: int | None = option(
+        "N", "Stages at once, each on its cores or chip [default: automatic]."
+    ),
     shard: str | None = option("I/N", "Run the share of machine I, from 1 to N."),
     slurm: list[str] | None = option("KEY=VALUE", "Queue job arrays, with this option of sbatch."),
     as_json: bool = AS_JSON,
@@ -53,6 +59,8 @@ def run(
         settings=changes,
         dry_run=dry_run,
         skip_missing=skip_missing,
+        jobs=jobs,
+        device=device,
         shard=shard,
         slurm=dict(pair.partition("=")[::2] for pair in slurm) if slurm else None,
     )
@@ -100,13 +108,19 @@ def _print_plan(summary: Results) -> None:
     settings = flatten(summary["settings"])
     print_table(("setting", "value"), [(key, as_text(value)) for key, value in settings.items()])
     print()
+    on_device = ("hours", "peak memory") if "device" in summary else ()
     print_table(
-        ("stage", "writes", "status", "FLOPs", "disk"),
-        [(s["kind"], s["name"], s["status"], *_costs(s)) for s in summary["stages"]],
+        ("stage", "writes", "status", "FLOPs", "disk", *on_device),
+        [
+            (s["kind"], s["name"], s["status"], *_costs(s), *_on_device(s))
+            for s in summary["stages"]
+        ],
     )
     flops, disk = _costs(summary)
     print(f"\nStages: {_tally(summary, 'kind')}.")
     print(f"Estimated in all: {flops or 0} FLOPs, and {disk or '0 bytes'} of disk.")
+    if on_device:
+        _print_forecast(summary)
     print(f"The results will be marked as of {summary['scale']} scale.")
     _print_notes(summary)
     if summary["missing"]:
@@ -116,6 +130,24 @@ def _print_plan(summary: Results) -> None:
 def _costs(stage: Results) -> tuple[str, str]:
     flops, size = stage["flops"], stage["bytes"]
     return f"{flops:.1e}" if flops else "", filesize.decimal(size) if size else ""
+
+
+def _on_device(stage: Results) -> tuple[str, ...]:
+    if not stage.get("peak_bytes"):
+        return ("", "") if "peak_bytes" in stage else ()
+    mark = "" if stage["fits"] else ", too much"
+    return f"{stage['hours']:,.2f}", filesize.decimal(stage["peak_bytes"]) + mark
+
+
+def _print_forecast(summary: Results) -> None:
+    too_large = sum(not s["fits"] and s["status"] != "done" for s in summary["stages"])
+    room = filesize.decimal(summary["memory_bytes"])
+    fitting = f"{too_large:,} runs will not fit" if too_large else "Every run should fit"
+    print(
+        f"Estimated on {summary['device']}: {summary['hours']:,.2f} hours for what is left, with up"
+        f" to {summary['at_once']} at a time. {fitting} in {room}."
+    )
+    print(textwrap.fill(summary["method"], 96))
 
 
 def _tally(summary: Results, key: str) -> str:

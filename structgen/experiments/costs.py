@@ -10,6 +10,7 @@ from structgen.settings.schema import (
     SpanCorruption,
     Training,
 )
+from structgen.tasks import BUILT_IN
 from structgen.tasks.generation import SIZES
 from structgen.tokens.span_corruption import span_lengths
 
@@ -29,16 +30,35 @@ def flops(stage: Stage) -> int:
     per_input, per_output = model.weights_per_token()
     if stage.kind == "evaluate" or settings is None:
         return 2 * (per_input + per_output) * _evaluated_tokens(stage)
-    inputs = outputs = _SENTENCE_TOKENS
-    if SpanCorruption in settings:
-        lengths = span_lengths(settings[SpanCorruption])
-        inputs, outputs = lengths.inputs, lengths.targets
-    elif CausalModeling in settings:
-        outputs = settings[CausalModeling].length
-    elif model.is_decoder:
-        outputs += inputs
+    inputs, outputs = lengths(stage)
     trained = settings[Training].steps * settings[Training].batch_size
     return (6 * trained + 2 * _decoded(stage)) * (per_input * inputs + per_output * outputs)
+
+
+def lengths(run: Stage, sentence: int = _SENTENCE_TOKENS) -> tuple[int, int]:
+    """The input and output tokens of a training example."""
+    assert run.settings
+    if SpanCorruption in run.settings:
+        spans = span_lengths(run.settings[SpanCorruption])
+        return spans.inputs, spans.targets
+    if CausalModeling in run.settings:
+        return sentence, run.settings[CausalModeling].length
+    return sentence, 2 * sentence if run.architecture and run.architecture.is_decoder else sentence
+
+
+def steps(run: Stage) -> int:
+    """The updates that it makes, at most."""
+    if run.settings is None:
+        return 0
+    if Training in run.settings:
+        return run.settings[Training].steps
+    options = run.settings[Classification]
+    return options.epochs * _glue_items(run, _GLUE_TRAIN_ITEMS) // options.batch_size
+
+
+def is_task(evaluation: Stage) -> bool:
+    suite = evaluation.arguments["suite"]
+    return not isinstance(suite, str) or suite in BUILT_IN
 
 
 def disk(stage: Stage) -> int:
@@ -75,5 +95,9 @@ def _evaluated_tokens(stage: Stage) -> int:
     if stage.settings is None:
         return 2 * _SENTENCE_TOKENS * (limit or SIZES["test"])
     options = stage.settings[Classification]
-    trained, scored = (min(n, 11 * (limit or n)) for n in (_GLUE_TRAIN_ITEMS, VALIDATION_ITEMS))
+    trained, scored = (_glue_items(stage, n) for n in (_GLUE_TRAIN_ITEMS, VALIDATION_ITEMS))
     return options.length * (3 * options.epochs * trained + scored)
+
+
+def _glue_items(stage: Stage, in_all: int) -> int:
+    return min(in_all, 11 * (stage.arguments["limit"] or in_all))

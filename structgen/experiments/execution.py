@@ -49,19 +49,29 @@ def share(stages: Sequence[Stage], index: int, count: int) -> list[Stage]:
 
 
 def run_stages(stages: Sequence[Stage], ledger: Ledger) -> None:
-    """Runs those that are not done. Any that failed before, and what needs them, come last."""
+    """Runs those that are not done, in turn."""
+    for number, stage in enumerate(failures_last(stages, ledger), 1):
+        run_stage(stage, ledger, f"\n[{number}/{len(stages)}] ")
+
+
+def failures_last(stages: Sequence[Stage], ledger: Ledger) -> list[Stage]:
+    """Any that failed before, and what needs them, wait for the others."""
     failed = {stage for stage in stages if ledger.failure(stage)}
-    ordered = sorted(stages, key=lambda stage: not failed.isdisjoint(with_needs([stage])))
-    for number, stage in enumerate(ordered, 1):
-        # Another command may be at work in the folder. Once it lets go, the stage may be done.
-        takes_turn = hosts.is_primary() and _is_due(stage, ledger)
-        with ledger.turn(stage.name) if takes_turn else contextlib.nullcontext():
-            if hosts.as_the_primary_finds(functools.partial(_is_ready, stage, ledger)):
-                out = ledger.folder / stage.name
-                logger.info(f"\n[{number}/{len(ordered)}] {stage.kind}: {out}")
-                if stage.is_run or hosts.is_primary():
-                    _attempt(stage, ledger)
-            hosts.wait_for_all(f"after {stage.name}")
+    return sorted(stages, key=lambda stage: not failed.isdisjoint(with_needs([stage])))
+
+
+def run_stage(stage: Stage, ledger: Ledger, heading: str = "") -> bool:
+    """Runs it unless it is done, or lacks what it needs. False if it met more than a mistake."""
+    is_sound = True
+    # Another command may be at work in the folder. Once it lets go, the stage may be done.
+    takes_turn = hosts.is_primary() and _is_due(stage, ledger)
+    with ledger.turn(stage.name) if takes_turn else contextlib.nullcontext():
+        if hosts.as_the_primary_finds(functools.partial(_is_ready, stage, ledger)):
+            logger.info(f"{heading}{stage.kind}: {ledger.folder / stage.name}")
+            if stage.is_run or hosts.is_primary():
+                is_sound = _attempt(stage, ledger)
+        hosts.wait_for_all(f"after {stage.name}")
+    return is_sound
 
 
 def _is_due(stage: Stage, ledger: Ledger) -> bool:
@@ -76,18 +86,37 @@ def _is_ready(stage: Stage, ledger: Ledger) -> bool:
     return not waiting
 
 
-def _attempt(stage: Stage, ledger: Ledger) -> None:
+def _attempt(stage: Stage, ledger: Ledger) -> bool:
     try:
         (_run if stage.is_run else _prepare)(stage, ledger)
     except (BusyError, TakenOverError):
         raise  # The stage has not failed: another command is running it.
-    except Exception as error:
+    except Exception as raised:
+        error = _with_remedy(raised, stage)
         if hosts.is_primary():
             ledger.fail(stage, error)
         if stage.is_run and hosts.are_several():
             raise  # The other hosts may still be in the stage, waiting for this one.
         expected = isinstance(error, InputError | TrainingError | OSError)
         logger.warning(f"{stage.name} failed: {error if expected else traceback.format_exc()}")
+        return isinstance(error, InputError)
+    return True
+
+
+def _with_remedy(error: Exception, stage: Stage) -> Exception:
+    if not (isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)):
+        return error
+    detail = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+    return TrainingError(f"It ran out of memory ({detail}). {saving_memory(stage)}")
+
+
+def saving_memory(stage: Stage) -> str:
+    if not stage.settings:
+        return "Lower --jobs, or use a machine with more memory."
+    return (
+        "Lower --jobs, or add --set Layout.microbatch_size=N or --set Layout.rematerialize=True."
+        " None of them changes the results."
+    )
 
 
 def _run(stage: Stage, ledger: Ledger) -> None:

@@ -1,6 +1,7 @@
 """Running an experiment: plan it, check it, run what is not done, and report."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 import math
@@ -11,7 +12,8 @@ from etils import epath
 
 from structgen import files, hosts
 from structgen.errors import InputError
-from structgen.experiments import catalogue, costs, execution
+from structgen.experiments import catalogue, costs, execution, forecast, machine
+from structgen.experiments import jobs as side_by_side
 from structgen.experiments import slurm as cluster
 from structgen.experiments.draft import Draft
 from structgen.experiments.inputs import Inputs
@@ -41,22 +43,33 @@ def run(
     skip_missing: bool = False,
     shard: str | None = None,
     slurm: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Runs the stages of `experiment`, a name or a Python file, that `out` still lacks.
 
     `corpora` maps names to paths, and `settings` dotted keys, such as `finetune.steps`, to values.
     `skip_missing` runs the cells that have their data. `shard`, as in "2/4", runs one machine's
-    share; `slurm`, which holds options of sbatch, queues the stages. A stage that fails raises
-    nothing: it is listed under `failures`.
+    share; `slurm`, which holds options of sbatch, queues the stages. `jobs` stages run at once, by
+    default as many as suit the machine. `device`, as in "v5e-8", adds estimates of time and
+    memory to a dry run. A stage that fails raises nothing: it is listed under `failures`.
     """
     if shard is not None and slurm is not None:
         raise InputError("--shard and --slurm are two ways to split the work. Give one.")
+    side_by_side.check_count(jobs, has_slurm=slurm is not None)
+    if device is not None and not dry_run:
+        raise InputError("--device is for estimates. Add --dry-run, or drop it to run here.")
+    target = None if device is None else machine.named(device)
     part = execution.parse_shard("1/1" if shard is None else shard)
     record, stages = plan(experiment, corpora or {}, settings or {}, out, use_network=not dry_run)
     ledger = _ledger(out, record["experiment"], record["scale"])
     sbatch = None if slurm is None else cluster.sbatch_options(slurm, ledger.folder)
     ledger.check(record, stages)
     own = execution.share(stages, *part)
+    if target:
+        target = dataclasses.replace(target, dtype=ledger.precision())
+        summary = _summary(record, own, ledger) | {"device": device}
+        return forecast.add(summary, own, target, jobs if slurm is None else 1)
     if dry_run:
         return _summary(record, own, ledger)
     _check_data(stages, skip_missing)
@@ -66,11 +79,13 @@ def run(
     if sbatch is not None:
         cluster.require_cluster()
         _open(ledger, record, runnable)
-        jobs = cluster.submit(runnable, ledger, sbatch, conclude)
-        return _summary(record, stages, ledger) | {"jobs": jobs}
-    _check_devices(runnable)
+        queued = cluster.submit(runnable, ledger, sbatch, conclude)
+        return _summary(record, stages, ledger) | {"jobs": queued}
+    if not (split := side_by_side.split(runnable, ledger, jobs)):
+        _check_devices(runnable)
     _open(ledger, record, runnable)
-    execution.run_stages(runnable, ledger)
+    left = side_by_side.run_stages(runnable, ledger, split) if split else runnable
+    execution.run_stages(left, ledger)
     return conclude() | _summary(record, own, ledger)
 
 

@@ -1,0 +1,288 @@
+"""Stages side by side, in real processes that a script without a `__main__` guard starts.
+
+With STRUCTGEN_TEST_KILLS=10, there are that many kills, and no process is forked to save time.
+"""
+
+import contextlib
+import json
+import multiprocessing
+import os
+import random
+import runpy
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import jax
+import pytest
+
+import structgen
+from structgen.experiments import jobs, machine, runner
+from structgen.experiments.worker import EndedError, Worker
+from structgen.interop.loading import load_model
+from structgen.training.chips import CHIPS
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or machine.named("cpu").size < 2, reason="needs Linux and two cores"
+)
+
+KILLS = int(os.environ.get("STRUCTGEN_TEST_KILLS", "0"))
+PRELOADED = multiprocessing.get_context("forkserver")
+PRELOADED.set_forkserver_preload(["structgen.cli.app", "structgen.stages.pretraining"])
+GRID = f"""
+SETTINGS = {{
+    "pretraining_seeds": {(1, 2, 3, 4) if KILLS else (1, 2)},
+    "pretrain.steps": {2000 if KILLS else 200},
+    "pretrain.batch_size": 4,
+    "pretrain.checkpoint_every": 100,
+    "pretrain.SpanCorruption.input_length": 16,
+    "pretrain.Packing.held_out_chunks": 4,
+}}
+
+def plan(study):
+    study.pretrain("t5-smoke-nl1", study.corpus("text"), vocab_size=200)
+"""
+SCRIPT = """
+import json, logging, sys
+import structgen
+
+logging.basicConfig(level="WARNING", force=True)
+logging.getLogger("structgen").setLevel("INFO")
+print("the script begins", file=sys.stderr, flush=True)
+{prelude}
+try:
+    summary = structgen.run("grid.py", out="out", corpora={{"text": {text!r}}}, **{options})
+except structgen.Interrupted as stop:
+    sys.exit(128 + stop.signal)
+print(json.dumps({{s["name"]: s["status"] for s in summary["stages"]}}), file=sys.stderr)
+"""
+# Training that only notes its process, and that meets the fault which a file names for its seed.
+STAND_IN = """
+import os, pathlib, time
+from structgen import files
+from structgen.experiments import draft, jobs, schedule
+
+def pretrain(*, out, seed, **arguments):
+    with open("calls", "a") as calls:
+        print(seed, os.getpid(), *os.sched_getaffinity(0), file=calls)
+    if (fault := pathlib.Path(f"fault-{seed}")).exists():
+        exec(fault.read_text())
+    time.sleep(0.3)
+    files.write_record(out / "results.json", {}, 1)
+
+draft.pretrain, schedule.can_be_sent = pretrain, lambda stage: True
+"""
+
+
+class Command:
+    """The script, as the leader of a process group."""
+
+    def __init__(self, script, is_forked):
+        self._log = Path(tempfile.mkstemp(dir=script.parent)[1])
+        if is_forked:
+            request = {"request": (str(script), str(self._log)), "environment": dict(os.environ)}
+            harness = str(Path(__file__).with_name("forked_script.py"))
+            process = PRELOADED.Process(target=runpy.run_path, args=(harness, request))
+            process.start()
+            self.pid, self.code = process.pid, lambda: process.exitcode
+        else:
+            with self._log.open("w") as log:
+                process = subprocess.Popen([sys.executable, script], stderr=log, process_group=0)
+            self.pid, self.code = process.pid, process.poll
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def processes(self):
+        found = []
+        for path in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError):
+                state, _, group = path.read_text().rpartition(")")[2].split()[:3]
+                found += [int(path.parent.name)] * (int(group) == self.pid and state != "Z")
+        return found
+
+    def wait_for(self, condition):
+        while not condition():
+            assert self.code() is None or condition(), self.log
+            time.sleep(0.02)
+
+    def finish(self, code=0):
+        """The status of each run. No process may be left."""
+        self.wait_for(lambda: self.code() is not None)
+        deadline = time.monotonic() + (10 if code == -signal.SIGKILL else 0)
+        while self.processes():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        assert (self.code(), self.log.count("the script begins")) == (code, 1), self.log
+        statuses = {} if code else json.loads(self.log.splitlines()[-1])
+        return [status for name, status in statuses.items() if name.startswith("pretrain")]
+
+
+@pytest.fixture
+def start(tmp_path, small_corpus):
+    (tmp_path / "grid.py").write_text(GRID)
+    started = []
+
+    def start(prelude="", jobs=2, **settings):
+        options = {"jobs": jobs, "settings": settings}
+        script = tmp_path / f"script{len(started)}.py"
+        script.write_text(SCRIPT.format(prelude=prelude, text=str(small_corpus), options=options))
+        started.append(Command(script, is_forked=bool(prelude) or not KILLS))
+        return started[-1]
+
+    yield start
+    for command in started:
+        for process in command.processes():
+            os.kill(process, signal.SIGKILL)
+
+
+def lines(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def logged():
+    return {log.parent: log.stat().st_size for log in Path("out").glob("pretrain/*/metrics.jsonl")}
+
+
+def calls():
+    rows = Path("calls").read_text().splitlines() if Path("calls").exists() else []
+    return [tuple(map(int, row.split())) for row in rows]
+
+
+def test_stopped_killed_and_started_twice_it_ends_as_runs_made_alone(
+    start, small_corpus, monkeypatch
+):
+    if KILLS:
+        start().finish()
+        os.rename("out", "undisturbed")
+    command = start()
+    command.wait_for(lambda: any(logged().values()))
+    os.kill(command.pid, signal.SIGTERM)
+    command.finish(143)
+    for run in logged():
+        assert (run / "checkpoints" / str(lines(run)[-1]["step"])).is_dir(), command.log
+    rng = random.Random(0)
+    for _ in range(KILLS or 1):
+        command, before = start(), logged()
+        is_training = not KILLS or rng.random() < 0.7
+        if is_training:
+            command.wait_for(lambda before=before: logged() != before)
+        time.sleep(rng.uniform(0, 0.1 * KILLS if is_training else 15))
+        rng.choice([os.kill, os.killpg])(command.pid, signal.SIGKILL)
+        command.finish(-signal.SIGKILL)
+    for command in [start(), start()]:
+        assert set(command.finish()) == {"done"}
+    assert not Path("out/failures").exists()
+    monkeypatch.setattr(runner, "_conclude", lambda *arguments: {})
+    structgen.run("grid.py", out="alone", corpora={"text": small_corpus}, jobs=1)
+    assert len(logged()) == (4 if KILLS else 2)
+    for run in logged():
+        alone, undisturbed = (Path(name, *run.parts[1:]) for name in ("alone", "undisturbed"))
+        ours, theirs = ([row["loss"] for row in lines(r) if "loss" in row] for r in (run, alone))
+        assert (len(ours), ours[:50]) == (len(theirs), pytest.approx(theirs[:50], abs=1e-4))
+        if KILLS:
+            assert lines(run) == lines(undisturbed)
+            assert load_model(run).fingerprint() == load_model(undisturbed).fingerprint()
+
+
+def test_a_stage_that_is_killed_or_runs_out_of_memory_fails_alone(start, read):
+    Path("fault-1").write_text("os.kill(os.getpid(), 9)")
+    Path("fault-2").write_text("bytes(2**60)")
+    command = start(STAND_IN, pretraining_seeds="1,2,3,4,5,6")
+    assert command.finish() == ["failed"] * 2 + ["done"] * 4
+    killed, full = (read(path)["error"] for path in sorted(Path("out/failures").iterdir()))
+    assert ("ended by SIGKILL" in killed, "ran out of memory" in full) == (True, True)
+    assert all("Layout.microbatch_size" in error for error in (killed, full))
+    # The others shared two new processes, each on cores of its own.
+    first, second = {(pid, *cores) for seed, pid, *cores in calls() if seed > 2}
+    assert sorted(first[1:] + second[1:]) == sorted(os.sched_getaffinity(0))
+    assert "[8/8] done in" in command.log
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "code"),
+    [(os.kill, signal.SIGKILL, -9), (os.killpg, signal.SIGINT, 130), (os.killpg, 1, 129)],
+)
+def test_no_process_outlives_the_command_and_no_stage_has_failed(start, send, number, code):
+    for seed in (1, 2):
+        Path(f"fault-{seed}").write_text("time.sleep(600)")
+    command = start(STAND_IN, pretraining_seeds="1,2,3")
+    command.wait_for(lambda: len(calls()) == 2)
+    assert len(command.processes()) == 3
+    send(command.pid, number)
+    command.finish(code)
+    assert (len(calls()), Path("out/failures").exists()) == (2, False)
+    assert "Traceback" not in command.log
+
+
+@pytest.mark.parametrize("counts", [(1, 1), (1, 2)])
+def test_two_commands_on_one_folder_make_each_stage_once(start, counts):
+    commands = [start(STAND_IN, count, pretraining_seeds="1,2,3") for count in counts]
+    assert [command.finish() for command in commands] == [["done"] * 3] * 2
+    assert sorted(seed for seed, *_ in calls()) == [1, 2, 3]
+
+
+def test_if_no_job_gets_its_chip_the_stages_run_in_turn(start):
+    absent = "\nfrom structgen.experiments import machine\n"
+    absent += "def survey(): return machine.named('h100-2')\nmachine.survey = survey"
+    command = start(STAND_IN + absent)
+    assert command.finish() == ["done"] * 2
+    assert command.log.count("STRUCTGEN_PLATFORM asks for a GPU") == 2
+    assert {pid for _, pid, *_ in calls()} == {command.pid}
+
+
+def test_a_worker_is_a_new_interpreter_on_its_share(tmp_path, monkeypatch):
+    (tmp_path / "logging.py").write_text("raise SystemExit")  # In the working folder.
+    monkeypatch.setattr(sys, "path", [*filter(None, sys.path), "/added"])
+    core = max(os.sched_getaffinity(0))
+    with Worker([core], {"CUDA_VISIBLE_DEVICES": "3"}) as worker:
+        assert worker.call(os.sched_getaffinity, 0) == {core}
+        assert worker.call(os.getenv, "CUDA_VISIBLE_DEVICES") == "3"
+        assert worker.call(eval, "'/added' in __import__('sys').path")
+        with pytest.raises(ZeroDivisionError):
+            worker.call(divmod, 1, 0)
+        with pytest.raises(EndedError, match="with exit code 7"):
+            worker.call(os._exit, 7)
+
+
+def test_a_scripts_options_of_jax_reach_its_workers(start):
+    Path("fault-1").write_text("assert jax.config.jax_default_matmul_precision == 'bfloat16'")
+    # A fork would inherit the option, so it is set only once the worker is there.
+    late = """
+import jax
+class Worker(jobs.Worker):
+    def __init__(self, *share):
+        jax.config.update("jax_default_matmul_precision", None)
+        super().__init__(*share)
+        jax.config.update("jax_default_matmul_precision", "bfloat16")
+jobs.Worker = Worker
+"""
+    assert start(STAND_IN + late).finish() == ["done"] * 2
+
+
+def test_stages_with_a_users_own_code_stay_in_its_process(genre, fakes, monkeypatch):
+    monkeypatch.setattr(jobs, "Worker", None)
+    outcome = genre("--jobs=2")
+    assert (outcome.code, len(fakes.calls)) == (0, 8)
+    assert "6 runs use code of your own" in outcome.err
+
+
+def test_a_process_that_holds_the_chips_shares_none(corpora, monkeypatch, caplog):
+    jax.devices()
+    monkeypatch.setattr(machine, "survey", lambda: machine.Machine(("0", "1"), CHIPS["h100"]))
+    _, stages = runner.plan("genre", corpora, {"wikipedia.words": "5k"})
+    assert jobs.split(stages, jobs.Ledger("out"), 2) is None
+    assert "this process's already" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["--jobs=0"], "from 1, not 0"), (["--jobs=2", "--slurm=time=60"], "Drop --jobs")],
+)
+def test_a_count_that_cannot_be_is_refused(genre, tmp_path, arguments, message):
+    outcome = genre(*arguments)
+    assert (outcome.code, message in outcome.err, (tmp_path / "out").exists()) == (2, True, False)
