@@ -39,7 +39,7 @@ _NOTHING_BUT_JOINS = re.compile(rf"(?:[\W{GAP}]|\bor\b|\band\b)*+")
 _SPACE_BEFORE_MARK = re.compile(r" (?:(?=[,)])|(?=\.(?: (?!\.)|\Z))(?<!\. )|(?<=\( ))")
 _MARKUP = re.compile(
     r"\[\[|\]\]|\{\{|\}\}|\||==|</?[a-zA-Z!][^<>]*+>|</?ref|-->|\[https?:|&#?\w++;|\\[a-z]++\{"
-    r"|Script error:|Lua error|Cite error:|Template:\w"
+    r"|\([,;] |Script error:|Lua error|Cite error:|Template:\w"
 )
 _MARKUP_AT_START = (*"*#:;!", "Section::::", "BULLET::::", "Category:")
 _WINDOW = 5_000  # The splitter's time grows with the square of the unclosed quotation marks.

@@ -70,14 +70,16 @@ _DANGLING_WORD = re.compile(
         rf"(?:located|situated|lies|stands|valued) at(?={_MARK}| (?:in|on|and|above the) )",
         r"(?:of|at|to|with|within|by|about|around|over|under|nearly|approximately|roughly|covers)"
         r"(?= of (?!course)| (?:above|below) sea)",
-        r"(?:located|situated|lies)(?= from )|of which(?= is (?:land|water)\b)",
+        r"(?:located|situated|lies)(?= from (?!\w+ to ))|of which(?= is (?:land|water)\b)",
+        rf"{_LONG} and(?= in {_DIMENSION})|[$£](?=\.(?!\S))",
         r"(?:runs|flows|extends|stretches) for(?= (?:before|from|through|along|to|in) )",
         r"(?:rang|var)\w++ from(?= in )|from(?= to (?!the ))|between(?= (?:and|of|in|per) )",
         rf"(?:of|is|at)(?= {_PER})|up to(?= and (?!including)| from )|(?:is|are) long and(?= wide)",
-        rf"(?=-{_LONG}\b)|(?<=[$£] )(?=[mb]illion|in |\()",
+        rf"(?=-{_LONG}\b)|(?<=[$£] )(?=[mb]illion|in |by |today|when |\()",
         # Where a noun stood.
         rf"(?:the|than)(?={_MARK})|such as(?= ?\.)|of(?= (?:is|was) )",
         r"(?:the|an)(?= (?:of|is|was|and|to|in|-[a-z]+) )",
+        r"the(?= (?:which|that|for|with) )|a(?= of )",
     )
 )
 _DANGLING_START = re.compile(r"The(?<![^ ]The)(?<![^.] The)(?= (?:of|is|was|were|and) )")

@@ -358,6 +358,13 @@ def test_the_bytes_decide_the_encoding(encoding, declared):
         *("It cost $ million.", "A -wide nest fell.", "It hunts within of its nest."),
         *("It flies up to from home.", "Its mass ranges from in May to in June."),
         *("It is located from the coast.", "It has a moor, of which is land.", "It is °C warm."),
+        *(
+            "It is long and in diameter.",
+            "Its pay was $.",
+            "It cost £ today.",
+            "It drank a of milk.",
+        ),
+        *("It is home to the which hunts.", "Al (; an owl (born 1950) flies."),
         *("The was a ship.", "It has a wingspan of\xa0.", "With&nbsp;, it is light."),
         *("The brook runs for through a wood.", "It is located at in Wales."),
     ],
@@ -391,6 +398,7 @@ def test_an_extractors_gaps_are_found(sentence):
         ("Owls fly.[2][3] Bats do.[citation needed]", ["Owls fly.", "Bats do."]),
         ("Al (; – 1250) paid £5 (£ in 2020).", ["Al paid £5."]),
         ("It rose roughly from 1 to 2.", ["It rose roughly from 1 to 2."]),
+        ("It lies from west to east.", ["It lies from west to east."]),
         ("It has half of per capita pay.", ["It has half of per capita pay."]),
         ("It is what nests are made of.", ["It is what nests are made of."]),
         (
