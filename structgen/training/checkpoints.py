@@ -1,7 +1,9 @@
 """Orbax checkpoints: `STEP/params` and `STEP/optimizer`, readable on any set of devices."""
 
 import contextlib
+import logging
 import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -18,6 +20,8 @@ from structgen.training.trainer import State
 _CHECKPOINT = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?")
 # Orbax compresses its arrays, so no whole file has a disk sector's worth of zeros in a row.
 _ZEROED_SECTOR = bytes(512)
+# A folder that cannot be made fails at once, and slow storage gets more than Orbax's minutes.
+_IN_BACKGROUND = ocp.AsyncOptions(timeout_secs=6 * 3600, create_directories_asynchronously=False)
 
 
 def saved_steps(folder: epath.Path) -> list[int]:
@@ -25,16 +29,40 @@ def saved_steps(folder: epath.Path) -> list[int]:
     return sorted(ocp.utils.checkpoint_steps(folder)) if folder.is_dir() else []
 
 
-def save(folder: epath.Path, step: int, state: State) -> None:
-    """Replaces any checkpoint of `step`, which the run has stepped back from."""
+def begin_save(folder: epath.Path, step: int, state: State) -> Callable[[], None]:
+    """Takes `state` off the devices. What it returns waits for the writing, on any thread.
+
+    It replaces any checkpoint of `step`, which the run has stepped back from.
+    """
     path = folder / str(step)
     items = {name: ocp.args.StandardSave(tree) for name, tree in state._asdict().items()}
     if hosts.is_primary():
         _remove_torn(files.make_folder(folder))
         remove(folder, step)
+    logging.getLogger("absl").addFilter(_is_not_raised_too)
+    writer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), async_options=_IN_BACKGROUND)
+    with _explaining(folder, step):
+        writer.save(files.absolute(path), args=ocp.args.Composite(**items), force=True)
+
+    def finish() -> None:
+        with _explaining(folder, step):
+            writer.close()
+        if hosts.is_primary():
+            Checksums(folder.parent).record(path)
+
+    return finish
+
+
+def _is_not_raised_too(record: logging.LogRecord) -> bool:
+    """Orbax logs the stack of a failed write, and then raises the error."""
+    return not (record.exc_info and record.threadName == "async_save")
+
+
+@contextlib.contextmanager
+def _explaining(folder: epath.Path, step: int) -> Iterator[None]:
     try:
-        with files.naming(path), ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as checkpointer:
-            checkpointer.save(files.absolute(path), args=ocp.args.Composite(**items), force=True)
+        with files.naming(folder / str(step)):
+            yield
     # TensorStore reports a failed write as a ValueError.
     except (OSError, ValueError) as error:
         if hosts.is_primary():
@@ -44,8 +72,6 @@ def save(folder: epath.Path, step: int, state: State) -> None:
             f"{folder}: step {step:,} could not be saved ({_cause(error)})."
             " Make room, then repeat the command to resume from the checkpoint before it."
         ) from error
-    if hosts.is_primary():
-        Checksums(folder.parent).record(path)
 
 
 def remove(folder: epath.Path, step: int) -> None:
@@ -77,6 +103,12 @@ def _is_zeroed(file: epath.Path) -> bool:
 def is_scheduled(step: int, training: Training) -> bool:
     """Whether the checkpoint of `step` is part of the run, and not just a pause in it."""
     return step % training.checkpoint_every == 0 or step == training.steps
+
+
+def count_scheduled(step: int, training: Training) -> int:
+    """The scheduled checkpoints up to and including `step`."""
+    whole, rest = divmod(step, training.checkpoint_every)
+    return whole + bool(rest and step == training.steps)
 
 
 def next_scheduled(step: int, training: Training) -> int:

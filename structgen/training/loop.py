@@ -22,6 +22,7 @@ from structgen.tokens.batches import Batches
 from structgen.training import checkpoints, metrics
 from structgen.training.journal import Line, open_journal, progress
 from structgen.training.run_folder import RunFolder
+from structgen.training.saver import Saver
 from structgen.training.trainer import State, Trainer
 
 logger = logging.getLogger(__name__)
@@ -91,31 +92,37 @@ def train(
         open_journal(run, step) as journal,
         progress(last_step) as show,
         _listening(trainer.mesh) as stop,
+        Saver(run.checkpoints, settings, keep_checkpoints) as saver,
     ):
 
         def log(lines: list[Line]) -> None:
+            saver.raise_if_failed()
             for line in lines:
-                journal.log(_checked(run, line))
+                journal.log(_checked(saver, line))
             show(lines[-1])
 
         tokens = max((line.get("tokens", 0) for line in journal.lines), default=0)
         steps = range(step, last_step)
         pauses = advance(trainer, batches, first, steps, log, tokens, stop.agreed_signal)
-        for state, step, received in pauses:
+        for state, step, signalled in pauses:
             if not _all_finite(state.params):
-                raise _diverged(run, step, "a weight")
+                raise _diverged(saver, step, "a weight")
             # Evaluating first means that a checkpoint's results always exist. A pause is saved
             # but not evaluated, so that it leaves no trace in the results.
             for line in (
                 evaluate(state.params, step) if checkpoints.is_scheduled(step, settings) else ()
             ):
-                journal.log(_checked(run, {"step": step} | line))
+                journal.log(_checked(saver, {"step": step} | line))
             run.confirm_ownership()
             journal.commit()
-            checkpoints.save(run.checkpoints, step, state)
-            checkpoints.prune(run.checkpoints, settings, keep_checkpoints, step)
-            if received := received or stop.latest_signal():
-                raise Interrupted(received, f"{run.path}: stopped and saved at step {step:,}.")
+            received = signalled or stop.latest_signal()
+            if received or saver.is_due(step, last_step):
+                saver.save(step, state)
+            if received:
+                break
+        saver.wait()
+        if received := received or stop.latest_signal():
+            raise Interrupted(received, f"{run.path}: stopped and saved at step {step:,}.")
     return journal.lines
 
 
@@ -154,10 +161,7 @@ def _resume(
 
 def _is_whole(run: RunFolder, settings: Training, scores: int, step: int) -> bool:
     """Whether the checkpoint of `step` is, and the scores up to it: in the log, or the results."""
-    is_last = step == settings.steps
-    evaluations = (
-        -(-step // settings.checkpoint_every) if is_last else step // settings.checkpoint_every
-    )
+    is_last, evaluations = step == settings.steps, checkpoints.count_scheduled(step, settings)
     if not (is_last and run.is_finished()):
         logged, written = len(metrics.read(run.metrics_file, step)), step + evaluations * scores
         if logged < written:
@@ -184,10 +188,10 @@ def _with_metrics(counts: list[Line], measured: Arrays) -> Iterator[Line]:
         yield line | {name: float(values[index]) for name, values in fetched.items()}
 
 
-def _checked(run: RunFolder, line: Line) -> Line:
+def _checked(saver: Saver, line: Line) -> Line:
     for name in sorted(line, key=lambda name: name != "loss"):
         if isinstance(line[name], float) and not math.isfinite(line[name]):
-            raise _diverged(run, line["step"], f"the {name.replace('_', ' ')}")
+            raise _diverged(saver, line["step"], f"the {name.replace('_', ' ')}")
     return line
 
 
@@ -196,11 +200,12 @@ def _all_finite(params: Params) -> jax.Array:
     return jnp.stack([jnp.isfinite(array).all() for array in jax.tree.leaves(params)]).all()
 
 
-def _diverged(run: RunFolder, step: int, what: str) -> TrainingError:
-    saved = checkpoints.saved_steps(run.checkpoints)
+def _diverged(saver: Saver, step: int, what: str) -> TrainingError:
+    saver.wait()
+    saved = checkpoints.saved_steps(saver.folder)
     kept = f"The checkpoint of step {saved[-1]:,} is kept" if saved else "Nothing had been saved"
     return TrainingError(
-        f"{run.path}: {what} is not finite at step {step:,}. {kept}."
+        f"{saver.folder.parent}: {what} is not finite at step {step:,}. {kept}."
         " Try a lower --learning-rate in a new --out."
     )
 

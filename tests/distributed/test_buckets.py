@@ -78,7 +78,7 @@ def bucket(monkeypatch, tmp_path):
         local = epath.Path(tmp_path / "checkpoints")
         return lambda folder, *rest, **options: function(local, *rest, **options)
 
-    for name in ("saved_steps", "save", "restore", "read_params", "prune", "damage"):
+    for name in ("saved_steps", "begin_save", "restore", "read_params", "prune", "damage"):
         monkeypatch.setattr(checkpoints, name, kept_local(getattr(checkpoints, name)))
     monkeypatch.setenv("STRUCTGEN_CACHE", "gs://b/cache")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "first machine"))

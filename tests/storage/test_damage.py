@@ -212,7 +212,8 @@ def test_zeros_among_the_weights_are_no_damage(tmp_path):
     }
     for count, array in params.items():
         array[-int(count) - 1 : -1] = 0
-    checkpoints.save(folder := RunFolder(tmp_path).checkpoints, 1, State(params, {"count": 0}))
+    folder = RunFolder(tmp_path).checkpoints
+    checkpoints.begin_save(folder, 1, State(params, {"count": 0}))()
     shutil.rmtree(tmp_path / ".checksums")
     assert checkpoints.damage(folder, 1) is None
 
