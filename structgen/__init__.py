@@ -4,7 +4,12 @@ The names in `__all__` are the public interface, with a function for each comman
 submodule is private and may change.
 """
 
+import functools
 import importlib
+import importlib.util
+import inspect
+import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from structgen.errors import InputError as InputError
@@ -28,6 +33,25 @@ _EXPORTS = {
     "tasks": ["load_splits", "score", "score_examples", "write_transformations"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+
+@functools.cache
+def _preferring_gcsfs(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """epath reaches buckets through TensorFlow wherever that is installed, unless it is told."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        if "EPATH_USE_TF" in os.environ or not importlib.util.find_spec("gcsfs"):
+            return function(*arguments, **options)
+        os.environ["EPATH_USE_TF"] = "0"
+        try:
+            return function(*arguments, **options)
+        finally:
+            os.environ.pop("EPATH_USE_TF", None)
+
+    call.__module__, call.__qualname__ = __name__, name  # Where pickle looks for it.
+    return call
+
 
 if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a public name.
     from structgen.corpora import open_corpus as open_corpus
@@ -61,7 +85,8 @@ else:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
-        return getattr(module, "write_report" if name == "report" else name)
+        found = getattr(module, "write_report" if name == "report" else name)
+        return _preferring_gcsfs(name, found) if inspect.isfunction(found) else found
 
     def __dir__() -> list[str]:
         return list(__all__)
