@@ -1,14 +1,23 @@
 """The processes of one job. All run the same program, and the first does the writing."""
 
+import contextlib
 import functools
+import ipaddress
+import logging
 import os
-from collections.abc import Callable
+import socket
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from structgen.errors import InputError, unknown
 
+logger = logging.getLogger(__name__)
+
 PLATFORMS = ("cpu", "gpu", "tpu")
 _BY_HAND = ("STRUCTGEN_COORDINATOR", "STRUCTGEN_HOSTS", "STRUCTGEN_HOST_INDEX")
+
+_SECONDS_OF_SILENCE = 30
 
 _index, _count = 0, 1
 
@@ -33,11 +42,12 @@ def connect() -> None:
     if platform == "cpu":
         jax.config.update("jax_platforms", "cpu")
     try:
-        if is_distributed() and not jax.distributed.is_initialized():
-            # That service would swallow SIGTERM, also where we want the process to end.
-            jax.config.update("jax_enable_preemption_service", False)
-            jax.distributed.initialize(**_cluster())
-        found = jax.default_backend()
+        with _explaining_a_long_wait():
+            if is_distributed() and not jax.distributed.is_initialized():
+                # That service would swallow SIGTERM, also where we want the process to end.
+                jax.config.update("jax_enable_preemption_service", False)
+                jax.distributed.initialize(**_cluster())
+            found = jax.default_backend()
     except (RuntimeError, ValueError) as error:
         raise InputError(
             f"JAX could not start: {' '.join(str(error).split()).rstrip('.')}. Check the STRUCTGEN_"
@@ -53,6 +63,25 @@ def connect() -> None:
     _index, _count = jax.process_index(), jax.process_count()
     # The first exchange has a short deadline, so it is made while the hosts are still in step.
     wait_for_all("connected")
+
+
+@contextlib.contextmanager
+def _explaining_a_long_wait() -> Iterator[None]:
+    """JAX waits for a missing host in silence, and then aborts the process."""
+    timer = threading.Timer(
+        _SECONDS_OF_SILENCE,
+        logger.warning,
+        [
+            "The devices have not started yet. On a pod or a cluster, every host must run this"
+            " command with STRUCTGEN_DISTRIBUTED=1, and JAX aborts if one is 5 minutes late."
+        ],
+    )
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
 
 
 def wait_for_all(reason: str) -> None:
@@ -82,6 +111,7 @@ def _cluster() -> dict[str, Any]:
         return {}
     if not (address and count.isdecimal() and index.isdecimal() and int(index) < int(count)):
         raise ValueError(f"{', '.join(_BY_HAND)} must be HOST:PORT, a count, and an index from 0")
+    _warn_if_unreachable(address.rpartition(":")[0])
     return {
         "coordinator_address": address,
         # JAX would otherwise listen on every interface.
@@ -90,3 +120,14 @@ def _cluster() -> dict[str, Any]:
         "process_id": int(index),
         "cluster_detection_method": "deactivate",
     }
+
+
+def _warn_if_unreachable(name: str) -> None:
+    """Debian and Ubuntu give a machine's own name the address 127.0.1.1."""
+    with contextlib.suppress(OSError, UnicodeError):
+        address = socket.gethostbyname(name)
+        if ipaddress.ip_address(address).is_loopback and name not in (address, "localhost"):
+            logger.warning(
+                f"STRUCTGEN_COORDINATOR: {name} stands for {address} here, which no other machine"
+                " can reach. Give host 0's IP address in its place."
+            )

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 import structgen
+from structgen import hosts as processes
 from structgen.interop.loading import load_model
 
 FULLY_SHARDED = ("--gin", "Layout.shard_parameters=True")
@@ -88,3 +89,17 @@ def test_a_job_that_cannot_be_what_was_asked_for_is_refused(
     ((_, error),) = jobs.finish([job], code=2)
     assert message in error
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "address", "is_warned"),
+    [("node", "127.0.1.1", True), ("node", "10.0.0.2", False), ("localhost", "127.0.0.1", False)],
+)
+def test_a_coordinator_that_only_its_own_machine_reaches_is_named(
+    monkeypatch, caplog, name, address, is_warned
+):
+    monkeypatch.setattr("socket.gethostbyname", {name: address}.get)
+    for variable, value in zip(processes._BY_HAND, (f"{name}:1234", "2", "0"), strict=True):
+        monkeypatch.setenv(variable, value)
+    assert processes._cluster()["coordinator_address"] == f"{name}:1234"
+    assert ("no other machine" in caplog.text) == is_warned
