@@ -3,9 +3,11 @@
 import codecs
 import contextlib
 import errno
+import glob
 import hashlib
 import io
 import json
+import logging
 import lzma
 import os
 import re
@@ -27,6 +29,8 @@ import fsspec.utils
 from etils import epath
 
 from structgen.errors import DamageError, InputError, NoRoomError, TrainingError
+
+logger = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
@@ -169,11 +173,31 @@ def make_folder(path: PathLike) -> epath.Path:
     return folder
 
 
+def entries(folder: PathLike) -> list[epath.Path]:
+    """All that a folder holds, by name."""
+    path = epath.Path(folder)
+    found = set(path.iterdir() if path.is_dir() else ())
+    # The Cloud console and gcsfuse make a folder as an empty object `NAME/`, which is listed as
+    # the folder itself, or as an entry of its name.
+    if is_remote(path) and (namesake := path / path.name) in found and not namesake.exists():
+        found.remove(namesake)
+    return sorted(found - {path})
+
+
 def contents(folder: PathLike) -> list[epath.Path]:
     """What a folder holds, apart from hidden files and the remains of interrupted writes."""
-    path = epath.Path(folder)
-    entries = path.iterdir() if path.is_dir() else []
-    return sorted(entry for entry in entries if not entry.name.startswith("."))
+    return [entry for entry in entries(folder) if not entry.name.startswith(".")]
+
+
+def matching(pattern: PathLike) -> list[str]:
+    """The paths that a shell would give for a glob, in order."""
+    if not is_remote(pattern):
+        return sorted(glob.glob(os.fspath(pattern), recursive=True))
+    if "**" in os.fspath(pattern):
+        raise InputError(f"{pattern}: ** does not work in a bucket. Name the folder, or use *.")
+    scheme, _, bucket, *names = os.fspath(pattern).split("/")
+    found = epath.Path(f"{scheme}//{bucket}").glob("/".join(names))
+    return sorted({os.fspath(path) for path in found if not path.name.startswith(".")})
 
 
 def files_under(path: PathLike) -> list[epath.Path]:
@@ -197,6 +221,37 @@ def naming(path: PathLike) -> Iterator[None]:
                 name = _PARTIAL.sub(r"\g<name>", str(getattr(error, "filename", None) or path))
                 raise NoRoomError(code, os.strerror(code), name) from error
         raise
+
+
+@contextlib.contextmanager
+def taking_turns(lock_file: PathLike, making: object) -> Iterator[None]:
+    """Holds a lock on a file system, after waiting for any other process that has it."""
+    lock = filelock.FileLock(lock_file)
+    try:
+        held = lock.acquire(timeout=0)
+    except filelock.Timeout:
+        waiting = f"Waiting for another process, which is making {making}."
+        if advice := stale_lock_advice(lock_file):
+            logger.warning(waiting + advice)
+        else:
+            logger.info(waiting)
+        held = lock.acquire(poll_interval=0.5)
+    with held:
+        yield
+
+
+def stale_lock_advice(lock_file: PathLike) -> str:
+    """Without flock, as on some Lustre mounts, a lock is a file that names its holder.
+
+    Only the holder's own machine can tell that it has died. A real lock's file is empty.
+    """
+    with contextlib.suppress(OSError):
+        if os.path.getsize(lock_file):
+            return (
+                " This file system has no flock, so a job that was killed on another machine"
+                f" leaves its lock behind. If no job is running, delete {lock_file}."
+            )
+    return ""
 
 
 class _NamedFile(io.FileIO):
@@ -296,7 +351,7 @@ def write_text(path: PathLike, text: str) -> None:
 def building_folder(path: PathLike) -> Iterator[epath.Path]:
     """A local folder that appears at `path`, which must be new or empty, only when whole."""
     final = absolute(path)
-    if final.is_file() or (final.is_dir() and any(final.iterdir())):
+    if final.is_file() or entries(final):
         raise InputError(f"{path}: exists and is not an empty folder. Choose a new one.")
     if is_remote(final):
         with scratch_folder() as scratch:
@@ -310,7 +365,7 @@ def building_folder(path: PathLike) -> Iterator[epath.Path]:
 
 def copy_folder(source: PathLike, destination: PathLike) -> None:
     """Copies to or from a bucket. JSON records go last, since they mark a folder as whole."""
-    for entry in sorted(epath.Path(source).iterdir(), key=lambda entry: entry.suffix == ".json"):
+    for entry in sorted(entries(source), key=lambda entry: entry.suffix == ".json"):
         if entry.is_dir():
             copy_folder(entry, epath.Path(destination) / entry.name)
         else:

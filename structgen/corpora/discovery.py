@@ -1,6 +1,5 @@
 """From the paths, folders, globs and archives that a user names to the files that hold text."""
 
-import glob
 import itertools
 import os
 import re
@@ -94,7 +93,7 @@ def _paths(source: files.PathLike, skips: Skips) -> list[epath.Path]:
         return _in_folder(path, skips)
     if path.exists():
         return [path]
-    matches = sorted(map(epath.Path, glob.glob(str(path), recursive=True)))
+    matches = sorted(map(epath.Path, files.matching(path)))
     if not matches:
         raise InputError(f"{source}: no such file or folder. Check the path.")
     found = (
@@ -117,7 +116,7 @@ def _walk(folder: epath.Path, above: frozenset[str]) -> Iterator[epath.Path]:
     real = os.path.realpath(folder)
     if real in above:
         return
-    for entry in folder.iterdir():
+    for entry in files.entries(folder):
         if entry.is_dir() and not _is_hidden(entry.name):
             yield from _walk(entry, above | {real})
         else:

@@ -6,7 +6,6 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import filelock
 from etils import epath
 
 from structgen import files
@@ -169,12 +168,8 @@ class Ledger:
         """Waits for any other process that is making `name`. A bucket has no locks."""
         with contextlib.ExitStack() as stack:
             if not files.is_remote(self.folder):
-                lock = filelock.FileLock(files.make_folder(self.folder / ".locks") / _flat(name))
-                try:
-                    stack.enter_context(lock.acquire(timeout=0))
-                except filelock.Timeout:
-                    logger.info(f"Waiting for another process, which is making {name}.")
-                    stack.enter_context(lock.acquire(poll_interval=0.5))
+                lock_file = files.make_folder(self.folder / ".locks") / _flat(name)
+                stack.enter_context(files.taking_turns(lock_file, name))
             yield
 
     def _deciding(self, stage: Stage) -> dict[str, Any]:

@@ -140,8 +140,11 @@ def _any_tokenizer(
 
 
 def _from_merges(repository: Repository, special: list[str]) -> bytes:
-    paths = (str(repository.path(name)) for name in ("vocab.json", "merges.txt"))
-    tokenizer = Tokenizer(models.BPE.from_file(*paths))
+    with files.scratch_folder() as scratch:  # The library reads no bucket.
+        paths = [scratch / name for name in ("vocab.json", "merges.txt")]
+        for path in paths:
+            path.write_bytes(repository.read_bytes(path.name))
+        tokenizer = Tokenizer(models.BPE.from_file(*map(str, paths)))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens(special)

@@ -1,6 +1,5 @@
 """Treebanks: finding their files, reading them once, and going through them again and again."""
 
-import glob
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import fsspec.utils
 import numpy as np
+from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
@@ -33,7 +33,7 @@ def find_files(sources: Sequence[str], content: str) -> list[str]:
     found: dict[str, str] = {}
     for source in sources:
         extensions = EXTENSIONS[content]
-        matches = [source] if os.path.exists(source) else sorted(glob.glob(source, recursive=True))
+        matches = [source] if source and epath.Path(source).exists() else files.matching(source)
         if not matches:
             raise InputError(f"{source}: no such file or folder. Check the path.")
         paths = [path for match in matches for path in _expand(match, extensions)]
@@ -48,12 +48,11 @@ def find_files(sources: Sequence[str], content: str) -> list[str]:
 
 
 def _expand(match: str, extensions: Sequence[str]) -> list[str]:
-    if os.path.isfile(match):
-        return [match]
-    if not os.path.isdir(match):
+    if not epath.Path(match).is_dir():
+        if files.is_remote(match) or os.path.isfile(match):
+            return [match]
         raise InputError(f"{match}: is not a regular file or a folder. Save the input to a file.")
-    inside = sorted(glob.glob(os.path.join(glob.escape(match), "**"), recursive=True))
-    present = [path for path in inside if not os.path.isdir(path)]
+    present = sorted(map(os.fspath, files.files_under(match)))
     paths = [path for path in present if _extension(path) in extensions]
     if paths and len(paths) < len(present):
         ending = " or ".join(extensions)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
-import filelock
 import numpy as np
 from etils import epath
 
@@ -25,6 +24,7 @@ _account_logger = logging.getLogger("structgen.corpora.account")
 # Large enough to keep the encoder's threads busy, small enough that its ids fit in memory.
 _BLOCK_CHARACTERS = 4_000_000
 _WARNINGS = "warnings.txt"
+_MINUTES_TO_BEGIN = 30
 
 Fill = Callable[[epath.Path], None]
 Read = Callable[[Path], Any]  # Opens an entry, and raises InputError if it is damaged.
@@ -78,12 +78,20 @@ def entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
     if shared is None:
         return local_entry(shelf, key, fill, read)
     remote = shared / shelf / _name(key)
-    whole = remote.with_suffix(".whole")
+    begun, whole = remote.with_suffix(".begun"), remote.with_suffix(".whole")
     if hosts.is_primary() and not whole.exists():
+        begun.write_text("")
         local_entry(shelf, key, fill, read)
         files.copy_folder(place(shelf, key), remote)
         whole.write_text("")
+    # Filling may take hours. If the first host dies meanwhile, JAX ends the others.
+    deadline = time.monotonic() + 60 * _MINUTES_TO_BEGIN
     while not whole.exists():
+        if time.monotonic() > deadline and not begun.exists():
+            raise InputError(
+                f"{remote}: the first host has not begun to make it in {_MINUTES_TO_BEGIN} minutes."
+                " Give all hosts the same command, data and STRUCTGEN_CACHE."
+            )
         time.sleep(1)
     return _download(shelf, key, remote, read, f"Delete {whole}, and repeat the command.")
 
@@ -100,7 +108,7 @@ def local_entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
             found = read(folder)
             _repeat_warnings(folder)
             return found
-    with filelock.FileLock(files.make_folder(folder.parent) / f"{folder.name}.lock"):
+    with files.taking_turns(files.make_folder(folder.parent) / f"{folder.name}.lock", folder):
         if folder.is_dir():  # It is damaged, unless another process has just filled it.
             try:
                 return read(folder)

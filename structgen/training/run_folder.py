@@ -132,11 +132,13 @@ class RunFolder:
             self._token = uuid.uuid4().hex
             self._owner_file.write_text(self._token)
             return
+        lock_file = self.path / ".lock"
         try:
-            stack.enter_context(filelock.FileLock(self.path / ".lock", timeout=0))
+            stack.enter_context(filelock.FileLock(lock_file, timeout=0))
         except filelock.Timeout:
             raise BusyError(
                 f"{self.path}: another process is writing this run. Wait for it, or stop it."
+                + files.stale_lock_advice(lock_file)
             ) from None
 
     def confirm_ownership(self) -> None:

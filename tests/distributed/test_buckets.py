@@ -5,7 +5,6 @@ Orbax reaches buckets through TensorStore, which this cannot replace, so checkpo
 
 import io
 import json
-import posixpath
 
 import fsspec
 import pytest
@@ -13,8 +12,8 @@ from etils import epath
 from etils.epath import backend
 
 import structgen
-from structgen import hosts
-from structgen.interop.loading import load_model
+from structgen import files, hosts
+from structgen.interop.loading import load_any_vocabulary, load_model
 from structgen.records import RunRecord
 from structgen.tokens import cache
 from structgen.training import checkpoints
@@ -50,9 +49,10 @@ class Bucket(fsspec.AbstractFileSystem):
     def ls(self, path, detail=True, **options):
         path = self.info(path)["name"]
         inside = (
-            posixpath.relpath(name, path) for name in self.objects if name.startswith(f"{path}/")
+            name.removeprefix(f"{path}/") for name in self.objects if name.startswith(f"{path}/")
         )
-        names = sorted({f"{path}/{name.partition('/')[0]}" for name in inside})
+        # As in gcsfs, the object `FOLDER/` is listed in its folder under the folder's own path.
+        names = sorted({f"{path}/{name.partition('/')[0]}".rstrip("/") for name in inside})
         return [self.info(name) for name in names] if detail else names
 
     def _open(self, path, mode="rb", **options):
@@ -124,6 +124,53 @@ def test_a_second_host_waits_for_the_first_and_prepares_nothing(bucket, tmp_path
     monkeypatch.setattr(hosts, "_index", 1)
     monkeypatch.setattr(cache.time, "sleep", first_host_finishes)
     assert (cache.entry("shelf", "key", pytest.fail) / "made").read_text() == "once"
+
+
+def test_a_host_gives_up_on_an_entry_that_the_first_does_not_begin(bucket, monkeypatch):
+    monkeypatch.setattr(hosts, "_index", 1)
+    monkeypatch.setattr(cache, "_MINUTES_TO_BEGIN", -1)
+    with pytest.raises(structgen.InputError, match="the first host has not begun"):
+        cache.entry("shelf", "key", pytest.fail)
+
+
+def test_the_placeholder_of_a_folder_is_no_content(bucket, small_corpus):
+    bucket |= dict.fromkeys(["b/run/", "b/vocabulary/", "b/texts/", "b/texts/more/"], b"")
+    bucket |= {"b/texts/texts": b"The yak sleeps.\n", "b/texts/more/a.txt": b"It wakes.\n"}
+    RunFolder("gs://b/run").check()
+    assert list(structgen.open_corpus(["gs://b/texts"]).lines()) == ["It wakes.", "The yak sleeps."]
+    structgen.train_vocabulary(small_corpus, out="gs://b/vocabulary", size=100)
+    assert "b/vocabulary/spiece.model" in bucket
+
+
+def test_globs_treebanks_and_merges_are_read_from_a_bucket(bucket, tmp_path):
+    stored = {
+        "a.txt": "The yak sleeps.\n",
+        "b.txt": "It wakes.\n",
+        "trees/.a.ptb": "(S (A hidden)",
+        "trees/a.ptb": "(S (NP (D the) (N yak)) (V sleeps))\n",
+        "trees/more/b.ptb": "(S (N yaks) (VP (V sleep) (A well)))\n",
+        "merges/vocab.json": '{"<|endoftext|>": 0, "a": 1, "b": 2, "ab": 3}',
+        "merges/merges.txt": "#version: 0.2\na b\n",
+        "merges/config.json": '{"model_type": "gpt2"}',
+    }
+    for name, text in stored.items():
+        files.write_text(tmp_path / "copy" / name, text)
+        bucket[f"b/{name}"] = text.encode()
+
+    def read(root):
+        trees = (f"{root}/trees{glob}" for glob in ("", "/*.ptb", "/more/b.ptb"))
+        ids = (structgen.generate_structures("constituency", treebank=path) for path in trees)
+        return (
+            list(structgen.open_corpus([f"{root}/*.txt"]).lines()),
+            [list(map(list, sequences)) for sequences in ids],
+            load_any_vocabulary(f"{root}/merges").encode(["abb"]),
+        )
+
+    lines, sequences, ids = found = read("gs://b")
+    assert (len(lines), list(map(len, sequences)), ids) == (2, [2, 1, 1], [[3, 2]])
+    assert found == read(tmp_path / "copy")
+    with pytest.raises(structgen.InputError, match="Name the folder"):
+        structgen.open_corpus(["gs://b/**/*.txt"])
 
 
 def test_the_older_of_two_jobs_stops_before_it_writes(bucket):

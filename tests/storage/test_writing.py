@@ -14,6 +14,8 @@ import pytest
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.records import RunRecord
+from structgen.training.run_folder import BusyError, RunFolder
 
 WRITER = """
 import sys
@@ -67,6 +69,23 @@ def test_the_next_writer_removes_the_remains_of_a_killed_one_and_not_of_a_live_o
     write_both()
     assert sorted(os.listdir()) == ["folder", "text.txt"]
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+@pytest.mark.filterwarnings("ignore:flock not supported")
+@pytest.mark.parametrize("has_flock", [True, False])
+def test_a_lock_that_can_outlive_its_job_is_named(tmp_path, monkeypatch, has_flock):
+    def missing(*_):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+    if not has_flock:
+        monkeypatch.setattr("fcntl.flock", missing)
+    with (
+        files.taking_turns(tmp_path / ".lock", "a run"),
+        pytest.raises(BusyError) as refusal,
+        RunFolder(tmp_path).claimed(RunRecord("test")),
+    ):
+        pass
+    assert (f"delete {tmp_path}/.lock" in str(refusal.value)) != has_flock
 
 
 @pytest.mark.parametrize(
