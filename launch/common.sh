@@ -5,6 +5,7 @@ checkout=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 dry_run=''
 user_env=() # --env NAME=VALUE
 job=()      # The words after --.
+no_check=''
 exec 3>&1   # A dry run prints here, even from inside $(...).
 
 say() { printf '%s\n' "$*" >&2; }
@@ -43,6 +44,7 @@ parse() {
       --) shift; break ;;
       -h | --help) usage; exit 0 ;;
       --dry-run) dry_run=1 ;;
+      --no-check) no_check=1 ;;
       --*=*) parse_option "${1%%=*}" "${1#*=}" ;;
       --*)
         if ! switch "$1"; then
@@ -72,9 +74,35 @@ need_count() { [[ $2 =~ ^[0-9]+$ && $2 != 0?* ]] || refuse "$1 takes a whole num
 
 uses_accelerator() {
   case ${job[0]} in
-    run | pretrain | finetune | evaluate | predict | t5x.*) return 0 ;;
+    run | pretrain | finetune | evaluate | predict | check | t5x.*) return 0 ;;
     *) return 1 ;;
   esac
+}
+
+# Sets $out to the folder that the job writes, or to nothing if it names none.
+find_output() {
+  local word previous=''
+  out=''
+  for word in "${job[@]}"; do
+    case $previous in --out | --gin.MODEL_DIR | --gin.OUTPUT_DIR) out=$word ;; esac
+    case $word in --out=* | --gin.MODEL_DIR=* | --gin.OUTPUT_DIR=*) out=${word#*=} ;; esac
+    previous=$word
+  done
+  if [[ ${job[0]} == t5x.* ]]; then out=${out#[\'\"]} out=${out%[\'\"]}; fi
+}
+
+# checked MANY_HOSTS: puts `structgen check` before $program, if that may run for long.
+# It is one process with the job, so that whatever starts, watches or stops one does the other.
+checked() {
+  local out check=("${bin}structgen" check)
+  [[ ! $no_check ]] || return 0
+  case ${job[0]} in
+    run | pretrain | finetune | evaluate) ;;
+    t5x.train) check=(${1:+env STRUCTGEN_DISTRIBUTED=1} "${check[@]}") ;;
+    *) return 0 ;;
+  esac
+  find_output
+  program=(bash -c "$(quote "${check[@]}" ${out:+"--out=$out"}) >&2 && exec \"\$@\"" - "${program[@]}")
 }
 
 # Sets $bin to the folder of the structgen on PATH, or else to that of the checkout's .venv.
@@ -86,7 +114,8 @@ find_installation() {
   bin=${program%/*}/
 }
 
-# compose PLATFORM MANY_HOSTS: sets $launch to the job's whole command line, with its environment.
+# compose PLATFORM MANY_HOSTS: sets $launch to the job's whole command line, with its environment,
+# and $unchecked to the same without the check.
 compose() {
   local platform=$1 many_hosts=$2 settings program
   uses_accelerator || platform=cpu many_hosts=''
@@ -104,7 +133,10 @@ compose() {
     settings=("STRUCTGEN_PLATFORM=$platform" ${many_hosts:+STRUCTGEN_DISTRIBUTED=1})
     program=("${bin}structgen" "${job[0]}")
   fi
-  # shellcheck disable=SC2034  # The caller reads it.
-  launch=(env -u STRUCTGEN_DISTRIBUTED PYTHONUNBUFFERED=1 "${settings[@]}" "${user_env[@]}"
-    "${program[@]}" "${job[@]:1}")
+  local environment=(env -u STRUCTGEN_DISTRIBUTED PYTHONUNBUFFERED=1 "${settings[@]}" "${user_env[@]}")
+  # shellcheck disable=SC2034  # The caller reads these.
+  unchecked=("${environment[@]}" "${program[@]}" "${job[@]:1}")
+  checked "$many_hosts"
+  # shellcheck disable=SC2034
+  launch=("${environment[@]}" "${program[@]}" "${job[@]:1}")
 }

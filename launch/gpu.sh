@@ -9,6 +9,7 @@
 #   --gpus LIST        Which GPUs, such as 0,1 (default: all that are visible).
 #   --log FILE         Run detached from the terminal, and append the output to FILE.
 #   --env NAME=VALUE   Add or override a variable of the job. Repeatable.
+#   --no-check         Do not run `structgen check` first.
 #   --dry-run          Print the command and run nothing.
 #
 # Install first, with: launch/install.sh cuda

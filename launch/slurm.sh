@@ -13,6 +13,7 @@
 #   --notice SECONDS    How long before the time limit the job is told to save (default: 300).
 #   --requeues N        Give up at the time limit after N restarts (default: 20).
 #   --env NAME=VALUE    Add or override a variable of the job. Repeatable.
+#   --no-check          Do not run `structgen check` first.
 #   --dry-run           Print the command and run nothing.
 #   --NAME=VALUE        Any other option goes to sbatch: --partition, --time, --mem, --account...
 #

@@ -35,6 +35,7 @@
 #   --retries N          How many preemptions and reboots cycle resumes after (default: 5).
 #   --delete             Make cycle delete the TPU when the job has finished or failed.
 #   --poll SECONDS       Time between checks (default: 30).
+#   --no-check           Do not run `structgen check` before the job.
 #   --dry-run            Print the commands and run nothing.
 
 set -eo pipefail

@@ -55,13 +55,9 @@ install() {
 
 # A worker's own disk is not shared with the others, and does not outlive the machine.
 need_lasting_output() {
-  local word previous='' out=''
-  for word in "${job[@]}"; do
-    case $previous in --out | --gin.MODEL_DIR | --gin.OUTPUT_DIR) out=$word ;; esac
-    case $word in --out=* | --gin.MODEL_DIR=* | --gin.OUTPUT_DIR=*) out=${word#*=} ;; esac
-    previous=$word
-  done
-  case ${out#[\'\"]} in
+  local out
+  find_output
+  case $out in
     gs://*) ;;
     /*) say "warning: $out must be on a file system that every worker mounts and that outlives them." ;;
     '') case ${job[0]} in run | pretrain | finetune) refuse "Give an --out on gs://." ;; esac ;;
@@ -75,7 +71,7 @@ plan() {
   if is_pod "$1"; then many_hosts=1; fi
   compose tpu "$many_hosts"
   if uses_accelerator; then workers=all; else workers=0; fi
-  job_id=$(quote "${launch[@]}" | cksum | cut -d ' ' -f 1)
+  job_id=$(quote "${unchecked[@]}" | cksum | cut -d ' ' -f 1)
 }
 
 # Sets $states to a line for each worker, and refuses to disturb a job other than the planned one.

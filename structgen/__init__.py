@@ -23,6 +23,7 @@ _EXPORTS = {
     "eval.report": ["report"],
     "experiments.runner": ["run"],
     "mixtures": ["list_tasks"],
+    "stages.checking": ["check"],
     "stages.evaluation": ["SUITES", "evaluate"],
     "stages.finetuning": ["finetune"],
     "stages.models": ["describe_model", "export"],
@@ -61,6 +62,7 @@ if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a publi
     from structgen.eval.report import write_report
     from structgen.experiments.runner import run as run
     from structgen.mixtures import list_tasks as list_tasks
+    from structgen.stages.checking import check as check
     from structgen.stages.evaluation import SUITES as SUITES
     from structgen.stages.evaluation import evaluate as evaluate
     from structgen.stages.finetuning import finetune as finetune

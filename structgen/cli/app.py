@@ -8,7 +8,7 @@ from typing import NoReturn
 import typer
 
 from structgen import files, hosts
-from structgen.cli import data, evaluate, models, options, run, training
+from structgen.cli import check, data, evaluate, models, options, run, training
 from structgen.errors import InputError, Interrupted, TrainingError
 
 app = typer.Typer(
@@ -33,6 +33,7 @@ for command in (
     models.predict,
     models.export,
     run.report,
+    check.check,
 ):
     app.command(cls=options.Command)(command)
 
@@ -41,7 +42,7 @@ _SAVING_MEMORY = (
     "Lower --gin Layout.microbatch_size=N, or set Layout.rematerialize or Layout.shard_parameters"
     " to True. None of them changes the results."
 )
-_MANY_HOST_COMMANDS = ("run", "pretrain", "finetune", "evaluate", "predict")
+_MANY_HOST_COMMANDS = ("run", "pretrain", "finetune", "evaluate", "predict", "check")
 
 
 @app.callback()

@@ -153,8 +153,8 @@ class RunFolder:
         if not self.holds(self.results_file):
             self.results_file.unlink(missing_ok=True)
         stored = self.stored_record() if self.exists() else record.to_json()
-        if (environment := _environment()) not in (known := stored["environments"]):
-            self.write_record(self.record_file, stored | {"environments": [*known, environment]})
+        if (present := environment()) not in (known := stored["environments"]):
+            self.write_record(self.record_file, stored | {"environments": [*known, present]})
 
     def write_text(self, path: epath.Path, text: str) -> None:
         if hosts.is_primary():
@@ -168,7 +168,7 @@ class RunFolder:
             files.write_record(path, record, FORMAT_VERSION)
 
 
-def _environment() -> dict[str, Any]:
+def environment() -> dict[str, Any]:
     return {
         "device": jax.devices()[0].device_kind,
         "devices": jax.device_count(),

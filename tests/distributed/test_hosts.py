@@ -103,3 +103,10 @@ def test_a_coordinator_that_only_its_own_machine_reaches_is_named(
         monkeypatch.setenv(variable, value)
     assert processes._cluster()["coordinator_address"] == f"{name}:1234"
     assert ("no other machine" in caplog.text) == is_warned
+
+
+def test_two_hosts_check_their_step_and_their_storage_together(jobs, tmp_path):
+    (printed, _), _ = jobs.finish(jobs.start_two_hosts(["check", "--out", tmp_path, "--json"]))
+    found = json.loads(printed)
+    assert (found["hosts"], found["ok"], found["resumes"]) == (2, True, True)
+    assert not list(tmp_path.iterdir())

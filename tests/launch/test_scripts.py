@@ -74,7 +74,36 @@ def test_gpu_detaches(installed):
     assert f"kill {pid}" in shown
     os.kill(pid, signal.SIGHUP)
     os.kill(pid, signal.SIGTERM)
-    installed.until(lambda: (installed.root / "my log").read_text() == "training\nsaved\n", 60)
+    log = installed.root / "my log"
+    installed.until(lambda: log.read_text() == "checked\ntraining\nsaved\n", 60)
+
+
+@pytest.mark.parametrize(
+    ("command", "checks"),
+    [
+        (["gpu.sh", "--", "run", "--out", "it's $x"], [["check", "--out=it's $x", None]]),
+        (["gpu.sh", "--no-check", "--", "run"], []),
+        (["gpu.sh", "--", "predict"], []),
+        (["slurm.sh", "--nodes=2", "--", "evaluate"], [["check", "1"]] * 2),
+        (
+            ["slurm.sh", "--nodes=2", "--", "t5x.train", "--gin.MODEL_DIR='/r'"],
+            [["check", "--out=/r", "1"]] * 2,
+        ),
+    ],
+)
+def test_a_long_job_follows_a_check_on_each_host(installed, command, checks):
+    shown = installed.run(*command)
+    assert (installed.calls("check"), "checked" in shown.out) == (checks, False)
+    assert installed.jobs
+
+
+@pytest.mark.parametrize(
+    "command", ["gpu.sh", "slurm.sh", "tpu.sh cycle lab --zone=z --type=v5e-16 --poll=0.01"]
+)
+def test_a_failed_check_starts_no_job(installed, command):
+    installed.run(*command.split(), "--env=CHECK_EXIT=1", "--", "run", "--out=gs://b/r", code=1)
+    assert installed.calls("check")
+    assert not installed.jobs
 
 
 @pytest.mark.parametrize("options", [[], ["--log", "my log"]])

@@ -380,7 +380,7 @@ def test_real_training_on_a_pod_survives_a_preemption(box, small_corpus):
     settings += [f"{name}={value}" for name, value in os.environ.items() if shared.match(name)]
     real = shlex.quote(str(Path(sys.executable).with_name("structgen")))
     options = ["--setup", f"cp --remove-destination {real} .venv/bin", "--poll", 1]
-    options += [f"--env={setting}" for setting in settings]
+    options += ["--no-check", *(f"--env={setting}" for setting in settings)]
     out = box.root / "bucket" / "run"
     job = ["pretrain", "t5-smoke-nl1", "--corpus", small_corpus, "--out", out]
     job += ["--steps", 12, "--batch-size", 4, "--checkpoint-every", 5]

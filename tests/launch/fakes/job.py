@@ -1,7 +1,7 @@
 """Stands for `structgen` and for a virtual environment's `python`, and records how it was run.
 
 With HOLD set it runs until the file `release` appears. EXIT lists an exit status for each worker,
-or `hold`.
+or `hold`. A check is recorded among the calls, and ends at once with the status CHECK_EXIT.
 """
 
 import os
@@ -11,6 +11,12 @@ import time
 from pathlib import Path
 
 root = Path(os.environ["FAKE_ROOT"])
+if sys.argv[1] == "check":
+    with open(root / "calls", "a") as calls:
+        print(ascii([*sys.argv[1:], os.environ.get("STRUCTGEN_DISTRIBUTED")]), file=calls)
+    print("checked")
+    sys.exit(int(os.environ.get("CHECK_EXIT", "0")))
+
 worker = int(os.environ.get("STRUCTGEN_HOST_INDEX", "0"))
 ending = os.environ.get("EXIT", "0,0").split(",")[worker]
 
