@@ -54,8 +54,9 @@ def begin_save(folder: epath.Path, step: int, state: State) -> Callable[[], None
 
 
 def _is_not_raised_too(record: logging.LogRecord) -> bool:
-    """Orbax logs the stack of a failed write, and then raises the error."""
-    return not (record.exc_info and record.threadName == "async_save")
+    """Each of Orbax's threads logs the stack of a failed write, which is then raised."""
+    is_in_background = record.threadName != "MainThread" and "orbax" in record.pathname
+    return not (record.exc_info and is_in_background)
 
 
 @contextlib.contextmanager
