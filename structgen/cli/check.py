@@ -27,7 +27,7 @@ def _print_check(results: Results) -> None:
     rows = [
         ("devices", f"{results['devices']} x {results['device']}"),
         ("hosts", str(results["hosts"])),
-        ("versions", ", ".join(f"{name} {version}" for name, version in versions.items())),
+        ("versions", "\n".join(f"{name} {version}" for name, version in versions.items())),
         ("precision of new runs", results["dtype"]),
         *((f"step in {dtype}", _step(step)) for dtype, step in results["steps"].items()),
         ("save and resume", _RESUMES[results["resumes"]]),

@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from structgen.training import checkpoints
+
 # A longer trial: STRUCTGEN_TEST_KILLS=20.
 KILLS = int(os.environ.get("STRUCTGEN_TEST_KILLS", "4"))
 
@@ -68,9 +70,13 @@ def test_a_save_that_finds_no_room_loses_nothing(cli, jobs, tmp_path):
     jobs.assert_identical(tmp_path)
 
 
-def test_pruning_keeps_the_last_checkpoints_and_all_results(cli, jobs, tmp_path):
+def test_pruning_keeps_the_last_checkpoints_and_all_results(cli, jobs, tmp_path, monkeypatch):
+    written, begin_save = [], checkpoints.begin_save
+    monkeypatch.setattr(
+        checkpoints, "begin_save", lambda *a: written.append(a[1]) or begin_save(*a)
+    )
     assert cli(*jobs.pretraining(tmp_path, "--keep-checkpoints", 1, "--stop-after", 45)).code == 0
     assert saved(tmp_path) == [40, 45]
     assert cli(*jobs.pretraining(tmp_path, "--keep-checkpoints", 1)).code == 0
-    assert saved(tmp_path) == [60]
+    assert (saved(tmp_path), written) == ([60], [40, 45, 60])
     jobs.assert_identical(tmp_path)

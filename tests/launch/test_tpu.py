@@ -113,7 +113,8 @@ def test_jobs_of_one_host(box, size, command, platform):
     (job,) = box.jobs
     assert job["env"]["STRUCTGEN_PLATFORM"] == platform
     assert "STRUCTGEN_DISTRIBUTED" not in job["env"]
-    assert re.findall(r"\[\d] \w+", shown) == ["[0] training", "[0] done"]
+    checked = ["[0] checked"] * (platform == "tpu")
+    assert re.findall(r"\[\d] \w+", shown) == [*checked, "[0] training", "[0] done"]
     assert "STILL BILLING" in shown
 
 
