@@ -26,7 +26,7 @@ def train(work: Work) -> Turn:
     trainer = Trainer(model.architecture.network(work.dtype), *sections)
     stream, state = (
         work.stream().packed(trainer.examples_per_row),
-        trainer.initial_state(model.params),
+        trainer.for_steps(trainer.initial_state(model.params)),
     )
 
     def turn(number: int) -> Done:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from structgen.models import layers, places
+from structgen.models import layers, places, stacking
 from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
 from structgen.models.layers import Attention, Memory
 from structgen.models.networks import Arrays, Network
@@ -25,12 +25,17 @@ class View(NamedTuple):
     slot: jax.Array | int = 0  # Where in a cache they go.
 
 
+def _in_order(length: int, dropout: Dropout = NO_DROPOUT) -> View:
+    rows = places.whole_rows(length)
+    return View(rows.positions, layers.hide(layers.causal(length)), dropout.over(rows))
+
+
 class DecoderLayer(nn.Module):
     """A subclass's `setup` makes `attention_norm`, `attention` and `feed_forward_norm`."""
 
     config: Any  # Its architecture.
     dtype: DTypeLike
-    number: int  # From 1.
+    number: Any  # From 1. It is a traced array where layers are stacked.
 
     def __call__(self, x: jax.Array, view: View, cache: Memory | None) -> tuple[jax.Array, Memory]:
         update, memory = self.attention.attend_to_self(
@@ -88,15 +93,14 @@ class DecoderNetwork(Network):
         self.embedding = self.param("embedding", *table)
         if not config.tied_output:
             self.output_embedding = self.param("output_embedding", *table)
-        layer = nn.remat(self.layer_class) if self.rematerialize else self.layer_class
-        self.layer = [layer(config, self.dtype, index + 1) for index in range(config.layers)]
+        self.layer = [self.layer_class(config, self.dtype, n + 1) for n in range(config.layers)]
 
     def __call__(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
-        return self._logits(self._read(batch["inputs"], dropout)[0])
+        return self._logits(self._read(batch["inputs"], dropout))
 
     def summary(self, batch: Arrays, dropout: Dropout) -> jax.Array:
         """The last real token."""
-        features, last = self._read(batch["inputs"], dropout)[0], batch["input_mask"].sum(1) - 1
+        features, last = self._read(batch["inputs"], dropout), batch["input_mask"].sum(1) - 1
         return jnp.take_along_axis(features, last[:, None, None], axis=1)
 
     def embed(self, ids: jax.Array, positions: jax.Array) -> jax.Array:
@@ -109,7 +113,7 @@ class DecoderNetwork(Network):
         """
         columns = jnp.arange(ids.shape[1])
         is_ancestor = layers.causal(len(columns)) & (columns[:, None] < ends[:, None, None, :])
-        return self._logits(self._transform(ids, View(depths, layers.hide(is_ancestor)))[0])
+        return self._logits(self._transform(ids, View(depths, layers.hide(is_ancestor))))
 
     def start_decoding(
         self, inputs: jax.Array, input_mask: jax.Array, max_length: int
@@ -117,7 +121,7 @@ class DecoderNetwork(Network):
         """The token to feed first is the prompt's last."""
         batch, length = inputs.shape
         last = input_mask.sum(axis=1) - 1
-        _, memories = self._read(inputs, NO_DROPOUT)
+        _, memories = self._remember(inputs, _in_order(length), [None] * len(self.layer))
         caches = [
             layer.attention.blank_memory(batch, length + max_length).write(memory, 0)
             for layer, memory in zip(self.layer, memories, strict=True)
@@ -133,19 +137,27 @@ class DecoderNetwork(Network):
         visible = jnp.concatenate([state.prompt_mask, jnp.tile(written, (batch, 1))], axis=1)
         positions = state.prompt_mask.sum(axis=1, keepdims=True) + step
         view = View(positions, layers.hide(visible[:, None, None, :]), slot=prompt_length + step)
-        x, caches = self._transform(token[:, None], view, state.caches)
+        x, caches = self._remember(token[:, None], view, state.caches)
         return self._logits(x)[:, 0], state._replace(caches=caches)
 
-    def _read(self, ids: jax.Array, dropout: Dropout) -> tuple[jax.Array, list[Memory]]:
-        rows, bias = places.whole_rows(ids.shape[1]), layers.hide(layers.causal(ids.shape[1]))
-        return self._transform(ids, View(rows.positions, bias, dropout.over(rows)))
+    def _read(self, ids: jax.Array, dropout: Dropout) -> jax.Array:
+        return self._transform(ids, _in_order(ids.shape[1], dropout))
 
-    def _transform(
-        self, ids: jax.Array, view: View, caches: Sequence[Memory] | None = None
+    def _transform(self, ids: jax.Array, view: View) -> jax.Array:
+        def apply(layer: DecoderLayer, x: jax.Array, dropout: TokenDropout) -> jax.Array:
+            return layer(x, view._replace(dropout=dropout), None)[0]
+
+        x = view.dropout(self.embed(ids, view.positions).astype(self.dtype), "input")
+        x = stacking.through_layers(self, apply, x, view.dropout, self.rematerialize)
+        return self.final_norm(x)
+
+    def _remember(
+        self, ids: jax.Array, view: View, caches: Sequence[Memory | None]
     ) -> tuple[jax.Array, list[Memory]]:
-        x, memories = view.dropout(self.embed(ids, view.positions).astype(self.dtype), "input"), []
-        for index, layer in enumerate(self.layer):
-            x, memory = layer(x, view, caches[index] if caches else None)
+        """Like `_transform`, with what each layer attended to."""
+        x, memories = self.embed(ids, view.positions).astype(self.dtype), []
+        for layer, cache in zip(self.layer, caches, strict=True):
+            x, memory = layer(x, view, cache)
             memories.append(memory)
         return self.final_norm(x), memories
 

@@ -27,6 +27,9 @@ class TokenDropout(struct.PyTreeNode):
     seeds: jax.Array | None = None  # (batch, length).
     key_positions: jax.Array | None = None  # Of the tokens that these attend to.
     rate: float = struct.field(pytree_node=False, default=0.0)
+    # In a loop over layers, a site lies within one of these paths, and the loop's index says which.
+    layers: tuple[tuple[str, ...], ...] = struct.field(pytree_node=False, default=((),))
+    layer: jax.Array | int = 0
 
     def __call__(self, x: jax.Array, *site: str) -> jax.Array:
         """Drops from (batch, length, width) activations."""
@@ -45,10 +48,14 @@ class TokenDropout(struct.PyTreeNode):
     def towards(self, keys: Places) -> "TokenDropout":
         return self.replace(key_positions=keys.positions)
 
+    def in_layer(self, paths: tuple[tuple[str, ...], ...], index: jax.Array) -> "TokenDropout":
+        return self.replace(layers=paths, layer=index)
+
     def _drop(
         self, x: jax.Array, seeds: jax.Array, index: jax.Array, site: tuple[str, ...]
     ) -> jax.Array:
-        streams = _mix(seeds, jnp.uint32(zlib.crc32("/".join(site).encode())))
+        sites = [zlib.crc32("/".join(layer + site).encode()) for layer in self.layers]
+        streams = _mix(seeds, jnp.array(sites, jnp.uint32)[self.layer])
         kept = _mix(streams, index) >= jnp.uint32(int(self.rate * 2**32))
         return jnp.where(kept, x / (1 - self.rate), 0)
 

@@ -1,5 +1,6 @@
 """The layers that families share, and the matrix product of their projections."""
 
+import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -37,10 +38,23 @@ def layer_norm(epsilon: float, dtype: DTypeLike) -> nn.LayerNorm:
 
 def token_logits(x: jax.Array, table: jax.Array) -> jax.Array:
     """Scores (batch, length, width) against a (vocabulary, width) table, in float32."""
-    table = table.astype(x.dtype)
-    return jnp.einsum(
-        "bld,vd->blv", x, table, precision=PRECISION, preferred_element_type=jnp.float32
-    )
+    return _scores("bld,vd->blv", x, table.astype(x.dtype))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _scores(axes: str, left: jax.Array, right: jax.Array) -> jax.Array:
+    """An einsum with a float32 result, whose gradient multiplies in the operands' type too."""
+    return jnp.einsum(axes, left, right, precision=PRECISION, preferred_element_type=jnp.float32)
+
+
+def _gradients_of_scores(
+    axes: str, operands: tuple[jax.Array, jax.Array], outer: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    scores, backward = jax.vjp(functools.partial(jnp.einsum, axes, precision=PRECISION), *operands)
+    return backward(outer.astype(scores.dtype))
+
+
+_scores.defvjp(lambda axes, *operands: (_scores(axes, *operands), operands), _gradients_of_scores)
 
 
 def hide(visible: jax.Array, bias: jax.Array | float = 0.0) -> jax.Array:
@@ -122,13 +136,9 @@ class Attention(nn.Module):
         batch, length, _ = x.shape
         # The heads of a group count as further queries, so that their keys need no copies.
         grouped = (batch, self.heads // self.group, self.group * length, -1)
-        scores = jnp.einsum(
-            "bhqd,bhkd->bhqk",
-            self._split_heads(self.query(x), positions).reshape(grouped),
-            memory.keys,
-            precision=PRECISION,
-            preferred_element_type=jnp.float32,
-        ).reshape(batch, self.heads, length, -1)
+        queries = self._split_heads(self.query(x), positions).reshape(grouped)
+        scores = _scores("bhqd,bhkd->bhqk", queries, memory.keys)
+        scores = scores.reshape(batch, self.heads, length, -1)
         weights = jax.nn.softmax(scores * self.scale + bias).astype(self.dtype)
         weights = dropout.of_attention(weights, *self.path).reshape(grouped)
         mixed = jnp.einsum("bhqk,bhkd->bqhd", weights, memory.values, precision=PRECISION)

@@ -68,6 +68,8 @@ class Layout:
     examples_per_row: Ceiling = 4  # The most, when fine-tuning T5. 1 pads and does not pack.
     # A signal waits for these.
     steps_per_dispatch: Annotated[PositiveInt, AfterValidator(limits.DISPATCH)] = 4
+    # How a step holds and runs the network's layers. By default, the devices decide.
+    layers: Literal["separate", "stacked", "looped"] | None = None
 
 
 @section

@@ -49,7 +49,7 @@ def advance(
     while step < steps.stop:
         pause = min(checkpoints.next_scheduled(step, trainer.training), steps.stop)
         group = trainer.read(batches, range(step, pause))
-        state, measured = trainer.update(state, group, step)
+        state, measured = trainer.update(trainer.for_steps(state), group, step)
         counts = list(_counts(batches, range(step, step + len(group)), tokens))
         step, tokens = counts[-1]["step"], counts[-1]["tokens"]
         unread.append((counts, measured))
@@ -59,6 +59,7 @@ def advance(
         while len(unread) > (0 if is_pause else 1):
             log(list(_with_metrics(*unread.pop(0))))
         if is_pause:
+            state = trainer.as_stored(state)
             yield state, step, received
 
 

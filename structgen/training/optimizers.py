@@ -1,9 +1,16 @@
 """Optimizers and learning-rate schedules."""
 
+import functools
+import operator
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import optax
+from flax import traverse_util
 
+from structgen.models import stacking
+from structgen.models.networks import Params
 from structgen.settings.schema import Optimizer
 
 
@@ -36,6 +43,46 @@ def build_optimizer(settings: Optimizer, steps: int) -> optax.GradientTransforma
             # As in transformers, biases and norms do not decay.
             mask=lambda params: jax.tree.map(lambda array: array.ndim > 1, params),
         )
+    optimizer = _layer_by_layer(optimizer)
     if settings.clip_norm is None:
         return optimizer
     return optax.chain(optax.clip_by_global_norm(settings.clip_norm), optimizer)
+
+
+def _layer_by_layer(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
+    """Updates stacked layers together, while `optimizer` sees the arrays of a single one.
+
+    Adafactor would otherwise scale and clip a stack as a whole, and stacked biases would decay.
+    """
+
+    def update(gradients: Params, state: Any, params: Params) -> tuple[Params, Any]:
+        # All layers share the counters.
+        axes = _map_weights(lambda node: 0 if stacking.is_weights(node) else None, state)
+        mapped = jax.vmap(optimizer.update, (0, axes, 0), (0, axes))
+        stacks = sorted({stacking.stack_of(path) for path in traverse_util.flatten_dict(params)})
+        parts = [
+            (mapped if stack else optimizer.update)(*_within(stack, (gradients, state, params)))
+            for stack in stacks
+        ]
+        return _map_weights(_joined, *parts)
+
+    return optax.GradientTransformation(optimizer.init, update)
+
+
+_map_weights = functools.partial(jax.tree.map, is_leaf=stacking.is_weights)
+
+
+def _within(stack: stacking.Path, tree: Any) -> Any:
+    def select(node: Any) -> Any:
+        if not stacking.is_weights(node):
+            return node
+        flat = traverse_util.flatten_dict(node)
+        return {path: array for path, array in flat.items() if stacking.stack_of(path) == stack}
+
+    return _map_weights(select, tree)
+
+
+def _joined(*parts: Any) -> Any:
+    if not stacking.is_weights(parts[0]):
+        return parts[0]
+    return traverse_util.unflatten_dict(functools.reduce(operator.or_, parts))

@@ -2,7 +2,7 @@
 
 import os
 import resource
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -38,16 +38,18 @@ def start_devices() -> None:
     hosts.connect()
 
 
-def build_mesh(layout: Layout) -> Mesh:
+def build_mesh(layout: Layout, devices: Sequence[jax.Device] = ()) -> Mesh:
+    """By default, over every device of every host."""
     start_devices()
-    replicas, remainder = divmod(jax.device_count(), layout.model_parallelism)
+    devices = devices or jax.devices()
+    replicas, remainder = divmod(len(devices), layout.model_parallelism)
     if remainder:
         raise InputError(
             f"Layout.model_parallelism = {layout.model_parallelism} does not divide the"
-            f" {jax.device_count()} devices. Choose a divisor."
+            f" {len(devices)} devices. Choose a divisor."
         )
     shape = (replicas, layout.model_parallelism)
-    grid = mesh_utils.create_device_mesh(shape, allow_split_physical_axes=True)
+    grid = mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
     return Mesh(grid, ("data", "model"), axis_types=(AxisType.Auto, AxisType.Auto))
 
 
@@ -127,6 +129,20 @@ def place_params(params: networks.Params, shardings: networks.Params) -> network
         return jax.make_array_from_callback(whole.shape, sharding, lambda part: whole[part].copy())
 
     return jax.tree.map(place, params, shardings)
+
+
+def abstract(arrays: Any, shardings: Any) -> Any:
+    """The shapes and types of a tree of arrays, as if it had been placed."""
+    return jax.tree.map(
+        lambda array, place: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=place),
+        arrays,
+        shardings,
+    )
+
+
+def by_layer(*places: NamedSharding) -> NamedSharding:
+    """Where a stack lives, given where its layers do."""
+    return places[0].update(spec=PartitionSpec(None, *places[0].spec))
 
 
 def fetch(array: jax.Array) -> np.ndarray:

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.sharding import Mesh
+from jax.sharding import Mesh, PartitionSpec
 
-from structgen.models import networks
+from structgen.models import networks, stacking
 from structgen.models.dropout import Dropout
 from structgen.models.networks import Arrays, Params
 from structgen.settings.schema import Layout, Optimizer, Training
@@ -21,6 +21,8 @@ from structgen.tokens.batches import Batch, Batches
 from structgen.training import optimizers, sharding
 
 METRICS = ("loss", "learning_rate", "gradient_norm")
+# A TPU's compiler is slow enough to need the loop, which on a GPU costs half as many kernels again.
+_LAYERS_BY_PLATFORM = {"tpu": "looped", "gpu": "stacked"}
 
 
 class State(NamedTuple):
@@ -46,6 +48,7 @@ class Update:
     microbatches: int
     mesh: Mesh
     shard_parameters: bool
+    layers: str = "separate"  # As in `Layout`.
 
     @functools.cached_property
     def optimizer(self) -> optax.GradientTransformation:
@@ -53,12 +56,12 @@ class Update:
 
     @functools.cached_property
     def shardings(self) -> State:
-        return State(
-            sharding.param_shardings(self.network, self.mesh, self.shard_parameters),
-            sharding.optimizer_shardings(
-                self.optimizer, self.network, self.mesh, self.shard_parameters
-            ),
-        )
+        where = (self.network, self.mesh, self.shard_parameters)
+        optimizer = sharding.optimizer_shardings(self.optimizer, *where)
+        return self._in_form(State(sharding.param_shardings(*where), optimizer))
+
+    def _in_form(self, places: Any) -> Any:
+        return places if self.layers == "separate" else stacking.stack(places, sharding.by_layer)
 
     def __call__(
         self, state: State, batches: Arrays, first: jax.Array, count: jax.Array
@@ -90,12 +93,14 @@ class Update:
     def loss_and_gradients(self, params: Params, batch: Arrays) -> tuple[jax.Array, Params]:
         """The mean is over the whole batch's targets, however many parts it is computed in."""
         targets = batch["target_mask"].sum()
-        gathered = sharding.param_shardings(self.network, self.mesh)
+        # Weights travel to the examples; unasked, the compiler may send the examples to them.
+        gathered = self._in_form(sharding.param_shardings(self.network, self.mesh))
+        params = jax.lax.with_sharding_constraint(params, gathered)
 
         @jax.value_and_grad
         def share(params: Params, part: Arrays) -> jax.Array:
-            # Weights travel to the examples; unasked, the compiler may send the examples to them.
-            params = jax.lax.with_sharding_constraint(params, gathered)
+            if self.layers == "stacked":
+                params = stacking.unstack(params, jnp.unstack)
             dropout = Dropout(part["dropout_seeds"], self.dropout)
             return summed_loss(self.network, params, part, dropout) / targets
 
@@ -124,10 +129,15 @@ class Trainer:
     """Trains any network that maps a batch and a `Dropout` to the logits of `targets`."""
 
     def __init__(
-        self, network: nn.Module, training: Training, optimizer: Optimizer, layout: Layout
+        self,
+        network: nn.Module,
+        training: Training,
+        optimizer: Optimizer,
+        layout: Layout,
+        devices: Sequence[jax.Device] = (),
     ) -> None:
         self.network, self.training = network, training
-        self.mesh = sharding.build_mesh(layout)
+        self.mesh = sharding.build_mesh(layout, devices)
         self.microbatches = sharding.count_microbatches(training.batch_size, layout, self.mesh)
         self.own_rows = sharding.own_rows(training.batch_size, self.mesh)
         at_once = training.batch_size // self.mesh.shape["data"] // self.microbatches
@@ -143,7 +153,9 @@ class Trainer:
             layout.shard_parameters,
         )
         self.optimizer, self.shardings = update.optimizer, update.shardings
-        self.compiled_update = compiled(update)
+        usual = _LAYERS_BY_PLATFORM.get(self.mesh.devices.flat[0].platform, "separate")
+        self._separate = update
+        self._chosen = dataclasses.replace(update, layers=layout.layers or usual)
 
     def initial_state(self, params: Params) -> State:
         params = sharding.place_params(params, self.shardings.params)
@@ -153,11 +165,16 @@ class Trainer:
     def abstract_state(self) -> State:
         """The shapes, types and shardings that a checkpoint is restored to."""
         shapes = networks.param_shapes(self.network)
-        return jax.tree.map(
-            lambda array, place: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=place),
-            State(shapes, jax.eval_shape(self.optimizer.init, shapes)),
-            self.shardings,
-        )
+        state = State(shapes, jax.eval_shape(self.optimizer.init, shapes))
+        return sharding.abstract(state, self.shardings)
+
+    def for_steps(self, state: State) -> State:
+        """Consumes a state in either form, and gives it in that of `Layout.layers`."""
+        return state if self._chosen.layers == "separate" else stacking.stack(state, _stacked)
+
+    def as_stored(self, state: State) -> State:
+        """The inverse of `for_steps`, which consumes its state too."""
+        return stacking.unstack(state, _unstacked)
 
     def read(self, stream: Batches, steps: range) -> list[Batch]:
         """This host's rows for the first of `steps`, and for those that can share its dispatch."""
@@ -172,11 +189,40 @@ class Trainer:
     def update(self, state: State, batches: Sequence[Batch], step: int) -> tuple[State, Arrays]:
         """Updates from number `step`, counted from 0, on batches or this host's `own_rows` of them.
 
-        It consumes `state`, and returns before the devices have finished. Each metric begins with a
-        value for each batch.
+        It consumes `state`, keeps its form, and returns before the devices have finished. Each
+        metric begins with a value for each batch.
         """
         filled = [*batches, *[batches[-1]] * (self.steps_per_dispatch - len(batches))]
         stacked = {name: np.stack([batch[name] for batch in filled], axis=1) for name in filled[0]}
         rows = self.training.batch_size // batches[0]["dropout_seeds"][0].size
         placed = sharding.place_batch(stacked, self.mesh, rows)
-        return self.compiled_update(state, placed, step, len(batches))
+        update = self._chosen if stacking.is_stacked(state.params) else self._separate
+        return compiled(update)(state, placed, step, len(batches))
+
+    def trace(self, batches: Arrays) -> jax.stages.Traced:
+        """The program of a dispatch, for `batches` whose axis 1 runs over steps. Nothing runs."""
+        state = self.abstract_state()
+        if self._chosen.layers != "separate":
+            state = stacking.stack(state, _abstract_stack)
+        return compiled(self._chosen).trace(state, batches, 0, 1)
+
+
+def _abstract_stack(*layers: Any) -> jax.ShapeDtypeStruct:
+    shape, place = (len(layers), *layers[0].shape), sharding.by_layer(layers[0].sharding)
+    return jax.ShapeDtypeStruct(shape, layers[0].dtype, sharding=place)
+
+
+def _stacked(*layers: jax.Array) -> jax.Array:
+    """Each array is freed as it is copied, so that a state never takes twice its room."""
+    stack = jax.jit(jnp.stack, out_shardings=sharding.by_layer(layers[0].sharding))(layers)
+    stack.block_until_ready()
+    for layer in layers:
+        layer.delete()
+    return stack
+
+
+def _unstacked(stack: jax.Array) -> list[jax.Array]:
+    place = stack.sharding.update(spec=PartitionSpec(*stack.sharding.spec[1:]))
+    layers = jax.block_until_ready(jax.jit(jnp.unstack, out_shardings=place)(stack))
+    stack.delete()
+    return layers

@@ -30,8 +30,9 @@ def train(name, layout, batch_size=16):
         mask = np.arange(12) < rng.integers(1, 13, size=(batch_size, 1))
         batch = {"inputs": inputs, "input_mask": mask, "targets": targets, "target_mask": mask}
         batch["dropout_seeds"] = rng.integers(2**32, size=batch_size, dtype="u4")
-        state, metrics = trainer.update(state, [batch], step)
+        state, metrics = trainer.update(trainer.for_steps(state), [batch], step)
         losses.append(float(metrics["loss"][0]))
+    state = trainer.as_stored(state)
     return {"losses": losses, **{part: _splits(tree) for part, tree in state._asdict().items()}}
 
 

@@ -19,6 +19,7 @@ LAYOUTS = {
     "(8, 1)": ({}, 1),
     "(4, 2)": ({"model_parallelism": 2}, 2),
     "(2, 4) in parts": ({"model_parallelism": 4, "microbatch_size": 4}, 4),
+    "(4, 2) looped": ({"model_parallelism": 2, "shard_parameters": True, "layers": "looped"}, 8),
     "(4, 2) fully": ({"model_parallelism": 2, "shard_parameters": True, "rematerialize": True}, 8),
 }
 
@@ -53,21 +54,19 @@ def test_a_batch_that_does_not_divide_is_refused(on_eight_devices):
     assert "--batch-size 16" in on_eight_devices["refusal"]
 
 
-@pytest.mark.parametrize("platform", ["tpu", "cuda"])
+@pytest.mark.parametrize(("platform", "layers"), [("tpu", "looped"), ("cuda", "stacked")])
 @pytest.mark.parametrize(
     ("model", "algorithm"), [("t5-smoke", "adafactor"), ("gpt2-smoke", "adamw")]
 )
-def test_the_step_lowers_for_accelerators(model, algorithm, platform):
+def test_the_step_lowers_for_accelerators(model, algorithm, platform, layers):
     network = named_architecture(model, 200).network("bfloat16", rematerialize=True)
     training = Training(4, 4, 4, 0, dropout=0.1, dtype="bfloat16")
-    trainer = Trainer(network, training, Optimizer(algorithm, 0.01, 1, "linear"), Layout(2))
+    layout = Layout(2, layers=layers)
+    trainer = Trainer(network, training, Optimizer(algorithm, 0.01, 1, "linear"), layout)
     ids, mask = np.zeros((4, 3, 8), "i4"), np.ones((4, 3, 8), bool)
     batch = {"inputs": ids, "input_mask": mask, "targets": ids, "target_mask": mask}
     batch["dropout_seeds"] = np.zeros((4, 3), "u4")
-    lower = jax.export.export(trainer.compiled_update, platforms=[platform])
-    exported = lower(trainer.abstract_state(), batch, 0, 3)
-    assert exported.platforms == (platform,)
-    assert "bf16" in exported.mlir_module()
+    assert "bf16" in trainer.trace(batch).lower(lowering_platforms=(platform,)).as_text()
 
 
 def test_xla_is_given_no_folder_of_its_own_in_the_cache():

@@ -75,4 +75,6 @@ def test_position_buckets_agree(bidirectional, buckets, distance):
     config = T5(1, 1, 1, 1, 1, 1, 1, "relu", True, buckets, distance)
     offsets = torch.arange(1100)[None, :] - torch.arange(1100)[:, None]
     expected = T5Attention._relative_position_bucket(offsets, bidirectional, buckets, distance)
-    np.testing.assert_array_equal(position_buckets(1100, config, bidirectional), expected)
+    np.testing.assert_array_equal(
+        position_buckets(offsets.numpy(), config, bidirectional), expected
+    )

@@ -1,7 +1,6 @@
 """T5's network."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,16 +9,15 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from structgen.families.t5 import START_ID, T5
-from structgen.models import layers, places
+from structgen.models import layers, places, stacking
 from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
 from structgen.models.layers import Attention, Memory
 from structgen.models.networks import Arrays, Network
 from structgen.models.places import Places
 
 
-def position_buckets(length: int, config: T5, bidirectional: bool) -> np.ndarray:
-    """The bucket of each (query, key) pair: exact for near keys, logarithmic for far ones."""
-    offset = np.arange(length)[None, :] - np.arange(length)[:, None]
+def position_buckets(offset: np.ndarray, config: T5, bidirectional: bool) -> np.ndarray:
+    """The bucket of a key this far past its query: exact for near ones, logarithmic for far."""
     count = config.position_buckets // 2 if bidirectional else config.position_buckets
     distance = np.abs(offset) if bidirectional else np.maximum(-offset, 0)
     exact = count // 2
@@ -29,11 +27,18 @@ def position_buckets(length: int, config: T5, bidirectional: bool) -> np.ndarray
 
 
 class Encoded(NamedTuple):
-    """The encoder's output, as one decoder layer attends to it."""
+    """The encoder's output, and what each of the decoder's tokens sees of it."""
 
-    memory: Memory
+    features: jax.Array
     bias: jax.Array
     places: Places
+
+
+class Cache(NamedTuple):
+    """What a decoder layer attends to."""
+
+    own: Memory
+    source: Memory
 
 
 class _Part(nn.Module):
@@ -73,6 +78,7 @@ class FeedForward(_Part):
 
 class Layer(_Part):
     is_decoder: bool
+    number: Any
 
     def setup(self) -> None:
         self.attention_norm, self.attention = self.new_norm(), self.new_attention()
@@ -87,15 +93,16 @@ class Layer(_Part):
         bias: jax.Array,
         dropout: TokenDropout,
         source: Encoded | None,
-        cache: Memory | None,
-        position: jax.Array | int,
+        cache: Cache | None = None,
+        position: jax.Array | int = 0,
     ) -> tuple[jax.Array, Memory]:
-        normed = self.attention_norm(x)
-        update, memory = self.attention.attend_to_self(normed, bias, dropout, cache, position)
+        normed, own = self.attention_norm(x), cache.own if cache else None
+        update, memory = self.attention.attend_to_self(normed, bias, dropout, own, position)
         x += dropout(update, *self.path, "after attention")
         if source is not None:
             normed, across = self.cross_attention_norm(x), dropout.towards(source.places)
-            update = self.cross_attention(normed, source.memory, source.bias, across)
+            seen = cache.source if cache else self.cross_attention.remember(source.features)
+            update = self.cross_attention(normed, seen, source.bias, across)
             x += dropout(update, *self.path, "after cross-attention")
         update = self.feed_forward(self.feed_forward_norm(x), dropout)
         return x + dropout(update, *self.path, "after feed-forward"), memory
@@ -113,38 +120,45 @@ class Stack(_Part):
             layers.normal((config.heads * config.head_dim) ** -0.5, None, None),
             (config.position_buckets, config.heads),
         )
-        layer = nn.remat(Layer) if self.rematerialize else Layer
-        self.layer = [layer(config, self.dtype, self.is_decoder) for _ in range(depth)]
+        self.layer = [Layer(config, self.dtype, self.is_decoder, n + 1) for n in range(depth)]
         self.final_norm = self.new_norm()
 
     def relative_bias(self, length: int) -> jax.Array:
         """(heads, length, length), shared by all layers; causal in the decoder."""
-        buckets = position_buckets(length, self.config, bidirectional=not self.is_decoder)
-        # A product, unlike a look-up, has a gradient that needs no scatter.
-        one_hot = jax.nn.one_hot(buckets, self.config.position_buckets)
-        bias = jnp.einsum("qkn,nh->hqk", one_hot, self.position_bias, precision=layers.PRECISION)
+        offsets = np.arange(1 - length, length + 1)
+        buckets = position_buckets(offsets, self.config, bidirectional=not self.is_decoder)
+        # A selection, unlike a look-up, has a gradient that needs no scatter.
+        is_own = buckets[:, None] == np.arange(self.config.position_buckets)
+        by_offset = jnp.where(is_own, self.position_bias.T[:, None, :], 0).sum(axis=-1)
+        # Copies laid end to end, and cut into rows that are one shorter, each start one earlier.
+        skewed = jnp.tile(by_offset, length)[:, :-length].reshape(-1, length, 2 * length - 1)
+        bias = skewed[:, :, length - 1 :]
         return layers.hide(layers.causal(length), bias) if self.is_decoder else bias
 
     def __call__(
-        self,
-        x: jax.Array,
-        bias: jax.Array,
-        dropout: TokenDropout,
-        sources: Sequence[Encoded] | None = None,
-        caches: Sequence[Memory] | None = None,
-        position: jax.Array | int = 0,
-    ) -> tuple[jax.Array, list[Memory]]:
-        x, memories = dropout(x, *self.path, "input"), []
-        for index, layer in enumerate(self.layer):
-            source = sources[index] if sources else None
-            x, memory = layer(x, bias, dropout, source, caches[index] if caches else None, position)
-            memories.append(memory)
-        return dropout(self.final_norm(x), *self.path, "output"), memories
+        self, x: jax.Array, bias: jax.Array, dropout: TokenDropout, source: Encoded | None = None
+    ) -> jax.Array:
+        def apply(layer: Layer, x: jax.Array, dropout: TokenDropout) -> jax.Array:
+            return layer(x, bias, dropout, source)[0]
+
+        x = dropout(x, *self.path, "input")
+        x = stacking.through_layers(self, apply, x, dropout, self.rematerialize)
+        return dropout(self.final_norm(x), *self.path, "output")
+
+    def extend(
+        self, x: jax.Array, state: "DecodingState", step: jax.Array
+    ) -> tuple[jax.Array, list[Cache]]:
+        """The pass of one more token, and the caches with it."""
+        bias, caches = jax.lax.dynamic_slice_in_dim(state.bias, step, 1, axis=1), []
+        for layer, cache in zip(self.layer, state.caches, strict=True):
+            x, own = layer(x, bias, TokenDropout(), state.source, cache, step)
+            caches.append(cache._replace(own=own))
+        return self.final_norm(x), caches
 
 
 class DecodingState(NamedTuple):
-    sources: list[Encoded]
-    caches: list[Memory]
+    source: Encoded
+    caches: list[Cache]
     bias: jax.Array
 
 
@@ -169,39 +183,39 @@ class T5Network(Network):
     def features(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
         """The decoder's output at each target position."""
         inputs, targets = places.of_pairs(batch)
-        sources = self._encode(batch["inputs"], inputs, targets, dropout)
+        source = self._encode(batch["inputs"], inputs, targets, dropout)
         previous = jnp.where(targets.positions == 0, START_ID, jnp.roll(batch["targets"], 1, 1))
         # An example is unbroken, so its tokens are as far apart in the row as they are in it.
         bias = layers.hide(targets.sees(targets), self.decoder.relative_bias(previous.shape[1]))
-        return self.decoder(self._embed(previous), bias, dropout.over(targets), sources)[0]
+        return self.decoder(self._embed(previous), bias, dropout.over(targets), source)
 
     def start_decoding(
         self, inputs: jax.Array, input_mask: jax.Array, max_length: int
     ) -> tuple[jax.Array, DecodingState]:
         batch = len(inputs)
-        caches = [layer.attention.blank_memory(batch, max_length) for layer in self.decoder.layer]
-        sources = self._encode(inputs, places.padded_rows(input_mask), places.whole_rows(1))
-        state = DecodingState(sources, caches, self.decoder.relative_bias(max_length))
+        source = self._encode(inputs, places.padded_rows(input_mask), places.whole_rows(1))
+        caches = [
+            Cache(
+                layer.attention.blank_memory(batch, max_length),
+                layer.cross_attention.remember(source.features),
+            )
+            for layer in self.decoder.layer
+        ]
+        state = DecodingState(source, caches, self.decoder.relative_bias(max_length))
         return jnp.full(batch, START_ID, inputs.dtype), state
 
     def decode_step(
         self, token: jax.Array, state: DecodingState, step: jax.Array
     ) -> tuple[jax.Array, DecodingState]:
-        bias = jax.lax.dynamic_slice_in_dim(state.bias, step, 1, axis=1)
-        x = self._embed(token[:, None])
-        x, caches = self.decoder(x, bias, TokenDropout(), state.sources, state.caches, step)
+        x, caches = self.decoder.extend(self._embed(token[:, None]), state, step)
         return self._logits(x)[:, 0], state._replace(caches=caches)
 
     def _encode(
         self, ids: jax.Array, inputs: Places, targets: Places, dropout: Dropout = NO_DROPOUT
-    ) -> list[Encoded]:
+    ) -> Encoded:
         bias = layers.hide(inputs.sees(inputs), self.encoder.relative_bias(ids.shape[1]))
-        encoded, _ = self.encoder(self._embed(ids), bias, dropout.over(inputs))
-        across = layers.hide(targets.sees(inputs))
-        return [
-            Encoded(layer.cross_attention.remember(encoded), across, inputs)
-            for layer in self.decoder.layer
-        ]
+        features = self.encoder(self._embed(ids), bias, dropout.over(inputs))
+        return Encoded(features, layers.hide(targets.sees(inputs)), inputs)
 
     def _embed(self, ids: jax.Array) -> jax.Array:
         return jnp.take(self.embedding, ids, axis=0).astype(self.dtype)
