@@ -4,10 +4,16 @@ BIN := $(VENV)/bin
 PACKAGED := setup.py pyproject.toml README.md LICENSE structgen eval seqio_tasks t5x_configs
 # PyTorch's wheels bring CUDA 13, whose libraries would collide with those of the `cuda` extra.
 BENCH_GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo '"jax[cuda13]"')
+# XLA does not ship its description of an H100, so that card needs H100=FILE.
+COMMA := ,
+DEVICES ?= v5e-1,v5e-8$(if $(H100),$(COMMA)h100)
+COMPILERS := $(if $(findstring v5e,$(DEVICES)),tpu-compiler) $(if $(findstring h100,$(DEVICES)),gpu-compiler)
+# The compilers have their own environment, or every other command would look for their devices.
+APART := $(VENV)/compilers
 # The test extra is installed uncompiled, so each process would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install quickstart test lint smoke bench
+.PHONY: install quickstart test lint smoke bench bench-compile
 
 install: $(VENV)/.installed
 
@@ -40,6 +46,12 @@ bench: $(VENV)/.installed-bench
 	$(if $(DATA),,$(error Give the data folder, as in: make bench DATA=DIR JSON=FILE))
 	$(BIN)/python -m benchmarks.speed "$(DATA)" $(if $(JSON),--json "$(JSON)") $(if $(ROWS),--rows "$(ROWS)")
 
+# Without a network, on which libtpu would look for a cloud metadata host.
+bench-compile: $(COMPILERS:%=$(APART)/.installed-%)
+	$(if $(H100),,@echo "Give H100=FILE to compile for that card too. See docs/speed.md." >&2)
+	unshare --net --map-root-user $(APART)/bin/python -m benchmarks.compiled --devices "$(DEVICES)" \
+	  $(if $(JSON),--json "$(JSON)") $(if $(ROWS),--rows "$(ROWS)") $(if $(H100),--h100 "$(H100)") $(OPTIONS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -50,6 +62,11 @@ $(VENV)/.installed: setup.py constraints.txt | $(BIN)/python
 $(VENV)/.installed-bench: setup.py constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]" $(BENCH_GPU)
 	touch $@ $(VENV)/.installed
+
+$(APART)/.installed-%: setup.py constraints.txt
+	$(PYTHON) -m venv $(APART)
+	$(APART)/bin/pip install --quiet --no-compile --constraint constraints.txt --editable ".[$*]"
+	touch $@
 
 # Compiling every file of TensorFlow and PyTorch takes minutes, and the tests import few of them.
 $(VENV)/.installed-test: setup.py constraints.txt | $(BIN)/python

@@ -71,6 +71,9 @@ setup(
         "bench": PEERS,
         "cuda": ["jax[cuda12]", "gcsfs"],
         "tpu": ["jax[tpu]", "gcsfs"],
+        # For `make bench-compile`, which needs no device.
+        "gpu-compiler": ["jax[cuda13]"],
+        "tpu-compiler": ["jax[tpu]"],
         "seqio": SEQIO,
         "stanza": ["stanza>=1.8"],
         "test": SEQIO + PEERS + TEST,
