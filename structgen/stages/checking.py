@@ -187,8 +187,8 @@ class _Trial:
 
     def _step(self, trainer: Trainer, state: State, step: int) -> tuple[State, float]:
         own = {name: array[trainer.own_rows] for name, array in self.batch.items()}
-        state, metrics = trainer.update(state, [own], step)
-        return state, float(jax.device_get(metrics["loss"])[0])
+        state, metrics = trainer.update(trainer.for_steps(state), [own], step)
+        return trainer.as_stored(state), float(jax.device_get(metrics["loss"])[0])
 
 
 def _random_batch(rows: int) -> Batch:
