@@ -43,6 +43,7 @@ class Inputs:
         self.are_full_size = True
         self.texts: dict[Given, Corpus] = {}
         self._checked: dict[tuple[object, ...], Given] = {}
+        self._fingerprints: dict[str, str] = {}
 
     def named(self, name: str) -> str | None:
         """The path that --corpus gave for `name`."""
@@ -120,6 +121,12 @@ class Inputs:
             return Given(path, fingerprint)
 
         return self._check(request.suite, path, given, repr(request))
+
+    def fingerprint(self, request: Request, kind: type[Evaluator]) -> str:
+        """Of an evaluation's data, which is read once however many models are scored on it."""
+        if (key := repr(request)) not in self._fingerprints:
+            self._fingerprints[key] = kind.fingerprint(request)
+        return self._fingerprints[key]
 
     def pretrained(self, name: str, what: Literal["model", "vocabulary"]) -> Given:
         """A model or vocabulary: a folder counts by its files, and one on the hub by its name."""

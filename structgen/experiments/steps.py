@@ -229,7 +229,10 @@ def _data(
     suite = request.suite
     if suite not in SUITES and suite not in BUILT_IN:  # A task's folder is its data.
         located = dataclasses.replace(request, data=None if data is None else str(data))
-        return {"suite": Given(suite, kind.fingerprint(located)), "data": located.data}
+        return {
+            "suite": Given(suite, draft.inputs.fingerprint(located, kind)),
+            "data": located.data,
+        }
     if isinstance(data, Stage | Given):
         return {"data": data}
     if data or (suite in stand_ins.SUITES and not draft.is_smoke):
@@ -240,7 +243,7 @@ def _data(
         return {"data": draft.add(generated)}
     if suite in BUILT_IN:
         return {"data": draft.splits(draft.task(suite))["data"]}
-    kind.fingerprint(request)  # It refuses, unless the suite can do without data.
+    draft.inputs.fingerprint(request, kind)  # It refuses, unless the suite needs no data.
     return {}
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import structgen
 from structgen.corpora import open_corpus
+from structgen.tasks import Task
 from structgen.tokens.vocabularies import trained_vocabulary
 
 MANUAL = Path(__file__).parents[2] / "docs/experiments.md"
@@ -210,3 +211,14 @@ def test_smoke_scale_cuts_a_files_own_settings_short_and_says_so(plan):
     assert summary["notes"][0].endswith("finetune.steps from 3000 to 20; seeds from 7,8,9 to 7,8.")
     asked = plan(SMOKED, "--set=scale=smoke", "--set=seeds=3,4,5").json
     assert (asked["settings"]["seeds"], "seeds" in asked["notes"][0]) == ([3, 4, 5], False)
+
+
+def test_a_tasks_folder_is_read_once_for_all_the_models_scored_on_it(plan, monkeypatch):
+    Path("swap").mkdir()
+    for split, line in {"test": "b a . x\ta .", "gen": "b b a . x\ta ."}.items():
+        Path(f"swap/{split}.tsv").write_text(line)
+    read, reads = Task.scored_splits, []
+    monkeypatch.setattr(Task, "scored_splits", lambda task: reads.append(task) or read(task))
+    source = "def plan(s): s.evaluate(s.pretrain('t5-mini', s.corpus('a')), 'swap')"
+    stages = plan(source, "--set=pretraining_seeds=1,2,3").json["stages"]
+    assert ([stage["kind"] for stage in stages].count("evaluate"), len(reads)) == (3, 1)
