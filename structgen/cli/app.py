@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 for command in (
     run.run,
+    run.status,
     data.corpus,
     models.vocab,
     data.transformations,

@@ -1,6 +1,7 @@
-"""The `run` and `report` commands."""
+"""The `run`, `status` and `report` commands."""
 
 import collections
+import datetime
 import textwrap
 from pathlib import PurePath
 
@@ -73,6 +74,13 @@ def run(
         raise error(f"These stages failed. Repeat the command to try them again.{listing}")
 
 
+def status(
+    folder: str = argument("DIR", "An experiment's folder."), as_json: bool = AS_JSON
+) -> None:
+    """Show which stages are done, running, failed and waiting, with the time left."""
+    print_results(structgen.status(folder), as_json, _print_status)
+
+
 def report(
     folders: list[str] = argument("DIR...", "Experiments, runs, or folders that hold them."),
     out: str = option("DIR", "A new folder, or an earlier report to replace.", default=REQUIRED),
@@ -96,6 +104,28 @@ def _assignment(text: str) -> tuple[str, str]:
     if not separator:
         raise InputError(f"--set takes KEY=VALUE, as in finetune.steps=500; not {text!r}.")
     return key.strip(), value.strip()
+
+
+def _print_status(summary: Results) -> None:
+    running = [stage for stage in summary["stages"] if stage["status"] == "running"]
+    if running:
+        rows = [(s["name"], s["step"], s["steps"], _duration(s["seconds_left"])) for s in running]
+        print_table(("running", "step", "of", "left"), rows)
+        print()
+    print(f"Stages of {summary['experiment']}: {_tally(summary, 'status')}.")
+    if summary["seconds_left"]:
+        print(
+            f"About {_duration(summary['seconds_left'])} is left, estimated from the present pace."
+        )
+    elif summary["waiting"] and not running:
+        print("Nothing is running. Unless its jobs are queued, repeat the `run` command to go on.")
+    for stage in summary["stages"]:
+        if stage["error"] is not None:
+            print(f"{stage['name']} failed: {stage['error']}")
+
+
+def _duration(seconds: float | None) -> str:
+    return "" if seconds is None else str(datetime.timedelta(seconds=round(seconds)))
 
 
 def _print_jobs(summary: Results) -> None:

@@ -56,7 +56,7 @@ def run_stages(stages: Sequence[Stage], ledger: Ledger) -> None:
 
 def failures_last(stages: Sequence[Stage], ledger: Ledger) -> list[Stage]:
     """Any that failed before, and what needs them, wait for the others."""
-    failed = {stage for stage in stages if ledger.failure(stage)}
+    failed = {stage for stage in stages if ledger.failure(stage.name)}
     return sorted(stages, key=lambda stage: not failed.isdisjoint(with_needs([stage])))
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import fcntl
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -55,7 +56,7 @@ class Ledger:
             )
 
     def _check_stage(self, stage: Stage) -> None:
-        receipt = self._read("stages", stage)
+        receipt = self.receipt(stage.name)
         if receipt is None or not self._has_output(stage):
             return
         # Without its data a stage will not run, but the report would still show it under this plan.
@@ -83,6 +84,11 @@ class Ledger:
         receipts = [r for r in receipts if r["done"] or (self.folder / r["stage"]).exists()]
         record = files.read_record(self._record, FORMAT_VERSION) if receipts else {}
         return Earlier(self.folder, record, {r["stage"]: r["input"] for r in receipts})
+
+    def record(self) -> dict[str, Any]:
+        if not self._record.is_file():
+            raise InputError(f"{self.folder}: is not an experiment. Name the --out of `run`.")
+        return files.read_record(self._record, FORMAT_VERSION)
 
     def open(self, record: Mapping[str, Any]) -> None:
         files.write_record(self._record, record, FORMAT_VERSION)
@@ -116,14 +122,29 @@ class Ledger:
 
     def is_done(self, stage: Stage) -> bool:
         """Reads two small files at most, and no weights."""
-        receipt = None if stage.missing else self._read("stages", stage)
+        receipt = None if stage.missing else self.receipt(stage.name)
         if not (receipt and receipt["done"]) or _changes(receipt, self._deciding(stage)):
             return False
         out = self.folder / stage.name
         return RunFolder(out).results_file.is_file() if stage.is_run else self._has_output(stage)
 
-    def failure(self, stage: Stage) -> dict[str, Any] | None:
-        return self._read("failures", stage)
+    def receipt(self, name: str) -> dict[str, Any] | None:
+        return self._read("stages", name)
+
+    def failure(self, name: str) -> dict[str, Any] | None:
+        return self._read("failures", name)
+
+    def is_taken(self, name: str) -> bool:
+        """Whether a process has its turn. In a bucket, whether one has begun and not failed."""
+        if files.is_remote(self.folder):
+            return bool(self.receipt(name)) and not self.failure(name)
+        # Unlike `filelock`, this needs no right to write.
+        try:
+            with open(self._lock_file(name)) as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     def begin(self, stage: Stage) -> None:
         # A job that waited in a queue may find that another command has come first.
@@ -134,7 +155,7 @@ class Ledger:
         if not stage.is_run:
             self.checksums.record(self.folder / stage.name)
         self._write("stages", stage, {"done": True, **self._deciding(stage)})
-        self._path("failures", stage).unlink(missing_ok=True)
+        self._path("failures", stage.name).unlink(missing_ok=True)
 
     def fail(self, stage: Stage, error: Exception) -> None:
         kind = InputError if isinstance(error, InputError) else type(error)
@@ -168,8 +189,8 @@ class Ledger:
         """Waits for any other process that is making `name`. A bucket has no locks."""
         with contextlib.ExitStack() as stack:
             if not files.is_remote(self.folder):
-                lock_file = files.make_folder(self.folder / ".locks") / _flat(name)
-                stack.enter_context(files.taking_turns(lock_file, name))
+                files.make_folder(self._lock_file(name).parent)
+                stack.enter_context(files.taking_turns(self._lock_file(name), name))
             yield
 
     def _deciding(self, stage: Stage) -> dict[str, Any]:
@@ -180,7 +201,7 @@ class Ledger:
         """
         if (entry := (stage.name, self.precision())) not in self._spelled:
             wanted = self.in_its_precision(stage).deciding(self._deciding)
-            if (receipt := self._read("stages", stage)) and not _changes(receipt, wanted):
+            if (receipt := self.receipt(stage.name)) and not _changes(receipt, wanted):
                 wanted = {key: receipt[key] for key in wanted}
             self._spelled[entry] = wanted
         return self._spelled[entry]
@@ -189,16 +210,19 @@ class Ledger:
         out = self.folder / stage.name
         return out.is_file() or bool(files.contents(out))
 
-    def _read(self, shelf: str, stage: Stage) -> dict[str, Any] | None:
-        path = self._path(shelf, stage)
+    def _read(self, shelf: str, name: str) -> dict[str, Any] | None:
+        path = self._path(shelf, name)
         return files.read_record(path, FORMAT_VERSION) if path.is_file() else None
 
     def _write(self, shelf: str, stage: Stage, record: Mapping[str, Any]) -> None:
-        path = self._path(shelf, stage)
+        path = self._path(shelf, stage.name)
         files.write_record(path, {"stage": stage.name, **record}, FORMAT_VERSION)
 
-    def _path(self, shelf: str, stage: Stage) -> epath.Path:
-        return self.folder / shelf / f"{_flat(stage.name)}.json"
+    def _path(self, shelf: str, name: str) -> epath.Path:
+        return self.folder / shelf / f"{_flat(name)}.json"
+
+    def _lock_file(self, name: str) -> epath.Path:
+        return self.folder / ".locks" / _flat(name)
 
 
 def _changes(receipt: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:

@@ -120,7 +120,7 @@ def plan(
         "notes": draft.notes,
         "replaced": replaced,
         "layout": experiment.layout,
-        "stages": [stage.describe() for stage in stages],
+        "stages": [stage.describe() | {"flops": costs.flops(stage)} for stage in stages],
     }
     return record, stages
 
@@ -192,7 +192,7 @@ def _open(ledger: Ledger, record: Mapping[str, Any], stages: Sequence[Stage]) ->
 def _summary(record: Mapping[str, Any], stages: Sequence[Stage], ledger: Ledger) -> dict[str, Any]:
     done = {stage for stage in stages if ledger.is_done(stage)}
     tried = (stage for stage in stages if stage not in done and not stage.missing)
-    failures = {stage: failure for stage in tried if (failure := ledger.failure(stage))}
+    failures = {stage: failure for stage in tried if (failure := ledger.failure(stage.name))}
 
     def status(stage: Stage) -> str:
         if stage in done or stage.missing:
