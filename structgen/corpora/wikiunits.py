@@ -86,7 +86,7 @@ def measurement(values: Sequence[str], options: Mapping[str, str]) -> str | None
         return None
     if (abbreviation := options.get("abbr", "")) == "values":
         return None
-    rest, parts = list(filter(None, values)), []
+    rest, parts = list(filter(None, values)), list[str]()
     ending = rest.pop() if adjective == "mid" and len(rest) > 2 else ""
     code = ""
     # A number at the very end is the conversion's precision.
