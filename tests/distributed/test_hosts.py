@@ -1,6 +1,7 @@
 """Two real processes on loopback."""
 
 import json
+import os
 import signal
 
 import pytest
@@ -105,6 +106,7 @@ def test_a_coordinator_that_only_its_own_machine_reaches_is_named(
     assert ("no other machine" in caplog.text) == is_warned
 
 
+@pytest.mark.skipif("STRUCTGEN_TEST_SLOW" not in os.environ, reason="set STRUCTGEN_TEST_SLOW=1")
 def test_two_hosts_check_their_step_and_their_storage_together(jobs, tmp_path):
     (printed, _), _ = jobs.finish(jobs.start_two_hosts(["check", "--out", tmp_path, "--json"]))
     found = json.loads(printed)

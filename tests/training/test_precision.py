@@ -9,8 +9,8 @@ import pytest
 import structgen
 from structgen.training import precision
 
-MODEL = "t5-smoke-nl1-dm8-ff8-nh1-kv8"
-OPTIONS = {"task": "question", "steps": 2, "batch_size": 4, "eval_limit": 1}
+MODEL = "gpt2-smoke-nl1-dm8-ff8-nh1"
+OPTIONS = {"steps": 2, "batch_size": 4, "vocab_size": 260, "gin": ["CausalModeling.length = 8"]}
 
 
 @pytest.mark.parametrize(
@@ -34,20 +34,20 @@ def recorded(run):
 
 
 def test_a_run_keeps_the_precision_of_its_first_machine_and_is_reported_apart(
-    small_splits, tmp_path, devices_take
+    small_corpus, tmp_path, devices_take
 ):
-    def finetune(out, **more):
-        return structgen.finetune(MODEL, data=small_splits, out=tmp_path / out, **OPTIONS | more)
+    def pretrain(out, **more):
+        return structgen.pretrain(MODEL, corpus=small_corpus, out=tmp_path / out, **OPTIONS | more)
 
     devices_take("bfloat16")
-    whole, chosen = finetune("whole"), finetune("chosen", dtype="float32")
-    finetune("moved", stop_after=1)
+    whole, chosen = pretrain("whole"), pretrain("chosen", dtype="float32")
+    pretrain("moved", stop_after=1)
     assert whole["loss"] != chosen["loss"] == pytest.approx(whole["loss"], rel=0.02)
-    assert finetune("chosen") == chosen
+    assert pretrain("chosen") == chosen
 
     devices_take("float32")
-    assert finetune("moved") == whole
-    finetune("new", seed=1)
+    assert pretrain("moved") == whole
+    pretrain("new", seed=1)
     found = {run.name: recorded(run) for run in tmp_path.iterdir()}
     assert found == {
         "whole": "bfloat16",
@@ -56,7 +56,7 @@ def test_a_run_keeps_the_precision_of_its_first_machine_and_is_reported_apart(
         "new": "float32",
     }
     with pytest.raises(structgen.InputError, match="dtype is 'bfloat16' there and 'float32' here"):
-        finetune("moved", gin=["Training.dtype = 'float32'"])
+        pretrain("moved", gin=[*OPTIONS["gin"], "Training.dtype = 'float32'"])
 
     cells = structgen.report([tmp_path], out=tmp_path / "report")["cells"]
     runs = {cell["labels"]["variant"]: cell["runs"] for cell in cells}
