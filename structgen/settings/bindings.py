@@ -245,7 +245,7 @@ class _Bindings:
         """gin itself accepts a misspelt macro, or a binding that nothing reads, in silence."""
         for name in sorted(self.values.keys() - {*self.known, *self._used_macros()}):
             raise self._not_a_setting(name)
-        sections = {section: self._section(section) for section in self.sections}
+        sections: dict[type, Any] = {section: self._section(section) for section in self.sections}
         return Settings(sections, Training in sections and "Training.dtype" not in self.values)
 
     def _section(self, section: type[Section]) -> Section:
