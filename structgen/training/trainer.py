@@ -15,6 +15,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from structgen.models import networks, stacking
 from structgen.models.dropout import Dropout
+from structgen.models.loss import cross_entropy
 from structgen.models.networks import Arrays, Params
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.tokens.batches import Batch, Batches
@@ -33,8 +34,7 @@ class State(NamedTuple):
 def summed_loss(network: nn.Module, params: Params, batch: Arrays, dropout: Dropout) -> jax.Array:
     """Cross-entropy in nats, summed over the targets that `target_mask` marks."""
     logits: Any = network.apply({"params": params}, batch, dropout)
-    losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch["targets"])
-    return jnp.where(batch["target_mask"], losses, 0).sum()
+    return jnp.where(batch["target_mask"], cross_entropy(logits, batch["targets"]), 0).sum()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,8 +1,9 @@
 import jax
 import numpy as np
+import optax
 import pytest
 
-from structgen.models import layers
+from structgen.models import layers, loss
 
 
 @pytest.mark.parametrize("widths", [(3, 5), (5, 3), (4, 4)])
@@ -17,3 +18,19 @@ def test_gradients_are_those_of_a_plain_product(widths):
     np.testing.assert_allclose(of_kernel, expected, atol=1e-5)
     # The branch that accelerators take.
     np.testing.assert_allclose(layers._over_tokens(x, outer), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("branch", [loss._scattered, loss._selected])
+def test_cross_entropy_is_optaxs_by_the_way_of_either_platform(branch, monkeypatch):
+    monkeypatch.setattr(loss, "_scattered", branch)
+    rng = np.random.default_rng(0)
+    logits, outer = 30 * rng.standard_normal((3, 4, 5), "f4"), rng.standard_normal((3, 4), "f4")
+    targets = rng.integers(5, size=(3, 4))
+
+    def with_gradient(function):
+        value, backward = jax.vjp(lambda x: function(x, targets), logits)
+        return value, *backward(outer)
+
+    expected = with_gradient(optax.softmax_cross_entropy_with_integer_labels)
+    for found, wanted in zip(with_gradient(loss.cross_entropy), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
