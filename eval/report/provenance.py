@@ -1,6 +1,7 @@
 """What is absent, and where each number comes from."""
 
 import collections
+import itertools
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from structgen.eval.report.document import Row, Table, Value, counted, listed_st
 from structgen.eval.report.groups import factors
 from structgen.eval.results import MEASURED_KINDS, Run, RunSet
 from structgen.records import RunRecord
+from structgen.settings.schema import Training
 
 logger = logging.getLogger(__name__)
 
@@ -107,7 +109,17 @@ def _training(record: RunRecord) -> dict[str, Value]:
         "batch": training["batch_size"],
         "learning rate": f"{record.settings['Optimizer']['learning_rate']:g}",
         "vocabulary size": record.vocabulary["size"],
+        "precision": _precision(record),
     }
+
+
+def _precision(record: RunRecord) -> str:
+    """That of each run in its history, where it changes."""
+    used = (
+        next((own["dtype"] for own in run.settings.values() if "dtype" in own), Training.dtype)
+        for run in record.history
+    )
+    return " then ".join(dtype for dtype, _ in itertools.groupby(used))
 
 
 def _pretraining(cell: Cell) -> dict[str, Value]:
@@ -132,7 +144,13 @@ def _finetuning(cell: Cell) -> dict[str, Value]:
 
 def _evaluation(cell: Cell) -> dict[str, Value]:
     sources, step = cell.record.sources, cell.record.origin.get("step")
-    return {"model": sources["model"], "step": step, "data": sources["data"]}
+    precision = _precision(cell.record)
+    return {
+        "model": sources["model"],
+        "step": step,
+        "data": sources["data"],
+        "precision": precision,
+    }
 
 
 def _environments(runs: Sequence[Run]) -> Iterator[Row]:

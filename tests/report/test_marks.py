@@ -80,6 +80,13 @@ def test_a_held_out_loss_on_lines_that_were_trained_on_is_marked(lab, report):
     assert "trained on 9 of 40 long held-out lines" in written.text
 
 
+def test_provenance_gives_the_precision_of_each_stage(lab, report):
+    start = lab.pretrain("p", CHILDES)
+    start["settings"]["Training"]["dtype"] = "bfloat16"
+    lab.finetune("f", 0.5, CHILDES, start=start)
+    assert "bfloat16 then float32" in report(lab.root / "f").text
+
+
 def test_a_correlation_has_the_marks_of_its_models(lab, report):
     for size in (1, 2, 3):
         labels = {"architecture": f"m{size}", "component": "nl"}
