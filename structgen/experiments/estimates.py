@@ -32,7 +32,7 @@ class Step(NamedTuple):
     """What a device holds at once, in rows of tokens."""
 
     rows: int
-    inputs: int  # None, for a model without an encoder.
+    inputs: int  # 0 for a model without an encoder.
     outputs: int
     number_bytes: int
     has_logits: bool = True
@@ -64,7 +64,8 @@ def peak_bytes(run: Stage, machine: Machine, units: int) -> int:
     spread = min(layout.model_parallelism, devices)
     stored = state_bytes(model, algorithm) / (devices if layout.shard_parameters else spread)
     step, has_parts = _step(run, devices, size), _parts(run, devices) > 1
-    working = step_bytes(model, step, has_parts, layout.rematerialize)
+    # On a CPU, XLA merges what is recomputed with what was computed, and saves nothing.
+    working = step_bytes(model, step, has_parts, layout.rematerialize and bool(machine.chip))
     gathered = 4 * model.count_parameters() * (layout.shard_parameters and devices > spread)
     return int(stored + max((working + gathered) / spread, decoding))
 
@@ -132,7 +133,7 @@ def _step(run: Stage, devices: int, size: int) -> Step:
 
 
 def _decoding_bytes(run: Stage, machine: Machine, devices: int, size: int) -> int:
-    """Of a batch of prompts and their outputs: the cache, twice, and one step's logits."""
+    """The cache of a batch, twice in case it is padded or copied, and one step's logits."""
     if run.kind == "finetune" and run.settings:
         most, limit = run.settings[Decoding].batch_size, run.arguments["eval_limit"]
     elif run.kind == "evaluate" and costs.is_task(run):

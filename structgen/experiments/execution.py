@@ -114,8 +114,8 @@ def saving_memory(stage: Stage) -> str:
     if not stage.settings:
         return "Lower --jobs, or use a machine with more memory."
     return (
-        "Lower --jobs, or add --set Layout.microbatch_size=N or --set Layout.rematerialize=True."
-        " None of them changes the results."
+        "Lower --jobs, or add --set Layout.microbatch_size=N or, on an accelerator, --set"
+        " Layout.rematerialize=True. None of them changes the results."
     )
 
 
