@@ -68,7 +68,10 @@ def split(stages: Sequence[Stage], ledger: Ledger, jobs: int | None) -> Split | 
     with contextlib.ExitStack() as stack:
         scout = stack.enter_context(Worker()) if machine.would_take_chips() else None
         call: Callable[..., Any] = scout.call if scout else lambda function, *a: function(*a)
-        call(_start, _configuration(Share()))
+        try:
+            call(_start, _configuration(Share()))
+        except EndedError as error:
+            raise TrainingError(f"JAX could not start. {error} Try `structgen check`.") from None
         if (found := call(machine.survey)) is None or (found.chip and not scout):
             logger.log(
                 logging.WARNING if jobs else logging.INFO,
@@ -116,6 +119,7 @@ def _units(found: Machine, count: int) -> str:
 class _Job:
     share: Share
     worker: Worker
+    is_second_try: bool
     is_started: bool = False
     stage: Stage | None = None
     since: float = 0.0
@@ -145,8 +149,8 @@ class _Pool:
             for job in self._jobs:
                 job.worker.kill()
 
-    def _start(self, share: Share) -> None:
-        self._jobs.append(job := _Job(share, Worker(*share)))
+    def _start(self, share: Share, *, is_second_try: bool = False) -> None:
+        self._jobs.append(job := _Job(share, Worker(*share), is_second_try))
         job.worker.send(_start, _configuration(share))
 
     def _hand_out(self) -> None:
@@ -176,8 +180,7 @@ class _Pool:
         if not job.is_started:
             job.is_started = True
             if reply.error:
-                logger.warning(f"A job could not start, and is left out. {reply.error}")
-                self._dismiss(job)
+                self._replace_unstarted(job, reply.error)
             return
         if reply.error and not isinstance(reply.error, EndedError):
             raise reply.error
@@ -188,6 +191,14 @@ class _Pool:
             self._dismiss(job)
             if self._waiting:
                 self._start(job.share)
+
+    def _replace_unstarted(self, job: _Job, error: Exception) -> None:
+        """Once, since the process before it may have been slow to let go of the chip."""
+        self._dismiss(job)
+        if job.is_second_try:
+            logger.warning(f"A job could not start, and is left out. {error}")
+        else:
+            self._start(job.share, is_second_try=True)
 
     def _report(self, stage: Stage, reply: Reply, seconds: float) -> None:
         if self._ledger.is_done(stage):

@@ -143,7 +143,8 @@ class Ledger:
             with open(self._lock_file(name)) as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except OSError as error:
-            return isinstance(error, BlockingIOError)
+            is_soft = bool(files.stale_lock_advice(self._lock_file(name)))
+            return is_soft or isinstance(error, BlockingIOError)
         return False
 
     def begin(self, stage: Stage) -> None:

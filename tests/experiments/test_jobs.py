@@ -35,15 +35,14 @@ PRELOADED.set_forkserver_preload(["structgen.cli.app", "structgen.stages.pretrai
 GRID = f"""
 SETTINGS = {{
     "pretraining_seeds": {(1, 2, 3, 4) if KILLS else (1, 2)},
-    "pretrain.steps": {2000 if KILLS else 200},
-    "pretrain.batch_size": 4,
-    "pretrain.checkpoint_every": 100,
-    "pretrain.SpanCorruption.input_length": 16,
-    "pretrain.Packing.held_out_chunks": 4,
+    "language.steps": {2000 if KILLS else 300},
+    "language.batch_size": 4,
+    "language.checkpoint_every": 150,
+    "language.CausalModeling.length": 16,
 }}
 
 def plan(study):
-    study.pretrain("t5-smoke-nl1", study.corpus("text"), vocab_size=200)
+    study.pretrain("gpt2-smoke-nl1", study.corpus("text"), vocab_size=300)
 """
 SCRIPT = """
 import json, logging, sys
