@@ -10,6 +10,7 @@ from structgen.experiments import costs
 from structgen.experiments.machine import Machine
 from structgen.experiments.plan import Stage
 from structgen.models.architecture import Architecture
+from structgen.settings.bindings import Settings
 from structgen.settings.schema import Classification, Decoding, Layout, Optimizer, Training
 
 _CORE_FLOPS = 36e9
@@ -107,8 +108,11 @@ def examples_at_once(run: Stage, devices: int) -> int:
 def _per_device(run: Stage, devices: int) -> int:
     assert run.settings
     replicas = max(devices // run.settings[Layout].model_parallelism, 1)
-    section = Training if Training in run.settings else Classification
-    return math.ceil(run.settings[section].batch_size / replicas)
+    return math.ceil(_training(run.settings).batch_size / replicas)
+
+
+def _training(settings: Settings) -> Training | Classification:
+    return settings[Training] if Training in settings else settings[Classification]
 
 
 def _parts(run: Stage, devices: int) -> int:
@@ -152,7 +156,7 @@ def _number_bytes(run: Stage, machine: Machine) -> int:
     elif run.settings.is_precision_open:
         dtype = machine.precision
     else:
-        dtype = run.settings[Training if Training in run.settings else Classification].dtype
+        dtype = _training(run.settings).dtype
     return 2 if dtype == "bfloat16" else 4
 
 

@@ -52,16 +52,16 @@ def _stage(
         found = "missing"
     else:
         found = "failed" if failure else "skipped" if is_blocked else "waiting"
-    step, pace = _reached(run) if steps and found != "done" else (steps, None)
+    step, pace = _reached(run) if steps and found != "done" else (steps or 0, None)
     pace = pace if found == "running" else None
     return {
         "kind": planned["kind"],
         "name": name,
         "status": found,
-        "step": step,
+        "step": step if steps else None,
         "steps": steps,
         "seconds_per_step": pace,
-        "seconds_left": pace and pace * (steps - step),
+        "seconds_left": pace * (steps - step) if pace and steps else None,
         "error": failure["error"] if failure and found == "failed" else None,
     }
 
