@@ -377,7 +377,7 @@ def test_real_training_on_a_pod_survives_a_preemption(box, small_corpus):
     # With these, JAX neither detects a cluster nor looks for a TPU.
     settings = [f"STRUCTGEN_COORDINATOR=127.0.0.1:{port}", "STRUCTGEN_HOSTS=2"]
     settings += ["STRUCTGEN_PLATFORM=cpu", "JAX_PLATFORMS=cpu", "NO_GCE_CHECK=true"]
-    shared = re.compile("JAX_|XLA_|STRUCTGEN_CACHE")
+    shared = re.compile("JAX_|XLA_|STRUCTGEN_CACHE|PYTHONPATH")
     settings += [f"{name}={value}" for name, value in os.environ.items() if shared.match(name)]
     real = shlex.quote(str(Path(sys.executable).with_name("structgen")))
     options = ["--setup", f"cp --remove-destination {real} .venv/bin", "--poll", 1]
