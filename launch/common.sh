@@ -91,18 +91,19 @@ find_output() {
   if [[ ${job[0]} == t5x.* ]]; then out=${out#[\'\"]} out=${out%[\'\"]}; fi
 }
 
-# checked MANY_HOSTS: puts `structgen check` before $program, if that may run for long.
-# It is one process with the job, so that whatever starts, watches or stops one does the other.
+# checked PLATFORM MANY_HOSTS: puts `structgen check` before $program, if that may run for long.
+# One process waits for the check, passes a signal on to it, and then becomes the job.
 checked() {
-  local out check=("${bin}structgen" check)
+  local out script check=("${bin}structgen" check)
   [[ ! $no_check ]] || return 0
   case ${job[0]} in
     run | pretrain | finetune | evaluate) ;;
-    t5x.train) check=(${1:+env STRUCTGEN_DISTRIBUTED=1} "${check[@]}") ;;
+    t5x.train) check=(env "STRUCTGEN_PLATFORM=$1" ${2:+STRUCTGEN_DISTRIBUTED=1} "${check[@]}") ;;
     *) return 0 ;;
   esac
   find_output
-  program=(bash -c "$(quote "${check[@]}" ${out:+"--out=$out"}) >&2 && exec \"\$@\"" - "${program[@]}")
+  script="$(quote "${check[@]}" ${out:+"--out=$out"}) >&2 & wait \$! && exec \"\$@\""
+  program=(bash -c "trap 'kill \$! 2>/dev/null' HUP INT TERM; $script" - "${program[@]}")
 }
 
 # Sets $bin to the folder of the structgen on PATH, or else to that of the checkout's .venv.
@@ -120,7 +121,7 @@ compose() {
   local platform=$1 many_hosts=$2 settings program
   uses_accelerator || platform=cpu many_hosts=''
   if [[ ${job[0]} == t5x.* ]]; then
-    # With the platform named, JAX fails without it and does not fall back to the CPU.
+    # JAX fails if a named platform does not start. It skips a missing GPU, which the check finds.
     case $platform in
       tpu) settings=('JAX_PLATFORMS=tpu,cpu') ;;
       gpu) settings=('JAX_PLATFORMS=cuda,cpu') ;;
@@ -136,7 +137,7 @@ compose() {
   local environment=(env -u STRUCTGEN_DISTRIBUTED PYTHONUNBUFFERED=1 "${settings[@]}" "${user_env[@]}")
   # shellcheck disable=SC2034  # The caller reads these.
   unchecked=("${environment[@]}" "${program[@]}" "${job[@]:1}")
-  checked "$many_hosts"
+  checked "$platform" "$many_hosts"
   # shellcheck disable=SC2034
   launch=("${environment[@]}" "${program[@]}" "${job[@]:1}")
 }

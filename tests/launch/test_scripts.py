@@ -81,13 +81,13 @@ def test_gpu_detaches(installed):
 @pytest.mark.parametrize(
     ("command", "checks"),
     [
-        (["gpu.sh", "--", "run", "--out", "it's $x"], [["check", "--out=it's $x", None]]),
+        (["gpu.sh", "--", "run", "--out", "it's $x"], [["check", "--out=it's $x", "gpu", None]]),
         (["gpu.sh", "--no-check", "--", "run"], []),
         (["gpu.sh", "--", "predict"], []),
-        (["slurm.sh", "--nodes=2", "--", "evaluate"], [["check", "1"]] * 2),
+        (["slurm.sh", "--nodes=2", "--", "evaluate"], [["check", "gpu", "1"]] * 2),
         (
             ["slurm.sh", "--nodes=2", "--", "t5x.train", "--gin.MODEL_DIR='/r'"],
-            [["check", "--out=/r", "1"]] * 2,
+            [["check", "--out=/r", "gpu", "1"]] * 2,
         ),
     ],
 )
@@ -103,6 +103,16 @@ def test_a_long_job_follows_a_check_on_each_host(installed, command, checks):
 def test_a_failed_check_starts_no_job(installed, command):
     installed.run(*command.split(), "--env=CHECK_EXIT=1", "--", "run", "--out=gs://b/r", code=1)
     assert installed.calls("check")
+    assert not installed.jobs
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_during_the_check_stops_it_and_starts_no_job(installed, number):
+    process = installed.start("gpu.sh", "--env=CHECK_SECONDS=120", "--", "pretrain")
+    installed.until(lambda: installed.calls("check"), 60)
+    process.send_signal(number)
+    installed.finish(process, code=128 + number)
+    installed.until(lambda: "check stopped" in Path(f"{process.stem}.err").read_text(), 60)
     assert not installed.jobs
 
 

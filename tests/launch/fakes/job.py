@@ -1,7 +1,7 @@
 """Stands for `structgen` and for a virtual environment's `python`, and records how it was run.
 
 With HOLD set it runs until the file `release` appears. EXIT lists an exit status for each worker,
-or `hold`. A check is recorded among the calls, and ends at once with the status CHECK_EXIT.
+or `hold`. A check is recorded among the calls, and ends after CHECK_SECONDS with CHECK_EXIT.
 """
 
 import os
@@ -12,8 +12,11 @@ from pathlib import Path
 
 root = Path(os.environ["FAKE_ROOT"])
 if sys.argv[1] == "check":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("check stopped"))
+    asked = map(os.environ.get, ["STRUCTGEN_PLATFORM", "STRUCTGEN_DISTRIBUTED"])
     with open(root / "calls", "a") as calls:
-        print(ascii([*sys.argv[1:], os.environ.get("STRUCTGEN_DISTRIBUTED")]), file=calls)
+        print(ascii([*sys.argv[1:], *asked]), file=calls)
+    time.sleep(int(os.environ.get("CHECK_SECONDS", "0")))
     print("checked")
     sys.exit(int(os.environ.get("CHECK_EXIT", "0")))
 
