@@ -1,8 +1,10 @@
 """Orbax checkpoints: `STEP/params` and `STEP/optimizer`, readable on any set of devices."""
 
 import contextlib
+import functools
 import logging
 import re
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -39,7 +41,7 @@ def begin_save(folder: epath.Path, step: int, state: State) -> Callable[[], None
     if hosts.is_primary():
         _remove_torn(files.make_folder(folder))
         remove(folder, step)
-    logging.getLogger("absl").addFilter(_is_not_raised_too)
+    _report_a_failed_write_once()
     writer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), async_options=_IN_BACKGROUND)
     with _explaining(folder, step):
         writer.save(files.absolute(path), args=ocp.args.Composite(**items), force=True)
@@ -53,10 +55,22 @@ def begin_save(folder: epath.Path, step: int, state: State) -> Callable[[], None
     return finish
 
 
-def _is_not_raised_too(record: logging.LogRecord) -> bool:
-    """Each of Orbax's threads logs the stack of a failed write, which is then raised."""
-    is_in_background = record.threadName != "MainThread" and "orbax" in record.pathname
-    return not (record.exc_info and is_in_background)
+@functools.cache
+def _report_a_failed_write_once() -> None:
+    """It is raised, but Orbax's threads also log its stack, and each abandoned write prints one."""
+    usual_hook = sys.unraisablehook
+
+    def is_worth_logging(record: logging.LogRecord) -> bool:
+        is_in_background = record.threadName != "MainThread" and "orbax" in record.pathname
+        return not (record.exc_info and is_in_background)
+
+    def unless_abandoned(fault: "sys.UnraisableHookArgs") -> None:
+        # TensorStore calls back into the event loop that Orbax closed at the first failure.
+        if fault.object is not None or str(fault.exc_value) != "Event loop is closed":
+            usual_hook(fault)
+
+    logging.getLogger("absl").addFilter(is_worth_logging)
+    sys.unraisablehook = unless_abandoned
 
 
 @contextlib.contextmanager

@@ -64,7 +64,7 @@ def test_a_save_that_finds_no_room_loses_nothing(cli, jobs, tmp_path):
     resource.prlimit(job.process.pid, resource.RLIMIT_FSIZE, (50_000, 50_000))
     ((_, message),) = jobs.finish([job], code=1)
     assert "step 40 could not be saved" in message
-    assert "ERROR:absl" not in message
+    assert "Traceback" not in message
     assert saved(tmp_path) == [20]
     assert cli(*jobs.pretraining(tmp_path)).code == 0
     jobs.assert_identical(tmp_path)
