@@ -32,7 +32,8 @@ logger = logging.getLogger(__name__)
 # Of the relative errors of a step's loss and update. A wrong gradient gives errors near 1.
 TOLERANCES: dict[Precision, float] = {"float32": 5e-3, "bfloat16": 0.15}
 
-_MODEL, _VOCABULARY, _LENGTH, _ROWS_PER_DEVICE, _DROPOUT = "t5-smoke-nl1", 256, 16, 8, 0.1
+_MODEL = "t5-smoke-el1-dl2"  # A loop over one layer would be compiled away, and so not be tried.
+_VOCABULARY, _LENGTH, _ROWS_PER_DEVICE, _DROPOUT = 256, 16, 8, 0.1
 # With this epsilon, the first update is -g / (|g| + 1): it follows the gradient, not just its sign.
 _OPTIMIZER = Optimizer("adamw", 1.0, 0, "constant", epsilon=1.0)
 _SECONDS_OF_PRODUCTS = 1.0

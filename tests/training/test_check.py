@@ -47,6 +47,17 @@ def test_wrong_steps_and_changed_checkpoints_fail_with_remedies(cli, monkeypatch
         assert message in outcome.err
 
 
+def test_a_step_that_mixes_up_its_layers_fails(monkeypatch):
+    def swapped(trainer, state):
+        decoder = state.params["decoder"]
+        decoder = decoder | {"layer_0": decoder["layer_1"], "layer_1": decoder["layer_0"]}
+        return state._replace(params=state.params | {"decoder": decoder})
+
+    for name in ("for_steps", "as_stored"):
+        monkeypatch.setattr(Trainer, name, swapped)
+    assert not checking._Trial().step_errors("bfloat16")["agrees"]
+
+
 def test_an_accelerator_that_jax_does_not_use_is_a_problem(monkeypatch):
     monkeypatch.setattr("jax._src.hardware_utils.has_visible_nvidia_gpu", lambda: True)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
