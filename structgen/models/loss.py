@@ -9,8 +9,7 @@ def cross_entropy(logits: jax.Array, targets: jax.Array) -> jax.Array:
     return jax.nn.logsumexp(logits, axis=-1) - _of_targets(logits, targets)
 
 
-@jax.custom_vjp
-def _of_targets(logits: jax.Array, targets: jax.Array) -> jax.Array:
+def _look_up(logits: jax.Array, targets: jax.Array) -> jax.Array:
     return jnp.take_along_axis(logits, targets[..., None], axis=-1)[..., 0]
 
 
@@ -24,8 +23,8 @@ def _selected(logits: jax.Array, targets: jax.Array, outer: jax.Array) -> jax.Ar
 
 
 def _scattered(logits: jax.Array, targets: jax.Array, outer: jax.Array) -> jax.Array:
-    rows, columns = jnp.indices(targets.shape, sparse=True)
-    return jnp.zeros_like(logits).at[rows, columns, targets].add(outer)
+    return jax.vjp(_look_up, logits, targets)[1](outer)[0]
 
 
-_of_targets.defvjp(lambda *operands: (_of_targets(*operands), operands), _gradient)
+_of_targets = jax.custom_vjp(_look_up)
+_of_targets.defvjp(lambda *operands: (_look_up(*operands), operands), _gradient)

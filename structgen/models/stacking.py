@@ -6,7 +6,7 @@ A network takes either form for a whole pass; decoding needs the stored one.
 """
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -40,8 +40,8 @@ def through_layers(
 
     # A loop would keep every intermediate value, where the compiler recomputes the cheap ones.
     kept = None if rematerialize else jax.checkpoint_policies.dots_saveable
-    each = jnp.arange(len(paths)), owner.get_variable("params", STACKED)
-    return jax.lax.scan(jax.checkpoint(one, prevent_cse=False, policy=kept), x, each)[0]
+    body = jax.checkpoint(one, prevent_cse=False, policy=kept)
+    return jax.lax.scan(body, x, (jnp.arange(len(paths)), owner.get_variable("params", STACKED)))[0]
 
 
 def is_weights(node: Any) -> bool:
@@ -62,14 +62,14 @@ def stack(tree: Any, join: Callable[..., Any]) -> Any:
     return jax.tree.map(within, tree, is_leaf=is_weights)
 
 
-def unstack(tree: Any, split: Callable[[Any], list[Any]]) -> Any:
+def unstack(tree: Any, split: Callable[[Any], Sequence[Any]]) -> Any:
     """The inverse of `stack`, if `split` is that of `join`."""
 
     def within(node: Any) -> Any:
         if not is_weights(node):
             return node
         leaves, layout = jax.tree.flatten(node.get(STACKED))
-        layers = map(layout.unflatten, zip(*map(split, leaves), strict=True))
+        layers = [jax.tree.unflatten(layout, own) for own in zip(*map(split, leaves), strict=True)]
         rest = {name: within(child) for name, child in node.items() if name != STACKED}
         return rest | {_name(index): layer for index, layer in enumerate(layers)}
 

@@ -99,6 +99,8 @@ class Update:
 
         @jax.value_and_grad
         def share(params: Params, part: Arrays) -> jax.Array:
+            # This moves nothing forward, but keeps the gradients as whole as the weights.
+            params = jax.lax.with_sharding_constraint(params, gathered)
             if self.layers == "stacked":
                 params = stacking.unstack(params, jnp.unstack)
             dropout = Dropout(part["dropout_seeds"], self.dropout)
@@ -212,7 +214,7 @@ def _abstract_stack(*layers: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(shape, layers[0].dtype, sharding=place)
 
 
-def _stacked(*layers: jax.Array) -> jax.Array:
+def _stacked(*layers: Any) -> jax.Array:
     """Each array is freed as it is copied, so that a state never takes twice its room."""
     stack = jax.jit(jnp.stack, out_shardings=sharding.by_layer(layers[0].sharding))(layers)
     stack.block_until_ready()
@@ -221,7 +223,7 @@ def _stacked(*layers: jax.Array) -> jax.Array:
     return stack
 
 
-def _unstacked(stack: jax.Array) -> list[jax.Array]:
+def _unstacked(stack: Any) -> Sequence[jax.Array]:
     place = stack.sharding.update(spec=PartitionSpec(*stack.sharding.spec[1:]))
     layers = jax.block_until_ready(jax.jit(jnp.unstack, out_shardings=place)(stack))
     stack.delete()

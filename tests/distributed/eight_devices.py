@@ -1,7 +1,9 @@
 """Trains on several meshes, and prints what happened. `test_meshes.py` runs it."""
 
 import json
+import runpy
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,8 +12,10 @@ from structgen.errors import InputError
 from structgen.families.sizes import named_architecture
 from structgen.models import networks
 from structgen.settings.schema import Layout, Optimizer, Training
+from structgen.training import sharding
 from structgen.training.trainer import Trainer
 
+OPERATIONS = str(Path(__file__).parents[2] / "benchmarks/compiled/operations.py")
 # Wide enough for Adafactor to factor its matrices.
 MODELS = {"t5-smoke-nl1-dm128-kv32": "adafactor", "gpt2-smoke-nl1-nh4": "adamw"}
 # These share GPT-2's skeleton, so the last layout, which splits the most, is enough for them.
@@ -33,7 +37,18 @@ def train(name, layout, batch_size=16):
         state, metrics = trainer.update(trainer.for_steps(state), [batch], step)
         losses.append(float(metrics["loss"][0]))
     state = trainer.as_stored(state)
-    return {"losses": losses, **{part: _splits(tree) for part, tree in state._asdict().items()}}
+    found = {"losses": losses, **{part: _splits(tree) for part, tree in state._asdict().items()}}
+    if layout.shard_parameters and trainer.microbatches > 1:
+        found["gathers"] = _gathers(trainer, batch)
+    return found
+
+
+def _gathers(trainer, batch):
+    """How often in a step the compiled program runs each of its gathers."""
+    steps = {name: np.stack([a] * trainer.steps_per_dispatch, 1) for name, a in batch.items()}
+    program = trainer.trace(sharding.place_batch(steps, trainer.mesh)).lower().compile()
+    runs = runpy.run_path(OPERATIONS)["count_runs"](program.as_text(), open_trips=1)
+    return sorted({times for kernel, times in runs.items() if kernel.opcode == "all-gather"})
 
 
 def _splits(tree):

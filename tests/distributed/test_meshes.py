@@ -19,7 +19,7 @@ LAYOUTS = {
     "(8, 1)": ({}, 1),
     "(4, 2)": ({"model_parallelism": 2}, 2),
     "(2, 4) in parts": ({"model_parallelism": 4, "microbatch_size": 4}, 4),
-    "(4, 2) looped": ({"model_parallelism": 2, "shard_parameters": True, "layers": "looped"}, 8),
+    "(8, 1) looped": ({"microbatch_size": 1, "shard_parameters": True, "layers": "looped"}, 8),
     "(4, 2) fully": ({"model_parallelism": 2, "shard_parameters": True, "rematerialize": True}, 8),
 }
 
@@ -47,6 +47,10 @@ def test_a_rotary_decoder_trains_alike_when_split_every_way(on_eight_devices, mo
     alone, found = runpy.run_path(SCRIPT)["train"](model, Layout()), on_eight_devices[model]
     assert found["losses"] == pytest.approx(alone["losses"], abs=1e-4)
     assert found["params"] == found["optimizer"] == [8]
+
+
+def test_weights_are_gathered_once_for_all_microbatches(on_eight_devices):
+    assert on_eight_devices["gpt2-smoke-nl1-nh4"]["(8, 1) looped"]["gathers"] == [1]
 
 
 def test_a_batch_that_does_not_divide_is_refused(on_eight_devices):
