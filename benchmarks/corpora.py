@@ -32,6 +32,7 @@ from structgen.tokens.unigram import UnigramVocabulary, train_unigram
 
 SMALL, LARGE = 10_000_000, 100_000_000
 MAX_GROWTH, MAX_BYTES, MIN_SHARE_OF_ENCODER = 12, 2e9, 0.5
+MAX_VOCABULARY_BYTES = 8e9
 
 
 def repeated(text: str, words: int) -> Iterator[str]:
@@ -126,6 +127,8 @@ def main() -> None:
     share = rows["SentencePiece alone", SMALL][0] / rows["caching", SMALL][0]
     print("\nTime from 10M to 100M words: " + ", ".join(f"{w} x{g:.1f}" for w, g in growth.items()))
     print(f"Caching runs at {share:.2f} of the speed of SentencePiece alone.")
+    if rows.pop(("vocabulary", size))[1] >= MAX_VOCABULARY_BYTES:
+        sys.exit("A target is missed: a vocabulary in under 8 GB.")
     peak = max(peak for _, peak in rows.values())
     if max(growth.values()) > MAX_GROWTH or peak >= MAX_BYTES or share < MIN_SHARE_OF_ENCODER:
         sys.exit("A target is missed: growth of at most 12, under 2 GB, half the encoder's speed.")
