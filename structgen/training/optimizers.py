@@ -56,6 +56,8 @@ def _layer_by_layer(optimizer: optax.GradientTransformation) -> optax.GradientTr
     """
 
     def update(gradients: Params, state: Any, params: Params) -> tuple[Params, Any]:
+        if not stacking.is_stacked(params):
+            return optimizer.update(gradients, state, params)
         # All layers share the counters.
         axes = _map_weights(lambda node: 0 if stacking.is_weights(node) else None, state)
         mapped = jax.vmap(optimizer.update, (0, axes, 0), (0, axes))

@@ -1,3 +1,4 @@
+import flax.core
 import numpy as np
 import optax
 import pytest
@@ -19,6 +20,13 @@ def trajectory(settings, steps, params, gradients):
 def draw(shapes, count):
     rng = np.random.default_rng(0)
     return [{k: rng.normal(size=s).astype("f4") for k, s in shapes.items()} for _ in range(count)]
+
+
+def test_weights_may_be_frozen_as_t5x_has_them():
+    start, gradient = (flax.core.freeze({"layer_0": tree}) for tree in draw({"w": (3,)}, 2))
+    moved = trajectory(Optimizer("adamw", 0.1, 0, "constant"), 1, start, [gradient])
+    expected = start["layer_0"]["w"] - 0.1 * np.sign(gradient["layer_0"]["w"])
+    np.testing.assert_allclose(moved["layer_0"]["w"], expected, atol=1e-5)
 
 
 def test_the_papers_schedule():
