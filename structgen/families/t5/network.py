@@ -125,15 +125,26 @@ class Stack(_Part):
 
     def relative_bias(self, length: int) -> jax.Array:
         """(heads, length, length), shared by all layers; causal in the decoder."""
-        offsets = np.arange(1 - length, length + 1)
-        buckets = position_buckets(offsets, self.config, bidirectional=not self.is_decoder)
-        # A selection, unlike a look-up, has a gradient that needs no scatter.
-        is_own = buckets[:, None] == np.arange(self.config.position_buckets)
-        by_offset = jnp.where(is_own, self.position_bias.T[:, None, :], 0).sum(axis=-1)
+        # Either way has a gradient that needs no scatter, unlike a look-up. The second needs no
+        # float32 product, but sums in another order, which would move a float32 run's losses.
+        is_exact = self.dtype == jnp.float32
+        bias = self._bias_by_product(length) if is_exact else self._bias_by_skewing(length)
+        return layers.hide(layers.causal(length), bias) if self.is_decoder else bias
+
+    def _bias_by_product(self, length: int) -> jax.Array:
+        in_bucket = self._in_bucket(np.arange(length) - np.arange(length)[:, None])
+        return jnp.einsum("qkn,nh->hqk", in_bucket, self.position_bias, precision=layers.PRECISION)
+
+    def _bias_by_skewing(self, length: int) -> jax.Array:
+        in_bucket = self._in_bucket(np.arange(1 - length, length + 1))
+        by_offset = (in_bucket * self.position_bias.T[:, None, :]).sum(axis=-1)
         # Copies laid end to end, and cut into rows that are one shorter, each start one earlier.
         skewed = jnp.tile(by_offset, length)[:, :-length].reshape(-1, length, 2 * length - 1)
-        bias = skewed[:, :, length - 1 :]
-        return layers.hide(layers.causal(length), bias) if self.is_decoder else bias
+        return skewed[:, :, length - 1 :]
+
+    def _in_bucket(self, offsets: np.ndarray) -> jax.Array:
+        buckets = position_buckets(offsets, self.config, bidirectional=not self.is_decoder)
+        return jax.nn.one_hot(buckets, self.config.position_buckets)
 
     def __call__(
         self, x: jax.Array, bias: jax.Array, dropout: TokenDropout, source: Encoded | None = None
