@@ -10,7 +10,7 @@ from structgen import files
 from structgen.checksums import Checksums
 from structgen.errors import InputError, unknown
 from structgen.tasks.built_in import BUILT_IN
-from structgen.tasks.examples import Example, normalize, read_file, to_json_line
+from structgen.tasks.examples import Example, Tree, normalize, read_file, to_json_line
 from structgen.tasks.predictions import as_text, is_of_a_run, read_predictions
 from structgen.tasks.task import (
     CLASSES,
@@ -30,6 +30,7 @@ __all__ = [
     "CLASSES",
     "Example",
     "Task",
+    "Tree",
     "is_generalization",
     "load_splits",
     "metric_title",

@@ -2,16 +2,17 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.tasks.examples import LINE_FORMS, Example, words_of
-from structgen.tasks.generation import SIZES, generate_splits, generate_train
+from structgen.tasks.examples import LINE_FORMS, Example, Tree, words_of
+from structgen.tasks.generation import SIZES, draw, generate_splits, generate_train
 from structgen.tasks.grammar import (
     AUXILIARIES,
+    CONSTRUCTIONS,
     COPY_TAG,
     DETERMINERS,
     TRANSFORM_TAG,
@@ -95,6 +96,30 @@ class BuiltIn(Task):
     def construction(self, example: Example) -> str | None:
         sentence = self._deciding_clause(example)
         return _construction(sentence) if sentence else None
+
+    @property
+    def construction_names(self) -> tuple[str, ...]:
+        return CONSTRUCTIONS[self.name]
+
+    def constructions(self, example: Example) -> frozenset[str]:
+        sentence = parse(self.name, example.source)
+        return sentence.constructions if sentence else frozenset()
+
+    def tree(self, example: Example) -> Tree | None:
+        sentence = parse(self.name, example.source)
+        return sentence.tree if sentence else None
+
+    def auxiliaries(self, example: Example) -> tuple[int, int] | None:
+        sentence = parse(self.name, example.source)
+        if not (sentence and sentence.auxiliary):
+            return None
+        first = next(index for index, word in enumerate(sentence.words) if word in AUXILIARIES)
+        return first, len(sentence.subject)
+
+    def draw(
+        self, count: int, seed: int, *, disambiguating: bool, avoid: Iterable[Example] = ()
+    ) -> list[Example]:
+        return draw(self.name, count, seed, disambiguating, avoid)
 
     def check_tag(self, tag: str, place: str) -> None:
         if tag in (COPY_TAG, TRANSFORM_TAG[self.name]):

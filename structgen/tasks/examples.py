@@ -18,6 +18,7 @@ LINE_FORMS = f"Write each line as {_TSV_FORM}, with no header, or as {_JSON_FORM
 _JSON_LINE = re.compile(r'[\[{\s]+("[^\t]*)?|\{.*"translation"\s*:.*')
 _HEADER = re.compile(r"(source|src|input)( \w+)?\t(target|tgt|output)(\t.*)?", re.IGNORECASE)
 
+Tree = str | tuple["Tree", ...]  # A word, or a phrase of two or more parts.
 _Fields = tuple[str, str, str, str]  # The tag, source, target and linear output.
 
 

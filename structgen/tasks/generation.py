@@ -28,8 +28,7 @@ def generate_splits(task: str, seed: int) -> dict[str, list[Example]]:
     dev, rest = _take_evenly(pool, SIZES["dev"])
     test, train = _take_evenly(rest, SIZES["test"])
     taken = (sentence.declarative for _, sentence in pool)
-    withheld = _distinct(lambda: sample_withheld(task, rng), taken)
-    gen = [(TRANSFORM_TAG[task], sentence) for sentence in itertools.islice(withheld, SIZES["gen"])]
+    gen = _withheld_pool(task, rng, SIZES["gen"], taken)
     splits = {"train": train, "dev": dev, "test": test, "gen": gen}
     return {split: _shuffled_examples(split, rows, rng) for split, rows in splits.items()}
 
@@ -39,6 +38,17 @@ def generate_train(task: str, seed: int, held_out: Iterable[Example]) -> list[Ex
     rng = _stream(task, seed)
     taken = (normalize(example.source) for example in held_out)
     return _shuffled_examples("train", _ambiguous_pool(task, rng, SIZES["train"], taken), rng)
+
+
+def draw(
+    task: str, count: int, seed: int, disambiguating: bool, avoid: Iterable[Example]
+) -> list[Example]:
+    """Examples like those of gen, or else of train, that share no sentence with `avoid`."""
+    kind = "disambiguating" if disambiguating else "extra"
+    rng = _stream(f"{task} {kind}", seed)
+    taken = (normalize(example.source) for example in avoid)
+    pool = _withheld_pool if disambiguating else _ambiguous_pool
+    return _examples(kind, pool(task, rng, count, taken))
 
 
 def _stream(task: str, seed: int) -> Random:
@@ -57,6 +67,11 @@ def _ambiguous_pool(task: str, rng: Random, size: int, taken: Iterable[str]) -> 
         elif not sentence.withheld:
             pool.append((TRANSFORM_TAG[task], sentence))
     return pool
+
+
+def _withheld_pool(task: str, rng: Random, size: int, taken: Iterable[str]) -> list[_Tagged]:
+    sentences = _distinct(lambda: sample_withheld(task, rng), taken)
+    return [(TRANSFORM_TAG[task], sentence) for sentence in itertools.islice(sentences, size)]
 
 
 def _distinct(sample: Callable[[], Sentence], taken: Iterable[str]) -> Iterator[Sentence]:
@@ -82,8 +97,12 @@ def _take_evenly(rows: list[_Tagged], count: int) -> tuple[list[_Tagged], list[_
 
 
 def _shuffled_examples(split: str, rows: list[_Tagged], rng: Random) -> list[Example]:
+    return _examples(split, sorted(rows, key=lambda _: rng.random()))
+
+
+def _examples(split: str, rows: list[_Tagged]) -> list[Example]:
     examples = []
-    for number, (tag, sentence) in enumerate(sorted(rows, key=lambda _: rng.random()), start=1):
+    for number, (tag, sentence) in enumerate(rows, start=1):
         source = sentence.declarative
         target = source if tag == COPY_TAG else sentence.transformed
         examples.append(Example(tag, source, target, f"generated {split}:{number}"))

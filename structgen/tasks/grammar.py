@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import NamedTuple, TypeVar
 
-from structgen.tasks.examples import normalize
+from structgen.tasks.examples import Tree, normalize
 
 COPY_TAG = "decl"
 TRANSFORM_TAG = {"question": "quest", "passivization": "passiv"}
@@ -30,6 +30,15 @@ TRANSITIVE_VERBS = (
 INTRANSITIVE_VERBS = (
     "giggled", "smiled", "slept", "swum", "waited", "moved", "changed", "read", "eaten",
 )  # fmt: skip
+
+_AUXILIARY_COUNTS = ("one-auxiliary", "two-auxiliaries", "three-auxiliaries")
+CONSTRUCTIONS = {
+    "question": (
+        "bare-subject", "subject-pp", "subject-rc", "centre-embedded", "right-branching",
+        "no-object", "bare-object", "object-pp", "object-rc", *_AUXILIARY_COUNTS,
+    ),
+    "passivization": ("bare-subject", "subject-pp", "bare-object", "object-pp"),
+}  # fmt: skip
 
 Words = tuple[str, ...]
 _Option = TypeVar("_Option")
@@ -80,6 +89,35 @@ class Sentence(NamedTuple):
         if self.auxiliary:
             return any(word in AUXILIARIES for word in self.subject)
         return len(self.subject) > 2
+
+    @property
+    def tree(self) -> Tree:
+        """A verb joins its object, then its auxiliary, then the subject."""
+        predicate = (self.verb, _phrase_tree(self.object)) if self.object else self.verb
+        subject = _phrase_tree(self.subject)
+        return subject, ((self.auxiliary, predicate) if self.auxiliary else predicate)
+
+    @property
+    def constructions(self) -> frozenset[str]:
+        found = {_phrase_kind("subject", self.subject), _phrase_kind("object", self.object)}
+        if "subject-rc" in found:
+            found.add("right-branching" if self.subject[3] in AUXILIARIES else "centre-embedded")
+        if self.auxiliary:
+            found.add(_AUXILIARY_COUNTS[sum(word in AUXILIARIES for word in self.words) - 1])
+        return frozenset(found)
+
+
+def _phrase_tree(words: Words) -> Tree:
+    """A determiner joins its noun before all that follows, and the rest branches to the right."""
+    size = 2 if words[0] in DETERMINERS else 1
+    first = words[:2] if size == 2 else words[0]
+    return (first, _phrase_tree(words[size:])) if words[size:] else first
+
+
+def _phrase_kind(role: str, words: Words) -> str:
+    if len(words) <= 2:
+        return f"bare-{role}" if words else f"no-{role}"
+    return f"{role}-pp" if words[2] in PREPOSITIONS else f"{role}-rc"
 
 
 def sample_sentence(task: str, rng: Random) -> Sentence:

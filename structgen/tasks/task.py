@@ -5,6 +5,7 @@ import itertools
 import logging
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from random import Random
 from typing import ClassVar, NamedTuple
 
 from etils import epath
@@ -14,6 +15,7 @@ from structgen.errors import InputError
 from structgen.tasks.examples import (
     LINE_FORMS,
     Example,
+    Tree,
     normalize,
     read_file,
     to_json_line,
@@ -26,9 +28,10 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 RECORD = "transformations.json"  # Beside splits that were generated.
 SPLITS = ("train", "dev", "test", "gen")
+_DISAMBIGUATING = "disambiguating"  # Named like a split, but only drawn from.
 _FORM = "[STEM.]SPLIT[.EXT], where SPLIT is train, dev, test, gen or gen_NAME"
 _NAME = re.compile(
-    r"(?:(?P<stem>.+)\.)?(?P<split>train|dev|test|gen|gen_[\w-]+)"
+    r"(?:(?P<stem>.+)\.)?(?P<split>train|dev|test|gen|gen_[\w-]+|disambiguating)"
     r"(\.(jsonl|json|tsv|txt))?(\.(gz|bz2|xz|zip))?"
 )
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train(ing)?|dev|val(id(ation)?)?|test|gen)(?![a-z])")
@@ -77,7 +80,7 @@ def split_of(path: files.PathLike) -> str:
 def _find_splits(
     folder: files.PathLike, published: Published | None
 ) -> dict[str, list[epath.Path]]:
-    """The files of each split, from train to the last gen split."""
+    """The files of each split, from train to the last gen split, and any disambiguating ones."""
     if not epath.Path(folder).is_dir():
         raise InputError(f"{folder}: is not a folder. Name the folder that holds the splits.")
     paths = files.contents(folder)
@@ -110,7 +113,7 @@ def _without_other_tasks(found: list[_File], stem: str) -> list[_File]:
     stemless = {file.split for file in found if not file.stem}
     if not (published or stemless >= {"train", "test", "gen"}):
         return found
-    own = set(SPLITS) if "gen" in published | stemless else published
+    own = {*SPLITS, _DISAMBIGUATING} if "gen" in published | stemless else published
     return [file for file in found if not file.stem or (file.stem == stem and file.split in own)]
 
 
@@ -149,6 +152,8 @@ class Task:
         """
         splits = self._read_for_training()
         lines = {split: list(map(to_json_line, examples)) for split, examples in splits.items()}
+        if paths := self._all_files().get(_DISAMBIGUATING):
+            lines[_DISAMBIGUATING] = list(map(to_json_line, self._read_copies(paths)))
         sizes = ((split.partition("_")[0], len(examples)) for split, examples in splits.items())
         return files.digest(lines), all(self.published_sizes.get(s, n) == n for s, n in sizes)
 
@@ -214,6 +219,56 @@ class Task:
         """What kind of gen sentence this is: its features, joined by commas."""
         return None
 
+    @property
+    def construction_names(self) -> tuple[str, ...]:
+        """All that `constructions` may give."""
+        return ()
+
+    def constructions(self, example: Example) -> frozenset[str]:
+        """Those that the source of an example of any split has. Empty if they are unknown."""
+        return frozenset()
+
+    def tree(self, example: Example) -> Tree | None:
+        """The gold tree of the source without its stop, as nested tuples of its words."""
+        return None
+
+    def auxiliaries(self, example: Example) -> tuple[int, int] | None:
+        """Where the source has its first and its main auxiliary, if the task fronts one."""
+        return None
+
+    def draw(
+        self, count: int, seed: int, *, disambiguating: bool, avoid: Iterable[Example] = ()
+    ) -> list[Example]:
+        """Examples like train's, or ones on which the rules differ, of sentences not in `avoid`.
+
+        No sentence occurs twice, and a larger `count` only adds examples at the end.
+        """
+        if not count:
+            return []
+        if not disambiguating:
+            raise InputError(
+                f"{self.data}: a folder has no generator, so it cannot give {count:,} more training"
+                " examples. Add them to its train file, or write the task as a grammar file."
+            )
+        if not (paths := self._all_files().get(_DISAMBIGUATING)):
+            raise InputError(
+                f"{self.data}: has no disambiguating examples, and those of gen are never trained"
+                " on. Add a file named disambiguating.tsv, or write the task as a grammar file."
+            )
+        examples, taken = self._read_copies(paths), sentences_of(avoid)
+        for example in examples:
+            if example.linear and not self.rules_differ(example):
+                raise InputError(f"{example.place}: the two rules agree on this line. Remove it.")
+        by_sentence = {normalize(example.source): example for example in examples}
+        fresh = [example for sentence, example in by_sentence.items() if sentence not in taken]
+        if len(fresh) < count:
+            raise InputError(
+                f"{paths[0]}: has {len(fresh):,} distinct sentences that are in no split, but"
+                f" {count:,} are needed. Add more, or ask for fewer."
+            )
+        rng = Random(f"{_DISAMBIGUATING} {seed}")
+        return sorted(fresh, key=lambda _: rng.random())[:count]
+
     def check_tag(self, tag: str, place: str) -> None:
         if not _TAG.fullmatch(tag):
             raise InputError(f"{place}: the tag must be a word, not {tag[:40]!r}. {LINE_FORMS}")
@@ -249,6 +304,9 @@ class Task:
         return [example.source]
 
     def _files(self) -> dict[str, list[epath.Path]]:
+        return {s: paths for s, paths in self._all_files().items() if s != _DISAMBIGUATING}
+
+    def _all_files(self) -> dict[str, list[epath.Path]]:
         if self.data is None:
             raise InputError(f"{self.name}: has no folder of splits. Name one.")
         return _find_splits(self.data, self.published)
