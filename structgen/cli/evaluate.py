@@ -1,11 +1,16 @@
 """The `evaluate` and `score` commands."""
 
+import shlex
 import textwrap
 from collections.abc import Sequence
+from typing import Any
+
+import typer
 
 import structgen
 from structgen.cli.options import (
     AS_JSON,
+    CHECKPOINTS,
     DTYPE,
     MODEL,
     REQUIRED,
@@ -17,6 +22,7 @@ from structgen.cli.options import (
     option,
 )
 from structgen.cli.output import Results, print_results, print_table
+from structgen.errors import InputError
 
 _SUITES = f"perplexity, blimp, blimp-supplement, ewok, glue, or a task: {TASKS}"
 _GAPS = {"missing": "Missing", "extra": "Not of this suite", "limited": "Cut by --limit"}
@@ -26,6 +32,9 @@ def evaluate(
     model: str = MODEL,
     suite: str = option("SUITE", _SUITES, "--suite", default=REQUIRED),
     data: str | None = option("PATH", "The suite's folder, its parent, or one file."),
+    task: str | None = option("TASK", f"For a measure of the two rules: {TASKS}", "--task"),
+    shots: int | None = option("N", "Prompt a decoder with N examples of the task."),
+    checkpoints: str | None = CHECKPOINTS,
     subtasks: list[str] | None = option("A,B", "Score only these subtasks."),
     limit: int | None = option("N", "Use only the first N items of each file."),
     out: str | None = option("DIR", "Save results and each item's score. Repeat to resume."),
@@ -35,7 +44,7 @@ def evaluate(
     epochs: int | None = option("N", "glue: the most epochs."),
     batch_size: int | None = option("N", "glue: examples per update."),
     learning_rate: float | None = option("RATE", "glue: the peak of the schedule."),
-    seed: int | None = option("N", "glue: decides the head, order and dropout."),
+    seed: int | None = option("N", "Decides the shots, or glue's head, order and dropout."),
     match_pipeline: bool = flag(
         "--match-pipeline", "glue: choose the epoch on the file that is scored."
     ),
@@ -44,7 +53,34 @@ def evaluate(
 ) -> None:
     """Score a model on perplexity, a BabyLM suite or a task."""
     arguments = given(locals() | {"subtasks": listed(subtasks) if subtasks else subtasks})
-    print_results(structgen.evaluate(**arguments), as_json, _print_evaluation)
+    plain = _print_evaluation if checkpoints is None else _print_checkpoints
+    print_results(structgen.evaluate(**arguments), as_json, plain)
+
+
+def read_measure(text: str) -> dict[str, Any]:
+    """The arguments in `--measure "SUITE OPTIONS"`, which are written as for `evaluate`."""
+    reader = typer.Typer(add_completion=False)
+    reader.command(add_help_option=False)(evaluate)
+    try:
+        words = ["MODEL", "--suite", *shlex.split(text)]
+    except ValueError as error:
+        raise InputError(f"--measure {text!r}: {error}. Close the quotation.") from None
+    read = typer.main.get_command(reader).make_context("--measure", words).params
+    read |= {"model": None, "subtasks": listed(read["subtasks"])}
+    return {k: value for k, value in given(read).items() if value not in ((), [])}
+
+
+def print_steps(lines: Sequence[Results]) -> None:
+    """A row for each step, and a column for each score."""
+    header = ["\n".join(name.replace("_", " ").split(" ", 1)) for name in lines[0]]
+    print_table(header, (list(line.values()) for line in lines))
+
+
+def _print_checkpoints(results: Results) -> None:
+    from structgen.stages.evaluation import headline
+
+    print_steps([{"step": own["step"], **headline(own)} for own in results["checkpoints"]])
+    _print_caveats(results["checkpoints"][-1])
 
 
 def score(
@@ -64,6 +100,10 @@ def _print_evaluation(results: Results) -> None:
     default = _print_pairs if "length_baseline" in results else _print_any
     table = {"perplexity": _print_perplexity, "glue": _print_glue}.get(results["suite"], default)
     (_print_task if results["main_metric"] is None else table)(results)
+    _print_caveats(results)
+
+
+def _print_caveats(results: Results) -> None:
     if (rate := results["unknown_token_rate"]) is not None:
         print(f"Unknown tokens: {rate:.2%}.")
     if name := results["data_name"]:
@@ -138,5 +178,9 @@ def _print_task(results: Results) -> None:
 
 def _print_any(results: Results) -> None:
     metric, parts = results["main_metric"], [*results["subtasks"].items(), ("all", results)]
-    rows = ((name, s[metric], _span(s.get("interval")), s.get("total")) for name, s in parts)
-    print_table(("subtask", metric, "95% interval", "total"), rows)
+    others = [name for name in results.get("metrics", ()) if name != metric]
+    rows = (
+        (name, s.get(metric), _span(s.get("interval")), *map(s.get, others), s.get("total"))
+        for name, s in parts
+    )
+    print_table(("subtask", metric, "95% interval", *others, "total"), rows)

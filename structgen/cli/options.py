@@ -8,7 +8,7 @@ from typer.core import TyperCommand
 
 _TAKE_MANY_PATHS = ("--corpus", "--then-corpus", "--treebank", "--text")
 REQUIRED = ...  # As Typer spells it.
-TASKS = "question, passivization, or a folder of splits."
+TASKS = "a built-in such as question, a folder of splits, or a grammar file."
 
 
 class Command(TyperCommand):
@@ -57,4 +57,5 @@ MODEL = argument(
 )
 VOCAB = option("DIR", "A vocabulary, or a model to take one from.")
 DTYPE = option("TYPE", "float32, or bfloat16 for speed on an accelerator [default: float32].")
+CHECKPOINTS = option("all|STEP,...", "Take these checkpoints of a run, and not only its last.")
 AS_JSON = flag("--json", "Print one JSON object.")

@@ -19,6 +19,7 @@ from structgen.eval.minimal_pairs import MinimalPairs
 from structgen.eval.perplexity import Perplexity
 from structgen.eval.suite_files import PAIR_SUITES
 from structgen.eval.task_scores import TaskScores
+from structgen.interop.checkpoint_choice import Checkpoints, choose_checkpoints
 from structgen.interop.loading import load_model
 from structgen.interop.model import Model
 from structgen.records import RunRecord
@@ -52,56 +53,121 @@ def evaluate(
     match_pipeline: bool = False,
     gin: Sequence[str] = (),
     dtype: Precision | None = None,
+    task: files.PathLike | None = None,
+    shots: int | None = None,
+    checkpoints: Checkpoints | None = None,
 ) -> dict[str, Any]:
     """Scores `model` on a suite or a task. With `out`, it saves the results or resumes them.
 
     `data` is the suite's folder, its parent or one file; `limit` keeps each file's first items.
     `length`, in tokens, is perplexity's block and GLUE's longest input. The options from `epochs`
     to `gin` are GLUE's alone: `match_pipeline` chooses each epoch on the file that is scored, as
-    BabyLM does. `dtype` is float32 unless given, on any device.
+    BabyLM does. `dtype` is float32 unless given, on any device. `task` is the one on which a
+    measure of the two rules is taken, and `shots` the number of examples to show in a prompt.
+
+    `checkpoints` is "all", or steps of the run `model`. The results of each are then listed under
+    "checkpoints", and saved in `out`/STEP.
     """
     options = {"length": length, "epochs": epochs, "batch_size": batch_size, "seed": seed}
-    others = {"learning_rate": learning_rate, "match_pipeline": match_pipeline or None}
-    named = options | others | {"gin": gin or None, "dtype": dtype}
-    given = {name: value for name, value in named.items() if value is not None}
+    options |= {"shots": shots}
+    others = {"learning_rate": learning_rate, "match_pipeline": match_pipeline, "gin": gin}
+    request = as_request(suite, data, subtasks, limit, dtype=dtype, task=task, **options, **others)
+    find_suite(request)
+    if checkpoints is None:
+        return _evaluate(model, vocab, request, out)
+    chosen, scored = choose_checkpoints(model, checkpoints), []
+    if out is not None and not all(path.name.isdigit() for path in _occupants(epath.Path(out))):
+        raise InputError(
+            f"{out}: holds something other than checkpoints' scores. Choose a new --out."
+        )
+    for step, name in chosen.items():
+        logger.info(f"Step {step:,}")
+        folder = None if out is None else epath.Path(out, str(step))
+        scored.append({"step": step, **_evaluate(name, vocab, request, folder)})
+    return {key: scored[0][key] for key in ("suite", "main_metric")} | {"checkpoints": scored}
+
+
+def _occupants(path: epath.Path) -> list[epath.Path]:
+    return [path] if path.is_file() else files.contents(path)
+
+
+def as_request(
+    suite: files.PathLike,
+    data: files.PathLike | None = None,
+    subtasks: Sequence[str] | None = None,
+    limit: int | None = None,
+    **options: Any,
+) -> Request:
+    """From the arguments of `evaluate`, without the options that were left alone."""
+    given = {
+        name: value
+        for name, value in options.items()
+        if value is not None and value is not False and value not in ((), [])
+    }
     subtasks = [subtasks] if isinstance(subtasks, str) else subtasks
-    request = Request(os.fspath(suite), data, subtasks, limit, given)
-    name, kind = find_suite(request)
+    return Request(os.fspath(suite), data, subtasks, limit, given)
+
+
+def _evaluate(
+    name: files.PathLike, vocab: files.PathLike | None, request: Request, out: files.PathLike | None
+) -> Record:
     run = None if out is None else RunFolder(out)
     if run:
         run.check(kind="evaluate")
-        run.check(suite=name)
+        run.check(suite=find_suite(request)[0])
         request = dataclasses.replace(request, begun_with=run.begun_with(), run=run)
-    dtype = checked_precision(dtype)
-    runner = Runner(load_model(model, vocab), dtype=dtype)
-    evaluator = kind.requested(runner.model, request)
-    # An evaluator that takes a precision itself, to train in, has it in its rule.
-    settings = {} if "dtype" in kind.options else {Scoring.__name__: {"dtype": dtype}}
-    record = dataclasses.replace(_record(runner.model, name, evaluator, data), settings=settings)
-    if run is None:
-        return _results(evaluator, record, lambda subtask: evaluator.score(runner, subtask).summary)
-    with run.claimed(record):
-        results = _results(evaluator, record, functools.partial(_saved, run, evaluator, runner))
-        if not run.results_file.exists():
-            versions = {"environments": run.record().environments}
-            run.write_record(run.results_file, results | versions)
-    return results
+    model = load_model(name, vocab)
+    return Evaluation(model, request).results(model, run)
 
 
-def _record(model: Model, suite: str, evaluator: Evaluator, data: object) -> RunRecord:
-    vocabulary = model.require_vocabulary()
-    return RunRecord(
-        "evaluate",
-        suite=suite,
-        rule=evaluator.rule | ({"prefix": list(vocabulary.prefix)} if vocabulary.prefix else {}),
-        data=evaluator.data,
-        missing=evaluator.coverage()["missing"],
-        vocabulary={"fingerprint": vocabulary.fingerprint},
-        architecture=model.architecture.record(),
-        start={"weights": model.fingerprint()},
-        origin=model.origin,
-        sources={"model": model.name, "data": None if data is None else str(data), **READERS},
-    )
+class Evaluation:
+    """A request whose data has been read, for `model` or any other checkpoint of its run."""
+
+    def __init__(self, model: Model, request: Request) -> None:
+        self._suite, kind = find_suite(request)
+        self._evaluator, self._data = kind.requested(model, request), request.data
+        self._dtype = checked_precision(request.options.get("dtype"))
+
+    def results(self, model: Model, run: RunFolder | None) -> Record:
+        """Scores `model`. With `run`, it saves the scores, or resumes them."""
+        evaluator, record = self._evaluator, self.record(model)
+        runner = Runner(model, dtype=self._dtype)
+        if run is None:
+            return _results(evaluator, record, lambda name: evaluator.score(runner, name).summary)
+        with run.claimed(record):
+            results = _results(evaluator, record, functools.partial(_saved, run, evaluator, runner))
+            if not run.results_file.exists():
+                versions = {"environments": run.record().environments}
+                run.write_record(run.results_file, results | versions)
+        return results
+
+    def record(self, model: Model) -> RunRecord:
+        evaluator, vocabulary = self._evaluator, model.require_vocabulary()
+        # An evaluator that takes a precision itself, to train in, has it in its rule.
+        trains = "dtype" in evaluator.options
+        prefix = {"prefix": list(vocabulary.prefix)} if vocabulary.prefix else {}
+        data = None if self._data is None else str(self._data)
+        return RunRecord(
+            "evaluate",
+            suite=self._suite,
+            settings={} if trains else {Scoring.__name__: {"dtype": self._dtype}},
+            rule=evaluator.rule | prefix,
+            data=evaluator.data,
+            missing=evaluator.coverage()["missing"],
+            vocabulary={"fingerprint": vocabulary.fingerprint},
+            architecture=model.architecture.record(),
+            start={"weights": model.fingerprint()},
+            origin=model.origin,
+            sources={"model": model.name, "data": data, **READERS},
+        )
+
+
+def headline(results: Record) -> Record:
+    """The scores of the whole suite or, for a task, which has none, those of each split."""
+    if results["main_metric"] is None:
+        splits = results["subtasks"].items()
+        return {f"{split} {name}": own[name] for split, own in splits for name in own["intervals"]}
+    return {name: results[name] for name in (results["main_metric"], *results.get("metrics", ()))}
 
 
 def _results(

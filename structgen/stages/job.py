@@ -10,7 +10,7 @@ import numpy as np
 
 from structgen import files, hosts
 from structgen.errors import InputError
-from structgen.eval.evaluator import Evaluator
+from structgen.eval.evaluator import Evaluator, Request
 from structgen.eval.likelihood import Runner
 from structgen.interop.model import Model
 from structgen.interop.starting_point import Start, TrainingOptions
@@ -19,10 +19,11 @@ from structgen.records import RunRecord
 from structgen.settings import limits
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import CausalModeling, Layout, Optimizer, SpanCorruption, Training
+from structgen.stages import measuring
 from structgen.tokens.batches import Batches
 from structgen.tokens.span_corruption import span_lengths
 from structgen.tokens.vocabularies import is_vocabulary
-from structgen.training import loop, sharding
+from structgen.training import checkpoints, loop, sharding
 from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder
 from structgen.training.trainer import Trainer
@@ -67,6 +68,8 @@ class Job:
     sources: Mapping[str, Any]  # Names and paths, which may.
     evaluator: Evaluator
     summarize: Summarizer  # From the evaluation lines and the step reached to results.
+    measures: Mapping[str, Request] = dataclasses.field(default_factory=dict)
+    on_claimed: Callable[[RunFolder], None] = lambda run: None  # Writes any further files.
 
     def examples(self, count: int) -> dict[str, Any]:
         """The first training examples, decoded, exactly as the model gets them."""
@@ -88,10 +91,15 @@ class Job:
             self._check_memory()
         network = start.architecture.network(training.dtype, layout.rematerialize)
         trainer = Trainer(network, training, self.settings[Optimizer], layout)
-        with run.claimed(record := self._record()):
+        record = self._record()
+        if self.measures:  # Another run's folder is refused as that, and not for its measures.
+            run.check(**vars(record))
+        measures = measuring.Measures(self.measures, run, start, record)
+        with run.claimed(record):
             if hosts.is_primary() and not is_vocabulary(run.vocabulary):
                 start.vocabulary.save(run.vocabulary)
             run.write_text(run.gin_file, self.settings.as_gin())
+            self.on_claimed(run)
             weights = "trained" if start.model else "random"
             described = f"{record.parameters:,} parameters, from {weights} weights"
             logger.info(f"{start.name}: {described}, in {training.dtype}")
@@ -100,12 +108,14 @@ class Job:
                 run,
                 self.batches.packed(trainer.examples_per_row),
                 lambda: start.params(training.seed),
-                lambda params, step: self._evaluate(trainer, run, params, step),
+                lambda params, step: self._evaluate(trainer, run, measures, params, step),
                 len(self.evaluator.subtasks),
                 options.get("stop_after"),
                 options.get("keep_checkpoints"),
             )
             results = self._results(lines)
+            measures.catch_up(checkpoints.scheduled(results["step"], training))
+            results |= measuring.summary(run, results["step"])
             run.write_record(run.results_file, results)
         return results
 
@@ -140,13 +150,19 @@ class Job:
         )
 
     def _evaluate(
-        self, trainer: Trainer, run: RunFolder, params: networks.Params, step: int
+        self,
+        trainer: Trainer,
+        run: RunFolder,
+        measures: measuring.Measures,
+        params: networks.Params,
+        step: int,
     ) -> Iterator[Line]:
         start, evaluator = self.start, self.evaluator
         model = Model(str(run.path), start.architecture, params, start.vocabulary, {})
         runner = Runner(model, trainer)
         for subtask in evaluator.subtasks:
             yield evaluator.log(evaluator.score(runner, subtask), subtask, run, step)
+        measures.take(params, step)
 
     def _results(self, lines: list[Line]) -> dict[str, Any]:
         last = [line for line in lines if "loss" in line][-1]

@@ -16,7 +16,7 @@ from structgen.mixtures.held_out import check_vocabulary, leaked_files, overlaps
 from structgen.mixtures.parts import Mixture, PackedCorpus, Packer, Part, open_part
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import CausalModeling, Packing, SpanCorruption, Training
-from structgen.stages import job
+from structgen.stages import job, measuring
 from structgen.tokens import batches, span_corruption
 from structgen.tokens.order import Order, Phase
 from structgen.tokens.store import TokenStore
@@ -40,15 +40,18 @@ def pretrain(
     switch_step: int | None = None,
     held_out: files.PathLike | None = None,
     show: int | None = None,
+    measure: measuring.Measure | Sequence[measuring.Measure] = (),
     **options: Unpack[TrainingOptions],
 ) -> dict[str, Any]:
     """Pre-trains `model` on `corpus` or `task` into `out`, or resumes that run.
 
     Corpora are concatenated, or mixed at `rates`. A curriculum moves on to `then_corpus` or
     `then_task` after `switch_step` steps. `held_out` is a corpus for the held-out loss, in place of
-    each corpus's first lines. Returns the results, or with `show`, that many decoded examples.
+    each corpus's first lines. Each `measure`, a suite or the arguments of `evaluate`, is taken at
+    every checkpoint. Returns the results, or with `show`, that many decoded examples.
     """
     run = job.check_destination(out, show)
+    measures = measuring.requests(measure)
     source = NamedModel(model, options)
     phases = [open_mixture(corpus, task, rates)]
     if then_corpus or then_task:
@@ -99,7 +102,9 @@ def pretrain(
         return {"corpora": uses, "held_out": evaluations, "held_out_overlap": overlap}
 
     evaluator = HeldOutLoss(scored, objective, job.check_devices(settings) if run else 1)
-    ready = job.Job("pretrain", start, settings, stream, data, names, evaluator, summarize)
+    ready = job.Job(
+        "pretrain", start, settings, stream, data, names, evaluator, summarize, measures
+    )
     return ready.run(run, options) if run else ready.examples(show or 0)
 
 

@@ -120,10 +120,10 @@ def is_scheduled(step: int, training: Training) -> bool:
     return step % training.checkpoint_every == 0 or step == training.steps
 
 
-def count_scheduled(step: int, training: Training) -> int:
-    """The scheduled checkpoints up to and including `step`."""
-    whole, rest = divmod(step, training.checkpoint_every)
-    return whole + bool(rest and step == training.steps)
+def scheduled(step: int, training: Training) -> list[int]:
+    """The steps of the scheduled checkpoints up to and including `step`."""
+    every = training.checkpoint_every
+    return [*range(every, step, every), *[step] * is_scheduled(step, training)]
 
 
 def next_scheduled(step: int, training: Training) -> int:

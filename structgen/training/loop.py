@@ -162,7 +162,7 @@ def _resume(
 
 def _is_whole(run: RunFolder, settings: Training, scores: int, step: int) -> bool:
     """Whether the checkpoint of `step` is, and the scores up to it: in the log, or the results."""
-    is_last, evaluations = step == settings.steps, checkpoints.count_scheduled(step, settings)
+    is_last, evaluations = step == settings.steps, len(checkpoints.scheduled(step, settings))
     if not (is_last and run.is_finished()):
         logged, written = len(metrics.read(run.metrics_file, step)), step + evaluations * scores
         if logged < written:

@@ -54,6 +54,7 @@ class RunFolder:
         self.vocabulary = self.path / "vocabulary"
         self.checkpoints = self.path / "checkpoints"
         self.predictions = self.path / "predictions"
+        self.measures = self.path / "measures"
         self.tensorboard = self.path / "tensorboard"
         self._checksums = Checksums(self.path)
         self._owner_file, self._token = self.path / ".owner", ""

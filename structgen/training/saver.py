@@ -36,7 +36,7 @@ class Saver:
 
     def is_due(self, step: int, last_step: int) -> bool:
         """Whether `step` is still kept at `last_step`, or too much has not been saved."""
-        now, then = (checkpoints.count_scheduled(at, self._training) for at in (step, last_step))
+        now, then = (len(checkpoints.scheduled(at, self._training)) for at in (step, last_step))
         if self._keep is None or then - now < self._keep:
             return True
         return hosts.as_the_primary_finds(

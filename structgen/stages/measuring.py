@@ -1,0 +1,121 @@
+"""Measures taken during training. Each is saved just as `evaluate --out` would save it."""
+
+import collections
+import dataclasses
+import functools
+import inspect
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+
+from structgen import files, hosts
+from structgen.errors import unknown
+from structgen.eval.evaluator import Request
+from structgen.interop.loading import load_weights
+from structgen.interop.model import Model
+from structgen.interop.starting_point import Start
+from structgen.models.networks import Params
+from structgen.records import RunRecord
+from structgen.stages import evaluation
+from structgen.training import checkpoints, sharding
+from structgen.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+Measure = str | Mapping[str, Any]  # A suite, or the arguments of `evaluate`.
+_SET_BY_THE_RUN = ("model", "out", "vocab", "checkpoints")
+
+
+def requests(
+    measures: Measure | Sequence[Measure],
+    task: files.PathLike | None = None,
+    data: files.PathLike | None = None,
+) -> dict[str, Request]:
+    """Checked requests, by the name of their folder. One that needs a task gets the run's own."""
+    known = inspect.signature(evaluation.evaluate).parameters.keys() - _SET_BY_THE_RUN
+    found, counts = {}, collections.Counter[str]()
+    for measure in [measures] if isinstance(measures, str | Mapping) else measures:
+        arguments = dict(measure) if isinstance(measure, Mapping) else {"suite": measure}
+        for option in sorted(arguments.keys() - known):
+            raise unknown("option of a measure", option, known)
+        kind = evaluation.SUITES.get(arguments.setdefault("suite", ""))
+        if kind and "task" in kind.options and "task" not in arguments:
+            arguments = {"task": task, "data": data} | arguments
+        request = evaluation.as_request(**arguments)
+        counts[name := evaluation.find_suite(request)[0]] += 1
+        found[name if counts[name] == 1 else f"{name}-{counts[name]}"] = request
+    return found
+
+
+class Measures:
+    """Those of one run. Making them reads and checks their data, and compiles nothing."""
+
+    def __init__(
+        self, asked: Mapping[str, Request], run: RunFolder, start: Start, record: RunRecord
+    ) -> None:
+        self._run, self._start = run, start
+        weightless = self._model({}, 0, record.to_json())
+        self._evaluations = {n: evaluation.Evaluation(weightless, r) for n, r in asked.items()}
+        for name, ready in self._evaluations.items():
+            wanted = ready.record(weightless)
+            for earlier in _saved(run, name).values():
+                earlier.check(**vars(dataclasses.replace(wanted, start=earlier.record().start)))
+
+    def take(self, params: Params, step: int) -> None:
+        if not self._evaluations:
+            return
+        model = self._model(jax.tree.map(sharding.fetch, params), step, self._run.stored_record())
+        for name, ready in self._evaluations.items():
+            folder = self._folder(name, step)
+            # A run that has stepped back may reach this step again with other rounding.
+            is_stale = folder.exists() and folder.record().start != ready.record(model).start
+            hosts.wait_for_all("compared")
+            if is_stale and hosts.is_primary():
+                folder.path.rmtree()
+            hosts.wait_for_all("cleared")
+            ready.results(model, folder)
+
+    def catch_up(self, steps: Iterable[int]) -> None:
+        """Takes, from the checkpoints, the measures that were not asked for at the time."""
+        saved, lost = checkpoints.saved_steps(self._run.checkpoints), list[int]()
+        for step in steps if self._evaluations else ():
+            if hosts.as_the_primary_finds(functools.partial(self._has_all, step)):
+                continue
+            if step in saved:
+                self.take(load_weights(str(self._run.checkpoints / str(step))).params, step)
+            else:
+                lost.append(step)
+        if lost:
+            logger.warning(
+                f"{self._run.path}: {len(lost):,} steps, from {lost[0]:,} to {lost[-1]:,}, lack a"
+                " measure, and their checkpoints are gone. Train into a new --out to measure them."
+            )
+
+    def _has_all(self, step: int) -> bool:
+        folders = (self._folder(name, step) for name in self._evaluations)
+        return all(folder.holds(folder.results_file) for folder in folders)
+
+    def _folder(self, name: str, step: int) -> RunFolder:
+        return RunFolder(self._run.measures / name / str(step))
+
+    def _model(self, params: Params, step: int, record: Mapping[str, Any]) -> Model:
+        start, origin = self._start, {"kind": "run", "step": step, "run": record}
+        return Model(str(self._run.path), start.architecture, params, start.vocabulary, origin)
+
+
+def summary(run: RunFolder, last_step: int) -> dict[str, Any]:
+    """For a run's results: the headline numbers of every measure that it has, step by step."""
+    measures = collections.defaultdict(list)
+    for path in files.contents(run.measures):
+        for step, folder in _saved(run, path.name).items():
+            if step <= last_step and folder.holds(folder.results_file):
+                measures[path.name].append({"step": step, **evaluation.headline(folder.results())})
+    return {"measures": dict(measures)} if measures else {}
+
+
+def _saved(run: RunFolder, name: str) -> dict[int, RunFolder]:
+    paths = (path for path in files.contents(run.measures / name) if path.name.isdigit())
+    folders = {int(path.name): RunFolder(path) for path in paths}
+    return {step: folders[step] for step in sorted(folders) if folders[step].exists()}
