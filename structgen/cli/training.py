@@ -67,6 +67,9 @@ def finetune(
     eval_limit: int | None = option("N", "Score only the first N of each split."),
     mean_from_step: int | None = option("STEP", "Leave earlier checkpoints out of the mean."),
     loss: str | None = option("target|all", "What a decoder learns to write [default: target]."),
+    whole_words: bool | None = option(
+        "", "A vocabulary with a token for each word of train.", "--whole-words/--no-whole-words"
+    ),
     **shared: Any,
 ) -> None:
     """Fine-tune on a task, and measure the model's bias at every checkpoint."""

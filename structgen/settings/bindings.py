@@ -20,7 +20,7 @@ from structgen.settings import limits, schema
 from structgen.settings.schema import CausalModeling, Optimizer, Section, SpanCorruption, Training
 
 _MAX_NESTING = 50  # Of included files, and of macros that stand for macros.
-_STEPS, _WARMUP = "Training.steps", "Optimizer.warmup_steps"
+_STEPS, _WARMUP, _END = "Training.steps", "Optimizer.warmup_steps", "Optimizer.decay_until"
 
 
 class Overrides(TypedDict, total=False):
@@ -112,20 +112,27 @@ def read_settings(
     if size:
         bound.include_size(size)
     bound.close([size.section] if size else [])
-    bound.override(overrides, flags or {})
-    for name, value in (changes or {}).items():
-        bound.bind(name, value, "")
+    bound.override(overrides, flags or {}, changes or {})
     settings = bound.build()
-    if Training in settings and settings[Optimizer].warmup_steps > settings[Training].steps:
-        raise InputError(
-            f"{_WARMUP} = {settings[Optimizer].warmup_steps} is more than the run's"
-            f" {settings[Training].steps} steps. Lower it, or use --steps, which rescales it."
-        )
+    if Training in settings:
+        _check_schedule(settings[Training].steps, settings[Optimizer])
     for section, name in ((SpanCorruption, "input_length"), (CausalModeling, "length")):
         if section in settings:
             tokens = settings[Training].batch_size * getattr(settings[section], name)
             limits.BATCH_TOKENS.check(f"Training.batch_size * {section.__name__}.{name}", tokens)
     return settings
+
+
+def _check_schedule(steps: int, optimizer: Optimizer) -> None:
+    warmup, end = optimizer.warmup_steps, optimizer.decay_until
+    if end is None and warmup > steps:
+        raise InputError(
+            f"{_WARMUP} = {warmup} is more than the run's {steps} steps. Lower it, or use --steps,"
+            " which rescales it."
+        )
+    for name, count in ((_STEPS, steps), (_WARMUP, warmup)):
+        if end is not None and count > end:
+            raise InputError(f"{name} = {count} is past {_END} = {end}. Change one of them.")
 
 
 class Macro(NamedTuple):
@@ -205,7 +212,9 @@ class _Bindings:
         self.known = [f"{s.__name__}.{name}" for s in self.sections for name in schema.bindable(s)]
         self.known += self._used_macros()
 
-    def override(self, overrides: Mapping[str, Any], flags: Mapping[str, Any]) -> None:
+    def override(
+        self, overrides: Mapping[str, Any], flags: Mapping[str, Any], changes: Mapping[str, Any]
+    ) -> None:
         paper = self.get(_STEPS), self.get(_WARMUP)
         for path in files.as_paths(overrides.get("gin_files", ())):
             self.include(path)
@@ -217,10 +226,12 @@ class _Bindings:
             if value is not None and not flag.startswith("gin")
         }
         # A warm-up that a file sets without a number of steps has nothing to be in proportion to.
-        if _STEPS in given and (self.get(_STEPS) != paper[0] or self.get(_WARMUP) == paper[1]):
+        is_tied = self.get(_STEPS) != paper[0] or self.get(_WARMUP) == paper[1]
+        if is_rescaled := _STEPS in given and is_tied:
             # Steps past their limit, which `build` refuses, could overflow a float.
             scale = min(max(given[_STEPS], 0), limits.STEPS.most) / self._section(Training).steps
-            self.values[_WARMUP] = max(0, round(self._section(Optimizer).warmup_steps * scale))
+            scaled = max(0, round(self._section(Optimizer).warmup_steps * scale))
+            unscaled = self.values.pop(_WARMUP)
         self.values |= given
         bindings = overrides.get("gin", ())
         for binding in [bindings] if isinstance(bindings, str) else bindings:
@@ -229,6 +240,10 @@ class _Bindings:
             if self.get(name) not in (value,):  # By identity first, for NaN.
                 flag = name.partition(".")[2].replace("_", "-")
                 raise InputError(f"--{flag} and --gin {name} disagree. Give only one.")
+        for name, value in changes.items():
+            self.bind(name, value, "")
+        if is_rescaled:  # A schedule with an end of its own does not depend on the steps.
+            self.values.setdefault(_WARMUP, scaled if self.get(_END) is None else unscaled)
 
     def get(self, name: str) -> Any:
         """The value of `name`, with macros followed."""

@@ -50,6 +50,8 @@ class Optimizer:
     beta1: Share = 0.9
     beta2: Share = 0.999
     epsilon: PositiveFloat = 1e-8
+    # For either. With it, a shorter run is the start of a longer one.
+    decay_until: Steps | None = None  # The step at which the schedule ends, if not the run's last.
 
     def __post_init__(self) -> None:
         for name in ("weight_decay", "beta1", "beta2", "epsilon"):
@@ -105,6 +107,7 @@ class Examples:
     max_input_length: Ceiling
     max_target_length: Ceiling
     loss: Literal["target", "all"] = "target"  # Whether a decoder learns its prompts too.
+    whole_words: bool = False  # Whether a new vocabulary has a token for each word of train.
 
 
 @section

@@ -27,6 +27,7 @@ def finetune(
     eval_limit: int | None = None,
     mean_from_step: int = 0,
     loss: Literal["target", "all"] | None = None,
+    whole_words: bool | None = None,
     show: int | None = None,
     **options: Unpack[TrainingOptions],
 ) -> dict[str, Any]:
@@ -38,7 +39,7 @@ def finetune(
     """
     run = job.check_destination(out, show)
     opened, source = open_task(task, data), NamedModel(model, options)
-    settings = source.settings("finetune", run, loss=loss)
+    settings = source.settings("finetune", run, loss=loss, whole_words=whole_words)
     training, limits = settings[Training], settings[Examples]
     if limits.loss == "all" and not source.family.is_decoder:
         raise InputError(f"{model} has an encoder, and writes only targets. Drop --loss all.")

@@ -49,6 +49,17 @@ def test_steps_rescales_warmup_unless_a_binding_sets_it():
     assert read_settings("pretrain", overrides)[Optimizer].warmup_steps == 7
 
 
+def test_a_schedule_with_its_own_end_does_not_depend_on_the_steps():
+    end = {"Optimizer.decay_until": 5000}
+    for settings in (
+        read_settings("pretrain", {"steps": 1300, "gin": "Optimizer.decay_until = 5000"}),
+        read_settings("pretrain", {"steps": 1300}, changes=end),
+    ):
+        assert settings[Optimizer].warmup_steps == 2000
+    with pytest.raises(InputError, match="steps = 5001 is past"):
+        read_settings("pretrain", {"steps": 5001}, changes=end)
+
+
 def test_files_as_users_save_them_and_shipped_files_from_any_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = (
