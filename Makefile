@@ -13,7 +13,7 @@ APART := $(VENV)/compilers
 # The test extra is installed uncompiled, so each process would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install quickstart test lint smoke bench bench-compile
+.PHONY: install quickstart test lint smoke manual bench bench-compile
 
 install: $(VENV)/.installed
 
@@ -41,6 +41,10 @@ smoke:
 	venv/bin/structgen run structure --set scale=smoke --set kinds=nested \
 	  --set evaluation.suites=perplexity; \
 	venv/bin/structgen vocab runs/structure-smoke/corpus/babylm-all.txt --size 400 --out vocabulary
+
+manual: $(VENV)/.installed-test
+	$(if $(DATA),,$(error Give the data folder, as in: make manual DATA=DIR PAGES=docs/corpora.md))
+	$(BIN)/python docs/examples.py "$(DATA)" $(PAGES)
 
 bench: $(VENV)/.installed-bench
 	$(if $(DATA),,$(error Give the data folder, as in: make bench DATA=DIR JSON=FILE))

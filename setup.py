@@ -14,6 +14,7 @@ TEST = [
     "conllu",
     "hypothesis",
     "import-linter",
+    "markdown-it-py",
     "mypy",
     "nltk",
     "pytest",
