@@ -68,7 +68,9 @@ def finetune(
     mean_from_step: int | None = option("STEP", "Leave earlier checkpoints out of the mean."),
     loss: str | None = option("target|all", "What a decoder learns to write [default: target]."),
     whole_words: bool | None = option(
-        "", "A vocabulary with a token for each word of train.", "--whole-words/--no-whole-words"
+        "",
+        "A vocabulary with a token for each word of the task.",
+        "--whole-words/--no-whole-words",
     ),
     **shared: Any,
 ) -> None:

@@ -13,6 +13,7 @@ _PACKAGES = [
     "gpt2",
     "llama",
     "gpt_neox",
+    "vanilla",
 ]
 FAMILIES: dict[str, type[Architecture]] = {
     name: importlib.import_module(f"{__name__}.{name}").FAMILY for name in _PACKAGES

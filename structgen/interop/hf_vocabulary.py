@@ -6,13 +6,14 @@ import logging
 from typing import Any
 
 from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
-from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 from tokenizers.processors import TemplateProcessing
 
 from structgen import files
 from structgen.errors import InputError
 from structgen.families import FAMILIES
 from structgen.interop.repository import Repository
+from structgen.tokens import words
 from structgen.tokens.tokenizer_json import (
     END_OF_TEXT,
     TokenizerVocabulary,
@@ -28,6 +29,7 @@ from structgen.tokens.vocabulary import (
     IdVocabulary,
     Vocabulary,
 )
+from structgen.tokens.words import WordVocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +46,7 @@ _SENTINEL_MARK = "<extra_id_"
 _ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
 # This class runs tokenizer.json as it stands, in transformers 4 and 5.
 _GENERIC_CLASS = "PreTrainedTokenizerFast"
-# Ours: this setting keeps an exported tokenizer.json from being read back as SentencePiece.
+# Ours: this setting keeps an exported tokenizer.json from being read back as another kind.
 _KIND = "structgen_kind"
 
 
@@ -74,6 +76,12 @@ def _read(repository: Repository) -> Vocabulary | None:
         | {entry["id"]: entry for entry in spec.get("added_tokens", [])}
         | {int(token): entry for token, entry in settings.get("added_tokens_decoder", {}).items()}
     )
+    if settings.get(_KIND) == WordVocabulary.kind:
+        ids = spec["model"]["vocab"]
+        vocabulary = WordVocabulary(sorted(ids, key=ids.get)[len(words.SPECIAL_NAMES) :])
+        listed = {token: name for name, token in ids.items()} | added
+        _check_ids(listed, dict(enumerate(vocabulary.names)))
+        return vocabulary
     is_unigram = isinstance(spec.get("model", {}).get("vocab"), list)
     if is_unigram or UnigramVocabulary.file_name in repository:
         try:
@@ -338,9 +346,12 @@ def tokenizer_files(vocabulary: Vocabulary, context_length: int | None) -> dict[
         settings |= {"extra_ids": len(sentinels), "additional_special_tokens": sentinels}
         if not (context_length or vocabulary.prefix):
             settings["tokenizer_class"] = "T5Tokenizer"
+    elif isinstance(vocabulary, WordVocabulary):
+        tokenizer = _word_tokenizer(vocabulary)
+        contents[TOKENIZER] = tokenizer.to_str().encode()
     else:
         tokenizer = parse_tokenizer(vocabulary.stored)
-    if vocabulary.kind == TokenizerVocabulary.kind:
+    if vocabulary.kind in (TokenizerVocabulary.kind, WordVocabulary.kind):
         settings[_KIND] = vocabulary.kind
     settings |= {f"{role}_token": tokenizer.id_to_token(token) for role, token in roles.items()}
     return contents | {TOKENIZER_CONFIG: json_bytes(settings)}
@@ -363,6 +374,18 @@ def json_bytes(value: Json) -> bytes:
 def _pad_id(vocabulary: Vocabulary) -> int:
     usual = vocabulary.eos_id if isinstance(vocabulary, TokenizerVocabulary) else PAD_ID
     return vocabulary.roles.get("pad", usual)
+
+
+def _word_tokenizer(vocabulary: WordVocabulary) -> Tokenizer:
+    """Its unknown token has no id, so it too fails on a word that it lacks."""
+    ids = {name: token for token, name in enumerate(vocabulary.names)}
+    tokenizer = Tokenizer(models.WordLevel(ids, unk_token="<no unknown token>"))
+    tokenizer.add_special_tokens(list(words.SPECIAL_NAMES))
+    steps = [normalizers.NFC(), normalizers.Replace(*words.APOSTROPHES)]
+    tokenizer.normalizer = normalizers.Sequence(steps)
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(words.WORD.pattern), "removed", True)
+    tokenizer.post_processor = _template(tokenizer, [vocabulary.names[vocabulary.start_id]], [])
+    return tokenizer
 
 
 def _unigram_tokenizer(vocabulary: UnigramVocabulary, suffix: list[str]) -> Tokenizer:

@@ -36,12 +36,16 @@ _PROMPTING = (
     "\n\nIt was fine-tuned on prompts of the form `TAG: SENTENCE` that end with the end token."
     " Append `tokenizer.eos_token_id` to a prompt's ids before generating."
 )
+_PROMPTING_WITH_WORDS = (
+    "\n\nIt was trained on prompts of the form `SENTENCE TAG`. Its tokenizer adds the start token,"
+    " and fails on any word that the task lacks."
+)
 
 
 class _Notes(pydantic.BaseModel):
     """What the weights do not show, and a user of them must know."""
 
-    tags: list[str] = []  # Of a fine-tuned decoder, whose prompts end with the end token.
+    tags: list[str] = []  # Where a task's prompts have a form of their own: see `_prompting`.
     early_stops: list[tuple[Literal["pretrain", "finetune"], int, int]] = []
 
 
@@ -82,10 +86,11 @@ def read_architecture(repository: Repository) -> Architecture:
             f" model (with {CONFIG}) or a T5X checkpoint."
         )
     config, place = repository.read_json(CONFIG), repository.place(CONFIG)
-    if (kind := config.get("model_type")) not in list(FAMILIES):
+    known = [name for name, family in FAMILIES.items() if family.is_in_transformers]
+    if (kind := config.get("model_type")) not in known:
         raise InputError(
             f"{place}: model_type is {json.dumps(kind)}, which is not implemented. Use a model of"
-            f" one of the types {', '.join(FAMILIES)}, or add a family (docs/extending.md)."
+            f" one of the types {', '.join(known)}, or add a family (docs/extending.md)."
         )
     family = FAMILIES[kind]
     try:
@@ -119,6 +124,12 @@ def _as_in_table(tensors: Tensors, architecture: Architecture) -> Tensors:
 
 def write_huggingface(model: Model, folder: files.PathLike) -> None:
     """Writes a new folder, or accepts one that holds this very model."""
+    if not model.architecture.is_in_transformers:
+        raise InputError(
+            f"{model.name}: transformers has no {model.architecture.title}, so it cannot be"
+            " exported. Share the run's folder, which every command takes as a model, or train"
+            " another family, such as gpt2-small with --whole-words."
+        )
     contents, path = _contents(model), epath.Path(folder)
     if not files.contents(path):
         with files.building_folder(folder) as partial:
@@ -152,7 +163,7 @@ def _contents(model: Model) -> dict[str, bytes]:
     # Unless told, transformers stops after 20 tokens, which would cut many transformations short.
     limit = {"max_new_tokens": settings["Decoding"]["max_length"]} if "Decoding" in settings else {}
     notes = {
-        "tags": architecture.is_decoder and model.tags,
+        "tags": _prompting(model) and model.tags,
         "early_stops": early_stops(model.origin),
     }
     notes = {name: value for name, value in notes.items() if value}
@@ -175,7 +186,7 @@ def _model_card(model: Model) -> str:
         f"# {model.architecture.title} with {model.architecture.count_parameters():,} parameters",
         "Exported by structgen, in float32.",
         "## Use",
-        _usage(model) + _PROMPTING * bool(model.architecture.is_decoder and model.tags),
+        _usage(model) + _prompting(model),
         "## Architecture",
         _table(model.architecture.record()),
         "## Vocabulary",
@@ -211,6 +222,13 @@ def _usage(model: Model) -> str:
         f'model = {loader}.from_pretrained(".")  # This folder, or its name on the hub.\n'
         'tokenizer = AutoTokenizer.from_pretrained(".")\n```'
     )
+
+
+def _prompting(model: Model) -> str:
+    """What a user must know of its prompts, beyond what its tokenizer does."""
+    if model.tags and model.require_vocabulary().whole_words:
+        return _PROMPTING_WITH_WORDS
+    return _PROMPTING if model.tags and model.architecture.is_decoder else ""
 
 
 def _stage(origin: Mapping[str, Any]) -> list[str]:

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_args
 
 import jax
@@ -18,7 +18,8 @@ from structgen.models.architecture import Architecture
 from structgen.models.networks import Params
 from structgen.settings import bindings
 from structgen.settings.bindings import Overrides, Settings
-from structgen.settings.schema import Precision
+from structgen.settings.schema import Examples, Precision
+from structgen.tasks import Example, encoding
 from structgen.tokens import order, vocabularies
 from structgen.tokens.cache import Text
 from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
@@ -30,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 Transfer = Literal["sampled", "fresh"]
 
-_TOKEN_TABLES = ("embedding", "output_embedding")
+_TOKEN_TABLES = ("embedding", "output_embedding", "output_bias")
 
 
 class TrainingOptions(Overrides, total=False):
@@ -120,6 +121,28 @@ class NamedModel:
         if kept and kept.requested_size == size:
             return kept
         return vocabularies.trained_vocabulary(texts, size, self.family.vocabulary_kind)
+
+    def task_vocabulary(
+        self, splits: Mapping[str, Sequence[Example]], settings: Settings, out: RunFolder | None
+    ) -> Vocabulary:
+        """Like `text_vocabulary`, but a new one is of whole words if `settings` say so."""
+        if not settings[Examples].whole_words:
+            return self.text_vocabulary(encoding.as_texts(splits["train"]), out)
+        if self.options.get("vocab_size") is not None:
+            raise InputError(
+                "A vocabulary of whole words is as large as its task needs. Drop --vocab-size, or"
+                " add --no-whole-words."
+            )
+        given, own = self.options.get("vocab"), self.model and self.model.require_vocabulary()
+        is_replaced = not own or isinstance(own, IdVocabulary) or self.options.get("transfer")
+        if given is None and is_replaced:
+            return encoding.word_vocabulary(splits)
+        if not (brought := self.text_vocabulary([], out)).whole_words:
+            raise InputError(
+                f"The vocabulary of {given or self.name} is not one of whole words. Keep it with"
+                f" --no-whole-words, or {'drop --vocab' if given else 'add --transfer fresh'}."
+            )
+        return brought
 
     def start(self, settings: Settings, vocabulary: Vocabulary, out: RunFolder | None) -> Start:
         transfer = self._transfer(vocabulary)

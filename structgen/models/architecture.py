@@ -42,6 +42,8 @@ class Architecture(abc.ABC):
     network_class: ClassVar["type[Network] | str"]  # Or its "module:Class", loaded when needed.
     is_decoder: ClassVar[bool]  # Whether it continues a text, having no encoder.
     vocabulary_kind: ClassVar[str]  # What is trained for it when no vocabulary is named.
+    task_recipe: ClassVar[str] = "finetune"  # The file in `t5x_configs/runs` for a task.
+    is_in_transformers: ClassVar[bool] = True  # Whether it can be imported and exported.
     published_vocab_size: ClassVar[int]  # The table that published parameter counts include.
     # What each suffix of a name sets: the `nl` of t5-small-nl8.
     suffixes: ClassVar[Mapping[str, tuple[str, ...]]]

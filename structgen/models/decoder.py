@@ -96,7 +96,12 @@ class DecoderNetwork(Network):
         self.layer = [self.layer_class(config, self.dtype, n + 1) for n in range(config.layers)]
 
     def __call__(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
-        return self._logits(self._read(batch["inputs"], dropout))
+        if "input_examples" not in batch:
+            return self._logits(self._read(batch["inputs"], dropout))
+        packed = places.Places(batch["input_examples"], batch["input_positions"])
+        bias = layers.hide(layers.causal(batch["inputs"].shape[1]) & packed.sees(packed))
+        view = View(packed.positions, bias, dropout.over(packed))
+        return self._logits(self._transform(batch["inputs"], view))
 
     def summary(self, batch: Arrays, dropout: Dropout) -> jax.Array:
         """The last real token."""

@@ -1,6 +1,7 @@
 """The layers that families share, and the matrix product of their projections."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -21,10 +22,30 @@ def normal(std: float, *axes: str | None) -> nn.initializers.Initializer:
     return nn.with_logical_partitioning(nn.initializers.normal(std), axes)
 
 
+def uniform(std: float, *axes: str | None) -> nn.initializers.Initializer:
+    """Like `normal`, but even between two bounds."""
+    bound = std * 3**0.5
+
+    def draw(key: jax.Array, shape: tuple[int, ...], dtype: DTypeLike = "float32") -> jax.Array:
+        return jax.random.uniform(key, shape, dtype, -bound, bound)
+
+    return nn.with_logical_partitioning(draw, axes)
+
+
+Distribution = Callable[..., nn.initializers.Initializer]  # `normal` or `uniform`.
+
+
 def projection(
-    width: int, std: float, axes: tuple[str, str], dtype: DTypeLike, bias: bool = False
+    width: int,
+    std: float,
+    axes: tuple[str, str],
+    dtype: DTypeLike,
+    bias: bool = False,
+    distribution: Distribution = normal,
+    bias_init: nn.initializers.Initializer = nn.initializers.zeros,
 ) -> nn.Dense:
-    return nn.Dense(width, bias, dtype, dot_general=_project, kernel_init=normal(std, *axes))
+    first = {"kernel_init": distribution(std, *axes), "bias_init": bias_init}
+    return nn.Dense(width, bias, dtype, dot_general=_project, **first)
 
 
 def _project(x: jax.Array, kernel: jax.Array, *_: object, **__: object) -> jax.Array:
@@ -108,15 +129,15 @@ class Attention(nn.Module):
     bias: bool = False
     group: int = 1  # How many heads share one key and value.
     frequencies: tuple[float, ...] = ()  # Of rotary positions.
+    distribution: Distribution = normal
 
     def setup(self) -> None:
         inner, inward = self.heads * self.head_dim, ("embed", "heads")
-        self.query = projection(inner, self.query_std, inward, self.dtype, self.bias)
-        self.key = projection(inner // self.group, self.memory_std, inward, self.dtype, self.bias)
-        self.value = projection(inner // self.group, self.memory_std, inward, self.dtype, self.bias)
-        self.output = projection(
-            self.model_dim, self.output_std, ("heads", "embed"), self.dtype, self.bias
-        )
+        shared = (self.dtype, self.bias, self.distribution)
+        self.query = projection(inner, self.query_std, inward, *shared)
+        self.key = projection(inner // self.group, self.memory_std, inward, *shared)
+        self.value = projection(inner // self.group, self.memory_std, inward, *shared)
+        self.output = projection(self.model_dim, self.output_std, ("heads", "embed"), *shared)
 
     def remember(self, x: jax.Array, positions: jax.Array | None = None) -> Memory:
         return Memory(self._split_heads(self.key(x), positions), self._split_heads(self.value(x)))

@@ -107,7 +107,7 @@ class Examples:
     max_input_length: Ceiling
     max_target_length: Ceiling
     loss: Literal["target", "all"] = "target"  # Whether a decoder learns its prompts too.
-    whole_words: bool = False  # Whether a new vocabulary has a token for each word of train.
+    whole_words: bool = False  # Whether a new vocabulary has a token for each word of the task.
 
 
 @section

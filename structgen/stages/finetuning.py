@@ -13,7 +13,6 @@ from structgen.interop.starting_point import NamedModel, TrainingOptions
 from structgen.settings.schema import Decoding, Examples, Training
 from structgen.stages import job
 from structgen.tasks import open_task
-from structgen.tasks.encoding import as_texts
 from structgen.tokens.batches import JoinedPairBatches, PairBatches
 from structgen.training.journal import Line
 
@@ -39,7 +38,7 @@ def finetune(
     """
     run = job.check_destination(out, show)
     opened, source = open_task(task, data), NamedModel(model, options)
-    settings = source.settings("finetune", run, loss=loss, whole_words=whole_words)
+    settings = source.settings(source.family.task_recipe, run, loss=loss, whole_words=whole_words)
     training, limits = settings[Training], settings[Examples]
     if limits.loss == "all" and not source.family.is_decoder:
         raise InputError(f"{model} has an encoder, and writes only targets. Drop --loss all.")
@@ -50,7 +49,7 @@ def finetune(
     job.check_early("finetune", settings, run)
 
     splits = task_scores.as_begun(opened.splits(), run.begun_with() if run else None)
-    start = source.start(settings, source.text_vocabulary(as_texts(splits["train"]), run), run)
+    start = source.start(settings, source.task_vocabulary(splits, settings, run), run)
     encoded = task_scores.encode_splits(
         {name: whole[: None if name == "train" else eval_limit] for name, whole in splits.items()},
         start.vocabulary,

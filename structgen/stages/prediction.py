@@ -53,14 +53,15 @@ def _prompt(model: Model, text: str, limit: int) -> list[int]:
     if text.encode(errors="replace").decode() != text:
         raise InputError(f"{text!a} is not UTF-8 text.")
     vocabulary = model.require_vocabulary()
-    ids = [*vocabulary.prefix, *vocabulary.encode_prompt(text)]
+    read, is_tagged = _tag_last(text, model.tags or []) if vocabulary.whole_words else (text, False)
+    ids = [*vocabulary.prefix, *vocabulary.encode_prompt(read)]
     if vocabulary.unknown_id in ids:
         logger.warning(f"{text!r} has characters that the vocabulary lacks.")
-    if model.tags and ":" not in text:
+    if model.tags and not is_tagged and ":" not in text:
         tags = " or ".join(f"'{tag}: '" for tag in model.tags)
         logger.warning(f"{text!r} has no tag. This model expects {tags} before a sentence.")
-    # A language model continues its prompt; any other model learned that prompts end.
-    if model.tags or not model.architecture.is_decoder:
+    # A language model continues its prompt; any other learned that a tag or the end token ends it.
+    if (model.tags or not model.architecture.is_decoder) and not vocabulary.whole_words:
         ids.append(vocabulary.eos_id)
     if len(ids) > limit:
         raise InputError(
@@ -68,3 +69,12 @@ def _prompt(model: Model, text: str, limit: int) -> list[int]:
             " Shorten it."
         )
     return ids
+
+
+def _tag_last(text: str, tags: Sequence[str]) -> tuple[str, bool]:
+    """`TAG: SOURCE` or `SOURCE TAG` in the second form, and whether the text had either."""
+    first, colon, rest = text.partition(":")
+    if colon and (tag := first.strip().lower()) in tags:
+        return f"{rest.strip()} {tag}", True
+    *source, last = text.split()
+    return (" ".join([*source, last.lower()]), True) if last.lower() in tags else (text, False)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from structgen.tasks.examples import Example, normalize
 from structgen.tokens import cache
 from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabulary import Vocabulary
+from structgen.tokens.words import SPECIAL_NAMES, WordVocabulary, distinct_words
 
 logger = logging.getLogger(__name__)
 
@@ -19,8 +20,8 @@ logger = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class EncodedExamples:
     examples: Sequence[Example]
-    prompts: TokenStore  # Both end with the end token.
-    targets: TokenStore
+    prompts: TokenStore  # All that the model reads before it writes: see `prompt_text`.
+    targets: TokenStore  # With the end token.
 
     @property
     def fingerprint(self) -> str:
@@ -44,10 +45,51 @@ def as_texts(examples: Sequence[Example]) -> tuple[cache.Text, cache.Text]:
     )
 
 
+def prompt_text(example: Example, vocabulary: Vocabulary) -> str:
+    """What a model reads after the vocabulary's prefix.
+
+    With whole words the tag comes last and ends the prompt, as in the studies that use them.
+    Any other prompt is followed by the end token.
+    """
+    return f"{example.source} {example.tag}" if vocabulary.whole_words else example.prompt
+
+
+def word_vocabulary(splits: Mapping[str, Sequence[Example]]) -> WordVocabulary:
+    """The words of every split, so that a small train set does not stop the others' scoring."""
+    words = distinct_words(text for split in splits.values() for e in split for text in _texts(e))
+    if reserved := words.intersection(SPECIAL_NAMES):
+        example, word = next(_uses(splits, reserved))
+        raise InputError(f"{example.place}: {word} is a special token's name. Use another word.")
+    trained = distinct_words(text for e in splits["train"] for text in (e.tag, e.source, e.target))
+    if untrained := words - trained:
+        example, word = next(_uses(splits, untrained))
+        logger.warning(
+            f"{example.place}: {word!r} is in no training example ({len(untrained):,} such words in"
+            " all). It has a token, but the model cannot learn what that means."
+        )
+    return WordVocabulary(sorted(words))
+
+
+def _texts(example: Example) -> tuple[str, ...]:
+    return example.tag, example.source, example.target, example.linear or ""
+
+
+def _uses(
+    splits: Mapping[str, Sequence[Example]], words: set[str]
+) -> Iterator[tuple[Example, str]]:
+    for examples in splits.values():
+        for example in examples:
+            yield from ((example, w) for w in sorted(words & distinct_words(_texts(example))))
+
+
 def encode_examples(examples: Sequence[Example], vocabulary: Vocabulary) -> EncodedExamples:
     """Tokenizes examples. A target that the vocabulary cannot spell is refused."""
-    inputs, outputs = as_texts(examples)
-    prompts = cache.cached_tokens(inputs, vocabulary, end_lines=True, prefix=vocabulary.prefix)
+    inputs = cache.TextInMemory([prompt_text(example, vocabulary) for example in examples])
+    outputs = cache.TextInMemory([example.target for example in examples])
+    for example, prompt in zip(examples, inputs.content, strict=True):
+        vocabulary.check_words(f"{prompt} {example.target}", example.place)
+    is_ended = not vocabulary.whole_words
+    prompts = cache.cached_tokens(inputs, vocabulary, end_lines=is_ended, prefix=vocabulary.prefix)
     targets = cache.cached_tokens(outputs, vocabulary, end_lines=True)
     for index, example in enumerate(examples):
         decoded = vocabulary.decode(targets[index].tolist())

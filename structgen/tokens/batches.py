@@ -23,6 +23,8 @@ ALL_ROWS = slice(None)
 _LENGTH_STEP = 8
 # Attention over a row costs the square of its width, which past this outweighs the padding saved.
 _WIDEST_PACKED_ROW = 256
+# The lengths of small batches vary so much that most of them gain from a narrower second shape.
+_NARROW_SHARE, _LEAST_SAVING = 0.8, 0.1
 
 
 def span_objective(lengths: span_corruption.SpanLengths, vocabulary: Vocabulary) -> Objective:
@@ -148,6 +150,16 @@ class _Pairs(Batches):
         longest = lengths[self._locate(step, ALL_ROWS)[1]].max()
         return int(min(longest + -longest % _LENGTH_STEP, lengths.max()))
 
+    def _deal(self, step: int, rows: Rows, per_row: int) -> tuple[np.ndarray, np.ndarray, Batch]:
+        """The (rows, per_row) examples of a whole batch, those among `rows`, and their seeds.
+
+        `rows` count examples, as in a plain batch: each `per_row` of them stand for a row.
+        """
+        _, indices = self._locate(step, ALL_ROWS)
+        dealt = packing.deal(self._tokens[indices], per_row)
+        own = dealt[np.arange(self.batch_size)[rows][::per_row] // per_row]
+        return indices[dealt], indices[own], self._dropout_seeds(step, own)
+
 
 class PairBatches(_Pairs):
     """For an encoder-decoder."""
@@ -173,20 +185,16 @@ class PackedPairBatches(_Pairs):
         self._usual = packing.usual_widths(self._lengths, self.batch_size, per_row)
 
     def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
-        """`rows` count examples, as in a plain batch: each `per_row` of them stand for a row."""
-        _, indices = self._locate(step, ALL_ROWS)
-        dealt = packing.deal(self._tokens[indices], self.per_row)
-        needed = self._lengths[indices[dealt]].sum(axis=1).max(axis=0)
+        whole, own, batch = self._deal(step, rows, self.per_row)
+        needed = self._lengths[whole].sum(axis=1).max(axis=0)
         # The rare batch that does not fit takes twice the room, so that few shapes are compiled.
         widths = self._usual
         while (needed > widths).any():
             widths = 2 * widths
-        own = dealt[np.arange(self.batch_size)[rows][:: self.per_row] // self.per_row]
-        batch = self._dropout_seeds(step, own)
         sides = {"input": self.prompts, "target": self.targets}
         for (side, store), width in zip(sides.items(), widths, strict=True):
             ids, examples, positions = packing.join(
-                [[store[index] for index in row] for row in indices[own]], width
+                [[store[index] for index in row] for row in own], width
             )
             batch |= {f"{side}s": ids, f"{side}_mask": examples != packing.PADDING}
             batch |= {f"{side}_examples": examples, f"{side}_positions": positions}
@@ -210,4 +218,40 @@ class JoinedPairBatches(_Pairs):
             "input_mask": (real & ~is_target)[:, :-1],
             "targets": ids[:, 1:],
             "target_mask": (real if self.whole else is_target)[:, 1:],
+        }
+
+    def packed(self, per_row: int) -> Batches:
+        is_worthwhile = per_row > 1 and per_row * self._tokens.mean() <= _WIDEST_PACKED_ROW
+        return PackedJoinedBatches(self, per_row) if is_worthwhile else self
+
+
+class PackedJoinedBatches(_Pairs):
+    """The examples and dropout seeds of `plain`, step for step, with `per_row` to a row."""
+
+    def __init__(self, plain: JoinedPairBatches, per_row: int) -> None:
+        super().__init__(plain.prompts, plain.targets, plain.seed, plain.batch_size)
+        self.whole, self.per_row = plain.whole, per_row
+        self._read = self._tokens - 1  # The end token is no input.
+        narrow, wide = (
+            packing.usual_widths(self._read[:, None], self.batch_size, per_row, share).item()
+            for share in (_NARROW_SHARE, 1.0)
+        )
+        self._usual = [narrow, wide] if narrow < (1 - _LEAST_SAVING) * wide else [wide]
+
+    def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
+        whole, own, batch = self._deal(step, rows, self.per_row)
+        needed = self._read[whole].sum(axis=1).max()
+        width = next((usual for usual in self._usual if usual >= needed), self._usual[-1])
+        while width < needed:
+            width *= 2
+        joined = [[np.append(self.prompts[i], self.targets[i]) for i in row] for row in own]
+        inputs, examples, positions = packing.join([[e[:-1] for e in r] for r in joined], width)
+        real = examples != packing.PADDING
+        prompt_lengths = np.take_along_axis(self._lengths[own, 0], examples, axis=1)
+        return batch | {
+            "inputs": inputs,
+            "input_examples": examples,
+            "input_positions": positions,
+            "targets": packing.join([[e[1:] for e in row] for row in joined], width)[0],
+            "target_mask": real & (self.whole | (positions + 1 >= prompt_lengths)),
         }

@@ -29,14 +29,16 @@ def deal(lengths: np.ndarray, per_row: int) -> np.ndarray:
     return np.stack(dealt, axis=-1)
 
 
-def usual_widths(lengths: np.ndarray, batch_size: int, per_row: int) -> np.ndarray:
-    """A width for each side of (examples, sides) `lengths`, which nearly every batch fits.
+def usual_widths(
+    lengths: np.ndarray, batch_size: int, per_row: int, share: float = 1.0
+) -> np.ndarray:
+    """A width for each side of (examples, sides) `lengths`, which about `share` of batches fit.
 
     It depends on the data alone, so that runs of any seed share their compiled steps.
     """
     trials = lengths[np.random.default_rng(0).choice(len(lengths), (_TRIAL_BATCHES, batch_size))]
     rows = trials[np.arange(_TRIAL_BATCHES)[:, None, None], deal(trials.sum(axis=-1), per_row)]
-    widest = rows.sum(axis=2).max(axis=(0, 1))
+    widest = np.quantile(rows.sum(axis=2).max(axis=1), share, axis=0, method="higher")
     return widest + -widest % _WIDTH_STEP
 
 

@@ -55,6 +55,9 @@ class TokenizerVocabulary(Vocabulary):
     def encode_prompt(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False).ids
 
+    def _offsets(self, text: str) -> list[int]:
+        return [start for start, _ in self._for_text.encode(text, add_special_tokens=False).offsets]
+
     def decode(self, ids: Sequence[int], *, show_special: bool = False) -> str:
         kept = [int(t) for t in ids if t < self.size and (show_special or t not in self._special)]
         text = self.tokenizer.decode(kept, skip_special_tokens=False)

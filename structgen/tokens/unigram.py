@@ -45,6 +45,9 @@ class UnigramVocabulary(Vocabulary):
         encoded = ([special[p]] if p in special else self.processor.encode(p) for p in parts)
         return list(itertools.chain.from_iterable(encoded))
 
+    def _offsets(self, text: str) -> list[int]:
+        return [start for start, _ in self.processor.encode_as_offset_mapping(text)["offsets"]]
+
     def decode(self, ids: Sequence[int], *, show_special: bool = False) -> str:
         known = [int(token) for token in ids if token < self.size]
         if not show_special:

@@ -13,6 +13,7 @@ from structgen.tokens import cache
 from structgen.tokens.tokenizer_json import BYTE_PAIR, TokenizerVocabulary, train_byte_pairs
 from structgen.tokens.unigram import UnigramVocabulary, train_unigram
 from structgen.tokens.vocabulary import FORMAT_VERSION, RECORD, IdVocabulary, Vocabulary
+from structgen.tokens.words import WordVocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -83,4 +84,6 @@ def _parse(folder: epath.Path, record: dict[str, Any]) -> Vocabulary:
         return UnigramVocabulary(stored(UnigramVocabulary), record["sentinels"])
     if record["kind"] == IdVocabulary.kind:
         return IdVocabulary(int(stored(IdVocabulary)), record["sentinels"])
+    if record["kind"] == WordVocabulary.kind:
+        return WordVocabulary.parse(stored(WordVocabulary))
     return TokenizerVocabulary(stored(TokenizerVocabulary), record.get("roles", {}))

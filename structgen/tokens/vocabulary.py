@@ -24,6 +24,7 @@ _NO_TEXT = (
 class Vocabulary(abc.ABC):
     kind: str
     file_name: ClassVar[str]
+    whole_words: ClassVar[bool] = False  # Whether it has a token for each word, and refuses others.
 
     stored: bytes  # The content of `file_name`.
     size: int  # The highest id plus one, with special and added tokens and sentinels.
@@ -46,6 +47,16 @@ class Vocabulary(abc.ABC):
     @abc.abstractmethod
     def decode(self, ids: Sequence[int], *, show_special: bool = False) -> str:
         """The text of `ids`. Ids past `size`, which a padded table can produce, are dropped."""
+
+    def check_words(self, text: str, place: str) -> None:  # noqa: B027
+        """Refuses, in the name of `place`, a text that `encode` would. Most kinds take any."""
+
+    def token_starts(self, text: str) -> list[int]:
+        """Where in `text` each token of its encoding starts, or what follows if that is a space."""
+        return [len(text) - len(text[at:].lstrip()) for at in self._offsets(text)]
+
+    @abc.abstractmethod
+    def _offsets(self, text: str) -> list[int]: ...
 
     @property
     def start_id(self) -> int:
@@ -110,6 +121,9 @@ class IdVocabulary(Vocabulary):
         raise InputError(_NO_TEXT)
 
     def encode_prompt(self, text: str) -> list[int]:
+        raise InputError(_NO_TEXT)
+
+    def _offsets(self, text: str) -> list[int]:
         raise InputError(_NO_TEXT)
 
     def decode(self, ids: Sequence[int], *, show_special: bool = False) -> str:

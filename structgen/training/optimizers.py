@@ -15,9 +15,9 @@ from structgen.settings.schema import Optimizer
 
 
 def schedule(settings: Optimizer, steps: int) -> optax.Schedule:
-    """The rate of each update, counted from 0: linear warm-up, then decay over the rest."""
+    """The rate of each update, counted from 0: linear warm-up, then decay until the end."""
     peak, warmup = settings.learning_rate, settings.warmup_steps
-    remaining = max(steps - warmup, 1)
+    remaining = max((settings.decay_until or steps) - warmup, 1)
     decay = {
         "linear": optax.linear_schedule(peak, 0.0, remaining),
         "cosine": optax.cosine_decay_schedule(peak, remaining),

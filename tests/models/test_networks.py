@@ -19,11 +19,12 @@ T5_1_1 = dataclasses.replace(
     named_architecture("t5-smoke-nl1-nh32-kv4", 300), activation="gated-gelu", tied_output=False
 )
 GPT2 = named_architecture("gpt2-smoke", 300)
+VANILLA = named_architecture("vanilla-smoke", 300)
 
 
 @pytest.fixture(scope="module")
 def params():
-    return {a: jax.device_get(random_params(a.network(), 0)) for a in (T5_1_1, GPT2)}
+    return {a: jax.device_get(random_params(a.network(), 0)) for a in (T5_1_1, GPT2, VANILLA)}
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_initial_scales(params, architecture, expected):
     assert max(array.ndim for array in flat.values()) == 2
 
 
-@pytest.mark.parametrize("architecture", [T5_1_1, GPT2])
+@pytest.mark.parametrize("architecture", [T5_1_1, GPT2, VANILLA])
 def test_bfloat16_is_close_to_float32_and_gives_float32_logits(params, architecture):
     ids = np.random.default_rng(0).integers(300, size=(2, 9))
     batch = {"inputs": ids, "input_mask": ids >= 0, "targets": ids}

@@ -11,7 +11,7 @@ from structgen.models import networks
 from structgen.models.dropout import Dropout
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.tokens import packing, store
-from structgen.tokens.batches import PairBatches
+from structgen.tokens.batches import JoinedPairBatches, PairBatches
 from structgen.training.trainer import Trainer, summed_loss
 
 # Wide enough for Adafactor to factor its matrices.
@@ -25,10 +25,10 @@ def pairs(tmp_path_factory):
         store.write_tokens(folder, [store.as_block(lines)], 50)
         return store.TokenStore(folder)
 
-    def build(lengths, batch_size, seed=0):
+    def build(lengths, batch_size, seed=0, kind=PairBatches, **options):
         rng = np.random.default_rng(1)
         sides = ([rng.integers(50, size=n) for n in side] for side in zip(*lengths, strict=True))
-        return PairBatches(*map(stored, sides), seed, batch_size)
+        return kind(*map(stored, sides), seed, batch_size, **options)
 
     return build
 
@@ -94,9 +94,7 @@ def plain(pairs):
     return pairs(np.random.default_rng(0).integers(1, 9, size=(40, 2)), batch_size=16)
 
 
-def test_loss_and_gradients_are_those_of_the_padded_batch_with_dropout(plain, params):
-    network = ARCHITECTURE.network()
-
+def assert_alike_when_packed(network, params, plain):
     @jax.jit
     @jax.value_and_grad
     def loss(params, batch):
@@ -105,6 +103,10 @@ def test_loss_and_gradients_are_those_of_the_padded_batch_with_dropout(plain, pa
     expected, packed = (loss(params, stream.read(0)) for stream in (plain, plain.packed(4)))
     for wanted, found in zip(jax.tree.leaves(expected), jax.tree.leaves(packed), strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max())
+
+
+def test_loss_and_gradients_are_those_of_the_padded_batch_with_dropout(plain, params):
+    assert_alike_when_packed(ARCHITECTURE.network(), params, plain)
 
 
 @pytest.mark.parametrize("algorithm", ["adafactor", "adamw"])
@@ -123,3 +125,38 @@ def test_weights_are_those_of_padded_batches_taken_one_at_a_time(plain, params, 
     results = trained(Layout(examples_per_row=1, steps_per_dispatch=1)), trained(fast)
     for first, expected, found in zip(jax.tree.leaves(params), *results, strict=True):
         assert np.linalg.norm(found - expected) < 1e-3 * np.linalg.norm(expected - first)
+
+
+def learned_by_a_decoder(batch):
+    """The dropout seed, all that has been read and the next token, wherever there is a loss."""
+    seeds, found = batch["dropout_seeds"].reshape(len(batch["inputs"]), -1), []
+    examples = batch.get("input_examples", np.zeros_like(batch["inputs"]))
+    for row, column in np.argwhere(batch["target_mask"]):
+        slot = examples[row, column]
+        read = batch["inputs"][row, : column + 1][examples[row, : column + 1] == slot]
+        found.append((seeds[row, slot], read.tolist(), batch["targets"][row, column]))
+    return sorted(found)
+
+
+@given(
+    lengths=st.lists(st.tuples(st.integers(1, 9), st.integers(1, 9)), min_size=1, max_size=20),
+    per_row=st.sampled_from([2, 4]),
+    whole=st.booleans(),
+)
+def test_a_decoders_packed_batch_teaches_the_same_and_hosts_divide_it(
+    pairs, lengths, per_row, whole
+):
+    plain = pairs(lengths, 8, kind=JoinedPairBatches, whole=whole)
+    packed = plain.packed(per_row)
+    assert len(packed.read(3)["inputs"]) == 8 // per_row
+    assert learned_by_a_decoder(packed.read(3)) == learned_by_a_decoder(plain.read(3))
+    halves = [packed.read(3, rows) for rows in np.split(np.arange(8), 2)]
+    np.testing.assert_equal(jax.tree.map(lambda *p: np.concatenate(p), *halves), packed.read(3))
+
+
+@pytest.mark.parametrize("name", ["llama", "vanilla"])
+def test_a_decoders_loss_and_gradients_are_those_of_the_padded_batch_with_dropout(pairs, name):
+    lengths = np.random.default_rng(0).integers(1, 9, size=(40, 2))
+    plain = pairs(lengths, 8, kind=JoinedPairBatches)
+    network = named_architecture(f"{name}-smoke-nl1", 50).network()
+    assert_alike_when_packed(network, networks.random_params(network, 0), plain)

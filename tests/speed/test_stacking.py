@@ -30,6 +30,7 @@ RUNS = {
         Optimizer("adafactor", 0.01, 0, "linear"),
     ),
     "gpt2": (GPT2.network(), ADAMW),
+    "vanilla": (named_architecture("vanilla-smoke", 20).network(), ADAMW),
 }
 
 
@@ -66,7 +67,8 @@ def trained(run, layers):
 
 
 @pytest.mark.parametrize(
-    ("run", "layers"), [("t5", "looped"), ("t5", "stacked"), ("gpt2", "looped")]
+    ("run", "layers"),
+    [("t5", "looped"), ("t5", "stacked"), ("gpt2", "looped"), ("vanilla", "looped")],
 )
 def test_every_form_trains_alike_with_dropout_and_is_stored_alike(run, layers):
     (lines, state), (expected_lines, expected) = trained(run, layers), trained(run, "separate")
@@ -115,6 +117,7 @@ def test_a_looped_step_is_no_longer_for_more_layers():
         ("gpt2-smoke", "stacked", 3),
         ("llama-smoke", "looped", 0),
         ("gpt-neox-smoke", "looped", 0),
+        ("vanilla-smoke", "stacked", 0),
     ],
 )
 def test_bfloat16_is_for_every_product_and_for_no_norm_or_softmax(name, layers, classes):
