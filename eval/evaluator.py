@@ -47,7 +47,7 @@ class Evaluator(abc.ABC):
     rule: Record  # Everything that decides a score, apart from the model and the data.
     data: Mapping[str, Record]  # What `describe_data` says of each file that is used.
     whole_suite: Collection[str] | None = None  # By default, whatever `subtasks` holds.
-    standard_size: bool | None = None  # None unless all of a BabyLM suite's files are used.
+    standard_size: bool | None = None  # None unless all of a published suite's files are used.
     data_name: str | None = None  # What the data is called, if it is not the suite's own.
 
     @classmethod

@@ -180,7 +180,7 @@ class LeftToRight:
     def __init__(self, vocabulary: Vocabulary, context_length: int) -> None:
         # The last token is never an input.
         self.vocabulary, self.max_tokens = vocabulary, context_length + 1
-        self._space = _space_before_word(vocabulary)
+        self._space = space_before_word(vocabulary)
         start = "end-of-text" if vocabulary.start_id == vocabulary.eos_id else "tokenizer's start"
         self.description = (
             "The sum of the log-probabilities of a space and the sentence, after its context or"
@@ -204,7 +204,7 @@ class WordByWord:
     max_tokens = MAX_T5_TOKENS
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary, self._space = vocabulary, _space_before_word(vocabulary)
+        self.vocabulary, self._space = vocabulary, space_before_word(vocabulary)
         self.description = (
             "Pseudo-log-likelihood: each word in turn is replaced by the first sentinel in the"
             " encoder's input (context, sentence, end token), and the log-probabilities of its"
@@ -226,8 +226,10 @@ class WordByWord:
 Rule = LeftToRight | WordByWord
 
 
-def _space_before_word(vocabulary: Vocabulary) -> str:
+def space_before_word(vocabulary: Vocabulary) -> str:
     """A space, unless the tokenizer would add a second one of its own."""
+    if vocabulary.whole_words:
+        return " "
     bare, spaced, both = vocabulary.encode(["a", " a", "a a"])
     return "" if spaced != bare and both == bare + bare else " "
 
@@ -237,13 +239,35 @@ def rule_for(model: Model) -> Rule:
     if isinstance(model.architecture, Decoder):
         return LeftToRight(vocabulary, model.architecture.context_length)
     if not vocabulary.sentinels:
-        raise InputError(f"{model.name} has no sentinels to mask words with. Use a T5 that has.")
+        raise InputError(
+            f"{model.name} has no sentinels to mask words with, so it cannot score a sentence. Use"
+            f" a decoder or a T5 that has them. {_suited(model)}"
+        )
     return WordByWord(vocabulary)
 
 
+def left_to_right(model: Model, measure: str) -> LeftToRight:
+    """The rule of a decoder, for a `measure` that suits no other model."""
+    if not model.architecture.is_decoder:
+        raise InputError(
+            f"{model.name} is a {model.architecture.title}, which does not predict a word from"
+            f" those before it, so {measure} does not suit it. Use a decoder, such as GPT-2, Llama"
+            f" or GPT-NeoX. {_suited(model)}"
+        )
+    return cast(LeftToRight, rule_for(model))
+
+
+def _suited(model: Model) -> str:
+    """For a model that is no decoder."""
+    can_mask = model.vocabulary and model.vocabulary.sentinels
+    pairs = "pairs, zorro, blimp, blimp-supplement, ewok, glue, " if can_mask else ""
+    return f"These suites do suit it: {pairs}preference, tree-projection, and any task."
+
+
 def encode_checked(rule: Rule, context: str, text: str, place: str) -> Sentence:
+    rule.vocabulary.check_words(f"{context} {text}", place)
     sentence = rule.encode(context, text)
-    if not sentence.tokens:
+    if not (text.strip() and sentence.tokens):
         raise InputError(f"{place}: a sentence has no tokens. Give it some words.")
     if (length := len(sentence.context + sentence.tokens)) > rule.max_tokens:
         raise InputError(

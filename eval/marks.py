@@ -34,7 +34,7 @@ def _found(
     if results.get("partial"):
         yield "partial", "Only some of the items or subtasks were scored."
     elif results.get("standard_size") is False:
-        yield "nonstandard size", "The files have another number of items than BabyLM 2024's."
+        yield "nonstandard size", "The files have another number of items than the published suite."
     for split, count in results.get("contaminated", {}).items():
         what = "examples that show the withheld rule" if split == "train" else f"{split} sentences"
         yield "contaminated", f"Its training data has {count:,} {what}."

@@ -1,4 +1,4 @@
-"""BLiMP, its supplement and EWoK: does a model prefer the good sentence of each pair?"""
+"""Minimal pairs: does a model prefer the good sentence of each pair?"""
 
 import collections
 import math
@@ -24,29 +24,32 @@ _WINNING = (
 
 
 class Pair(NamedTuple):
-    line: Line
+    line: Line  # Where it starts.
     context: str
     good: str
     bad: str
 
 
+class Located(NamedTuple):
+    suite: PairSuite
+    paths: Mapping[str, epath.Path]  # The files to read, by name.
+    data_name: str | None
+
+
 class MinimalPairs(Evaluator):
+    """Of BabyLM's suites. For others, a subclass says where the files are and how to read them."""
+
     def __init__(self, model: Model, request: Request) -> None:
-        suite, paths = _locate(request)
-        self._suite = suite
-        available = {
-            name: [_pair(line, suite) for line in suite_files.read_items(path)]
-            for name, path in paths.items()
-        }
-        self.subtasks, self.whole_suite = list(available), suite.subtasks
-        own = [name for name in available if name in suite.subtasks]
+        located = self.locate(request)
+        self._suite, self.data_name = located.suite, located.data_name
+        available = self.read(located, request)
+        self.subtasks, self.whole_suite = list(available), self.whole_suite or self._suite.subtasks
+        own = [name for name in available if name in self._suite.subtasks]
         self._averaged = own or self.subtasks
-        self.data_name = suite_files.edition(request.suite, paths.values())
-        if not own:
-            self.data_name = own_name(suite_files.data_path(request.data), request.suite)
-        if len(own) == len(suite.subtasks):
+        if own and len(own) == len(self._suite.subtasks):
             items = sum(len(available[name]) for name in own)
-            self.standard_size = suite_files.has_standard_size(items, suite.items)
+            expected = (self._suite.items, self._suite.publisher)
+            self.standard_size = suite_files.has_standard_size(items, *expected)
         self._pairs = {name: pairs[: request.limit] for name, pairs in available.items()}
         self._scoring = rule = rule_for(model)
         self._encoded = {n: [_encode(rule, p) for p in pairs] for n, pairs in self._pairs.items()}
@@ -57,8 +60,28 @@ class MinimalPairs(Evaluator):
         }
 
     @classmethod
+    def locate(cls, request: Request) -> Located:
+        suite, path = PAIR_SUITES[request.suite], suite_files.data_path(request.data)
+        found = suite_files.find_files(path, request.suite, suite.subtasks)
+        if path.is_dir() and suite_files.edition(request.suite, found.values()) == "blimp 2023":
+            suite = BLIMP_OF_2023
+        paths = {
+            n: found[n] for n in evaluator.select(found, request.subtasks, suite.subtasks, path)
+        }
+        if paths.keys().isdisjoint(suite.subtasks):
+            return Located(suite, paths, own_name(path, request.suite))
+        return Located(suite, paths, suite_files.edition(request.suite, paths.values()))
+
+    def read(self, located: Located, request: Request) -> dict[str, list[Pair]]:
+        """The pairs of each subtask."""
+        return {
+            name: [_pair(line, located.suite) for line in suite_files.read_items(path)]
+            for name, path in located.paths.items()
+        }
+
+    @classmethod
     def fingerprint(cls, request: Request) -> str:
-        return files.files_digest(_locate(request)[1].values())
+        return files.files_digest(cls.locate(request).paths.values())
 
     def score(self, runner: Runner, subtask: str) -> Scored:
         rule, pairs, encoded = self._scoring, self._pairs[subtask], self._encoded[subtask]
@@ -92,15 +115,6 @@ class MinimalPairs(Evaluator):
         }
         parts = {"phenomena": phenomena} if self._suite.phenomena else {}
         return _pooled([summaries[name] for name in self._averaged]) | parts
-
-
-def _locate(request: Request) -> tuple[PairSuite, dict[str, epath.Path]]:
-    suite, path = PAIR_SUITES[request.suite], suite_files.data_path(request.data)
-    found = suite_files.find_files(path, request.suite, suite.subtasks)
-    if path.is_dir() and suite_files.edition(request.suite, found.values()) == "blimp 2023":
-        suite = BLIMP_OF_2023
-    chosen = evaluator.select(found, request.subtasks, suite.subtasks, path)
-    return suite, {name: found[name] for name in chosen}
 
 
 def outcome(good: np.ndarray, bad: np.ndarray) -> str:

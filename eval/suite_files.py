@@ -1,7 +1,8 @@
-"""The files of BabyLM's pipelines: where they lie, what makes a suite whole, and their lines."""
+"""The files of suites: where they lie, what makes a suite whole, and their lines."""
 
 import dataclasses
 import logging
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -9,13 +10,15 @@ from typing import Any
 from etils import epath
 
 from structgen import files
+from structgen.corpora.sources import plain_name
 from structgen.errors import InputError
+from structgen.eval.audit import own_name
 from structgen.tasks.examples import read_bounded
 
 logger = logging.getLogger(__name__)
 
 _JSON_LINES = re.compile(r"(.+)\.(jsonl?)(\.(gz|bz2|xz))?", re.IGNORECASE)
-_PARENT = "evaluation_data"
+_BABYLM, _PARENT = "BabyLM 2024", "evaluation_data"
 # Where a suite's folder lies in the layouts of 2024, 2025 and 2023, and where 2025's fast sets do.
 _FULL_HOMES = (".", _PARENT, "full_eval", f"{_PARENT}/full_eval", "filter-data")
 _FAST_HOMES = (".", "fast_eval", f"{_PARENT}/fast_eval")
@@ -117,12 +120,13 @@ BLIMP_PHENOMENA = {
 @dataclasses.dataclass(frozen=True)
 class PairSuite:
     folder: str
-    items: int  # In the BabyLM 2024 files.
+    items: int  # In the published files.
     subtasks: Sequence[str]
     phenomena: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     good_field: str = "sentence_good"
     bad_field: str = "sentence_bad"
     context_field: str | None = None
+    publisher: str = _BABYLM
 
 
 PAIR_SUITES = {
@@ -201,13 +205,54 @@ def find_files(path: epath.Path, suite: str, known: Collection[str]) -> dict[str
     homes = [*(path / h / folder for h in _FULL_HOMES), *(path / h / fast for h in _FAST_HOMES)]
     home = next((home for home in homes if home.is_dir()), path)
     listed = [file for file in files.contents(home) if _JSON_LINES.fullmatch(file.name)]
-    found: dict[str, epath.Path] = {}
-    # Beside .jsonl files, a .json file is a record of some tool.
-    for file in [file for file in listed if not _is_of_2023(file)] or listed:
-        if (first := found.setdefault(subtask_name(file, known), file)) != file:
-            raise InputError(f"{first} and {file} name the same subtask. Move one away.")
-    if not found:
+    if not listed:
         raise InputError(f"{home}: has no .jsonl files{_what_is_there(home, suite)}")
+    # Beside .jsonl files, a .json file is a record of some tool.
+    chosen = [file for file in listed if not _is_of_2023(file)] or listed
+    return _distinct((subtask_name(file, known), file) for file in chosen)
+
+
+def files_by_stem(
+    path: epath.Path,
+    extensions: tuple[str, ...],
+    known: Collection[str] = (),
+    homes: Sequence[str] = (),
+) -> dict[str, epath.Path]:
+    """The file `path`; or else those in the first of its folders `homes`, or failing that in it."""
+    if not path.exists():
+        raise InputError(f"{path}: does not exist. Give --data: a file of items, or their folder.")
+    listed = [path]
+    if path.is_dir():
+        home = next((path / home for home in homes if (path / home).is_dir()), path)
+        listed = [f for f in files.contents(home) if has_extension(f, extensions)]
+        if not listed:
+            kinds = " or ".join(extensions)
+            raise InputError(f"{home}: has no {kinds} files. Give --data one, or their folder.")
+    spelling = {name.lower(): name for name in known}
+    return _distinct((spelling.get(stem(file).lower(), stem(file)), file) for file in listed)
+
+
+def has_extension(path: files.PathLike, extensions: tuple[str, ...]) -> bool:
+    """In any letter case, and before that of its compression."""
+    return plain_name(path).endswith(extensions)
+
+
+def stem(path: epath.Path) -> str:
+    """A file's name, without its extension and that of its compression."""
+    is_compressed = plain_name(path) != path.name.lower()
+    return os.path.splitext(path.stem if is_compressed else path.name)[0]
+
+
+def data_name(path: epath.Path, suite: str) -> str:
+    """What results call a user's file or folder of items."""
+    return own_name(path if path.is_dir() else stem(path), suite)
+
+
+def _distinct(named: Iterable[tuple[str, epath.Path]]) -> dict[str, epath.Path]:
+    found: dict[str, epath.Path] = {}
+    for name, file in named:
+        if (first := found.setdefault(name, file)) != file:
+            raise InputError(f"{first} and {file} name the same subtask. Move one away.")
     return found
 
 
@@ -219,7 +264,7 @@ def _what_is_there(home: epath.Path, suite: str) -> str:
     names = [entry.name for entry in files.contents(home)]
     shown = f", only {', '.join(names[:6])}{' and more' * (len(names) > 6)}" if names else ""
     if any(name.lower().endswith(".txt") for name in names):
-        return f"{shown}. Plain text, such as Zorro's pairs of lines, is not read. {_FORMAT}"
+        return f"{shown}. Plain text, such as Zorro's pairs of lines, needs --suite zorro."
     return f"{shown}. Give --data: the folder {FOLDERS[suite]}, or one file."
 
 
@@ -243,11 +288,11 @@ def edition(suite: str, paths: Iterable[files.PathLike]) -> str | None:
     return None
 
 
-def has_standard_size(items: int, expected: int) -> bool:
+def has_standard_size(items: int, expected: int, publisher: str = _BABYLM) -> bool:
     if items != expected:
         logger.warning(
-            f"These files hold {items:,} items, and those of BabyLM 2024 hold {expected:,}."
-            " The scores do not compare with the challenge's."
+            f"These files hold {items:,} items, and those of {publisher} hold {expected:,}."
+            " The scores do not compare with published ones."
         )
     return items == expected
 
@@ -293,6 +338,6 @@ def read_items(path: epath.Path) -> list[Line]:
     if not first.startswith("{"):
         raise InputError(
             f"{path}:{number}: is plain text or a table, as Zorro's files are (a bad line, then"
-            f" a good one). Convert it. {_FORMAT}"
+            f" a good one). Use --suite zorro, or --suite pairs for a table. {_FORMAT}"
         )
     return [Line(path, n, files.parse_json_object(text, f"{path}:{n}")) for n, text in filled]

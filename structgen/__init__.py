@@ -30,6 +30,7 @@ _EXPORTS = {
     "stages.models": ["describe_model", "export"],
     "stages.prediction": ["predict"],
     "stages.pretraining": ["pretrain"],
+    "stages.surprisal": ["surprisal"],
     "stages.vocabulary": ["train_vocabulary"],
     "structures": ["generate_structures", "measure_structures", "write_structures"],
     "tasks": ["load_splits", "score", "score_examples", "write_transformations"],
@@ -72,6 +73,7 @@ if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a publi
     from structgen.stages.models import export as export
     from structgen.stages.prediction import predict as predict
     from structgen.stages.pretraining import pretrain as pretrain
+    from structgen.stages.surprisal import surprisal as surprisal
     from structgen.stages.vocabulary import train_vocabulary as train_vocabulary
     from structgen.structures import generate_structures as generate_structures
     from structgen.structures import measure_structures as measure_structures

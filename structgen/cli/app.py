@@ -8,7 +8,7 @@ from typing import NoReturn
 import typer
 
 from structgen import files, hosts
-from structgen.cli import check, data, evaluate, models, options, run, training
+from structgen.cli import check, data, evaluate, models, options, run, surprisal, training
 from structgen.errors import InputError, Interrupted, TrainingError
 
 app = typer.Typer(
@@ -31,6 +31,7 @@ for command in (
     training.finetune,
     evaluate.evaluate,
     evaluate.score,
+    surprisal.surprisal,
     models.predict,
     models.export,
     run.report,

@@ -24,7 +24,10 @@ from structgen.cli.options import (
 from structgen.cli.output import Results, print_results, print_table
 from structgen.errors import InputError
 
-_SUITES = f"perplexity, blimp, blimp-supplement, ewok, glue, or a task: {TASKS}"
+_SUITES = (
+    "perplexity, blimp, blimp-supplement, ewok, glue, pairs (your own), zorro, syntaxgym,"
+    f" or a task: {TASKS}"
+)
 _GAPS = {"missing": "Missing", "extra": "Not of this suite", "limited": "Cut by --limit"}
 
 
@@ -98,7 +101,8 @@ def score(
 
 def _print_evaluation(results: Results) -> None:
     default = _print_pairs if "length_baseline" in results else _print_any
-    table = {"perplexity": _print_perplexity, "glue": _print_glue}.get(results["suite"], default)
+    tables = {"perplexity": _print_perplexity, "glue": _print_glue, "syntaxgym": _print_syntaxgym}
+    table = tables.get(results["suite"], default)
     (_print_task if results["main_metric"] is None else table)(results)
     _print_caveats(results)
 
@@ -106,10 +110,12 @@ def _print_evaluation(results: Results) -> None:
 def _print_caveats(results: Results) -> None:
     if (rate := results["unknown_token_rate"]) is not None:
         print(f"Unknown tokens: {rate:.2%}.")
-    if name := results["data_name"]:
+    if (name := results["data_name"]) and results["suite"] != "pairs":
         print(f"These are scores on {name}. They do not compare with those on {results['suite']}.")
     elif results["standard_size"] is False:
-        print("These files differ in size from BabyLM 2024's, so the scores do not compare.")
+        print(
+            "These files differ in size from the published suite's, so the scores do not compare."
+        )
     is_own = set(results["extra"]) >= set(results["subtasks"])  # Then the suite's gaps are not its.
     if results["extra"] and not is_own:
         print("The mean leaves out the files that are not of this suite.")
@@ -140,6 +146,25 @@ def _print_pairs(results: Results) -> None:
             print()
     if results["not_finite"]:
         print(f"{results['not_finite']:,} pairs had a score that is not finite, and were lost.")
+
+
+def _print_syntaxgym(results: Results) -> None:
+    columns = ("correct", "ties", "total", "sg_score")
+    rows = (
+        (_label(name, s), s["accuracy"], _span(s["interval"]), *map(s.get, columns))
+        for name, s in [*results["subtasks"].items(), ("mean of suites", results)]
+    )
+    print_table(("suite", "accuracy", "95% interval", *columns[:3], "SG score"), rows)
+    print()
+    if circuits := results["circuits"]:
+        rows = ((_label(n, s), s["sg_score"], _span(s["interval"])) for n, s in circuits.items())
+        print_table(("circuit", "SG score", "95% interval"), rows)
+        print()
+    print("Accuracy requires every formula of an item, and the SG score only the first.")
+    if circuits:
+        print("The mean SG score leaves out the suites that the published analysis does.")
+    if results["not_finite"]:
+        print(f"{results['not_finite']:,} items had a score that is not finite, and were lost.")
 
 
 def _print_perplexity(results: Results) -> None:

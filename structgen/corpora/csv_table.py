@@ -79,7 +79,7 @@ def records(source: Source, skips: Skips) -> Iterator[tuple[str, dict[str, str]]
         if title := line.replace(header.delimiter, " ").strip('" '):
             skips.add("title above the header", f"{source.name}:{number}", title)
     width, text_column, has_warned = len(header.columns), header.columns.index("text"), False
-    for number, cells in _rows(source, header):
+    for number, cells in rows(source, header):
         place = f"{source.name}:{number}"
         if not any(map(str.strip, cells)):
             continue
@@ -121,7 +121,8 @@ def _header(source: Source) -> Header:
     return header
 
 
-def _rows(source: Source, header: Header) -> Iterator[_Row]:
+def rows(source: Source, header: Header) -> Iterator[_Row]:
+    """The cells of each row below `header`, with the number of its first line."""
     if header.delimiter in ("\t", _NO_DELIMITER) and _has_literal_quotes(source, header):
         return ((number, line.split(header.delimiter)) for number, line in _body(source, header))
     return _quoted_rows(source, header)

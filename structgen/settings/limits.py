@@ -50,6 +50,9 @@ STAGES = Limit(20_000, "stages")
 ITEMS = Limit(2_000_000, "lines")
 ITEM_LENGTH = Limit(100_000, "characters")
 ITEM_FILE = Limit(500_000_000, "characters")
+FORMULA_LENGTH = Limit(10_000, "characters")
+PLOTTED_SENTENCES = Limit(50, "sentences")
+PLOTTED_WORDS = Limit(200, "words")
 
 Steps = Annotated[PositiveInt, AfterValidator(STEPS)]
 Batch = Annotated[PositiveInt, AfterValidator(BATCH)]

@@ -16,9 +16,12 @@ from structgen.eval.evaluator import Evaluator, Record, Request
 from structgen.eval.glue import Glue
 from structgen.eval.likelihood import Runner
 from structgen.eval.minimal_pairs import MinimalPairs
+from structgen.eval.own_pairs import OwnPairs
 from structgen.eval.perplexity import Perplexity
 from structgen.eval.suite_files import PAIR_SUITES
+from structgen.eval.syntaxgym import SyntaxGym
 from structgen.eval.task_scores import TaskScores
+from structgen.eval.zorro import Zorro
 from structgen.interop.checkpoint_choice import Checkpoints, choose_checkpoints
 from structgen.interop.loading import load_model
 from structgen.interop.model import Model
@@ -33,6 +36,9 @@ SUITES: dict[str, type[Evaluator]] = {
     "perplexity": Perplexity,
     **dict.fromkeys(PAIR_SUITES, MinimalPairs),
     "glue": Glue,
+    "pairs": OwnPairs,
+    "zorro": Zorro,
+    "syntaxgym": SyntaxGym,
 }
 
 

@@ -155,3 +155,18 @@ def test_a_measure_is_written_as_the_options_of_evaluate():
         "seed": 0,
         "match_pipeline": False,
     }
+
+
+def test_surprisal_follows_the_checkpoints(plain, cli, tmp_path):
+    text, out, plot = "the otter swims .", tmp_path / "a.csv", tmp_path / "a.svg"
+    alone = [
+        {"step": step, **structgen.surprisal(plain / "checkpoints" / str(step), text)}
+        for step in (2, 6)
+    ]
+    assert alone[0]["sentences"] != alone[1]["sentences"]
+    assert structgen.surprisal(plain, text, checkpoints=[6, 2]) == {"checkpoints": alone}
+    shown = cli("surprisal", plain, text, "--checkpoints", "2,6", "--out", out, "--plot", plot).out
+    first = [own["sentences"][0]["bits"][0] for own in alone]
+    assert ["the", *(f"{bits:.3f}" for bits in first)] in map(str.split, shown.splitlines())
+    assert out.read_text().splitlines()[5] == f"6,1,1,the,{first[1]}"
+    assert "step 6" in plot.read_text()

@@ -1,0 +1,149 @@
+"""SyntaxGym's formulas, such as `[(6;%plain%) + 1] < (6;%odd%)`: parsed, checked and judged."""
+
+import enum
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import pyparsing as pp
+
+from structgen.errors import InputError
+from structgen.settings import limits
+
+# Within these, SyntaxGym's own scorer takes two surprisals for equal.
+_ABSOLUTE_TOLERANCE, _RELATIVE_TOLERANCE = 1e-3, 1e-5
+_SUMS, _COMPARISONS, _LOGIC = "+-", "<>=", "&|"
+_EXAMPLE = "Write it as in [(2;%good%) + (3;%good%)] < (2;%bad%) & (*;%good%) < 40."
+
+Bits = Mapping[str, Mapping[int, float]]  # By condition, then by region.
+
+
+class Verdict(enum.IntEnum):
+    """In this order, `&` is the lower of two verdicts and `|` the higher."""
+
+    WRONG = 0
+    TIE = 1  # Not met, but only because the two sides of a `<` or `>` are the same.
+    CORRECT = 2
+
+
+class Region(NamedTuple):
+    number: int | None  # None for all of a condition's.
+    condition: str
+
+
+class _Chain(NamedTuple):
+    """Operands joined by operators of one rank, which apply from the left."""
+
+    operands: tuple["_Node", ...]
+    operators: str
+
+
+_Node = float | Region | _Chain
+
+
+class Formula:
+    def __init__(self, text: str, place: str) -> None:
+        limits.FORMULA_LENGTH.check(f"{place}: a formula", len(text))
+        self.text = " ".join(text.split())
+        try:
+            self._root: _Node = _GRAMMAR.parse_string(self.text, parse_all=True)[0]
+            _check(self._root, is_truth=True)
+        except pp.ParseBaseException as error:
+            rest = self.text[error.loc :]
+            cause = f"cannot be read from {rest[:20]!r} on" if rest else "ends too early"
+        except _Mismatch as error:
+            cause = str(error)
+        except RecursionError:
+            cause = "has too many brackets within each other"
+        else:
+            return
+        raise InputError(f"{place}: the formula {self.text[:200]!r} {cause}. {_EXAMPLE}")
+
+    @property
+    def regions(self) -> list[Region]:
+        return list(_regions(self._root))
+
+    def judge(self, bits: Bits) -> Verdict:
+        return _judge(self._root, bits)
+
+
+def _grammar() -> pp.ParserElement:
+    def chain(operand: pp.ParserElement, operators: str) -> pp.ParserElement:
+        joined = operand + (pp.Char(operators) - operand)[...]
+        return joined.set_parse_action(
+            lambda t: [_Chain(tuple(t[::2]), "".join(t[1::2])) if len(t) > 1 else t[0]]
+        )
+
+    number = pp.Regex(r"[-+]?([0-9]{1,9}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+    number.set_parse_action(pp.common.convert_to_float)
+    region = pp.Regex(r"\( ?(?P<number>[0-9]{1,9}|\*) ?; ?%(?P<condition>[^%]+)% ?\)")
+    region.set_parse_action(
+        lambda t: [Region(None if t.number == "*" else int(t.number), t.condition.strip())]
+    )
+    whole = pp.Forward()
+    # The published files group with square brackets, and their scorer with round ones.
+    groups = [pp.Suppress(left) - whole - pp.Suppress(right) for left, right in ("[]", "()")]
+    sums = chain(pp.MatchFirst([region, number, *groups]), _SUMS)
+    whole <<= chain(chain(sums, _COMPARISONS), _LOGIC)
+    return whole
+
+
+_GRAMMAR = _grammar()
+
+
+class _Mismatch(Exception):
+    pass
+
+
+def _check(node: _Node, *, is_truth: bool) -> None:
+    """Refuses a number where a comparison belongs, and the reverse."""
+    operators = node.operators if isinstance(node, _Chain) else "+"
+    if (operators[0] not in _SUMS) != is_truth:
+        raise _Mismatch(
+            "has a number that is compared with nothing"
+            if is_truth
+            else "uses a comparison as a number"
+        )
+    if operators[0] in _COMPARISONS and len(operators) > 1:
+        raise _Mismatch("has two comparisons in a row, with no & between them")
+    for operand in node.operands if isinstance(node, _Chain) else ():
+        _check(operand, is_truth=operators[0] in _LOGIC)
+
+
+def _regions(node: _Node) -> Iterator[Region]:
+    if isinstance(node, Region):
+        yield node
+    elif isinstance(node, _Chain):
+        for operand in node.operands:
+            yield from _regions(operand)
+
+
+def _terms(node: _Node, bits: Bits, sign: int = 1) -> Iterator[float]:
+    """Summed exactly, they give the same value however a formula orders and groups them."""
+    if isinstance(node, _Chain):
+        for operator, operand in zip(f"+{node.operators}", node.operands, strict=True):
+            yield from _terms(operand, bits, sign if operator == "+" else -sign)
+    elif isinstance(node, Region):
+        own = bits[node.condition]
+        yield from (sign * own[n] for n in (own if node.number is None else [node.number]))
+    else:
+        yield sign * node
+
+
+def _judge(node: _Node, bits: Bits) -> Verdict:
+    assert isinstance(node, _Chain)
+    if node.operators[0] in _LOGIC:
+        verdict, *others = (_judge(operand, bits) for operand in node.operands)
+        for operator, other in zip(node.operators, others, strict=True):
+            verdict = min(verdict, other) if operator == "&" else max(verdict, other)
+        return verdict
+    left, right = node.operands
+    excess = math.fsum([*_terms(left, bits), *_terms(right, bits, -1)])
+    if node.operators == "=":
+        tolerance = _ABSOLUTE_TOLERANCE + _RELATIVE_TOLERANCE * abs(math.fsum(_terms(right, bits)))
+        holds = abs(excess) <= tolerance
+    elif excess == 0:
+        return Verdict.TIE
+    else:
+        holds = (excess > 0) == (node.operators == ">")
+    return Verdict.CORRECT if holds else Verdict.WRONG

@@ -1,0 +1,282 @@
+"""SyntaxGym (Hu et al., 2020): do the surprisals of an item's regions meet its suite's formulas?"""
+
+import collections
+import math
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, NamedTuple
+
+import pydantic
+from etils import epath
+
+from structgen import files
+from structgen.errors import InputError
+from structgen.eval import evaluator, intervals, suite_files
+from structgen.eval.evaluator import Evaluator, Record, Request, Scored
+from structgen.eval.formulas import Formula, Verdict
+from structgen.eval.likelihood import Runner, left_to_right
+from structgen.eval.surprisal import Divided, divide, finite, token_bits
+from structgen.interop.model import Model
+from structgen.settings import limits
+
+# The 31 suites of the published analysis, in its groups.
+CIRCUITS = {
+    "agreement": ["number_orc", "number_prep", "number_src"],
+    "center embedding": ["center_embed", "center_embed_mod"],
+    "garden-path effects": [
+        name + mod for name in ("mvrr", "npz_ambig", "npz_obj") for mod in ("", "_mod")
+    ],
+    "gross syntactic state": [f"subordination{s}" for s in ("", "_orc-orc", "_pp-pp", "_src-src")],
+    "licensing": [
+        *(f"npi_{clause}_{word}" for clause in ("orc", "src") for word in ("any", "ever")),
+        *(f"reflexive_{c}_{gender}" for c in ("orc", "prep", "src") for gender in ("fem", "masc")),
+    ],
+    "long-distance dependencies": [
+        *("cleft", "cleft_modifier"),
+        *(f"fgd_{gap}" for gap in ("hierarchy", "object", "pp", "subject")),
+    ],
+}
+_ANALYSED = [name for names in CIRCUITS.values() for name in names]
+SUITES = sorted([*_ANALYSED, "fgd-embed3", "fgd-embed4", "nn-nv-rpl"])
+_ITEMS = 842
+HOMES = ("test_suites/json", "json", "suites", "syntaxgym/suites", "syntaxgym")
+_REGIONS = (
+    "Regions that are not blank are joined by one space. A region's surprisal is the sum, in bits,"
+    " of that of the tokens that start in it."
+)
+_WINNING = (
+    "An item must meet every formula, and for sg_score the first. It ties if it fails only where"
+    " both sides of < or > are equal, or if all its tokens get one probability. A score that is not"
+    " finite loses."
+)
+
+
+class _Meta(pydantic.BaseModel):
+    metric: Literal["sum"] = "sum"
+
+
+class _Prediction(pydantic.BaseModel):
+    formula: str
+
+
+class _Region(pydantic.BaseModel):
+    region_number: int
+    content: str
+
+
+class _Condition(pydantic.BaseModel):
+    condition_name: str
+    regions: list[_Region]
+
+
+class _Item(pydantic.BaseModel):
+    item_number: int
+    conditions: list[_Condition] = pydantic.Field(min_length=1)
+
+
+def _as_prediction(given: Any) -> Any:
+    return {"formula": given} if isinstance(given, str) else given
+
+
+class _File(pydantic.BaseModel):
+    meta: _Meta = _Meta()
+    predictions: list[Annotated[_Prediction, pydantic.BeforeValidator(_as_prediction)]] = (
+        pydantic.Field(min_length=1)
+    )
+    items: list[_Item] = pydantic.Field(min_length=1)
+
+
+class Item(NamedTuple):
+    number: int
+    conditions: dict[str, dict[int, str]]  # The text of each region, in order.
+
+
+class Suite(NamedTuple):
+    formulas: list[Formula]
+    items: list[Item]
+
+
+class SyntaxGym(Evaluator):
+    def __init__(self, model: Model, request: Request) -> None:
+        self._rule = left_to_right(model, request.suite)
+        paths = _locate(request)
+        whole = {name: read_suite(path) for name, path in paths.items()}
+        self.subtasks, self.whole_suite = list(whole), SUITES
+        own = [name for name in whole if name in SUITES]
+        self._averaged = own or self.subtasks
+        if not own:
+            self.data_name = suite_files.data_name(_data(request), request.suite)
+        if len(own) == len(SUITES):
+            items = sum(len(whole[name].items) for name in own)
+            self.standard_size = suite_files.has_standard_size(items, _ITEMS, "SyntaxGym")
+        self._suites = {n: s._replace(items=s.items[: request.limit]) for n, s in whole.items()}
+        self._texts = {
+            name: [self._divide(item, paths[name]) for item in suite.items]
+            for name, suite in self._suites.items()
+        }
+        # Weakly, so that a training run's earlier weights are not kept alive.
+        self._bits = weakref.WeakKeyDictionary[Runner, dict[Divided, list[float]]]()
+        self.rule = {"scoring": self._rule.description, "regions": _REGIONS, "winning": _WINNING}
+        self.data = {
+            name: self.describe_data(
+                [(item, [formula.text for formula in suite.formulas]) for item in suite.items],
+                len(whole[name].items),
+            )
+            for name, suite in self._suites.items()
+        }
+
+    def _divide(self, item: Item, path: epath.Path) -> list[Divided]:
+        return [
+            divide(self._rule, list(regions.values()), f"{_place(path, item)}, condition {name}")
+            for name, regions in item.conditions.items()
+        ]
+
+    @classmethod
+    def fingerprint(cls, request: Request) -> str:
+        return files.files_digest(_locate(request).values())
+
+    def score(self, runner: Runner, subtask: str) -> Scored:
+        formulas, given = self._suites[subtask]
+        bits = self._all_bits(runner)
+        items = [
+            _judged(item, formulas, [(text, bits[text]) for text in own])
+            for item, own in zip(given, self._texts[subtask], strict=True)
+        ]
+        counts = collections.Counter(item["outcome"] for item in items)
+        met = [own.count("correct") for own in zip(*(i["predictions"] for i in items), strict=True)]
+        tokens = [t for own in self._texts[subtask] for text in own for t in text.sentence.tokens]
+        summary = {
+            "correct": counts["correct"],
+            "ties": counts["tie"],
+            "total": len(items),
+            "not_finite": counts["not_finite"],
+            "accuracy": counts["correct"] / len(items),
+            "interval": intervals.wilson(counts["correct"], len(items)),
+            "sg_score": met[0] / len(items),
+            "predictions": [
+                {"formula": f.text, "correct": n} for f, n in zip(formulas, met, strict=True)
+            ],
+            "tokens": len(tokens),
+            "unknown_tokens": tokens.count(self._rule.vocabulary.unknown_id),
+        }
+        return Scored(summary, items)
+
+    def _all_bits(self, runner: Runner) -> dict[Divided, list[float]]:
+        """Suites are small and many begin alike, so scoring them together saves a third."""
+        if runner not in self._bits:
+            texts = [text for items in self._texts.values() for own in items for text in own]
+            bits = token_bits(runner, self._rule, texts)
+            self._bits[runner] = dict(zip(texts, bits, strict=True))
+        return self._bits[runner]
+
+    def summarize(self, summaries: Mapping[str, Record]) -> Record:
+        averaged = [summaries[name] for name in self._averaged]
+        circuits = {
+            circuit: _sg_score(scored) | {"partial": len(scored) < len(names)}
+            for circuit, names in CIRCUITS.items()
+            if (scored := [summaries[name] for name in names if name in summaries])
+        }
+        analysed = [summaries[name] for name in _ANALYSED if name in summaries]
+        counts = ("correct", "ties", "total", "not_finite")
+        return {
+            **evaluator.mean(averaged, "accuracy"),
+            **{key: sum(summary[key] for summary in averaged) for key in counts},
+            "sg_score": _sg_score(analysed or averaged)["sg_score"],
+            "circuits": circuits,
+            "metrics": ["accuracy", "sg_score"],
+        }
+
+
+def _sg_score(summaries: Sequence[Record]) -> Record:
+    counts = [(summary["predictions"][0]["correct"], summary["total"]) for summary in summaries]
+    scores = [
+        {"sg_score": n / total, "interval": intervals.wilson(n, total)} for n, total in counts
+    ]
+    return evaluator.mean(scores, "sg_score")
+
+
+def _judged(
+    item: Item, formulas: Sequence[Formula], scored: Sequence[tuple[Divided, Sequence[float]]]
+) -> Record:
+    bits = {
+        name: dict(zip(regions, text.sums(own), strict=True))
+        for (name, regions), (text, own) in zip(item.conditions.items(), scored, strict=True)
+    }
+    values = {value for _, own in scored for value in own}
+    if not all(map(math.isfinite, values)):
+        outcome, *outcomes = ["not_finite"] * (1 + len(formulas))
+    else:
+        # Under one probability for every token, a formula would compare lengths and nothing else.
+        verdicts = [f.judge(bits) if len(values) > 1 else Verdict.TIE for f in formulas]
+        outcome, *outcomes = (verdict.name.lower() for verdict in (min(verdicts), *verdicts))
+    stored = {name: {str(n): finite(own[n]) for n in own} for name, own in bits.items()}
+    return {"item": item.number, "outcome": outcome, "predictions": outcomes, "bits": stored}
+
+
+def _data(request: Request) -> epath.Path:
+    return epath.Path("syntaxgym" if request.data is None else request.data)
+
+
+def _locate(request: Request) -> dict[str, epath.Path]:
+    found = suite_files.files_by_stem(_data(request), (".json",), SUITES, HOMES)
+    return {n: found[n] for n in evaluator.select(found, request.subtasks, SUITES, _data(request))}
+
+
+def _place(path: epath.Path, item: Item) -> str:
+    return f"{path}: suite {suite_files.stem(path)}, item {item.number}"
+
+
+def read_suite(path: epath.Path) -> Suite:
+    stored = _parse(path)
+    place = f"{path}: suite {suite_files.stem(path)}"
+    formulas = [Formula(prediction.formula, place) for prediction in stored.predictions]
+    items = [_item(given, path) for given in stored.items]
+    for item in items:
+        for formula in formulas:
+            _check_regions(item, formula, _place(path, item))
+    return Suite(formulas, items)
+
+
+def _parse(path: epath.Path) -> _File:
+    """A suite may be one long line, so only its whole size is limited."""
+    lines, size = [], 0
+    for _, line in files.read_lines(path):
+        lines.append(line)
+        limits.ITEM_FILE.check(str(path), size := size + len(line) + 1)
+    try:
+        return _File.model_validate_json("\n".join(lines))
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        where = "".join(f"[{key!r}]" for key in first["loc"])
+        raise InputError(
+            f"{path}: {where + ': ' if where else ''}{first['msg']}. A suite is one JSON object in"
+            " SyntaxGym's form, with `predictions` that are formulas, and `items`."
+        ) from None
+
+
+def _item(given: _Item, path: epath.Path) -> Item:
+    item = Item(given.item_number, {})
+    for condition in given.conditions:
+        name, place = condition.condition_name.strip(), _place(path, item)
+        regions = {region.region_number: region.content.strip() for region in condition.regions}
+        if name in item.conditions:
+            raise InputError(f"{place}: has two conditions called {name!r}. Rename one.")
+        if len(regions) < len(condition.regions):
+            raise InputError(f"{place}: {name!r} has two regions of one number. Renumber them.")
+        item.conditions[name] = dict(sorted(regions.items()))
+    return item
+
+
+def _check_regions(item: Item, formula: Formula, place: str) -> None:
+    for number, name in formula.regions:
+        if name not in item.conditions:
+            lack = f"the condition {name!r}, and the item has only {', '.join(item.conditions)}"
+        elif number is not None and number not in item.conditions[name]:
+            numbers = ", ".join(map(str, item.conditions[name])) or "none"
+            lack = f"region {number} of {name!r}, which has the regions {numbers}"
+        else:
+            continue
+        raise InputError(
+            f"{place}: the formula {formula.text[:200]!r} names {lack}. Correct the formula, or"
+            " add what it names."
+        )

@@ -1,0 +1,76 @@
+"""Zorro (Huebner et al., 2021): minimal pairs in a child's vocabulary, as pairs of lines."""
+
+import logging
+
+from etils import epath
+
+from structgen.errors import InputError
+from structgen.eval import evaluator, suite_files
+from structgen.eval.evaluator import Request
+from structgen.eval.minimal_pairs import Located, MinimalPairs, Pair
+from structgen.eval.suite_files import Line, PairSuite
+from structgen.tasks.examples import read_bounded
+
+logger = logging.getLogger(__name__)
+
+_PARADIGMS = {
+    "agreement_determiner_noun": ("across_1_adjective", "between_neighbors"),
+    "agreement_subject_verb": (
+        "across_prepositional_phrase",
+        "across_relative_clause",
+        "in_question_with_aux",
+        "in_simple_question",
+    ),
+    "anaphor_agreement": ("pronoun_gender",),
+    "argument_structure": ("dropped_argument", "swapped_arguments", "transitive"),
+    "binding": ("principle_a",),
+    "case": ("subjective_pronoun",),
+    "ellipsis": ("n_bar",),
+    "filler-gap": ("wh_question_object", "wh_question_subject"),
+    "irregular": ("verb",),
+    "island-effects": ("adjunct_island", "coordinate_structure_constraint"),
+    "local_attractor": ("in_question_with_aux",),
+    "npi_licensing": ("matrix_question", "only_npi_licensor"),
+    "quantifiers": ("existential_there", "superlative"),
+}
+_PHENOMENA = {name: [f"{name}-{own}" for own in _PARADIGMS[name]] for name in _PARADIGMS}
+_FILES = [name for names in _PHENOMENA.values() for name in names]
+SUITE = PairSuite("zorro", 46_000, _FILES, _PHENOMENA, publisher="Zorro")
+_HOMES = ("sentences/babyberta", "babyberta", "zorro")
+_FORMAT = "Zorro's files hold a sentence on each line: a bad one, and then its good one."
+
+
+class Zorro(MinimalPairs):
+    @classmethod
+    def locate(cls, request: Request) -> Located:
+        path = epath.Path(SUITE.folder if request.data is None else request.data)
+        found = suite_files.files_by_stem(path, (".txt",), SUITE.subtasks, _HOMES)
+        paradigms = {name: file for name, file in found.items() if "-" in name} or found
+        if others := [file.name for name, file in found.items() if name not in paradigms]:
+            logger.warning(f"Leaving out {', '.join(others)}: not named PHENOMENON-PARADIGM.txt.")
+        chosen = evaluator.select(paradigms, request.subtasks, SUITE.subtasks, path)
+        is_own = set(chosen).isdisjoint(SUITE.subtasks)
+        name = suite_files.data_name(path, request.suite) if is_own else None
+        return Located(SUITE, {name: paradigms[name] for name in chosen}, name)
+
+    def read(self, located: Located, request: Request) -> dict[str, list[Pair]]:
+        return {name: _read_pairs(path) for name, path in located.paths.items()}
+
+
+def _read_pairs(path: epath.Path) -> list[Pair]:
+    lines = [(number, text.strip()) for number, text in read_bounded(path) if text.strip()]
+    if not lines:
+        raise InputError(f"{path}: has no items. Get a whole copy, or remove the file.")
+    is_table = suite_files.has_extension(path, (".csv", ".tsv"))
+    for number, text in lines:
+        if is_table or "\t" in text or text.startswith(("{", "[{")):
+            raise InputError(f"{path}:{number}: is JSON or a table. Use --suite pairs. {_FORMAT}")
+    if len(lines) % 2:
+        raise InputError(
+            f"{path}: has {len(lines):,} sentences, so one has no partner. Remove any title, or"
+            f" restore the missing line. {_FORMAT}"
+        )
+    return [
+        Pair(Line(path, number, {}), "", good, bad)
+        for (number, bad), (_, good) in zip(lines[::2], lines[1::2], strict=True)
+    ]
