@@ -53,6 +53,16 @@ def generate(
     return [outputs[index] for index in range(len(prompts))]
 
 
+def most_rows(network: Network, slots: int, mesh: Mesh) -> int:
+    """The prompts to decode at once, so that caches of this length stay within bounds."""
+    width = network.config.cache_width
+    fitting = _CACHE_BYTES_PER_DEVICE // (slots * 2 * width * np.float32().nbytes)
+    per_device = 2 ** max(fitting.bit_length() - 1, 0)
+    if jax.default_backend() == "cpu":
+        per_device = min(per_device, _CPU_ROWS)
+    return per_device * mesh.shape["data"]
+
+
 @dataclasses.dataclass(frozen=True)
 class _Decoder:
     network: Network
@@ -64,13 +74,7 @@ class _Decoder:
     mesh: Mesh
 
     def rows(self, slots: int) -> int:
-        """The most that the settings allow, and that keep a cache of this length within bounds."""
-        width = self.network.config.cache_width
-        fitting = _CACHE_BYTES_PER_DEVICE // (slots * 2 * width * np.float32().nbytes)
-        per_device = 2 ** max(fitting.bit_length() - 1, 0)
-        if jax.default_backend() == "cpu":
-            per_device = min(per_device, _CPU_ROWS)
-        return min(self.settings.batch_size, per_device * self.mesh.shape["data"])
+        return min(self.settings.batch_size, most_rows(self.network, slots, self.mesh))
 
     def in_little_room(self, indices: list[int], rows: int) -> Iterator[tuple[int, list[int]]]:
         """The outputs that end in time."""

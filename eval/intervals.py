@@ -28,6 +28,14 @@ def of_mean(scores: Sequence[float], intervals: Sequence[Interval]) -> Interval:
     return [mean - math.hypot(*below) / count, mean + math.hypot(*above) / count]
 
 
+def of_scores(scores: Sequence[float]) -> Interval | None:
+    """For the mean of many items' scores, by its standard error. One item gives none."""
+    if len(scores) < 2:
+        return None
+    mean, margin = statistics.fmean(scores), _Z * statistics.stdev(scores) / math.sqrt(len(scores))
+    return [mean - margin, mean + margin]
+
+
 def of_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> Interval:
     """A percentile bootstrap, over two or more items, of one sum divided by another."""
     import scipy.stats  # It takes seconds to load, and training uses only `wilson`.

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Self
 
 from etils import epath
@@ -79,21 +79,13 @@ class TaskScores(Evaluator):
 
     def score(self, runner: Runner, subtask: str) -> Scored:
         split, vocabulary = self.splits[subtask], runner.model.require_vocabulary()
-        total = len(split.examples)
-        outputs = runner.generate([split.prompts[index] for index in range(total)], self.decoding)
-        # Each is one line, whatever the model writes.
-        predictions = [" ".join(vocabulary.decode(ids).split()) for ids in outputs]
-        shares = self.task.score(
-            split.examples, predictions, self.audited.withheld.get(subtask, ())
-        )
-        summary = {
-            **shares,
-            "intervals": {m: intervals.wilson(round(s * total), total) for m, s in shares.items()},
-            "total": total,
-            "tokens": len(split.prompts.tokens),
-            "unknown_tokens": int((split.prompts.tokens == vocabulary.unknown_id).sum()),
-        }
-        return Scored(summary, list(map(self._item, split.examples, predictions)))
+        prompts = [split.prompts[index] for index in range(len(split.examples))]
+        outputs = list(map(vocabulary.decode, runner.generate(prompts, self.decoding)))
+        withheld = self.audited.withheld.get(subtask, ())
+        summary, items = score_outputs(self.task, split.examples, outputs, withheld)
+        summary["tokens"] = len(split.prompts.tokens)
+        summary["unknown_tokens"] = int((split.prompts.tokens == vocabulary.unknown_id).sum())
+        return Scored(summary, items)
 
     def summarize(self, summaries: Mapping[str, Record]) -> Record:
         sound = dict(summaries)
@@ -101,15 +93,6 @@ class TaskScores(Evaluator):
             sound[name] = without(metrics, summaries[name])
             sound[name]["intervals"] = without(metrics, summaries[name]["intervals"])
         return {"subtasks": sound, **self.audited._asdict()}
-
-    def _item(self, example: Example, prediction: str) -> Record:
-        return {
-            "input": example.prompt,
-            "target": example.target,
-            "prediction": prediction,
-            "correct": normalize(prediction) == normalize(example.target),
-            "class": self.task.classify(example, prediction),
-        }
 
     def log(self, scored: Scored, subtask: str, run: RunFolder, step: int) -> Record:
         shares = {metric: scored.summary[metric] for metric in scored.summary["intervals"]}
@@ -122,6 +105,27 @@ class TaskScores(Evaluator):
         shown = ", ".join(f"{metric} {share:.3f}" for metric, share in list(shares.items())[:2])
         logger.info(f"step {step:,}, {subtask}: {shown}")
         return {"split": subtask, **shares}
+
+
+def score_outputs(
+    task: Task, examples: Sequence[Example], outputs: Sequence[str], withheld: Collection[str]
+) -> Scored:
+    """The task's metrics, but for the `withheld` ones."""
+    # Each is one line, whatever the model writes.
+    predictions, total = [" ".join(output.split()) for output in outputs], len(examples)
+    shares = task.score(examples, predictions, withheld)
+    bounds = {m: intervals.wilson(round(share * total), total) for m, share in shares.items()}
+    items = [
+        {
+            "input": example.prompt,
+            "target": example.target,
+            "prediction": prediction,
+            "correct": normalize(prediction) == normalize(example.target),
+            "class": task.classify(example, prediction),
+        }
+        for example, prediction in zip(examples, predictions, strict=True)
+    ]
+    return Scored({**shares, "intervals": bounds, "total": total}, items)
 
 
 def mark(task: Task) -> Record:

@@ -26,7 +26,7 @@ from structgen.errors import InputError
 
 _SUITES = (
     "perplexity, blimp, blimp-supplement, ewok, glue, pairs (your own), zorro, syntaxgym,"
-    f" or a task: {TASKS}"
+    f" preference, tree-projection, few-shot, or a task: {TASKS}"
 )
 _GAPS = {"missing": "Missing", "extra": "Not of this suite", "limited": "Cut by --limit"}
 
@@ -37,6 +37,7 @@ def evaluate(
     data: str | None = option("PATH", "The suite's folder, its parent, or one file."),
     task: str | None = option("TASK", f"For a measure of the two rules: {TASKS}", "--task"),
     shots: int | None = option("N", "Prompt a decoder with N examples of the task."),
+    threshold: int | None = option("N", "tree-projection: the first layer to see spans alone."),
     checkpoints: str | None = CHECKPOINTS,
     subtasks: list[str] | None = option("A,B", "Score only these subtasks."),
     limit: int | None = option("N", "Use only the first N items of each file."),
@@ -102,12 +103,15 @@ def score(
 def _print_evaluation(results: Results) -> None:
     default = _print_pairs if "length_baseline" in results else _print_any
     tables = {"perplexity": _print_perplexity, "glue": _print_glue, "syntaxgym": _print_syntaxgym}
+    tables["preference"] = _print_preference
     table = tables.get(results["suite"], default)
     (_print_task if results["main_metric"] is None else table)(results)
     _print_caveats(results)
 
 
 def _print_caveats(results: Results) -> None:
+    for caveat in results.get("caveats", ()):
+        print(textwrap.fill(caveat, 100, break_on_hyphens=False, subsequent_indent="  "))
     if (rate := results["unknown_token_rate"]) is not None:
         print(f"Unknown tokens: {rate:.2%}.")
     if (name := results["data_name"]) and results["suite"] != "pairs":
@@ -165,6 +169,19 @@ def _print_syntaxgym(results: Results) -> None:
         print("The mean SG score leaves out the suites that the published analysis does.")
     if results["not_finite"]:
         print(f"{results['not_finite']:,} items had a score that is not finite, and were lost.")
+
+
+def _print_preference(results: Results) -> None:
+    rows, counts = [], ("correct", "ties", "total")
+    for name, own in results["subtasks"].items():
+        rows.append(
+            [name, "accuracy", own["accuracy"], _span(own["interval"]), *map(own.get, counts)]
+        )
+        shares = {key.replace("_", " "): own[key] for key in results["metrics"][1:] if key in own}
+        shares |= {f"chose {form}": share for form, share in own.get("chosen", {}).items()}
+        rows += [[None, *share, None, None, None, None] for share in shares.items()]
+    print_table(("subtask", "metric", "share", "95% interval", *counts), rows)
+    print()
 
 
 def _print_perplexity(results: Results) -> None:

@@ -30,6 +30,15 @@ def _in_order(length: int, dropout: Dropout = NO_DROPOUT) -> View:
     return View(rows.positions, layers.hide(layers.causal(length)), dropout.over(rows))
 
 
+def ancestors(ends: jax.Array) -> jax.Array:
+    """(batch, 1, queries, keys): whether a key is on the path to a query, in prefix trees.
+
+    A row lists nodes depth first, and a node's descendants stop before its column in `ends`.
+    """
+    columns = jnp.arange(ends.shape[1])
+    return layers.causal(len(columns)) & (columns[:, None] < ends[:, None, None, :])
+
+
 class DecoderLayer(nn.Module):
     """A subclass's `setup` makes `attention_norm`, `attention` and `feed_forward_norm`."""
 
@@ -97,11 +106,11 @@ class DecoderNetwork(Network):
 
     def __call__(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
         if "input_examples" not in batch:
-            return self._logits(self._read(batch["inputs"], dropout))
+            return self.logits(self._read(batch["inputs"], dropout))
         packed = places.Places(batch["input_examples"], batch["input_positions"])
         bias = layers.hide(layers.causal(batch["inputs"].shape[1]) & packed.sees(packed))
         view = View(packed.positions, bias, dropout.over(packed))
-        return self._logits(self._transform(batch["inputs"], view))
+        return self.logits(self._transform(batch["inputs"], view))
 
     def summary(self, batch: Arrays, dropout: Dropout) -> jax.Array:
         """The last real token."""
@@ -112,13 +121,15 @@ class DecoderNetwork(Network):
         return jnp.take(self.embedding, ids, axis=0)
 
     def tree_logits(self, ids: jax.Array, depths: jax.Array, ends: jax.Array) -> jax.Array:
-        """The logits after each node of prefix trees, given the path from its root.
+        """The logits after each node of prefix trees, given the path from its root."""
+        return self.logits(self._transform(ids, View(depths, layers.hide(ancestors(ends)))))
 
-        A row lists nodes depth first, and a node's descendants stop before its column in `ends`.
-        """
-        columns = jnp.arange(ids.shape[1])
-        is_ancestor = layers.causal(len(columns)) & (columns[:, None] < ends[:, None, None, :])
-        return self._logits(self._transform(ids, View(depths, layers.hide(is_ancestor))))
+    def hidden_states(self, x: jax.Array, tokens: places.Places, depths: range) -> jax.Array:
+        view = View(tokens.positions, layers.hide(tokens.sees(tokens) & layers.causal(x.shape[1])))
+        x = (x if depths.start else self.embed(x, tokens.positions)).astype(self.dtype)
+        for depth in depths:
+            x, _ = self.layer[depth](x, view, None)
+        return self.final_norm(x) if depths.stop == len(self.layer) else x
 
     def start_decoding(
         self, inputs: jax.Array, input_mask: jax.Array, max_length: int
@@ -126,10 +137,9 @@ class DecoderNetwork(Network):
         """The token to feed first is the prompt's last."""
         batch, length = inputs.shape
         last = input_mask.sum(axis=1) - 1
-        _, memories = self._remember(inputs, _in_order(length), [None] * len(self.layer))
         caches = [
             layer.attention.blank_memory(batch, length + max_length).write(memory, 0)
-            for layer, memory in zip(self.layer, memories, strict=True)
+            for layer, memory in zip(self.layer, self.remember(inputs), strict=True)
         ]
         state = DecodingState(caches, jnp.arange(length) < last[:, None])
         return inputs[jnp.arange(batch), last], state
@@ -142,8 +152,26 @@ class DecoderNetwork(Network):
         visible = jnp.concatenate([state.prompt_mask, jnp.tile(written, (batch, 1))], axis=1)
         positions = state.prompt_mask.sum(axis=1, keepdims=True) + step
         view = View(positions, layers.hide(visible[:, None, None, :]), slot=prompt_length + step)
-        x, caches = self._remember(token[:, None], view, state.caches)
-        return self._logits(x)[:, 0], state._replace(caches=caches)
+        x, caches = self.extend(token[:, None], view, state.caches)
+        return self.logits(x)[:, 0], state._replace(caches=caches)
+
+    def remember(self, ids: jax.Array) -> list[Memory]:
+        """What each layer keeps of a text, for the tokens that follow it."""
+        return self.extend(ids, _in_order(ids.shape[1]), [None] * len(self.layer))[1]
+
+    def extend(
+        self, ids: jax.Array, view: View, caches: Sequence[Memory | None]
+    ) -> tuple[jax.Array, list[Memory]]:
+        """The last states of `ids`, and the caches with `ids` written into them."""
+        x, memories = self.embed(ids, view.positions).astype(self.dtype), []
+        for layer, cache in zip(self.layer, caches, strict=True):
+            x, memory = layer(x, view, cache)
+            memories.append(memory)
+        return self.final_norm(x), memories
+
+    def logits(self, x: jax.Array) -> jax.Array:
+        is_tied = self.config.tied_output
+        return layers.token_logits(x, self.embedding if is_tied else self.output_embedding)
 
     def _read(self, ids: jax.Array, dropout: Dropout) -> jax.Array:
         return self._transform(ids, _in_order(ids.shape[1], dropout))
@@ -155,17 +183,3 @@ class DecoderNetwork(Network):
         x = view.dropout(self.embed(ids, view.positions).astype(self.dtype), "input")
         x = stacking.through_layers(self, apply, x, view.dropout, self.rematerialize)
         return self.final_norm(x)
-
-    def _remember(
-        self, ids: jax.Array, view: View, caches: Sequence[Memory | None]
-    ) -> tuple[jax.Array, list[Memory]]:
-        """Like `_transform`, with what each layer attended to."""
-        x, memories = self.embed(ids, view.positions).astype(self.dtype), []
-        for layer, cache in zip(self.layer, caches, strict=True):
-            x, memory = layer(x, view, cache)
-            memories.append(memory)
-        return self.final_norm(x), memories
-
-    def _logits(self, x: jax.Array) -> jax.Array:
-        is_tied = self.config.tied_output
-        return layers.token_logits(x, self.embedding if is_tied else self.output_embedding)

@@ -32,6 +32,8 @@ LENGTH = Limit(2**20, "tokens")
 CORRUPTED_LENGTH = Limit(2**16, "tokens")
 CLASSIFIED_LENGTH = Limit(2**13, "tokens")
 PREDICTED_LENGTH = Limit(2**12, "tokens")
+PROJECTED_LENGTH = Limit(256, "tokens")  # An encoder's work grows with its cube.
+SHOTS = Limit(10_000, "examples")
 DISPATCH = Limit(1000, "steps")
 SHOWN = Limit(10_000, "examples")
 

@@ -13,14 +13,17 @@ from etils import epath
 from structgen import files, hosts
 from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Record, Request
+from structgen.eval.few_shot import FewShot
 from structgen.eval.glue import Glue
 from structgen.eval.likelihood import Runner
 from structgen.eval.minimal_pairs import MinimalPairs
 from structgen.eval.own_pairs import OwnPairs
 from structgen.eval.perplexity import Perplexity
+from structgen.eval.preference import Preference
 from structgen.eval.suite_files import PAIR_SUITES
 from structgen.eval.syntaxgym import SyntaxGym
 from structgen.eval.task_scores import TaskScores
+from structgen.eval.tree_projection import TreeProjection
 from structgen.eval.zorro import Zorro
 from structgen.interop.checkpoint_choice import Checkpoints, choose_checkpoints
 from structgen.interop.loading import load_model
@@ -39,6 +42,9 @@ SUITES: dict[str, type[Evaluator]] = {
     "pairs": OwnPairs,
     "zorro": Zorro,
     "syntaxgym": SyntaxGym,
+    "preference": Preference,
+    "tree-projection": TreeProjection,
+    "few-shot": FewShot,
 }
 
 
@@ -61,6 +67,7 @@ def evaluate(
     dtype: Precision | None = None,
     task: files.PathLike | None = None,
     shots: int | None = None,
+    threshold: int | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> dict[str, Any]:
     """Scores `model` on a suite or a task. With `out`, it saves the results or resumes them.
@@ -70,12 +77,13 @@ def evaluate(
     to `gin` are GLUE's alone: `match_pipeline` chooses each epoch on the file that is scored, as
     BabyLM does. `dtype` is float32 unless given, on any device. `task` is the one on which a
     measure of the two rules is taken, and `shots` the number of examples to show in a prompt.
+    `threshold` is the first layer, from 0, that sees a span alone in tree projection.
 
     `checkpoints` is "all", or steps of the run `model`. The results of each are then listed under
     "checkpoints", and saved in `out`/STEP.
     """
     options = {"length": length, "epochs": epochs, "batch_size": batch_size, "seed": seed}
-    options |= {"shots": shots}
+    options |= {"shots": shots, "threshold": threshold}
     others = {"learning_rate": learning_rate, "match_pipeline": match_pipeline, "gin": gin}
     request = as_request(suite, data, subtasks, limit, dtype=dtype, task=task, **options, **others)
     find_suite(request)

@@ -200,6 +200,16 @@ class T5Network(Network):
         bias = layers.hide(targets.sees(targets), self.decoder.relative_bias(previous.shape[1]))
         return self.decoder(self._embed(previous), bias, dropout.over(targets), source)
 
+    def hidden_states(self, x: jax.Array, tokens: Places, depths: range) -> jax.Array:
+        """The encoder's. No position may lie past the width of a row."""
+        encoder, at = self.encoder, tokens.positions
+        by_head = encoder.relative_bias(x.shape[1])[:, at[:, :, None], at[:, None, :]]
+        bias = layers.hide(tokens.sees(tokens), by_head.swapaxes(0, 1))
+        x = x.astype(self.dtype) if depths.start else self._embed(x)
+        for depth in depths:
+            x, _ = encoder.layer[depth](x, bias, TokenDropout(), None)
+        return encoder.final_norm(x) if depths.stop == len(encoder.layer) else x
+
     def start_decoding(
         self, inputs: jax.Array, input_mask: jax.Array, max_length: int
     ) -> tuple[jax.Array, DecodingState]:

@@ -77,5 +77,5 @@ class VanillaNetwork(DecoderNetwork):
         """Each layer ends in a norm already."""
         return x
 
-    def _logits(self, x: jax.Array) -> jax.Array:
-        return super()._logits(x) + self.output_bias
+    def logits(self, x: jax.Array) -> jax.Array:
+        return super().logits(x) + self.output_bias

@@ -1,0 +1,99 @@
+"""A decoder's greedy outputs on a task, when a prompt of examples is all that teaches it."""
+
+from collections.abc import Mapping
+
+from structgen.errors import InputError
+from structgen.eval import evaluator, openings
+from structgen.eval.audit import audit
+from structgen.eval.evaluator import Record, Request, Scored
+from structgen.eval.likelihood import Runner
+from structgen.eval.prompts import Prompts
+from structgen.eval.task_measures import TaskMeasure, task_of
+from structgen.eval.task_scores import score_outputs
+from structgen.interop.model import Model
+
+DEFAULT_SHOTS = 8
+# A line that runs this far past the length of its target is wrong, however it would end.
+_SPARE_TOKENS = 8
+_SCORING = (
+    "Greedy decoding after examples of the same tag from train, to the end of the line or the end"
+    f" token, and for at most {_SPARE_TOKENS} tokens more than the target has."
+)
+
+
+class FewShot(TaskMeasure):
+    main_metric = None  # As for a task, whose splits measure different things.
+    options = ("task", "shots", "seed")
+
+    def __init__(self, model: Model, request: Request) -> None:
+        self.task = task = task_of(request)
+        if not model.architecture.is_decoder:
+            raise InputError(
+                f"{model.name} has an encoder, and does not continue a prompt. few-shot suits"
+                " decoders, such as GPT-2, GPT-NeoX and Llama. preference and tree-projection suit"
+                " this model too, and so does `structgen finetune`."
+            )
+        self._count = request.options.get("shots", DEFAULT_SHOTS)
+        splits = task.splits() if self._count else task.scored_splits()
+        train = splits.pop("train", [])
+        # Nothing is chosen on dev, so it is scored only on request.
+        self.whole_suite = [name for name in splits if name != "dev"]
+        wanted = request.subtasks or self.whole_suite
+        self.subtasks = evaluator.select(splits, wanted, (), task.name)
+        self.whole_suite = list(dict.fromkeys([*self.whole_suite, *self.subtasks]))
+        self._examples = {name: splits[name][: request.limit] for name in self.subtasks}
+
+        tags = {example.tag for examples in self._examples.values() for example in examples}
+        seed = request.options.get("seed", 0)
+        self._prompts = prompts = Prompts(model, tags, train, self._count, seed)
+        self._questions, self._limits, self._longest = {}, {}, 0
+        for name, examples in self._examples.items():
+            questions = self._questions[name] = prompts.questions(examples)
+            targets = prompts.answers([example.target for example in examples])
+            limits = self._limits[name] = [len(target) + _SPARE_TOKENS for target in targets]
+            for example, question, limit in zip(examples, questions, limits, strict=True):
+                prompts.check_room(example, len(question) + limit)
+                self._longest = max(self._longest, len(question) + limit)
+        self._line_ends = prompts.line_ends()
+
+        self.rule = {"scoring": _SCORING, **prompts.rule, **self.named_task()}
+        self.data = {
+            name: self.describe_data(
+                [(e.prompt, e.target, e.linear) for e in own], len(splits[name])
+            )
+            for name, own in self._examples.items()
+        }
+        seen = {"train": prompts.shown} | {name: splits[name] for name in self.subtasks}
+        self._audited = audit(task, seen, model.history, model.name, request.data)
+
+    def score(self, runner: Runner, subtask: str) -> Scored:
+        examples, vocabulary = self._examples[subtask], runner.model.require_vocabulary()
+        questions, limits = self._questions[subtask], self._limits[subtask]
+        size, outputs = (max(map(len, self._examples.values())), self._longest), {}
+        for tag in self._prompts.openings:
+            if own := [index for index, example in enumerate(examples) if example.tag == tag]:
+                opening = self._prompts.read_opening(runner, tag)
+                asked = [questions[index] for index in own], [limits[index] for index in own]
+                written = openings.complete(runner, opening, *asked, self._line_ends, size)
+                outputs.update(zip(own, written, strict=True))
+        lines = [vocabulary.decode(outputs[i]).partition("\n")[0] for i in range(len(examples))]
+        summary, items = score_outputs(
+            self.task, examples, lines, self._audited.withheld.get(subtask, ())
+        )
+        summary |= {
+            "unfinished": sum(not self._line_ends[ids[-1]] for ids in outputs.values()),
+            "tokens": sum(map(len, questions)),
+            "unknown_tokens": sum(own.count(vocabulary.unknown_id) for own in questions),
+        }
+        return Scored(summary, items)
+
+    def summarize(self, summaries: Mapping[str, Record]) -> Record:
+        caveats = [
+            f"{own['unfinished']:,} of the {own['total']:,} {name} outputs did not end their line,"
+            " and were scored as far as they went."
+            for name, own in summaries.items()
+            if own["unfinished"]
+        ]
+        caveats += self.of_contamination(self._audited.contaminated)
+        described = {"task": self.task.name, "shots": self._count, "caveats": caveats}
+        return described | {"shown": self._prompts.shown_lines()} | self._audited._asdict()

@@ -1,0 +1,147 @@
+"""Scoring and writing after an opening that many prompts share, which a decoder reads only once.
+
+A row of a batch holds several prompts, which all attend to that row's copy of the opening.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from structgen.eval import generation
+from structgen.eval.likelihood import Ids, Row, Runner, padded_size
+from structgen.models import layers
+from structgen.models.decoder import View, ancestors
+from structgen.models.layers import Memory
+from structgen.models.networks import Arrays, Network, Params
+from structgen.tokens import batches, prefix_trees
+from structgen.training import sharding
+
+_FOREST_WIDTH, _FORESTS_PER_DEVICE = 128, 8
+# With more, each prompt pays for attention over the others; with fewer, for copies of the opening.
+_PROMPTS_PER_ROW = 8
+
+
+class Opening(NamedTuple):
+    memories: list[Memory]  # Of each layer, in a batch of one.
+    length: np.int32  # Without the padding.
+
+    @classmethod
+    def read(cls, runner: Runner, ids: Ids, width: int) -> "Opening":
+        """Openings that are padded to one `width` share their compiled programs."""
+        padded, _ = batches.pad([ids], max(width, 1))
+        return cls(_remember(runner.network, runner.params, padded), np.int32(len(ids)))
+
+    @property
+    def width(self) -> int:
+        return self.memories[0].keys.shape[2]
+
+    def caches(self, rows: int, slots: int) -> list[Memory]:
+        """A copy for each row, with `slots` to spare."""
+        room = ((0, 0), (0, 0), (0, slots), (0, 0))
+        return jax.tree.map(lambda own: jnp.pad(own, room).repeat(rows, axis=0), self.memories)
+
+    def view(self, positions: jax.Array, visible: jax.Array, slot: jax.Array | int = 0) -> View:
+        """That of tokens which see the opening. The arguments count from its end."""
+        shape = (*visible.shape[:-1], self.width)
+        opened = jnp.broadcast_to(jnp.arange(self.width) < self.length, shape)
+        bias = layers.hide(jnp.concatenate([opened, visible], axis=-1))
+        return View(self.length + positions, bias, slot=self.width + slot)
+
+
+def log_probabilities(runner: Runner, opening: Opening, rows: Sequence[Row]) -> list[np.ndarray]:
+    """Like the runner's, for rows that follow `opening`. They share their beginnings too."""
+    width = max(_FOREST_WIDTH, padded_size(max(len(row.inputs) for row in rows)))
+    forests = list(prefix_trees.forests([list(row.inputs) for row in rows], width))
+    size, found = _FORESTS_PER_DEVICE * runner.mesh.shape["data"], dict[int, np.ndarray]()
+    for start in range(0, len(forests), size):
+        part = forests[start : start + size]
+        batch = prefix_trees.as_batch(part, [row.targets for row in rows], width)
+        placed = sharding.place_batch(batches.fill_rows(batch, size), runner.mesh)
+        scores = sharding.fetch(_score_forests(runner.network, runner.params, opening, placed))
+        for forest, joined in zip(part, scores, strict=False):
+            ends = np.cumsum([len(path) for path in forest.paths.values()])
+            found.update(zip(forest.paths, np.split(joined, ends), strict=False))
+    return [found[index] for index in range(len(rows))]
+
+
+def complete(
+    runner: Runner,
+    opening: Opening,
+    prompts: Sequence[Ids],
+    limits: Sequence[int],
+    is_stop: np.ndarray,
+    size: tuple[int, int],
+) -> list[list[int]]:
+    """The greedy output after each prompt, up to and including a token that `is_stop` marks.
+
+    An output has at most its limit of tokens. `size` fixes the compiled shape: the most prompts
+    that a call will have, and the most tokens of a prompt with its limit.
+    """
+    (count, steps), mesh, outputs = size, runner.mesh, {}
+    fitting = generation.most_rows(runner.network, steps + opening.width // _PROMPTS_PER_ROW, mesh)
+    rows = sharding.round_up(-(-min(count, fitting) // _PROMPTS_PER_ROW), mesh)
+    # A batch runs until its slowest prompt ends, so those of like length go together.
+    order = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
+    for start in range(0, len(order), rows * _PROMPTS_PER_ROW):
+        part = order[start : start + rows * _PROMPTS_PER_ROW]
+        ids, mask = batches.pad([prompts[index] for index in part], steps)
+        lengths = mask.sum(axis=1)
+        batch = {"ids": ids, "lengths": lengths, "ends": lengths + [limits[i] for i in part]}
+        filled = batches.fill_rows(batch, rows * _PROMPTS_PER_ROW)
+        by_row = {k: a.reshape(rows, _PROMPTS_PER_ROW, *a.shape[1:]) for k, a in filled.items()}
+        placed = sharding.place_batch(by_row, mesh)
+        written = _complete(runner.network, runner.params, opening, placed, is_stop)
+        lines, ends = map(sharding.fetch, written)
+        for index, line, end in zip(part, lines.reshape(-1, steps), ends.flat, strict=False):
+            outputs[index] = line[len(prompts[index]) : end].tolist()
+    return [outputs[index] for index in range(len(prompts))]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _remember(network: Network, params: Params, ids: jax.Array) -> Any:
+    return network.apply({"params": params}, ids, method="remember")
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _score_forests(network: Network, params: Params, opening: Opening, batch: Arrays) -> jax.Array:
+    apply: Any = functools.partial(network.apply, {"params": params})
+    view = opening.view(batch["depths"], ancestors(batch["ends"]))
+    features, _ = apply(batch["ids"], view, opening.caches(*batch["ids"].shape), method="extend")
+    return jax.vmap(
+        lambda row, nodes, targets: row[nodes, targets] - jax.nn.logsumexp(row, axis=-1)[nodes]
+    )(apply(features, method="logits"), batch["nodes"], batch["targets"])
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _complete(
+    network: Network, params: Params, opening: Opening, batch: Arrays, is_stop: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """(rows, prompts, steps) ids with the outputs filled in, and where each ends.
+
+    Prompts are fed a token at a time too, so no padding is read and the layers compile once.
+    """
+    apply: Any = functools.partial(network.apply, {"params": params})
+    rows, prompts, steps = batch["ids"].shape
+    written_at, owner = jnp.divmod(jnp.arange(steps * prompts), prompts)
+    is_own = owner == jnp.arange(prompts)[:, None]
+
+    def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        at, ids, ends, caches = carry
+        visible = (is_own & (written_at <= at))[None, None]
+        view = opening.view(jnp.full((1, prompts), at), visible, at * prompts)
+        features, caches = apply(ids[..., at], view, caches, method="extend")
+        is_writing, given = (batch["lengths"] <= at + 1) & (at + 1 < ends), ids[..., at + 1]
+        token = jax.lax.cond(
+            is_writing.any(),
+            lambda: jnp.where(is_writing, apply(features, method="logits").argmax(-1), given),
+            lambda: given,
+        )
+        ends = jnp.where(is_writing & is_stop[token], at + 2, ends)
+        return at + 1, ids.at[..., at + 1].set(token), ends, caches
+
+    start = (jnp.int32(0), batch["ids"], batch["ends"], opening.caches(rows, steps * prompts))
+    return jax.lax.while_loop(lambda carry: carry[0] + 1 < carry[2].max(), advance, start)[1:3]

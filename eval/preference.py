@@ -1,0 +1,303 @@
+"""Which rule's output does a model give the higher probability?"""
+
+import collections
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from structgen.errors import InputError
+from structgen.eval import evaluator, intervals, likelihood, rival_outputs
+from structgen.eval.audit import audit
+from structgen.eval.evaluator import Record, Request, Scored
+from structgen.eval.likelihood import Runner, Sentence, Tokens
+from structgen.eval.minimal_pairs import outcome
+from structgen.eval.prompts import Prompts, knows_a_task
+from structgen.eval.rival_outputs import SIX_FORMS
+from structgen.eval.task_measures import TaskMeasure, task_of
+from structgen.interop.model import Model
+from structgen.tasks import Example, Task, is_generalization
+
+SIX_WAY = "six-way"
+# The examples in which a task's auxiliaries are looked for, whatever the limit.
+_SURVEYED = 1000
+_NEGLIGIBLE = 0.05
+_COUNTS = ("correct", "ties", "not_finite", "total")
+_AFTER_SOURCE = "The sum of the log-probabilities of an output and its end, given the prompt."
+_WINNING = (
+    "The hierarchical output must score strictly higher than the linear one; of six questions, by"
+    " its score for each word. Equal scores tie, and so do outputs whose tokens all get one"
+    " probability. A score that is not finite loses."
+)
+
+
+class _Item(NamedTuple):
+    example: Example
+    outputs: tuple[str, ...]  # The right one comes first.
+    encoded: list[Sentence]
+    rivals: list[Sentence]  # The right one with other auxiliaries, as far as it takes to differ.
+
+
+_Contest = tuple[Example, tuple[str, ...]]  # With its outputs.
+_Scores = Mapping[Sentence, np.ndarray]
+
+
+class Preference(TaskMeasure):
+    options = ("task", "shots", "seed")
+
+    def __init__(self, model: Model, request: Request) -> None:
+        self.task = task = task_of(request)
+        self._model, shots = model, request.options.get("shots")
+        _check_shots(model, request)
+        splits = task.splits() if shots else task.scored_splits()
+        whole = {name: own for name, own in splits.items() if is_generalization(name)}
+        used = {name: examples[: request.limit] for name, examples in whole.items()}
+        found = _contests(task, used)
+        self.whole_suite = list(found)
+        self.subtasks = evaluator.select(found, request.subtasks, (), task.name)
+
+        self._prompts, self._auxiliaries = None, []
+        if shots is not None or knows_a_task(model):
+            tags = {example.tag for name in self.subtasks for example, _ in found[name]}
+            seed = request.options.get("seed", 0)
+            self._prompts = Prompts(model, tags, splits.get("train", ()), shots or 0, seed)
+            surveyed = (example for own in whole.values() for example in own[:_SURVEYED])
+            self._auxiliaries = rival_outputs.fronted_auxiliaries(task, surveyed)
+            scoring = {"scoring": _AFTER_SOURCE, **self._prompts.rule}
+        else:
+            self._alone = likelihood.rule_for(model)
+            scoring = {"scoring": self._alone.description}
+        self.rule = scoring | {"winning": _WINNING, "auxiliaries": self._auxiliaries}
+        self.rule |= self.named_task()
+
+        self._items = {name: self._encode(found[name], name in used) for name in self.subtasks}
+        self._used = {name: len(used[_split_of(name)]) for name in self.subtasks}
+        self.data = {
+            name: self.describe_data([(e.prompt, *own) for e, own in found[name]], 0)
+            | {"items": self._used[name], "available": len(whole[_split_of(name)])}
+            for name in self.subtasks
+        }
+        prompted = {"train": self._prompts.shown if self._prompts else []}
+        audited = audit(task, prompted | used, model.history, model.name, request.data)
+        self._contaminated, self.data_name = audited.contaminated, audited.data_name
+
+    def score(self, runner: Runner, subtask: str) -> Scored:
+        items = self._items[subtask]
+        scores = self._scores(runner, items)
+        if subtask.startswith(SIX_WAY):
+            lines = [_of_six(item, scores) for item in items]
+            chosen = collections.Counter(line["chosen"] for line in lines)
+            details = {"chosen": {form: chosen[form] / len(lines) for form in SIX_FORMS}}
+        else:
+            lines = [_of_two(item, scores, self._prompts is not None) for item in items]
+            details = _shares(lines)
+        counts = collections.Counter(line["outcome"] for line in lines)
+        tokens = [token for item in items for own in item.encoded for token in own.tokens]
+        summary = {
+            "correct": counts["correct"],
+            "ties": counts["tie"],
+            "not_finite": counts["not_finite"],
+            "total": len(lines),
+            "left_out": self._used[subtask] - len(lines),
+            "accuracy": counts["correct"] / len(lines),
+            "interval": intervals.wilson(counts["correct"], len(lines)),
+            **details,
+            "tokens": len(tokens),
+            "unknown_tokens": tokens.count(runner.model.require_vocabulary().unknown_id),
+        }
+        return Scored(summary, lines)
+
+    def summarize(self, summaries: Mapping[str, Record]) -> Record:
+        sixes = [own for name, own in summaries.items() if name.startswith(SIX_WAY)]
+        pairs = [own for name, own in summaries.items() if not name.startswith(SIX_WAY)]
+        lengths = self.means(pairs, ("unequal_lengths", "length_baseline"))
+        keys = ["first_difference", "auxiliary_accuracy", "probability_of_either"]
+        others = self.means(pairs, ["per_token_accuracy"] if any(lengths.values()) else [])
+        others |= self.means(pairs, keys)
+        if sixes:
+            others["six_way"] = statistics.fmean(own["accuracy"] for own in sixes)
+        whole = evaluator.mean(pairs or sixes, "accuracy") | others | lengths
+        whole |= {key: sum(own[key] for own in pairs or sixes) for key in _COUNTS}
+        return whole | {
+            "metrics": ["accuracy", *others],
+            "task": self.task.name,
+            "shown": self._prompts.shown_lines() if self._prompts else [],
+            "contaminated": self._contaminated,
+            "caveats": self._caveats(whole),
+        }
+
+    def _encode(self, contests: Sequence[_Contest], has_rivals: bool) -> list[_Item]:
+        if (prompts := self._prompts) is None:
+            encode = likelihood.encode_checked
+            return [
+                _Item(e, own, [encode(self._alone, "", text, e.place) for text in own], [])
+                for e, own in contests
+            ]
+        auxiliaries, items = self._auxiliaries if has_rivals else (), []
+        questions = prompts.questions([example for example, _ in contests])
+        for (example, outputs), question in zip(contests, questions, strict=True):
+            texts = outputs + rival_outputs.with_other_auxiliaries(outputs[0], auxiliaries)
+            self._model.require_vocabulary().check_words(" ".join(texts), example.place)
+            answers = prompts.answers(texts)
+            prompts.check_room(example, len(question) + max(map(len, answers)))
+            openings = [own[: _parting(answers[0], own) + 1] for own in answers[len(outputs) :]]
+            whole = [Sentence(question, (own,)) for own in answers[: len(outputs)]]
+            items.append(
+                _Item(example, outputs, whole, [Sentence(question, (o,)) for o in openings])
+            )
+        return items
+
+    def _scores(self, runner: Runner, items: Sequence[_Item]) -> _Scores:
+        if self._prompts is None:
+            sentences = [sentence for item in items for sentence in item.encoded]
+            return likelihood.token_scores(runner, self._alone, sentences)
+        scores: dict[Sentence, np.ndarray] = {}
+        for tag in self._prompts.openings:
+            own = (s for i in items if i.example.tag == tag for s in (*i.encoded, *i.rivals))
+            if sentences := list(dict.fromkeys(own)):
+                pairs = [(sentence.context, sentence.tokens) for sentence in sentences]
+                found = self._prompts.log_probabilities(runner, tag, pairs)
+                scores.update(zip(sentences, found, strict=True))
+        return scores
+
+    def _caveats(self, whole: Record) -> list[str]:
+        """Whatever would make the accuracy mean something other than it seems to."""
+        caveats, known = [], self._model.tags or ()
+        unseen = sorted({i.example.tag for own in self._items.values() for i in own} - {*known})
+        if self._prompts is None:
+            caveats.append(
+                "The model is not known to have been trained on a task, so each output was scored"
+                " as a sentence by itself. That tells the rules apart only if the linear output is"
+                " ungrammatical. With --shots, the model also reads the source."
+            )
+        elif unseen and not self._prompts.shown and "TAG" not in known:  # TAG: none were recorded.
+            caveats.append(
+                f"The model is not known to have seen the tag {unseen[0]!r}, so nothing may have"
+                " told it what to write."
+            )
+        if unequal := whole.get("unequal_lengths"):
+            how = "" if self._prompts else ", which --shots adds"
+            caveats.append(
+                f"The outputs differ in length for {unequal:.1%} of the items, and a sum favours"
+                f" the shorter, which is the hierarchical one for {whole['length_baseline']:.1%}."
+                f" Length cannot affect first_difference{how}."
+            )
+        if (either := whole.get("probability_of_either", 1)) < _NEGLIGIBLE:
+            caveats.append(
+                f"The two outputs together have a mean probability of {either:.2g}. Whichever the"
+                " model prefers, it would seldom write either."
+            )
+        if lost := whole["ties"] + whole["not_finite"]:
+            caveats.append(
+                f"{lost:,} items tied or had a score that is not finite. They count against the"
+                " hierarchical rule, and are no evidence for the linear one."
+            )
+        return caveats + self.of_contamination(self._contaminated)
+
+
+def _check_shots(model: Model, request: Request) -> None:
+    if request.options.get("shots") and not model.architecture.is_decoder:
+        raise InputError(
+            f"{model.name} has an encoder, and examples in a prompt suit only decoders, such as"
+            " GPT-2, GPT-NeoX and Llama. Drop --shots, or give --shots 0 to show the source alone."
+        )
+    if "seed" in request.options and not request.options.get("shots"):
+        raise InputError("--seed only chooses the shots of preference. Drop it, or add --shots.")
+
+
+def _contests(task: Task, splits: Mapping[str, Sequence[Example]]) -> dict[str, list[_Contest]]:
+    """By subtask, each example that has competing outputs."""
+    found = {}
+    for name, examples in splits.items():
+        found[name] = [(e, own) for e in examples if (own := rival_outputs.of_both_rules(task, e))]
+        sixes = ((e, rival_outputs.six_questions(task, e)) for e, _ in found[name])
+        found[SIX_WAY + name.removeprefix("gen")] = [(e, own) for e, own in sixes if own]
+    if not any(found.values()):
+        raise InputError(
+            f"{task.data or task.name}: no gen example has a linear output that differs from its"
+            " target, so there is nothing to prefer. Add the linear rule's output as a third"
+            " column. Built-in tasks and grammar files have one; few-shot and tree-projection need"
+            " none."
+        )
+    return {name: contests for name, contests in found.items() if contests}
+
+
+def _split_of(subtask: str) -> str:
+    return "gen" + subtask.removeprefix(SIX_WAY) if subtask.startswith(SIX_WAY) else subtask
+
+
+def _parting(right: Tokens, other: Tokens) -> int:
+    """Where two answers first differ, or else the last token that both have."""
+    both = enumerate(zip(right, other, strict=False))
+    return next((at for at, (a, b) in both if a != b), min(len(right), len(other)) - 1)
+
+
+def _wins_at_parting(right: Sentence, other: Sentence, scores: _Scores) -> bool:
+    """Both tokens follow the same text, so neither length nor a word within a word matters."""
+    at = _parting(right.tokens, other.tokens)
+    return right.tokens[at] != other.tokens[at] and bool(scores[right][at] > scores[other][at])
+
+
+def _sum(scores: np.ndarray) -> float | None:
+    return math.fsum(scores) if np.isfinite(scores).all() else None
+
+
+def _of_two(item: _Item, scores: _Scores, saw_source: bool) -> Record:
+    right, linear = item.encoded
+    good, bad = scores[right], scores[linear]
+    result = outcome(good, bad)
+    is_decided = result in ("correct", "wrong")
+    line = {
+        "input": item.example.prompt if saw_source else None,
+        **dict(zip(("hierarchical", "linear"), item.outputs, strict=True)),
+        "outcome": result,
+        "good": _sum(good),
+        "bad": _sum(bad),
+        "good_tokens": len(good),
+        "bad_tokens": len(bad),
+        "per_token": is_decided and math.fsum(good) / len(good) > math.fsum(bad) / len(bad),
+    }
+    if saw_source:
+        line["first_difference"] = _wins_at_parting(right, linear, scores)
+    if item.rivals:
+        line["auxiliary"] = all(_wins_at_parting(right, own, scores) for own in item.rivals)
+    return line
+
+
+def _shares(lines: Sequence[Record]) -> Record:
+    mean = statistics.fmean
+    shares = {
+        "unequal_lengths": mean(line["good_tokens"] != line["bad_tokens"] for line in lines),
+        "length_baseline": mean(line["good_tokens"] < line["bad_tokens"] for line in lines),
+        "per_token_accuracy": mean(line["per_token"] for line in lines),
+    }
+    if "first_difference" in lines[0]:
+        sums = (line[key] for line in lines for key in ("good", "bad") if line[key] is not None)
+        shares["first_difference"] = mean(line["first_difference"] for line in lines)
+        shares["probability_of_either"] = math.fsum(map(math.exp, sums)) / len(lines)
+    if fronted := [line["auxiliary"] for line in lines if "auxiliary" in line]:
+        shares["auxiliary_accuracy"] = mean(fronted)
+    return shares
+
+
+def _of_six(item: _Item, scores: _Scores) -> Record:
+    own = [scores[sentence] for sentence in item.encoded]
+    sums, every = list(map(_sum, own)), np.concatenate(own)
+    chosen, result = None, "not_finite"
+    if np.isfinite(every).all():
+        per_word = [
+            math.fsum(s) / len(text.split()) for s, text in zip(own, item.outputs, strict=True)
+        ]
+        best = [
+            form for form, score in zip(SIX_FORMS, per_word, strict=True) if score == max(per_word)
+        ]
+        chosen = best[0] if len(best) == 1 and every.min() < every.max() else None
+        result = "tie" if chosen is None else "correct" if chosen == SIX_FORMS[0] else "wrong"
+    questions = zip(SIX_FORMS, item.outputs, sums, strict=True)
+    return {
+        "outcome": result,
+        "chosen": chosen,
+        "questions": {form: {"text": text, "score": score} for form, text, score in questions},
+    }

@@ -1,0 +1,132 @@
+"""How a task's examples are put to a model: as it was trained on them, or as lines of text."""
+
+import itertools
+from collections.abc import Collection, Sequence
+from random import Random
+
+import numpy as np
+
+from structgen import files
+from structgen.errors import InputError
+from structgen.eval import openings
+from structgen.eval.evaluator import Record
+from structgen.eval.likelihood import MAX_T5_TOKENS, Row, Runner, Tokens, space_before_word
+from structgen.interop.model import Model
+from structgen.settings import limits
+from structgen.tasks import Example
+from structgen.tasks.encoding import encode_examples
+
+_AS_TRAINED = (
+    "Examples are written as in training on a task, and an output ends with the end token."
+)
+_AS_TEXT = (
+    "After the start token, each example is a line: the source, the tag, a colon, the output."
+)
+
+
+def knows_a_task(model: Model) -> bool:
+    return model.tags is not None or model.require_vocabulary().whole_words
+
+
+class Prompts:
+    """A question follows the opening of its tag, which shows examples of that tag from `train`."""
+
+    def __init__(
+        self, model: Model, tags: Collection[str], train: Sequence[Example], shots: int, seed: int
+    ) -> None:
+        if not 0 <= shots <= limits.SHOTS.most:
+            raise InputError(f"--shots must be from 0 to {limits.SHOTS.most:,}, not {shots:,}.")
+        drawn = {tag: _draw(train, tag, shots, seed) for tag in sorted(tags)}
+        self.shown = list(itertools.chain(*drawn.values()))
+        self._model = model
+        self._vocabulary = vocabulary = model.require_vocabulary()
+        self._is_text = model.architecture.is_decoder and not knows_a_task(model)
+        self._space = space_before_word(vocabulary) if self._is_text else ""
+        # SentencePiece, for one, has no token for a line break.
+        self._breaks_lines = self._is_text and "\n" in vocabulary.decode(
+            *vocabulary.encode(["a\na"])
+        )
+        start = (vocabulary.start_id,) if self._is_text else ()
+        self.openings = {tag: start + self._lines(own) for tag, own in drawn.items()}
+        self.rule: Record = {"prompt": _AS_TEXT if self._is_text else _AS_TRAINED, "shots": shots}
+        if shots:  # Not the shots themselves, so that a report can average over seeds.
+            pool = files.digest([(example.prompt, example.target) for example in train])
+            self.rule |= {"drawn_from": pool, "seed": seed}
+
+    def shown_lines(self) -> list[str]:
+        return [f"{_as_text(example)} {example.target}" for example in self.shown]
+
+    def questions(self, examples: Sequence[Example]) -> list[Tokens]:
+        """What the model reads of each example, after the opening."""
+        if self._is_text:
+            return list(map(tuple, self._vocabulary.encode(list(map(_as_text, examples)))))
+        prompts = encode_examples(examples, self._vocabulary).prompts
+        return [tuple(prompts[index].tolist()) for index in range(len(examples))]
+
+    def answers(self, outputs: Sequence[str]) -> list[Tokens]:
+        """Each output, with what ends it."""
+        ending, end = ("\n", ()) if self._breaks_lines else ("", (self._vocabulary.eos_id,))
+        encoded = self._vocabulary.encode([self._space + output + ending for output in outputs])
+        return [(*ids, *end) for ids in encoded]
+
+    def check_room(self, example: Example, tokens: int) -> None:
+        """Refuses an example whose question and answer take `tokens`, if they do not fit."""
+        needed = len(self.openings[example.tag]) + tokens
+        if needed > (room := self._model.architecture.context or 2 * MAX_T5_TOKENS):
+            remedy = "lower --shots" if self.shown else "shorten or remove it"
+            raise InputError(
+                f"{example.place}: with its prompt and output, the example needs {needed:,} tokens,"
+                f" and {self._model.name} has room for {room:,}. Nothing is cut: {remedy}."
+            )
+
+    def read_opening(self, runner: Runner, tag: str) -> openings.Opening:
+        return openings.Opening.read(
+            runner, self.openings[tag], max(map(len, self.openings.values()))
+        )
+
+    def log_probabilities(
+        self, runner: Runner, tag: str, pairs: Sequence[tuple[Tokens, Tokens]]
+    ) -> list[np.ndarray]:
+        """That of each token of each answer, given its question and the opening of `tag`."""
+        if not self._model.architecture.is_decoder:
+            return runner.log_probabilities([Row(*pair) for pair in pairs])
+        lead = () if self.shown else self.openings[tag]
+        lines = [lead + question + answer for question, answer in pairs]
+        rows = [Row(line[:-1], line[1:]) for line in lines]
+        if self.shown:
+            scores = openings.log_probabilities(runner, self.read_opening(runner, tag), rows)
+        else:
+            scores = runner.log_probabilities(rows)
+        return [own[-len(answer) :] for own, (_, answer) in zip(scores, pairs, strict=True)]
+
+    def line_ends(self) -> np.ndarray:
+        """For each row of the model's output table, whether that token ends an answer."""
+        vocabulary, ends = self._vocabulary, np.zeros(self._model.architecture.vocab_size, bool)
+        if self._breaks_lines:
+            ends[: vocabulary.size] = [
+                "\n" in vocabulary.decode([t]) for t in range(vocabulary.size)
+            ]
+        ends[vocabulary.eos_id] = True
+        return ends
+
+    def _lines(self, examples: Sequence[Example]) -> Tokens:
+        if not examples:
+            return ()
+        answers = self.answers([example.target for example in examples])
+        lines = zip(self.questions(examples), answers, strict=True)
+        return tuple(itertools.chain.from_iterable(question + answer for question, answer in lines))
+
+
+def _draw(train: Sequence[Example], tag: str, count: int, seed: int) -> list[Example]:
+    """A larger `count` only adds examples at the end."""
+    own, rng = [example for example in train if example.tag == tag], Random(f"{tag} {seed}")
+    if len(own) < count:
+        raise InputError(
+            f"The train split has {len(own):,} examples with the tag {tag!r}, too few for"
+            f" {count:,} shots. Lower --shots, or add examples."
+        )
+    return sorted(own, key=lambda _: rng.random())[:count]
+
+
+def _as_text(example: Example) -> str:
+    return f"{example.source} {example.tag}:"
