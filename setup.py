@@ -36,6 +36,7 @@ setup(
     package_data={
         "structgen": ["py.typed"],
         "structgen.eval.report": ["templates/*"],
+        "structgen.tasks.grammars": ["*.grammar"],
         "t5x_configs": ["**/*.gin"],
     },
     install_requires=[
@@ -47,6 +48,7 @@ setup(
         "huggingface-hub>=2.8",
         "jax>=0.10.2",
         "jinja2>=3.1",
+        "lark>=1.2",
         "matplotlib>=3.10",
         "ml-collections>=1.1",
         "ml-dtypes>=0.5",

@@ -1,6 +1,6 @@
 """What a task's splits must pass before their scores mean what they seem to."""
 
-import functools
+import dataclasses
 import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +12,7 @@ from structgen import files
 from structgen.errors import InputError
 from structgen.records import RunRecord
 from structgen.tasks import Example, Task, normalize, read_examples
-from structgen.tasks.generation import generate_splits, generate_train
+from structgen.tasks.generation import Generated
 from structgen.tasks.task import sentences_of
 
 _GENERATED = "generated "  # How the place of a generated example starts.
@@ -80,18 +80,13 @@ def _trained_on(run: RunRecord, task: Task, scored: Splits, near: files.PathLike
     if not run.sources["train"].startswith(_GENERATED):
         return _stored_split(run, "train", near)
     is_apart = all(source_of(scored[name]) == run.sources.get(name) for name in scored)
-    if is_apart or run.task != (task.name, task.is_built_in):
+    if is_apart or run.task != (task.name, task.is_built_in) or not isinstance(task, Generated):
         return []
     if run.sources["test"].startswith(_GENERATED):
-        return _generated_train(task.name)
+        return dataclasses.replace(task, data=None).splits()["train"]
     names = (name for name in run.data if name in run.sources and name != "train")
     held_out = itertools.chain.from_iterable(_stored_split(run, name, near) for name in names)
-    return generate_train(task.name, 0, examples) if (examples := list(held_out)) else []
-
-
-@functools.cache
-def _generated_train(task: str) -> list[Example]:
-    return generate_splits(task, 0)["train"]
+    return task.generate_train(0, examples) if (examples := list(held_out)) else []
 
 
 def _stored_split(run: RunRecord, split: str, near: files.PathLike) -> list[Example]:

@@ -129,8 +129,9 @@ def score_outputs(
 
 
 def mark(task: Task) -> Record:
-    """What tells a user's task from a built-in one of the same name, in a record."""
-    return {} if task.is_built_in else {"own_task": True}
+    """What tells a user's task from others of the same name, in a record."""
+    own = {} if task.is_built_in else {"own_task": True}
+    return {**own, "grammar": task.definition} if task.definition else own
 
 
 def as_begun(splits: Splits, begun_with: Collection[str] | None) -> Splits:

@@ -30,9 +30,9 @@ def register_transformation(
     """Registers a transformation, with all of its splits, and returns `name`.
 
     Args:
-        task: A built-in task's name, or a folder of splits.
+        task: A built-in task's name, a grammar file, or a folder of splits.
         vocab: A vocabulary's folder, a run, a seqio vocabulary, or a size to train on the examples.
-        data: A folder of splits for a built-in task. By default they are generated.
+        data: A folder of splits for a built-in or a grammar file. By default it generates them.
     """
     opened = open_task(task, data)
     return tables.register(TransformationTask(name, opened, vocab), (opened, vocab))

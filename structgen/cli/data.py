@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import structgen
-from structgen.cli.options import AS_JSON, REQUIRED, argument, flag, listed, option
+from structgen.cli.options import AS_JSON, argument, flag, listed, option
 from structgen.cli.output import Results, print_results, print_table
 from structgen.counts import parse_count
 from structgen.errors import InputError
 
 if TYPE_CHECKING:
     from structgen.structures.settings import Options
+    from structgen.tasks import Example, Task
 
 _KINDS = "random, nested, mixed, shuffle-dyck, constituency or dependency."
 _MAX_FILE_ROWS = 30
@@ -191,16 +192,36 @@ def _print_record(record: Results) -> None:
 
 
 def transformations(
-    task: str = argument("TASK", "A built-in: `structgen tasks` lists them."),
-    out: str = option("DIR", "A new folder for the splits.", default=REQUIRED),
+    task: str = argument("TASK", "A grammar file, or a built-in: `structgen tasks` lists them."),
+    out: str | None = option("DIR", "A new folder for the splits."),
     seed: int = option("N", "Decides which sentences are drawn.", default=0),
+    show: int | None = option("N", "Print N examples like train's and N like gen's instead."),
 ) -> None:
     """Generate the train, dev, test and gen splits of a transformation task."""
-    from structgen.tasks.generation import SIZES
+    from structgen.settings import limits
+    from structgen.tasks import open_generator
 
-    structgen.write_transformations(task, out, seed=seed)
-    rows = [(f"{out.rstrip('/')}/{split}.jsonl", size) for split, size in SIZES.items()]
-    print_table(("file", "examples"), rows)
+    if (out is None) == (show is None):
+        raise InputError("Give either --out DIR to write the splits, or --show N to look at some.")
+    opened = open_generator(task)
+    if out is not None:
+        structgen.write_transformations(task, out, seed=seed)
+        rows = [(f"{out.rstrip('/')}/{split}.jsonl", size) for split, size in opened.sizes.items()]
+        print_table(("file", "examples"), rows)
+    if show is not None:
+        limits.SHOWN.check("--show", show)
+        drawn = [opened.draw(show, seed, disambiguating=is_gen) for is_gen in (False, True)]
+        print("\n\n".join(_shown(opened, example) for examples in drawn for example in examples))
+
+
+def _shown(task: "Task", example: "Example") -> str:
+    rows = {"train": example.prompt, "target": example.target}
+    if task.rules_differ(example):
+        linear = str(task.linear_output(example))
+        rows = {"gen": example.prompt, "hierarchical": example.target, "linear": linear}
+    if found := task.constructions(example):
+        rows["constructions"] = ", ".join(name for name in task.construction_names if name in found)
+    return "\n".join(f"{label:<15}{text}" for label, text in rows.items())
 
 
 def tasks(

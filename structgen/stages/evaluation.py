@@ -30,7 +30,7 @@ from structgen.interop.loading import load_model
 from structgen.interop.model import Model
 from structgen.records import RunRecord
 from structgen.settings.schema import Precision, Scoring, checked_precision
-from structgen.tasks import BUILT_IN, open_task
+from structgen.tasks import BUILT_IN, is_task, open_task
 from structgen.training.earlier_text import READERS
 from structgen.training.run_folder import FORMAT_VERSION, RunFolder
 
@@ -225,10 +225,11 @@ def find_suite(request: Request) -> tuple[str, type[Evaluator]]:
     name = request.suite
     if name in SUITES:
         kind = SUITES[name]
-    elif name in BUILT_IN or (name and epath.Path(name).is_dir()):
+    elif is_task(name):
         name, kind = open_task(name).name, TaskScores
     else:
-        raise InputError(f"{unknown('suite', name, [*SUITES, *BUILT_IN])} Or name a task's folder.")
+        error = unknown("suite", name, [*SUITES, *BUILT_IN])
+        raise InputError(f"{error} Or name a task's folder or grammar file.")
     if request.limit is not None and request.limit < 1:
         raise InputError(f"--limit must be at least 1, not {request.limit}.")
     if request.subtasks is not None and not request.subtasks:

@@ -11,6 +11,8 @@ from structgen.checksums import Checksums
 from structgen.errors import InputError, unknown
 from structgen.tasks.built_in import BUILT_IN
 from structgen.tasks.examples import Example, Tree, normalize, read_file, to_json_line
+from structgen.tasks.generation import Generated
+from structgen.tasks.grammars.task import GrammarTask
 from structgen.tasks.predictions import as_text, is_of_a_run, read_predictions
 from structgen.tasks.task import (
     CLASSES,
@@ -32,9 +34,11 @@ __all__ = [
     "Task",
     "Tree",
     "is_generalization",
+    "is_task",
     "load_splits",
     "metric_title",
     "normalize",
+    "open_generator",
     "open_task",
     "read_examples",
     "recorded_task",
@@ -47,20 +51,47 @@ __all__ = [
 _UNNAMED = Task("", "")
 
 
+def is_task(name: files.PathLike) -> bool:
+    """Whether `name` is that of a built-in, a folder or a grammar file."""
+    return name in BUILT_IN or bool(name and (epath.Path(name).is_dir() or _is_grammar(name)))
+
+
+def _is_grammar(path: files.PathLike) -> bool:
+    """An editor may have added .txt to its name."""
+    return os.fspath(path).lower().removesuffix(".txt").endswith(".grammar")
+
+
 def open_task(task: files.PathLike, data: files.PathLike | None = None) -> Task:
-    """A built-in by its name, with the examples in `data` if that is given, or else a folder."""
+    """A built-in by its name, a grammar file, or a folder of splits.
+
+    The first two take their examples from the folder `data`, if that is given.
+    """
     if isinstance(task, str) and task in BUILT_IN:
         return dataclasses.replace(BUILT_IN[task], data=data)
-    if not (task and epath.Path(task).is_dir()):
+    if not is_task(task):
         error = unknown("task", os.fspath(task), BUILT_IN)
-        raise InputError(f"{error} For a task of your own, name the folder that holds its splits.")
+        raise InputError(
+            f"{error} For a task of your own, name the folder that holds its splits, or a file"
+            " NAME.grammar."
+        )
+    name = os.path.basename(os.path.abspath(task))
+    if not epath.Path(task).is_dir():
+        name = name[: name.lower().rindex(".grammar")] or name
+        own = GrammarTask(name, title=name, data=data, file=os.fspath(task))
+        own.check()
+        return own
     if data is not None:
         raise InputError(
             f"{task}: is a folder, so its own splits are read, not those of {data}. "
             "Leave out --data, or name a built-in task."
         )
-    name = os.path.basename(os.path.abspath(task))
     return Task(name, title=name, data=task)
+
+
+def open_generator(task: files.PathLike) -> Generated:
+    if not isinstance(opened := open_task(task), Generated):
+        raise InputError(f"{task}: is a folder. Name a built-in task or a grammar file.")
+    return opened
 
 
 def recorded_task(name: str, is_built_in: bool) -> Task:
@@ -78,23 +109,25 @@ def read_examples(path: files.PathLike, task: Task | None = None) -> list[Exampl
 def load_splits(
     task: files.PathLike, data: files.PathLike | None = None, *, seed: int = 0
 ) -> Splits:
-    """The splits of a folder, or of a built-in: those in the folder `data`, or generated ones."""
+    """The splits of a folder, a built-in or a grammar file. The last two may read `data`."""
     return open_task(task, data).splits(seed)
 
 
-def write_transformations(task: str, out: files.PathLike, *, seed: int = 0) -> None:
-    """Generates the splits of a built-in `task` into `out`, as {train,dev,test,gen}.jsonl."""
-    if task not in BUILT_IN:
-        raise unknown("task", task, BUILT_IN)
-    settings = {"task": task, "seed": seed}
+def write_transformations(task: files.PathLike, out: files.PathLike, *, seed: int = 0) -> None:
+    """Generates a built-in's or a grammar file's splits, as `out`/{train,dev,test,gen}.jsonl."""
+    opened = open_generator(task)
+    settings = {"task": opened.name, "seed": seed, "grammar": opened.definition}
     if (epath.Path(out) / RECORD).exists():
         _check_repeat(epath.Path(out), settings)
         return
     with files.building_folder(out) as folder:
-        for split, examples in BUILT_IN[task].splits(seed).items():
+        splits = opened.splits(seed)
+        for split, examples in splits.items():
             files.write_text(folder / f"{split}.jsonl", "".join(map(to_json_line, examples)))
-        record = {**settings, "sha256": _digests(folder)}
-        files.write_record(folder / RECORD, record, FORMAT_VERSION)
+        record = {name: value for name, value in settings.items() if value is not None}
+        if splits["gen"][0].constructions is not None:
+            record["constructions"] = opened.construction_names
+        files.write_record(folder / RECORD, {**record, "sha256": _digests(folder)}, FORMAT_VERSION)
 
 
 def _digests(folder: epath.Path) -> dict[str, str]:
@@ -106,10 +139,9 @@ def _check_repeat(folder: epath.Path, settings: Mapping[str, object]) -> None:
     record = files.read_record(folder / RECORD, FORMAT_VERSION)
     for name, value in settings.items():
         if record.get(name) != value:
-            raise InputError(
-                f"{folder}: was generated with {name} {record.get(name)}, not {value}. "
-                "Choose a new folder."
-            )
+            other = f"{name} {record.get(name)}, not {value}"
+            other = "another version of the grammar" if name == "grammar" else other
+            raise InputError(f"{folder}: was generated with {other}. Choose a new folder.")
     if record.get("sha256") != _digests(folder):
         raise InputError(f"{folder}: its splits have been changed or removed. Choose a new folder.")
 

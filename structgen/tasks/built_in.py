@@ -1,44 +1,44 @@
-"""Question formation and passivization, with the metrics of Mueller and Linzen (2023)."""
+"""The built-in tasks. Two are those of Mueller and Linzen (2023), and the rest grammar files."""
 
 import dataclasses
-import logging
-from collections.abc import Iterable, Sequence
+import importlib.resources
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from random import Random
 
-from etils import epath
-
-from structgen import files
 from structgen.errors import InputError
-from structgen.tasks.examples import LINE_FORMS, Example, Tree, words_of
-from structgen.tasks.generation import SIZES, draw, generate_splits, generate_train
+from structgen.tasks.examples import Example, Tree, words_of
+from structgen.tasks.generation import SIZES, Drawn, Generated
 from structgen.tasks.grammar import (
     AUXILIARIES,
     CONSTRUCTIONS,
     COPY_TAG,
     DETERMINERS,
+    PREPOSITIONS,
     TRANSFORM_TAG,
     Sentence,
     parse,
+    sample_sentence,
+    sample_withheld,
 )
+from structgen.tasks.grammars.task import GrammarTask
 from structgen.tasks.task import (
     PASSING_SHARE,
-    SPLITS,
     Check,
     Published,
-    Splits,
     Task,
     cannot_fail,
+    has_word_at,
     warn_of,
 )
 
-logger = logging.getLogger(__name__)
-
-# With this share of sentences outside the grammar, a split is still one of the built-in task.
-_STRAY_SHARE = 0.1
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class BuiltIn(Task):
-    """Its grammar generates the splits that `data` does not give, and knows the linear rule."""
+class BuiltIn(Generated):
+    """Question formation or passivization.
+
+    Their grammar is code, which keeps the released examples of each seed and takes new nouns.
+    """
 
     is_built_in = True
     published_sizes = SIZES
@@ -47,30 +47,24 @@ class BuiltIn(Task):
     # The share of gen on which the grammar repeats a word, so that a wrong rule hits the target's.
     lucky_share: float
 
-    def splits(self, seed: int = 0) -> Splits:
-        if self.data is None:
-            return generate_splits(self.name, seed)
-        splits = super().splits()
-        if "train" in splits:
-            return splits
-        train = generate_train(self.name, seed, (e for split in splits.values() for e in split))
-        logger.warning(
-            f"{self.data} has no train file: generated {len(train):,} training examples "
-            f"(seed {seed}) that share no sentence with its {', '.join(splits)}."
-        )
-        return {"train": train, **splits}
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return COPY_TAG, TRANSFORM_TAG[self.name]
 
-    def scored_splits(self) -> Splits:
-        if self.data is not None:
-            return super().scored_splits()
-        return {split: examples for split, examples in self.splits().items() if split != "train"}
+    def draw_ambiguous(self, count: int, rng: Random, taken: Iterable[str]) -> list[Drawn]:
+        pool: list[Drawn] = []
+        sentences = _distinct(lambda: sample_sentence(self.name, rng), taken)
+        while len(pool) < count:
+            sentence = next(sentences)
+            if rng.random() < 0.5:
+                pool.append(_drawn(COPY_TAG, sentence))
+            elif not sentence.withheld:
+                pool.append(_drawn(TRANSFORM_TAG[self.name], sentence))
+        return pool
 
-    def split_names(self) -> list[str]:
-        is_stored = self.data is not None and epath.Path(self.data).is_dir()
-        return list(dict.fromkeys([*SPLITS, *(self._files() if is_stored else ())]))
-
-    def survey(self) -> tuple[str, bool]:
-        return (files.digest(self.name), True) if self.data is None else super().survey()
+    def draw_disambiguating(self, count: int, rng: Random, taken: Iterable[str]) -> list[Drawn]:
+        sentences = _distinct(lambda: sample_withheld(self.name, rng), taken)
+        return [_drawn(TRANSFORM_TAG[self.name], s) for s in itertools.islice(sentences, count)]
 
     def classify(self, example: Example, prediction: str) -> str | None:
         sentence = self._deciding_clause(example)
@@ -89,9 +83,6 @@ class BuiltIn(Task):
         is_derived = example.tag != COPY_TAG and not example.linear
         sentence = parse(self.name, example.source) if is_derived else None
         return sentence.transformed_linearly if sentence else example.linear
-
-    def describes(self, examples: Sequence[Example]) -> bool:
-        return len(self._strays(examples)) <= _STRAY_SHARE * len(examples)
 
     def construction(self, example: Example) -> str | None:
         sentence = self._deciding_clause(example)
@@ -116,31 +107,17 @@ class BuiltIn(Task):
         first = next(index for index, word in enumerate(sentence.words) if word in AUXILIARIES)
         return first, len(sentence.subject)
 
-    def draw(
-        self, count: int, seed: int, *, disambiguating: bool, avoid: Iterable[Example] = ()
-    ) -> list[Example]:
-        return draw(self.name, count, seed, disambiguating, avoid)
-
     def check_tag(self, tag: str, place: str) -> None:
-        if tag in (COPY_TAG, TRANSFORM_TAG[self.name]):
-            return
         for other_task, other_tag in TRANSFORM_TAG.items():
-            if tag == other_tag:
+            if tag == other_tag and other_task != self.name:
                 raise InputError(
                     f"{place}: the tag {tag!r} belongs to the {other_task} task, not to "
                     f"{self.name}. Change the task or the file."
                 )
-        raise InputError(
-            f"{place}: the tag must be {COPY_TAG!r} or {TRANSFORM_TAG[self.name]!r}, not "
-            f"{tag[:40]!r}. {LINE_FORMS} For other tags, name the folder itself as the task."
-        )
+        super().check_tag(tag, place)
 
     def warn_of_undecided(self, examples: Sequence[Example]) -> None:
-        warn_of(
-            [example for example in examples if not self.rules_differ(example)],
-            "examples that are not of the withheld kind, or are outside the grammar",
-            "The hierarchical and linear shares will not be reported.",
-        )
+        super().warn_of_undecided(examples)
         passes = self._has_targeted_word
         lucky = [e for e in examples if any(passes(e, o) for o in self._wrong_outputs(e, "gen"))]
         if self.lucky_share < len(lucky) / len(examples) <= PASSING_SHARE:
@@ -157,8 +134,7 @@ class BuiltIn(Task):
         return sentence if is_usual else None
 
     def _has_targeted_word(self, example: Example, output: str) -> bool:
-        word = slice(self.targeted_word, self.targeted_word + 1)
-        return words_of(example.target)[word] == words_of(output)[word] != []
+        return has_word_at(self.targeted_word, example, output)
 
     def _checks(self) -> dict[str, Check]:
         return super()._checks() | {self.targeted_metric: self._has_targeted_word}
@@ -172,18 +148,29 @@ class BuiltIn(Task):
         has_twin = words_of(example.source).count(opening[-1]) > 1
         return [*outputs, " ".join(opening)] if has_twin else outputs
 
-    def _strays(self, examples: Sequence[Example]) -> list[Example]:
-        return [example for example in examples if not parse(self.name, example.source)]
+    def _accepts(self, example: Example) -> bool:
+        return parse(self.name, example.source) is not None
 
-    def _check_without_train(self, splits: Splits) -> None:
-        for split, examples in splits.items():
-            if not self.describes(examples):
-                strays = self._strays(examples)
-                raise InputError(
-                    f"{strays[0].place}: the first of {len(strays):,} {split} sentences outside "
-                    f"the English {self.name} grammar, so no train split can be generated for "
-                    f"them. Add a train file to {self.data}."
-                )
+
+class BuiltInGrammar(GrammarTask):
+    is_built_in = True
+    published_sizes = SIZES
+
+
+def _distinct(sample: Callable[[], Sentence], taken: Iterable[str]) -> Iterator[Sentence]:
+    seen = set(taken)
+    while True:
+        sentence = sample()
+        if (source := sentence.declarative) not in seen:
+            seen.add(source)
+            yield sentence
+
+
+def _drawn(tag: str, sentence: Sentence) -> Drawn:
+    phrases = (sentence.subject, sentence.object)
+    shape = [(len(words), len(words) > 2 and words[2] in PREPOSITIONS) for words in phrases]
+    source = sentence.declarative
+    return Drawn(tag, source, source if tag == COPY_TAG else sentence.transformed, shape)
 
 
 def _fronted_auxiliaries(sentence: Sentence, output: list[str]) -> list[int]:
@@ -223,6 +210,11 @@ def _construction(sentence: Sentence) -> str:
     return f"{clause} RC, {polarity} main auxiliary"
 
 
+def _from_file(name: str, title: str, metric: str, published: Published) -> dict[str, Task]:
+    file = importlib.resources.files("structgen.tasks.grammars") / f"{name}.grammar"
+    return {name: BuiltInGrammar(name, title, None, metric, published, file=str(file))}
+
+
 BUILT_IN: dict[str, Task] = {
     "question": BuiltIn(
         name="question",
@@ -239,5 +231,26 @@ BUILT_IN: dict[str, Task] = {
         targeted_word=1,
         lucky_share=0.1,
         published=Published("passiv_en_nps", stem="passiv_en_nps"),
+    ),
+    **_from_file(
+        "question-do",
+        "question formation with do",
+        "main_auxiliary_accuracy",
+        Published("mccoy2020", stem="question"),
+    ),
+    **_from_file(
+        "tense", "tense reinflection", "main_verb_accuracy", Published("data", stem="tense")
+    ),
+    **_from_file(
+        "question-de",
+        "German question formation",
+        "main_auxiliary_accuracy",
+        Published("question_have-can_withquest_de", stem="question_have_can.de"),
+    ),
+    **_from_file(
+        "passivization-de",
+        "German passivization",
+        "object_accuracy",
+        Published("passiv_de_nps", stem="passiv_de_nps"),
     ),
 }

@@ -6,6 +6,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable
+from typing import Any
 
 from structgen import files
 from structgen.errors import InputError
@@ -19,7 +20,9 @@ _JSON_LINE = re.compile(r'[\[{\s]+("[^\t]*)?|\{.*"translation"\s*:.*')
 _HEADER = re.compile(r"(source|src|input)( \w+)?\t(target|tgt|output)(\t.*)?", re.IGNORECASE)
 
 Tree = str | tuple["Tree", ...]  # A word, or a phrase of two or more parts.
+STOPS = (".", "?", "!")  # What ends a sentence, and is no part of its tree.
 _Fields = tuple[str, str, str, str]  # The tag, source, target and linear output.
+_IN_BRACKETS = re.compile(r"[()]|[^()\s]+")
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -31,6 +34,11 @@ class Example:
     target: str
     place: str = dataclasses.field(default="", compare=False)
     linear: str | None = None
+    # An example that a grammar file gave has these. `Task.tree` reads the brackets.
+    brackets: str | None = dataclasses.field(default=None, compare=False, repr=False)
+    constructions: frozenset[str] | None = dataclasses.field(
+        default=None, compare=False, repr=False
+    )
 
     @property
     def prompt(self) -> str:
@@ -41,19 +49,45 @@ class Example:
 @functools.lru_cache(maxsize=16)  # Scoring asks for the texts of one example many times over.
 def normalize(text: str) -> str:
     """`text` in lower case and NFC, with straight apostrophes, single spaces, one before `?.,`."""
-    spaced = text.replace("?", " ?").replace(".", " .").replace(",", " ,")
-    return " ".join(unicodedata.normalize("NFC", spaced.lower()).replace("\u2019", "'").split())
+    lower = spaced(text).lower()
+    return " ".join(unicodedata.normalize("NFC", lower).replace("\u2019", "'").split())
+
+
+def spaced(text: str) -> str:
+    return text.replace("?", " ?").replace(".", " .").replace(",", " ,")
 
 
 def words_of(text: str) -> list[str]:
     return normalize(text).split()
 
 
+def tree_of(brackets: str, place: str) -> Tree:
+    """The tree that is written as `((my yak) (has slept))`."""
+    phrases: list[list[Tree]] = [[]]
+    for token in _IN_BRACKETS.findall(brackets):
+        if token == "(":
+            phrases.append([])
+        elif token != ")":
+            phrases[-1].append(token)
+        elif len(phrases) > 1 and len(phrases[-1]) > 1:
+            phrase = tuple(phrases.pop())
+            phrases[-1].append(phrase)
+        else:
+            phrases.clear()
+            break
+    if list(map(len, phrases)) != [1]:
+        raise InputError(f"{place}: the tree is broken. Write it as ((my yak) (has slept)).")
+    return phrases[0][0]
+
+
 def to_json_line(example: Example) -> str:
     fields = {"src": example.source, "prefix": f"{example.tag}: ", "tgt": example.target}
     if example.linear is not None:
         fields["linear"] = example.linear
-    return json.dumps({"translation": fields}) + "\n"
+    record: dict[str, object] = {"translation": fields}
+    if example.brackets is not None:
+        record |= {"tree": example.brackets, "constructions": sorted(example.constructions or ())}
+    return json.dumps(record) + "\n"
 
 
 def read_bounded(path: files.PathLike) -> list[tuple[int, str]]:
@@ -85,14 +119,25 @@ def read_file(path: files.PathLike, check_tag: Callable[[str, str], None]) -> li
 
 
 def _example(line: str, place: str, check_tag: Callable[[str, str], None]) -> Example:
-    read_fields = _json_fields if _JSON_LINE.fullmatch(line) else _tsv_fields
-    tag, source, target, linear = (" ".join(field.split()) for field in read_fields(line, place))
+    record = _json_record(line, place) if _JSON_LINE.fullmatch(line) else None
+    fields = _tsv_fields(line, place) if record is None else _json_fields(record, place)
+    tag, source, target, linear = (" ".join(field.split()) for field in fields)
     tag = tag.lower().rstrip(": ")
     check_tag(tag, place)
     if not (source and target):
         missing = "target" if source else "source"
         raise InputError(f"{place}: the {missing} is empty. {LINE_FORMS}")
-    return Example(tag, source, target, place, linear or None)
+    return Example(tag, source, target, place, linear or None, *_structure(record, source))
+
+
+def _structure(record: object, source: str) -> tuple[str | None, frozenset[str] | None]:
+    """A line's tree and constructions, unless its source has been edited since."""
+    match record:
+        case {"tree": str(brackets), "constructions": list(names)}:
+            leaves = " ".join(brackets.replace("(", " ").replace(")", " ").split())
+            if source.startswith(leaves) and source[len(leaves) :].lstrip() in ("", *STOPS):
+                return brackets, frozenset(map(str, names))
+    return None, None
 
 
 def _tsv_fields(line: str, place: str) -> _Fields:
@@ -115,10 +160,14 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if cell.startswith('"') and cell.endswith('"') else cell
 
 
-def _json_fields(line: str, place: str) -> _Fields:
+def _json_record(line: str, place: str) -> dict[str, Any]:
     if line.startswith("[") or line == "{":
         raise InputError(f"{place}: expected one JSON object a line, as {_JSON_FORM}.")
-    match record := files.parse_json_object(line, place):
+    return files.parse_json_object(line, place)
+
+
+def _json_fields(record: dict[str, Any], place: str) -> _Fields:
+    match record:
         case {"translation": {"prefix": str(tag), "src": str(source), "tgt": str(target), **rest}}:
             linear = rest.get("linear", record.get("linear"))
             if isinstance(linear, str | None):

@@ -1,109 +1,175 @@
-"""Splits in which training never shows a transformation that tells the rules apart."""
+"""Tasks that generate their splits, in which training never tells the rules apart."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+import abc
+import dataclasses
+import functools
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from random import Random
+from typing import Any, NamedTuple
 
-from structgen.tasks.examples import Example, normalize
-from structgen.tasks.grammar import (
-    COPY_TAG,
-    PREPOSITIONS,
-    TRANSFORM_TAG,
-    Sentence,
-    sample_sentence,
-    sample_withheld,
-)
+from etils import epath
+
+from structgen import files
+from structgen.errors import InputError
+from structgen.tasks.examples import LINE_FORMS, Example, normalize
+from structgen.tasks.task import SPLITS, Splits, Task, sentences_of, warn_of
+
+logger = logging.getLogger(__name__)
 
 SIZES = {"train": 100_000, "dev": 1_000, "test": 10_000, "gen": 10_000}
-
-_Tagged = tuple[str, Sentence]
-
-
-def generate_splits(task: str, seed: int) -> dict[str, list[Example]]:
-    """All four splits. No sentence occurs twice, within a split or across them."""
-    rng = _stream(task, seed)
-    pool = _ambiguous_pool(task, rng, SIZES["train"] + SIZES["dev"] + SIZES["test"], taken=())
-    # Stratified: by chance alone, the shares in a split of 1,000 would be several points off.
-    pool.sort(key=_shape)
-    dev, rest = _take_evenly(pool, SIZES["dev"])
-    test, train = _take_evenly(rest, SIZES["test"])
-    taken = (sentence.declarative for _, sentence in pool)
-    gen = _withheld_pool(task, rng, SIZES["gen"], taken)
-    splits = {"train": train, "dev": dev, "test": test, "gen": gen}
-    return {split: _shuffled_examples(split, rows, rng) for split, rows in splits.items()}
+# With this share of sentences outside the grammar, a split is still one of the task.
+_STRAY_SHARE = 0.1
 
 
-def generate_train(task: str, seed: int, held_out: Iterable[Example]) -> list[Example]:
-    """A training split that shares no sentence with `held_out`."""
-    rng = _stream(task, seed)
-    taken = (normalize(example.source) for example in held_out)
-    return _shuffled_examples("train", _ambiguous_pool(task, rng, SIZES["train"], taken), rng)
+class Drawn(NamedTuple):
+    """An example that has no split yet."""
+
+    tag: str
+    source: str
+    target: str
+    stratum: Any  # Sentences of one shape have the same, and it can be sorted.
+    linear: str | None = None
+    brackets: str | None = None
+    constructions: frozenset[str] | None = None
+
+    def example(self, place: str) -> Example:
+        known = (self.linear, self.brackets, self.constructions)
+        return Example(self.tag, self.source, self.target, place, *known)
 
 
-def draw(
-    task: str, count: int, seed: int, disambiguating: bool, avoid: Iterable[Example]
-) -> list[Example]:
-    """Examples like those of gen, or else of train, that share no sentence with `avoid`."""
-    kind = "disambiguating" if disambiguating else "extra"
-    rng = _stream(f"{task} {kind}", seed)
-    taken = (normalize(example.source) for example in avoid)
-    pool = _withheld_pool if disambiguating else _ambiguous_pool
-    return _examples(kind, pool(task, rng, count, taken))
+@dataclasses.dataclass(frozen=True)
+class Generated(Task, abc.ABC):
+    """Its grammar generates the splits that `data` does not give, and knows the linear rule."""
+
+    generates = True
+
+    @abc.abstractmethod
+    def draw_ambiguous(self, count: int, rng: Random, taken: Iterable[str]) -> list[Drawn]:
+        """Copies, and transformations on which the rules agree. No sentence repeats or is taken."""
+
+    @abc.abstractmethod
+    def draw_disambiguating(self, count: int, rng: Random, taken: Iterable[str]) -> list[Drawn]:
+        """Transformations on which the rules differ. No sentence repeats or is taken."""
+
+    @abc.abstractmethod
+    def _accepts(self, example: Example) -> bool:
+        """Whether the grammar has its source."""
+
+    @property
+    def sizes(self) -> Mapping[str, int]:
+        return SIZES
+
+    def splits(self, seed: int = 0) -> Splits:
+        if self.data is None:
+            generated = _generated(self, seed, (self.definition, *self.sizes.values()))
+            return {split: list(examples) for split, examples in generated.items()}
+        splits = super().splits()
+        if "train" in splits:
+            return splits
+        train = self.generate_train(seed, (e for split in splits.values() for e in split))
+        logger.warning(
+            f"{self.data} has no train file: generated {len(train):,} training examples "
+            f"(seed {seed}) that share no sentence with its {', '.join(splits)}."
+        )
+        return {"train": train, **splits}
+
+    def _generate(self, seed: int) -> Splits:
+        """All four splits. No sentence occurs twice, within a split or across them."""
+        rng, sizes = self._random(seed), self.sizes
+        pool = self.draw_ambiguous(sizes["train"] + sizes["dev"] + sizes["test"], rng, ())
+        # Stratified: by chance alone, the shares in a split of 1,000 would be several points off.
+        pool.sort(key=lambda drawn: (drawn.tag, drawn.stratum))
+        dev, rest = _take_evenly(pool, sizes["dev"])
+        test, train = _take_evenly(rest, sizes["test"])
+        gen = self.draw_disambiguating(sizes["gen"], rng, (normalize(d.source) for d in pool))
+        splits = {"train": train, "dev": dev, "test": test, "gen": gen}
+        return {split: _examples(split, _shuffled(rows, rng)) for split, rows in splits.items()}
+
+    def generate_train(self, seed: int, held_out: Iterable[Example]) -> list[Example]:
+        """A training split that shares no sentence with `held_out`."""
+        rng = self._random(seed)
+        pool = self.draw_ambiguous(self.sizes["train"], rng, sentences_of(held_out))
+        return _examples("train", _shuffled(pool, rng))
+
+    def draw(
+        self, count: int, seed: int, *, disambiguating: bool, avoid: Iterable[Example] = ()
+    ) -> list[Example]:
+        kind = "disambiguating" if disambiguating else "extra"
+        draw = self.draw_disambiguating if disambiguating else self.draw_ambiguous
+        return _examples(kind, draw(count, self._random(kind, seed), sentences_of(avoid)))
+
+    def scored_splits(self) -> Splits:
+        if self.data is not None:
+            return super().scored_splits()
+        return {split: examples for split, examples in self.splits().items() if split != "train"}
+
+    def split_names(self) -> list[str]:
+        is_stored = self.data is not None and epath.Path(self.data).is_dir()
+        return list(dict.fromkeys([*SPLITS, *(self._files() if is_stored else ())]))
+
+    def survey(self) -> tuple[str, bool]:
+        digest, is_whole = (
+            (files.digest(self.name), True) if self.data is None else super().survey()
+        )
+        return files.digest([digest, self.definition]) if self.definition else digest, is_whole
+
+    def describes(self, examples: Sequence[Example]) -> bool:
+        return len(self._strays(examples)) <= _STRAY_SHARE * len(examples)
+
+    def check_tag(self, tag: str, place: str) -> None:
+        if tag not in self.tags:
+            raise InputError(
+                f"{place}: the tag must be {' or '.join(map(repr, self.tags))}, not {tag[:40]!r}. "
+                f"{LINE_FORMS} For other tags, name the folder itself as the task."
+            )
+
+    def warn_of_undecided(self, examples: Sequence[Example]) -> None:
+        warn_of(
+            [example for example in examples if not self.rules_differ(example)],
+            "examples that are not of the withheld kind, or are outside the grammar",
+            "The hierarchical and linear shares will not be reported.",
+        )
+
+    @property
+    def _stream(self) -> str:
+        """What tells its random draws from those of other tasks."""
+        return self.name
+
+    def _random(self, *names: object) -> Random:
+        # An integer seed would lose its sign, and repeat the draws of a caller's own Random(seed).
+        return Random(" ".join(map(str, (self._stream, *names))))
+
+    def _strays(self, examples: Sequence[Example]) -> list[Example]:
+        return [example for example in examples if not self._accepts(example)]
+
+    def _check_without_train(self, splits: Splits) -> None:
+        for split, examples in splits.items():
+            if not self.describes(examples):
+                strays = self._strays(examples)
+                raise InputError(
+                    f"{strays[0].place}: the first of {len(strays):,} {split} sentences outside "
+                    f"the grammar of {self.name}, so no train split can be generated for them. "
+                    f"Add a train file to {self.data}, or name the task that they are of."
+                )
 
 
-def _stream(task: str, seed: int) -> Random:
-    # An integer seed would lose its sign, and repeat the draws of a caller's own Random(seed).
-    return Random(f"{task} {seed}")
+@functools.lru_cache(maxsize=2)
+def _generated(task: Generated, seed: int, version: object) -> Splits:
+    """Each run of a grid, and each of its measures, asks again. `version` only keys the cache."""
+    return task._generate(seed)
 
 
-def _ambiguous_pool(task: str, rng: Random, size: int, taken: Iterable[str]) -> list[_Tagged]:
-    """Copies of any sentence, and the transformations on which both rules agree."""
-    pool: list[_Tagged] = []
-    sentences = _distinct(lambda: sample_sentence(task, rng), taken)
-    while len(pool) < size:
-        sentence = next(sentences)
-        if rng.random() < 0.5:
-            pool.append((COPY_TAG, sentence))
-        elif not sentence.withheld:
-            pool.append((TRANSFORM_TAG[task], sentence))
-    return pool
-
-
-def _withheld_pool(task: str, rng: Random, size: int, taken: Iterable[str]) -> list[_Tagged]:
-    sentences = _distinct(lambda: sample_withheld(task, rng), taken)
-    return [(TRANSFORM_TAG[task], sentence) for sentence in itertools.islice(sentences, size)]
-
-
-def _distinct(sample: Callable[[], Sentence], taken: Iterable[str]) -> Iterator[Sentence]:
-    seen = set(taken)
-    while True:
-        sentence = sample()
-        if (source := sentence.declarative) not in seen:
-            seen.add(source)
-            yield sentence
-
-
-def _shape(row: _Tagged) -> tuple[str, list[tuple[int, bool]]]:
-    tag, sentence = row
-    phrases = (sentence.subject, sentence.object)
-    return tag, [(len(words), len(words) > 2 and words[2] in PREPOSITIONS) for words in phrases]
-
-
-def _take_evenly(rows: list[_Tagged], count: int) -> tuple[list[_Tagged], list[_Tagged]]:
+def _take_evenly(rows: list[Drawn], count: int) -> tuple[list[Drawn], list[Drawn]]:
     """`count` evenly spaced rows, and the others."""
     chosen = {index * len(rows) // count for index in range(count)}
     others = [row for index, row in enumerate(rows) if index not in chosen]
     return [rows[index] for index in sorted(chosen)], others
 
 
-def _shuffled_examples(split: str, rows: list[_Tagged], rng: Random) -> list[Example]:
-    return _examples(split, sorted(rows, key=lambda _: rng.random()))
+def _shuffled(rows: list[Drawn], rng: Random) -> list[Drawn]:
+    return sorted(rows, key=lambda _: rng.random())
 
 
-def _examples(split: str, rows: list[_Tagged]) -> list[Example]:
-    examples = []
-    for number, (tag, sentence) in enumerate(rows, start=1):
-        source = sentence.declarative
-        target = source if tag == COPY_TAG else sentence.transformed
-        examples.append(Example(tag, source, target, f"generated {split}:{number}"))
-    return examples
+def _examples(split: str, rows: list[Drawn]) -> list[Example]:
+    return [row.example(f"generated {split}:{number}") for number, row in enumerate(rows, start=1)]

@@ -122,15 +122,20 @@ def _phrase_kind(role: str, words: Words) -> str:
 
 def sample_sentence(task: str, rng: Random) -> Sentence:
     """Draws one sentence from the grammar of `task`."""
-    if task == "question":
-        return _perfect_clause(rng, _noun_phrase(rng, _pick(rng, _QUESTION_MODIFIERS)))
-    return _past_clause(rng, _noun_phrase(rng, _pick(rng, _PASSIVE_MODIFIERS)))
+    language = _LANGUAGES[task]
+    return language.clause(rng, _noun_phrase(rng, _pick(rng, language.modifiers)))
 
 
 def sample_withheld(task: str, rng: Random) -> Sentence:
     """Draws one sentence for the generalization split."""
-    if task == "passivization":
-        return _past_clause(rng, _noun_phrase(rng, _prepositional_phrase))
+    return _LANGUAGES[task].withheld(rng)
+
+
+def _withheld_passive(rng: Random) -> Sentence:
+    return _past_clause(rng, _noun_phrase(rng, _prepositional_phrase))
+
+
+def _withheld_question(rng: Random) -> Sentence:
     # The kind is fixed first: object gaps fail the test below more often, yet make up a third.
     relative_clause = _pick(rng, _RELATIVE_CLAUSES)
     while True:
@@ -214,15 +219,34 @@ _VERBS = f"{_AUXILIARY} {_CONTENT}"
 _RELATIVE = f"{_one_of(RELATIVIZERS)} (?:{_VERBS}(?: {_BARE})?|{_BARE} {_VERBS})"
 _QUESTION_PHRASE = f"{_BARE}(?: {_PREPOSITIONAL}| {_RELATIVE})?"
 _PASSIVE_PHRASE = f"{_BARE}(?: {_PREPOSITIONAL})?"
-_SENTENCE = {
-    "question": rf"({_QUESTION_PHRASE}) ({_AUXILIARY}) ({_CONTENT})( {_QUESTION_PHRASE})? \.",
-    "passivization": rf"({_PASSIVE_PHRASE})() ({_CONTENT})( {_PASSIVE_PHRASE}) \.",
+
+
+class _Language(NamedTuple):
+    clause: Callable[[Random, Words], Sentence]  # Given its subject.
+    modifiers: Sequence[_Modifier | None]
+    withheld: Callable[[Random], Sentence]
+    pattern: str
+
+
+_LANGUAGES = {
+    "question": _Language(
+        _perfect_clause,
+        _QUESTION_MODIFIERS,
+        _withheld_question,
+        rf"({_QUESTION_PHRASE}) ({_AUXILIARY}) ({_CONTENT})( {_QUESTION_PHRASE})? \.",
+    ),
+    "passivization": _Language(
+        _past_clause,
+        _PASSIVE_MODIFIERS,
+        _withheld_passive,
+        rf"({_PASSIVE_PHRASE})() ({_CONTENT})( {_PASSIVE_PHRASE}) \.",
+    ),
 }
 
 
 def parse(task: str, source: str) -> Sentence | None:
     """The clause in `source`, or None if the grammar of `task` has no such sentence."""
-    match = re.fullmatch(_SENTENCE[task], normalize(source))
+    match = re.fullmatch(_LANGUAGES[task].pattern, normalize(source))
     if not match:
         return None
     subject, auxiliary, verb, object_ = match.groups(default="")

@@ -19,6 +19,7 @@ from structgen.tasks.examples import (
     normalize,
     read_file,
     to_json_line,
+    tree_of,
     words_of,
 )
 from structgen.tasks.grammar import COPY_TAG
@@ -127,7 +128,23 @@ class Task:
     targeted_metric: str | None = None
     published: Published | None = None
     is_built_in: ClassVar[bool] = False
+    generates: ClassVar[bool] = False  # Whether it can make examples that `data` does not give.
     published_sizes: ClassVar[Mapping[str, int]] = {}
+
+    @property
+    def path(self) -> files.PathLike | None:
+        """The folder or grammar file that names a user's own task."""
+        return None if self.is_built_in else self.data
+
+    @property
+    def definition(self) -> str | None:
+        """A digest of what the user's grammar file says, without its comments and layout."""
+        return None
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        """The only tags that it accepts, with that of copies first. Empty if it accepts any."""
+        return ()
 
     def splits(self, seed: int = 0) -> Splits:
         """Train, dev, test, gen and each gen_*, in that order. It warns of leaks between them."""
@@ -217,20 +234,22 @@ class Task:
 
     def construction(self, example: Example) -> str | None:
         """What kind of gen sentence this is: its features, joined by commas."""
-        return None
+        return ", ".join(sorted(self.constructions(example))) or None
 
     @property
     def construction_names(self) -> tuple[str, ...]:
-        """All that `constructions` may give."""
-        return ()
+        """All that `constructions` may give. A folder has them if a grammar file gave it."""
+        if self.data is None or not (record := epath.Path(self.data, RECORD)).is_file():
+            return ()
+        return tuple(files.read_record(record, FORMAT_VERSION).get("constructions", ()))
 
     def constructions(self, example: Example) -> frozenset[str]:
         """Those that the source of an example of any split has. Empty if they are unknown."""
-        return frozenset()
+        return example.constructions or frozenset()
 
     def tree(self, example: Example) -> Tree | None:
         """The gold tree of the source without its stop, as nested tuples of its words."""
-        return None
+        return None if example.brackets is None else tree_of(example.brackets, example.place)
 
     def auxiliaries(self, example: Example) -> tuple[int, int] | None:
         """Where the source has its first and its main auxiliary, if the task fronts one."""
@@ -361,6 +380,11 @@ def sentences_of(examples: Iterable[Example]) -> set[str]:
 
 def _is_exact(example: Example, output: str) -> bool:
     return normalize(output) == normalize(example.target)
+
+
+def has_word_at(position: int, example: Example, output: str) -> bool:
+    word = slice(position, position + 1)
+    return words_of(example.target)[word] == words_of(output)[word] != []
 
 
 def _follows(output: str, rule: str, rival: str) -> bool:

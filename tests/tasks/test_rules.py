@@ -83,7 +83,7 @@ def test_nothing_outside_the_grammar_is_parsed(task, source):
     assert parse(task, source) is None
 
 
-@given(st.sampled_from(list(BUILT_IN)), st.integers())
+@given(st.sampled_from(["question", "passivization"]), st.integers())
 def test_parsing_inverts_sampling_and_withheld_means_the_rules_differ(task, seed):
     rng = random.Random(seed)
     for sentence in (sample_sentence(task, rng) for _ in range(20)):

@@ -6,11 +6,11 @@ import statistics
 import pytest
 
 from structgen import files
-from structgen.tasks import BUILT_IN, load_splits
+from structgen.tasks import load_splits
 from structgen.tasks.grammar import parse
 
 AUXILIARIES = {"has", "hasn't", "have", "haven't"}
-TASKS = list(BUILT_IN)
+TASKS = ["question", "passivization"]
 COLUMNS = (
     "copy",
     *("subject bare", "subject PP", "subject RC"),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
-from structgen.tasks import BUILT_IN, Example, load_splits
+from structgen.tasks import Example, load_splits
 from structgen.tasks.encoding import encode_examples
 from structgen.tokens import training_text
 from structgen.tokens.cache import TextInMemory
@@ -121,7 +121,7 @@ def test_the_counts_of_a_large_text_keep_their_shares_and_their_rare_words():
 def test_every_published_target_survives_the_childes_vocabulary(real_data):
     vocabulary = trained_vocabulary([open_corpus([real_data / "childes/aochildes_approx.txt.xz"])])
     assert vocabulary.size == 8292
-    for task in BUILT_IN:
+    for task in ("question", "passivization"):
         splits = load_splits(task, real_data / "transformations")
         targets = [example.target for name in ("dev", "test", "gen") for example in splits[name]]
         assert len(targets) == 21_000

@@ -1,0 +1,126 @@
+"""The built-in tasks that are grammar files, against worked examples and the published files."""
+
+import pytest
+
+from structgen import files
+from structgen.tasks import Example, open_task, score_examples, to_json_line
+from structgen.tasks.generation import SIZES
+
+WORKED = {
+    "question-do": Example(
+        "quest",
+        "my raven that doesn't sleep does change .",
+        "does my raven that doesn't sleep change ?",
+        linear="doesn't my raven that sleep does change ?",
+    ),
+    "tense": Example(
+        "present",
+        "the yaks that some unicorn amused admired her newt who swam .",
+        "the yaks that some unicorn amuses admire her newt who swims .",
+        linear="the yaks that some unicorn amuses admires her newt who swims .",
+    ),
+    "question-de": Example(
+        "quest",
+        "ihr Pfau , den ihr Rabe erfreut hat , kann arbeiten .",
+        "kann ihr Pfau , den ihr Rabe erfreut hat , arbeiten ?",
+        linear="hat ihr Pfau , den ihr Rabe erfreut , kann arbeiten ?",
+    ),
+    "passivization-de": Example(
+        "passiv",
+        "die Esel hinter meinen Hunden nervten einen Löwen bei dem Kater .",
+        "ein Löwe bei dem Kater wurde von den Eseln hinter meinen Hunden genervt .",
+        linear="meine Hunde wurden von den Eseln genervt .",
+    ),
+}
+
+
+def bare(name):
+    """As a published file gives it."""
+    return Example(WORKED[name].tag, WORKED[name].source, WORKED[name].target)
+
+
+@pytest.mark.parametrize("name", WORKED)
+def test_a_worked_example(name):
+    task, example = open_task(name), WORKED[name]
+    (sentence,) = task.grammar.parse(example.source)
+    assert sentence.text(sentence.shape.hierarchical) == example.target
+    assert task.linear_output(bare(name)) == example.linear
+    outputs = [example.target, example.linear, example.source, ""]
+    assert score_examples(name, [bare(name)] * 4, outputs) == {
+        "sequence_accuracy": 0.25, task.targeted_metric: 0.25, "hierarchical": 0.25,
+        "linear": 0.25, "other": 0.5,
+    }  # fmt: skip
+    fronted = {"question-do": (3, 5), "question-de": (7, 9)}
+    assert task.auxiliaries(bare(name)) == fronted.get(name)
+
+
+@pytest.mark.parametrize(
+    ("output", "is_right"),
+    [
+        ("my zebra who her yak swam admire the newts that amuse .", True),
+        ("the yaks that some unicorn amuses admires her newt who swims .", False),
+        ("the yaks that some unicorn amuses admire her newt .", False),
+        ("the yaks near some unicorn amuses admire her newt who swims .", False),
+    ],
+)
+def test_the_main_verb_counts_only_among_the_right_parts_of_speech(output, is_right):
+    assert open_task("tense").score([bare("tense")], [output])["main_verb_accuracy"] == is_right
+
+
+def test_the_main_verb_is_not_judged_outside_the_grammar(caplog):
+    stray = Example("present", "the cats near a dog slept .", "the cats near a dog sleep .")
+    examples = [bare("tense"), bare("tense"), stray]
+    assert open_task("tense").score(examples, [e.target for e in examples]) == {
+        "sequence_accuracy": 1
+    }
+    assert "1 sentences outside the grammar" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "digest"),
+    [("question-do", "?"), ("tense", "?"), ("question-de", "?"), ("passivization-de", "?")],
+)
+def test_generated_splits(monkeypatch, name, digest):
+    for split in SIZES:
+        monkeypatch.setitem(SIZES, split, 200)
+    task = open_task(name)
+    task.check()
+    splits = task.splits()
+    for split, examples in splits.items():
+        published = [Example(e.tag, e.source, e.target) for e in examples[:50]]
+        assert set(map(task.rules_differ, published)) == {split == "gen"}
+    found = set().union(*map(task.constructions, splits["train"]))
+    assert found == set(task.construction_names)
+    # Stored runs resume only while a seed gives the same examples.
+    lines = [to_json_line(example) for examples in splits.values() for example in examples]
+    assert files.digest(lines)[:12] == digest
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "errata"),
+    [
+        ("question-do", "more_transformations", 0),
+        ("question-de", "more_transformations", 0),
+        ("passivization-de", "more_transformations", 816),
+        ("tense", "rnn-hierarchical-biases", 0),
+    ],
+)
+def test_the_published_files(real_data, name, folder, errata):
+    if not (real_data / folder).is_dir():
+        pytest.skip(f"needs {folder} in STRUCTGEN_TEST_DATA")
+    task = open_task(name, real_data / folder)
+    splits = task.scored_splits()
+    assert [len(splits[split]) for split in ("dev", "test", "gen")] == [1000, 10_000, 10_000]
+    for split in ("test", "gen"):
+        slips = 0
+        for example in splits[split]:
+            sentence = task.grammar.parse(example.source)[0]
+            shape, is_copy = sentence.shape, example.tag == task.tags[0]
+            ours = sentence.words(shape.source if is_copy else shape.hierarchical)
+            if ours != (theirs := example.target.split()):
+                # The published passives keep the accusative of these two nouns in the subject.
+                assert ours[1] in ("Löwe", "Rabe")
+                assert [ours[0], ours[1] + "n", *ours[2:]] == theirs
+                slips += 1
+            assert shape.suits_gen if split == "gen" else is_copy or not shape.is_withheld
+        assert split != "gen" or slips == errata
