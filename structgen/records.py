@@ -85,6 +85,16 @@ class RunRecord:
             return self.suite, not self.rule.get("own_task")
         return None
 
+    @property
+    def other_tasks(self) -> list[str]:
+        """The names of those that it was trained on together with `task`."""
+        return list(self.data.get("other_tasks", ()))
+
+    @property
+    def has_controls(self) -> bool:
+        """Whether its training set is other than its task's train split."""
+        return any(self.settings.get(schema.TrainingSet.__name__, {}).values())
+
 
 def early_stops(origin: Tree) -> list[tuple[str, int, int]]:
     """The runs behind some weights that gave them before their end: the kind, step and steps."""

@@ -20,7 +20,8 @@ hierarchical: the model moved the word that the sentence's structure calls for.
 linear: it moved the first auxiliary, or the second noun. For questions, guessing gives 0.5 each."""
 _EXPERIMENTS = (
     "quickstart, architectures, genre, corpus-size, concatenation, structure, curriculum,"
-    " structure-then-syntax, depth-at-fixed-size, or a .py file of your own."
+    " structure-then-syntax, depth-at-fixed-size, grokking, objectives, data-diversity, evidence,"
+    " or a .py file of your own."
 )
 
 

@@ -1,10 +1,12 @@
 """The `pretrain` and `finetune` commands."""
 
 import inspect
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import structgen
+from structgen.cli.evaluate import print_steps, read_measure
 from structgen.cli.options import AS_JSON, MODEL, REQUIRED, TASKS, VOCAB, given, option
 from structgen.cli.output import Results, print_results, print_table
 from structgen.errors import InputError
@@ -26,6 +28,11 @@ def _shared_options(
     dtype: str | None = option("TYPE", "float32 or bfloat16 [default: float32 only on a CPU]."),
     gin_files: list[str] | None = option("FILE", "A gin file of settings.", "--gin-file"),
     gin: list[str] | None = option("BINDING", "A setting, as in Training.dropout=0."),
+    measure: list[str] | None = option(
+        "'SUITE ...'",
+        "Also take this at each checkpoint, with the options of `evaluate`.",
+        "--measure",
+    ),
     show: int | None = option("N", "Print the first N training examples; train nothing."),
     as_json: bool = AS_JSON,
 ) -> None:
@@ -72,10 +79,18 @@ def finetune(
         "A vocabulary with a token for each word of the task.",
         "--whole-words/--no-whole-words",
     ),
+    train_size: str | None = option("N", "Examples to train on, as in 10k [default: all]."),
+    disambiguating: float | None = option("SHARE", "Of examples, those that tell the rules apart."),
+    only: list[str] | None = option("KIND,...", "Keep only these, as in copy:centre-embedded."),
+    reweight: list[str] | None = option("KIND=FACTOR,...", "Make kinds more or less frequent."),
+    with_tasks: list[str] | None = option("TASK,...", "Train on these too, and score them."),
+    as_copies: list[str] | None = option("TASK,...", "Never show these tasks' transformations."),
+    disambiguated: str | None = option("TASK", "Which gets --disambiguating [default: --task]."),
     **shared: Any,
 ) -> None:
     """Fine-tune on a task, and measure the model's bias at every checkpoint."""
-    _train(structgen.finetune, locals(), _print_finetuning)
+    parameters = locals() | {"with_tasks": ",".join(with_tasks) if with_tasks else None}
+    _train(structgen.finetune, parameters, _print_finetuning)
 
 
 def _train(
@@ -83,12 +98,18 @@ def _train(
 ) -> None:
     own = dict(parameters)
     shared = own.pop("shared")
-    results = stage(**given(own | shared))
+    measures = [read_measure(text) for text in shared["measure"] or ()]
+    results = stage(**given(own | shared | {"measure": measures}))
     if "step" not in results:
         print_results(results, shared["as_json"], _print_examples)
         return
     print_results(results, shared["as_json"], print_scores)
-    if not (results["finished"] or shared["as_json"]):
+    if shared["as_json"]:
+        return
+    for name, lines in results.get("measures", {}).items():
+        print(f"\n{name}")
+        print_steps(lines)
+    if not results["finished"]:
         print(f"Paused at step {results['step']:,}. Repeat the command without --stop-after to go")
         print("on; the next checkpoint then replaces this one, unless this one was scheduled.")
 
@@ -102,6 +123,18 @@ def _numbers(text: str) -> list[float]:
 
 def _print_examples(results: Results) -> None:
     print("\n\n".join(f"input:  {e['input']}\ntarget: {e['target']}" for e in results["examples"]))
+    if contents := results.get("training_set"):
+        kinds = contents["kinds"]
+        counts = [
+            {key: k[key] for key in ("examples", "disambiguating")} | k["constructions"]
+            for k in kinds
+        ]
+        rows = dict.fromkeys(name for own in counts for name in own)
+        print()
+        print_table(
+            ("training set", *(f"{kind['task']}\n{kind['tag']}" for kind in kinds)),
+            ([name, *(own.get(name) for own in counts)] for name in rows),
+        )
 
 
 def _print_pretraining(results: Results) -> None:
@@ -118,15 +151,28 @@ def _print_pretraining(results: Results) -> None:
 def _print_finetuning(results: Results) -> None:
     if not (checkpoints := results["checkpoints"]):
         return
-    columns = [(split, metric) for split in results["examples"] for metric in checkpoints[0][split]]
     labelled = [(checkpoint["step"], checkpoint) for checkpoint in checkpoints]
     labelled += [("mean", results["mean"])] if results["mean"] else []
-    header = [f"{split}\n{metric.removesuffix('_accuracy')}" for split, metric in columns]
-    print_table(
-        ("step", *header),
-        ([label, *(scores[split][name] for split, name in columns)] for label, scores in labelled),
-    )
+    # The splits of any other task are called TASK.SPLIT.
+    for task, splits in itertools.groupby(results["examples"], lambda s: s.rpartition(".")[0]):
+        columns = [(split, metric) for split in splits for metric in checkpoints[0][split]]
+        header = [f"{s.rpartition('.')[2]}\n{m.removesuffix('_accuracy')}" for s, m in columns]
+        if task:
+            print(f"\n{task}")
+        print_table(
+            ("step", *header),
+            ([label, *(scores[s][name] for s, name in columns)] for label, scores in labelled),
+        )
+    print(f"\n{_trained_on(results['training_set'])}")
     counts = ", ".join(f"{count:,} {split}" for split, count in results["examples"].items())
-    print(f"\nScored on {'a part of the data: the first ' * results['partial']}{counts} examples.")
+    print(f"Scored on {'a part of the data: the first ' * results['partial']}{counts} examples.")
     if results["mean"]:
         print(f"The mean is over the checkpoints from step {results['mean']['steps'][0]:,} on.")
+
+
+def _trained_on(contents: Results) -> str:
+    kinds, added = contents["kinds"], contents["disambiguating"]
+    has_several = len({kind["task"] for kind in kinds}) > 1
+    parts = (f"{k['examples']:,} {k['tag']}" + f" of {k['task']}" * has_several for k in kinds)
+    sentence = f"The training set has {contents['examples']:,} examples: {', '.join(parts)}."
+    return sentence + f" Of them, {added:,} were added to disambiguate." * bool(added)

@@ -12,7 +12,13 @@ from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.experiments import settings
 from structgen.experiments.draft import Draft
-from structgen.experiments.studies import architectures, corpora, quickstart, structure
+from structgen.experiments.studies import (
+    architectures,
+    corpora,
+    from_scratch,
+    quickstart,
+    structure,
+)
 from structgen.experiments.study import Experiment, Study, decoder_study, t5_study
 
 EXPERIMENTS: dict[str, Callable[[], Experiment]] = {
@@ -25,6 +31,10 @@ EXPERIMENTS: dict[str, Callable[[], Experiment]] = {
     "curriculum": corpora.curriculum,
     "structure-then-syntax": structure.structure_then_syntax,
     "depth-at-fixed-size": architectures.depth_at_fixed_size,
+    "grokking": from_scratch.grokking,
+    "objectives": from_scratch.objectives,
+    "data-diversity": from_scratch.data_diversity,
+    "evidence": from_scratch.evidence,
 }
 
 
@@ -51,7 +61,14 @@ def _from_file(path: str) -> Experiment:
         with _located(path):
             names["plan"](Study(draft))
 
-    return Experiment(Path(path).stem, plan, defaults, is_full_size=False, own_keys=frozenset(own))
+    return Experiment(
+        Path(path).stem,
+        plan,
+        defaults,
+        is_full_size=False,
+        own_keys=frozenset(own),
+        task_recipe=None,
+    )
 
 
 def _defaults(own: settings.Flat) -> settings.Flat:

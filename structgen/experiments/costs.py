@@ -1,11 +1,16 @@
 """Estimates of a stage's arithmetic and disk, from its settings alone."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from structgen.eval.glue_tasks import VALIDATION_ITEMS
 from structgen.eval.suite_files import PAIR_SUITES
+from structgen.eval.tree_projection import STUDY_SENTENCES
 from structgen.experiments.plan import Stage
 from structgen.settings.schema import (
     CausalModeling,
     Classification,
+    Examples,
     Optimizer,
     SpanCorruption,
     Training,
@@ -15,11 +20,12 @@ from structgen.tasks.generation import SIZES
 from structgen.tokens.span_corruption import span_lengths
 
 # Round figures for data that need not be there yet.
-_SENTENCE_TOKENS = 20
+_SENTENCE_TOKENS, _SENTENCE_WORDS = 20, 12
 _BYTES_PER_WORD = 6
 _PREDICTION_BYTES = 70
 _GLUE_TRAIN_ITEMS = 500_000
 _PERPLEXITY_TOKENS = 15_000_000
+_SPAN_TOKENS = 300  # In all the spans of one sentence.
 
 
 def flops(stage: Stage) -> int:
@@ -30,9 +36,12 @@ def flops(stage: Stage) -> int:
     per_input, per_output = model.weights_per_token()
     if stage.kind == "evaluate" or settings is None:
         return 2 * (per_input + per_output) * _evaluated_tokens(stage)
-    inputs, outputs = lengths(stage)
+    has_words = Examples in settings and settings[Examples].whole_words
+    inputs, outputs = lengths(stage, _SENTENCE_WORDS if has_words else _SENTENCE_TOKENS)
     trained = settings[Training].steps * settings[Training].batch_size
-    return (6 * trained + 2 * _decoded(stage)) * (per_input * inputs + per_output * outputs)
+    own = (6 * trained + 2 * _decoded(stage)) * (per_input * inputs + per_output * outputs)
+    measured = sum(map(_scored_tokens, stage.arguments.get("measure", ())))
+    return own + 2 * (per_input + per_output) * measured * len(stage.scheduled_steps)
 
 
 def lengths(run: Stage, sentence: int = _SENTENCE_TOKENS) -> tuple[int, int]:
@@ -80,20 +89,26 @@ def _decoded(stage: Stage) -> int:
         return 0
     limit = stage.arguments["eval_limit"]
     examples = sum(min(size, limit or size) for split, size in SIZES.items() if split != "train")
-    return len(stage.scheduled_steps) * examples
+    return len(stage.scheduled_steps) * examples * (1 + len(stage.arguments.get("with_tasks", ())))
 
 
-def _evaluated_tokens(stage: Stage) -> int:
-    """A token that is trained on counts three times."""
-    suite, limit = stage.arguments["suite"], stage.arguments["limit"]
+def _scored_tokens(arguments: Mapping[str, Any]) -> int:
+    suite, limit = arguments["suite"], arguments.get("limit")
     if suite in PAIR_SUITES:
         whole = PAIR_SUITES[suite]
         items = min(whole.items, (limit or whole.items) * len(whole.subtasks))
         return 2 * _SENTENCE_TOKENS * items
     if suite == "perplexity":
         return 512 * limit if limit else _PERPLEXITY_TOKENS
+    if suite == "tree-projection":
+        return _SPAN_TOKENS * (limit or STUDY_SENTENCES)
+    return 2 * _SENTENCE_TOKENS * (limit or SIZES["test"])
+
+
+def _evaluated_tokens(stage: Stage) -> int:
+    """A token that is trained on counts three times."""
     if stage.settings is None:
-        return 2 * _SENTENCE_TOKENS * (limit or SIZES["test"])
+        return _scored_tokens(stage.arguments)
     options = stage.settings[Classification]
     trained, scored = (_glue_items(stage, n) for n in (_GLUE_TRAIN_ITEMS, VALIDATION_ITEMS))
     return options.length * (3 * options.epochs * trained + scored)

@@ -4,9 +4,9 @@ import dataclasses
 import logging
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
@@ -23,7 +23,8 @@ from structgen.interop import loading
 from structgen.models.architecture import Architecture
 from structgen.settings import limits
 from structgen.settings.bindings import Settings, read_settings
-from structgen.settings.schema import bindable
+from structgen.settings.schema import Examples, bindable
+from structgen.stages.evaluation import SUITES
 from structgen.stages.finetuning import finetune
 from structgen.stages.pretraining import pretrain
 from structgen.stages.vocabulary import train_vocabulary
@@ -48,6 +49,7 @@ class PlannedModel:
     lineage: Lineage = dataclasses.field(default_factory=Lineage)
     blank: "PlannedModel | None" = None  # The same network with random weights, unless this is it.
     has_words: bool = False  # Whether it brings a vocabulary for text.
+    task: Task | None = None  # That of its last fine-tuning.
 
     def made_by(self, source: Input, **changes: Any) -> "PlannedModel":
         """This model once `source` has trained it."""
@@ -62,15 +64,26 @@ class PlannedModel:
         return dataclasses.replace(self, lineage=lineage)
 
 
+class Defaults(NamedTuple):
+    """An experiment's own settings, and how a user has departed from them."""
+
+    values: settings.Flat
+    task_recipe: str | None  # The gin file that fine-tuning starts from, if not each family's own.
+    named: Collection[str]  # The settings that the user's file or command names.
+
+
 class Draft:
     def __init__(
-        self, config: ConfigDict, inputs: Inputs, defaults: settings.Flat, notes: Sequence[str]
+        self, config: ConfigDict, inputs: Inputs, defaults: Defaults, notes: Sequence[str]
     ) -> None:
         self.config, self.inputs, self._defaults = config, inputs, defaults
+        self.values, self.named = settings.flatten(config.to_dict()), defaults.named
         self.is_smoke = config.scale == "smoke"
         self.stages: dict[str, Stage] = {}
         self.notes = list(notes)
         self.recipes: set[str] = set()  # Those that some stage uses.
+        self.unvaried = settings.varied(self.values)  # Emptied by the stages that vary them.
+        self._tasks: dict[str, Task] = {}
         self._sized: set[type] = set()  # The families whose dimensions the settings decide.
 
     def add(self, stage: Stage) -> Stage:
@@ -93,8 +106,10 @@ class Draft:
             raise InputError("The experiment plans no run. Check its settings.")
         self.inputs.refuse_unused()
         for name in (family.__name__ for family in set(FAMILIES.values()) - self._sized):
-            if name in self.config:
+            if any(key.startswith(f"{name}.") for key in self.named):
                 raise InputError(f"The experiment has no {name} to build. Drop its settings.")
+        for name in self.unvaried:
+            raise InputError(f"No stage of this experiment varies {name}. Drop vary.{name}.")
         for control in set(self.config.controls) - {run.lineage.control for run in runs}:
             logger.warning(f"No stage of this experiment has the control {control}.")
         held_out.spare_vocabularies(runs, self.inputs.earlier)
@@ -121,7 +136,7 @@ class Draft:
 
     def shortfall(self, name: str, words: int, *, is_whole: bool) -> Shortfall | None:
         """Whether a corpus is far smaller than the least that the paper's study takes of it."""
-        sizes = files.as_paths(self._defaults.get(f"{name}.words", ()))
+        sizes = files.as_paths(self._defaults.values.get(f"{name}.words", ()))
         if self.is_smoke or not sizes:
             return None
         sizes = ["all"] if is_whole and "all" in sizes else sizes
@@ -169,18 +184,21 @@ class Draft:
     def shuffled(self, name: str, corpus: Stage | Given, labels: Mapping[str, Any]) -> Stage:
         return self.add(Stage("corpus", name, _write_shuffled, {"corpus": corpus}, labels))
 
-    def splits(self, task: Task) -> dict[str, Any]:
-        """The arguments that give `finetune` the task and its examples."""
-        given = self.inputs.splits(task) if task.data else None
+    def splits(self, task: Task, *, are_whole: bool = False) -> dict[str, Any]:
+        """The arguments that give `finetune` the task and its examples: at smoke scale, a few."""
+        given = self.inputs.splits(task) if task.path or task.data else None
         arguments = {"task": task.name, "data": given} if task.is_built_in else {"task": given}
-        if not self.is_smoke:
+        if not self.is_smoke or are_whole:
             return arguments
         self.note(f"No split has more than {stand_ins.EXAMPLES} examples.")
         few = self.add(Stage("splits", f"splits/{task.name}", stand_ins.write_splits, arguments))
-        return arguments | {"data" if task.is_built_in else "task": few}
+        return arguments | {"data" if task.generates else "task": few}
 
     def task(self, name: str) -> Task:
-        return open_task(name, self.config.data or None if name in BUILT_IN else None)
+        if name not in self._tasks:  # A grammar file is checked whenever it is opened.
+            data = self.config.get("data") or None
+            self._tasks[name] = open_task(name, data if name in BUILT_IN else None)
+        return self._tasks[name]
 
     def train(
         self,
@@ -192,7 +210,11 @@ class Draft:
         changes: Mapping[str, Any] | None = None,
     ) -> Stage:
         """A run with the settings of `recipe`, which `changes` overrule."""
-        options, tree = self.read(recipe, changes, arguments)
+        options, tree = self.read(recipe, changes, arguments, model)
+        if Examples in tree and tree[Examples].loss == "all" and not model.architecture.is_decoder:
+            raise InputError(
+                f"{model.title} has an encoder, and writes only targets. Give it loss=target."
+            )
         if model.blank is None:
             family = type(model.architecture)
             if not isinstance(model.source, Stage):
@@ -207,13 +229,32 @@ class Draft:
         architecture = _with_vocabulary(model.architecture, options)
         options["model"] = model.source
         stage = Stage(kind, name, function, options, labels, tree, architecture, model.lineage)
-        return self.add(stage)
+        suites = (measure["suite"] for measure in options.get("measure", ()))
+        evaluators = tuple(SUITES[suite] for suite in suites if suite in SUITES)
+        return self.add(dataclasses.replace(stage, measured_by=evaluators))
 
     def read(
-        self, recipe: str, changes: Mapping[str, Any] | None, arguments: Mapping[str, Any]
+        self,
+        recipe: str,
+        changes: Mapping[str, Any] | None,
+        arguments: Mapping[str, Any],
+        model: PlannedModel,
     ) -> tuple[dict[str, Any], Settings]:
+        """The arguments and the settings of a stage of `model` in the group `recipe`."""
         self.recipes.add(recipe)
-        return settings.read_stage(self.config, recipe, changes or {}, arguments)
+        values, file = self.values, recipe
+        if recipe == "finetune":
+            file = self._defaults.task_recipe or model.architecture.task_recipe
+        if file != recipe and not (self._defaults.task_recipe or self.is_smoke):
+            own = settings.recipe_defaults(recipe, file).items()
+            values = values | {key: value for key, value in own if key not in self.named}
+            self.note(
+                f"Models of the family {model.architecture.family} are trained on a task with the"
+                f" settings of {file}.gin, except those that the experiment sets itself."
+            )
+        if recipe == "finetune" and file != model.architecture.task_recipe:
+            arguments = {**arguments, "gin_files": [f"t5x_configs/runs/{file}.gin"]}
+        return settings.read_stage(values, recipe, changes or {}, arguments, file)
 
 
 def _write_size(*, out: files.PathLike, record: Mapping[str, Any]) -> None:

@@ -96,9 +96,10 @@ class Inputs:
         def given() -> Given:
             digest, has_published_sizes = task.survey()
             self.are_full_size &= has_published_sizes and task.is_built_in
-            return Given(str(task.data), digest)
+            return Given(path, digest)
 
-        return self._check(task.name, str(task.data), given)
+        path = str(task.path or task.data)
+        return self._check(task.name, path, given)
 
     def suite(self, request: Request, kind: type[Evaluator], setting: str = "data") -> Given:
         """The data of an evaluation, which the user gives as `setting`."""

@@ -59,6 +59,7 @@ class Stage:
     lineage: Lineage = dataclasses.field(default_factory=Lineage)
     is_rechecked: bool = False  # Called even when done, since only it knows all that decides it.
     shortfall: Shortfall | None = None  # Of the corpus that it writes.
+    measured_by: tuple[type, ...] = ()  # With a user's evaluator, it stays in the user's process.
     # The checkpoints that later stages start from. Planning those stages fills it.
     used_steps: set[int] = dataclasses.field(default_factory=set)
 

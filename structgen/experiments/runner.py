@@ -15,11 +15,11 @@ from structgen.errors import InputError
 from structgen.experiments import catalogue, costs, execution, forecast, machine
 from structgen.experiments import jobs as side_by_side
 from structgen.experiments import slurm as cluster
-from structgen.experiments.draft import Draft
+from structgen.experiments.draft import Defaults, Draft
 from structgen.experiments.inputs import Inputs
 from structgen.experiments.ledger import FORMAT_VERSION, Ledger
 from structgen.experiments.plan import Stage, with_needs
-from structgen.experiments.settings import as_config, scale_of, unused
+from structgen.experiments.settings import as_config, scale_of, unused, varied
 from structgen.experiments.study import Experiment
 from structgen.settings import limits
 from structgen.stages.job import check_devices
@@ -105,8 +105,9 @@ def plan(
     _check_grid(values)
     paths = {key: str(path) for key, path in corpora.items()}
     inputs = Inputs(paths, earlier, use_network=use_network)
-    _check_seeds(experiment, values, inputs)
-    draft = Draft(as_config(values), inputs, experiment.defaults, notes)
+    defaults = experiment.departed_from(changes)
+    _check_seeds(experiment, values, inputs, defaults)
+    draft = Draft(as_config(values), inputs, defaults, notes)
     experiment.plan(draft)
     stages = draft.finish()
     for key in unused(experiment.own_keys | changes.keys(), values, draft.recipes):
@@ -128,16 +129,19 @@ def plan(
 def _check_grid(values: Mapping[str, Any]) -> None:
     """Planning stages up to their limit, only to refuse the next, can take a minute."""
     axes = {name: len(values[name]) for name in _AXES if isinstance(values.get(name), tuple)}
+    axes |= {f"vary.{name}": len(own) for name, own in varied(dict(values)).items()}
     limits.STAGES.check(" * ".join(axes), math.prod(filter(None, axes.values())))
 
 
-def _check_seeds(experiment: Experiment, values: Mapping[str, Any], inputs: Inputs) -> None:
+def _check_seeds(
+    experiment: Experiment, values: Mapping[str, Any], inputs: Inputs, defaults: Defaults
+) -> None:
     """Counts the stages that many seeds make, from a plan with the first alone."""
     seeds = {label: values[f"{label}s"] for label in _SEED_LABELS if values.get(f"{label}s")}
     if math.prod(map(len, seeds.values())) <= _FEW_SEEDS:
         return
     first = {f"{label}s": given[:1] for label, given in seeds.items()}
-    draft = Draft(as_config({**values, **first}), inputs, experiment.defaults, ())
+    draft = Draft(as_config({**values, **first}), inputs, defaults, ())
     with contextlib.suppress(InputError):  # The whole plan shows any real mistake.
         experiment.plan(draft)
     copies = (
@@ -245,4 +249,5 @@ def _result(stage: Stage, folder: epath.Path) -> dict[str, Any]:
         "targeted_metric": recorded_task(results["task"], is_built_in).targeted_metric,
         **results["checkpoints"][-1],
         "mean": results["mean"],
+        **{key: results[key] for key in ("training_set", "measures") if key in results},
     }

@@ -15,7 +15,7 @@ from structgen.errors import InputError, unknown
 from structgen.families import FAMILIES
 from structgen.settings import limits
 from structgen.settings.bindings import Settings, read_settings
-from structgen.settings.schema import bindable
+from structgen.settings.schema import TrainingSet, bindable
 
 Flat = dict[str, Any]
 
@@ -30,14 +30,23 @@ _SHORT_NAMES = {
     "Training.checkpoint_every": "checkpoint_every",
     "Optimizer.learning_rate": "learning_rate",
 }
+# These go by the names of their flags too, as in finetune.loss.
+_AS_FLAGS = {
+    **{f"finetune.{name}": f"finetune.Examples.{name}" for name in ("loss", "whole_words")},
+    **{f"finetune.{name}": f"finetune.TrainingSet.{name}" for name in bindable(TrainingSet)},
+}
+LAST = "last"  # As `mean_from_step`: the last checkpoint alone, however many steps there are.
+VARY = "vary"  # The group of the fine-tuning settings that a grid crosses, each with its values.
+# Like gin's settings, these are absent unless given, so that earlier experiments keep their record.
+_MEASURING = {"measure": (), "measure_limit": None}
 _WORDS = {"none": None, "true": True, "false": False}
-_OPTIONAL_COUNTS = ("keep_checkpoints", "eval_limit", "limit")
+_OPTIONAL_COUNTS = ("keep_checkpoints", "eval_limit", "limit", "measure_limit")
 _FLAGS = (*_SHORT_NAMES.values(), "seed", "epochs", "length", "dtype")
 
 
-def recipe_defaults(recipe: str) -> Flat:
-    """The settings of a recipe that have short names, at the paper's values."""
-    values = _gin_defaults(recipe)
+def recipe_defaults(recipe: str, file: str | None = None) -> Flat:
+    """The settings of a recipe that have short names, at the values of its own or another file."""
+    values = _gin_defaults(file or recipe)
     short = {name: values[key] for key, name in _SHORT_NAMES.items() if key in values}
     return {f"{recipe}.{name}": value for name, value in short.items()}
 
@@ -55,8 +64,12 @@ def changed(settings: Flat, changes: Mapping[str, Any]) -> Flat:
     # A gin setting for all stages begins with a capital, and goes first.
     for key, value in sorted(changes.items(), key=lambda change: change[0][:1].islower()):
         for target in _targets(key, settings, gin):
-            new = _literal(value) if target in gin else _convert(target, value, settings[target])
-            result[target] = new
+            if target.startswith(f"{VARY}."):
+                result[target] = _literals(key, value)
+            elif target in gin:
+                result[target] = _literal(value)
+            else:
+                result[target] = _convert(target, value, (_measuring(settings) | settings)[target])
     return result
 
 
@@ -66,13 +79,24 @@ def named_by(keys: Iterable[str], settings: Flat) -> set[str]:
     return {target for key in keys for target in _targets(key, settings, gin)}
 
 
-def gin_settings(settings: Flat) -> Flat:
+def target_of(key: str, settings: Flat) -> str:
+    """The one name of the setting that `key` spells within a group."""
+    return _targets(key, settings, gin_settings(settings))[0]
+
+
+def varied(settings: Flat) -> dict[str, tuple[Any, ...]]:
+    """The values of each setting that the grid crosses, by its name in the group `finetune`."""
+    return {name: values for name, values in _within(settings, VARY).items() if values}
+
+
+def gin_settings(settings: Flat, task_recipe: str | None = None) -> Flat:
     """The gin settings that have no short name, with their defaults."""
     recipes = [recipe for recipe in RECIPES if f"{recipe}.learning_rate" in settings]
+    file_of = {"finetune": task_recipe}
     of_runs = {
         f"{recipe}.{key}": value
         for recipe in recipes
-        for key, value in _gin_defaults(recipe).items()
+        for key, value in _gin_defaults(file_of.get(recipe) or recipe).items()
         if key not in (*_SHORT_NAMES, "Training.seed")
     }
     of_models = (f"{f.__name__}.{name}" for f in FAMILIES.values() for name in bindable(f))
@@ -80,13 +104,17 @@ def gin_settings(settings: Flat) -> Flat:
 
 
 def read_stage(
-    config: ConfigDict, recipe: str, changes: Mapping[str, Any], arguments: Mapping[str, Any]
+    settings: Flat,
+    recipe: str,
+    changes: Mapping[str, Any],
+    arguments: Mapping[str, Any],
+    file: str,
 ) -> tuple[dict[str, Any], Settings]:
     """The keyword arguments of one stage, with `changes` to its group of settings, and its tree.
 
-    The tree is what it runs with. The argument `gin` tells readers how to get the same by hand.
+    The tree is what it runs with, and starts from the gin `file`. The argument `gin` tells readers
+    how to get the same by hand.
     """
-    settings = flatten(config.to_dict())
     if f"{recipe}.learning_rate" not in settings:
         raise InputError(f"The setting {recipe} hides the group of that name. Rename it.")
     if changes:
@@ -95,11 +123,16 @@ def read_stage(
     shared = {"Training.dropout": settings["dropout"]} if shares else {}
     group = shared | _within(settings, recipe)
     bound = {key: value for key, value in group.items() if "." in key}
-    options = {key: value for key, value in group.items() if key not in bound} | dict(arguments)
+    options = {key: value for key, value in group.items() if key not in (*bound, *_MEASURING)}
+    if suites := group.get("measure"):
+        options["measure"] = [{"suite": s, "limit": group.get("measure_limit")} for s in suites]
+    options |= arguments
     bound = {key: v for key, v in bound.items() if key.partition(".")[2] not in arguments}
+    if options.get("mean_from_step") == LAST:
+        options["mean_from_step"] = options["steps"]
     flags = {name: options[name] for name in _FLAGS if name in options}
     try:
-        tree = _read(recipe, json.dumps([flags, bound], default=repr))
+        tree = _read(file, json.dumps([flags, bound], default=repr))
     except InputError as error:
         raise InputError(f"{recipe}: {error}") from None
     return options | {"gin": as_bindings(bound)}, tree
@@ -153,6 +186,11 @@ def _gin_defaults(recipe: str) -> Flat:
     return flatten(read_settings(recipe).as_dict())
 
 
+def _measuring(settings: Flat) -> Flat:
+    groups = (name for name in RECIPES if f"{name}.checkpoint_every" in settings)
+    return {f"{group}.{name}": value for group in groups for name, value in _MEASURING.items()}
+
+
 def _within(settings: Flat, group: str) -> Flat:
     prefix = f"{group}."
     return {k.removeprefix(prefix): v for k, v in settings.items() if k.startswith(prefix)}
@@ -162,17 +200,25 @@ def _targets(key: str, settings: Flat, gin: Flat) -> list[str]:
     """The settings that `key` names: one, or a gin setting in every kind of stage that has it."""
     if key.endswith("Training.seed"):
         raise InputError(f"{key} would make all seeds alike. Set seeds or pretraining_seeds.")
+    if key.startswith(f"{VARY}."):
+        if "finetune.steps" not in settings:
+            raise InputError(f"{key} varies fine-tuning, and this experiment has none. Drop it.")
+        _targets(f"finetune{key.removeprefix(VARY)}", settings, gin)  # Only to check it.
+        return [key]
+    if _AS_FLAGS.get(key) in gin:
+        return [_AS_FLAGS[key]]
     for long, short in _SHORT_NAMES.items():
         if key == long:
             return [name for recipe in RECIPES if (name := f"{recipe}.{short}") in settings]
         if key.endswith(f".{long}"):
             key = key.removesuffix(long) + short
-    if key in settings or key in gin:
+    if key in settings or key in gin or key in _measuring(settings):
         return [key]
     if everywhere := [name for recipe in RECIPES if (name := f"{recipe}.{key}") in gin]:
         return everywhere
     if key.islower():
-        shown = [name for name in settings if name not in gin]
+        shown = [name for name in settings | _measuring(settings) if name not in gin]
+        shown += [name for name, long in _AS_FLAGS.items() if long in gin]
         endings = [name for name in gin if name.endswith(f".{key.rpartition('.')[2]}")]
         raise unknown("setting", key, shown + endings)
     group = key.partition(".")[0]
@@ -191,6 +237,12 @@ def _literal(value: Any) -> Any:
         return _WORDS.get(value.lower(), value)
 
 
+def _literals(key: str, value: Any) -> tuple[Any, ...]:
+    _refuse_thousands(key, str(value))
+    items = (item.strip() if isinstance(item, str) else item for item in split_values(key, value))
+    return tuple(_literal(item) for item in items if item != "")
+
+
 def _convert(key: str, value: Any, default: Any) -> Any:
     """A value like `default`, from Python or from the command line, where all is text."""
     items = split_values(key, value)
@@ -199,6 +251,8 @@ def _convert(key: str, value: Any, default: Any) -> Any:
     try:
         if key.rpartition(".")[2] in _OPTIONAL_COUNTS:
             return None if str(value).lower() in ("all", "none") else _scalar(value, int)
+        if key.endswith(".mean_from_step"):
+            return LAST if str(value).lower() == LAST else _scalar(value, int)
         if not isinstance(default, tuple):
             return _literal(value) if default is None else _scalar(value, type(default))
         kind = int if key.endswith("seeds") else type(default[0]) if default else str

@@ -1,6 +1,8 @@
 """The stages that one step of an experiment adds to its plan, over all seeds and controls."""
 
 import dataclasses
+import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
@@ -11,17 +13,21 @@ from structgen.experiments import stand_ins
 from structgen.experiments.draft import Draft, PlannedModel, slug
 from structgen.experiments.plan import Given, Lineage, Stage
 from structgen.interop.starting_point import Transfer
-from structgen.stages import evaluation
+from structgen.settings.schema import TrainingSet
+from structgen.stages import evaluation, measuring
 from structgen.stages.evaluation import SUITES, find_suite
 from structgen.structures import write_structures
 from structgen.structures.settings import PARSED_KINDS, resolve
 from structgen.tasks import BUILT_IN, Task
+from structgen.tasks.controls import open_tasks
 from structgen.tokens.vocabularies import DEFAULT_SIZE
 
 SMOKE_TOKENS = 20_000
+_SMOKE_ITEMS = 8
 _TASK_PIECES = 300  # About what the small lexicon of a task allows.
 
 Changes = Mapping[str, Any] | None
+Measures = measuring.Measure | Sequence[measuring.Measure]
 Data = files.PathLike | Stage | Given | None
 
 
@@ -62,6 +68,7 @@ def pretrain(
     held_out: PlannedCorpus | None = None,
     vocab: files.PathLike | None = None,
     transfer: str | None = None,
+    measure: Measures = (),
 ) -> list[PlannedModel]:
     """The corpora are concatenated, mixed at `rates`, or the last follows after `switch_step`."""
     if not corpora or not all(isinstance(corpus, PlannedCorpus) for corpus in corpora):
@@ -108,7 +115,7 @@ def pretrain(
             name = f"{earlier} then {name}"
         start = model.on([corpus.name for corpus in corpora], control)
         cell = {"pretraining": name, **labels}
-        models += continued(draft, recipe, start, title, data | shared, cell, changes)
+        models += continued(draft, recipe, start, title, data | shared, cell, changes, measure)
     return [dataclasses.replace(model, has_words=not on_structure) for model in models]
 
 
@@ -144,9 +151,12 @@ def continued(
     arguments: Mapping[str, Any],
     labels: Mapping[str, Any],
     changes: Changes = None,
+    measure: Measures = (),
 ) -> list[PlannedModel]:
     """`model` after more pre-training: with its own seed if it has one, or else with each."""
     own, models = model.labels.get("pretraining_seed"), []
+    settings = draft.read(recipe, changes, arguments, model)[0]
+    arguments = {**arguments, **_measures(draft, settings, measure, model.task)}
     for seed in draft.config.pretraining_seeds if own is None else [own]:
         name = f"{model.title}_{title}" + (f"_p{seed}" if own is None else "")
         cell = {**model.labels, **labels, "pretraining_seed": seed}
@@ -165,7 +175,12 @@ def from_scratch(blank: PlannedModel) -> PlannedModel:
 
 
 def finetune(
-    draft: Draft, model: PlannedModel, task: Task, changes: Changes, options: Mapping[str, Any]
+    draft: Draft,
+    model: PlannedModel,
+    task: Task,
+    changes: Changes,
+    options: Mapping[str, Any],
+    measure: Measures = (),
 ) -> list[PlannedModel]:
     """`model` after fine-tuning: with its own seed if it has one, or else with each."""
     if model.blank is None:
@@ -174,15 +189,51 @@ def finetune(
         draft.note(f"Models without pre-training have {which}.")
     own, models = model.labels.get("seed"), []
     tuned_on = " then ".join(filter(None, [model.labels.get("tuned_on"), task.name]))
-    shared = {**draft.splits(task), **options}
+    settings, tree = draft.read("finetune", changes, {}, model)
+    shared = _examples(draft, task, tree[TrainingSet]) | _measures(draft, settings, measure, task)
     for seed in draft.config.seeds if own is None else [own]:
         title = f"{slug(task.name)}_{model.title}" + (f"_s{seed}" if own is None else "")
-        arguments = {**shared, "seed": seed}
+        arguments = {**shared, **options, "seed": seed}
         labels = {**model.labels, "seed": seed, "tuned_on": tuned_on}
         cell = {**model.labels, "task": task.name, "seed": seed}
         stage = draft.train("finetune", f"finetune/{title}", model, arguments, cell, changes)
-        models.append(model.made_by(stage, title=title, labels=labels))
+        models.append(model.made_by(stage, title=title, labels=labels, task=task))
     return models
+
+
+def _examples(draft: Draft, task: Task, controls: TrainingSet) -> dict[str, Any]:
+    """The arguments that give `finetune` its tasks. Controls need more than a few examples."""
+    if controls == TrainingSet():
+        return draft.splits(task)
+    if draft.is_smoke:
+        draft.note(
+            "Controls on a training set draw on the task's whole splits, even at this scale."
+        )
+    others = open_tasks(task, None, controls)[0][1:]
+    named = [draft.splits(other, are_whole=True)["task"] for other in others]
+    return draft.splits(task, are_whole=True) | known({"with_tasks": named or None})
+
+
+def _measures(
+    draft: Draft, settings: Mapping[str, Any], asked: Measures, own: Task | None
+) -> dict[str, Any]:
+    """A run's argument `measure`: those in its `settings`, then those that the plan has `asked`."""
+    found = []
+    for measures in (settings.get("measure", ()), asked):
+        for request in measuring.requests(measures).values():
+            limit, kind = capped_items(draft, request.limit), find_suite(request)[1]
+            arguments = {"suite": request.suite, "subtasks": request.subtasks, "limit": limit}
+            given = request.data.stage if isinstance(request.data, PlannedCorpus) else request.data
+            for task in _tasks(draft, request, kind, own):
+                data = _data(draft, request, kind, given, "data", task)
+                found.append(known(arguments | dict(request.options)) | data)
+    return {"measure": found} if found else {}
+
+
+def capped_items(draft: Draft, limit: int | None) -> int | None:
+    if not draft.is_smoke:
+        return limit
+    return draft.capped(sys.maxsize if limit is None else limit, _SMOKE_ITEMS, "subtask, in items,")
 
 
 def evaluate(
@@ -207,27 +258,59 @@ def evaluate(
     name, kind = find_suite(request)
     arguments, tree = {"model": model.source, "suite": suite, "limit": limit, **options}, None
     if "gin" in kind.options:
-        arguments, tree = draft.read(suite, changes, arguments | {"subtasks": request.subtasks})
+        arguments, tree = draft.read(suite, changes, arguments | {"subtasks": subtasks}, model)
     elif changes:
         raise InputError(f"{name} has no settings to change. Drop changes.")
     elif subtasks:
         arguments["subtasks"] = request.subtasks
-    arguments |= _data(draft, request, kind, data, data_setting)
     arguments |= known({"vocab": vocab and draft.inputs.pretrained(str(vocab), "vocabulary")})
-    labels, path = {**model.labels, "suite": name}, f"evaluate/{slug(name)}_{model.title}"
-    stage = Stage(
-        "evaluate", path, evaluation.evaluate, arguments, labels, tree, model.architecture
-    )
     is_users = not kind.__module__.startswith("structgen.")
-    draft.add(dataclasses.replace(stage, lineage=model.lineage, is_rechecked=is_users))
+    for task in _tasks(draft, request, kind, model.task):
+        cell = known({"suite": name, "task": task and task.name})
+        stage = Stage(
+            "evaluate",
+            f"evaluate/{'_'.join(map(slug, cell.values()))}_{model.title}",
+            evaluation.evaluate,
+            arguments | _data(draft, request, kind, data, data_setting, task),
+            {**model.labels, **cell},
+            tree,
+            model.architecture,
+            model.lineage,
+            is_rechecked=is_users,
+        )
+        draft.add(stage)
+
+
+def _tasks(
+    draft: Draft, request: Request, kind: type[Evaluator], own: Task | None
+) -> Sequence[Task | None]:
+    """What a measure is taken on: the task that it names, else the model's own, else each."""
+    if "task" not in kind.options:
+        return [None]
+    if "task" in request.options:
+        return [draft.task(os.fspath(request.options["task"]))]
+    if not (own or "tasks" in draft.config):
+        raise InputError(f"{request.suite} is taken on a task, and this experiment has none.")
+    return [own] if own else list(map(draft.task, draft.config.tasks))
 
 
 def _data(
-    draft: Draft, request: Request, kind: type[Evaluator], data: Data, setting: str
+    draft: Draft,
+    request: Request,
+    kind: type[Evaluator],
+    data: Data,
+    setting: str,
+    task: Task | None,
 ) -> dict[str, Any]:
-    """The arguments that give an evaluation its data."""
+    """The arguments that give an evaluation its data, and any task that it is taken on."""
+    if task and not data:
+        return draft.splits(task)
+    if task:
+        on_task = dataclasses.replace(request, options={"task": task.path or task.name})
+        named = draft.splits(task, are_whole=True)["task"]
+        return {"task": named} | _data(draft, on_task, kind, data, setting, None)
     suite = request.suite
-    if suite not in SUITES and suite not in BUILT_IN:  # A task's folder is its data.
+    if suite not in SUITES and suite not in BUILT_IN:  # A task's folder or file is its data.
         located = dataclasses.replace(request, data=None if data is None else str(data))
         return {
             "suite": Given(suite, draft.inputs.fingerprint(located, kind)),

@@ -4,9 +4,9 @@
 """
 
 import dataclasses
+import itertools
 import os
-import sys
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -16,17 +16,17 @@ from structgen.corpora import write_corpus
 from structgen.counts import parse_count
 from structgen.errors import InputError, unknown
 from structgen.experiments import settings, stand_ins, steps
-from structgen.experiments.draft import SMOKE_WORDS, Draft, PlannedModel, slug
+from structgen.experiments.draft import SMOKE_WORDS, Defaults, Draft, PlannedModel, slug
 from structgen.experiments.plan import Checkpoint, Stage
 from structgen.experiments.settings import CONTROLS, Flat
 from structgen.experiments.steps import Changes, PlannedCorpus
 from structgen.interop.loading import names_architecture
+from structgen.tasks.grammar import TRANSFORM_TAG
 from structgen.tokens.vocabularies import DEFAULT_SIZE
 from structgen.training.earlier_text import EarlierPath
 
 Labels = Mapping[str, str | int | float]
 
-_SMOKE_ITEMS = 8
 _VOCABULARY_OPTIONS = ("vocab", "vocab_size", "transfer")
 _OWN_LABELS = ("architecture", "pretraining", "words", "vocab_size", "task", "suite", "phase")
 _RESERVED_LABELS = (*_OWN_LABELS, "seed", "pretraining_seed", "variant")
@@ -55,8 +55,12 @@ _SMOKE = {
 }
 # Where data lies, and how work is laid out and stored.
 _WITHOUT_BEARING = {"data", "downstream", "checkpoints", "format", "keep_checkpoints", "Layout"}
+_WITHOUT_BEARING |= {
+    "measure",
+    "measure_limit",
+}  # And what is measured beside the run's own scores.
 # These choose among cells and runs, and change none.
-_AXES = {"seeds", "pretraining_seeds", "tasks", "controls"}
+_AXES = {"seeds", "pretraining_seeds", "tasks", "controls", "layers", "objectives", "copies"}
 
 
 class Study:
@@ -86,8 +90,9 @@ class Study:
             found: int | None = count or SMOKE_WORDS
             function, arguments = stand_ins.write_text, {"name": name, "words": found}
             tasks = map(draft.task, draft.config.get("tasks", ()))
-            if own := [draft.splits(task)["task"] for task in tasks if not task.is_built_in]:
-                arguments["tasks"] = own
+            # The text is of the paper's tasks, and has no other's words.
+            if others := [draft.splits(t) for t in tasks if t.path or t.name not in TRANSFORM_TAG]:
+                arguments["tasks"] = [splits.get("data", splits["task"]) for splits in others]
         else:
             source, found = draft.inputs.text(name, format or None, count, path)
             if draft.is_smoke and found and found > SMOKE_WORDS:
@@ -128,7 +133,7 @@ class Study:
     ) -> list[PlannedModel]:
         """A run for each model and pre-training seed, on `corpora`; and the shuffled controls.
 
-        `options` are `rates`, `switch_step`, `held_out`, `vocab` and `transfer`.
+        `options` are `rates`, `switch_step`, `held_out`, `vocab`, `transfer` and `measure`.
         """
         is_name = isinstance(architecture, str | os.PathLike)
         models = self.model(architecture) if is_name else architecture  # type: ignore[arg-type]
@@ -145,9 +150,10 @@ class Study:
         tasks: files.Paths | None = None,
         changes: Changes = None,
         labels: Labels | None = None,
+        measure: steps.Measures = (),
         **options: Any,
     ) -> list[PlannedModel]:
-        """A run for each model, task and seed; and the controls without pre-training.
+        """A run for each model, task, varied value and seed; and the controls without pre-training.
 
         `options` are `vocab`, `vocab_size` and `transfer`.
         """
@@ -156,12 +162,13 @@ class Study:
             raise unknown("option", name, _VOCABULARY_OPTIONS)
         if "vocab" in options:
             options["vocab"] = draft.inputs.pretrained(os.fspath(options["vocab"]), "vocabulary")
+        names = files.as_paths(self.settings.tasks if tasks is None else tasks)
         for model in _models(models, "finetune"):
             for start in self._with_control(model):
                 own = {k: v for k, v in options.items() if start.blank or k != "transfer"}
-                for task in files.as_paths(self.settings.tasks if tasks is None else tasks):
-                    in_cell = labelled(start, labels)
-                    runs = steps.finetune(draft, in_cell, draft.task(task), changes, own)
+                cells = self._varied(labelled(start, labels), changes or {})
+                for (in_cell, changed), task in itertools.product(cells, names):
+                    runs = steps.finetune(draft, in_cell, draft.task(task), changed, own, measure)
                     tuned |= {run.title: run for run in runs}
         return list(tuned.values())
 
@@ -177,13 +184,37 @@ class Study:
         **options: Any,
     ) -> None:
         """Scores each model on a suite or a task. `options` are those of `structgen.evaluate`."""
-        if self._draft.is_smoke:
-            wanted = sys.maxsize if limit is None else limit
-            limit = self._draft.capped(wanted, _SMOKE_ITEMS, "subtask, in items,")
+        limit = steps.capped_items(self._draft, limit)
         given = data.stage if isinstance(data, PlannedCorpus) else data
         for model in _models(models, "evaluate"):
             scored = labelled(model, labels)
             steps.evaluate(self._draft, scored, os.fspath(suite), given, limit, changes, **options)
+
+    def _varied(
+        self, model: PlannedModel, changes: Mapping[str, Any]
+    ) -> Iterator[tuple[PlannedModel, Flat]]:
+        """`model` in each cell of the settings in `vary`, with the changes that make that cell."""
+        draft, varied = self._draft, settings.varied(self._draft.values)
+        draft.unvaried.clear()
+        targets = {name: settings.target_of(f"finetune.{name}", draft.values) for name in varied}
+        fixed = settings.named_by((f"finetune.{name}" for name in changes), draft.values)
+        for name, target in targets.items():
+            if target in fixed:
+                raise InputError(
+                    f"The plan sets {name} itself, so it cannot vary. Drop vary.{name}."
+                )
+            if target in draft.named and f"vary.{name}" not in draft.named:
+                raise InputError(f"This experiment varies {name}. Set vary.{name} instead.")
+        for values in itertools.product(*varied.values()):
+            changed = {**changes, **dict(zip(varied, values, strict=True))}
+            options, tree = draft.read("finetune", changed, {}, model)
+            # As they were read, so that 10k and 10000 are one cell, on an axis of numbers.
+            read = settings.flatten({**options, **tree.as_dict()}, "finetune.")
+            cell = {t.rpartition(".")[2]: _as_label(read.get(t)) for t in targets.values()}
+            if model.task is None or not cell.keys() <= model.labels.keys():
+                yield labelled(model, cell), changed
+            elif cell.items() <= model.labels.items():  # A second fine-tuning stays in its cell.
+                yield model, changed
 
     def _with_control(self, model: PlannedModel) -> list[PlannedModel]:
         if (blank := model.blank) is None:
@@ -239,6 +270,11 @@ def labelled(model: PlannedModel, labels: Labels | None) -> PlannedModel:
     return model
 
 
+def _as_label(value: object) -> str | int | float:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return value if is_number else "none" if value is None else str(value)  # type: ignore[return-value]
+
+
 def _abbreviated(count: int | None) -> str:
     if count is None:
         return "all"
@@ -261,6 +297,11 @@ class Experiment:
     layout: str = "general"
     is_full_size: bool = True  # Whether its defaults are the papers' settings.
     own_keys: frozenset[str] = frozenset()  # The settings that a user's file names.
+    task_recipe: str | None = "finetune"  # As in `Defaults`.
+
+    def departed_from(self, changes: Mapping[str, Any]) -> Defaults:
+        named = settings.named_by(self.own_keys | changes.keys(), {"scale": "", **self.defaults})
+        return Defaults(self.defaults, self.task_recipe, named)
 
     def replaced(self, earlier: Mapping[str, Any]) -> list[str]:
         """The file's own settings that the smoke scale overrules in the folder of `earlier`.
@@ -295,14 +336,16 @@ class Experiment:
                 raise unknown("control", control, CONTROLS)
         for key, value in values.items():
             # Corpora can be left out in this way, and whatever is empty by default.
-            if value == () and self.defaults[key] and not key.endswith(("controls", ".words")):
+            may_be_empty = key.endswith(("controls", ".words", ".measure"))
+            if value == () and self.defaults.get(key) and not may_be_empty:
                 raise InputError(f"{key} is empty, so there would be nothing to run. Name some.")
         return values, [f"The smoke scale changes the file's {'; '.join(cuts)}."] if cuts else []
 
     def scale(self, values: Flat, *, has_full_data: bool) -> str:
         """What the results are marked as: full, smoke or custom."""
-        defaults = {"scale": "full"} | settings.gin_settings(values) | self.defaults
-        changed = {key for key, value in values.items() if value != defaults[key]} - _AXES
+        defaults = {"scale": "full"} | settings.gin_settings(values, self.task_recipe)
+        defaults |= self.defaults
+        changed = {key for key, value in values.items() if value != defaults.get(key)} - _AXES
         # The correlations of `architectures` depend on which models there are.
         is_part = set(values.get("architectures", ())) <= set(defaults.get("architectures", ()))
         if is_part and self.layout != "architectures":

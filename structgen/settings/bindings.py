@@ -58,6 +58,9 @@ class Settings:
     def __contains__(self, section: type) -> bool:
         return section in self.sections
 
+    def with_section(self, filled: Any) -> "Settings":
+        return dataclasses.replace(self, sections={**self.sections, type(filled): filled})
+
     def with_default_precision(self, dtype: schema.Precision) -> "Settings":
         """In `dtype`, unless they have a precision already."""
         if not self.is_precision_open:
@@ -208,6 +211,10 @@ class _Bindings:
     def close(self, sections: list[type]) -> None:
         """The defaults are in. They decide which sections the run has."""
         named = {name.partition(".")[0] for name in self.values}
+        if (
+            schema.Examples.__name__ in named
+        ):  # Any run on a task has controls, and none by default.
+            named.add(schema.TrainingSet.__name__)
         self.sections = sections + [s for s in schema.SECTIONS if s.__name__ in named]
         self.known = [f"{s.__name__}.{name}" for s in self.sections for name in schema.bindable(s)]
         self.known += self._used_macros()

@@ -46,6 +46,7 @@ PARAMETERS = Limit(2 * 10**12, "parameters")
 
 PIECES = Limit(10**6, "pieces")
 STRUCTURE_TOKENS = Limit(10**11, "tokens")
+TRAINING_SET = Limit(2_000_000, "examples")
 STAGES = Limit(20_000, "stages")
 
 # Of a file of a task's examples, of predictions, or of a suite's items.

@@ -4,9 +4,17 @@ import dataclasses
 from typing import Annotated, Any, Literal, TypeVar, cast, dataclass_transform
 
 import pydantic
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+)
 from pydantic.dataclasses import dataclass
 
+from structgen.counts import parse_count
 from structgen.errors import InputError
 from structgen.settings import limits
 from structgen.settings.limits import Batch, Ceiling, Length, Steps
@@ -110,6 +118,36 @@ class Examples:
     whole_words: bool = False  # Whether a new vocabulary has a token for each word of the task.
 
 
+def _as_count(value: object) -> object:
+    return parse_count(value) if isinstance(value, str) else value
+
+
+def _as_list(value: object) -> object:
+    """One spelling for each list, so that equal ones give a run one identity."""
+    if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+        value = ",".join(value)
+    if not isinstance(value, str):
+        return value
+    return ",".join(sorted({item.strip() for item in value.split(",")} - {""})) or None
+
+
+Count = Annotated[PositiveInt, BeforeValidator(_as_count), AfterValidator(limits.TRAINING_SET)]
+Listed = Annotated[str | None, BeforeValidator(_as_list)]  # Items with commas between them.
+
+
+@section
+class TrainingSet:
+    """What a task's training set holds. By default, it is the train split as it stands."""
+
+    train_size: Count | None = None  # Of all the tasks together.
+    disambiguating: Annotated[float, Field(ge=0, le=1)] = 0.0  # A share of one task's examples.
+    only: Listed = None  # Kinds of example, as in "copy:centre-embedded".
+    reweight: Listed = None  # As in "copy:centre-embedded=3".
+    with_tasks: Listed = None
+    as_copies: Listed = None  # The tasks that are never seen transformed.
+    disambiguated: str | None = None  # The task that has the share, if not the run's own.
+
+
 @section
 class Decoding:
     max_length: Length
@@ -151,6 +189,7 @@ SECTIONS: tuple[type, ...] = (
     SpanCorruption,
     CausalModeling,
     Examples,
+    TrainingSet,
     Decoding,
     Classification,
     Scoring,

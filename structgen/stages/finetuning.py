@@ -2,19 +2,23 @@
 
 import functools
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 from structgen import files
 from structgen.errors import InputError
 from structgen.eval import task_scores
-from structgen.eval.audit import Audit, audit, source_of, without
-from structgen.interop.starting_point import NamedModel, TrainingOptions
-from structgen.settings.schema import Decoding, Examples, Training
-from structgen.stages import job
-from structgen.tasks import open_task
+from structgen.eval.audit import Audit, audit, keep_training_set, source_of, without
+from structgen.eval.evaluator import Evaluator, Record, Scored
+from structgen.eval.likelihood import Runner
+from structgen.interop.starting_point import NamedModel, Start, TrainingOptions
+from structgen.settings.schema import Decoding, Examples, Training, TrainingSet
+from structgen.stages import job, measuring
+from structgen.tasks import controls, open_task
+from structgen.tasks.encoding import EncodedExamples
 from structgen.tokens.batches import JoinedPairBatches, PairBatches
 from structgen.training.journal import Line
+from structgen.training.run_folder import RunFolder
 
 
 def finetune(
@@ -27,18 +31,42 @@ def finetune(
     mean_from_step: int = 0,
     loss: Literal["target", "all"] | None = None,
     whole_words: bool | None = None,
+    train_size: int | str | None = None,
+    disambiguating: float | None = None,
+    only: str | Sequence[str] | None = None,
+    reweight: str | Sequence[str] | None = None,
+    with_tasks: files.Paths | None = None,
+    as_copies: str | Sequence[str] | None = None,
+    disambiguated: str | None = None,
+    measure: measuring.Measure | Sequence[measuring.Measure] = (),
     show: int | None = None,
     **options: Unpack[TrainingOptions],
 ) -> dict[str, Any]:
-    """Fine-tunes `model` on `task`, a built-in or a folder, into `out`, or resumes that run.
+    """Fine-tunes `model` on `task`, a built-in, folder or grammar, into `out`, or resumes that run.
 
     A built-in's splits are those in the folder `data`, or generated ones. The first `eval_limit`
     examples of each split are scored at each checkpoint, and checkpoints from `mean_from_step` on
-    enter the mean. Returns the results, or with `show`, that many decoded examples.
+    enter the mean. Each `measure`, a suite or the arguments of `evaluate`, is taken there too. The
+    arguments from `train_size` to `disambiguated` control what the training set holds: see
+    `TrainingSet`. Returns the results, or with `show`, that many decoded examples.
     """
     run = job.check_destination(out, show)
     opened, source = open_task(task, data), NamedModel(model, options)
-    settings = source.settings(source.family.task_recipe, run, loss=loss, whole_words=whole_words)
+    settings = source.settings(
+        source.family.task_recipe,
+        run,
+        loss=loss,
+        whole_words=whole_words,
+        train_size=train_size,
+        disambiguating=disambiguating,
+        only=only,
+        reweight=reweight,
+        with_tasks=None if with_tasks is None else files.as_paths(with_tasks),
+        as_copies=as_copies,
+        disambiguated=disambiguated,
+    )
+    tasks, asked = controls.open_tasks(opened, with_tasks, settings[TrainingSet])
+    settings, is_controlled = settings.with_section(asked), asked != TrainingSet()
     training, limits = settings[Training], settings[Examples]
     if limits.loss == "all" and not source.family.is_decoder:
         raise InputError(f"{model} has an encoder, and writes only targets. Drop --loss all.")
@@ -46,17 +74,31 @@ def finetune(
         raise InputError(f"--eval-limit must be at least 1, not {eval_limit}.")
     if mean_from_step > training.steps:
         raise InputError(f"--mean-from-step is past the last step, {training.steps:,}. Lower it.")
+    measures = measuring.requests(measure, task, data)
     job.check_early("finetune", settings, run)
 
-    splits = task_scores.as_begun(opened.splits(), run.begun_with() if run else None)
-    start = source.start(settings, source.task_vocabulary(splits, settings, run), run)
+    parts = [controls.Part(each, each.splits()) for each in tasks]
+    composed = controls.compose(parts, asked)
+    held_out = {
+        _key(part, parts, name): examples
+        for part in parts
+        for name, examples in part.splits.items()
+        if name != "train"
+    }
+    splits = task_scores.as_begun(
+        {"train": composed.examples} | held_out, run.begun_with() if run else None
+    )
+    # Before any control, so that runs which differ in their controls share a vocabulary.
+    whole = [example for part in parts for example in part.splits["train"]]
+    added = list(filter(controls.is_added, composed.examples))
+    texts = {"train": whole, "added": added} | held_out
+    start = source.start(settings, source.task_vocabulary(texts, settings, run), run)
     encoded = task_scores.encode_splits(
-        {name: whole[: None if name == "train" else eval_limit] for name, whole in splits.items()},
+        {name: split[: None if name == "train" else eval_limit] for name, split in splits.items()},
         start.vocabulary,
         (limits, settings[Decoding], start.architecture.context),
         can_spare_dev=opened.is_built_in,
     )
-    splits = {name: splits[name] for name in encoded}
     sizes = {
         name: {
             "examples": len(split.examples),
@@ -65,9 +107,10 @@ def finetune(
         }
         for name, split in encoded.items()
     }
-    described = {"task": opened.name, **task_scores.mark(opened), **sizes}
-    names = {name: source_of(examples) for name, examples in splits.items()}
-    tags = {"tags": sorted({example.tag for example in splits["train"]})}
+    others = {"other_tasks": [other.name for other in tasks[1:]]} if tasks[1:] else {}
+    described = {"task": opened.name, **task_scores.mark(opened), **others, **sizes}
+    names = {name: source_of(whole if name == "train" else splits[name]) for name in encoded}
+    tags = {"tags": sorted({example.tag for example in whole})}
     train = encoded.pop("train")
     pairs = (train.prompts, train.targets, training.seed, training.batch_size)
     stream = (
@@ -75,20 +118,77 @@ def finetune(
         if source.family.is_decoder
         else PairBatches(*pairs)
     )
-    audited = audit(opened, splits, start.model.history if start.model else [], model, opened.data)
-    evaluator = task_scores.TaskScores(opened, encoded, settings[Decoding], audited)
-    scored = {name: sizes[name] for name in encoded}
-    summarize = functools.partial(_results, opened.name, scored, audited, mean_from_step)
-    ready = job.Job(
-        "finetune", start, settings, stream, described, names | tags, evaluator, summarize
+    scores = _Scores(parts, composed, encoded, start, settings[Decoding])
+    scored, contents = {name: sizes[name] for name in encoded}, composed.contents()
+    summarize = functools.partial(
+        _results, opened.name, scored, scores.audited, contents, mean_from_step
     )
-    return ready.run(run, options) if run else ready.examples(show or 0)
+    keep = functools.partial(keep_training_set, train.examples if is_controlled else ())
+    ready = job.Job(
+        "finetune",
+        start,
+        settings,
+        stream,
+        described,
+        names | tags,
+        scores,
+        summarize,
+        measures,
+        keep,
+    )
+    if run:
+        return ready.run(run, options)
+    return ready.examples(show or 0) | ({"training_set": contents} if is_controlled else {})
+
+
+def _key(part: controls.Part, parts: Sequence[controls.Part], split: str) -> str:
+    """What a run calls a split of one of its tasks."""
+    return split if part is parts[0] or split == "train" else f"{part.task.name}.{split}"
+
+
+class _Scores(Evaluator):
+    """The splits of all a run's tasks, each audited and scored by its own task."""
+
+    main_metric = None
+
+    def __init__(
+        self,
+        parts: Sequence[controls.Part],
+        composed: controls.Composed,
+        encoded: Mapping[str, EncodedExamples],
+        start: Start,
+        decoding: Decoding,
+    ) -> None:
+        history = start.model.history if start.model else []
+        self.subtasks, self._scorers = list(encoded), dict[str, Evaluator]()
+        self.audited = Audit({}, {}, None)
+        for part in parts:
+            key, task = functools.partial(_key, part, parts), part.task
+            own = {name: split for name, split in part.splits.items() if key(name) in encoded}
+            train = {"train": composed.as_seen_by(task)}
+            found = audit(task, train | own, history, start.name, task.data)
+            self.audited.withheld.update({key(name): m for name, m in found.withheld.items()})
+            counts = self.audited.contaminated
+            counts.update(
+                {key(n): counts.get(key(n), 0) + c for n, c in found.contaminated.items()}
+            )
+            if part is parts[0]:
+                self.audited = self.audited._replace(data_name=found.data_name)
+            scorer = task_scores.TaskScores(task, encoded, decoding, self.audited)
+            self._scorers |= dict.fromkeys(map(key, own), scorer)
+
+    def score(self, runner: Runner, subtask: str) -> Scored:
+        return self._scorers[subtask].score(runner, subtask)
+
+    def log(self, scored: Scored, subtask: str, run: RunFolder, step: int) -> Record:
+        return self._scorers[subtask].log(scored, subtask, run, step)
 
 
 def _results(
     task: str,
     sizes: Mapping[str, Any],
     audited: Audit,
+    training_set: Mapping[str, Any],
     mean_from_step: int,
     evaluations: list[Line],
     step: int,
@@ -105,6 +205,7 @@ def _results(
         "examples": {name: size["examples"] for name, size in sizes.items()},
         "partial": any(size["examples"] < size["available"] for size in sizes.values()),
         **audited._asdict(),
+        "training_set": training_set,
         "checkpoints": list(checkpoints.values()),
         "mean": _mean(averaged) if averaged else None,
     }

@@ -12,6 +12,8 @@ from structgen.experiments.studies.architectures import at_depth
 from structgen.families.sizes import named_architecture
 from structgen.models import networks
 
+FROM_SCRATCH = {"grokking", "objectives", "data-diversity", "evidence"}
+
 
 def planned(experiment, kind, corpora=None, **settings):
     summary = structgen.run(experiment, corpora=corpora, settings=settings, dry_run=True)
@@ -33,7 +35,11 @@ def test_every_experiment_is_planned_without_data(cli, tmp_path, experiment, sca
     runs = [s for s in summary["stages"] if s["kind"] in ("pretrain", "finetune", "evaluate")]
     assert len({(run["kind"], str(run["labels"])) for run in runs}) == len(runs)
     assert all(run["flops"] > 0 for run in runs)
-    needs_files = scale == "full" and experiment not in ("quickstart", "architectures")
+    needs_files = scale == "full" and experiment not in {
+        "quickstart",
+        "architectures",
+        *FROM_SCRATCH,
+    }
     assert bool(summary["missing"]) == needs_files
     assert summary["scale"] == (
         "custom" if (experiment, scale) == ("quickstart", "full") else scale
@@ -124,7 +130,9 @@ def test_structure_then_syntax_joins_the_studies():
     }
 
 
-@pytest.mark.parametrize("experiment", sorted(EXPERIMENTS.keys() - {"architectures"}))
+@pytest.mark.parametrize(
+    "experiment", sorted(EXPERIMENTS.keys() - {"architectures", *FROM_SCRATCH})
+)
 def test_any_pretraining_takes_seeds_and_controls(experiment):
     settings = {"scale": "smoke", "pretraining_seeds": "3,4", "controls": "none,shuffled"}
     runs = planned(experiment, "evaluate" if experiment == "structure" else "finetune", **settings)
