@@ -13,6 +13,7 @@ from structgen.records import RunRecord, early_stops
 # The words of the corpora that the papers take whole, and the share below which a copy is marked.
 WHOLE_CORPORA = {"childes": 5_000_000, "babylm": 100_000_000}
 FAR_SMALLER = 0.5
+UNDERSIZED = "undersized corpus"
 
 Tree = Mapping[str, Any]
 Marks = Mapping[str, str]  # Each mark, with its reason in a sentence or two.
@@ -23,29 +24,31 @@ _STAGES = {"pretrain": "pre-training", "finetune": "fine-tuning"}
 def marks_of(record: RunRecord, results: Tree, undersized: Iterable[Tree] = ()) -> Marks:
     """`undersized` is what an experiment's plan says of the corpora behind the run."""
     marks: dict[str, list[str]] = {}
-    for mark, reason in _found(record, results, undersized):
+    for mark, reason in _found(record, results):
         marks.setdefault(mark, []).append(reason)
-    return {mark: " ".join(reasons) for mark, reasons in marks.items()}
+    return {**{mark: " ".join(own) for mark, own in marks.items()}, **of_corpora(undersized)}
 
 
-def _found(
-    record: RunRecord, results: Tree, undersized: Iterable[Tree]
-) -> Iterator[tuple[str, str]]:
+def of_corpora(undersized: Iterable[Tree]) -> Marks:
+    form = "{corpus} has {words:,} words, and the paper's has {expected_words:,}."
+    reason = " ".join(map(form.format_map, undersized))
+    return {UNDERSIZED: reason} if reason else {}
+
+
+def _found(record: RunRecord, results: Tree) -> Iterator[tuple[str, str]]:
     if results.get("partial"):
         yield "partial", "Only some of the items or subtasks were scored."
     elif results.get("standard_size") is False:
         yield "nonstandard size", "The files have another number of items than the published suite."
     for split, count in results.get("contaminated", {}).items():
-        what = "examples that show the withheld rule" if split == "train" else f"{split} sentences"
+        is_train = split.rpartition(".")[2] == "train"  # Another task's splits start with its name.
+        what = "examples that show the withheld rule" if is_train else f"{split} sentences"
         yield "contaminated", f"Its training data has {count:,} {what}."
     for overlap in results.get("held_out_overlap", ()):
         reason = "It was trained on {repeated:,} of {long_lines:,} long held-out lines."
         yield "contaminated", reason.format_map(overlap)
     for kind, step, steps in early_stops(record.origin):
         yield f"unfinished {_STAGES[kind]}", f"It took the weights of step {step:,} of {steps:,}."
-    for corpus in undersized:
-        reason = "{corpus} has {words:,} words, and the paper's has {expected_words:,}."
-        yield "undersized corpus", reason.format_map(corpus)
 
 
 class Auditor:

@@ -1,12 +1,10 @@
 """Folders of runs in; one long table of their results out."""
 
+import collections
 import dataclasses
-import itertools
-import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from pathlib import PurePath
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import pandas as pd
 import pydantic
@@ -15,48 +13,16 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 from structgen.eval import marks
-from structgen.records import RunRecord, flatten, identity
-from structgen.training import metrics
+from structgen.eval.runs import FORMAT_VERSION, Pretraining, Run, holds_run, read_run
+from structgen.records import flatten, identity
 
-FORMAT_VERSION = 1
 MAX_FOLDERS = 50_000
 COLUMNS = ("run", "step", "evaluator", "split", "slice", "metric", "value", "count")
 MEASURED_KINDS = ("pretrain", "finetune", "evaluate", "structures")
 
 _PLAN = "experiment.json"
-
-
-class Pretraining(NamedTuple):
-    """What a run's weights had learned from, as far as that decides its controls."""
-
-    corpora: tuple[str, ...] = ()
-    control: str | None = None  # "none" or "shuffled".
-    mixing: str = "joined"  # Or "at rates", or "in turn".
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Run:
-    folder: epath.Path
-    kind: str
-    labels: Mapping[str, Any]
-    status: str  # done, unfinished, failed, missing, unreadable or not started.
-    reason: str = ""  # Why it is not done; or, if it is, any damage that leaves its results whole.
-    pretraining: Pretraining = dataclasses.field(default_factory=Pretraining)
-    record: RunRecord | None = None
-    conditions: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Its identity.
-    seeds: tuple[int | None, ...] = ()
-    results: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    rows: Sequence[tuple[Any, ...]] = ()  # Of the long table, from `step` on.
-    steps: tuple[int, ...] = ()  # The checkpoints that its score is the mean of.
-    marks: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Each with its reason.
-
-    @property
-    def name(self) -> str:
-        return os.fspath(self.folder)
-
-    @property
-    def done(self) -> bool:
-        return self.status == "done"
+# What a run keeps beside any measures of its checkpoints.
+_OWN_FOLDERS = {"checkpoints", "items", "predictions", "subtasks", "tensorboard", "vocabulary"}
 
 
 @dataclasses.dataclass
@@ -87,7 +53,10 @@ def find_runs(folders: Sequence[str]) -> list[RunSet]:
     finder = _Finder()
     for folder in folders:
         finder.search(folder)
-    found, bare = list(finder.sets.values()), finder.bare
+    found = list(finder.sets.values())
+    for run_set in found:
+        run_set.runs = _with_their_stages(_as_series(run_set.runs))
+    bare = _with_controls(_with_their_stages(_as_series(finder.bare)))
     if not found and all(run.status == "unreadable" for run in bare):
         raise InputError(bare[0].reason if bare else "There is no run to report.")
     known = {_evidence(run) for run_set in found for run in run_set.runs if run.done}
@@ -98,6 +67,56 @@ def find_runs(folders: Sequence[str]) -> list[RunSet]:
 def _evidence(run: Run) -> str:
     """Equal for copies, and for repeats with the same seeds."""
     return files.digest([run.conditions, run.seeds, run.steps])
+
+
+def _as_series(runs: Sequence[Run]) -> list[Run]:
+    """One measure of a run's checkpoints, in a folder for each step, becomes one run.
+
+    Its score is that of the last step.
+    """
+    series: dict[Any, list[Run]] = {}
+    for run in runs:
+        key: Any = run
+        if run.done and run.kind == "evaluate" and [run.folder.name] == list(map(str, run.steps)):
+            shared = [run.labels, {**run.conditions, "start.step": None}, run.seeds]
+            key = run.folder.parent, files.digest(shared)
+        series.setdefault(key, []).append(run)
+    neighbours = collections.Counter(own[0].folder.parent for own in series.values() if own[0].done)
+    joined = []
+    for members in series.values():
+        *earlier, last = ordered = sorted(members, key=lambda run: run.steps)
+        if earlier:
+            folder = last.folder.parent if neighbours[last.folder.parent] == 1 else last.folder
+            rows = [row for run in ordered for row in run.rows]
+            last = dataclasses.replace(last, rows=rows, folder=folder)
+        joined.append(last)
+    return joined
+
+
+def _with_their_stages(runs: Sequence[Run]) -> list[Run]:
+    """A stage that only holds evaluations gives way to them. Others pass on being unfinished."""
+    holders = {run.host for run in runs if run.host and run.host.status == "not started"}
+    found = []
+    for run in (run for run in runs if run not in holders):
+        host = run.host
+        if host and not host.done and host not in holders:
+            # It has the conditions of no finished measure, whose steps go further.
+            changes: Any = {"status": host.status, "reason": host.reason, "conditions": {}}
+            found.append(dataclasses.replace(run, rows=(), **changes))
+        else:
+            found.append(run)
+    return found
+
+
+def _with_controls(runs: Sequence[Run]) -> list[Run]:
+    """Runs that no plan has labelled are labelled by their controls on training data."""
+    has_share = any("disambiguating" in run.controls for run in runs)
+    labelled = []
+    for run in runs:
+        is_tuned = run.training is not None and run.training.kind == "finetune"
+        share = {"disambiguating": 0.0} if has_share and is_tuned else {}
+        labelled.append(dataclasses.replace(run, labels={**run.labels, **share, **run.controls}))
+    return labelled
 
 
 class _Shortfall(pydantic.BaseModel):
@@ -131,6 +150,7 @@ class _Finder:
         self.sets: dict[str, RunSet] = {}
         self.bare: list[Run] = []
         self._read: set[epath.Path] = set()
+        self._hosts: dict[epath.Path, tuple[Run, list[Run]]] = {}  # Each with the list it is in.
         self._auditor = marks.Auditor()
 
     def search(self, given: str) -> None:
@@ -148,13 +168,23 @@ class _Finder:
                 self._add_planned(owner, within=owner)
             elif place not in self._read:
                 self._read.add(place)
-                run = _read_run(place, self._auditor)
-                (self._unplanned(owner) if owner else self.bare).append(run)
+                self._add_found(place, owner)
         if not found and not any(folder in (stage, *stage.parents) for stage in self._read):
             raise InputError(
                 f"{given}: holds no experiment and no run. Name the --out folder of `structgen"
                 " run`, `pretrain`, `finetune` or `evaluate`, or a folder above it."
             )
+
+    def _add_found(self, folder: epath.Path, home: epath.Path | None) -> None:
+        """A measure of the run or stage whose folder it lies in gets the labels of that."""
+        run = read_run(folder, self._auditor)
+        host, runs = next((self._hosts[p] for p in folder.parents if p in self._hosts), (None, []))
+        if host and _is_measure_of(host, run):
+            run = run.as_measure_of(host)
+        else:
+            runs = self._unplanned(home) if home else self.bare
+            self._hosts[folder] = run, runs
+        runs.append(run)
 
     def _add_planned(self, home: epath.Path, within: epath.Path) -> None:
         plan, earlier = _read_plan(home), dict[str, Run]()
@@ -168,6 +198,7 @@ class _Finder:
                 run = earlier[stage.name] = _read_stage(home, stage, earlier, texts, self._auditor)
                 if run.kind in MEASURED_KINDS or run.status in ("failed", "missing"):
                     runs.append(run)
+                    self._hosts[folder] = run, runs
 
     def _unplanned(self, home: epath.Path) -> list[Run]:
         """What an earlier plan left in an experiment's folder is shown apart from it."""
@@ -194,6 +225,14 @@ class _Finder:
         return found
 
 
+def _is_measure_of(host: Run, run: Run) -> bool:
+    if run.kind != "evaluate":
+        return False
+    if host.record is None:
+        return True
+    return run.training is not None and identity(run.training) == identity(host.record)
+
+
 def _walk(
     folder: epath.Path, home: epath.Path | None, seen: set[epath.Path]
 ) -> Iterator[tuple[epath.Path, epath.Path | None]]:
@@ -203,19 +242,14 @@ def _walk(
     seen.add(folder)
     if len(seen) > MAX_FOLDERS:
         raise InputError(f"{folder}: lies among over {MAX_FOLDERS:,} folders. Name a smaller tree.")
-    if _holds_run(folder):
+    if is_run := holds_run(folder):
         yield folder, home
-        return
-    if _holds_plan(folder):
+    elif _holds_plan(folder):
         home = folder
         yield folder, home
     for entry in files.contents(folder):
-        if entry.is_dir():
+        if not (is_run and entry.name in _OWN_FOLDERS) and entry.is_dir():
             yield from _walk(files.absolute(entry), home, seen)
-
-
-def _holds_run(folder: epath.Path) -> bool:
-    return (folder / "run.json").is_file() or (folder / "structures.json").is_file()
 
 
 def _holds_plan(folder: epath.Path) -> bool:
@@ -260,9 +294,10 @@ def _read_stage(
     folder = home / stage.name
     labels = {name: value for name, value in stage.labels.items() if value is not None}
     labels |= {name: str(value) for name, value in labels.items() if isinstance(value, list | dict)}
-    run = Run(folder, stage.kind, labels, "not started")
-    if _holds_run(folder):
-        run = _read_run(folder, auditor, labels, [dict(found) for found in stage.undersized or ()])
+    undersized = [dict(found) for found in stage.undersized or ()]
+    run = Run(folder, stage.kind, labels, "not started", marks=marks.of_corpora(undersized))
+    if holds_run(folder):
+        run = read_run(folder, auditor, labels, undersized)
     pretraining = run.pretraining
     if stage.corpora is not None:
         pretraining = pretraining._replace(corpora=stage.corpora, control=stage.control)
@@ -294,104 +329,3 @@ def _pretraining_of_old_plan(label: str, names: Collection[Any]) -> Pretraining:
     first, *rest = [name] if name in names else re.split(r"( then | mixed with |\+)", name)
     mixing = "in turn" if " then " in rest else "at rates" if " mixed with " in rest else "joined"
     return Pretraining((first, *rest[1::2]), None if name == label else "shuffled", mixing)
-
-
-def _read_run(
-    folder: epath.Path,
-    auditor: marks.Auditor,
-    labels: Mapping[str, Any] | None = None,
-    undersized: Sequence[marks.Tree] = (),
-) -> Run:
-    """Without `labels`, they are made from the record. One damaged run does not stop a report."""
-    try:
-        run = _read_whole_run(folder, labels)
-        if not (run.done and run.record):
-            return run
-        results = auditor.completed(folder, run.record, run.results)
-        withheld = results.get("withheld", {})
-        rows = [row for row in run.rows if row[4] not in withheld.get(row[2], ())]
-        found = marks.marks_of(run.record, results, undersized)
-        return dataclasses.replace(run, results=results, rows=rows, marks=found)
-    except InputError as error:
-        reason = str(error)
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
-        reason = f"{folder}: its records are not as structgen writes them ({error!r})."
-    return Run(folder, "unknown", labels or {}, "unreadable", reason)
-
-
-def _read_whole_run(folder: epath.Path, labels: Mapping[str, Any] | None) -> Run:
-    if (folder / "run.json").is_file():
-        record = RunRecord.from_json(files.read_record(folder / "run.json", FORMAT_VERSION))
-        path = folder / "results.json"
-        results = files.read_record(path, FORMAT_VERSION) if path.is_file() else {}
-        pretraining, own = _origins(record)
-        labels = own if labels is None else labels
-    else:
-        results = files.read_record(folder / "structures.json", FORMAT_VERSION)
-        record = RunRecord.from_json({"kind": "structures", "settings": results["settings"]})
-        pretraining, labels = Pretraining(), labels or {"pretraining": results["settings"]["kind"]}
-    if record.suite or record.task:
-        scored = {"suite": record.suite} if record.suite else {"task": record.data["task"]}
-        labels = {**labels, **scored}
-    shared = identity(record, across_seeds=True)
-    run = Run(folder, record.kind, labels, "done", "", pretraining, record, shared, record.seeds)
-    if not results or not results.get("finished", True):
-        reason = f"stopped at step {results['step']:,}" if results else "running, or interrupted"
-        return dataclasses.replace(run, status="unfinished", reason=reason)
-    rows = [(*place, float(value), count) for *place, value, count in _rows(record, results)]
-    last = results["step"] if record.kind == "pretrain" else record.origin.get("step")
-    steps: Any = results["mean"]["steps"] if record.kind == "finetune" else {last} - {None}
-    damage = metrics.damage(folder / metrics.FILE, results) or ""
-    return dataclasses.replace(run, reason=damage, results=results, rows=rows, steps=tuple(steps))
-
-
-def _origins(record: RunRecord) -> tuple[Pretraining, dict[str, str]]:
-    """What a run's own record says of its pre-training, and labels that say the same."""
-    first = record.history[0].origin
-    phases, mixing = [["imported"]] * (first["kind"] != "architecture"), "joined"
-    for run in record.history if record.kind == "pretrain" else record.history[:-1]:
-        if run.kind == "finetune":
-            phases.append([f"{run.data['task']} fine-tuning"])
-            continue
-        names = [PurePath(path).name.partition(".")[0] for path in run.sources["corpora"]]
-        sizes = [corpus.get("train_chunks") for corpus in run.data["corpora"]]
-        for phase in run.data["phases"]:
-            phases.append([name for name, rate in zip(names, phase["rates"], strict=True) if rate])
-            mixing = "at rates" if len(names) > 1 and phase["rates"] != sizes else mixing
-    corpora = tuple(name for phase in phases for name in phase)
-    found = Pretraining(corpora, None if phases else "none", "in turn" if phases[1:] else mixing)
-    return found, {
-        "architecture": first.get("repository") or PurePath(first["name"]).name,
-        "pretraining": " then ".join(map("+".join, phases)) or "none",
-    }
-
-
-def _rows(record: RunRecord, results: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
-    """The columns of the long table from `step` on."""
-    step = record.origin.get("step")
-    if record.kind == "finetune":
-        for point in results["checkpoints"]:
-            for split, count in results["examples"].items():
-                for metric, value in point.get(split, {}).items():
-                    yield point["step"], record.data["task"], split, "", metric, value, count
-    elif record.kind == "pretrain":
-        # Corpora are named by position, since their paths may differ between runs.
-        for at, lines in itertools.groupby(results["held_out"], lambda line: line["step"]):
-            for number, line in enumerate(lines, 1):
-                yield at, "loss", "held_out", str(number), "loss", line["held_out_loss"], None
-    elif record.kind == "structures":
-        measured = results["statistics"].items()
-        yield from ((None, "structures", "", "", m, v, None) for m, v in measured if v is not None)
-    elif record.task:
-        for split, found in results["subtasks"].items():
-            for metric in found["intervals"]:
-                yield step, record.suite, split, "", metric, found[metric], found["total"]
-    else:
-        known = [key for key in ("accuracy", "score", "perplexity") if key in results]
-        metric, subtasks = results.get("main_metric") or known[0], results["subtasks"]
-        total = results.get("total") or sum(part["total"] for part in subtasks.values())
-        yield step, record.suite, "", "", metric, results[metric], total
-        own = {n: part for n, part in subtasks.items() if n not in results.get("extra", ())}
-        parts = results.get("phenomena") or (own or subtasks if len(subtasks) > 1 else {})
-        for name, part in parts.items():
-            yield step, record.suite, "", name, metric, part[metric], part["total"]

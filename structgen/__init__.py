@@ -21,6 +21,7 @@ _EXPORTS = {
     "corpora": ["open_corpus", "write_corpus"],
     "eval.evaluator": ["Evaluator", "Scored"],
     "eval.report": ["report"],
+    "eval.report.long_form": ["results"],
     "experiments.progress": ["status"],
     "experiments.runner": ["run"],
     "mixtures": ["list_tasks"],
@@ -62,6 +63,7 @@ if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a publi
     from structgen.eval.evaluator import Evaluator as Evaluator
     from structgen.eval.evaluator import Scored as Scored
     from structgen.eval.report import write_report
+    from structgen.eval.report.long_form import results as results
     from structgen.experiments.progress import status as status
     from structgen.experiments.runner import run as run
     from structgen.mixtures import list_tasks as list_tasks

@@ -1,7 +1,6 @@
 """The report: run folders in; one HTML page, CSV and LaTeX tables and PDF figures out."""
 
 import base64
-import collections
 import importlib.metadata
 import itertools
 import logging
@@ -16,13 +15,23 @@ from etils import epath
 from structgen import files
 from structgen.checksums import Checksums
 from structgen.errors import InputError
-from structgen.eval.report import architectures, plotting, provenance, suites, transformations
+from structgen.eval.report import (
+    architectures,
+    long_form,
+    plotting,
+    provenance,
+    suites,
+    transformations,
+    trends,
+)
 from structgen.eval.report.architectures import read_downstream
-from structgen.eval.report.cells import MEASURE, Cell, Measure, build_cells, per_run
+from structgen.eval.report.cells import Cell, build_cells
 from structgen.eval.report.corpora import CORPUS_LAYOUTS, corpus_blocks
-from structgen.eval.report.document import PUBLISHED, SMOKE, Block, Figure, Table, template, to_csv
-from structgen.eval.report.groups import controls_table, task_groups
-from structgen.eval.results import RunSet, find_runs, long_table
+from structgen.eval.report.document import PUBLISHED, SMOKE, Block, Figure, Table, template
+from structgen.eval.report.findings import finding
+from structgen.eval.report.groups import Group, all_groups, controls_table, loss_groups
+from structgen.eval.report.studies import Studies
+from structgen.eval.results import RunSet, find_runs
 
 __all__ = ["read_downstream", "write_report"]
 
@@ -31,7 +40,8 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 _RECORD = "report.json"
 _PAGE = "index.html"
-_TRAINED = ("pretrain", "finetune")
+_IN_THE_PAPERS_FIGURES = ("depth", "words", "vocab_size")
+_SENTENCE_END = re.compile(r"(?<=\.) +(?=[A-Z])")
 
 
 def write_report(
@@ -40,7 +50,7 @@ def write_report(
     """Reports on the experiments and runs in or under `folders`, replacing any report in `out`.
 
     `downstream` is a CSV file of the public checkpoints' scores, for the `architectures`
-    experiment. Returns the path of the page, and each cell with its labels and metrics.
+    experiment. Returns the page's path, the findings, and each cell with its labels and metrics.
     """
     if not (given := files.as_paths(folders)):
         raise InputError("Name at least one folder to report on.")
@@ -56,20 +66,47 @@ def write_report(
         cells, (slug, title) = build_cells(found.runs), _names(found, len(run_sets), chapters)
         summaries |= {cell: _summary(title, found.scale, cell) for cell in cells}
         logger.info(f"Drawing the report of {title}")
-        blocks = _sections(found, cells, scores).items()
-        items = {name: list(_render(own, slug, found.scale, contents)) for name, own in blocks}
-        notes = [*found.notes, *provenance.progress(found, cells)]
-        chapters[slug] = {"title": title, "scale": found.scale, "notes": notes, "sections": items}
+        renderer = _Renderer(slug, found.scale, contents)
+        chapters[slug] = _chapter(found, title, cells, scores, renderer)
     version = importlib.metadata.version("structgen")
     page = template("page.html").render(chapters=chapters, smoke=SMOKE, version=version)
     contents[_PAGE] = page.encode()
-    contents |= _long_files(summaries)
-    _replace(out, contents, list(summaries.values()))
-    return {"page": os.fspath(epath.Path(out) / _PAGE), "cells": list(summaries.values())}
+    contents |= long_form.csv_files(summaries)
+    findings = [own for chapter in chapters.values() for own in chapter["findings"]]
+    result = {"findings": findings, "cells": list(summaries.values())}
+    _replace(out, contents, result)
+    return {"page": os.fspath(epath.Path(out) / _PAGE), **result}
+
+
+def _chapter(
+    found: RunSet,
+    title: str,
+    cells: Sequence[Cell],
+    downstream: pd.DataFrame | None,
+    renderer: "_Renderer",
+) -> dict[str, Any]:
+    """What the page shows of one experiment. Its main figure moves up beside its first finding."""
+    groups, head = all_groups(cells), {"experiment": title, "scale": found.scale}
+    findings = [(group, head | own) for group in groups if (own := finding(group))]
+    sections = {n: list(own) for n, own in _sections(found, cells, groups, downstream).items()}
+    figures = [b for own in sections.values() for b in own if isinstance(b, Figure)]
+    suited = (f for group, _ in findings[:1] for f in figures if f.leads == group.name)
+    main = min(suited, key=lambda figure: figure.rank, default=None)
+    return {
+        "title": title,
+        "scale": found.scale,
+        "findings": [own for _, own in findings],
+        "main": main and renderer.figure(main, is_main=True),
+        "notes": [*found.notes, *provenance.progress(found, cells)],
+        "sections": {
+            name: list(renderer.items(block for block in own if block is not main))
+            for name, own in sections.items()
+        },
+    }
 
 
 def _sections(
-    found: RunSet, cells: Sequence[Cell], downstream: pd.DataFrame | None
+    found: RunSet, cells: Sequence[Cell], groups: Sequence[Group], downstream: pd.DataFrame | None
 ) -> dict[str, Iterable[Block]]:
     study, replicated = "paper", list[Block]()
     if found.layout == "architectures":
@@ -82,17 +119,25 @@ def _sections(
         replicated += corpus_blocks(found.layout, cells, found.scale)
     elif found.layout == "structure":
         study, replicated = "poster", list(suites.poster(cells))
-    drawn, tasks = study == "poster" or not replicated, task_groups(cells)
-    chain = itertools.chain.from_iterable
+    is_paper = study == "paper" and bool(replicated)
+    tasks, studies = [group for group in groups if group.task], Studies(found.layout, found.scale)
+    measured = [*groups, *([] if replicated else loss_groups(cells))]
+    drawn, chain = _IN_THE_PAPERS_FIGURES * is_paper, itertools.chain.from_iterable
     return {
         f"After {PUBLISHED[study]}": replicated,
+        "Published figures": studies.blocks(groups),
         "Structural corpora": suites.structural_corpora(cells, as_figure_4=study == "poster"),
-        "Accuracy": chain(transformations.accuracies(group, drawn=drawn) for group in tasks),
+        "Accuracy": chain(transformations.accuracies(g, drawn=not is_paper) for g in tasks),
         "Suites": suites.scores(cells),
+        "Against settings": chain(trends.against_settings(group, drawn) for group in groups),
         "Controls": [controls_table(cells)],
         "Which rule": chain(map(transformations.rules, tasks)),
-        "Over checkpoints": chain(map(transformations.curves, tasks)),
+        "Over checkpoints": chain(
+            trends.over_steps(group, studies.points, leads=studies.are_over_steps)
+            for group in measured
+        ),
         "Constructions and errors": chain(map(transformations.outputs, tasks)),
+        "Training data": provenance.training_sets(cells),
         "Marks": [provenance.marks(cells)],
         "What is absent": [provenance.absent(found, cells)],
         "Provenance": provenance.tables(found, cells),
@@ -114,28 +159,59 @@ def _unused(name: str, form: str, taken: Iterable[str]) -> str:
     return next(n for n in itertools.chain([name], numbered) if form.format(n).lower() not in used)
 
 
-def _render(
-    blocks: Iterable[Block], slug: str, scale: str, contents: dict[str, bytes]
-) -> Iterator[str | dict[str, Any]]:
-    """What the page shows of each block. Their files are added to `contents`."""
+class _Renderer:
+    """Gives what the page shows of one experiment's blocks, and adds their files to `contents`."""
 
-    def path(block: Table | Figure, form: str) -> str:
+    def __init__(self, slug: str, scale: str, contents: dict[str, bytes]) -> None:
+        self._slug, self._scale, self._contents = slug, scale, contents
+        self._said: dict[bool, set[str]] = {False: set(), True: set()}  # By whether it is folded.
+
+    def items(self, blocks: Iterable[Block]) -> Iterator[str | dict[str, Any]]:
+        for block in blocks:
+            if isinstance(block, str):
+                yield block
+            elif isinstance(block, Figure):
+                yield self.figure(block)
+            elif block.rows:
+                yield from map(self._table, block.placed(self._scale))
+
+    def figure(self, figure: Figure, *, is_main: bool = False) -> dict[str, Any]:
+        pdf = self._path(figure, "figures/{}.pdf")
+        svg, self._contents[pdf] = plotting.save(figure, self._scale)
+        narrow = plotting.save(figure, self._scale, plotting.NARROW)[0] if is_main else b""
+        # A smoke test's heading takes the warning's place in the figure.
+        caption = f"{figure.caption} {figure.warning * (self._scale == 'smoke')}"
+        return {
+            "block": figure,
+            "caption": self._unsaid(caption, is_folded=False),
+            "links": {"PDF": pdf},
+            "image": base64.b64encode(svg).decode(),
+            "narrow": base64.b64encode(narrow).decode(),
+        }
+
+    def _table(self, table: Table) -> dict[str, Any]:
+        csv, tex = self._path(table, "tables/{}.csv"), self._path(table, "tables/{}.tex")
+        self._contents |= {csv: table.to_csv(self._scale), tex: table.to_latex(self._scale)}
+        is_folded = len(table.rows) > table.open_rows
+        return {
+            "block": table,
+            "caption": self._unsaid(table.caption, is_folded=is_folded),
+            "links": {"CSV": csv, "LaTeX": tex},
+            "image": "",
+            "folded": is_folded,
+        }
+
+    def _unsaid(self, caption: str, *, is_folded: bool) -> str:
+        """The page says a thing once. LaTeX keeps whole captions, since a table may travel."""
+        sentences = _SENTENCE_END.split(caption.strip())
+        new = [s for s in sentences if s not in self._said[False] | self._said[is_folded]]
+        self._said[is_folded].update(new)
+        return " ".join(new)
+
+    def _path(self, block: Table | Figure, form: str) -> str:
         # A user's task or suite may have any name, even that of one of our tables.
-        name = re.sub(r"[^\w.-]+", "-", f"{slug}-{block.name}")
-        return form.format(_unused(name, form, contents))
-
-    for block in blocks:
-        if isinstance(block, str):
-            yield block
-        elif isinstance(block, Figure):
-            pdf = path(block, "figures/{}.pdf")
-            svg, contents[pdf] = plotting.save(block, scale)
-            yield {"block": block, "links": {"PDF": pdf}, "image": base64.b64encode(svg).decode()}
-        elif block.rows:
-            for table in block.placed(scale):
-                csv, tex = path(table, "tables/{}.csv"), path(table, "tables/{}.tex")
-                contents |= {csv: table.to_csv(scale), tex: table.to_latex(scale)}
-                yield {"block": table, "links": {"CSV": csv, "LaTeX": tex}, "image": ""}
+        name = re.sub(r"[^\w.-]+", "-", f"{self._slug}-{block.name}")
+        return form.format(_unused(name, form, self._contents))
 
 
 def _summary(title: str, scale: str, cell: Cell) -> dict[str, Any]:
@@ -147,7 +223,7 @@ def _summary(title: str, scale: str, cell: Cell) -> dict[str, Any]:
         "labels": cell.labels,
         "runs": len(cell.runs),
         "planned": len(cell.runs) + len(cell.absent),
-        "marks": list(cell.marks),
+        "marks": [*cell.states, *dict.fromkeys(mark for run in cell.runs for mark in run.marks)],
         "over": cell.over,
         "steps": list(cell.steps),
         "metrics": {
@@ -155,36 +231,6 @@ def _summary(title: str, scale: str, cell: Cell) -> dict[str, Any]:
             for measure, e in cell.estimates.items()
         },
     }
-
-
-def _long_files(summaries: Mapping[Cell, Mapping[str, Any]]) -> dict[str, bytes]:
-    """The CSV files with a row for each cell's metric, run's metric and checkpoint."""
-    table = long_table(run for cell in summaries for run in cell.runs)
-    scores, points = _keyed(per_run(table, summaries).assign(step=0)), _keyed(table)
-    cells, runs, curves = list[Any](), list[Any](), list[Any]()
-    for cell, summary in summaries.items():
-        head = {key: summary[key] for key in ("experiment", "scale", "kind")}
-        head |= {f"label.{name}": value for name, value in cell.labels.items()}  # Of any name.
-        row = head | {key: summary[key] for key in ("runs", "planned", "over")}
-        row |= {"marks": ", ".join(cell.marks), "steps": " ".join(map(str, cell.steps))}
-        found = cell.estimates.items()
-        cells += [row | {"metric": m.key, "mean": e.mean, **e.spread} for m, e in found] or [row]
-        for run in (*cell.runs, *cell.absent):
-            place = head | {"folder": run.name, "marks": ", ".join(run.marks)}
-            row = place | {"seeds": provenance.seeds(run, " "), "status": run.status}
-            own = scores[run.name][0].items()
-            runs += [row | {"metric": key, "value": value} for key, value in own] or [row]
-            for step, values in points[run.name].items() if run.kind in _TRAINED else ():
-                curves.append(place | {"step": step, "in_mean": step in run.steps} | values)
-    return {"cells.csv": to_csv(cells), "runs.csv": to_csv(runs), "curves.csv": to_csv(curves)}
-
-
-def _keyed(rows: pd.DataFrame) -> dict[str, dict[Any, dict[str, float]]]:
-    """Values by run, step and their measure's key."""
-    found: Any = collections.defaultdict(lambda: collections.defaultdict(dict))
-    for run, step, *measure, value in rows[["run", "step", *MEASURE, "value"]].to_numpy():
-        found[run][step][Measure(*measure).key] = value
-    return found
 
 
 def _earlier_files(out: files.PathLike) -> list[str]:
@@ -205,7 +251,7 @@ def _earlier_files(out: files.PathLike) -> list[str]:
     return [name for name in present if name != _RECORD]
 
 
-def _replace(out: files.PathLike, contents: Mapping[str, bytes], cells: Sequence[Any]) -> None:
+def _replace(out: files.PathLike, contents: Mapping[str, bytes], result: Mapping[str, Any]) -> None:
     """The page goes first and comes back last, so a report that has one is whole."""
     old, folder = _earlier_files(out), files.make_folder(out)
     record = folder / _RECORD
@@ -216,4 +262,4 @@ def _replace(out: files.PathLike, contents: Mapping[str, bytes], cells: Sequence
     for name in sorted(contents, key=lambda name: name == _PAGE):
         with files.writing(folder / name) as stream:
             stream.write(contents[name])
-    files.write_record(record, {"cells": cells, "files": sorted(contents)}, FORMAT_VERSION)
+    files.write_record(record, {**result, "files": sorted(contents)}, FORMAT_VERSION)

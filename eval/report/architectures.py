@@ -60,7 +60,8 @@ def _blocks(cells: list[Cell], downstream: pd.DataFrame | None) -> Iterator[Bloc
     groups, sizes = task_groups(cells), [cell.record.parameters for cell in cells]
     figure = functools.partial(document.figure, warning=gaps(cells), basis=basis(groups))
     if any(cell.runs for cell in cells):
-        yield figure("sizes", lambda: plotting.against("parameters", sizes, groups, _draw_models))
+        draw = functools.partial(plotting.against, "parameters", sizes, groups, _draw_models)
+        yield figure("sizes", draw, leads=groups[0].name)
     yield _size_correlations(groups)
     for number, (subject, components) in _SWEEPS.items():
         if any(cell.runs and cell.labels.get("component") in components for cell in cells):

@@ -10,20 +10,23 @@ from typing import Any, NamedTuple, TypeVar
 import pandas as pd
 
 from structgen import files, tasks
-from structgen.eval.report.document import Entry, Value, short_count
+from structgen.eval.report.document import WORDING, Entry, Value, short_count
 from structgen.eval.report.statistics import Estimate, estimate
-from structgen.eval.results import MEASURED_KINDS, Pretraining, Run, long_table
+from structgen.eval.results import MEASURED_KINDS, long_table
+from structgen.eval.runs import Pretraining, Run, is_by_split
 from structgen.records import RunRecord, default_of
 
 logger = logging.getLogger(__name__)
 
 MEASURE = ["split", "slice", "metric"]
+SEQUENCE = "sequence_accuracy"
+LEARNED = 0.9  # With less sequence accuracy on test, a run has not learned its task.
 
 _SEED_LABELS = ("pretraining_seed", "seed")
-_HEADERS = {"pretraining": "pre-training", "vocab_size": "vocabulary"}
+_HEADERS = {"pretraining": "pre-training", "vocab_size": "vocabulary", "scored_on": "scored on"}
 _SCORED_ON = {"finetune": "task", "evaluate": "suite"}
 _SHOWN_DIFFERENCES = 2
-_SECTION = re.compile(r"\b(Training|Optimizer)\.")
+_SECTION = re.compile(r"\b(Training|TrainingSet|Optimizer)\.")
 
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
@@ -45,7 +48,18 @@ class Measure(NamedTuple):
 
     @property
     def title(self) -> str:
-        return f"{self.split} {tasks.metric_title(self.metric)}"
+        metric = WORDING["metrics"].get(self.metric, tasks.metric_title(self.metric))
+        return f"{self.split} {metric}".strip()
+
+    @property
+    def sequence(self) -> "Measure":
+        return Measure(self.split, "", SEQUENCE)
+
+    @property
+    def test(self) -> "Measure":
+        """What says whether its task was learned. Another task's splits start with its name."""
+        task, dot, _ = self.split.rpartition(".")
+        return Measure(f"{task}{dot}test", "", SEQUENCE)
 
 
 @dataclasses.dataclass(eq=False)
@@ -56,6 +70,7 @@ class Cell:
     absent: list[Run] = dataclasses.field(default_factory=list)
     task: tasks.Task | None = None
     rows: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)  # Of the long table.
+    scores: dict[Measure, dict[str, float]] = dataclasses.field(default_factory=dict)  # By run.
     estimates: dict[Measure, Estimate] = dataclasses.field(default_factory=dict)
     data_name: str | None = None  # Of the user's data, where a built-in task or suite scored it.
     remarks: tuple[str, ...] = ()  # Further marks, in one table.
@@ -105,7 +120,10 @@ class Cell:
         names = {"pretrain": "pre-training", "structures": "corpus"}
         if len(self.runs) < 2:
             return None
-        return names.get(self.record.history[self._level].kind, "fine-tuning")
+        varied = self.record.history[self._level]
+        if varied.kind == "evaluate" and "settings" not in varied.rule:  # It trains nothing.
+            return "evaluation"
+        return names.get(varied.kind, "fine-tuning")
 
     @property
     def reasons(self) -> dict[str, str]:
@@ -113,15 +131,33 @@ class Cell:
         found: dict[str, str] = {}
         for mark, reason in (pair for run in self.runs for pair in run.marks.items()):
             found.setdefault(mark, reason)
+        # The first sentences of a split are a fair sample of it, and captions give their number.
+        if (self.task or "task" in self.record.rule) and not self.results.get("missing"):
+            found.pop("partial", None)
         return found
+
+    @property
+    def states(self) -> list[str]:
+        """What became of its runs, unless all have finished."""
+        if self.runs and self.absent:
+            return [f"{len(self.runs)} of {len(self.runs) + len(self.absent)} runs"]
+        return list(dict.fromkeys(run.status for run in self.absent))
 
     @property
     def marks(self) -> tuple[str, ...]:
         """All that sets it apart from a complete and sound cell."""
-        states = list(dict.fromkeys(run.status for run in self.absent))
-        if self.runs and self.absent:
-            states = [f"{len(self.runs)} of {len(self.runs) + len(self.absent)} runs"]
-        return (*states, *self.reasons, *self.remarks)
+        return (*self.states, *self.reasons, *self.remarks)
+
+    def unlearned(self, measure: Measure) -> list[str]:
+        """The runs that have not learned the task which `measure` is of."""
+        tested = self.scores.get(measure.test, {}) if measure.split else {}
+        return [run for run, accuracy in tested.items() if accuracy < LEARNED]
+
+    def failure(self, measure: Measure) -> tuple[str, ...]:
+        """The mark for `unlearned`, if there are any."""
+        if not (count := len(self.unlearned(measure))):
+            return ()
+        return ("task not learned" + f" in {count} of {len(self.runs)}" * (count < len(self.runs)),)
 
     @property
     def based_on(self) -> str | None:
@@ -133,7 +169,7 @@ class Cell:
 
     def entry(self, measure: Measure, style: str = ".3f") -> Entry:
         if (found := self.estimates.get(measure)) or not self.runs:
-            return Entry(found, self.marks, style)
+            return Entry(found, (*self.failure(measure), *self.marks), style)
         withheld = self.results.get("withheld", {}).get(measure.split, ())
         return Entry(None, ("withheld" if measure.metric in withheld else "not scored",), style)
 
@@ -141,25 +177,31 @@ class Cell:
         value = self.labels.get(name)
         if name == "words" and isinstance(value, int):
             return short_count(value) if float(f"{value:.3g}") == value else f"{value:,}"
+        if name == "disambiguating" and isinstance(value, int | float):
+            return f"{value * 100:g}%"
+        if name == "train_size" and isinstance(value, int):
+            return f"{value:,}"
         return None if value is None else str(value)
 
     def columns(self, names: Sequence[str]) -> dict[str, Value]:
         """The columns that name its row."""
-        return {_HEADERS.get(name, name): self.label(name) for name in names}
+        return {header(name): self.label(name) for name in names}
 
     def name(self, names: Sequence[str], *, marked: bool = False) -> str:
         """The cell in a few words."""
-        text = ", ".join(self._phrase(name) for name in names if name in self.labels)
+        text = ", ".join(self.phrase(name) for name in names if name in self.labels)
         marks = f" [{', '.join(self.marks)}]" if marked and self.marks else ""
         return (text or "other runs") + marks
 
-    def _phrase(self, name: str) -> str:
-        shown = str(self.label(name))
+    def phrase(self, name: str) -> str:
         if name == "pretraining" and self.pretraining.control == "none":
             return "no pre-training"
-        if name in ("architecture", "pretraining", "variant", "task", "suite"):
-            return shown
-        return f"{shown} words" if name == "words" else f"{_HEADERS.get(name, name)} {shown}"
+        form = WORDING["labels"].get(name, "{name} {value}")
+        return form.format(name=header(name), value=self.label(name))
+
+
+def header(label: str) -> str:
+    return _HEADERS.get(label, label)
 
 
 def group_by(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
@@ -176,7 +218,11 @@ def build_cells(runs: Sequence[Run]) -> list[Cell]:
     cells = [cell for group in alike.values() for cell in _variants(group)]
     table = long_table(run for cell in cells for run in cell.runs)
     places = table.groupby(_cell_numbers(table, cells)).indices
-    estimates = over_seeds(per_run(table, cells), cells, MEASURE)
+    scores = per_run(table, cells)
+    estimates = over_seeds(scores, cells, MEASURE)
+    homes = {run.name: cell for cell in cells for run in cell.runs}
+    for run, *measure, value in scores[["run", *MEASURE, "value"]].itertuples(index=False):
+        homes[run].scores.setdefault(Measure(*measure), {})[run] = value
     # A cell that has not started has no record, and only names its task.
     built_in = {r.labels.get("task"): False for r in measured} | dict.fromkeys(tasks.BUILT_IN, True)
     built_in |= dict(run.record.task for run in measured if run.record and run.record.task)
@@ -184,14 +230,24 @@ def build_cells(runs: Sequence[Run]) -> list[Cell]:
         cell.rows = table.take(places.get(number, []))
         # Dev is no part of an identity, so the runs of a cell may differ in it.
         devs = {files.digest(run.record.data.get("dev")) for run in cell.runs if run.record}
-        found = estimates[cell].items()
-        cell.estimates = {Measure(*key): e for key, e in found if key[0] != "dev" or len(devs) == 1}
+        for key, found in estimates[cell].items():
+            if (measure := Measure(*key)).split != "dev" or len(devs) == 1:
+                marks = (*cell.failure(measure), *found.marks)
+                cell.estimates[measure] = dataclasses.replace(found, marks=marks)
         name = cell.labels.get(_SCORED_ON.get(cell.kind, ""))
         planned = (name, built_in[name]) if name and name in built_in else None
-        if task := cell.record.task if cell.runs else planned:
+        if task := _task_of(cell) if cell.runs else planned:
             cell.task = tasks.recorded_task(*task)
     _name_own_data(cells)
     return cells
+
+
+def _task_of(cell: Cell) -> tuple[str, bool] | None:
+    """The task whose splits its runs wrote outputs for, trained on it or prompted."""
+    rule = cell.record.rule
+    if "task" in rule and is_by_split(cell.results):
+        return rule["task"], rule["task"] in tasks.BUILT_IN and not rule.get("own_task")
+    return cell.record.task
 
 
 def _name_own_data(cells: Sequence[Cell]) -> None:
@@ -202,7 +258,9 @@ def _name_own_data(cells: Sequence[Cell]) -> None:
         shared, *others = {*names.values()} or {None}
         for cell in own:
             if name := names.get(cell, None if others else shared):
-                cell.data_name = cell.labels[_SCORED_ON[cell.kind]] = name
+                # A measure that is taken on a task keeps its own name.
+                label = "scored_on" if "task" in cell.record.rule else _SCORED_ON[cell.kind]
+                cell.data_name = cell.labels[label] = name
                 cell.task = cell.task and dataclasses.replace(cell.task, title=name)
 
 

@@ -92,26 +92,33 @@ def _table_2(grid: _Grid) -> Iterator[Block]:
         yield table("genre", rows, **values).compared(beside, whole=reference)
         if any(cell.runs for cell in group.cells):
             draw = functools.partial(_draw_genre, group, grid.is_full_scale)
-            yield document.figure("genre", draw, grid.warning, **values)
+            yield document.figure("genre", draw, grid.warning, group.name, **values)
 
 
 def _draw_genre(group: Group, with_published: bool) -> matplotlib.figure.Figure:
-    figure, (axes,) = plotting.panels(1, 1, 2.5)
+    measures = group.measures[::-1]
+    figure, panels = plotting.panels(len(measures), 1, 1.9)
+    for axes, measure in zip(panels, measures, strict=True):
+        _draw_corpora(axes, group, measure, with_published and measure == group.measure)
+    for axes in panels[1:]:
+        axes.set_title("")
+    return figure
+
+
+def _draw_corpora(axes: Axes, group: Group, measure: Measure, with_published: bool) -> None:
     models = [name for (name,) in by_labels(group.cells, ["architecture"])]
     corpora = by_labels(group.cells, ["pretraining"])
     paper = group.published.get("table_2", {}) if with_published else {}
     for index, ((corpus,), cells) in enumerate(corpora.items()):
         shift, look = 0.7 * ((index + 0.5) / len(corpora) - 0.5), plotting.look(index)
         x, name = {model: at + shift for at, model in enumerate(models)}, cells[0].name(_SIZE[:1])
-        ours = [(x[c.labels.get("architecture")], c.estimates.get(group.measure)) for c in cells]
+        ours = [(x[c.labels.get("architecture")], c.estimates.get(measure)) for c in cells]
         plotting.means(axes, name, ours, linestyle="none", **look)
         if known := [model for model in models if corpus in paper.get(model, ())]:
             theirs = [(x[model] + 0.12, Estimate(*paper[model][corpus])) for model in known]
             plotting.means(axes, f"{name}, published", theirs, **plotting.HOLLOW, **look)
-    axes.set_xticks(range(len(models)), [plotting.wrapped(name, 14) for name in models])
-    axes.set_xlim(-0.6, len(models) - 0.4)
-    plotting.accuracy_axes(axes, group, group.measure)
-    return figure
+    plotting.named_axis(axes, models)
+    plotting.accuracy_axes(axes, group, measure)
 
 
 def _figure_5(grid: _Grid) -> Iterator[Block]:
@@ -119,7 +126,7 @@ def _figure_5(grid: _Grid) -> Iterator[Block]:
         name, sizes = "words of pre-training text", [c.labels.get("words") for c in grid.cells]
         panel = functools.partial(_draw_sizes, grid)
         draw = functools.partial(plotting.against, name, sizes, grid.groups, panel)
-        yield document.figure("figure-5", draw, grid.warning, note=grid.note)
+        yield document.figure("figure-5", draw, grid.warning, grid.groups[0].name, note=grid.note)
     rows = grid.rows()
     beside = [_published(grid, "figure_5", *_nominal(cell)) for cell in rows]
     points = (task["figure_5"].items() for task in PUBLISHED["tasks"].values())

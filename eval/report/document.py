@@ -22,6 +22,7 @@ WORDING = tomllib.loads((TEMPLATES / "wording.toml").read_text("utf-8"))
 NOTES = WORDING["notes"]
 SMOKE = "SMOKE TEST: not a result"
 
+_PARTS = ("", "sd", "low", "high", "marks", "sequence")
 _ESCAPES = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     "\\": r"\textbackslash{}",
@@ -50,25 +51,31 @@ class Entry:
     estimate: Estimate | None
     marks: tuple[str, ...] = ()
     style: str = ".3f"
+    # Guessing earns half of a score on one word, so that of whole outputs goes with it.
+    sequence: Estimate | None = None
 
     @property
     def head(self) -> str:
         """The mean, with the standard deviation in parentheses."""
         if (found := self.estimate) is None:
             return ""
-        return self._show(found.mean) + ("" if found.sd is None else f" ({self._show(found.sd)})")
+        return self.show(found.mean) + ("" if found.sd is None else f" ({self.show(found.sd)})")
 
     @property
     def interval(self) -> str:
         ends = self.estimate and self.estimate.interval
-        return f"[{', '.join(map(self._show, ends))}]" if ends else ""
+        return f"[{', '.join(map(self.show, ends))}]" if ends else ""
+
+    @property
+    def beside(self) -> str:
+        return f"sequence {self.show(self.sequence.mean)}" if self.sequence else ""
 
     @classmethod
     def printed(cls, *numbers: Any) -> "Entry | None":
         """A figure of the paper: a mean, perhaps with its deviation."""
         return cls(Estimate(*numbers), style=".2f") if numbers else None
 
-    def _show(self, value: float) -> str:
+    def show(self, value: float) -> str:
         return format(value, f"z{self.style}").replace("-", "\u2212")
 
 
@@ -100,6 +107,21 @@ class Table:
         own = [{**dict(list(row.items())[:keys]), **more} for row, more in pairs if _filled([more])]
         return dataclasses.replace(self, beside=beside, published=whole or own)
 
+    def apart(self, rows: Sequence[Row] = ()) -> "Table":
+        """Published figures alone: `rows`, or else its own."""
+        name, title = f"{self.name}-published", f"{self.title}, as published (not comparable)"
+        caption = f"{self.source} The runs in this report are not at the published settings."
+        return Table(name, title, caption, rows or self.rows, source=self.source, ours=False)
+
+    def shown_rows(self) -> Iterator[Row]:
+        """For a reader: a mark that all of a row's numbers have stands beside the first alone."""
+        for row in self.rows:
+            entries = {n: v for n, v in row.items() if isinstance(v, Entry) and v.estimate}
+            ours = [name for name in entries if not name.startswith("published")]
+            common = set.intersection(*(set(entries[name].marks) for name in ours)) if ours else ()
+            rest = {name: tuple(m for m in entries[name].marks if m not in common) for name in ours}
+            yield {**row, **{n: dataclasses.replace(entries[n], marks=rest[n]) for n in ours[1:]}}
+
     def is_numeric(self, column: str) -> bool:
         return any(isinstance(row.get(column), Entry | int) for row in self.rows)
 
@@ -112,11 +134,15 @@ class Table:
 
     def placed(self, scale: str) -> list["Table"]:
         """Published figures stand beside ours at full scale, and otherwise in their own table."""
-        values = (value for row in self.rows for value in row.values() if isinstance(value, Entry))
+        values = [value for row in self.rows for value in row.values() if isinstance(value, Entry)]
         caption = self.caption
-        if any(value.estimate and value.estimate.sd is not None for value in values):
+        if any(
+            value.interval and value.estimate and value.estimate.sd is not None for value in values
+        ):
             # A table may be copied out of the report.
             caption = f"{caption.strip()} Entries are mean (standard deviation) [95% interval]."
+        if any(value.sequence for value in values):
+            caption = f"{caption.strip()} {NOTES['sequence']}"
         ours = dataclasses.replace(self, caption=caption)
         if scale == "full" and _filled(self.beside):
             rows = [{**row, **more} for row, more in zip(self.rows, self.beside, strict=True)]
@@ -124,9 +150,7 @@ class Table:
             return [dataclasses.replace(self, caption=caption, rows=rows)]
         if scale == "full" or not self.published:
             return [ours]
-        name, title = f"{self.name}-published", f"{self.title}, as published (not comparable)"
-        caption = f"{self.source} The runs in this report are not at the published settings."
-        return [ours, Table(name, title, caption, self.published, source=self.source, ours=False)]
+        return [ours, self.apart(self.published)]
 
     def to_csv(self, scale: str) -> bytes:
         """Each entry becomes a column for each of its parts. Every row states the scale."""
@@ -134,7 +158,7 @@ class Table:
         for name in self.columns:
             parts = [_parts(row.get(name)) for row in self.rows]
             header, filled = "scale (label)" if name == "scale" else name, ("", *_filled(parts))
-            shown = [part for part in ("", "sd", "low", "high", "marks") if part in filled]
+            shown = [part for part in _PARTS if part in filled]
             for row, found in zip(rows, parts, strict=True):
                 row |= {f"{header} {part}".strip(): found.get(part) for part in shown}
         return to_csv(rows)
@@ -153,6 +177,8 @@ class Figure:
     caption: str
     draw: Drawing
     warning: str = ""  # Drawn in the figure itself, which may travel without its caption.
+    leads: str = ""  # The group whose finding it may stand beside.
+    rank: int = 0  # Of the figures that may, the lowest does.
 
 
 Block = Table | Figure | str
@@ -163,8 +189,8 @@ def table(key: str, rows: Iterable[Row], **values: Any) -> Table:
     return Table(rows=list(rows), **_worded("tables", key, values))
 
 
-def figure(key: str, draw: Drawing, warning: str = "", **values: Any) -> Figure:
-    return Figure(draw=draw, warning=warning, **_worded("figures", key, values))
+def figure(key: str, draw: Drawing, warning: str = "", leads: str = "", **values: Any) -> Figure:
+    return Figure(draw=draw, warning=warning, leads=leads, **_worded("figures", key, values))
 
 
 @functools.cache
@@ -196,6 +222,14 @@ def short_count(count: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def listed(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def listed_steps(numbers: Sequence[int]) -> str:
@@ -242,7 +276,8 @@ def _parts(value: Value) -> dict[str, Any]:
     if not isinstance(value, Entry):
         return {"": value}
     numbers = {"": value.estimate.mean, **value.estimate.spread} if value.estimate else {}
-    return {**numbers, "marks": ", ".join(value.marks) or None}
+    sequence = value.sequence and value.sequence.mean
+    return {**numbers, "marks": ", ".join(value.marks) or None, "sequence": sequence}
 
 
 def _inert(value: Any) -> Any:
@@ -254,7 +289,8 @@ def _latex(value: Value) -> str:
         return "" if value is None else escape(f"{value:,}" if isinstance(value, int) else value)
     interval = value.interval and rf"{{\scriptsize {escape(value.interval)}}}"
     marks = (rf"\textit{{{escape(mark)}}}" for mark in value.marks)
-    return " ".join(filter(None, [escape(value.head), interval, *marks]))
+    beside = value.beside and rf"{{\scriptsize {escape(value.beside)}}}"
+    return " ".join(filter(None, [escape(value.head), interval, *marks, beside]))
 
 
 def _character(character: str) -> str:

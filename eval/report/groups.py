@@ -8,8 +8,9 @@ from typing import Any
 
 from structgen import tasks
 from structgen.eval.report import document, statistics
-from structgen.eval.report.cells import Cell, Measure, group_by
+from structgen.eval.report.cells import SEQUENCE, Cell, Measure, group_by
 from structgen.eval.report.document import PUBLISHED, WORDING, Block, Entry, Row, Table
+from structgen.eval.report.statistics import Estimate
 
 _STRUCTURES = ("nested", "mixed", "constituency", "dependency", "shuffle-dyck")
 # What pre-training decides, and so may differ between a cell and its control.
@@ -26,14 +27,50 @@ class Group:
     cells: Sequence[Cell]
     style: str = ".3f"
     published: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    task: tasks.Task | None = None
 
     @property
     def sequence(self) -> Measure:
-        return self.measure._replace(metric="sequence_accuracy")
+        return self.measure.sequence
 
     @property
     def measures(self) -> list[Measure]:
-        return list(dict.fromkeys([self.sequence, self.measure]))
+        """A task's two scores on the gen split, or each that a suite gives for its whole."""
+        if self.task:
+            return list(dict.fromkeys([self.sequence, self.measure]))
+        whole = (m for cell in self.cells for m in cell.estimates if not m.slice)
+        return list(dict.fromkeys([self.measure, *whole]))
+
+    @property
+    def tested(self) -> list[Measure]:
+        """`measures`, after the one that says whether the task was learned."""
+        return [*self.scored([self.measure.test] if self.task else []), *self.measures]
+
+    @property
+    def classes(self) -> list[Measure]:
+        """The shares of each rule, if the split tells them apart."""
+        return self.scored(self.measure._replace(metric=n) for n in tasks.CLASSES if self.task)
+
+    @property
+    def wording(self) -> Mapping[str, Any]:
+        """What captions may say of a built-in task, on its own sentences and by its own metric."""
+        task, cell = self.task, self.cells[0]
+        if not task or not task.is_built_in or cell.data_name or self.measure.split[-3:] != "gen":
+            return {}
+        return (
+            WORDING["tasks"].get(task.name, {})
+            if self.measure.metric == task.targeted_metric
+            else {}
+        )
+
+    @property
+    def caveats(self) -> list[str]:
+        """What the evaluator says of its own scores."""
+        runs = (run for cell in self.cells for run in cell.runs)
+        return list(dict.fromkeys(text for run in runs for text in run.results.get("caveats", ())))
+
+    def scored(self, measures: Iterable[Measure]) -> list[Measure]:
+        return [m for m in measures if any(m in cell.estimates for cell in self.cells)]
 
     @property
     def column(self) -> str:
@@ -46,9 +83,8 @@ class Group:
     @property
     def heading(self) -> str:
         """A user's own task or data keeps its spelling."""
-        first = self.cells[0]
-        is_ours = first.task and first.task.is_built_in and not first.data_name
-        return self.title[0].upper() + self.title[1:] if is_ours else self.title
+        is_ours = self.task and self.task.is_built_in and not self.cells[0].data_name
+        return document.capitalized(self.title) if is_ours else self.title
 
     @property
     def subject(self) -> str:
@@ -57,19 +93,23 @@ class Group:
 
     @functools.cached_property
     def basis(self) -> str:
-        """Which checkpoints, sentences and seeds a task's figures rest on."""
+        """Which checkpoints, sentences and seeds its figures rest on."""
         if not (cells := [cell for cell in self.cells if cell.runs]):
             return ""
         (first, *others), split = {cell.steps for cell in cells}, self.measure.split
-        sizes = {n for c in cells for n in c.rows["count"][c.rows["split"] == split].unique()}
+        counts = (c.rows["count"][c.rows["split"] == split].dropna() for c in cells if self.task)
+        sizes = {size for own in counts for size in own.unique()}
         listed = document.listed_steps(first)
         if others:
             which = "the mean over checkpoints that differ between cells (see Provenance)"
         elif len(first) > 1:
             which = f"its mean over {len(first)} checkpoints (steps {listed})"
         else:
-            which = f"that of step {listed}" if first else "that of its model"
+            which = f"that of step {first[0]:,}" if first else "that of its model"
         scored = " or ".join(f"{size:,}" for size in sorted(sizes))
+        whole = {cell.record.data.get(split, {}).get("available", 0) for cell in cells}
+        if len(whole) == 1 and sizes and max(whole) > max(sizes):
+            scored = f"the first {scored} of {max(whole):,}"
         on = scored and f", on {scored} {split} sentences"
         return f"A run's score is {which}{on}. {seeds_behind(cells)}"
 
@@ -77,41 +117,87 @@ class Group:
         return dataclasses.replace(self, cells=list(cells))
 
     def entry(self, cell: Cell) -> Entry:
-        return cell.entry(self.measure, self.style)
+        """Its main score, and with a score on one word that of whole outputs."""
+        entry = cell.entry(self.measure, self.style)
+        is_partial = self.task and self.measure != self.sequence and entry.estimate
+        sequence = cell.estimates.get(self.sequence) if is_partial else None
+        return dataclasses.replace(entry, sequence=sequence)
+
+    def names(self, *, marked: bool = True) -> list[str]:
+        """Each cell in few words."""
+        labels, found = needed(self.cells), []
+        for cell in self.cells:
+            marks = ", ".join([*cell.failure(self.measure), *cell.marks]) if marked else ""
+            found.append(cell.name(labels) + f" [{marks}]" * bool(marks))
+        return found
+
+
+def all_groups(cells: Sequence[Cell]) -> list[Group]:
+    """Trained tasks come first."""
+    on_tasks = sorted(task_groups(cells), key=lambda group: group.cells[0].kind != "finetune")
+    return [*on_tasks, *suite_groups(cells)]
 
 
 def task_groups(cells: Iterable[Cell]) -> list[Group]:
-    """One for each task and gen split, as fine-tuning scored it and as `evaluate` did."""
-    alike = group_by(cells, lambda cell: (cell.task, cell.kind)).items()
-    return [group for (task, _), own in alike if task for group in _splits(task, own)]
+    """One for each task and gen split, as fine-tuning scored it and as each suite did."""
+    alike = group_by(cells, lambda cell: (cell.task, _prompting(cell), cell.kind)).items()
+    return [group for (task, how, _), own in alike if task for group in _splits(task, how, own)]
 
 
-def _splits(task: tasks.Task, cells: list[Cell]) -> Iterator[Group]:
+def _prompting(cell: Cell) -> str | None:
+    """The suite that had a model write a task's outputs, unless it is the task itself."""
+    return cell.record.suite if "task" in cell.record.rule else None
+
+
+def _splits(own: tasks.Task, suite: str | None, cells: list[Cell]) -> Iterator[Group]:
     scored = dict.fromkeys(measure for cell in cells for measure in cell.estimates)
-    splits = dict.fromkeys(m.split for m in scored if tasks.is_generalization(m.split))
-    metrics = list(filter(None, (task.targeted_metric, "hierarchical", "sequence_accuracy")))
-    for split in splits or ["gen"]:
+    splits = {m.split: m.split.rpartition(".") for m in scored}
+    found = {split: parts for split, parts in splits.items() if tasks.is_generalization(parts[2])}
+    for split, (other, _, part) in (found or {"gen": ("", "", "gen")}).items():
+        task = tasks.recorded_task(other, other in tasks.BUILT_IN) if other else own
+        metrics = list(filter(None, (task.targeted_metric, "hierarchical", SEQUENCE)))
         metric = next((m for m in metrics if (split, "", m) in scored), metrics[0])
-        name, title, theirs = cells[0].data_name or task.name, task.title, {}
-        if split != "gen":
-            name, title = f"{name}-{split}", f"{title}, {split}"
-        elif task.is_built_in and not cells[0].data_name and metric == task.targeted_metric:
-            theirs = PUBLISHED["tasks"].get(name, {})
-        if cells[0].kind == "evaluate":
+        name, title, theirs = cells[0].data_name or own.name, task.title, {}
+        members = cells
+        if other:
+            name, title = f"{name}-with-{other}", f"{title}, trained with {own.title}"
+            members = [cell for cell in cells if any(m.split == split for m in cell.estimates)]
+        if part != "gen":
+            name, title = f"{name}-{part}", f"{title}, {part}"
+        elif not (other or suite or cells[0].data_name) and metric == task.targeted_metric:
+            theirs = PUBLISHED["tasks"].get(task.name, {})
+        if suite:
+            name, title = f"{name}-{suite}", f"{title}, {suite}"
+        elif cells[0].kind == "evaluate":
             name, title = f"{name}-evaluated", f"{title} by structgen evaluate"
-        yield Group(name, title, Measure(split, "", metric), cells, published=theirs)
+        yield Group(name, title, Measure(split, "", metric), members, published=theirs, task=task)
 
 
 def suite_groups(cells: Iterable[Cell]) -> list[Group]:
+    """One for each suite, and for each task that it was taken on."""
     groups, scored = [], (cell for cell in cells if cell.kind == "evaluate" and not cell.task)
-    alike = group_by(scored, lambda cell: (str(cell.label("suite")), cell.data_name))
-    for (suite, data_name), own in alike.items():
-        metric = next((m.metric for cell in own for m in cell.estimates), "")
+    alike = group_by(scored, lambda c: (str(c.label("suite")), c.data_name, _scored_on(c)))
+    for (suite, data_name, task), own in alike.items():
+        measure = next((m for cell in own for m in cell.estimates), Measure("", "", ""))
         known = {} if data_name else WORDING["suites"].get(suite, {})
-        is_share = metric == "accuracy" or known
-        style = ",.1f" if metric == "perplexity" else ".1%" if is_share else ".3f"
-        groups.append(Group(suite, known.get("title", suite), Measure("", "", metric), own, style))
+        is_share = measure.metric == "accuracy" or known
+        style = ",.1f" if measure.metric == "perplexity" else ".1%" if is_share else ".3f"
+        name, title = suite, known.get("title", suite)
+        if task:
+            name, title = f"{name}-{task}", f"{title} ({task})"
+        groups.append(Group(name, title, measure, own, style))
     return groups
+
+
+def _scored_on(cell: Cell) -> str | None:
+    return cell.label("scored_on") or cell.record.rule.get("task")
+
+
+def loss_groups(cells: Iterable[Cell]) -> list[Group]:
+    """Pre-training runs, by the held-out loss on their first corpus."""
+    measure = Measure("held_out", "1", "loss")
+    own = [cell for cell in cells if cell.kind == "pretrain" and measure in cell.estimates]
+    return [Group("pre-training", "Pre-training", measure, own)] if own else []
 
 
 def by_labels(cells: Iterable[Cell], names: Sequence[str]) -> dict[tuple[Any, ...], list[Cell]]:
@@ -121,7 +207,9 @@ def by_labels(cells: Iterable[Cell], names: Sequence[str]) -> dict[tuple[Any, ..
 def factors(cells: Sequence[Cell]) -> list[str]:
     """The labels that name the rows of a table whose heading or columns name the task or suite."""
     within = _varying(*by_labels(cells, ["architecture"]).values())
-    implied = {"task", "suite"} | ({"component"} - set(within))
+    # No heading says what an evaluated model was trained on.
+    evaluated = by_labels((c for c in cells if c.kind == "evaluate"), ["suite"]).values()
+    implied = {"suite"} | ({"task"} - set(_varying(*evaluated))) | ({"component"} - set(within))
     first = [name for cell in cells[:1] for name in cell.labels if name not in implied]
     return [name for name in _varying(cells) if name not in implied] or first[:2]
 
@@ -205,12 +293,14 @@ def _varying(*groups: Sequence[Cell]) -> list[str]:
 
 def _contrast(group: Group, cell: Cell, control: Cell, names: Sequence[str]) -> Row:
     gap, p = statistics.difference(cell.estimates[group.measure], control.estimates[group.measure])
-    marks = (*cell.marks, *(f"control: {mark}" for mark in control.marks if mark not in cell.marks))
+    own, theirs = group.entry(cell), group.entry(control)
+    marks = (*own.marks, *(f"control: {mark}" for mark in theirs.marks if mark not in own.marks))
+    whole = own.sequence and theirs.sequence and Estimate(own.sequence.mean - theirs.sequence.mean)
     return {
         **cell.columns(names),
         "control": control.name([n for n in names if control.labels.get(n) != cell.labels.get(n)]),
         "measure": group.column,
-        "difference": Entry(gap, marks, group.style),
+        "difference": Entry(gap, marks, group.style, whole),
         "p": document.p_value(p),
     }
 

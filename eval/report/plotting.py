@@ -3,6 +3,7 @@
 import io
 import itertools
 import math
+import re
 import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,6 +15,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import Transform, offset_copy
 
 from structgen.eval.report.cells import Measure
 from structgen.eval.report.document import SMOKE, TEMPLATES, Figure, printable, short_count
@@ -21,10 +23,11 @@ from structgen.eval.report.groups import Group
 from structgen.eval.report.statistics import Estimate
 
 WIDTH = 7.0  # Inches: two columns of a paper.
+NARROW = 3.3  # For a phone, with one panel below another.
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7A5195", "#000000")
 MARKERS = "os^Dv<>PX"
-GREY = "#6e7781"
+GREY, PALE = "#6e7781", "#b6bcc4"
 SHARE_LIMITS = (-0.03, 1.03)
 BEHIND = 1.9  # Whatever is drawn this far back comes last in a legend.
 HOLLOW: dict[str, Any] = {"linestyle": "none", "markerfacecolor": "white", "zorder": BEHIND}
@@ -38,7 +41,8 @@ _RING: dict[str, Any] = {
     "ls": "none",
     "zorder": BEHIND,
 }
-_ROW_NAME_WIDTH = 48
+_ROW_NAME_WIDTH = 36
+_LOG_SPAN = 8  # Settings whose largest value is this many times the least get a logarithmic axis.
 # The font for characters that DejaVu Sans lacks takes seconds to embed, and shows only boxes.
 _NO_FALLBACK = dict.fromkeys(matplotlib.rcParams.find_all("font.enable_last_resort"), False)
 _STYLE: Any = ["default", TEMPLATES / "figure.mplstyle", _NO_FALLBACK]
@@ -47,27 +51,38 @@ Point = tuple[float, Estimate | None]
 _DrawPanel = Callable[[Axes, Group, Measure], None]
 
 
-def save(figure: Figure, scale: str) -> tuple[bytes, bytes]:
-    """The figure as SVG and as PDF, the same bytes every time."""
+def save(figure: Figure, scale: str, width: float = WIDTH) -> tuple[bytes, bytes]:
+    """The figure as SVG and as PDF, the same bytes every time. A narrow one has no PDF."""
     svg, pdf = io.BytesIO(), io.BytesIO()
-    with matplotlib.style.context(_STYLE), warnings.catch_warnings():
+    style = [*_STYLE, {"figure.figsize": (width, width)}]
+    with matplotlib.style.context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         drawn = figure.draw()
         _add_legend(drawn)
         _warn(drawn, figure.warning, smoke=scale == "smoke")
         drawn.savefig(svg, format="svg", metadata={"Date": None})
-        drawn.set_layout_engine("none")
-        drawn.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        if width == WIDTH:
+            drawn.set_layout_engine("none")
+            drawn.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return svg.getvalue(), pdf.getvalue()
+
+
+def _width() -> float:
+    return matplotlib.rcParams["figure.figsize"][0]
+
+
+def _fitting(characters: int) -> int:
+    """Of the characters that fit the full width, those that fit the figure being drawn."""
+    return round(characters * _width() / WIDTH)
 
 
 def panels(
     count: int, columns: int, height: float, *, sharex: bool = False, sharey: bool = False
 ) -> tuple[matplotlib.figure.Figure, list[Axes]]:
     """`count` panels, in rows of `height` inches."""
-    columns = min(count, columns)
+    columns = 1 if _width() == NARROW else min(count, columns)
     rows = math.ceil(count / columns)
-    figure = matplotlib.figure.Figure((WIDTH, rows * height + 0.6), layout="constrained")
+    figure = matplotlib.figure.Figure((_width(), rows * height + 0.6), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False, sharex=sharex, sharey=sharey)
     axes = list(grid.flat)
     for at in range(count, len(axes)):
@@ -76,20 +91,48 @@ def panels(
     return figure, axes[:count]
 
 
+def lowest(grid: Sequence[Axes]) -> Sequence[Axes]:
+    """The panels with none below them."""
+    return grid[-_columns(grid) :]
+
+
+def title_width(grid: Sequence[Axes]) -> int:
+    return _fitting(104) // _columns(grid)
+
+
+def _columns(grid: Sequence[Axes]) -> int:
+    layout = grid[0].get_gridspec()
+    return layout.ncols if layout else 1
+
+
 def look(index: int) -> dict[str, Any]:
     """The colour and marker of a series. Their cycles differ in length, so pairs stay distinct."""
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
-def means(axes: Axes, name: str, points: Iterable[Point], **style: Any) -> None:
-    """Points, with bars of one standard deviation."""
+def means(
+    axes: Axes,
+    name: str,
+    points: Iterable[Point],
+    shift: float = 0,
+    bars: bool = True,
+    **style: Any,
+) -> None:
+    """Points with their seeds, and `bars` of one standard deviation.
+
+    They are drawn `shift` points to the right, so that series do not hide each other.
+    """
     found = [(x, estimate) for x, estimate in points if estimate]
-    axes.plot([x for x, _ in found], [e.mean for _, e in found], label=f" {name}", **style)
+    (line,) = axes.plot(
+        [x for x, _ in found], [e.mean for _, e in found], label=f" {name}", **style
+    )
+    line.set_transform(_shifted(axes, shift))
     for x, e in found:
-        if e.sd:
+        if e.sd and bars:
             ends = (e.mean - e.sd, e.mean + e.sd)
             axes.plot((x, x), ends, color=style["color"], linewidth=0.8, zorder=1.8)
-    _ring_marked(axes, found)
+    _seeds(axes, found, style["color"], shift + 4 * bars)
+    _ring_marked(axes, found, shift)
 
 
 def band(axes: Axes, name: str, points: Mapping[int, Estimate | None], **style: Any) -> None:
@@ -99,25 +142,41 @@ def band(axes: Axes, name: str, points: Mapping[int, Estimate | None], **style: 
     mean, sd = np.array([e.mean for e in found]), np.array([e.sd or 0.0 for e in found])
     axes.plot(x, mean, label=f" {name}", **style)
     axes.fill_between(x, mean - sd, mean + sd, color=style["color"], alpha=0.15, linewidth=0)
+    _seeds(axes, zip(x, found, strict=True), style["color"])
     _ring_marked(axes, zip(x, found, strict=True))
 
 
-def _ring_marked(axes: Axes, points: Iterable[tuple[float, Estimate]]) -> None:
+def _seeds(
+    axes: Axes, points: Iterable[tuple[float, Estimate]], colour: str, shift: float = 0
+) -> None:
+    if seeds := [(x, unit) for x, found in points if len(found.units) > 1 for unit in found.units]:
+        dots = axes.scatter(*zip(*seeds, strict=True), s=7, color=colour, alpha=0.55, linewidths=0)
+        dots.set_offset_transform(_shifted(axes, shift))
+
+
+def _ring_marked(axes: Axes, points: Iterable[tuple[float, Estimate]], shift: float = 0) -> None:
     for x, found in points:
         if found.marks:
-            axes.plot(x, found.mean, label=", ".join(found.marks), **_RING)
+            # One entry in the legend, however many runs each cell's mark counts.
+            label = ", ".join(re.sub(r" in \d+ of \d+$", "", mark) for mark in found.marks)
+            axes.plot(x, found.mean, label=label, **_RING)[0].set_transform(_shifted(axes, shift))
+
+
+def _shifted(axes: Axes, points: float) -> Transform:
+    """Set after plotting, since what is plotted with it would not set the axes' limits."""
+    return offset_copy(axes.transData, axes.get_figure(root=True), x=points, units="points")
 
 
 def chance(axes: Axes, group: Group, measure: Measure, *, vertical: bool = False) -> None:
     """Draws the chance level, if the measure has one."""
-    if measure == group.measure and (level := group.published.get("chance")):
+    if measure == group.measure and (guess := group.wording.get("guess")):
         draw = axes.axvline if vertical else axes.axhline
-        draw(level, color="#333333", ls=":", linewidth=1, zorder=1.5, label="guessing polarity")
+        draw(0.5, color="#333333", ls=":", linewidth=1, zorder=0.8, label=f"guessing {guess}")
 
 
 def accuracy_axes(axes: Axes, group: Group, measure: Measure) -> None:
     """Sets up a panel with `measure` on its y axis."""
-    axes.set(ylim=SHARE_LIMITS, ylabel=printable(measure.title), title=wrapped(group.title, 55))
+    axes.set(ylim=SHARE_LIMITS, ylabel=printable(measure.title), title=wrapped(group.title, 45))
     axes.tick_params(labelleft=True)
     axes.grid(axis="y")
     chance(axes, group, measure)
@@ -140,16 +199,52 @@ def against(
         log_ticks(axes.xaxis, ticks)
     axes.xaxis.set_major_formatter(lambda value, _: short_count(value))
     axes.xaxis.set_minor_locator(NullLocator())
-    for axes in grid[-2:]:
+    for axes in lowest(grid):
         axes.set_xlabel(f"{name} (log scale)")
     return figure
 
 
+def setting_axis(axes: Axes, ticks: Mapping[float, str]) -> str:
+    """Gives the x axis a setting's values. Returns what its label must add about the scale."""
+    values = sorted(ticks)
+    positive = [value for value in values if value > 0]
+    is_log = len(positive) > 1 and values[0] >= 0 and positive[-1] >= _LOG_SPAN * positive[0]
+    if is_log and values[0]:
+        axes.set_xscale("log")
+    elif is_log:  # Zero stands about as far from the least value as that does from the next.
+        stretch = 0.9 * math.log10(positive[-1] / positive[0]) / (len(positive) - 1)
+        axes.set_xscale("symlog", linthresh=positive[0], linscale=stretch)
+    places = axes.xaxis.get_transform().transform(np.array(values, float))
+    ends = places[[0, -1]] + np.array([-0.1, 0.1]) * (places[-1] - places[0])
+    axes.set_xlim(*axes.xaxis.get_transform().inverted().transform(ends))
+    # Every value has a tick, and a name if that has room.
+    names, free = [], -math.inf
+    for value, place in zip(values, (places - ends[0]) / (ends[1] - ends[0]), strict=True):
+        half = 0.018 * (len(ticks[value]) + 0.5) * _columns([axes]) / 3 * WIDTH / _width()
+        names.append(ticks[value] if place - half >= free else "")
+        free = place + half if names[-1] else free
+    axes.set_xticks(values, names)
+    axes.xaxis.set_minor_locator(NullLocator())
+    return " (log scale)" * is_log
+
+
+def named_axis(axes: Axes, names: Sequence[object]) -> None:
+    """A place on the x axis for each name."""
+    if (room := _fitting(104) // len(names)) >= 12:
+        axes.set_xticks(range(len(names)), [wrapped(name, room) for name in names])
+    else:
+        texts = [wrapped(name, 24) for name in names]
+        axes.set_xticks(range(len(names)), texts, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_xlim(-0.6, len(names) - 0.4)
+
+
 def rows(names: Sequence[str], count: int) -> tuple[matplotlib.figure.Figure, list[Axes]]:
     """`count` panels side by side, with a row for each name."""
-    texts = [wrapped(name, _ROW_NAME_WIDTH) for name in names]
+    texts = [wrapped(name, max(_fitting(_ROW_NAME_WIDTH), 20)) for name in names]
     lines = max(text.count("\n") + 1 for text in texts)
-    figure, grid = panels(count, count, len(names) * (0.12 + 0.13 * lines) + 0.15, sharey=True)
+    height = len(names) * (0.16 + 0.12 * lines) + 0.45
+    figure, grid = panels(count, 4 if count == 4 else 3, height, sharey=True)
+    figure.set_figheight(figure.get_figheight() - 0.4)
     grid[0].set_yticks(range(len(names)), texts)
     grid[0].set_ylim(len(names) - 0.4, -0.6)
     return figure, grid
@@ -167,12 +262,23 @@ def name_points(axes: Axes, points: Sequence[tuple[str, float, float, str]]) -> 
         side = max(places, key=lambda side: min(room[side], 0.06) if 0 < places[side][1] < 1 else 0)
         taken.append(places[side])
         style: dict[str, Any] = {"color": colour, "fontsize": 6.5, "ha": "center", "va": "center"}
+        style["bbox"] = {"facecolor": "white", "linewidth": 0, "pad": 0.4}  # No line crosses it.
         axes.annotate(printable(name), (x, y), (0, 7.5 * side), textcoords="offset points", **style)
 
 
-def step_axis(axes: Axes) -> None:
-    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 2.5, 5, 10]))
-    axes.xaxis.set_major_formatter("{x:,.0f}")
+def step_axis(axes: Axes, steps: Sequence[int] = ()) -> None:
+    """It is logarithmic if the first of `steps` would otherwise be lost in a corner."""
+    if steps and min(steps) > 0 and max(steps) > 40 * min(steps):
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_formatter("")
+    else:
+        ticks = MaxNLocator("auto", integer=True, steps=[1, 2, 2.5, 5, 10])
+        axes.xaxis.set_major_locator(ticks)
+    axes.xaxis.set_major_formatter(lambda step, _: _short_step(step))
+
+
+def _short_step(step: float) -> str:
+    return short_count(step) if step >= 10_000 and step % 500 == 0 else f"{step:,.0f}"
 
 
 def log_ticks(axis: Axis, values: Sequence[float]) -> None:
@@ -191,9 +297,9 @@ def _add_legend(figure: matplotlib.figure.Figure) -> None:
     drawn = [artist for axes in figure.axes for artist in axes.get_legend_handles_labels()[0]]
     drawn.sort(key=lambda artist: artist.get_zorder() <= BEHIND)
     if handles := {artist.get_label(): artist for artist in drawn}:
-        names = [wrapped(name, 60) for name in handles]
+        names = [wrapped(name, min(60, _fitting(95))) for name in handles]
         longest = max(len(line) for name in names for line in name.splitlines() or [""])
-        columns = max(1, min(len(names), 110 // (longest + 8)))
+        columns = max(1, min(len(names), _fitting(110) // (longest + 8)))
         figure.legend(list(handles.values()), names, loc="outside lower center", ncols=columns)
         figure.set_figheight(figure.get_figheight() + 0.17 * math.ceil(len(names) / columns))
 
@@ -201,10 +307,10 @@ def _add_legend(figure: matplotlib.figure.Figure) -> None:
 def _warn(figure: matplotlib.figure.Figure, warning: str, *, smoke: bool) -> None:
     """A heading, and on a smoke test also a watermark that survives cropping."""
     if smoke or warning.strip():
-        text = SMOKE if smoke else wrapped(warning, 130)
+        text = SMOKE if smoke else wrapped(warning, _fitting(130))
         colour, size = (_RED, 11) if smoke else (GREY, 7)
         figure.suptitle(text, color=colour, fontsize=size)
         figure.set_figheight(figure.get_figheight() + 0.2)
     if smoke:
-        style = {"color": _RED, "alpha": 0.13, "fontsize": 40, "rotation": 12}
+        style = {"color": _RED, "alpha": 0.13, "fontsize": _fitting(40), "rotation": 12}
         figure.text(0.5, 0.5, "SMOKE TEST", style, ha="center", va="center", in_layout=False)

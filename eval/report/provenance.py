@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from structgen.eval.report.cells import Cell, differences, group_by
 from structgen.eval.report.document import Row, Table, Value, counted, listed_steps, table
-from structgen.eval.report.groups import factors
-from structgen.eval.results import MEASURED_KINDS, Run, RunSet
+from structgen.eval.report.groups import factors, needed
+from structgen.eval.results import MEASURED_KINDS, RunSet
+from structgen.eval.runs import Run
 from structgen.records import RunRecord
 from structgen.settings.schema import Training
 
@@ -46,6 +47,25 @@ def marks(cells: Sequence[Cell]) -> Table:
         for mark, reason in cell.reasons.items()
     )
     return table("marks", rows)
+
+
+def training_sets(cells: Sequence[Cell]) -> Iterator[Table]:
+    """What the controls on training data made, if any run has some."""
+    tuned = [cell for cell in cells if cell.kind == "finetune" and cell.runs]
+    if not any(cell.runs[0].controls for cell in tuned):
+        return
+    names, sizes, kinds = ["task", *needed(tuned)], list[Row](), list[Row]()
+    for cell in tuned:
+        contents, head = cell.results.get("training_set", {}), cell.columns(names)
+        controls = "; ".join(f"{name} = {value}" for name, value in cell.runs[0].controls.items())
+        counts = {"examples": cell.record.data["train"]["examples"]}
+        counts["that disambiguate"] = contents.get("disambiguating")
+        sizes.append({**head, "controls": controls or "none", **counts})
+        for kind in contents.get("kinds", ()):
+            own = {"examples of": f"{kind['task']}: {kind['tag']}", "in all": kind["examples"]}
+            kinds.append({**head, **own, **kind["constructions"]})
+    yield table("training-sets", sizes)
+    yield table("training-kinds", kinds)
 
 
 def tables(found: RunSet, cells: Sequence[Cell]) -> Iterator[Table]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import matplotlib.figure
 
-from structgen.eval.report import document, groups, plotting
+from structgen.eval.report import document, groups, plotting, trends
 from structgen.eval.report.cells import Cell, Measure, over_seeds
 from structgen.eval.report.document import NOTES, PUBLISHED, WORDING, Block, Entry, Row, table
 from structgen.eval.report.groups import Group, by_labels, factors, suite_groups
@@ -24,17 +24,29 @@ _KNOWN = WORDING["suites"]
 def scores(cells: Sequence[Cell]) -> Iterator[Block]:
     suites = suite_groups(cells)
     judged = {cell: suite for cell in cells for suite in suites if cell in suite.cells}
-    names = factors(list(judged))
-    rows = [{**cell.columns(names), **_score(cell, suite)} for cell, suite in judged.items()]
+    names = [name for name in factors(list(judged)) if name != "scored_on"]
+    several = any(len(suite.measures) > 1 for suite in suites)
+    rows = [
+        {**cell.columns(names), **_score(cell, suite, measure, named=several)}
+        for cell, suite in judged.items()
+        for measure in suite.measures
+        if measure == suite.measure or measure in cell.estimates
+    ]
     yield table("suites", rows, caption=_caption(suites))
+    yield from dict.fromkeys(text for suite in suites for text in suite.caveats)
     for suite in suites:
+        if sum(len(cell.runs) for cell in suite.cells) > 1:
+            yield from trends.each_seed(suite)
         done = {cell.name(names): cell for cell in suite.cells if cell.runs}
         parts = dict.fromkeys(m for cell in done.values() for m in cell.estimates if m.slice)
+        several = len(suite.measures) > 1
         rows = [
-            {"part": part.slice, **{name: c.entry(part, suite.style) for name, c in done.items()}}
+            {"part": part.slice or part.split, "metric": part.title if several else None}
+            | {name: cell.entry(part, suite.style) for name, cell in done.items()}
             for part in parts
         ]
-        caption = _KNOWN.get(suite.name, {}).get("parts", f"Each subtask's {suite.measure.metric}.")
+        own = f"Each subtask's {'scores' if several else suite.measure.title}."
+        caption = _KNOWN.get(suite.name, {}).get("parts", own)
         yield table("parts", rows, group=suite, caption=caption)
 
 
@@ -71,16 +83,28 @@ def _caption(suites: Sequence[Group]) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _score(cell: Cell, suite: Group) -> Row:
-    row: Row = {"suite": suite.title, "based on": cell.based_on, "score": suite.entry(cell)}
-    if not (found := cell.estimates.get(suite.measure)):
+def _score(cell: Cell, suite: Group, measure: Measure, *, named: bool) -> Row:
+    row: Row = {
+        "suite": suite.title,
+        "metric": measure.title if named else None,
+        "based on": cell.based_on,
+        "score": cell.entry(measure, suite.style),
+    }
+    if measure != suite.measure or not (found := cell.estimates.get(measure)):
         return row
     results, over_items = cell.runs[0].results, None
     if len(cell.runs) == 1 and (interval := results.get("interval")):
         over_items = Entry(Estimate(found.mean, interval=tuple(interval)), style=suite.style)
     scored, items = len(results["subtasks"]), int(cell.rows["count"].iloc[0])
-    subtasks = f"{scored} of {scored + len(results.get('missing', ()))}"
-    return {**row, "with interval over items": over_items, "items": items, "subtasks": subtasks}
+    sizes = [size for size in cell.record.data.values() if isinstance(size, dict)]
+    whole = sum(size.get("available", 0) for size in sizes) if results.get("limited") else None
+    return {
+        **row,
+        "with interval over items": over_items,
+        "items": items,
+        "out of": whole,
+        "subtasks": f"{scored} of {scored + len(results.get('missing', ()))}",
+    }
 
 
 def _table_1(cells: list[Cell]) -> Iterator[Block]:

@@ -1,23 +1,20 @@
 """The `run`, `status` and `report` commands."""
 
 import collections
+import contextlib
 import datetime
+import sys
 import textwrap
 from pathlib import PurePath
 
 from rich import filesize
 
 import structgen
+from structgen.cli.findings import print_findings
 from structgen.cli.options import AS_JSON, REQUIRED, argument, flag, option
 from structgen.cli.output import Results, print_results, print_table
 from structgen.errors import InputError, TrainingError
 
-_HOW_TO_READ = """\
-test: new sentences like those in training, on which the two rules below agree.
-gen: sentences of a kind that was never transformed in training, on which they disagree.
-exact: the whole output is right. right word: the main auxiliary, or the object, comes first.
-hierarchical: the model moved the word that the sentence's structure calls for.
-linear: it moved the first auxiliary, or the second noun. For questions, guessing gives 0.5 each."""
 _EXPERIMENTS = (
     "quickstart, architectures, genre, corpus-size, concatenation, structure, curriculum,"
     " structure-then-syntax, depth-at-fixed-size, grokking, objectives, data-diversity, evidence,"
@@ -90,6 +87,10 @@ def report(
 ) -> None:
     """Write one HTML page of results, with CSV and LaTeX tables and PDF figures."""
     result = structgen.report(folders, out=out, downstream=downstream)
+    if not as_json:
+        with contextlib.redirect_stdout(sys.stderr):  # Scripts read the page's path.
+            print_findings(result["findings"])
+            print()
     print_results(result, as_json, str(result["page"]))
 
 
@@ -193,69 +194,7 @@ def _print_notes(summary: Results) -> None:
 
 
 def _print_outcome(summary: Results) -> None:
-    if (
-        summary["experiment"] == "quickstart"
-        and summary["results"]
-        and all(result["targeted_metric"] for result in summary["results"])
-        and "model" in summary["settings"]
-        and all(set(cell["marks"]) <= {"partial"} for cell in summary["cells"])
-    ):
-        _print_quickstart(summary)
-    else:
-        _print_cells(summary["cells"])
-        print(f"\nStages: {_tally(summary, 'status')}.")
+    print_findings(summary.get("findings", ()))
+    print(f"\nStages: {_tally(summary, 'status')}.")
     _print_notes(summary)
     print(f"The runs are in {summary['out']}\nThe report is {summary['report']}")
-
-
-def _print_cells(cells: list[Results]) -> None:
-    """Each cell's main score, under the labels that tell the cells apart."""
-    final = [cell for cell in cells if cell["kind"] in ("finetune", "evaluate")]
-    scored = [(cell, m) for cell in final for m in _main_metrics(cell)]
-    keys = dict.fromkeys(key for cell, _ in scored for key in cell["labels"])
-    shown = [key for key in keys if len({cell["labels"].get(key) for cell, _ in scored}) > 1]
-    is_marked = any(cell["marks"] for cell, _ in scored)
-    rows = [
-        [*map(cell["labels"].get, shown), cell["runs"], metric]
-        + [cell["metrics"][metric][key] for key in ("mean", "sd")]
-        + [", ".join(cell["marks"])] * is_marked
-        for cell, metric in scored
-    ]
-    if rows:
-        print()
-        print_table((*shown, "runs", "metric", "mean", "sd", *["marks"] * is_marked), rows)
-
-
-def _main_metrics(cell: Results) -> list[str]:
-    """A task's scores on its gen splits, or the first that a suite gives."""
-    metrics = list(cell["metrics"])
-    on_gen = [m for m in metrics if m.startswith("gen_") and not m.endswith(("linear", "other"))]
-    return on_gen or metrics[:1]
-
-
-def _print_quickstart(summary: Results) -> None:
-    results = summary["results"]
-    seeds = [
-        k for k in ("pretraining_seed", "seed") if len({r.get(k) for r in results} - {None}) > 1
-    ]
-    header = ("task", "pre-training", *seeds, "test\nexact", "gen\nexact", "gen right\nword")
-    classes = ("hierarchical", "linear", "other")
-    rows = [
-        [
-            *(row["task"], row["pretraining"], *map(row.get, seeds)),
-            row["test"].get("sequence_accuracy"),
-            *(row["gen"].get(k) for k in ("sequence_accuracy", row["targeted_metric"], *classes)),
-        ]
-        for row in results
-    ]
-    print()
-    print_table((*header, *classes), rows)
-    first = results[0]
-    note = (
-        f"Shares of {first['examples']['test']:,} test and {first['examples']['gen']:,} gen"
-        f" sentences, after {first['step']:,} steps,"
-        f" for {'each' if seeds else 'one'} seed of {summary['settings']['model']}."
-    )
-    if not summary["corpora"]:
-        note += " Try real text with --corpus."
-    print(f"\n{_HOW_TO_READ}\n\n{textwrap.fill(note, 96)}")

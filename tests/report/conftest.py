@@ -117,22 +117,34 @@ class Lab:
         finished=True,
         available=SENTENCES,
         outputs=False,
+        test=1.0,
+        whole=0.5,
+        every=500,
+        controls=None,
         **options,
     ):
-        """`accuracy` is one share, or one for each checkpoint. The first `skip` miss the mean."""
+        """`accuracy` and `test` are one share, or one for each checkpoint.
+
+        The first `skip` miss the mean. Of the hierarchical outputs, `whole` are wholly right.
+        """
         shares = accuracy if isinstance(accuracy, list) else [accuracy]
-        points = [_checkpoint(task, 500 * number, share) for number, share in enumerate(shares, 1)]
+        tests = test if isinstance(test, list) else [test] * len(shares)
+        points = [
+            _checkpoint(task, every * number, share, tests[number - 1], whole)
+            for number, share in enumerate(shares, 1)
+        ]
         split = {
             "examples": SENTENCES,
             "available": available,
             "fingerprint": files.digest(task),
         }
         record = self._training("finetune", start, points[-1]["step"], seed, **options)
+        record["settings"] |= {"TrainingSet": controls} if controls else {}
         record["data"] = {"task": task, "train": split, "test": split, "gen": split}
         record["sources"] = {
             "train": "generated train",
             "test": "generated test",
-            "gen": str(self.splits.paths[task]),
+            "gen": str(self.splits.paths.get(task, "generated gen")),
         }
         mean = {
             part: {m: statistics.fmean(p[part][m] for p in points[skip:]) for m in points[0][part]}
@@ -215,6 +227,27 @@ class Lab:
         results |= {"partial": bool(missing), "missing": list(missing)}
         return self._store(name, labels and labels | {"suite": suite}, record, results)
 
+    def measure(self, name, start, scores, *, suite="tree-projection", rule=None, **fields):
+        """A folder under `name` for each step of `scores`, whose first metric is the main one."""
+        for step, metrics in scores.items():
+            record = {
+                "kind": "evaluate",
+                "suite": suite,
+                "model": {
+                    "weights": files.digest([start, step]),
+                    "vocabulary": "v",
+                    "architecture": start["architecture"],
+                },
+                "rule": {"scoring": "Made up.", **(rule or {})},
+                "sources": {"model": name, "data": None},
+                "origin": _origin(start) | {"step": step},
+            }
+            main, *others = metrics
+            results = {"main_metric": main, "metrics": others, **metrics}
+            results |= {"subtasks": {"all": {**metrics, "total": 50}}, **fields}
+            files.write_record(self.root / name / str(step) / "run.json", record, 1)
+            files.write_record(self.root / name / str(step) / "results.json", results, 1)
+
     def structures(self, name, kind, **measured):
         self.plan("structures", name, {"pretraining": kind})
         record = {"settings": {"kind": kind, "seed": 0}, "statistics": measured}
@@ -234,10 +267,10 @@ def _origin(start):
     }
 
 
-def _checkpoint(task, step, share):
+def _checkpoint(task, step, share, learned, whole):
     metric = BUILT_IN[task].targeted_metric
-    gen = {"sequence_accuracy": share / 2, metric: share, "hierarchical": share}
-    test = {"sequence_accuracy": 1.0, metric: 1.0}
+    gen = {"sequence_accuracy": share * whole, metric: share, "hierarchical": share}
+    test = {"sequence_accuracy": learned, metric: 1.0}
     return {"step": step, "test": test, "gen": gen | {"linear": 1 - share, "other": 0.0}}
 
 
@@ -247,6 +280,7 @@ class Report(html.parser.HTMLParser):
     def __init__(self, folder, result):
         super().__init__()
         self.folder, self.cells, self.text, self.tags = folder, result["cells"], "", []
+        self.findings = result["findings"]
         self.feed((folder / "index.html").read_text())
 
     def handle_starttag(self, tag, attrs):
@@ -275,7 +309,7 @@ def drawn(report, monkeypatch):
     def write(folder, **options):
         figures = {}
         monkeypatch.setattr(
-            plotting, "save", lambda f, _: figures.update({f.name: f}) or (b"-", b"")
+            plotting, "save", lambda f, *_: figures.update({f.name: f}) or (b"-", b"")
         )
         return report(folder, stub=False, **options), figures
 
@@ -303,7 +337,7 @@ def report(tmp_path, monkeypatch):
 
     def write(*folders, stub=True, **options):
         if stub:
-            monkeypatch.setattr(plotting, "save", lambda figure, scale: (b"-", b""))
+            monkeypatch.setattr(plotting, "save", lambda *_: (b"-", b""))
         return Report(
             tmp_path / "report", write_report(folders, out=tmp_path / "report", **options)
         )

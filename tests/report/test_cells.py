@@ -102,7 +102,7 @@ def test_half_finished_experiment(lab, report):
     marks = ["1 of 2 runs", "partial", "missing", "failed", "not started", "unreadable"]
     assert [cell.marks for cell in written.finetuned()] == [[mark] for mark in marks]
     assert written.finetuned()[0].mean == 0.2
-    rows = written.table("general-question")
+    rows, marks[1] = written.table("general-question"), ""  # A sample of gen is no badge.
     assert [row["gen main auxiliary accuracy marks"] for row in rows] == marks
     assert all(mark in written.path("general-question.tex").read_text() for mark in marks)
     assert "No corpus c was given." in written.text

@@ -228,10 +228,10 @@ def test_general_figures(lab, drawn):
             f"f{layers}", [0.0, share], {"architecture": f"nl{layers}"}, layers=layers, skip=1
         )
     _, figures = drawn(lab.describe())
-    assert [(4, 0.25), (16, 0.75)] in plotted(figures["question-depth"].draw().axes[1])
+    assert [(4, 0.25), (16, 0.75)] in plotted(figures["question-depth"].draw().axes[2])
     assert [(500, 0), (1000, 0.75)] in plotted(figures["question-curves"].draw().axes[0])
     widths = [bar.get_width() for bar in figures["question-rules"].draw().axes[0].patches]
-    assert widths == [0.75, 0.25, 0.25, 0.75, 0, 0]
+    assert widths == [0.75, 0.25, 0, 0.25, 0.75, 0]
 
 
 def test_accuracy_by_construction_and_errors(lab, report, splits):

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from structgen import files
-from structgen.cli.run import _print_cells
+from structgen.cli.findings import print_findings
 from structgen.eval.audit import audit
 from structgen.records import RunRecord
 from structgen.tasks import BUILT_IN, Example, to_json_line
@@ -53,8 +53,10 @@ def test_a_mark_is_in_every_form(lab, drawn, capsys, mark):
 
     assert [cell.marks for cell in written.finetuned()] == [[mark], []]
     assert f"0.700 {mark}" in written.text
-    _print_cells(written.cells)
-    assert f"0.700 {mark}" in " ".join(capsys.readouterr().out.split())
+    print_findings(written.findings)
+    printed = " ".join(capsys.readouterr().out.split())
+    assert f"Caution: Marked as {mark} (childes)." in printed
+    assert printed.index(f"[{mark}]") > printed.index("0.700") > printed.index("Caution")
     assert rf"0.700 \textit{{{mark}}}" in written.path("table-2-question.tex").read_text()
     assert written.table("table-2-question")[0]["childes marks"] == mark
     assert written.table("-marks")[0]["mark"] == mark

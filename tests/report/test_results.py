@@ -69,9 +69,8 @@ def test_a_users_task_has_each_gen_split_under_its_own_name(negation, drawn):
         *("gen_rc", "gen_rc-rules", "gen_rc-curves"),
         *("gen_long_pp", "gen_long_pp-curves"),
     }
-    assert figures["negation-gen_long_pp"].draw().axes[1].lines[-1].get_xdata() == [
-        pytest.approx(0.075)
-    ]
+    seeds = figures["negation-gen_long_pp"].draw().axes[1].collections[-1].get_offsets()
+    assert seeds[:, 0].tolist() == pytest.approx([0.05, 0.1])
     error, _ = written.table("gen_rc-errors")
     assert (error["output"], error["rule"]) == ("a not y b", "linear")
 
@@ -157,7 +156,7 @@ def test_each_family_has_its_own_line_against_depth(lab, drawn):
         lab.finetune(f"new-{layers}", layers / 5, {"architecture": f"new-{layers}"})
         lab.amend(f"new-{layers}", "run.json", architecture={"family": "new", "layers": layers})
     _, figures = drawn(lab.describe())
-    lines = figures["question-depth"].draw().axes[1].lines[:2]
+    lines = figures["question-depth"].draw().axes[2].lines[:2]
     assert [line.get_xydata().tolist() for line in lines] == [
         [[1, 0.2], [3, 0.6]],
         [[2, 0.1], [6, 0.3]],

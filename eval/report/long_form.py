@@ -1,0 +1,103 @@
+"""Every number, a row each: as a DataFrame, and as a report's CSV files."""
+
+import collections
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from structgen import files
+from structgen.errors import InputError
+from structgen.eval.report import provenance
+from structgen.eval.report.cells import Cell, Measure, build_cells
+from structgen.eval.report.document import counted, to_csv
+from structgen.eval.results import COLUMNS, RunSet, find_runs, long_table
+from structgen.eval.runs import Run
+from structgen.records import default_of
+
+logger = logging.getLogger(__name__)
+
+_OF_RUNS = ("experiment", "scale", "kind", "cell", "seed", "marks")
+
+
+def results(folders: files.Paths) -> pd.DataFrame:
+    """The long table of the finished runs in or under `folders`: a row for each measured number.
+
+    Its columns are `run`, `step`, `evaluator`, `split`, `slice`, `metric`, `value`, `count` and
+    `in_mean`; then the run's `experiment`, `scale`, `kind`, `cell`, `seed`, `marks` and labels;
+    then its settings, as in `Training.steps`. The runs of one `cell` differ in seeds alone.
+    """
+    if not (given := files.as_paths(folders)):
+        raise InputError("Name at least one folder of runs.")
+    sets = [(found, build_cells(found.runs)) for found in find_runs(given)]
+    cells = [(found, cell) for found, own in sets for cell in own if cell.runs]
+    runs = [run for _, cell in cells for run in cell.runs]
+    if absent := sum(len(cell.absent) for _, own in sets for cell in own):
+        logger.warning(f"Left out: {counted(absent, 'run')} that did not finish.")
+    described = [
+        _described(run, found, cell, number)
+        for number, (found, cell) in enumerate(cells)
+        for run in cell.runs
+    ]
+    heads = pd.DataFrame(described, columns=None if runs else ["run", *_OF_RUNS])
+    heads = heads.join(pd.DataFrame(list(_settings(runs))))
+    table, steps = long_table(runs), {run.name: run.steps for run in runs}
+    pairs = zip(table["run"], table["step"], strict=True)
+    table["in_mean"] = [not steps[run] or step in steps[run] for run, step in pairs]
+    return table.merge(heads, on="run", how="left").astype({"seed": "Int64", "in_mean": bool})
+
+
+def _described(run: Run, found: RunSet, cell: Cell, number: int) -> dict[str, Any]:
+    seed = next((seed for seed in reversed(run.seeds) if seed is not None), None)
+    own = (found.name, found.scale, run.kind, number, seed, ", ".join(run.marks))
+    taken, labels = {*COLUMNS, "in_mean", *_OF_RUNS, "parameters"}, {**run.labels, **cell.labels}
+    return {"run": run.name, **dict(zip(_OF_RUNS, own, strict=True))} | {
+        f"label.{name}" if name in taken or "." in name else name: value
+        for name, value in labels.items()
+        if name != "seed"
+    }
+
+
+def _settings(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
+    """A record from before a setting existed has its default, if that kind of run has it now."""
+    kinds = [
+        (run.training and run.training.kind, run.settings.get("architecture.family"))
+        for run in runs
+    ]
+    names = collections.defaultdict[Any, dict[str, Any]](dict)
+    for run, (kind, family) in zip(runs, kinds, strict=True):
+        new = (n for n in run.settings if n not in names[kind, family] and "before." not in n)
+        names[kind, family] |= {name: default_of(name, family) for name in new}
+    for run, key in zip(runs, kinds, strict=True):
+        yield names[key] | run.settings
+
+
+def csv_files(summaries: Mapping[Cell, Mapping[str, Any]]) -> dict[str, bytes]:
+    """The files with a row for each cell's metric, run's metric and checkpoint."""
+    cells, runs, curves = list[Any](), list[Any](), list[Any]()
+    for cell, summary in summaries.items():
+        head = {key: summary[key] for key in ("experiment", "scale", "kind")}
+        head |= {f"label.{name}": value for name, value in cell.labels.items()}  # Of any name.
+        row = head | {key: summary[key] for key in ("runs", "planned", "over")}
+        row |= {"marks": ", ".join(summary["marks"]), "steps": " ".join(map(str, cell.steps))}
+        cells += [
+            row | {"metric": m.key, "mean": e.mean, **e.spread, "unlearned": len(cell.unlearned(m))}
+            for m, e in cell.estimates.items()
+        ] or [row]
+        for run in (*cell.runs, *cell.absent):
+            place = head | {"folder": run.name, "marks": ", ".join(run.marks)}
+            row = place | {"seeds": provenance.seeds(run, " "), "status": run.status}
+            own = ((m, scores[run.name]) for m, scores in cell.scores.items() if run.name in scores)
+            runs += [row | {"metric": m.key, "value": value} for m, value in own] or [row]
+            for step, values in _by_step(run).items():
+                curves.append(place | {"step": step, "in_mean": step in run.steps} | values)
+    return {"cells.csv": to_csv(cells), "runs.csv": to_csv(runs), "curves.csv": to_csv(curves)}
+
+
+def _by_step(run: Run) -> dict[int, dict[str, float]]:
+    """Empty for a run that is neither trained nor measured at several checkpoints."""
+    found = collections.defaultdict[int, dict[str, float]](dict)
+    for step, _, *measure, value, _ in run.rows:
+        found[step][Measure(*measure).key] = value
+    return found if run.kind in ("pretrain", "finetune") or len(found) > 1 else {}

@@ -1,0 +1,247 @@
+"""The figures that any measure gets: cell by cell, over steps, and against each setting.
+
+All of them show every seed, since seeds often fall into two groups that a mean would hide.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import matplotlib.figure
+import numpy as np
+from matplotlib.axes import Axes
+
+from structgen.eval.report import document, plotting
+from structgen.eval.report.cells import MEASURE, Cell, Measure, group_by, header
+from structgen.eval.report.document import WORDING, Figure
+from structgen.eval.report.groups import Group, by_labels, factors, gaps, marked
+from structgen.eval.report.statistics import Estimate
+
+CELLS_PER_FIGURE = 24
+SERIES_PER_FIGURE = 6
+MIN_TREND = 3  # A setting with fewer values makes a poor main figure.
+
+_DEPTH = "depth"
+# Names for a model's size, which may stand for the setting on an axis and not for a further one.
+_OF_SIZE = ("architecture", "component", "layers")
+_OF_DATA = ("words", "vocab_size", "disambiguating", "train_size")
+
+_Item = TypeVar("_Item")
+Draw = Callable[[Group, list[str]], matplotlib.figure.Figure]
+Theirs = Callable[[Group, Cell], Mapping[Measure, Mapping[int, Estimate]]]
+
+
+class _Fact(NamedTuple):
+    """A cell's value of something that the grid varied."""
+
+    value: Any
+    shown: str
+    phrase: str
+
+
+_Facts = dict[Cell, dict[str, _Fact]]
+_Series = list[tuple[str, list[Cell]]]
+
+
+def each_seed(group: Group) -> Iterator[Figure]:
+    return by_cell("seeds", group, _draw_seeds)
+
+
+def over_steps(group: Group, theirs: Theirs, *, leads: bool) -> Iterator[Figure]:
+    """Shares are drawn together, and any other measure alone."""
+    cells = [cell for cell in group.cells if cell.rows["step"].nunique() > 1]
+    shares = [measure for measure in group.tested if _is_share(group, measure)]
+    others = [[measure] for measure in group.tested if measure not in shares]
+    sets = sorted(filter(None, [shares, *others]), key=lambda own: group.measure not in own)
+    for number, measures in enumerate(sets if cells else ()):
+        draw = functools.partial(_draw_steps, measures, theirs)
+        which = f"-{measures[0].metric}" * bool(number)
+        yield from by_cell("curves", group.only(cells), draw, leads and not number, which=which)
+
+
+def against_settings(group: Group, without: Collection[str] = ()) -> Iterator[Figure]:
+    """A figure for each number that the grid varied, apart from those in `without`."""
+    facts = _facts([cell for cell in group.cells if cell.runs])
+    for axis in dict.fromkeys(name for own in facts.values() for name in own):
+        if axis in without or not (series := _series(facts, axis)):
+            continue
+        title = WORDING["axes"].get(axis, header(axis))
+        points = {cell: facts[cell][axis] for _, cells in series for cell in cells}
+        is_trend = len({fact.value for fact in points.values()}) >= MIN_TREND
+        for own, place in _parts(series, SERIES_PER_FIGURE):
+            draw = functools.partial(_draw_against, group, own, points, title)
+            words: dict[str, Any] = {"group": group, "axis": axis, "setting": title, **place}
+            yield document.figure(
+                "against", draw, gaps(group.cells), group.name * is_trend, **words
+            )
+
+
+def by_cell(
+    key: str, group: Group, draw: Draw, leads: bool = True, **words: str
+) -> Iterator[Figure]:
+    """The figure that wording.toml describes under `key`, in parts that each fit a page."""
+    named = list(zip(group.cells, group.names(), strict=True))
+    for part, place in _parts(named, CELLS_PER_FIGURE):
+        own, names = group.only(cell for cell, _ in part), [name for _, name in part]
+        if any(cell.runs for cell in own.cells):
+            drawing = functools.partial(draw, own, names)
+            values: dict[str, Any] = {"group": group, **place, **words}
+            yield document.figure(key, drawing, marked(own.cells), group.name * leads, **values)
+
+
+def seeds_in_rows(axes: Axes, group: Group, measure: Measure) -> None:
+    """A dot for each seed and a stroke for their mean, in the row of each cell."""
+    for row, cell in enumerate(group.cells):
+        if found := cell.estimates.get(measure):
+            count = len(found.units)
+            # One above the other, or equal seeds would look like one.
+            rows = row + np.linspace(-1, 1, count) * min(0.06 * (count - 1), 0.3)
+            axes.scatter(
+                found.units, rows, 16, plotting.COLOURS[0], alpha=0.8, lw=0, label="a seed"
+            )
+            if count > 1:
+                axes.plot(found.mean, row, "k|", markersize=12, zorder=0.9, label="mean")
+    if _is_share(group, measure):
+        axes.set(xlim=plotting.SHARE_LIMITS, xticks=(0, 0.5, 1))
+    axes.set_title(plotting.wrapped(measure.title, 24))
+    axes.grid(axis="y")
+    plotting.chance(axes, group, measure, vertical=True)
+
+
+def _parts(items: Sequence[_Item], most: int) -> Iterator[tuple[Sequence[_Item], dict[str, str]]]:
+    """Parts of equal size, each with what its name and its title end in."""
+    count = math.ceil(len(items) / most)
+    size = math.ceil(len(items) / count)
+    for at in range(count):
+        place = {"part": f"-{at + 1}", "place": f" ({at + 1} of {count})"}
+        yield items[at * size : (at + 1) * size], place if count > 1 else dict.fromkeys(place, "")
+
+
+def _is_share(group: Group, measure: Measure) -> bool:
+    """A suite does not say so, but its values and its metric's name do."""
+    if group.task or "accuracy" in measure.metric:
+        return True
+    values = (c.rows["value"][c.rows["metric"] == measure.metric] for c in group.cells)
+    return measure.metric != "loss" and all(own.between(0, 1).all() for own in values)
+
+
+def _facts(cells: Sequence[Cell]) -> _Facts:
+    """Labels, with depth for an architecture, and with the settings that make each variant."""
+    labels = [name for name in factors(cells) if name != "variant"]
+    settings = [
+        name
+        for alike in by_labels(cells, labels).values()
+        for name in dict.fromkeys(name for cell in alike for name in cell.runs[0].settings)
+        if len({str(cell.runs[0].settings.get(name)) for cell in alike}) > 1
+        and not name.endswith(("seed", "parameters", "vocab_size"))
+    ]
+    facts: _Facts = {cell: {} for cell in cells}
+    for cell, own in facts.items():
+        family = cell.record.architecture.get("family", "")
+        own["family"] = _Fact(family, family, family)
+        for name in (name for name in labels if name in cell.labels):
+            own[name] = _Fact(cell.labels[name], str(cell.label(name)), cell.phrase(name))
+        for name in settings:
+            value = cell.runs[0].settings.get(name)
+            own[name] = _Fact(value, str(value), f"{name.rpartition('.')[2]}={value}")
+        if "architecture" in labels and "layers" not in labels:
+            own[_DEPTH] = _Fact(cell.layers, str(cell.layers), "")
+    return facts
+
+
+def _series(facts: _Facts, axis: str) -> _Series:
+    """The cells that differ in `axis` alone, in its order. Empty if no two do."""
+    values = {cell: own[axis].value for cell, own in facts.items() if axis in own}
+    values = {cell: value for cell, value in values.items() if type(value) in (int, float)}
+    cells = sorted(values, key=values.__getitem__)
+
+    def split_by(names: Sequence[str]) -> _Series:
+        def phrases(cell: Cell) -> str:
+            return ", ".join(facts[cell][name].phrase for name in names if name in facts[cell])
+
+        found = list(group_by(cells, phrases).items())
+        return found if any(len({values[cell] for cell in own}) > 1 for _, own in found) else []
+
+    known = dict.fromkeys(name for cell in cells for name in facts[cell])
+    others = [
+        name
+        for name in known
+        if name not in (axis, _DEPTH) and len({str(facts[c].get(name)) for c in cells}) > 1
+    ]
+    if "architecture" in others and (found := split_by([n for n in others if n != "family"])):
+        return found
+    return split_by([name for name in others if axis in _OF_DATA or name not in _OF_SIZE])
+
+
+def _draw_seeds(group: Group, names: list[str]) -> matplotlib.figure.Figure:
+    figure, panels = plotting.rows(names, len(group.tested))
+    for axes, measure in zip(panels, group.tested, strict=True):
+        seeds_in_rows(axes, group, measure)
+    return figure
+
+
+def _draw_against(
+    group: Group, series: _Series, points: Mapping[Cell, _Fact], title: str
+) -> matplotlib.figure.Figure:
+    measures = group.tested
+    columns = 2 if len(measures) == 4 else 3
+    figure, panels = plotting.panels(len(measures), columns, 1.9)
+    for axes, measure in zip(panels, measures, strict=True):
+        for index, (name, cells) in enumerate(series):
+            found = [(points[cell].value, cell.estimates.get(measure)) for cell in cells]
+            line = "-" if len(dict(found)) == len(found) else "none"
+            shift, look = 4 * (index - (len(series) - 1) / 2), plotting.look(index)
+            plotting.means(axes, name or "mean", found, shift, bars=False, linestyle=line, **look)
+        scale = plotting.setting_axis(axes, {fact.value: fact.shown for fact in points.values()})
+        if _is_share(group, measure):
+            axes.set_ylim(plotting.SHARE_LIMITS)
+        axes.set_title(plotting.wrapped(measure.title, 34))
+        axes.grid(axis="y")
+        plotting.chance(axes, group, measure)
+    for axes in plotting.lowest(panels):
+        axes.set_xlabel(plotting.wrapped(title + scale, 32))
+    return figure
+
+
+def _draw_steps(
+    measures: Sequence[Measure], theirs: Theirs, group: Group, names: list[str]
+) -> matplotlib.figure.Figure:
+    count, cells = len(names), group.cells
+    columns = 4 if count > 6 else 3 if count != 4 else 2
+    same_steps = len({(cell.rows["step"].min(), cell.rows["step"].max()) for cell in cells}) == 1
+    height = 1.35 if columns == 4 else 1.8
+    figure, panels = plotting.panels(count, columns, height, sharex=same_steps, sharey=True)
+    others = (m for m in measures if m not in (group.measure, group.measure.test))
+    colours = dict(zip([group.measure, *others], itertools.cycle(plotting.COLOURS), strict=False))
+    for axes, cell, name in zip(panels, cells, names, strict=True):
+        _draw_runs(axes, cell, {m: colours.get(m, plotting.PALE) for m in measures})
+        for measure, points in theirs(group, cell).items():
+            if measure in measures:
+                style = {"color": colours[measure], "marker": "o", **plotting.HOLLOW, "zorder": 4}
+                plotting.means(axes, f"{measure.title}, published", points.items(), **style)
+        if group.measure in measures:
+            plotting.chance(axes, group, group.measure)
+        axes.set_title(plotting.wrapped(name, plotting.title_width(panels)), fontsize=7.5)
+        plotting.step_axis(axes, cell.rows["step"].tolist())
+    if _is_share(group, measures[0]):
+        panels[0].set(ylim=plotting.SHARE_LIMITS, yticks=(0, 0.5, 1))
+    for axes in plotting.lowest(panels):
+        axes.set_xlabel("training step")
+    return figure
+
+
+def _draw_runs(axes: Axes, cell: Cell, colours: Mapping[Measure, str]) -> None:
+    lines = cell.rows.groupby([*MEASURE, "run"], sort=False).indices
+    steps, values = (cell.rows[name].to_numpy(float) for name in ("step", "value"))
+    style: dict[str, Any] = {"linewidth": 0.9, "alpha": 0.85 if len(cell.runs) <= 5 else 0.6}
+    for measure, colour in colours.items():
+        label = f" {'held-out loss' if measure.metric == 'loss' else measure.title}"
+        for run in cell.runs:
+            if (rows := lines.get((*measure, run.name))) is not None:
+                marker = "." if len(rows) < 8 else ""
+                axes.plot(steps[rows], values[rows], c=colour, marker=marker, label=label, **style)
+    if len(cell.steps) > 1 and (before := steps[steps < cell.steps[0]]).size:
+        span = before.min(), (before.max() + cell.steps[0]) / 2
+        axes.axvspan(*span, color="#eceef1", linewidth=0, zorder=0, label="not in the mean")

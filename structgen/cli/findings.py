@@ -1,0 +1,64 @@
+"""A report's findings, as the terminal shows them."""
+
+import shutil
+import textwrap
+from collections.abc import Sequence
+
+from structgen.cli.output import Results, print_table
+
+_WIDEST = 96
+_HOW_TO_READ = """\
+test: new sentences like those in training, on which the two rules agree.
+gen: sentences on which they disagree. sequence: the whole output is right."""
+
+
+def print_findings(findings: Sequence[Results]) -> None:
+    """The first of each experiment also gets its models' answers, as on the page."""
+    experiments = list(dict.fromkeys(finding["experiment"] for finding in findings))
+    answered = set()
+    for finding in findings:
+        experiment = finding["experiment"]
+        print()
+        _say(f"{experiment}: " * (len(experiments) > 1) + finding["subject"])
+        for caution in finding["cautions"]:
+            _say(f"Caution: {caution}")
+        _say(finding["sentence"])
+        print()
+        _print_conditions(finding["conditions"])
+        print()
+        _say(finding["details"])
+        _say(finding["basis"])
+        if finding["answers"] and experiment not in answered:
+            print(_HOW_TO_READ, end="\n\n")
+            _print_answers(finding["answers"])
+        answered.add(experiment)
+
+
+def _print_conditions(conditions: Sequence[Results]) -> None:
+    """Headers and deviations take further lines, so that the table fits 80 columns."""
+    titles = dict.fromkeys(title for condition in conditions for title in condition["scores"])
+    shown = [title for title in titles if not title.endswith(" other")]
+    rows = [
+        [
+            "\n".join([condition["name"], *(f"[{mark}]" for mark in condition["marks"])]),
+            condition["runs"],
+            *(condition["scores"].get(t, {}).get("shown", "").replace(" ", "\n") for t in shown),
+        ]
+        for condition in conditions
+    ]
+    headers = [(t.removesuffix(" accuracy") or t).replace(" ", "\n") for t in shown]
+    print_table(("", "runs", *headers), rows)
+
+
+def _print_answers(answers: Results) -> None:
+    lines = {"input": answers["input"]}
+    if answers["linear"]:
+        lines |= {"hierarchical rule": answers["hierarchical"], "linear rule": answers["linear"]}
+    else:
+        lines["target"] = answers["hierarchical"]
+    rows = [(own["name"], f"{own['output']}  [{own['verdict']}]") for own in answers["outputs"]]
+    print_table(("", "one gen sentence, and each model's answer"), [*lines.items(), *rows])
+
+
+def _say(text: str) -> None:
+    print(textwrap.fill(text, min(shutil.get_terminal_size().columns, _WIDEST)))
