@@ -7,6 +7,7 @@ what is done with it:
   sh, python            It must succeed.
   sh begin              Full-size commands. Each gets Ctrl-C once it trains, and must then stop.
   sh needs="a TPU"      It is listed as not run. This suits python too.
+  sh needs="T5X"        It must succeed if T5X can be imported, and is otherwise not run.
   text, json, csv ...   It is only shown.
 
 A block whose first line is `# NAME.EXT` is saved under that name, without that line.
@@ -20,6 +21,7 @@ import argparse
 import contextlib
 import functools
 import gzip
+import importlib.util
 import itertools
 import lzma
 import os
@@ -127,7 +129,9 @@ class Block(NamedTuple):
     code: str
 
     def is_run(self) -> bool:
-        return self.marker in ("sh", "python", "sh begin") and not FILE_NAME.match(self.code)
+        is_met = self.marker == 'sh needs="T5X"' and importlib.util.find_spec("t5x") is not None
+        is_code = is_met or self.marker in ("sh", "python", "sh begin")
+        return is_code and not FILE_NAME.match(self.code)
 
     def fault(self) -> str | None:
         """Why it can be neither run nor passed over."""
