@@ -100,6 +100,8 @@ def plan(
     """What `experiment.json` will hold, and the stages, each after those that it needs."""
     experiment = catalogue.find(name)
     earlier = _ledger(out, experiment.name, scale_of(changes)).earlier()
+    implied = experiment.implied(corpora, dict(changes), earlier)
+    experiment = dataclasses.replace(experiment, defaults=experiment.defaults | implied)
     replaced = experiment.replaced(earlier.record)
     values, notes = experiment.configure(changes, replaced)
     _check_grid(values)

@@ -17,7 +17,7 @@ from structgen.counts import parse_count
 from structgen.errors import InputError, unknown
 from structgen.experiments import settings, stand_ins, steps
 from structgen.experiments.draft import SMOKE_WORDS, Defaults, Draft, PlannedModel, slug
-from structgen.experiments.plan import Checkpoint, Stage
+from structgen.experiments.plan import Checkpoint, Earlier, Stage
 from structgen.experiments.settings import CONTROLS, Flat
 from structgen.experiments.steps import Changes, PlannedCorpus
 from structgen.interop.loading import names_architecture
@@ -298,6 +298,8 @@ class Experiment:
     is_full_size: bool = True  # Whether its defaults are the papers' settings.
     own_keys: frozenset[str] = frozenset()  # The settings that a user's file names.
     task_recipe: str | None = "finetune"  # As in `Defaults`.
+    # Other defaults, given the corpora and settings that are asked for, and what the folder holds.
+    implied: Callable[[Collection[str], Flat, Earlier], Flat] = lambda *_: {}
 
     def departed_from(self, changes: Mapping[str, Any]) -> Defaults:
         named = settings.named_by(self.own_keys | changes.keys(), {"scale": "", **self.defaults})

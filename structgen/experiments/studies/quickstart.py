@@ -1,13 +1,19 @@
-"""A small T5, with and without pre-training, on a transformation: minutes on a CPU."""
+"""A small T5 on a transformation, with and without the evidence for its rule: minutes on a CPU."""
 
 import dataclasses
+import itertools
+from collections.abc import Collection
 
 from structgen.errors import InputError
+from structgen.experiments import steps
 from structgen.experiments.draft import Draft, PlannedModel, slug
-from structgen.experiments.plan import Given, Stage
+from structgen.experiments.plan import Earlier, Given, Stage
+from structgen.experiments.settings import LAST, Flat
 from structgen.experiments.stand_ins import write_synthetic_corpus
 from structgen.experiments.study import Experiment, Study
-from structgen.tasks import BUILT_IN
+
+_IN_THE_SYNTHETIC_CORPUS = ("question", "passivization")
+_OF_PRETRAINING = ("pretrain.", "pretraining_seeds", "controls", "vocab_size")
 
 
 def quickstart() -> Experiment:
@@ -16,6 +22,8 @@ def quickstart() -> Experiment:
         "model": "t5-smoke",
         "tasks": ("question",),
         "data": "",  # A folder of splits; generated ones if empty.
+        "disambiguating": (0.0, 0.05),
+        "pretrained": False,
         "vocab_size": 4096,
         "seed": 0,
         "seeds": (),  # These two are `seed` if empty.
@@ -32,30 +40,41 @@ def quickstart() -> Experiment:
         "finetune.learning_rate": 3e-3,
         "finetune.checkpoint_every": 500,
         "finetune.eval_limit": 1000,
-        "finetune.mean_from_step": 0,
+        "finetune.mean_from_step": LAST,
         "finetune.keep_checkpoints": None,
     }
     smoke = {"model": "t5-smoke-nl1", "vocab_size": 400, "seeds": ()}
-    return Experiment("quickstart", _plan, defaults, smoke, is_full_size=False)
+    return Experiment("quickstart", _plan, defaults, smoke, is_full_size=False, implied=_implied)
+
+
+def _implied(corpora: Collection[str], changes: Flat, earlier: Earlier) -> Flat:
+    """Whoever asks about pre-training, or resumes a folder that did, has that compared instead."""
+    # A record that lacks the setting is of a plan that always pre-trained.
+    has_begun = earlier.record and earlier.record["settings"].get("pretrained", True)
+    is_asked = corpora or any(key.startswith(_OF_PRETRAINING) for key in changes)
+    if str(changes.get("pretrained", bool(has_begun or is_asked))).strip().lower() != "true":
+        return {}
+    return {"pretrained": True, "disambiguating": (0.0,), "finetune.mean_from_step": 0}
 
 
 def _plan(draft: Draft) -> None:
     config = draft.config
     model = draft.untrained(config.model)
-    name, corpus = _corpus(draft)
-    # All conditions use one vocabulary, so that they differ in pre-training alone.
-    vocabulary = draft.vocabulary("vocabulary", [corpus], config.vocab_size)
-    starts = _pretrained(draft, model, name, corpus, vocabulary)
-    if "none" in config.controls:
-        labels = {**model.labels, "pretraining": "none"}
-        starts.insert(0, dataclasses.replace(model, title="scratch", labels=labels).on([], "none"))
-    for task in map(draft.task, config.tasks):
-        for start in starts:
-            for seed, suffix in _seeds(draft, "seeds", "s").items():
-                run = f"{slug(task.name)}-{start.title}{suffix}"
-                arguments = {**draft.splits(task), "seed": seed, "vocab": vocabulary}
-                cell = {**start.labels, "task": task.name, "seed": seed}
-                draft.train("finetune", run, start, arguments, cell)
+    starts, words = [dataclasses.replace(steps.from_scratch(model), title="scratch")], {}
+    if config.pretrained:
+        name, corpus = _corpus(draft)
+        # All conditions use one vocabulary, so that they differ in pre-training alone.
+        words = {"vocab": draft.vocabulary("vocabulary", [corpus], config.vocab_size)}
+        pretrained = _pretrained(draft, model, name, corpus, words["vocab"])
+        starts = starts * ("none" in config.controls) + pretrained
+    tasks, seeds = map(draft.task, config.tasks), _seeds(draft, "seeds", "s")
+    for task, start, share, seed in itertools.product(tasks, starts, config.disambiguating, seeds):
+        run = f"{slug(task.name)}-{start.title}{f'-{share:g}' if share else ''}{seeds[seed]}"
+        arguments = {**draft.splits(task), "seed": seed, **words}
+        changes = {"disambiguating": share} | ({} if words else {"whole_words": True})
+        evidence = {"disambiguating": share} if any(config.disambiguating) else {}
+        cell = {**start.labels, "task": task.name, **evidence, "seed": seed}
+        draft.train("finetune", run, start, arguments, cell, changes)
 
 
 def _corpus(draft: Draft) -> tuple[str, Stage | Given]:
@@ -73,7 +92,8 @@ def _corpus(draft: Draft) -> tuple[str, Stage | Given]:
         " nothing of natural language."
     )
     # The same corpus whichever tasks are run, unless a folder may hold the splits of only some.
-    tasks = [draft.task(name) for name in BUILT_IN if name in config.tasks or not config.data]
+    known = (name for name in _IN_THE_SYNTHETIC_CORPUS if name in config.tasks or not config.data)
+    tasks = map(draft.task, known)
     data = {task.name: task.data and draft.inputs.splits(task) for task in tasks}
     stage = Stage("corpus", "synthetic.txt", write_synthetic_corpus, {"splits": data})
     return "synthetic", draft.add(stage)
