@@ -18,4 +18,4 @@ __all__ = ["register_corpus", "register_transformation", "tfds_corpus", "vocabul
 
 register_conditions()
 for _task in BUILT_IN:
-    register_transformation(_task, _task)
+    register_transformation(_task.replace("-", "_"), _task)  # seqio allows no hyphen in a name.

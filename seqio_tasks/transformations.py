@@ -80,7 +80,7 @@ class TransformationTask(tables.TableTask):
         return tables.Table(len(encoded.examples), lambda rows: rows.map(fetch))
 
     def score(
-        self, targets: Sequence[Mapping[str, str]], predictions: Sequence[str]
+        self, targets: Sequence[Mapping[str, Any]], predictions: Sequence[str]
     ) -> dict[str, float]:
         return self._task.score([Example(**target) for target in targets], predictions)
 

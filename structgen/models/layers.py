@@ -44,8 +44,10 @@ def projection(
     distribution: Distribution = normal,
     bias_init: nn.initializers.Initializer = nn.initializers.zeros,
 ) -> nn.Dense:
-    first = {"kernel_init": distribution(std, *axes), "bias_init": bias_init}
-    return nn.Dense(width, bias, dtype, dot_general=_project, **first)
+    kernel_init = distribution(std, *axes)
+    return nn.Dense(
+        width, bias, dtype, dot_general=_project, kernel_init=kernel_init, bias_init=bias_init
+    )
 
 
 def _project(x: jax.Array, kernel: jax.Array, *_: object, **__: object) -> jax.Array:

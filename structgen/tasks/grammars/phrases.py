@@ -124,7 +124,7 @@ class _Expansion:
             self.signatures[str(name)] = list(dict.fromkeys(features))
             self._statements.setdefault(name, []).append(statement)
         for statement in statements:
-            for symbol in statement.find_data("symbol"):
+            for symbol in statement.below("symbol"):
                 check_symbol(symbol, self.signatures, lexicon)
         self.start = Symbol(str(statements[0].children[0].children[0]))
         self.productions: dict[Symbol, list[Production]] = {}

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
+from lark import Token
+
 from structgen import files
 from structgen.counts import parse_count
 from structgen.errors import InputError
@@ -60,8 +62,8 @@ class Grammar:
             if not self._all(kind):
                 raise Mistake(None, f"has no {kind} statement. Add one, such as `{example}`.")
         self._read_settings()
-        parts = [part.children for part in self._file.find_data("part")]
-        literals = [unquoted(word) for _, word in parts if isinstance(word, str)]
+        parts = [part.children for part in self._file.below("part")]
+        literals = [unquoted(word) for _, word in parts if isinstance(word, Token)]
         self.lexicon = Lexicon(self._all("words"), literals, Features(self._all("feature")))
         self.phrases = Phrases(self._all("phrase"), self.lexicon)
         self._check_words_are_used()
@@ -100,7 +102,7 @@ class Grammar:
         at = self.statement("longest") or self.phrases.first
         raise self.error(at, f"hardly a sentence has {self.longest} words or fewer, the limit.")
 
-    def error(self, at: Syntax | int | None, message: str) -> InputError:
+    def error(self, at: Syntax | Token | int | None, message: str) -> InputError:
         return Mistake(at, message).in_file(self._path)
 
     def statement(self, kind: str) -> Syntax | None:
@@ -152,8 +154,8 @@ class Grammar:
 
     def _check_words_are_used(self) -> None:
         """A misspelt class would otherwise lose its words in silence."""
-        used = {s.children[0] for p in self._all("phrase") for s in p.find_data("symbol")}
-        for inserted in self._file.find_data("agreeing"):
+        used = {s.children[0] for p in self._all("phrase") for s in p.below("symbol")}
+        for inserted in self._file.below("agreeing"):
             used |= self.lexicon.classes(normalize(unquoted(inserted.children[0])))
         for name in (statement.children[0].children[0] for statement in self._all("words")):
             if name not in used:

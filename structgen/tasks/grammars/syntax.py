@@ -5,14 +5,13 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, cast
 
 import lark
 from lark import Token
 
 from structgen.errors import InputError, unknown
 from structgen.tasks.examples import words_of
-
-Syntax = lark.Tree  # A statement, or a part of one.
 
 _SYNTAX = r"""
 start: _END? (_statement _END)*
@@ -95,6 +94,15 @@ _TERMINALS = {
 } | dict.fromkeys(("WEIGHT", "INTEGER", "COUNT"), "a number")
 
 
+class Syntax(lark.Tree[Any]):
+    """A statement, or a part of one. Its kind decides which of its children are tokens."""
+
+    children: list[Any]
+
+    def below(self, kind: str) -> Iterator["Syntax"]:
+        return cast(Iterator[Syntax], self.find_data(kind))
+
+
 class Mistake(Exception):
     """A fault at a line of a grammar file. Whoever knows the file makes it an `InputError`."""
 
@@ -129,7 +137,7 @@ def unquoted(token: Token) -> str:
 
 @functools.cache
 def _parser() -> lark.Lark:
-    return lark.Lark(_SYNTAX, parser="lalr", propagate_positions=True)
+    return lark.Lark(_SYNTAX, parser="lalr", propagate_positions=True, tree_class=Syntax)
 
 
 def parse(text: str) -> Syntax:
@@ -137,7 +145,7 @@ def parse(text: str) -> Syntax:
     text = unicodedata.normalize("NFC", re.sub("[\u201c\u201d\u201e]", '"', text))
     text = textwrap.dedent(text).rstrip() + "\n"
     try:
-        return _parser().parse(text)
+        return cast(Syntax, _parser().parse(text))
     except lark.UnexpectedInput as error:
         raise _unreadable(error, text.split("\n")) from None
 
