@@ -59,7 +59,6 @@ setup(
         "protobuf>=7.36.1",  # sentencepiece needs it without declaring it.
         "pyarrow>=18",
         "pydantic>=2.10",
-        "pyparsing>=3.1",
         "rich>=14",
         "safetensors>=0.6.1",
         "scipy>=1.15",

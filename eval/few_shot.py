@@ -83,7 +83,7 @@ class FewShot(TaskMeasure):
         summary |= {
             "unfinished": sum(not self._line_ends[ids[-1]] for ids in outputs.values()),
             "tokens": sum(map(len, questions)),
-            "unknown_tokens": sum(own.count(vocabulary.unknown_id) for own in questions),
+            "unknown_tokens": sum(map(vocabulary.count_unknown, questions)),
         }
         return Scored(summary, items)
 

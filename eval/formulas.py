@@ -1,11 +1,12 @@
 """SyntaxGym's formulas, such as `[(6;%plain%) + 1] < (6;%odd%)`: parsed, checked and judged."""
 
 import enum
+import functools
 import math
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
-import pyparsing as pp
+import lark
 
 from structgen.errors import InputError
 from structgen.settings import limits
@@ -14,6 +15,20 @@ from structgen.settings import limits
 _ABSOLUTE_TOLERANCE, _RELATIVE_TOLERANCE = 1e-3, 1e-5
 _SUMS, _COMPARISONS, _LOGIC = "+-", "<>=", "&|"
 _EXAMPLE = "Write it as in [(2;%good%) + (3;%good%)] < (2;%bad%) & (*;%good%) < 40."
+# The published files group with square brackets, and their scorer with round ones.
+_SYNTAX = r"""
+?logic: comparison (LOGIC comparison)*
+?comparison: sum (COMPARISON sum)*
+?sum: term (SIGN term)*
+?term: REGION -> region | [SIGN] NUMBER -> number | "[" logic "]" | "(" logic ")"
+
+LOGIC: "&" | "|"
+COMPARISON: "<" | ">" | "="
+SIGN: "+" | "-"
+REGION: /\( ?([0-9]{1,9}|\*) ?; ?%[^%]+% ?\)/
+NUMBER: /([0-9]{1,9}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?/
+%ignore " "
+"""
 
 Bits = Mapping[str, Mapping[int, float]]  # By condition, then by region.
 
@@ -46,10 +61,11 @@ class Formula:
         limits.FORMULA_LENGTH.check(f"{place}: a formula", len(text))
         self.text = " ".join(text.split())
         try:
-            self._root: _Node = _GRAMMAR.parse_string(self.text, parse_all=True)[0]
+            self._root: _Node = cast(_Node, _parser().parse(self.text))
             _check(self._root, is_truth=True)
-        except pp.ParseBaseException as error:
-            rest = self.text[error.loc :]
+        except lark.UnexpectedInput as error:
+            has_ended = isinstance(error, lark.UnexpectedToken) and error.token.type == "$END"
+            rest = "" if has_ended else self.text[error.pos_in_stream :]
             cause = f"cannot be read from {rest[:20]!r} on" if rest else "ends too early"
         except _Mismatch as error:
             cause = str(error)
@@ -67,28 +83,23 @@ class Formula:
         return _judge(self._root, bits)
 
 
-def _grammar() -> pp.ParserElement:
-    def chain(operand: pp.ParserElement, operators: str) -> pp.ParserElement:
-        joined = operand + (pp.Char(operators) - operand)[...]
-        return joined.set_parse_action(
-            lambda t: [_Chain(tuple(t[::2]), "".join(t[1::2])) if len(t) > 1 else t[0]]
-        )
+class _Nodes(lark.Transformer[lark.Token, _Node]):
+    def logic(self, parts: list[Any]) -> _Chain:
+        return _Chain(tuple(parts[::2]), "".join(parts[1::2]))
 
-    number = pp.Regex(r"[-+]?([0-9]{1,9}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
-    number.set_parse_action(pp.common.convert_to_float)
-    region = pp.Regex(r"\( ?(?P<number>[0-9]{1,9}|\*) ?; ?%(?P<condition>[^%]+)% ?\)")
-    region.set_parse_action(
-        lambda t: [Region(None if t.number == "*" else int(t.number), t.condition.strip())]
-    )
-    whole = pp.Forward()
-    # The published files group with square brackets, and their scorer with round ones.
-    groups = [pp.Suppress(left) - whole - pp.Suppress(right) for left, right in ("[]", "()")]
-    sums = chain(pp.MatchFirst([region, number, *groups]), _SUMS)
-    whole <<= chain(chain(sums, _COMPARISONS), _LOGIC)
-    return whole
+    comparison = sum = logic
+
+    def number(self, parts: list[str | None]) -> float:
+        return float("".join(filter(None, parts)))
+
+    def region(self, parts: list[str]) -> Region:
+        number, _, condition = parts[0][1:-1].partition(";")
+        return Region(None if "*" in number else int(number), condition.strip(" %"))
 
 
-_GRAMMAR = _grammar()
+@functools.cache
+def _parser() -> lark.Lark:
+    return lark.Lark(_SYNTAX, start="logic", parser="lalr", transformer=_Nodes())
 
 
 class _Mismatch(Exception):
@@ -133,7 +144,7 @@ def _terms(node: _Node, bits: Bits, sign: int = 1) -> Iterator[float]:
 def _judge(node: _Node, bits: Bits) -> Verdict:
     assert isinstance(node, _Chain)
     if node.operators[0] in _LOGIC:
-        verdict, *others = (_judge(operand, bits) for operand in node.operands)
+        verdict, *others = [_judge(operand, bits) for operand in node.operands]
         for operator, other in zip(node.operators, others, strict=True):
             verdict = min(verdict, other) if operator == "&" else max(verdict, other)
         return verdict

@@ -85,7 +85,7 @@ class Glue(Evaluator):
             "total": len(items),
             "cut": sum(item.cut for item in items),
             "tokens": len(tokens),
-            "unknown_tokens": int((tokens == runner.model.require_vocabulary().unknown_id).sum()),
+            "unknown_tokens": runner.model.require_vocabulary().count_unknown(tokens),
             "training": training,
         }
         return Scored(summary, records)

@@ -103,7 +103,7 @@ class MinimalPairs(Evaluator):
             "interval": intervals.wilson(counts["correct"], len(items)),
             "length_baseline": shorter / len(items),
             "tokens": len(tokens),
-            "unknown_tokens": sum(token == rule.vocabulary.unknown_id for token in tokens),
+            "unknown_tokens": rule.vocabulary.count_unknown(tokens),
         }
         return Scored(summary, items)
 

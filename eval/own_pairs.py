@@ -81,7 +81,7 @@ def _role(name: str) -> str | None:
 
 
 def _by_role(line: Line, fields: Iterable[tuple[str, object]]) -> Line:
-    by_role, names = {}, {}
+    by_role, names = dict[str, object](), dict[str, str]()
     for name, value in fields:
         if role := _role(name):
             if role in names:

@@ -80,7 +80,6 @@ class Perplexity(Evaluator):
         loss = sum(losses) / sum(counts)
         if not loss < math.log(np.finfo(float).max):
             raise InputError(f"{model.name}: its perplexity is not finite. Check its weights.")
-        unknown_id = model.require_vocabulary().unknown_id
         summary: Record = {
             "perplexity": math.exp(loss),
             "interval": _interval(losses, counts),
@@ -88,7 +87,7 @@ class Perplexity(Evaluator):
             "total": len(blocks),
             "tokens": sum(map(len, blocks)),
             "scored_tokens": sum(counts),
-            "unknown_tokens": sum(int((block == unknown_id).sum()) for block in blocks),
+            "unknown_tokens": sum(map(model.require_vocabulary().count_unknown, blocks)),
         }
         numbered = enumerate(zip(losses, counts, strict=True), 1)
         items = [{"block": b, "summed_loss": nats, "scored_tokens": n} for b, (nats, n) in numbered]

@@ -105,7 +105,7 @@ class Preference(TaskMeasure):
             "interval": intervals.wilson(counts["correct"], len(lines)),
             **details,
             "tokens": len(tokens),
-            "unknown_tokens": tokens.count(runner.model.require_vocabulary().unknown_id),
+            "unknown_tokens": runner.model.require_vocabulary().count_unknown(tokens),
         }
         return Scored(summary, lines)
 

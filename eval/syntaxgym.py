@@ -157,7 +157,7 @@ class SyntaxGym(Evaluator):
                 {"formula": f.text, "correct": n} for f, n in zip(formulas, met, strict=True)
             ],
             "tokens": len(tokens),
-            "unknown_tokens": tokens.count(self._rule.vocabulary.unknown_id),
+            "unknown_tokens": self._rule.vocabulary.count_unknown(tokens),
         }
         return Scored(summary, items)
 

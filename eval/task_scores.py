@@ -84,7 +84,7 @@ class TaskScores(Evaluator):
         withheld = self.audited.withheld.get(subtask, ())
         summary, items = score_outputs(self.task, split.examples, outputs, withheld)
         summary["tokens"] = len(split.prompts.tokens)
-        summary["unknown_tokens"] = int((split.prompts.tokens == vocabulary.unknown_id).sum())
+        summary["unknown_tokens"] = vocabulary.count_unknown(split.prompts.tokens)
         return Scored(summary, items)
 
     def summarize(self, summaries: Mapping[str, Record]) -> Record:

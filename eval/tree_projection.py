@@ -81,7 +81,7 @@ class TreeProjection(TaskMeasure):
             **_against_gold(sentences, phrases),
             "total": len(sentences),
             "tokens": len(ids),
-            "unknown_tokens": int((ids == runner.model.require_vocabulary().unknown_id).sum()),
+            "unknown_tokens": runner.model.require_vocabulary().count_unknown(ids),
         }
         items = [
             {

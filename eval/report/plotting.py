@@ -150,7 +150,8 @@ def _seeds(
     axes: Axes, points: Iterable[tuple[float, Estimate]], colour: str, shift: float = 0
 ) -> None:
     if seeds := [(x, unit) for x, found in points if len(found.units) > 1 for unit in found.units]:
-        dots = axes.scatter(*zip(*seeds, strict=True), s=7, color=colour, alpha=0.55, linewidths=0)
+        x, y = zip(*seeds, strict=True)
+        dots = axes.scatter(x, y, s=7, color=colour, alpha=0.55, linewidths=0)
         dots.set_offset_transform(_shifted(axes, shift))
 
 

@@ -44,7 +44,7 @@ class Studies:
                 at = int(step) if study.get("over_steps") else None
                 joined += [
                     {**place, **cell.columns(names), "measure": measure.title, **theirs}
-                    | _ours(group, cell, measure, at)
+                    | dict(_ours(group, cell, measure, at))
                     for group, cell, measure in ours
                 ]
         built = table("study", joined or alone, name=name, study=study)

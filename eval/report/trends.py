@@ -42,7 +42,7 @@ class _Fact(NamedTuple):
 
 
 _Facts = dict[Cell, dict[str, _Fact]]
-_Series = list[tuple[str, list[Cell]]]
+_Series = Sequence[tuple[str, list[Cell]]]
 
 
 def each_seed(group: Group) -> Iterator[Figure]:

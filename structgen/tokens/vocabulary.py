@@ -5,6 +5,9 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from structgen import files
 from structgen.errors import InputError
 
@@ -50,6 +53,9 @@ class Vocabulary(abc.ABC):
 
     def check_words(self, text: str, place: str) -> None:  # noqa: B027
         """Refuses, in the name of `place`, a text that `encode` would. Most kinds take any."""
+
+    def count_unknown(self, ids: ArrayLike) -> int:
+        return int(np.count_nonzero(np.asarray(ids) == self.unknown_id))
 
     def token_starts(self, text: str) -> list[int]:
         """Where in `text` each token of its encoding starts, or what follows if that is a space."""

@@ -37,6 +37,7 @@ CORRECT, TIE, WRONG = Verdict.CORRECT, Verdict.TIE, Verdict.WRONG
         ("2 < 1 & 1 < 1", WRONG),
         ("0.1 + 0.2 + 0.3 > 0.3 + 0.2 + 0.1", TIE),
         ("+".join(["1"] * 3000) + " = 3000", CORRECT),
+        ("[" * 2000 + "1 < 2" + "]" * 2000, CORRECT),
     ],
     ids=lambda value: str(value)[:40],
 )
@@ -77,7 +78,7 @@ def test_a_formula_means_what_python_takes_it_to(both):
         ("1 < 2 & 3", "compared with nothing"),
         ("[1 < 2] + 1 > 0", "uses a comparison as a number"),
         ("1 < 2 < 3", "two comparisons in a row"),
-        ("[" * 2000 + "1 < 2" + "]" * 2000, "too many brackets"),
+        ("[1+" * 2000 + "1" + "]" * 2000 + " < 2", "too many brackets"),
         ("1+" * 6000, "from 1 to 10,000 characters"),
     ],
     ids=lambda value: value[:20],
