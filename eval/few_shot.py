@@ -69,7 +69,10 @@ class FewShot(TaskMeasure):
     def score(self, runner: Runner, subtask: str) -> Scored:
         examples, vocabulary = self._examples[subtask], runner.model.require_vocabulary()
         questions, limits = self._questions[subtask], self._limits[subtask]
-        size, outputs = (max(map(len, self._examples.values())), self._longest), dict[int, list[int]]()
+        size, outputs = (
+            (max(map(len, self._examples.values())), self._longest),
+            dict[int, list[int]](),
+        )
         for tag in self._prompts.openings:
             if own := [index for index, example in enumerate(examples) if example.tag == tag]:
                 opening = self._prompts.read_opening(runner, tag)

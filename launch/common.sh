@@ -74,7 +74,7 @@ need_count() { [[ $2 =~ ^[0-9]+$ && $2 != 0?* ]] || refuse "$1 takes a whole num
 
 uses_accelerator() {
   case ${job[0]} in
-    run | pretrain | finetune | evaluate | predict | check | t5x.*) return 0 ;;
+    run | pretrain | finetune | evaluate | surprisal | predict | check | t5x.*) return 0 ;;
     *) return 1 ;;
   esac
 }

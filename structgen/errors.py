@@ -45,6 +45,10 @@ class Interrupted(BaseException):
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one that is."""
     choices = sorted(known)
-    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(name.lower(), by_lower_case)
+    # A name that is cut short stands for `passivization` sooner than for `passivization-de`.
+    stems = [stem for stem in close if close[0].startswith(stem) and len(stem) >= len(name)]
+    nearest = sorted(stems) or close
+    hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
     return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(choices)}.")

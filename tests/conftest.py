@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import random
+import signal
 from pathlib import Path
 
 import hypothesis
@@ -32,6 +33,9 @@ os.environ["XLA_FLAGS"] += " --xla_cpu_parallel_codegen_split_count=1"
 os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
 # PyTorch's threads spin while they wait for a core that the other worker holds.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Under nohup, subprocesses would ignore the hang-ups that tests send. They inherit no handler.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 hypothesis.settings.register_profile(
     "seeded",

@@ -1,3 +1,6 @@
+import html
+import json
+
 import pytest
 
 from structgen.experiments.stand_ins import write_synthetic_corpus
@@ -7,7 +10,6 @@ from structgen.training.trainer import Trainer
 TINY = {
     "model": "t5-smoke-nl1",
     "tasks": "question",
-    "pretrain.steps": 3,
     "finetune.steps": 4,
     "finetune.batch_size": 4,
     "finetune.eval_limit": 5,
@@ -19,16 +21,37 @@ def quickstart(cli, out, *arguments, **changes):
     return cli("run", "quickstart", "--out", out, *settings, *arguments)
 
 
-def test_it_ends_in_a_table_and_a_repeat_trains_nothing(cli, small_splits, tmp_path, monkeypatch):
-    first = quickstart(cli, tmp_path, data=small_splits)
-    rows = [line.split() for line in first.out.splitlines() if line.startswith("question")]
-    assert [(row[1], len(row)) for row in rows] == [("none", 8), ("synthetic", 8)]
+@pytest.mark.parametrize(
+    ("changes", "label", "conditions"),
+    [
+        ({}, "disambiguating", [0, 0.05]),
+        ({"pretrain.steps": 3}, "pretraining", ["none", "synthetic"]),
+    ],
+)
+def test_it_ends_in_a_finding_and_a_repeat_trains_nothing(
+    cli, small_splits, tmp_path, monkeypatch, changes, label, conditions
+):
+    changes = changes | {"data": small_splits}
+    first = quickstart(cli, tmp_path, **changes)
     assert first.out.endswith(f"The report is {tmp_path}/report/index.html\n")
-    assert (tmp_path / "report/index.html").is_file()
     monkeypatch.setattr(Trainer, "update", None)
-    results = quickstart(cli, tmp_path, "--json", data=small_splits).json["results"]
-    assert [f"{row['gen']['other']:.3f}" for row in results] == [row[-1] for row in rows]
-    refused = quickstart(cli, tmp_path, data=small_splits, seed=1)
+    results = quickstart(cli, tmp_path, "--json", **changes).json["results"]
+    assert [row[label] for row in results] == conditions
+
+    (finding,) = json.loads((tmp_path / "report/report.json").read_text())["findings"]
+    page = html.unescape((tmp_path / "report/index.html").read_text())
+    printed = " ".join(first.out.split())
+    assert "learn" in finding["cautions"][0]
+    answers = [own["output"] for own in finding["answers"]["outputs"]]
+    for text in (finding["sentence"], *finding["cautions"], finding["answers"]["input"], *answers):
+        assert (text in printed, text in page) == (True, True), text
+    for row, condition in zip(results, finding["conditions"], strict=True):
+        scores = [
+            own["shown"] for title, own in condition["scores"].items() if "other" not in title
+        ]
+        assert f"{row['gen']['linear']:.2f}" in scores
+        assert " ".join([condition["name"], "1", *scores]) in printed
+    refused = quickstart(cli, tmp_path, seed=1, **changes)
     assert (refused.code, "seed is 0 there and 1 here" in refused.err) == (2, True)
 
 

@@ -170,7 +170,10 @@ def json_keys(command):
 
 def experiment(name):
     """Its settings, and a digest of its stages' names, which are the folders that users have."""
-    plan = json.loads(json.dumps(structgen.run(name, dry_run=True), default=list))
+    # The released quickstart pre-trained without being asked to.
+    settings = {"pretrained": True} if name == "quickstart" else {}
+    plan = structgen.run(name, settings=settings, dry_run=True)
+    plan = json.loads(json.dumps(plan, default=list))
     names = " ".join(sorted(stage["name"] for stage in plan["stages"]))
     return dict(flat(plan["settings"])), hashlib.sha256(names.encode()).hexdigest()[:16]
 

@@ -55,10 +55,7 @@ _SMOKE = {
 }
 # Where data lies, and how work is laid out and stored.
 _WITHOUT_BEARING = {"data", "downstream", "checkpoints", "format", "keep_checkpoints", "Layout"}
-_WITHOUT_BEARING |= {
-    "measure",
-    "measure_limit",
-}  # And what is measured beside the run's own scores.
+_WITHOUT_BEARING |= {"measure", "measure_limit"}  # These add to a run's own scores.
 # These choose among cells and runs, and change none.
 _AXES = {"seeds", "pretraining_seeds", "tasks", "controls", "layers", "objectives", "copies"}
 

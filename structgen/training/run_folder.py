@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import filelock
-import jax
 from etils import epath
 
 from structgen import files, hosts
@@ -170,6 +169,8 @@ class RunFolder:
 
 
 def environment() -> dict[str, Any]:
+    import jax  # A report reads run folders, and should not wait seconds for this.
+
     return {
         "device": jax.devices()[0].device_kind,
         "devices": jax.device_count(),

@@ -145,9 +145,9 @@ def by_layer(*places: NamedSharding) -> NamedSharding:
     return places[0].update(spec=PartitionSpec(None, *places[0].spec))
 
 
-def fetch(array: jax.Array) -> np.ndarray:
+def fetch(array: jax.Array | np.ndarray) -> np.ndarray:
     """The whole of an array, on every host."""
-    if array.is_fully_addressable:
+    if isinstance(array, np.ndarray) or array.is_fully_addressable:
         return np.asarray(array)
     return multihost_utils.process_allgather(array, tiled=True)
 

@@ -123,7 +123,7 @@ def test_a_run_that_steps_back_replaces_the_measures_of_its_lost_weights(
 ):
     train(folder, tmp_path, measure=measure, stop_after=4)
     shutil.rmtree(tmp_path / "checkpoints/4")
-    for name, key in (("run.json", "weights"), ("subtasks/perplexity.json", "perplexity")):
+    for name, key in (("run.json", "weights"), ("subtasks/text.json", "perplexity")):
         path = tmp_path / "measures/perplexity/4" / name
         record = json.loads(path.read_text())
         (record.get("model") or record["summary"])[key] = 1

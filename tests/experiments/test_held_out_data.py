@@ -20,7 +20,7 @@ def test_a_shared_vocabulary_leaves_out_the_most_that_any_run_holds_out(cli):
     stages = dry_run(cli, body).json["stages"]
     shares = [s["arguments"].get("held_out_share") for s in stages if s["kind"] == "vocab"]
     assert shares == [0.3, None]
-    stages = structgen.run("quickstart", dry_run=True)["stages"]
+    stages = structgen.run("quickstart", settings={"pretrained": True}, dry_run=True)["stages"]
     assert [s["arguments"]["held_out_share"] for s in stages if s["kind"] == "vocab"] == [0.05]
 
 

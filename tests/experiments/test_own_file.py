@@ -134,6 +134,7 @@ def test_the_manuals_second_example_runs_from_a_folder_to_a_report(cli, small_co
     trained_vocabulary([open_corpus([small_corpus])], 300, "byte-pair").save("vocabulary")
     structgen.export("llama-smoke-nl1-dm8-ff8-nh2", vocab="vocabulary", out="public")
     settings = ("scale=smoke", "start=public", "seeds=1", "finetune.Decoding.max_length=4")
+    settings += ("tasks=agreement",)
     command = ("run", "continued.py", "--json", *(f"--set={setting}" for setting in settings))
     summary = cli(*command).json
     assert {stage["status"] for stage in summary["stages"]} == {"done"}

@@ -30,7 +30,8 @@ def rounds(experiment, on, jobs=None, **settings):
 
 def test_only_what_gains_by_it_is_split():
     grid = {"seeds": "1,2,3,4", "controls": ""}
-    assert rounds("quickstart", cores(2)) == [(3, 1)]
+    assert rounds("quickstart", cores(2)) == [(2, 1)]
+    assert rounds("quickstart", cores(2), pretrained=True) == [(3, 1)]
     assert rounds("quickstart", cores(16), controls="") == [(2, 1)]
     short = {"scale": "smoke", "c4.words": "", "controls": "shuffled"}
     assert rounds("curriculum", cores(16), **short) == [(12, 1)]

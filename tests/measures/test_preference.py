@@ -201,7 +201,7 @@ def test_a_constant_model_wins_nothing_whatever_the_lengths(untrained, measure, 
         assert list(results["subtasks"]) == ["gen"]
         assert "differ in length for 100.0%" in results["caveats"][1]
         assert "1 items tied" in results["caveats"][-1]
-    for spread, key in ((0, "ties"), (np.nan, "not_finite")):
+    for spread, key in ((0, "ties"), (1e30, "not_finite")):  # Such weights overflow.
         results, _ = measure(untrained("gpt2", spread), "preference", limit=3)
         assert results["subtasks"]["six-way"][key] == results["subtasks"]["gen"][key] == 3
 

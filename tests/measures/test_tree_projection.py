@@ -152,11 +152,13 @@ def composing_along(trees, family):
         networks.param_shapes(architecture.network()),
     )
     params["embedding"], block = table, np.arange(width) // (2 * words)
+    # Under a causal mask every prefix has the entry 1, so the phrases must stand out more.
+    decay = 0.4 if family == "t5" else 0.1
     for h in range(depth):
         attention = params.get("encoder", params)[f"layer_{h}"]["attention"]
         phrase, content = (np.diag(block == b).astype("f4") for b in (h + 1, 0))
         matrices = {"query": 30 * phrase, "key": phrase, "value": content}
-        for name, matrix in (matrices | {"output": 0.3 * 0.4**h * content}).items():
+        for name, matrix in (matrices | {"output": 0.3 * decay**h * content}).items():
             attention[name]["kernel"] = matrix
     ids = np.arange(first_id, len(table), dtype="i4").reshape(-1, words)
     sentences = [Tokenized(own, list(range(words + 1))) for own in ids]
@@ -238,9 +240,9 @@ def test_mistakes_are_refused(options, message, untrained, task_folder):
         structgen.evaluate(untrained("gpt2"), suite="tree-projection", **options)
 
 
-def test_weights_that_are_not_finite_give_no_score(untrained, measure):
+def test_states_that_overflow_give_no_score(untrained, measure):
     with pytest.raises(structgen.InputError, match="not finite"):
-        measure(untrained("gpt2", np.nan), "tree-projection", limit=2)
+        measure(untrained("gpt2", 1e30), "tree-projection", limit=2)
 
 
 def test_the_command_prints_each_score(untrained, small_splits, cli):

@@ -25,7 +25,8 @@ def test_the_listing_has_every_condition_and_reads_nothing(cli, data):
     (data / "c4.txt.gz").write_text("not even gzip")
     listing = cli("tasks", "--json").json
     available = {task["name"]: task["available"] for task in listing["tasks"]}
-    assert available == {"question": True, "passivization": True} | {
+    built_in = "question passivization question-do tense question-de passivization-de"
+    assert available == dict.fromkeys(built_in.split(), True) | {
         f"{genre}_{size}_v{pieces}": "wikipedia" not in genre
         for genre, sizes in PAPER.items()
         for size, pieces in itertools.product(sizes.split(), (8192, 32768))

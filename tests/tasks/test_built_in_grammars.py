@@ -78,7 +78,12 @@ def test_the_main_verb_is_not_judged_outside_the_grammar(caplog):
 
 @pytest.mark.parametrize(
     ("name", "digest"),
-    [("question-do", "?"), ("tense", "?"), ("question-de", "?"), ("passivization-de", "?")],
+    [
+        ("question-do", "528439fd998c"),
+        ("tense", "a6b49a5bd382"),
+        ("question-de", "01ca3c19bbaf"),
+        ("passivization-de", "2d0a88704585"),
+    ],
 )
 def test_generated_splits(monkeypatch, name, digest):
     for split in SIZES:
