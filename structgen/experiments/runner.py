@@ -232,12 +232,12 @@ def _conclude(record: Mapping[str, Any], stages: Sequence[Stage], ledger: Ledger
         summary = _summary(record, stages, ledger)
         finished = [stage for stage in stages if stage.kind == "finetune" and ledger.is_done(stage)]
         summary["results"] = [_result(stage, ledger.folder) for stage in finished]
-        report: dict[str, Any] = {"page": None, "cells": []}
+        report: dict[str, Any] = {"page": None, "findings": [], "cells": []}
         if hosts.is_primary():
             files.write_record(ledger.folder / "results.json", summary, FORMAT_VERSION)
             report = write_report([ledger.folder], out=ledger.folder / "report")
     hosts.wait_for_all("reported")
-    return summary | {"report": report["page"], "cells": report["cells"]}
+    return summary | {"report": report.pop("page"), **report}
 
 
 def _result(stage: Stage, folder: epath.Path) -> dict[str, Any]:
