@@ -14,7 +14,6 @@ from structgen import files, hosts
 from structgen.errors import InputError
 from structgen.experiments import catalogue, costs, execution, forecast, machine
 from structgen.experiments import jobs as side_by_side
-from structgen.experiments import slurm as cluster
 from structgen.experiments.draft import Defaults, Draft
 from structgen.experiments.inputs import Inputs
 from structgen.experiments.ledger import FORMAT_VERSION, Ledger
@@ -63,7 +62,11 @@ def run(
     part = execution.parse_shard("1/1" if shard is None else shard)
     record, stages = plan(experiment, corpora or {}, settings or {}, out, use_network=not dry_run)
     ledger = _ledger(out, record["experiment"], record["scale"])
-    sbatch = None if slurm is None else cluster.sbatch_options(slurm, ledger.folder)
+    if slurm is not None:
+        # Not before it is needed, since importing submitit closes the program's logging handlers.
+        from structgen.experiments import slurm as cluster
+
+        sbatch = cluster.sbatch_options(slurm, ledger.folder)
     ledger.check(record, stages)
     own = execution.share(stages, *part)
     if target:
@@ -76,7 +79,7 @@ def run(
     needed = set(with_needs(stage for stage in own if stage.is_run and not stage.missing))
     runnable = [stage for stage in own if stage in needed]
     conclude = functools.partial(_conclude, record, stages, ledger)
-    if sbatch is not None:
+    if slurm is not None:
         cluster.require_cluster()
         _open(ledger, record, runnable)
         queued = cluster.submit(runnable, ledger, sbatch, conclude)

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 
 import pytest
 from submitit.core.utils import DelayedSubmission
@@ -86,3 +88,12 @@ def test_the_nodes_decide_the_precision_and_not_the_login_node(genre, queue, rea
     runs = (name.replace("/", "--") for name in jobs if name.startswith(("pretrain", "finetune")))
     receipts = [read(f"out/stages/{name}.json") for name in runs]
     assert [receipt["settings"]["Training"]["dtype"] for receipt in receipts] == ["bfloat16"] * 6
+
+
+def test_a_program_that_needs_no_slurm_keeps_its_log(tmp_path):
+    code = (
+        "import logging, structgen; logging.basicConfig(filename='log', filemode='w');"
+        "structgen.run('quickstart', dry_run=True); logging.error('still open')"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    assert "still open" in (tmp_path / "log").read_text()

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-import structgen.experiments.slurm  # noqa: F401  submitit resets logging, so not within a test.
 from structgen.experiments import runner
 from structgen.records import identity
 from structgen.stages import job
