@@ -50,7 +50,7 @@ def test_it_ends_in_a_finding_and_a_repeat_trains_nothing(
             own["shown"] for title, own in condition["scores"].items() if "other" not in title
         ]
         assert f"{row['gen']['linear']:.3f}" in scores
-        assert " ".join([condition["name"], "1", *scores]) in printed
+        assert " ".join([condition["name"], *scores]) in printed
     refused = quickstart(cli, tmp_path, seed=1, **changes)
     assert (refused.code, "seed is 0 there and 1 here" in refused.err) == (2, True)
 

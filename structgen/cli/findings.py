@@ -38,16 +38,17 @@ def _print_conditions(conditions: Sequence[Results]) -> None:
     """Headers and deviations take further lines, so that the table fits 80 columns."""
     titles = dict.fromkeys(title for condition in conditions for title in condition["scores"])
     shown = [title for title in titles if not title.endswith(" other")]
+    is_uneven = len({condition["runs"] for condition in conditions}) > 1
     rows = [
         [
             "\n".join([condition["name"], *(f"[{mark}]" for mark in condition["marks"])]),
-            condition["runs"],
+            *[condition["runs"]] * is_uneven,
             *(condition["scores"].get(t, {}).get("shown", "").replace(" ", "\n") for t in shown),
         ]
         for condition in conditions
     ]
     headers = [(t.removesuffix(" accuracy") or t).replace(" ", "\n") for t in shown]
-    print_table(("", "runs", *headers), rows)
+    print_table(("", *["runs"] * is_uneven, *headers), rows)
 
 
 def _print_answers(answers: Results) -> None:
