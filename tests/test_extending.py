@@ -34,7 +34,7 @@ def _their_logits(folder, ids):
 
 
 def test_a_task_and_a_measure(cli):
-    commands = re.search(r"```sh\n(.*?)```", PAGE, re.DOTALL)[1].splitlines()
+    commands = re.search(r"```sh\n(.*?)```", PAGE, re.DOTALL)[1].splitlines()[1:]
     tuned, predicted, scored, reported = (cli(*shlex.split(line)[1:]) for line in commands)
     assert [outcome.code for outcome in (tuned, predicted, scored, reported)] == [0] * 4
     assert "warning" not in scored.err + predicted.err
