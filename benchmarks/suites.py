@@ -83,7 +83,12 @@ def _their_bits(options: argparse.Namespace, sentences: Sequence[list[str]]) -> 
     tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
     model = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
     model.to(device)
-    spaced = [part and f" {part}" for parts in sentences for part in parts]
+    # A pair's sentence has a space before it, and SyntaxGym's first region has none.
+    spaced = [
+        f" {part}" if part and (options.suite == "zorro" or any(parts[:at])) else part
+        for parts in sentences
+        for at, part in enumerate(parts)
+    ]
     encoded = iter(tokenizer(spaced, add_special_tokens=False).input_ids)
     tokens = [[next(encoded) for _ in parts] for parts in sentences]
     rows = [torch.tensor([tokenizer.bos_token_id, *itertools.chain(*own)]) for own in tokens]

@@ -177,20 +177,25 @@ class Sentence(NamedTuple):
 
 
 class LeftToRight:
-    def __init__(self, vocabulary: Vocabulary, context_length: int) -> None:
+    """BabyLM's pipeline puts a space before a sentence. One that is read `as_written` has none."""
+
+    def __init__(
+        self, vocabulary: Vocabulary, context_length: int, as_written: bool = False
+    ) -> None:
         # The last token is never an input.
         self.vocabulary, self.max_tokens = vocabulary, context_length + 1
-        self._space = space_before_word(vocabulary)
+        self._space, self.lead = space_before_word(vocabulary), "" if as_written else " "
+        scored = "the sentence" if as_written else "a space and the sentence"
         start = "end-of-text" if vocabulary.start_id == vocabulary.eos_id else "tokenizer's start"
         self.description = (
-            "The sum of the log-probabilities of a space and the sentence, after its context or"
+            f"The sum of the log-probabilities of {scored}, after its context or"
             f" else the {start} token. No end token is scored, and length is not normalized."
         ) + (_PREFIX_NOTE if vocabulary.prefix else "")
 
     def encode(self, context: str, text: str) -> Sentence:
         # Byte pairs attach a space to what follows it.
         kept = context.rstrip()
-        gap = context[len(kept) :] + (self._space if kept else " ")
+        gap = context[len(kept) :] + (self._space if kept else self.lead)
         before, ids = self.vocabulary.encode([kept, gap + text])
         read = (*self.vocabulary.prefix, *before) if before else (self.vocabulary.start_id,)
         return Sentence(read, (tuple(ids),))
@@ -234,10 +239,10 @@ def space_before_word(vocabulary: Vocabulary) -> str:
     return "" if spaced != bare and both == bare + bare else " "
 
 
-def rule_for(model: Model) -> Rule:
+def rule_for(model: Model, as_written: bool = False) -> Rule:
     vocabulary = model.require_vocabulary()
     if isinstance(model.architecture, Decoder):
-        return LeftToRight(vocabulary, model.architecture.context_length)
+        return LeftToRight(vocabulary, model.architecture.context_length, as_written)
     if not vocabulary.sentinels:
         raise InputError(
             f"{model.name} has no sentinels to mask words with, so it cannot score a sentence. Use"
@@ -247,14 +252,14 @@ def rule_for(model: Model) -> Rule:
 
 
 def left_to_right(model: Model, measure: str) -> LeftToRight:
-    """The rule of a decoder, for a `measure` that suits no other model."""
+    """A decoder's rule for text as it is written, for a `measure` that suits no other model."""
     if not model.architecture.is_decoder:
         raise InputError(
             f"{model.name} is a {model.architecture.title}, which does not predict a word from"
             f" those before it, so {measure} does not suit it. Use a decoder, such as GPT-2, Llama"
             f" or GPT-NeoX. {_suited(model)}"
         )
-    return cast(LeftToRight, rule_for(model))
+    return cast(LeftToRight, rule_for(model, as_written=True))
 
 
 def _suited(model: Model) -> str:

@@ -67,7 +67,7 @@ class Preference(TaskMeasure):
             self._auxiliaries = rival_outputs.fronted_auxiliaries(task, surveyed)
             scoring = {"scoring": _AFTER_SOURCE, **self._prompts.rule}
         else:
-            self._alone = likelihood.rule_for(model)
+            self._alone = likelihood.rule_for(model, as_written=True)
             scoring = {"scoring": self._alone.description}
         self.rule = scoring | {"winning": _WINNING, "auxiliaries": self._auxiliaries}
         self.rule |= self.named_task()

@@ -28,9 +28,10 @@ def divide(rule: LeftToRight, parts: Sequence[str], place: str) -> Divided:
     """Joins the parts that are not empty by a space. A token is of the part where it starts."""
     text = " ".join(filter(None, parts))
     sentence = encode_checked(rule, "", text, place)
-    # Each part is counted with the space before it, as the rule puts one before the first.
+    # Each part is counted with one space beside it, and no token starts in a space.
     ends = np.cumsum([len(part) + 1 if part else 0 for part in parts])
-    starts = np.minimum(rule.vocabulary.token_starts(f" {text}"), len(text))
+    read = rule.lead + text
+    starts = np.minimum(rule.vocabulary.token_starts(read), len(read) - 1)
     owners = np.searchsorted(ends, starts, side="right")
     return Divided(sentence, tuple(np.bincount(owners, minlength=len(parts)).tolist()))
 

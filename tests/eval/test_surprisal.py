@@ -24,7 +24,8 @@ TEXTS = ["The otter swims here.", "It is hot , naïve ж", "=1+1 $x$ <|endoftext
 def bits_in_transformers(folder, words):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     network = transformers.AutoModelForCausalLM.from_pretrained(folder)
-    parts = [tokenizer.encode(f" {word}", split_special_tokens=True) for word in words]
+    spaced = [words[0], *(f" {word}" for word in words[1:])]
+    parts = [tokenizer.encode(word, split_special_tokens=True) for word in spaced]
     ids = torch.tensor([tokenizer.bos_token_id, *(token for part in parts for token in part)])
     nats = torch.nn.functional.cross_entropy(
         network(ids[None, :-1]).logits[0], ids[1:], reduction="none"
@@ -32,7 +33,7 @@ def bits_in_transformers(folder, words):
     return [own.sum().item() / math.log(2) for own in nats.split(list(map(len, parts)))]
 
 
-def test_bits_agree_with_transformers_and_add_up_to_a_pairs_score(
+def test_bits_agree_with_transformers_and_a_pair_has_a_space_before_it(
     gpt2, cli, write_lines, saved_items, tmp_path
 ):
     sentences = cli("surprisal", gpt2, *TEXTS, "--json").json["sentences"]
@@ -42,7 +43,7 @@ def test_bits_agree_with_transformers_and_add_up_to_a_pairs_score(
     data = write_lines("a.jsonl", [{"good": TEXTS[0], "bad": TEXTS[1]}])
     structgen.evaluate(gpt2, suite="pairs", data=data, out=tmp_path / "out")
     (item,) = saved_items(tmp_path / "out", "a")
-    nats = [-sum(own["bits"]) * math.log(2) for own in sentences[:2]]
+    nats = [-sum(bits_in_transformers(gpt2, [f" {text}"])) * math.log(2) for text in TEXTS[:2]]
     assert [item["good"], item["bad"]] == pytest.approx(nats, abs=1e-3)
 
 
@@ -73,14 +74,15 @@ def test_a_token_that_spans_words_counts_where_it_starts():
 
 @pytest.fixture(scope="module")
 def rules(gpt2, t5):
-    return [LeftToRight(load_model(model).vocabulary, 1000) for model in (gpt2, t5)]
+    return [LeftToRight(load_model(m).vocabulary, 1000, as_written=True) for m in (gpt2, t5)]
 
 
 @given(st.lists(st.text("otter swims.,'é水🙂", max_size=9).map(str.strip), min_size=1).filter(any))
 def test_each_part_gets_the_tokens_that_it_has_alone(rules, parts):
     for rule in rules:
         text = divide(rule, parts, "here")
-        alone = rule.vocabulary.encode([part and f" {part}" for part in parts])
+        spaced = [f" {part}" if part and any(parts[:at]) else part for at, part in enumerate(parts)]
+        alone = rule.vocabulary.encode(spaced)
         assert list(map(list, text.split(text.sentence.tokens))) == alone
 
 
@@ -118,7 +120,7 @@ def test_a_word_whose_number_misleads_gets_a_warning(gpt2, t5, cli, monkeypatch)
         (["It", "--file", "a.txt"], "Give either sentences"),
         (["It", " "], "sentence 2: is empty"),
         (["\udcff"], "is not UTF-8"),
-        (["swim " * 41], "sentence 1: a text has 42 tokens"),
+        (["swim " * 41], "sentence 1: a text has 43 tokens"),
         (["--file", "empty.txt"], "empty.txt: has no sentences"),
         (["--file", "missing.txt"], "missing.txt: cannot be read"),
         (["--file", "a.CSV"], "takes plain text"),

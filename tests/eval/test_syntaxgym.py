@@ -182,7 +182,7 @@ def _changed(change):
         (_changed(lambda c: c[0]["regions"].append(c[0]["regions"][0])), "item 8: .* two regions"),
         (_changed(lambda c: c[0]["regions"][0].update(content=None)), r"\['items'\]\[1\].*string"),
         ({"items": [_item(1, good=ONE, bad=[""] * 3)]}, "item 1, condition bad: .* no tokens"),
-        ({"items": [_item(1, good=["swim " * 20] * 3, bad=ONE)]}, "condition good: a text has 61"),
+        ({"items": [_item(1, good=["swim " * 20] * 3, bad=ONE)]}, "condition good: a text has 62"),
         ({"predictions": ["(3;%good%) <"]}, "suite mine: the formula"),
         ({"predictions": []}, "predictions.*at least 1"),
         ({"meta": {"metric": "mean"}}, "metric.*'sum'"),
@@ -211,10 +211,12 @@ def public_gpt2(real_data, ordinary_compiler):
 
 
 def test_gpt2_on_the_published_suites(real_data, public_gpt2):
-    """The count was taken with transformers."""
+    """The counts are transformers'. A space before the first word would give 26, 19 and 18."""
     whole = syntaxgym.SyntaxGym(public_gpt2, Request("syntaxgym", real_data / "syntaxgym"))
     assert (whole.coverage()["partial"], whole.standard_size) == (False, True)
-    one = syntaxgym.SyntaxGym(
-        public_gpt2, Request("syntaxgym", real_data / "syntaxgym", ["center_embed"])
+    expected = {"center_embed": 26, "mvrr": 18, "subordination": 20}
+    some = syntaxgym.SyntaxGym(
+        public_gpt2, Request("syntaxgym", real_data / "syntaxgym", list(expected))
     )
-    assert one.score(Runner(public_gpt2), "center_embed").summary["correct"] == 26
+    runner = Runner(public_gpt2)
+    assert {name: some.score(runner, name).summary["correct"] for name in expected} == expected
