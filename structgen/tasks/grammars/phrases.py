@@ -250,7 +250,7 @@ def _weighted(productions: Sequence[Production]) -> Choice[Production]:
         ways.setdefault(id(production.written), []).append(production)
     return Choice(
         [
-            (p, weight_of(p.written and p.written.children[-1]) / len(own))
+            (p, weight_of(p.written.children[-1] if p.written else None) / len(own))
             for own in ways.values()
             for p in own
         ]

@@ -123,7 +123,7 @@ class Grammar:
     def _read_settings(self) -> None:
         self.tag = self._named("tag")[""].children[0].lower()
         copy, longest = self.statement("copy_tag"), self.statement("longest")
-        self.copy_tag: str | None = copy and copy.children[0].lower()
+        self.copy_tag: str | None = copy.children[0].lower() if copy else None
         if self.copy_tag == self.tag:
             raise Mistake(copy, "the rule has this tag too. Give copies another.")
         self.longest = int(longest.children[0]) if longest else LONGEST
