@@ -53,6 +53,9 @@ LEAVES_MACHINE = re.compile(
 ENVIRONMENT = {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     "PIP_NO_INDEX": "1",
+    # A `make` that runs this script would pass its own variables down.
+    "MAKEFLAGS": "",
+    "VENV": ".venv",
     # Otherwise libraries look for a cloud's metadata host.
     "JAX_PLATFORMS": "cpu",
     "NO_GCE_CHECK": "true",

@@ -43,7 +43,7 @@ def test_two_rules_in_plain_words_on_the_page_and_in_the_terminal(lab, cli, repo
         assert all(finding[key] in shown for key in ("sentence", "details"))
         assert all(answers[key] in shown for key in ("input", "linear", "hierarchical"))
         assert "on the first 100 of 10,000 gen sentences" in shown
-    assert re.search(r"5% disambiguating +1 +1.000 +0.810 +0.900 +0.900 +0.100", outcome.err)
+    assert re.search(r"5% disambiguating +1.000 +0.810 +0.900 +0.900 +0.100", outcome.err)
     results = opening + rest.rpartition("How to read this report")[0]
     assert not re.search("partial|Custom settings", results + outcome.err)
 
