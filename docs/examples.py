@@ -45,7 +45,9 @@ ROOT = Path(__file__).resolve().parents[1]
 SHOWN = {"text", "json", "csv", "tsv", "toml", "latex", "bibtex"}
 RUN = re.compile(r'(?:sh|python)(?: needs="(?P<needs>[^"]+)")?|sh begin')
 FILE_NAME = re.compile(r"# (\w[\w-]*(?:/\w[\w-]*)*(?:\.\w+)+)\n")
-USES_CHECKOUT = re.compile(r"^(make|pytest)\b|\b(benchmarks[./]|launch/|tests/)|\.venv", re.M)
+USES_CHECKOUT = re.compile(
+    r"^(make|pytest)\b|\b(benchmarks[./]|(examples|launch|tests)/)|\.venv", re.M
+)
 LEAVES_MACHINE = re.compile(
     r"\b(gs|s3|https?|ssh)://|\b(curl|wget|gcloud|gsutil|sbatch|pip install|hf download)\b"
     r"|launch/(tpu|slurm|install)|--slurm|make (smoke|bench-compile)|structures .*--text"
