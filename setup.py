@@ -1,3 +1,4 @@
+import runpy
 from pathlib import Path
 
 from setuptools import find_packages, setup
@@ -17,6 +18,8 @@ TEST = [
     "markdown-it-py",
     "mypy",
     "nltk",
+    "odfpy",
+    "openpyxl",
     "pytest",
     "pytest-xdist",
     "ruff",
@@ -25,7 +28,7 @@ TEST = [
 
 setup(
     name="structgen",
-    version="0.1.0",
+    version=runpy.run_path(str(Path(__file__).with_name("structgen") / "version.py"))["VERSION"],
     description="What makes a language model generalize by syntactic structure, not word order?",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -59,6 +62,7 @@ setup(
         "protobuf>=7.36.1",  # sentencepiece needs it without declaring it.
         "pyarrow>=18",
         "pydantic>=2.10",
+        "python-calamine>=0.12",
         "rich>=14",
         "safetensors>=0.6.1",
         "scipy>=1.15",

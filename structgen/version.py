@@ -1,0 +1,3 @@
+"""The version, which a checkout that is not installed knows too."""
+
+VERSION = "0.2.0"
