@@ -94,9 +94,9 @@ def _phrase(cell: Cell, name: str) -> str:
 
 def _rules(group: Group, cells: Sequence[Cell], contrast: _Contrast) -> str:
     """Which rule was learned. Empty where that does not tell the compared cells apart."""
-    if not all(m in cell.scores for cell in cells for m in group.classes) or not group.classes:
+    outcomes = {cell: collections.Counter(_outcomes(group, cell).values()) for cell in cells}
+    if not all(outcomes.values()):
         return ""
-    outcomes = {cell: _outcomes(group, cell) for cell in cells}
     if len({outcome for own in outcomes.values() for outcome in own}) == 1:
         (outcome,), runs = outcomes[cells[0]], sum(len(cell.runs) for cell in cells)
         if len(cells) == 1:
@@ -116,8 +116,10 @@ def _rules(group: Group, cells: Sequence[Cell], contrast: _Contrast) -> str:
     return f"With {low}, the model {told[0]}. With {high}, it {told[1]}."
 
 
-def _outcomes(group: Group, cell: Cell) -> collections.Counter[str]:
-    """What each run learned. No mean can tell it, since seeds may split."""
+def _outcomes(group: Group, cell: Cell) -> dict[str, str]:
+    """What each run learned, by its name. No mean can tell it, since seeds may split."""
+    if not group.classes or not all(measure in cell.scores for measure in group.classes):
+        return {}
     hierarchical, linear = (cell.scores[measure] for measure in group.classes[:2])
     whole, unlearned = cell.scores.get(group.sequence, {}), cell.unlearned(group.measure)
 
@@ -128,7 +130,7 @@ def _outcomes(group: Group, cell: Cell) -> collections.Counter[str]:
             return _HIERARCHICAL if whole.get(run, 0) >= WHOLE else _IN_PART
         return _LINEAR if linear[run] >= FOLLOWS else _NEITHER
 
-    return collections.Counter(map(outcome, hierarchical))
+    return {run: outcome(run) for run in hierarchical}
 
 
 def _told(outcomes: collections.Counter[str], cell: Cell) -> str:
