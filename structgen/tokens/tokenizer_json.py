@@ -1,5 +1,6 @@
 """Any tokenizer.json, run by the tokenizers library. Byte-level BPE can also be trained here."""
 
+import functools
 import itertools
 import json
 import re
@@ -9,11 +10,13 @@ from typing import Any
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from structgen.errors import InputError
+from structgen.tokens import characters
 from structgen.tokens.training_text import sample_lines
-from structgen.tokens.vocabulary import Vocabulary
+from structgen.tokens.vocabulary import Vocabulary, positions_of
 
 BYTE_PAIR = "byte-pair"
 END_OF_TEXT = "<|endoftext|>"
+_DROPPED, _DROPPED_ID = "\uffff<dropped>", 2**31  # No vocabulary has this token, or this id.
 
 
 class TokenizerVocabulary(Vocabulary):
@@ -29,8 +32,9 @@ class TokenizerVocabulary(Vocabulary):
         self.eos_id = roles["eos"] if "eos" in roles else ids[END_OF_TEXT]
         usual = {"eos": ids.get(END_OF_TEXT), "bos": self.eos_id, "pad": self.eos_id}
         self.roles = {role: token for role, token in roles.items() if token != usual.get(role)}
-        unknown = spec["model"].get("unk_id", ids.get(spec["model"].get("unk_token")))
-        self.unknown_id = None if unknown == self.eos_id else unknown
+        self._unknown = spec["model"].get("unk_id", ids.get(spec["model"].get("unk_token")))
+        # Ids cannot tell such a token from the end of a text, so `find_lost` counts it.
+        self.unknown_id = None if self._unknown == self.eos_id else self._unknown
         if is_byte_level(self.tokenizer):
             self.kind = BYTE_PAIR
         if self.kind != BYTE_PAIR or "eos" in self.roles:  # GPT-2's layout has no sentinels.
@@ -55,6 +59,61 @@ class TokenizerVocabulary(Vocabulary):
     def encode_prompt(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False).ids
 
+    def find_lost(self, texts: Sequence[str]) -> list[list[int]]:
+        by_step = super().find_lost(texts), self._find_cut_out(texts), self._find_dropped(texts)
+        return [sorted({*a, *b, *c}) for a, b, c in zip(*by_step, strict=True)]
+
+    def _normalize(self, text: str) -> str:
+        normalizer = self.tokenizer.normalizer
+        return normalizer.normalize_str(text) if normalizer else text
+
+    def _find_cut_out(self, texts: Sequence[str]) -> list[list[int]]:
+        """The characters that go with the spaces when a text is split into words."""
+        splitter, visible = self.tokenizer.pre_tokenizer, _visible(set("".join(texts)))
+
+        def is_cut_out(character: str) -> bool:
+            words = splitter.pre_tokenize_str(self._normalize(character))
+            return not any(word.strip("▁Ġ") for word, _ in words)
+
+        positions = positions_of(filter(is_cut_out, visible) if splitter else (), texts)
+        for text, suspects in zip(texts, positions, strict=True):
+            if suspects:  # One that is cut out alone may stay within a word.
+                encoding = self._for_text.encode(text, add_special_tokens=False)
+                suspects[:] = [at for at in suspects if encoding.char_to_token(at) is None]
+        return positions
+
+    def _find_dropped(self, texts: Sequence[str]) -> list[list[int]]:
+        """The characters for which there is no token, and no unknown token either."""
+        if not texts or self._witness is None:
+            return [[] for _ in texts]
+        tokenizer, marker = self._witness
+        encodings = tokenizer.encode_batch(list(texts), add_special_tokens=False)
+        dropped = []
+        for text, encoding in zip(texts, encodings, strict=True):
+            tokens = zip(encoding.ids, encoding.offsets, strict=True)
+            spans = (range(*offsets) for token, offsets in tokens if token == marker)
+            dropped.append([at for span in spans for at in span if _visible(text[at])])
+        return dropped
+
+    @functools.cached_property
+    def _witness(self) -> tuple[Tokenizer, int] | None:
+        """A tokenizer that gives an id for what this one drops, and that id, if it drops any."""
+        if self.unknown_id is not None:
+            return None
+        if not isinstance(self.tokenizer.model, models.BPE):
+            return None if self._unknown is None else (self._for_text, self._unknown)
+        model = self.tokenizer.model
+        has_affixes = model.continuing_subword_prefix or model.end_of_word_suffix
+        has_all_bytes = None not in map(model.token_to_id, pre_tokenizers.ByteLevel.alphabet())
+        if self.kind == BYTE_PAIR and has_all_bytes and not has_affixes:
+            return None
+        spec = json.loads(self._for_text.to_str()) | {"post_processor": None}
+        spec["model"]["vocab"][_DROPPED] = _DROPPED_ID
+        spec["model"] |= {"unk_token": _DROPPED, "fuse_unk": False}
+        witness = parse_tokenizer(json.dumps(spec).encode())
+        witness.encode_special_tokens = True
+        return witness, _DROPPED_ID
+
     def _offsets(self, text: str) -> list[int]:
         return [start for start, _ in self._for_text.encode(text, add_special_tokens=False).offsets]
 
@@ -74,6 +133,10 @@ class TokenizerVocabulary(Vocabulary):
         names = "|".join(re.escape(name) for name in added if is_lost(name))
         spacing = {rf"(?i)(?<=\S)({names})": r" \1"} if names else {}
         return spacing | ({r"(?<=\w) ' (?=\w)": "'"} if is_lost("'") else {})
+
+
+def _visible(text: Iterable[str]) -> list[str]:
+    return [character for character in text if not characters.is_blank(character)]
 
 
 def parse_tokenizer(stored: bytes) -> Tokenizer:

@@ -45,6 +45,9 @@ class UnigramVocabulary(Vocabulary):
         encoded = ([special[p]] if p in special else self.processor.encode(p) for p in parts)
         return list(itertools.chain.from_iterable(encoded))
 
+    def _normalize(self, text: str) -> str:
+        return self.processor.normalize(text)
+
     def _offsets(self, text: str) -> list[int]:
         return [start for start, _ in self.processor.encode_as_offset_mapping(text)["offsets"]]
 

@@ -2,7 +2,8 @@
 
 import abc
 import hashlib
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.tokens import characters
 
 FORMAT_VERSION = 1
 RECORD = "vocabulary.json"
@@ -54,8 +56,24 @@ class Vocabulary(abc.ABC):
     def check_words(self, text: str, place: str) -> None:  # noqa: B027
         """Refuses, in the name of `place`, a text that `encode` would. Most kinds take any."""
 
-    def count_unknown(self, ids: ArrayLike) -> int:
-        return int(np.count_nonzero(np.asarray(ids) == self.unknown_id))
+    def count_unknown(self, ids: ArrayLike, texts: Sequence[str] = ()) -> int:
+        """The unknown tokens among `ids`, and the lost characters of the `texts` that gave them."""
+        unknown_tokens = int(np.count_nonzero(np.asarray(ids) == self.unknown_id))
+        return unknown_tokens + sum(map(len, self.find_lost(texts)))
+
+    def find_lost(self, texts: Sequence[str]) -> list[list[int]]:
+        """Where each text has characters that neither its ids nor an unknown token stand for.
+
+        A change of letter case, of width or of white space is no loss.
+        """
+        distinct = set("".join(texts))
+        return positions_of(
+            (c for c in distinct if not characters.survives(c, self._normalize(c))), texts
+        )
+
+    def _normalize(self, text: str) -> str:
+        """What is left of `text` when it is cut into tokens."""
+        return text
 
     def token_starts(self, text: str) -> list[int]:
         """Where in `text` each token of its encoding starts, or what follows if that is a space."""
@@ -101,6 +119,14 @@ class Vocabulary(abc.ABC):
         known = {"roles": self.roles, "prefix": self.prefix, "trained_on": self.trained_on}
         optional = {key: value for key, value in known.items() if value}
         files.write_record(path / RECORD, self.describe() | optional, FORMAT_VERSION)
+
+
+def positions_of(wanted: Iterable[str], texts: Sequence[str]) -> list[list[int]]:
+    """Where each text has any of the `wanted` characters."""
+    if not (listed := "".join(map(re.escape, wanted))):
+        return [[] for _ in texts]
+    pattern = re.compile(f"[{listed}]")
+    return [[match.start() for match in pattern.finditer(text)] for text in texts]
 
 
 class IdVocabulary(Vocabulary):
