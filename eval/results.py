@@ -14,10 +14,11 @@ from structgen import files
 from structgen.errors import InputError
 from structgen.eval import marks
 from structgen.eval.runs import FORMAT_VERSION, Pretraining, Run, holds_run, read_run
+from structgen.eval.scores import Score
 from structgen.records import flatten, identity
 
 MAX_FOLDERS = 50_000
-COLUMNS = ("run", "step", "evaluator", "split", "slice", "metric", "value", "count")
+COLUMNS = ("run", *Score._fields)
 MEASURED_KINDS = ("pretrain", "finetune", "evaluate", "structures")
 
 _PLAN = "experiment.json"

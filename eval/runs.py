@@ -2,9 +2,8 @@
 
 import dataclasses
 import functools
-import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -13,8 +12,11 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 from structgen.eval import marks
+from structgen.eval.scores import Score, is_by_split, scores_of
 from structgen.records import RunRecord, flatten, identity
 from structgen.training import metrics
+
+__all__ = ["FORMAT_VERSION", "Pretraining", "Run", "holds_run", "is_by_split", "read_run"]
 
 FORMAT_VERSION = 1
 _CONTROLS = "TrainingSet."
@@ -40,7 +42,7 @@ class Run:
     conditions: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Its identity.
     seeds: tuple[int | None, ...] = ()
     results: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    rows: Sequence[tuple[Any, ...]] = ()  # Of the long table, from `step` on.
+    rows: Sequence[Score] = ()
     steps: tuple[int, ...] = ()  # The checkpoints that its score is the mean of.
     marks: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Each with its reason.
     # For a measure that is kept in the folder of the run whose checkpoints it scored, that run.
@@ -105,10 +107,12 @@ def read_run(
         if not (run.done and run.record):
             return run
         results = auditor.completed(folder, run.record, run.results)
-        withheld = results.get("withheld", {})
-        rows = [row for row in run.rows if row[4] not in withheld.get(row[2], ())]
-        found = marks.marks_of(run.record, results, undersized)
-        return dataclasses.replace(run, results=results, rows=rows, marks=found)
+        return dataclasses.replace(
+            run,
+            results=results,
+            rows=scores_of(run.record, results),
+            marks=marks.marks_of(run.record, results, undersized),
+        )
     except InputError as error:
         reason = str(error)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -133,11 +137,10 @@ def _read_whole_run(folder: epath.Path, labels: Mapping[str, Any] | None) -> Run
     if not results or not results.get("finished", True):
         reason = f"stopped at step {results['step']:,}" if results else "running, or interrupted"
         return dataclasses.replace(run, status="unfinished", reason=reason)
-    rows = [(*place, float(value), count) for *place, value, count in _rows(record, results)]
     last = results["step"] if record.kind == "pretrain" else record.origin.get("step")
     steps: Any = results["mean"]["steps"] if record.kind == "finetune" else {last} - {None}
     damage = metrics.damage(folder / metrics.FILE, results) or ""
-    return dataclasses.replace(run, reason=damage, results=results, rows=rows, steps=tuple(steps))
+    return dataclasses.replace(run, reason=damage, results=results, steps=tuple(steps))
 
 
 def _labelled(record: RunRecord, labels: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -160,7 +163,8 @@ def _settings_of(record: RunRecord) -> dict[str, Any]:
 def _origins(record: RunRecord) -> tuple[Pretraining, dict[str, str]]:
     """What a run's own record says of its pre-training, and labels that say the same."""
     first = record.history[0].origin
-    phases, mixing = [["imported"]] * (first["kind"] != "architecture"), "joined"
+    phases = [] if first["kind"] == "architecture" else [["imported"]]
+    mixing = "joined"
     for run in record.history if record.kind == "pretrain" else record.history[:-1]:
         if run.kind == "finetune":
             phases.append([f"{run.data['task']} fine-tuning"])
@@ -176,40 +180,3 @@ def _origins(record: RunRecord) -> tuple[Pretraining, dict[str, str]]:
         "architecture": first.get("repository") or PurePath(first["name"]).name,
         "pretraining": " then ".join(map("+".join, phases)) or "none",
     }
-
-
-def _rows(record: RunRecord, results: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
-    """The columns of the long table from `step` on."""
-    step = record.origin.get("step")
-    if record.kind == "finetune":
-        for point in results["checkpoints"]:
-            for split, count in results["examples"].items():
-                for metric, value in point.get(split, {}).items():
-                    yield point["step"], record.data["task"], split, "", metric, value, count
-    elif record.kind == "pretrain":
-        # Corpora are named by position, since their paths may differ between runs.
-        for at, lines in itertools.groupby(results["held_out"], lambda line: line["step"]):
-            for number, line in enumerate(lines, 1):
-                yield at, "loss", "held_out", str(number), "loss", line["held_out_loss"], None
-    elif record.kind == "structures":
-        measured = results["statistics"].items()
-        yield from ((None, "structures", "", "", m, v, None) for m, v in measured if v is not None)
-    elif is_by_split(results):
-        for split, found in results["subtasks"].items():
-            for metric in found["intervals"]:
-                yield step, record.suite, split, "", metric, found[metric], found["total"]
-    else:
-        known = [key for key in ("accuracy", "score", "perplexity") if key in results]
-        metric, subtasks = results.get("main_metric") or known[0], results["subtasks"]
-        total = results.get("total") or sum(part["total"] for part in subtasks.values())
-        own = {n: part for n, part in subtasks.items() if n not in results.get("extra", ())}
-        parts = results.get("phenomena") or (own or subtasks if len(subtasks) > 1 else {})
-        for name, part in {"": {**results, "total": total}, **parts}.items():
-            for key in dict.fromkeys([metric, *results.get("metrics", ())]):
-                if part.get(key) is not None:
-                    yield step, record.suite, "", name, key, part[key], part["total"]
-
-
-def is_by_split(results: Mapping[str, Any]) -> bool:
-    """Whether an evaluation scored a model's outputs on the splits of a task."""
-    return any("intervals" in part for part in results.get("subtasks", {}).values())

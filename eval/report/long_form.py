@@ -14,6 +14,7 @@ from structgen.eval.report.cells import Cell, Measure, build_cells
 from structgen.eval.report.document import counted, to_csv
 from structgen.eval.results import COLUMNS, RunSet, find_runs, long_table
 from structgen.eval.runs import Run
+from structgen.eval.scores import level_of
 from structgen.records import default_of
 
 logger = logging.getLogger(__name__)
@@ -24,9 +25,9 @@ _OF_RUNS = ("experiment", "scale", "kind", "cell", "seed", "marks")
 def results(folders: files.Paths) -> pd.DataFrame:
     """The long table of the finished runs in or under `folders`: a row for each measured number.
 
-    Its columns are `run`, `step`, `evaluator`, `split`, `slice`, `metric`, `value`, `count` and
-    `in_mean`; then the run's `experiment`, `scale`, `kind`, `cell`, `seed`, `marks` and labels;
-    then its settings, as in `Training.steps`. The runs of one `cell` differ in seeds alone.
+    Its columns are `run`, `step`, `evaluator`, `split`, `slice`, `metric`, `value`, `count`,
+    `in_mean` and `level`; then the run's `experiment`, `scale`, `kind`, `cell`, `seed`, `marks` and
+    labels; then its settings, as in `Training.steps`. The runs of one `cell` differ in seeds alone.
     """
     if not (given := files.as_paths(folders)):
         raise InputError("Name at least one folder of runs.")
@@ -42,16 +43,17 @@ def results(folders: files.Paths) -> pd.DataFrame:
     ]
     heads = pd.DataFrame(described, columns=None if runs else ["run", *_OF_RUNS])
     heads = heads.join(pd.DataFrame(list(_settings(runs))))
-    table, steps = long_table(runs), {run.name: run.steps for run in runs}
-    pairs = zip(table["run"], table["step"], strict=True)
-    table["in_mean"] = [not steps[run] or step in steps[run] for run, step in pairs]
+    table, scores = long_table(runs), [(run, score) for run in runs for score in run.rows]
+    table["in_mean"] = [not run.steps or score.step in run.steps for run, score in scores]
+    table["level"] = [level_of(score.slice, run.results) for run, score in scores]
     return table.merge(heads, on="run", how="left").astype({"seed": "Int64", "in_mean": bool})
 
 
 def _described(run: Run, found: RunSet, cell: Cell, number: int) -> dict[str, Any]:
     seed = next((seed for seed in reversed(run.seeds) if seed is not None), None)
     own = (found.name, found.scale, run.kind, number, seed, ", ".join(run.marks))
-    taken, labels = {*COLUMNS, "in_mean", *_OF_RUNS, "parameters"}, {**run.labels, **cell.labels}
+    taken = {*COLUMNS, "in_mean", "level", *_OF_RUNS, "parameters"}
+    labels = {**run.labels, **cell.labels}
     return {"run": run.name, **dict(zip(_OF_RUNS, own, strict=True))} | {
         f"label.{name}" if name in taken or "." in name else name: value
         for name, value in labels.items()
@@ -95,9 +97,9 @@ def csv_files(summaries: Mapping[Cell, Mapping[str, Any]]) -> dict[str, bytes]:
     return {"cells.csv": to_csv(cells), "runs.csv": to_csv(runs), "curves.csv": to_csv(curves)}
 
 
-def _by_step(run: Run) -> dict[int, dict[str, float]]:
+def _by_step(run: Run) -> dict[int | None, dict[str, float]]:
     """Empty for a run that is neither trained nor measured at several checkpoints."""
-    found = collections.defaultdict[int, dict[str, float]](dict)
-    for step, _, *measure, value, _ in run.rows:
-        found[step][Measure(*measure).key] = value
-    return found if run.kind in ("pretrain", "finetune") or len(found) > 1 else {}
+    by_step = collections.defaultdict[int | None, dict[str, float]](dict)
+    for score in run.rows:
+        by_step[score.step][Measure(score.split, score.slice, score.metric).key] = score.value
+    return by_step if run.kind in ("pretrain", "finetune") or len(by_step) > 1 else {}

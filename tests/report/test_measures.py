@@ -37,6 +37,7 @@ def test_the_long_table_is_joined_to_each_runs_record(shares):
     assert linear["cell"].tolist() == [0, 0, 2, 2, 4, 4]
     assert set(table["Optimizer.learning_rate"]) == {0.001}
     trees = table.query("evaluator == 'tree-projection' and disambiguating == 0.1 and seed == 1")
+    trees = trees.query("level == 'whole'")
     assert set(trees["run"]) == {str(shares / "0.1-1/measures/trees")}
     assert trees[["step", "metric", "value", "in_mean"]].to_numpy().tolist() == [
         [step, metric, value, step == 1000]
