@@ -1,12 +1,10 @@
 """Reading users' files, with errors that name the file and the line."""
 
-import codecs
 import contextlib
 import io
 import json
 import lzma
 import os
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -50,50 +48,44 @@ def _check_single_member(archive: IO[bytes], path: PathLike) -> None:
 
 
 def decode_lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, str]]:
-    """Yields (line number, line without its ending) from UTF-8 bytes; errors cite `name`."""
-    # Escaping the bad bytes, in place of failing on a whole block, lets the error name the line.
-    text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape")
-    number = 0
+    """Yields (line number, line without its ending) from Unicode bytes; errors cite `name`."""
+    buffered, number = io.BufferedReader(stream), 0  # type: ignore[type-var]
     try:
+        encoding = json.detect_encoding(buffered.peek(4)[:4])
+        # Escaping bad bytes, in place of failing on a whole block, lets the error name the line.
+        text = io.TextIOWrapper(buffered, encoding, errors="surrogateescape")
         while line := text.readline(MAX_LINE_CHARACTERS):
             number += 1
             if len(line) == MAX_LINE_CHARACTERS or "\0" in line or not line.isascii():
                 _check_line(line, f"{name}:{number}")
             yield number, line.removesuffix("\n")
-    except DAMAGED_STREAM_ERRORS as error:
+    except (*DAMAGED_STREAM_ERRORS, UnicodeDecodeError) as error:
         raise InputError(
             f"{name}: damaged or cut short after line {number} ({error}). Get a whole copy."
         ) from None
 
 
 def _check_line(line: str, place: str) -> None:
+    if "\0" in line:
+        raise InputError(
+            f"{place}: not UTF-8 text. It holds zero bytes, so it may be damaged. Save the file as"
+            " UTF-8."
+        )
     try:
         line.encode()
     except UnicodeEncodeError:
-        raise _not_utf8(line, place) from None
-    if "\0" in line:
-        raise _not_utf8(line, place)
+        raise InputError(
+            f"{place}: not UTF-8 text, but perhaps Windows-1252 or another older encoding. Save the"
+            ' file as UTF-8, which Excel calls "CSV UTF-8".'
+        ) from None
     if len(line) == MAX_LINE_CHARACTERS:
         raise InputError(
             f"{place}: a line must be under {MAX_LINE_CHARACTERS:,} characters. Break it up."
         )
 
 
-def _not_utf8(line: str, place: str) -> InputError:
-    start = line[:8].encode(errors="surrogateescape")
-    # Without a byte-order mark, Latin letters give it away by their zero bytes.
-    for encoding, marks, letters in (
-        ("UTF-32", (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), rb"(\0\0\0)?[^\0]\0\0\0[^\0]"),
-        ("UTF-16", (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), rb"\0?([^\0]\0){3}"),
-    ):
-        if start.startswith(marks) or re.match(letters, start):
-            return InputError(f"{place}: not UTF-8 text, but {encoding}. Save the file as UTF-8.")
-    damaged = " It holds zero bytes, so it may be damaged." if "\0" in line else ""
-    return InputError(f"{place}: not UTF-8 text.{damaged} Save the file as UTF-8.")
-
-
 def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
-    """Yields (line number, line without its ending) from a plain or compressed UTF-8 file."""
+    """Yields (line number, line without its ending) from a plain or compressed Unicode file."""
     with open_bytes(path) as stream:
         yield from decode_lines(stream, os.fspath(path))
 

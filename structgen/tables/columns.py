@@ -1,0 +1,92 @@
+"""The columns that a caller wants, and where a header or the user says that they are."""
+
+import dataclasses
+import functools
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+from structgen.errors import InputError
+
+# What `--columns` says: for a column of ours, the header's name for it, or its number from 1.
+Choice = Mapping[str, str]
+Positions = dict[str, int]  # For each column of ours that a table has, its index in a row.
+
+_LONGEST_NAME = 200
+_NAME = re.compile(r"([\w.#-]+(:? [\w.#-]+){0,2})?")
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    name: str
+    aliases: tuple[str, ...] = ()
+    required: bool = True
+
+    @functools.cached_property
+    def keys(self) -> frozenset[str]:
+        return frozenset(map(column_key, (self.name, *self.aliases)))
+
+
+def column_key(name: str) -> str:
+    """What `Sentence_Good`, `sentence good` and `sentence.good` have in common."""
+    folded = unicodedata.normalize("NFKC", name[:_LONGEST_NAME]).casefold()
+    return re.sub(r'[\s_.\-:"\ufeff]', "", folded)
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def are_names(cells: Sequence[str]) -> bool:
+    """Whether each cell could name a column, which a sentence or a number does not."""
+    return all(_NAME.fullmatch(c) and not c.endswith(".") and not is_number(c) for c in cells)
+
+
+def numbered(chosen: Choice) -> Positions:
+    return {ours: int(theirs) - 1 for ours, theirs in chosen.items() if theirs.isdecimal()}
+
+
+def matches(
+    names: Sequence[str], columns: Sequence[Column], chosen: Choice
+) -> dict[str, list[int]]:
+    """For each of `columns` that `names` has, the cells that name it."""
+    keys = list(map(column_key, names))
+
+    def cells_named(wanted: frozenset[str]) -> list[int]:
+        return [index for index, key in enumerate(keys) if key and key in wanted]
+
+    named = {}
+    for ours, theirs in chosen.items():
+        exact = [index for index, name in enumerate(names) if name == theirs]
+        named[ours] = exact or cells_named(frozenset([column_key(theirs)]))
+        if theirs.isdecimal():  # A number is a position, even where a cell holds it.
+            named[ours] = []
+    taken = {index for cells in named.values() for index in cells} | {*numbered(chosen).values()}
+    for column in columns:
+        if column.name not in chosen:
+            named[column.name] = [i for i in cells_named(column.keys) if i not in taken]
+    return {name: cells for name, cells in named.items() if cells}
+
+
+def positions(
+    names: Sequence[str], columns: Sequence[Column], chosen: Choice, place: str
+) -> Positions:
+    """Refuses a column that two cells name, and a cell that is chosen twice or does not exist."""
+    found = numbered(chosen)
+    for ours, index in found.items():
+        if not 0 <= index < len(names):
+            raise InputError(
+                f"{place}: has no column {chosen[ours]}. Give --columns numbers from 1 to"
+                f" {len(names)}."
+            )
+    for ours, (first, *others) in matches(names, columns, chosen).items():
+        if others:
+            raise InputError(
+                f"{place}: has both {names[first]!r} and {names[others[0]]!r} as its {ours}"
+                " column. Keep one, and rename the other."
+            )
+        found[ours] = first
+    if len(set(found.values())) < len(found):
+        raise InputError(f"{place}: --columns names one column twice. Name different ones.")
+    return found

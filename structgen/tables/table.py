@@ -1,0 +1,156 @@
+"""A table of items, which is read whole into memory."""
+
+import dataclasses
+import io
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from structgen import files
+from structgen.errors import InputError
+from structgen.settings import limits
+from structgen.tables import columns as naming
+from structgen.tables.columns import Choice, Column, Positions
+from structgen.tables.layout import Layout, find_layout, first_line, with_header
+from structgen.tables.rows import Row, Sheet
+from structgen.tables.sheets import likeliest, sheets_of
+
+logger = logging.getLogger(__name__)
+
+_TABLE_NAME = re.compile(r".*\.[ct]sv(\.\w+)?", re.IGNORECASE)
+_SPREADSHEET_ERRORS = frozenset({"#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"})
+_MOST_TITLES_OF_ONE_COLUMN = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    name: str
+    header: Row | None
+    width: int
+    positions: Positions
+    rows: list[Row]  # Each has `width` cells.
+    separator: str | None
+
+    def cell(self, row: Row, column: str) -> str:
+        """Empty if the table lacks that column."""
+        return row.cells[self.positions[column]] if column in self.positions else ""
+
+    def place(self, row: Row) -> str:
+        return f"{self.name}:{row.line}"
+
+
+def read(
+    path: files.PathLike,
+    columns: Sequence[Column],
+    chosen: Choice | None = None,
+    *,
+    needs_header: bool = True,
+    has_notes: bool = False,
+    remedy: str = "Name them with --columns, or in a header.",
+) -> Table:
+    """The table in `path`, and where it has `columns`. It may have no rows.
+
+    A column is found by its name in the header or through `chosen`, and never by its place.
+    Without `needs_header`, a table may lack both, and its caller must then judge by the content.
+    With `has_notes`, rows of one cell are left out. `remedy` ends the error for a missing column.
+    """
+    name, chosen = os.fspath(path), chosen or {}
+    sheets = _sheets(path)
+    if not any(sheet.head for sheet in sheets):
+        return Table(name, None, 0, {}, [], None)
+    layout = find_layout(sheets, columns, chosen)
+    if layout is None or _has_header_by_chance(layout):
+        layout = _unnamed_layout(likeliest(sheets), columns, chosen, needs_header, remedy)
+    if layout.header and layout.titles:
+        logger.info(f"{layout.place(layout.header)}: is the header. The rows above are left out.")
+    rows = list(_checked(layout.rows(has_notes=has_notes), layout))
+    header = layout.header and Row(layout.header.line, layout.header.cells[: layout.width])
+    return Table(name, header, layout.width, layout.positions, rows, layout.sheet.separator)
+
+
+def is_table(path: files.PathLike) -> bool:
+    """Whether the file is a spreadsheet, is named as a table, or has several cells in its lines."""
+    if _TABLE_NAME.fullmatch(name := os.fspath(path)):
+        return True
+    sheets = sheets_of(name, lambda: files.open_bytes(path))
+    return not sheets or sheets[0].title is not None or likeliest(sheets).separator is not None
+
+
+def _sheets(path: files.PathLike) -> list[Sheet]:
+    """The file is read once, so it may be a pipe."""
+    with files.open_bytes(path) as stream:
+        try:
+            content = stream.read(limits.ITEM_FILE.most + 1)
+        except files.DAMAGED_STREAM_ERRORS as error:
+            raise InputError(f"{path}: damaged or cut short ({error}). Get a whole copy.") from None
+    if len(content) > limits.ITEM_FILE.most:
+        raise _too_large(os.fspath(path), "the file", limits.ITEM_FILE)
+    return sheets_of(os.fspath(path), lambda: io.BytesIO(content))
+
+
+def _has_header_by_chance(layout: Layout) -> bool:
+    """In a list of words, one may be "word". A real header has a blank line under its titles."""
+    if layout.width > 1 or not layout.titles or not layout.header:
+        return False
+    is_set_apart = layout.titles[-1].line < layout.header.line - 1
+    return not is_set_apart or len(layout.titles) > _MOST_TITLES_OF_ONE_COLUMN
+
+
+def _unnamed_layout(
+    sheet: Sheet, columns: Sequence[Column], chosen: Choice, needs_header: bool, remedy: str
+) -> Layout:
+    """Of a table in which no row names all the columns."""
+    first, *below = (row for row in sheet.head if row.line >= first_line(sheet))
+    numbered = naming.numbered(chosen)
+    named = naming.matches(first.cells, columns, chosen) if naming.are_names(first.cells) else {}
+    wanted = [column.name for column in columns if column.required or column.name in chosen]
+    missing = [chosen.get(name, name) for name in wanted if name not in {*numbered, *named}]
+    if numbered and not missing:
+        if _stands_out(first, below):
+            return with_header(sheet, first, columns, chosen)
+    elif needs_header or chosen or named:
+        missing = missing or [column.name for column in columns]
+        shown = ", ".join(repr(cell[:40]) for cell in first.cells[:12])
+        raise InputError(
+            f"{sheet.name}:{first.line}: no header says which column is"
+            f" {(' and which ' if wanted else ' or ').join(map(repr, missing))}; the table starts"
+            f" with {shown}. {remedy}"
+        )
+    width = max(row.width for row in sheet.rows(first.line))
+    positions = naming.positions([""] * width, (), chosen, f"{sheet.name}:{first.line}")
+    return Layout(sheet, None, width, positions, max([min(width, 2) - 1, *positions.values()]) + 1)
+
+
+def _stands_out(first: Row, below: Sequence[Row]) -> bool:
+    """Whether `first` is a header: it has names where the other rows have sentences or numbers."""
+    if not below or not naming.are_names(first.cells):
+        return False
+    columns = zip(*(row.cells for row in below), strict=False)
+    return any(
+        name and not any(naming.are_names([cell]) for cell in cells)
+        for name, cells in zip(first.cells, columns, strict=False)
+    )
+
+
+def _checked(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
+    for row in rows:
+        if row.line > limits.ITEMS.most:
+            raise _too_large(layout.place(row), "the file", limits.ITEMS)
+        if sum(map(len, row.cells)) > limits.ITEM_LENGTH.most:
+            raise _too_large(layout.place(row), "the line", limits.ITEM_LENGTH)
+        if not _SPREADSHEET_ERRORS.isdisjoint(row.cells):
+            for index in layout.positions.values() or range(layout.width):
+                if (cell := row.cells[index]) in _SPREADSHEET_ERRORS:
+                    raise InputError(
+                        f"{layout.place(row)}: {cell} is a spreadsheet's error, and what was typed"
+                        " there is lost. Type it again."
+                    )
+        yield row
+
+
+def _too_large(place: str, what: str, limit: limits.Limit) -> InputError:
+    return InputError(
+        f"{place}: {what} has over {limit.most:,} {limit.unit}, the limit. Shorten it, or check"
+        " that this is the right file."
+    )

@@ -1,0 +1,70 @@
+"""Excel and OpenDocument spreadsheets as rows of cells."""
+
+import dataclasses
+import io
+from collections.abc import Iterator
+
+import python_calamine as calamine
+
+from structgen.errors import InputError
+from structgen.tables.rows import HEAD_ROWS, Row
+
+WORKBOOK_EXTENSIONS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@dataclasses.dataclass(frozen=True)
+class Worksheet:
+    name: str
+    title: str
+    filled_rows: list[Row]
+    separator = None
+
+    @property
+    def head(self) -> list[Row]:
+        return self.filled_rows[:HEAD_ROWS]
+
+    def rows(self, start: int) -> Iterator[Row]:
+        return (row for row in self.filled_rows if row.line >= start)
+
+
+def worksheets(name: str, content: bytes) -> list[Worksheet]:
+    """The sheets that a reader sees, and that hold anything."""
+    try:
+        workbook = calamine.load_workbook(io.BytesIO(content))
+        sheets = [
+            Worksheet(name, sheet.name, _rows(workbook, sheet.name))
+            for sheet in workbook.sheets_metadata
+            if sheet.visible == calamine.SheetVisibleEnum.Visible
+            and sheet.typ == calamine.SheetTypeEnum.WorkSheet
+        ]
+    except calamine.CalamineError as error:
+        raise InputError(
+            f"{name}: cannot be read as an Excel or OpenDocument spreadsheet ({error}). Save the"
+            " table as .xlsx or as CSV, with no password."
+        ) from None
+    return [sheet for sheet in sheets if sheet.filled_rows]
+
+
+def _rows(workbook: calamine.CalamineWorkbook, title: str) -> list[Row]:
+    try:
+        sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
+    except calamine.MergedCellsNotSupported:  # In OpenDocument, they are then empty, as in CSV.
+        sheet = workbook.get_sheet_by_name(title, load_merged_cells=False)
+    values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    cells = [list(map(_text, row)) for row in values]
+    # A cell that is merged downward belongs to each of its rows. Merged sideways, it is a title.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in cells[top + 1 : bottom + 1]:
+            if any(row) and left < len(row):
+                row[left] = cells[top][left]
+    margin = sheet.start[1] if sheet.start else 0
+    return [Row(number, row[margin:]) for number, row in enumerate(cells, 1) if any(row)]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, calamine.CellError):
+        return value.value
+    if isinstance(value, float):
+        return f"{value:.15g}"  # As a spreadsheet shows it: 3, and not 3.0.
+    return str(value).strip()
