@@ -49,12 +49,13 @@ def worksheets(name: str, content: bytes) -> list[Worksheet]:
 def _rows(workbook: calamine.CalamineWorkbook, title: str) -> list[Row]:
     try:
         sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges or []
     except calamine.MergedCellsNotSupported:  # In OpenDocument, they are then empty, as in CSV.
-        sheet = workbook.get_sheet_by_name(title, load_merged_cells=False)
+        sheet, merged = workbook.get_sheet_by_name(title, load_merged_cells=False), []
     values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     cells = [list(map(_text, row)) for row in values]
     # A cell that is merged downward belongs to each of its rows. Merged sideways, it is a title.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merged:
         for row in cells[top + 1 : bottom + 1]:
             if any(row) and left < len(row):
                 row[left] = cells[top][left]
