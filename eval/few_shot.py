@@ -9,8 +9,9 @@ from structgen.eval.evaluator import Record, Request, Scored
 from structgen.eval.likelihood import Runner
 from structgen.eval.prompts import Prompts
 from structgen.eval.task_measures import TaskMeasure, task_of
-from structgen.eval.task_scores import score_outputs
+from structgen.eval.task_scores import as_scored_today, score_outputs
 from structgen.interop.model import Model
+from structgen.tasks import Scorer
 
 DEFAULT_SHOTS = 8
 # A line that runs this far past the length of its target is wrong, however it would end.
@@ -65,6 +66,11 @@ class FewShot(TaskMeasure):
         }
         seen = {"train": prompts.shown} | {name: splits[name] for name in self.subtasks}
         self._audited = audit(task, seen, model.history, model.name, request.data)
+        self._run = request.run
+        self._scorers = {
+            name: Scorer(task, examples, self._audited.withheld.get(name, ()))
+            for name, examples in self._examples.items()
+        }
 
     def score(self, runner: Runner, subtask: str) -> Scored:
         examples, vocabulary = self._examples[subtask], runner.model.require_vocabulary()
@@ -80,9 +86,7 @@ class FewShot(TaskMeasure):
                 written = openings.complete(runner, opening, *asked, self._line_ends, size)
                 outputs.update(zip(own, written, strict=True))
         lines = [vocabulary.decode(outputs[i]).partition("\n")[0] for i in range(len(examples))]
-        summary, items = score_outputs(
-            self.task, examples, lines, self._audited.withheld.get(subtask, ())
-        )
+        summary, items = score_outputs(self._scorers[subtask], lines)
         summary |= {
             "unfinished": sum(not self._line_ends[ids[-1]] for ids in outputs.values()),
             "tokens": sum(map(len, questions)),
@@ -92,11 +96,12 @@ class FewShot(TaskMeasure):
 
     def summarize(self, summaries: Mapping[str, Record]) -> Record:
         caveats = [
-            f"{own['unfinished']:,} of the {own['total']:,} {name} outputs did not end their line,"
-            " and were scored as far as they went."
+            f"{own['unfinished']:,} of the {len(self._examples[name]):,} {name} outputs did not"
+            " end their line, and were scored as far as they went."
             for name, own in summaries.items()
             if own["unfinished"]
         ]
         caveats += self.of_contamination(self._audited.contaminated)
         described = {"task": self.task.name, "shots": self._count, "caveats": caveats}
-        return described | {"shown": self._prompts.shown_lines()} | self._audited._asdict()
+        described |= {"shown": self._prompts.shown_lines()} | self._audited._asdict()
+        return described | as_scored_today(summaries, self._scorers, self._run)

@@ -1,5 +1,6 @@
 """Marks: whatever a reader must know of a finished run before trusting its scores."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ from etils import epath
 
 from structgen import files, tasks
 from structgen.errors import InputError
-from structgen.eval import audit, suite_files
+from structgen.eval import audit, earlier_scores, suite_files
 from structgen.records import RunRecord, early_stops
 
 # The words of the corpora that the papers take whole, and the share below which a copy is marked.
@@ -46,6 +47,8 @@ def _found(record: RunRecord, results: Tree) -> Iterator[tuple[str, str]]:
         is_train = split.rpartition(".")[2] == "train"  # Another task's splits start with its name.
         what = "examples that show the withheld rule" if is_train else f"{split} sentences"
         yield "contaminated", f"Its training data has {count:,} {what}."
+    if results.get(earlier_scores.COPIES_KEY):
+        yield "copies count", "An earlier release scored it, and counted a copy as right."
     for overlap in results.get("held_out_overlap", ()):
         reason = "It was trained on {repeated:,} of {long_lines:,} long held-out lines."
         yield "contaminated", reason.format_map(overlap)
@@ -54,12 +57,37 @@ def _found(record: RunRecord, results: Tree) -> Iterator[tuple[str, str]]:
 
 
 class Auditor:
-    """Gives results that were stored without an audit the one that their folder allows."""
+    """Gives stored results the audit and the scores that they lack, as their folder allows."""
 
     def __init__(self) -> None:
         self._audits: dict[str, Tree] = {}  # The runs of a grid mostly share their splits.
+        self._scorers: dict[str, tasks.Scorer] = {}
 
     def completed(self, folder: epath.Path, record: RunRecord, results: Tree) -> Tree:
+        results = self._audited(folder, record, results)
+        scores_outputs = record.task or record.suite == "few-shot"
+        if not scores_outputs or earlier_scores.is_current(results):
+            return results
+        scorer_of = functools.partial(self._scorer, folder, record, results)
+        if record.kind == "finetune":
+            return earlier_scores.of_finetuning(folder, results, scorer_of)
+        return earlier_scores.of_evaluation(folder, results, scorer_of)
+
+    def _scorer(
+        self, folder: epath.Path, record: RunRecord, results: Tree, split: str
+    ) -> tasks.Scorer:
+        name, is_built_in = record.task or (record.rule["task"], not record.rule.get("own_task"))
+        if other_task := split.rpartition(".")[0]:
+            name, is_built_in = other_task, other_task in tasks.BUILT_IN
+        withheld = results.get("withheld", {}).get(split, ())
+        key = files.digest([name, is_built_in, record.data[split], withheld])
+        if key not in self._scorers:
+            task = tasks.recorded_task(name, is_built_in)
+            examples = _scored_examples(folder, record, split)
+            self._scorers[key] = tasks.Scorer(task, examples, withheld)
+        return self._scorers[key]
+
+    def _audited(self, folder: epath.Path, record: RunRecord, results: Tree) -> Tree:
         if record.task and "withheld" not in results:
             tuned = [run.data for run in record.history if run.kind == "finetune"]
             key = files.digest([record.data, tuned, _data(record)])

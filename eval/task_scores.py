@@ -9,7 +9,7 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import DamageError, InputError
-from structgen.eval import evaluator, intervals
+from structgen.eval import earlier_scores, evaluator
 from structgen.eval.audit import Audit, Splits, audit, without
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.likelihood import Runner
@@ -17,7 +17,7 @@ from structgen.interop.model import Model
 from structgen.records import DECODING
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Decoding, Examples
-from structgen.tasks import Example, Task, normalize, open_task, read_examples, to_json_line
+from structgen.tasks import Example, Scorer, Task, open_task, read_examples, to_json_line
 from structgen.tasks.encoding import EncodedExamples, encode_examples
 from structgen.tokens.vocabulary import Vocabulary
 from structgen.training.run_folder import RunFolder
@@ -25,6 +25,7 @@ from structgen.training.run_folder import RunFolder
 logger = logging.getLogger(__name__)
 
 _CORE_SPLITS = ("test", "gen")
+_VERDICT_COLUMNS = ("whole", "fronted", "deleted", "counts")
 
 
 class TaskScores(Evaluator):
@@ -36,6 +37,11 @@ class TaskScores(Evaluator):
         self.task, self.splits, self.decoding, self.audited = task, splits, decoding, audited
         self.subtasks = list(splits)
         self.rule = {"scoring": DECODING, "max_length": decoding.max_length, **mark(task)}
+        self.scorers = {
+            name: Scorer(task, split.examples, audited.withheld.get(name, ()))
+            for name, split in splits.items()
+        }
+        self._run: RunFolder | None = None
 
     @classmethod
     def requested(cls, model: Model, request: Request) -> Self:
@@ -61,6 +67,7 @@ class TaskScores(Evaluator):
                     f"{model.name} was fine-tuned on {count:,} of the {split} sentences."
                 )
         scores = cls(task, splits, decoding, audited)
+        scores._run = request.run
         # Nothing is missing for want of dev, which is optional.
         scores.whole_suite = [name for name in found if name != "dev" or name in names]
         if len(found) == 1:
@@ -81,8 +88,7 @@ class TaskScores(Evaluator):
         split, vocabulary = self.splits[subtask], runner.model.require_vocabulary()
         prompts = [split.prompts[index] for index in range(len(split.examples))]
         outputs = list(map(vocabulary.decode, runner.generate(prompts, self.decoding)))
-        withheld = self.audited.withheld.get(subtask, ())
-        summary, items = score_outputs(self.task, split.examples, outputs, withheld)
+        summary, items = score_outputs(self.scorers[subtask], outputs)
         summary["tokens"] = len(split.prompts.tokens)
         summary["unknown_tokens"] = vocabulary.count_unknown(split.prompts.tokens)
         return Scored(summary, items)
@@ -92,7 +98,7 @@ class TaskScores(Evaluator):
         for name, metrics in self.audited.withheld.items():
             sound[name] = without(metrics, summaries[name])
             sound[name]["intervals"] = without(metrics, summaries[name]["intervals"])
-        return {"subtasks": sound, **self.audited._asdict()}
+        return as_scored_today(sound, self.scorers, self._run) | self.audited._asdict()
 
     def log(self, scored: Scored, subtask: str, run: RunFolder, step: int) -> Record:
         shares = {metric: scored.summary[metric] for metric in scored.summary["intervals"]}
@@ -102,30 +108,46 @@ class TaskScores(Evaluator):
         for key, extension in columns.items():
             lines = "".join(f"{item[key]}\n" for item in scored.items)
             run.write_text(run.predictions / f"{subtask}-{step}.{extension}", lines)
+        if "linear" in shares:
+            rows = ([item[key] for key in _VERDICT_COLUMNS] for item in scored.items)
+            lines = "".join("\t".join(map(_cell, row)) + "\n" for row in (_VERDICT_COLUMNS, *rows))
+            run.write_text(run.predictions / f"{subtask}-{step}.verdicts.tsv", lines)
         shown = ", ".join(f"{metric} {share:.3f}" for metric, share in list(shares.items())[:2])
         logger.info(f"step {step:,}, {subtask}: {shown}")
         return {"split": subtask, **shares}
 
 
-def score_outputs(
-    task: Task, examples: Sequence[Example], outputs: Sequence[str], withheld: Collection[str]
-) -> Scored:
-    """The task's metrics, but for the `withheld` ones."""
+def score_outputs(scorer: Scorer, outputs: Sequence[str]) -> Scored:
     # Each is one line, whatever the model writes.
-    predictions, total = [" ".join(output.split()) for output in outputs], len(examples)
-    shares = task.score(examples, predictions, withheld)
-    bounds = {m: intervals.wilson(round(share * total), total) for m, share in shares.items()}
+    predictions = [" ".join(output.split()) for output in outputs]
+    verdicts = scorer.verdicts(predictions)
     items = [
         {
             "input": example.prompt,
             "target": example.target,
             "prediction": prediction,
-            "correct": normalize(prediction) == normalize(example.target),
-            "class": task.classify(example, prediction),
+            "correct": verdict.is_correct,
+            "class": verdict.opening,
+            **{key: getattr(verdict, key) for key in _VERDICT_COLUMNS},
         }
-        for example, prediction in zip(examples, predictions, strict=True)
+        for example, prediction, verdict in zip(scorer.examples, predictions, verdicts, strict=True)
     ]
-    return Scored({**shares, "intervals": bounds, "total": total}, items)
+    return Scored(earlier_scores.summary(scorer, scorer.shares(verdicts)), items)
+
+
+def as_scored_today(
+    summaries: Mapping[str, Record], scorers: Mapping[str, Scorer], run: RunFolder | None
+) -> Record:
+    """The splits' summaries, of which an evaluation that resumes may hold some by an older rule."""
+    results = {"subtasks": dict(summaries)}
+    if run and not all(map(earlier_scores.is_current, summaries.values())):
+        rescored = earlier_scores.of_evaluation(run.path, results, scorers.__getitem__)
+        return earlier_scores.if_corrected(results, rescored)
+    return results | earlier_scores.described(scorers)
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else str(value).lower()
 
 
 def mark(task: Task) -> Record:

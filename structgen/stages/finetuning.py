@@ -1,20 +1,19 @@
 """Fine-tuning on a task, with every other split decoded and scored at each checkpoint."""
 
 import functools
-import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import task_scores
+from structgen.eval import earlier_scores, task_scores
 from structgen.eval.audit import Audit, audit, keep_training_set, source_of, without
 from structgen.eval.evaluator import Evaluator, Record, Scored
 from structgen.eval.likelihood import Runner
 from structgen.interop.starting_point import NamedModel, Start, TrainingOptions
 from structgen.settings.schema import Decoding, Examples, Training, TrainingSet
 from structgen.stages import job, measuring
-from structgen.tasks import controls, open_task
+from structgen.tasks import SCORING_VERSION, Scorer, controls, open_task
 from structgen.tasks.encoding import EncodedExamples
 from structgen.tokens.batches import JoinedPairBatches, PairBatches
 from structgen.training.journal import Line
@@ -121,7 +120,7 @@ def finetune(
     scores = _Scores(parts, composed, encoded, start, settings[Decoding])
     scored, contents = {name: sizes[name] for name in encoded}, composed.contents()
     summarize = functools.partial(
-        _results, opened.name, scored, scores.audited, contents, mean_from_step
+        _results, opened.name, scored, scores, contents, mean_from_step, run
     )
     keep = functools.partial(keep_training_set, train.examples if is_controlled else ())
     ready = job.Job(
@@ -130,7 +129,7 @@ def finetune(
         settings,
         stream,
         described,
-        names | tags,
+        names | tags | {earlier_scores.VERSION_KEY: SCORING_VERSION},
         scores,
         summarize,
         measures,
@@ -160,7 +159,8 @@ class _Scores(Evaluator):
         decoding: Decoding,
     ) -> None:
         history = start.model.history if start.model else []
-        self.subtasks, self._scorers = list(encoded), dict[str, Evaluator]()
+        self.subtasks, self._evaluators = list(encoded), dict[str, Evaluator]()
+        self.scorers: dict[str, Scorer] = {}
         self.audited = Audit({}, {}, None)
         for part in parts:
             key, task = functools.partial(_key, part, parts), part.task
@@ -174,49 +174,46 @@ class _Scores(Evaluator):
             )
             if part is parts[0]:
                 self.audited = self.audited._replace(data_name=found.data_name)
-            scorer = task_scores.TaskScores(task, encoded, decoding, self.audited)
-            self._scorers |= dict.fromkeys(map(key, own), scorer)
+            of_task = {name: encoded[name] for name in map(key, own)}
+            evaluator = task_scores.TaskScores(task, of_task, decoding, self.audited)
+            self._evaluators |= dict.fromkeys(of_task, evaluator)
+            self.scorers |= evaluator.scorers
 
     def score(self, runner: Runner, subtask: str) -> Scored:
-        return self._scorers[subtask].score(runner, subtask)
+        return self._evaluators[subtask].score(runner, subtask)
 
     def log(self, scored: Scored, subtask: str, run: RunFolder, step: int) -> Record:
-        return self._scorers[subtask].log(scored, subtask, run, step)
+        return self._evaluators[subtask].log(scored, subtask, run, step)
 
 
 def _results(
     task: str,
     sizes: Mapping[str, Any],
-    audited: Audit,
+    scores: _Scores,
     training_set: Mapping[str, Any],
     mean_from_step: int,
+    run: RunFolder | None,
     evaluations: list[Line],
     step: int,
 ) -> dict[str, Any]:
+    audited = scores.audited
     checkpoints: dict[int, dict[str, Any]] = {}
     for line in map(dict, evaluations):
         at, split = line.pop("step"), line.pop("split")
         checkpoints.setdefault(at, {"step": at})[split] = without(
             audited.withheld.get(split, ()), line
         )
-    averaged = [scores for at, scores in checkpoints.items() if at >= mean_from_step]
-    return {
+    averaged = [shares for at, shares in checkpoints.items() if at >= mean_from_step]
+    results = {
         "task": task,
         "examples": {name: size["examples"] for name, size in sizes.items()},
         "partial": any(size["examples"] < size["available"] for size in sizes.values()),
         **audited._asdict(),
         "training_set": training_set,
         "checkpoints": list(checkpoints.values()),
-        "mean": _mean(averaged) if averaged else None,
+        "mean": earlier_scores.mean(averaged),
     }
-
-
-def _mean(checkpoints: list[dict[str, Any]]) -> dict[str, Any]:
-    return {"steps": [checkpoint["step"] for checkpoint in checkpoints]} | {
-        split: {
-            metric: statistics.fmean(checkpoint[split][metric] for checkpoint in checkpoints)
-            for metric in scores
-        }
-        for split, scores in checkpoints[0].items()
-        if split != "step"
-    }
+    if run and not earlier_scores.is_current(run.record().sources):
+        rescored = earlier_scores.of_finetuning(run.path, results, scores.scorers.__getitem__)
+        return earlier_scores.if_corrected(results, rescored)
+    return results | earlier_scores.described(scores.scorers)

@@ -14,15 +14,32 @@ from structgen.tasks.examples import Example, Tree, normalize, read_file, to_jso
 from structgen.tasks.folders import FORMAT_VERSION, RECORD, SPLITS, is_generalization, split_of
 from structgen.tasks.generation import Generated
 from structgen.tasks.grammars.task import GrammarTask
+from structgen.tasks.outputs import AUXILIARY_METRICS, OUTPUT_METRICS, Deleted, Fronted, OutputClass
 from structgen.tasks.predictions import as_text, is_of_a_run, read_predictions
-from structgen.tasks.task import CLASSES, Splits, Task, check_counts, metric_title
+from structgen.tasks.scoring import (
+    CLASSES,
+    SCORING_VERSION,
+    Scorer,
+    Verdict,
+    check_counts,
+    metric_title,
+)
+from structgen.tasks.task import Splits, Task
 
 __all__ = [
+    "AUXILIARY_METRICS",
     "BUILT_IN",
     "CLASSES",
+    "OUTPUT_METRICS",
+    "SCORING_VERSION",
+    "Deleted",
     "Example",
+    "Fronted",
+    "OutputClass",
+    "Scorer",
     "Task",
     "Tree",
+    "Verdict",
     "is_generalization",
     "is_task",
     "load_splits",
@@ -157,8 +174,9 @@ def score(
     has_copies = any(normalize(e.source) == normalize(e.target) for e in examples)
     if not has_copies or any(map(opened.rules_differ, examples)):
         opened.warn_of_undecided(examples)
-    withheld = opened.withheld(examples, split_of(gold))
-    return {"examples": len(examples), **opened.score(examples, outputs, withheld)}
+    scorer = Scorer(opened, examples, opened.withheld(examples, split_of(gold)))
+    left_out = {"left_out": scorer.left_out} if scorer.left_out else {}
+    return {"examples": len(examples), **left_out, **scorer.shares(scorer.verdicts(outputs))}
 
 
 def score_examples(

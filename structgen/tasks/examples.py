@@ -3,14 +3,17 @@
 import dataclasses
 import functools
 import json
+import logging
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from structgen import files
 from structgen.errors import InputError
 from structgen.settings import limits
+
+logger = logging.getLogger(__name__)
 
 _TSV_FORM = "SOURCE TAG<tab>TARGET[<tab>LINEAR]"
 _JSON_FORM = '{"translation": {"src": SOURCE, "prefix": "TAG: ", "tgt": TARGET}}'
@@ -59,6 +62,12 @@ def spaced(text: str) -> str:
 
 def words_of(text: str) -> list[str]:
     return normalize(text).split()
+
+
+def warn_of(examples: Sequence[Example], what: str, consequence: str) -> None:
+    """Counts `examples`, if there are any, and says where the first one is."""
+    if examples:
+        logger.warning(f"{examples[0].place}: the first of {len(examples):,} {what}. {consequence}")
 
 
 def tree_of(brackets: str, place: str) -> Tree:

@@ -1,10 +1,8 @@
 """A task that is a folder of splits, and what every other kind of task starts from."""
 
 import dataclasses
-import itertools
-import logging
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 from typing import ClassVar
 
@@ -20,7 +18,7 @@ from structgen.tasks.examples import (
     read_file,
     to_json_line,
     tree_of,
-    words_of,
+    warn_of,
 )
 from structgen.tasks.folders import (
     DISAMBIGUATING,
@@ -31,23 +29,19 @@ from structgen.tasks.folders import (
     is_generalization,
     warn_if_changed,
 )
-from structgen.tasks.grammar import COPY_TAG
+from structgen.tasks.scoring import CLASSES, PASSING_SHARE, Check, Rules, has_word_at
 
-logger = logging.getLogger(__name__)
+__all__ = ["CLASSES", "PASSING_SHARE", "Check", "Splits", "Task", "has_word_at", "warn_of"]
+__all__ += ["sentences_of"]
 
-CLASSES = ("hierarchical", "linear", "other")
 # Where a line lacks its tag, the end of its sentence stands in that place.
 _TAG = re.compile(r"(?=.*\w).*[^.?!,;]")
 
-# A metric is withheld if a wrong rule passes it on more than this share of the examples.
-PASSING_SHARE = 0.5
-
 Splits = dict[str, list[Example]]
-Check = Callable[[Example, str], bool]  # Whether an output is right by one metric.
 
 
 @dataclasses.dataclass(frozen=True)
-class Task:
+class Task(Rules):
     """Splits, and how outputs on them are scored. Without `data`, it only scores."""
 
     name: str
@@ -102,63 +96,9 @@ class Task:
         sizes = ((split.partition("_")[0], len(examples)) for split, examples in splits.items())
         return files.digest(lines), all(self.published_sizes.get(s, n) == n for s, n in sizes)
 
-    def score(
-        self,
-        examples: Sequence[Example],
-        predictions: Sequence[str],
-        withheld: Collection[str] | None = None,
-    ) -> dict[str, float]:
-        """Shares of all the examples. Those of `CLASSES` are given only if each has a class.
-
-        `withheld` metrics are left out: by default, those that these examples cannot support.
-        """
-        check_counts(examples, predictions)
-        withheld = self.withheld(examples) if withheld is None else withheld
-        counts = {
-            m: sum(map(passes, examples, predictions)) for m, passes in self._checks().items()
-        }
-        classes = list(map(self.classify, examples, predictions))
-        if None not in classes:
-            counts |= {name: classes.count(name) for name in CLASSES}
-        return {m: count / len(examples) for m, count in counts.items() if m not in withheld}
-
-    def withheld(self, examples: Sequence[Example], split: str = "") -> list[str]:
-        """The metrics that a copy of the source or the linear rule would mostly pass. It warns.
-
-        Outside gen, a copy or the linear rule's output may be the very thing that is asked for.
-        """
-        judged = examples if split == "gen" else _transformed(examples)
-        checks, found = self._checks(), list[str]()
-        if all(map(self.rules_differ, examples)):
-            checks["hierarchical"] = lambda e, output: self.classify(e, output) == "hierarchical"
-        wrong = [(example, self._wrong_outputs(example, split)) for example in judged]
-        for metric, passes in checks.items():
-            free = [e for e, outputs in wrong if any(passes(e, output) for output in outputs)]
-            if len(free) > PASSING_SHARE * len(judged):
-                warn_of(free, cannot_fail(metric), "It is withheld.")
-                found += CLASSES if metric in CLASSES else [metric]
-        return found
-
-    def linear_output(self, example: Example) -> str | None:
-        return example.linear
-
     def describes(self, examples: Sequence[Example]) -> bool:
         """Whether its title is a true name for these examples."""
         return True
-
-    def classify(self, example: Example, prediction: str) -> str | None:
-        """The rule that `prediction` follows, from `CLASSES`; None unless the rules differ."""
-        target, linear = example.target, example.linear
-        if linear is None or _is_exact(example, linear):
-            return None
-        for name, rule, rival in (("hierarchical", target, linear), ("linear", linear, target)):
-            # Where the rules part before this one changes anything, a copy agrees with it so far.
-            if _follows(prediction, rule, rival) and not _follows(prediction, example.source, rule):
-                return name
-        return "other"
-
-    def rules_differ(self, example: Example) -> bool:
-        return self.classify(example, example.target) is not None
 
     def construction(self, example: Example) -> str | None:
         """What kind of gen sentence this is: its features, joined by commas."""
@@ -240,16 +180,6 @@ class Task:
                 "to another split.",
             )
 
-    def _checks(self) -> dict[str, Check]:
-        return {"sequence_accuracy": _is_exact}
-
-    def _wrong_outputs(self, example: Example, split: str) -> list[str]:
-        """What a model would write that has learned no more than to copy, or the linear rule."""
-        linear = self.linear_output(example)
-        if linear and (split == "gen" or not _is_exact(example, linear)):
-            return [example.source, linear]
-        return [example.source]
-
     def _files(self) -> dict[str, list[epath.Path]]:
         return {s: paths for s, paths in self._all_files().items() if s != DISAMBIGUATING}
 
@@ -304,51 +234,3 @@ class Task:
 
 def sentences_of(examples: Iterable[Example]) -> set[str]:
     return {normalize(example.source) for example in examples}
-
-
-def _is_exact(example: Example, output: str) -> bool:
-    return normalize(output) == normalize(example.target)
-
-
-def has_word_at(position: int, example: Example, output: str) -> bool:
-    word = slice(position, position + 1)
-    return words_of(example.target)[word] == words_of(output)[word] != []
-
-
-def _follows(output: str, rule: str, rival: str) -> bool:
-    """Whether `output` agrees with `rule` up to and including its first word that is not `rival`'s.
-
-    The end of a text counts as a word, which tells an output from a longer one.
-    """
-    for word, own, other in itertools.zip_longest(*map(words_of, (output, rule, rival))):
-        if word != own or own != other:
-            return word == own
-    return False
-
-
-def _transformed(examples: Sequence[Example]) -> list[Example]:
-    """Without the examples whose tag asks for a copy."""
-    tags = {e.tag for e in examples if e.source != e.target} or {e.tag for e in examples}
-    return [example for example in examples if example.tag in tags and example.tag != COPY_TAG]
-
-
-def metric_title(metric: str) -> str:
-    return metric.replace("_", " ")
-
-
-def check_counts(examples: Sequence[Example], predictions: Sequence[str]) -> None:
-    if not examples or len(predictions) != len(examples):
-        raise InputError(
-            f"Cannot score {len(predictions):,} predictions against {len(examples):,} "
-            "examples. Give at least one example, and one prediction for each."
-        )
-
-
-def cannot_fail(metric: str) -> str:
-    return f"examples on which {metric} cannot fail for a copy of the source or for the linear rule"
-
-
-def warn_of(examples: Sequence[Example], what: str, consequence: str) -> None:
-    """Counts `examples`, if there are any, and says where the first one is."""
-    if examples:
-        logger.warning(f"{examples[0].place}: the first of {len(examples):,} {what}. {consequence}")

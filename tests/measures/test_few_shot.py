@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import structgen
+from structgen import tasks
 from structgen.eval import openings
 from structgen.eval.likelihood import Runner
 from structgen.interop.loading import load_model
@@ -60,7 +61,7 @@ def test_each_example_follows_shots_of_its_own_tag(untrained, measure, small_spl
         assert item["prediction"] == " ".join(text.partition("\n")[0].split())
     assert list(results["subtasks"]) == ["test", "gen"]
     assert set(results["subtasks"]["gen"]["intervals"]) == {
-        "sequence_accuracy", "main_auxiliary_accuracy", "hierarchical", "linear", "other"
+        "main_auxiliary_accuracy", *tasks.CLASSES, *tasks.OUTPUT_METRICS, *tasks.AUXILIARY_METRICS
     }  # fmt: skip
 
 

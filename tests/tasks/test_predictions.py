@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from structgen.errors import InputError
 from structgen.settings import limits
-from structgen.tasks import BUILT_IN, Example, score, score_examples, to_json_line
+from structgen.tasks import BUILT_IN, OUTPUT_METRICS, Example, score, score_examples, to_json_line
 from structgen.tasks.grammar import sample_withheld
 
 QUESTION = BUILT_IN["question"]
@@ -27,6 +27,17 @@ SCORES = {
     "hierarchical": 0.5,
     "linear": 0.25,
     "other": 0.25,
+    "linear_sequence_accuracy": 0.25,
+    "copied": 0.25,
+    "cut_short": 0,
+    "other_output": 0.25,
+    "fronted_main": 0.5,
+    "fronted_first": 0.25,
+    "fronted_other": 0.25,
+    "deleted_main": 0.25,
+    "deleted_first": 0.25,
+    "deleted_none": 0.25,
+    "deleted_other": 0.25,
 }
 
 
@@ -142,7 +153,7 @@ SIMPLE = Example("quest", "my yak has read .", "has my yak read ?")
 COPY = Example("decl", SIMPLE.source, SIMPLE.source)
 VACUOUS = Example("agree", "a b", "a b", linear="a c")
 AUXILIARY, SEQUENCE = "main_auxiliary_accuracy", "sequence_accuracy"
-CLASSES = {"hierarchical", "linear", "other"}
+CLASSES = {"hierarchical", "linear", "other", *OUTPUT_METRICS}
 
 
 @pytest.mark.parametrize(
@@ -161,7 +172,7 @@ CLASSES = {"hierarchical", "linear", "other"}
 )
 def test_what_a_wrong_rule_would_pass_is_withheld(scored, task, split, examples, metrics):
     found = scored(task, examples, [example.target for example in examples], gold=split)
-    assert found.keys() == {"examples", *metrics}
+    assert found.keys() - {"left_out"} == {"examples", *metrics}
 
 
 def test_a_copy_follows_neither_rule():

@@ -47,6 +47,17 @@ def test_question_scores():
         "hierarchical": 0.4,
         "linear": 0.2,
         "other": 0.4,
+        "linear_sequence_accuracy": 0.2,
+        "copied": 0,
+        "cut_short": 0.2,
+        "other_output": 0.4,
+        "fronted_main": 0.4,
+        "fronted_first": 0.2,
+        "fronted_other": 0.4,
+        "deleted_main": 0.2,
+        "deleted_first": 0.2,
+        "deleted_none": 0,
+        "deleted_other": 0.6,
     }
 
 
@@ -58,6 +69,10 @@ def test_passivization_scores():
         "hierarchical": 0.4,
         "linear": 0.2,
         "other": 0.4,
+        "linear_sequence_accuracy": 0,
+        "copied": 0,
+        "cut_short": 0.4,
+        "other_output": 0.4,
     }
 
 
@@ -175,7 +190,7 @@ def run_score(tmp_path, cli):
 def test_a_blank_line_is_an_empty_prediction(run_score, layout):
     outcome = run_score(layout.format(QUESTION.target, LINEAR_QUESTION), "--json")
     names = ("sequence_accuracy", "main_auxiliary_accuracy", "hierarchical", "linear", "other")
-    assert outcome.json == {"examples": 3, **dict.fromkeys(names, 1 / 3)}
+    assert outcome.json.items() >= {"examples": 3, **dict.fromkeys(names, 1 / 3)}.items()
     assert not outcome.err
 
 
@@ -270,6 +285,8 @@ def test_the_command_needs_no_task(tmp_path, cli):
     (tmp_path / "out").write_text(f"{NEGATION.target}\nowls we see\n{NEGATION.linear}\nowls nap")
     outcome = cli("score", "--gold", tmp_path / "gold", "--predictions", tmp_path / "out", "--json")
     shares = {"sequence_accuracy": 0.25, "hierarchical": 0.5, "linear": 0.25, "other": 0.25}
+    shares |= {"linear_sequence_accuracy": 0.25, "copied": 0, "cut_short": 0.25}
+    shares |= {"other_output": 0.25}
     assert (outcome.json, outcome.err) == ({"examples": 4, **shares}, "")
 
 

@@ -1,0 +1,134 @@
+"""Results of an earlier scoring rule, scored again from the outputs that their folder holds."""
+
+import math
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from etils import epath
+
+from structgen import files
+from structgen.errors import InputError
+from structgen.eval import intervals
+from structgen.records import flatten
+from structgen.tasks import SCORING_VERSION, Scorer, is_generalization, normalize
+
+VERSION_KEY = "scoring_version"
+COPIES_KEY = "copies_count"  # True of results that are known to need a new score, and got none.
+
+Results = Mapping[str, Any]
+Shares = Mapping[str, float]
+ScorerOf = Callable[[str], Scorer]  # Given a split's name.
+
+
+class _Rescored(NamedTuple):
+    shares: Shares
+    is_whole: bool  # False if a share remains that a copy may have added to.
+
+
+def is_current(results: Results) -> bool:
+    return results.get(VERSION_KEY) == SCORING_VERSION
+
+
+def of_finetuning(folder: epath.Path, results: Results, scorer_of: ScorerOf) -> Results:
+    """`results` stay as they are unless the outputs behind all of them are there."""
+    checkpoints, is_whole = [dict(checkpoint) for checkpoint in results["checkpoints"]], True
+    scorers: dict[str, Scorer] = {}
+    try:
+        scorers = {split: scorer_of(split) for split in results["examples"]}
+        for checkpoint in checkpoints:
+            for split in filter(checkpoint.__contains__, scorers):
+                outputs = _lines(folder / "predictions" / f"{split}-{checkpoint['step']}.txt")
+                rescored = _rescore(split, scorers[split], outputs, checkpoint[split])
+                checkpoint[split], is_whole = rescored.shares, is_whole and rescored.is_whole
+    except InputError:
+        return _as_stored(results, scorers)
+    steps = results["mean"]["steps"] if results["mean"] else ()
+    averaged = mean([checkpoint for checkpoint in checkpoints if checkpoint["step"] in steps])
+    return {**results, **described(scorers, is_whole), "checkpoints": checkpoints, "mean": averaged}
+
+
+def of_evaluation(folder: epath.Path, results: Results, scorer_of: ScorerOf) -> Results:
+    """`results` stay as they are unless the items behind all of them are there."""
+    subtasks, is_whole = {}, True
+    scorers: dict[str, Scorer] = {}
+    try:
+        scorers = {split: scorer_of(split) for split in results["subtasks"]}
+        for split, stored in results["subtasks"].items():
+            items = files.read_json_lines(folder / "items" / f"{split}.jsonl")
+            outputs = [item["prediction"] for _, item in items]
+            shares = {name: stored[name] for name in stored["intervals"]}
+            rescored = _rescore(split, scorers[split], outputs, shares)
+            subtasks[split] = stored | summary(scorers[split], rescored.shares)
+            is_whole = is_whole and rescored.is_whole
+    except InputError:
+        return _as_stored(results, scorers)
+    return {**results, **described(scorers, is_whole), "subtasks": subtasks}
+
+
+def if_corrected(results: Results, rescored: Results) -> dict[str, Any]:
+    """A run that resumes keeps the results that it has, unless a copy has counted in them."""
+    fresh = dict(flatten(rescored))
+    shares = ((name, value) for name, value in flatten(results) if isinstance(value, float))
+    is_same = all(math.isclose(value, fresh[name]) for name, value in shares)
+    return dict(results if is_same and COPIES_KEY not in rescored else rescored)
+
+
+def described(scorers: Mapping[str, Scorer], is_whole: bool = True) -> dict[str, Any]:
+    """What results say of how their splits were scored."""
+    left_out = {split: scorer.left_out for split, scorer in scorers.items() if scorer.left_out}
+    return {"left_out": left_out} | (
+        {VERSION_KEY: SCORING_VERSION} if is_whole else {COPIES_KEY: True}
+    )
+
+
+def summary(scorer: Scorer, shares: Shares) -> dict[str, Any]:
+    """What an evaluation stores of a split."""
+    total = scorer.total
+    bounds = {name: intervals.wilson(round(share * total), total) for name, share in shares.items()}
+    return {**shares, "intervals": bounds, "total": total, VERSION_KEY: SCORING_VERSION}
+
+
+def mean(checkpoints: Sequence[Results]) -> dict[str, Any] | None:
+    """Of each share that all the checkpoints have."""
+    if not checkpoints:
+        return None
+    return {"steps": [checkpoint["step"] for checkpoint in checkpoints]} | {
+        split: {
+            metric: statistics.fmean(checkpoint[split][metric] for checkpoint in checkpoints)
+            for metric in shares
+            if all(metric in checkpoint[split] for checkpoint in checkpoints)
+        }
+        for split, shares in checkpoints[0].items()
+        if split != "step"
+    }
+
+
+def _as_stored(results: Results, scorers: Mapping[str, Scorer]) -> Results:
+    copies_pass = any(scorer.left_out for scorer in scorers.values())
+    return {**results, COPIES_KEY: True} if copies_pass else results
+
+
+def _rescore(split: str, scorer: Scorer, outputs: Sequence[str], stored: Shares) -> _Rescored:
+    """A share that needs more than the folder holds, such as a user's grammar, stays as stored."""
+    verdicts = scorer.verdicts(outputs)
+    shares = scorer.shares(verdicts)
+    if all(name in shares and math.isclose(shares[name], stored[name]) for name in stored):
+        return _Rescored(shares, is_whole=True)
+    may_copy = not is_generalization(split.rpartition(".")[2])
+    has_copies = bool(scorer.left_out) or any(
+        normalize(output) == normalize(example.source) and not (may_copy and verdict.is_correct)
+        for example, output, verdict in zip(scorer.examples, outputs, verdicts, strict=True)
+    )
+    # What the earlier rule must have given, as far as today's can tell.
+    exact = statistics.fmean(verdict.is_correct for verdict in verdicts)
+    expected = {"sequence_accuracy": exact} if has_copies else shares
+    if not all(math.isclose(expected[name], stored[name]) for name in expected.keys() & stored):
+        raise InputError(f"The stored outputs of {split} do not give its stored scores.")
+    return _Rescored({**stored, **shares}, not has_copies or stored.keys() <= shares.keys())
+
+
+def _lines(path: epath.Path) -> list[str]:
+    """Read in one piece, as a full grid has millions."""
+    with files.open_bytes(path) as stream:
+        return [line.decode(errors="replace") for line in stream.read().splitlines()]
