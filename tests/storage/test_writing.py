@@ -126,10 +126,9 @@ def test_standard_output_is_named(cli, monkeypatch):
 
 @pytest.mark.parametrize("mark", ["\ufeff", ""])
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-def test_a_wider_encoding_is_named(encoding, mark):
-    stream = io.BytesIO(codecs.encode(f"{mark}The pond freezes.\n", encoding))
-    with pytest.raises(InputError, match=f"pond:1: not UTF-8 text, but {encoding[:6].upper()}"):
-        list(files.decode_lines(stream, "pond"))
+def test_a_wider_encoding_is_read(encoding, mark):
+    stream = io.BytesIO(codecs.encode(f"{mark}The pond\r\nfreezes \u2744.\n", encoding))
+    assert list(files.decode_lines(stream, "pond")) == [(1, "The pond"), (2, "freezes \u2744.")]
 
 
 def test_zeroed_text_is_not_taken_for_another_encoding():
