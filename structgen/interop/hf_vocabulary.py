@@ -69,7 +69,8 @@ def _read(repository: Repository) -> Vocabulary | None:
     settings, spec = repository.read_json(TOKENIZER_CONFIG), repository.read_json(TOKENIZER)
     if "added_tokens_decoder" not in settings:
         settings |= repository.read_json("special_tokens_map.json")
-    settings |= {key: _text(value) for key, value in settings.items() if key.endswith("_token")}
+    # A vocabulary may have a blank entry, but a blank name is no name.
+    settings |= {key: _text(v) or None for key, v in settings.items() if key.endswith("_token")}
     # Three generations of transformers list added tokens in three places.
     added = (
         {t: {"content": text} for text, t in repository.read_json("added_tokens.json").items()}
@@ -186,7 +187,7 @@ def _rebuild(tokenizer: Tokenizer, name: str, settings: Json, spec: Json) -> Jso
             tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", space is not False)])
             return {"bos": "<s>", "eos": "</s>", "unk": "<unk>"}
         case "T5Tokenizer", models.Unigram(), False if fallbacks == (UNKNOWN_ID, False):
-            set_t5_steps(tokenizer, _character_map(spec), [], [settings.get("eos_token", "</s>")])
+            set_t5_steps(tokenizer, _character_map(spec), [], [settings.get("eos_token") or "</s>"])
             count = settings.get("extra_ids", SENTINELS)
             settings.setdefault("extra_special_tokens", [f"<extra_id_{n}>" for n in range(count)])
             return {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
@@ -197,7 +198,7 @@ def _rebuild(tokenizer: Tokenizer, name: str, settings: Json, spec: Json) -> Jso
                 lowercase=settings.get("do_lower_case", True),
             )
             tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-            ends = [settings.get("cls_token", "[CLS]")], [settings.get("sep_token", "[SEP]")]
+            ends = [settings.get("cls_token") or "[CLS]"], [settings.get("sep_token") or "[SEP]"]
             tokenizer.post_processor = template(tokenizer, *ends)
             return {role: f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask")}
     return None
@@ -216,13 +217,14 @@ def _add_tokens(tokenizer: Tokenizer, settings: Json, added: dict[int, Json]) ->
 
 
 def _roles(tokenizer: Tokenizer, settings: Json, config: Json) -> dict[str, int]:
-    named = {role: tokenizer.token_to_id(settings.get(f"{role}_token") or "") for role in _ROLES}
+    names = {role: name for role in _ROLES if (name := settings.get(f"{role}_token"))}
+    named = {role: tokenizer.token_to_id(name) for role, name in names.items()}
     roles = {role: token for role, token in named.items() if token is not None}
     if "eos" in roles or tokenizer.token_to_id(END_OF_TEXT) is not None:
         return roles
     for role, stand_in in (("bos", "cls"), ("eos", "sep"), ("eos", "bos")):
         given = config.get(f"{role}_token_id")
-        given = given[0] if isinstance(given, list) else given
+        given = next(iter(given), None) if isinstance(given, list) else given
         # A configuration often keeps its default ids, which then name ordinary tokens.
         token = given if given in _special_tokens(tokenizer) else roles.get(stand_in)
         if token is not None:

@@ -472,3 +472,34 @@ def test_random_merges_are_refused(tmp_path):
     (tokenizer := _byte_level(END)).model.dropout = 0.1
     with pytest.raises(InputError, match="dropout makes ids random"):
         load_any_vocabulary(_save(tmp_path, tokenizer, {}))
+
+
+def _with_blank_entry(tokenizer):
+    """As transformers stores a line of vocab.txt that holds only U+2028."""
+    spec = json.loads(tokenizer.to_str())
+    spec["model"]["vocab"][""] = tokenizer.get_vocab_size()
+    return tokenizers.Tokenizer.from_str(json.dumps(spec))
+
+
+@pytest.mark.parametrize("kind", ["bert", "no end", "by id", "own start", "prefix space"])
+@pytest.mark.parametrize("unnamed", [{}, {"mask_token": None}, {"mask_token": {"content": ""}}])
+def test_a_blank_entry_takes_no_role(kind, unnamed, tmp_path):
+    tokenizer, beside, start, end = KINDS[kind]
+    tokenizer = _with_blank_entry(_word_pieces() if kind == "bert" else tokenizer)
+    settings = beside.get("tokenizer_config.json", {}) | unnamed
+    ours = load_any_vocabulary(
+        _save(tmp_path, tokenizer, beside | {"tokenizer_config.json": settings})
+    )
+    assert [ours.start_id, ours.eos_id] == list(map(tokenizer.token_to_id, (start, end)))
+    assert tokenizer.token_to_id("") not in ours.roles.values()
+    exported = json.loads(tokenizer_files(ours, 64)["tokenizer_config.json"])
+    assert [exported["bos_token"], exported["eos_token"]] == [start, end]
+
+
+def test_a_blank_name_is_no_name(tmp_path):
+    tokenizer = _with_blank_entry(_word_pieces())
+    beside = _generic(bos_token="", eos_token="", cls_token="[CLS]", sep_token="[SEP]")
+    ours = load_any_vocabulary(_save(tmp_path, tokenizer, beside))
+    assert (ours.start_id, ours.eos_id) == (2, 3)
+    with pytest.raises(InputError, match="names no start or end token"):
+        load_any_vocabulary(_save(tmp_path, tokenizer, _generic(eos_token="")))
