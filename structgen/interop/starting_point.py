@@ -110,9 +110,11 @@ class NamedModel:
             return own
         kept = _kept_vocabulary(out)
         if size is None and isinstance(default, Vocabulary):
-            # A task that trains its own vocabulary once trained it on other lines.
+            # A task may train its own vocabulary, and once did so on other lines.
             is_retrained = default.requested_size and has_first_readers(out)
             if is_retrained and kept and kept.requested_size == default.requested_size:
+                return kept
+            if kept and kept.is_trained_like(default):
                 return kept
             return default
         if size is None:
@@ -152,7 +154,7 @@ class NamedModel:
         is_its_own = self.model is not None and self.model.vocabulary is vocabulary
         check_fit(architecture, vocabulary, self.name, is_its_own=is_its_own)
         # The same tokens may since have been read with another start token. A run keeps its own.
-        if (kept := _kept_vocabulary(out)) and kept.fingerprint == vocabulary.fingerprint:
+        if (kept := _kept_vocabulary(out)) and _has_same_tokens(kept, vocabulary):
             vocabulary = kept
         return Start(self.name, architecture, vocabulary, self.model, transfer)
 
@@ -180,6 +182,13 @@ def _kept_vocabulary(run: RunFolder | None) -> Vocabulary | None:
     if run and run.exists() and vocabularies.is_vocabulary(run.vocabulary):
         return vocabularies.load_vocabulary(run.vocabulary)
     return None
+
+
+def _has_same_tokens(kept: Vocabulary, vocabulary: Vocabulary) -> bool:
+    if kept.fingerprint == vocabulary.fingerprint:
+        return True
+    # A run may have begun with a blank entry as its end token, which is part of the fingerprint.
+    return kept.stored == vocabulary.stored and not kept.decode([kept.eos_id], show_special=True)
 
 
 def _check_options(options: TrainingOptions) -> None:

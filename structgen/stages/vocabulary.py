@@ -1,5 +1,6 @@
 """Training a vocabulary into a folder of its own, for several runs to share."""
 
+import logging
 from typing import Any
 
 from structgen import files
@@ -7,6 +8,8 @@ from structgen.corpora import open_corpus
 from structgen.errors import InputError
 from structgen.mixtures.held_out import training_text
 from structgen.tokens import vocabularies
+
+logger = logging.getLogger(__name__)
 
 
 def train_vocabulary(
@@ -28,8 +31,14 @@ def train_vocabulary(
         raise InputError("Name at least one corpus.")
     if vocabularies.is_vocabulary(out):
         kept = vocabularies.load_vocabulary(out)
-        if kept.describe() != vocabularies.trained_vocabulary(texts, size, kind).describe():
-            raise InputError(f"{out}: holds a different vocabulary. Choose a new --out.")
+        trained = vocabularies.trained_vocabulary(texts, size, kind)
+        if kept.describe() != trained.describe():
+            if not kept.is_trained_like(trained):
+                raise InputError(f"{out}: holds a different vocabulary. Choose a new --out.")
+            logger.warning(
+                f"{out}: keeping its vocabulary, which an earlier release or another machine"
+                " trained on this text. For the one that is trained here, choose a new --out."
+            )
         return kept.describe()
     with files.building_folder(out) as folder:
         vocabulary = vocabularies.trained_vocabulary(texts, size, kind)

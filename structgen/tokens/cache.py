@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,7 +16,7 @@ import numpy as np
 from etils import epath
 
 from structgen import files, hosts
-from structgen.errors import DamageError, InputError
+from structgen.errors import DamageError, InputError, NoRoomError
 from structgen.tokens import store
 from structgen.tokens.vocabulary import Vocabulary
 
@@ -66,7 +68,46 @@ def cache_folder() -> Path:
     """The cache on this machine."""
     named = None if bucket() else os.environ.get("STRUCTGEN_CACHE")
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(named or home / "structgen").expanduser()
+    return Path(os.path.expanduser(named or home / "structgen")).absolute()
+
+
+def writable_shelf(shelf: str) -> Path:
+    """A folder of the cache on this machine, once it has taken a file."""
+    folder = cache_folder() / shelf
+    with _writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    return folder
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    logger.warning(message)
+
+
+def compiled_programs() -> str | None:
+    """Where JAX may keep them. A command can do without, and only takes longer."""
+    if shared := bucket():
+        return os.fspath(shared / "compiled")
+    try:
+        return os.fspath(writable_shelf("compiled"))
+    except (InputError, NoRoomError) as error:
+        _warn_once(f"{error} Until then, compiled programs are not kept.")
+        return None
+
+
+@contextlib.contextmanager
+def _writing_to(path: files.PathLike) -> Iterator[None]:
+    try:
+        with files.naming(path):
+            yield
+    except NoRoomError:
+        raise
+    except OSError as error:
+        raise InputError(
+            f"{path}: the cache cannot be written there ({error.strerror or error}). Set"
+            " STRUCTGEN_CACHE to a folder that you can write to."
+        ) from None
 
 
 def entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
@@ -79,11 +120,15 @@ def entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
         return local_entry(shelf, key, fill, read)
     remote = shared / shelf / _name(key)
     begun, whole = remote.with_suffix(".begun"), remote.with_suffix(".whole")
-    if hosts.is_primary() and not whole.exists():
-        begun.write_text("")
+    with _writing_to(shared):
+        is_to_fill = hosts.is_primary() and not whole.exists()
+        if is_to_fill:
+            begun.write_text("")
+    if is_to_fill:
         local_entry(shelf, key, fill, read)
-        files.copy_folder(place(shelf, key), remote)
-        whole.write_text("")
+        with _writing_to(shared):
+            files.copy_folder(place(shelf, key), remote)
+            whole.write_text("")
     # Filling may take hours. If the first host dies meanwhile, JAX ends the others.
     deadline = time.monotonic() + 60 * _MINUTES_TO_BEGIN
     while not whole.exists():
@@ -96,6 +141,13 @@ def entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
     return _download(shelf, key, remote, read, f"Delete {whole}, and repeat the command.")
 
 
+def has_entry(shelf: str, key: Any) -> bool:
+    """Where the cache is a bucket, that alone decides, so that all hosts agree."""
+    if shared := bucket():
+        return (shared / shelf / f"{_name(key)}.whole").exists()
+    return os.path.isdir(place(shelf, key))
+
+
 def place(shelf: str, key: Any) -> Path:
     """Where the entry for `key` is on this machine, or would be."""
     return cache_folder() / shelf / _name(key)
@@ -103,20 +155,22 @@ def place(shelf: str, key: Any) -> Path:
 
 def local_entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
     folder = place(shelf, key)
-    if folder.is_dir():
-        with contextlib.suppress(InputError):
+    if os.path.isdir(folder):
+        with contextlib.suppress(InputError, PermissionError):
             found = read(folder)
             _repeat_warnings(folder)
             return found
-    with files.taking_turns(files.make_folder(folder.parent) / f"{folder.name}.lock", folder):
-        if folder.is_dir():  # It is damaged, unless another process has just filled it.
-            try:
-                return read(folder)
-            except InputError as error:
-                logger.warning(
-                    f"{error.args[0].rstrip('.')}. Building this entry of the cache again."
-                )
-                shutil.rmtree(folder)
+    lock_file = writable_shelf(shelf) / f"{folder.name}.lock"
+    with contextlib.ExitStack() as stack:
+        with _writing_to(folder):  # Another user may own the lock, or the entry.
+            stack.enter_context(files.taking_turns(lock_file, folder))
+            if folder.is_dir():  # It is damaged, unless another process has just filled it.
+                try:
+                    return read(folder)
+                except InputError as error:
+                    finding = error.args[0].rstrip(".")
+                    logger.warning(f"{finding}. Building this entry of the cache again.")
+                    shutil.rmtree(folder)
         with files.building_folder(folder) as partial, _keeping_warnings(partial):
             fill(partial)
         return read(folder)
@@ -177,9 +231,17 @@ def cached_tokens(
     """The ids of each line of `text`: after `prefix`, and before the end token if `end_lines`."""
 
     def fill(folder: epath.Path) -> None:
-        parts = in_blocks(text.lines(), _BLOCK_CHARACTERS)
-        blocks = (_encode(lines, vocabulary, end_lines, prefix) for lines in parts)
-        store.write_tokens(folder, blocks, vocabulary.size)
+        lost = 0
+
+        def blocks() -> Iterator[store.Block]:
+            nonlocal lost
+            for lines in in_blocks(text.lines(), _BLOCK_CHARACTERS):
+                lost += sum(map(len, vocabulary.find_lost(lines)))
+                yield _encode(lines, vocabulary, end_lines, prefix)
+
+        store.write_tokens(folder, blocks(), vocabulary.size)
+        if lost:
+            store.record_lost_characters(folder, lost)
 
     key = [*_tokens_key(text, vocabulary, end_lines), *prefix]
     return entry("tokens", key, fill, store.TokenStore)
@@ -187,8 +249,8 @@ def cached_tokens(
 
 def has_tokens(text: Text, vocabulary: Vocabulary, *, end_lines: bool) -> bool:
     """Whether `cached_tokens` would find an entry, and read no line."""
-    folder, shared = place("tokens", _tokens_key(text, vocabulary, end_lines)), bucket()
-    return folder.is_dir() or bool(shared and (shared / "tokens" / f"{folder.name}.whole").exists())
+    key = _tokens_key(text, vocabulary, end_lines)
+    return os.path.isdir(place("tokens", key)) or has_entry("tokens", key)
 
 
 def has_store(fingerprint: str) -> bool:

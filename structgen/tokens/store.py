@@ -26,6 +26,7 @@ class TokenStore:
         record = files.read_record(self.folder / RECORD, FORMAT_VERSION)
         self.fingerprint: str = record["fingerprint"]
         self.vocabulary_size: int = record["vocabulary_size"]
+        self.lost_characters: int = record.get("lost_characters", 0)
         self.tokens = self._map("tokens.bin", record["dtype"], record["tokens"])
         self.offsets = self._map("offsets.bin", "<i8", record["sequences"] + 1)
         if self._found_fingerprint() != self.fingerprint:
@@ -62,6 +63,12 @@ class TokenStore:
         count = sum(int(np.count_nonzero(part == token)) for part in parts)
         return count / max(len(self.tokens), 1)
 
+    def unknown_share(self, unknown_id: int | None) -> float:
+        """That of unknown tokens, with each character that the vocabulary lost as one more."""
+        unknown = 0.0 if unknown_id is None else self.share_of(unknown_id) * len(self.tokens)
+        lost = self.lost_characters
+        return (round(unknown) + lost) / max(len(self.tokens) + lost, 1)
+
 
 def as_block(sequences: Sequence[Sequence[int]]) -> Block:
     lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
@@ -96,6 +103,13 @@ def write_tokens(folder: files.PathLike, blocks: Iterable[Block], vocabulary_siz
         "sequences": sequence_count,
     }
     files.write_record(folder / RECORD, record, FORMAT_VERSION)
+
+
+def record_lost_characters(folder: files.PathLike, count: int) -> None:
+    """Notes how many characters of a store's text have no token, not even the unknown one."""
+    path = Path(folder) / RECORD
+    record = files.read_record(path, FORMAT_VERSION) | {"lost_characters": count}
+    files.write_record(path, record, FORMAT_VERSION)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -87,13 +88,21 @@ class TokenizerVocabulary(Vocabulary):
         if not texts or self._witness is None:
             return [[] for _ in texts]
         tokenizer, marker = self._witness
-        encodings = tokenizer.encode_batch(list(texts), add_special_tokens=False)
-        dropped = []
-        for text, encoding in zip(texts, encodings, strict=True):
+
+        def dropped(text: str) -> list[int]:
+            encoding = tokenizer.encode(text, add_special_tokens=False)
             tokens = zip(encoding.ids, encoding.offsets, strict=True)
             spans = (range(*offsets) for token, offsets in tokens if token == marker)
-            dropped.append([at for span in spans for at in span if _visible(text[at])])
-        return dropped
+            return [at for span in spans for at in span if _visible(text[at])]
+
+        def is_suspect(character: str) -> bool:
+            """A token may be lacking in one place of a word alone, or once an accent is joined."""
+            is_accent = unicodedata.category(character).startswith("M")
+            return is_accent or bool(dropped(f"{character} {character * 3}"))
+
+        distinct = _visible(set("".join(texts)))
+        suspects = set(filter(is_suspect, distinct) if marker == _DROPPED_ID else distinct)
+        return [[] if suspects.isdisjoint(text) else dropped(text) for text in texts]
 
     @functools.cached_property
     def _witness(self) -> tuple[Tokenizer, int] | None:

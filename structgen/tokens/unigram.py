@@ -6,10 +6,12 @@ import re
 import string
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import sentencepiece
 
 from structgen.errors import InputError
+from structgen.tokens.characters import is_notation
 from structgen.tokens.training_text import count_words, scaled_down
 from structgen.tokens.vocabulary import EOS_ID, PAD_ID, SENTINELS, UNKNOWN_ID, Vocabulary
 
@@ -68,6 +70,10 @@ def train_unigram(lines: Iterable[str], size: int) -> UnigramVocabulary:
     """At most `size` pieces, which cover every character of `lines` and printable ASCII."""
     counts, seen = count_words(lines)
     normalizer = sentencepiece.SentencePieceNormalizer(rule_name=_NORMALIZATION)
+    normalization: dict[str, Any] = {"normalization_rule_name": _NORMALIZATION}
+    if any(map(is_notation, seen)):  # Any other text keeps the rule's name, and so its fingerprint.
+        normalizer = _sparing_notation(normalizer)
+        normalization = {"normalizer": normalizer}
     normalized = {c for raw in seen | set(string.printable) for c in normalizer.normalize(raw)}
     characters = sorted(normalized - set(" ▁"))
     needed = len(characters) + 1 + len(_SPECIAL_NAMES)
@@ -89,7 +95,6 @@ def train_unigram(lines: Iterable[str], size: int) -> UnigramVocabulary:
         hard_vocab_limit=False,
         character_coverage=1.0,
         required_chars="".join(c for c in characters if not _is_punctuation(c)),
-        normalization_rule_name=_NORMALIZATION,
         split_digits=True,
         user_defined_symbols=[c for c in characters if _is_punctuation(c)],
         pad_id=PAD_ID,
@@ -97,8 +102,23 @@ def train_unigram(lines: Iterable[str], size: int) -> UnigramVocabulary:
         unk_id=UNKNOWN_ID,
         bos_id=-1,
         minloglevel=2,
+        **normalization,
     )
     return UnigramVocabulary(model.getvalue())
+
+
+def _sparing_notation(
+    normalizer: sentencepiece.SentencePieceNormalizer,
+) -> sentencepiece.SentencePieceNormalizer:
+    """The same rules, less those by which 10³ would become 103."""
+    rules = normalizer.Decompile()
+    notation = set(filter(is_notation, set("".join(source for source, _ in rules))))
+    return sentencepiece.SentencePieceNormalizer(
+        norm_map=[(source, target) for source, target in rules if notation.isdisjoint(source)],
+        add_dummy_prefix=True,
+        escape_whitespaces=True,
+        remove_extra_whitespaces=True,
+    )
 
 
 def _second_endings(counts: dict[str, int]) -> dict[str, int]:

@@ -10,6 +10,7 @@ from structgen import files
 from structgen.errors import DamageError, unknown
 from structgen.settings import limits
 from structgen.tokens import cache
+from structgen.tokens.characters import is_notation
 from structgen.tokens.tokenizer_json import BYTE_PAIR, TokenizerVocabulary, train_byte_pairs
 from structgen.tokens.unigram import UnigramVocabulary, train_unigram
 from structgen.tokens.vocabulary import FORMAT_VERSION, RECORD, IdVocabulary, Vocabulary
@@ -19,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_SIZE = 8192
 
+_SHELF, _KEEPS_NOTATION = "vocabularies", "keeps notation"
+_CHARACTERS_AT_ONCE = 1_000_000
 _TRAINERS: dict[str, Callable[[Iterable[str], int], Vocabulary]] = {
     UnigramVocabulary.kind: train_unigram,
     BYTE_PAIR: train_byte_pairs,
@@ -43,13 +46,24 @@ def trained_vocabulary(
 
     fingerprints = [text.fingerprint() for text in texts]
     key = [FORMAT_VERSION, kind, size, fingerprints]
-    vocabulary = cache.entry("vocabularies", key, train, load_vocabulary)
+    if kind == UnigramVocabulary.kind and not _is_reusable(key, texts):
+        key.append(_KEEPS_NOTATION)
+    vocabulary = cache.entry(_SHELF, key, train, load_vocabulary)
     vocabulary.trained_on = fingerprints
     if (pieces := vocabulary.size - vocabulary.sentinels) < size:
         logger.warning(
             "This text allows only %s of the %s pieces asked for.", f"{pieces:,}", f"{size:,}"
         )
     return vocabulary
+
+
+def _is_reusable(key: list[Any], texts: Iterable[cache.Text]) -> bool:
+    """Whether an entry that reads 10³ as 103 is there, and its texts have nothing of that sort."""
+    if cache.has_entry(_SHELF, [*key, _KEEPS_NOTATION]) or not cache.has_entry(_SHELF, key):
+        return False
+    lines = (line for text in texts for line in text.lines() if not line.isascii())
+    blocks = cache.in_blocks(lines, _CHARACTERS_AT_ONCE)
+    return not any(is_notation(character) for block in blocks for character in set("".join(block)))
 
 
 def is_vocabulary(folder: files.PathLike) -> bool:

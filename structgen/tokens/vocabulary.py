@@ -102,6 +102,12 @@ class Vocabulary(abc.ABC):
         parts = [self.kind, hashlib.sha256(self.stored).hexdigest(), self.sentinels]
         return files.digest([*parts, self.roles["eos"]] if "eos" in self.roles else parts)
 
+    def is_trained_like(self, other: "Vocabulary") -> bool:
+        """Whether one command trained both. Another machine or release may give other pieces."""
+        if not self.trained_on or list(self.trained_on) != list(other.trained_on):
+            return False
+        return (self.kind, self.requested_size) == (other.kind, other.requested_size)
+
     def describe(self) -> dict[str, Any]:
         return {
             "kind": self.kind,

@@ -1,3 +1,4 @@
+import errno
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -69,3 +70,42 @@ def test_a_truncated_copy_is_refused(vocabulary):
     (folder / "tokens.bin").write_bytes(b"\0\0")
     with pytest.raises(InputError, match=r"tokens\.bin: missing or cut short"):
         TokenStore(folder)
+
+
+@pytest.fixture(params=["a file", "below a file", "read-only", "another user's lock"])
+def unusable_cache(request, tmp_path, monkeypatch):
+    """Gives the function that follows the remedy. Permissions are mocked, since root has all."""
+
+    def refuse(*arguments, **options):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+
+    (tmp_path / "file").touch()
+    names = {"a file": "file", "below a file": "file/cache"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STRUCTGEN_CACHE", str(tmp_path / names.get(request.param, "cache")))
+        if request.param == "read-only":
+            patch.setattr("tempfile.TemporaryFile", refuse)
+        if request.param == "another user's lock":
+            patch.setattr("structgen.files.taking_turns", refuse)
+        yield patch.undo
+
+
+def test_an_unusable_cache_is_named(unusable_cache, cli, tmp_path):
+    (tmp_path / "text.txt").write_text("a heron waits .\n")
+    command = ("vocab", tmp_path / "text.txt", "--out", tmp_path / "out")
+    with pytest.raises(InputError, match="Set STRUCTGEN_CACHE to a folder"):
+        cache.entry("tokens", "key", lambda folder: None)
+    refused = cli(*command)
+    assert refused.code == 2
+    assert "STRUCTGEN_CACHE" in refused.err
+    unusable_cache()
+    assert cli(*command).code == 0
+
+
+def test_compiled_programs_do_without_a_cache(tmp_path, monkeypatch, caplog):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("STRUCTGEN_CACHE", str(tmp_path / "file"))
+    assert [cache.compiled_programs(), cache.compiled_programs()] == [None, None]
+    assert caplog.text.count("STRUCTGEN_CACHE") == 1
+    monkeypatch.setenv("STRUCTGEN_CACHE", str(tmp_path))
+    assert cache.compiled_programs() == str(tmp_path / "compiled")

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
+from structgen.tokens.cache import TextInMemory, cached_tokens
 from structgen.tokens.tokenizer_json import TokenizerVocabulary, train_byte_pairs
 from structgen.tokens.unigram import train_unigram
 from structgen.tokens.words import WordVocabulary
@@ -88,3 +89,8 @@ def test_vocabularies_trained_here_lose_nothing_of_ordinary_text():
     text = "El NIÑO  cantó… ﬁ 猫 L\u2019eau"
     for vocabulary in (train_unigram(TEXT, 100), train_byte_pairs(TEXT, 300), WordVocabulary([])):
         assert lost(vocabulary, text) == ""
+
+
+def test_a_token_store_counts_what_its_text_lost(few_bytes):
+    store = cached_tokens(TextInMemory(["el niño", "la niña baila"]), few_bytes, end_lines=True)
+    assert store.unknown_share(few_bytes.unknown_id) == 2 / (len(store.tokens) + 2)
