@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from structgen.errors import InputError
 from structgen.tokens import characters
 from structgen.tokens.training_text import sample_lines
-from structgen.tokens.vocabulary import Vocabulary, positions_of
+from structgen.tokens.vocabulary import Span, Vocabulary, positions_of
 
 BYTE_PAIR = "byte-pair"
 END_OF_TEXT = "<|endoftext|>"
@@ -123,8 +123,17 @@ class TokenizerVocabulary(Vocabulary):
         witness.encode_special_tokens = True
         return witness, _DROPPED_ID
 
-    def _offsets(self, text: str) -> list[int]:
-        return [start for start, _ in self._for_text.encode(text, add_special_tokens=False).offsets]
+    def _offsets(self, text: str) -> list[Span]:
+        return self._for_text.encode(text, add_special_tokens=False).offsets
+
+    def word_openers(self) -> set[int]:
+        pieces = self.tokenizer.get_vocab().items()
+        if continuation := getattr(self.tokenizer.model, "continuing_subword_prefix", None):
+            return {token for piece, token in pieces if not piece.startswith(continuation)}
+        spaces = (" ", "Ġ" if self.kind == BYTE_PAIR else "▁")
+        openers = {token for piece, token in pieces if piece.startswith(spaces)}
+        # One that drops spaces, or marks the ends of words, may have such tokens and not use them.
+        return openers if openers.intersection(*self.encode(["a a"])) else set()
 
     def decode(self, ids: Sequence[int], *, show_special: bool = False) -> str:
         kept = [int(t) for t in ids if t < self.size and (show_special or t not in self._special)]

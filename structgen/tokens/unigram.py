@@ -13,7 +13,7 @@ import sentencepiece
 from structgen.errors import InputError
 from structgen.tokens.characters import is_notation
 from structgen.tokens.training_text import count_words, scaled_down
-from structgen.tokens.vocabulary import EOS_ID, PAD_ID, SENTINELS, UNKNOWN_ID, Vocabulary
+from structgen.tokens.vocabulary import EOS_ID, PAD_ID, SENTINELS, UNKNOWN_ID, Span, Vocabulary
 
 _NORMALIZATION = "nmt_nfkc_cf"  # Clean-up, NFKC and lower-casing.
 _COMMON_COUNT = 100
@@ -50,8 +50,12 @@ class UnigramVocabulary(Vocabulary):
     def _normalize(self, text: str) -> str:
         return self.processor.normalize(text)
 
-    def _offsets(self, text: str) -> list[int]:
-        return [start for start, _ in self.processor.encode_as_offset_mapping(text)["offsets"]]
+    def _offsets(self, text: str) -> list[Span]:
+        return self.processor.encode_as_offset_mapping(text)["offsets"]
+
+    def word_openers(self) -> set[int]:
+        pieces = self.processor.id_to_piece(list(range(self.processor.get_piece_size())))
+        return {token for token, piece in enumerate(pieces) if piece.startswith("▁")}
 
     def decode(self, ids: Sequence[int], *, show_special: bool = False) -> str:
         known = [int(token) for token in ids if token < self.size]

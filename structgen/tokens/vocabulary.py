@@ -20,6 +20,8 @@ RECORD = "vocabulary.json"
 PAD_ID, EOS_ID, UNKNOWN_ID = 0, 1, 2
 SENTINELS = 100
 
+Span = tuple[int, int]  # In characters.
+
 _NO_TEXT = (
     "This model was trained on structure alone and has no words."
     " Train it on text first: structgen pretrain MODEL --corpus TEXT --out DIR."
@@ -77,10 +79,20 @@ class Vocabulary(abc.ABC):
 
     def token_starts(self, text: str) -> list[int]:
         """Where in `text` each token of its encoding starts, or what follows if that is a space."""
-        return [len(text) - len(text[at:].lstrip()) for at in self._offsets(text)]
+        return [start for start, _ in self.token_spans(text)]
+
+    def token_spans(self, text: str) -> list[Span]:
+        """Each token's start, as in `token_starts`, and its end."""
+        gaps = re.finditer(r"\s+", text)
+        after_gap = {at: gap.end() for gap in gaps for at in range(*gap.span())}
+        return [(after_gap.get(start, start), end) for start, end in self._offsets(text)]
 
     @abc.abstractmethod
-    def _offsets(self, text: str) -> list[int]: ...
+    def _offsets(self, text: str) -> list[Span]: ...
+
+    def word_openers(self) -> set[int]:
+        """The tokens that are marked as beginning a word. Not every tokenizer marks any."""
+        return set()
 
     @property
     def start_id(self) -> int:
@@ -161,7 +173,7 @@ class IdVocabulary(Vocabulary):
     def encode_prompt(self, text: str) -> list[int]:
         raise InputError(_NO_TEXT)
 
-    def _offsets(self, text: str) -> list[int]:
+    def _offsets(self, text: str) -> list[Span]:
         raise InputError(_NO_TEXT)
 
     def decode(self, ids: Sequence[int], *, show_special: bool = False) -> str:

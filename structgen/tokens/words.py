@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from structgen.errors import InputError
-from structgen.tokens.vocabulary import EOS_ID, PAD_ID, Vocabulary
+from structgen.tokens.vocabulary import EOS_ID, PAD_ID, Span, Vocabulary
 
 # Spaces part words, and so do the marks that a task's scores take for words, at a word's end.
 WORD = re.compile(r"\S*[^\s.,?]|[.,?]")
@@ -43,9 +43,9 @@ class WordVocabulary(Vocabulary):
     def check_words(self, text: str, place: str) -> None:
         self._encode(text, place)
 
-    def _offsets(self, text: str) -> list[int]:
+    def _offsets(self, text: str) -> list[Span]:
         self._encode(text)
-        return [word.start() for word in WORD.finditer(text)]
+        return [word.span() for word in WORD.finditer(text)]
 
     def decode(self, ids: Sequence[int], *, show_special: bool = False) -> str:
         first = 0 if show_special else len(SPECIAL_NAMES)
