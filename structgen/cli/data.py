@@ -31,6 +31,7 @@ def corpus(
         "text, babylm, chat, talkbank-xml, childes-db, jsonl, csv, parquet, mediawiki, "
         "wikiextractor or wikipedia-text. By default, detected for each file.",
     ),
+    columns: str | None = option("TEXT", "The name or number of a table's column of text."),
     words: str | None = option(
         "COUNT",
         "Draw a sample of this many whitespace tokens, such as 10M. "
@@ -62,6 +63,7 @@ def corpus(
             out,
             dropped=dropped,
             format=format and format.lower(),
+            columns=columns,
             words=None if words is None else parse_count(words),
             seed=seed,
             speakers=listed(speakers),

@@ -1,25 +1,28 @@
-"""The utterance table of childes-db, as CSV."""
+"""The utterance table of childes-db, as CSV or a spreadsheet."""
 
-import csv
 import functools
 import itertools
 import logging
 import re
 import statistics
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from structgen import tables
 from structgen.corpora.notation import MALFORMED
 from structgen.corpora.sources import Skips, Source
 from structgen.corpora.speakers import DAYS_IN, Speaker
 from structgen.corpora.spool import sorted_on_disk
+from structgen.corpora.text_tables import NO_VALUE, count_titles
 from structgen.corpora.transcripts import Transcript, Utterance, final_mark, within_limits
 from structgen.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 _REQUIRED = ("gloss", "type", "speaker_role", "target_child_age", "transcript_id")
+_OPTIONAL = ("speaker_code", "utterance_order", "language", "token_order")
+_COLUMNS = [tables.Column(name, required=name in _REQUIRED) for name in (*_REQUIRED, *_OPTIONAL)]
 _MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "\\n"})
 _NUMBER = re.compile(r"\d{1,15}([.,]\d+)?(e[+-]?\d{1,2})?", re.IGNORECASE)
 # The separators that cannot be decimal marks: those of 1 240, 1,240.5 and 1.240,5.
@@ -27,9 +30,6 @@ _THOUSANDS = re.compile(r"[ '](?=\d{3})|,(?=\d{3}\.)|\.(?=\d{3},)")
 # The database counts days, and its R and Python clients count months. As months, these ages would
 # be a teenager's, an adult's and a grandparent's.
 _SELDOM_MONTHS, _LIKELY_DAYS, _SURELY_DAYS = 150, 300, 600
-_MAX_LINES_IN_ROW = 20
-
-_Lines = Iterator[tuple[int, str]]
 
 
 class _Row(NamedTuple):
@@ -46,13 +46,15 @@ class _Row(NamedTuple):
     text: str
 
 
-def delimiter_of_header(line: str) -> str | None:
-    """The delimiter, if `line` is the header of a childes-db table."""
-    for delimiter in ",;\t|" if "gloss" in line.lower() else "":
-        columns = set(map(_column_name, line[:10_000].split(delimiter)))
-        if "gloss" in columns and not columns.isdisjoint({*_REQUIRED[2:], "speaker_code"}):
-            return delimiter
-    return None
+def is_childes_db(sheets: Sequence[tables.Sheet]) -> bool:
+    """Whether a header has the speech and one other column of childes-db, if not all."""
+    others = [*_REQUIRED[2:], "speaker_code"]
+    return any(
+        "gloss" in keys and not keys.isdisjoint(map(tables.column_key, others))
+        for sheet in sheets
+        for row in sheet.head
+        if (keys := set(map(tables.column_key, row.cells)))
+    )
 
 
 def read_childes_db(source: Source, age_unit: str | None, skips: Skips) -> Iterator[Transcript]:
@@ -71,87 +73,41 @@ def read_childes_db(source: Source, age_unit: str | None, skips: Skips) -> Itera
 
 def _rows(source: Source, first_lines: dict[float, int], skips: Skips) -> Iterator[_Row]:
     """Also notes in `first_lines` where each age first stands."""
-    lines = source.lines()
-    delimiter, columns = _header(source.name, lines, skips)
-    for number, line in _whole_rows(lines, delimiter, len(columns)):
-        if not line.strip(f'{delimiter} \t"') or ("gloss" in line and delimiter_of_header(line)):
-            continue
-        cells = _cells(line, delimiter)
-        if len(cells) < len(columns) or any(cells[len(columns) :]):
+    remedy = f"It needs the columns {', '.join(_REQUIRED)}; for plain text give --format text."
+    layout = tables.layout_of(source.sheets(), _COLUMNS, {}, needs_header=True, remedy=remedy)
+    if layout.header and "token_order" in layout.positions:
+        raise InputError(
+            f"{layout.place(layout.header)}: is a table of tokens. Export the utterances."
+        )
+    count_titles(layout, skips)
+    positions = layout.positions.items()
+    separator = layout.sheet.separator or "\t"
+    for read in layout.unchecked_rows():
+        if not _is_whole(read, layout.width, separator):
             # There is no telling which cell holds the speech.
-            skips.warn(MALFORMED, f"{source.name}:{number}", line)
+            skips.warn(MALFORMED, layout.place(read), separator.join(read.cells))
             continue
-        record = dict(zip(columns, cells, strict=False))
+        record = {name: read.cells[index] for name, index in positions}
         try:
-            row = _row(number, record)
+            row = _row(read.line, record)
         except ValueError:
-            skips.warn(MALFORMED, f"{source.name}:{number}", record["gloss"])
+            skips.warn(MALFORMED, layout.place(read), record["gloss"])
             continue
         if row.age:
-            first_lines.setdefault(row.age, number)
+            first_lines.setdefault(row.age, read.line)
         yield row
 
 
-def _whole_rows(lines: _Lines, delimiter: str, width: int) -> _Lines:
-    """Joins the lines that a quoted cell spans. A stray quote never swallows another row."""
-    held: list[tuple[int, str]] = []
-    for number, line in lines:
-        if not held and line.count('"') % 2 == 0:
-            yield number, line
-            continue
-        held.append((number, line))
-        texts = [text for _, text in held]
-        full_rows = sum(text.count(delimiter) >= width - 1 for text in texts)
-        if full_rows > 1 or len(held) > _MAX_LINES_IN_ROW:
-            yield from held
-            held = []
-        elif (row := " ".join(texts)).count('"') % 2 == 0:
-            yield held[0][0], row
-            held = []
-    yield from held
-
-
-def _header(file: str, lines: _Lines, skips: Skips) -> tuple[str, list[str]]:
-    """Consumes `lines` up to the header, which may stand under a title."""
-    needed = f"It needs the columns {', '.join(_REQUIRED)}"
-    for number, line in lines:
-        if not (delimiter := delimiter_of_header(line)):
-            if title := re.sub('[,;|"]', " ", line).strip():
-                skips.add("title above the header", f"{file}:{number}", title)
-            continue
-        columns = [_column_name(cell) for cell in _cells(line, delimiter)]
-        if "token_order" in columns:
-            raise InputError(f"{file}:{number}: is a table of tokens. Export the utterances.")
-        for name in _REQUIRED:
-            if columns.count(name) != 1:
-                fault = "more than one" if name in columns else "no"
-                raise InputError(f"{file}:{number}: the header has {fault} {name!r}. {needed}.")
-        while not columns[-1]:
-            columns.pop()
-        return delimiter, columns
-    raise InputError(
-        f"{file}:1: is not a childes-db table. {needed}; for plain text give --format text."
-    )
-
-
-def _column_name(cell: str) -> str:
-    return re.sub(r"[ .-]", "_", cell.strip().strip('\ufeff"').strip().lower())
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    if '"' not in line:
-        return list(map(str.strip, line.split(delimiter)))
-    reader = csv.reader([line, ""], delimiter=delimiter, skipinitialspace=True)
-    try:
-        cells = next(reader)
-    except csv.Error:
-        return []
-    # The reader goes on to the second line only if a quote was left open.
-    return list(map(str.strip, cells)) if reader.line_num == 1 else []
+def _is_whole(row: tables.Row, width: int, separator: str) -> bool:
+    """Two stray quotes make one cell of all the cells between them."""
+    text = "".join(row.cells)
+    has_swallowed = "\n" in text and text.count(separator) >= width - 1
+    fits = len(row.cells) == width or len(row.cells) > width >= row.width
+    return fits and not has_swallowed
 
 
 def _row(number: int, record: dict[str, str]) -> _Row:
-    gloss = "" if record["gloss"] in ("NA", "NULL", "\\N") else record["gloss"]
+    gloss = "" if record["gloss"] in NO_VALUE else record["gloss"].replace("\n", " ")
     position = _number(record.get("utterance_order", ""))
     return _Row(
         len(record["transcript_id"]),

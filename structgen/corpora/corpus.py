@@ -7,8 +7,10 @@ import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 
+from etils import epath
+
 from structgen import files
-from structgen.corpora import documents, text, wikipedia
+from structgen.corpora import documents, text, text_tables, wikipedia
 from structgen.corpora.account import OUTSIDE_SAMPLE, Account, FileRead
 from structgen.corpora.chat import read_chat
 from structgen.corpora.childes_db import read_childes_db
@@ -39,7 +41,7 @@ _READERS: dict[str, Callable[[Source, Skips], Iterator[str]]] = {
     "text": text.read_text,
     "babylm": text.read_babylm,
     "jsonl": documents.read_json_lines,
-    "csv": documents.read_csv,
+    "csv": documents.read_table,
     "parquet": documents.read_parquet,
     "mediawiki": wikipedia.read_mediawiki,
     "wikiextractor": wikipedia.read_wikiextractor,
@@ -73,6 +75,12 @@ class Corpus:
     _seed: int
     _selection: Selection
     _age_unit: str | None
+    _column: str | None
+
+    @property
+    def paths(self) -> list[epath.Path]:
+        """The files that it reads. An archive is one file."""
+        return list(dict.fromkeys(location.path for location in self._locations))
 
     def lines(self) -> Iterator[str]:
         """Streams the text as stripped lines that are never empty."""
@@ -109,6 +117,7 @@ class Corpus:
                 "speakers": self._selection.speakers,
                 "ages": [None if age is None else float(age) for age in ages],
                 "age_unit": self._age_unit,
+                **({"column": self._column} if self._column else {}),
             }
         )
 
@@ -148,11 +157,18 @@ class Corpus:
         spoken = {key: format for key, format in formats.items() if format in TRANSCRIPT_FORMATS}
         for source, (location, format) in zip(readable(formats), formats.items(), strict=True):
             if location not in spoken:
-                lines = _READERS[format](source, skips)
+                lines = self._lines_of(source, format, skips)
                 yield lines if format in _KEEP_EVERY_WORD else account.counted(lines, format)
             elif location == next(iter(spoken)):
                 speech = speech_by_age(self._transcripts(spoken, skips), self._selection, skips)
                 yield account.counted(speech, "transcript")
+
+    def _lines_of(self, source: Source, format: str, skips: Skips) -> Iterator[str]:
+        if self._column:
+            return documents.read_table(source, skips, self._column)
+        if format == "text" and not self._format:
+            text_tables.refuse_table(source)
+        return _READERS[format](source, skips)
 
     def _transcripts(self, formats: dict[Location, str], skips: Skips) -> Iterator[Transcript]:
         for source, format in zip(readable(formats), formats.values(), strict=True):
@@ -179,6 +195,7 @@ def open_corpus(
     min_age: float = 0,
     max_age: float | None = MAX_AGE,
     age_unit: str | None = None,
+    columns: str | None = None,
 ) -> Corpus:
     """Finds the files of `sources` (files, folders, globs, archives) and reads none of their text.
 
@@ -189,15 +206,19 @@ def open_corpus(
         min_age: The child's least age, in days.
         max_age: The child's greatest age, in days; None also admits transcripts without an age.
         age_unit: "days" or "months", for a childes-db table whose ages could be either.
+        columns: The name of the column that holds a table's text, or its number from 1.
     """
     _check_options(format, words, seed, age_unit)
+    if columns and format not in (None, "csv"):
+        raise InputError(f"--columns is for tables, and not for {format}. Leave out one of them.")
     if isinstance(sources, str | os.PathLike) or not sources:
         raise InputError("`sources` must be a list of one or more files, folders or globs.")
     if isinstance(speakers, str):
         raise InputError(f"`speakers` must be a list, such as [{speakers!r}].")
     selection = Selection(tuple(sorted({name.lower() for name in speakers})), min_age, max_age)
     skips = Skips(max_places=math.inf)
-    return Corpus(locate(sources, skips), skips, format, words, seed, selection, age_unit)
+    format = "csv" if columns else format
+    return Corpus(locate(sources, skips), skips, format, words, seed, selection, age_unit, columns)
 
 
 def open_held_out(source: files.PathLike) -> Corpus:

@@ -1,10 +1,10 @@
-"""Tables with a document a row: JSON lines as C4 has them, Parquet and CSV."""
+"""Tables with a document a row: JSON lines as C4 has them, Parquet, CSV and spreadsheets."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from structgen import files
-from structgen.corpora import csv_table
+from structgen.corpora import text_tables
 from structgen.corpora.foreign import IF_PLAIN_TEXT
 from structgen.corpora.formats import WIKIPEDIA_URL
 from structgen.corpora.sources import Skips, Source
@@ -31,9 +31,9 @@ def read_parquet(source: Source, skips: Skips) -> Iterator[str]:
     return _row_lines(_parquet_documents(source), skips)
 
 
-def read_csv(source: Source, skips: Skips) -> Iterator[str]:
-    rows = (as_document(record, place) for place, record in csv_table.records(source, skips))
-    return _row_lines(rows, skips)
+def read_table(source: Source, skips: Skips, column: str | None = None) -> Iterator[str]:
+    records = text_tables.records(source, column, skips)
+    return _row_lines((as_document(record, place) for place, record in records), skips)
 
 
 def _row_lines(rows: Iterable[Document], skips: Skips) -> Iterator[str]:

@@ -14,7 +14,7 @@ IF_PLAIN_TEXT = "If it is plain text, run `structgen corpus` with --format text.
 
 UNSUPPORTED = {
     **dict.fromkeys((".tar", ".tgz", ".7z", ".rar", ".zst"), _UNPACK),
-    **dict.fromkeys((".arrow", ".xls", ".xlsx"), _EXPORT),
+    ".arrow": _EXPORT,
     **dict.fromkeys((".conllu", ".ptb"), _TREEBANK),
 }
 
@@ -23,11 +23,15 @@ _SIGNATURES = [
     (rb"\s*\{\\rtf", "RTF", _SAVE),
     (rb"\s*%PDF-\d", "a PDF", _SAVE),
     (rb"%!PS", "PostScript", _SAVE),
-    (rb"\xd0\xcf\x11\xe0", "a Word or Excel file", f"{_SAVE}, or a sheet as CSV"),
+    (
+        rb"\xd0\xcf\x11\xe0",
+        "a Word or Excel file",
+        f"{_SAVE}, or end a spreadsheet's name with .xls",
+    ),
     (
         rb"PK\x03\x04.{26}(\[Content_Types]|_rels/|docProps/|word/|xl/|mimetype)",
         "a Word, Excel, OpenDocument or EPUB file",
-        f"{_SAVE}, or a sheet as CSV",
+        f"{_SAVE}, or end a spreadsheet's name with .xlsx or .ods",
     ),
     (rb"PK\x03\x04", "a zip archive", "End its name with .zip"),
     (rb"\x1f\x8b", "compressed with gzip", "Add .gz to its name, or unpack it"),

@@ -4,7 +4,8 @@ import codecs
 import itertools
 import re
 
-from structgen.corpora import childes_db, csv_table, foreign
+from structgen import tables
+from structgen.corpora import childes_db, foreign, text_tables
 from structgen.corpora.sources import Source, extension, plain_name
 from structgen.errors import InputError
 
@@ -13,8 +14,7 @@ WIKIPEDIA_URL = re.compile(r"wikipedia\.org/|\?curid=")
 
 BY_EXTENSION = {
     ".cha": "chat",
-    ".csv": "csv",
-    ".tsv": "csv",
+    **dict.fromkeys(tables.EXTENSIONS, "csv"),
     ".json": "jsonl",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
@@ -57,18 +57,24 @@ _Head = list[tuple[int, str]]
 
 def detect(source: Source, stated: str | None) -> str | None:
     """The format to read `source` in, or None if it is blank. Content can refute `stated`."""
+    if extension(source.name) in tables.WORKBOOK_EXTENSIONS:
+        if not (sheets := source.sheets()):
+            return None
+        return _agreed(
+            "childes-db" if childes_db.is_childes_db(sheets) else "csv", stated, source.name
+        )
     if found := _format_by_start(source):
         return _agreed(found, stated, f"{source.name}:1")
     named = BY_EXTENSION.get(extension(source.name))
     if (stated or named) == "parquet":
         raise InputError(f"{source.name}:1: is not Parquet. Check the file and --format.")
     filled = ((number, line.strip()) for number, line in source.lines() if line.strip())
-    head = list(itertools.islice(filled, csv_table.HEAD_LINES if named == "csv" else _HEAD_LINES))
+    head = list(itertools.islice(filled, _HEAD_LINES))
     if not head:
         return None
     if found := _certain_format(source, head, named):
         return _agreed(found, stated, f"{source.name}:{head[0][0]}")
-    return stated or _likely_format(source.name, head, named)
+    return stated or _likely_format(source, head, named)
 
 
 def _format_by_start(source: Source) -> str | None:
@@ -92,9 +98,10 @@ def _certain_format(source: Source, head: _Head, named: str | None) -> str | Non
         return found
     if any(_opening(line) == "chat" for _, line in head) and _CHAT_SPEAKERS.search(source.start):
         return "chat"
-    if any(childes_db.delimiter_of_header(line) for _, line in head):
+    sheets = source.sheets()
+    if childes_db.is_childes_db(sheets):
         return "childes-db"
-    return "csv" if named == "csv" and csv_table.find_header(head) else None
+    return "csv" if named == "csv" and text_tables.has_text_column(sheets) else None
 
 
 def _opening(line: str) -> str | None:
@@ -121,13 +128,14 @@ def _agreed(found: str, stated: str | None, place: str) -> str:
     )
 
 
-def _likely_format(name: str, head: _Head, named: str | None) -> str:
+def _likely_format(source: Source, head: _Head, named: str | None) -> str:
+    name = source.name
     # BabyLM's splits are cut anywhere, so their first lines may look like anything.
     if _BABYLM_NAME.fullmatch(plain_name(name)):
         return "babylm"
     if found := next(filter(None, (_opening(line) for _, line in head)), None):
         return _agreed(found, None, name)
-    if (header := csv_table.find_header(head)) and header.is_unlike_prose:
+    if text_tables.has_header_unlike_prose(source.sheets()):
         return "csv"
     found = _first_match(_LIKELY, head[0][1])
     if not found and named != "csv":

@@ -16,7 +16,7 @@ from typing import IO
 import fsspec.utils
 from etils import epath
 
-from structgen import files
+from structgen import files, tables
 from structgen.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -109,6 +109,10 @@ class Source:
         """Yields (line number, line without its ending)."""
         with self.open() as stream:
             yield from files.decode_lines(stream, self.name)
+
+    def sheets(self) -> list[tables.Sheet]:
+        """The ways to read it as a table."""
+        return tables.sheets_of(self.name, self.open)
 
     def digest(self) -> str:
         with self._open_stored() as stored:

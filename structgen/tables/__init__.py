@@ -1,9 +1,13 @@
-"""The one reader of tables that people type or publish: delimited text, and spreadsheets."""
+"""The one reader of tables that people type or publish: delimited text, and spreadsheets.
 
-from structgen.tables.columns import Choice, Column, column_key
-from structgen.tables.layout import Layout, find_layout
-from structgen.tables.rows import HEAD_ROWS, Row, Sheet
-from structgen.tables.sheets import sheets_of
+`read` holds a table in memory. A corpus is streamed, from `sheets_of` through `layout_of`.
+"""
+
+from structgen.tables.columns import Choice, Column, are_names, column_key, is_number
+from structgen.tables.headers import find_header, layout_of, opens_with_names
+from structgen.tables.layout import Layout
+from structgen.tables.rows import Row, Sheet
+from structgen.tables.sheets import likeliest, sheets_of
 from structgen.tables.table import Table, is_table, read
 from structgen.tables.workbooks import WORKBOOK_EXTENSIONS
 
@@ -11,7 +15,6 @@ EXTENSIONS = (".csv", ".tsv", *WORKBOOK_EXTENSIONS)
 
 __all__ = [
     "EXTENSIONS",
-    "HEAD_ROWS",
     "WORKBOOK_EXTENSIONS",
     "Choice",
     "Column",
@@ -19,9 +22,14 @@ __all__ = [
     "Row",
     "Sheet",
     "Table",
+    "are_names",
     "column_key",
-    "find_layout",
+    "find_header",
+    "is_number",
     "is_table",
+    "layout_of",
+    "likeliest",
+    "opens_with_names",
     "read",
     "sheets_of",
 ]

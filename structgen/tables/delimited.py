@@ -1,5 +1,6 @@
 """Lines of text as rows of cells."""
 
+import collections
 import csv
 import dataclasses
 import functools
@@ -8,7 +9,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from structgen import files
-from structgen.errors import InputError
 from structgen.tables.rows import HEAD_ROWS, Row
 
 # In the order of how seldom a sentence holds one. None reads each line as one cell.
@@ -24,10 +24,6 @@ _MARKDOWN = re.compile(r"```\w*\s*|\|? ?:?-+:? ?(\| ?:?-+:? ?)+\|?\s*")
 Lines = Iterable[tuple[int, str]]
 
 
-class _BrokenQuotes(InputError):
-    pass
-
-
 @dataclasses.dataclass(frozen=True)
 class DelimitedText:
     name: str
@@ -41,24 +37,26 @@ class DelimitedText:
         rows = []
         for number, line in self.first_lines:
             start = line[:_HEAD_CHARACTERS]
-            cells = next(csv.reader([start], delimiter=self._delimiter, skipinitialspace=True))
+            cells = next(self._reader([start], strict=False))
             rows.append(self._row(number, cells, start))
         return [row for row in rows if any(row.cells)]
 
     def rows(self, start: int) -> Iterator[Row]:
         if self._has_literal_quotes(start):
-            rows = (
-                self._row(n, line.split(self._delimiter), line) for n, line in self._body(start)
-            )
+            lines = self._body(start)
+            records = ((number, line.split(self._delimiter), line) for number, line in lines)
+            rows = itertools.starmap(self._row, records)
         else:
-            rows = (self._row(*parsed) for parsed in self._parsed(start))
+            rows = itertools.starmap(self._row, self._parsed(start))
         return (row for row in rows if any(row.cells))
 
     @property
     def _delimiter(self) -> str:
         return self.separator or _NO_SEPARATOR
 
-    def _row(self, number: int, cells: list[str], text: str) -> Row:
+    def _row(self, number: int, cells: list[str] | None, text: str) -> Row:
+        if cells is None:
+            return Row(number, [text], has_broken_quotes=True)
         if text[:1] in "`|:-" and _MARKDOWN.fullmatch(text):
             return Row(number, [])
         stripped = list(map(str.strip, cells))
@@ -78,29 +76,37 @@ class DelimitedText:
         lines = itertools.islice(self.lines(), start - 1, None)
         return ((number, line.removeprefix("\ufeff")) for number, line in lines)
 
-    def _parsed(self, start: int) -> Iterator[tuple[int, list[str], str]]:
-        """The first line, the cells and the text of each row, by the quoting of CSV."""
+    def _parsed(self, start: int) -> Iterator[tuple[int, list[str] | None, str]]:
+        """The first line, the cells and the text of each row, by the quoting of CSV.
+
+        A line whose quotes are broken has no cells, and reading goes on at the next.
+        """
         # The limit is the process's own, so it is never lowered.
         csv.field_size_limit(max(csv.field_size_limit(), files.MAX_LINE_CHARACTERS))
-        taken: list[str] = []
+        lines = (line for _, line in self._body(start))
+        taken, put_back = list[str](), collections.deque[str]()
 
         def feed() -> Iterator[str]:
-            for _, line in self._body(start):
+            while (line := put_back.popleft() if put_back else next(lines, None)) is not None:
                 taken.append(line)
                 yield f"{line}\n"
 
-        reader = csv.reader(feed(), delimiter=self._delimiter, skipinitialspace=True, strict=True)
         number = start
-        try:
-            for cells in reader:
-                yield number, cells, "\n".join(taken)
-                number += len(taken)
+        while True:
+            try:
+                for cells in self._reader(feed(), strict=True):
+                    yield number, cells, "\n".join(taken)
+                    number += len(taken)
+                    taken.clear()
+                return
+            except csv.Error:
+                yield number, None, taken[0]
+                number += 1
+                put_back.extendleft(reversed(taken[1:]))
                 taken.clear()
-        except csv.Error as error:
-            raise _BrokenQuotes(
-                f"{self.name}:{number}: broken quotes ({error}). Put the whole text in double"
-                ' quotes, and write each of its own as "".'
-            ) from None
+
+    def _reader(self, lines: Iterable[str], *, strict: bool) -> Iterator[list[str]]:
+        return csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=strict)
 
     def _has_literal_quotes(self, start: int) -> bool:
         """TSV is written both with CSV's quoting and with none, and only the whole file tells."""
@@ -113,26 +119,24 @@ class DelimitedText:
                 has_quotes = has_quotes or '"' in line
         if not has_quotes:
             return True
-        try:
-            for _, cells, text in self._parsed(start):
-                # Where each line is a whole row, a cell that spans lines has swallowed some.
-                if self.separator and len(counts) == 1 and "\n" in text:
-                    return True
-                # Whatever quotes cells would have quoted this one.
-                if text.count('"') > 0 and any(self._is_bare(cell, text) for cell in cells):
-                    return self._lines_are_rows(counts, start)
-        except _BrokenQuotes:
-            return self._lines_are_rows(counts, start)
+        for _, cells, text in self._parsed(start):
+            # Where each line is a whole row, a cell that spans lines has swallowed some.
+            if self.separator and len(counts) == 1 and "\n" in text:
+                return True
+            if cells is None or any(_has_bare_quote(cell, text) for cell in cells):
+                return self._lines_are_rows(counts, start)
         return False
-
-    def _is_bare(self, cell: str, text: str) -> bool:
-        return '"' in cell and cell.replace('"', '""') not in text and '\\"' not in text
 
     def _lines_are_rows(self, counts: set[int], start: int) -> bool:
         """Whether no line is a piece of a row, and the first row is not all in quotes."""
         _, first = next(self._body(start))
         is_quoted = all(_QUOTED.fullmatch(cell) for cell in first.split(self._delimiter))
         return not is_quoted and (self.separator is None or 0 not in counts)
+
+
+def _has_bare_quote(cell: str, text: str) -> bool:
+    """Whatever quotes cells would have quoted this one, and doubled its quotation marks."""
+    return '"' in cell and cell.replace('"', '""') not in text
 
 
 def readings(name: str, lines: Callable[[], Lines]) -> list[DelimitedText]:

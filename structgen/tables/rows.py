@@ -11,6 +11,7 @@ class Row(NamedTuple):
     cells: list[str]  # Without the space around them.
     # The cells that follow a bare separator and a space, as the rest of a sentence would.
     continuations: tuple[int, ...] = ()
+    has_broken_quotes: bool = False  # Its one cell is then the whole line.
 
     @property
     def width(self) -> int:

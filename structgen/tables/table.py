@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from structgen import files
 from structgen.errors import InputError
 from structgen.settings import limits
-from structgen.tables import columns as naming
 from structgen.tables.columns import Choice, Column, Positions
-from structgen.tables.layout import Layout, find_layout, first_line, with_header
+from structgen.tables.headers import layout_of
+from structgen.tables.layout import Layout
 from structgen.tables.rows import Row, Sheet
 from structgen.tables.sheets import likeliest, sheets_of
 
@@ -20,7 +20,6 @@ logger = logging.getLogger(__name__)
 
 _TABLE_NAME = re.compile(r".*\.[ct]sv(\.\w+)?", re.IGNORECASE)
 _SPREADSHEET_ERRORS = frozenset({"#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"})
-_MOST_TITLES_OF_ONE_COLUMN = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,9 +58,7 @@ def read(
     sheets = _sheets(path)
     if not any(sheet.head for sheet in sheets):
         return Table(name, None, 0, {}, [], None)
-    layout = find_layout(sheets, columns, chosen)
-    if layout is None or _has_header_by_chance(layout):
-        layout = _unnamed_layout(likeliest(sheets), columns, chosen, needs_header, remedy)
+    layout = layout_of(sheets, columns, chosen, needs_header=needs_header, remedy=remedy)
     if layout.header and layout.titles:
         logger.info(f"{layout.place(layout.header)}: is the header. The rows above are left out.")
     rows = list(_checked(layout.rows(has_notes=has_notes), layout))
@@ -87,50 +84,6 @@ def _sheets(path: files.PathLike) -> list[Sheet]:
     if len(content) > limits.ITEM_FILE.most:
         raise _too_large(os.fspath(path), "the file", limits.ITEM_FILE)
     return sheets_of(os.fspath(path), lambda: io.BytesIO(content))
-
-
-def _has_header_by_chance(layout: Layout) -> bool:
-    """In a list of words, one may be "word". A real header has a blank line under its titles."""
-    if layout.width > 1 or not layout.titles or not layout.header:
-        return False
-    is_set_apart = layout.titles[-1].line < layout.header.line - 1
-    return not is_set_apart or len(layout.titles) > _MOST_TITLES_OF_ONE_COLUMN
-
-
-def _unnamed_layout(
-    sheet: Sheet, columns: Sequence[Column], chosen: Choice, needs_header: bool, remedy: str
-) -> Layout:
-    """Of a table in which no row names all the columns."""
-    first, *below = (row for row in sheet.head if row.line >= first_line(sheet))
-    numbered = naming.numbered(chosen)
-    named = naming.matches(first.cells, columns, chosen) if naming.are_names(first.cells) else {}
-    wanted = [column.name for column in columns if column.required or column.name in chosen]
-    missing = [chosen.get(name, name) for name in wanted if name not in {*numbered, *named}]
-    if numbered and not missing:
-        if _stands_out(first, below):
-            return with_header(sheet, first, columns, chosen)
-    elif needs_header or chosen or named:
-        missing = missing or [column.name for column in columns]
-        shown = ", ".join(repr(cell[:40]) for cell in first.cells[:12])
-        raise InputError(
-            f"{sheet.name}:{first.line}: no header says which column is"
-            f" {(' and which ' if wanted else ' or ').join(map(repr, missing))}; the table starts"
-            f" with {shown}. {remedy}"
-        )
-    width = max(row.width for row in sheet.rows(first.line))
-    positions = naming.positions([""] * width, (), chosen, f"{sheet.name}:{first.line}")
-    return Layout(sheet, None, width, positions, max([min(width, 2) - 1, *positions.values()]) + 1)
-
-
-def _stands_out(first: Row, below: Sequence[Row]) -> bool:
-    """Whether `first` is a header: it has names where the other rows have sentences or numbers."""
-    if not below or not naming.are_names(first.cells):
-        return False
-    columns = zip(*(row.cells for row in below), strict=False)
-    return any(
-        name and not any(naming.are_names([cell]) for cell in cells)
-        for name, cells in zip(first.cells, columns, strict=False)
-    )
 
 
 def _checked(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:

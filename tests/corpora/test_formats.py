@@ -172,7 +172,7 @@ def test_odd_plain_text_stays_as_it_is(save, read, line):
         ("a.xml", "<mediawiki>\n<page>\n", ":2: broken or cut-short XML"),
         ("wiki_00", '<doc id="1">\nOwls fly.\n', ":1: this <doc> is never closed"),
         ("a.txt", "*MOT:\thi .\n", ":1: has no @Participants"),
-        ("a.csv", "gloss,speaker_role\nhi,Mother\n", ":1: the header has no 'type'"),
+        ("a.csv", "gloss,speaker_role\nhi,Mother\n", ":1: no header says which column is 'type'"),
         ("a.txt", b"fine\ncaf\xe9\n", ":2: not UTF-8"),
         ("a.txt", " \n\n", ": no text"),
         ("a.txt.gz", "not gzip", ": damaged"),

@@ -2,6 +2,7 @@
 
 import re
 
+import pandas as pd
 import pytest
 
 from structgen import InputError, write_corpus
@@ -20,6 +21,8 @@ SAVED = {
     "line break": 'text,id\r\n"Look, a kite!\r\n\r\nShe said ""up"".",1\r\n',
     "ragged": 'id,text,note\n1,"Look, a kite!"\n2,She said "up".,,,\n',
     "joined": '\ufeffid,text\n1,"Look, a kite!"\n\ufeffid,text\n2,She said "up".\n',
+    "sentences": 'id,Sentence\n1,"Look, a kite!"\n2,"She said ""up""."\n',
+    "UTF-16": 'id\ttext\r\n1\tLook, a kite!\r\n2\tShe said "up".\r\n'.encode("utf-16"),
     "one column": 'text\n"Look, a kite!"\n"She said ""up""."\n',
     "one bare column": 'Text\nLook, a kite!\nShe said "up".\n',
 }
@@ -52,12 +55,11 @@ def test_a_long_cell_is_whole(save, read):
 
 
 def test_what_is_no_row_is_counted(save, tmp_path):
-    source = save("a.csv", "Kite study\nid,text\n1,up\nand away\n2,NA\n")
+    source = save("a.csv", "Kite study\nid,text\n1,up\n2,NA\n")
     skipped = write_corpus([source], tmp_path / "out.txt").skipped
     assert {reason: (one.places, one.words) for reason, one in skipped.items()} == {
         "title above the header": ([f"{source}:1"], 2),
-        "row that ends before the text column": ([f"{source}:4"], 2),
-        "record without text": ([f"{source}:5"], 1),
+        "record without text": ([f"{source}:4"], 1),
     }
 
 
@@ -65,10 +67,12 @@ def test_what_is_no_row_is_counted(save, tmp_path):
     ("content", "message", "mended"),
     [
         ("id,text\n1,a, b\n", ":2: has 3 cells, and the header 2", 'id,text\n1,"a, b"\n'),
+        ("id,text,note\n1,a, b\n", ":2: 'a, b' may be one cell", 'id,text,note\n1,"a, b",\n'),
+        ("id,text\n1,a\nb\n", ":3: has 1 cell,", 'id,text\n1,"a, b"\n'),
         ('text,id\n"1","a, b",1\n', ":2: has 3 cells", 'row,text,id\n"1","a, b",1\n'),
         ('id,text\n1,"a, b\n2,\n', ":2: broken quotes", 'id,text\n1,"a, b"\n2,\n'),
-        ('text,Text\n"a, b",c\n', ":1: has more than one `text`", 'text,other\n"a, b",c\n'),
-        ('kind,body\ntext,"a, b"\n', ":1: has no `text` column", 'kind,text\ntext,"a, b"\n'),
+        ('text,Text\n"a, b",c\n', ":1: has both 'text' and 'Text'", 'text,other\n"a, b",c\n'),
+        ('kind,body\ntext,"a, b"\n', ":1: no header says which", 'kind,text\ntext,"a, b"\n'),
     ],
 )
 def test_an_ambiguous_table_is_refused_until_it_is_mended(save, read, content, message, mended):
@@ -80,3 +84,23 @@ def test_an_ambiguous_table_is_refused_until_it_is_mended(save, read, content, m
 def test_a_table_never_passes_as_plain_text(save, read):
     with pytest.raises(InputError, match="looks like csv, not text"):
         read(save("a.csv", SAVED["plain"]), format="text")
+
+
+@pytest.mark.parametrize(("name", "engine"), [("a.xlsx", "openpyxl"), ("a.ods", "odf")])
+def test_a_spreadsheet_is_a_corpus(read, tmp_path, name, engine):
+    pd.DataFrame({"age": [1.5, 2], "text": LINES}).to_excel(tmp_path / name, engine=engine)
+    assert read(tmp_path / name) == LINES
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "column"),
+    [("a.tsv", "id\tbody\n", "Body"), ("a.txt", "id\tbody\n", "2"), ("a.txt", "", "2")],
+)
+def test_a_table_without_a_text_column_is_refused_until_one_is_named(
+    cli, save, read, name, header, column
+):
+    source = save(name, f"{header}1\t{LINES[0]}\n2\t{LINES[1]}\n")
+    with pytest.raises(InputError, match=r"--columns.*--format text"):
+        read(source)
+    assert cli("corpus", source, "--columns", column).out.splitlines() == LINES
+    assert read(source, format="text") == source.read_text().splitlines()

@@ -1,0 +1,136 @@
+"""Which row of a table is its header, if any is."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from structgen.errors import InputError
+from structgen.tables import columns as naming
+from structgen.tables.columns import Choice, Column
+from structgen.tables.layout import Layout
+from structgen.tables.rows import Row, Sheet
+from structgen.tables.sheets import likeliest, the_only
+
+_SENTENCE_WORDS = 4
+_MOST_TITLES_OF_ONE_COLUMN = 3
+
+
+class Header(NamedTuple):
+    sheet: Sheet
+    row: Row
+
+
+def find_header(
+    sheets: Sequence[Sheet], columns: Sequence[Column], chosen: Choice
+) -> Header | None:
+    """The row that names every column which is required or chosen, if there is one."""
+    headers = [Header(sheet, row) for sheet in sheets if (row := _header(sheet, columns, chosen))]
+    if headers and sheets[0].title is not None:
+        the_only([header.sheet for header in headers])
+
+    def merit(header: Header) -> tuple[int, int, bool]:
+        named = naming.matches(header.row.cells, columns, chosen)
+        # A single column's commas are often left unquoted.
+        return len(named), header.row.width, not header.sheet.separator
+
+    return max(headers, key=merit, default=None)
+
+
+def layout_of(
+    sheets: Sequence[Sheet],
+    columns: Sequence[Column],
+    chosen: Choice,
+    *,
+    needs_header: bool,
+    remedy: str,
+) -> Layout:
+    """Of a file that is not blank. `remedy` ends the error for a column that is not found."""
+    header = find_header(sheets, columns, chosen)
+    if header and (needs_header or not _is_by_chance(header)):
+        return _with_header(header, columns, chosen)
+    sheet = likeliest(sheets)
+    first = next(row for row in sheet.head if row.line >= _first_line(sheet))
+    numbered = naming.numbered(chosen)
+    named = naming.matches(first.cells, columns, chosen) if naming.are_names(first.cells) else {}
+    wanted = [column.name for column in columns if column.required or column.name in chosen]
+    missing = [chosen.get(name, name) for name in wanted if name not in {*numbered, *named}]
+    if numbered and not missing:
+        if opens_with_names(sheet):
+            return _with_header(Header(sheet, first), columns, chosen)
+    elif needs_header or chosen or named:
+        names = map(repr, missing or [column.name for column in columns])
+        shown = ", ".join(repr(cell[:40]) for cell in first.cells[:12])
+        raise InputError(
+            f"{sheet.name}:{first.line}: no header says which column is"
+            f" {(' and which ' if missing else ' or ').join(names)}; the table starts with"
+            f" {shown}. {remedy}"
+        )
+    width = max(row.width for row in sheet.rows(first.line))
+    positions = naming.positions([""] * width, (), chosen, f"{sheet.name}:{first.line}")
+    return Layout(
+        sheet, None, first.line, width, positions, max([min(width, 2) - 1, *positions.values()]) + 1
+    )
+
+
+def opens_with_names(sheet: Sheet) -> bool:
+    """Whether the first row has names where all the others have sentences or numbers."""
+    first, *below = (row for row in sheet.head if row.line >= _first_line(sheet))
+    if not below or not naming.are_names(first.cells):
+        return False
+    columns = zip(*(row.cells for row in below), strict=False)
+    return any(
+        name and not any(naming.are_names([cell]) for cell in cells)
+        for name, cells in zip(first.cells, columns, strict=False)
+    )
+
+
+def _is_by_chance(header: Header) -> bool:
+    """In a list of words, one may be "word". A real header has a blank line under its titles."""
+    titles = [row for row in header.sheet.head if row.line < header.row.line]
+    if header.row.width > 1 or not titles:
+        return False
+    is_set_apart = titles[-1].line < header.row.line - 1
+    return not is_set_apart or len(titles) > _MOST_TITLES_OF_ONE_COLUMN
+
+
+def _with_header(header: Header, columns: Sequence[Column], chosen: Choice) -> Layout:
+    sheet, names = header
+    place = f"{sheet.name}:{names.line}"
+    positions = naming.positions(names.cells[: names.width], columns, chosen, place)
+    required = [positions[column.name] for column in columns if column.required]
+    reach = max(required or positions.values(), default=0) + 1
+    layout = Layout(sheet, names, names.line, names.width, positions, reach)
+    for row in layout.titles if len(required) > 1 else ():
+        if len(row.cells) >= reach and all(_is_sentence(row.cells[index]) for index in required):
+            raise InputError(
+                f"{layout.place(row)}: looks like a row of the table, but the header is on line"
+                f" {names.line}. Put the header first."
+            )
+    return layout
+
+
+def _header(sheet: Sheet, columns: Sequence[Column], chosen: Choice) -> Row | None:
+    """It may stand under titles. One may be the word "Text", and so may a cell of the data."""
+    needed = {column.name for column in columns if column.required} | set(chosen)
+    needed -= set(naming.numbered(chosen))
+    header, widest_above = None, 0
+    for row in sheet.head:
+        named = naming.matches(row.cells, columns, chosen)
+        if named and needed <= named.keys():
+            is_under_titles = widest_above < max(row.filled, 2) or len(named) > 1
+            is_better = not header or (row.filled > header.filled and naming.are_names(row.cells))
+            if is_under_titles and is_better:
+                header = row
+        if not row.cells[0].startswith("#"):
+            widest_above = max(widest_above, row.filled)
+    return header
+
+
+def _is_sentence(cell: str) -> bool:
+    return cell.endswith((".", "?", "!", "。")) or len(cell.split()) >= _SENTENCE_WORDS
+
+
+def _first_line(sheet: Sheet) -> int:
+    """Past the line with which Excel is told the separator."""
+    first = sheet.head[0]
+    is_hint = first.filled == 1 and first.cells[0].lower() in ("sep=", "sep=\t")
+    return sheet.head[1].line if is_hint and len(sheet.head) > 1 else first.line
