@@ -7,6 +7,8 @@ import statistics
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
+from etils import epath
+
 from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.eval import intervals, likelihood
@@ -68,9 +70,14 @@ class Evaluator(abc.ABC):
         return {"subtask": subtask, **numbers}
 
     @classmethod
+    def data_files(cls, request: Request) -> list[epath.Path]:
+        """Every file that the scores depend on."""
+        return list(files.files_under(request.data)) if request.data else []
+
+    @classmethod
     def fingerprint(cls, request: Request) -> str:
         """Of the data alone, so that an experiment can be checked before it has a model."""
-        return files.files_digest(files.files_under(request.data) if request.data else [])
+        return files.files_digest(cls.data_files(request))
 
     @staticmethod
     def describe_data(items: Sequence[Any], available: int) -> Record:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from etils import epath
 
-from structgen import files
 from structgen.errors import InputError
 from structgen.eval import classification, evaluator, glue_tasks, suite_files
 from structgen.eval.classification import Classifier, Fitted
@@ -57,8 +56,8 @@ class Glue(Evaluator):
         self._fitted = functools.lru_cache(maxsize=1)(self._fit)
 
     @classmethod
-    def fingerprint(cls, request: Request) -> str:
-        return files.files_digest(_locate(request)[1].values())
+    def data_files(cls, request: Request) -> list[epath.Path]:
+        return list(_locate(request)[1].values())
 
     def _read(self, model: Model, name: str, path: epath.Path, limit: int | None) -> Record:
         task, lines = TASKS[name.partition(".")[0]], suite_files.read_items(path)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from etils import epath
 
-from structgen import files
 from structgen.eval import evaluator, intervals, suite_files
 from structgen.eval.audit import own_name
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
@@ -80,8 +79,8 @@ class MinimalPairs(Evaluator):
         }
 
     @classmethod
-    def fingerprint(cls, request: Request) -> str:
-        return files.files_digest(cls.locate(request).paths.values())
+    def data_files(cls, request: Request) -> list[epath.Path]:
+        return list(cls.locate(request).paths.values())
 
     def score(self, runner: Runner, subtask: str) -> Scored:
         rule, pairs, encoded = self._scoring, self._pairs[subtask], self._encoded[subtask]

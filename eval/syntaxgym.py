@@ -132,8 +132,8 @@ class SyntaxGym(Evaluator):
         ]
 
     @classmethod
-    def fingerprint(cls, request: Request) -> str:
-        return files.files_digest(_locate(request).values())
+    def data_files(cls, request: Request) -> list[epath.Path]:
+        return list(_locate(request).values())
 
     def score(self, runner: Runner, subtask: str) -> Scored:
         formulas, given = self._suites[subtask]

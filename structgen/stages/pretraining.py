@@ -10,6 +10,7 @@ from typing import Any, Unpack
 from structgen import files
 from structgen.errors import InputError
 from structgen.eval.perplexity import HeldOutLoss
+from structgen.interop import habits_read
 from structgen.interop.starting_point import NamedModel, Start, TrainingOptions
 from structgen.mixtures import open_mixture
 from structgen.mixtures.held_out import check_vocabulary, leaked_files, overlaps, training_text
@@ -17,7 +18,8 @@ from structgen.mixtures.parts import Mixture, PackedCorpus, Packer, Part, open_p
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import CausalModeling, Packing, SpanCorruption, Training
 from structgen.stages import job, measuring
-from structgen.tokens import batches, span_corruption
+from structgen.tokens import batches, habits, span_corruption
+from structgen.tokens.habits import Habits
 from structgen.tokens.order import Order, Phase
 from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabulary import SENTINELS, IdVocabulary, Vocabulary
@@ -95,6 +97,7 @@ def pretrain(
         "tasks": [name for name in (task, then_task) if name],
         "held_out": validation[0].name if validation else None,
         **READERS,
+        **({} if id_count else _habits(corpora, start.vocabulary)),
     }
 
     def summarize(evaluations: list[Line], step: int) -> dict[str, Any]:
@@ -106,6 +109,11 @@ def pretrain(
         "pretrain", start, settings, stream, data, names, evaluator, summarize, measures
     )
     return ready.run(run, options) if run else ready.examples(show or 0)
+
+
+def _habits(corpora: Sequence[PackedCorpus], vocabulary: Vocabulary) -> dict[str, list[Habits]]:
+    """Kept with the run, so that items can be written like its text wherever it is evaluated."""
+    return {habits_read.KEY: [habits.of_tokens(c.train.store, vocabulary) for c in corpora]}
 
 
 def _id_count(parts: Sequence[Part]) -> int | None:

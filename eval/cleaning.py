@@ -1,0 +1,75 @@
+"""What an item holds that is no part of its sentence: marks of judgement, and accidents of typing.
+
+A model would read each as a rare token, and so reject whichever sentence has it.
+"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from structgen.eval.edits import Edit, edit
+from structgen.tokens.habits import LETTER
+
+# Soft hyphens, zero-width spaces, marks of direction, and control characters.
+_INVISIBLE = (
+    r"[\x00-\x08\x0e-\x1b\x7f\xad\u034f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
+)
+# Joiners are spelling in Arabic script, in those of India and Asia, and in emoji.
+_JOINED = r"\u0590-\u1cff\u2190-\u2bff\ua800-\uabff\ufb1d-\ufefc\U00010000-\U0001faff"
+_STARS = r"*\u2217\u204e\uff0a"
+_SIGN = rf"[{_STARS}?#%\uff1f\uff03\uff05\u2713\u2714\u2717\u2718\u221a]"
+_MARKS = "marks of judgement"
+
+_CHARACTERS = (
+    edit("invisible characters", rf"{_INVISIBLE}+|(?<![{_JOINED}])[\u200c\u200d]+", ""),
+    edit(
+        "decomposed accents and ligatures",
+        r"[\ufb00-\ufb06]",
+        lambda match: unicodedata.normalize("NFKC", match[0]),
+    ),
+    edit(
+        "decomposed accents and ligatures",
+        r"\S?[^\x00-\x7f\s]+",
+        lambda match: unicodedata.normalize("NFC", match[0]),
+    ),
+    # A line break parts the turns of a dialogue, and Mongolian spells with a narrow space.
+    edit("unusual spaces", r"\r(?=\n)", ""),
+    edit("unusual spaces", r"(?!\u202f[\u1820-\u18aa])[^\S \n]", " "),
+)
+_SPARE_SPACES = edit("extra spaces", r"\A\s+|\s+\Z| +(?= |\n)|(?<=\n) +", "")
+# A star may also stand before the offending word, or after the sentence. Two would be emphasis.
+_INNER_STAR = edit(
+    _MARKS, rf"(?<=\s)[{_STARS}](?={LETTER}[^{_STARS}]*\Z)|(?<=[.?!]) ?[{_STARS}]\s*\Z", ""
+)
+_FIRST_MARK = edit(_MARKS, rf"\A(?!#\d)\s*(?:(?:{_SIGN}|\({_SIGN}+\))\s*)+(?=.*\w)", "")
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+_STRAIGHTENED = edit(
+    "curly quotes beside straight ones",
+    r"[\u2018\u2019\u201c\u201d]",
+    lambda match: match[0].translate(_STRAIGHT),
+)
+# Most items need no closer look.
+_SUSPECT = re.compile(r"[^ -)+-~]|  |\A[ ?#%(]| \Z")
+
+
+def edits_for(texts: Sequence[str]) -> list[Edit]:
+    """Those that clean the sentences of one item, which are compared with each other."""
+    if not any(map(_SUSPECT.search, texts)):
+        return []
+    marks = [] if _share_a_symbol(texts) else [_FIRST_MARK]
+    quotes = [_STRAIGHTENED] if _differ_in_quotes(texts) else []
+    return [*_CHARACTERS, *marks, _INNER_STAR, _SPARE_SPACES, *quotes]
+
+
+def _share_a_symbol(texts: Sequence[str]) -> bool:
+    """A # or % that opens every sentence tells none from another, and is a hashtag or the like."""
+    return len(texts) > 1 and {text[:1] for text in texts} in ({"#"}, {"%"})
+
+
+def _differ_in_quotes(texts: Sequence[str]) -> bool:
+    """As when one sentence was typed and the other pasted. Then that is not what they test."""
+    straightened = [text.translate(_STRAIGHT) for text in texts]
+    is_curly = [straight != text for straight, text in zip(straightened, texts, strict=True)]
+    others = (text for text, curly in zip(texts, is_curly, strict=True) if not curly)
+    has_straight = any("'" in text or '"' in text for text in others)
+    return any(is_curly) and has_straight and len(set(straightened)) > 1

@@ -1,0 +1,62 @@
+"""The habits of all the text that a model has been trained on."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from structgen.errors import DamageError
+from structgen.interop.model import Model
+from structgen.records import RunRecord
+from structgen.tokens import cache, habits
+from structgen.tokens.habits import Habits
+from structgen.tokens.order import Order, Phase
+from structgen.tokens.store import RECORD, TokenStore
+from structgen.tokens.vocabulary import Vocabulary
+
+# In a run's `sources`, a list with an entry for each corpus. In an export's origin, their sum.
+KEY = "habits"
+
+
+def habits_read(model: Model) -> Habits | None:
+    """Each text counts as often as the model had read it by its step.
+
+    It is None if the model began its training elsewhere, or has had none. It is empty if the model
+    was trained here, but neither its records nor the cache show on what.
+    """
+    origin, readings, is_lost = model.origin, list[tuple[Habits, float]](), False
+    while "run" in origin:
+        run = RunRecord.from_json(origin["run"])
+        texts = run.sources.get(KEY) or list(_in_cache(run, model.require_vocabulary()))
+        if len(texts) == len(passes := _passes(run, origin["step"])):
+            readings += zip(texts, passes, strict=True)
+        elif run.kind == "pretrain":  # Beside pre-training, a task's few words can be spared.
+            is_lost = True
+        # New embeddings keep nothing of how the earlier text was written.
+        origin = {"kind": "architecture"} if run.start.get("transfer") else run.origin
+    if (inherited := origin.get(KEY)) is not None:
+        readings.append((inherited, 1))
+        is_lost |= not inherited
+    elif origin.get("kind") != "architecture" or not model.run:
+        return None
+    return {} if is_lost else habits.pooled(readings)
+
+
+def _passes(run: RunRecord, step: int) -> Sequence[float]:
+    """Over each of a run's texts."""
+    examples = step * run.settings["Training"]["batch_size"]
+    if run.kind == "finetune":
+        return [examples / run.data["train"]["examples"]]
+    sizes = [corpus["train_chunks"] for corpus in run.data["corpora"]]
+    order = Order(sizes, 0, [Phase(**phase) for phase in run.data["phases"]])
+    return (order.drawn_before(np.array([examples]))[0] / sizes).tolist()
+
+
+def _in_cache(run: RunRecord, vocabulary: Vocabulary) -> Iterator[Habits]:
+    """For a run that recorded no habits, those of the corpora whose tokens are still there."""
+    for corpus in run.data.get("corpora", ()):
+        for record in cache.cache_folder().glob(f"tokens/*/{RECORD}"):
+            if corpus["fingerprint"].encode() in record.read_bytes():
+                with contextlib.suppress(DamageError):
+                    yield habits.of_tokens(TokenStore(record.parent), vocabulary)
+                    break
