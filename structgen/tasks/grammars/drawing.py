@@ -13,11 +13,14 @@ from structgen.tasks.grammars.syntax import Syntax
 _PATIENCE, _LEAST_YIELD = 30_000, 0.001
 
 
-def ambiguous(grammar: Grammar, count: int, rng: Random, taken: Iterable[str]) -> list[Drawn]:
+def ambiguous(
+    grammar: Grammar, count: int, rng: Random, taken: Iterable[str], *, is_weighted: bool
+) -> list[Drawn]:
     """Copies of any sentence, and transformations of those that are not withheld."""
 
     def attempt() -> Drawn | None:
-        if not (shape := grammar.draw_shape(rng)):
+        shape = grammar.draw_shape(rng)
+        if not shape or (is_weighted and _is_thinned_out(shape.chance, rng)):
             return None
         if grammar.copy_tag and rng.random() < 0.5:
             return _drawn(grammar.copy_tag, shape.draw(rng))
@@ -42,22 +45,55 @@ def ambiguous(grammar: Grammar, count: int, rng: Random, taken: Iterable[str]) -
     return found
 
 
-def disambiguating(grammar: Grammar, count: int, rng: Random, taken: Iterable[str]) -> list[Drawn]:
-    """Transformations of withheld sentences that suit gen, and on which the rules differ."""
+def disambiguating(
+    grammar: Grammar,
+    count: int,
+    rng: Random,
+    taken: Iterable[str],
+    *,
+    is_weighted: bool,
+    copy_passes: Callable[[Drawn], bool],
+) -> tuple[list[Drawn], list[Drawn]]:
+    """Transformations of withheld sentences that suit gen, and on which the rules differ.
+
+    The second list has those that were left out because a copy of the source would pass them.
+    """
+    left_out: dict[str, Drawn] = {}
 
     def attempt() -> Drawn | None:
         if not ((shape := grammar.draw_shape(rng)) and shape.suits_gen):
             return None
+        if is_weighted and _is_thinned_out(shape.gen_chance, rng):
+            return None
         sentence = shape.draw(rng)
         target, linear = sentence.text(shape.hierarchical), sentence.text(shape.linear)
-        differ = normalize(target) != normalize(linear)
-        return _drawn(grammar.tag, sentence, target, linear) if differ else None
+        if normalize(target) == normalize(linear):
+            return None
+        if copy_passes(drawn := _drawn(grammar.tag, sentence, target, linear)):
+            left_out[drawn.source] = drawn
+            return None
+        return drawn
 
     found = _distinct(attempt, count, taken)
+    if left_out and not found:
+        raise grammar.error(
+            grammar.hierarchical.written,
+            "on every sentence for gen, a copy of the source would pass for one rule's output, as"
+            f" with {next(iter(left_out))!r}. Give the source a form that both rules change, such"
+            " as a verb in the past that they put in the present.",
+        )
     if len(found) < count:
         at = grammar.statement("gen") or grammar.statement("withhold")
-        raise _run_dry(grammar, found, count, at, "of this kind on which the two rules differ")
-    return found
+        kind = "of this kind on which the two rules differ"
+        if left_out:
+            kind += f", apart from {len(left_out):,} that a copy of the source would pass"
+        raise _run_dry(grammar, found, count, at, kind)
+    return found, list(left_out.values())
+
+
+def _is_thinned_out(chance: float, rng: Random) -> bool:
+    # A grammar without weights takes no number here, and so keeps the examples of each seed.
+    return chance < 1 and rng.random() >= chance
 
 
 def _drawn(tag: str, sentence: Sentence, target: str = "", linear: str | None = None) -> Drawn:
@@ -90,7 +126,7 @@ def _run_dry(
         return grammar.error(
             at,
             f"{_PATIENCE:,} draws gave no new sentence {kind}. One of the grammar's sentences is"
-            f" {grammar.example()!r}. Check the rules, withhold, gen and the sizes.",
+            f" {grammar.example()!r}. Check the rules, withhold, gen, the weights and the sizes.",
         )
     return grammar.error(
         at,

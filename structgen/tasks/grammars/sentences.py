@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from structgen.settings import limits
 from structgen.tasks.examples import STOPS, normalize, read_bounded, words_of
 from structgen.tasks.folders import SPLITS
 from structgen.tasks.grammars import syntax
-from structgen.tasks.grammars.lexicon import Features, Lexeme, Lexicon
+from structgen.tasks.grammars.lexicon import Features, Lexeme, Lexicon, weight_of
 from structgen.tasks.grammars.phrases import Derivation, Phrases
 from structgen.tasks.grammars.rules import Rule, Template
 from structgen.tasks.grammars.selections import Condition, Node, Selection, Selections, nodes_of
@@ -152,6 +153,13 @@ class Grammar:
             selections.condition(statement.children[0], self.constructions)
             for statement in (withhold, self.statement("gen") or withhold)
         )
+        self.weights, self.gen_weights = (
+            [
+                Weight(weight_of(factor), selections.condition(condition, self.constructions))
+                for factor, condition in (statement.children for statement in self._all(kind))
+            ]
+            for kind in ("weight", "gen_weight")
+        )
 
     def _check_words_are_used(self) -> None:
         """A misspelt class would otherwise lose its words in silence."""
@@ -161,6 +169,13 @@ class Grammar:
         for name in (statement.children[0].children[0] for statement in self._all("words")):
             if name not in used:
                 raise Mistake(name, f"no phrase or rule uses {name}. Use it, or remove it.")
+
+
+class Weight(NamedTuple):
+    """Sentences that meet the condition are so many times as likely as the phrases make them."""
+
+    factor: float
+    condition: Condition
 
 
 class Metric(NamedTuple):
@@ -218,6 +233,15 @@ class Shape:
             return self.is_withheld and self.grammar.gen(self.nodes, self.constructions)
 
     @functools.cached_property
+    def chance(self) -> float:
+        """That a draw of this shape is kept for train, dev or test."""
+        return self._chance(self.grammar.weights)
+
+    @functools.cached_property
+    def gen_chance(self) -> float:
+        return self._chance(self.grammar.gen_weights)
+
+    @functools.cached_property
     def hierarchical(self) -> Template:
         with self._with_example():
             return self.grammar.hierarchical.template(self.nodes)
@@ -255,6 +279,11 @@ class Shape:
 
     def example(self) -> str:
         return self.draw(Random("example")).text(self.source)
+
+    def _chance(self, weights: Sequence[Weight]) -> float:
+        with self._with_example():
+            factors = [w.factor for w in weights if w.condition(self.nodes, self.constructions)]
+        return math.prod(factors) / math.prod(max(weight.factor, 1) for weight in weights)
 
     def _is_stop(self, word: Node) -> bool:
         forms = (lexeme[word.symbol.values] for lexeme in self._choices[word.start].options)

@@ -16,7 +16,7 @@ from structgen.tasks.examples import words_of
 _SYNTAX = r"""
 start: _END? (_statement _END)*
 _statement: feature | phrase | words | hierarchical | linear | construction | withhold | gen
-          | metric | tag | copy_tag | size | longest
+          | weight | gen_weight | metric | tag | copy_tag | size | longest
 
 feature: "feature" NAME ":" NAME (","? NAME)*
 symbol: SYMBOL ("[" NAME ("," NAME)* "]")?
@@ -55,6 +55,8 @@ literal: QUOTED
 construction: "construction" NAME ":" condition
 withhold: "withhold" ":" condition
 gen: "gen" ":" condition
+weight: "weight" WEIGHT ":" condition
+gen_weight: "gen" "weight" WEIGHT ":" condition
 ?condition: conjunction | conjunction ("or" conjunction)+ -> any_of
 ?conjunction: test | test ("and" test)+ -> all_of
 ?test: selection | "(" condition ")" | "not" test -> negation

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 
@@ -15,12 +16,18 @@ from structgen.tasks.grammars.rules import Template
 from structgen.tasks.grammars.sentences import Grammar, Metric, Sentence, read_grammar, read_text
 from structgen.tasks.task import PASSING_SHARE, Check, has_word_at, warn_of
 
+logger = logging.getLogger(__name__)
+
+# How examples are drawn. A stored run goes on with the edition that it began with. The first
+# ignores `weight` statements, and keeps in gen the sentences that a copy of the source passes.
+FIRST_EDITION, EDITION = 1, 2
 _TRIED = 200  # Examples of each kind, when a file is opened.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GrammarTask(Generated):
     file: str
+    edition: int = EDITION
 
     @functools.cached_property
     def _text(self) -> str:
@@ -60,8 +67,10 @@ class GrammarTask(Generated):
                 f" {grammar.example()!r}, and the splits need {needed:,}. Add words, or ask for"
                 " fewer, as with `size train: 1000`.",
             )
-        train = self.draw_ambiguous(min(_TRIED, needed - self.sizes["gen"]), rng, ())
-        gen = self.draw_disambiguating(min(_TRIED, self.sizes["gen"]), rng, ())
+        # The first edition leaves nothing out, so it shows what a copy would pass.
+        unfiltered = dataclasses.replace(self, edition=FIRST_EDITION)
+        train = unfiltered.draw_ambiguous(min(_TRIED, needed - self.sizes["gen"]), rng, ())
+        gen = unfiltered.draw_disambiguating(min(_TRIED, self.sizes["gen"]), rng, ())
         if len(train) == _TRIED and all(drawn.tag != grammar.tag for drawn in train):
             raise grammar.error(
                 grammar.statement("withhold"),
@@ -76,10 +85,26 @@ class GrammarTask(Generated):
         self._check_metrics_can_fail([drawn.example("") for drawn in gen])
 
     def draw_ambiguous(self, count: int, rng: Random, taken: Iterable[str]) -> list[Drawn]:
-        return drawing.ambiguous(self.grammar, count, rng, taken)
+        is_weighted = self.edition > FIRST_EDITION
+        return drawing.ambiguous(self.grammar, count, rng, taken, is_weighted=is_weighted)
 
     def draw_disambiguating(self, count: int, rng: Random, taken: Iterable[str]) -> list[Drawn]:
-        return drawing.disambiguating(self.grammar, count, rng, taken)
+        is_later = self.edition > FIRST_EDITION
+        kept, left_out = drawing.disambiguating(
+            self.grammar,
+            count,
+            rng,
+            taken,
+            is_weighted=is_later,
+            copy_passes=lambda drawn: is_later and self._copy_passes(drawn.example("")),
+        )
+        if left_out:
+            logger.info(
+                f"{self.name}: in drawing {count:,} sentences that tell the rules apart, left out"
+                f" {len(left_out):,} that a copy of the source would pass, such as"
+                f" {left_out[0].source!r}."
+            )
+        return kept
 
     def classify(self, example: Example, prediction: str) -> str | None:
         if not example.linear:
@@ -143,6 +168,13 @@ class GrammarTask(Generated):
     def _checks(self) -> dict[str, Check]:
         metrics = self.grammar.metrics.items()
         return super()._checks() | {n: functools.partial(self._passes, m) for n, m in metrics}
+
+    def _copy_passes(self, example: Example) -> bool:
+        """Whether the source is one rule's output already, or has the word that a metric wants."""
+        source, outputs = example.source, (example.target, str(example.linear))
+        if normalize(source) in map(normalize, outputs):
+            return True
+        return any(self._passes(m, example, source) for m in self.grammar.metrics.values())
 
     def _passes(self, metric: Metric, example: Example, output: str) -> bool:
         position = self._position(metric, example)

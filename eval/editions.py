@@ -1,0 +1,94 @@
+"""Which edition of a grammar's examples a run takes, and how its record says so.
+
+Editions draw other splits, so one's test sentences may be in another's train. Whatever builds on
+a stored run therefore keeps to that run's edition.
+"""
+
+import dataclasses
+import itertools
+import logging
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from structgen import files
+from structgen.eval.evaluator import Request
+from structgen.interop.model import Model
+from structgen.records import RunRecord
+from structgen.tasks import BUILT_IN, Task
+from structgen.tasks.controls import GENERATED
+from structgen.tasks.grammars.task import EDITION, FIRST_EDITION, GrammarTask
+from structgen.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+
+def mark(*tasks: Task) -> dict[str, int]:
+    """For the record of a run on `tasks`. One without it has the first edition."""
+    editions = (task.edition for task in tasks if isinstance(task, GrammarTask))
+    edition = max(editions, default=FIRST_EDITION)
+    return {} if edition == FIRST_EDITION else {"edition": edition}
+
+
+def as_begun(
+    tasks: Sequence[Task], run: RunFolder | None, earlier: Iterable[RunRecord]
+) -> list[Task]:
+    """`tasks` in the edition of `run`, else of the `earlier` runs, else of its experiment."""
+    names = [task.name for task in tasks if isinstance(task, GrammarTask)]
+    if not names:
+        return list(tasks)
+    begun = [run.record()] if run and run.exists() else []
+    records = itertools.chain(begun, earlier, _fellow_runs(run) if run else ())
+    edition = next((_edition(r) for r in records if _is_on(r, names)), EDITION)
+    if edition != EDITION and tasks[0].data is None:
+        logger.warning(
+            f"{', '.join(names)}: keeping to the examples that an earlier release generated, since"
+            " this builds on one of its runs. For the corrected examples, train anew on the task,"
+            " into a new --out."
+        )
+    return [_in_edition(task, edition) for task in tasks]
+
+
+def for_scoring(task: Task, model: Model, request: Request) -> Task:
+    """`task` in the edition that `request` began with, or else that `model` was trained on."""
+    return as_begun([task], request.run, [*request.earlier, *model.history])[0]
+
+
+def first(task: Task) -> Task:
+    return _in_edition(task, FIRST_EDITION)
+
+
+def lacks_published_shares(record: RunRecord) -> bool:
+    """Whether a built-in's examples were drawn without the weights that give those shares."""
+    if record.kind == "evaluate":
+        name = record.rule.get("task", record.suite)
+        is_generated = not record.rule.get("own_task") and record.sources["data"] is None
+    else:
+        name, source = record.data.get("task"), record.sources.get("train", "")
+        is_generated = not record.data.get("own_task") and source.startswith(GENERATED)
+    task = BUILT_IN.get(name)
+    if not (is_generated and isinstance(task, GrammarTask) and _edition(record) == FIRST_EDITION):
+        return False
+    return bool(task.grammar.weights or task.grammar.gen_weights)
+
+
+def _in_edition(task: Task, edition: int) -> Task:
+    return dataclasses.replace(task, edition=edition) if isinstance(task, GrammarTask) else task
+
+
+def _edition(record: RunRecord) -> int:
+    described = record.rule if record.kind == "evaluate" else record.data
+    return int(described.get("edition", FIRST_EDITION))
+
+
+def _is_on(record: RunRecord, names: Collection[str]) -> bool:
+    """Whether it was trained, scored or measured on one of these tasks."""
+    main = record.task[0] if record.task else record.rule.get("task")
+    return any(name in names for name in (main, *record.other_tasks))
+
+
+def _fellow_runs(run: RunFolder) -> Iterator[RunRecord]:
+    """Those of the experiment that `run` is a stage of, if any, with which it will be compared."""
+    experiment = run.path.parent.parent
+    if (experiment / "experiment.json").is_file():
+        for kind in ("finetune", "evaluate"):
+            folders = map(RunFolder, files.contents(experiment / kind))
+            yield from (folder.record() for folder in folders if folder.exists())
