@@ -12,9 +12,9 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.tasks.examples import LINE_FORMS, Example, normalize
+from structgen.tasks.examples import LINE_FORMS, Example, normalize, warn_of
 from structgen.tasks.folders import SPLITS
-from structgen.tasks.task import Splits, Task, sentences_of, warn_of
+from structgen.tasks.task import Splits, Task, sentences_of
 
 logger = logging.getLogger(__name__)
 

@@ -84,7 +84,7 @@ def test_a_seed_that_an_experiment_has_not_begun_gets_the_examples_of_the_others
     assert fingerprints(run) == released
 
 
-@pytest.mark.parametrize("task", ["question-de", "gender.grammar"])
+@pytest.mark.parametrize("task", ["question-de", "passivization-de", "gender.grammar"])
 def test_a_folder_of_earlier_splits_is_not_passed_off_as_corrected(task):
     with pytest.raises(InputError, match=r"an earlier release generated.*Choose a new folder"):
         structgen.write_transformations(task, f"splits/{task}")

@@ -1,5 +1,8 @@
 """The built-in tasks that are grammar files, against worked examples and the published files."""
 
+import collections
+import dataclasses
+
 import pytest
 
 from structgen import files
@@ -46,10 +49,11 @@ def test_a_worked_example(name):
     assert sentence.text(sentence.shape.hierarchical) == example.target
     assert task.linear_output(bare(name)) == example.linear
     outputs = [example.target, example.linear, example.source, ""]
-    assert score_examples(name, [bare(name)] * 4, outputs) == {
+    assert score_examples(name, [bare(name)] * 4, outputs).items() >= {
         "sequence_accuracy": 0.25, task.targeted_metric: 0.25, "hierarchical": 0.25,
-        "linear": 0.25, "other": 0.5,
-    }  # fmt: skip
+        "linear": 0.25, "other": 0.5, "linear_sequence_accuracy": 0.25, "copied": 0.25,
+        "cut_short": 0.25,
+    }.items()  # fmt: skip
     fronted = {"question-do": (3, 5), "question-de": (7, 9)}
     assert task.auxiliaries(bare(name)) == fronted.get(name)
 
@@ -77,18 +81,22 @@ def test_the_main_verb_is_not_judged_outside_the_grammar(caplog):
 
 
 @pytest.mark.parametrize(
-    ("name", "digest"),
+    ("name", "edition", "digest"),
     [
-        ("question-do", "528439fd998c"),
-        ("tense", "a6b49a5bd382"),
-        ("question-de", "01ca3c19bbaf"),
-        ("passivization-de", "2d0a88704585"),
+        ("question-do", 1, "528439fd998c"),
+        ("tense", 1, "a6b49a5bd382"),
+        ("question-de", 1, "01ca3c19bbaf"),
+        ("passivization-de", 1, "2d0a88704585"),
+        ("question-do", 2, "4e412c3b792e"),
+        ("tense", 2, "b7c80ad3c64f"),
+        ("question-de", 2, "baa644a9164b"),
+        ("passivization-de", 2, "7656c72cb120"),
     ],
 )
-def test_generated_splits(monkeypatch, name, digest):
+def test_generated_splits(monkeypatch, name, edition, digest):
     for split in SIZES:
         monkeypatch.setitem(SIZES, split, 200)
-    task = open_task(name)
+    task = dataclasses.replace(open_task(name), edition=edition)
     task.check()
     splits = task.splits()
     for split, examples in splits.items():
@@ -129,3 +137,37 @@ def test_the_published_files(real_data, name, folder, errata):
                 slips += 1
             assert shape.suits_gen if split == "gen" else is_copy or not shape.is_withheld
         assert split != "gen" or slips == errata
+
+
+def shares(task, examples):
+    """By parsing, so that an ambiguous sentence counts as it would in a published file."""
+    counts = collections.Counter()
+    for example in examples:
+        constructions = task.constructions(Example(example.tag, example.source, example.target))
+        counts.update([example.tag, *constructions])
+    return {name: count / len(examples) for name, count in counts.items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "is_gen", "published"),
+    [
+        ("question-do", True, {"centre-embedded": 0.333, "no-object": 0.592}),
+        ("question-do", False, {"bare-subject": 0.536, "no-object": 0.112, "object-rc": 0.353}),
+        ("question-de", True, {"centre-embedded": 0.173, "no-object": 0.590}),
+        ("tense", True, {"subject-pp": 0.605, "no-object": 0.254}),
+    ],
+)
+def test_the_published_shares_of_constructions(name, is_gen, published):
+    task = open_task(name)
+    drawn = shares(task, task.draw(3000, 0, disambiguating=is_gen))
+    # Three standard errors.
+    assert {name: drawn[name] for name in published} == pytest.approx(published, abs=0.027)
+
+
+def test_every_share_of_question_do_is_that_of_the_published_files(real_data):
+    task = open_task("question-do")
+    generated = task.splits()
+    published = open_task("question-do", real_data / "more_transformations").scored_splits()
+    for split in ("test", "gen"):
+        expected = pytest.approx(shares(task, published[split]), abs=0.02)
+        assert shares(task, generated[split]) == expected

@@ -239,7 +239,7 @@ def test_what_a_file_says_is_part_of_a_runs_identity(save):
     second = open_task(save(TEXT + "construction plural: subject containing N[plural]"))
     assert (mark(second) == before[0], second.survey() == before[1]) == (False, False)
     assert "plural" in second.construction_names
-    assert mark(open_task("tense")) == {}
+    assert mark(open_task("tense")) == {"edition": 2}
 
 
 def test_names(save, tmp_path):

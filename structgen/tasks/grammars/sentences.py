@@ -21,7 +21,8 @@ from structgen.tasks.grammars.phrases import Derivation, Phrases
 from structgen.tasks.grammars.rules import Rule, Template
 from structgen.tasks.grammars.selections import Condition, Node, Selection, Selections, nodes_of
 from structgen.tasks.grammars.syntax import Mistake, Syntax, undefined, unquoted
-from structgen.tasks.task import CLASSES
+from structgen.tasks.outputs import AUXILIARY_METRICS, OUTPUT_METRICS
+from structgen.tasks.scoring import CLASSES
 
 LONGEST = 100  # Words in a sentence.
 _MOST_CHARACTERS = 1_000_000
@@ -33,7 +34,17 @@ _NEEDED = {
     "linear": "linear: move first Aux to start",
     "withhold": "withhold: RC in subject",
 }
-_NOT_METRICS = (*CLASSES, "sequence_accuracy", "examples", "intervals", "total", "step", "split")
+_NOT_METRICS = (
+    *CLASSES,
+    *OUTPUT_METRICS,
+    *AUXILIARY_METRICS,
+    "examples",
+    "left_out",
+    "intervals",
+    "total",
+    "step",
+    "split",
+)
 
 
 def read_text(path: str) -> str:

@@ -9,12 +9,12 @@ from random import Random
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.tasks.examples import Example, Tree, normalize, spaced, tree_of, words_of
+from structgen.tasks.examples import Example, Tree, normalize, spaced, tree_of, warn_of, words_of
 from structgen.tasks.generation import SIZES, Drawn, Generated
 from structgen.tasks.grammars import drawing
 from structgen.tasks.grammars.rules import Template
 from structgen.tasks.grammars.sentences import Grammar, Metric, Sentence, read_grammar, read_text
-from structgen.tasks.task import PASSING_SHARE, Check, has_word_at, warn_of
+from structgen.tasks.scoring import PASSING_SHARE, Check, has_word_at
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ class GrammarTask(Generated):
             rng,
             taken,
             is_weighted=is_later,
-            copy_passes=lambda drawn: is_later and self._copy_passes(drawn.example("")),
+            copy_passes=lambda drawn: is_later and self._copy_scores(drawn.example("")),
         )
         if left_out:
             logger.info(
@@ -169,12 +169,11 @@ class GrammarTask(Generated):
         metrics = self.grammar.metrics.items()
         return super()._checks() | {n: functools.partial(self._passes, m) for n, m in metrics}
 
-    def _copy_passes(self, example: Example) -> bool:
+    def _copy_scores(self, example: Example) -> bool:
         """Whether the source is one rule's output already, or has the word that a metric wants."""
-        source, outputs = example.source, (example.target, str(example.linear))
-        if normalize(source) in map(normalize, outputs):
-            return True
-        return any(self._passes(m, example, source) for m in self.grammar.metrics.values())
+        metrics = self.grammar.metrics.values()
+        has_word = (self._passes(metric, example, example.source) for metric in metrics)
+        return self.copy_passes(example) or any(has_word)
 
     def _passes(self, metric: Metric, example: Example, output: str) -> bool:
         position = self._position(metric, example)
