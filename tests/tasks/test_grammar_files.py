@@ -211,6 +211,7 @@ def test_scores(save):
     no_noun = re.sub(r"^\S+ \S+", "the the", gen[3].target)
     outputs = [gen[0].target, gen[1].linear, gen[2].source, no_noun]
     assert structgen.score_examples(path, gen, outputs) == {
+        "linear_sequence_accuracy": 0.25, "copied": 0.25, "cut_short": 0, "other_output": 0.25,
         "sequence_accuracy": 0.25, "verb_accuracy": 0.25, "hierarchical": 0.25, "linear": 0.25,
         "other": 0.5,
     }  # fmt: skip
