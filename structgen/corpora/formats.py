@@ -58,7 +58,8 @@ _Head = list[tuple[int, str]]
 def detect(source: Source, stated: str | None) -> str | None:
     """The format to read `source` in, or None if it is blank. Content can refute `stated`."""
     if extension(source.name) in tables.WORKBOOK_EXTENSIONS:
-        if not (sheets := source.sheets()):
+        sheets = source.sheets()
+        if not any(sheet.head for sheet in sheets):
             return None
         return _agreed(
             "childes-db" if childes_db.is_childes_db(sheets) else "csv", stated, source.name

@@ -43,11 +43,13 @@ def layout_of(
     needs_header: bool,
     remedy: str,
 ) -> Layout:
-    """Of a file that is not blank. `remedy` ends the error for a column that is not found."""
+    """`remedy` ends the error for a column that is not found."""
     header = find_header(sheets, columns, chosen)
     if header and (needs_header or not _is_by_chance(header)):
         return _with_header(header, columns, chosen)
     sheet = likeliest(sheets)
+    if not sheet.head:
+        raise InputError(f"{sheet.name}: has no rows. Check that this is the right file.")
     first = next(row for row in sheet.head if row.line >= _first_line(sheet))
     numbered = naming.numbered(chosen)
     named = naming.matches(first.cells, columns, chosen) if naming.are_names(first.cells) else {}
