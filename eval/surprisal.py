@@ -21,19 +21,28 @@ class Divided(NamedTuple):
         return [of_tokens[start:end] for start, end in bounds]
 
     def sums(self, of_tokens: Sequence[float]) -> list[float]:
-        return [math.fsum(own) for own in self.split(of_tokens)]
+        return list(map(math.fsum, self.split(of_tokens)))
 
 
 def divide(rule: LeftToRight, parts: Sequence[str], place: str) -> Divided:
-    """Joins the parts that are not empty by a space. A token is of the part where it starts."""
-    text = " ".join(filter(None, parts))
+    """Joins the parts that are not empty by a space."""
+    spaced = [f" {part}" if part and any(parts[:at]) else part for at, part in enumerate(parts)]
+    return divide_text(rule, spaced, place)
+
+
+def divide_text(rule: LeftToRight, parts: Sequence[str], place: str) -> Divided:
+    """`parts` spell the text when they are joined with nothing between them."""
+    text = "".join(parts)
     sentence = encode_checked(rule, "", text, place)
-    # Each part is counted with one space beside it, and no token starts in a space.
-    ends = np.cumsum([len(part) + 1 if part else 0 for part in parts])
-    read = rule.lead + text
-    starts = np.minimum(rule.vocabulary.token_starts(read), len(read) - 1)
-    owners = np.searchsorted(ends, starts, side="right")
-    return Divided(sentence, tuple(np.bincount(owners, minlength=len(parts)).tolist()))
+    starts = [start - len(rule.lead) for start in rule.vocabulary.token_starts(rule.lead + text)]
+    return Divided(sentence, tuple(count_in_parts(starts, parts).tolist()))
+
+
+def count_in_parts(positions: Sequence[int], parts: Sequence[str]) -> np.ndarray:
+    """How many of the `positions` lie in each part, in the text that the parts spell."""
+    ends = np.cumsum(list(map(len, parts)))
+    holders = np.searchsorted(ends, np.clip(positions, 0, ends[-1] - 1), side="right")
+    return np.bincount(holders, minlength=len(parts))
 
 
 def token_bits(runner: Runner, rule: LeftToRight, texts: Sequence[Divided]) -> list[list[float]]:
@@ -45,14 +54,14 @@ def token_bits(runner: Runner, rule: LeftToRight, texts: Sequence[Divided]) -> l
     scores = token_scores(runner, rule, [text.sentence for text in texts])
     # A prefix is its parent's number and its last token.
     prefixes: dict[tuple[int, int], tuple[int, float]] = {}
-    found = []
+    bits = []
     for sentence, _ in texts:
-        number, own = -1, []
+        number, of_text = -1, []
         for token, nats in zip(sentence.tokens, scores[sentence].tolist(), strict=True):
             number, first = prefixes.setdefault((number, token), (len(prefixes), nats))
-            own.append(-first / math.log(2))
-        found.append(own)
-    return found
+            of_text.append(-first / math.log(2))
+        bits.append(of_text)
+    return bits
 
 
 def finite(value: float) -> float | None:
