@@ -6,15 +6,17 @@ from typing import Any, Literal, Unpack
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import earlier_scores, task_scores
+from structgen.eval import earlier_scores, editions, task_scores
 from structgen.eval.audit import Audit, audit, keep_training_set, source_of, without
 from structgen.eval.evaluator import Evaluator, Record, Scored
 from structgen.eval.likelihood import Runner
+from structgen.interop import habits_read
 from structgen.interop.starting_point import NamedModel, Start, TrainingOptions
 from structgen.settings.schema import Decoding, Examples, Training, TrainingSet
 from structgen.stages import job, measuring
 from structgen.tasks import SCORING_VERSION, Scorer, controls, open_task
 from structgen.tasks.encoding import EncodedExamples
+from structgen.tokens import habits
 from structgen.tokens.batches import JoinedPairBatches, PairBatches
 from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder
@@ -76,6 +78,7 @@ def finetune(
     measures = measuring.requests(measure, task, data)
     job.check_early("finetune", settings, run)
 
+    tasks = editions.as_begun(tasks, run, source.model.history if source.model else [])
     parts = [controls.Part(each, each.splits()) for each in tasks]
     composed = controls.compose(parts, asked)
     held_out = {
@@ -107,10 +110,21 @@ def finetune(
         for name, split in encoded.items()
     }
     others = {"other_tasks": [other.name for other in tasks[1:]]} if tasks[1:] else {}
-    described = {"task": opened.name, **task_scores.mark(opened), **others, **sizes}
+    described = {
+        "task": opened.name,
+        **task_scores.mark(opened),
+        **editions.mark(*tasks),
+        **others,
+        **sizes,
+    }
     names = {name: source_of(whole if name == "train" else splits[name]) for name in encoded}
     tags = {"tags": sorted({example.tag for example in whole})}
     train = encoded.pop("train")
+    lines = [text for example in train.examples for text in (example.source, example.target)]
+    written = {
+        habits_read.KEY: [habits.of_lines(lines)],
+        earlier_scores.VERSION_KEY: SCORING_VERSION,
+    }
     pairs = (train.prompts, train.targets, training.seed, training.batch_size)
     stream = (
         JoinedPairBatches(*pairs, limits.loss == "all")
@@ -129,7 +143,7 @@ def finetune(
         settings,
         stream,
         described,
-        names | tags | {earlier_scores.VERSION_KEY: SCORING_VERSION},
+        names | tags | written,
         scores,
         summarize,
         measures,

@@ -125,7 +125,7 @@ def write_transformations(task: files.PathLike, out: files.PathLike, *, seed: in
     opened = open_generator(task)
     settings = {"task": opened.name, "seed": seed, "grammar": opened.definition}
     if (epath.Path(out) / RECORD).exists():
-        _check_repeat(epath.Path(out), settings)
+        _check_repeat(epath.Path(out), opened, settings)
         return
     with files.building_folder(out) as folder:
         splits = opened.splits(seed)
@@ -134,6 +134,8 @@ def write_transformations(task: files.PathLike, out: files.PathLike, *, seed: in
         record = {name: value for name, value in settings.items() if value is not None}
         if splits["gen"][0].constructions is not None:
             record["constructions"] = opened.construction_names
+        if isinstance(opened, GrammarTask):
+            record["edition"] = opened.edition
         files.write_record(folder / RECORD, {**record, "sha256": _digests(folder)}, FORMAT_VERSION)
 
 
@@ -142,7 +144,7 @@ def _digests(folder: epath.Path) -> dict[str, str]:
     return {path.name: files.file_digest(path) for path in paths if path.is_file()}
 
 
-def _check_repeat(folder: epath.Path, settings: Mapping[str, object]) -> None:
+def _check_repeat(folder: epath.Path, task: Task, settings: Mapping[str, object]) -> None:
     record = files.read_record(folder / RECORD, FORMAT_VERSION)
     for name, value in settings.items():
         if record.get(name) != value:
@@ -151,6 +153,12 @@ def _check_repeat(folder: epath.Path, settings: Mapping[str, object]) -> None:
             raise InputError(f"{folder}: was generated with {other}. Choose a new folder.")
     if record.get("sha256") != _digests(folder):
         raise InputError(f"{folder}: its splits have been changed or removed. Choose a new folder.")
+    is_earlier = isinstance(task, GrammarTask) and record.get("edition") != task.edition
+    if is_earlier and task.splits(record["seed"])["gen"] != read_examples(folder / "gen.jsonl"):
+        raise InputError(
+            f"{folder}: holds the examples that an earlier release generated, which have been"
+            " corrected. Choose a new folder."
+        )
 
 
 def score(

@@ -29,10 +29,7 @@ from structgen.tasks.folders import (
     is_generalization,
     warn_if_changed,
 )
-from structgen.tasks.scoring import CLASSES, PASSING_SHARE, Check, Rules, has_word_at
-
-__all__ = ["CLASSES", "PASSING_SHARE", "Check", "Splits", "Task", "has_word_at", "warn_of"]
-__all__ += ["sentences_of"]
+from structgen.tasks.scoring import Rules
 
 # Where a line lacks its tag, the end of its sentence stands in that place.
 _TAG = re.compile(r"(?=.*\w).*[^.?!,;]")
@@ -83,6 +80,14 @@ class Task(Rules):
     def split_names(self) -> list[str]:
         """The splits that may be asked for. No file is read."""
         return list(dict.fromkeys(["train", *self._files()]))
+
+    def data_files(self) -> list[epath.Path]:
+        """Every file of the folder that it reads."""
+        if self.data is None:
+            return []
+        paths = [path for copies in self._all_files().values() for path in copies]
+        records = dict.fromkeys(path.parent / RECORD for path in paths)
+        return paths + [record for record in records if record.is_file()]
 
     def survey(self) -> tuple[str, bool]:
         """A digest of the folder's examples, and whether they have the published sizes, if any.
