@@ -11,6 +11,7 @@ from structgen.experiments import estimates, schedule
 from structgen.experiments.machine import Machine
 from structgen.experiments.plan import Stage
 from structgen.settings.schema import Layout
+from structgen.training import chips
 
 logger = logging.getLogger(__name__)
 
@@ -62,8 +63,24 @@ def _fits(run: Stage, machine: Machine, units: int) -> bool:
 
 
 def _remedy(run: Stage, machine: Machine, units: int) -> str:
-    """The first change of layout, which changes no result, that the estimate has room for."""
-    least, devices = run, units if machine.chip else 1
+    """A change of layout, and on a GPU a larger share of its memory. Neither changes a result."""
+    flags, least = _fitting_layout(run, machine, units)
+    remedies = [f"It should fit with {flags}."] if flags else []
+    if machine.chip and machine.platform == "gpu":
+        most = int(chips.MOST_GPU_SHARE * machine.chip.memory_bytes)
+        roomier = dataclasses.replace(machine, chip_bytes=most)
+        if _fits(run, roomier, units):
+            remedies.append(f"It should fit as it is if you {chips.MORE_GPU_MEMORY}.")
+        elif not flags and (flags := _fitting_layout(run, roomier, units)[0]):
+            remedies.append(f"It should fit with {flags}, if you {chips.MORE_GPU_MEMORY}.")
+    more = ", or more chips with Layout.model_parallelism" if machine.chip and run.settings else ""
+    none = f"No layout makes it fit: it needs a device with {filesize.decimal(least)}{more}."
+    return " ".join(remedies) or none
+
+
+def _fitting_layout(run: Stage, machine: Machine, units: int) -> tuple[str | None, int]:
+    """The flags of the first layout that has room, and the bytes of the last that was tried."""
+    flags, least, devices = None, run, units if machine.chip else 1
     for changes in _leaner_layouts(run, devices):
         assert run.settings
         layout = dataclasses.replace(run.settings[Layout], **changes)
@@ -73,10 +90,8 @@ def _remedy(run: Stage, machine: Machine, units: int) -> str:
         )
         if _fits(least, machine, units):
             flags = " ".join(f"--set Layout.{name}={value}" for name, value in changes.items())
-            return f"It should fit with {flags}."
-    size = filesize.decimal(estimates.peak_bytes(least, machine, units))
-    more = ", or more chips with Layout.model_parallelism" if machine.chip and run.settings else ""
-    return f"No layout makes it fit: it needs a device with {size}{more}."
+            break
+    return flags, estimates.peak_bytes(least, machine, units)
 
 
 def _leaner_layouts(run: Stage, devices: int) -> Iterator[dict[str, Any]]:

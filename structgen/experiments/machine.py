@@ -17,7 +17,7 @@ from jax._src import xla_bridge
 from structgen.errors import unknown
 from structgen.settings.schema import Precision
 from structgen.training import sharding
-from structgen.training.chips import CHIPS, Chip, chip_of
+from structgen.training.chips import CHIPS, Chip, chip_of, usable_bytes
 
 _SIZES = {"gpu": (1, 2, 4, 8), "tpu": (1, 4, 8)}  # The chips that one host can have.
 _FIRST_TPU_PORT = 8476
@@ -37,6 +37,7 @@ class Machine:
     chip: Chip | None = None
     host_bytes: float = math.inf
     most_jobs: float = math.inf  # A container may show more cores than it has time on.
+    chip_bytes: int | None = None  # What JAX has taken of each chip, once that is known.
     dtype: Precision | None = None  # Of the runs that choose none, once a folder has settled it.
 
     @property
@@ -45,7 +46,8 @@ class Machine:
 
     @property
     def memory_bytes(self) -> float:
-        return self.chip.memory_bytes if self.chip else self.host_bytes
+        """What a run can use: of one chip or, without any, of the host."""
+        return (self.chip_bytes or usable_bytes(self.chip)) if self.chip else self.host_bytes
 
     @property
     def platform(self) -> str:
@@ -123,7 +125,7 @@ def survey() -> Machine | None:
     if (platform := devices[0].platform) == "cpu":
         return host
     chip = chip_of(devices[0].device_kind) or CHIPS["v5e" if platform == "tpu" else "a100"]
-    room = (devices[0].memory_stats() or {}).get("bytes_limit", chip.memory_bytes)
+    room = (devices[0].memory_stats() or {}).get("bytes_limit")
     if platform == "tpu":
         count = len({tuple(device.coords) for device in devices})  # A v3 chip is two devices.
         numbers, variables = list(range(count)), ["TPU_VISIBLE_CHIPS", "TPU_VISIBLE_DEVICES"]
@@ -131,7 +133,7 @@ def survey() -> Machine | None:
         numbers, variables = [d.local_hardware_id for d in devices], ["CUDA_VISIBLE_DEVICES"]
     given = next(filter(None, map(os.environ.get, variables)), None)
     units = (given.split(",")[number].strip() if given else str(number) for number in numbers)
-    return Machine(tuple(units), chip._replace(memory_bytes=room), host.host_bytes)
+    return Machine(tuple(units), chip, host.host_bytes, chip_bytes=room)
 
 
 def _cores() -> Machine:

@@ -97,8 +97,7 @@ class Packer:
             pack(store, lines, self.length, self.settings.lines_per_group, first_id)
             for lines in (range(boundary, len(store)), range(boundary))
         )
-        unknown_id = self.vocabulary.unknown_id
-        unknown_rate = 0.0 if unknown_id is None else store.share_of(unknown_id)
+        unknown_rate = store.unknown_share(self.vocabulary.unknown_id)
         if unknown_rate:
             logger.warning(f"{part.name}: the vocabulary lacks {unknown_rate:.3%} of its tokens.")
         held_out = held_out.spread(self.settings.held_out_chunks)

@@ -24,6 +24,7 @@ FORMAT_VERSION = 1
 TFDS = "tfds"
 
 _SHELF, _RECORD, _EXAMPLES = "texts", "text.json", "examples.jsonl"
+_TASKS = "tasks"  # The shelf of what is known of each task.
 _INSTALL = 'Install it with `pip install ".[seqio]"`'
 
 
@@ -58,7 +59,7 @@ def store_text(examples: Iterable[str], key: Any | None) -> str:
     """Names an entry. With a `key` that decides them, `examples` are read only the first time."""
     if key is not None:
         return _entry(key, lambda new: _write(new, examples))
-    with files.scratch_folder(cache.cache_folder() / _SHELF) as scratch:
+    with files.scratch_folder(cache.writable_shelf(_SHELF)) as scratch:
         _write(scratch, examples)
         record = files.read_record(Path(scratch, _RECORD), FORMAT_VERSION)
 
@@ -108,11 +109,11 @@ def _record(name: str) -> dict[str, Any]:
         raise InputError(f"{name!r}: name a seqio task as MODULE:TASK, FILE.py:TASK or tfds:NAME.")
     # Wherever the module lies on another host, and whether it is named as a file or not.
     stem = Path(module).name.removesuffix(".py").rpartition(".")[2]
-    kept = cache.cache_folder() / "tasks" / f"{files.digest([stem, task])[:32]}.json"
+    kept = cache.cache_folder() / _TASKS / f"{files.digest([stem, task])[:32]}.json"
     if not all(map(importlib.util.find_spec, ("seqio", "tensorflow"))):
         return _unchecked(name, kept, _module_digest(module))
     record = _prepare(module, task) | {"module": _module_digest(module)}
-    files.write_record(kept, record, FORMAT_VERSION)
+    files.write_record(cache.writable_shelf(_TASKS) / kept.name, record, FORMAT_VERSION)
     return record
 
 

@@ -23,7 +23,7 @@ from structgen.stages import measuring
 from structgen.tokens.batches import Batches
 from structgen.tokens.span_corruption import span_lengths
 from structgen.tokens.vocabularies import is_vocabulary
-from structgen.training import checkpoints, loop, sharding
+from structgen.training import checkpoints, loop, sharding, supervision
 from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder
 from structgen.training.trainer import Trainer
@@ -46,6 +46,8 @@ def check_destination(out: files.PathLike | None, show: int | None) -> RunFolder
 def check_devices(settings: Settings) -> int:
     """The examples that all devices together take at once."""
     batch_size, layout = settings[Training].batch_size, settings[Layout]
+    if supervision.current().is_rehearsal:
+        return batch_size
     mesh = sharding.build_mesh(layout)
     return batch_size // sharding.count_microbatches(batch_size, layout, mesh)
 
@@ -87,15 +89,16 @@ class Job:
     def run(self, run: RunFolder, options: TrainingOptions) -> dict[str, Any]:
         """Trains, or resumes, and returns what `results.json` holds."""
         start, training, layout = self.start, self.settings[Training], self.settings[Layout]
-        if not run.exists():  # A run that is finished may be opened on a far smaller machine.
+        # A run that is finished or rehearsed may be opened on a far smaller machine.
+        if not (run.exists() or supervision.current().is_rehearsal):
             self._check_memory()
-        network = start.architecture.network(training.dtype, layout.rematerialize)
-        trainer = Trainer(network, training, self.settings[Optimizer], layout)
         record = self._record()
         if self.measures:  # Another run's folder is refused as that, and not for its measures.
             run.check(**vars(record))
         measures = measuring.Measures(self.measures, run, start, record)
-        with run.claimed(record):
+        with run.claimed(record, start.vocabulary):
+            network = start.architecture.network(training.dtype, layout.rematerialize)
+            trainer = Trainer(network, training, self.settings[Optimizer], layout)
             if hosts.is_primary() and not is_vocabulary(run.vocabulary):
                 start.vocabulary.save(run.vocabulary)
             run.write_text(run.gin_file, self.settings.as_gin())

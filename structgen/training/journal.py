@@ -18,7 +18,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from structgen import files, hosts
-from structgen.training import metrics
+from structgen.training import metrics, supervision
 from structgen.training.metrics import Line as Line
 from structgen.training.run_folder import RunFolder
 
@@ -66,6 +66,7 @@ class Journal:
             self._write_event(step=step + 1, session_log=SessionLog(status=SessionLog.START))
 
     def log(self, line: Line) -> None:
+        line = supervision.current().with_originals(line)
         self.lines.append(line)
         if hosts.is_primary():
             self._metrics.stream.write(json.dumps(line).encode() + b"\n")

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import logging
+import os
 import platform
 import uuid
 from collections.abc import Iterator, Mapping
@@ -12,18 +13,19 @@ from typing import Any
 import filelock
 from etils import epath
 
-from structgen import files, hosts
+from structgen import families, files, hosts
 from structgen.checksums import Checksums
 from structgen.errors import DamageError, InputError, TrainingError
 from structgen.records import RunRecord, describe_changes
-from structgen.training import metrics
+from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
+from structgen.training import metrics, supervision
+from structgen.version import VERSION
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
 _PACKAGES = (
-    "structgen",
     "jax",
     "jaxlib",
     "flax",
@@ -33,6 +35,8 @@ _PACKAGES = (
     "sentencepiece",
     "tokenizers",
 )
+# The compilers' options. They decide a run's rounding, and on a GPU whether it can be repeated.
+_COMPILER_VARIABLES = ("XLA_FLAGS", "LIBTPU_INIT_ARGS")
 
 
 class BusyError(InputError):
@@ -79,6 +83,27 @@ class RunFolder:
     def results(self) -> dict[str, Any]:
         return files.read_record(self.results_file, FORMAT_VERSION)
 
+    def how_to_get_weights(self) -> str:
+        """The remedy for a run that has no checkpoint."""
+        homes = files.absolute(self.path).parents[:2]
+        experiment = next((home for home in homes if (home / "experiment.json").is_file()), None)
+        if not self.is_finished():
+            command = (
+                f"the command of the experiment in {experiment}" if experiment else "its command"
+            )
+            return f"Repeat {command} to train it."
+        if experiment is None:
+            return "Delete its results.json, then repeat its command to train it again."
+        record = self.record()
+        group = "finetune"
+        if record.kind == "pretrain":
+            architecture = families.from_record(record.architecture)
+            group = architecture.recipe(record.vocabulary["kind"] == IdVocabulary.kind)
+        return (
+            f"Repeat the command of the experiment in {experiment} with --set"
+            f" {group}.keep_checkpoints=1. It trains the runs that lack their weights again."
+        )
+
     def holds(self, path: epath.Path) -> bool:
         """Whether a file that the run can write again is there, and whole. Damage is named."""
         if not path.is_file():
@@ -107,8 +132,9 @@ class RunFolder:
             )
 
     @contextlib.contextmanager
-    def claimed(self, record: RunRecord) -> Iterator[None]:
-        """Starts the run of `record`, or rejoins it."""
+    def claimed(self, record: RunRecord, vocabulary: Vocabulary | None = None) -> Iterator[None]:
+        """Starts the run of `record`, or rejoins it. A run that trains gives its `vocabulary`."""
+        supervision.current().announce_ready(record, vocabulary)
         self.check(**vars(record))
         hosts.wait_for_all("checked")
         with contextlib.ExitStack() as stack:
@@ -165,16 +191,18 @@ class RunFolder:
     def write_record(self, path: epath.Path, record: Mapping[str, Any]) -> None:
         if hosts.is_primary():
             self.confirm_ownership()
-            files.write_record(path, record, FORMAT_VERSION)
+            files.write_record(path, supervision.current().with_originals(record), FORMAT_VERSION)
 
 
 def environment() -> dict[str, Any]:
     import jax  # A report reads run folders, and should not wait seconds for this.
 
+    packages = {name: importlib.metadata.version(name) for name in _PACKAGES}
     return {
         "device": jax.devices()[0].device_kind,
         "devices": jax.device_count(),
         "hosts": jax.process_count(),
         "python": platform.python_version(),
-        "packages": {name: importlib.metadata.version(name) for name in _PACKAGES},
+        "packages": {"structgen": VERSION, **packages},
+        "variables": {name: os.environ[name] for name in _COMPILER_VARIABLES if name in os.environ},
     }

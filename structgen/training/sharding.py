@@ -18,7 +18,7 @@ from structgen.errors import InputError
 from structgen.models import networks
 from structgen.models.architecture import Architecture
 from structgen.settings.schema import Layout
-from structgen.tokens import cache
+from structgen.training import chips, compiled
 
 # The one table from logical axes to mesh axes.
 # Weights are split along "embed" only where they are stored, and if `Layout.shard_parameters`.
@@ -30,12 +30,9 @@ def start_devices() -> None:
 
     Must precede any use of a device. Further calls do nothing.
     """
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        shared = cache.bucket() or cache.cache_folder()
-        jax.config.update("jax_compilation_cache_dir", str(shared / "compiled"))
-        # XLA would tune GPU kernels in that folder, but can neither reach a bucket nor share one.
-        jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
+    compiled.open_cache()
     hosts.connect()
+    compiled.close_if_hosts_could_disagree()
 
 
 def build_mesh(layout: Layout, devices: Sequence[jax.Device] = ()) -> Mesh:
@@ -78,6 +75,8 @@ def check_memory(what: str, size: int, remedy: str) -> None:
     else:
         room = (device.memory_stats() or {}).get("bytes_limit", size)
     if size > room:
+        if device.platform == "gpu":
+            remedy += f" Or {chips.MORE_GPU_MEMORY}."
         raise InputError(
             f"{what} need at least {filesize.decimal(size)}, and the {device.platform.upper()} has"
             f" {filesize.decimal(room)} of memory. {remedy}"
