@@ -8,7 +8,7 @@ from structgen.tables.headers import find_header, layout_of, opens_with_names
 from structgen.tables.layout import Layout
 from structgen.tables.rows import Row, Sheet
 from structgen.tables.sheets import likeliest, sheets_of
-from structgen.tables.table import Table, is_table, read
+from structgen.tables.table import Table, content_of, is_table, read
 from structgen.tables.workbooks import WORKBOOK_EXTENSIONS
 
 EXTENSIONS = (".csv", ".tsv", *WORKBOOK_EXTENSIONS)
@@ -24,6 +24,7 @@ __all__ = [
     "Table",
     "are_names",
     "column_key",
+    "content_of",
     "find_header",
     "is_number",
     "is_table",

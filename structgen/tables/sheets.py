@@ -61,8 +61,9 @@ def _divides(sheet: Sheet) -> bool:
 
 
 def _has_tight_separator(sheet: Sheet, row: Row) -> bool:
-    """Prose has a space after each comma, except in a number."""
+    """Prose has a space after each comma, except in a number and in Chinese or Japanese."""
     assert isinstance(sheet, delimited.DelimitedText)
     line = dict(sheet.first_lines)[row.line]
     prose = re.sub(r"(?<=\s)\d+(,\d+)+|^\d{1,3}(,\d{3})+(?=\s)", "", line)
+    prose = re.sub(r"(?<=[\u3040-\u9fff])[,;](?=[\u3040-\u9fff])", "", prose)
     return bool(re.search(rf"{sheet.separator}(?![\s\u2019\u201d»]|['\"](\s|$))", prose))

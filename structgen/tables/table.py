@@ -13,7 +13,7 @@ from structgen.settings import limits
 from structgen.tables.columns import Choice, Column, Positions
 from structgen.tables.headers import layout_of
 from structgen.tables.layout import Layout
-from structgen.tables.rows import Row, Sheet
+from structgen.tables.rows import Row
 from structgen.tables.sheets import likeliest, sheets_of
 
 logger = logging.getLogger(__name__)
@@ -47,15 +47,18 @@ def read(
     needs_header: bool = True,
     has_notes: bool = False,
     remedy: str = "Name them with --columns, or in a header.",
+    content: bytes | None = None,
 ) -> Table:
     """The table in `path`, and where it has `columns`. It may have no rows.
 
     A column is found by its name in the header or through `chosen`, and never by its place.
     Without `needs_header`, a table may lack both, and its caller must then judge by the content.
     With `has_notes`, rows of one cell are left out. `remedy` ends the error for a missing column.
+    A caller that has read the file already gives its `content`, as a pipe can be read only once.
     """
     name, chosen = os.fspath(path), chosen or {}
-    sheets = _sheets(path)
+    stored = content_of(path) if content is None else content
+    sheets = sheets_of(name, lambda: io.BytesIO(stored))
     if not any(sheet.head for sheet in sheets):
         return Table(name, None, 0, {}, [], None)
     layout = layout_of(sheets, columns, chosen, needs_header=needs_header, remedy=remedy)
@@ -74,8 +77,8 @@ def is_table(path: files.PathLike) -> bool:
     return not sheets or sheets[0].title is not None or likeliest(sheets).separator is not None
 
 
-def _sheets(path: files.PathLike) -> list[Sheet]:
-    """The file is read once, so it may be a pipe."""
+def content_of(path: files.PathLike) -> bytes:
+    """The whole of a file of items, decompressed."""
     with files.open_bytes(path) as stream:
         try:
             content = stream.read(limits.ITEM_FILE.most + 1)
@@ -83,7 +86,7 @@ def _sheets(path: files.PathLike) -> list[Sheet]:
             raise InputError(f"{path}: damaged or cut short ({error}). Get a whole copy.") from None
     if len(content) > limits.ITEM_FILE.most:
         raise _too_large(os.fspath(path), "the file", limits.ITEM_FILE)
-    return sheets_of(os.fspath(path), lambda: io.BytesIO(content))
+    return content
 
 
 def _checked(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
