@@ -8,15 +8,18 @@ import dataclasses
 import itertools
 import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from structgen import files
-from structgen.eval.evaluator import Request
-from structgen.interop.model import Model
 from structgen.records import RunRecord
 from structgen.tasks import BUILT_IN, Task
 from structgen.tasks.controls import GENERATED
 from structgen.tasks.grammars.task import EDITION, FIRST_EDITION, GrammarTask
 from structgen.training.run_folder import RunFolder
+
+if TYPE_CHECKING:  # These load JAX, which a report does without.
+    from structgen.eval.evaluator import Request
+    from structgen.interop.model import Model
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +50,7 @@ def as_begun(
     return [_in_edition(task, edition) for task in tasks]
 
 
-def for_scoring(task: Task, model: Model, request: Request) -> Task:
+def for_scoring(task: Task, model: "Model", request: "Request") -> Task:
     """`task` in the edition that `request` began with, or else that `model` was trained on."""
     return as_begun([task], request.run, [*request.earlier, *model.history])[0]
 
