@@ -7,6 +7,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
@@ -17,17 +18,19 @@ from structgen.checksums import Checksums
 from structgen.errors import InputError
 from structgen.eval.report import (
     architectures,
+    latex,
     long_form,
     plotting,
     provenance,
+    samples,
     suites,
     transformations,
     trends,
 )
-from structgen.eval.report.architectures import read_downstream
 from structgen.eval.report.cells import Cell, build_cells
 from structgen.eval.report.corpora import CORPUS_LAYOUTS, corpus_blocks
 from structgen.eval.report.document import PUBLISHED, SMOKE, Block, Figure, Table, template
+from structgen.eval.report.downstream import read_downstream
 from structgen.eval.report.findings import finding
 from structgen.eval.report.groups import Group, all_groups, controls_table, loss_groups
 from structgen.eval.report.studies import Studies
@@ -49,7 +52,7 @@ def write_report(
 ) -> dict[str, Any]:
     """Reports on the experiments and runs in or under `folders`, replacing any report in `out`.
 
-    `downstream` is a CSV file of the public checkpoints' scores, for the `architectures`
+    `downstream` is a table of the public checkpoints' scores, for the `architectures`
     experiment. Returns the page's path, the findings, and each cell with its labels and metrics.
     """
     if not (given := files.as_paths(folders)):
@@ -122,7 +125,8 @@ def _sections(
     is_paper = study == "paper" and bool(replicated)
     tasks, studies = [group for group in groups if group.task], Studies(found.layout, found.scale)
     measured = [*groups, *([] if replicated else loss_groups(cells))]
-    drawn, chain = _IN_THE_PAPERS_FIGURES * is_paper, itertools.chain.from_iterable
+    drawn = _IN_THE_PAPERS_FIGURES if is_paper else ()
+    chain = itertools.chain.from_iterable
     return {
         f"After {PUBLISHED[study]}": replicated,
         "Published figures": studies.blocks(groups),
@@ -131,12 +135,12 @@ def _sections(
         "Suites": suites.scores(cells),
         "Against settings": chain(trends.against_settings(group, drawn) for group in groups),
         "Controls": [controls_table(cells)],
-        "Which rule": chain(map(transformations.rules, tasks)),
+        "What the outputs are": chain(map(transformations.rules, tasks)),
         "Over checkpoints": chain(
             trends.over_steps(group, studies.points, leads=studies.are_over_steps)
             for group in measured
         ),
-        "Constructions and errors": chain(map(transformations.outputs, tasks)),
+        "Constructions and errors": chain(map(samples.tables, tasks)),
         "Training data": provenance.training_sets(cells),
         "Marks": [provenance.marks(cells)],
         "What is absent": [provenance.absent(found, cells)],
@@ -180,7 +184,7 @@ class _Renderer:
         svg, self._contents[pdf] = plotting.save(figure, self._scale)
         narrow, _ = plotting.save(figure, self._scale, plotting.NARROW)
         # A smoke test's heading takes the warning's place in the figure.
-        caption = f"{figure.caption} {figure.warning * (self._scale == 'smoke')}"
+        caption = f"{figure.caption} {figure.warning}" if self._scale == "smoke" else figure.caption
         return {
             "block": figure,
             "caption": self._unsaid(caption, is_folded=False),
@@ -191,11 +195,12 @@ class _Renderer:
 
     def _table(self, table: Table) -> dict[str, Any]:
         csv, tex = self._path(table, "tables/{}.csv"), self._path(table, "tables/{}.tex")
-        self._contents |= {csv: table.to_csv(self._scale), tex: table.to_latex(self._scale)}
+        self._contents[csv] = table.to_csv(self._scale)
+        self._contents[tex] = latex.to_latex(table, self._scale, label=PurePath(tex).stem)
         is_folded = len(table.rows) > table.open_rows
         return {
             "block": table,
-            "caption": self._unsaid(table.caption, is_folded=is_folded),
+            "caption": self._unsaid(f"{table.caption} {table.legend}", is_folded=is_folded),
             "links": {"CSV": csv, "LaTeX": tex},
             "image": "",
             "folded": is_folded,

@@ -1,8 +1,6 @@
 """Mueller and Linzen's section 5: which dimension of T5 matters, and the user's scores for 5.3."""
 
-import csv
 import functools
-import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -12,16 +10,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from structgen import files
-from structgen.errors import InputError
 from structgen.eval.report import document, plotting, statistics
 from structgen.eval.report.cells import Cell, Measure
 from structgen.eval.report.document import PUBLISHED, Block, Entry, Row, Table, table
 from structgen.eval.report.groups import Group, basis, for_each_facet, gaps, task_groups
 from structgen.eval.report.statistics import Estimate
 from structgen.families.t5 import model_key
-
-MAX_LINES = 10_000
 
 _COMPONENTS = {
     "nl": "layers (NL)",
@@ -38,10 +32,6 @@ _SWEEPS = {
     "6": ("encoder against decoder depth", ("el", "dl")),
     "7": ("every dimension", tuple(_COMPONENTS)),
 }
-_MODEL_HEADERS = ("model", "model name", "architecture", "checkpoint", "name")
-_BLANKS = ("", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "none", "null")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,2})?", re.ASCII)
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}", re.ASCII)
 
 
 class _Model(NamedTuple):
@@ -88,9 +78,11 @@ def _models(group: Group, measure: Measure, *components: str) -> list[_Model]:
 
 
 def _fitted(found: Estimate | None, models: Sequence[_Model], planned: int) -> Entry:
-    marks = (f"{len(models)} of {planned} models",) * (len(models) < planned)
-    marks += tuple(dict.fromkeys(mark for model in models for mark in model.accuracy.marks))
-    return Entry(found, marks + ("undefined",) * (found is None), ".2f")
+    marks = [f"{len(models)} of {planned} models"] if len(models) < planned else []
+    marks += dict.fromkeys(mark for model in models for mark in model.accuracy.marks)
+    if found is None:
+        marks.append("undefined")
+    return Entry(found, tuple(marks), ".2f")
 
 
 def _correlation(x: Sequence[float], models: Sequence[_Model], group: Group) -> Row:
@@ -190,90 +182,3 @@ def _draw_sweeps(groups: Sequence[Group], components: Sequence[str]) -> matplotl
     axes.set_xlabel("parameters")
     axes.xaxis.set_major_formatter(lambda value, _: document.short_count(value))
     return figure
-
-
-def read_downstream(path: files.PathLike) -> pd.DataFrame:
-    """A user's scores, indexed by `model_key`, with NaN where a model has none."""
-    first, header, rows = _read_fields(path)
-    _check_commas(path, [(line, _bare(text)) for line, row in rows.items() for text in row])
-    texts, columns = pd.DataFrame.from_dict(rows, orient="index"), dict[str, dict[int, float]]()
-    for at, column in texts.items():
-        name = header[at]
-        if at != _model_column(header) and name and any(map(_NUMBER.fullmatch, map(_bare, column))):
-            if name.lower() in map(str.lower, columns):
-                raise InputError(f"{path}:{first}: two columns are named {name!r}. Rename one.")
-            columns[name] = dict(_read_numbers(path, name, column))
-    if not columns:
-        raise InputError(f"{path}:{first}: no column under this header holds numbers. Add scores.")
-    scores, lines = pd.DataFrame(columns).sort_index(), dict[str, int]()
-    for line, name in texts[_model_column(header)][scores.index].items():
-        place = f"{path}:{line}"
-        if not name:
-            raise InputError(f"{place}: has scores but no model. Name it, or delete the row.")
-        first = lines.setdefault(model_key(name), line)
-        if not scores.loc[line].equals(scores.loc[first]):
-            raise InputError(f"{place}: {name!r} has other scores on line {first}. Keep one row.")
-    return scores.loc[list(lines.values())].set_axis(list(lines))
-
-
-def _read_fields(path: files.PathLike) -> tuple[int, list[str], dict[int, list[str]]]:
-    """The header's line, the header, and the rows by line. pandas' reader keeps no line numbers."""
-    lines = [f"{line}\n" for _, line in itertools.islice(files.read_lines(path), MAX_LINES + 1)]
-    if len(lines) > MAX_LINES:
-        raise InputError(f"{path}: has over {MAX_LINES:,} lines. Give one row for each model.")
-    for separator in ",;\t|":
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        try:
-            read = [(reader.line_num, [" ".join(text.split()) for text in row]) for row in reader]
-        except csv.Error as error:
-            raise InputError(f"{path}:{reader.line_num}: {error}. Save it as CSV.") from None
-        rows = {n: row for n, row in read if sum(map(bool, row)) > 1}  # Not blanks, nor notes.
-        if first := next((n for n, row in rows.items() if _model_column(row) is not None), None):
-            break
-    else:
-        raise InputError(
-            f"{path}: has no header with a column named model and a column of scores."
-            " Start it like this: model,SuperGLUE,SQuAD,perplexity"
-        )
-    header = rows[first]
-    width = max(index for index, name in enumerate(header, 1) if name)
-    rows = {n: row for n, row in rows.items() if n > first and row != header and row[0][:1] != "#"}
-    for line, row in rows.items():
-        if len(row) < width or any(row[width:]):
-            raise InputError(
-                f"{path}:{line}: has {len(row)} fields, and the header has {width}."
-                " Give each column a field, and quote any that holds the separator."
-            )
-    return first, header, {line: row[:width] for line, row in rows.items()}
-
-
-def _model_column(header: Sequence[str]) -> int | None:
-    names = [re.sub(r"[\W_]+", " ", name.lower()).strip() for name in header]
-    return next((names.index(name) for name in _MODEL_HEADERS if name in names), None)
-
-
-def _bare(text: str) -> str:
-    return text.lower().replace("\u2212", "-").lstrip("'").removesuffix("%").strip()
-
-
-def _check_commas(path: files.PathLike, texts: Sequence[tuple[int, str]]) -> None:
-    """A comma marks decimals if it cannot mark thousands somewhere, and no number has a point."""
-    numbers = [(line, text) for line, text in texts if _NUMBER.fullmatch(text)]
-    with_comma = [(line, text) for line, text in numbers if "," in text]
-    unsure = all(_MAYBE_THOUSANDS.fullmatch(text) for _, text in with_comma)
-    if with_comma and (unsure or any("." in text for _, text in numbers)):
-        raise InputError(
-            f"{path}:{with_comma[0][0]}: the comma in {with_comma[0][1]!r} may mark decimals or"
-            " thousands. Write every number with a decimal point and no other mark."
-        )
-
-
-def _read_numbers(path: files.PathLike, name: str, texts: pd.Series) -> Iterator[tuple[int, float]]:
-    filled = texts[~texts.map(_bare).isin(_BLANKS)]
-    for line, text in filled.items():
-        place = f"{path}:{line}"
-        if not _NUMBER.fullmatch(_bare(text)):
-            raise InputError(f"{place}: {name} is {text!r}. Give a number, or leave it empty.")
-        if text.endswith("%") != filled.iloc[0].endswith("%"):
-            raise InputError(f"{place}: {name} mixes percentages and plain numbers. Use one.")
-        yield line, float(_bare(text).replace(",", "."))

@@ -9,7 +9,7 @@ import matplotlib.figure
 from matplotlib.axes import Axes
 
 from structgen import tasks
-from structgen.eval.report import document, plotting
+from structgen.eval.report import document, main_tables, plotting
 from structgen.eval.report.cells import Cell, Measure
 from structgen.eval.report.document import NOTES, PUBLISHED, Block, Entry, Row, short_count, table
 from structgen.eval.report.groups import Group, basis, by_labels, for_each_facet, gaps, task_groups
@@ -30,9 +30,13 @@ class _Grid:
             group.only(self._choose(group, own) for own in by_labels(group.cells, axes).values())
             for group in self.whole
         ]
-        self.note = basis(self.whole) + NOTES["choice"] * bool(self.choices)
+        self.note = f"{basis(self.whole)} {main_tables.sample_size(cells)}"
+        if self.choices:
+            self.note += NOTES["choice"]
         chosen = any(row[_CHOSEN] for row in self.choices)
-        self.warning = "Vocabulary sizes were chosen on gen. " * chosen + gaps(cells)
+        self.warning = gaps(cells)
+        if chosen:
+            self.warning = f"Vocabulary sizes were chosen on gen. {self.warning}"
 
     def _choose(self, group: Group, options: Sequence[Cell]) -> Cell:
         best = max(options, key=lambda cell: cell.estimates.get(group.measure, Estimate(-1)).mean)
@@ -43,8 +47,8 @@ class _Grid:
         chosen = {_CHOSEN: best.label("vocab_size") if is_choice else None}
         self.choices.append({"task": group.name, **best.columns(self.axes), **each, **chosen})
         is_open = bool(best.runs) and any(cell.absent for cell in options if cell is not best)
-        remarks = (_CHOSEN,) * is_choice + ("other vocabulary incomplete",) * is_open
-        return dataclasses.replace(best, remarks=remarks)
+        remarks = {_CHOSEN: is_choice, "other vocabulary incomplete": is_open}
+        return dataclasses.replace(best, remarks=tuple(filter(remarks.get, remarks)))
 
     def rows(self) -> dict[Cell, Row]:
         """A row for each place, under its first cell, with a column for each task."""

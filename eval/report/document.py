@@ -1,14 +1,14 @@
-"""What a report is made of, how it writes numbers, and its tables as CSV and LaTeX."""
+"""What a report is made of, how it writes numbers, and its tables as CSV."""
 
 import dataclasses
 import functools
+import itertools
 import math
 import re
 import tomllib
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib.figure
@@ -23,25 +23,6 @@ NOTES = WORDING["notes"]
 SMOKE = "SMOKE TEST: not a result"
 
 _PARTS = ("", "sd", "low", "high", "marks", "sequence")
-_ESCAPES = {
-    **{character: f"\\{character}" for character in "#$%&_{}"},
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\texttt{\char34}",
-    "`": r"\textasciigrave{}",
-    # Braces keep these from being read as an argument of the \\ that ends the row above.
-    **{character: f"{{{character}}}" for character in "[]*"},
-    "\u2212": "$-$",
-    "\u2013": r"\textendash{}",
-    "\u2019": "'",
-    "\u2026": r"\dots{}",
-}
-# Grave, acute, circumflex, tilde, diaeresis, ring, caron and cedilla: those of every font.
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,6 +65,14 @@ Value = Entry | str | int | None
 Row = Mapping[str, Value]
 
 
+class Head(NamedTuple):
+    """What a reader sees above a column. In CSV, the column has its whole name."""
+
+    name: str
+    over: str = ""  # What stands above it and its neighbours.
+    is_spare: bool = False  # Whether a paper can do without it, if it repeats another column.
+
+
 @dataclasses.dataclass(frozen=True)
 class Table:
     name: str  # Part of its files' names.
@@ -95,11 +84,34 @@ class Table:
     source: str = ""
     open_rows: float = math.inf
     ours: bool = True
+    heads: Mapping[str, Head] = dataclasses.field(default_factory=dict)  # Short ones, by column.
 
     @functools.cached_property
     def columns(self) -> list[str]:
         """Those with something in them."""
         return _filled(self.rows)
+
+    @functools.cached_property
+    def entries(self) -> list[Entry]:
+        return [value for row in self.rows for value in row.values() if isinstance(value, Entry)]
+
+    @property
+    def legend(self) -> str:
+        """How the page writes its entries."""
+        has_spread = any(
+            e.interval and e.estimate and e.estimate.sd is not None for e in self.entries
+        )
+        notes = {"spread": has_spread, "sequence": any(e.sequence for e in self.entries)}
+        return " ".join(NOTES[name] for name, is_needed in notes.items() if is_needed)
+
+    def head(self, column: str) -> Head:
+        return self.heads.get(column, Head(column))
+
+    def spans(self, columns: Sequence[str]) -> list[tuple[str, int]]:
+        """The upper row of heads, each with its number of columns. Empty if there is none."""
+        runs = itertools.groupby(self.head(column).over for column in columns)
+        spans = [(name, len(list(members))) for name, members in runs]
+        return spans if any(name for name, _ in spans) else []
 
     def compared(self, beside: Sequence[Row], keys: int = 1, whole: Sequence[Row] = ()) -> "Table":
         """With a paper's figures. `keys` columns name a row; `whole` may have further rows."""
@@ -135,7 +147,7 @@ class Table:
     @functools.cached_property
     def shared_marks(self) -> list[str]:
         """Those that every entry of several rows has, and that the page therefore gives once."""
-        marks = [v.marks for row in self.rows for v in row.values() if isinstance(v, Entry)]
+        marks = [entry.marks for entry in self.entries]
         has_numbers = all(
             any(isinstance(v, Entry) and v.estimate for v in r.values()) for r in self.rows
         )
@@ -148,28 +160,23 @@ class Table:
         for name in self.columns:
             is_short = all(len(str(row.get(name))) <= 26 for row in self.rows)
             kind = "number" if self.is_numeric(name) else "short" if is_short else "long"
-            is_published = bool(self.source and name.startswith("published"))
-            yield kind + " published" * is_published + " shared" * (name in self.shared)
+            classes = {
+                kind: True,
+                "published": bool(self.source) and name.startswith("published"),
+                # Hiding a column would shift those below an upper row of heads.
+                "shared": name in self.shared and not self.heads,
+            }
+            yield " ".join(name for name, applies in classes.items() if applies)
 
     def placed(self, scale: str) -> list["Table"]:
         """Published figures stand beside ours at full scale, and otherwise in their own table."""
-        values = [value for row in self.rows for value in row.values() if isinstance(value, Entry)]
-        caption = self.caption
-        if any(
-            value.interval and value.estimate and value.estimate.sd is not None for value in values
-        ):
-            # A table may be copied out of the report.
-            caption = f"{caption.strip()} Entries are mean (standard deviation) [95% interval]."
-        if any(value.sequence for value in values):
-            caption = f"{caption.strip()} {NOTES['sequence']}"
-        ours = dataclasses.replace(self, caption=caption)
         if scale == "full" and _filled(self.beside):
             rows = [{**row, **more} for row, more in zip(self.rows, self.beside, strict=True)]
-            caption += f" Published: {self.source}"
+            caption = f"{self.caption} Published: {self.source}"
             return [dataclasses.replace(self, caption=caption, rows=rows)]
         if scale == "full" or not self.published:
-            return [ours]
-        return [ours, self.apart(self.published)]
+            return [self]
+        return [self, self.apart(self.published)]
 
     def to_csv(self, scale: str) -> bytes:
         """Each entry becomes a column for each of its parts. Every row states the scale."""
@@ -181,12 +188,6 @@ class Table:
             for row, found in zip(rows, parts, strict=True):
                 row |= {f"{header} {part}".strip(): found.get(part) for part in shown}
         return to_csv(rows)
-
-    def to_latex(self, scale: str) -> bytes:
-        # LaTeX numbers its own tables, so a paper's number would be a second one.
-        title = re.sub(r"^Table \d+: (.)", lambda match: match[1].upper(), self.title)
-        smoke = SMOKE * (scale == "smoke" and self.ours)
-        return template("table.tex").render(table=self, title=title, smoke=smoke).encode()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -223,7 +224,6 @@ def template(name: str) -> jinja2.Template:
         finalize=lambda v: printable(v) if type(v) is str and not v.isprintable() else v,
     )
     environment.tests["entry"] = lambda value: isinstance(value, Entry)
-    environment.filters["latex"] = _latex
     return environment.get_template(name)
 
 
@@ -240,7 +240,7 @@ def short_count(count: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def capitalized(text: str) -> str:
@@ -274,12 +274,6 @@ def to_csv(rows: Iterable[Mapping[str, Any]]) -> bytes:
     return pd.DataFrame(inert, dtype=object).to_csv(index=False, lineterminator="\n").encode()
 
 
-def escape(text: object) -> str:
-    """Text as LaTeX. A character that the default fonts lack is shown by its code point."""
-    escaped = "".join(map(_character, unicodedata.normalize("NFC", printable(text))))
-    return re.sub("-(?=-)", "-{}", escaped)
-
-
 def _worded(kind: str, key: str, values: Mapping[str, Any]) -> dict[str, Any]:
     known, fields = {**PUBLISHED, "notes": NOTES, **values}, {"name": key, **WORDING[kind][key]}
     words = {n: text.format_map(known) for n, text in fields.items() if isinstance(text, str)}
@@ -301,21 +295,3 @@ def _parts(value: Value) -> dict[str, Any]:
 
 def _inert(value: Any) -> Any:
     return re.sub(r"^(?=[-=+@])", "'", printable(value)) if isinstance(value, str) else value
-
-
-def _latex(value: Value) -> str:
-    if not isinstance(value, Entry):
-        return "" if value is None else escape(f"{value:,}" if isinstance(value, int) else value)
-    interval = value.interval and rf"{{\scriptsize {escape(value.interval)}}}"
-    marks = (rf"\textit{{{escape(mark)}}}" for mark in value.marks)
-    beside = value.beside and rf"{{\scriptsize {escape(value.beside)}}}"
-    return " ".join(filter(None, [escape(value.head), interval, *marks, beside]))
-
-
-def _character(character: str) -> str:
-    if character in _ESCAPES or character.isascii():
-        return _ESCAPES.get(character, character)
-    parts = unicodedata.normalize("NFD", character)
-    if (letter := parts[0]).isascii() and letter.isalpha() and (accent := _ACCENTS.get(parts[1:])):
-        return f"\\{accent}{{{letter}}}"
-    return rf"\texttt{{U+{ord(character):04X}}}"

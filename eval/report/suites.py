@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import matplotlib.figure
 
-from structgen.eval.report import document, groups, plotting, trends
+from structgen.eval.report import document, groups, main_tables, plotting, trends
 from structgen.eval.report.cells import Cell, Measure, over_seeds
-from structgen.eval.report.document import NOTES, PUBLISHED, WORDING, Block, Entry, Row, table
-from structgen.eval.report.groups import Group, by_labels, factors, suite_groups
+from structgen.eval.report.document import PUBLISHED, WORDING, Block, Entry, Row, table
+from structgen.eval.report.groups import by_labels, factors, suite_groups
 from structgen.eval.report.statistics import Estimate
 from structgen.eval.results import long_table
 
@@ -24,31 +24,14 @@ _KNOWN = WORDING["suites"]
 
 def scores(cells: Sequence[Cell]) -> Iterator[Block]:
     suites = suite_groups(cells)
-    judged = {cell: suite for cell in cells for suite in suites if cell in suite.cells}
-    names = [name for name in factors(list(judged)) if name != "scored_on"]
-    several = any(len(suite.measures) > 1 for suite in suites)
-    rows = [
-        {**cell.columns(names), **_score(cell, suite, measure, named=several)}
-        for cell, suite in judged.items()
-        for measure in suite.measures
-        if measure == suite.measure or measure in cell.estimates
-    ]
-    yield table("suites", rows, caption=_caption(suites))
+    judged = [cell for suite in suites for cell in suite.cells]
+    names = [name for name in factors(judged) if name != "scored_on"]
+    yield from main_tables.of_suites(suites, names)
     yield from groups.attributed([(suite.title, suite.caveats) for suite in suites])
     for suite in suites:
         if sum(len(cell.runs) for cell in suite.cells) > 1:
             yield from trends.each_seed(suite)
-        done = {cell.name(names): cell for cell in suite.cells if cell.runs}
-        parts = dict.fromkeys(m for cell in done.values() for m in cell.estimates if m.slice)
-        several = len(suite.measures) > 1
-        rows = [
-            {"part": part.slice or part.split, "metric": part.title if several else None}
-            | {name: cell.entry(part, suite.style) for name, cell in done.items()}
-            for part in parts
-        ]
-        own = f"Each subtask's {'scores' if several else suite.measure.title}."
-        caption = _KNOWN.get(suite.name, {}).get("parts", own)
-        yield table("parts", rows, group=suite, caption=caption)
+        yield from main_tables.of_parts(suite, names)
 
 
 def poster(cells: Sequence[Cell]) -> Iterator[Block]:
@@ -73,46 +56,6 @@ def structural_corpora(cells: Sequence[Cell], as_figure_4: bool) -> Iterator[Blo
     yield table("corpora", rows)
 
 
-def _caption(suites: Sequence[Group]) -> str:
-    cells = [cell for suite in suites for cell in suite.cells]
-    steps = " or ".join(f"{step:,}" for step in sorted({s for cell in cells for s in cell.steps}))
-    samples = [(s.title, [f"Scores are on {s.sample}."] if s.sample else []) for s in suites]
-    sentences = [
-        NOTES["suites"] * any(suite.name in _KNOWN for suite in suites),
-        steps and f"Models are scored at step {steps}.",
-        *groups.attributed(samples),
-        groups.seeds_behind(cells),
-        NOTES["epoch"] * any(cell.record.rule.get("match_pipeline") for cell in cells),
-    ]
-    return " ".join(filter(None, sentences))
-
-
-def _score(cell: Cell, suite: Group, measure: Measure, *, named: bool) -> Row:
-    row: Row = {
-        "suite": suite.title,
-        "metric": measure.title if named else None,
-        "based on": cell.based_on,
-        "score": cell.entry(measure, suite.style),
-    }
-    if measure != suite.measure or not (found := cell.estimates.get(measure)):
-        return row
-    results, over_items = cell.runs[0].results, None
-    if len(cell.runs) == 1 and (interval := results.get("interval")):
-        over_items = Entry(Estimate(found.mean, interval=tuple(interval)), style=suite.style)
-    scored, items = len(results["subtasks"]), int(cell.rows["count"].iloc[0])
-    sizes = [size for size in cell.record.data.values() if isinstance(size, dict)]
-    # A task's measure scores each split by itself, and the caption gives their sizes.
-    is_part = results.get("limited") and not suite.sample
-    whole = sum(size.get("available", 0) for size in sizes) if is_part else None
-    return {
-        **row,
-        "with interval over items": over_items,
-        "items": items,
-        "out of": whole,
-        "subtasks": f"{scored} of {scored + len(results.get('missing', ()))}",
-    }
-
-
 def _table_1(cells: list[Cell]) -> Iterator[Block]:
     order, rows, beside = [*_KNOWN, *(c.label("suite") for c in cells)], list[Row](), list[Row]()
     suites = sorted(suite_groups(cells), key=lambda suite: order.index(suite.name))
@@ -126,7 +69,7 @@ def _table_1(cells: list[Cell]) -> Iterator[Block]:
         beside.append(
             {f"published {_KNOWN[name]['title']}": _percent(text) for name, text in theirs}
         )
-    yield table("table-1", rows, caption=_caption(suites)).compared(beside)
+    yield table("table-1", rows, caption=main_tables.suites_caption(suites)).compared(beside)
 
 
 def _percent(printed: str) -> Entry:

@@ -1,215 +1,119 @@
-"""What every task gets: accuracies, the rule followed, constructions, answers and errors."""
+"""What every task gets: its scores, and what each condition's outputs are."""
 
-import collections
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import dataclasses
+from collections.abc import Iterator, Mapping
 
 import matplotlib.figure
 import numpy as np
-import pandas as pd
+from matplotlib.axes import Axes
 
-from structgen import files, tasks
-from structgen.errors import InputError
-from structgen.eval.report import plotting, trends
-from structgen.eval.report.cells import MEASURE, SEQUENCE, Cell, Measure, over_seeds, per_run
-from structgen.eval.report.document import NOTES, Block, Entry, Row, counted, table
-from structgen.eval.report.groups import Group, factors
-from structgen.eval.runs import Run
+from structgen import tasks
+from structgen.eval.report import main_tables, plotting, trends
+from structgen.eval.report.cells import SEQUENCE, Measure
+from structgen.eval.report.document import NOTES, Block, Head, Table, table
+from structgen.eval.report.groups import Group, factors, needed
+from structgen.eval.report.samples import answers
+from structgen.tasks import Deleted, Fronted, OutputClass
 
-ERRORS_PER_CELL = 2
+__all__ = ["accuracies", "answers", "rules"]
 
-_CANDIDATES = 200  # The sentences from which one is chosen to show each model's answer.
-_LONGEST_OUTPUT = 120
 _DEV = Measure("dev", "", SEQUENCE)
-_CLASS_COLOURS = dict(zip(tasks.CLASSES, (*plotting.COLOURS[:2], "#c4c9cf"), strict=True))
+_OF_RULES = (*tasks.CLASSES, *tasks.OUTPUT_METRICS, *tasks.AUXILIARY_METRICS)
+_OTHER = "#c4c9cf"
+# For each metric, its name in the legend and its colour. A rule's word alone is paler.
+_WHOLE_BARS = {
+    OutputClass.HIERARCHICAL.metric: ("hierarchical rule", plotting.COLOURS[0]),
+    OutputClass.LINEAR.metric: ("linear rule", plotting.COLOURS[1]),
+    OutputClass.COPY.metric: ("copy", plotting.COLOURS[2]),
+    OutputClass.CUT_SHORT.metric: ("cut short", plotting.COLOURS[6]),
+    OutputClass.OTHER.metric: ("other", _OTHER),
+}
+_WORD_BARS = {
+    "hierarchical": ("hierarchical rule's word", "#9ccbe8"),
+    "linear": ("linear rule's word", "#f3c19a"),
+    "other": ("other", _OTHER),
+}
+_LABELLED = 0.12  # The least share that has room for its number.
 
 
 def accuracies(group: Group, *, drawn: bool) -> Iterator[Block]:
-    names = factors(group.cells)
-    several = len({cell.labels.get("architecture") for cell in group.cells}) > 1
-    on_split = (m for cell in group.cells for m in cell.estimates if m.split == group.measure.split)
-    further = (m for m in on_split if not m.slice and m not in group.classes)
-    dev = group.scored([_DEV] if group.measure.test.split == "test" else [])
-    measures = dict.fromkeys([group.measure.test, *group.measures, *further, *dev])
-    rows = [
-        {
-            **cell.columns(names),
-            "layers in all": cell.layers or None if several and "layers" not in names else None,
-            "model width": cell.record.architecture.get("model_dim") if several else None,
-            "parameters": cell.record.parameters if several else None,
-            "based on": cell.based_on,
-            **{measure.title: cell.entry(measure) for measure in measures},
-        }
-        for cell in group.cells
-    ]
-    guess = group.wording.get("guess")
-    remarks = NOTES["chance"].format(guess, group.measure.title) if guess else ""
-    yield table("accuracies", rows, group=group, remarks=remarks)
+    yield main_tables.of_task(group)
     yield from group.caveats
     if drawn:
         yield from trends.each_seed(group)
+    yield _further_scores(group)
 
 
 def rules(group: Group) -> Iterator[Block]:
-    if group.classes:
-        meaning, names = group.wording.get("rules", NOTES["rules"]), factors(group.cells)
-        yield from trends.by_cell("rules", group, _draw_rules, meaning=meaning)
-        shown = {m.metric: m for m in group.classes} | {"sequence accuracy": group.sequence}
-        rows = [c.columns(names) | {n: c.entry(m) for n, m in shown.items()} for c in group.cells]
-        yield table("rules", rows, group=group, meaning=meaning)
+    if not group.classes:
+        return
+    meaning = group.wording.get("openings", NOTES["openings"])
+    yield from trends.by_cell("rules", group, _draw_rules, meaning=meaning)
+    whole = {kind.metric: Head(str(kind), "whole output") for kind in OutputClass}
+    word = {name: Head(name, "one word") for name in tasks.CLASSES}
+    yield _shares("rules", group, whole | word, meaning=meaning)
+    fronted = {kind.metric: Head(str(kind), "fronted") for kind in Fronted}
+    deleted = {kind.metric: Head(str(kind), "deleted") for kind in Deleted}
+    yield _shares("auxiliaries", group, fronted | deleted)
 
 
-def answers(group: Group, names: Mapping[Cell, str]) -> dict[str, Any] | None:
-    """Each cell's output for one gen sentence: the shortest on which most give their usual kind."""
-    task, split, cells = group.task, group.measure.split, list(names)
-    if not task or any(cell.kind != "finetune" for cell in cells):
-        return None
-    try:
-        own = {cell: _outputs(cell, split, _examples(cell, split)) for cell in cells}
-    except InputError:  # `outputs` says why.
-        return None
-    written = {cell: dict(itertools.islice(pairs, _CANDIDATES)) for cell, pairs in own.items()}
-    # Cells may have been scored on different sentences.
-    if not (shared := [e for e in written[cells[0]] if all(e in own for own in written.values())]):
-        return None
-
-    def kind(cell: Cell, example: tasks.Example) -> tuple[str | None, bool]:
-        output = written[cell][example]
-        return task.classify(example, output), _is_right(example, output)
-
-    kinds = {cell: {example: kind(cell, example) for example in shared} for cell in cells}
-    usual = {c: collections.Counter(own.values()).most_common(1)[0][0] for c, own in kinds.items()}
-    example = min(
-        shared, key=lambda e: (sum(kinds[c][e] != usual[c] for c in cells), len(e.source))
-    )
-    return {
-        "input": example.source,
-        "hierarchical": example.target,
-        "linear": task.linear_output(example),
-        "outputs": [
-            {"name": name, "output": _cut(written[cell][example]), **_judged(*kinds[cell][example])}
-            for cell, name in names.items()
-        ],
-    }
-
-
-def outputs(group: Group) -> Iterator[Block]:
-    """What needs the sentences themselves: accuracy by construction, and sample errors."""
-    split, cells, names = group.measure.split, group.cells, factors(group.cells)
-    errors, problems, sliced = list[Row](), list[InputError](), list[Any]()
-    read = {}  # By fingerprint: most runs share theirs.
-    for cell in (c for c in cells if c.kind == "finetune" and group.sequence in c.estimates):
-        try:
-            if (fingerprint := cell.record.data[split]["fingerprint"]) not in read:
-                read[fingerprint] = _read_split(cell, group)
-            examples, members = read[fingerprint]
-            own = list(_by_construction(cell, split, members))
-            errors += [{**cell.columns(names), **row} for row in _errors(cell, group, examples)]
-            sliced += own
-        except InputError as error:
-            problems.append(error)
-    if problems:
-        yield f"{group.heading}: not shown for {counted(len(problems), 'cell')}. {problems[0]}"
-    if sliced:
-        scores = per_run(pd.DataFrame(sliced, columns=["run", "step", *MEASURE, "value"]), cells)
-        shares = [
-            cell.columns(names)
-            | {"sequence accuracy, on all": cell.entry(group.sequence)}
-            | {name: Entry(e, group.entry(cell).marks) for (name,), e in found.items()}
-            for cell, found in over_seeds(scores, cells, ["slice"]).items()
-            if found
-        ]
-        how = group.wording.get("constructions", "by construction")
-        yield table("constructions", shares, group=group, how=how)
-    yield table("errors", errors, group=group, count=ERRORS_PER_CELL)
-
-
-def _read_split(cell: Cell, group: Group) -> tuple[list[tasks.Example], dict[str, np.ndarray]]:
-    """The examples, and for each feature of a construction, which of them have it."""
-    assert group.task
-    examples = _examples(cell, group.measure.split)
-    features = [(group.task.construction(example) or "").split(", ") for example in examples]
-    found = sorted({name for own in features for name in own if name})
-    order = [name for name in (*group.wording.get("features", ()), *found) if name in found]
-    return examples, {name: np.array([name in own for own in features]) for name in order}
-
-
-def _examples(cell: Cell, split: str) -> list[tasks.Example]:
-    return tasks.read_examples(cell.runs[0].folder / "predictions" / f"{split}.jsonl")
-
-
-def _lines(run: Run, name: str, count: int) -> list[bytes]:
-    """Read in one piece, as a full grid has millions."""
-    path = run.folder / "predictions" / name
-    with files.open_bytes(path) as stream:
-        lines = stream.read().splitlines()
-    if len(lines) != count:
-        raise InputError(f"{path}: has {len(lines):,} lines for {count:,} sentences.")
-    return lines
-
-
-def _by_construction(cell: Cell, split: str, members: dict[str, np.ndarray]) -> Iterator[Any]:
-    """Rows like the long table's, with a slice for each feature."""
-    if members and Measure(split, "", "linear") in cell.estimates:
-        for run, step in itertools.product(cell.runs, cell.steps):
-            classes = _lines(run, f"{split}-{step}.classes.txt", len(next(iter(members.values()))))
-            right = np.array(classes, dtype=object) == b"hierarchical"
-            for name, mask in members.items():
-                yield run.name, step, split, name, "hierarchical", right[mask].mean()
-
-
-def _outputs(
-    cell: Cell, split: str, examples: Sequence[tasks.Example]
-) -> Iterator[tuple[tasks.Example, str]]:
-    """Those of the cell's first run, at its last checkpoint."""
-    lines = _lines(cell.runs[0], f"{split}-{cell.steps[-1]}.txt", len(examples))
-    return zip(examples, (line.decode(errors="replace") for line in lines), strict=True)
-
-
-def _errors(cell: Cell, group: Group, examples: Sequence[tasks.Example]) -> Iterator[Row]:
-    wrong = (pair for pair in _outputs(cell, group.measure.split, examples) if not _is_right(*pair))
-    for example, output in itertools.islice(wrong, ERRORS_PER_CELL):
-        yield {
-            "input": example.source,
-            "target": example.target,
-            "output": _cut(output),
-            "rule": group.task.classify(example, output) if group.task else None,
+def _further_scores(group: Group) -> Table:
+    """What neither the main table nor those of the rules have."""
+    several = len({cell.labels.get("architecture") for cell in group.cells}) > 1
+    scored = (m for cell in group.cells for m in cell.estimates if m.split == group.measure.split)
+    further = [m for m in scored if m != group.measure and m.metric not in _OF_RULES]
+    dev = group.scored([_DEV] if group.measure.test.split == "test" else [])
+    names, rows = factors(group.cells), []
+    for cell in group.cells:
+        sizes = {
+            "layers in all": None if "layers" in names else cell.layers or None,
+            "model width": cell.record.architecture.get("model_dim"),
+            "parameters": cell.record.parameters,
         }
+        scores = {measure.title: cell.entry(measure) for measure in (*further, *dev)}
+        rows.append({**cell.columns(names), **(sizes if several else {}), **scores})
+    return table("further", rows if several or further or dev else [], group=group)
 
 
-def _judged(rule: str | None, is_right: bool) -> dict[str, str | None]:
-    if rule == "hierarchical":
-        return {"rule": rule, "verdict": rule if is_right else f"{rule}, with errors"}
-    verdicts = {None: "right" if is_right else "wrong", "other": "neither rule"}
-    return {"rule": rule, "verdict": verdicts.get(rule, rule)}
-
-
-def _is_right(example: tasks.Example, output: str) -> bool:
-    return tasks.normalize(output) == tasks.normalize(example.target)
-
-
-def _cut(output: str) -> str:
-    return output[:_LONGEST_OUTPUT] + "\u2026" * (len(output) > _LONGEST_OUTPUT) or "(empty)"
+def _shares(key: str, group: Group, heads: Mapping[str, Head], **words: str) -> Table:
+    measures = group.scored(group.measure._replace(metric=metric) for metric in heads)
+    columns = {tasks.metric_title(measure.metric): measure for measure in measures}
+    names = needed(group.cells)
+    rows = [
+        cell.columns(names) | {name: cell.entry(measure) for name, measure in columns.items()}
+        for cell in group.cells
+    ]
+    size = main_tables.sample_size(group.cells)
+    built = table(key, rows if columns else [], group=group, size=size, **words)
+    return dataclasses.replace(built, heads={n: heads[m.metric] for n, m in columns.items()})
 
 
 def _draw_rules(group: Group, names: list[str]) -> matplotlib.figure.Figure:
-    """Each bar is a seed, so that a split shows. Whole outputs are scored beside them."""
-    figure, (axes, beside) = plotting.rows(names, 2)
+    figure, (whole, word) = plotting.rows(names, 2)
+    split = group.measure.split
+    if group.scored([group.measure._replace(metric=OutputClass.COPY.metric)]):
+        _draw_bars(whole, group, _WHOLE_BARS, f"whole outputs on {split}", ink="white")
+    else:
+        trends.seeds_in_rows(whole, group, group.sequence)
+    _draw_bars(word, group, _WORD_BARS, "the one word at which the rules part", ink="black")
+    return figure
+
+
+def _draw_bars(
+    axes: Axes, group: Group, looks: Mapping[str, tuple[str, str]], title: str, ink: str
+) -> None:
+    """Each bar is a seed, so that a split shows."""
+    measures = [group.measure._replace(metric=metric) for metric in looks]
     for row, cell in enumerate(group.cells):
-        if not all(measure in cell.estimates for measure in group.classes):
+        if not all(measure in cell.estimates for measure in measures):
             continue
-        shares = np.array([cell.estimates[measure].units for measure in group.classes])
+        shares = np.array([cell.estimates[measure].units for measure in measures])
         count, left = shares.shape[1], shares.cumsum(axis=0) - shares
         places = row + 0.8 * ((np.arange(count) + 0.5) / count - 0.5)
-        for measure, widths, starts in zip(group.classes, shares, left, strict=True):
-            colour = _CLASS_COLOURS[measure.metric]
+        for (name, colour), widths, starts in zip(looks.values(), shares, left, strict=True):
             bars = axes.barh(places, widths, 0.7 / count, starts, color=colour)
-            bars[0].set_label(measure.metric)
-            if count == 1 and widths[0] >= 0.12:
-                ink = "black" if measure.metric == "other" else "white"
-                axes.bar_label(bars, [f"{widths[0]:.2f}"], label_type="center", color=ink)
-    title = f"rule followed on {group.measure.split}"
-    axes.set(xlim=(0, 1), xticks=(0, 0.5, 1), title=plotting.wrapped(title, 30))
-    trends.seeds_in_rows(beside, group, group.sequence)
-    return figure
+            bars[0].set_label(name)
+            if count == 1 and widths[0] >= _LABELLED:
+                text_colour = "black" if colour == _OTHER else ink
+                axes.bar_label(bars, [f"{widths[0]:.2f}"], label_type="center", color=text_colour)
+    axes.set(xlim=(0, 1), xticks=(0, 0.5, 1), title=plotting.wrapped(title, 40))

@@ -1,7 +1,8 @@
+import openpyxl
 import pytest
 
 from structgen import InputError
-from structgen.eval.report.architectures import read_downstream
+from structgen.eval.report.downstream import read_downstream
 from structgen.families.t5 import model_key
 
 
@@ -30,23 +31,53 @@ def test_files_as_people_save_them(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "no header"),
+        ("", "is empty"),
         ("base,1\nnl8,2", "no header"),
         ("model,a\nbase,good", ":1: no column"),
         ("model,a\nbase,1\nnl8,2*", r":3: a is '2\*'"),
-        ("model,a\nbase,86,5", ":2: has 3 fields"),
+        ("model,a\nbase,86,5", ":2: has 3 cells"),
         ("model;a\nbase;1,234", ":2: the comma"),
         ("model;a\nbase;1,5\nnl8;1.234", ":2: the comma"),
         ("model,a\nbase,50%\nnl8,0.6", ":3: a mixes percentages"),
         ("model,a\nbase,1\nT5-Base,2", ":3: 'T5-Base' has other scores on line 2"),
         ("model,a,A\nbase,1,2", "two columns"),
         ("model,a,b\n,1,2", ":2: has scores but no model"),
-        pytest.param("model,a\n" + "base,1\n" * 10_000, "over 10,000 lines", id="long"),
     ],
 )
 def test_ambiguous_files_are_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+def test_a_spreadsheet_and_its_unicode_text_export(tmp_path):
+    rows = [["Tay's scores"], ["architecture", "Model", "SQuAD"], ["T5", "NL8", 84.25]]
+    workbook = openpyxl.Workbook()
+    for row in rows:
+        workbook.active.append(row)
+    workbook.save(tmp_path / "scores.xlsx")
+    text = "".join("\t".join(map(str, row)) + "\r\n" for row in rows)
+    (tmp_path / "scores.txt").write_bytes(text.encode("utf-16"))
+    for name in ("scores.xlsx", "scores.txt"):
+        assert read_downstream(tmp_path / name).to_dict() == {"SQuAD": {"t5-base-nl8": 84.25}}
+
+
+@pytest.mark.parametrize(
+    ("refused", "remedied", "expected"),
+    [
+        ("base,1\n", "model,SuperGLUE,SQuAD,perplexity\nbase,1,,\n", [1]),
+        ("model,a\nbase,good", "model,a,b\nbase,good,2", [2]),
+        ("model,a\nbase,1\nnl8,2*", "model,a\nbase,1\nnl8,", [1]),
+        ("model;a\nbase;1,234", "model;a\nbase;1.234", [1.234]),
+        ("model,a\nbase,50%\nnl8,0.6", "model,a\nbase,50%\nnl8,60%", [50, 60]),
+        ("model,a\nbase,1\nT5-Base,2", "model,a\nT5-Base,2", [2]),
+        ("model,a,A\nbase,1,2", "model,a,b\nbase,1,2", [1, 2]),
+        ("model,a,b\n,1,2", "model,a,b\nbase,1,2", [1, 2]),
+    ],
+)
+def test_each_remedy_works(tmp_path, refused, remedied, expected):
+    with pytest.raises(InputError):
+        read(tmp_path, refused)
+    assert read(tmp_path, remedied).to_numpy().ravel().tolist() == expected
 
 
 def test_rounded_widths_name_the_same_model():

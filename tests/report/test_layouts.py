@@ -230,7 +230,7 @@ def test_general_figures(lab, drawn):
     _, figures = drawn(lab.describe())
     assert [(4, 0.25), (16, 0.75)] in plotted(figures["question-depth"].draw().axes[2])
     assert [(500, 0), (1000, 0.75)] in plotted(figures["question-curves"].draw().axes[0])
-    widths = [bar.get_width() for bar in figures["question-rules"].draw().axes[0].patches]
+    widths = [bar.get_width() for bar in figures["question-rules"].draw().axes[1].patches]
     assert widths == [0.75, 0.25, 0, 0.25, 0.75, 0]
 
 
@@ -241,8 +241,9 @@ def test_accuracy_by_construction_and_errors(lab, report, splits):
     negative = [r for r, e in zip(right, examples, strict=True) if "n't" in e.target.split()[0]]
     (row,) = written.table("constructions")
     assert float(row["negative main auxiliary"]) == pytest.approx(sum(negative) / len(negative))
-    errors = [(row["input"], row["rule"]) for row in written.table("errors")]
-    assert errors == [(example.source, "linear") for example in examples[40:42]]
+    (error,) = written.table("errors")
+    assert (error["class"], error["outputs"]) == ("linear", "60")
+    assert error["input"] in [example.source for example in examples[40:]]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import structgen
 from structgen import files
 from structgen.eval.report import plotting
 from structgen.eval.report.groups import attributed
+from structgen.tasks import SCORING_VERSION
 
 TREES = {500: {"score": 0.2, "f1": 0.5}, 1000: {"score": 0.6, "f1": 0.7}}
 
@@ -184,6 +185,7 @@ def test_a_prompted_model_that_fails_is_not_told_to_train_longer(lab, report):
     failed = {"sequence_accuracy": 0.25, "object_accuracy": 0.75}
     split = failed | {"intervals": dict.fromkeys(failed), "total": 4}
     prompted = {"rule": {"task": "passivization"}, "subtasks": {"test": split, "gen": split}}
+    prompted["scoring_version"] = SCORING_VERSION
     lab.measure("e", lab.pretrain("p"), {500: failed}, suite="few-shot", **prompted)
     lab.amend("e/500", "run.json", origin={"name": "gpt2", "kind": "huggingface"})
     ((caution,),) = (finding["cautions"] for finding in report(lab.root / "e").findings)
@@ -203,6 +205,7 @@ def test_prompted_outputs_and_a_second_tasks_are_shown_as_tasks(lab, report):
     start = files.read_record(lab.root / "f/run.json", 1)
     split = gen | {"intervals": dict.fromkeys(gen), "total": 4}
     prompted = {"suite": "few-shot", "rule": {"task": "passivization"}, "subtasks": {"gen": split}}
+    prompted["scoring_version"] = SCORING_VERSION
     lab.measure("f/measures/few-shot", start, {500: gen}, **prompted)
     own, second, few_shot = report(lab.describe()).findings
     assert (own["cautions"], len(second["cautions"])) == ([], 1)

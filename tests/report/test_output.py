@@ -13,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import structgen
-from structgen.eval.report.document import SMOKE, escape
+from structgen.eval.report.document import SMOKE
+from structgen.eval.report.latex import escape
 
 HOSTILE = r"=1+1 <script>x</script> $\oops{$ \input{x} 50% a_b & --> é 語"
 
@@ -68,12 +69,13 @@ def test_escaped_text_has_no_special_character_of_its_own(text):
 
 
 def test_a_phone_shows_once_the_labels_that_all_rows_have(lab, report):
-    lab.finetune("f", 0.5, {"architecture": '"><b>', "pretraining": "childes"})
+    labels = {"architecture": '"><b>', "pretraining": "childes"}
+    lab.evaluate("e", 0.5, labels, start=lab.pretrain("p"))
     tags = report(lab.describe()).tags
-    labels = next(own["data-labels"] for _, own in tags if "data-labels" in own)
-    assert labels == 'architecture: "><b>; pre-training: childes; based on: 1 run'
-    headers = [own["class"] for tag, own in tags if tag == "th"]
-    assert headers[:4] == ["short shared"] * 3 + ["number"]
+    shown = next(attributes["data-labels"] for _, attributes in tags if "data-labels" in attributes)
+    assert shown.startswith('architecture: "><b>; pre-training: childes; suite: BLiMP')
+    headers = [attributes["class"] for tag, attributes in tags if tag == "th"]
+    assert headers[:5] == ["short shared"] * 4 + ["number"]
 
 
 def test_a_report_is_replaced_whole(new_lab, report):

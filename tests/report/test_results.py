@@ -3,6 +3,7 @@
 import pytest
 
 from structgen.eval import results
+from structgen.tasks import SCORING_VERSION
 
 NONE = {"pretraining": "none"}
 
@@ -59,7 +60,7 @@ def test_a_users_task_has_each_gen_split_under_its_own_name(negation, drawn):
     assert (cell.labels["task"], cell.mean) == ("negation", pytest.approx(0.175))
     first, _ = written.table("general-negation-gen_rc")
     assert float(first["gen_rc hierarchical"]) == pytest.approx(0.7)
-    assert float(first["dev sequence accuracy"]) == 0.9
+    assert float(written.table("gen_rc-further")[0]["dev sequence accuracy"]) == 0.9
     assert "main auxiliary" not in written.path("negation-gen_rc.tex").read_text()
     gaps = {row["measure"]: float(row["difference"]) for row in written.table("controls")}
     assert gaps == pytest.approx(
@@ -72,7 +73,7 @@ def test_a_users_task_has_each_gen_split_under_its_own_name(negation, drawn):
     seeds = figures["negation-gen_long_pp"].draw().axes[1].collections[-1].get_offsets()
     assert seeds[:, 0].tolist() == pytest.approx([0.05, 0.1])
     error, _ = written.table("gen_rc-errors")
-    assert (error["output"], error["rule"]) == ("a not y b", "linear")
+    assert (error["output"], error["class"]) == ("a not y b", "linear")
 
 
 @pytest.mark.parametrize(
@@ -140,7 +141,7 @@ def test_a_users_suite_and_a_task_scored_by_evaluate(lab, report):
     lab.evaluate("task", 0.5, NONE, suite="negation", start=start)
     lab.amend("task", "run.json", rule={"scoring": "Greedy decoding.", "own_task": True})
     split = {"sequence_accuracy": 0.25, "intervals": {"sequence_accuracy": [0, 1]}, "total": 4}
-    lab.amend("task", "results.json", subtasks={"gen_rc": split})
+    lab.amend("task", "results.json", subtasks={"gen_rc": split}, scoring_version=SCORING_VERSION)
     written = report(lab.describe())
     row, _ = written.table("general-suites")
     assert (row["suite"], row["score"], row["items"]) == ("garden-paths", "7.25", "7")

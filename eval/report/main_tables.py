@@ -1,0 +1,185 @@
+"""The tables that go into a paper: a task's scores by condition, and the suites'."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from structgen import tasks
+from structgen.eval.report import groups
+from structgen.eval.report.cells import Cell, Measure
+from structgen.eval.report.document import NOTES, WORDING, Entry, Head, Row, Table, table
+from structgen.eval.report.groups import Group, by_labels
+from structgen.eval.scores import level_of
+
+_KNOWN = WORDING["suites"]
+_SHORT = WORDING["short"]
+
+
+def of_task(group: Group) -> Table:
+    """Whether the task was learned, and both rules' shares of whole outputs and of one word."""
+    heads, names = _task_heads(group), groups.needed(group.cells)
+    is_uneven = len({cell.based_on for cell in group.cells if cell.runs}) > 1
+    rows = [
+        {
+            **cell.columns(names),
+            "n": len(set(cell.units.values())) if is_uneven and cell.runs else None,
+            **{measure.title: cell.entry(measure) for measure in heads},
+        }
+        for cell in group.cells
+    ]
+    size = NOTES["n_column"] if is_uneven else sample_size(group.cells)
+    built = table("accuracies", rows, group=group, columns=_explained(group, heads), size=size)
+    labels = {name: Head(_SHORT[name]) for name in names if name in _SHORT}
+    return dataclasses.replace(built, heads=labels | {m.title: head for m, head in heads.items()})
+
+
+def of_suites(suites: Sequence[Group], names: Sequence[str]) -> Iterator[Table]:
+    """A row for each evaluation and, if that makes a grid, a column for each suite as well."""
+    cells = [cell for suite in suites for cell in suite.cells]
+    over_items = all(len(cell.runs) <= 1 for cell in cells)
+    several = any(len(suite.measures) > 1 for suite in suites)
+    rows = [
+        {
+            **cell.columns(names),
+            "suite": suite.title,
+            "metric": measure.title if several else None,
+            "based on": cell.based_on,
+            "score": _score(suite, cell, measure, over_items=over_items),
+            **(_coverage(suite, cell) if measure == suite.measure else {}),
+        }
+        for suite in suites
+        for cell in suite.cells
+        for measure in suite.measures
+        if measure == suite.measure or measure in cell.estimates
+    ]
+    has_intervals = over_items and any(cell.results.get("interval") for cell in cells)
+    caption = " ".join([suites_caption(suites), *([NOTES["over_items"]] if has_intervals else [])])
+    listing, conditions = table("suites", rows, caption=caption), by_labels(cells, names).values()
+    if len(suites) > 1 and len(conditions) > 1:
+        grid = [_by_suite(suites, alike, names, over_items=over_items) for alike in conditions]
+        yield table("suites-by-condition", grid, caption=caption)
+        listing = dataclasses.replace(listing, open_rows=0)
+    yield listing
+
+
+def of_parts(suite: Group, names: Sequence[str]) -> Iterator[Table]:
+    """A row for each phenomenon that pools subtasks, and for each subtask."""
+    done = [cell for cell in suite.cells if cell.runs]
+    parts = {m: cell for cell in done for m in cell.estimates if m.slice}
+    several = len(suite.measures) > 1
+    what = _KNOWN.get(suite.name, {}).get("parts")
+    what = what or ("Each metric." if several else f"Each one's {suite.measure.title}.")
+    for level, key in (("phenomenon", "phenomena"), ("subtask", "parts")):
+        rows = [
+            {level: part.slice, "metric": part.title if several else None}
+            | {"items": _items(done, part)}
+            | {_column(cell, names): cell.entry(part, suite.style) for cell in done}
+            for part, holder in parts.items()
+            if level_of(part.slice, holder.results) == level
+        ]
+        yield table(key, rows, group=suite, what=what, size=sample_size(done))
+
+
+def sample_size(cells: Sequence[Cell]) -> str:
+    """For a caption. Empty until a run has finished."""
+    sizes = sorted({size for cell in cells if (size := cell.based_on)})
+    return f"Each entry rests on n = {' or '.join(sizes)}." if sizes else ""
+
+
+def suites_caption(suites: Sequence[Group]) -> str:
+    cells = [cell for suite in suites for cell in suite.cells]
+    steps = " or ".join(f"{step:,}" for step in sorted({s for cell in cells for s in cell.steps}))
+    samples = [(s.title, [f"Scores are on {s.sample}."] if s.sample else []) for s in suites]
+    chose_epoch = any(cell.record.rule.get("match_pipeline") for cell in cells)
+    sentences = [
+        NOTES["suites"] if any(suite.name in _KNOWN for suite in suites) else "",
+        f"Models are scored at step {steps}." if steps else "",
+        *groups.attributed(samples),
+        sample_size(cells),
+        NOTES["epoch"] if chose_epoch else "",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _task_heads(group: Group) -> dict[Measure, Head]:
+    split = group.measure.split.rpartition(".")[2]
+    whole, word = f"{split}, whole output", f"{split}, one word"
+    linear_whole = group.measure._replace(metric=tasks.OutputClass.LINEAR.metric)
+    heads = {group.measure.test: Head("test", is_spare=True)}
+    if group.classes:
+        heads[group.sequence] = Head("hier.", whole)
+        heads |= dict.fromkeys(group.scored([linear_whole]), Head("linear", whole))
+    else:
+        heads[group.sequence] = Head("right", whole)
+    if group.measure != group.sequence:
+        name = tasks.metric_title(group.measure.metric).removesuffix(" accuracy")
+        heads[group.measure] = Head(_SHORT.get(name, name), word, is_spare=True)
+    linear_word = group.scored([group.measure._replace(metric="linear")])
+    return heads | dict.fromkeys(linear_word, Head("linear", word, is_spare=True))
+
+
+def _explained(group: Group, heads: dict[Measure, Head]) -> str:
+    """What the columns of a task's table mean."""
+    sentences = [NOTES["disambiguating"]] if "disambiguating" in groups.needed(group.cells) else []
+    sentences += [NOTES["test"], NOTES["whole_outputs" if group.classes else "right_outputs"]]
+    if group.classes:
+        sentences.append(group.wording.get("openings", NOTES["openings"]))
+    elif group.measure != group.sequence:
+        sentences.append(f"Under one word stands {tasks.metric_title(group.measure.metric)}.")
+    if (guess := group.wording.get("guess")) and group.measure in heads:
+        sentences.append(NOTES["chance"].format(guess))
+    return " ".join(sentences)
+
+
+def _score(suite: Group, cell: Cell, measure: Measure, *, over_items: bool) -> Entry:
+    """One table has one kind of interval, so that over items is given only if none has seeds."""
+    entry, interval = cell.entry(measure, suite.style), cell.results.get("interval")
+    if not (over_items and interval and entry.estimate and measure == suite.measure):
+        return entry
+    estimate = dataclasses.replace(entry.estimate, interval=tuple(interval))
+    return dataclasses.replace(entry, estimate=estimate)
+
+
+def _coverage(suite: Group, cell: Cell) -> Row:
+    if suite.measure not in cell.estimates:
+        return {}
+    scored, missing = len(cell.results["subtasks"]), len(cell.results.get("missing", ()))
+    sizes = [size for size in cell.record.data.values() if isinstance(size, dict)]
+    # A task's measure scores each split by itself, and the caption gives their sizes.
+    is_part = cell.results.get("limited") and not suite.sample
+    return {
+        "items": _items([cell], suite.measure),
+        "out of": sum(size.get("available", 0) for size in sizes) if is_part else None,
+        "subtasks": f"{scored} of {scored + missing}",
+    }
+
+
+def _by_suite(
+    suites: Sequence[Group], alike: Sequence[Cell], names: Sequence[str], *, over_items: bool
+) -> Row:
+    scores = {
+        _heading(suite): _score(suite, cell, suite.measure, over_items=over_items)
+        for suite in suites
+        for cell in alike
+        if cell in suite.cells
+    }
+    return {**alike[0].columns(names), **scores}
+
+
+def _heading(suite: Group) -> str:
+    return suite.title if suite.name in _KNOWN else f"{suite.title}, {suite.measure.title}"
+
+
+def _items(cells: Sequence[Cell], part: Measure) -> int | None:
+    """None unless the cells agree on it."""
+    counts = {
+        score.count
+        for cell in cells
+        for score in cell.runs[0].rows
+        if (score.slice, score.metric) == (part.slice, part.metric)
+    }
+    return counts.pop() if len(counts) == 1 else None
+
+
+def _column(cell: Cell, names: Sequence[str]) -> str:
+    name = cell.name(names)
+    return f"{name} (model)" if name in ("phenomenon", "subtask", "metric", "items") else name
