@@ -14,6 +14,7 @@ from structgen.errors import InputError, unknown
 from structgen.eval import intervals, likelihood
 from structgen.eval.likelihood import Runner
 from structgen.interop.model import Model
+from structgen.records import RunRecord
 from structgen.training.run_folder import RunFolder
 
 Record = dict[str, Any]
@@ -30,6 +31,7 @@ class Request:
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Those that were given.
     begun_with: Collection[str] | None = None  # The data of the evaluation that this one resumes.
     run: RunFolder | None = None  # Where it is saved.
+    earlier: Sequence[RunRecord] = ()  # Of the same measure, at other steps of the model's run.
 
 
 class Scored(NamedTuple):

@@ -102,7 +102,9 @@ class Runner:
         inputs = [list(map(int, row.inputs)) for row in rows]
         targets = [row.targets for row in rows]
         forests = list(prefix_trees.forests(inputs, _FOREST_WIDTH))
-        for part, size in _shown(_cut(forests, _batch_size(_FOREST_WIDTH, self.mesh), self.mesh)):
+        for part, size in with_progress(
+            _cut(forests, _batch_size(_FOREST_WIDTH, self.mesh), self.mesh)
+        ):
             batch = batches.fill_rows(prefix_trees.as_batch(part, targets, _FOREST_WIDTH), size)
             placed = sharding.place_batch(batch, self.mesh)
             scores = sharding.fetch(_tree_log_probabilities(self.network, self.params, placed))
@@ -138,7 +140,7 @@ def _cut(items: Sequence[Part], size: int, mesh: Mesh) -> list[tuple[Sequence[Pa
     return [(items[at : at + count], count) for at, count in starts]
 
 
-def _shown(parts: Sequence[Part]) -> Iterable[Part]:
+def with_progress(parts: Sequence[Part]) -> Iterable[Part]:
     console = Console(stderr=True)
     return track(parts, "scoring", console=console, transient=True, disable=not console.is_terminal)
 
@@ -160,7 +162,7 @@ def in_batches(
     for lengths, indices in sorted(by_shape.items()):
         size = _batch_size(max(lengths), mesh)
         parts += [(indices[at : at + size], lengths, size) for at in range(0, len(indices), size)]
-    for indices, (input_length, target_length), size in _shown(parts):
+    for indices, (input_length, target_length), size in with_progress(parts):
         inputs, mask = batches.pad([rows[index].inputs for index in indices], input_length)
         targets, _ = batches.pad([rows[index].targets for index in indices], target_length)
         batch = batches.fill_rows({"inputs": inputs, "input_mask": mask, "targets": targets}, size)

@@ -28,6 +28,7 @@ _SUITES = (
     "perplexity, blimp, blimp-supplement, ewok, glue, pairs (your own), zorro, syntaxgym,"
     f" preference, tree-projection, few-shot, or a task: {TASKS}"
 )
+_RULES = "space, no-space, or babylm-2023 to babylm-2026 [default: that of the files]."
 _GAPS = {"missing": "Missing", "extra": "Not of this suite", "limited": "Cut by --limit"}
 
 
@@ -41,6 +42,11 @@ def evaluate(
     checkpoints: str | None = CHECKPOINTS,
     subtasks: list[str] | None = option("A,B", "Score only these subtasks."),
     limit: int | None = option("N", "Use only the first N items of each file."),
+    columns: str | None = option("GOOD,BAD", "The columns to read, by name or number from 1."),
+    rule: str | None = option("RULE", f"How a decoder scores a pair: {_RULES}"),
+    as_written: bool = flag(
+        "--as-written", "Score items as they stand, and not written like the training text."
+    ),
     out: str | None = option("DIR", "Save results and each item's score. Repeat to resume."),
     vocab: str | None = VOCAB,
     dtype: str | None = DTYPE,

@@ -69,6 +69,9 @@ def evaluate(
     shots: int | None = None,
     threshold: int | None = None,
     checkpoints: Checkpoints | None = None,
+    columns: str | Sequence[str] | None = None,
+    rule: str | None = None,
+    as_written: bool = False,
 ) -> dict[str, Any]:
     """Scores `model` on a suite or a task. With `out`, it saves the results or resumes them.
 
@@ -79,12 +82,17 @@ def evaluate(
     measure of the two rules is taken, and `shots` the number of examples to show in a prompt.
     `threshold` is the first layer, from 0, that sees a span alone in tree projection.
 
+    `columns` says which columns of a table to read, as in "sen,wrong_sen". `rule` names how a
+    decoder scores a pair's sentences. `as_written` scores items as they stand: otherwise they are
+    cleaned, and written as the model's training text was.
+
     `checkpoints` is "all", or steps of the run `model`. The results of each are then listed under
     "checkpoints", and saved in `out`/STEP.
     """
     options = {"length": length, "epochs": epochs, "batch_size": batch_size, "seed": seed}
     options |= {"shots": shots, "threshold": threshold}
     others = {"learning_rate": learning_rate, "match_pipeline": match_pipeline, "gin": gin}
+    others |= {"columns": columns, "rule": rule, "as_written": as_written}
     request = as_request(suite, data, subtasks, limit, dtype=dtype, task=task, **options, **others)
     find_suite(request)
     if checkpoints is None:
@@ -118,6 +126,8 @@ def as_request(
         for name, value in options.items()
         if value is not None and value is not False and value not in ((), [])
     }
+    if isinstance(given.get("columns"), str):
+        given["columns"] = [name.strip() for name in given["columns"].split(",")]
     subtasks = [subtasks] if isinstance(subtasks, str) else subtasks
     return Request(os.fspath(suite), data, subtasks, limit, given)
 

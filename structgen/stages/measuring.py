@@ -32,6 +32,7 @@ def requests(
     measures: Measure | Sequence[Measure],
     task: files.PathLike | None = None,
     data: files.PathLike | None = None,
+    columns: str | Sequence[str] | None = None,
 ) -> dict[str, Request]:
     """Checked requests, by the name of their folder. One that needs a task gets the run's own."""
     known = inspect.signature(evaluation.evaluate).parameters.keys() - _SET_BY_THE_RUN
@@ -42,7 +43,7 @@ def requests(
             raise unknown("option of a measure", option, known)
         kind = evaluation.SUITES.get(arguments.setdefault("suite", ""))
         if kind and "task" in kind.options and "task" not in arguments:
-            arguments = {"task": task, "data": data} | arguments
+            arguments = {"task": task, "data": data, "columns": columns} | arguments
         request = evaluation.as_request(**arguments)
         counts[name := evaluation.find_suite(request)[0]] += 1
         found[name if counts[name] == 1 else f"{name}-{counts[name]}"] = request
@@ -57,10 +58,13 @@ class Measures:
     ) -> None:
         self._run, self._start = run, start
         weightless = self._model({}, 0, record.to_json())
-        self._evaluations = {n: evaluation.Evaluation(weightless, r) for n, r in asked.items()}
-        for name, ready in self._evaluations.items():
+        self._evaluations: dict[str, evaluation.Evaluation] = {}
+        for name, request in asked.items():
+            saved = _saved(run, name).values()
+            resumed = dataclasses.replace(request, earlier=[folder.record() for folder in saved])
+            ready = self._evaluations[name] = evaluation.Evaluation(weightless, resumed)
             wanted = ready.record(weightless)
-            for earlier in _saved(run, name).values():
+            for earlier in saved:
                 earlier.check(**vars(dataclasses.replace(wanted, start=earlier.record().start)))
 
     def take(self, params: Params, step: int) -> None:
