@@ -1,6 +1,7 @@
 """Tasks over the token cache, whose rows can be read in any order."""
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -79,7 +80,10 @@ class TableTask(seqio.Task):
         self, sequence_length: Lengths = None, *arguments: Any, **options: Any
     ) -> tf.data.Dataset:
         source = TableSource(self.splits, lambda split: self.table(split, sequence_length))
-        return self.replace(source=source).get_dataset(sequence_length, *arguments, **options)
+        read = self.replace(source=source).get_dataset
+        call = inspect.signature(read).bind(sequence_length, *arguments, **options)
+        # seqio would keep a small shard's first pass in memory, and so repeat its order.
+        return read(**call.arguments | {"try_in_mem_cache": False})
 
 
 _registered: dict[str, object] = {}

@@ -11,6 +11,9 @@ from structgen.errors import DamageError
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+# Where no checksum can tell, a flipped bit mostly shows as a weight past this. Trained weights are
+# far smaller: those of the public T5s, which are known to be large, stay under a thousand or so.
+LARGEST_WEIGHT = 1e5
 
 
 class Checksums:

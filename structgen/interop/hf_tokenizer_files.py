@@ -1,6 +1,8 @@
 """Our vocabularies as the files from which AutoTokenizer gives the same ids."""
 
 import json
+import re
+from collections.abc import Sequence
 
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
@@ -10,12 +12,11 @@ from structgen.interop.hf_vocabulary import (
     GENERIC_CLASS,
     ID_LAYOUT,
     KIND_SETTING,
+    ORIGINAL,
     TOKENIZER,
     TOKENIZER_CONFIG,
-    Json,
-    set_t5_steps,
-    template,
 )
+from structgen.interop.tokenizer_steps import Json, make_exact, set_t5_steps, template
 from structgen.tokens import words
 from structgen.tokens.tokenizer_json import (
     TokenizerVocabulary,
@@ -31,8 +32,13 @@ from structgen.tokens.vocabulary import (
 from structgen.tokens.words import WordVocabulary
 
 
-def tokenizer_files(vocabulary: Vocabulary, context_length: int | None) -> dict[str, bytes]:
-    """The content of each file. An encoder-decoder has no `context_length`."""
+def tokenizer_files(
+    vocabulary: Vocabulary, context_length: int | None, tags: Sequence[str] | None = None
+) -> dict[str, bytes]:
+    """The content of each file, with which a prompt gets the ids that `predict` gives it.
+
+    An encoder-decoder has no `context_length`, and a model that was not fine-tuned no `tags`.
+    """
     if isinstance(vocabulary, IdVocabulary):  # It has no text, and so no tokenizer.
         layout = {"count": vocabulary.count, "sentinels": vocabulary.sentinels}
         return {ID_LAYOUT: json_bytes({"format_version": FORMAT_VERSION, **layout})}
@@ -45,19 +51,24 @@ def tokenizer_files(vocabulary: Vocabulary, context_length: int | None) -> dict[
     roles = {"eos": vocabulary.eos_id, "pad": _pad_id(vocabulary), **vocabulary.roles}
     if context_length:
         settings["model_max_length"], roles["bos"] = context_length, vocabulary.start_id
+    if context_length and tags is not None:  # So that the prompts of a batch end together.
+        settings["padding_side"] = "left"
+    # A language model continues its prompt. Any other learned that the end token ends it.
+    is_ended = tags is not None or not context_length
+    suffix = [vocabulary.eos_id] if is_ended else []
     if isinstance(vocabulary, UnigramVocabulary):
-        # An encoder learned that inputs end. A decoder is meant to continue its input.
-        tokenizer = _unigram_tokenizer(vocabulary, [] if context_length else ["</s>"])
-        contents[TOKENIZER], roles["unk"] = tokenizer.to_str().encode(), UNKNOWN_ID
+        tokenizer, roles["unk"] = _unigram_tokenizer(vocabulary, suffix), UNKNOWN_ID
         sentinels = [vocabulary.special_names[token] for token in vocabulary.sentinel_ids]
         settings |= {"extra_ids": len(sentinels), "additional_special_tokens": sentinels}
-        if not (context_length or vocabulary.prefix):
-            settings["tokenizer_class"] = "T5Tokenizer"
     elif isinstance(vocabulary, WordVocabulary):
-        tokenizer = _word_tokenizer(vocabulary)
-        contents[TOKENIZER] = tokenizer.to_str().encode()
+        tokenizer = _word_tokenizer(vocabulary, tags or ())
     else:
-        tokenizer = parse_tokenizer(vocabulary.stored)
+        assert isinstance(vocabulary, TokenizerVocabulary)
+        tokenizer = _any_tokenizer(vocabulary, suffix)
+    if not isinstance(vocabulary, TokenizerVocabulary):
+        contents[TOKENIZER] = tokenizer.to_str().encode()
+    elif tokenizer.to_str() != Tokenizer.from_buffer(vocabulary.stored).to_str():
+        contents = {TOKENIZER: tokenizer.to_str().encode(), ORIGINAL: vocabulary.stored}
     if vocabulary.kind in (TokenizerVocabulary.kind, WordVocabulary.kind):
         settings[KIND_SETTING] = vocabulary.kind
     settings |= {f"{role}_token": tokenizer.id_to_token(token) for role, token in roles.items()}
@@ -83,25 +94,38 @@ def _pad_id(vocabulary: Vocabulary) -> int:
     return vocabulary.roles.get("pad", usual)
 
 
-def _word_tokenizer(vocabulary: WordVocabulary) -> Tokenizer:
+def _any_tokenizer(vocabulary: TokenizerVocabulary, suffix: list[int]) -> Tokenizer:
+    tokenizer = parse_tokenizer(vocabulary.tokenizer.to_str().encode())
+    if tokenizer.encode("").ids != [*vocabulary.prefix, *suffix]:
+        ends = (list(map(tokenizer.id_to_token, ids)) for ids in (vocabulary.prefix, suffix))
+        tokenizer.post_processor = template(tokenizer, *ends)
+    return tokenizer
+
+
+def _word_tokenizer(vocabulary: WordVocabulary, tags: Sequence[str]) -> Tokenizer:
     """Its unknown token has no id, so it too fails on a word that it lacks."""
     ids = {name: token for token, name in enumerate(vocabulary.names)}
     tokenizer = Tokenizer(models.WordLevel(ids, unk_token="<no unknown token>"))
     tokenizer.add_special_tokens(list(words.SPECIAL_NAMES))
     steps = [normalizers.NFC(), normalizers.Replace(*words.APOSTROPHES)]
+    for tag in filter(None, tags):  # `TAG: SENTENCE` becomes `SENTENCE TAG`, as it was trained.
+        opening = rf"(?i)\A\s*{re.escape(tag)}\s*:"
+        steps.append(normalizers.Replace(Regex(rf"{opening}[\s\S]*\K\z"), f" {tag}"))
+        steps.append(normalizers.Replace(Regex(opening), ""))
     tokenizer.normalizer = normalizers.Sequence(steps)
     tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(words.WORD.pattern), "removed", True)
     tokenizer.post_processor = template(tokenizer, [vocabulary.names[vocabulary.start_id]], [])
     return tokenizer
 
 
-def _unigram_tokenizer(vocabulary: UnigramVocabulary, suffix: list[str]) -> Tokenizer:
+def _unigram_tokenizer(vocabulary: UnigramVocabulary, suffix: list[int]) -> Tokenizer:
     model = ModelProto.FromString(vocabulary.stored)
     scores = _scores(model, vocabulary)
     tokenizer = Tokenizer(models.Unigram(scores, UNKNOWN_ID))
     tokenizer.add_special_tokens([name for _, name in sorted(vocabulary.special_names.items())])
-    prefix = [scores[token][0] for token in vocabulary.prefix]
-    set_t5_steps(tokenizer, model.normalizer_spec.precompiled_charsmap, prefix, suffix)
+    ends = ([scores[token][0] for token in ids] for ids in (vocabulary.prefix, suffix))
+    set_t5_steps(tokenizer, model.normalizer_spec.precompiled_charsmap, *ends)
+    make_exact(tokenizer)
     return tokenizer
 
 

@@ -1,18 +1,24 @@
 """Hugging Face tokenizers as our vocabularies, with AutoTokenizer's ids."""
 
-import base64
 import json
 import logging
 from typing import Any
 
 from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers
-from tokenizers.processors import TemplateProcessing
 
 from structgen import files
 from structgen.errors import InputError
 from structgen.families import FAMILIES
 from structgen.interop.repository import Repository
+from structgen.interop.tokenizer_steps import (
+    SENTINEL_MARK,
+    Json,
+    character_map,
+    sentencepiece_model,
+    set_t5_steps,
+    template,
+)
 from structgen.tokens import words
 from structgen.tokens.tokenizer_json import (
     END_OF_TEXT,
@@ -23,7 +29,6 @@ from structgen.tokens.tokenizer_json import (
 from structgen.tokens.unigram import UnigramVocabulary
 from structgen.tokens.vocabulary import (
     EOS_ID,
-    PAD_ID,
     SENTINELS,
     UNKNOWN_ID,
     IdVocabulary,
@@ -35,14 +40,13 @@ logger = logging.getLogger(__name__)
 
 TOKENIZER = TokenizerVocabulary.file_name
 TOKENIZER_CONFIG = "tokenizer_config.json"
+# Ours: runs know a vocabulary by its file, so an export that has to change it keeps it here.
+ORIGINAL = "original_tokenizer.json"
 # Ours: a model trained on structure alone has this file in place of a tokenizer.
 ID_LAYOUT = "structure_ids.json"
 FORMAT_VERSION = 1
 VOCABULARY_FILES = [TOKENIZER, UnigramVocabulary.file_name, "vocab.json", ID_LAYOUT]
 
-Json = dict[str, Any]
-
-_SENTINEL_MARK = "<extra_id_"
 _ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
 # This class runs tokenizer.json as it stands, in transformers 4 and 5.
 GENERIC_CLASS = "PreTrainedTokenizerFast"
@@ -66,7 +70,8 @@ def _read(repository: Repository) -> Vocabulary | None:
     if ID_LAYOUT in repository:
         layout = files.read_record(repository.path(ID_LAYOUT), FORMAT_VERSION)
         return IdVocabulary(int(layout["count"]), int(layout["sentinels"]))
-    settings, spec = repository.read_json(TOKENIZER_CONFIG), repository.read_json(TOKENIZER)
+    settings = repository.read_json(TOKENIZER_CONFIG)
+    spec = repository.read_json(_tokenizer_file(repository))
     if "added_tokens_decoder" not in settings:
         settings |= repository.read_json("special_tokens_map.json")
     # A vocabulary may have a blank entry, but a blank name is no name.
@@ -96,6 +101,16 @@ def _read(repository: Repository) -> Vocabulary | None:
     return None
 
 
+def _tokenizer_file(repository: Repository) -> str:
+    """An export's original tokenizer, unless the one in use has since got other tokens or steps."""
+    if ORIGINAL not in repository or TOKENIZER not in repository:
+        return TOKENIZER
+    original, in_use = (parse_tokenizer(repository.read_bytes(n)) for n in (ORIGINAL, TOKENIZER))
+    is_same = _prefix(original) == _prefix(in_use)
+    original.post_processor, original.decoder = in_use.post_processor, in_use.decoder
+    return ORIGINAL if is_same and original.to_str() == in_use.to_str() else TOKENIZER
+
+
 def _any_tokenizer(
     repository: Repository, settings: Json, spec: Json, added: dict[int, Json]
 ) -> TokenizerVocabulary:
@@ -103,7 +118,7 @@ def _any_tokenizer(
         raise ValueError(f"its dropout makes ids random. Set it to null in {TOKENIZER}")
     ends_as_gpt2 = settings.get("eos_token") in (None, END_OF_TEXT)
     if spec:
-        stored = repository.read_bytes(TOKENIZER).removeprefix(b"\xef\xbb\xbf")
+        stored = repository.read_bytes(_tokenizer_file(repository)).removeprefix(b"\xef\xbb\xbf")
     else:
         special = [*(_text(added[token]) for token in sorted(added)), END_OF_TEXT]
         stored = _from_merges(repository, special if ends_as_gpt2 else [])
@@ -187,7 +202,7 @@ def _rebuild(tokenizer: Tokenizer, name: str, settings: Json, spec: Json) -> Jso
             tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", space is not False)])
             return {"bos": "<s>", "eos": "</s>", "unk": "<unk>"}
         case "T5Tokenizer", models.Unigram(), False if fallbacks == (UNKNOWN_ID, False):
-            set_t5_steps(tokenizer, _character_map(spec), [], [settings.get("eos_token") or "</s>"])
+            set_t5_steps(tokenizer, character_map(spec), [], [settings.get("eos_token") or "</s>"])
             count = settings.get("extra_ids", SENTINELS)
             settings.setdefault("extra_special_tokens", [f"<extra_id_{n}>" for n in range(count)])
             return {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
@@ -274,17 +289,17 @@ def _sentencepiece(
         if settings.get(key) not in (None, value):
             raise ValueError(f"{key} = {json.dumps(settings[key])} is not implemented")
     listed = dict(enumerate(piece for piece, _ in spec["model"]["vocab"])) | added if spec else {}
-    sentinels = sum(_text(entry).startswith(_SENTINEL_MARK) for entry in listed.values())
+    sentinels = sum(_text(entry).startswith(SENTINEL_MARK) for entry in listed.values())
     if not spec and (sentinels := settings.get("extra_ids", SENTINELS)) not in range(10_000):
         raise ValueError(f"extra_ids = {json.dumps(sentinels)} is not a number of sentinels")
     name = UnigramVocabulary.file_name
-    stored = repository.read_bytes(name) if name in repository else _sentencepiece_model(spec)
+    stored = repository.read_bytes(name) if name in repository else sentencepiece_model(spec)
     vocabulary, model = UnigramVocabulary(stored, sentinels), ModelProto.FromString(stored)
     if model.trainer_spec.model_type != TrainerSpec.UNIGRAM or model.trainer_spec.byte_fallback:
         raise ValueError("it is not a Unigram model without byte fallback")
     if not model.normalizer_spec.add_dummy_prefix:
         raise ValueError("it marks no word boundary at the start of a text")
-    if any(_SENTINEL_MARK in piece.piece for piece in model.pieces):
+    if any(SENTINEL_MARK in piece.piece for piece in model.pieces):
         raise ValueError("its sentinels are among its pieces, not after them")
     ours = dict(enumerate(piece.piece for piece in model.pieces)) | vocabulary.special_names
     _check_ids(listed | added, ours)
@@ -293,54 +308,3 @@ def _sentencepiece(
     if spec and settings.get("bos_token"):
         vocabulary.prefix = _prefix(parse_tokenizer(json.dumps(spec).encode()))
     return vocabulary
-
-
-def _sentencepiece_model(spec: Json) -> bytes:
-    """The model that a tokenizer.json was converted from. transformers 5 saves only the latter."""
-    steps = _steps(spec["normalizer"]) + _steps(spec["pre_tokenizer"])
-    if not all(map(_is_t5_step, steps)) or all(step["type"] != "Metaspace" for step in steps):
-        raise ValueError("its steps are not T5's")
-    model = ModelProto()
-    model.trainer_spec.MergeFrom(TrainerSpec(byte_fallback=spec["model"].get("byte_fallback")))
-    for piece, score in spec["model"]["vocab"]:
-        if not piece.startswith(_SENTINEL_MARK):
-            model.pieces.add(piece=piece, score=score)
-    kinds = ModelProto.SentencePiece
-    model.pieces[PAD_ID].type = model.pieces[EOS_ID].type = kinds.CONTROL
-    model.pieces[UNKNOWN_ID].type = kinds.UNKNOWN
-    if table := _character_map(spec):
-        model.normalizer_spec.precompiled_charsmap = table
-    return model.SerializeToString()
-
-
-def _is_t5_step(step: Json) -> bool:
-    joins_spaces = step.get("pattern") == {"Regex": " {2,}"} and step.get("content") in (" ", "▁")
-    is_known = step["type"] in ("Precompiled", "Strip", "WhitespaceSplit", "Metaspace")
-    no_prefix = step.get("prepend_scheme") == "never" or step.get("add_prefix_space") is False
-    return (is_known or joins_spaces) and not no_prefix
-
-
-def _character_map(spec: Json) -> bytes:
-    tables = (step.get("precompiled_charsmap") for step in _steps(spec["normalizer"]))
-    return base64.b64decode(next(filter(None, tables), ""))
-
-
-def _steps(stage: Json | None) -> list[Json]:
-    if stage is None:
-        return []
-    return next((stage[key] for key in ("normalizers", "pretokenizers") if key in stage), [stage])
-
-
-def set_t5_steps(tokenizer: Tokenizer, table: bytes, prefix: list[str], suffix: list[str]) -> None:
-    """The steps of transformers' T5Tokenizer. The `table` holds any lower-casing too."""
-    tokenizer.normalizer = normalizers.Precompiled(table) if table else None
-    steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
-    tokenizer.decoder = decoders.Metaspace()
-    tokenizer.post_processor = template(tokenizer, prefix, suffix) if prefix or suffix else None
-
-
-def template(tokenizer: Tokenizer, prefix: list[str], suffix: list[str]) -> TemplateProcessing:
-    special = [(text, tokenizer.token_to_id(text)) for text in prefix + suffix]
-    single = [*prefix, "$A", *suffix]
-    return TemplateProcessing(single, [*single, "$B", *suffix], special)

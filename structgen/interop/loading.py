@@ -13,9 +13,10 @@ from etils import epath
 from structgen import families, files
 from structgen.errors import InputError
 from structgen.families import sizes
-from structgen.interop import t5x
+from structgen.interop import notes, t5x
+from structgen.interop.hf_config import read_architecture
 from structgen.interop.hf_vocabulary import VOCABULARY_FILES, read_vocabulary
-from structgen.interop.huggingface import load_huggingface, read_architecture
+from structgen.interop.huggingface import load_huggingface
 from structgen.interop.model import Model, check_fit
 from structgen.interop.repository import Repository, open_folder, open_hub
 from structgen.interop.weight_files import WEIGHT_FILES
@@ -23,7 +24,7 @@ from structgen.models import networks
 from structgen.models.architecture import Architecture
 from structgen.tokens import vocabularies
 from structgen.tokens.vocabulary import Vocabulary
-from structgen.training import checkpoints, sharding
+from structgen.training import checkpoints, sharding, supervision
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -72,6 +73,13 @@ def names_architecture(name: str) -> bool:
 
 def load_weights(name: str) -> Model:
     """A model that has been stored somewhere."""
+    if planned := supervision.current().planned_runs.get(name):  # A rehearsal needs no weights.
+        record = planned.record
+        step = record.settings["Training"]["steps"]
+        origin = {"kind": "run", "step": step, "run": record.to_json()}
+        return Model(
+            name, families.from_record(record.architecture), {}, planned.vocabulary, origin
+        )
     if run := _owning_run(name):
         return _load_run(name, run)
     if t5x.is_t5x_checkpoint(name):
@@ -80,9 +88,12 @@ def load_weights(name: str) -> Model:
 
 
 def stored_architecture(name: str) -> Architecture:
-    """That of `load_weights(name)`, with no download of weights."""
-    if _owning_run(name) or t5x.is_t5x_checkpoint(name):
-        return load_weights(name).architecture
+    """That of `load_weights(name)`. It fetches no weights, and starts no device."""
+    if run := _owning_run(name):
+        _chosen_step(name, run)
+        return families.from_record(run.record().architecture)
+    if checkpoint := t5x.find_checkpoint(name):
+        return t5x.stored_architecture(checkpoint)
     return read_architecture(open_repository(name, "model"))
 
 
@@ -92,8 +103,8 @@ def load_any_vocabulary(name: files.PathLike) -> Vocabulary:
         return vocabularies.load_vocabulary(name)
     if run := _owning_run(name):
         return vocabularies.load_vocabulary(run.vocabulary)
-    if t5x.is_t5x_checkpoint(name):
-        vocabulary = t5x.load_t5x(name).vocabulary
+    if checkpoint := t5x.find_checkpoint(name):
+        vocabulary = t5x.stored_vocabulary(checkpoint.parent)
     else:
         vocabulary = read_vocabulary(open_repository(os.fspath(name), "vocabulary"))
     if vocabulary is None:
@@ -117,26 +128,31 @@ def _owning_run(name: files.PathLike) -> RunFolder | None:
     return run if path.parent == run.checkpoints and run.exists() else None
 
 
-def _load_run(name: str, run: RunFolder) -> Model:
-    """A run's last checkpoint, or the checkpoint that `name` points at."""
+def _chosen_step(name: str, run: RunFolder) -> int:
+    """That of a run's last checkpoint, or of the checkpoint that `name` points at."""
     record = run.record()
     saved = {str(step): step for step in checkpoints.saved_steps(run.checkpoints)}
     if record.kind == "evaluate":
         raise InputError(f"{name}: holds scores. The model was {record.sources['model']}.")
     if not saved:
-        first = "Delete its results.json, then repeat" if run.is_finished() else "Repeat"
-        raise InputError(f"{run.path}: has no checkpoint. {first} its command to train it.")
+        raise InputError(f"{run.path}: has no checkpoint. {run.how_to_get_weights()}")
     if RunFolder(name).exists():
         step, planned = max(saved.values()), record.settings["Training"]["steps"]
         if step < planned:
             logger.warning(f"{name} is unfinished: using step {step:,} of {planned:,}.")
     elif (step := saved.get(files.absolute(name).name, 0)) == 0:
         raise InputError(f"{name}: no such checkpoint. The run has steps {', '.join(saved)}.")
-    architecture = families.from_record(record.architecture)
+    return step
+
+
+def _load_run(name: str, run: RunFolder) -> Model:
+    step, architecture = _chosen_step(name, run), families.from_record(run.record().architecture)
     shapes = networks.param_shapes(architecture.network())
     params = checkpoints.read_params(run.checkpoints, step, shapes)
     origin = {"kind": "run", "step": step, "run": run.stored_record()}
-    return Model(name, architecture, params, vocabularies.load_vocabulary(run.vocabulary), origin)
+    vocabulary = vocabularies.load_vocabulary(run.vocabulary)
+    sentences = notes.read_sentences(run.path / notes.TRAINED_SENTENCES)
+    return Model(name, architecture, params, vocabulary, origin, sentences)
 
 
 def open_repository(name: str, what: Literal["model", "vocabulary"]) -> Repository:

@@ -23,6 +23,7 @@ class Model:
     params: Params  # NumPy arrays of float32.
     vocabulary: Vocabulary | None
     origin: Mapping[str, Any]  # `kind`, and what else is known of where the weights came from.
+    kept_sentences: np.ndarray | None = None  # What its run or export stores: see below.
 
     def require_vocabulary(self) -> Vocabulary:
         if self.vocabulary is None:
@@ -46,9 +47,28 @@ class Model:
             return run.sources.get("tags", ["TAG"]) if run.task else None
         return self.origin.get("tags")
 
+    @property
+    def is_fine_tuned(self) -> bool:
+        """Whether it was trained on a task at any stage, here or before an export."""
+        first = self.history[0].origin if self.run else self.origin
+        is_export_of_one = first.get("is_fine_tuned", "tags" in first)
+        return is_export_of_one or any(run.kind == "finetune" for run in self.history)
+
+    @property
+    def trained_sentences(self) -> np.ndarray | None:
+        """The sorted hashes of all that it was fine-tuned on, or None if they were not kept."""
+        if self.kept_sentences is None and not self.is_fine_tuned:
+            return np.empty(0, np.uint64)
+        return self.kept_sentences
+
+    @property
+    def settings(self) -> Mapping[str, Mapping[str, Any]]:
+        """Those of the run that last trained it, by section, as far as they are known."""
+        return run.settings if (run := self.run) else self.origin.get("settings", {})
+
     def as_trained(self, default: Section) -> Section:
         """A section of settings as its run had it, or else `default`."""
-        recorded = self.run and self.run.settings.get(type(default).__name__)
+        recorded = self.settings.get(type(default).__name__)
         return type(default)(**recorded) if recorded else default
 
     def fingerprint(self) -> str:

@@ -3,7 +3,11 @@
 T5X stores weights as `checkpoint_N/state` in Orbax, or as the older `checkpoint_N/checkpoint`.
 """
 
+import contextlib
+import json
+import logging
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -17,16 +21,20 @@ from structgen import files
 from structgen.errors import InputError
 from structgen.families.t5 import T5
 from structgen.families.t5 import t5x as t5x_architecture
-from structgen.interop import weight_table
+from structgen.interop import notes, weight_table
 from structgen.interop.model import Model, check_fit
 from structgen.models.architecture import Tensors
 from structgen.models.networks import Params
 from structgen.tokens import vocabularies
 from structgen.tokens.vocabulary import Vocabulary
 
+logger = logging.getLogger(__name__)
+
 # Both lie in a model dir, beside its checkpoints. T5X writes its own `config.gin` there.
 CONFIG = "config.gin"
 VOCABULARY = "vocabulary"
+NOTES = "structgen.json"  # Beside them, in an export and in what T5X trains from one.
+FORMAT_VERSION = 1
 
 _PREFIX = "checkpoint"
 _STATE = "state"
@@ -51,7 +59,38 @@ def load_t5x(name: files.PathLike) -> Model:
     )
     if vocabulary := stored_vocabulary(checkpoint.parent):
         check_fit(architecture, vocabulary, str(name))
-    return Model(str(name), architecture, params, vocabulary, {"kind": "t5x", "step": step})
+    record, place = _read_record(checkpoint.parent), str(checkpoint.parent / NOTES)
+    origin = {"kind": "t5x", "step": step, **notes.read_notes(record, place)}
+    sentences = notes.read_sentences(checkpoint.parent / notes.EXPORTED_SENTENCES)
+    model = Model(str(name), architecture, params, vocabulary, origin, sentences)
+    if step == 0 and "weights" in record and record["weights"] != model.fingerprint():
+        raise InputError(
+            f"{checkpoint}: its weights have changed since structgen exported them. Get a whole"
+            " copy, or export again."
+        )
+    return model
+
+
+def stored_architecture(checkpoint: epath.Path) -> T5:
+    """From the shapes alone where they are listed, which starts no device."""
+    with _reading(checkpoint):
+        is_orbax = (checkpoint / _STATE).is_dir()
+        tensors = (
+            _orbax_shapes(checkpoint / _STATE) if is_orbax else _read_checkpoint(checkpoint)[0]
+        )
+    return t5x_architecture.infer_architecture(tensors, checkpoint.parent / CONFIG, str(checkpoint))
+
+
+def pass_on_notes(start: epath.Path, model_dir: epath.Path) -> None:
+    """Gives what T5X trains from the model dir `start` the marks of that model's past."""
+    record = _read_record(start)
+    if past := {key: record[key] for key in notes.OF_THE_PAST if key in record}:
+        files.write_record(model_dir / NOTES, past, FORMAT_VERSION)
+
+
+def _read_record(model_dir: epath.Path) -> dict[str, Any]:
+    path = model_dir / NOTES
+    return files.read_record(path, FORMAT_VERSION) if path.is_file() else {}
 
 
 def write_t5x(model: Model, folder: files.PathLike) -> None:
@@ -59,11 +98,20 @@ def write_t5x(model: Model, folder: files.PathLike) -> None:
     architecture = t5x_architecture.expressible(model.architecture, model.name)
     vocabulary = model.require_vocabulary()
     if _already_written(model, epath.Path(folder)):
+        if notes.notes_of(model) and not _read_record(epath.Path(folder)):
+            logger.warning(
+                f"{folder}: holds this model, without the {NOTES} that would be written now. It is"
+                " left alone. For a fresh export, choose a new --out."
+            )
         return
     with files.building_folder(folder) as partial:
         _write_checkpoint(partial, as_tensors(model.params, architecture))
         files.write_text(partial / CONFIG, t5x_architecture.as_gin(architecture))
         vocabulary.save(partial / VOCABULARY)
+        record = notes.notes_of(model) | {"weights": model.fingerprint()}
+        files.write_record(partial / NOTES, record, FORMAT_VERSION)
+        for name, content in notes.sentence_files(model).items():
+            (partial / name).write_bytes(content)
 
 
 def as_tensors(params: Params, architecture: T5) -> dict[str, np.ndarray]:
@@ -107,9 +155,17 @@ def saved_checkpoints(folder: epath.Path) -> dict[int, epath.Path]:
 
 def _read_checkpoint(path: epath.Path) -> tuple[Tensors, int]:
     """The weights, by their names under `target/`, and the step."""
-    try:
+    with _reading(path):
         state = _read_orbax(path / _STATE) if (path / _STATE).is_dir() else _read_msgpack(path)
         return traverse_util.flatten_dict(state["target"], sep="/"), int(state["state"]["step"])
+
+
+@contextlib.contextmanager
+def _reading(path: epath.Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
     # Orbax reports an unreadable array with a bare Exception.
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
@@ -144,6 +200,25 @@ def _read_orbax(path: epath.Path) -> dict[str, Any]:
         return checkpointer.restore(path.resolve(), restore)
 
 
+def _orbax_shapes(path: epath.Path) -> Tensors:
+    """Arrays that take no memory. Orbax's own reader would ask JAX for its devices."""
+    layout, base = json.loads((path / "_METADATA").read_text()), _kvstore(path.resolve())
+    is_one_store = (path / "manifest.ocdbt").is_file()
+    driver, tensors = "zarr3" if layout.get("use_zarr3") else "zarr", {}
+    for entry in layout["tree_metadata"].values():
+        root, *keys = (part["key"] for part in entry["key_metadata"])
+        if root == "target":
+            name = ".".join([root, *keys])
+            store = {"driver": "ocdbt", "base": base} if is_one_store else base
+            array = tensorstore.open({"driver": driver, "kvstore": store, "path": name}).result()
+            tensors["/".join(keys)] = np.broadcast_to(np.float32(0), array.shape)
+    return tensors
+
+
+def _kvstore(folder: epath.Path) -> str | dict[str, str]:
+    return f"{folder}/" if files.is_remote(folder) else {"driver": "file", "path": f"{folder}/"}
+
+
 def _read_msgpack(path: epath.Path) -> dict[str, Any]:
     """The file holds small arrays itself, and for each large one the name of a Zarr folder."""
     stored: Any = serialization.msgpack_restore((path / _INDEX).read_bytes())["optimizer"]
@@ -160,8 +235,7 @@ def is_array_spec(value: Any) -> bool:
 
 def _read_zarr(checkpoint: epath.Path, stored_path: str) -> np.ndarray:
     # A spec also names the file system or bucket of its day; the array is wherever its folder is.
-    folder = str(checkpoint.resolve() / epath.Path(stored_path).name)
-    store = folder if "://" in folder else {"driver": "file", "path": folder}
+    store = _kvstore(checkpoint.resolve() / epath.Path(stored_path).name)
     # T5X writes every chunk, so an absent one was lost, and must not be read as zeros.
     spec = {"driver": "zarr", "kvstore": store, "fill_missing_data_reads": False}
     return tensorstore.open(spec, read=True).result().read().result()

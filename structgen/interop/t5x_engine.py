@@ -122,6 +122,8 @@ def output_folder(path: str, vocabulary: Vocabulary, checkpoint: str | None = No
         )
     if jax.process_index() == 0:
         vocabulary.save(files.make_folder(folder) / t5x.VOCABULARY)
+        if checkpoint:
+            t5x.pass_on_notes(epath.Path(checkpoint).parent, folder)
     return str(folder)
 
 

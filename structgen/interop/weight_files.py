@@ -1,14 +1,16 @@
-"""Reads a Hugging Face model's tensors from any of its file formats, under PyTorch's names."""
+"""A Hugging Face model's tensors under PyTorch's names: from any format, and to safetensors."""
 
 import collections
+import json
 import pickle
 import zipfile
+import zlib
 from collections.abc import Callable
 from typing import IO, Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
-import safetensors
+import safetensors.numpy
 from flax import serialization, traverse_util
 
 from structgen import files
@@ -18,6 +20,7 @@ from structgen.models.architecture import Tensors
 
 SAFETENSORS = "model.safetensors"
 
+_CHECKSUM = "structgen_crc32"
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 # Each type, with its name in safetensors and that of its storage in PyTorch.
 _TYPES = (
@@ -111,11 +114,33 @@ def _window(storage: np.ndarray, view: _View) -> np.ndarray:
     return np.ndarray(view.shape, storage.dtype, raw, view.offset * size, strides)
 
 
+def safetensors_bytes(tensors: Tensors) -> bytes:
+    """With a checksum in the file's own metadata, which goes when another tool saves it again."""
+    metadata = {"format": "pt", _CHECKSUM: _checksum(tensors)}
+    content = safetensors.numpy.save(tensors, metadata)
+    # The library writes the two keys in either order, and equal exports should be equal files.
+    entries = [f'"{key}":"{value}"'.encode() for key, value in metadata.items()]
+    return content.replace(b",".join(reversed(entries)), b",".join(entries), 1)
+
+
+def _checksum(tensors: Tensors) -> str:
+    crc = 0
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].data, crc)
+    return f"{crc:08x}"
+
+
 def _read_safetensors(stream: IO[bytes]) -> Tensors:
-    return {
+    tensors = {
         name: np.frombuffer(t["data"], _SAFETENSORS_TYPES[t["dtype"]]).reshape(t["shape"])
         for name, t in safetensors.deserialize(stream.read())
     }
+    stream.seek(0)
+    header = stream.read(int.from_bytes(stream.read(8), "little"))
+    stored = (json.loads(header).get("__metadata__") or {}).get(_CHECKSUM)
+    if stored and stored != _checksum(tensors):
+        raise ValueError("its weights have changed since structgen exported them")
+    return tensors
 
 
 def _read_flax(stream: IO[bytes]) -> Tensors:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 from flax import traverse_util
 
+from structgen.checksums import LARGEST_WEIGHT
 from structgen.errors import InputError
 from structgen.models.architecture import Architecture, Tensors, Weight
 from structgen.models.networks import Params
@@ -90,8 +91,10 @@ def _checked(tensor: np.ndarray, shape: tuple[int, ...], place: str) -> np.ndarr
     if "float" not in tensor.dtype.name or tensor.itemsize < 2:
         raise InputError(f"{place} holds {tensor.dtype.name}. Use weights that are not quantized.")
     tensor = tensor.astype(np.float32, copy=False)
-    if not np.isfinite(tensor).all():
+    if not (largest := max(tensor.max(), -tensor.min())) <= LARGEST_WEIGHT:
+        absurd = f"a weight of {largest:.1e}" if np.isfinite(largest) else "NaN or infinity"
         raise InputError(
-            f"{place} holds NaN or infinity. Use a checkpoint from before it diverged."
+            f"{place} holds {absurd}, so its file is damaged or its training diverged. Get a whole"
+            " copy, or use an earlier checkpoint."
         )
     return tensor

@@ -206,6 +206,8 @@ def read_rotary(config: Config, kinds: Collection[str] = ()) -> dict[str, Any]:
     )
     if kind not in (known := ["default", *kinds]):
         raise InputError(f"{key} = {rotary} is not implemented. Use a rope_type among {known}.")
+    if any(isinstance(value, dict) for value in rotary.values()):
+        raise InputError(f"{key} by kind of layer is not implemented. Use one for all layers.")
     return rotary | {"rope_type": kind}
 
 

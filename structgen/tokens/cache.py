@@ -253,10 +253,14 @@ def has_tokens(text: Text, vocabulary: Vocabulary, *, end_lines: bool) -> bool:
     return os.path.isdir(place("tokens", key)) or has_entry("tokens", key)
 
 
-def has_store(fingerprint: str) -> bool:
-    """Whether this machine's cache has such tokens, of whatever text."""
+def find_store(fingerprint: str) -> Path | None:
+    """Where this machine's cache has such tokens, of whatever text."""
     records = cache_folder().glob(f"tokens/*/{store.RECORD}")
-    return any(fingerprint.encode() in record.read_bytes() for record in records)
+    return next((r.parent for r in records if fingerprint.encode() in r.read_bytes()), None)
+
+
+def has_store(fingerprint: str) -> bool:
+    return find_store(fingerprint) is not None
 
 
 def _tokens_key(text: Text, vocabulary: Vocabulary, end_lines: bool) -> list[Any]:

@@ -58,16 +58,13 @@ class TokenStore:
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
 
-    def share_of(self, token: int) -> float:
-        parts = np.array_split(self.tokens, len(self.tokens) // 2**24 + 1)
-        count = sum(int(np.count_nonzero(part == token)) for part in parts)
-        return count / max(len(self.tokens), 1)
-
     def unknown_share(self, unknown_id: int | None) -> float:
         """That of unknown tokens, with each character that the vocabulary lost as one more."""
-        unknown = 0.0 if unknown_id is None else self.share_of(unknown_id) * len(self.tokens)
-        lost = self.lost_characters
-        return (round(unknown) + lost) / max(len(self.tokens) + lost, 1)
+        unknown = self.lost_characters
+        if unknown_id is not None:
+            parts = np.array_split(self.tokens, len(self.tokens) // 2**24 + 1)
+            unknown += sum(int(np.count_nonzero(part == unknown_id)) for part in parts)
+        return unknown / max(len(self.tokens) + self.lost_characters, 1)
 
 
 def as_block(sequences: Sequence[Sequence[int]]) -> Block:

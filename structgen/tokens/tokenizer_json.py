@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from structgen.errors import InputError
 from structgen.tokens import characters
@@ -48,13 +48,25 @@ class TokenizerVocabulary(Vocabulary):
             stored = _hide(spec, {name for name in ids if ids[name] in self._special})
         self._for_text = parse_tokenizer(stored)
         self._for_text.encode_special_tokens = True
-        self._spacing = self._lost_spacing(token.content for token in added.values())
         if isinstance(model := self.tokenizer.model, models.WordPiece):
             # Its own clean-up would join " ." to the word before.
             self.tokenizer.decoder = decoders.WordPiece(model.continuing_subword_prefix, False)
+        if spacing := self._lost_spacing(token.content for token in added.values()):
+            joining = self.tokenizer.decoder or decoders.WordPiece(_DROPPED, False)  # With spaces.
+            self.tokenizer.decoder = decoders.Sequence([joining, decoders.Fuse(), *spacing])
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        encodings = self._for_text.encode_batch_fast(list(texts), add_special_tokens=False)
+        try:
+            encodings = self._for_text.encode_batch_fast(list(texts), add_special_tokens=False)
+        except Exception as error:  # tokenizers raises plain Exception.
+            if type(error) is not Exception:
+                raise
+            if len(texts) > 1:  # To name the text.
+                return [ids for text in texts for ids in self.encode([text])]
+            raise InputError(
+                f"{texts[0][:60]!r}: the tokenizer lacks some of it, and has no unknown token"
+                f" ({error}). Leave that text out."
+            ) from None
         return [encoding.ids for encoding in encodings]
 
     def encode_prompt(self, text: str) -> list[int]:
@@ -137,20 +149,19 @@ class TokenizerVocabulary(Vocabulary):
 
     def decode(self, ids: Sequence[int], *, show_special: bool = False) -> str:
         kept = [int(t) for t in ids if t < self.size and (show_special or t not in self._special)]
-        text = self.tokenizer.decode(kept, skip_special_tokens=False)
-        for pattern, replacement in self._spacing.items():
-            text = re.sub(pattern, replacement, text)
-        return text
+        return self.tokenizer.decode(kept, skip_special_tokens=False)
 
-    def _lost_spacing(self, added: Iterable[str]) -> dict[str, str]:
+    def _lost_spacing(self, added: Iterable[str]) -> list[decoders.Decoder]:
         """Where ids do not record a space, an added token gets one, and an apostrophe none."""
 
         def is_lost(text: str) -> bool:
             return self.encode_prompt(f"a {text}") == self.encode_prompt(f"a{text}")
 
         names = "|".join(re.escape(name) for name in added if is_lost(name))
-        spacing = {rf"(?i)(?<=\S)({names})": r" \1"} if names else {}
-        return spacing | ({r"(?<=\w) ' (?=\w)": "'"} if is_lost("'") else {})
+        spacing = {rf"(?i)(?<=\S)(?={names})": " "} if names else {}
+        if is_lost("'"):
+            spacing[r"(?<=\w) ' (?=\w)"] = "'"
+        return [decoders.Replace(Regex(pattern), text) for pattern, text in spacing.items()]
 
 
 def _visible(text: Iterable[str]) -> list[str]:

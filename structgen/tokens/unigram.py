@@ -17,6 +17,7 @@ from structgen.tokens.vocabulary import EOS_ID, PAD_ID, SENTINELS, UNKNOWN_ID, S
 
 _NORMALIZATION = "nmt_nfkc_cf"  # Clean-up, NFKC and lower-casing.
 _COMMON_COUNT = 100
+_ONLY_ERRORS = 2  # A level of logging.
 _SPECIAL_NAMES = {PAD_ID: "<pad>", EOS_ID: "</s>", UNKNOWN_ID: "<unk>"}
 
 
@@ -105,7 +106,7 @@ def train_unigram(lines: Iterable[str], size: int) -> UnigramVocabulary:
         eos_id=EOS_ID,
         unk_id=UNKNOWN_ID,
         bos_id=-1,
-        minloglevel=2,
+        minloglevel=_ONLY_ERRORS,
         **normalization,
     )
     return UnigramVocabulary(model.getvalue())
@@ -115,6 +116,7 @@ def _sparing_notation(
     normalizer: sentencepiece.SentencePieceNormalizer,
 ) -> sentencepiece.SentencePieceNormalizer:
     """The same rules, less those by which 10³ would become 103."""
+    sentencepiece.set_min_log_level(_ONLY_ERRORS)
     rules = normalizer.Decompile()
     notation = set(filter(is_notation, set("".join(source for source, _ in rules))))
     return sentencepiece.SentencePieceNormalizer(

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
 from structgen import files, hosts
-from structgen.checksums import Checksums
+from structgen.checksums import LARGEST_WEIGHT, Checksums
 from structgen.errors import DamageError, InputError, TrainingError
 from structgen.models.networks import Params
 from structgen.settings.schema import Training
@@ -22,6 +23,8 @@ from structgen.training.trainer import State
 _CHECKPOINT = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?")
 # Orbax compresses its arrays, so no whole file has a disk sector's worth of zeros in a row.
 _ZEROED_SECTOR = bytes(512)
+# An optimizer keeps counts of steps, and squares of gradients.
+_LARGEST = {"params": LARGEST_WEIGHT, "optimizer": LARGEST_WEIGHT**3}
 # A folder that cannot be made fails at once, and slow storage gets more than Orbax's minutes.
 _IN_BACKGROUND = ocp.AsyncOptions(timeout_secs=6 * 3600, create_directories_asynchronously=False)
 
@@ -144,8 +147,28 @@ def prune(folder: epath.Path, training: Training, keep: int | None, reached: int
 
 def restore(folder: epath.Path, step: int, abstract: State) -> State:
     """Without checksums, some damage shows only in the attempt."""
-    items = abstract._asdict().items()
-    return State(*(_restore(folder / str(step) / name, tree) for name, tree in items))
+    path, items = folder / str(step), abstract._asdict().items()
+    state = State(*(_restore(path / name, tree) for name, tree in items))
+    if not Checksums(folder.parent).covers(path):
+        for name, tree in state._asdict().items():
+            _refuse_absurd(path / name, _largest_on_devices(tree))
+    return state
+
+
+@jax.jit
+def _largest_on_devices(tree: Any) -> Any:
+    """Of each array, which may lie on several hosts."""
+    return jax.tree.map(lambda array: abs(array).max(initial=0), tree)
+
+
+def _refuse_absurd(path: epath.Path, largest_of_each: Any) -> None:
+    largest = np.max([0.0, *map(float, jax.tree.leaves(largest_of_each))])
+    if largest <= _LARGEST[path.name]:
+        return
+    finding, checkpoint = f"{path}: holds a number as large as {largest:.1e}", path.parent
+    if Checksums(checkpoint.parent.parent).covers(checkpoint):
+        raise InputError(f"{finding}, so its training diverged. Use an earlier checkpoint.")
+    raise DamageError(f"{finding}, so it is damaged", _remedy(checkpoint))
 
 
 def read_params(folder: epath.Path, step: int, shapes: Params) -> Params:
@@ -157,7 +180,9 @@ def read_params(folder: epath.Path, step: int, shapes: Params) -> Params:
     abstract = jax.tree.map(
         lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=on_host), shapes
     )
-    return jax.device_get(_restore(path / "params", abstract))
+    params = jax.device_get(_restore(path / "params", abstract))
+    _refuse_absurd(path / "params", jax.tree.map(lambda array: abs(array).max(), params))
+    return params
 
 
 def _restore(path: epath.Path, abstract: Any) -> Any:

@@ -12,13 +12,21 @@ import torch
 import transformers
 
 from structgen import files
+from structgen.errors import InputError
+from structgen.interop.habits_read import habits_read
 from structgen.interop.huggingface import write_huggingface
 from structgen.interop.loading import load_model
+from structgen.interop.t5x import write_t5x
 from structgen.records import early_stops
+from structgen.settings.bindings import read_settings
+from structgen.settings.schema import Decoding
+from structgen.stages.finetuning import finetune
 from structgen.stages.models import export
+from structgen.stages.prediction import predict
 from structgen.stages.pretraining import pretrain
 from structgen.tokens import batches
 from structgen.tokens.vocabulary import IdVocabulary
+from structgen.tokens.words import WordVocabulary
 
 
 def _reload(folder, family):
@@ -90,11 +98,99 @@ def test_the_card_tells_the_history_and_no_path(run, tmp_path):
     assert transformers.AutoConfig.from_pretrained(tmp_path / "out").dropout_rate == 0
 
 
-def test_an_export_remembers_that_its_training_was_cut_short(run, tmp_path):
-    model = load_model(run)
-    write_huggingface(dataclasses.replace(model, origin={**model.origin, "step": 1}), tmp_path)
-    assert early_stops(model.origin) == []
-    assert early_stops(load_model(tmp_path).origin) == [("pretrain", 1, 2)]
+@pytest.fixture(scope="module")
+def paused(run):
+    """A fine-tuning that stopped early, of a pre-training that did."""
+    (splits := run.parent / "splits").mkdir()
+    for split, noun in (("train", "heron"), ("test", "boats"), ("gen", "seen")):
+        (splits / f"{split}.tsv").write_text(
+            f"the {noun} has seen . quest\thas the {noun} seen ?\n"
+        )
+    options = {"batch_size": 2, "stop_after": 1}
+    pretrain(run, out=run.parent / "third", corpus=run.parent / "diary.txt", steps=3, **options)
+    options |= {"task": "question", "data": splits, "gin": ["Decoding.max_length = 40"]}
+    finetune(run.parent / "third", out=run.parent / "tuned", steps=2, **options)
+    return dataclasses.replace(
+        load_model(run.parent / "tuned"), kept_sentences=np.array([3, 2**63], np.uint64)
+    )
+
+
+@pytest.mark.parametrize("first", [write_huggingface, write_t5x])
+@pytest.mark.parametrize("second", [write_huggingface, write_t5x])
+def test_all_that_is_known_of_a_model_survives_exports(paused, first, second, tmp_path):
+    first(paused, tmp_path / "first")
+    second(load_model(tmp_path / "first"), tmp_path / "second")
+    back = load_model(tmp_path / "second")
+    assert early_stops(back.origin) == [("pretrain", 1, 3), ("finetune", 1, 2)]
+    assert (back.tags, back.trained_sentences.tolist()) == (["quest"], [3, 2**63])
+    assert back.as_trained(read_settings("finetune")[Decoding]).max_length == 40
+    assert habits_read(back) == habits_read(paused) != {}
+
+
+def test_a_run_inherits_the_marks_of_an_export(paused, run, tmp_path):
+    write_t5x(paused, tmp_path / "start")
+    pretrain(
+        tmp_path / "start",
+        out=tmp_path / "run",
+        corpus=run.parent / "diary.txt",
+        steps=1,
+        batch_size=2,
+    )
+    model = load_model(tmp_path / "run")
+    assert early_stops(model.origin) == [("pretrain", 1, 3), ("finetune", 1, 2)]
+    assert (model.tags, model.is_fine_tuned) == (None, True)
+    assert load_model(run).trained_sentences.size == 0
+
+
+def test_a_changed_weight_in_an_export_is_refused(run, tmp_path):
+    export(run, out=tmp_path)
+    content = bytearray((path := tmp_path / "model.safetensors").read_bytes())
+    content[-4] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="changed since structgen exported them"):
+        load_model(tmp_path)
+    _reload(tmp_path, "t5").save_pretrained(tmp_path / "resaved")
+    assert load_model(tmp_path / "resaved").fingerprint() != load_model(run).fingerprint()
+
+
+@pytest.mark.parametrize("kind", ["unigram", "byte-pair", "words"])
+@pytest.mark.parametrize("name", ["t5-1.1", "gpt2", "llama", "neox"])
+def test_the_plain_recipe_gives_our_outputs(name, kind, references, unigram, byte_pairs, tmp_path):
+    words = WordVocabulary(["quest", "the", "heron", ".", *map("w{}".format, range(293))])
+    vocabulary = {"unigram": unigram, "byte-pair": byte_pairs, "words": words}[kind]
+    origin = {
+        "kind": "huggingface",
+        "tags": ["quest"],
+        "settings": {"Decoding": {"max_length": 22, "batch_size": 8}},
+    }
+    model = dataclasses.replace(
+        load_model(references[name][1]), vocabulary=vocabulary, origin=origin
+    )
+    write_huggingface(model, tmp_path)
+    prompts = ["quest: the heron .", "quest: the heron . the heron the heron ."]
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    inputs = tokenizer(prompts, return_tensors="pt", padding=True)
+    reference = _reload(tmp_path, "gpt2" if model.architecture.is_decoder else "t5")
+    outputs = reference.generate(**inputs)
+    if model.architecture.is_decoder:
+        outputs = outputs[:, inputs.input_ids.shape[1] :]
+    expected = predict(tmp_path, prompts, max_length=22)
+    assert all(expected)
+    assert tokenizer.batch_decode(outputs, skip_special_tokens=True) == expected
+
+
+def test_reading_an_architecture_starts_no_device(run, references, tmp_path):
+    export(run, out=tmp_path / "t5x", format="t5x")
+    script = (
+        "import sys; from jax._src import xla_bridge; from structgen.interop import loading\n"
+        "for name in sys.argv[1:]: print(loading.stored_architecture(name).count_parameters())\n"
+        "for name in sys.argv[1:4]: loading.load_any_vocabulary(name)\n"
+        "assert not xla_bridge.backends_are_initialized()"
+    )
+    names = [run, run / "checkpoints/2", tmp_path / "t5x", references["llama"][1]]
+    printed = subprocess.check_output([sys.executable, "-c", script, *names], text=True)
+    assert printed.split() == [str(load_model(n).architecture.count_parameters()) for n in names]
 
 
 @pytest.mark.parametrize("form", ["huggingface", "t5x"])

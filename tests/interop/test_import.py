@@ -178,6 +178,7 @@ NORM = "encoder.final_layer_norm.weight"
         ({"classifier.weight": torch.ones(2)}, r"1 extra \(classifier.weight\)"),
         ({NORM: torch.ones(17)}, rf"{NORM} has shape \(17,\).*\(16,\)"),
         ({NORM: torch.full((16,), torch.nan)}, f"{NORM} holds NaN"),
+        ({NORM: torch.full((16,), -3e7)}, rf"{NORM} holds a weight of 3.0e\+07"),
         ({NORM: torch.ones(16, dtype=torch.int8)}, f"{NORM} holds int8"),
         ({"lm_head.weight": torch.ones(300, 16)}, "lm_head.weight differs from shared.weight"),
     ],
@@ -217,11 +218,26 @@ def test_one_table_never_stands_in_for_the_other_in_an_untied_t5(lost, saved):
         ("llama", "rope_scaling", {"type": "dynamic", "factor": 2.0}),
         ("llama", "rope_parameters", {"rope_type": "yarn", "factor": 2.0}),
         ("llama", "rope_parameters", 3),
+        ("llama", "rope_parameters", {"full_attention": {"rope_theta": 9.0}}),
+        ("llama", "partial_rotary_factor", 0.5),
+        ("llama", "sliding_window", 4),
+        ("llama", "per_layer_config", {"0": {"rms_norm_eps": 1.0}}),
+        ("neox", "head_dim", 16),
+        ("gpt2", "num_hidden_layers", 1),
+        ("gpt2", "transformers_weights", "other.safetensors"),
+        ("t5-1.0", "is_causal", True),
+        *((name, "is_causal", False) for name in ("gpt2", "neox", "llama", "t5-1.0")),
     ],
 )
 def test_an_option_that_is_not_implemented_is_refused(name, key, value, saved):
     with pytest.raises(InputError, match=f"config.json: {key}"):
         load_weights(str(saved(name, **{key: value})))
+
+
+def test_a_model_under_an_adapter_is_refused(saved):
+    (adapter := saved("gpt2") / "adapter_config.json").write_text("{}")
+    with pytest.raises(InputError, match="adapters are not implemented"):
+        load_weights(str(adapter.parent))
 
 
 def test_an_absurd_depth_is_refused_at_once(saved):

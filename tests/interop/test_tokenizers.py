@@ -3,6 +3,7 @@
 import hashlib
 import json
 import string
+import unicodedata
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from structgen.interop.hf_tokenizer_files import special_ids, tokenizer_files
 from structgen.interop.loading import load_any_vocabulary
 from structgen.stages.models import export
 from structgen.tokens.span_corruption import SpanLengths, corrupt
+from structgen.tokens.unigram import train_unigram
 from structgen.tokens.vocabularies import load_vocabulary
 
 SPECIAL = ["</s>", "<pad>", "<unk>", "<extra_id_0>", "<extra_id_99>", "<|endoftext|>"]
@@ -39,7 +41,8 @@ WORDS = [
     "\xa0",
     "  ",
 ]
-# Left out, as docs/huggingface.md says: combining marks and control characters.
+SCRIPTS = ["café", "việt", "q\u0303a", "한국", "がな", "क़िला", "йод", "a\u200db", "❤\ufe0f", "👍🏽"]
+SCRIPTS.append("\u0628\u0651\u064e")  # The marks as they are typed, which NFC would swap.
 texts = st.lists(st.sampled_from([*SPECIAL, *WORDS]) | st.text(string.printable[:-2], max_size=4))
 texts = texts.map("".join)
 
@@ -68,11 +71,23 @@ def test_ids_agree(name, exports, text):
     assert theirs(text, split_special_tokens=True).input_ids == ours.encode([text])[0] + appended
 
 
-def test_a_mark_after_a_capital_differs_until_composed(exports):
-    ours, theirs, *_ = exports["t5"]
-    (expected,) = ours.encode(["CAFE\u0301"])
-    assert theirs("CAFE\u0301").input_ids[:-1] != expected
-    assert theirs("CAF\xc9").input_ids[:-1] == expected
+@pytest.fixture(scope="module")
+def many_scripts(tmp_path_factory):
+    ours = train_unigram([*SCRIPTS, " ".join(SCRIPTS).upper()], 300)
+    folder = _write(tmp_path_factory.mktemp("scripts"), tokenizer_files(ours, None))
+    (folder / "config.json").write_text('{"model_type": "t5"}')
+    return ours, transformers.AutoTokenizer.from_pretrained(folder)
+
+
+@given(
+    words=st.lists(st.sampled_from([*SCRIPTS, " ", "\x85", "\r\n"]), max_size=4),
+    case=st.sampled_from([str, str.upper]),
+    form=st.sampled_from([None, "NFC", "NFD"]),
+)
+def test_marks_and_joiners_agree(many_scripts, words, case, form):
+    ours, theirs = many_scripts
+    text = case(unicodedata.normalize(form, "".join(words)) if form else "".join(words))
+    assert theirs(text).input_ids == [*ours.encode_prompt(text), ours.eos_id]
 
 
 @given(text=st.text())
@@ -103,7 +118,7 @@ def resaved(exports, tmp_path_factory):
 
 @given(text=texts | st.text())
 def test_tokenizer_json_alone_gives_the_same_ids(resaved, unigram, text):
-    assert resaved.size == unigram.size
+    assert (resaved.kind, resaved.size) == ("unigram", unigram.size)
     assert resaved.encode_prompt(text) == unigram.encode_prompt(text)
 
 
@@ -371,6 +386,36 @@ def test_stored_and_exported_tokenizers_come_back_the_same(imported):
     assert _facts(load_any_vocabulary(folder / "export")) == _facts(ours)
     for_encoder = load_any_vocabulary(_write(folder / "encoder", tokenizer_files(ours, None)))
     assert _facts(for_encoder) == _facts(ours)
+
+
+@pytest.mark.parametrize(
+    ("context", "tags", "is_ended"), [(64, None, False), (64, ["quest"], True), (None, None, True)]
+)
+def test_an_export_prompts_and_decodes_as_we_do(imported, context, tags, is_ended, tmp_path):
+    ours, text = imported[0], "quest: the <MOT> heron hasn't seen 12 boats ."
+    folder = _write(tmp_path, tokenizer_files(ours, context, tags))
+    theirs = transformers.AutoTokenizer.from_pretrained(folder)
+    ids = [*ours.prefix, *ours.encode_prompt(text), *([ours.eos_id] if is_ended else [])]
+    assert theirs(text).input_ids == ids
+    assert theirs.decode(ids, skip_special_tokens=True) == ours.decode(ids)
+    assert _facts(load_any_vocabulary(folder)) == _facts(ours)
+
+
+def test_a_tokenizer_that_was_changed_after_its_export_is_read_as_changed(byte_pairs, tmp_path):
+    folder = _write(tmp_path, tokenizer_files(byte_pairs, 64, ["quest"]))
+    theirs = transformers.AutoTokenizer.from_pretrained(folder)
+    theirs.add_tokens(["<CHI>"])
+    theirs.save_pretrained(folder)
+    assert load_any_vocabulary(folder).encode_prompt("<CHI>") == [byte_pairs.size]
+
+
+def test_text_that_a_tokenizer_cannot_read_is_named(tmp_path):
+    tokenizer = tokenizers.Tokenizer(models.WordLevel({"a": 0, "'": 1, "</s>": 2}, "none"))
+    tokenizer.pre_tokenizer = splitters.Whitespace()
+    ours = load_any_vocabulary(_save(tmp_path, tokenizer, _generic(eos_token="</s>")))
+    with pytest.raises(InputError, match="'a heron': the tokenizer lacks some of it"):
+        ours.encode(["a a", "a heron"])
+    assert ours.encode(["a a"]) == [[0, 0]]
 
 
 def test_targets_survive_and_spell_no_special_token(imported):

@@ -94,7 +94,7 @@ def test_a_seed_decides_order_and_noise(task):
 
 
 def test_each_pass_is_shuffled_whole_and_anew(task):
-    options = {"seed": 1, "shuffle_buffer_size": 1, "try_in_mem_cache": False}
+    options = {"seed": 1, "shuffle_buffer_size": 1}
     ordered, both = chunks(task, shuffle=False), chunks(task, num_epochs=2, **options)
     first, second = both[: len(ordered)], both[len(ordered) :]
     assert sorted(first) == sorted(second) == sorted(ordered)

@@ -5,7 +5,9 @@ import os
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -276,3 +278,32 @@ def test_an_experiment_with_a_damaged_plan_is_not_reported_as_loose_runs(fresh):
     Path("experiment.json").write_bytes(bytes(100))
     with pytest.raises(InputError, match=r"experiment\.json: broken JSON"):
         find_runs(["."])
+
+
+def flip_a_bit(step, part):
+    """Saves a checkpoint again, with the highest bit of one number's exponent flipped."""
+    path = Path("run/checkpoints", str(step), part).absolute()
+    with ocp.StandardCheckpointer() as checkpointer:
+        arrays, structure = jax.tree.flatten(checkpointer.restore(path))
+        index = max(range(len(arrays)), key=lambda at: arrays[at].size)
+        arrays[index] = np.array(arrays[index])
+        arrays[index].view(np.uint32).flat[np.abs(arrays[index] - 0.5).argmin()] ^= 1 << 30
+        checkpointer.save(path, jax.tree.unflatten(structure, arrays), force=True)
+    shutil.rmtree("run/.checksums")
+
+
+def test_absurd_weights_are_refused_without_checksums(fresh):
+    results, right_weights, _ = fresh("finished")
+    flip_a_bit(4, "params")
+    with pytest.raises(InputError, match=r"4/params: holds a number as large as .* delete"):
+        weights()
+    shutil.rmtree("run/checkpoints/4")
+    assert (finetune(), weights()) == (results, right_weights)
+
+
+@pytest.mark.parametrize("part", ["params", "optimizer"])
+def test_a_run_steps_back_past_absurd_numbers(fresh, part, caplog):
+    results, right_weights, _ = fresh("paused")
+    flip_a_bit(3, part)
+    assert (finetune(), weights()) == (results, right_weights)
+    assert f"3/{part}: holds a number as large as" in caplog.text

@@ -32,7 +32,9 @@ def files_of_at_most(size):
     earlier = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, earlier[1]))
     try:
-        yield
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(sys, "dont_write_bytecode", True)  # An import would leave it cut short.
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, earlier)
 

@@ -56,7 +56,11 @@ class GPT2(Decoder):
 
     def implemented(self) -> dict[str, list[Any]]:
         return {
+            # transformers takes these four as other names for settings, and they prevail.
+            "hidden_size": [self.model_dim],
+            "max_position_embeddings": [self.context_length],
             "num_attention_heads": [self.heads],
+            "num_hidden_layers": [self.layers],
             "activation_function": TANH_GELU,
             "add_cross_attention": [False],
             "scale_attn_weights": [True],

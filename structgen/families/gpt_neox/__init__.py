@@ -72,7 +72,7 @@ class GPTNeoX(Decoder):
         return values | {ours: rotary[theirs] for ours, theirs in moved.items() if theirs in rotary}
 
     def implemented(self) -> dict[str, list[Any]]:
-        return {}
+        return {"head_dim": [self.head_width, None]}
 
     def write_config(self, dropout: float) -> dict[str, Any]:
         return super().write_config(dropout) | {

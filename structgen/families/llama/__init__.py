@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from pydantic import PositiveFloat
 
+from structgen.errors import InputError
 from structgen.models.architecture import Config, Decoder, Weight, read_rotary
 from structgen.settings import limits, schema
 
@@ -81,15 +82,18 @@ class Llama(Decoder):
     def read_config(cls, config: Config) -> dict[str, Any]:
         values, rotary = super().read_config(config), read_rotary(config, ("linear", "llama3"))
         values["rotary_base"] = rotary.get("rope_theta", values["rotary_base"])
+        if (share := rotary.get("partial_rotary_factor")) not in (None, 1):
+            raise InputError(f"partial_rotary_factor = {share} is not implemented. Use 1.")
         if rotary["rope_type"] != "default":
             values["stretch"] = rotary.get("factor")
         if rotary["rope_type"] == "llama3":
-            stated = {_STRETCHING["unstretched_context"]: values["context_length"]} | rotary
+            key = _STRETCHING["unstretched_context"]  # At the top level, it prevails.
+            stated = rotary | {key: config.get(key, rotary.get(key, values["context_length"]))}
             values |= {ours: stated.get(theirs) for ours, theirs in _STRETCHING.items()}
         return values
 
     def implemented(self) -> dict[str, list[Any]]:
-        return {"hidden_act": ["silu", "swish"]}
+        return {"hidden_act": ["silu", "swish"], "partial_rotary_factor": [1.0, None]}
 
     def write_config(self, dropout: float) -> dict[str, Any]:
         scaling = None if self.stretch == 1 else {"rope_type": "linear", "factor": self.stretch}

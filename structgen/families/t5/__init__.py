@@ -118,7 +118,11 @@ class T5(Architecture):
     def implemented(self) -> dict[str, list[Any]]:
         is_gated = self.activation == "gated-gelu"
         return {
+            # transformers takes these four as other names for settings, and they prevail.
+            "head_dim": [self.head_dim],
+            "hidden_size": [self.model_dim],
             "num_attention_heads": [self.heads],
+            "num_hidden_layers": [self.encoder_layers],
             "dense_act_fn": TANH_GELU if is_gated else ["relu"],
             "is_gated_act": [is_gated],
             "scale_decoder_outputs": [self.tied_output],
