@@ -9,12 +9,13 @@ from structgen.tables.layout import Layout
 from structgen.tables.rows import Row, Sheet
 from structgen.tables.sheets import likeliest, sheets_of
 from structgen.tables.table import Table, content_of, is_table, read
-from structgen.tables.workbooks import WORKBOOK_EXTENSIONS
+from structgen.tables.workbooks import SIGNATURES, WORKBOOK_EXTENSIONS
 
 EXTENSIONS = (".csv", ".tsv", *WORKBOOK_EXTENSIONS)
 
 __all__ = [
     "EXTENSIONS",
+    "SIGNATURES",
     "WORKBOOK_EXTENSIONS",
     "Choice",
     "Column",
