@@ -121,7 +121,7 @@ def _sections(
     elif found.layout in CORPUS_LAYOUTS:
         replicated += corpus_blocks(found.layout, cells, found.scale)
     elif found.layout == "structure":
-        study, replicated = "poster", list(suites.poster(cells))
+        study, replicated = "poster", list(suites.poster(cells, found.scale))
     is_paper = study == "paper" and bool(replicated)
     tasks, studies = [group for group in groups if group.task], Studies(found.layout, found.scale)
     measured = [*groups, *([] if replicated else loss_groups(cells))]

@@ -119,10 +119,10 @@ class Table:
         own = [{**dict(list(row.items())[:keys]), **more} for row, more in pairs if _filled([more])]
         return dataclasses.replace(self, beside=beside, published=whole or own)
 
-    def apart(self, rows: Sequence[Row] = ()) -> "Table":
-        """Published figures alone: `rows`, or else its own."""
+    def apart(self, rows: Sequence[Row] = (), reasons: Iterable[str] = ()) -> "Table":
+        """Published figures alone: `rows`, or else its own. `reasons` say why ours are absent."""
         name, title = f"{self.name}-published", f"{self.title}, as published (not comparable)"
-        caption = f"{self.source} The runs in this report are not at the published settings."
+        caption = f"{self.source} {' '.join(dict.fromkeys(reasons)) or NOTES['other_settings']}"
         return Table(name, title, caption, rows or self.rows, source=self.source, ours=False)
 
     def shown_rows(self) -> Iterator[Row]:

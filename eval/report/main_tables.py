@@ -90,11 +90,13 @@ def suites_caption(suites: Sequence[Group]) -> str:
     steps = " or ".join(f"{step:,}" for step in sorted({s for cell in cells for s in cell.steps}))
     samples = [(s.title, [f"Scores are on {s.sample}."] if s.sample else []) for s in suites]
     chose_epoch = any(cell.record.rule.get("match_pipeline") for cell in cells)
+    is_rewritten = any(cell.record.rule.get("written") for cell in cells)
     sentences = [
         NOTES["suites"] if any(suite.name in _KNOWN for suite in suites) else "",
         f"Models are scored at step {steps}." if steps else "",
         *groups.attributed(samples),
         sample_size(cells),
+        NOTES["rewritten"] if is_rewritten else "",
         NOTES["epoch"] if chose_epoch else "",
     ]
     return " ".join(filter(None, sentences))

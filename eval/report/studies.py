@@ -6,8 +6,9 @@ A point names the runs that it may stand beside by what their records hold, neve
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from structgen.eval.report import departures
 from structgen.eval.report.cells import Cell, Measure, over_seeds
-from structgen.eval.report.document import PUBLISHED, Block, Entry, Row, Table, table
+from structgen.eval.report.document import PUBLISHED, Block, Entry, Row, table
 from structgen.eval.report.groups import Group, needed
 from structgen.eval.report.statistics import Estimate
 
@@ -28,14 +29,17 @@ class Studies:
         for name, study in self._studies.items():
             yield study["claim"]
             if "series" in study:
-                yield self._table(name, study, groups)
+                yield from self._table(name, study, groups)
 
-    def _table(self, name: str, study: _Tree, groups: Sequence[Group]) -> Table:
+    def _table(self, name: str, study: _Tree, groups: Sequence[Group]) -> Iterator[Block]:
         """With ours if some runs are comparable, and otherwise the published figures alone."""
-        alone, joined = list[Row](), list[Row]()
+        alone, joined, reasons = list[Row](), list[Row](), list[str]()
         for series in study["series"]:
             found = ((g, cell, _match(series, g, cell)) for g in groups for cell in g.cells)
-            ours = [(g, cell, m) for g, cell, m in found if m and self._is_comparable(study, cell)]
+            matched = [(group, cell, measure) for group, cell, measure in found if measure]
+            ours = [(g, cell, m) for g, cell, m in matched if self._is_comparable(study, cell)]
+            cells = (cell for _, cell, _ in matched)
+            reasons += filter(None, map(departures.from_the_published_splits, cells))
             names = needed([cell for _, cell, _ in ours]) if ours[1:] else []
             for step, numbers in series["points"].items():
                 place: Row = {"task": series["task"], "model": series["model"]}
@@ -48,7 +52,9 @@ class Studies:
                     for group, cell, measure in ours
                 ]
         built = table("study", joined or alone, name=name, study=study)
-        return built if joined else built.apart()
+        yield built if joined else built.apart(reasons=reasons)
+        if joined and reasons:
+            yield f"Some runs are left out of this table. {' '.join(dict.fromkeys(reasons))}"
 
     def points(self, group: Group, cell: Cell) -> dict[Measure, dict[int, Estimate]]:
         """The published curves that a cell's own may be drawn with, as far as it was trained."""
@@ -58,13 +64,15 @@ class Studies:
                 int(at): Estimate(*n) for at, n in series["points"].items() if int(at) <= last
             }
             for study in self._studies.values()
-            if study.get("over_steps") and self._is_comparable(study, cell)
+            if study.get("over_steps")
             for series in study["series"]
-            if (measure := _match(series, group, cell))
+            if (measure := _match(series, group, cell)) and self._is_comparable(study, cell)
         }
 
     def _is_comparable(self, study: _Tree, cell: Cell) -> bool:
         """A study over steps holds for any run of its protocol, however early that stopped."""
+        if departures.from_the_published_splits(cell):
+            return False
         if self._scale == "custom" and "protocol" in study:
             settings = cell.runs[0].settings
             return all(settings.get(name) == value for name, value in study["protocol"].items())

@@ -1,15 +1,16 @@
 """Scores on suites, and the poster's Table 1 and Figures 3 and 4: pre-training on structure."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import matplotlib.figure
 
-from structgen.eval.report import document, groups, main_tables, plotting, trends
+from structgen.eval.report import departures, document, groups, main_tables, plotting, trends
 from structgen.eval.report.cells import Cell, Measure, over_seeds
 from structgen.eval.report.document import PUBLISHED, WORDING, Block, Entry, Row, table
-from structgen.eval.report.groups import by_labels, factors, suite_groups
+from structgen.eval.report.groups import Group, by_labels, factors, suite_groups
 from structgen.eval.report.statistics import Estimate
 from structgen.eval.results import long_table
 
@@ -29,14 +30,16 @@ def scores(cells: Sequence[Cell]) -> Iterator[Block]:
     yield from main_tables.of_suites(suites, names)
     yield from groups.attributed([(suite.title, suite.caveats) for suite in suites])
     for suite in suites:
+        yield from _notes_on_items(suite, names)
         if sum(len(cell.runs) for cell in suite.cells) > 1:
             yield from trends.each_seed(suite)
         yield from main_tables.of_parts(suite, names)
 
 
-def poster(cells: Sequence[Cell]) -> Iterator[Block]:
+def poster(cells: Sequence[Cell], scale: str) -> Iterator[Block]:
     scored = [cell for cell in cells if cell.kind == "evaluate" and not cell.task]
-    yield from groups.for_each_facet(scored, ("pretraining", "suite"), _table_1)
+    table_1 = functools.partial(_table_1, is_full_scale=scale == "full")
+    yield from groups.for_each_facet(scored, ("pretraining", "suite"), table_1)
     trained = (cell for cell in cells if cell.kind == "pretrain")
     if language := [cell for cell in trained if cell.labels.get("phase") == "language"]:
         yield from _figure_3(language)
@@ -56,20 +59,48 @@ def structural_corpora(cells: Sequence[Cell], as_figure_4: bool) -> Iterator[Blo
     yield table("corpora", rows)
 
 
-def _table_1(cells: list[Cell]) -> Iterator[Block]:
-    order, rows, beside = [*_KNOWN, *(c.label("suite") for c in cells)], list[Row](), list[Row]()
-    suites = sorted(suite_groups(cells), key=lambda suite: order.index(suite.name))
-    for (kind,), own in by_labels(cells, ["pretraining"]).items():
-        ours = {s.title: s.entry(cell) for s in suites for cell in own if cell in s.cells}
+def _notes_on_items(suite: Group, names: Sequence[str]) -> Iterator[str]:
+    """What was taken off the items, or rewritten, before they were scored."""
+    done = (cell for cell in suite.cells if cell.runs)
+    notes = [(cell.name(names), cell.results.get("writing", {}).get("notes", ())) for cell in done]
+    return (f"{suite.title}: {note}" for note in groups.attributed(notes))
+
+
+def _table_1(cells: list[Cell], *, is_full_scale: bool) -> Iterator[Block]:
+    order = [*_KNOWN, *(cell.label("suite") for cell in cells)]
+    suites = sorted(
+        suite_groups(cells), key=lambda suite: order.index(suite.cells[0].label("suite"))
+    )
+    reasons = {
+        cell: reason
+        for cell in cells
+        if is_full_scale and cell.runs and not cell.data_name
+        if cell.label("suite") in PUBLISHED["table_1"]["random"]
+        if (reason := departures.from_the_poster(cell))
+    }
+    rows, beside, apart = list[Row](), list[Row](), list[Row]()
+    for (kind,), alike in by_labels(cells, ["pretraining"]).items():
+        ours = {s.title: s.entry(cell) for s in suites for cell in alike if cell in s.cells}
         rows.append({"pre-training": kind, **ours})
-        theirs = list(PUBLISHED["table_1"].get(kind, {}).items())
-        if any(cell.data_name for cell in own):  # No published figure may seem to be of that data.
-            real = {cell.label("suite") for cell in own if not cell.data_name}
-            theirs = [(name, text) for name, text in theirs if name in real]
-        beside.append(
-            {f"published {_KNOWN[name]['title']}": _percent(text) for name, text in theirs}
-        )
-    yield table("table-1", rows, caption=main_tables.suites_caption(suites)).compared(beside)
+        theirs = list(PUBLISHED["table_1"].get(kind, {}))
+        if any(cell.data_name for cell in alike):  # No published figure may seem to be of it.
+            real = {cell.label("suite") for cell in alike if not cell.data_name}
+            theirs = [name for name in theirs if name in real]
+        unlike = {cell.label("suite") for cell in alike if cell in reasons}
+        beside.append(_published_scores(kind, [name for name in theirs if name not in unlike]))
+        if scores := _published_scores(kind, [name for name in theirs if name in unlike]):
+            apart.append({"pre-training": kind, **scores})
+    built = table("table-1", rows, caption=main_tables.suites_caption(suites)).compared(beside)
+    yield built
+    if apart:
+        yield built.apart(apart, reasons.values())
+
+
+def _published_scores(kind: str, suites: Sequence[str]) -> Row:
+    return {
+        f"published {_KNOWN[suite]['title']}": _percent(PUBLISHED["table_1"][kind][suite])
+        for suite in suites
+    }
 
 
 def _percent(printed: str) -> Entry:
