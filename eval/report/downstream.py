@@ -1,6 +1,7 @@
 """A user's table of downstream scores: a row for each model, and a column for each score."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
@@ -18,6 +19,13 @@ _EXAMPLE = "Start the table like this: model,SuperGLUE,SQuAD,perplexity"
 _BLANKS = ("", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "none", "null")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,2})?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}", re.ASCII)
+# As in 1 204 and 1.204,5. Without its decimals, the second would be ambiguous.
+_GROUPED = re.compile(
+    r"""[-+]?[1-9]\d{0,2}
+    (?: (?:(?P<space>[ ])\d{3})+ (?:[.,]\d+)?
+      | (?P<mark>[.,])\d{3} (?:(?P=mark)\d{3})* (?!(?P=mark))[.,]\d+ )""",
+    re.ASCII | re.VERBOSE,
+)
 
 
 def read_downstream(path: files.PathLike) -> pd.DataFrame:
@@ -96,4 +104,8 @@ def _numbers(
 
 
 def _bare(text: str) -> str:
-    return text.lower().replace("\u2212", "-").lstrip("'").removesuffix("%").strip()
+    """Without a percent sign, or marks that can only be between thousands."""
+    plain = unicodedata.normalize("NFKC", text).lower().replace("\u2212", "-")
+    plain = plain.lstrip("'").removesuffix("%").strip()
+    grouped = _GROUPED.fullmatch(plain)
+    return plain.replace(grouped["space"] or grouped["mark"], "") if grouped else plain

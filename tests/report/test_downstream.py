@@ -49,6 +49,11 @@ def test_ambiguous_files_are_refused(tmp_path, text, message):
         read(tmp_path, text)
 
 
+@pytest.mark.parametrize("number", ["2,310.5", "2.310,5", "2\u00a0310,5", "\uff12310.5"])
+def test_thousands_are_read_where_they_can_be_nothing_else(tmp_path, number):
+    assert read(tmp_path, f"model;ppl\nbase;{number}\n")["ppl"].tolist() == [2310.5]
+
+
 def test_a_spreadsheet_and_its_unicode_text_export(tmp_path):
     rows = [["Tay's scores"], ["architecture", "Model", "SQuAD"], ["T5", "NL8", 84.25]]
     workbook = openpyxl.Workbook()
