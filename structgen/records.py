@@ -72,7 +72,7 @@ class RunRecord:
     def seeds(self) -> tuple[int | None, ...]:
         """The seed of each run in the history."""
         return tuple(
-            next((value for name, value in identity(run).items() if _is_seed(name)), None)
+            next((value for name, value in identity(run).items() if is_seed(name)), None)
             for run in self.history
         )
 
@@ -122,7 +122,7 @@ def identity(record: RunRecord, *, across_seeds: bool = False) -> dict[str, Any]
             found[name] = value
     if not across_seeds:
         return found
-    shared = {n: v for n, v in found.items() if not (_is_seed(n) or n.startswith("data.dev."))}
+    shared = {n: v for n, v in found.items() if not (is_seed(n) or n.startswith("data.dev."))}
     if (step := record.origin.get("step")) is not None:
         shared["start.step"] = step
     if parent := record.parent:
@@ -163,5 +163,5 @@ def flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         yield from flatten(inner, f"{name}.{key}" if name else str(key))
 
 
-def _is_seed(name: str) -> bool:
+def is_seed(name: str) -> bool:
     return name.rpartition(".")[2] == "seed"

@@ -1,7 +1,10 @@
 """Cells: the runs that differ in nothing but seeds, and their means over the long table."""
 
+import contextlib
 import dataclasses
+import functools
 import logging
+import math
 import re
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,10 +13,13 @@ from typing import Any, NamedTuple, TypeVar
 import pandas as pd
 
 from structgen import files, tasks
+from structgen.errors import InputError
+from structgen.eval.report import lineage
 from structgen.eval.report.document import WORDING, Entry, Value, short_count
-from structgen.eval.report.statistics import Estimate, estimate
+from structgen.eval.report.statistics import UNBOUNDED, Estimate, estimate
 from structgen.eval.results import MEASURED_KINDS, long_table
-from structgen.eval.runs import Pretraining, Run, is_by_split
+from structgen.eval.runs import Pretraining, Run
+from structgen.eval.scores import is_by_split
 from structgen.records import RunRecord, default_of
 
 logger = logging.getLogger(__name__)
@@ -26,6 +32,12 @@ _SEED_LABELS = ("pretraining_seed", "seed")
 _HEADERS = {"pretraining": "pre-training", "vocab_size": "vocabulary", "scored_on": "scored on"}
 _SCORED_ON = {"finetune": "task", "evaluate": "suite"}
 _SHOWN_DIFFERENCES = 2
+# The range of each metric that is no share, although its values may all lie between 0 and 1.
+_RANGES = {
+    **dict.fromkeys(("loss", "perplexity", "depth", "leaves", "branching"), (0.0, math.inf)),
+    "tree_score": UNBOUNDED,
+}
+_CORRELATED = "cola"  # The part of GLUE whose score is a correlation.
 _SECTION = re.compile(r"\b(Training|TrainingSet|Optimizer)\.")
 
 _Key = TypeVar("_Key")
@@ -96,6 +108,43 @@ class Cell:
     @property
     def steps(self) -> tuple[int, ...]:
         return self.runs[0].steps if self.runs else ()
+
+    @functools.cached_property
+    def stages(self) -> list[lineage.Stage]:
+        return lineage.stages(self.record, self.steps)
+
+    def seeds_of(self, run: Run) -> tuple[int | None, ...]:
+        """A seed for each of `stages`. An import has none."""
+        return (None, *run.seeds)[-len(self.stages) :]
+
+    @property
+    def scoring_version(self) -> int | None:
+        """Of the rule by which a task's outputs were judged."""
+        return self.results.get("scoring_version")
+
+    @functools.cached_property
+    def scored_parts(self) -> set[str]:
+        """The splits or subtasks. Dev is left out, as no other score depends on it."""
+        if self.kind == "finetune":
+            return self.results["examples"].keys() - {"dev"}
+        parts = {name for name, sizes in self.record.data.items() if isinstance(sizes, dict)}
+        return parts - {"dev"} if self.task else parts
+
+    def items(self, part: str) -> int:
+        """How many were read of a split or subtask."""
+        if self.kind == "finetune":
+            return self.results["examples"][part]
+        return self.record.data.get(part, {}).get("items", 0)
+
+    @functools.cached_property
+    def sentence_digests(self) -> dict[str, str]:
+        """Of the splits that a fine-tuning has kept. Unlike its record's, they are of the text."""
+        digests = {}
+        for split in self.scored_parts:
+            with contextlib.suppress(InputError):
+                examples = tasks.read_examples(self.runs[0].folder / f"predictions/{split}.jsonl")
+                digests[split] = files.digest([(e.prompt, e.target) for e in examples])
+        return digests
 
     @property
     def layers(self) -> int:
@@ -284,15 +333,26 @@ def over_seeds(rows: pd.DataFrame, cells: Sequence[Cell], by: list[str]) -> _Est
     """For each cell, an estimate for each group of `rows` in which all its runs have a value."""
     found: _Estimates = {cell: {} for cell in cells}
     units = {run: unit for cell in cells for run, unit in cell.units.items()}
-    groups = rows.groupby([_cell_numbers(rows, cells), *by], sort=False)[["run", "value"]].agg(list)
-    for (number, *key), runs, values in groups.itertuples():
+    groups = rows.groupby([_cell_numbers(rows, cells), *by], sort=False)
+    columns = {"runs": ("run", list), "values": ("value", list)}
+    table = groups.agg(**columns, part=("slice", "first"), name=("metric", "first"))
+    for (number, *key), runs, values, part, metric in table.itertuples():
         if len(runs) == len((cell := cells[number]).runs):
-            mean = estimate(values, [units[run] for run in runs])
+            mean = estimate(values, [units[run] for run in runs], _range(part, metric, values))
             found[cell][tuple(key)] = dataclasses.replace(mean, marks=tuple(cell.reasons))
     return found
 
 
-def differences(cells: Sequence[Cell]) -> list[dict[str, Any]]:
+def _range(part: str, metric: str, values: Sequence[float]) -> tuple[float, float]:
+    """Where a measure can lie. A suite does not say which of its metrics are shares."""
+    if metric in _RANGES:
+        return _RANGES[metric]
+    if part == _CORRELATED and metric != "accuracy":
+        return -1.0, 1.0
+    return (0.0, 1.0) if all(0 <= value <= 1 for value in values) else UNBOUNDED
+
+
+def varying_conditions(cells: Sequence[Cell]) -> list[dict[str, Any]]:
     """For each cell, its values of the conditions on which the cells disagree."""
     described = [dict(cell.conditions) for cell in cells]
     # In the records' order, although each identity leaves out other names.
@@ -305,6 +365,9 @@ def differences(cells: Sequence[Cell]) -> list[dict[str, Any]]:
     if len({cell.steps for cell in cells if cell.runs}) > 1:
         for cell, own in zip(cells, described, strict=True):
             own["checkpoints"] = list(cell.steps) if cell.runs else None
+    if len({cell.scoring_version for cell in cells if cell.runs}) > 1:
+        for cell, own in zip(cells, described, strict=True):
+            own["scoring_version"] = cell.scoring_version
     varying = [n for n, value in described[0].items() if any(d[n] != value for d in described)]
     return [{name: own[name] for name in varying} for own in described]
 
@@ -321,7 +384,7 @@ def _factors(run: Run) -> dict[str, Any]:
 def _variants(runs: Sequence[Run]) -> list[Cell]:
     """The cells of runs whose labels agree: one for each identity."""
     done = (run for run in runs if run.done)
-    alike = group_by(done, lambda run: files.digest([run.conditions, run.steps])).values()
+    alike = group_by(done, _identity).values()
     cells = [Cell(own[0].kind, _factors(runs[0]), _without_repeats(own)) for own in alike]
     for run in (run for run in runs if not run.done):
         # A run that has not started has no conditions yet.
@@ -337,6 +400,10 @@ def _variants(runs: Sequence[Run]) -> list[Cell]:
             for cell, name in zip(own, _variant_names(own), strict=True):
                 cell.labels["variant"] = name
     return cells
+
+
+def _identity(run: Run) -> str:
+    return files.digest([run.conditions, run.steps, run.results.get("scoring_version")])
 
 
 def _without_repeats(runs: Sequence[Run]) -> list[Run]:
@@ -358,7 +425,7 @@ def _is_same(run: Run, other: Run) -> bool:
 
 def _variant_names(cells: Sequence[Cell]) -> list[str]:
     """The first short differences, and a fingerprint of all if those do not tell cells apart."""
-    varying = differences(cells)
+    varying = varying_conditions(cells)
     short = [name for name in varying[0] if all(len(str(v[name])) <= 20 for v in varying)]
     names = short[:_SHOWN_DIFFERENCES]
     shown = [[f"{_SECTION.sub('', name)}={values[name]}" for name in names] for values in varying]

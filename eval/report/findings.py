@@ -1,85 +1,96 @@
 """What each task and suite shows, in sentences that are made from its scores."""
 
 import collections
-import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-from structgen.eval.report import statistics, transformations
-from structgen.eval.report.cells import LEARNED, Cell, Measure
-from structgen.eval.report.document import WORDING, Entry, capitalized, counted, listed
-from structgen.eval.report.groups import Group, by_labels, needed
-from structgen.eval.report.statistics import CONFIDENCE, Estimate
+from structgen.eval.report import behaviour, comparisons, samples, verdicts
+from structgen.eval.report.cautions import all_of, cautions
+from structgen.eval.report.cells import LEARNED, SEQUENCE, Cell, Measure
+from structgen.eval.report.comparisons import Comparison
+from structgen.eval.report.document import WORDING, Entry, capitalized, listed
+from structgen.eval.report.groups import Group, needed
+from structgen.eval.report.statistics import Estimate
+from structgen.tasks import OutputClass
 
-FOLLOWS = 0.75  # A run has learned a rule that this share of its gen outputs follow.
-WHOLE = 0.5  # For the hierarchical rule, this share must also be right from end to end.
 LATE_RISE = 0.25  # In the main measure, after the task itself was learned.
 ANSWERS = 8  # The most cells whose answers are shown.
-_NAMED = 3  # The most cells that a caution names.
-
-_UNLEARNED = "did not learn the task"
-_HIERARCHICAL = "learned the hierarchical rule"
-_IN_PART = "chose the hierarchical rule's word but got most whole outputs wrong"
-_LINEAR = "learned the linear rule"
-_NEITHER = "followed neither rule consistently"
 
 
-class _Contrast(NamedTuple):
-    """The lowest and the highest cell, or the only one."""
+class _Focus:
+    """The cells that a finding speaks of: the two that it compares, or the only one."""
 
-    cells: list[Cell]
-    names: list[str]  # The labels that tell them apart.
-    choices: int  # The pairs that this one was picked from.
+    def __init__(self, cells: Sequence[Cell], measure: Measure) -> None:
+        pairs = comparisons.candidates(cells, measure) if len(cells) > 1 else []
+        self.comparison = comparisons.widest(pairs) if pairs else None
+        self.cells = list(self.comparison.cells if self.comparison else cells)
+        values = {name: {cell.labels.get(name) for cell in self.cells} for name in needed(cells)}
+        self.apart = [name for name in values if len(values[name]) > 1]
+        self.shared = [name for name in values if name not in self.apart and values[name] != {None}]
+        self.is_confounded = bool(self.comparison and self.comparison.is_confounded)
 
-    def condition(self, cell: Cell) -> str:
-        phrases = (_phrase(cell, name) for name in self.names if name in cell.labels)
-        return listed(list(phrases)) or "the default settings"
+    def where(self, cell: Cell) -> str:
+        """A cell is called after a setting only if that alone sets it apart."""
+        if self.is_confounded:
+            return "in the first condition" if cell is self.cells[0] else "in the second condition"
+        phrases = [_phrase(cell, name) for name in self.apart if name in cell.labels]
+        return f"with {listed(phrases) or 'the default settings'}"
 
 
 def finding(group: Group) -> dict[str, Any] | None:
     """As callers, the page and the terminal get it. None until a run has finished."""
     if not (cells := [cell for cell in group.cells if group.measure in cell.estimates]):
         return None
-    contrast = _contrast(group, cells)
-    scores, rules = _scores(group, contrast), _rules(group, cells, contrast)
-    exceeds, spread = _spread(group, contrast)
-    meaning = WORDING["meanings"].get(cells[0].record.suite)
+    focus, names = _Focus(cells, group.measure), dict(zip(group.cells, group.names(), strict=True))
+    comparison = focus.comparison
+    sentence, *backing = _results(group, cells, focus)
     details = [
-        rules and scores,
-        _choice(cells, contrast),
-        spread,
-        meaning,
-        _late_rise(group, contrast),
+        *backing,
+        *(_evidence(group, cell, focus) for cell in focus.cells),
+        _choice(group, cells, focus),
+        _spans(group, focus),
+        comparison and _what_differs(comparison),
+        comparison and verdicts.remedy(comparison),
+        WORDING["meanings"].get(cells[0].record.suite),
+        _late_rise(group, focus),
     ]
-    names = dict(zip(group.cells, group.names(), strict=True))
-    answering = cells if len(cells) <= ANSWERS else contrast.cells
+    answering = cells if len(cells) <= ANSWERS else focus.cells
     return {
         "subject": group.heading,
-        "cautions": list(_cautions(group, cells, names)),
-        "sentence": rules or scores,
+        "cautions": list(cautions(group, cells, comparison)),
+        "sentence": sentence,
         "details": " ".join(filter(None, details)),
-        "exceeds_spread": exceeds,
+        "exceeds_spread": comparison and comparison.test and comparison.test.exceeds_spread,
+        "comparison": comparison and verdicts.as_json(comparison, [names[c] for c in focus.cells]),
         "basis": group.basis,
         "conditions": [_condition(group, cell, name) for cell, name in names.items()],
-        "answers": transformations.answers(group, {cell: names[cell] for cell in answering}),
+        "answers": samples.answers(group, {cell: names[cell] for cell in answering}),
     }
 
 
-def _contrast(group: Group, cells: Sequence[Cell]) -> _Contrast:
-    """The widest gap between cells that differ in one label, of those that learned the task."""
-    learned = [cell for cell in cells if 2 * len(cell.unlearned(group.measure)) < len(cell.runs)]
-    cells, names = learned if len(learned) > 1 else cells, needed(cells)
-    matched = (by_labels(cells, [n for n in names if n != name]).values() for name in names)
-    sets = [own for found in matched for own in found if len(own) > 1] or [list(cells)]
-
-    def mean(cell: Cell) -> float:
-        return cell.estimates[group.measure].mean
-
-    ordered = (sorted(own, key=mean) for own in sets)
-    widest = max(ordered, key=lambda own: mean(own[-1]) - mean(own[0]))
-    pair = list(dict.fromkeys([widest[0], widest[-1]]))
-    apart = [name for name in names if len(by_labels(pair, [name])) > 1]
-    return _Contrast(pair, apart, sum(math.comb(len(own), 2) for own in sets))
+def _results(group: Group, cells: Sequence[Cell], focus: _Focus) -> list[str]:
+    """The sentence to quote, then those that back it. A contrast never goes without its verdict."""
+    outcomes = {
+        cell: collections.Counter(behaviour.outcomes(group, cell).values()) for cell in cells
+    }
+    scores, comparison = _scores(group, focus), focus.comparison
+    are_told = all(outcomes.values())
+    if not comparison:
+        return [_of_one_cell(cells[0], outcomes[cells[0]]), scores] if are_told else [scores]
+    judged = f"{scores} {verdicts.verdict(comparison, group.style)}"
+    if not are_told:
+        return [judged]
+    if len(every := {outcome for counts in outcomes.values() for outcome in counts}) == 1:
+        return [f"In {all_of(len(cells))} conditions, the model {every.pop()}.", judged]
+    low, high = (_told(outcomes[cell], cell) for cell in focus.cells)
+    if low == high:
+        return [judged]
+    first, second = (capitalized(focus.where(cell)) for cell in focus.cells)
+    rules = f"{first}, the model {low}. {second}, it {high}."
+    if focus.is_confounded:
+        return [judged, rules]
+    subject = f"The difference in {_title(group)}"
+    return [f"{rules} {verdicts.verdict(comparison, group.style, subject)}", scores]
 
 
 def _phrase(cell: Cell, name: str) -> str:
@@ -92,45 +103,14 @@ def _phrase(cell: Cell, name: str) -> str:
     return f"training on {cell.label(name)}" if name == "task" else cell.phrase(name)
 
 
-def _rules(group: Group, cells: Sequence[Cell], contrast: _Contrast) -> str:
-    """Which rule was learned. Empty where that does not tell the compared cells apart."""
-    outcomes = {cell: collections.Counter(_outcomes(group, cell).values()) for cell in cells}
-    if not all(outcomes.values()):
-        return ""
-    if len({outcome for own in outcomes.values() for outcome in own}) == 1:
-        (outcome,), runs = outcomes[cells[0]], sum(len(cell.runs) for cell in cells)
-        if len(cells) == 1:
-            return f"The model {outcome}{f', in {_all(runs)} runs' * (runs > 1)}."
-        return f"In {_all(len(cells))} conditions, the model {outcome}."
-    if len(contrast.cells) == 1:
-        (cell,) = contrast.cells
-        (first, count), *others = outcomes[cell].most_common()
-        rest = "".join(f" In {count}, it {outcome}." for outcome, count in others)
-        return f"In {count} of {len(cell.runs)} {_noun(cell)}, the model {first}.{rest}"
-    told = [_told(outcomes[cell], cell) for cell in contrast.cells]
-    if told[0] == told[1]:
-        return ""
-    low, high = map(contrast.condition, contrast.cells)
-    if contrast.names == ["architecture"]:
-        return f"{low} {told[0]}. {high} {told[1]}."
-    return f"With {low}, the model {told[0]}. With {high}, it {told[1]}."
-
-
-def _outcomes(group: Group, cell: Cell) -> dict[str, str]:
-    """What each run learned, by its name. No mean can tell it, since seeds may split."""
-    if not group.classes or not all(measure in cell.scores for measure in group.classes):
-        return {}
-    hierarchical, linear = (cell.scores[measure] for measure in group.classes[:2])
-    whole, unlearned = cell.scores.get(group.sequence, {}), cell.unlearned(group.measure)
-
-    def outcome(run: str) -> str:
-        if run in unlearned:
-            return _UNLEARNED
-        if hierarchical[run] >= FOLLOWS:
-            return _HIERARCHICAL if whole.get(run, 0) >= WHOLE else _IN_PART
-        return _LINEAR if linear[run] >= FOLLOWS else _NEITHER
-
-    return {run: outcome(run) for run in hierarchical}
+def _of_one_cell(cell: Cell, outcomes: collections.Counter[str]) -> str:
+    (first, count), *others = outcomes.most_common()
+    if not others:
+        return (
+            f"The model {first}, in {all_of(count)} runs." if count > 1 else f"The model {first}."
+        )
+    rest = "".join(f" In {count}, it {outcome}." for outcome, count in others)
+    return f"In {count} of {len(cell.runs)} {_noun(cell)}, the model {first}.{rest}"
 
 
 def _told(outcomes: collections.Counter[str], cell: Cell) -> str:
@@ -145,76 +125,85 @@ def _noun(cell: Cell) -> str:
     return "seeds" if len(set(cell.units.values())) == len(cell.runs) else "runs"
 
 
-def _all(count: int) -> str:
-    return "both" if count == 2 else f"all {count:,}"
+def _title(group: Group) -> str:
+    if group.measure in group.classes:
+        split, _, rule = group.measure
+        return f"the share of {split} outputs with the {rule} rule's word"
+    return group.measure.title
 
 
-def _scores(group: Group, contrast: _Contrast) -> str:
-    def values(measure: Measure, *, named: bool) -> str:
-        found = [cell.estimates.get(measure) for cell in contrast.cells]
-        shown = [_shown(group, estimate.mean) if estimate else "not given" for estimate in found]
-        if named and len(shown) > 1:
-            pairs = zip(shown, contrast.cells, strict=True)
-            return ", and ".join(f"{value} with {contrast.condition(c)}" for value, c in pairs)
-        return listed(shown)
+def _scores(group: Group, focus: _Focus) -> str:
+    def means(measure: Measure) -> list[str]:
+        estimates = (cell.estimates.get(measure) for cell in focus.cells)
+        return [group.show(estimate.mean) if estimate else "not given" for estimate in estimates]
 
-    title = group.measure.title
+    title, values = _title(group), means(group.measure)
     if not group.task and title != group.title:
         title = f"on {group.title}, {title}"
-    if group.measure in group.classes:
-        title = f"the {group.measure.metric} share of {group.measure.split} outputs"
-    sentence = f"{capitalized(title)} is {values(group.measure, named=True)}"
+    if focus.comparison:
+        values = [f"{value} {focus.where(c)}" for value, c in zip(values, focus.cells, strict=True)]
+    sentence = f"{capitalized(title)} is {', and '.join(values)}"
     if group.task and group.measure != group.sequence:
         # An aside, because the sentences that follow are about the main measure.
-        sentence += f" (sequence accuracy: {values(group.sequence, named=False)})"
+        sentence += f" (sequence accuracy: {listed(means(group.sequence))})"
     return f"{sentence}."
 
 
-def _shown(group: Group, value: float) -> str:
-    return Entry(None, style=group.style).show(value)
+def _evidence(group: Group, cell: Cell, focus: _Focus) -> str:
+    figures = behaviour.evidence(group, cell)
+    if not (figures and focus.comparison):
+        return figures
+    return f"{capitalized(focus.where(cell))}: {figures[0].lower()}{figures[1:]}"
 
 
-def _choice(cells: Sequence[Cell], contrast: _Contrast) -> str:
+def _choice(group: Group, cells: Sequence[Cell], focus: _Focus) -> str:
     """How the two cells were picked, and what they have in common."""
-    if len(cells) <= 2:
+    if not focus.comparison or len(cells) == 2:
         return ""
-    first = contrast.cells[0]
-    shared = [n for n in needed(cells) if n in first.labels and n not in contrast.names]
-    both = listed([_phrase(first, name) for name in shared])
-    if contrast.choices == 1:
+    both = listed([_phrase(focus.cells[0], name) for name in focus.shared])
+    if (choices := focus.comparison.choices) == 1:
         return f"These are two of {len(cells):,} conditions{both and f', both with {both}'}."
-    widest = f"That is the widest of {contrast.choices:,} comparisons"
-    return f"{widest} among {len(cells):,} conditions{both and f', and both sides have {both}'}."
+    widest = f"That is the widest of {choices:,} comparisons among {len(cells):,} conditions"
+    learned = {cell for cell in cells if comparisons.has_learned(cell, group.measure)}
+    if learned.issuperset(focus.cells) and len(learned) < len(cells):
+        widest += ", apart from those that did not learn the task"
+    return f"{widest}{both and f', and both sides have {both}'}."
 
 
-def _spread(group: Group, contrast: _Contrast) -> tuple[bool | None, str]:
-    """Whether the difference exceeds the seeds' spread, if that can be told, and the sentence."""
-    found = [cell.estimates[group.measure] for cell in contrast.cells]
-    ranges = [f"{_shown(group, min(e.units))} to {_shown(group, max(e.units))}" for e in found]
-    if len(found) == 1:
-        count = len(found[0].units)
-        return None, f"Its {count} seeds span {ranges[0]}." if count > 1 else "That is one seed."
-    low, high = found
-    if low.sd is None or high.sd is None:
-        which = "each condition" if low.sd is None and high.sd is None else "one condition"
-        return None, f"With one seed in {which}, there is no spread to judge the difference by."
-    gap, p = statistics.difference(high, low)
-    subject = f"The difference, {_shown(group, gap.mean)},"
-    spans = f"{len(low.units)} seeds span {ranges[0]}, and {len(high.units)} span {ranges[1]}"
-    is_apart = min(high.units) > max(low.units)
-    # The widest of several gaps is held to a higher bar, by Bonferroni's correction.
-    if is_apart if p is None else p * contrast.choices < 1 - CONFIDENCE:
-        return True, f"{subject} exceeds the seeds' spread: {spans}."
-    if is_apart:
-        return False, f"{subject} could be chance with so few seeds, though none overlap: {spans}."
-    return False, f"{subject} does not exceed the seeds' spread: {spans}."
+def _spans(group: Group, focus: _Focus) -> str:
+    def span(cell: Cell) -> str:
+        units = cell.estimates[group.measure].units
+        return " to ".join(map(group.show, (min(units), max(units))))
+
+    counts = [len(cell.estimates[group.measure].units) for cell in focus.cells]
+    if not focus.comparison:
+        return (
+            f"Its {counts[0]} seeds span {span(focus.cells[0])}."
+            if counts[0] > 1
+            else "That is one seed."
+        )
+    spans = [
+        f"{count} {cell.over} seeds span {span(cell)} {focus.where(cell)}"
+        for cell, count in zip(focus.cells, counts, strict=True)
+        if count > 1
+    ]
+    if not spans:
+        return "With one seed in each condition, there is no spread to judge the difference by."
+    return f"The {', and the '.join(spans)}."
 
 
-def _late_rise(group: Group, contrast: _Contrast) -> str:
+def _what_differs(comparison: Comparison) -> str:
+    """The verdict on several differences names them itself."""
+    if not comparison.differences:
+        return "The two differ in no setting that bears on a score."
+    return "" if comparison.is_confounded else f"They differ only in {comparison.differences[0]}."
+
+
+def _late_rise(group: Group, focus: _Focus) -> str:
     """Structural grokking: the rule comes long after the task is learned."""
     if not group.task:
         return ""
-    cell = contrast.cells[-1]
+    cell = focus.cells[-1]
     table = cell.rows[cell.rows["slice"] == ""]
 
     def by_step(measure: Measure) -> Any:
@@ -228,9 +217,9 @@ def _late_rise(group: Group, contrast: _Contrast) -> str:
     steps = [learned[0], main.index[-1]]
 
     def rise(scores: Any) -> str:
-        return " to ".join(_shown(group, scores.loc[step].mean()) for step in steps)
+        return " to ".join(group.show(scores.loc[step].mean()) for step in steps)
 
-    where = f" with {contrast.condition(cell)}" * (len(contrast.cells) > 1)
+    where = f" {focus.where(cell)}" if focus.comparison else ""
     beside = f" (sequence accuracy: {rise(whole)})" if group.entry(cell).sequence else ""
     return (
         f"Every run{where} had learned the task by step {steps[0]:,}. From there to step"
@@ -238,53 +227,12 @@ def _late_rise(group: Group, contrast: _Contrast) -> str:
     )
 
 
-def _cautions(group: Group, cells: Sequence[Cell], names: dict[Cell, str]) -> Iterator[str]:
-    """What must be known before any score on gen is read."""
-
-    def which(own: Sequence[Cell]) -> str:
-        if len(own) == len(group.cells):
-            return f" in {_all(len(own))} conditions" * (len(own) > 1)
-        if len(own) > _NAMED:
-            return f" in {len(own)} of {len(group.cells)} conditions"
-        return f" ({'; '.join(names[cell] for cell in own)})"
-
-    if failing := [cell for cell in cells if cell.unlearned(group.measure)]:
-        test, split = group.measure.test, group.measure.split
-        runs = {run: c.scores[test][run] for c in failing for run in c.unlearned(test)}
-        ends = dict.fromkeys(_shown(group, end(runs.values())) for end in (min, max))
-        total = sum(len(cell.runs) for cell in cells)
-        if len(runs) < total:
-            failure = f"{len(runs)} of {total} runs did not learn the task itself{which(failing)}"
-        elif total > 1:
-            failure = "No run learned the task itself"
-        else:
-            failure = "The run did not learn the task itself"
-        yield (
-            f"{failure}: sequence accuracy on test"
-            f" is {' to '.join(ends)}, under {LEARNED}. Such a run's scores on {split} say little"
-            f" about which rule it prefers.{_averaged_too_early(test, failing)}"
-        )
-    for mark in dict.fromkeys(mark for cell in cells for mark in cell.reasons):
-        own = [cell for cell in cells if mark in cell.reasons]
-        yield f"Marked as {mark}{which(own)}. {own[0].reasons[mark]}"
-    if absent := sum(len(cell.absent) for cell in group.cells):
-        yield f"This is without {counted(absent, 'run')} of the plan, and may change."
-
-
-def _averaged_too_early(test: Measure, cells: Sequence[Cell]) -> str:
-    for cell in cells:
-        rows = cell.rows.query("split == @test.split and metric == @test.metric and slice == ''")
-        last = rows["value"][rows["step"] == rows["step"].max()]  # An imported model has no steps.
-        if last.empty or last.min() < LEARNED:
-            return ""
-    return " Every last checkpoint passes, so take the mean from a later step."
-
-
 def _condition(group: Group, cell: Cell, name: str) -> dict[str, Any]:
     """A row of the table that goes with a finding."""
-    scores: dict[str, Estimate | None] = {
-        measure.title: cell.estimates.get(measure) for measure in (*group.tested, *group.classes)
-    }
+    linear = group.measure._replace(metric=OutputClass.LINEAR.metric)
+    whole = [measure for measure in group.tested if measure.metric == SEQUENCE]
+    measures = (*whole, linear, *group.tested, *group.classes) if group.task else group.tested
+    scores: dict[str, Estimate | None] = {m.title: cell.estimates.get(m) for m in measures}
     return {
         "name": name,
         "labels": cell.labels,

@@ -1,4 +1,4 @@
-"""Cells side by side: by what they were scored on, by their labels, and against their controls."""
+"""Cells side by side: by what they were scored on, and by their labels."""
 
 import collections
 import dataclasses
@@ -7,19 +7,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from structgen import tasks
-from structgen.eval.report import document, statistics
+from structgen.eval.report import differences, document
 from structgen.eval.report.cells import SEQUENCE, Cell, Measure, group_by
-from structgen.eval.report.document import PUBLISHED, WORDING, Block, Entry, Row, Table
-from structgen.eval.report.statistics import Estimate
-
-_STRUCTURES = ("nested", "mixed", "constituency", "dependency", "shuffle-dyck")
-# What pre-training decides, and so may differ between a cell and its control.
-_FROM_PRETRAINING = ("before.", "start.", "vocabulary.", "architecture.vocab_size")
+from structgen.eval.report.document import PUBLISHED, WORDING, Block, Entry
 
 
 @dataclasses.dataclass(frozen=True)
 class Group:
-    """The cells that one measure judges: those of a suite, or of a task's gen split."""
+    """The cells that one measure judges: those of a suite, or of a task's gen split.
+
+    All were scored on the same items by the same rule, so their scores may stand side by side.
+    """
 
     name: str  # Part of files' names.
     title: str
@@ -28,6 +26,7 @@ class Group:
     style: str = ".3f"
     published: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     task: tasks.Task | None = None
+    set_apart: Sequence[Cell] = ()  # Of the same task or suite, but by other items or rules.
 
     @property
     def sequence(self) -> Measure:
@@ -82,7 +81,8 @@ class Group:
         if not self.measure.split:
             return self.title
         metric = tasks.metric_title(self.measure.metric)
-        return self.measure.title if self.published else f"{self.title}, {metric}"
+        is_known = self.published and not self.set_apart
+        return self.measure.title if is_known else f"{self.title}, {metric}"
 
     @property
     def heading(self) -> str:
@@ -111,7 +111,15 @@ class Group:
         on = self.sample and f", on {self.sample}"
         model, *rivals = {cell.label("architecture") for cell in cells}
         named = f"The model is {model}. " if model and not rivals else ""
-        return f"{named}A run's score is {which}{on}. {seeds_behind(cells)}"
+        return (
+            f"{named}A run's score is {which}{on}. {seeds_behind(cells)} {self.confounds}".strip()
+        )
+
+    @functools.cached_property
+    def confounds(self) -> str:
+        """What a table or figure of its cells must say, or their names would get the credit."""
+        titles = document.listed(differences.unlabelled(self.cells))
+        return titles and f"Besides what their names say, conditions differ in {titles}."
 
     @functools.cached_property
     def sample(self) -> str:
@@ -119,14 +127,17 @@ class Group:
         cells, sizes = [cell for cell in self.cells if cell.runs], dict[str, set[int]]()
         for cell in cells:
             if self.task:
-                counts = cell.rows["count"][cell.rows["split"] == self.measure.split].dropna()
-                found = [(self.measure.split, count) for count in counts.unique()]
+                has_split = self.measure.split in cell.scored_parts
+                found = [(self.measure.split, cell.items(self.measure.split))] if has_split else []
             else:
                 read = cell.record.data if "task" in cell.record.rule else {}
                 found = [(split, own["items"]) for split, own in read.items() if "items" in own]
             for split, count in found:
                 sizes.setdefault(split, set()).add(count)
         return document.listed([_sample(cells, split, own) for split, own in sizes.items()])
+
+    def show(self, score: float) -> str:
+        return Entry(None, style=self.style).show(score)
 
     def only(self, cells: Iterable[Cell]) -> "Group":
         return dataclasses.replace(self, cells=list(cells))
@@ -169,7 +180,9 @@ def _sample(cells: Sequence[Cell], split: str, sizes: set[int]) -> str:
     whole = {cell.record.data.get(split, {}).get("available", 0) for cell in cells}
     if len(whole) == 1 and max(whole) > max(sizes):
         scored = f"the first {scored} of {max(whole):,}"
-    return f"{scored} {split} sentences"
+    left_out = max(cell.results.get("left_out", {}).get(split, 0) for cell in cells)
+    less = f", less {left_out:,} that a copy would pass" if left_out else ""
+    return f"{scored} {split} sentences{less}"
 
 
 def all_groups(cells: Sequence[Cell]) -> list[Group]:
@@ -181,7 +194,33 @@ def all_groups(cells: Sequence[Cell]) -> list[Group]:
 def task_groups(cells: Iterable[Cell]) -> list[Group]:
     """One for each task and gen split, as fine-tuning scored it and as each suite did."""
     alike = group_by(cells, lambda cell: (cell.task, _prompting(cell), cell.kind)).items()
-    return [group for (task, how, _), own in alike if task for group in _splits(task, how, own)]
+    groups = (group for (task, how, _), own in alike if task for group in _splits(task, how, own))
+    return [part for group in groups for part in _comparable_parts(group)]
+
+
+def _comparable_parts(group: Group) -> list[Group]:
+    """A group for each set of items and scoring rule. Unfinished cells go with the first."""
+    parts: list[list[Cell]] = []
+    for cell in (cell for cell in group.cells if cell.runs):
+        homes = (part for part in parts if not differences.incomparable(part[0], cell))
+        if home := next(homes, None):
+            home.append(cell)
+        else:
+            parts.append([cell])
+    if len(parts) < 2:
+        return [group]
+    reasons = (differences.incomparable(parts[0][0], part[0]) for part in parts[1:])
+    by_items = any(reason.setting == differences.ITEMS for pair in reasons for reason in pair)
+    return [
+        dataclasses.replace(
+            group,
+            name=f"{group.name}-{number}" if number > 1 else group.name,
+            title=f"{group.title} ({'item set' if by_items else 'scoring rule'} {number})",
+            cells=[c for c in group.cells if c in part or (number == 1 and not c.runs)],
+            set_apart=[cell for other in parts if other is not part for cell in other],
+        )
+        for number, part in enumerate(parts, 1)
+    ]
 
 
 def _prompting(cell: Cell) -> str | None:
@@ -225,7 +264,7 @@ def suite_groups(cells: Iterable[Cell]) -> list[Group]:
         name, title = suite, known.get("title", suite)
         if task:
             name, title = f"{name}-{task}", f"{title} ({task})"
-        groups.append(Group(name, title, measure, own, style))
+        groups += _comparable_parts(Group(name, title, measure, own, style))
     return groups
 
 
@@ -286,11 +325,15 @@ def for_each_facet(
 def seeds_behind(cells: Sequence[Cell]) -> str:
     if over := " or ".join(sorted({cell.over for cell in cells if cell.over})):
         return f"Means and their spread are over {over} seeds."
-    return "No cell has more than one run, so there is no spread."
+    return "No condition has more than one run, so there is no spread."
 
 
 def basis(groups: Iterable[Group]) -> str:
     return " ".join(dict.fromkeys(group.basis for group in groups if group.basis))
+
+
+def confounds(groups: Iterable[Group]) -> str:
+    return " ".join(dict.fromkeys(group.confounds for group in groups if group.confounds))
 
 
 def gaps(cells: Sequence[Cell]) -> str:
@@ -311,68 +354,13 @@ def marked(cells: Sequence[Cell]) -> str:
     return f"Marked: {'; '.join(found)}." if found else ""
 
 
-def controls_table(cells: Sequence[Cell]) -> Table:
-    groups = [*task_groups(cells), *suite_groups(cells)]
-    judged = [(c, g) for c in cells for g in groups if c in g.cells and g.measure in c.estimates]
-    judged.sort(key=lambda pair: not pair[0].task)
-    names = factors([cell for cell, _ in judged])
-    rows = [
-        _contrast(group, cell, control, names)
-        for cell, group in judged
-        for control in group.cells
-        if group.measure in control.estimates and _is_control(control, cell)
-    ]
-    return document.table("controls", rows)
-
-
 def _varying(*groups: Sequence[Cell]) -> list[str]:
     """The labels on which the cells of any one group disagree."""
     pairs = [(n, own) for own in groups for n in dict.fromkeys(n for c in own for n in c.labels)]
     return list(dict.fromkeys(name for name, own in pairs if len(by_labels(own, [name])) > 1))
 
 
-def _contrast(group: Group, cell: Cell, control: Cell, names: Sequence[str]) -> Row:
-    gap, p = statistics.difference(cell.estimates[group.measure], control.estimates[group.measure])
-    own, theirs = group.entry(cell), group.entry(control)
-    marks = (*own.marks, *(f"control: {mark}" for mark in theirs.marks if mark not in own.marks))
-    whole = own.sequence and theirs.sequence and Estimate(own.sequence.mean - theirs.sequence.mean)
-    return {
-        **cell.columns(names),
-        "control": control.name([n for n in names if control.labels.get(n) != cell.labels.get(n)]),
-        "measure": group.column,
-        "difference": Entry(gap, marks, group.style, whole),
-        "p": document.p_value(p),
-    }
+def controls_table(cells: Sequence[Cell]) -> document.Table:
+    from structgen.eval.report import controls
 
-
-def _is_control(control: Cell, cell: Cell) -> bool:
-    own, theirs = cell.pretraining, control.pretraining
-    if own == theirs or own.control == "none":
-        return False
-    in_turn, is_alike = own.mixing == "in turn", own.control == theirs.control
-    is_part = is_alike and not in_turn and theirs.corpora in [(name,) for name in own.corpora]
-    is_reordered = theirs.mixing != "in turn" and sorted(theirs.corpora) == sorted(own.corpora)
-    unstructured = ["random" if name in _STRUCTURES else name for name in own.corpora[:1]]
-    if not (
-        theirs.control == "none"
-        or theirs == own._replace(control="shuffled")
-        or theirs == own._replace(corpora=(*unstructured, *own.corpora[1:]))
-        or (is_alike and in_turn and (is_reordered or theirs.corpora == own.corpora[1:]))
-        or is_part
-    ):
-        return False
-    free = {"pretraining", "variant"} | ({"words"} if is_part or in_turn else set())
-    shared = (cell.labels.keys() & control.labels.keys()) - free
-    agree = all(cell.labels[name] == control.labels[name] for name in shared)
-    return agree and _treatment(cell, control) == _treatment(control, cell)
-
-
-def _treatment(cell: Cell, other: Cell) -> Mapping[str, Any]:
-    """What was done after pre-training. Under two vocabularies, splits are known by their names."""
-    kept = {k: v for k, v in cell.conditions.items() if not k.startswith(_FROM_PRETRAINING)}
-    if cell.kind != "finetune":
-        return kept
-    if cell.record.vocabulary["fingerprint"] != other.record.vocabulary["fingerprint"]:
-        names = {split: name for split, name in cell.record.sources.items() if split != "dev"}
-        kept = {k: v for k, v in kept.items() if "fingerprint" not in k} | names
-    return kept | {"steps": cell.steps}
+    return controls.controls_table(cells)

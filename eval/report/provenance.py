@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 
-from structgen.eval.report.cells import Cell, differences, group_by
+from structgen.eval.report.cells import Cell, group_by, varying_conditions
 from structgen.eval.report.document import Row, Table, Value, counted, listed_steps, table
 from structgen.eval.report.groups import factors, needed
 from structgen.eval.results import MEASURED_KINDS, RunSet
@@ -118,7 +118,7 @@ def _variants(cells: Sequence[Cell]) -> Iterator[Row]:
         return f"{cell.kind}: {cell.name([name for name in cell.labels if name != 'variant'])}"
 
     for name, own in group_by((c for c in cells if "variant" in c.labels), shared).items():
-        for cell, values in zip(own, differences(own), strict=True):
+        for cell, values in zip(own, varying_conditions(own), strict=True):
             text = ", ".join(f"{key}={value}" for key, value in values.items())
             yield {"cell": name, "variant": cell.labels["variant"], "differences": text}
 
@@ -181,6 +181,7 @@ def _environments(runs: Sequence[Run]) -> Iterator[Row]:
     for found in (found for run in runs if run.record for found in run.record.environments):
         versions = {"python": found["python"], **found["packages"]}
         software = ", ".join(f"{name} {version}" for name, version in versions.items())
+        software += "".join(f", {n}={value}" for n, value in found.get("variables", {}).items())
         counts[f"{found['devices']} x {found['device']}", software] += 1
     for (devices, software), count in counts.items():
         yield {"runs": count, "devices": devices, "software": software}

@@ -1,4 +1,4 @@
-"""Means, intervals, differences and trends over seeds."""
+"""Means, intervals and trends over seeds."""
 
 import dataclasses
 import math
@@ -10,6 +10,9 @@ import scipy  # It loads its parts on first use, and `stats` takes a second.
 
 CONFIDENCE = 0.95
 MIN_TREND_POINTS = 3
+UNBOUNDED = (-math.inf, math.inf)
+
+_ORDERS = math.factorial(8)  # Every order of eight models. Of more, this many are drawn.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,9 +21,8 @@ class Estimate:
     sd: float | None = None
     interval: tuple[float, float] | None = None
     units: tuple[float, ...] = ()  # The independent values that the three above come from.
-    marks: tuple[
-        str, ...
-    ] = ()  # Those of its runs. Whatever shows it, or derives from it, does too.
+    # Those of its runs. Whatever shows it, or derives from it, does too.
+    marks: tuple[str, ...] = ()
 
     @property
     def spread(self) -> dict[str, float | None]:
@@ -28,8 +30,13 @@ class Estimate:
         return {"sd": self.sd, "low": low, "high": high}
 
 
-def estimate(values: Sequence[float], groups: Sequence[Hashable]) -> Estimate:
-    """Student's t over the groups' means: runs of one group are not independent of each other."""
+def estimate(
+    values: Sequence[float], groups: Sequence[Hashable], bounds: tuple[float, float] = UNBOUNDED
+) -> Estimate:
+    """Student's t over the groups' means: runs of one group are not independent of each other.
+
+    The true mean lies within `bounds`, so cutting the interval there loses no coverage.
+    """
     members: dict[Hashable, list[float]] = {}
     for group, value in zip(groups, values, strict=True):
         members.setdefault(group, []).append(value)
@@ -38,27 +45,26 @@ def estimate(values: Sequence[float], groups: Sequence[Hashable]) -> Estimate:
     if len(units) == 1:
         return Estimate(mean, units=units)
     sd = float(np.std(units, ddof=1))
-    return Estimate(mean, sd, _around(mean, sd / math.sqrt(len(units)), len(units) - 1), units)
-
-
-def difference(first: Estimate, second: Estimate) -> tuple[Estimate, float | None]:
-    """`first` minus `second`, with Welch's interval and two-sided p where both have a spread."""
-    gap = first.mean - second.mean
-    if first.sd is None or second.sd is None or math.isclose(first.sd + second.sd + 1, 1):
-        return Estimate(gap), None
-    parts = [(first.sd**2, len(first.units)), (second.sd**2, len(second.units))]
-    variance = sum(spread / count for spread, count in parts)
-    freedom = variance**2 / sum((spread / count) ** 2 / (count - 1) for spread, count in parts)
-    p = 2 * scipy.special.stdtr(freedom, -abs(gap) / math.sqrt(variance))
-    return Estimate(gap, interval=_around(gap, math.sqrt(variance), freedom)), float(p)
+    low, high = _around(mean, sd / math.sqrt(len(units)), len(units) - 1)
+    return Estimate(mean, sd, (max(low, bounds[0]), min(high, bounds[1])), units)
 
 
 def spearman(x: Sequence[float], y: Sequence[float]) -> tuple[float, float] | None:
-    """The correlation and its p. None with too few points, or where one side never changes."""
+    """The correlation and its two-sided p. None with too few points, or if one side is constant.
+
+    The p is a permutation test's. That from Student's t needs hundreds of points.
+    """
     if len(x) < MIN_TREND_POINTS or min(len(set(x)), len(set(y))) < 2:
         return None
-    result = scipy.stats.spearmanr(x, y)
-    return float(result.statistic), float(result.pvalue)
+    ranks, others = scipy.stats.rankdata([x, y], axis=1)
+    test = scipy.stats.permutation_test(
+        (ranks,),
+        lambda order, axis: np.sum(order * others, axis),  # It rises with the correlation.
+        permutation_type="pairings",
+        n_resamples=_ORDERS,
+        rng=0,
+    )
+    return float(scipy.stats.spearmanr(x, y).statistic), float(test.pvalue)
 
 
 def slope(x: Sequence[float], y: Sequence[float]) -> Estimate | None:

@@ -13,7 +13,7 @@ import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
 
-from structgen.eval.report import document, plotting
+from structgen.eval.report import differences, document, plotting
 from structgen.eval.report.cells import MEASURE, Cell, Measure, group_by, header
 from structgen.eval.report.document import WORDING, Figure
 from structgen.eval.report.groups import Group, by_labels, factors, gaps, marked, marked_names
@@ -71,11 +71,14 @@ def against_settings(group: Group, without: Collection[str] = ()) -> Iterator[Fi
         points = {cell: facts[cell][axis] for _, cells in series for cell in cells}
         is_trend = len({fact.value for fact in points.values()}) >= MIN_TREND
         for own, place in _parts(series, SERIES_PER_FIGURE):
-            draw = functools.partial(_draw_against, group, own, points, title)
+            others = {name: _confounds(cells) for name, cells in own}
+            joined = {name for name, titles in others.items() if not titles}
+            draw = functools.partial(_draw_against, group, own, joined, points, title)
+            titles = document.listed([*dict.fromkeys(itertools.chain(*others.values()))])
+            unjoined = titles and f"Points without a line differ in several things: {titles}. "
+            warning = (unjoined + gaps(group.cells)).strip()
             words: dict[str, Any] = {"group": group, "axis": axis, "setting": title, **place}
-            yield document.figure(
-                "against", draw, gaps(group.cells), group.name * is_trend, **words
-            )
+            yield document.figure("against", draw, warning, group.name if is_trend else "", **words)
 
 
 def by_cell(
@@ -175,6 +178,15 @@ def _series(facts: _Facts, axis: str) -> _Series:
     return split_by([name for name in others if axis in _OF_DATA or name not in _OF_SIZE])
 
 
+def _confounds(cells: Sequence[Cell]) -> list[str]:
+    """All that changes along a series, unless that is one setting, which a line may credit."""
+    steps = (differences.contrast(*pair).differences for pair in itertools.pairwise(cells))
+    titles = list(
+        dict.fromkeys(title for step in steps for d in step for title in d.parts or [d.title])
+    )
+    return titles if len(titles) > 1 else []
+
+
 def _draw_seeds(group: Group, names: list[str]) -> matplotlib.figure.Figure:
     figure, panels = plotting.rows(names, len(group.tested))
     for axes, measure in zip(panels, group.tested, strict=True):
@@ -183,7 +195,7 @@ def _draw_seeds(group: Group, names: list[str]) -> matplotlib.figure.Figure:
 
 
 def _draw_against(
-    group: Group, series: _Series, points: Mapping[Cell, _Fact], title: str
+    group: Group, series: _Series, joined: Collection[str], points: Mapping[Cell, _Fact], title: str
 ) -> matplotlib.figure.Figure:
     measures = group.tested
     columns = 2 if len(measures) == 4 else 3
@@ -191,7 +203,7 @@ def _draw_against(
     for axes, measure in zip(panels, measures, strict=True):
         for index, (name, cells) in enumerate(series):
             found = [(points[cell].value, cell.estimates.get(measure)) for cell in cells]
-            line = "-" if len(dict(found)) == len(found) else "none"
+            line = "-" if name in joined and len(dict(found)) == len(found) else "none"
             shift, look = 4 * (index - (len(series) - 1) / 2), plotting.look(index)
             plotting.means(axes, name or "mean", found, shift, bars=False, linestyle=line, **look)
         scale = plotting.setting_axis(axes, {fact.value: fact.shown for fact in points.values()})

@@ -9,7 +9,9 @@ from structgen.cli.output import Results, print_table
 _WIDEST = 96
 _HOW_TO_READ = """\
 test: new sentences like those in training, on which the two rules agree.
-gen: sentences on which they disagree. sequence: the whole output is right."""
+gen: sentences on which they disagree. sequence: the whole output is right.
+linear sequence: the whole output is the linear rule's.
+The other columns go by the one word at which the two rules part."""
 
 
 def print_findings(findings: Sequence[Results]) -> None:

@@ -58,7 +58,9 @@ class Lab:
         files.write_record(self.root / name / "results.json", results, 1)
         return record
 
-    def _training(self, kind, start, steps, seed, rate=0.001, parameters=1000, layers=2):
+    def _training(
+        self, kind, start, steps, seed, rate=0.001, parameters=1000, layers=2, vocabulary="v"
+    ):
         shape = {
             "family": "t5",
             "encoder_layers": layers,
@@ -75,7 +77,7 @@ class Lab:
                 "kind": "unigram",
                 "size": 228,
                 "requested_size": 128,
-                "fingerprint": "v",
+                "fingerprint": vocabulary,
             },
             "architecture": shape,
             "start": {"weights": start and files.digest(start), "transfer": None},
@@ -156,6 +158,7 @@ class Lab:
             "examples": {"test": SENTENCES, "gen": SENTENCES},
             "partial": available > SENTENCES,
             "checkpoints": points,
+            "scoring_version": 2,
             "mean": {"steps": [point["step"] for point in points[skip:]], **mean},
         }
         if outputs:
@@ -270,6 +273,8 @@ def _origin(start):
 def _checkpoint(task, step, share, learned, whole):
     metric = BUILT_IN[task].targeted_metric
     gen = {"sequence_accuracy": share * whole, metric: share, "hierarchical": share}
+    gen |= {"linear_sequence_accuracy": 1 - share, "copied": 0.0, "cut_short": 0.0}
+    gen["other_output"] = share - share * whole
     test = {"sequence_accuracy": learned, metric: 1.0}
     return {"step": step, "test": test, "gen": gen | {"linear": 1 - share, "other": 0.0}}
 

@@ -29,7 +29,7 @@ def test_runs_of_one_pretrained_model_count_as_one_seed(lab, report):
     (cell,) = report(lab.describe()).finetuned()
     assert (cell.runs, cell.over) == (6, "pre-training")
     assert (cell.mean, cell.sd) == pytest.approx((0.5, 0.3))
-    assert cell.interval == pytest.approx([-0.2452, 1.2452], abs=5e-5)
+    assert cell.interval == [0, 1]  # Student's runs from -0.245 to 1.245.
 
 
 @pytest.mark.parametrize("change", ["rate", "data", "mean", "corpus", "earlier rate", "weights"])

@@ -4,7 +4,6 @@ import collections
 import re
 
 import pytest
-import scipy.stats
 
 from structgen import files
 
@@ -30,11 +29,18 @@ def test_two_rules_in_plain_words_on_the_page_and_in_the_terminal(lab, cli, repo
     assert finding["sentence"] == (
         "With no disambiguating examples, the model learned the linear rule."
         " With 5% disambiguating examples, it learned the hierarchical rule."
+        " The difference in gen main auxiliary accuracy, 0.860, cannot be tested with 1"
+        " fine-tuning seed each, and may be chance."
     )
-    assert finding["details"] == (
+    assert finding["details"].startswith(
         "Gen main auxiliary accuracy is 0.040 with no disambiguating examples, and 0.900 with 5%"
-        " disambiguating examples (sequence accuracy: 0.036 and 0.810). With one seed in each"
-        " condition, there is no spread to judge the difference by."
+        " disambiguating examples (sequence accuracy: 0.036 and 0.810). With no disambiguating"
+        " examples: of 100 gen outputs, 4 are"
+    )
+    assert finding["details"].endswith(
+        " With one seed in each condition, there is no spread to judge the difference by. They"
+        " differ only in disambiguating (0% against 5%). A test of it needs 4 fine-tuning seeds in"
+        " each condition: repeat the experiment with `--set seeds=0,1,2,3`."
     )
     assert (finding["cautions"], finding["exceeds_spread"]) == ([], None)
     answers = finding["answers"]
@@ -49,7 +55,7 @@ def test_two_rules_in_plain_words_on_the_page_and_in_the_terminal(lab, cli, repo
         assert all(finding[key] in shown for key in ("sentence", "details"))
         assert all(answers[key] in shown for key in ("input", "linear", "hierarchical"))
         assert "on the first 100 of 10,000 gen sentences" in shown
-    assert re.search(r"5% disambiguating +1.000 +0.810 +0.900 +0.900 +0.100", outcome.err)
+    assert re.search(r"5% disambiguating +1.000 +0.810 +0.100 +0.900 +0.900 +0.100", outcome.err)
     results = opening + rest.rpartition("How to read this report")[0]
     assert not re.search("partial|Custom settings", results + outcome.err)
 
@@ -59,8 +65,8 @@ def test_two_rules_in_plain_words_on_the_page_and_in_the_terminal(lab, cli, repo
     [
         ([0.0], {}, "The model learned the linear rule."),
         ([0.9, 1.0], {"whole": 1}, "The model learned the hierarchical rule, in both runs."),
-        ([0.5], {}, "The model followed neither rule consistently."),
-        ([1.0], {"whole": 0.1}, "The model chose the hierarchical rule's word but got most whole"),
+        ([0.6], {"whole": 0.2}, "The model followed neither rule consistently."),
+        ([1.0], {"whole": 0.1}, "The model fronted the main auxiliary but did not reliably"),
         ([1.0], {"whole": 1, "test": 0.89}, "The model did not learn the task."),
         (
             [1.0, 0.0, 0.9, 0.1, 1.0],
@@ -73,32 +79,6 @@ def test_two_rules_in_plain_words_on_the_page_and_in_the_terminal(lab, cli, repo
 def test_each_run_is_judged_by_itself(lab, report, shares, options, sentence):
     (finding,) = report(grid(lab, {0.0: shares}, **options)).findings
     assert finding["sentence"].startswith(sentence)
-
-
-@pytest.mark.parametrize(
-    ("low", "high", "exceeds", "words"),
-    [
-        ([0.0, 0.1, 0.05], [0.9, 1.0, 0.95], True, "0.900, exceeds the seeds' spread"),
-        ([0.0, 0.0], [1.0, 1.0], True, "1.000, exceeds"),
-        ([0.5, 0.5], [0.5, 0.5], False, "0.000, does not exceed"),
-        ([0.0, 0.9, 0.1], [0.1, 1.0, 0.9], False, "does not exceed the seeds' spread"),
-        ([0.0, 0.4], [0.5, 1.0], False, "could be chance with so few seeds"),
-        ([0.0, 0.1], [1.0], None, "one seed in one condition"),
-    ],
-)
-def test_the_difference_against_the_seeds_spread(lab, report, low, high, exceeds, words):
-    (finding,) = report(grid(lab, {0.0: low, 0.05: high})).findings
-    assert (finding["exceeds_spread"], words in finding["details"]) == (exceeds, True)
-
-
-def test_the_widest_of_many_gaps_must_pass_a_higher_bar(new_lab, report):
-    ends = {1: [0.1, 0.2, 0.3], 5: [0.4, 0.5, 0.6]}
-    assert 0.005 < scipy.stats.ttest_ind(*ends.values(), equal_var=False).pvalue < 0.05
-    between = {value: [0.3, 0.35, 0.4] for value in (2, 3, 4)}
-    (two,) = report(grid(new_lab("two"), ends, "width")).findings
-    (five,) = report(grid(new_lab("five"), ends | between, "width")).findings
-    assert (two["exceeds_spread"], five["exceeds_spread"]) == (True, False)
-    assert "widest of 10 comparisons among 5 conditions" in five["details"]
 
 
 def test_the_compared_cells_differ_in_one_label(lab, report):
@@ -146,7 +126,8 @@ def test_a_suite_has_a_finding_too(lab, report):
     (finding,) = report(lab.describe()).findings
     assert finding["sentence"] == (
         "On BLiMP, accuracy is 60.0% with pre-training on random, and 70.0% with pre-training on"
-        " nested."
+        " nested. The difference, 10.0%, cannot be tested with 1 pre-training seed each, and may"
+        " be chance."
     )
 
 

@@ -10,7 +10,7 @@ from structgen import files
 from structgen.cli.findings import print_findings
 from structgen.eval.audit import audit
 from structgen.records import RunRecord
-from structgen.tasks import BUILT_IN, Example, to_json_line
+from structgen.tasks import BUILT_IN, OUTPUT_METRICS, Example, to_json_line
 
 CHILDES = {"architecture": "t5-small-nl8", "pretraining": "childes"}
 GERMAN = [
@@ -34,6 +34,13 @@ def as_released(lab, name, train, gen, test=None):
         record["data"][split]["fingerprint"] = files.digest(list(map(to_json_line, examples)))
         record["sources"][split] = f"mine/{split}.jsonl"
     lab.amend(name, "run.json", **record)
+    results = files.read_record(lab.root / name / "results.json", 1)
+    del results["scoring_version"]
+    for point in (*results["checkpoints"], results["mean"]):
+        point["gen"] = {
+            m: share for m, share in point["gen"].items() if m not in OUTPUT_METRICS[1:]
+        }
+    files.write_record(lab.root / name / "results.json", results, 1)
     return record
 
 
@@ -57,7 +64,9 @@ def test_a_mark_is_in_every_form(lab, drawn, capsys, mark):
     printed = " ".join(capsys.readouterr().out.split())
     assert f"Caution: Marked as {mark} (childes)." in printed
     assert printed.index(f"[{mark}]") > printed.index("0.700") > printed.index("Caution")
-    assert rf"0.700 \textit{{{mark}}}" in written.path("table-2-question.tex").read_text()
+    latex = written.path("table-2-question.tex").read_text()
+    assert r"0.700\textsuperscript{a}" in latex
+    assert rf"\textsuperscript{{a}}\textit{{{mark}}}" in latex
     assert written.table("table-2-question")[0]["childes marks"] == mark
     assert written.table("-marks")[0]["mark"] == mark
     for name in ("cells", "runs", "curves"):
@@ -104,7 +113,7 @@ def test_a_mark_that_all_cells_have_is_given_once_in_each_place(lab, drawn, caps
     assert written.text.count("Marked as partial in both conditions") == 2
     assert written.text.count("Marked as partial in both conditions. Only some") == 1
     assert "Every row is marked partial" in written.text
-    assert written.path("general-suites.tex").read_text().count(r"\textit{partial}") == 4
+    assert written.path("general-suites.tex").read_text().count(r"\textit{partial}") == 1
     print_findings(written.findings)
     printed = capsys.readouterr().out
     assert "[one answer]" in printed

@@ -41,25 +41,30 @@ def test_interval_agrees_with_scipy(values):
     assert independent(values).interval == pytest.approx(tuple(expected), abs=1e-9)
 
 
-@given(shares, shares)
-def test_difference_agrees_with_scipy(first, second):
-    assume(len(set(first)) > 1 and len(set(second)) > 1)
-    expected = scipy.stats.ttest_ind(first, second, equal_var=False)
-    gap, p = statistics.difference(independent(first), independent(second))
-    assert gap.interval == pytest.approx(tuple(expected.confidence_interval()), abs=1e-9)
-    assert p == pytest.approx(expected.pvalue)
+@given(shares)
+def test_a_shares_interval_lies_within_its_bounds_and_holds_its_mean(values):
+    bounded = statistics.estimate(values, range(len(values)), (0, 1))
+    assert 0 <= bounded.interval[0] <= bounded.mean <= bounded.interval[1] <= 1
 
 
-@pytest.mark.parametrize("first", [[0.7], [0.7, 0.7, 0.7]])
-def test_difference_without_spread_claims_no_certainty(first):
-    gap, p = statistics.difference(independent(first), independent([0.1, 0.1, 0.1]))
-    assert (gap.mean, gap.interval, p) == (pytest.approx(0.6), None, None)
+@pytest.mark.parametrize(("models", "p"), [(3, 2 / 6), (4, 2 / 24), (5, 2 / 120), (8, 2 / 40320)])
+def test_models_in_order_have_the_p_of_two_orders_among_all(models, p):
+    falling = [-(size**2) for size in range(models)]
+    assert statistics.spearman(range(models), falling) == pytest.approx((-1, p))
+
+
+def test_spearman_with_ties_and_with_many_models():
+    # The two best scores can lie on the two largest of four models in one way of six.
+    assert statistics.spearman([1, 2, 3, 4], [0, 0, 1, 1])[1] == pytest.approx(2 / 6)
+    x, y = np.random.default_rng(0).random((2, 40))
+    assert statistics.spearman(x, y) == pytest.approx(tuple(scipy.stats.spearmanr(x, y)), abs=0.01)
 
 
 def test_worked_example_of_spearman():
     # Ranks differ by 1, 1, 0, 1 and 1, so rho is 1 - 6 * 4 / (5 * 24).
+    # Of the 120 orders, 8 have squares that sum to 4 or less.
     found = statistics.spearman([10, 20, 30, 40, 900], [0.2, 0.1, 0.5, 0.9, 0.7])
-    assert found == pytest.approx((0.8, 0.1041), abs=5e-5)
+    assert found == pytest.approx((0.8, 16 / 120))
 
 
 @pytest.mark.parametrize(("x", "y"), [([1, 2], [1, 2]), ([1, 2, 3], [1, 1, 1]), ([], [])])

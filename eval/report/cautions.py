@@ -1,0 +1,82 @@
+"""What must be known before a finding is read."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from structgen.eval.report import differences
+from structgen.eval.report.cells import LEARNED, Cell, Measure
+from structgen.eval.report.comparisons import Comparison
+from structgen.eval.report.document import counted, listed
+from structgen.eval.report.groups import Group, needed
+
+_NAMED = 3  # The most cells that a caution names.
+
+
+def cautions(group: Group, cells: Sequence[Cell], comparison: Comparison | None) -> Iterator[str]:
+    """`cells` are those of the group that have a score."""
+    names = dict(zip(group.cells, group.names(), strict=True))
+    if failing := [cell for cell in cells if cell.unlearned(group.measure)]:
+        yield _unlearned(group, cells, failing, _which(failing, names))
+    for mark in dict.fromkeys(mark for cell in cells for mark in cell.reasons):
+        marked = [cell for cell in cells if mark in cell.reasons]
+        yield f"Marked as {mark}{_which(marked, names)}. {marked[0].reasons[mark]}"
+    if absent := sum(len(cell.absent) for cell in group.cells):
+        yield f"This is without {counted(absent, 'run')} of the plan, and may change."
+    if comparison and comparison.is_confounded:
+        titles = listed([difference.title for difference in comparison.differences])
+        yield f"The two conditions differ in {titles}. Only a setting that alone differs is tested."
+    yield from _set_apart(group, cells[0])
+
+
+def all_of(count: int) -> str:
+    return "both" if count == 2 else f"all {count:,}"
+
+
+def _which(cells: Sequence[Cell], names: Mapping[Cell, str]) -> str:
+    if len(cells) == len(names):
+        return f" in {all_of(len(cells))} conditions" if len(cells) > 1 else ""
+    if len(cells) > _NAMED:
+        return f" in {len(cells)} of {len(names)} conditions"
+    return f" ({'; '.join(names[cell] for cell in cells)})"
+
+
+def _unlearned(group: Group, cells: Sequence[Cell], failing: Sequence[Cell], which: str) -> str:
+    test, split = group.measure.test, group.measure.split
+    scores = [cell.scores[test][run] for cell in failing for run in cell.unlearned(test)]
+    ends = dict.fromkeys(map(group.show, (min(scores), max(scores))))
+    total = sum(len(cell.runs) for cell in cells)
+    if len(scores) < total:
+        failure = f"{len(scores)} of {total} runs did not learn the task itself{which}"
+    elif total > 1:
+        failure = "No run learned the task itself"
+    else:
+        failure = "The run did not learn the task itself"
+    return (
+        f"{failure}: sequence accuracy on test"
+        f" is {' to '.join(ends)}, under {LEARNED}. Such a run's scores on {split} say little"
+        f" about which rule it prefers.{_averaged_too_early(test, failing)}"
+    )
+
+
+def _averaged_too_early(test: Measure, cells: Sequence[Cell]) -> str:
+    for cell in cells:
+        rows = cell.rows.query("split == @test.split and metric == @test.metric and slice == ''")
+        last = rows["value"][rows["step"] == rows["step"].max()]  # An imported model has no steps.
+        if last.empty or last.min() < LEARNED:
+            return ""
+    return " Every last checkpoint passes, so take the mean from a later step."
+
+
+def _set_apart(group: Group, cell: Cell) -> Iterator[str]:
+    """Names the cells that only seem to belong to the group, and all that sets them apart."""
+    labels = needed([*group.cells, *group.set_apart])
+    for other in group.set_apart[:_NAMED]:
+        ways = [
+            *differences.incomparable(cell, other),
+            *differences.contrast(cell, other).differences,
+        ]
+        yield (
+            f"Not compared: {cell.name(labels)} and {other.name(labels)} were not scored alike."
+            f" They differ in {listed([str(way) for way in ways])}."
+        )
+    if others := group.set_apart[_NAMED:]:
+        yield f"Nor were {counted(len(others), 'further condition')} scored as these were."

@@ -1,0 +1,170 @@
+"""Which two cells a finding compares, and what their seeds allow it to conclude."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from structgen.eval.report import differences, permutation
+from structgen.eval.report.cells import Cell, Measure, group_by
+from structgen.eval.report.differences import PRETRAINING, VOCABULARY, Contrast, Difference
+from structgen.eval.report.groups import needed
+from structgen.eval.report.lineage import IMPORT
+from structgen.eval.report.permutation import Stratum, Unit
+from structgen.eval.runs import Run
+
+
+class Side(NamedTuple):
+    """A cell's independent units: the seeds of the stage at which the two cells part."""
+
+    stage: str  # Its kind.
+    count: int
+    seeds: frozenset[int]
+
+
+class _Design(NamedTuple):
+    strata: list[Stratum]
+    depth: int  # Runs whose first seeds agree this far are one unit.
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """Two cells that were scored on the same items by the same rule."""
+
+    measure: Measure
+    first: Cell
+    second: Cell
+    contrast: Contrast
+    choices: int = 1  # The comparisons that it was picked from.
+
+    @classmethod
+    def of(cls, measure: Measure, first: Cell, second: Cell, choices: int = 1) -> "Comparison":
+        return cls(measure, first, second, differences.contrast(first, second), choices)
+
+    @property
+    def cells(self) -> tuple[Cell, Cell]:
+        return self.first, self.second
+
+    @property
+    def gap(self) -> float:
+        return self.second.estimates[self.measure].mean - self.first.estimates[self.measure].mean
+
+    @property
+    def differences(self) -> list[Difference]:
+        return self.contrast.differences
+
+    @property
+    def is_confounded(self) -> bool:
+        return len(self.differences) > 1
+
+    @property
+    def is_replicated(self) -> bool:
+        """Whether both cells have a spread at the stage where they part."""
+        has_runs = all(len(cell.runs) > 1 for cell in self.cells)
+        return has_runs and all(side.count > 1 for side in self.sides)
+
+    @property
+    def has_enough_seeds(self) -> bool:
+        return permutation.is_possible(self._design.strata, self.choices)
+
+    @functools.cached_property
+    def test(self) -> permutation.Result | None:
+        """None if the seeds are too few, or if no one setting could be credited."""
+        return (
+            None if self.is_confounded else permutation.compare(self._design.strata, self.choices)
+        )
+
+    @property
+    def sides(self) -> list[Side]:
+        return [_side(cell, self._design.depth) for cell in self.cells]
+
+    @property
+    def strata(self) -> int:
+        """The earlier models that both cells start from. Seeds are swapped within each."""
+        return len(self._design.strata)
+
+    @functools.cached_property
+    def _design(self) -> _Design:
+        """The first that allows a test. The scores have no say in it."""
+        shared = self.contrast.shared_stages
+        first, second = (_by_seeds(cell, cell.runs, shared) for cell in self.cells)
+        designs = []
+        if first.keys() == second.keys():
+            strata = [self._stratum(first[seeds], second[seeds], shared + 1) for seeds in first]
+            designs.append(_Design(strata, shared + 1))
+        if shared:
+            # Each earlier model's runs count as one, which holds however the cells share them.
+            runs = (cell.runs for cell in self.cells)
+            designs.append(_Design([self._stratum(*runs, depth=shared)], shared))
+        possible = (d for d in designs if permutation.is_possible(d.strata, self.choices))
+        return next(possible, designs[0])
+
+    def _stratum(self, first: Sequence[Run], second: Sequence[Run], depth: int) -> Stratum:
+        def units(cell: Cell, runs: Sequence[Run]) -> list[Unit]:
+            scores, ordered = cell.scores[self.measure], sorted(runs, key=lambda run: run.seeds)
+            members = _by_seeds(cell, ordered, depth).values()
+            return [[scores[run.name] for run in unit] for unit in members]
+
+        return Stratum(units(self.first, first), units(self.second, second))
+
+
+def candidates(cells: Sequence[Cell], measure: Measure) -> list[Comparison]:
+    """The pairs that a finding may be about, among two or more cells. No score has a say in this.
+
+    They are the most alike and, if the seeds allow any of them a test, only those.
+    """
+    alike = _most_alike(cells, measure)
+    replicated = [pair for pair in alike if pair.is_replicated and not pair.is_confounded]
+    corrected = (dataclasses.replace(pair, choices=len(replicated)) for pair in replicated)
+    return [pair for pair in corrected if pair.has_enough_seeds] or alike
+
+
+def widest(pairs: Sequence[Comparison]) -> Comparison:
+    """From the lower cell to the higher, and corrected for all `pairs`.
+
+    It prefers those in which both cells learned the task.
+    """
+    measure, cells = pairs[0].measure, {cell for pair in pairs for cell in pair.cells}
+    failing = {cell for cell in cells if not has_learned(cell, measure)}
+    learned = [pair for pair in pairs if failing.isdisjoint(pair.cells)]
+    chosen = max(learned or pairs, key=lambda pair: abs(pair.gap))
+    lower, higher = chosen.cells if chosen.gap >= 0 else chosen.cells[::-1]
+    return Comparison.of(measure, lower, higher, len(pairs))
+
+
+def has_learned(cell: Cell, measure: Measure) -> bool:
+    """Whether most of its runs learned the task."""
+    return 2 * len(cell.unlearned(measure)) < len(cell.runs)
+
+
+def _most_alike(cells: Sequence[Cell], measure: Measure) -> list[Comparison]:
+    names = [name for name in needed(cells) if name != "variant"]
+
+    def distance(pair: Comparison) -> tuple[int, int]:
+        settings = {difference.setting for difference in pair.differences}
+        if PRETRAINING in settings:  # A study of corpora is of these pairs, vocabularies and all.
+            settings.discard(VOCABULARY)
+        first, second = (cell.labels for cell in pair.cells)
+        labels = sum(
+            first[name] != second[name] for name in names if name in first and name in second
+        )
+        return len(settings), max(labels, 1)
+
+    pairs = (Comparison.of(measure, *pair) for pair in itertools.combinations(cells, 2))
+    by_distance = group_by(pairs, distance)
+    return by_distance[min(by_distance)]
+
+
+def _by_seeds(
+    cell: Cell, runs: Sequence[Run], depth: int
+) -> dict[tuple[int | None, ...], list[Run]]:
+    return group_by(runs, lambda run: cell.seeds_of(run)[:depth])
+
+
+def _side(cell: Cell, depth: int) -> Side:
+    units = _by_seeds(cell, cell.runs, depth)
+    for at in reversed(range(depth)):
+        if seeds := frozenset(seed for unit in units if (seed := unit[at]) is not None):
+            return Side(cell.stages[at].kind, len(units), seeds)
+    return Side(IMPORT, len(units), frozenset())

@@ -1,0 +1,293 @@
+"""Every way in which two cells differ, from their whole records.
+
+What merely follows from a difference is no second one: a share of disambiguating examples changes
+the training set's fingerprint, and a longer run ends at a later checkpoint.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from structgen import files
+from structgen.eval.report import lineage
+from structgen.eval.report.cells import Cell, group_by, header
+from structgen.eval.report.document import listed_steps
+from structgen.eval.report.lineage import IMPORT, Stage
+
+ARCHITECTURE, PRETRAINING, VOCABULARY = "architecture", "pretraining", "vocabulary"
+MODEL, TASK, TRANSFER = "model", "task", "start.transfer"
+ITEMS, RULE = "items", "rule"
+EARLIER = "before."  # Starts the name of a setting of an earlier stage.
+STAGE_TITLES = {"pretrain": "pre-training", "finetune": "fine-tuning", "evaluate": "evaluation"}
+
+_SHORT = 6  # Characters of a fingerprint.
+_TITLES = {
+    "Training.steps": "steps",
+    "Training.batch_size": "batch size",
+    "Training.dropout": "dropout",
+    "Training.dtype": "precision",
+    "Scoring.dtype": "precision of scoring",
+    "Optimizer.algorithm": "optimizer",
+    "Optimizer.learning_rate": "learning rate",
+    "Examples.loss": "loss",
+    "TrainingSet.disambiguating": "share of disambiguating examples",
+    "TrainingSet.train_size": "training size",
+}
+# The controls that change a training set's size. A share takes the place of other examples.
+_SIZING = {
+    f"TrainingSet.{n}" for n in ("train_size", "only", "reweight", "with_tasks", "as_copies")
+}
+# The differences that a label of structgen's own may stand for.
+_LABELS = {
+    **dict.fromkeys(("architecture", "layers", "component"), (ARCHITECTURE, MODEL)),
+    **dict.fromkeys(("pretraining", "words", "phase"), (PRETRAINING, MODEL, TASK)),
+    **dict.fromkeys(("task", "tuned_on"), (TASK, PRETRAINING)),
+    "vocab_size": (VOCABULARY,),
+    "disambiguating": ("disambiguating",),
+    "train_size": ("train_size",),
+}
+_NO_SETTINGS = ("variant", "suite", "scored_on")
+
+
+class Difference(NamedTuple):
+    setting: str  # Its dotted name in the records, or one of the names above.
+    title: str
+    first: str
+    second: str
+    is_labelled: bool = False  # Whether the cells' names show it.
+    parts: tuple[str, ...] = ()  # Of two named sizes, the dimensions that differ.
+
+    def __str__(self) -> str:
+        if self.first == self.second:
+            return self.title
+        parts = f": {', '.join(self.parts)}" if self.parts else ""
+        return f"{self.title} ({self.first} against {self.second}{parts})"
+
+
+class Contrast(NamedTuple):
+    differences: list[Difference]
+    shared_stages: int  # Those before the first that the two cells went through differently.
+
+
+def contrast(first: Cell, second: Cell) -> Contrast:
+    """Of two cells with finished runs. Their items and scoring rules are `incomparable`'s."""
+    earlier = zip(first.stages[:-1], second.stages[:-1], strict=False)
+    shared = len(
+        list(itertools.takewhile(lambda s: not any(_of_stage(first, second, *s)), earlier))
+    )
+    recorded = {d.setting: d for d in _of_histories(first, second, shared)}
+    if MODEL in recorded and ARCHITECTURE in recorded:  # An imported model brings its shape.
+        recorded[MODEL] = recorded[MODEL]._replace(parts=recorded.pop(ARCHITECTURE).parts)
+    if PRETRAINING in recorded and len(first.stages) != len(second.stages):
+        recorded = {n: d for n, d in recorded.items() if not n.endswith(TRANSFER)}
+    differences = _with_labels(first, second, [*recorded.values()])
+    if {ARCHITECTURE, PRETRAINING} & ({d.setting for d in differences} - recorded.keys()):
+        shared = 0  # The labels know of a difference that the records do not show.
+    return Contrast([*differences, *_of_parents(first, second, shared)], shared)
+
+
+def incomparable(first: Cell, second: Cell) -> list[Difference]:
+    """What keeps the scores of two cells apart: other items, or another scoring rule."""
+    reasons = []
+    if names := _other_items(first, second):
+        counted = names[:1] if first.task else first.scored_parts | second.scored_parts
+        sizes = (f"{sum(map(cell.items, counted)):,}" for cell in (first, second))
+        reasons.append(Difference(ITEMS, "the items scored", *sizes))
+    if _rule(first) != _rule(second):
+        reasons.append(Difference(RULE, "the scoring rule", "", ""))
+    return reasons
+
+
+def unlabelled(cells: Sequence[Cell]) -> list[str]:
+    """The titles of what differs among `cells` without showing in their names."""
+    finished = [cell for cell in cells if cell.runs]
+    pairs = [*itertools.product(finished[:1], finished[2:]), *itertools.pairwise(finished)]
+    differences = (d for pair in pairs for d in contrast(*pair).differences)
+    return list(dict.fromkeys(d.title for d in differences if not d.is_labelled))
+
+
+def _of_histories(first: Cell, second: Cell, shared: int) -> Iterator[Difference]:
+    """Stages are matched from the last. Any that are left over make one difference."""
+    histories = first.stages[shared:], second.stages[shared:]
+    from_last = zip(*map(reversed, histories), strict=False)
+    matched = list(itertools.takewhile(lambda pair: pair[0].kind == pair[1].kind, from_last))
+    if len(matched) < max(map(len, histories)):
+        yield _pretraining(first, second)
+    for distance, (one, other) in reversed(list(enumerate(matched))):
+        yield from _of_stage(first, second, one, other, distance)
+
+
+def _of_stage(
+    first: Cell, second: Cell, one: Stage, other: Stage, distance: int = 0
+) -> Iterator[Difference]:
+    """`distance` counts the stages that follow."""
+    if one.kind != other.kind:
+        yield _pretraining(first, second)
+    elif one.kind == IMPORT:
+        if (one.weights or one.name) != (other.weights or other.name):
+            shown = _apart([one.name, other.name], _short(one.weights, other.weights))
+            yield Difference(MODEL, "imported model", *shown)
+    else:
+        settings = [
+            n for n in {**one.settings, **other.settings} if one.setting(n) != other.setting(n)
+        ]
+        if one.kind == "pretrain" and not _has_same_corpora(one, other):
+            yield _pretraining(first, second)
+        if one.name != other.name:
+            yield Difference(TASK, "training task", one.name, other.name)
+        for difference in _of_training(one, other, settings):
+            stage = f"{STAGE_TITLES[one.kind]} " if distance else ""
+            setting = EARLIER * distance + difference.setting
+            yield difference._replace(setting=setting, title=stage + difference.title)
+        yield from _of_architectures(first, second, one, other)
+        if one.vocabulary != other.vocabulary and "Examples.whole_words" not in settings:
+            yield Difference(VOCABULARY, "vocabulary", *map(_vocabulary, (one, other)))
+
+
+def _of_training(one: Stage, other: Stage, settings: Sequence[str]) -> Iterator[Difference]:
+    for name in settings:
+        values = (_shown(name, stage.setting(name)) for stage in (one, other))
+        yield Difference(name, _TITLES.get(name, name), *values)
+    if one.kind == "finetune" and one.name == other.name:
+        yield from _of_training_sets(one, other, settings)
+    shorter, longer = sorted((one.checkpoints, other.checkpoints), key=len)
+    are_taken_alike = len(longer) == 1 or (
+        len(shorter) > 1 and shorter[:-1] == longer[: len(shorter) - 1]
+    )
+    follows = "Training.steps" in settings and are_taken_alike and one.is_whole and other.is_whole
+    if one.checkpoints != other.checkpoints and not follows:
+        steps = (listed_steps(stage.checkpoints) for stage in (one, other))
+        yield Difference("checkpoints", "checkpoints taken", *steps)
+
+
+def _of_training_sets(one: Stage, other: Stage, settings: Sequence[str]) -> Iterator[Difference]:
+    (text,), (rival,) = one.texts, other.texts
+    if text.lines != rival.lines and _SIZING.isdisjoint(settings):
+        yield Difference("data.train", "training size", f"{text.lines:,}", f"{rival.lines:,}")
+    elif any(name.startswith("TrainingSet.") for name in settings):
+        # The controls have changed the fingerprint, so the source alone can tell.
+        if not text.has_source_of(rival):
+            yield Difference("data.train", "training sentences", text.path, rival.path)
+    elif not text.is_same(rival):
+        shown = _apart([text.path, rival.path], _short(text.fingerprint, rival.fingerprint))
+        yield Difference("data.train", "training sentences", *shown)
+
+
+def _of_architectures(first: Cell, second: Cell, one: Stage, other: Stage) -> Iterator[Difference]:
+    """Two named sizes are one difference. Under one name, each dimension is a setting."""
+    shapes = one.architecture, other.architecture
+    fields = [n for n in {**shapes[0], **shapes[1]} if shapes[0].get(n) != shapes[1].get(n)]
+    names = [str(cell.label("architecture")) for cell in (first, second)]
+    # A stack's depth is one setting, which an encoder and a decoder share.
+    dimensions = group_by(fields, lambda name: "layers" if name.endswith("layers") else name)
+    if fields and names[0] != names[1]:
+        yield Difference(ARCHITECTURE, "architecture", *names, parts=tuple(dimensions))
+        return
+    for title, tied in dimensions.items():
+        values = ("+".join(_shown(name, shape.get(name)) for name in tied) for shape in shapes)
+        yield Difference(f"{ARCHITECTURE}.{title}", title, *values)
+
+
+def _has_same_corpora(one: Stage, other: Stage) -> bool:
+    pairs = zip(one.texts, other.texts, strict=False)
+    return one.schedule == other.schedule and all(text.is_same(rival) for text, rival in pairs)
+
+
+def _pretraining(first: Cell, second: Cell) -> Difference:
+    def named(cell: Cell) -> str:
+        words = [cell.phrase("words")] if "words" in cell.labels else []
+        return ", ".join([str(cell.label("pretraining")), *words])
+
+    def recorded(cell: Cell) -> str:
+        earlier = cell.stages if cell.kind == "pretrain" else cell.stages[:-1]
+        return " then ".join(stage.title for stage in earlier) or "none"
+
+    def digest(cell: Cell) -> str:
+        return files.digest([(stage.texts, stage.schedule) for stage in cell.stages])[:_SHORT]
+
+    descriptions = ([describe(first), describe(second)] for describe in (named, recorded, digest))
+    return Difference(PRETRAINING, "pre-training", *_apart(*descriptions))
+
+
+def _of_parents(first: Cell, second: Cell, shared: int) -> Iterator[Difference]:
+    """Two cells that each come from one model, made with another seed, differ in that seed."""
+    for at, stage in enumerate(first.stages[:shared]):
+        seeds = [{cell.seeds_of(run)[at] for run in cell.runs} for cell in (first, second)]
+        if seeds[0] != seeds[1] and len(seeds[0]) == len(seeds[1]) == 1:
+            setting = EARLIER * (len(first.stages) - 1 - at) + "Training.seed"
+            shown = (str(seed) for (seed,) in seeds)
+            yield Difference(setting, f"{STAGE_TITLES[stage.kind]} seed", *shown)
+            return
+
+
+def _with_labels(first: Cell, second: Cell, recorded: Sequence[Difference]) -> list[Difference]:
+    """Marks the differences that labels name. A label that names none is a difference itself."""
+    labels = [n for n, value in first.labels.items() if second.labels.get(n, value) != value]
+    named, of_the_user, added = set[Difference](), list[str](), dict[str, Difference]()
+
+    def of_label(name: str, setting: str) -> Difference:
+        return Difference(
+            setting, header(name), str(first.label(name)), str(second.label(name)), True
+        )
+
+    for name in (name for name in labels if name not in _NO_SETTINGS):
+        meanings = _LABELS.get(name, (name,))
+        if meant := [d for d in recorded if not set(d.setting.split(".")).isdisjoint(meanings)]:
+            named.update(meant)
+        elif name in _LABELS:
+            added.setdefault(meanings[0], of_label(name, meanings[0]))
+        else:
+            of_the_user.append(name)
+    unnamed = [difference for difference in recorded if difference not in named]
+    if len(unnamed) == 1 and (of_the_user or "variant" in labels):
+        named.update(unnamed)
+    added |= {name: of_label(name, name) for name in of_the_user[len(unnamed) :]}
+    return [*(d._replace(is_labelled=d in named) for d in recorded), *added.values()]
+
+
+def _other_items(first: Cell, second: Cell) -> list[str]:
+    """The splits or subtasks that differ. A suite's score needs all, and a split's only itself."""
+    parts = [cell.scored_parts for cell in (first, second)]
+    names = parts[0] & parts[1] if first.task else parts[0] | parts[1]
+    return [name for name in sorted(names) if not _has_same_items(first, second, name)]
+
+
+def _has_same_items(first: Cell, second: Cell, name: str) -> bool:
+    if first.items(name) != second.items(name):
+        return False
+    if first.kind != "finetune":
+        fingerprints = (c.record.data.get(name, {}).get("fingerprint") for c in (first, second))
+        return len(set(fingerprints)) == 1
+    text, rival = (lineage.split_text(cell.record, name) for cell in (first, second))
+    if text.tokenizer != rival.tokenizer:
+        sentences = [cell.sentence_digests.get(name) for cell in (first, second)]
+        if all(sentences):
+            return sentences[0] == sentences[1]
+    return text.is_same(rival)
+
+
+def _rule(cell: Cell) -> dict[str, Any]:
+    return lineage.scoring_rule(cell.record) | {"version": cell.scoring_version}
+
+
+def _vocabulary(stage: Stage) -> str:
+    size = f"{stage.vocabulary_size:,} tokens, " if stage.vocabulary_size else ""
+    return f"{size}{str(stage.vocabulary)[:_SHORT]}"
+
+
+def _shown(name: str, value: Any) -> str:
+    if name == "TrainingSet.disambiguating":
+        return f"{value * 100:g}%"
+    if type(value) in (int, float):
+        return f"{value:,}"
+    return "unset" if value is None else str(value)
+
+
+def _short(*fingerprints: str | None) -> list[str]:
+    return [str(fingerprint)[:_SHORT] for fingerprint in fingerprints]
+
+
+def _apart(*descriptions: Iterable[str]) -> list[str]:
+    """The first pair of descriptions that tells two things apart."""
+    pairs = list(map(list, descriptions))
+    return next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])

@@ -1,0 +1,134 @@
+"""What a comparison allows one to say: in words, and as JSON."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from structgen.eval.report import permutation
+from structgen.eval.report.comparisons import Comparison, Side
+from structgen.eval.report.differences import STAGE_TITLES
+from structgen.eval.report.document import Entry, counted, listed
+from structgen.eval.report.lineage import IMPORT
+
+CONFIDENCE = float(1 - permutation.LEVEL)
+
+# The label that an experiment gives a run of each stage, and the setting that lists its values.
+_SEED_SETTINGS = {
+    "pretrain": ("pretraining_seed", "pretraining_seeds"),
+    "finetune": ("seed", "seeds"),
+}
+
+
+def verdict(comparison: Comparison, style: str, subject: str = "The difference") -> str:
+    """The difference, with all that a reader needs in order to judge it."""
+    show, test = Entry(None, style=style).show, comparison.test
+    subject = f"{subject}, {show(comparison.gap)},"
+    if comparison.is_confounded:
+        ways = listed([str(difference) for difference in comparison.differences])
+        return f"{subject} cannot be credited to any one setting: they differ in {ways}."
+    if test is None:
+        return f"{subject} cannot be tested with {sample(comparison.sides)}, and may be chance."
+    low, high = map(show, test.interval)
+    correction = "uncorrected, as the only comparison"
+    if test.comparisons > 1:
+        correction = f"both Bonferroni-corrected for {test.comparisons:,} comparisons"
+    within = f" within {comparison.strata} earlier models" if comparison.strata > 1 else ""
+    return (
+        f"{subject} {'exceeds' if test.exceeds_spread else 'does not exceed'} the seeds' spread"
+        f" ({test.name}{within}, n = {sample(comparison.sides)}; {CONFIDENCE:.0%} interval {low}"
+        f" to {high} and p = {test.p_corrected:.2g}, {correction})."
+    )
+
+
+def remedy(comparison: Comparison) -> str:
+    """How to get enough seeds for a test. Empty if there are."""
+    if comparison.has_enough_seeds:
+        return ""
+    if (count := seeds_needed(comparison)) is None:
+        return (
+            "An imported model is a single sample of its pre-training, so no number of further"
+            " seeds would allow a test."
+        )
+    stages = _lacking(comparison, count)
+    kinds = listed([f"{count} {STAGE_TITLES[stage]} seeds" for stage in stages])
+    among = f"the widest of {comparison.choices:,} comparisons" if comparison.choices > 1 else "it"
+    needs = f"A test of {among} needs {kinds} in each condition"
+    planned = [stage for stage in stages if _is_planned(comparison, stage)]
+    if planned != stages:
+        commands = listed([f"`structgen {stage}`" for stage in stages])
+        return f"{needs}: repeat {commands} with another --seed and --out for each."
+    flags = " ".join(_flag(comparison, stage, count) for stage in stages)
+    return f"{needs}: repeat the experiment with `{flags}`."
+
+
+def obstacle(comparison: Comparison) -> str | None:
+    """Why there is no test, in a few words."""
+    reasons = ["several differences"] if comparison.is_confounded else []
+    if count := seeds_needed(comparison):
+        stages = listed([STAGE_TITLES[stage] for stage in _lacking(comparison, count)])
+        reasons.append(f"needs {count} {stages} seeds")
+    elif not comparison.has_enough_seeds:
+        reasons.append("imported model")
+    return "; ".join(reasons) or None
+
+
+def seeds_needed(comparison: Comparison) -> int | None:
+    """In each condition. None if there are enough, or if no number would be."""
+    if comparison.has_enough_seeds or any(side.stage == IMPORT for side in comparison.sides):
+        return None
+    return permutation.seeds_needed(comparison.choices)
+
+
+def sample(sides: Sequence[Side]) -> str:
+    """Such as "4 and 5 pre-training seeds"."""
+    first, second = sides
+    if first.stage != second.stage:
+        return " against ".join(counted(side.count, _unit(side)) for side in sides)
+    if first.count == second.count:
+        return f"{counted(first.count, _unit(first))} each"
+    return f"{first.count:,} and {second.count:,} {_unit(first)}s"
+
+
+def as_json(comparison: Comparison, names: Sequence[str]) -> dict[str, Any]:
+    """Every pair is in the order of `names`, those of the two cells."""
+    test = comparison.test
+    return {
+        "conditions": list(names),
+        "metric": comparison.measure.key,
+        "differences": [
+            {"setting": d.setting, "title": d.title, "values": [d.first, d.second]}
+            for d in comparison.differences
+        ],
+        "difference": comparison.gap,
+        "interval": test and list(test.interval),
+        "confidence": test and CONFIDENCE,
+        "test": test and test.name,
+        "p": test and test.p_corrected,
+        "p_uncorrected": test and test.p,
+        "comparisons": comparison.choices,
+        "n": [side.count for side in comparison.sides],
+        "units": [_unit(side) for side in comparison.sides],
+        "seeds_needed": seeds_needed(comparison),
+    }
+
+
+def _unit(side: Side) -> str:
+    return "imported model" if side.stage == IMPORT else f"{STAGE_TITLES[side.stage]} seed"
+
+
+def _lacking(comparison: Comparison, count: int) -> list[str]:
+    """The stages with too few seeds."""
+    return list(dict.fromkeys(side.stage for side in comparison.sides if side.count < count))
+
+
+def _is_planned(comparison: Comparison, stage: str) -> bool:
+    """Whether a setting of an experiment gave that stage its seeds."""
+    labels = {label for cell in comparison.cells for label in cell.runs[0].labels}
+    return stage in _SEED_SETTINGS and _SEED_SETTINGS[stage][0] in labels
+
+
+def _flag(comparison: Comparison, stage: str, count: int) -> str:
+    """It keeps the seeds that there are, so that only new runs are made."""
+    seeds = sorted({s for side in comparison.sides if side.stage == stage for s in side.seeds})
+    seeds += itertools.islice(itertools.count(seeds[-1] + 1), max(0, count - len(seeds)))
+    return f"--set {_SEED_SETTINGS[stage][1]}={','.join(map(str, seeds))}"
