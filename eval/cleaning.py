@@ -42,6 +42,8 @@ _INNER_STAR = edit(
     _MARKS, rf"(?<=\s)[{_STARS}](?={LETTER}[^{_STARS}]*\Z)|(?<=[.?!]) ?[{_STARS}]\s*\Z", ""
 )
 _FIRST_MARK = edit(_MARKS, rf"\A(?!#\d)\s*(?:(?:{_SIGN}|\({_SIGN}+\))\s*)+(?=.*\w)", "")
+_STARRED = re.compile(rf"\s*\??[{_STARS}](?![^{_STARS}]*\w[{_STARS}])")
+_OPTION = re.compile(r"(\(\*|(?<=\s)\*\()\w")  # As in "(*that)" and "*(that)".
 _STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _STRAIGHTENED = edit(
     "curly quotes beside straight ones",
@@ -59,6 +61,20 @@ def edits_for(texts: Sequence[str]) -> list[Edit]:
     marks = [] if _share_a_symbol(texts) else [_FIRST_MARK]
     quotes = [_STRAIGHTENED] if _differ_in_quotes(texts) else []
     return [*_CHARACTERS, *marks, _INNER_STAR, _SPARE_SPACES, *quotes]
+
+
+def doubt_about(good: str, bad: str) -> str | None:
+    """Why the marks of a pair leave unclear what it is, with a remedy."""
+    if _STARRED.match(good) and not _FIRST_MARK.pattern.match(bad):
+        return (
+            "the good sentence has a star, and the bad one has none. Swap them, or take the star"
+            " off."
+        )
+    if bool(_OPTION.search(good)) != bool(_OPTION.search(bad)) or (
+        good == bad and _OPTION.search(bad)
+    ):
+        return "a star and brackets make one sentence stand for two. Write each out in full."
+    return None
 
 
 def _share_a_symbol(texts: Sequence[str]) -> bool:

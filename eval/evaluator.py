@@ -13,6 +13,8 @@ from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.eval import intervals, likelihood
 from structgen.eval.likelihood import Runner
+from structgen.eval.style import Style
+from structgen.eval.writing import Writer
 from structgen.interop.model import Model
 from structgen.records import RunRecord
 from structgen.training.run_folder import RunFolder
@@ -32,6 +34,17 @@ class Request:
     begun_with: Collection[str] | None = None  # The data of the evaluation that this one resumes.
     run: RunFolder | None = None  # Where it is saved.
     earlier: Sequence[RunRecord] = ()  # Of the same measure, at other steps of the model's run.
+    style: Style | None = None  # Of the model's training text, if that is known already.
+
+    @property
+    def has_first_rules(self) -> bool:
+        """Whether it goes on with scores from before items were cleaned and rules had names."""
+        begun = [*self.earlier, *([self.run.record()] if self.run and self.run.exists() else [])]
+        is_chosen = self.options.keys() & {"rule", "as_written"}
+        return not is_chosen and any("writing" not in record.rule for record in begun)
+
+    def writer(self, model: Model) -> Writer:
+        return Writer(model, self.has_first_rules or "as_written" in self.options, self.style)
 
 
 class Scored(NamedTuple):
@@ -53,6 +66,7 @@ class Evaluator(abc.ABC):
     whole_suite: Collection[str] | None = None  # By default, whatever `subtasks` holds.
     standard_size: bool | None = None  # None unless all of a published suite's files are used.
     data_name: str | None = None  # What the data is called, if it is not the suite's own.
+    writer: Writer | None = None  # What prepared its items, if they are written for the model.
 
     @classmethod
     def requested(cls, model: Model, request: Request) -> Self:

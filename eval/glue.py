@@ -7,11 +7,14 @@ import numpy as np
 from etils import epath
 
 from structgen.errors import InputError
-from structgen.eval import classification, evaluator, glue_tasks, suite_files
+from structgen.eval import classification, evaluator, glue_tasks, suite_files, unknowns
 from structgen.eval.classification import Classifier, Fitted
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.glue_tasks import METRICS, TASKS, Item
 from structgen.eval.likelihood import Runner
+from structgen.eval.suite_files import Line
+from structgen.eval.unknowns import Encoded
+from structgen.eval.writing import Writer
 from structgen.interop.model import Model
 from structgen.settings.bindings import Settings, read_settings
 from structgen.settings.schema import Classification, Layout
@@ -31,8 +34,9 @@ _SELECTION = {
 
 class Glue(Evaluator):
     main_metric = "score"
-    options = (*_FLAGS, "match_pipeline", "gin")
+    options = (*_FLAGS, "match_pipeline", "gin", "as_written")
     whole_suite = TASKS
+    writer: Writer
 
     def __init__(self, model: Model, request: Request) -> None:
         flags = {name: request.options.get(name) for name in _FLAGS}
@@ -41,6 +45,8 @@ class Glue(Evaluator):
         _check_fit(model, self.settings)
         self.subtasks, paths = _locate(request)
         self.data_name = suite_files.edition("glue", paths.values())
+        self.writer = request.writer(model)
+        self._unknown: dict[str, dict[str, int]] = {}
         self.items: dict[str, list[Item]] = {}
         self.data = {name: self._read(model, name, paths[name], request.limit) for name in paths}
         if len(self.subtasks) == len(TASKS):
@@ -51,6 +57,7 @@ class Glue(Evaluator):
             "selection": _SELECTION[self.match_pipeline],
             "match_pipeline": self.match_pipeline,
             "settings": self.settings.deciding(),
+            **({} if request.has_first_rules else self.writer.rule()),
         }
         # mnli-mm follows mnli, whose classifier it shares.
         self._fitted = functools.lru_cache(maxsize=1)(self._fit)
@@ -63,10 +70,23 @@ class Glue(Evaluator):
         task, lines = TASKS[name.partition(".")[0]], suite_files.read_items(path)
         examples = [glue_tasks.read_example(task, line) for line in lines][:limit]
         length = self.settings[Classification].length
-        self.items[name] = glue_tasks.encode_items(model, lines[:limit], examples, length)
+        written = list(map(self._write, lines, examples))
+        self.items[name] = glue_tasks.encode_items(model, lines[:limit], written, length)
+        if name.endswith(".valid"):
+            encoded = [
+                Encoded(line.place, " ".join(texts), item.ids)
+                for line, (texts, _), item in zip(lines, written, self.items[name], strict=False)
+            ]
+            unknowns.warn_of_unknown(model.require_vocabulary(), encoded)
+            self._unknown[name] = unknowns.count_unknown(model.require_vocabulary(), encoded)
         if name.endswith(".train") and len(examples) < 2:
             raise InputError(f"{path}: gives one item. Training needs more: check it and --limit.")
         return self.describe_data(examples, len(lines))
+
+    def _write(self, line: Line, example: tuple[list[str], int]) -> tuple[list[str], int]:
+        """Its texts are not cleaned: they are found text, and no two are compared by their odds."""
+        texts, label = example
+        return [text for (text,) in self.writer.rewrite([[t] for t in texts], line.place)], label
 
     def score(self, runner: Runner, subtask: str) -> Scored:
         task, items = TASKS[subtask], self.items[f"{subtask}.valid"]
@@ -75,7 +95,6 @@ class Glue(Evaluator):
         table = _table(items, logits)
         records = [_record(item, row) for item, row in zip(items, logits, strict=True)]
         metrics = METRICS if task.classes == 2 else ["accuracy"]
-        tokens = np.concatenate([item.ids for item in items])
         summary = {
             "metric": task.metric,
             "score": float(METRICS[task.metric](table)),
@@ -86,8 +105,7 @@ class Glue(Evaluator):
             "commonest_answer": int(table.sum(axis=0).max()),
             "total": len(items),
             "cut": sum(item.cut for item in items),
-            "tokens": len(tokens),
-            "unknown_tokens": runner.model.require_vocabulary().count_unknown(tokens),
+            **self._unknown[f"{subtask}.valid"],
             "training": training,
         }
         return Scored(summary, records)

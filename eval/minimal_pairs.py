@@ -2,74 +2,94 @@
 
 import collections
 import math
+import os
 import statistics
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from etils import epath
 
-from structgen.eval import evaluator, intervals, suite_files
+from structgen.errors import InputError
+from structgen.eval import cleaning, evaluator, intervals, pair_rules, suite_files, unknowns
 from structgen.eval.audit import own_name
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
-from structgen.eval.likelihood import Rule, Runner, Sentence, encode_checked, rule_for, token_scores
-from structgen.eval.suite_files import BLIMP_OF_2023, PAIR_SUITES, Line, PairSuite
+from structgen.eval.likelihood import Runner, Sentence, encode_checked, rule_for, token_scores
+from structgen.eval.suite_files import BLIMP_OF_2023, PAIR_SUITES, Line, Pair, PairSuite
+from structgen.eval.unknowns import Encoded
+from structgen.eval.writing import Writer
 from structgen.interop.model import Model
 
 _WINNING = (
     "The good sentence must score strictly higher. Equal scores tie, and so does a pair whose"
     " tokens all get one probability, whatever its lengths. A score that is not finite loses."
 )
-
-
-class Pair(NamedTuple):
-    line: Line  # Where it starts.
-    context: str
-    good: str
-    bad: str
+_UNSEEN_TIE = " A pair also ties if the model cannot see how its sentences differ."
+# Why a model cannot see a pair's contrast, and what results say of such pairs.
+_UNSEEN = {
+    "erased": "differ only in what was taken off or rewritten. --as-written keeps the difference",
+    "unreadable": "differ only in what the model's vocabulary lacks or ignores",
+}
 
 
 class Located(NamedTuple):
     suite: PairSuite
     paths: Mapping[str, epath.Path]  # The files to read, by name.
     data_name: str | None
+    rule: str = "space"  # That of these files, among `pair_rules.RULES`.
+
+
+class _Prepared(NamedTuple):
+    line: Line
+    sentences: tuple[Sentence, ...]  # The good one and the bad one.
+    encoded: tuple[Encoded, ...]
+    unseen: str | None  # A key of `_UNSEEN`.
 
 
 class MinimalPairs(Evaluator):
     """Of BabyLM's suites. For others, a subclass says where the files are and how to read them."""
 
+    options: ClassVar[Collection[str]] = ("rule", "as_written")
+    writer: Writer
+
     def __init__(self, model: Model, request: Request) -> None:
-        located = self.locate(request)
+        located, chosen = self.locate(request), request.options.get("rule")
         self._suite, self.data_name = located.suite, located.data_name
+        self._is_first = request.has_first_rules
+        self._rule = pair_rules.named("babylm-2024" if self._is_first else chosen or located.rule)
+        self._scoring = pair_rules.scorer(model, self._rule, is_chosen=bool(chosen))
         available = self.read(located, request)
         self.subtasks, self.whole_suite = list(available), self.whole_suite or self._suite.subtasks
-        own = [name for name in available if name in self._suite.subtasks]
-        self._averaged = own or self.subtasks
-        if own and len(own) == len(self._suite.subtasks):
-            items = sum(len(available[name]) for name in own)
+        published = [name for name in available if name in self._suite.subtasks]
+        self._averaged = published or self.subtasks
+        if published and len(published) == len(self._suite.subtasks):
+            items = sum(len(available[name]) for name in published)
             expected = (self._suite.items, self._suite.publisher)
             self.standard_size = suite_files.has_standard_size(items, *expected)
-        self._pairs = {name: pairs[: request.limit] for name, pairs in available.items()}
-        self._scoring = rule = rule_for(model)
-        self._encoded = {n: [_encode(rule, p) for p in pairs] for n, pairs in self._pairs.items()}
-        self.rule = {"scoring": rule.description, "winning": _WINNING}
+        used = {name: pairs[: request.limit] for name, pairs in available.items()}
         self.data = {
             name: self.describe_data([pair[1:] for pair in pairs], len(available[name]))
-            for name, pairs in self._pairs.items()
+            for name, pairs in used.items()
         }
+        self.writer = request.writer(model)
+        self._pairs = {name: self._prepare(pairs) for name, pairs in used.items()}
+        prepared = (pair for pairs in self._pairs.values() for pair in pairs)
+        unknowns.warn_of_unknown(self._scoring.vocabulary, (e for p in prepared for e in p.encoded))
+        self.rule = self._describe_rule(model)
 
     @classmethod
     def locate(cls, request: Request) -> Located:
         suite, path = PAIR_SUITES[request.suite], suite_files.data_path(request.data)
-        found = suite_files.find_files(path, request.suite, suite.subtasks)
-        if path.is_dir() and suite_files.edition(request.suite, found.values()) == "blimp 2023":
+        listed = suite_files.find_files(path, request.suite, suite.subtasks)
+        if path.is_dir() and suite_files.edition(request.suite, listed.values()) == "blimp 2023":
             suite = BLIMP_OF_2023
         paths = {
-            n: found[n] for n in evaluator.select(found, request.subtasks, suite.subtasks, path)
+            n: listed[n] for n in evaluator.select(listed, request.subtasks, suite.subtasks, path)
         }
+        rule = f"babylm-{suite_files.year_of(request.suite, paths.values())}"
         if paths.keys().isdisjoint(suite.subtasks):
-            return Located(suite, paths, own_name(path, request.suite))
-        return Located(suite, paths, suite_files.edition(request.suite, paths.values()))
+            return Located(suite, paths, own_name(path, request.suite), rule)
+        return Located(suite, paths, suite_files.edition(request.suite, paths.values()), rule)
 
     def read(self, located: Located, request: Request) -> dict[str, list[Pair]]:
         """The pairs of each subtask."""
@@ -82,27 +102,67 @@ class MinimalPairs(Evaluator):
     def data_files(cls, request: Request) -> list[epath.Path]:
         return list(cls.locate(request).paths.values())
 
+    def _describe_rule(self, model: Model) -> Record:
+        if self._is_first:
+            return {"scoring": rule_for(model).description, "winning": _WINNING}
+        name = {"name": self._rule.name} if model.architecture.is_decoder else {}
+        scoring = {"scoring": self._scoring.description, "winning": _WINNING + _UNSEEN_TIE}
+        return name | scoring | self.writer.rule()
+
+    def _prepare(self, pairs: Sequence[Pair]) -> list[_Prepared]:
+        prepared, vocabulary = list(map(self._encode, pairs)), self._scoring.vocabulary
+        if self._is_first:
+            return [pair._replace(unseen=None) for pair in prepared]
+        lost = vocabulary.find_lost(["".join(e.text for e in pair.encoded) for pair in prepared])
+        for at, pair in enumerate(prepared):
+            is_lacking = lost[at] or any(vocabulary.unknown_id in e.ids for e in pair.encoded)
+            if is_lacking and unknowns.is_unreadable(vocabulary, *pair.encoded):
+                prepared[at] = pair._replace(unseen="unreadable")
+        return prepared
+
+    def _encode(self, pair: Pair) -> _Prepared:
+        place = pair.line.place
+        texts = self._write(pair)
+        good, bad = (encode_checked(self._scoring, *parts, place) for parts in texts)
+        unseen = None
+        if good == bad and pair.good != pair.bad:
+            unseen = "erased" if texts[0] == texts[1] else "unreadable"
+        encoded = (
+            Encoded(place, "".join(parts), sentence.tokens)
+            for parts, sentence in zip(texts, (good, bad), strict=True)
+        )
+        return _Prepared(pair.line, (good, bad), tuple(encoded), unseen)
+
+    def _write(self, pair: Pair) -> list[list[str]]:
+        """For each sentence, its context and what is scored after that."""
+        writer, place, context = self.writer, pair.line.place, pair.context
+        if not writer.as_written and (doubt := cleaning.doubt_about(pair.good, pair.bad)):
+            raise InputError(f"{place}: {doubt}")
+        sentences = [text for (text,) in writer.clean([[pair.good], [pair.bad]], place)]
+        if context:
+            [[context]] = writer.clean([[context]], place)
+        gap = self._rule.gap(context, sentences)
+        if context:
+            return writer.rewrite([[context, gap + text] for text in sentences], place)
+        return [["", gap + text] for (text,) in writer.rewrite([[s] for s in sentences], place)]
+
     def score(self, runner: Runner, subtask: str) -> Scored:
-        rule, pairs, encoded = self._scoring, self._pairs[subtask], self._encoded[subtask]
-        sentences = [sentence for both in encoded for sentence in both]
-        scores = token_scores(runner, rule, sentences)
-        items = [
-            _item(pair, scores[good], scores[bad])
-            for pair, (good, bad) in zip(pairs, encoded, strict=True)
-        ]
+        pairs = self._pairs[subtask]
+        scores = token_scores(runner, self._scoring, [s for pair in pairs for s in pair.sentences])
+        items = [_item(pair, *map(scores.__getitem__, pair.sentences)) for pair in pairs]
         counts = collections.Counter(item["outcome"] for item in items)
         shorter = sum(item["good_tokens"] < item["bad_tokens"] for item in items)
-        tokens = [token for sentence in sentences for token in sentence.tokens]
+        encoded = [each for pair in pairs for each in pair.encoded]
         summary = {
             "correct": counts["correct"],
             "ties": counts["tie"],
+            **{cause: sum(pair.unseen == cause for pair in pairs) for cause in _UNSEEN},
             "total": len(items),
             "not_finite": counts["not_finite"],
             "accuracy": counts["correct"] / len(items),
             "interval": intervals.wilson(counts["correct"], len(items)),
             "length_baseline": shorter / len(items),
-            "tokens": len(tokens),
-            "unknown_tokens": rule.vocabulary.count_unknown(tokens),
+            **unknowns.count_unknown(self._scoring.vocabulary, encoded),
         }
         return Scored(summary, items)
 
@@ -113,7 +173,18 @@ class MinimalPairs(Evaluator):
             if (scored := [summaries[name] for name in paradigms if name in summaries])
         }
         parts = {"phenomena": phenomena} if self._suite.phenomena else {}
-        return _pooled([summaries[name] for name in self._averaged]) | parts
+        whole = _pooled([summaries[name] for name in self._averaged])
+        return whole | parts | {"caveats": self._caveats()}
+
+    def _caveats(self) -> list[str]:
+        caveats, pairs = [], [pair for pairs in self._pairs.values() for pair in pairs]
+        for cause, meaning in _UNSEEN.items():
+            if places := [pair.line.place for pair in pairs if pair.unseen == cause]:
+                caveats.append(
+                    f"Counted as ties: {len(places):,} of {len(pairs):,} pairs, the first at"
+                    f" {os.path.basename(places[0])}. Their sentences {meaning}."
+                )
+        return caveats
 
 
 def outcome(good: np.ndarray, bad: np.ndarray) -> str:
@@ -134,16 +205,15 @@ def _pair(line: Line, suite: PairSuite) -> Pair:
     return Pair(line, context, line.text(suite.good_field), line.text(suite.bad_field))
 
 
-def _encode(rule: Rule, pair: Pair) -> tuple[Sentence, Sentence]:
-    good, bad = (encode_checked(rule, pair.context, text, pair.line.place) for text in pair[2:])
-    return good, (good if bad.tokens == good.tokens else bad)
-
-
-def _item(pair: Pair, good: np.ndarray, bad: np.ndarray) -> Record:
+def _item(pair: _Prepared, good: np.ndarray, bad: np.ndarray) -> Record:
     """Names its line and not its text: EWoK's terms forbid passing that on."""
     return {
         "line": pair.line.number,
-        "outcome": outcome(good, bad),
+        **(
+            {"outcome": "tie", "cause": pair.unseen}
+            if pair.unseen
+            else {"outcome": outcome(good, bad)}
+        ),
         "good": math.fsum(good) if np.isfinite(good).all() else None,
         "bad": math.fsum(bad) if np.isfinite(bad).all() else None,
         "good_tokens": len(good),
@@ -152,9 +222,9 @@ def _item(pair: Pair, good: np.ndarray, bad: np.ndarray) -> Record:
 
 
 def _pooled(summaries: Sequence[Record]) -> Record:
-    counts = ("correct", "ties", "total", "not_finite")
+    counts = ("correct", "ties", *_UNSEEN, "total", "not_finite")
     return {
         **evaluator.mean(summaries, "accuracy"),
-        **{key: sum(summary[key] for summary in summaries) for key in counts},
+        **{key: sum(summary.get(key, 0) for summary in summaries) for key in counts},
         "length_baseline": statistics.fmean(summary["length_baseline"] for summary in summaries),
     }

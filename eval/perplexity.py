@@ -1,5 +1,6 @@
 """A model's loss on held-out text that is packed as for pre-training, and its perplexity."""
 
+import itertools
 import logging
 import math
 import os
@@ -9,9 +10,10 @@ import numpy as np
 
 from structgen.corpora import open_held_out
 from structgen.errors import InputError
-from structgen.eval import intervals
+from structgen.eval import intervals, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.likelihood import Row, Runner
+from structgen.eval.unknowns import Encoded
 from structgen.interop.model import Model
 from structgen.mixtures.parts import PackedCorpus
 from structgen.models.architecture import Decoder
@@ -19,6 +21,7 @@ from structgen.settings.bindings import read_settings
 from structgen.settings.schema import CausalModeling, Packing
 from structgen.tokens import cache
 from structgen.tokens.batches import Objective, held_out_batches
+from structgen.tokens.vocabulary import Vocabulary
 from structgen.training.earlier_text import Begun, as_begun
 from structgen.training.run_folder import RunFolder
 
@@ -65,6 +68,10 @@ class Perplexity(Evaluator):
             )
         blocks = [store.tokens[at : at + length] for at in range(0, len(store.tokens), length)]
         self._blocks = blocks[: request.limit]
+        self._lost = 0
+        if store.lost_characters:
+            lines = int(np.searchsorted(store.offsets, len(self._blocks) * length))
+            self._lost = _count_lost(text, lines, vocabulary, name)
         sizes = {"items": len(self._blocks), "available": len(blocks)}
         self.data = {_NAME: sizes | {"fingerprint": store.fingerprint}}
 
@@ -80,6 +87,7 @@ class Perplexity(Evaluator):
         loss = sum(losses) / sum(counts)
         if not loss < math.log(np.finfo(float).max):
             raise InputError(f"{model.name}: its perplexity is not finite. Check its weights.")
+        unknown_tokens = sum(map(model.require_vocabulary().count_unknown, blocks))
         summary: Record = {
             "perplexity": math.exp(loss),
             "interval": _interval(losses, counts),
@@ -87,7 +95,7 @@ class Perplexity(Evaluator):
             "total": len(blocks),
             "tokens": sum(map(len, blocks)),
             "scored_tokens": sum(counts),
-            "unknown_tokens": sum(map(model.require_vocabulary().count_unknown, blocks)),
+            "unknown_tokens": unknown_tokens + self._lost,
         }
         numbered = enumerate(zip(losses, counts, strict=True), 1)
         items = [{"block": b, "summed_loss": nats, "scored_tokens": n} for b, (nats, n) in numbered]
@@ -126,6 +134,16 @@ def _text(request: Request) -> cache.Text:
     if request.data is None:
         raise InputError("Perplexity needs text. Give --data PATH.")
     return open_held_out(request.data)
+
+
+def _count_lost(text: cache.Text, lines: int, vocabulary: Vocabulary, name: str) -> int:
+    """The characters of its first `lines` that the tokenizer loses."""
+    numbered = enumerate(itertools.islice(text.lines(), lines), 1)
+    encoded = [
+        Encoded(f"{name}, line {number:,} of its text", line, ()) for number, line in numbered
+    ]
+    unknowns.warn_of_unknown(vocabulary, encoded)
+    return unknowns.count_unknown(vocabulary, encoded)["unknown_tokens"]
 
 
 def _begun(run: RunFolder | None) -> Begun | None:

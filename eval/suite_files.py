@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from etils import epath
 
@@ -22,6 +22,8 @@ _BABYLM, _PARENT = "BabyLM 2024", "evaluation_data"
 # Where a suite's folder lies in the layouts of 2024, 2025 and 2023, and where 2025's fast sets do.
 _FULL_HOMES = (".", _PARENT, "full_eval", f"{_PARENT}/full_eval", "filter-data")
 _FAST_HOMES = (".", "fast_eval", f"{_PARENT}/fast_eval")
+_FOLDERS_OF_2025 = {"full_eval", "fast_eval"}
+_FILE_NAME, _LONGEST_FILE_NAME = re.compile(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*"), 200
 _NAMES_OF_2023 = {
     r"mnli\.validation_mismatched$": "mnli-mm.valid",
     r"\.validation(_matched)?$": ".valid",
@@ -209,7 +211,7 @@ def find_files(path: epath.Path, suite: str, known: Collection[str]) -> dict[str
         raise InputError(f"{home}: has no .jsonl files{_what_is_there(home, suite)}")
     # Beside .jsonl files, a .json file is a record of some tool.
     chosen = [file for file in listed if not _is_of_2023(file)] or listed
-    return _distinct((subtask_name(file, known), file) for file in chosen)
+    return distinct((subtask_name(file, known), file) for file in chosen)
 
 
 def files_by_stem(
@@ -219,9 +221,7 @@ def files_by_stem(
     homes: Sequence[str] = (),
 ) -> dict[str, epath.Path]:
     """The file `path`; or else those in the first of its folders `homes`, or failing that in it."""
-    if not path.exists():
-        raise InputError(f"{path}: does not exist. Give --data: a file of items, or their folder.")
-    listed = [path]
+    listed = [existing(path)]
     if path.is_dir():
         home = next((path / home for home in homes if (path / home).is_dir()), path)
         listed = [f for f in files.contents(home) if has_extension(f, extensions)]
@@ -229,7 +229,21 @@ def files_by_stem(
             kinds = " or ".join(extensions)
             raise InputError(f"{home}: has no {kinds} files. Give --data one, or their folder.")
     spelling = {name.lower(): name for name in known}
-    return _distinct((spelling.get(stem(file).lower(), stem(file)), file) for file in listed)
+    return distinct((spelling.get(stem(file).lower(), stem(file)), file) for file in listed)
+
+
+def existing(path: epath.Path) -> epath.Path:
+    if not path.exists():
+        raise InputError(f"{path}: does not exist. Give --data: a file of items, or their folder.")
+    return path
+
+
+def file_name(subtask: str) -> str:
+    """What the files of a subtask's results are called. Its name may be any text."""
+    if _FILE_NAME.fullmatch(subtask) and len(subtask.encode()) <= _LONGEST_FILE_NAME:
+        return subtask
+    readable = re.sub(r"\W+", "_", subtask)[:40]
+    return f"{readable}-{files.digest(subtask)[:12]}"
 
 
 def has_extension(path: files.PathLike, extensions: tuple[str, ...]) -> bool:
@@ -248,7 +262,7 @@ def data_name(path: epath.Path, suite: str) -> str:
     return own_name(path if path.is_dir() else stem(path), suite)
 
 
-def _distinct(named: Iterable[tuple[str, epath.Path]]) -> dict[str, epath.Path]:
+def distinct(named: Iterable[tuple[str, epath.Path]]) -> dict[str, epath.Path]:
     found: dict[str, epath.Path] = {}
     for name, file in named:
         if (first := found.setdefault(name, file)) != file:
@@ -277,15 +291,26 @@ def _is_of_2023(path: epath.Path) -> bool:
     return bool(match and match[2].lower() == "json")
 
 
-def edition(suite: str, paths: Iterable[files.PathLike]) -> str | None:
-    """The name of a suite's files, if they are a selection that 2024's scores are not of."""
+def year_of(suite: str, paths: Iterable[files.PathLike]) -> int:
+    """Of the pipeline in whose layout a suite's files lie. That of 2026 is that of 2025."""
     for path in map(epath.Path, paths):
-        if _fast_folder(suite) in files.absolute(path).parts[-2:]:
-            return f"{suite} fast"
+        # A folder may be a link, so both the name that was given and the true one count.
+        folders = {*path.parts[-3:], *files.absolute(path).parts[-3:]}
+        if folders & {*_FOLDERS_OF_2025, _fast_folder(suite)}:
+            return 2025
         is_named_so = suite != "blimp" or subtask_name(path, ()) in BLIMP_OF_2023.subtasks
         if _is_of_2023(path) and is_named_so:
-            return f"{suite} 2023"
-    return None
+            return 2023
+    return 2024
+
+
+def edition(suite: str, paths: Collection[files.PathLike]) -> str | None:
+    """The name of a suite's files, if they are a selection that 2024's scores are not of."""
+    if any(_fast_folder(suite) in files.absolute(path).parts[-2:] for path in paths):
+        return f"{suite} fast"
+    year = year_of(suite, paths)
+    # Of the full sets, 2025 changed only GLUE's.
+    return f"{suite} {year}" if year == 2023 or (year, suite) == (2025, "glue") else None
 
 
 def has_standard_size(items: int, expected: int, publisher: str = _BABYLM) -> bool:
@@ -326,6 +351,13 @@ class Line:
         if value.encode(errors="replace").decode() != value:
             raise InputError(f"{self.place}: {name} holds half of a Unicode escape. Repair it.")
         return value
+
+
+class Pair(NamedTuple):
+    line: Line  # Where it is.
+    context: str
+    good: str
+    bad: str
 
 
 def read_items(path: epath.Path) -> list[Line]:

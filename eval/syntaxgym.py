@@ -11,11 +11,14 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import evaluator, intervals, suite_files
+from structgen.eval import evaluator, intervals, suite_files, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.formulas import Formula, Verdict
 from structgen.eval.likelihood import Runner, left_to_right
-from structgen.eval.surprisal import Divided, divide, finite, token_bits
+from structgen.eval.pair_rules import RULES
+from structgen.eval.surprisal import Divided, divide_text, finite, token_bits
+from structgen.eval.unknowns import Encoded
+from structgen.eval.writing import Writer
 from structgen.interop.model import Model
 from structgen.settings import limits
 
@@ -96,9 +99,19 @@ class Suite(NamedTuple):
     items: list[Item]
 
 
+class _Text(NamedTuple):
+    """One condition of an item, as the model gets it."""
+
+    divided: Divided
+    encoded: Encoded
+
+
 class SyntaxGym(Evaluator):
+    options = ("as_written",)
+    writer: Writer
+
     def __init__(self, model: Model, request: Request) -> None:
-        self._rule = left_to_right(model, request.suite)
+        self._rule, self.writer = left_to_right(model, request.suite), request.writer(model)
         paths = _locate(request)
         whole = {name: read_suite(path) for name, path in paths.items()}
         self.subtasks, self.whole_suite = list(whole), SUITES
@@ -116,7 +129,10 @@ class SyntaxGym(Evaluator):
         }
         # Weakly, so that a training run's earlier weights are not kept alive.
         self._bits = weakref.WeakKeyDictionary[Runner, dict[Divided, list[float]]]()
+        unknowns.warn_of_unknown(self._rule.vocabulary, (t.encoded for t in self._all_texts()))
         self.rule = {"scoring": self._rule.description, "regions": _REGIONS, "winning": _WINNING}
+        if not request.has_first_rules:
+            self.rule |= {"scoring": RULES["no-space"].description, **self.writer.rule()}
         self.data = {
             name: self.describe_data(
                 [(item, [formula.text for formula in suite.formulas]) for item in suite.items],
@@ -125,11 +141,17 @@ class SyntaxGym(Evaluator):
             for name, suite in self._suites.items()
         }
 
-    def _divide(self, item: Item, path: epath.Path) -> list[Divided]:
-        return [
-            divide(self._rule, list(regions.values()), f"{_place(path, item)}, condition {name}")
-            for name, regions in item.conditions.items()
-        ]
+    def _divide(self, item: Item, path: epath.Path) -> list[_Text]:
+        place, texts = _place(path, item), []
+        spaced = [_spaced(list(regions.values())) for regions in item.conditions.values()]
+        written = self.writer.rewrite(self.writer.clean(spaced, place), place)
+        for name, parts in zip(item.conditions, written, strict=True):
+            divided = divide_text(self._rule, parts, f"{place}, condition {name}")
+            texts.append(_Text(divided, Encoded(place, "".join(parts), divided.sentence.tokens)))
+        return texts
+
+    def _all_texts(self) -> list[_Text]:
+        return [text for items in self._texts.values() for item in items for text in item]
 
     @classmethod
     def data_files(cls, request: Request) -> list[epath.Path]:
@@ -139,12 +161,12 @@ class SyntaxGym(Evaluator):
         formulas, given = self._suites[subtask]
         bits = self._all_bits(runner)
         items = [
-            _judged(item, formulas, [(text, bits[text]) for text in own])
+            _judged(item, formulas, [(text.divided, bits[text.divided]) for text in own])
             for item, own in zip(given, self._texts[subtask], strict=True)
         ]
         counts = collections.Counter(item["outcome"] for item in items)
         met = [own.count("correct") for own in zip(*(i["predictions"] for i in items), strict=True)]
-        tokens = [t for own in self._texts[subtask] for text in own for t in text.sentence.tokens]
+        encoded = [text.encoded for item in self._texts[subtask] for text in item]
         summary = {
             "correct": counts["correct"],
             "ties": counts["tie"],
@@ -156,15 +178,14 @@ class SyntaxGym(Evaluator):
             "predictions": [
                 {"formula": f.text, "correct": n} for f, n in zip(formulas, met, strict=True)
             ],
-            "tokens": len(tokens),
-            "unknown_tokens": self._rule.vocabulary.count_unknown(tokens),
+            **unknowns.count_unknown(self._rule.vocabulary, encoded),
         }
         return Scored(summary, items)
 
     def _all_bits(self, runner: Runner) -> dict[Divided, list[float]]:
         """Suites are small and many begin alike, so scoring them together saves a third."""
         if runner not in self._bits:
-            texts = [text for items in self._texts.values() for own in items for text in own]
+            texts = [text.divided for text in self._all_texts()]
             bits = token_bits(runner, self._rule, texts)
             self._bits[runner] = dict(zip(texts, bits, strict=True))
         return self._bits[runner]
@@ -185,6 +206,11 @@ class SyntaxGym(Evaluator):
             "circuits": circuits,
             "metrics": ["accuracy", "sg_score"],
         }
+
+
+def _spaced(regions: Sequence[str]) -> list[str]:
+    """Each region that is not blank has a space before it, apart from the first."""
+    return [f" {text}" if text and any(regions[:at]) else text for at, text in enumerate(regions)]
 
 
 def _sg_score(summaries: Sequence[Record]) -> Record:

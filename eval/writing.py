@@ -12,7 +12,7 @@ from structgen.eval.style_probe import probe_style
 from structgen.interop.habits_read import habits_read
 from structgen.interop.model import Model
 
-_AS_MEANT = "Items are cleaned, and written as the model's training text was where that is known."
+_AS_MEANT = "Items are written as the model's training text was, where that is known."
 _AS_WRITTEN = "Items are scored as they stand."
 
 

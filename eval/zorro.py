@@ -7,8 +7,8 @@ from etils import epath
 from structgen.errors import InputError
 from structgen.eval import evaluator, suite_files
 from structgen.eval.evaluator import Request
-from structgen.eval.minimal_pairs import Located, MinimalPairs, Pair
-from structgen.eval.suite_files import Line, PairSuite
+from structgen.eval.minimal_pairs import Located, MinimalPairs
+from structgen.eval.suite_files import Line, Pair, PairSuite
 from structgen.tasks.examples import read_bounded
 
 logger = logging.getLogger(__name__)

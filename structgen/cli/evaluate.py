@@ -62,9 +62,16 @@ def evaluate(
     as_json: bool = AS_JSON,
 ) -> None:
     """Score a model on perplexity, a BabyLM suite or a task."""
-    arguments = given(locals() | {"subtasks": listed(subtasks) if subtasks else subtasks})
+    arguments = given(locals() | {"subtasks": _subtasks(suite, subtasks) if subtasks else subtasks})
     plain = _print_evaluation if checkpoints is None else _print_checkpoints
     print_results(structgen.evaluate(**arguments), as_json, plain)
+
+
+def _subtasks(suite: str, values: list[str] | None) -> list[str]:
+    """A user's own pairs may have subtasks with spaces in their names."""
+    if suite != "pairs":
+        return listed(values)
+    return [name.strip() for name in ",".join(values or []).split(",") if name.strip()]
 
 
 def read_measure(text: str) -> dict[str, Any]:
@@ -76,7 +83,8 @@ def read_measure(text: str) -> dict[str, Any]:
     except ValueError as error:
         raise InputError(f"--measure {text!r}: {error}. Close the quotation.") from None
     read = typer.main.get_command(reader).make_context("--measure", words).params
-    read |= {"model": None, "subtasks": listed(read["subtasks"])}
+    read |= {"model": None, "subtasks": _subtasks(read["suite"], read["subtasks"])}
+    read["as_written"] = read["as_written"] or None
     return {k: value for k, value in given(read).items() if value not in ((), [])}
 
 
@@ -116,7 +124,10 @@ def _print_evaluation(results: Results) -> None:
 
 
 def _print_caveats(results: Results) -> None:
-    for caveat in results.get("caveats", ()):
+    rule = results["rule"]
+    named = [f"Rule: {rule['name']}. {rule['scoring']}"] if "name" in rule else []
+    notes = results.get("writing", {}).get("notes", ())
+    for caveat in (*named, *notes, *results.get("caveats", ())):
         print(textwrap.fill(caveat, 100, break_on_hyphens=False, subsequent_indent="  "))
     if (rate := results["unknown_token_rate"]) is not None:
         print(f"Unknown tokens: {rate:.2%}.")

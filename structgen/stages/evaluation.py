@@ -20,7 +20,7 @@ from structgen.eval.minimal_pairs import MinimalPairs
 from structgen.eval.own_pairs import OwnPairs
 from structgen.eval.perplexity import Perplexity
 from structgen.eval.preference import Preference
-from structgen.eval.suite_files import PAIR_SUITES
+from structgen.eval.suite_files import PAIR_SUITES, file_name
 from structgen.eval.syntaxgym import SyntaxGym
 from structgen.eval.task_scores import TaskScores
 from structgen.eval.tree_projection import TreeProjection
@@ -35,6 +35,10 @@ from structgen.training.earlier_text import READERS
 from structgen.training.run_folder import FORMAT_VERSION, RunFolder
 
 logger = logging.getLogger(__name__)
+_FIRST_RULES = (
+    "These scores were begun by structgen 0.1, and keep to its rule: items are scored as they"
+    " stand, and pairs as BabyLM did in 2024. To score items as they are meant, choose a new --out."
+)
 SUITES: dict[str, type[Evaluator]] = {
     "perplexity": Perplexity,
     **dict.fromkeys(PAIR_SUITES, MinimalPairs),
@@ -150,20 +154,34 @@ class Evaluation:
     def __init__(self, model: Model, request: Request) -> None:
         self._suite, kind = find_suite(request)
         self._evaluator, self._data = kind.requested(model, request), request.data
+        self._keeps_first_rules = bool(self._evaluator.writer) and request.has_first_rules
+        if self._keeps_first_rules:
+            logger.warning(f"{self._suite}: {_FIRST_RULES}")
         self._dtype = checked_precision(request.options.get("dtype"))
 
     def results(self, model: Model, run: RunFolder | None) -> Record:
         """Scores `model`. With `run`, it saves the scores, or resumes them."""
         evaluator, record = self._evaluator, self.record(model)
         runner = Runner(model, dtype=self._dtype)
+        writing = self._writing()
         if run is None:
-            return _results(evaluator, record, lambda name: evaluator.score(runner, name).summary)
+            return (
+                _results(evaluator, record, lambda n: evaluator.score(runner, n).summary) | writing
+            )
         with run.claimed(record):
             results = _results(evaluator, record, functools.partial(_saved, run, evaluator, runner))
+            results |= writing
             if not run.results_file.exists():
                 versions = {"environments": run.record().environments}
                 run.write_record(run.results_file, results | versions)
         return results
+
+    def _writing(self) -> Record:
+        """What was done to the items, for a suite that writes them for its model."""
+        if (writer := self._evaluator.writer) is None:
+            return {}
+        notes = {"notes": [_FIRST_RULES]} if self._keeps_first_rules else {}
+        return {"writing": writer.account() | notes}
 
     def record(self, model: Model) -> RunRecord:
         evaluator, vocabulary = self._evaluator, model.require_vocabulary()
@@ -211,14 +229,15 @@ def _results(
         "data_name": evaluator.data_name,
         **evaluator.summarize(summaries),
         **evaluator.coverage(),
-        "unknown_token_rate": unknown_tokens / tokens if tokens else None,
+        "unknown_token_rate": min(unknown_tokens / tokens, 1.0) if tokens else None,
         **{key: stored[key] for key in ("kind", "model", "settings", "rule", "data")},
     }
 
 
 def _saved(run: RunFolder, evaluator: Evaluator, runner: Runner, name: str) -> Record:
     """A subtask's summary. It is written after the items, and so marks the subtask as done."""
-    path, listing = run.path / "subtasks" / f"{name}.json", run.path / "items" / f"{name}.jsonl"
+    stem = file_name(name)
+    path, listing = run.path / "subtasks" / f"{stem}.json", run.path / "items" / f"{stem}.jsonl"
     if hosts.as_the_primary_finds(
         lambda: run.holds(path) and (run.holds(listing) or not listing.exists())
     ):

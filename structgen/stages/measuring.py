@@ -13,6 +13,9 @@ import jax
 from structgen import files, hosts
 from structgen.errors import unknown
 from structgen.eval.evaluator import Request
+from structgen.eval.style import Style
+from structgen.eval.writing import style_of
+from structgen.interop.habits_read import habits_read
 from structgen.interop.loading import load_weights
 from structgen.interop.model import Model
 from structgen.interop.starting_point import Start
@@ -56,23 +59,42 @@ class Measures:
     def __init__(
         self, asked: Mapping[str, Request], run: RunFolder, start: Start, record: RunRecord
     ) -> None:
-        self._run, self._start = run, start
-        weightless = self._model({}, 0, record.to_json())
-        self._evaluations: dict[str, evaluation.Evaluation] = {}
+        self._run, self._start, self._record = run, start, record.to_json()
+        self._requests, self._ready = dict[str, Request](), dict[Any, evaluation.Evaluation]()
         for name, request in asked.items():
-            saved = _saved(run, name).values()
-            resumed = dataclasses.replace(request, earlier=[folder.record() for folder in saved])
-            ready = self._evaluations[name] = evaluation.Evaluation(weightless, resumed)
-            wanted = ready.record(weightless)
-            for earlier in saved:
-                earlier.check(**vars(dataclasses.replace(wanted, start=earlier.record().start)))
+            saved = _saved(run, name)
+            earlier = {step: folder.record() for step, folder in saved.items()}
+            self._requests[name] = dataclasses.replace(request, earlier=list(earlier.values()))
+            for step in (1, record.settings["Training"]["steps"]):
+                self._evaluation(name, step)
+            for step, folder in saved.items():
+                wanted = self._evaluation(name, step).record(self._model({}, step, self._record))
+                folder.check(**vars(dataclasses.replace(wanted, start=earlier[step].start)))
+
+    def _evaluation(self, name: str, step: int) -> evaluation.Evaluation:
+        """The same for all steps, unless a curriculum moves on to text in another style."""
+        request = self._requests[name]
+        if "as_written" in evaluation.find_suite(request)[1].options:
+            request = dataclasses.replace(request, style=self._style(step))
+        if (key := (name, str(request.style))) not in self._ready:
+            self._ready[key] = evaluation.Evaluation(self._model({}, step, self._record), request)
+        return self._ready[key]
+
+    def _style(self, step: int) -> Style:
+        model = self._model({}, max(step, 1), self._record)
+        return self._style_of_start if habits_read(model) == {} else style_of(model)
+
+    @functools.cached_property
+    def _style_of_start(self) -> Style:
+        """Where an earlier run's text is gone, only the weights that it gave can tell."""
+        return style_of(self._start.model) if self._start.model else {}
 
     def take(self, params: Params, step: int) -> None:
-        if not self._evaluations:
+        if not self._requests:
             return
         model = self._model(jax.tree.map(sharding.fetch, params), step, self._run.stored_record())
-        for name, ready in self._evaluations.items():
-            folder = self._folder(name, step)
+        for name in self._requests:
+            ready, folder = self._evaluation(name, step), self._folder(name, step)
             # A run that has stepped back may reach this step again with other rounding.
             is_stale = folder.exists() and folder.record().start != ready.record(model).start
             hosts.wait_for_all("compared")
@@ -84,7 +106,7 @@ class Measures:
     def catch_up(self, steps: Iterable[int]) -> None:
         """Takes, from the checkpoints, the measures that were not asked for at the time."""
         saved, lost = checkpoints.saved_steps(self._run.checkpoints), list[int]()
-        for step in steps if self._evaluations else ():
+        for step in steps if self._requests else ():
             if hosts.as_the_primary_finds(functools.partial(self._has_all, step)):
                 continue
             if step in saved:
@@ -98,7 +120,7 @@ class Measures:
             )
 
     def _has_all(self, step: int) -> bool:
-        folders = (self._folder(name, step) for name in self._evaluations)
+        folders = (self._folder(name, step) for name in self._requests)
         return all(folder.holds(folder.results_file) for folder in folders)
 
     def _folder(self, name: str, step: int) -> RunFolder:

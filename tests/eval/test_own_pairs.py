@@ -89,7 +89,7 @@ def test_whatever_a_spreadsheet_writes_comes_back(tmp_path_factory, pairs, delim
 
 
 def test_files_and_a_column_name_subtasks(gpt2, cli, tmp_path):
-    rows = [(*pair, name) for pair, name in zip(PAIRS, ("Near", "", "near"), strict=True)]
+    rows = [(*pair, name) for pair, name in zip(PAIRS, ("Near", "NA", "near"), strict=True)]
     (tmp_path / "a.csv").write_text(table(("good", "bad", "subtask"), rows))
     (tmp_path / "b.tsv").write_text(FORMS["a.tsv"])
     (tmp_path / "notes.md").write_text("Mine.")
@@ -120,15 +120,15 @@ def test_a_context_is_read_as_ewoks_is(gpt2, write_lines, saved_items):
         (OwnPairs, "a.csv", "good,bad\n", "no pairs below its header"),
         (OwnPairs, "a.csv", "\n", "has no items"),
         (OwnPairs, "a.csv", "good,bad\na,b\nYes, a,b\n", "a.csv:3: has 3 cells"),
-        (OwnPairs, "a.csv", "good,bad,note\na,b,\nYes, a,b,\n", "a.csv:3: has 4 cells"),
+        (OwnPairs, "a.csv", "good,bad,note\na,b,\nYes, a,b,\n", "a.csv:3: 'Yes, a' may be"),
         (OwnPairs, "a.csv", "good,bad\na,b\nbad,good\n", "a.csv:3: is a second header"),
-        (OwnPairs, "a.csv", "good,bad\na\n", "a.csv:2: bad is ''"),
+        (OwnPairs, "a.csv", "good,bad\na\n", "a.csv:2: has 1 cell"),
+        (OwnPairs, "a.csv", "good,bad\na,\n", "a.csv:2: bad is ''"),
         (OwnPairs, "a.csv", 'good,bad\n"a,b\nc,d\n', "a.csv:2: broken quotes"),
         (OwnPairs, "a.csv", "good,bad,sentence_bad\na,b,c\n", "a.csv:1: has both 'bad' and"),
-        (OwnPairs, "a.csv", "good,bad,subtask\na,b,../c\n", "a.csv:2: the subtask '../c' cannot"),
-        (OwnPairs, "a.jsonl", '{"good": "a", "wrong": "b"}', "a.jsonl:1: lacks a good or a bad"),
+        (OwnPairs, "a.jsonl", '{"good": "a", "other": "b"}', "a.jsonl:1: lacks a good or a bad"),
         (OwnPairs, "a.jsonl", '{"good": "a", "bad": 1}', "a.jsonl:1: bad is 1"),
-        (OwnPairs, "a.xlsx", "PK", "is a workbook"),
+        (OwnPairs, "a.pickle", "", "is a pickle"),
         (Zorro, "a.txt", "title\nit swim .\nit swims .\n", "has 3 sentences"),
         (Zorro, "a.txt", "a\tb\nc\td\n", "a.txt:1: is JSON or a table. Use --suite pairs"),
         (Zorro, "a.txt", " \n", "has no items"),

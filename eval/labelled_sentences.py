@@ -1,0 +1,115 @@
+"""Pairs from a table with one sentence in each row, and a label that says whether it is good."""
+
+import collections
+from collections.abc import Sequence
+
+from etils import epath
+
+from structgen import tables
+from structgen.corpora.sources import plain_name
+from structgen.errors import InputError
+from structgen.eval.suite_files import Line
+
+_WORDS = {
+    **dict.fromkeys(("good", "grammatical", "gram", "acceptable", "correct", "ok"), True),
+    **dict.fromkeys(
+        ("bad", "ungrammatical", "ungram", "unacceptable", "incorrect", "wrong"), False
+    ),
+}
+_ANSWERS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+# CLiMP's header is the one that pandas makes up. One of its files has only sentences, good first.
+_CLIMP_HEADER, _CLIMP_LINES = ["", "0", "1", "2", "3"], "ba_construction_1000.csv"
+_CLAMS_END = " <eos>"  # Its script can add this, for an LSTM that has such a word.
+_SHARED = ("subtask", "context", "prefix")
+
+
+def read_unheaded(path: epath.Path, sheets: Sequence[tables.Sheet]) -> list[Line]:
+    """The rows of a table that names no column, if its content shows which is the label."""
+    if plain_name(path) == _CLIMP_LINES:
+        rows = enumerate(tables.read(path, (), needs_header=False).rows, 1)
+        return [Line(path, row.line, {"sentence": row.cells[0], "label": n % 2}) for n, row in rows]
+    head = [row.cells for row in tables.likeliest(sheets).head]
+    if head[:1] == [_CLIMP_HEADER]:
+        sentence, label, first = 3, 4, 1
+    elif (label_at := _label_column(head)) is not None:
+        sentence, label, first = 1 - label_at, label_at, 0
+    else:
+        return []
+    lines = []
+    for row in tables.read(path, (), needs_header=False).rows[first:]:
+        text = row.cells[sentence].removesuffix(_CLAMS_END)
+        lines.append(Line(path, row.line, {"sentence": text, "label": row.cells[label]}))
+    return lines
+
+
+def _label_column(head: Sequence[Sequence[str]]) -> int | None:
+    """Of two. Bare 0 and 1 may number the sentences of a pair as well as judge them."""
+    labels = (_WORDS | _ANSWERS).keys() - {"0", "1"}
+    for at in (0, 1):
+        if head and all(len(cells) > 1 and cells[at].lower() in labels for cells in head):
+            return at if not any(any(cells[2:]) for cells in head) else None
+    return None
+
+
+def paired(lines: Sequence[Line]) -> list[Line]:
+    """A line for each bad sentence, with the good one of its item."""
+    items = _by_column(lines) if "item" in lines[0].fields else _by_order(lines)
+    return [pair for item in items for pair in _pairs_of(item)]
+
+
+def _is_good(line: Line) -> bool:
+    # That condition 1 is the good one is no convention.
+    role, known = ("label", _WORDS | _ANSWERS) if "label" in line.fields else ("condition", _WORDS)
+    if (label := str(line.value(role)).lower()) not in known:
+        raise InputError(
+            f"{line.place}: the {role} {label[:40]!r} does not say whether the sentence is good."
+            " Write good or bad."
+        )
+    return known[label]
+
+
+def _by_column(lines: Sequence[Line]) -> list[list[Line]]:
+    items = collections.defaultdict(list)
+    for line in lines:
+        if line.fields.get("item") in ("", None):
+            raise InputError(f"{line.place}: has no item. Fill it in.")
+        items[str(line.fields.get("subtask")), str(line.fields["item"])].append(line)
+    return list(items.values())
+
+
+def _by_order(lines: Sequence[Line]) -> list[list[Line]]:
+    """Two rows at a time; or else each good sentence and the bad ones under it, as in CLAMS."""
+    labels = list(map(_is_good, lines))
+    if [not label for label in labels[::2]] == labels[1::2]:
+        return [list(lines[at : at + 2]) for at in range(0, len(lines), 2)]
+    items: list[list[Line]] = []
+    for line, is_good in zip(lines, labels, strict=True):
+        if is_good or not items:
+            items.append([])
+        items[-1].append(line)
+    return items
+
+
+def _pairs_of(item: Sequence[Line]) -> list[Line]:
+    good, bad = ([line for line in item if _is_good(line) is side] for side in (True, False))
+    if len(good) != 1 or not bad:
+        raise InputError(
+            f"{item[0].place}: this item has {len(good)} good and {len(bad)} bad sentences. Give"
+            " each item one good sentence and its bad ones, in a row each, and number the items in"
+            " a column called item."
+        )
+    shared = {role: good[0].fields[role] for role in _SHARED if role in good[0].fields}
+    for line in bad:
+        if differing := [r for r in shared if line.fields.get(r) not in (shared[r], "")]:
+            raise InputError(
+                f"{line.place}: has another {differing[0]} than line {good[0].number}, its good"
+                " sentence. Give both the same."
+            )
+    return [
+        Line(
+            line.path,
+            line.number,
+            shared | {"good": good[0].text("sentence"), "bad": line.text("sentence")},
+        )
+        for line in bad
+    ]

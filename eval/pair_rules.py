@@ -1,0 +1,123 @@
+"""The rules by which a decoder scores the sentences of a pair. They differ in how one begins."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from structgen.errors import InputError, unknown
+from structgen.eval.likelihood import LeftToRight, Rule, Sentence, rule_for
+from structgen.interop.model import Model
+from structgen.models.architecture import Decoder
+from structgen.tokens.habits import CLITIC
+from structgen.tokens.vocabulary import Vocabulary
+
+# Scripts with no spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
+_UNSPACED = re.compile(
+    r"[\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]"
+)
+_ATTACHED = re.compile(rf"[,.;:?!](\s|$)|{CLITIC}")
+_SUMMED = (
+    "The sum of the log-probabilities of {}. No end token is scored, and length is not normalized."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class PairRule:
+    name: str
+    scored: str
+    start: Literal["start token", "end token", "none"]  # What precedes a sentence with no context.
+    spaces_start: bool
+    heeds_script: bool = False  # BabyLM's pipelines are for English, and do not.
+
+    @property
+    def description(self) -> str:
+        return _SUMMED.format(self.scored)
+
+    def gap(self, context: str, sentences: Sequence[str]) -> str:
+        """What stands before each sentence of a pair. Both get the same, so it decides nothing."""
+        is_attached = context and all(map(_ATTACHED.match, sentences))
+        if self.heeds_script and (is_attached or any(map(_is_unspaced, sentences))):
+            return ""
+        return " " if context or self.spaces_start else ""
+
+
+_BARE = (
+    "the sentence as its tokenizer gives it, after its context if it has one. Where nothing"
+    " precedes the first token, that is read and not scored"
+)
+RULES = {
+    rule.name: rule
+    for rule in (
+        PairRule(
+            "space",
+            "a space and the sentence, after its context or else the start token. A script that"
+            " has no spaces gets none",
+            "start token",
+            spaces_start=True,
+            heeds_script=True,
+        ),
+        PairRule(
+            "no-space",
+            "the sentence, after its context or else straight after the start token",
+            "start token",
+            spaces_start=False,
+            heeds_script=True,
+        ),
+        PairRule(
+            "babylm-2023",
+            "a space and the sentence, after its context or else the end-of-text token",
+            "end token",
+            spaces_start=True,
+        ),
+        PairRule(
+            "babylm-2024",
+            "a space and the sentence, after its context or else the start token",
+            "start token",
+            spaces_start=True,
+        ),
+        PairRule("babylm-2025", _BARE, "none", spaces_start=False),
+    )
+}
+# The pipeline of 2026 has the files and the rule of 2025.
+RULES["babylm-2026"] = RULES["babylm-2025"]
+
+
+def named(name: str) -> PairRule:
+    if name not in RULES:
+        raise unknown("rule", name, RULES)
+    return RULES[name]
+
+
+def scorer(model: Model, rule: PairRule, *, is_chosen: bool) -> Rule:
+    """It takes each sentence with its `gap`."""
+    if isinstance(model.architecture, Decoder):
+        return _ByRule(model.require_vocabulary(), model.architecture.context_length, rule)
+    if is_chosen:
+        raise InputError(
+            f"{model.name} is a {model.architecture.title}, which scores a sentence word by word."
+            " Drop --rule, which is for decoders."
+        )
+    return rule_for(model)
+
+
+class _ByRule(LeftToRight):
+    def __init__(self, vocabulary: Vocabulary, context_length: int, rule: PairRule) -> None:
+        super().__init__(vocabulary, context_length)
+        self.description = rule.description
+        starts = {"start token": (vocabulary.start_id,), "end token": (vocabulary.eos_id,)}
+        self._start = starts.get(rule.start, vocabulary.prefix)
+
+    def encode(self, context: str, text: str) -> Sentence:
+        if context and text.startswith(" "):
+            return super().encode(context, text[1:])
+        before, ids = self.vocabulary.encode([context, text])
+        read = (*self.vocabulary.prefix, *before) if before else self._start
+        if not read:
+            return Sentence(tuple(ids[:1]), (tuple(ids[1:]),))
+        return Sentence(read, (tuple(ids),))
+
+
+def _is_unspaced(sentence: str) -> bool:
+    """It may open with a name in Latin letters, and an English one may quote a Chinese word."""
+    return bool(_UNSPACED.search(sentence.split(maxsplit=1)[0] if sentence.strip() else ""))
