@@ -48,7 +48,23 @@ def write_structures(kind: str, out: files.PathLike, **options: Unpack[Options])
             write_tokens(folder, blocks, settings.vocabulary_size)
             record = {"settings": identity, **_summary(source, settings)}
             files.write_record(folder / RECORD, record, FORMAT_VERSION)
-    return _stored_record(epath.Path(out), identity)
+    record = _stored_record(epath.Path(out), identity)
+    if kind == "constituency" and "unrepeated_sequences" not in record:
+        _check_has_no_notes(epath.Path(out), settings)
+    return record
+
+
+def unrepeated_sequences(folder: files.PathLike) -> int | None:
+    """If a stored corpus repeats its treebank, how many of its first sequences never recur."""
+    path = epath.Path(folder, RECORD)
+    record = files.read_record(path, FORMAT_VERSION) if path.is_file() else {}
+    if "unrepeated_sequences" not in record and (record.get("passes") or 0) > 1:
+        logger.warning(
+            f"{folder}: an earlier release repeated all of its treebank, so the shapes of its"
+            " held-out lines are trained on too. For a sound held-out loss, write it again into"
+            " another --out."
+        )
+    return record.get("unrepeated_sequences")
 
 
 def generate_structures(kind: str, **options: Unpack[Options]) -> Iterator[np.ndarray]:
@@ -151,8 +167,19 @@ def _summary(source: _Language | Treebank, settings: CorpusSettings) -> dict[str
         "sequences": source.sequences,
         "treebank": size,
         "passes": source.tokens / size["tokens"] if size else None,
+        "unrepeated_sequences": source.unrepeated if isinstance(source, Treebank) else None,
         "statistics": source.measure(),
     }
+
+
+def _check_has_no_notes(out: epath.Path, settings: CorpusSettings) -> None:
+    """An earlier release made a pair of each of them."""
+    with files.scratch_folder(None) as scratch:
+        if notes := Treebank(settings, scratch).notes:
+            raise InputError(
+                f"{out}: an earlier release wrote this, and took the treebank's {notes:,} ids and"
+                " notes for structure. Choose another --out."
+            )
 
 
 def _stored_record(out: epath.Path, identity: dict[str, Any]) -> dict[str, Any]:

@@ -1,14 +1,18 @@
 """Parsed sentences as pairs: from bracketed trees, from CoNLL-U, or from raw text by Stanza."""
 
+import dataclasses
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
 
 from structgen.errors import InputError
 
 MAX_TREE_NODES = 1_000_000
-_PIECE = re.compile(r"\(\s*\)|[()]|[^\s()]+")
+# What opens a node that an editor added, as in the Penn historical corpora and Switchboard: ids,
+# notes, marks of disfluency and line breaks. With a word in it, LB is a tag of Chinese.
+_NOTE = r"\((?:ID|CODE|CODING(?:-[^\s()]*+)?|COMMENT|METADATA|VERSION|-DFL-|LB(?= \|\)))(?![^\s(])"
+_PIECE = re.compile(rf"(\(\s*\))|({_NOTE})|([()])|([^\s()]+)")
 _ROOT = re.compile(r"\((?:ROOT\b|TOP\b|(?=\s*\())")
 # Columns that end in a tab, or an id with a digit in it, before a bracket that holds another.
 _BEFORE_TREE = re.compile(
@@ -27,11 +31,24 @@ PROCESSORS = {
 }
 
 
-def read_trees(lines: Iterable[tuple[int, str]], name: str) -> Iterator[list[int]]:
-    """Yields the reach of each tree's tokens: one pair for every node, in depth-first order."""
+@dataclasses.dataclass(slots=True)
+class _OpenNode:
+    start: int  # The place of its first token.
+    is_note: bool
+    atoms: int = 0  # Its label and its words.
+    had_note: bool = False
+
+
+def read_trees(
+    lines: Iterable[tuple[int, str]], name: str, on_note: Callable[[], None] = lambda: None
+) -> Iterator[list[int]]:
+    """Yields the reach of each tree's tokens: one pair for every node, in depth-first order.
+
+    An editor's notes are left out, and so is a node that holds nothing else.
+    """
     # Nothing recurses, so any depth is safe.
     reach: list[int] = []
-    stack: list[int] = []
+    stack: list[_OpenNode] = []
     first_line, root = 0, None
     for number, raw in lines:
         if not stack and raw.lstrip().startswith("#"):
@@ -40,19 +57,21 @@ def read_trees(lines: Iterable[tuple[int, str]], name: str) -> Iterator[list[int
         # Otherwise a spare ")" in a later tree would silently join the trees in between.
         if stack and root and _root(line) == root:
             raise _unclosed(f"{name}:{first_line}", len(stack), f"line {number} starts the next")
-        for piece in _PIECE.findall(line):
-            if piece == "(":
+        for empty, note, bracket, atom in _PIECE.findall(line):
+            if note or bracket == "(":
                 if not stack:
                     first_line, root = number, _root(line)
-                stack.append(len(reach))
+                stack.append(_OpenNode(len(reach), bool(note)))
                 reach.append(0)
-            elif not stack or piece.startswith("("):
-                raise _misplaced(piece, line, f"{name}:{number}")
-            elif piece == ")":
-                opener = stack.pop()
-                reach[opener] = len(reach) - opener
-                reach.append(-reach[opener])
-                if not stack:
+            elif empty or not stack:
+                raise _misplaced(empty or bracket or atom, line, f"{name}:{number}")
+            elif atom:
+                stack[-1].atoms += 1
+            else:
+                if stack[-1].is_note:
+                    on_note()
+                _close(stack, reach)
+                if reach and not stack:
                     yield reach
                     reach = []
         if len(reach) + len(stack) > 2 * MAX_TREE_NODES:
@@ -62,6 +81,18 @@ def read_trees(lines: Iterable[tuple[int, str]], name: str) -> Iterator[list[int
             )
     if stack:
         raise _unclosed(f"{name}:{first_line}", len(stack), "the file ends")
+
+
+def _close(stack: list[_OpenNode], reach: list[int]) -> None:
+    node = stack.pop()
+    length = len(reach) - node.start
+    if node.is_note or (node.had_note and length == 1 and node.atoms < 2):
+        del reach[node.start :]
+        if stack:
+            stack[-1].had_note = True
+    else:
+        reach[node.start] = length
+        reach.append(-length)
 
 
 def _root(line: str) -> str | None:

@@ -1,5 +1,7 @@
 """Treebanks: finding their files, reading them once, and going through them again and again."""
 
+import functools
+import itertools
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,6 +21,8 @@ from structgen.tokens.store import Block, TokenStore, as_block, write_tokens
 logger = logging.getLogger(__name__)
 
 BLOCK_SENTENCES = 8192
+# Pre-training holds out a corpus's first lines, so later passes leave out the treebank's start.
+UNREPEATED_SHARE = 0.05
 EXTENSIONS = {
     "constituency": (".ptb", ".mrg", ".tree", ".trees"),
     "dependency": (".conllu", ".conll"),
@@ -69,29 +73,60 @@ class Treebank:
     """The sentences that fill the budget. One pass is kept in `scratch`, to spare memory."""
 
     def __init__(self, settings: CorpusSettings, scratch: files.PathLike) -> None:
-        paths = settings.text or settings.treebank
-        write_tokens(scratch, _blocks(paths, _reader(settings)), vocabulary_size=2**32)
+        paths, self.notes = settings.text or settings.treebank, 0
+        write_tokens(scratch, _blocks(paths, self._reader(settings)), vocabulary_size=2**32)
         store = TokenStore(scratch)
         # The store holds unsigned numbers; these are the same bits.
         self._reach, self._offsets = store.tokens.view("<i4"), store.offsets
         if not self._reach.size:
             raise InputError(f"{paths[0]}: no sentence has two words, so no arcs. Add longer ones.")
+        if self.notes:
+            logger.info(f"Leaving out {self.notes:,} nodes that are ids or an editor's notes.")
         self.size = {"files": len(paths), "sentences": len(store), "tokens": self._reach.size}
-        self._whole_passes, rest = divmod(settings.tokens or self._reach.size, self._reach.size)
-        self._last_pass_sentences = int(np.searchsorted(self._offsets, rest))
-        last_pass_tokens = int(self._offsets[self._last_pass_sentences])
-        self.tokens = self._whole_passes * self._reach.size + last_pass_tokens
-        self.sequences = self._whole_passes * len(store) + self._last_pass_sentences
+        budget = settings.tokens or self._reach.size
+        self.unrepeated = self._spared() if budget > self._reach.size else None
+        self._first_pass = self._covering(0, min(budget, self._reach.size))
+        self._later_pass = range(self.unrepeated or 0, len(store))
+        further = max(budget - self._reach.size, 0)
+        self._repeats, rest = divmod(further, self._tokens_in(self._later_pass))
+        self._last_pass = self._covering(self._later_pass.start, rest)
+        self.tokens, self.sequences = self._total(self._tokens_in), self._total(len)
 
     def layouts(self) -> Iterator[Layout]:
-        for _ in range(self._whole_passes):
-            yield from self._first(self.size["sentences"])
-        yield from self._first(self._last_pass_sentences)
+        repeats = itertools.repeat(self._later_pass, self._repeats)
+        for sentences in itertools.chain([self._first_pass], repeats, [self._last_pass]):
+            for start in sentences[::BLOCK_SENTENCES]:
+                offsets = self._offsets[start : min(start + BLOCK_SENTENCES, sentences.stop) + 1]
+                yield Layout(self._reach[offsets[0] : offsets[-1]], np.diff(offsets))
 
-    def _first(self, sentences: int) -> Iterator[Layout]:
-        for start in range(0, sentences, BLOCK_SENTENCES):
-            offsets = self._offsets[start : min(start + BLOCK_SENTENCES, sentences) + 1]
-            yield Layout(self._reach[offsets[0] : offsets[-1]], np.diff(offsets))
+    def _reader(self, settings: CorpusSettings) -> Reader:
+        def count_note() -> None:
+            self.notes += 1
+
+        if settings.text:
+            return parses.Parser(settings.kind).read
+        if settings.kind == "constituency":
+            return functools.partial(parses.read_trees, on_note=count_note)
+        return parses.read_conllu
+
+    def _spared(self) -> int:
+        """How many sentences lie within the share of the tokens that is never repeated."""
+        tokens = UNREPEATED_SHARE * self._reach.size
+        return int(np.searchsorted(self._offsets, tokens, side="right")) - 1
+
+    def _covering(self, start: int, tokens: int) -> range:
+        """The fewest sentences from `start` on that have so many tokens."""
+        if tokens == self._reach.size:
+            return range(self.size["sentences"])
+        ends = self._offsets[start:]
+        return range(start, start + int(np.searchsorted(ends, ends[0] + tokens)))
+
+    def _tokens_in(self, sentences: range) -> int:
+        return int(self._offsets[sentences.stop] - self._offsets[sentences.start])
+
+    def _total(self, count: Callable[[range], int]) -> int:
+        later = self._repeats * count(self._later_pass)
+        return count(self._first_pass) + later + count(self._last_pass)
 
     def measure(self) -> dict[str, float | None]:
         """Statistics of units spread evenly over the first pass."""
@@ -104,12 +139,6 @@ class Treebank:
         sentence_start = self._offsets[np.searchsorted(self._offsets, start, side="right") - 1]
         already_open = int(np.sign(self._reach[sentence_start:start]).sum())
         return self._reach[start : start + LINE_LENGTH], already_open
-
-
-def _reader(settings: CorpusSettings) -> Reader:
-    if settings.text:
-        return parses.Parser(settings.kind).read
-    return parses.read_trees if settings.kind == "constituency" else parses.read_conllu
 
 
 def _blocks(paths: Sequence[str], read: Reader) -> Iterator[Block]:

@@ -1,5 +1,7 @@
+import dataclasses
 import gzip
 import itertools
+import json
 import lzma
 import sys
 import types
@@ -10,7 +12,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from structgen.errors import InputError
-from structgen.structures import generate_structures, measure_structures, parses, treebank
+from structgen.mixtures.parts import Packer, open_part
+from structgen.settings.bindings import read_settings
+from structgen.settings.schema import Packing
+from structgen.structures import (
+    generate_structures,
+    measure_structures,
+    parses,
+    treebank,
+    write_structures,
+)
+from structgen.tokens.vocabulary import IdVocabulary
 
 TREE = "(ROOT\n  (S\n    (NP (DT the) (NN dog))\n    (VP (VBZ barks))))\n"
 
@@ -286,3 +298,54 @@ def test_real_arcs_agree_with_the_conllu_library(real_data):
         heads = [word["head"] for word in sentence if isinstance(word["id"], int)]
         assert len(reach) == 2 * (len(heads) - 1)
         assert crossings(spans(reach)) == crossings(arc_spans(heads))
+
+
+@pytest.mark.parametrize(
+    ("annotated", "bare"),
+    [
+        ("( (IP (N owls) (V hoot)) (ID OWL,1.2))", "( (IP (N owls) (V hoot)))"),
+        ("(IP (N owls)\n (CODE <P_3>) (V hoot) (ID\n 7_owl))", "(IP (N owls) (V hoot))"),
+        ("( (CODE <heading>) (ID OWL,1))\n( (N owls))\n(CODE (SYM A1) (. .))", "( (N owls))"),
+        ("( (VERSION (FORMAT dash)))\n( (METADATA (AUTHOR X)) (N owls))", "( (N owls))"),
+        ("(IP (CODING-IP a:b) (NP (COMMENT {lost})) (LB |) (V hoot (CODE x)))", "(IP (V hoot))"),
+        ("(S (-DFL- \\[) (NN owls) (-DFL- E_S))", "(S (NN owls))"),
+        ("(S (NN ID) (LB 被) (IDIOM x) (META (NN laughter)))", "(S (A a) (A a) (A a) (A (A a)))"),
+    ],
+)
+def test_ids_and_an_editors_notes_are_no_part_of_a_tree(annotated, bare):
+    assert read(parses.read_trees, annotated) == read(parses.read_trees, bare)
+
+
+def chains(tmp_path):
+    """Forty trees, each of its own depth, so that a sequence's length says which it is."""
+    path = tmp_path / "chains.mrg"
+    path.write_text("".join(f"{'(X ' * depth}w{')' * depth}\n" for depth in range(1, 41)))
+    return path
+
+
+@pytest.mark.parametrize("tokens", [1641, 5000, 100_000])
+def test_what_pre_training_holds_out_of_a_repeated_treebank_is_never_trained_on(tmp_path, tokens):
+    record = write_structures(
+        "constituency", tmp_path / "c", treebank=chains(tmp_path), tokens=tokens
+    )
+    packing = dataclasses.replace(read_settings("structure")[Packing], held_out_share=0.2)
+    packed = Packer(IdVocabulary(500, 0), packing, 8).corpus(open_part(str(tmp_path / "c")))
+    lengths = packed.train.store.lengths
+    assert (lengths.sum(), len(lengths)) == (record["tokens"], record["sequences"])
+    assert lengths.sum() - lengths[-1] < tokens <= lengths.sum()
+    assert set(lengths[: packed.boundary] // 2) == set(range(1, 9))
+    assert set(lengths[packed.boundary :] // 2) == set(range(9, 41))
+
+
+def test_an_earlier_releases_folder_is_not_passed_off_as_corrected(tmp_path, caplog):
+    (path := tmp_path / "a.psd").write_text("( (IP (N owls) (V hoot)) (ID OWL,1))\n" * 40)
+    options = {"treebank": path, "tokens": 1000}
+    record = write_structures("constituency", tmp_path / "old", **options)
+    del record["unrepeated_sequences"]
+    (tmp_path / "old/structures.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match=r"40 ids and notes for structure\. Choose another --out"):
+        write_structures("constituency", tmp_path / "old", **options)
+    assert open_part(str(tmp_path / "old")).unrepeated is None
+    assert "write it again into another --out" in caplog.text
+    write_structures("constituency", tmp_path / "new", **options)
+    assert open_part(str(tmp_path / "new")).unrepeated == 2
