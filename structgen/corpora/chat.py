@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Iterator
 
-from structgen.corpora.notation import MALFORMED
+from structgen.corpora.notation import MALFORMED, has_terminator
 from structgen.corpora.sources import Skips, Source
 from structgen.corpora.speakers import Speaker, age_between, child_age, written_age
 from structgen.corpora.transcripts import (
@@ -20,6 +20,8 @@ from structgen.errors import InputError
 logger = logging.getLogger(__name__)
 
 _SPEAKER_TIER = re.compile(r"\*([^\s:]+) ?:(.*)")
+# A line that has lost the sign before its label, as in `MOT: go .`, continues no other.
+_ANY_TIER = re.compile(r"[*%@]|[A-Z][A-Z0-9]{1,6} ?:\s|\w+:\t")
 _INDENTED_TIER = re.compile(r"[*%@]\w+(:\s|$)|@(?i:age|birth) of ")
 
 
@@ -28,6 +30,7 @@ class _Tier:
     transcript_number: int
     line_number: int
     text: str
+    is_mended: bool = False  # Whether it goes on in a line that lacks its indentation.
 
 
 def read_chat(source: Source, skips: Skips) -> Iterator[Transcript]:
@@ -38,21 +41,30 @@ def read_chat(source: Source, skips: Skips) -> Iterator[Transcript]:
 
 def _tiers(source: Source) -> Iterator[_Tier]:
     """Tiers with their continuation lines joined. Dependent tiers are left out, for speed."""
-    begins, start, tier = 0, 1, ""
+    begins, start, tier, is_mended = 0, 1, "", False
     for number, line in source.lines():
         text = line.lstrip("\ufeff").strip()
         if not text:
             continue
-        if tier and line[0].isspace() and not _INDENTED_TIER.match(text):
+        is_indented = line[0].isspace()
+        if tier and (not _INDENTED_TIER.match(text) if is_indented else _goes_on(tier, text)):
+            is_mended |= not is_indented
             # Past the limit, the tier is only kept to be refused.
             if len(tier) <= MAX_UTTERANCE_CHARACTERS:
                 tier += f" {text}"
             continue
         if tier and tier[0] != "%":
-            yield _Tier(max(begins, 1), start, tier)
-        start, tier = number, text
+            yield _Tier(max(begins, 1), start, tier, is_mended)
+        start, tier, is_mended = number, text, False
         begins += len(tier) == len("@begin") and tier.lower() == "@begin"
-    yield _Tier(max(begins, 1), start, tier)
+    yield _Tier(max(begins, 1), start, tier, is_mended)
+
+
+def _goes_on(tier: str, unindented: str) -> bool:
+    """Whether a line at the margin is the rest of an unfinished utterance or list."""
+    if _ANY_TIER.match(unindented):
+        return False
+    return not has_terminator(tier) if tier[0] == "*" else tier[0] == "@" and tier[-1] == ","
 
 
 def _transcript(file: str, tiers: list[_Tier], skips: Skips) -> Transcript:
@@ -66,12 +78,16 @@ def _transcript(file: str, tiers: list[_Tier], skips: Skips) -> Transcript:
             f"{file}:{start}: has no @Participants or @ID header, so it is not a CHAT transcript. "
             "Restore the headers, or give --format babylm or --format text."
         )
-    if "@END" not in values:
-        last = tiers[-1].line_number
-        logger.warning("%s:%d: no @End; the transcript may be cut short", file, last)
+    cut_short = None if "@END" in values else tiers[-1]
+    if cut_short:
+        logger.warning(f"{file}:{cut_short.line_number}: no @End; the transcript may be cut short")
     utterances = []
     for tier in tiers:
-        if match := _SPEAKER_TIER.fullmatch(tier.text):
+        match = _SPEAKER_TIER.fullmatch(tier.text)
+        # Where the layout leaves its end in doubt, only a terminator shows that it is whole.
+        if match and (tier.is_mended or tier is cut_short) and not has_terminator(tier.text):
+            skips.warn(MALFORMED, f"{file}:{tier.line_number}", match[2].strip())
+        elif match:
             speaker = speakers.get(code := match[1].upper()) or Speaker(code, "")
             utterances.append(Utterance(tier.line_number, speaker, match[2]))
         elif not tier.text.startswith(("@", "%")):

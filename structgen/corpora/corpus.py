@@ -5,7 +5,7 @@ import importlib.metadata
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from etils import epath
 
@@ -27,14 +27,24 @@ from structgen.errors import InputError, unknown
 # Raise a format's version with any change to the lines that it gives: caches are keyed on it.
 # A format that is not listed has its first reader.
 READER_VERSIONS = {
-    "babylm": 2,
-    "chat": 2,
-    "childes-db": 2,
-    "csv": 2,
+    "babylm": 3,
+    "chat": 3,
+    "childes-db": 3,
+    "csv": 3,
     "mediawiki": 2,
     "parquet": 2,
+    "talkbank-xml": 2,
     "wikiextractor": 2,
     "wikipedia-text": 2,
+}
+# The versions that each earlier release had, from the oldest. What it stored is known by them.
+FIRST_RELEASE = "0ea2285"
+EARLIER_READERS: dict[str, dict[str, int]] = {
+    FIRST_RELEASE: {},
+    "effdfa5": {
+        **dict.fromkeys(("babylm", "chat", "childes-db", "csv", "parquet"), 2),
+        **dict.fromkeys(("mediawiki", "wikiextractor", "wikipedia-text"), 2),
+    },
 }
 
 _READERS: dict[str, Callable[[Source, Skips], Iterator[str]]] = {
@@ -89,19 +99,24 @@ class Corpus:
 
     def fingerprint(self) -> str:
         """A digest of the files' content and the settings, which changes if the lines could."""
+        return self._fingerprint(self._formats(Skips()), READER_VERSIONS)
+
+    def earlier_fingerprints(self) -> dict[str, str]:
+        """What `fingerprint` was, by each release with a reader that has been corrected since."""
         formats = self._formats(Skips())
-        versions = {f: READER_VERSIONS[f] for f in formats.values() if f in READER_VERSIONS}
-        return self._fingerprint(formats, versions or 1)
+        # The first readers took a table for plain text, unless its name made them refuse it.
+        at_first = {key: "text" if format == "csv" else format for key, format in formats.items()}
+        return {
+            release: self._fingerprint(at_first if release == FIRST_RELEASE else formats, readers)
+            for release, readers in EARLIER_READERS.items()
+            if any(readers.get(used) != READER_VERSIONS.get(used) for used in formats.values())
+        }
 
     def earlier_fingerprint(self) -> str | None:
-        """What `fingerprint` was with the first readers, if any of those has been corrected."""
-        formats = self._formats(Skips())
-        is_corrected = READER_VERSIONS.keys() & formats.values()
-        # The first readers took a table for plain text, unless its name made them refuse it.
-        formats = {key: "text" if format == "csv" else format for key, format in formats.items()}
-        return self._fingerprint(formats, 1) if is_corrected else None
+        return self.earlier_fingerprints().get(FIRST_RELEASE)
 
-    def _fingerprint(self, formats: dict[Location, str], version: object) -> str:
+    def _fingerprint(self, formats: dict[Location, str], readers: Mapping[str, int]) -> str:
+        version = {format: readers[format] for format in formats.values() if format in readers} or 1
         names = {name for format in formats.values() for name in _LIBRARIES.get(format, [])}
         libraries = {name: importlib.metadata.version(name) for name in names}
         if version == 1 and "mediawiki" in formats.values():

@@ -67,14 +67,26 @@ _REASONS = {
     "filler": "filler, fragment or nonword",
     "stutter": "filler, fragment or nonword",
 }
-# Form markers (dog@c, if@q-s, chien@s:eng+fra, perro@s$n) and parts of speech (dog$n).
+# Form markers (dog@c, chien@s:eng+fra, perro@s$n) and parts of speech (dog$n). What is spoken
+# after one stays, and a plural (b@l-s, b@ls) joins its word. Chinese has codes such as zho-yue.
+_MARKER_CODE = rf"(?:[^-'\u2019{_AFTER_WORD}]|\.(?=\w)|(?<=zho)-|-(?=\d))++"
 _FORM_MARKER = re.compile(
-    rf"@[A-Za-z]*+(?:-e?s\b)?(?::(?:[^'\u2019{_AFTER_WORD}]|\.(?=\w))++|\d++)?|\$[A-Za-z][\w:]*+"
+    rf"""(?: @l(?=s\b) | @[A-Za-z]*+(?::{_MARKER_CODE}|\d++)? | \$[A-Za-z][\w:]*+ )
+         (?:-(?=e?s\b|['\u2019]s\b))?""",
+    re.VERBOSE,
 )
 # Compounds, linkers (+") and the openings of special terminators (+//?).
 _JOINT = re.compile(r'\+["/,]*+|_')
 # The brackets of goin(g), lengthening, and the marks of prefixes and latching.
 _WITHIN_WORD = re.compile(r"[()#=*\\↫]|:(?<!\d:)|:(?!\d)")
+
+# A final mark of any script, or one of conversation analysis; then quotes, postcodes and times.
+_TERMINATOR = re.compile(
+    rf"""[.?!\u061f\u0589\u06d4\u0964\u3002\uff01\uff1f⇗↗→↘⇘≈≋]
+         (?:[\s"”»]|\[[^][]*+\]|{_TIME_MARK.pattern}|\d++_\d++)*+$""",
+    re.VERBOSE,
+)
+_LONGEST_ENDING = 300
 
 # Most lines lack only their lower case.
 _NEARLY_NORMAL = re.compile(r"(?:[A-Za-z]++(?:'[a-z]++)? )++[.?!]")
@@ -135,6 +147,11 @@ def spoken(utterance: str) -> Speech:
     if not any(map(str.isalnum, text)):
         return Speech("", asides, fault or NO_WORDS)
     return Speech(" ".join(text.split()), asides, fault)
+
+
+def has_terminator(utterance: str) -> bool:
+    """Whether it ends as a whole utterance does, apart from the codes that may follow that."""
+    return bool(_TERMINATOR.search(utterance[-_LONGEST_ENDING:]))
 
 
 def normalized(text: str) -> str:

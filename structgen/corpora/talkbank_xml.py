@@ -23,6 +23,8 @@ _WORD_PREFIXES = {
     **dict.fromkeys(("omission", "ellipsis"), "0"),
     **dict.fromkeys(("filler", "fragment", "nonword", "incomplete"), "&"),
 }
+# Those that bear on the words: spelled letters are never unintelligible, and a plural is spoken.
+_FORM_MARKERS = {"kana": "@k", "letter": "@l", "letter plural": "@ls"}
 
 
 def read_talkbank_xml(source: Source) -> Iterator[Transcript]:
@@ -102,6 +104,6 @@ def _chat(element: Element) -> str:
     parts = [element.text or "", *(_chat(child) + (child.tail or "") for child in element)]
     content = " ".join("".join(parts).split())
     if name == "w":
-        letters = "@k" if element.get("formType") in ("kana", "letter") else ""
-        content = _WORD_PREFIXES.get(kind, "") + content + letters
+        marker = _FORM_MARKERS.get(element.get("formType", ""), "")
+        content = _WORD_PREFIXES.get(kind, "") + content + marker
     return _NOTATION["replacement" if kind == "alternative" else name].format(content)

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import PurePath
 from typing import NamedTuple
 
-from structgen.corpora.corpus import READER_VERSIONS
+from structgen.corpora.corpus import EARLIER_READERS, READER_VERSIONS
 from structgen.errors import InputError
 from structgen.tokens import cache
 from structgen.tokens.cache import Correctable, Text
@@ -45,18 +45,18 @@ def as_begun(
     text: Text, name: str, begun: Begun | None, vocabulary: Vocabulary, *, end_lines: bool
 ) -> Text | None:
     """The text whose tokens a run takes; None if those are gone, and it is finished anyway."""
-    is_earlier = isinstance(name, EarlierPath) or (begun and has_first_readers(begun.run))
-    if not (is_earlier and isinstance(text, Correctable) and (key := text.earlier_fingerprint())):
+    if not (keys := _earlier_keys(text, name, begun)):
         return text
 
     def tokens(of: Text) -> str:
         return cache.cached_tokens(of, vocabulary, end_lines=end_lines).fingerprint
 
-    earlier, cached = _Unreadable(key), None
-    if is_filed := cache.has_tokens(earlier, vocabulary, end_lines=end_lines):
+    candidates, cached = map(_Unreadable, keys), None
+    filed = (old for old in candidates if cache.has_tokens(old, vocabulary, end_lines=end_lines))
+    if earlier := next(filed, None):
         with contextlib.suppress(_Gone):
             cached = tokens(earlier)
-    if cached and (begun is None or cached == begun.fingerprint):
+    if earlier and cached and (begun is None or cached == begun.fingerprint):
         logger.warning(f"{name}: keeping to the text that an earlier release read. {HOW_TO_REDO}")
         return earlier
     if begun is None:
@@ -66,7 +66,7 @@ def as_begun(
         )
         return text
     # The run's tokens, filed under another text, would show that it began with other files.
-    is_other = cached or (not is_filed and cache.has_store(begun.fingerprint))
+    is_other = cached or (not earlier and cache.has_store(begun.fingerprint))
     if not is_other and begun.run.is_finished() and _own_name(name) == _own_name(begun.name):
         logger.warning(
             f"{begun.run.path}: is finished, on the text that an earlier release read. The cache"
@@ -82,6 +82,17 @@ def as_begun(
             f" SOURCE --out old.txt`, and give that file. {HOW_TO_REDO}"
         )
     return text
+
+
+def _earlier_keys(text: Text, name: str, begun: Begun | None) -> list[str]:
+    """The fingerprints under which an earlier release may have filed the run's tokens."""
+    if isinstance(name, EarlierPath):
+        releases = list(reversed(EARLIER_READERS))
+    else:
+        used = begun and begun.run.record().sources.get("readers", {})
+        releases = [release for release, readers in EARLIER_READERS.items() if readers == used]
+    keys = text.earlier_fingerprints() if releases and isinstance(text, Correctable) else {}
+    return [keys[release] for release in releases if release in keys]
 
 
 class _Gone(Exception):

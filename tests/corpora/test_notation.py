@@ -66,11 +66,18 @@ def test_every_mark_of_conversation_analysis_goes():
         assert notation.spoken(f"{mark}Go o{mark}n{mark} {mark}").text == "Go on", mark
 
 
-def test_every_form_marker_goes():
-    markers = "b c d f fp g i k l ls n o p q sas si sl t u wp x z:a-1 s s:eng+fra s:eng&spa"
+def test_every_form_marker_goes_and_what_is_spoken_after_it_stays():
+    markers = "b c d f fp g i k l n o p q sas si sl t u wp x z:a-1 s s:eng+fra s:eng&spa s:zho-yue"
+    silent = dict.fromkeys(("", "$n", "@s:deu$v:aux"), "wug")
+    spoken = {"-s": "wugs", "-es": "wuges", "$n-s": "wugs", "'s": "wug's", "-'s": "wug's"}
+    spoken |= {"-ing": "wug-ing", "-s'": "wugs'", "-shaped": "wug-shaped"}
     for marker in [*markers.split(), "z:a.b", "z:a/b", "z:น้ำ"]:
-        for suffix in ("", "$n", "-s", "@s:deu$v:aux"):
-            assert clean(f"a wug@{marker}{suffix}, too?") == "a wug too ?", marker + suffix
+        for suffix, word in (silent | spoken).items():
+            assert clean(f"a wug@{marker}{suffix}, too?") == f"a {word} too ?", marker + suffix
+
+
+def test_a_letter_in_the_plural_has_its_ending():
+    assert clean("mind your p@ls and q@ls$n .") == "mind your ps and qs ."
 
 
 @pytest.mark.parametrize(

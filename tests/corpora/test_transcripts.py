@@ -437,3 +437,34 @@ def test_speech_waits_on_disk(save, name):
     tracemalloc.stop()
     assert count == 400
     assert peak < len(content) / 2
+
+
+@pytest.mark.parametrize(
+    ("tiers", "kept", "lost"),
+    [
+        (["*MOT:\tis the cup that", "you broke red ?"], ["is the cup that you broke red ?"], ""),
+        (["*MOT:\tis the", "cup (.)", "", "\tthat you", "broke ? [+ a] \x151_2\x15"],
+         ["is the cup that you broke ?"], ""),
+        (["*MOT:\tis the cup that", "you broke"], [], "is the cup that you broke"),
+        (["*MOT:\tlook . [+ a]", "tape ends here ."], ["look ."], "tape ends here ."),
+        (["*MOT:\tlook", "FAT: at what ?"], ["look ."], "FAT: at what ?"),
+        (["*MOT:\tlook .", "%com:\tshe points", "at it ."], ["look ."], "at it ."),
+        (["*CHI:\tI want", "the cup ."], [], ""),
+    ],
+)  # fmt: skip
+def test_a_line_that_lacks_its_indentation_never_leaves_half_an_utterance(
+    save, tmp_path, tiers, kept, lost
+):
+    source = save("a.cha", chat("2;", *tiers, "*MOT:\tyes ."))
+    skipped = write_corpus([source], tmp_path / "out.txt").skipped
+    assert (tmp_path / "out.txt").read_text().splitlines() == [*kept, "yes ."]
+    assert ("malformed utterance" in skipped) == bool(lost)
+    if lost:
+        write_corpus([source], tmp_path / "again.txt", dropped=tmp_path / "dropped.tsv")
+        assert lost in (tmp_path / "dropped.tsv").read_text()
+
+
+def test_a_transcript_that_is_cut_short_loses_its_unfinished_utterance(save, read):
+    whole = chat("2;", "*MOT:\tyes .", "*MOT:\tis the cup red ?")
+    assert read(save("a.cha", whole[: whole.index(" red")])) == ["yes ."]
+    assert read(save("b.cha", whole[: whole.index("@End")])) == ["yes .", "is the cup red ?"]

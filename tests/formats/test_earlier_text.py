@@ -1,7 +1,8 @@
-"""What release 0ea2285 began stays valid, although its text is now read or held out otherwise.
+"""What a release began stays valid, although its text is now read or held out otherwise.
 
 `0ea2285-earlier-text.tar.xz` is what `write_earlier_text.py` packed with that release on the path.
-It is never written again. That release dropped one transcript of `talk`, and one of `dev`.
+That release dropped one transcript of `talk`, and one of `dev`. `effdfa5-earlier-text.tar.xz` is
+from `write_second_readers.py`. Neither is ever written again.
 """
 
 import json
@@ -18,10 +19,13 @@ from structgen.training.run_folder import RunFolder
 PAUSED = "--stop-after=4"  # Everything is checked, and nothing compiled.
 
 
+both_releases = pytest.mark.parametrize("unpacked", ["0ea2285", "effdfa5"], indirect=True)
+
+
 @pytest.fixture(scope="module")
-def unpacked(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    archive = Path(__file__).with_name("0ea2285-earlier-text.tar.xz")
+def unpacked(request, tmp_path_factory):
+    folder, release = tmp_path_factory.mktemp("release"), getattr(request, "param", "0ea2285")
+    archive = Path(__file__).with_name(f"{release}-earlier-text.tar.xz")
     shutil.unpack_archive(archive, folder, filter="data")
     return folder
 
@@ -69,6 +73,7 @@ def test_a_paused_run_keeps_the_cached_tokens_and_its_vocabulary(repeat):
     assert "trained on its held-out lines too" in outcome.err
 
 
+@both_releases
 def test_without_those_tokens_it_is_refused_with_a_remedy_that_works(repeat):
     outcome = repeat("paused", PAUSED, cache="empty")
     assert (outcome.code, "`structgen corpus SOURCE --out old.txt`" in outcome.err) == (2, True)
@@ -81,12 +86,14 @@ def test_it_goes_on_if_the_corrected_reader_gives_the_same_tokens(repeat):
     assert repeat("paused", PAUSED, cache="empty").json["step"] == 4
 
 
+@both_releases
 @pytest.mark.parametrize("cache", ["cache", "empty"])
 @pytest.mark.parametrize("name", ["finished", "perplexity"])
 def test_what_is_finished_stays_finished(repeat, name, cache):
     assert expected(name)["printed"].items() <= repeat(name, cache=cache).json.items()
 
 
+@both_releases
 def test_damaged_tokens_count_as_gone(repeat):
     for path in Path("cache").rglob("tokens.bin"):
         path.write_bytes(bytes(path.stat().st_size))
@@ -94,6 +101,7 @@ def test_damaged_tokens_count_as_gone(repeat):
     assert "the cache lacks the old tokens" in repeat("paused", PAUSED).err
 
 
+@both_releases
 @pytest.mark.parametrize(
     ("name", "changed", "cache"),
     [
@@ -164,3 +172,12 @@ def test_corrected_text_or_a_corrected_vocabulary_makes_another_cell(repeat, rec
         100,
         200 if corpus == "talk" else 100,
     )
+
+
+@pytest.mark.parametrize("unpacked", ["effdfa5"], indirect=True)
+def test_what_the_second_readers_began_goes_on_with_their_text(repeat):
+    outcome = repeat("paused")
+    assert "talk: keeping to the text that an earlier release read" in outcome.err
+    assert outcome.json["loss"] == pytest.approx(expected("paused")["printed"]["loss"], rel=1e-4)
+    stages = repeat("experiment", "--dry-run", cache="empty").json["stages"]
+    assert {stage["status"] for stage in stages} == {"done"}

@@ -73,6 +73,7 @@ def write_outputs():
             shutil.rmtree(name)
             cli(*arguments, "--stop-after=2")
     shutil.rmtree("experiment/report")
+    shutil.rmtree("cache/compiled")
     for task in ("question-de", "passivization-de", "gender.grammar"):
         structgen.write_transformations(task, f"splits/{task}")
 
