@@ -7,7 +7,7 @@ from structgen import tasks
 from structgen.eval.report import groups
 from structgen.eval.report.cells import Cell, Measure
 from structgen.eval.report.document import NOTES, WORDING, Entry, Head, Row, Table, table
-from structgen.eval.report.groups import Group, by_labels
+from structgen.eval.report.groups import Group, by_labels, factors
 from structgen.eval.scores import level_of
 
 _KNOWN = WORDING["suites"]
@@ -16,7 +16,7 @@ _SHORT = WORDING["short"]
 
 def of_task(group: Group) -> Table:
     """Whether the task was learned, and both rules' shares of whole outputs and of one word."""
-    heads, names = _task_heads(group), groups.needed(group.cells)
+    heads, names = _task_heads(group), factors(group.cells)
     is_uneven = len({cell.based_on for cell in group.cells if cell.runs}) > 1
     rows = [
         {
@@ -121,7 +121,7 @@ def _task_heads(group: Group) -> dict[Measure, Head]:
 
 def _explained(group: Group, heads: dict[Measure, Head]) -> str:
     """What the columns of a task's table mean."""
-    sentences = [NOTES["disambiguating"]] if "disambiguating" in groups.needed(group.cells) else []
+    sentences = [NOTES["disambiguating"]] if "disambiguating" in factors(group.cells) else []
     sentences += [NOTES["test"], NOTES["whole_outputs" if group.classes else "right_outputs"]]
     if group.classes:
         sentences.append(group.wording.get("openings", NOTES["openings"]))

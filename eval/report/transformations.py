@@ -11,7 +11,7 @@ from structgen import tasks
 from structgen.eval.report import main_tables, plotting, trends
 from structgen.eval.report.cells import SEQUENCE, Measure
 from structgen.eval.report.document import NOTES, Block, Head, Table, table
-from structgen.eval.report.groups import Group, factors, needed
+from structgen.eval.report.groups import Group, factors
 from structgen.eval.report.samples import answers
 from structgen.tasks import Deleted, Fronted, OutputClass
 
@@ -78,7 +78,7 @@ def _further_scores(group: Group) -> Table:
 def _shares(key: str, group: Group, heads: Mapping[str, Head], **words: str) -> Table:
     measures = group.scored(group.measure._replace(metric=metric) for metric in heads)
     columns = {tasks.metric_title(measure.metric): measure for measure in measures}
-    names = needed(group.cells)
+    names = factors(group.cells)
     rows = [
         cell.columns(names) | {name: cell.entry(measure) for name, measure in columns.items()}
         for cell in group.cells
