@@ -28,11 +28,12 @@ from structgen.eval.report import (
     trends,
 )
 from structgen.eval.report.cells import Cell, build_cells
+from structgen.eval.report.controls import controls_table
 from structgen.eval.report.corpora import CORPUS_LAYOUTS, corpus_blocks
 from structgen.eval.report.document import PUBLISHED, SMOKE, Block, Figure, Table, template
 from structgen.eval.report.downstream import read_downstream
 from structgen.eval.report.findings import finding
-from structgen.eval.report.groups import Group, all_groups, controls_table, loss_groups
+from structgen.eval.report.groups import Group, all_groups, loss_groups
 from structgen.eval.report.studies import Studies
 from structgen.eval.results import RunSet, find_runs
 

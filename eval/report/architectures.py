@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from structgen.eval.report import document, plotting, statistics
 from structgen.eval.report.cells import Cell, Measure
 from structgen.eval.report.document import PUBLISHED, Block, Entry, Row, Table, table
-from structgen.eval.report.groups import Group, basis, for_each_facet, gaps, task_groups
+from structgen.eval.report.groups import Group, basis, confounds, for_each_facet, gaps, task_groups
 from structgen.eval.report.statistics import Estimate
 from structgen.families.t5 import model_key
 
@@ -103,7 +103,7 @@ def _size_correlations(groups: Sequence[Group]) -> Table:
             ours = _correlation([model.parameters for model in models], models, group)
             rows.append({"task": group.title, "metric": measure.title, **ours})
             beside.append(_published_correlation(theirs.get(measure.metric)))
-    return table("correlations", rows).compared(beside, keys=2)
+    return table("correlations", rows, confounds=confounds(groups)).compared(beside, keys=2)
 
 
 def _slopes(groups: Sequence[Group]) -> Table:
@@ -115,7 +115,7 @@ def _slopes(groups: Sequence[Group]) -> Table:
     ]
     theirs = PUBLISHED["slopes"] if any(group.published for group in groups) else {}
     beside = [{"published slope": Entry.printed(*theirs.get(name, ()))} for name in present]
-    return table("slopes", rows).compared(beside)
+    return table("slopes", rows, confounds=confounds(groups)).compared(beside)
 
 
 def _slope(group: Group, component: str) -> Iterator[tuple[str, Entry]]:

@@ -1,5 +1,6 @@
 """The numbers in each layout's tables, and that its figures can be drawn."""
 
+import itertools
 import math
 
 import pytest
@@ -40,7 +41,9 @@ def test_architectures(architectures, drawn):
     _, sizes, shares = zip(*MODELS.values(), strict=True)
     expected, rows = scipy.stats.spearmanr(sizes, shares), written.table("correlations")
     assert numbers(rows, "Spearman correlation") == pytest.approx([expected.statistic] * 2)
-    assert numbers(rows, "p") == pytest.approx([expected.pvalue] * 2)
+    orders = [scipy.stats.spearmanr(sizes, o).statistic for o in itertools.permutations(shares)]
+    p = sum(abs(rho) >= abs(expected.statistic) - 1e-9 for rho in orders) / len(orders)
+    assert numbers(rows, "p") == pytest.approx([p] * 2)
     assert numbers(rows, "published correlation") == [0.51, 0.58]
     # Sequence accuracy runs from 0.1 to 0.4 while the variants of base run from 100M to 300M.
     rows = written.table("slopes")
@@ -217,9 +220,8 @@ def test_differences_from_controls(lab, report):
     lab.finetune("tuned otherwise", 0.0, {"pretraining": "none"}, rate=0.5)
     rows = report(lab.describe()).table("controls")
     assert numbers(rows, "difference") == pytest.approx([0.58333, 0.43333, 0.15], abs=1e-5)
-    expected = scipy.stats.ttest_ind(shares["childes"], shares["none"], equal_var=False)
-    assert numbers(rows, "p") == [pytest.approx(expected.pvalue), None, None]
-    assert float(rows[0]["difference low"]) == pytest.approx(expected.confidence_interval().low)
+    assert rows[0]["n"] == "1 pre-training seed against 2 fine-tuning seeds"
+    assert rows[0]["no test"] == "needs 4 fine-tuning and pre-training seeds"
 
 
 def test_general_figures(lab, drawn):
