@@ -35,6 +35,9 @@ def read_architecture(repository: Repository) -> Architecture:
         architecture = schema.build(family, family.read_config(config))
     except InputError as error:
         raise InputError(f"{place}: {_in_their_words(str(error), family)}") from None
+    window = config.get("sliding_window")
+    if isinstance(window, int) and architecture.context and window >= architecture.context:
+        del config["sliding_window"]  # No text is long enough for it to slide.
     for key, allowed in implemented(architecture).items():
         if key in config and config[key] not in allowed:
             wanted = f"with {json.dumps(allowed[0])}" if allowed else "without that key"
@@ -48,8 +51,8 @@ def read_architecture(repository: Repository) -> Architecture:
 def implemented(architecture: Architecture) -> dict[str, list[Any]]:
     """The keys that change what transformers computes and are no setting here, with our values.
 
-    Those listed here are read by code that all families share. A test finds every key in
-    transformers' source, and fails on one that is not known.
+    Those listed here are read by code that all families share. A test tries every key that
+    transformers' source reads, and fails on one that changes the logits and is ignored.
     """
     layers = architecture.layers_per_token()[1]
     return architecture.implemented() | {

@@ -18,7 +18,7 @@ from structgen.interop.hf_config import read_architecture
 from structgen.interop.hf_vocabulary import VOCABULARY_FILES, read_vocabulary
 from structgen.interop.huggingface import load_huggingface
 from structgen.interop.model import Model, check_fit
-from structgen.interop.repository import Repository, open_folder, open_hub
+from structgen.interop.repository import CONFIG, Repository, open_folder, open_hub
 from structgen.interop.weight_files import WEIGHT_FILES
 from structgen.models import networks
 from structgen.models.architecture import Architecture
@@ -45,6 +45,7 @@ def load_model(name: files.PathLike, vocab: files.PathLike | None = None) -> Mod
     name = os.fspath(name)
     given = None if vocab is None else load_any_vocabulary(vocab)
     if names_architecture(name):
+        refuse_namesake(name)
         if given is None:
             sizes.parse_architecture(name)
             example = f", such as {public}" if (public := public_name(name)) else ""
@@ -64,11 +65,17 @@ def load_model(name: files.PathLike, vocab: files.PathLike | None = None) -> Mod
 
 
 def names_architecture(name: str) -> bool:
-    if not sizes.is_architecture(name):
-        return False
-    if epath.Path(name).is_dir():
-        logger.warning(f"Taking {name} as an architecture. For the folder, write ./{name}")
-    return True
+    return sizes.is_architecture(name)
+
+
+def refuse_namesake(architecture: str) -> None:
+    """Random weights must not stand in for a model in a folder that has the same name."""
+    has_config = epath.Path(architecture, CONFIG).is_file()
+    if has_config or _owning_run(architecture) or t5x.is_t5x_checkpoint(architecture):
+        raise InputError(
+            f"{architecture} is both an architecture, with random weights, and a folder with a"
+            f" model. Write ./{architecture} for the folder, or rename it for the architecture."
+        )
 
 
 def load_weights(name: str) -> Model:

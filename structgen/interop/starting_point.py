@@ -90,6 +90,8 @@ class NamedModel:
             self.family = type(self.model.architecture)
 
     def settings(self, recipe: str, out: RunFolder | None, **flags: Any) -> Settings:
+        if self._size and not (out and out.exists()):  # A run that has begun shows what is meant.
+            loading.refuse_namesake(self.name)
         flags["dtype"] = self.options.get("dtype")
         read = bindings.read_settings(recipe, self.options, self._size, flags=flags)
         return precision.settled(read, out)

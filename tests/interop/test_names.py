@@ -133,3 +133,19 @@ def test_a_mistyped_name_is_explained_offline(name, message, hub, tmp_path, cli)
     assert outcome.code == 2
     assert message in outcome.err
     assert not hub.requests
+
+
+def test_an_architecture_never_stands_in_for_a_folder_of_its_name(
+    saved, byte_pairs, small_corpus, tmp_path, monkeypatch, cli
+):
+    monkeypatch.chdir(tmp_path)
+    folder = saved("gpt2").rename("gpt2-smoke")
+    byte_pairs.save("vocabulary")
+    options = ("--vocab=vocabulary", "--corpus", small_corpus, "--show=1")
+    options += ("--gin=CausalModeling.length=16",)
+    for refused in (cli("pretrain", "gpt2-smoke", *options), cli("predict", "gpt2-smoke", "a")):
+        assert refused.code == 2
+        assert "Write ./gpt2-smoke for the folder, or rename it" in refused.err
+    assert cli("pretrain", "./gpt2-smoke", *options).code == 0
+    folder.rename("mine")
+    assert cli("pretrain", "gpt2-smoke", *options).code == 0

@@ -13,8 +13,9 @@ from flax import serialization, traverse_util
 from structgen.errors import InputError
 from structgen.families.sizes import named_architecture, parse_architecture
 from structgen.families.t5 import T5
+from structgen.interop.loading import stored_architecture
 from structgen.interop.model import Model
-from structgen.interop.t5x import is_t5x_checkpoint, load_t5x, write_t5x
+from structgen.interop.t5x import is_t5x_checkpoint, load_t5x, pass_on_notes, write_t5x
 from structgen.settings.bindings import read_settings
 from structgen.tokens.vocabulary import IdVocabulary
 
@@ -91,6 +92,7 @@ def test_shapes_give_the_architecture_and_the_rest_is_stated(
     weights = t5x_weights(v1_1)
     model = load_t5x(save(tmp_path, weights))
     assert model.architecture == T5(ROWS, 1, 2, WIDTH, HIDDEN, HEADS, 4, activation, not v1_1)
+    assert stored_architecture(str(tmp_path)) == model.architecture
     assert (model.vocabulary, model.origin) == (None, {"kind": "t5x", "step": 7})
     assert f"Assuming {activation}, and a maximum distance of 128" in caplog.text
     decoder = model.params["decoder"]
@@ -203,3 +205,25 @@ def test_what_t5x_cannot_run_is_not_exported(model, tmp_path):
         with pytest.raises(InputError, match=message):
             write_t5x(unfit, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_shapes_are_read_from_a_folder_for_each_array(tmp_path):
+    with ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=False)) as checkpointer:
+        checkpointer.save(tmp_path / "checkpoint_7/state", train_state(t5x_weights(), 7))
+    assert stored_architecture(str(tmp_path)) == load_t5x(tmp_path).architecture
+
+
+def test_other_weights_in_an_export_are_refused(model, tmp_path):
+    write_t5x(model, tmp_path / "out")
+    shutil.rmtree(tmp_path / "out/checkpoint_0")
+    save_orbax(tmp_path / "out", {n: 2 * w for n, w in t5x_weights(v1_1=True).items()}, step=0)
+    with pytest.raises(InputError, match="changed since structgen exported them"):
+        load_t5x(tmp_path / "out")
+
+
+def test_what_t5x_trains_from_an_export_keeps_its_marks(model, tmp_path):
+    origin = {"kind": "t5x", "early_stops": [("pretrain", 5, 9)], "tags": ["quest"]}
+    write_t5x(dataclasses.replace(model, origin=origin), tmp_path / "start")
+    pass_on_notes(tmp_path / "start", tmp_path / "source")
+    trained = load_t5x(tmp_path / "source")
+    assert (trained.origin["early_stops"], trained.tags) == ([("pretrain", 5, 9)], None)

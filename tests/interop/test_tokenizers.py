@@ -20,10 +20,13 @@ from structgen.errors import InputError
 from structgen.eval.likelihood import LeftToRight, WordByWord
 from structgen.interop.hf_tokenizer_files import special_ids, tokenizer_files
 from structgen.interop.loading import load_any_vocabulary
+from structgen.interop.starting_point import NamedModel
 from structgen.stages.models import export
 from structgen.tokens.span_corruption import SpanLengths, corrupt
+from structgen.tokens.tokenizer_json import TokenizerVocabulary
 from structgen.tokens.unigram import train_unigram
 from structgen.tokens.vocabularies import load_vocabulary
+from structgen.training.run_folder import RunFolder
 
 SPECIAL = ["</s>", "<pad>", "<unk>", "<extra_id_0>", "<extra_id_99>", "<|endoftext|>"]
 WORDS = [
@@ -548,3 +551,15 @@ def test_a_blank_name_is_no_name(tmp_path):
     assert (ours.start_id, ours.eos_id) == (2, 3)
     with pytest.raises(InputError, match="names no start or end token"):
         load_any_vocabulary(_save(tmp_path, tokenizer, _generic(eos_token="")))
+
+
+def test_a_run_that_began_with_a_blank_end_token_keeps_it(tmp_path):
+    tokenizer = _with_blank_entry(_word_pieces())
+    today = load_any_vocabulary(_save(tmp_path / "model", tokenizer, _class("BertTokenizer")))
+    blank = tokenizer.token_to_id("")
+    begun = TokenizerVocabulary(today.stored, {**today.roles, "bos": blank, "eos": blank})
+    begun.save((run := RunFolder(tmp_path / "run")).vocabulary)
+    run.record_file.write_text("{}")
+    source = NamedModel("gpt2-smoke", {})
+    start = source.start(source.settings("language", None), today, run)
+    assert start.vocabulary.fingerprint == begun.fingerprint != today.fingerprint
