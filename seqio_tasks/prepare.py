@@ -132,7 +132,7 @@ def _corpus_parts(task: CorpusTask, rate: float | None) -> list[Record]:
 
 def _part(name: str, text: cache.Text) -> Record:
     entry = store_text(text.lines(), text.fingerprint())
-    earlier = text.earlier_fingerprint() if isinstance(text, cache.Correctable) else None
+    earlier = text.earlier_fingerprints() if isinstance(text, cache.Correctable) else {}
     return {"name": name, "text": entry, "earlier": earlier, "rate": None}
 
 

@@ -11,7 +11,7 @@ import tensorflow_datasets as tfds
 
 from structgen import files
 from structgen.corpora.account import Account
-from structgen.corpora.corpus import READER_VERSIONS
+from structgen.corpora.corpus import FIRST_RELEASE, READER_VERSIONS
 from structgen.corpora.documents import as_document, document_lines
 from structgen.corpora.sampling import sample
 from structgen.corpora.sources import Skips
@@ -36,9 +36,9 @@ class TfdsCorpus:
         # Articles are split into sentences as those in a Parquet file are.
         return self._fingerprint(READER_VERSIONS["parquet"])
 
-    def earlier_fingerprint(self) -> str | None:
+    def earlier_fingerprints(self) -> dict[str, str]:
         has_articles = _has_articles(local_builder(self._name, self._data_dir))
-        return self._fingerprint(1) if has_articles else None
+        return {FIRST_RELEASE: self._fingerprint(1)} if has_articles else {}
 
     def _fingerprint(self, version_of_articles: int) -> str:
         builder = local_builder(self._name, self._data_dir)

@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -43,8 +43,8 @@ class Text(Protocol):
 
 @runtime_checkable
 class Correctable(Protocol):
-    def earlier_fingerprint(self) -> str | None:
-        """What a text's fingerprint was with the first readers, if any has been corrected."""
+    def earlier_fingerprints(self) -> Mapping[str, str]:
+        """What a text's fingerprint was, by each release whose reader has been corrected."""
 
 
 @dataclasses.dataclass(frozen=True)
