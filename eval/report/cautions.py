@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from structgen.eval.report import differences
+from structgen.eval.report import comparability, differences
 from structgen.eval.report.cells import LEARNED, Cell, Measure
 from structgen.eval.report.comparisons import Comparison
 from structgen.eval.report.document import counted, listed
@@ -23,8 +23,9 @@ def cautions(group: Group, cells: Sequence[Cell], comparison: Comparison | None)
         yield f"This is without {counted(absent, 'run')} of the plan, and may change."
     if comparison and comparison.is_confounded:
         titles = listed([difference.title for difference in comparison.differences])
-        yield f"The two conditions differ in {titles}. Only a setting that alone differs is tested."
-    yield from _set_apart(group, cells[0])
+        yield f"Conditions A and B differ in {titles}. Only a setting that alone differs is tested."
+    if group.set_apart:
+        yield _set_apart(group, cells[0])
 
 
 def all_of(count: int) -> str:
@@ -66,17 +67,17 @@ def _averaged_too_early(test: Measure, cells: Sequence[Cell]) -> str:
     return " Every last checkpoint passes, so take the mean from a later step."
 
 
-def _set_apart(group: Group, cell: Cell) -> Iterator[str]:
-    """Names the cells that only seem to belong to the group, and all that sets them apart."""
-    labels = needed([*group.cells, *group.set_apart])
-    for other in group.set_apart[:_NAMED]:
-        ways = [
-            *differences.incomparable(cell, other),
-            *differences.contrast(cell, other).differences,
-        ]
-        yield (
-            f"Not compared: {cell.name(labels)} and {other.name(labels)} were not scored alike."
-            f" They differ in {listed([str(way) for way in ways])}."
-        )
-    if others := group.set_apart[_NAMED:]:
-        yield f"Nor were {counted(len(others), 'further condition')} scored as these were."
+def _set_apart(group: Group, cell: Cell) -> str:
+    """Names the most alike of the cells that were scored otherwise, and all that sets it apart."""
+    ways = {
+        other: comparability.obstacles(cell, other) + differences.contrast(cell, other).differences
+        for other in group.set_apart
+    }
+    other, labels = min(ways, key=lambda other: len(ways[other])), needed([*group.cells, *ways])
+    caution = (
+        f'Not compared: "{cell.name(labels)}" and "{other.name(labels)}" were not scored alike.'
+        f" They differ in {listed([str(way) for way in ways[other]])}."
+    )
+    if len(ways) == 1:
+        return caution
+    return f"{caution} This finding leaves out {len(ways):,} conditions for such a reason."

@@ -1,6 +1,5 @@
 """Cells: the runs that differ in nothing but seeds, and their means over the long table."""
 
-import contextlib
 import dataclasses
 import functools
 import logging
@@ -13,7 +12,6 @@ from typing import Any, NamedTuple, TypeVar
 import pandas as pd
 
 from structgen import files, tasks
-from structgen.errors import InputError
 from structgen.eval.report import lineage
 from structgen.eval.report.document import WORDING, Entry, Value, short_count
 from structgen.eval.report.statistics import UNBOUNDED, Estimate, estimate
@@ -139,12 +137,9 @@ class Cell:
     @functools.cached_property
     def sentence_digests(self) -> dict[str, str]:
         """Of the splits that a fine-tuning has kept. Unlike its record's, they are of the text."""
-        digests = {}
-        for split in self.scored_parts:
-            with contextlib.suppress(InputError):
-                examples = tasks.read_examples(self.runs[0].folder / f"predictions/{split}.jsonl")
-                digests[split] = files.digest([(e.prompt, e.target) for e in examples])
-        return digests
+        folder = self.runs[0].folder / "predictions"
+        paths = {split: folder / f"{split}.jsonl" for split in self.scored_parts}
+        return {split: files.file_digest(path) for split, path in paths.items() if path.is_file()}
 
     @property
     def layers(self) -> int:

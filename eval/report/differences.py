@@ -5,18 +5,16 @@ the training set's fingerprint, and a longer run ends at a later checkpoint.
 """
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from structgen import files
-from structgen.eval.report import lineage
-from structgen.eval.report.cells import Cell, group_by, header
+from structgen.eval.report.cells import Cell, group_by
 from structgen.eval.report.document import listed_steps
 from structgen.eval.report.lineage import IMPORT, Stage
 
 ARCHITECTURE, PRETRAINING, VOCABULARY = "architecture", "pretraining", "vocabulary"
 MODEL, TASK, TRANSFER = "model", "task", "start.transfer"
-ITEMS, RULE = "items", "rule"
 EARLIER = "before."  # Starts the name of a setting of an earlier stage.
 STAGE_TITLES = {"pretrain": "pre-training", "finetune": "fine-tuning", "evaluate": "evaluation"}
 
@@ -57,6 +55,9 @@ class Difference(NamedTuple):
     is_labelled: bool = False  # Whether the cells' names show it.
     parts: tuple[str, ...] = ()  # Of two named sizes, the dimensions that differ.
 
+    def is_about(self, names: Collection[str]) -> bool:
+        return any(part in names for part in self.setting.split("."))
+
     def __str__(self) -> str:
         if self.first == self.second:
             return self.title
@@ -70,7 +71,7 @@ class Contrast(NamedTuple):
 
 
 def contrast(first: Cell, second: Cell) -> Contrast:
-    """Of two cells with finished runs. Their items and scoring rules are `incomparable`'s."""
+    """Of two cells with finished runs. `comparability` looks at items and scoring rules."""
     earlier = zip(first.stages[:-1], second.stages[:-1], strict=False)
     shared = len(
         list(itertools.takewhile(lambda s: not any(_of_stage(first, second, *s)), earlier))
@@ -84,18 +85,6 @@ def contrast(first: Cell, second: Cell) -> Contrast:
     if {ARCHITECTURE, PRETRAINING} & ({d.setting for d in differences} - recorded.keys()):
         shared = 0  # The labels know of a difference that the records do not show.
     return Contrast([*differences, *_of_parents(first, second, shared)], shared)
-
-
-def incomparable(first: Cell, second: Cell) -> list[Difference]:
-    """What keeps the scores of two cells apart: other items, or another scoring rule."""
-    reasons = []
-    if names := _other_items(first, second):
-        counted = names[:1] if first.task else first.scored_parts | second.scored_parts
-        sizes = (f"{sum(map(cell.items, counted)):,}" for cell in (first, second))
-        reasons.append(Difference(ITEMS, "the items scored", *sizes))
-    if _rule(first) != _rule(second):
-        reasons.append(Difference(RULE, "the scoring rule", "", ""))
-    return reasons
 
 
 def unlabelled(cells: Sequence[Cell]) -> list[str]:
@@ -150,14 +139,19 @@ def _of_training(one: Stage, other: Stage, settings: Sequence[str]) -> Iterator[
         yield Difference(name, _TITLES.get(name, name), *values)
     if one.kind == "finetune" and one.name == other.name:
         yield from _of_training_sets(one, other, settings)
-    shorter, longer = sorted((one.checkpoints, other.checkpoints), key=len)
-    are_taken_alike = len(longer) == 1 or (
-        len(shorter) > 1 and shorter[:-1] == longer[: len(shorter) - 1]
-    )
-    follows = "Training.steps" in settings and are_taken_alike and one.is_whole and other.is_whole
+    follows = "Training.steps" in settings and _are_taken_alike(one, other)
     if one.checkpoints != other.checkpoints and not follows:
         steps = (listed_steps(stage.checkpoints) for stage in (one, other))
         yield Difference("checkpoints", "checkpoints taken", *steps)
+
+
+def _are_taken_alike(one: Stage, other: Stage) -> bool:
+    """Whether each of two runs gives its last checkpoint, or all from the same step to its last."""
+    if not (one.is_whole and other.is_whole):
+        return False
+    (*earlier, last), longer = sorted((one.checkpoints, other.checkpoints), key=len)
+    starts_alike = tuple(earlier) == longer[: len(earlier)] and last <= longer[len(earlier)]
+    return len(longer) == 1 or starts_alike
 
 
 def _of_training_sets(one: Stage, other: Stage, settings: Sequence[str]) -> Iterator[Difference]:
@@ -223,51 +217,27 @@ def _of_parents(first: Cell, second: Cell, shared: int) -> Iterator[Difference]:
 def _with_labels(first: Cell, second: Cell, recorded: Sequence[Difference]) -> list[Difference]:
     """Marks the differences that labels name. A label that names none is a difference itself."""
     labels = [n for n, value in first.labels.items() if second.labels.get(n, value) != value]
-    named, of_the_user, added = set[Difference](), list[str](), dict[str, Difference]()
-
-    def of_label(name: str, setting: str) -> Difference:
-        return Difference(
-            setting, header(name), str(first.label(name)), str(second.label(name)), True
-        )
-
+    one_sided = first.labels.keys() ^ second.labels.keys()
+    named = {difference for difference in recorded if difference.is_about(one_sided)}
+    unrecorded, of_the_user = dict[str, str](), list[str]()
     for name in (name for name in labels if name not in _NO_SETTINGS):
         meanings = _LABELS.get(name, (name,))
-        if meant := [d for d in recorded if not set(d.setting.split(".")).isdisjoint(meanings)]:
+        if meant := [difference for difference in recorded if difference.is_about(meanings)]:
             named.update(meant)
         elif name in _LABELS:
-            added.setdefault(meanings[0], of_label(name, meanings[0]))
+            unrecorded.setdefault(meanings[0], name)
         else:
             of_the_user.append(name)
+    # A user's label may stand for any one difference that has no other.
     unnamed = [difference for difference in recorded if difference not in named]
     if len(unnamed) == 1 and (of_the_user or "variant" in labels):
         named.update(unnamed)
-    added |= {name: of_label(name, name) for name in of_the_user[len(unnamed) :]}
-    return [*(d._replace(is_labelled=d in named) for d in recorded), *added.values()]
-
-
-def _other_items(first: Cell, second: Cell) -> list[str]:
-    """The splits or subtasks that differ. A suite's score needs all, and a split's only itself."""
-    parts = [cell.scored_parts for cell in (first, second)]
-    names = parts[0] & parts[1] if first.task else parts[0] | parts[1]
-    return [name for name in sorted(names) if not _has_same_items(first, second, name)]
-
-
-def _has_same_items(first: Cell, second: Cell, name: str) -> bool:
-    if first.items(name) != second.items(name):
-        return False
-    if first.kind != "finetune":
-        fingerprints = (c.record.data.get(name, {}).get("fingerprint") for c in (first, second))
-        return len(set(fingerprints)) == 1
-    text, rival = (lineage.split_text(cell.record, name) for cell in (first, second))
-    if text.tokenizer != rival.tokenizer:
-        sentences = [cell.sentence_digests.get(name) for cell in (first, second)]
-        if all(sentences):
-            return sentences[0] == sentences[1]
-    return text.is_same(rival)
-
-
-def _rule(cell: Cell) -> dict[str, Any]:
-    return lineage.scoring_rule(cell.record) | {"version": cell.scoring_version}
+    unrecorded |= {name: name for name in of_the_user[len(unnamed) :]}
+    differences = [d._replace(is_labelled=True) if d in named else d for d in recorded]
+    for setting, name in unrecorded.items():
+        values = str(first.label(name)), str(second.label(name))
+        differences.append(Difference(setting, f"the label {name}", *values, is_labelled=True))
+    return differences
 
 
 def _vocabulary(stage: Stage) -> str:

@@ -32,7 +32,7 @@ class _Focus:
     def where(self, cell: Cell) -> str:
         """A cell is called after a setting only if that alone sets it apart."""
         if self.is_confounded:
-            return "in the first condition" if cell is self.cells[0] else "in the second condition"
+            return "in condition A" if cell is self.cells[0] else "in condition B"
         phrases = [_phrase(cell, name) for name in self.apart if name in cell.labels]
         return f"with {listed(phrases) or 'the default settings'}"
 
@@ -46,8 +46,8 @@ def finding(group: Group) -> dict[str, Any] | None:
     sentence, *backing = _results(group, cells, focus)
     details = [
         *backing,
-        *(_evidence(group, cell, focus) for cell in focus.cells),
         _choice(group, cells, focus),
+        *(_evidence(group, cell, focus) for cell in focus.cells),
         _spans(group, focus),
         comparison and _what_differs(comparison),
         comparison and verdicts.remedy(comparison),

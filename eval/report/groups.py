@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from structgen import tasks
-from structgen.eval.report import differences, document
+from structgen.eval.report import comparability, differences, document
 from structgen.eval.report.cells import SEQUENCE, Cell, Measure, group_by
 from structgen.eval.report.document import PUBLISHED, WORDING, Block, Entry
 
@@ -202,15 +202,15 @@ def _comparable_parts(group: Group) -> list[Group]:
     """A group for each set of items and scoring rule. Unfinished cells go with the first."""
     parts: list[list[Cell]] = []
     for cell in (cell for cell in group.cells if cell.runs):
-        homes = (part for part in parts if not differences.incomparable(part[0], cell))
+        homes = (part for part in parts if not comparability.obstacles(part[0], cell))
         if home := next(homes, None):
             home.append(cell)
         else:
             parts.append([cell])
     if len(parts) < 2:
         return [group]
-    reasons = (differences.incomparable(parts[0][0], part[0]) for part in parts[1:])
-    by_items = any(reason.setting == differences.ITEMS for pair in reasons for reason in pair)
+    reasons = (comparability.obstacles(parts[0][0], part[0]) for part in parts[1:])
+    by_items = any(reason.setting == comparability.ITEMS for pair in reasons for reason in pair)
     return [
         dataclasses.replace(
             group,
@@ -358,9 +358,3 @@ def _varying(*groups: Sequence[Cell]) -> list[str]:
     """The labels on which the cells of any one group disagree."""
     pairs = [(n, own) for own in groups for n in dict.fromkeys(n for c in own for n in c.labels)]
     return list(dict.fromkeys(name for name, own in pairs if len(by_labels(own, [name])) > 1))
-
-
-def controls_table(cells: Sequence[Cell]) -> document.Table:
-    from structgen.eval.report import controls
-
-    return controls.controls_table(cells)

@@ -25,18 +25,21 @@ def verdict(comparison: Comparison, style: str, subject: str = "The difference")
     subject = f"{subject}, {show(comparison.gap)},"
     if comparison.is_confounded:
         ways = listed([str(difference) for difference in comparison.differences])
-        return f"{subject} cannot be credited to any one setting: they differ in {ways}."
+        return f"{subject} cannot be credited to any one setting: A and B differ in {ways}."
     if test is None:
-        return f"{subject} cannot be tested with {sample(comparison.sides)}, and may be chance."
+        seeds, choices = sample(comparison.sides), comparison.choices
+        picked = f" as the widest of {choices:,}" if choices > 1 else ""
+        return f"{subject} cannot be tested{picked} with {seeds}, and may be chance."
     low, high = map(show, test.interval)
     correction = "uncorrected, as the only comparison"
     if test.comparisons > 1:
         correction = f"both Bonferroni-corrected for {test.comparisons:,} comparisons"
+    bar = "" if test.exceeds_spread else f"; a claim needs {float(permutation.LEVEL)} or less"
     within = f" within {comparison.strata} earlier models" if comparison.strata > 1 else ""
     return (
         f"{subject} {'exceeds' if test.exceeds_spread else 'does not exceed'} the seeds' spread"
         f" ({test.name}{within}, n = {sample(comparison.sides)}; {CONFIDENCE:.0%} interval {low}"
-        f" to {high} and p = {test.p_corrected:.2g}, {correction})."
+        f" to {high} and p = {test.p_corrected:.3g}, {correction}{bar})."
     )
 
 
@@ -51,8 +54,9 @@ def remedy(comparison: Comparison) -> str:
         )
     stages = _lacking(comparison, count)
     kinds = listed([f"{count} {STAGE_TITLES[stage]} seeds" for stage in stages])
-    among = f"the widest of {comparison.choices:,} comparisons" if comparison.choices > 1 else "it"
-    needs = f"A test of {among} needs {kinds} in each condition"
+    among = f" among {comparison.choices:,} comparisons" if comparison.choices > 1 else ""
+    test = "Even with only one difference, a test" if comparison.is_confounded else "A test"
+    needs = f"{test}{among} needs {kinds} in each condition"
     planned = [stage for stage in stages if _is_planned(comparison, stage)]
     if planned != stages:
         commands = listed([f"`structgen {stage}`" for stage in stages])

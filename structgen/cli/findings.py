@@ -2,7 +2,7 @@
 
 import shutil
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from structgen.cli.output import Results, print_table
 
@@ -39,7 +39,7 @@ def print_findings(findings: Sequence[Results]) -> None:
 def _print_conditions(conditions: Sequence[Results]) -> None:
     """Headers and deviations take further lines, so that the table fits 80 columns."""
     titles = dict.fromkeys(title for condition in conditions for title in condition["scores"])
-    shown = [title for title in titles if not title.endswith(" other")]
+    shown = [title for title in titles if not _says_nothing_new(title, titles, conditions)]
     is_uneven = len({condition["runs"] for condition in conditions}) > 1
     marks = [set(condition["marks"]) for condition in conditions]
     shared = set.intersection(*marks) if marks[1:] else set()  # The cautions above give these.
@@ -55,6 +55,17 @@ def _print_conditions(conditions: Sequence[Results]) -> None:
     ]
     headers = [(t.removesuffix(" accuracy") or t).replace(" ", "\n") for t in shown]
     print_table(("", *["runs"] * is_uneven, *headers), rows)
+
+
+def _says_nothing_new(title: str, titles: Iterable[str], conditions: Sequence[Results]) -> bool:
+    """The other share is the rest, and the hierarchical one is mostly the task's own metric."""
+
+    def column(name: str) -> list[object]:
+        return [condition["scores"].get(name) for condition in conditions]
+
+    on_one_word = (t for t in titles if t.endswith(" accuracy") and "sequence" not in t)
+    is_repeat = title.endswith(" hierarchical") and column(title) in map(column, on_one_word)
+    return is_repeat or title.endswith(" other")
 
 
 def _print_answers(answers: Results) -> None:

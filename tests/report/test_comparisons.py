@@ -53,7 +53,7 @@ def test_a_claim_gives_its_difference_interval_test_p_and_n(lab, report):
     low, high = comparison["interval"]
     assert finding["sentence"].endswith(
         "0.713, exceeds the seeds' spread (exact permutation test, n = 6 fine-tuning seeds each;"
-        f" 97% interval {low:.3f} to {high:.3f} and p = 0.0022, uncorrected, as the only"
+        f" 97% interval {low:.3f} to {high:.3f} and p = 0.00216, uncorrected, as the only"
         " comparison)."
     )
 
@@ -138,10 +138,20 @@ def test_a_second_difference_is_named_and_neither_is_credited(lab, drawn, option
     assert "-" not in [line.get_linestyle() for line in means]
 
 
-@pytest.mark.parametrize(("skip", "named"), [(0, ["steps"]), (2, ["steps", "checkpoints taken"])])
-def test_a_longer_run_has_later_checkpoints(lab, report, skip, named):
-    lab.finetune("a", [0.1] * 2)
-    lab.finetune("b", [0.9] * 4, skip=skip)
+@pytest.mark.parametrize(
+    ("checkpoints", "skips", "follows"),
+    [
+        (2, (0, 0), True),
+        (1, (0, 0), True),
+        (2, (1, 3), True),
+        (2, (0, 2), False),
+        (2, (1, 0), False),
+    ],
+)
+def test_a_longer_run_has_later_checkpoints(lab, report, checkpoints, skips, follows):
+    lab.finetune("a", [0.1] * checkpoints, skip=skips[0])
+    lab.finetune("b", [0.9] * 4, skip=skips[1])
+    named = ["steps"] if follows else ["steps", "checkpoints taken"]
     assert titles(report(lab.root).findings[0]) == named
 
 

@@ -39,8 +39,8 @@ def test_two_rules_in_plain_words_on_the_page_and_in_the_terminal(lab, cli, repo
     )
     assert finding["details"].endswith(
         " With one seed in each condition, there is no spread to judge the difference by. They"
-        " differ only in disambiguating (0% against 5%). A test of it needs 4 fine-tuning seeds in"
-        " each condition: repeat the experiment with `--set seeds=0,1,2,3`."
+        " differ only in the label disambiguating (0% against 5%). A test needs 4 fine-tuning seeds"
+        " in each condition: repeat the experiment with `--set seeds=0,1,2,3`."
     )
     assert (finding["cautions"], finding["exceeds_spread"]) == ([], None)
     answers = finding["answers"]
@@ -55,7 +55,7 @@ def test_two_rules_in_plain_words_on_the_page_and_in_the_terminal(lab, cli, repo
         assert all(finding[key] in shown for key in ("sentence", "details"))
         assert all(answers[key] in shown for key in ("input", "linear", "hierarchical"))
         assert "on the first 100 of 10,000 gen sentences" in shown
-    assert re.search(r"5% disambiguating +1.000 +0.810 +0.100 +0.900 +0.900 +0.100", outcome.err)
+    assert re.search(r"5% disambiguating +1.000 +0.810 +0.100 +0.900 +0.100", outcome.err)
     results = opening + rest.rpartition("How to read this report")[0]
     assert not re.search("partial|Custom settings", results + outcome.err)
 

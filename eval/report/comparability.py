@@ -1,0 +1,46 @@
+"""Whether two cells' scores mean the same: that is, are of the same items, by the same rule."""
+
+from typing import Any
+
+from structgen.eval.report import lineage
+from structgen.eval.report.cells import Cell
+from structgen.eval.report.differences import Difference
+
+ITEMS, RULE = "items", "rule"
+
+
+def obstacles(first: Cell, second: Cell) -> list[Difference]:
+    """What keeps the scores of two cells apart: other items, or another scoring rule."""
+    reasons = []
+    if names := _other_items(first, second):
+        counted = names[:1] if first.task else first.scored_parts | second.scored_parts
+        sizes = (f"{sum(map(cell.items, counted)):,}" for cell in (first, second))
+        reasons.append(Difference(ITEMS, "the items scored", *sizes))
+    if _rule(first) != _rule(second):
+        reasons.append(Difference(RULE, "the scoring rule", "", ""))
+    return reasons
+
+
+def _other_items(first: Cell, second: Cell) -> list[str]:
+    """The splits or subtasks that differ. A suite's score needs all, and a split's only itself."""
+    parts = [cell.scored_parts for cell in (first, second)]
+    names = parts[0] & parts[1] if first.task else parts[0] | parts[1]
+    return [name for name in sorted(names) if not _has_same_items(first, second, name)]
+
+
+def _has_same_items(first: Cell, second: Cell, name: str) -> bool:
+    if first.items(name) != second.items(name):
+        return False
+    if first.kind != "finetune":
+        fingerprints = (c.record.data.get(name, {}).get("fingerprint") for c in (first, second))
+        return len(set(fingerprints)) == 1
+    text, rival = (lineage.split_text(cell.record, name) for cell in (first, second))
+    if text.tokenizer != rival.tokenizer:
+        sentences = [cell.sentence_digests.get(name) for cell in (first, second)]
+        if all(sentences):
+            return sentences[0] == sentences[1]
+    return text.is_same(rival)
+
+
+def _rule(cell: Cell) -> dict[str, Any]:
+    return lineage.scoring_rule(cell.record) | {"version": cell.scoring_version}
