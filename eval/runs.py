@@ -12,11 +12,9 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 from structgen.eval import marks
-from structgen.eval.scores import Score, is_by_split, scores_of
+from structgen.eval.scores import Score, scores_of
 from structgen.records import RunRecord, flatten, identity
 from structgen.training import metrics
-
-__all__ = ["FORMAT_VERSION", "Pretraining", "Run", "holds_run", "is_by_split", "read_run"]
 
 FORMAT_VERSION = 1
 _CONTROLS = "TrainingSet."

@@ -55,7 +55,8 @@ class _Grid:
         places = by_labels(self.cells, self.axes)
         rows = {place: cells[0].columns(self.axes) for place, cells in places.items()}
         for group in self.groups:
-            name = tasks.metric_title(group.measure.metric) if group.published else group.column
+            is_known = group.published and not group.set_apart
+            name = tasks.metric_title(group.measure.metric) if is_known else group.column
             for place, (cell,) in by_labels(group.cells, self.axes).items():
                 rows[place][name] = group.entry(cell)
         return {places[place][0]: row for place, row in rows.items()}

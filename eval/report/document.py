@@ -84,6 +84,7 @@ class Table:
     source: str = ""
     open_rows: float = math.inf
     ours: bool = True
+    confidence: str = "95%"  # Of its intervals.
     heads: Mapping[str, Head] = dataclasses.field(default_factory=dict)  # Short ones, by column.
 
     @functools.cached_property

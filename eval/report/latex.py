@@ -79,6 +79,7 @@ def to_latex(table: Table, scale: str, label: str) -> bytes:
         caption=escape(" ".join([table.caption, *layout.legend()])),
         label=re.sub(r"[^A-Za-z0-9.-]+", "-", label),
         smoke=smoke,
+        padding="2pt" if table.heads else "4pt",
     )
     return text.encode()
 
@@ -117,15 +118,18 @@ class _Layout:
         if any(map(self._shows_deviation, entries)):
             yield NOTES["deviations"]
         if any(entry.interval and not self._shows_deviation(entry) for entry in entries):
-            yield NOTES["rounded_intervals" if self._table.heads else "intervals"]
+            note = NOTES["rounded_intervals" if self._table.heads else "intervals"]
+            yield note.format(self._table.confidence)
         if any(entry.sequence for entry in entries):
             yield NOTES["sequence"]
 
     def floats(self) -> Iterator[_Float]:
         names = [name for name in self._columns if not self._has_entries(name)]
         numbers = [name for name in self._columns if self._has_entries(name)]
-        for start in range(0, len(numbers) or 1, _NUMBERS_PER_FLOAT):
-            shown = {*names, *numbers[start : start + _NUMBERS_PER_FLOAT]}
+        # Columns under a common head belong together, and are narrow.
+        most = len(self._columns) if self._table.heads else _NUMBERS_PER_FLOAT
+        for start in range(0, len(numbers) or 1, most):
+            shown = {*names, *numbers[start : start + most]}
             columns = [name for name in self._columns if name in shown]
             height = max(len(self._lines(row, columns)) for row in self._table.rows)
             for first in range(0, len(self._table.rows), _LINES_PER_FLOAT // height):

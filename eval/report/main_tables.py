@@ -1,7 +1,7 @@
 """The tables that go into a paper: a task's scores by condition, and the suites'."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from structgen import tasks
 from structgen.eval.report import groups
@@ -10,7 +10,6 @@ from structgen.eval.report.document import NOTES, WORDING, Entry, Head, Row, Tab
 from structgen.eval.report.groups import Group, by_labels, factors
 from structgen.eval.scores import level_of
 
-_KNOWN = WORDING["suites"]
 _SHORT = WORDING["short"]
 
 
@@ -66,7 +65,7 @@ def of_parts(suite: Group, names: Sequence[str]) -> Iterator[Table]:
     done = [cell for cell in suite.cells if cell.runs]
     parts = {m: cell for cell in done for m in cell.estimates if m.slice}
     several = len(suite.measures) > 1
-    what = _KNOWN.get(suite.name, {}).get("parts")
+    what = _wording(suite).get("parts")
     what = what or ("Each metric." if several else f"Each one's {suite.measure.title}.")
     for level, key in (("phenomenon", "phenomena"), ("subtask", "parts")):
         rows = [
@@ -92,10 +91,11 @@ def suites_caption(suites: Sequence[Group]) -> str:
     chose_epoch = any(cell.record.rule.get("match_pipeline") for cell in cells)
     is_rewritten = any(cell.record.rule.get("written") for cell in cells)
     sentences = [
-        NOTES["suites"] if any(suite.name in _KNOWN for suite in suites) else "",
+        NOTES["suites"] if any(map(_wording, suites)) else "",
         f"Models are scored at step {steps}." if steps else "",
         *groups.attributed(samples),
         sample_size(cells),
+        groups.confounds(suites),
         NOTES["rewritten"] if is_rewritten else "",
         NOTES["epoch"] if chose_epoch else "",
     ]
@@ -167,8 +167,14 @@ def _by_suite(
     return {**alike[0].columns(names), **scores}
 
 
+def _wording(suite: Group) -> Mapping[str, str]:
+    """Empty for a user's own suite or data."""
+    cell = suite.cells[0]
+    return {} if cell.data_name else WORDING["suites"].get(cell.label("suite"), {})
+
+
 def _heading(suite: Group) -> str:
-    return suite.title if suite.name in _KNOWN else f"{suite.title}, {suite.measure.title}"
+    return suite.title if _wording(suite) else f"{suite.title}, {suite.measure.title}"
 
 
 def _items(cells: Sequence[Cell], part: Measure) -> int | None:

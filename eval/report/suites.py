@@ -7,9 +7,20 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import matplotlib.figure
 
+from structgen import files
 from structgen.eval.report import departures, document, groups, main_tables, plotting, trends
-from structgen.eval.report.cells import Cell, Measure, over_seeds
-from structgen.eval.report.document import PUBLISHED, WORDING, Block, Entry, Row, table
+from structgen.eval.report.cells import Cell, Measure, group_by, over_seeds
+from structgen.eval.report.document import (
+    NOTES,
+    PUBLISHED,
+    WORDING,
+    Block,
+    Entry,
+    Figure,
+    Row,
+    Table,
+    table,
+)
 from structgen.eval.report.groups import Group, by_labels, factors, suite_groups
 from structgen.eval.report.statistics import Estimate
 from structgen.eval.results import long_table
@@ -42,7 +53,7 @@ def poster(cells: Sequence[Cell], scale: str) -> Iterator[Block]:
     yield from groups.for_each_facet(scored, ("pretraining", "suite"), table_1)
     trained = (cell for cell in cells if cell.kind == "pretrain")
     if language := [cell for cell in trained if cell.labels.get("phase") == "language"]:
-        yield from _figure_3(language)
+        yield from _perplexities(language)
 
 
 def structural_corpora(cells: Sequence[Cell], as_figure_4: bool) -> Iterator[Block]:
@@ -108,7 +119,25 @@ def _percent(printed: str) -> Entry:
     return Entry(Estimate(round(float(printed) / 100, 6)), style=f".{decimals}%")
 
 
-def _figure_3(cells: Sequence[Cell]) -> Iterator[Block]:
+def _perplexities(cells: Sequence[Cell]) -> Iterator[Block]:
+    """Figure 3, once for each vocabulary and held-out text. Unfinished cells go with the first."""
+
+    def scale_of(cell: Cell) -> str:
+        data = cell.record.data
+        held_out = data.get("held_out") or data["corpora"][:1]
+        return files.digest([cell.record.vocabulary["fingerprint"], held_out])
+
+    first, *others = group_by((cell for cell in cells if cell.runs), scale_of).values() or [[]]
+    if others:
+        yield NOTES["other_perplexities"]
+    yield from _figure_3([cell for cell in cells if cell in first or not cell.runs])
+    for number, alike in enumerate(others, 2):
+        for block in _figure_3(alike):
+            name, title = f"{block.name}-{number}", f"{block.title} (set {number})"
+            yield dataclasses.replace(block, name=name, title=title)
+
+
+def _figure_3(cells: Sequence[Cell]) -> Iterator[Figure | Table]:
     names, lines, rows, beside = groups.needed(cells), {}, list[Row](), list[Row]()
     losses = long_table(run for cell in cells for run in cell.runs).query("slice == '1'")
     perplexities = losses.assign(value=losses["value"].map(math.exp))

@@ -12,10 +12,7 @@ from structgen.eval.report import main_tables, plotting, trends
 from structgen.eval.report.cells import SEQUENCE, Measure
 from structgen.eval.report.document import NOTES, Block, Head, Table, table
 from structgen.eval.report.groups import Group, factors
-from structgen.eval.report.samples import answers
 from structgen.tasks import Deleted, Fronted, OutputClass
-
-__all__ = ["accuracies", "answers", "rules"]
 
 _DEV = Measure("dev", "", SEQUENCE)
 _OF_RULES = (*tasks.CLASSES, *tasks.OUTPUT_METRICS, *tasks.AUXILIARY_METRICS)

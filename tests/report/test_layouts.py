@@ -197,6 +197,15 @@ def test_poster(lab, drawn):
     assert numbers(written.table("controls"), "difference") == pytest.approx([0.1, 0])
 
 
+def test_perplexities_under_two_vocabularies_share_no_figure(lab, drawn):
+    for kind in ("random", "nested"):
+        record = lab.pretrain(kind, {"pretraining": kind, "phase": "language"})
+        lab.amend(kind, "run.json", vocabulary=record["vocabulary"] | {"fingerprint": kind})
+    written, figures = drawn(lab.describe("structure"))
+    assert {"figure-3", "figure-3-2"} <= figures.keys()
+    assert [row["pre-training"] for row in written.table("figure-3-2")] == ["nested"]
+
+
 @pytest.mark.parametrize(
     "layout", ["architectures", "genre", "corpus-size", "concatenation", "structure", "new"]
 )
