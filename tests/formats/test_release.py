@@ -1,6 +1,6 @@
-"""What release 0ea2285 stored opens, resumes and gives that release's results.
+"""What each release stored opens, resumes and gives that release's results.
 
-`0ea2285.tar.xz` is what `write_archive.py` packed with that release on the path. It is never
+`RELEASE.tar.xz` is what `write_archive.py` packed with that release on the path. It is never
 written again. Beside the inputs and each command's folder, it holds `expected/NAME.json`: the
 command, and what it printed when it ran without a pause. `expected/NAME/` has files of that run.
 
@@ -19,12 +19,14 @@ import pytest
 SUMMARIES = ("experiment.json", "results.json", "report", ".locks")
 
 
-@pytest.fixture(autouse=True)
-def stored(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True, params=["0ea2285", "effdfa5"])
+def release(request, tmp_path, monkeypatch):
     """The folders, moved to a machine with an empty cache."""
-    shutil.unpack_archive(Path(__file__).with_name("0ea2285.tar.xz"), tmp_path, filter="data")
+    archive = Path(__file__).with_name(f"{request.param}.tar.xz")
+    shutil.unpack_archive(archive, tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STRUCTGEN_CACHE", str(tmp_path / "empty-cache"))
+    return request.param
 
 
 @pytest.fixture
@@ -168,10 +170,10 @@ def test_generated_splits_have_the_recorded_digests(cli):
 
 
 @pytest.mark.parametrize("name", ["cached-t5", "cached-gpt2", "cached-seqio"])
-def test_the_cache_is_used_and_not_built_again(cli, released_cache, name, monkeypatch):
+def test_the_cache_is_used_and_not_built_again(cli, release, released_cache, name, monkeypatch):
     monkeypatch.setitem(sys.modules, "seqio", None)  # As on a host that has only the cache.
-    # The vocabulary that the release trained for a T5 saw its held-out lines, so it must be named.
-    named = {"--vocab-size=110": "--vocab=vocabulary"}
+    # The vocabulary that 0ea2285 trained for a T5 saw its held-out lines, so it must be named.
+    named = {"--vocab-size=110": "--vocab=vocabulary"} if release == "0ea2285" else {}
     arguments = [named.get(a, a) for a in read(f"expected/{name}.json")["arguments"]]
     cached = write_times("cache")
     assert_holds(cli(*arguments, "--json").json, printed(name))
@@ -188,7 +190,7 @@ def test_the_cache_is_used_and_not_built_again(cli, released_cache, name, monkey
 def test_a_report_is_replaced_by_one_with_the_same_cells_and_files(repeat):
     released = read("report/report.json")
     for cell in released["cells"]:  # All of them come from a paused run.
-        cell["marks"].append("unfinished pre-training")
+        cell["marks"] = list(dict.fromkeys([*cell["marks"], "unfinished pre-training"]))
     result = repeat("report").json
     assert result["page"] == printed("report")["page"]
     assert_same_cells(result["cells"], released["cells"])
@@ -202,7 +204,7 @@ def test_a_finished_experiment_has_nothing_to_redo_and_the_same_cells(repeat, ac
     written = write_times(name, apart_from=SUMMARIES)
     for cell in cells:  # A few lines stand for BabyLM's corpus.
         if "suite" in cell["labels"] or cell["labels"].get("phase") == "language":
-            cell["marks"].append("undersized corpus")
+            cell["marks"] = list(dict.fromkeys([*cell["marks"], "undersized corpus"]))
 
     result = repeat(name).json
     # Any stage would have written a receipt, and one that trains would have filled the cache.

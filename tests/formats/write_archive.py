@@ -216,7 +216,7 @@ def write_outputs():
 
 
 def anonymous(member):
-    if member.name.endswith((".lock", "__pycache__")):
+    if member.name.endswith((".lock", "__pycache__", "cache/compiled")):
         return None
     return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
