@@ -138,7 +138,7 @@ def _rest(group: Group, rule: _Rule, checkpoints: Sequence[_Shares]) -> str:
             return habit
     output = f"the {rule.name} rule's whole {group.wording.get('output', 'output')}"
     if _most(checkpoints, rule.whole) < SELDOM:
-        return f"but seldom wrote {output}"
+        return f"but seldom or never wrote {output}"
     return f"but did not reliably write {output}"
 
 

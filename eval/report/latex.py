@@ -26,6 +26,7 @@ _LINES_PER_FLOAT = 48
 _NUMBERS_PER_FLOAT = 6
 _HEAD_WIDTH = 11  # Characters in a line of a column's head.
 _TEXT_COLUMN = 70  # Characters of a table that one column of a two-column paper has room for.
+_ROOMY = 42  # With no more than these, there is room between the columns too.
 _HUNDREDTH = decimal.Decimal("0.01")
 
 _ESCAPES = {
@@ -61,6 +62,7 @@ _Line = list[_Text]
 
 class _Float(NamedTuple):
     environment: str
+    padding: str
     alignment: str
     heads: list[str]  # Lines of LaTeX, as is the body.
     body: list[str]
@@ -79,7 +81,6 @@ def to_latex(table: Table, scale: str, label: str) -> bytes:
         caption=escape(" ".join([table.caption, *layout.legend()])),
         label=re.sub(r"[^A-Za-z0-9.-]+", "-", label),
         smoke=smoke,
-        padding="2pt" if table.heads else "4pt",
     )
     return text.encode()
 
@@ -143,8 +144,10 @@ class _Layout:
         width = sum(max(text.width for text in texts) for texts in zip(heads, *lines, strict=True))
         entries = (row.get(name) for row in rows for name in columns)
         used = {m for e in entries if isinstance(e, Entry) and e.estimate for m in e.marks}
+        is_tight = _ROOMY < width <= _TEXT_COLUMN
         return _Float(
             environment="table" if width <= _TEXT_COLUMN else "table*",
+            padding="2pt" if is_tight else "5pt",
             alignment="".join("r" if table.is_numeric(name) else "l" for name in columns),
             heads=[*self._spanning_heads(columns), _joined(heads)],
             body=list(map(_joined, lines)),
@@ -211,6 +214,8 @@ class _Layout:
         """A table with short heads holds shares, and needs narrow columns."""
         if not (self._table.heads and entry.estimate and entry.estimate.interval):
             return entry.interval
+        if not entry.estimate.sd:  # Seeds that happen to agree would claim certainty.
+            return ""
         low, high = (decimal.Decimal(f"{end:z.9f}") for end in entry.estimate.interval)
         low = low.quantize(_HUNDREDTH, decimal.ROUND_FLOOR)
         high = high.quantize(_HUNDREDTH, decimal.ROUND_CEILING)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from structgen import tasks
 from structgen.eval.report import groups
 from structgen.eval.report.cells import Cell, Measure
-from structgen.eval.report.document import NOTES, WORDING, Entry, Head, Row, Table, table
+from structgen.eval.report.document import NOTES, WORDING, Entry, Head, Row, Table, listed, table
 from structgen.eval.report.groups import Group, by_labels, factors
 from structgen.eval.scores import level_of
 
@@ -16,7 +16,7 @@ _SHORT = WORDING["short"]
 def of_task(group: Group) -> Table:
     """Whether the task was learned, and both rules' shares of whole outputs and of one word."""
     heads, names = _task_heads(group), factors(group.cells)
-    is_uneven = len({cell.based_on for cell in group.cells if cell.runs}) > 1
+    is_uneven = _is_uneven(group.cells)
     rows = [
         {
             **cell.columns(names),
@@ -41,7 +41,7 @@ def of_suites(suites: Sequence[Group], names: Sequence[str]) -> Iterator[Table]:
             **cell.columns(names),
             "suite": suite.title,
             "metric": measure.title if several else None,
-            "based on": cell.based_on,
+            "based on": cell.based_on if _is_uneven(cells) else None,
             "score": _score(suite, cell, measure, over_items=over_items),
             **(_coverage(suite, cell) if measure == suite.measure else {}),
         }
@@ -52,7 +52,9 @@ def of_suites(suites: Sequence[Group], names: Sequence[str]) -> Iterator[Table]:
     ]
     has_intervals = over_items and any(cell.results.get("interval") for cell in cells)
     caption = " ".join([suites_caption(suites), *([NOTES["over_items"]] if has_intervals else [])])
-    listing, conditions = table("suites", rows, caption=caption), by_labels(cells, names).values()
+    titles = listed([suite.title for suite in suites])
+    listing = table("suites", rows, caption=caption, suites=titles)
+    conditions = by_labels(cells, names).values()
     if len(suites) > 1 and len(conditions) > 1:
         grid = [_by_suite(suites, alike, names, over_items=over_items) for alike in conditions]
         yield table("suites-by-condition", grid, caption=caption)
@@ -100,6 +102,10 @@ def suites_caption(suites: Sequence[Group]) -> str:
         NOTES["epoch"] if chose_epoch else "",
     ]
     return " ".join(filter(None, sentences))
+
+
+def _is_uneven(cells: Sequence[Cell]) -> bool:
+    return len({cell.based_on for cell in cells if cell.runs}) > 1
 
 
 def _task_heads(group: Group) -> dict[Measure, Head]:

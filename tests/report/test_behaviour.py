@@ -122,7 +122,8 @@ def said(lab):
         ),
         (
             {"linear": 1, "garbled linear": 10, "no main clause": 9},
-            "fronted the first auxiliary but seldom wrote the linear rule's whole question",
+            "fronted the first auxiliary but seldom or never wrote the linear rule's whole"
+            " question",
         ),
         ("no main clause", "fronted the first auxiliary but mostly stopped short"),
         ("one word", "fronted the main auxiliary but mostly stopped short"),

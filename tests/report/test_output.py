@@ -75,7 +75,7 @@ def test_a_phone_shows_once_the_labels_that_all_rows_have(lab, report):
     shown = next(attributes["data-labels"] for _, attributes in tags if "data-labels" in attributes)
     assert shown.startswith('architecture: "><b>; pre-training: childes; suite: BLiMP')
     headers = [attributes["class"] for tag, attributes in tags if tag == "th"]
-    assert headers[:5] == ["short shared"] * 4 + ["number"]
+    assert headers[:4] == ["short shared"] * 3 + ["number"]
 
 
 def test_a_report_is_replaced_whole(new_lab, report):

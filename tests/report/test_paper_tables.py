@@ -37,7 +37,7 @@ def test_the_main_table_has_both_rules_and_says_what_its_brackets_are(seeds, rep
     assert rows[2] == [r"5\%", "1.000", "0.767", "0.100", "0.817", "0.183"]
     assert len(set(zip(*rows, strict=True))) == 6
     ends = [float(end) for pair in re.findall(r"\[(.+?), (.+?)\]\}", latex) for end in pair]
-    assert len(ends) == 20
+    assert len(ends) == 16
     assert 0 <= min(ends) <= max(ends) <= 1
     caption = latex.partition(r"\caption")[2]
     assert "n = 3 fine-tuning seeds" in caption
