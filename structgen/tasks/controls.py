@@ -222,7 +222,7 @@ class _Pool:
 
     def _names(self, example: Example) -> frozenset[str]:
         constructions = self.task.constructions(example) if self._sieve.kinds else ()
-        copy = [COPY] * (example.tag in self._copy_tags)
+        copy = [COPY] if example.tag in self._copy_tags else []
         return frozenset(map(str.lower, (example.tag, *copy, *constructions)))
 
     def _check_kinds(self, present: Collection[frozenset[str]]) -> None:

@@ -267,7 +267,7 @@ def test_names(save, tmp_path):
         ("owl/owls", "owl", "N[number] =", "wrong number of forms. Write singular/plural"),
         ("beside", "be.side", "P =", "'be.side' is not one word"),
         ("(2)", "(0)", "(0)", "a weight must be above 0"),
-        ("PP -> P Bare", "PP -> P bare", "bare", "found the end of the statement"),
+        ("PP -> P Bare", "PP -> P bare", "bare", "it ends too soon. Write a phrase like"),
         ("withhold: subject-rc", "withhold:\n\n# Soon.", "withhold", "cannot read 'withhold:'"),
         ("tag: negate", "tag: negate\ntag: other", "other", "already says this"),
         ("size gen: 60", "size gen: 9M", "9M", "from 1 to 2,000,000"),
@@ -330,6 +330,143 @@ def test_any_damage_to_a_file_gives_a_grammar_or_a_clear_error(data):
     try:
         grammar = read_grammar("".join(pieces), "file")
     except InputError as error:
-        assert re.match(r"file(:\d+)?: ", str(error))  # noqa: PT017
+        assert re.match(r"file(:\d+)?: (?!.*(Token|Tree)\()", str(error))  # noqa: PT017
     else:
         assert grammar.parse(grammar.example())
+
+
+PREPOSITIONS = "P = near behind beside"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (PREPOSITIONS, "P = near, behind,\n\tbeside,  # Or: by, at"),
+        (PREPOSITIONS, "P =\n  near\n  be\u200bhind\n  beside"),
+        (PREPOSITIONS, "P = near\tbehind\tbeside"),
+        ("owl/owls fox", "owl/owls, fox"),
+        ("PP -> P", "PP --> P"),
+        ("PP -> P", "PP => P"),
+        ("PP -> P", "PP ⟶ P"),
+    ],
+)
+def test_other_ways_to_write_a_statement(old, new):
+    assert read_grammar(changed(old, new), "file").digest == read_grammar(TEXT, "file").digest
+
+
+@given(st.lists(st.sampled_from(["", " ", "\t", "    "]), min_size=32, max_size=32))
+def test_a_statement_may_be_indented(margins):
+    lines = (margin + line for margin, line in zip(margins, TEXT.splitlines(), strict=False))
+    assert read_grammar("\n".join(lines), "file").digest == read_grammar(TEXT, "file").digest
+
+
+def test_a_part_may_be_labelled_like_a_statement():
+    one_line, two_lines = (changed("P Bare", f"P{space}gen:Bare") for space in (" ", "\n  "))
+    assert read_grammar(two_lines, "file").digest == read_grammar(one_line, "file").digest
+
+
+@pytest.mark.parametrize(
+    ("old", "slip", "message", "mended"),
+    [
+        (PREPOSITIONS, "P = by, far from", "put a comma between its words", "P = by, far, from"),
+        (PREPOSITIONS, "P = by; at", "'by;' is not a word. Put only spaces", "P = by at"),
+        (PREPOSITIONS, "P = {by, at}", "'{by' is not a word", "P = by, at"),
+        (PREPOSITIONS, "P = by at % Places", "start a comment with #", "P = by at # Places"),
+        (PREPOSITIONS, "P =\n - by\n - at", "'-' is not a word", "P =\n by\n at"),
+        (PREPOSITIONS, "P = 'by' 'at'", "List the words without quotes", "P = by at"),
+        (PREPOSITIONS, 'P = by "far from"', "make it a phrase", 'P -> "by" | "far" "from"'),
+        (PREPOSITIONS, "P = by, at.", "Drop the mark", "P = by, at"),
+        (PREPOSITIONS, "P = by/at", "Put spaces between its words", "P = by at"),
+        (PREPOSITIONS, "P = by\nat", "indent it", "P = by\n at"),
+        (PREPOSITIONS, "P = by\n longst: 30", "'longst:' is not a word", "P = by\n longest: 30"),
+        (PREPOSITIONS, "P -> by | at", "a word stands in double quotes", 'P -> "by" | "at"'),
+        (PREPOSITIONS, 'P -> "far from"', "Give each word its own quotes", 'P -> "far" "from"'),
+        (PREPOSITIONS, "P = - ,", 'write `P -> "," | "-"`', 'P -> "," | "-"'),
+        ("PP -> P Bare", "PP = P Bare", "write `PP -> P Bare`", "PP -> P Bare"),
+        ("PP -> P Bare", "PP -> P (Bare)", "one alternative with it", "PP -> P Bare | P"),
+        ("owl/owls", "barn owl/barn owls", "ice_cream/ice_creams", "barn_owl/barn_owls"),
+        ("owl/owls", "barn owl/barn owls,", "Join its words with _", "barn_owl/barn_owls,"),
+        ("owl/owls", "owl/-s", "Write out each form", "owl/owls"),
+        ("owl/owls", "owl/s", "Write out each form", "owl/owls"),
+        ("size dev: 20", "size dev: 2.000", ": '2.000' is not a positive", "size dev: 2000"),
+        ("size dev: 20", "size dev: 2 000", "it goes wrong at '000'", "size dev: 2,000"),
+    ],
+)
+def test_a_slip_is_refused_with_a_remedy_that_works(save, old, slip, message, mended):
+    with pytest.raises(InputError, match=rf"grammar:\d+.*{re.escape(message)}"):
+        open_task(save(changed(old, slip)))
+    assert len(structgen.load_splits(save(changed(old, mended)))["gen"]) == 60
+
+
+@pytest.mark.parametrize("separator", [", ", " | ", "\t", "\n    "])
+def test_an_entry_of_several_words_is_refused_with_the_phrase_to_write(save, separator):
+    entries = ["by", "out of", "at", "on top of", "past"]
+    with pytest.raises(InputError, match="'out of' has several words") as refusal:
+        open_task(save(changed(PREPOSITIONS, f"P = {separator.join(entries)}")))
+    phrase = re.search("`(.*)`", str(refusal.value))[1]
+    train = structgen.load_splits(save(changed(PREPOSITIONS, phrase)))["train"]
+    between_nouns = r"\b(?:by|out|at|on|top|of|past)\b(?: (?:top|of)\b)*"
+    assert {p for e in train for p in re.findall(between_nouns, e.source)} == set(entries)
+
+
+def test_a_weight_on_a_condition_multiplies_its_odds(save):
+    def odds(statements, *, is_gen):
+        task = open_task(save(TEXT + statements))
+        drawn = task.draw(2000, 0, disambiguating=is_gen)
+        counts = collections.Counter(e.constructions for e in drawn)
+        embedded = counts[frozenset({"subject-rc", "centre-embedded"})]
+        return embedded / counts[frozenset({"subject-rc", "right-branching"})]
+
+    statements = "weight 3: inner in subject\ngen weight 0.5: centre-embedded\n"
+    assert odds(statements, is_gen=False) == pytest.approx(3, rel=0.25)
+    assert odds(statements, is_gen=True) == pytest.approx(0.5, rel=0.15)
+
+
+AGREEMENT = """feature person: first second third
+feature tense: present past
+S -> subject:Pro P Pro main:V[present, first] Adv Adv "."
+Pro[person] = ich/du/er
+P = mit bei
+Adv = oft gern hier nie dort
+V[tense, person] = sage/sagst/sagt/sagte/sagtest/sagte_ lache/lachst/lacht/lachte/lachtest/lachte_
+tag: agree
+hierarchical: inflect main like subject
+linear: inflect main like last Pro
+withhold: different person(subject, last Pro)
+size train: 50
+size dev: 5
+size test: 5
+size gen: 100
+"""
+
+
+def test_gen_leaves_out_and_counts_what_a_copy_would_pass(save, cli, tmp_path):
+    outcome = cli("transformations", save(AGREEMENT), "--out", tmp_path / "splits")
+    left_out = int(re.search(r"left out (\d+) that a copy of the source", outcome.err)[1])
+    assert 140 < left_out < 260  # Two in three have `ich`, for which one rule changes nothing.
+    gen = structgen.load_splits(tmp_path / "splits")["gen"]
+    assert {tuple(e.source.split()[:3:2]) for e in gen} == {("du", "er"), ("er", "du")}
+
+
+def test_gen_leaves_out_what_a_copy_would_pass_by_one_word(save):
+    marked = re.sub(r"(like (subject|last Pro))", r'\1\n  replace "." with "!"', AGREEMENT)
+    gen = structgen.load_splits(save(marked + "metric verb_accuracy: main"))["gen"]
+    assert {example.source.split()[0] for example in gen} == {"du", "er"}
+
+
+def test_a_grammar_whose_every_gen_sentence_a_copy_passes_is_refused(save):
+    text = AGREEMENT.replace("Pro)\nsize", "Pro)\ngen: last Pro[first] after subject\nsize")
+    with pytest.raises(InputError, match=r":9: .* Give the source a form that both rules change"):
+        structgen.load_splits(save(text))
+    text = text.replace("V[present, first]", "V[past, first]")
+    text = text.replace("inflect main like", "inflect main as present\n  inflect main like")
+    assert len(structgen.load_splits(save(text))["gen"]) == 100
+
+
+def test_a_rare_sentence_with_two_targets_is_refused_too(save):
+    text = AGREEMENT.replace("ich/du/er", "ich/du/er man/ihr/ihr (0.001)")
+    adverbs = " ".join(f"adverb{number}" for number in range(100))
+    text = text.replace("oft", adverbs).replace("train: 50", "train: 10k")
+    task = open_task(save(text))
+    with pytest.raises(InputError, match=r"two readings of 'ihr"):
+        task.splits()

@@ -133,10 +133,13 @@ class Lexicon:
         varied = [feature for feature, value in said.items() if value not in fixed]
         cells = list(self.features.combinations(varied, head))
         for token, weight in (word.children for word in words):
-            forms = [one_word(token, form) for form in token.split("/")]
-            if len(forms) != len(cells):
-                order = "/".join(" ".join(cell) or "word" for cell in cells)
-                raise Mistake(token, f"{token} has the wrong number of forms. Write {order}.")
+            forms = token.split("/")
+            if len(forms) != len(cells) or not all(forms):
+                raise Mistake(
+                    token, f"{token} has the wrong number of forms. {_how_to_list(cells)}"
+                )
+            for form in forms:
+                one_word(token, form, "Drop the mark.")
             lexeme = {frozenset((*fixed, *c)): form for c, form in zip(cells, forms, strict=True)}
             yield from ((Symbol(name, values), lexeme, weight_of(weight)) for values in lexeme)
 
@@ -145,3 +148,10 @@ class Lexicon:
         if not any(map(str.isalnum, word)):
             return {"punctuation"}
         return {symbol.name for symbol in self.readings.get(word, ())} or {word}
+
+
+def _how_to_list(cells: Sequence[Sequence[str]]) -> str:
+    if len(cells) == 1:
+        return "A class without features has one. Put spaces between its words."
+    order = "/".join(map(" ".join, cells))
+    return f"Write {order}, with no space between or within forms, as in ice_cream/ice_creams."

@@ -15,7 +15,7 @@ from structgen.errors import InputError
 from structgen.settings import limits
 from structgen.tasks.examples import STOPS, normalize, read_bounded, words_of
 from structgen.tasks.folders import SPLITS
-from structgen.tasks.grammars import syntax
+from structgen.tasks.grammars import layout, syntax, word_lists
 from structgen.tasks.grammars.lexicon import Features, Lexeme, Lexicon, weight_of
 from structgen.tasks.grammars.phrases import Derivation, Phrases
 from structgen.tasks.grammars.rules import Rule, Template
@@ -69,12 +69,16 @@ def read_grammar(text: str, path: str) -> "Grammar":
 
 class Grammar:
     def __init__(self, text: str, path: str) -> None:
+        text = layout.tidied(text)
         self._path, self._file = path, syntax.parse(text)
         self.digest = files.digest(list(syntax.content(self._file)))
         for kind, example in _NEEDED.items():
             if not self._all(kind):
                 raise Mistake(None, f"has no {kind} statement. Add one, such as `{example}`.")
         self._read_settings()
+        symbols = {str(symbol.children[0]) for symbol in self._file.below("symbol")}
+        for statement in self._all("words"):
+            word_lists.check(statement, text, symbols)
         parts = [part.children for part in self._file.below("part")]
         literals = [unquoted(word) for _, word in parts if isinstance(word, Token)]
         self.lexicon = Lexicon(self._all("words"), literals, Features(self._all("feature")))
@@ -147,7 +151,7 @@ class Grammar:
             if split not in SPLITS:
                 raise undefined("split", split, SPLITS)
             try:
-                self.sizes[str(split)] = parse_count(count)
+                self.sizes[str(split)] = parse_count(str(count))
                 limits.ITEMS.check(f"size {split}", self.sizes[split])
             except InputError as error:
                 raise Mistake(count, str(error)) from None

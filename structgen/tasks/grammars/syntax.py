@@ -1,9 +1,6 @@
 """The syntax of a grammar file, and errors that name its lines."""
 
 import functools
-import re
-import textwrap
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, cast
 
@@ -12,6 +9,7 @@ from lark import Token
 
 from structgen.errors import InputError, unknown
 from structgen.tasks.examples import words_of
+from structgen.tasks.grammars import layout
 
 _SYNTAX = r"""
 start: _END? (_statement _END)*
@@ -20,10 +18,10 @@ _statement: feature | phrase | words | hierarchical | linear | construction | wi
 
 feature: "feature" NAME ":" NAME (","? NAME)*
 symbol: SYMBOL ("[" NAME ("," NAME)* "]")?
-phrase: symbol ("->" | "→") alternative ("|" alternative)*
+phrase: symbol _ARROW alternative ("|" alternative)*
 alternative: part+ ["(" WEIGHT ")"]
 part: [NAME ":"] (symbol | QUOTED)
-words: symbol "=" word (("," | "|")? word)*
+words: symbol "=" (word ("," | "|")?)+
 word: FORMS ["(" WEIGHT ")"]
 
 hierarchical: "hierarchical" ":" _step+
@@ -85,16 +83,6 @@ _END: /\n(?=[^\s|#])|\n\Z/
 %ignore /[^\S\n]+|#[^\n]*|\n(?=[\s|#])/
 """
 
-_TERMINALS = {
-    "SYMBOL": "a symbol, which starts with a capital",
-    "NAME": "a name in lower case",
-    "QUOTED": "a word in double quotes",
-    "FORMS": "a word",
-    "TAG": "a tag",
-    "NTH": "4th",
-    "_END": "the end of the statement",
-} | dict.fromkeys(("WEIGHT", "INTEGER", "COUNT"), "a number")
-
 
 class Syntax(lark.Tree[Any]):
     """A statement, or a part of one. Its kind decides which of its children are tokens."""
@@ -122,30 +110,29 @@ def undefined(what: str, name: Token, known: Iterable[str]) -> Mistake:
     return Mistake(name, str(unknown(what, str(name), map(str, known))))
 
 
-def one_word(at: Token, text: str) -> str:
+def one_word(at: Token, text: str, remedy: str) -> str:
     """`text`, unless scoring would take it for more words or fewer."""
     if len(words_of(text)) != 1 or set(text) & set("() \t"):
         raise Mistake(
             at,
             f"{text!r} is not one word. A word has no space or bracket, and each of . ? and , is"
-            " a word of its own.",
+            f" a word of its own. {remedy}",
         )
     return text
 
 
 def unquoted(token: Token) -> str:
-    return one_word(token, token[1:-1])
+    return one_word(token, token[1:-1], 'Give each word its own quotes, as in "next" "to".')
 
 
 @functools.cache
 def _parser() -> lark.Lark:
-    return lark.Lark(_SYNTAX, parser="lalr", propagate_positions=True, tree_class=Syntax)
+    syntax = f"{_SYNTAX}_ARROW: /{layout.ARROW}/"
+    return lark.Lark(syntax, parser="lalr", propagate_positions=True, tree_class=Syntax)
 
 
 def parse(text: str) -> Syntax:
-    """The statements of a file. Quotes may be curly, as a word processor leaves them."""
-    text = unicodedata.normalize("NFC", re.sub("[\u201c\u201d\u201e]", '"', text))
-    text = textwrap.dedent(text).rstrip() + "\n"
+    """The statements of a file whose layout has been tidied."""
     try:
         return cast(Syntax, _parser().parse(text))
     except lark.UnexpectedInput as error:
@@ -153,22 +140,16 @@ def parse(text: str) -> Syntax:
 
 
 def _unreadable(error: lark.UnexpectedInput, lines: Sequence[str]) -> Mistake:
-    number, rest = error.line, lines[error.line - 1][error.column - 1 :].split()
+    number, rest = error.line, lines[error.line - 1][error.column - 1 :].strip()
     # A statement's end is met only after the blank lines and comments that follow it.
     while number > 1 and not lines[number - 1].partition("#")[0].strip():
         number -= 1
-    found = repr(rest[0][:40]) if rest else "the end of the statement"
-    expected = sorted(set(map(_described, error.interactive_parser.accepts() - {"$END"})))
+    cause = f"it goes wrong at {rest[:30]!r}" if rest else "it ends too soon"
     return Mistake(
         number,
-        f"cannot read {lines[number - 1].strip()[:80]!r}: found {found}, but expected"
-        f" {' or '.join(expected)}. A statement starts at the margin, and goes on over the"
-        " indented lines below it. docs/grammars.md describes the format.",
+        f"cannot read {lines[number - 1].strip()[:80]!r}: {cause}. {layout.advice(lines[:number])}"
+        " docs/grammars.md describes the format.",
     )
-
-
-def _described(terminal: str) -> str:
-    return _TERMINALS.get(terminal) or repr(_parser().get_terminal(terminal).pattern.value)
 
 
 def content(statement: Syntax | Token | None) -> Iterator[str]:

@@ -86,7 +86,8 @@ class GrammarTask(Generated):
 
     def draw_ambiguous(self, count: int, rng: Random, taken: Iterable[str]) -> list[Drawn]:
         is_weighted = self.edition > FIRST_EDITION
-        return drawing.ambiguous(self.grammar, count, rng, taken, is_weighted=is_weighted)
+        drawn = drawing.ambiguous(self.grammar, count, rng, taken, is_weighted=is_weighted)
+        return self._with_one_target(drawn)
 
     def draw_disambiguating(self, count: int, rng: Random, taken: Iterable[str]) -> list[Drawn]:
         is_later = self.edition > FIRST_EDITION
@@ -104,7 +105,7 @@ class GrammarTask(Generated):
                 f" {len(left_out):,} that a copy of the source would pass, such as"
                 f" {left_out[0].source!r}."
             )
-        return kept
+        return self._with_one_target(kept)
 
     def classify(self, example: Example, prediction: str) -> str | None:
         if not example.linear:
@@ -194,8 +195,17 @@ class GrammarTask(Generated):
         is_copy = example.tag == self.grammar.copy_tag
         return sentence.shape.position(metric, is_copy=is_copy) if sentence else None
 
+    def _with_one_target(self, rows: list[Drawn]) -> list[Drawn]:
+        """Stored runs keep the examples that they have, and built-ins are known to be sound."""
+        if self.edition > FIRST_EDITION and not self.is_built_in:
+            for drawn in rows:
+                if drawn.tag == self.grammar.tag:
+                    self._check_one_target(drawn.example(""))
+        return rows
+
     def _check_one_target(self, example: Example) -> None:
-        for sentence in self.grammar.parse(example.source):
+        readings = self.grammar.parse(example.source)
+        for sentence in readings if len(readings) > 1 else ():
             other = example.target
             with contextlib.suppress(InputError):  # The rule may not apply to that reading.
                 other = sentence.text(sentence.shape.hierarchical)
