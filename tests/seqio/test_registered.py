@@ -142,13 +142,16 @@ def test_seqios_evaluator_gives_our_metrics(seqio, question):
     metrics, _ = evaluator.evaluate(
         compute_metrics=True, step=1, predict_fn=lambda *a, **k: list(enumerate(ids))
     )
-    assert metrics.result()["q"] == {
+    expected = {
         "sequence_accuracy": 0.5,
+        "linear_sequence_accuracy": 0.5,
+        "copied": 0.0,
         "main_auxiliary_accuracy": 0.5,
         "hierarchical": 0.5,
         "linear": 0.5,
         "other": 0.0,
     }
+    assert {name: metrics.result()["q"][name] for name in expected} == expected
 
 
 def test_registering_reads_no_data(seqio, tmp_path):
