@@ -12,6 +12,7 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.eval import intervals, likelihood
+from structgen.eval.exposure import Exposure
 from structgen.eval.likelihood import Runner
 from structgen.eval.style import Style
 from structgen.eval.writing import Writer
@@ -34,6 +35,7 @@ class Request:
     begun_with: Collection[str] | None = None  # The data of the evaluation that this one resumes.
     run: RunFolder | None = None  # Where it is saved.
     earlier: Sequence[RunRecord] = ()  # Of the same measure, at other steps of the model's run.
+    exposure: Exposure | None = None  # What a model that is being fine-tuned is trained on.
     style: Style | None = None  # Of the model's training text, if that is known already.
 
     @property
