@@ -97,7 +97,8 @@ def _pad_id(vocabulary: Vocabulary) -> int:
 def _any_tokenizer(vocabulary: TokenizerVocabulary, suffix: list[int]) -> Tokenizer:
     tokenizer = parse_tokenizer(vocabulary.tokenizer.to_str().encode())
     if tokenizer.encode("").ids != [*vocabulary.prefix, *suffix]:
-        ends = (list(map(tokenizer.id_to_token, ids)) for ids in (vocabulary.prefix, suffix))
+        names = {token: name for name, token in tokenizer.get_vocab().items()}
+        ends = ([names[token] for token in ids] for ids in (vocabulary.prefix, suffix))
         tokenizer.post_processor = template(tokenizer, *ends)
     return tokenizer
 

@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
-from tokenizers import Regex, Tokenizer, decoders, normalizers, pre_tokenizers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 from tokenizers.processors import TemplateProcessing
 
 from structgen.tokens.vocabulary import EOS_ID, PAD_ID, UNKNOWN_ID
@@ -29,7 +29,7 @@ _AT_SPACES = pre_tokenizers.Split(" ", "removed")  # WhitespaceSplit knows more 
 def sentencepiece_model(spec: Json) -> bytes:
     """The model that a tokenizer.json was converted from. transformers 5 saves only the latter."""
     steps = _steps(spec["normalizer"]) + _steps(spec["pre_tokenizer"])
-    exact = [json.loads(step.__getstate__()) for step in (*_BEFORE_TABLE, _AT_SPACES)]
+    exact = _exact_steps()
     if all(step in steps for step in exact):
         steps = [step for step in steps if step not in exact]
     if not all(map(_is_t5_step, steps)) or all(step["type"] != "Metaspace" for step in steps):
@@ -45,6 +45,14 @@ def sentencepiece_model(spec: Json) -> bytes:
     if table := character_map(spec):
         model.normalizer_spec.precompiled_charsmap = table
     return model.SerializeToString()
+
+
+def _exact_steps() -> list[Json]:
+    """Those that `make_exact` adds, as a file has them."""
+    tokenizer = Tokenizer(models.Unigram())
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Sequence(_BEFORE_TABLE), _AT_SPACES
+    spec = json.loads(tokenizer.to_str())
+    return _steps(spec["normalizer"]) + _steps(spec["pre_tokenizer"])
 
 
 def _is_t5_step(step: Json) -> bool:
