@@ -32,7 +32,10 @@ def mark(*tasks: Task) -> dict[str, int]:
 
 
 def as_begun(
-    tasks: Sequence[Task], run: RunFolder | None, earlier: Iterable[RunRecord]
+    tasks: Sequence[Task],
+    run: RunFolder | None,
+    earlier: Iterable[RunRecord],
+    otherwise: int = EDITION,
 ) -> list[Task]:
     """`tasks` in the edition of `run`, else of the `earlier` runs, else of its experiment."""
     names = [task.name for task in tasks if isinstance(task, GrammarTask)]
@@ -40,7 +43,7 @@ def as_begun(
         return list(tasks)
     begun = [run.record()] if run and run.exists() else []
     records = itertools.chain(begun, earlier, _fellow_runs(run) if run else ())
-    edition = next((_edition(r) for r in records if _is_on(r, names)), EDITION)
+    edition = next((_edition(r) for r in records if _is_on(r, names)), otherwise)
     if edition != EDITION and tasks[0].data is None:
         logger.warning(
             f"{', '.join(names)}: keeping to the examples that an earlier release generated, since"
@@ -52,7 +55,11 @@ def as_begun(
 
 def for_scoring(task: Task, model: "Model", request: "Request") -> Task:
     """`task` in the edition that `request` began with, or else that `model` was trained on."""
-    return as_begun([task], request.run, [*request.earlier, *model.history])[0]
+    # An export has no history, but only one of an earlier release's run lacks its sentences.
+    is_earlier_export = not model.run and model.trained_sentences is None
+    has_learned_it = is_earlier_export and set(task.tags) <= set(model.tags or ())
+    earlier = [*request.earlier, *model.history]
+    return as_begun([task], request.run, earlier, FIRST_EDITION if has_learned_it else EDITION)[0]
 
 
 def first(task: Task) -> Task:

@@ -4,6 +4,7 @@
 path. It is never written again.
 """
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -13,6 +14,10 @@ import pytest
 import structgen
 from structgen.errors import InputError
 from structgen.eval import editions
+from structgen.eval.evaluator import Request
+from structgen.interop.loading import load_model
+from structgen.interop.notes import notes_of
+from structgen.tasks import open_task
 from structgen.tasks.generation import SIZES
 from structgen.training.run_folder import RunFolder
 
@@ -91,3 +96,10 @@ def test_a_folder_of_earlier_splits_is_not_passed_off_as_corrected(task):
     for _ in range(2):
         structgen.write_transformations(task, "new")
     assert Path("new/gen.jsonl").read_text() != Path(f"splits/{task}/gen.jsonl").read_text()
+
+
+def test_an_export_of_an_old_model_is_scored_on_its_edition_too():
+    model, request = load_model("paused/checkpoints/2"), Request("question-do")
+    exported = dataclasses.replace(model, origin=notes_of(model))
+    assert editions.for_scoring(open_task("question-do"), exported, request).edition == 1
+    assert editions.for_scoring(open_task("tense"), exported, request).edition == 2
