@@ -24,7 +24,6 @@ _ALIKE = {
     "spaced_questions": "spaced_stops",
     "curly_quotes": "curly_apostrophes",
 }
-_MARK_NAMES = {"spaced_stops": ".", "spaced_commas": ",", "spaced_questions": "? ! ; :"}
 _LOWER_START = "no capital at the start of a sentence"
 _INNER_WORD = re.compile(rf"(?<=[\w,] ){LETTER}+")
 
@@ -52,17 +51,13 @@ _EDITS: Mapping[tuple[str, bool], Sequence[Edit]] = {
     ("capital_i", True): [edit("a capital I", r"(?<!\S)i(?=[ '\u2019]|\Z)", "I")],
     **{
         (habit, True): [
-            edit(
-                f"a space before {_MARK_NAMES[habit]}",
-                rf"(?<=[^\s.?!])(?={mark}[.?!]*{AT_WORD_END})",
-                " ",
-            )
+            edit("a space before punctuation", rf"(?<=[^\s.?!])(?={mark}[.?!]*{AT_WORD_END})", " ")
         ]
         for habit, mark in MARKS.items()
     },
     **{
         (habit, False): [
-            edit(f"no space before {_MARK_NAMES[habit]}", rf" (?={mark}[.?!]*{AT_WORD_END})", "")
+            edit("no space before punctuation", rf" (?={mark}[.?!]*{AT_WORD_END})", "")
         ]
         for habit, mark in MARKS.items()
     },

@@ -41,7 +41,13 @@ def probe_style(model: Model) -> Style:
         for own in ([*titled, *map(str.title, lower)], lower)
     ]
     probe = _Probe(model)
-    shares = {habit: probe.share(phrases, *forms) for habit, forms in _ENDINGS.items()}
+    # The word is scored too: T5 has learned how a span goes on long before where one starts.
+    shares = {
+        habit: probe.share(
+            phrases, *([f" {w}{end}" for w in lower for end in own] for own in forms)
+        )
+        for habit, forms in _ENDINGS.items()
+    }
     style = {
         habit: share > _CLEARLY
         for habit, share in shares.items()

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from structgen.errors import DamageError
+from structgen.corpora import open_corpus
+from structgen.errors import InputError
 from structgen.interop.model import Model
 from structgen.records import RunRecord
 from structgen.tokens import cache, habits
 from structgen.tokens.habits import Habits
 from structgen.tokens.order import Order, Phase
-from structgen.tokens.store import RECORD, TokenStore
-from structgen.tokens.vocabulary import Vocabulary
+from structgen.tokens.store import TokenStore
+from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
 
 # In a run's `sources`, a list with an entry for each corpus. In an export's origin, their sum.
 KEY = "habits"
@@ -21,13 +22,15 @@ KEY = "habits"
 def habits_read(model: Model) -> Habits | None:
     """Each text counts as often as the model had read it by its step.
 
-    It is None if the model began its training elsewhere, or has had none. It is empty if the model
-    was trained here, but neither its records nor the cache show on what.
+    It is None if the model began its training elsewhere, or has read no text. It is empty if the
+    model was trained here, but its records do not show on what, and its corpus is gone.
     """
+    if (vocabulary := model.vocabulary) is None or isinstance(vocabulary, IdVocabulary):
+        return None
     origin, readings, is_lost = model.origin, list[tuple[Habits, float]](), False
     while "run" in origin:
         run = RunRecord.from_json(origin["run"])
-        texts = run.sources.get(KEY) or list(_in_cache(run, model.require_vocabulary()))
+        texts = run.sources.get(KEY) or list(_recovered(run, vocabulary))
         if len(texts) == len(passes := _passes(run, origin["step"])):
             readings += zip(texts, passes, strict=True)
         elif run.kind == "pretrain":  # Beside pre-training, a task's few words can be spared.
@@ -52,11 +55,16 @@ def _passes(run: RunRecord, step: int) -> Sequence[float]:
     return (order.drawn_before(np.array([examples]))[0] / sizes).tolist()
 
 
-def _in_cache(run: RunRecord, vocabulary: Vocabulary) -> Iterator[Habits]:
-    """For a run that recorded no habits, those of the corpora whose tokens are still there."""
-    for corpus in run.data.get("corpora", ()):
-        for record in cache.cache_folder().glob(f"tokens/*/{RECORD}"):
-            if corpus["fingerprint"].encode() in record.read_bytes():
-                with contextlib.suppress(DamageError):
-                    yield habits.of_tokens(TokenStore(record.parent), vocabulary)
-                    break
+def _recovered(run: RunRecord, vocabulary: Vocabulary) -> Iterator[Habits]:
+    """For a run that recorded no habits, those of each corpus whose very tokens can be had."""
+    for name, corpus in zip(
+        run.sources.get("corpora", ()), run.data.get("corpora", ()), strict=True
+    ):
+        with contextlib.suppress(InputError):
+            if folder := cache.find_store(corpus["fingerprint"]):
+                store = TokenStore(folder)
+            else:
+                end_lines = run.settings["Packing"]["end_lines"]
+                store = cache.cached_tokens(open_corpus([name]), vocabulary, end_lines=end_lines)
+            if store.fingerprint == corpus["fingerprint"]:
+                yield habits.of_tokens(store, vocabulary)
