@@ -12,7 +12,7 @@ from seqio_tasks.vocabularies import Choice, DeferredVocabulary
 from structgen import files
 from structgen.errors import InputError
 from structgen.tasks import Example, Task, open_task
-from structgen.tasks.encoding import EncodedExamples, as_texts, encode_examples
+from structgen.tasks.encoding import EncodedExamples, as_texts, encode_examples, with_case
 from structgen.tokens import vocabularies
 from structgen.tokens.store import TokenStore
 
@@ -74,6 +74,9 @@ class TransformationTask(tables.TableTask):
         if any(linear := [example.linear or "" for example in encoded.examples]):
             columns["linear"] = tf.constant(linear).__getitem__
 
+        if not encoded.examples[0].tag:
+            columns["untagged"] = lambda row: tf.constant(True)
+
         def fetch(row: tf.Tensor) -> dict[str, tf.Tensor]:
             return {feature: column(row) for feature, column in columns.items()}
 
@@ -82,7 +85,10 @@ class TransformationTask(tables.TableTask):
     def score(
         self, targets: Sequence[Mapping[str, Any]], predictions: Sequence[str]
     ) -> dict[str, float]:
-        return self._task.score([Example(**target) for target in targets], predictions)
+        examples = [Example(**target) for target in targets]
+        if any(example.is_formal for example in examples):
+            predictions = with_case(predictions, examples, self.vocabulary.ours)
+        return self._task.score(examples, predictions)
 
 
 def _column(store: TokenStore) -> Callable[[tf.Tensor], tf.Tensor]:
@@ -95,7 +101,8 @@ def _postprocess(
 ) -> str | dict[str, str]:
     """A target keeps its source and any linear output, which tell the two rules apart."""
     if is_target and example is not None:
-        tag, _, source = tf.compat.as_text(example["inputs_pretokenized"]).partition(": ")
+        prompt = tf.compat.as_text(example["inputs_pretokenized"])
+        tag, source = ("", prompt) if "untagged" in example else prompt.split(": ", 1)
         fields = {"tag": tag, "source": source, "target": text}
         linear = tf.compat.as_text(example.get("linear", ""))
         return fields | {"linear": linear} if linear else fields

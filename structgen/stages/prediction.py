@@ -55,13 +55,15 @@ def _prompt(model: Model, text: str, limit: int) -> list[int]:
     vocabulary = model.require_vocabulary()
     read, is_tagged = _tag_last(text, model.tags or []) if vocabulary.whole_words else (text, False)
     ids = [*vocabulary.prefix, *vocabulary.encode_prompt(read)]
-    if vocabulary.unknown_id in ids:
+    if vocabulary.count_unknown(ids, [read]):
         logger.warning(f"{text!r} has characters that the vocabulary lacks.")
-    if model.tags and not is_tagged and ":" not in text:
-        tags = " or ".join(f"'{tag}: '" for tag in model.tags)
+    needs_tag = model.tags and "" not in model.tags
+    if needs_tag and not is_tagged and ":" not in text:
+        tags = " or ".join(f"'{tag}: '" for tag in model.tags or ())
         logger.warning(f"{text!r} has no tag. This model expects {tags} before a sentence.")
     # A language model continues its prompt; any other learned that a tag or the end token ends it.
-    if (model.tags or not model.architecture.is_decoder) and not vocabulary.whole_words:
+    is_ended = model.tags or not model.architecture.is_decoder
+    if (is_ended and not vocabulary.whole_words) or model.tags == [""]:
         ids.append(vocabulary.eos_id)
     if len(ids) > limit:
         raise InputError(
@@ -74,7 +76,7 @@ def _prompt(model: Model, text: str, limit: int) -> list[int]:
 def _tag_last(text: str, tags: Sequence[str]) -> tuple[str, bool]:
     """`TAG: SOURCE` or `SOURCE TAG` in the second form, and whether the text had either."""
     first, colon, rest = text.partition(":")
-    if colon and (tag := first.strip().lower()) in tags:
+    if colon and (tag := first.strip().lower()) and tag in tags:
         return f"{rest.strip()} {tag}", True
     *source, last = text.split()
     return (" ".join([*source, last.lower()]), True) if last.lower() in tags else (text, False)

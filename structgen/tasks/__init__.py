@@ -10,12 +10,22 @@ from structgen import files
 from structgen.checksums import Checksums
 from structgen.errors import InputError, unknown
 from structgen.tasks.built_in import BUILT_IN
-from structgen.tasks.examples import Example, Tree, normalize, read_file, to_json_line
-from structgen.tasks.folders import FORMAT_VERSION, RECORD, SPLITS, is_generalization, split_of
+from structgen.tasks.columns import ColumnChoice, Listed
+from structgen.tasks.examples import Example, Tree, normalize, to_json_line
+from structgen.tasks.folders import (
+    FORMAT_VERSION,
+    RECORD,
+    SPLITS,
+    beside,
+    is_generalization,
+    split_of,
+    stem_of_train,
+)
 from structgen.tasks.generation import Generated
 from structgen.tasks.grammars.task import GrammarTask
 from structgen.tasks.outputs import AUXILIARY_METRICS, OUTPUT_METRICS, Deleted, Fronted, OutputClass
 from structgen.tasks.predictions import as_text, is_of_a_run, read_predictions
+from structgen.tasks.reading import read_files
 from structgen.tasks.scoring import (
     CLASSES,
     SCORING_VERSION,
@@ -52,6 +62,7 @@ __all__ = [
     "score",
     "score_examples",
     "to_json_line",
+    "with_columns",
     "write_transformations",
 ]
 
@@ -59,8 +70,10 @@ _UNNAMED = Task("", "")
 
 
 def is_task(name: files.PathLike) -> bool:
-    """Whether `name` is that of a built-in, a folder or a grammar file."""
-    return name in BUILT_IN or bool(name and (epath.Path(name).is_dir() or _is_grammar(name)))
+    """Whether `name` is that of a built-in, a folder, a grammar file or a train file."""
+    if name in BUILT_IN or not name:
+        return bool(name)
+    return epath.Path(name).is_dir() or _is_grammar(name) or bool(stem_of_train(name))
 
 
 def _is_grammar(path: files.PathLike) -> bool:
@@ -68,11 +81,24 @@ def _is_grammar(path: files.PathLike) -> bool:
     return os.fspath(path).lower().removesuffix(".txt").endswith(".grammar")
 
 
-def open_task(task: files.PathLike, data: files.PathLike | None = None) -> Task:
-    """A built-in by its name, a grammar file, or a folder of splits.
+def open_task(
+    task: files.PathLike, data: files.PathLike | None = None, columns: Listed = None
+) -> Task:
+    """A built-in by its name, a grammar file, a folder of splits, or the train file among them.
 
     The first two take their examples from the folder `data`, if that is given.
     """
+    opened = _open(task, data)
+    if columns and opened.data is None:
+        raise InputError(f"{task}: generates its splits, so it has no --columns. Drop that.")
+    return with_columns(opened, columns)
+
+
+def with_columns(task: Task, columns: Listed) -> Task:
+    return dataclasses.replace(task, columns=ColumnChoice.parse(columns)) if columns else task
+
+
+def _open(task: files.PathLike, data: files.PathLike | None) -> Task:
     if isinstance(task, str) and task in BUILT_IN:
         return dataclasses.replace(BUILT_IN[task], data=data)
     if not is_task(task):
@@ -82,7 +108,8 @@ def open_task(task: files.PathLike, data: files.PathLike | None = None) -> Task:
             " NAME.grammar."
         )
     name = os.path.basename(os.path.abspath(task))
-    if not epath.Path(task).is_dir():
+    is_folder = epath.Path(task).is_dir()
+    if _is_grammar(task) and not is_folder:
         name = name[: name.lower().rindex(".grammar")] or name
         own = GrammarTask(name, title=name, data=data, file=os.fspath(task))
         own.check()
@@ -92,6 +119,8 @@ def open_task(task: files.PathLike, data: files.PathLike | None = None) -> Task:
             f"{task}: is a folder, so its own splits are read, not those of {data}. "
             "Leave out --data, or name a built-in task."
         )
+    if not is_folder and (stem := stem_of_train(task)):
+        return Task(stem, title=stem, data=epath.Path(task).parent, train_file=os.fspath(task))
     return Task(name, title=name, data=task)
 
 
@@ -109,15 +138,19 @@ def recorded_task(name: str, is_built_in: bool) -> Task:
 
 
 def read_examples(path: files.PathLike, task: Task | None = None) -> list[Example]:
-    """The examples in one TSV or JSON-lines file, plain or compressed, with the tags of `task`."""
-    return read_file(path, (task or _UNNAMED).check_tag)
+    """The examples in one file of any form, with the tags and columns of `task`."""
+    return read_files(task or _UNNAMED, [path], lambda: beside(path))[0]
 
 
 def load_splits(
-    task: files.PathLike, data: files.PathLike | None = None, *, seed: int = 0
+    task: files.PathLike,
+    data: files.PathLike | None = None,
+    *,
+    seed: int = 0,
+    columns: Listed = None,
 ) -> Splits:
     """The splits of a folder, a built-in or a grammar file. The last two may read `data`."""
-    return open_task(task, data).splits(seed)
+    return open_task(task, data, columns).splits(seed)
 
 
 def write_transformations(task: files.PathLike, out: files.PathLike, *, seed: int = 0) -> None:
@@ -162,10 +195,14 @@ def _check_repeat(folder: epath.Path, task: Task, settings: Mapping[str, object]
 
 
 def score(
-    task: files.PathLike | None, gold: files.PathLike, predictions: files.PathLike
+    task: files.PathLike | None,
+    gold: files.PathLike,
+    predictions: files.PathLike,
+    *,
+    columns: Listed = None,
 ) -> dict[str, float]:
-    """Scores a file of predictions, one a line, against a TSV or JSON-lines file of examples."""
-    opened = _UNNAMED if task is None else open_task(task)
+    """Scores a file of predictions, one a line, against a file of examples."""
+    opened = with_columns(_UNNAMED if task is None else open_task(task), columns)
     for path in map(files.absolute, (gold, predictions)):  # They may be a run's own.
         Checksums(path.parent.parent).check(path)
     examples = read_examples(gold, opened)
@@ -184,7 +221,10 @@ def score(
         opened.warn_of_undecided(examples)
     scorer = Scorer(opened, examples, opened.withheld(examples, split_of(gold)))
     left_out = {"left_out": scorer.left_out} if scorer.left_out else {}
-    return {"examples": len(examples), **left_out, **scorer.shares(scorer.verdicts(outputs))}
+    verdicts = scorer.verdicts(outputs)
+    by_category = scorer.by_category(verdicts).items()
+    categories = {f"sequence_accuracy/{name}": share for name, share in by_category}
+    return {"examples": len(examples), **left_out, **scorer.shares(verdicts), **categories}
 
 
 def score_examples(

@@ -1,5 +1,6 @@
 """Examples as tokens, and the check that a model could get them right."""
 
+import collections
 import dataclasses
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ import numpy as np
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.tasks.examples import Example, normalize
+from structgen.tasks.examples import Example, warn_of
 from structgen.tokens import cache
 from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabulary import Vocabulary
@@ -49,9 +50,10 @@ def prompt_text(example: Example, vocabulary: Vocabulary) -> str:
     """What a model reads after the vocabulary's prefix.
 
     With whole words the tag comes last and ends the prompt, as in the studies that use them.
-    Any other prompt is followed by the end token.
+    Any other prompt, and one without a tag, is followed by the end token.
     """
-    return f"{example.source} {example.tag}" if vocabulary.whole_words else example.prompt
+    is_tag_last = vocabulary.whole_words and example.tag
+    return f"{example.source} {example.tag}" if is_tag_last else example.prompt
 
 
 def word_vocabulary(splits: Mapping[str, Sequence[Example]]) -> WordVocabulary:
@@ -82,21 +84,44 @@ def _uses(
             yield from ((example, w) for w in sorted(words & distinct_words(_texts(example))))
 
 
+def with_case(
+    outputs: Sequence[str], examples: Sequence[Example], vocabulary: Vocabulary
+) -> Sequence[str]:
+    """A vocabulary without capitals writes `I_JUMP` as `i_jump`. This restores the targets' case.
+
+    A word that the targets spell in two ways stays as it is, so encoding refuses such a task.
+    """
+    formal = [example.target for example in examples if example.is_formal]
+    if not formal or vocabulary.whole_words or vocabulary.encode(["A"]) != vocabulary.encode(["a"]):
+        return outputs
+    spellings = collections.defaultdict(list)
+    for word in {word for target in formal for word in target.split()}:
+        spellings[word.lower()].append(word)
+    restored = {lower: word for lower, (word, *others) in spellings.items() if not others}
+    return [" ".join(restored.get(word, word) for word in output.split()) for output in outputs]
+
+
 def encode_examples(examples: Sequence[Example], vocabulary: Vocabulary) -> EncodedExamples:
     """Tokenizes examples. A target that the vocabulary cannot spell is refused."""
     inputs = cache.TextInMemory([prompt_text(example, vocabulary) for example in examples])
     outputs = cache.TextInMemory([example.target for example in examples])
     for example, prompt in zip(examples, inputs.content, strict=True):
         vocabulary.check_words(f"{prompt} {example.target}", example.place)
-    is_ended = not vocabulary.whole_words
+    untagged = [example for example in examples if not example.tag]
+    if vocabulary.whole_words and 0 < len(untagged) < len(examples):
+        raise InputError(
+            f"{untagged[0].place}: has no tag, and the run's other tasks have. Add a tag column."
+        )
+    is_ended = bool(untagged) or not vocabulary.whole_words
     prompts = cache.cached_tokens(inputs, vocabulary, end_lines=is_ended, prefix=vocabulary.prefix)
     targets = cache.cached_tokens(outputs, vocabulary, end_lines=True)
-    for index, example in enumerate(examples):
-        decoded = vocabulary.decode(targets[index].tolist())
-        if decoded != example.target and normalize(decoded) != normalize(example.target):
+    spelled = [vocabulary.decode(targets[index].tolist()) for index in range(len(examples))]
+    for example, decoded in zip(examples, with_case(spelled, examples, vocabulary), strict=True):
+        if not example.is_target(decoded):
             raise InputError(
                 f"{example.place}: the vocabulary turns the target {example.target!r} into"
-                f" {decoded!r}, so the model could never be right. Use one that covers it."
+                f" {decoded!r}, so the model could never be right. Use one that covers it,"
+                " as --whole-words gives a model that is not yet trained."
             )
     if (unknown := np.flatnonzero(prompts.tokens == vocabulary.unknown_id)).size:
         first = examples[np.searchsorted(prompts.offsets, unknown[0], side="right") - 1]
@@ -104,4 +129,8 @@ def encode_examples(examples: Sequence[Example], vocabulary: Vocabulary) -> Enco
             f"{first.place}: the first of {unknown.size:,} unknown input tokens"
             f" ({unknown.size / prompts.tokens.size:.2%} of this split)."
         )
+    if prompts.lost_characters:
+        losses = zip(examples, vocabulary.find_lost(inputs.content), strict=True)
+        what = "inputs of which the tokenizer loses characters"
+        warn_of([example for example, lost in losses if lost], what, "They count as unknown.")
     return EncodedExamples(examples, prompts, targets)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from etils import epath
 
-from structgen import files
+from structgen import files, tables
 from structgen.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -16,10 +16,17 @@ RECORD = "transformations.json"  # Beside splits that were generated.
 SPLITS = ("train", "dev", "test", "gen")
 DISAMBIGUATING = "disambiguating"  # Named like a split, but only drawn from.
 _FORM = "[STEM.]SPLIT[.EXT], where SPLIT is train, dev, test, gen or gen_NAME"
+_EXTENSIONS = "|".join(map(re.escape, (".jsonl", ".json", ".txt", *tables.EXTENSIONS)))
 _NAME = re.compile(
     r"(?:(?P<stem>.+)\.)?(?P<split>train|dev|test|gen|gen_[\w-]+|disambiguating)"
-    r"(\.(jsonl|json|tsv|txt))?(\.(gz|bz2|xz|zip))?"
+    rf"(?P<extension>{_EXTENSIONS})?(\.(gz|bz2|xz|zip))?"
 )
+_SCAN_NAME = re.compile(
+    r"tasks_(?P<split>train|test)_(?P<stem>[\w-]+)(?P<extension>\.txt)(\.(gz|bz2|xz|zip))?"
+)
+# A split that is stored as plain text is often kept in a spreadsheet too, beside its notes.
+_SPREADSHEETS = frozenset(tables.EXTENSIONS) - {".tsv"}
+_COGS_NOTES = "gen_cases_to_paper_sections.json"  # It is named like a split.
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train(ing)?|dev|val(id(ation)?)?|test|gen)(?![a-z])")
 
 
@@ -34,6 +41,8 @@ class _File(NamedTuple):
     stem: str | None
     split: str
     path: epath.Path
+    is_spreadsheet: bool
+    is_of_scan: bool  # Its test file is the only one that it scores.
 
 
 def is_generalization(split: str) -> bool:
@@ -50,32 +59,60 @@ def warn_if_changed(path: epath.Path) -> None:
 
 def split_of(path: files.PathLike) -> str:
     """The split that a file's name gives, or else nothing."""
-    name = _NAME.fullmatch(epath.Path(path).name.lower())
-    return name["split"] if name else ""
+    file = _named(epath.Path(path))
+    return file.split if file else ""
 
 
-def find_splits(folder: files.PathLike, published: Published | None) -> dict[str, list[epath.Path]]:
+def stem_of_train(path: files.PathLike) -> str | None:
+    """What a train file calls its task, if it is one and names any."""
+    file = _named(epath.Path(path))
+    return file.stem if file and file.split == "train" and file.path.is_file() else None
+
+
+def beside(path: files.PathLike) -> list[epath.Path]:
+    """The files of the task that `path` is a split of, as far as their names tell."""
+    if not (file := _named(epath.Path(path))):
+        return []
+    others = filter(None, map(_named, files.contents(file.path.parent)))
+    return [other.path for other in others if other.stem == file.stem and other.path.is_file()]
+
+
+def _named(path: epath.Path) -> _File | None:
+    name = path.name.lower()
+    match = _NAME.fullmatch(name) or _SCAN_NAME.fullmatch(name)
+    if not match or name.startswith("~$"):  # Excel's note that a file is open.
+        return None
+    is_spreadsheet = match["extension"] in _SPREADSHEETS
+    return _File(match["stem"], match["split"], path, is_spreadsheet, match.re is _SCAN_NAME)
+
+
+def find_splits(
+    folder: files.PathLike, published: Published | None, train_file: str | None = None
+) -> dict[str, list[epath.Path]]:
     """The files of each split, from train to the last gen split, and any disambiguating ones."""
     if not epath.Path(folder).is_dir():
         raise InputError(f"{folder}: is not a folder. Name the folder that holds the splits.")
-    paths = files.contents(folder)
+    paths = beside(train_file) if train_file else files.contents(folder)
     paths += files.contents(epath.Path(folder, published.folder)) if published else []
-    names = ((_NAME.fullmatch(path.name.lower()), path) for path in paths if not path.is_dir())
-    found = [_File(name["stem"], name["split"], path) for name, path in names if name]
+    paths = [path for path in paths if path.name != _COGS_NOTES]
+    found = [file for path in paths if (file := _named(path)) and not path.is_dir()]
+    as_text = {file.split for file in found if not file.is_spreadsheet}
+    found = [file for file in found if not (file.is_spreadsheet and file.split in as_text)]
     found = _without_other_tasks(found, published.stem) if published else found
     unread = [path.name for path in paths if path not in (file.path for file in found)]
     if unread := [name for name in unread if _SPLIT_WORD.search(name.lower())]:
         logger.warning(
             f"{folder}: not read as splits of this task: {', '.join(unread)}. "
-            f"A task's files share one stem, and are named {_FORM}."
+            f"A task has one file for each split. They share a stem, and are named {_FORM}."
         )
     if len(stems := sorted({file.stem for file in found if file.stem})) > 1:
         raise InputError(
             f"{folder}: holds the splits of several tasks, with the stems {', '.join(stems)}. "
-            "Give each a folder of its own."
+            "Give each a folder of its own, or name the train file of one as the task."
         )
     present = {file.split for file in found}
-    if "test" not in present or not any(map(is_generalization, present)):
+    has_gen = any(is_generalization(file.split) or file.is_of_scan for file in found)
+    if "test" not in present or not has_gen:
         missing = "gen" if "test" in present else "test"
         raise InputError(f"{folder}: has no {missing} split. Add a file named {_FORM}.")
     order = [split for split in SPLITS if split in present] + sorted(present.difference(SPLITS))

@@ -43,6 +43,7 @@ class _Line:
     place: str
     example: Example
     outputs: list[str]  # Those of the rules, in normal form.
+    written: str  # Without special tokens.
     text: str
     is_in_pieces: bool
 
@@ -90,8 +91,9 @@ def as_text(
         written = gold.without_special_tokens(raw, place)
         bare = normalize(written)
         text = bare if bare in outputs or _is_about_spaces(example) else gold.spaced(bare, outputs)
-        respaced += text != bare
-        lines.append(_Line(place, example, outputs, text, bool(_pieces(written) - gold.pieces)))
+        respaced += text != bare and not example.is_formal
+        is_in_pieces = bool(_pieces(written) - gold.pieces)
+        lines.append(_Line(place, example, outputs, written, text, is_in_pieces))
     _check(lines, gold)
     if respaced:
         logger.info(f"{name}: spaced the clitics or punctuation of {respaced:,} lines as in gold.")
@@ -100,7 +102,13 @@ def as_text(
             f"{name}: most lines do not resemble their targets. Unless the model is untrained,"
             " check the split and the order, and remove any labels."
         )
-    return [line.text for line in lines]
+    formal = [line for line in lines if line.example.is_formal and line.text in line.outputs]
+    if near := [line for line in formal if not line.example.is_target(line.written)]:
+        logger.warning(
+            f"{near[0].place}: the first of {len(near):,} predictions that are wrong only in their"
+            " letter case or their spaces, which matter where a target is no sentence."
+        )
+    return [line.written if line.example.is_formal else line.text for line in lines]
 
 
 class _Gold:

@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import statistics
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ class Verdict(NamedTuple):
     whole: OutputClass | None
     fronted: Fronted | None
     deleted: Deleted | None
-    counts: bool  # False where a copy is one rule's output. Such an example is in no share.
+    counts: bool  # It is in no share if a copy is one rule's output, or if it was trained on.
     metrics: frozenset[str]  # The shares that it adds to.
 
 
@@ -80,7 +81,7 @@ class Rules:
     def classify(self, example: Example, prediction: str) -> str | None:
         """The rule that `prediction` opens as, from `CLASSES`; None unless the rules differ."""
         target, linear = example.target, example.linear
-        if linear is None or _is_exact(example, linear):
+        if linear is None or example.is_target(linear):
             return None
         if _is_copy(example, prediction):
             return "other"
@@ -106,12 +107,12 @@ class Rules:
         return any(_is_copy(example, output) for output in outputs) and self.rules_differ(example)
 
     def _checks(self) -> dict[str, Check]:
-        return {"sequence_accuracy": _is_exact}
+        return {"sequence_accuracy": Example.is_target}
 
     def _wrong_outputs(self, example: Example, split: str) -> list[str]:
         """What a model would write that has learned no more than to copy, or the linear rule."""
         linear = self.linear_output(example)
-        if linear and (split == "gen" or not _is_exact(example, linear)):
+        if linear and (split == "gen" or not example.is_target(linear)):
             return [example.source, linear]
         return [example.source]
 
@@ -124,7 +125,11 @@ class Scorer:
     ) -> None:
         self.examples, self._rules, self._checks = examples, rules, rules._checks()
         self._rivals = list(map(rules.rivals, examples))
-        counted = [rivals for rivals in self._rivals if not (rivals and rivals.copy_passes)]
+        self._counts = [
+            not (example.is_seen or (rivals and rivals.copy_passes))
+            for example, rivals in zip(examples, self._rivals, strict=True)
+        ]
+        counted = list(itertools.compress(self._rivals, self._counts))
         self.total, self.left_out = len(counted), len(examples) - len(counted)
         # A share is given only if every counted example can add to it.
         metrics = list(self._checks)
@@ -146,9 +151,20 @@ class Scorer:
             for metric in self.metrics
         }
 
+    def by_category(self, verdicts: Sequence[Verdict]) -> dict[str, float]:
+        """The sequence accuracy of each category, if the split's file gives several."""
+        outcomes = collections.defaultdict(list)
+        for example, verdict in zip(self.examples, verdicts, strict=True):
+            if verdict.counts and example.brackets is None:
+                for name in example.constructions or ():
+                    outcomes[name].append(verdict.is_correct)
+        if len(outcomes) < 2 or "sequence_accuracy" not in self.metrics:
+            return {}
+        return {name: statistics.fmean(outcomes[name]) for name in sorted(outcomes)}
+
     def _judge(self, index: int, output: str) -> Verdict:
         example, rivals = self.examples[index], self._rivals[index]
-        is_correct = _is_exact(example, output)
+        is_correct = example.is_target(output)
         opening = whole = fronted = deleted = None
         if rivals:
             words = tuple(words_of(output))
@@ -162,7 +178,7 @@ class Scorer:
             passed.update(name for name, passes in self._checks.items() if passes(example, output))
         if opening:
             passed.add(opening)
-        counts = not (rivals and rivals.copy_passes)
+        counts = self._counts[index]
         metrics = frozenset(passed if counts else ())
         return Verdict(is_correct, opening, whole, fronted, deleted, counts, metrics)
 
@@ -186,10 +202,6 @@ def check_counts(examples: Sequence[Example], predictions: Sequence[str]) -> Non
 
 def cannot_fail(metric: str) -> str:
     return f"examples on which {metric} cannot fail for a copy of the source or for the linear rule"
-
-
-def _is_exact(example: Example, output: str) -> bool:
-    return normalize(output) == normalize(example.target)
 
 
 def _is_copy(example: Example, output: str) -> bool:

@@ -1,7 +1,6 @@
 """A task that is a folder of splits, and what every other kind of task starts from."""
 
 import dataclasses
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 from typing import ClassVar
@@ -10,12 +9,12 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.tasks.columns import ColumnChoice
 from structgen.tasks.examples import (
     LINE_FORMS,
     Example,
     Tree,
     normalize,
-    read_file,
     to_json_line,
     tree_of,
     warn_of,
@@ -29,12 +28,12 @@ from structgen.tasks.folders import (
     is_generalization,
     warn_if_changed,
 )
+from structgen.tasks.layouts import TAG_FORM
+from structgen.tasks.reading import read_files
 from structgen.tasks.scoring import Rules
 
-# Where a line lacks its tag, the end of its sentence stands in that place.
-_TAG = re.compile(r"(?=.*\w).*[^.?!,;]")
-
 Splits = dict[str, list[Example]]
+SplitFiles = dict[str, list[epath.Path]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +45,9 @@ class Task(Rules):
     data: files.PathLike | None = None
     targeted_metric: str | None = None
     published: Published | None = None
+    columns: ColumnChoice = dataclasses.field(default=ColumnChoice(), kw_only=True)
+    # In a folder with the splits of several tasks, the train file of this one.
+    train_file: str | None = dataclasses.field(default=None, kw_only=True)
     is_built_in: ClassVar[bool] = False
     generates: ClassVar[bool] = False  # Whether it can make examples that `data` does not give.
     published_sizes: ClassVar[Mapping[str, int]] = {}
@@ -53,7 +55,7 @@ class Task(Rules):
     @property
     def path(self) -> files.PathLike | None:
         """The folder or grammar file that names a user's own task."""
-        return None if self.is_built_in else self.data
+        return None if self.is_built_in else self.train_file or self.data
 
     @property
     def definition(self) -> str | None:
@@ -96,8 +98,8 @@ class Task(Rules):
         """
         splits = self._read_for_training()
         lines = {split: list(map(to_json_line, examples)) for split, examples in splits.items()}
-        if paths := self._all_files().get(DISAMBIGUATING):
-            lines[DISAMBIGUATING] = list(map(to_json_line, self._read_copies(paths)))
+        if DISAMBIGUATING in self._all_files():
+            lines[DISAMBIGUATING] = list(map(to_json_line, self._disambiguating()))
         sizes = ((split.partition("_")[0], len(examples)) for split, examples in splits.items())
         return files.digest(lines), all(self.published_sizes.get(s, n) == n for s, n in sizes)
 
@@ -147,7 +149,7 @@ class Task(Rules):
                 f"{self.data}: has no disambiguating examples, and those of gen are never trained"
                 " on. Add a file named disambiguating.tsv, or write the task as a grammar file."
             )
-        examples, taken = self._read_copies(paths), sentences_of(avoid)
+        examples, taken = self._disambiguating(), sentences_of(avoid)
         for example in examples:
             if example.linear and not self.rules_differ(example):
                 raise InputError(f"{example.place}: the two rules agree on this line. Remove it.")
@@ -162,7 +164,7 @@ class Task(Rules):
         return sorted(fresh, key=lambda _: rng.random())[:count]
 
     def check_tag(self, tag: str, place: str) -> None:
-        if not _TAG.fullmatch(tag):
+        if not TAG_FORM.fullmatch(tag):
             raise InputError(f"{place}: the tag must be a word, not {tag[:40]!r}. {LINE_FORMS}")
 
     def check_linear_column(self, examples: Sequence[Example]) -> None:
@@ -171,8 +173,8 @@ class Task(Rules):
         for example in examples:
             if example.tag in tags and not (example.linear or self.rules_differ(example)):
                 raise InputError(
-                    f"{example.place}: the linear column is missing, though other "
-                    f"{example.tag!r} examples have it. Add the linear rule's output."
+                    f"{example.place}: the linear column is missing, though other examples of its"
+                    " kind have it. Add the linear rule's output."
                 )
 
     def warn_of_undecided(self, examples: Sequence[Example]) -> None:
@@ -185,20 +187,24 @@ class Task(Rules):
                 "to another split.",
             )
 
-    def _files(self) -> dict[str, list[epath.Path]]:
+    def _files(self) -> SplitFiles:
         return {s: paths for s, paths in self._all_files().items() if s != DISAMBIGUATING}
 
-    def _all_files(self) -> dict[str, list[epath.Path]]:
+    def _all_files(self) -> SplitFiles:
         if self.data is None:
             raise InputError(f"{self.name}: has no folder of splits. Name one.")
-        return find_splits(self.data, self.published)
+        return find_splits(self.data, self.published, self.train_file)
 
     def _read(self, without: str | None = None) -> Splits:
-        found = self._files().items()
-        splits = {split: self._read_copies(paths) for split, paths in found if split != without}
+        stored = self._all_files()
+        names = [split for split in stored if split not in (without, DISAMBIGUATING)]
+        splits = self._read_splits(stored, names)
         for split in filter(is_generalization, splits):
             self.check_linear_column(splits[split])
         return splits
+
+    def _disambiguating(self) -> list[Example]:
+        return self._read_splits(self._all_files(), ["test", DISAMBIGUATING])[DISAMBIGUATING]
 
     def _read_for_training(self) -> Splits:
         splits = self._read()
@@ -209,17 +215,20 @@ class Task(Rules):
     def _check_without_train(self, splits: Splits) -> None:
         raise InputError(f"{self.data}: has no train split. Add train.tsv or train.jsonl.")
 
-    def _read_copies(self, paths: Sequence[epath.Path]) -> list[Example]:
-        """The examples of a split that may be stored more than once."""
-        examples = read_file(paths[0], self.check_tag)
-        warn_if_changed(paths[0])
-        for path in paths[1:]:
-            if read_file(path, self.check_tag) != examples:
-                raise InputError(
-                    f"{paths[0]} and {path} name the same split but hold different examples. "
-                    "Move one of them out of the folder."
-                )
-        return examples
+    def _read_splits(self, stored: SplitFiles, names: Sequence[str]) -> Splits:
+        """A split may be stored more than once."""
+        paths = [path for name in names for path in stored[name]]
+        read = read_files(self, paths, lambda: [copies[0] for copies in stored.values()])
+        examples = dict(zip(paths, read, strict=True))
+        for first, *copies in (stored[name] for name in names):
+            warn_if_changed(first)
+            for copy in copies:
+                if examples[copy] != examples[first]:
+                    raise InputError(
+                        f"{first} and {copy} name the same split but hold different examples. "
+                        "Move one of them out of the folder."
+                    )
+        return {name: examples[stored[name][0]] for name in names}
 
     def _warn_of_faults(self, splits: Splits) -> None:
         train = splits.get("train", [])
@@ -229,7 +238,10 @@ class Task(Rules):
                 self.warn_of_undecided(examples)
             if split != "train":
                 seen = [example for example in examples if normalize(example.source) in trained]
-                warn_of(seen, f"{split} sentences that are also in train", "They may be memorized.")
+                what = f"{split} sentences that are also in train"
+                warn_of(
+                    seen, what, "Answers that were trained on are in no share, unless all were."
+                )
         warn_of(
             list(filter(self.rules_differ, train)),
             "train examples that transform a sentence on which the two rules differ",

@@ -63,16 +63,14 @@ def test_written_lines_have_the_published_form():
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("my yak has read . quest has my yak read ?", "found 1"),
+        ("my yak has read . quest has my yak read ?", "has 1 cell"),
         ("my yak has read .\tquest\thas my yak read ?", "the tag must be .*, not '.'"),
         ("a . quest\tb\tc\td", "found 4"),
         ("my yak has read .\thas my yak read ?", "the tag must be 'decl' or 'quest', not '.'"),
-        ("source\ttarget", "no header"),
         ("quest\thas my yak read ?", "source is empty"),
         ("a . passiv\tb .", "belongs to the passivization task"),
         ('{"translation": {"src": "a', "broken JSON"),
         ("[", "one JSON object a line"),
-        ('""\t""', "the tag must be"),
         ('{"src": "a", "prefix": "decl: ", "tgt": "a"}', "field is missing"),
         ('{"translation": {"src": "a", "prefix": "decl: ", "tgt": null}}', "not text"),
         ('{"translation": {"src": "a", "prefix": "decl: ", "tgt": " "}}', "target is empty"),
@@ -122,12 +120,11 @@ def test_a_sentence_may_open_with_a_bracket(tmp_path, source):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("cats nap . neg", "found 1"),
-        ("[ cats nap ] neg", "found 1"),
+        ("cats nap . neg", "has 1 cell"),
+        ("[ cats nap ] neg", "has 1 cell"),
         ("cats nap .\tcats never nap .", "the tag must be a word, not '.'"),
         ("cats nap.\tcats never nap.", "the tag must be a word, not 'nap.'"),
         ("cats nap . neg\t\tnever cats nap .", "target is empty"),
-        ("Source tag\tTarget\tLinear", "is a header"),
         ('{"translation": {"src": "a", "prefix": "", "tgt": "a"}}', "the tag must be a word"),
         ('{"translation": {"src": "a", "prefix": "b", "tgt": "a", "linear": 0}}', "not text"),
     ],
