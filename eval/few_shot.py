@@ -3,17 +3,16 @@
 from collections.abc import Mapping
 
 from structgen.errors import InputError
-from structgen.eval import evaluator, openings
+from structgen.eval import editions, evaluator, openings, unknowns
 from structgen.eval.audit import audit
 from structgen.eval.evaluator import Record, Request, Scored
 from structgen.eval.likelihood import Runner
-from structgen.eval.prompts import Prompts
+from structgen.eval.prompts import DEFAULT_SHOTS, Prompts
 from structgen.eval.task_measures import TaskMeasure, task_of
 from structgen.eval.task_scores import as_scored_today, score_outputs
 from structgen.interop.model import Model
 from structgen.tasks import Scorer
 
-DEFAULT_SHOTS = 8
 # A line that runs this far past the length of its target is wrong, however it would end.
 _SPARE_TOKENS = 8
 _SCORING = (
@@ -24,10 +23,10 @@ _SCORING = (
 
 class FewShot(TaskMeasure):
     main_metric = None  # As for a task, whose splits measure different things.
-    options = ("task", "shots", "seed")
+    options = ("task", "columns", "shots", "seed")
 
     def __init__(self, model: Model, request: Request) -> None:
-        self.task = task = task_of(request)
+        self.task = task = editions.for_scoring(task_of(request), model, request)
         if not model.architecture.is_decoder:
             raise InputError(
                 f"{model.name} has an encoder, and does not continue a prompt. few-shot suits"
@@ -64,12 +63,13 @@ class FewShot(TaskMeasure):
             )
             for name, own in self._examples.items()
         }
-        seen = {"train": prompts.shown} | {name: splits[name] for name in self.subtasks}
-        self._audited = audit(task, seen, model.history, model.name, request.data)
+        scored = {name: splits[name] for name in self.subtasks}
+        exposure = self.exposure(model, request, scored, prompts.shown)
+        self._audited = audit(task, scored, exposure, request.data)
         self._run = request.run
         self._scorers = {
             name: Scorer(task, examples, self._audited.withheld.get(name, ()))
-            for name, examples in self._examples.items()
+            for name, examples in exposure.marking_seen(self._examples).items()
         }
 
     def score(self, runner: Runner, subtask: str) -> Scored:
@@ -86,13 +86,13 @@ class FewShot(TaskMeasure):
                 written = openings.complete(runner, opening, *asked, self._line_ends, size)
                 outputs.update(zip(own, written, strict=True))
         lines = [vocabulary.decode(outputs[i]).partition("\n")[0] for i in range(len(examples))]
-        summary, items = score_outputs(self._scorers[subtask], lines)
-        summary |= {
-            "unfinished": sum(not self._line_ends[ids[-1]] for ids in outputs.values()),
-            "tokens": sum(map(len, questions)),
-            "unknown_tokens": sum(map(vocabulary.count_unknown, questions)),
-        }
-        return Scored(summary, items)
+        summary, items = score_outputs(self._scorers[subtask], lines, vocabulary)
+        summary["unfinished"] = sum(not self._line_ends[ids[-1]] for ids in outputs.values())
+        read = [
+            unknowns.Encoded(e.place, e.prompt, ids)
+            for e, ids in zip(examples, questions, strict=True)
+        ]
+        return Scored(summary | unknowns.count_unknown(vocabulary, read), items)
 
     def summarize(self, summaries: Mapping[str, Record]) -> Record:
         caveats = [
@@ -101,7 +101,7 @@ class FewShot(TaskMeasure):
             for name, own in summaries.items()
             if own["unfinished"]
         ]
-        caveats += self.of_contamination(self._audited.contaminated)
+        caveats += self.caveats_of(self._audited)
         described = {"task": self.task.name, "shots": self._count, "caveats": caveats}
-        described |= {"shown": self._prompts.shown_lines()} | self._audited._asdict()
+        described = self._audited.as_results() | described | {"shown": self._prompts.shown_lines()}
         return described | as_scored_today(summaries, self._scorers, self._run)

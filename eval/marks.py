@@ -8,7 +8,7 @@ from etils import epath
 
 from structgen import files, tasks
 from structgen.errors import InputError
-from structgen.eval import audit, earlier_scores, suite_files
+from structgen.eval import audit, earlier_scores, editions, suite_files
 from structgen.records import RunRecord, early_stops
 
 # The words of the corpora that the papers take whole, and the share below which a copy is marked.
@@ -49,6 +49,8 @@ def _found(record: RunRecord, results: Tree) -> Iterator[tuple[str, str]]:
         yield "contaminated", f"Its training data has {count:,} {what}."
     if results.get(earlier_scores.COPIES_KEY):
         yield "copies count", "An earlier release scored it, and counted a copy as right."
+    if editions.lacks_published_shares(record):
+        yield "earlier examples", "Its examples lack the published shares of constructions."
     for overlap in results.get("held_out_overlap", ()):
         reason = "It was trained on {repeated:,} of {long_lines:,} long held-out lines."
         yield "contaminated", reason.format_map(overlap)
@@ -121,7 +123,8 @@ def _audit_again(folder: epath.Path, record: RunRecord) -> Tree:
     except InputError:
         return {}
     task = tasks.recorded_task(*record.task)
-    return audit.audit(task, splits, record.history, folder, _data(record))._asdict()
+    exposure = audit.recovered(task, splits, record.history, folder)
+    return audit.audit(task, splits, exposure, _data(record)).as_results()
 
 
 def _scored_examples(folder: epath.Path, record: RunRecord, split: str) -> list[tasks.Example]:

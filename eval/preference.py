@@ -1,6 +1,7 @@
 """Which rule's output does a model give the higher probability?"""
 
 import collections
+import itertools
 import math
 import statistics
 from collections.abc import Mapping, Sequence
@@ -9,15 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from structgen.errors import InputError
-from structgen.eval import evaluator, intervals, likelihood, rival_outputs
+from structgen.eval import editions, evaluator, intervals, likelihood, rival_outputs, unknowns
 from structgen.eval.audit import audit
+from structgen.eval.earlier_scores import COPIES_KEY
 from structgen.eval.evaluator import Record, Request, Scored
+from structgen.eval.exposure import Exposure
 from structgen.eval.likelihood import Runner, Sentence, Tokens
 from structgen.eval.minimal_pairs import outcome
-from structgen.eval.prompts import Prompts, knows_a_task
+from structgen.eval.prompts import DEFAULT_SHOTS, Prompts, knows_a_task
 from structgen.eval.rival_outputs import SIX_FORMS
 from structgen.eval.task_measures import TaskMeasure, task_of
 from structgen.interop.model import Model
+from structgen.records import RunRecord
 from structgen.tasks import Example, Task, is_generalization
 
 SIX_WAY = "six-way"
@@ -31,6 +35,7 @@ _WINNING = (
     " its score for each word. Equal scores tie, and so do outputs whose tokens all get one"
     " probability. A score that is not finite loses."
 )
+_LEFT_OUT = "Examples that one rule leaves as they are, or whose answer was trained on."
 
 
 class _Item(NamedTuple):
@@ -45,24 +50,28 @@ _Scores = Mapping[Sentence, np.ndarray]
 
 
 class Preference(TaskMeasure):
-    options = ("task", "shots", "seed")
+    options = ("task", "columns", "shots", "seed")
 
     def __init__(self, model: Model, request: Request) -> None:
-        self.task = task = task_of(request)
+        self.task = task = editions.for_scoring(task_of(request), model, request)
         self._model, shots = model, request.options.get("shots")
         _check_shots(model, request)
-        splits = task.splits() if shots else task.scored_splits()
+        splits = task.scored_splits()
         whole = {name: own for name, own in splits.items() if is_generalization(name)}
         used = {name: examples[: request.limit] for name, examples in whole.items()}
         found = _contests(task, used)
         self.whole_suite = list(found)
         self.subtasks = evaluator.select(found, request.subtasks, (), task.name)
 
+        if shots is None and not knows_a_task(model) and _needs_source(task, found, request):
+            shots = _default_shots(model, task)
         self._prompts, self._auxiliaries = None, []
         if shots is not None or knows_a_task(model):
             tags = {example.tag for name in self.subtasks for example, _ in found[name]}
             seed = request.options.get("seed", 0)
-            self._prompts = Prompts(model, tags, splits.get("train", ()), shots or 0, seed)
+            self._prompts = Prompts(
+                model, tags, task.splits()["train"] if shots else (), shots or 0, seed
+            )
             surveyed = (example for own in whole.values() for example in own[:_SURVEYED])
             self._auxiliaries = rival_outputs.fronted_auxiliaries(task, surveyed)
             scoring = {"scoring": _AFTER_SOURCE, **self._prompts.rule}
@@ -72,16 +81,23 @@ class Preference(TaskMeasure):
         self.rule = scoring | {"winning": _WINNING, "auxiliaries": self._auxiliaries}
         self.rule |= self.named_task()
 
-        self._items = {name: self._encode(found[name], name in used) for name in self.subtasks}
+        exposure = self.exposure(model, request, used, self._prompts.shown if self._prompts else [])
+        contests = {name: found[name] for name in self.subtasks}
+        counted = contests if _began_counting_all(request) else _counted(task, contests, exposure)
+        if counted != contests:
+            contests, self.rule["left_out"] = counted, _LEFT_OUT
+        self._items = {name: self._encode(contests[name], name in used) for name in self.subtasks}
         self._used = {name: len(used[_split_of(name)]) for name in self.subtasks}
         self.data = {
             name: self.describe_data([(e.prompt, *own) for e, own in found[name]], 0)
             | {"items": self._used[name], "available": len(whole[_split_of(name)])}
             for name in self.subtasks
         }
-        prompted = {"train": self._prompts.shown if self._prompts else []}
-        audited = audit(task, prompted | used, model.history, model.name, request.data)
-        self._contaminated, self.data_name = audited.contaminated, audited.data_name
+        self._audited = audit(task, used, exposure, request.data)
+        self.data_name = self._audited.data_name
+        self._counts_copies = any(
+            task.copy_passes(i.example) for s in self._items.values() for i in s
+        )
 
     def score(self, runner: Runner, subtask: str) -> Scored:
         items = self._items[subtask]
@@ -94,7 +110,11 @@ class Preference(TaskMeasure):
             lines = [_of_two(item, scores, self._prompts is not None) for item in items]
             details = _shares(lines)
         counts = collections.Counter(line["outcome"] for line in lines)
-        tokens = [token for item in items for own in item.encoded for token in own.tokens]
+        read = [
+            unknowns.Encoded(item.example.place, text, sentence.tokens)
+            for item in items
+            for text, sentence in zip(item.outputs, item.encoded, strict=True)
+        ]
         summary = {
             "correct": counts["correct"],
             "ties": counts["tie"],
@@ -104,8 +124,7 @@ class Preference(TaskMeasure):
             "accuracy": counts["correct"] / len(lines),
             "interval": intervals.wilson(counts["correct"], len(lines)),
             **details,
-            "tokens": len(tokens),
-            "unknown_tokens": runner.model.require_vocabulary().count_unknown(tokens),
+            **unknowns.count_unknown(runner.model.require_vocabulary(), read),
         }
         return Scored(summary, lines)
 
@@ -124,7 +143,8 @@ class Preference(TaskMeasure):
             "metrics": ["accuracy", *others],
             "task": self.task.name,
             "shown": self._prompts.shown_lines() if self._prompts else [],
-            "contaminated": self._contaminated,
+            "contaminated": self._audited.contaminated,
+            **({COPIES_KEY: True} if self._counts_copies else {}),
             "caveats": self._caveats(whole),
         }
 
@@ -194,7 +214,7 @@ class Preference(TaskMeasure):
                 f"{lost:,} items tied or had a score that is not finite. They count against the"
                 " hierarchical rule, and are no evidence for the linear one."
             )
-        return caveats + self.of_contamination(self._contaminated)
+        return caveats + self.caveats_of(self._audited)
 
 
 def _check_shots(model: Model, request: Request) -> None:
@@ -205,6 +225,25 @@ def _check_shots(model: Model, request: Request) -> None:
         )
     if "seed" in request.options and not request.options.get("shots"):
         raise InputError("--seed only chooses the shots of preference. Drop it, or add --shots.")
+
+
+def _needs_source(task: Task, contests: Mapping[str, list[_Contest]], request: Request) -> bool:
+    """Whether a grammar's linear rule drops words. By itself, the shorter sentence would win."""
+    if not task.generates or any("shots" not in record.rule for record in _begun(request)):
+        return False
+    outputs = [outputs for rivalries in contests.values() for _, outputs in rivalries]
+    unequal = sum(len(right.split()) != len(linear.split()) for right, linear, *_ in outputs)
+    return 2 * unequal > len(outputs)
+
+
+def _default_shots(model: Model, task: Task) -> int:
+    if not model.architecture.is_decoder:
+        raise InputError(
+            f"The two rules of {task.name} give sentences of different lengths, which can be"
+            f" compared only after their source. Fine-tune {model.name} on the task or, if that was"
+            " done elsewhere, add --shots 0."
+        )
+    return DEFAULT_SHOTS
 
 
 def _contests(task: Task, splits: Mapping[str, Sequence[Example]]) -> dict[str, list[_Contest]]:
@@ -222,6 +261,34 @@ def _contests(task: Task, splits: Mapping[str, Sequence[Example]]) -> dict[str, 
             " none."
         )
     return {name: contests for name, contests in found.items() if contests}
+
+
+def _counted(
+    task: Task, contests: Mapping[str, list[_Contest]], exposure: Exposure
+) -> dict[str, list[_Contest]]:
+    """Without those that a model could win by copying, or from memory."""
+    counted = {}
+    for name, rivalries in contests.items():
+        marked = exposure.marking_seen({name: [example for example, _ in rivalries]})[name]
+        counts = (not (example.is_seen or task.copy_passes(example)) for example in marked)
+        counted[name] = list(itertools.compress(rivalries, counts))
+        if not counted[name]:
+            raise InputError(
+                f"{marked[0].place}: one rule leaves every sentence of {name} as it is, so to"
+                " prefer its output is no more than to copy. Add examples that both change."
+            )
+    return counted
+
+
+def _began_counting_all(request: Request) -> bool:
+    """An earlier release left none out, and the steps or subtasks of one measure share a rule."""
+    return any("left_out" not in record.rule for record in _begun(request))
+
+
+def _begun(request: Request) -> list[RunRecord]:
+    """The records of the evaluation that this one resumes, and of the measure's other steps."""
+    resumed = [request.run.record()] if request.run and request.run.exists() else []
+    return [*resumed, *request.earlier]
 
 
 def _split_of(subtask: str) -> str:

@@ -16,6 +16,8 @@ from structgen.settings import limits
 from structgen.tasks import Example
 from structgen.tasks.encoding import encode_examples
 
+DEFAULT_SHOTS = 8
+
 _AS_TRAINED = (
     "Examples are written as in training on a task, and an output ends with the end token."
 )
@@ -129,4 +131,4 @@ def _draw(train: Sequence[Example], tag: str, count: int, seed: int) -> list[Exa
 
 
 def _as_text(example: Example) -> str:
-    return f"{example.source} {example.tag}:"
+    return f"{example.source} {example.tag}".rstrip() + ":"

@@ -1,12 +1,15 @@
 """What the measures that are taken on a task, which `--task` names, have in common."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from structgen.errors import InputError
+from structgen.eval.audit import Audit, Splits, exposure_of, showing_rule
 from structgen.eval.evaluator import Evaluator, Record, Request
+from structgen.eval.exposure import Exposure
 from structgen.eval.task_scores import mark
-from structgen.tasks import BUILT_IN, Task, open_task
+from structgen.interop.model import Model
+from structgen.tasks import BUILT_IN, Example, Task, open_task
 
 
 class TaskMeasure(Evaluator):
@@ -27,13 +30,20 @@ class TaskMeasure(Evaluator):
         return {key: statistics.fmean(own[key] for own in summaries) for key in shared}
 
     @staticmethod
-    def of_contamination(counts: Mapping[str, int]) -> list[str]:
-        """Caveats, from what an audit counted."""
-        return [
+    def caveats_of(audited: Audit) -> list[str]:
+        contaminated = [
             f"The model was trained on or shown {count:,} "
             + ("examples that tell the rules apart." if split == "train" else f"{split} sentences.")
-            for split, count in counts.items()
+            for split, count in audited.contaminated.items()
         ]
+        return [*contaminated, *audited.caveats]
+
+    def exposure(
+        self, model: Model, request: Request, scored: Splits, shown: Sequence[Example]
+    ) -> Exposure:
+        """What the model was fine-tuned on, and the examples that its prompts show."""
+        trained = request.exposure or exposure_of(model, self.task, scored)
+        return trained.with_examples(shown, showing_rule(self.task, shown))
 
 
 def task_of(request: Request) -> Task:
@@ -42,4 +52,4 @@ def task_of(request: Request) -> Task:
             f"{request.suite} is taken on a task. Add --task with a folder of splits, a grammar"
             f" file, or one of {', '.join(BUILT_IN)}."
         )
-    return open_task(request.options["task"], request.data)
+    return open_task(request.options["task"], request.data, request.options.get("columns"))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from structgen.errors import InputError
-from structgen.eval import evaluator, intervals
+from structgen.eval import editions, evaluator, intervals, unknowns
 from structgen.eval.evaluator import Record, Request, Scored
 from structgen.eval.likelihood import Runner, space_before_word
 from structgen.eval.span_charts import Tokenized, charts, depth_of
@@ -42,10 +42,10 @@ class _Sentence(NamedTuple):
 
 class TreeProjection(TaskMeasure):
     main_metric = "tree_score"
-    options = ("task", "threshold")
+    options = ("task", "columns", "threshold")
 
     def __init__(self, model: Model, request: Request) -> None:
-        self.task = task = task_of(request)
+        self.task = task = editions.for_scoring(task_of(request), model, request)
         self._threshold, depth = request.options.get("threshold", 0), depth_of(model.architecture)
         if not 0 <= self._threshold < depth:
             raise InputError(
@@ -74,14 +74,13 @@ class TreeProjection(TaskMeasure):
                 f"{runner.model.name} has states that are not finite, so it has no tree score."
                 " Choose a checkpoint from before its training diverged."
             )
-        ids = np.concatenate([sentence.tokens.ids for sentence in sentences])
+        read = [unknowns.Encoded("", " ".join(s.words), s.tokens.ids) for s in sentences]
         summary = {
             "tree_score": statistics.fmean(scores),
             "interval": intervals.of_scores(scores),
             **_against_gold(sentences, phrases),
             "total": len(sentences),
-            "tokens": len(ids),
-            "unknown_tokens": runner.model.require_vocabulary().count_unknown(ids),
+            **unknowns.count_unknown(runner.model.require_vocabulary(), read),
         }
         items = [
             {
@@ -173,8 +172,9 @@ def _read(examples: Sequence[Example], task: Task, model: Model) -> list[_Senten
     distinct, space = sorted(set().union(*texts)), space_before_word(vocabulary)
     spelling = dict(zip(distinct, vocabulary.encode([space + w for w in distinct]), strict=True))
     before = (vocabulary.start_id,) if architecture.is_decoder else vocabulary.prefix
-    # With whole words, an encoder's prompts have no end token.
-    after = () if architecture.is_decoder or vocabulary.whole_words else (vocabulary.eos_id,)
+    # With whole words, a tag ends an encoder's prompts, and no end token does.
+    is_open = architecture.is_decoder or (vocabulary.whole_words and examples[0].tag)
+    after = () if is_open else (vocabulary.eos_id,)
     room = min(limits.PROJECTED_LENGTH.most, architecture.context or math.inf)
     sentences = []
     for example, words in zip(examples, texts, strict=True):

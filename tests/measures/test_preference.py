@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import math
 import random
@@ -7,10 +8,12 @@ import numpy as np
 import pytest
 
 import structgen
+from structgen.errors import InputError
 from structgen.eval import rival_outputs
 from structgen.eval.likelihood import Row, Runner
 from structgen.interop.loading import load_model
-from structgen.tasks import Example, open_task
+from structgen.stages.evaluation import Evaluation, as_request
+from structgen.tasks import Example, open_task, to_json_line
 
 SOURCE = "the yak who has slept hasn't read ."
 
@@ -190,7 +193,9 @@ def test_further_checkpoints_compile_nothing(suite, linear_learner, caplog):
     assert both["checkpoints"][1]["subtasks"] == last["subtasks"]
 
 
-def test_a_constant_model_wins_nothing_whatever_the_lengths(untrained, measure, task_folder):
+def test_a_constant_model_wins_nothing_whatever_the_lengths(
+    untrained, measure, task_folder, small_splits
+):
     rows = [("a b go", "the yak", "the yak has slept"), ("b a go", "the yak", "the yak")]
     task = task_folder(test=rows, gen=rows, gen_same=rows[1:])
     for options in ({}, {"shots": 0}):
@@ -201,8 +206,13 @@ def test_a_constant_model_wins_nothing_whatever_the_lengths(untrained, measure, 
         assert list(results["subtasks"]) == ["gen"]
         assert "differ in length for 100.0%" in results["caveats"][1]
         assert "1 items tied" in results["caveats"][-1]
-    for spread, key in ((0, "ties"), (1e30, "not_finite")):  # Such weights overflow.
-        results, _ = measure(untrained("gpt2", spread), "preference", limit=3)
+    model = load_model(untrained("gpt2", 0))
+    overflowing = jax.tree.map(lambda array: array * 1e30, load_model(untrained("gpt2")).params)
+    request = as_request("preference", small_splits, limit=3, task="question")
+    for params, key in ((model.params, "ties"), (overflowing, "not_finite")):
+        results = Evaluation(model, request).results(
+            dataclasses.replace(model, params=params), None
+        )
         assert results["subtasks"]["six-way"][key] == results["subtasks"]["gen"][key] == 3
 
 
@@ -233,3 +243,26 @@ def test_the_command_prints_the_scores_with_their_caveats(untrained, small_split
     results, printed = cli(*command, "--json").json, " ".join(cli(*command).out.split())
     assert f"first difference {results['first_difference']:.3f}" in printed
     assert all(text in printed for text in [*results["caveats"], *rival_outputs.SIX_FORMS])
+
+
+def test_examples_that_a_copy_would_win_are_left_out(untrained, measure, task_folder):
+    rows = [
+        ("the yak . fix", "the yak .", "the yaks ."),
+        ("my newt . fix", "my newts .", "my yak ."),
+    ]
+    folder = task_folder(test=[("a . fix", "b .")], gen=rows)
+    results, items = measure(untrained("gpt2"), "preference", task=folder)
+    assert [item["hierarchical"] for item in items["gen"]] == ["my newts ."]
+    assert (results["total"], results["subtasks"]["gen"]["left_out"]) == (1, 1)
+
+
+def test_passives_are_compared_only_after_their_source(untrained, tmp_path):
+    for name, examples in {"train": False, "test": False, "gen": True}.items():
+        drawn = open_task("passivization").draw(40, len(name), disambiguating=examples)
+        (tmp_path / f"{name}.jsonl").write_text("".join(map(to_json_line, drawn)))
+    options = {"suite": "preference", "task": "passivization", "data": tmp_path, "limit": 2}
+    with pytest.raises(InputError, match="lower --shots"):  # Its context is too short for eight.
+        structgen.evaluate(untrained("gpt2"), **options)
+    with pytest.raises(InputError, match="add --shots 0"):
+        structgen.evaluate(untrained("t5"), **options)
+    assert "first_difference" in structgen.evaluate(untrained("t5"), shots=0, **options)

@@ -6,6 +6,7 @@ import pytest
 
 import structgen
 from structgen.errors import InputError
+from structgen.tasks import CLASSES, OUTPUT_METRICS
 
 SPLITS = {
     "train": ["a b . swap\tb a .", "b c . swap\tc b .", "c a . keep\tc a ."],
@@ -30,7 +31,7 @@ def folder(tmp_path, monkeypatch):
 
 def test_each_split_gets_the_metrics_that_apply_here_and_in_evaluate(caplog):
     results = structgen.finetune(MODEL, out="run", **OPTIONS)
-    plain, by_rule = ["sequence_accuracy"], ["sequence_accuracy", "hierarchical", "linear", "other"]
+    plain, by_rule = ["sequence_accuracy"], ["sequence_accuracy", *CLASSES, *OUTPUT_METRICS[1:]]
     last = {name: s for name, s in results["checkpoints"][-1].items() if name != "step"}
     expected = {"dev": plain, "test": plain, "gen_long": by_rule, "gen_plain": plain}
     assert {name: list(scores) for name, scores in last.items()} == expected

@@ -1,0 +1,87 @@
+"""The scores of a fine-tuning: every split of its tasks, at each checkpoint."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from structgen.eval import earlier_scores
+from structgen.eval.audit import Audit, audit, tags_of, without
+from structgen.eval.evaluator import Evaluator, Record, Scored
+from structgen.eval.exposure import Exposure
+from structgen.eval.likelihood import Runner
+from structgen.eval.task_scores import TaskScores
+from structgen.settings.schema import Decoding
+from structgen.tasks import Scorer
+from structgen.tasks.controls import Part
+from structgen.tasks.encoding import EncodedExamples
+from structgen.training.journal import Line
+from structgen.training.run_folder import RunFolder
+
+
+def split_name(part: Part, parts: Sequence[Part], split: str) -> str:
+    """What a run calls a split of one of its tasks."""
+    return split if part is parts[0] or split == "train" else f"{part.task.name}.{split}"
+
+
+class FinetuningScores(Evaluator):
+    """Each split is audited and scored by its own task."""
+
+    main_metric = None
+
+    def __init__(
+        self,
+        parts: Sequence[Part],
+        encoded: Mapping[str, EncodedExamples],
+        exposure: Exposure,
+        decoding: Decoding,
+    ) -> None:
+        self.subtasks, self._audited = list(encoded), Audit({}, {}, None)
+        self._evaluators, self._scorers = dict[str, TaskScores](), dict[str, Scorer]()
+        for part in parts:
+            names = {split: split_name(part, parts, split) for split in part.splits}
+            scored = {split: part.splits[split] for split in names if names[split] in encoded}
+            audited = audit(part.task, scored, exposure, part.task.data)
+            withheld = {names[split]: metrics for split, metrics in audited.withheld.items()}
+            counts = {names[split]: count for split, count in audited.contaminated.items()}
+            self._audited = (audited if part is parts[0] else self._audited)._replace(
+                withheld=self._audited.withheld | withheld,
+                contaminated=self._audited.contaminated | counts,
+            )
+            splits = {names[split]: encoded[names[split]] for split in scored}
+            evaluator = TaskScores(part.task, splits, decoding, self._audited)
+            self._evaluators |= dict.fromkeys(splits, evaluator)
+            self._scorers |= evaluator.scorers
+        tags = tags_of({name: split.examples for name, split in encoded.items()})
+        if shown := sum(map(exposure.rule_shown, tags)):  # Once, though tasks may share a tag.
+            self._audited.contaminated["train"] = shown
+
+    def score(self, runner: Runner, subtask: str) -> Scored:
+        return self._evaluators[subtask].score(runner, subtask)
+
+    def log(self, scored: Scored, subtask: str, run: RunFolder, step: int) -> Record:
+        return self._evaluators[subtask].log(scored, subtask, run, step)
+
+    def results(
+        self,
+        described: Mapping[str, Any],
+        mean_from_step: int,
+        run: RunFolder | None,
+        evaluations: list[Line],
+        step: int,
+    ) -> dict[str, Any]:
+        """`described`, with the audit and the scores in the run's lines of `evaluations`."""
+        checkpoints: dict[int, dict[str, Any]] = {}
+        for line in map(dict, evaluations):
+            at, split = line.pop("step"), line.pop("split")
+            withheld = self._audited.withheld.get(split, ())
+            checkpoints.setdefault(at, {"step": at})[split] = without(withheld, line)
+        averaged = [shares for at, shares in checkpoints.items() if at >= mean_from_step]
+        results = {
+            **described,
+            **self._audited.as_results(),
+            "checkpoints": list(checkpoints.values()),
+            "mean": earlier_scores.mean(averaged),
+        }
+        if run and not earlier_scores.is_current(run.record().sources):
+            rescored = earlier_scores.of_finetuning(run.path, results, self._scorers.__getitem__)
+            return earlier_scores.if_corrected(results, rescored)
+        return results | earlier_scores.described(self._scorers)
