@@ -24,12 +24,6 @@ class Divided(NamedTuple):
         return list(map(math.fsum, self.split(of_tokens)))
 
 
-def divide(rule: LeftToRight, parts: Sequence[str], place: str) -> Divided:
-    """Joins the parts that are not empty by a space."""
-    spaced = [f" {part}" if part and any(parts[:at]) else part for at, part in enumerate(parts)]
-    return divide_text(rule, spaced, place)
-
-
 def divide_text(rule: LeftToRight, parts: Sequence[str], place: str) -> Divided:
     """`parts` spell the text when they are joined with nothing between them."""
     text = "".join(parts)

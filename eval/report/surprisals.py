@@ -1,6 +1,5 @@
-"""The bits of each word, as a CSV file and as a plot."""
+"""The bits of each word, as a plot."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
@@ -9,7 +8,7 @@ import matplotlib.style
 import numpy as np
 
 from structgen.eval.report import plotting
-from structgen.eval.report.document import TEMPLATES, printable, to_csv
+from structgen.eval.report.document import TEMPLATES, printable
 
 # The sentences at each step, or under None where no checkpoints were asked for.
 ByStep = Mapping[int | None, Sequence[Mapping[str, Any]]]
@@ -19,16 +18,6 @@ _UPRIGHT_CHARACTERS, _LONGEST_LABEL = 100, 24
 _STEPS_IN_LEGEND = 8
 
 
-def as_csv(by_step: ByStep) -> bytes:
-    return to_csv(
-        ({} if step is None else {"step": step})
-        | {"sentence": number, "position": position, "word": word, "bits": bits}
-        for step, sentences in by_step.items()
-        for number, own in enumerate(sentences, 1)
-        for position, word, bits in zip(itertools.count(1), own["words"], own["bits"])
-    )
-
-
 def save_plot(by_step: ByStep, stream: IO[bytes], format: str) -> None:
     with matplotlib.style.context(["default", TEMPLATES / "figure.mplstyle"]):
         _draw(by_step).savefig(stream, format=format, dpi=200)
@@ -36,7 +25,7 @@ def save_plot(by_step: ByStep, stream: IO[bytes], format: str) -> None:
 
 def _draw(by_step: ByStep) -> matplotlib.figure.Figure:
     """A panel for each sentence on the same scales, and in it a line for each checkpoint."""
-    sentences = [own["words"] for own in next(iter(by_step.values()))]
+    sentences = [text["words"] for text in next(iter(by_step.values()))]
     longest = max(map(len, sentences))
     size = (max(plotting.WIDTH, _INCHES_A_WORD * longest), 0.4 + _INCHES_A_PANEL * len(sentences))
     figure = matplotlib.figure.Figure(size, layout="constrained")
@@ -44,9 +33,9 @@ def _draw(by_step: ByStep) -> matplotlib.figure.Figure:
     shades = matplotlib.colormaps["viridis"](np.linspace(0.85, 0.1, len(by_step)))
     for shade, (step, scored) in zip(shades, by_step.items(), strict=True):
         colour = shade if len(by_step) > 1 else plotting.COLOURS[0]
-        for axes, own in zip(grid, scored, strict=True):
+        for axes, text in zip(grid, scored, strict=True):
             label = None if step is None else f"step {step:,}"
-            axes.plot(np.array(own["bits"], float), marker="o", color=colour, label=label)
+            axes.plot(np.array(text["bits"], float), marker="o", color=colour, label=label)
     for axes, words in zip(grid, sentences, strict=True):
         labels = [_label(word) for word in words]
         is_crowded = longest * (max(map(len, labels)) + 1) > _UPRIGHT_CHARACTERS

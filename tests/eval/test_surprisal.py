@@ -1,5 +1,4 @@
 import csv
-import dataclasses
 import math
 
 import numpy as np
@@ -13,7 +12,7 @@ from hypothesis import strategies as st
 import structgen
 from structgen.errors import InputError
 from structgen.eval.likelihood import LeftToRight
-from structgen.eval.surprisal import Divided, divide, token_bits
+from structgen.eval.surprisal import Divided, divide_text, token_bits
 from structgen.interop.loading import load_model
 from structgen.tokens.tokenizer_json import TokenizerVocabulary
 from structgen.tokens.words import WordVocabulary
@@ -39,7 +38,7 @@ def test_bits_agree_with_transformers_and_a_pair_has_a_space_before_it(
     sentences = cli("surprisal", gpt2, *TEXTS, "--json").json["sentences"]
     for text, found in zip(TEXTS, sentences, strict=True):
         expected = pytest.approx(bits_in_transformers(gpt2, text.split()), abs=1e-3)
-        assert found == {"words": text.split(), "bits": expected}
+        assert (found["words"], found["bits"]) == (text.split(), expected)
     data = write_lines("a.jsonl", [{"good": TEXTS[0], "bad": TEXTS[1]}])
     structgen.evaluate(gpt2, suite="pairs", data=data, out=tmp_path / "out")
     (item,) = saved_items(tmp_path / "out", "a")
@@ -67,7 +66,7 @@ def test_a_token_that_spans_words_counts_where_it_starts():
         tokenizers.models.BPE({n: i for i, n in enumerate(names)}, merges)
     )
     rule = LeftToRight(TokenizerVocabulary(tokenizer.to_str().encode(), {}), 20)
-    text = divide(rule, ["", "a", "", "b", "c", "c", ""], "here")
+    text = divide_text(rule, ["", "a", "", " b", " c", " c", ""], "here")
     found = [[names[token] for token in own] for own in text.split(text.sentence.tokens)]
     assert found == [[], [" a b"], [], [], [" c "], ["c"], []]
 
@@ -80,17 +79,17 @@ def rules(gpt2, t5):
 @given(st.lists(st.text("otter swims.,'é水🙂", max_size=9).map(str.strip), min_size=1).filter(any))
 def test_each_part_gets_the_tokens_that_it_has_alone(rules, parts):
     for rule in rules:
-        text = divide(rule, parts, "here")
         spaced = [f" {part}" if part and any(parts[:at]) else part for at, part in enumerate(parts)]
+        text = divide_text(rule, spaced, "here")
         alone = rule.vocabulary.encode(spaced)
         assert list(map(list, text.split(text.sentence.tokens))) == alone
 
 
 def test_whole_words_are_scored_and_an_unknown_one_is_located():
     rule = LeftToRight(WordVocabulary(["my", "yak", "."]), 9)
-    assert divide(rule, ["my", "yak."], "here") == (((2,), ((3, 4, 5),)), (1, 2))
+    assert divide_text(rule, ["my", " yak."], "here") == (((2,), ((3, 4, 5),)), (1, 2))
     with pytest.raises(InputError, match=r"here: .* 'newt'"):
-        divide(rule, ["my", "newt"], "here")
+        divide_text(rule, ["my", " newt"], "here")
 
 
 def test_rounding_never_parts_two_equal_beginnings(rules):
@@ -98,19 +97,9 @@ def test_rounding_never_parts_two_equal_beginnings(rules):
         def log_probabilities(self, rows):
             return [np.full(len(row.targets), -1.0 - at) for at, row in enumerate(rows)]
 
-    texts = [divide(rules[0], ["The otter", verb], "") for verb in ("is", "are")]
+    texts = [divide_text(rules[0], ["The otter", verb], "") for verb in (" is", " are")]
     first, second = map(Divided.sums, texts, token_bits(Noisy(), rules[0], texts))
     assert (first[0] == second[0], first[1] == second[1]) == (True, False)
-
-
-def test_a_word_whose_number_misleads_gets_a_warning(gpt2, t5, cli, monkeypatch):
-    pieces = load_model(t5).vocabulary
-    model = dataclasses.replace(load_model(gpt2), vocabulary=pieces)
-    monkeypatch.setattr("structgen.stages.surprisal.load_model", lambda *_: model)
-    warnings = cli("surprisal", gpt2, "It swims", "It 水 swims 火 \u200b").err
-    assert "sentence 2: '水' is scored with the unknown token" in warnings
-    assert "So it is with 1 more." in warnings
-    assert "sentence 2: '\\u200b' has 0 bits" in warnings
 
 
 @pytest.mark.parametrize(
@@ -120,10 +109,14 @@ def test_a_word_whose_number_misleads_gets_a_warning(gpt2, t5, cli, monkeypatch)
         (["It", "--file", "a.txt"], "Give either sentences"),
         (["It", " "], "sentence 2: is empty"),
         (["\udcff"], "is not UTF-8"),
-        (["swim " * 41], "sentence 1: a text has 43 tokens"),
+        (["a.txt"], "give --file a.txt"),
+        (["It", "--window", "41"], "from 2 to 40 tokens"),
+        (["It", "--boundary", ""], "--boundary is empty"),
+        (["It", "--join-with", "_"], "--join-with takes"),
+        (["It", "--columns", "text"], "--columns is for a table"),
+        (["It", "--out", "a.xlsx"], "ends in .csv or .tsv"),
         (["--file", "empty.txt"], "empty.txt: has no sentences"),
         (["--file", "missing.txt"], "missing.txt: cannot be read"),
-        (["--file", "a.CSV"], "takes plain text"),
         (["--file", "a.txt", "--out", "./a.txt"], "would be overwritten"),
         (["It", "--out", "."], "is a folder"),
         (["It", "--plot", "a.doc"], "ends in .svg"),

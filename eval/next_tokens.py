@@ -1,0 +1,132 @@
+"""What a decoder expects after each token of a text of any length, reduced on the devices."""
+
+import collections
+import functools
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from structgen.eval.likelihood import Runner, Tokens, padded_size, with_progress
+from structgen.models.networks import Arrays, Params
+from structgen.tokens import batches, prefix_trees
+from structgen.training import sharding
+
+_POSITIONS_PER_DEVICE = 1024
+_NARROWEST_ROW = 128
+
+
+class Expectations(NamedTuple):
+    """Natural log-probabilities, with one entry for each token, the start token among them."""
+
+    token: np.ndarray  # Of that token after those before it, and 0 for the start token.
+    word_end: np.ndarray  # That the next token opens a word or ends the text.
+    no_opener: np.ndarray  # That the next token opens no word.
+
+
+class Window(NamedTuple):
+    inputs: Tokens
+    targets: Tokens
+    overlap: int  # Its first positions, which an earlier window has scored.
+
+
+def windows(ids: Tokens, size: int, prefix: Tokens = ()) -> Iterator[Window]:
+    """Each starts half a window after the last, with `prefix` in place of its first tokens.
+
+    They are laid from the start of the text, so that no score depends on what follows.
+    """
+    stride, targets = size // 2, (*ids[1:], ids[0])  # The last target is never looked at.
+    overlap, prefix = size - stride, prefix[:stride]
+    yield Window(ids[:size], targets[:size], 0)
+    for start in range(stride, len(ids) - overlap, stride):
+        end = start + size
+        yield Window(prefix + ids[start + len(prefix) : end], targets[start:end], overlap)
+
+
+def expectations(
+    runner: Runner, texts: Collection[Tokens], openers: Collection[int], window: int
+) -> dict[Tokens, Expectations]:
+    """For `texts` that begin with the start token. `openers` are the tokens that open a word."""
+    vocabulary = runner.model.require_vocabulary()
+    of_text = {ids: list(windows(ids, window, vocabulary.prefix)) for ids in sorted(set(texts))}
+    tokens = np.arange(runner.network.config.vocab_size)
+    is_opener = np.isin(tokens, list(openers))
+    classes = np.stack([is_opener | (tokens == vocabulary.eos_id), ~is_opener])
+    scores = dict(_score(runner, list(itertools.chain(*of_text.values())), classes, window))
+    expected = {}
+    for ids, parts in of_text.items():
+        joined = np.concatenate([scores[part][part.overlap :] for part in parts], dtype=float)
+        of_next, word_end, no_opener = joined.T
+        expected[ids] = Expectations(np.append(0, of_next[:-1]), word_end, no_opener)
+    # Rounding varies with a row's place in a batch, and must not part texts that begin alike.
+    for earlier, later in itertools.pairwise(expected):
+        shared = _shared_length(earlier, later)
+        for source, copy in zip(expected[earlier], expected[later], strict=True):
+            copy[:shared] = source[:shared]
+    return expected
+
+
+def _shared_length(one: Tokens, other: Tokens) -> int:
+    differences = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))
+
+
+def _score(
+    runner: Runner, parts: Sequence[Window], classes: np.ndarray, window: int
+) -> Iterator[tuple[Window, np.ndarray]]:
+    """Each window with (positions, 3) scores: of the target, and of each class of tokens."""
+    planned = list(_plan(parts, window, runner.mesh.shape["data"]))
+    _check_memory(runner, max(width for *_, width in planned))
+    for members, forests, size, width in with_progress(planned):
+        batch = prefix_trees.as_batch(forests, [part.targets for part in members], width)
+        placed = sharding.place_batch(batches.fill_rows(batch, size), runner.mesh)
+        rows = sharding.fetch(_reduce(runner.network, runner.params, placed, classes))
+        for forest, row in zip(forests, rows, strict=False):
+            ends = np.cumsum([len(path) for path in forest.paths.values()])
+            for index, scores in zip(forest.paths, np.split(row, ends), strict=False):
+                yield members[index], scores
+
+
+class _Batch(NamedTuple):
+    members: Sequence[Window]  # What the forests' paths are numbered by.
+    forests: Sequence[prefix_trees.Forest]
+    size: int
+    width: int
+
+
+def _plan(parts: Sequence[Window], window: int, devices: int) -> Iterator[_Batch]:
+    """Windows of like length share their beginnings, and one compiled shape."""
+    by_width = collections.defaultdict(list)
+    for part in parts:
+        by_width[max(_NARROWEST_ROW, padded_size(len(part.inputs), window))].append(part)
+    for width, members in by_width.items():
+        forests = list(prefix_trees.forests([list(part.inputs) for part in members], width))
+        per_device = min(max(1, _POSITIONS_PER_DEVICE // width), -(-len(forests) // devices))
+        size = per_device * devices
+        for start in range(0, len(forests), size):
+            yield _Batch(members, forests[start : start + size], size, width)
+
+
+def _check_memory(runner: Runner, width: int) -> None:
+    """Logits and attention scores are each held about twice, in float32."""
+    config = runner.network.config
+    size = 2 * 4 * width * (config.vocab_size + config.heads * width)
+    remedy = "Read the text in shorter windows, as with --window 1024."
+    sharding.check_memory(f"{width:,} tokens at once", size, remedy)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _reduce(network: nn.Module, params: Params, batch: Arrays, classes: jax.Array) -> jax.Array:
+    trees = (batch["ids"], batch["depths"], batch["ends"])
+    logits: Any = network.apply({"params": params}, *trees, method="tree_logits")
+
+    def of_row(row: jax.Array, nodes: jax.Array, targets: jax.Array) -> jax.Array:
+        of_classes = [jax.nn.logsumexp(row, axis=-1, where=members)[nodes] for members in classes]
+        totals = jax.nn.logsumexp(row, axis=-1)[nodes]
+        return jnp.stack([row[nodes, targets], *of_classes], axis=-1) - totals[:, None]
+
+    return jax.vmap(of_row)(logits, batch["nodes"], batch["targets"])

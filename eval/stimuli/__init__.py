@@ -1,0 +1,1 @@
+"""What `surprisal` is given: sentences, or a table with a sentence or a word in each row."""

@@ -1,0 +1,148 @@
+"""Whether a file holds sentences or a table. Its content decides, whatever its name."""
+
+import csv
+import io
+import itertools
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from structgen import files, tables
+from structgen.corpora.sources import extension
+from structgen.errors import InputError
+from structgen.eval.stimuli import columns
+from structgen.eval.stimuli.columns import Chosen
+from structgen.settings import limits
+from structgen.tables import Row, Table
+
+PLAIN_REMEDY = "If each line is a sentence, add --plain."
+
+_HEAD_LINES, _HEADER_WITHIN = 50, 3
+_JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([{\["]|$))')
+_SCRIPT = re.compile(
+    r"""\s*var items\b|.*"\w+",\s*\{\s*["']?s["']?\s*:\s*["'\[]|# \S+ \d+ \S+\s*$"""
+)
+_NUMBERED = re.compile(r"\s*\(?(\d{1,6})[a-z]?(?:[.):,;]?\s+)\S")
+_LABELLED = re.compile(r"\s*[a-z][\w-]*[,;:] +[A-Z][a-z]")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+
+def read_source(
+    path: files.PathLike, chosen: Chosen, boundary: str | None, plain: bool
+) -> Table | list[Line]:
+    name, content = str(path), tables.content_of(path)
+    if content[:4] in tables.SIGNATURES:
+        return _from_cells(name, content, chosen)
+    decoded = files.decode_lines(io.BytesIO(content), name)
+    lines = [Line(number, text) for number, text in decoded if text.strip()]
+    if plain or not lines:
+        return lines
+    _refuse_script(name, lines)
+    head = [line.text for line in lines[:_HEAD_LINES]]
+    if _JSON_START.match(head[0]) or extension(name) in (".json", ".jsonl"):
+        return _from_json(name, lines)
+    header = next(filter(columns.is_header, head[:_HEADER_WITHIN]), "")
+    if len(header.split()) > 1 and not re.search(r"[\t,;|]", header):
+        return _from_spaced(name, lines[head.index(header) :])
+    if chosen or header or _has_cells(content, boundary) or _is_quoted_column(name, head):
+        return _from_cells(name, content, chosen)
+    _refuse_labelled(name, lines)
+    return lines
+
+
+def _from_cells(name: str, content: bytes, chosen: Chosen) -> Table:
+    wanted, picked = columns.for_reader(chosen)
+    remedy = "Give --columns the header's names, or numbers from 1."
+    return tables.read(name, wanted, picked, needs_header=False, remedy=remedy, content=content)
+
+
+def _refuse_script(name: str, lines: Sequence[Line]) -> None:
+    for number, text in lines[:_HEAD_LINES]:
+        if _SCRIPT.match(text):
+            raise InputError(
+                f"{name}:{number}: this is an experiment's script, as of Ibex or Linger. Save its"
+                f" sentences as a table. {PLAIN_REMEDY}"
+            )
+
+
+def _has_cells(content: bytes, boundary: str | None) -> bool:
+    """Without its name, a .csv file of plain sentences is not cut at their commas."""
+    sheets = tables.sheets_of("", lambda: io.BytesIO(content))
+    sheets = [sheet for sheet in sheets if boundary is None or sheet.separator != boundary]
+    wanted, _ = columns.for_reader({})
+    header = tables.find_header(sheets, wanted, {})
+    if header and header.row.filled > 1 and columns.is_header("\t".join(header.row.cells)):
+        return True
+    return tables.likeliest(sheets).separator is not None
+
+
+def _is_quoted_column(name: str, head: Iterable[str]) -> bool:
+    """A spreadsheet saves a sentence with a comma in quotes, which are no part of it."""
+    is_named_so = extension(name) in tables.EXTENSIONS
+    return is_named_so and any(re.fullmatch(r'".*"[,;\t]*', line.strip()) for line in head)
+
+
+def _refuse_labelled(name: str, lines: Sequence[Line]) -> None:
+    """A number or a label before each sentence would be scored as its first word."""
+    # The first line may be a header.
+    for body in (lines[:_HEAD_LINES], lines[1:_HEAD_LINES]):
+        matches = [_NUMBERED.match(line.text) for line in body]
+        numbers = [int(match[1]) for match in matches if match]
+        steps = {later - earlier for earlier, later in itertools.pairwise(numbers)}
+        are_counted = all(matches) and steps <= {0, 1} and min(numbers, default=2) <= 1
+        if len(body) > 1 and (are_counted or all(_LABELLED.match(line.text) for line in body)):
+            raise InputError(
+                f"{name}:{body[0].number}: every line starts with a number or a label, as in"
+                f" {body[0].text[:40]!r}. If this is a table, put tabs between its columns."
+                f" {PLAIN_REMEDY}"
+            )
+
+
+def _from_spaced(name: str, lines: Sequence[Line]) -> Table:
+    """Columns that spaces part, as R's write.table and the Dundee corpus have them."""
+    is_quoted = lines[0].text.lstrip().startswith('"')
+
+    def cells(text: str) -> list[str]:
+        if not is_quoted:
+            return text.split()
+        reader = csv.reader([text.strip()], delimiter=" ", escapechar="\\", skipinitialspace=True)
+        return next(reader)
+
+    header, *rows = (Row(number, cells(text)) for number, text in lines)
+    for row in rows:
+        if len(row.cells) != len(header.cells):
+            raise InputError(
+                f"{name}:{row.line}: spaces part it into {len(row.cells)} cells, and the header"
+                f" into {len(header.cells)}. Put tabs between the columns. {PLAIN_REMEDY}"
+            )
+    return Table(name, header, len(header.cells), {}, rows, " ")
+
+
+def _from_json(name: str, lines: Sequence[Line]) -> Table:
+    """An object on each line, or one list of them. Its keys are the columns."""
+    if lines[0].text.lstrip().startswith("["):
+        whole = "\n".join(line.text for line in lines)
+        wrapped = files.parse_json_object(f'{{"rows": {whole}}}', name)
+        objects = list(enumerate(wrapped["rows"], 1))
+    else:
+        objects = [(n, files.parse_json_object(text, f"{name}:{n}")) for n, text in lines]
+    if not all(isinstance(each, dict) for _, each in objects):
+        raise InputError(f'{name}: expected objects, such as {{"sentence": "It rains."}}.')
+    keys = list(dict.fromkeys(key for _, each in objects for key in each))
+    limits.ITEM_FILE.check(f"{name}: a table", max(1, len(keys) * len(objects)))
+    rows = [Row(number, [_as_cell(each.get(key)) for key in keys]) for number, each in objects]
+    for row in rows:
+        if (text := "".join((*keys, *row.cells))).encode(errors="replace").decode() != text:
+            raise InputError(f"{name}:{row.line}: holds half of a surrogate pair. Repair it.")
+    return Table(name, Row(lines[0].number, keys), len(keys), {}, rows, None)
+
+
+def _as_cell(value: Any) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    return "" if value is None else json.dumps(value, ensure_ascii=False)
