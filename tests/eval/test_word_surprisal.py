@@ -16,6 +16,7 @@ import structgen
 from structgen.errors import InputError
 from structgen.eval.next_tokens import windows
 from structgen.eval.word_surprisal import tokenize
+from structgen.eval.writing import Writer
 from structgen.interop.loading import load_model
 from structgen.tokens.tokenizer_json import TokenizerVocabulary
 from structgen.tokens.words import WordVocabulary
@@ -212,6 +213,12 @@ def test_texts_are_written_as_in_training_and_keep_their_spelling(saved, monkeyp
     assert (meant["text"], written["text"]) == ("the otter swims .", "The otter swims.")
     assert meant["words"] == ["The", "otter", "swims."]
     assert meant["bits"] == pytest.approx([*expected[:2], sum(expected[2:])])
+
+
+def test_cleaning_leaves_each_character_in_its_own_part(saved):
+    parts = ["狗", "か\u3099", "叫", "。"]
+    written = Writer(load_model(saved["gpt2"])).write(parts, "here")
+    assert written == ["狗", "が", "叫", "。"]
 
 
 def test_a_table_comes_out_with_its_own_columns_and_order(saved, cli, tmp_path):
