@@ -47,7 +47,9 @@ def test_it_ends_in_a_finding_and_a_repeat_trains_nothing(
         assert (text in printed, text in page) == (True, True), text
     for row, condition in zip(results, finding["conditions"], strict=True):
         scores = [
-            own["shown"] for title, own in condition["scores"].items() if "other" not in title
+            score["shown"]
+            for title, score in condition["scores"].items()
+            if title not in ("gen hierarchical", "gen other")
         ]
         assert f"{row['gen']['linear']:.3f}" in scores
         assert " ".join([condition["name"], *scores]) in printed
