@@ -115,7 +115,9 @@ def _word_tokenizer(vocabulary: WordVocabulary, tags: Sequence[str]) -> Tokenize
         steps.append(normalizers.Replace(Regex(opening), ""))
     tokenizer.normalizer = normalizers.Sequence(steps)
     tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(words.WORD.pattern), "removed", True)
-    tokenizer.post_processor = template(tokenizer, [vocabulary.names[vocabulary.start_id]], [])
+    # A prompt ends with its tag, or with the end token if the task has none.
+    suffix = [vocabulary.names[vocabulary.eos_id]] if list(tags) == [""] else []
+    tokenizer.post_processor = template(tokenizer, [vocabulary.names[vocabulary.start_id]], suffix)
     return tokenizer
 
 

@@ -73,9 +73,9 @@ def _usage(model: Model) -> str:
 
 
 def _prompting(model: Model) -> str:
-    if not (tags := list(filter(None, model.tags or ()))):
+    if not model.tags:
         return ""
-    forms = " or ".join(f"`{tag}: SENTENCE`" for tag in tags)
+    forms = " or ".join(f"`{tag}: SENTENCE`" if tag else "`SENTENCE`" for tag in model.tags)
     limit = " Its tokenizer fails on any word that the task lacks."
     is_limited = model.require_vocabulary().whole_words
     return f"\n\nGive it prompts of the form {forms}.{limit if is_limited else ''}"

@@ -180,6 +180,16 @@ def test_the_plain_recipe_gives_our_outputs(name, kind, references, unigram, byt
     assert tokenizer.batch_decode(outputs, skip_special_tokens=True) == expected
 
 
+@pytest.mark.parametrize("name", ["t5-1.1", "gpt2"])
+def test_whole_words_without_a_tag_end_with_the_end_token(name, references, tmp_path):
+    model, words = load_model(references[name][1]), WordVocabulary(["jump", "twice"])
+    origin = {"kind": "huggingface", "tags": [""]}
+    write_huggingface(dataclasses.replace(model, vocabulary=words, origin=origin), tmp_path)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    assert tokenizer.decode(tokenizer("jump twice").input_ids) == "<s> jump twice </s>"
+    assert load_model(tmp_path).tags == [""]
+
+
 def test_reading_an_architecture_starts_no_device(run, references, tmp_path):
     export(run, out=tmp_path / "t5x", format="t5x")
     script = (
