@@ -116,6 +116,8 @@ def _task_heads(group: Group) -> dict[Measure, Head]:
     if group.classes:
         heads[group.sequence] = Head("hier.", whole)
         heads |= dict.fromkeys(group.scored([linear_whole]), Head("linear", whole))
+    elif group.sequence == group.measure.test:
+        heads[group.sequence] = Head("test")
     else:
         heads[group.sequence] = Head("right", whole)
     if group.measure != group.sequence:
@@ -128,7 +130,10 @@ def _task_heads(group: Group) -> dict[Measure, Head]:
 def _explained(group: Group, heads: dict[Measure, Head]) -> str:
     """What the columns of a task's table mean."""
     sentences = [NOTES["disambiguating"]] if "disambiguating" in factors(group.cells) else []
-    sentences += [NOTES["test"], NOTES["whole_outputs" if group.classes else "right_outputs"]]
+    if group.sequence == group.measure.test:
+        sentences.append(NOTES["only_test"])
+    else:
+        sentences += [NOTES["test"], NOTES["whole_outputs" if group.classes else "right_outputs"]]
     if group.classes:
         sentences.append(group.wording.get("openings", NOTES["openings"]))
     elif group.measure != group.sequence:

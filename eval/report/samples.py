@@ -13,8 +13,10 @@ from structgen import files, tasks
 from structgen.errors import InputError
 from structgen.eval.report import behaviour
 from structgen.eval.report.cells import MEASURE, Cell, over_seeds, per_run
-from structgen.eval.report.document import Block, Entry, Row, counted, table
+from structgen.eval.report.document import Block, Entry, Row, Table, Value, counted, table
 from structgen.eval.report.groups import Group, factors
+from structgen.eval.report.main_tables import sample_size
+from structgen.eval.report.statistics import Estimate
 from structgen.eval.runs import Run
 from structgen.tasks import Example, OutputClass
 
@@ -22,6 +24,8 @@ CANDIDATES = 200  # The first sentences of a split, from which the shown ones ar
 
 _LONGEST_OUTPUT = 120
 _RULES = (OutputClass.HIERARCHICAL, OutputClass.LINEAR)
+
+_Estimates = Mapping[Cell, Mapping[Any, Estimate]]
 
 
 class _Output(NamedTuple):
@@ -88,6 +92,7 @@ def answers(group: Group, names: Mapping[Cell, str]) -> dict[str, Any] | None:
 
     example = min(shared, key=oddness)
     return {
+        "split": group.measure.split,
         "input": example.source,
         "hierarchical": example.target,
         "linear": task.linear_output(example),
@@ -109,7 +114,7 @@ def tables(group: Group) -> Iterator[Block]:
                 examples = _examples(group, cell)
                 read[fingerprint] = examples, _constructions(group, examples)
             examples, members = read[fingerprint]
-            shares = list(_by_construction(group, cell, members))
+            shares = list(_by_construction(group, cell, examples, members))
             errors += [{**cell.columns(names), **row} for row in _errors(group, cell, examples)]
             sliced += shares
         except InputError as error:
@@ -118,16 +123,31 @@ def tables(group: Group) -> Iterator[Block]:
         yield f"{group.heading}: not shown for {counted(len(problems), 'cell')}. {problems[0]}"
     if sliced:
         scores = per_run(pd.DataFrame(sliced, columns=["run", "step", *MEASURE, "value"]), cells)
-        rows = [
-            cell.columns(names)
-            | {"sequence accuracy, on all": cell.entry(group.sequence)}
-            | {name: Entry(e, group.entry(cell).marks) for (name,), e in estimates.items()}
-            for cell, estimates in over_seeds(scores, cells, ["slice"]).items()
-            if estimates
-        ]
-        how = group.wording.get("constructions", "by construction")
-        yield table("constructions", rows, group=group, how=how)
+        build = _by_condition if group.classes else _by_category
+        yield build(group, over_seeds(scores, cells, ["slice"]))
     yield table("errors", errors, group=group, count=CANDIDATES)
+
+
+def _by_condition(group: Group, estimates: _Estimates) -> Table:
+    names = factors(group.cells)
+    rows = [
+        cell.columns(names)
+        | {"sequence accuracy, on all": cell.entry(group.sequence)}
+        | {name: Entry(share, group.entry(cell).marks) for (name,), share in shares.items()}
+        for cell, shares in estimates.items()
+        if shares
+    ]
+    how = group.wording.get("constructions", "by construction")
+    return table("constructions", rows, group=group, how=how)
+
+
+def _by_category(group: Group, estimates: _Estimates) -> Table:
+    """A row for each, since a benchmark may have dozens."""
+    rows = collections.defaultdict[str, dict[str, Value]](dict)
+    for cell, condition in zip(group.cells, group.names(), strict=True):
+        for (name,), share in estimates[cell].items():
+            rows[name] |= {"category": name, condition: Entry(share, group.entry(cell).marks)}
+    return table("categories", rows.values(), group=group, size=sample_size(group.cells))
 
 
 def _described(output: _Output) -> dict[str, str | None]:
@@ -193,12 +213,23 @@ def _constructions(group: Group, examples: Sequence[Example]) -> dict[str, np.nd
     return {name: np.array([name in names for names in features]) for name in order}
 
 
-def _by_construction(group: Group, cell: Cell, members: dict[str, np.ndarray]) -> Iterator[Any]:
-    """Rows like the long table's, with a slice for each feature."""
+def _by_construction(
+    group: Group, cell: Cell, examples: Sequence[Example], members: dict[str, np.ndarray]
+) -> Iterator[Any]:
+    """Rows like the long table's, with a slice for each feature.
+
+    The share is of the hierarchical rule's word or, without rival rules, of right outputs.
+    """
     split = group.measure.split
-    if members and group.measure._replace(metric="linear") in cell.estimates:
-        for run, step in itertools.product(cell.runs, cell.steps):
-            classes = _lines(run, f"{split}-{step}.classes.txt", len(next(iter(members.values()))))
+    if not members or not all(measure in cell.estimates for measure in group.classes):
+        return
+    for run, step in itertools.product(cell.runs, cell.steps):
+        if group.classes:
+            classes = _lines(run, f"{split}-{step}.classes.txt", len(examples))
             right = np.array(classes, dtype=object) == b"hierarchical"
-            for name, mask in members.items():
-                yield run.name, step, split, name, "hierarchical", right[mask].mean()
+        else:
+            lines = _lines(run, f"{split}-{step}.txt", len(examples))
+            texts = (line.decode(errors="replace") for line in lines)
+            right = np.fromiter(map(Example.is_target, examples, texts), bool)
+        for name, mask in members.items():
+            yield run.name, step, split, name, "share", right[mask].mean()

@@ -1,7 +1,10 @@
 """The long table, and tasks, suites, families and controls that the report has no code for."""
 
+import json
+
 import pytest
 
+from structgen import files
 from structgen.eval import results
 from structgen.tasks import SCORING_VERSION
 
@@ -120,6 +123,23 @@ def test_a_split_that_some_checkpoints_lack_has_no_mean(lab, report):
     (cell,) = report(lab.describe()).cells
     assert "test_sequence_accuracy" in cell["metrics"]
     assert "dev_sequence_accuracy" not in cell["metrics"]
+
+
+def test_a_split_without_rival_rules_is_scored_by_category(lab, report):
+    lab.own_task("f", {"test": {"sequence_accuracy": 1}, "gen": {"sequence_accuracy": 0.5}}, NONE)
+    gold = [
+        {"translation": {"src": source, "prefix": "", "tgt": "P ( x )"}, "categories": [category]}
+        for source, category in (("a", "deep"), ("b", "passive"))
+    ]
+    predictions = lab.root / "f/predictions"
+    files.write_text(predictions / "gen.jsonl", "".join(f"{json.dumps(line)}\n" for line in gold))
+    files.write_text(predictions / "gen-500.txt", "Q ( x )\nP ( x )\n")
+    files.write_text(predictions / "gen-1000.txt", "P ( x )\nP ( x )\n")
+    rows = report(lab.describe()).table("categories")
+    assert {row["category"]: row["no pre-training"] for row in rows} == {
+        "deep": "0.5",
+        "passive": "1.0",
+    }
 
 
 def test_a_setting_at_its_default_is_the_same_as_none(lab, report):
