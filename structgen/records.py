@@ -102,7 +102,8 @@ def early_stops(origin: Tree) -> list[tuple[str, int, int]]:
         return list(map(tuple, origin.get("early_stops", ())))
     run, step = origin["run"], origin["step"]
     steps = run["settings"]["Training"]["steps"]
-    return early_stops(run["model"]) + [(run["kind"], step, steps)] * (step < steps)
+    earlier = early_stops(run["model"])
+    return [*earlier, (run["kind"], step, steps)] if step < steps else earlier
 
 
 def identity(record: RunRecord, *, across_seeds: bool = False) -> dict[str, Any]:

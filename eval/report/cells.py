@@ -204,7 +204,8 @@ class Cell:
         """The mark for `unlearned`, if there are any."""
         if not (count := len(self.unlearned(measure))):
             return ()
-        return ("task not learned" + f" in {count} of {len(self.runs)}" * (count < len(self.runs)),)
+        some = f" in {count} of {len(self.runs)}" if count < len(self.runs) else ""
+        return (f"task not learned{some}",)
 
     @property
     def based_on(self) -> str | None:
@@ -212,7 +213,8 @@ class Cell:
         runs, units = len(self.runs), len(set(self.units.values()))
         if runs < 2:
             return "1 run" if runs else None
-        return f"{units} {self.over} seeds" + f", {runs} runs" * (units < runs)
+        seeds = f"{units} {self.over} seeds"
+        return f"{seeds}, {runs} runs" if units < runs else seeds
 
     def entry(self, measure: Measure, style: str = ".3f") -> Entry:
         if (found := self.estimates.get(measure)) or not self.runs:

@@ -80,9 +80,10 @@ class Comparison:
         return [_side(cell, self._design.depth) for cell in self.cells]
 
     @property
-    def strata(self) -> int:
-        """The earlier models that both cells start from. Seeds are swapped within each."""
-        return len(self._design.strata)
+    def shared_models(self) -> int:
+        """How many earlier models both cells start from, if seeds are swapped within each."""
+        shared = self.contrast.shared_stages
+        return len(self._design.strata) if 0 < shared < self._design.depth else 0
 
     @functools.cached_property
     def _design(self) -> _Design:

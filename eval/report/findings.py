@@ -196,7 +196,12 @@ def _what_differs(comparison: Comparison) -> str:
     """The verdict on several differences names them itself."""
     if not comparison.differences:
         return "The two differ in no setting that bears on a score."
-    return "" if comparison.is_confounded else f"They differ only in {comparison.differences[0]}."
+    if comparison.is_confounded:
+        return ""
+    only = f"They differ only in {comparison.differences[0]}."
+    if comparison.test and comparison.shared_models == 1:
+        return f"{only} All these runs start from one model, so the result holds for that model."
+    return only
 
 
 def _late_rise(group: Group, focus: _Focus) -> str:

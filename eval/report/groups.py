@@ -162,7 +162,7 @@ def marked_names(cells: Sequence[Cell], measure: Measure | None = None) -> list[
     for cell in cells:
         own = [*(cell.failure(measure) if measure else ()), *cell.marks]
         marks = ", ".join(mark for mark in own if mark not in shared)
-        found.append(cell.name(labels) + f" [{marks}]" * bool(marks))
+        found.append(f"{cell.name(labels)} [{marks}]" if marks else cell.name(labels))
     return found
 
 

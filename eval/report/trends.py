@@ -57,7 +57,7 @@ def over_steps(group: Group, theirs: Theirs, *, leads: bool) -> Iterator[Figure]
     sets = sorted(filter(None, [shares, *others]), key=lambda own: group.measure not in own)
     for number, measures in enumerate(sets if cells else ()):
         draw = functools.partial(_draw_steps, measures, theirs)
-        which = f"-{measures[0].metric}" * bool(number)
+        which = f"-{measures[0].metric}" if number else ""
         yield from by_cell("curves", group.only(cells), draw, leads and not number, which=which)
 
 
@@ -91,7 +91,8 @@ def by_cell(
         if any(cell.runs for cell in own.cells):
             drawing = functools.partial(draw, own, names)
             values: dict[str, Any] = {"group": group, **place, **words}
-            yield document.figure(key, drawing, marked(own.cells), group.name * leads, **values)
+            led = group.name if leads else ""
+            yield document.figure(key, drawing, marked(own.cells), led, **values)
 
 
 def seeds_in_rows(axes: Axes, group: Group, measure: Measure) -> None:

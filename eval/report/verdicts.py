@@ -35,7 +35,8 @@ def verdict(comparison: Comparison, style: str, subject: str = "The difference")
     if test.comparisons > 1:
         correction = f"both Bonferroni-corrected for {test.comparisons:,} comparisons"
     bar = "" if test.exceeds_spread else f"; a claim needs {float(permutation.LEVEL)} or less"
-    within = f" within {comparison.strata} earlier models" if comparison.strata > 1 else ""
+    models = comparison.shared_models
+    within = f" within {counted(models, 'earlier model')}" if models else ""
     return (
         f"{subject} {'exceeds' if test.exceeds_spread else 'does not exceed'} the seeds' spread"
         f" ({test.name}{within}, n = {sample(comparison.sides)}; {CONFIDENCE:.0%} interval {low}"

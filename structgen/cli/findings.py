@@ -21,7 +21,7 @@ def print_findings(findings: Sequence[Results]) -> None:
     for finding in findings:
         experiment = finding["experiment"]
         print()
-        _say(f"{experiment}: " * (len(experiments) > 1) + finding["subject"])
+        _say(f"{experiment}: {finding['subject']}" if len(experiments) > 1 else finding["subject"])
         for caution in finding["cautions"]:
             _say(f"Caution: {caution}")
         _say(finding["sentence"])
@@ -48,13 +48,13 @@ def _print_conditions(conditions: Sequence[Results]) -> None:
             "\n".join(
                 [condition["name"], *(f"[{m}]" for m in condition["marks"] if m not in shared)]
             ),
-            *[condition["runs"]] * is_uneven,
+            *([condition["runs"]] if is_uneven else []),
             *(condition["scores"].get(t, {}).get("shown", "").replace(" ", "\n") for t in shown),
         ]
         for condition in conditions
     ]
     headers = [(t.removesuffix(" accuracy") or t).replace(" ", "\n") for t in shown]
-    print_table(("", *["runs"] * is_uneven, *headers), rows)
+    print_table(("", *(["runs"] if is_uneven else []), *headers), rows)
 
 
 def _says_nothing_new(title: str, titles: Iterable[str], conditions: Sequence[Results]) -> bool:

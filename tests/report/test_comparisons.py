@@ -205,7 +205,9 @@ def test_an_imported_model_is_one_unit_unless_both_sides_start_from_it(new_lab, 
     (finding,) = report(two.root).findings
     assert (finding["exceeds_spread"], finding["comparison"]["seeds_needed"]) == (None, None)
     assert "1 imported model each" in finding["sentence"]
-    assert report(one.root).findings[0]["exceeds_spread"] is True
+    (finding,) = report(one.root).findings
+    assert finding["exceeds_spread"] is True
+    assert "the result holds for that model" in finding["details"]
 
 
 def test_finetunings_of_shared_models_are_compared_within_each(lab, report):
