@@ -19,7 +19,7 @@ class Side(NamedTuple):
     """A cell's independent units: the seeds of the stage at which the two cells part."""
 
     stage: str  # Its kind.
-    count: int
+    units: int
     seeds: frozenset[int]
 
 
@@ -62,7 +62,7 @@ class Comparison:
     def is_replicated(self) -> bool:
         """Whether both cells have a spread at the stage where they part."""
         has_runs = all(len(cell.runs) > 1 for cell in self.cells)
-        return has_runs and all(side.count > 1 for side in self.sides)
+        return has_runs and all(side.units > 1 for side in self.sides)
 
     @property
     def has_enough_seeds(self) -> bool:
@@ -96,8 +96,8 @@ class Comparison:
             designs.append(_Design(strata, shared + 1))
         if shared:
             # Each earlier model's runs count as one, which holds however the cells share them.
-            runs = (cell.runs for cell in self.cells)
-            designs.append(_Design([self._stratum(*runs, depth=shared)], shared))
+            stratum = self._stratum(self.first.runs, self.second.runs, shared)
+            designs.append(_Design([stratum], shared))
         possible = (d for d in designs if permutation.is_possible(d.strata, self.choices))
         return next(possible, designs[0])
 

@@ -40,14 +40,16 @@ def _row(group: Group, comparison: Comparison, names: Sequence[str]) -> Row:
     (control, cell), test = comparison.cells, comparison.test
     ours, theirs = group.entry(cell), group.entry(control)
     marks = (*ours.marks, *(f"control: {mark}" for mark in theirs.marks if mark not in ours.marks))
-    whole = ours.sequence and theirs.sequence and ours.sequence.mean - theirs.sequence.mean
+    whole = (
+        ours.sequence and theirs.sequence and Estimate(ours.sequence.mean - theirs.sequence.mean)
+    )
     gap = Estimate(comparison.gap, interval=test.interval if test else None)
     return {
         **cell.columns(names),
         "control": control.name([n for n in names if control.labels.get(n) != cell.labels.get(n)]),
         "differs in": ", ".join(difference.title for difference in comparison.differences),
         "measure": group.column,
-        "difference": Entry(gap, marks, group.style, None if whole is None else Estimate(whole)),
+        "difference": Entry(gap, marks, group.style, whole),
         "p": document.p_value(test.p if test else None),
         "n": verdicts.sample(comparison.sides[::-1]),
         "no test": verdicts.obstacle(comparison),

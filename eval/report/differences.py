@@ -4,6 +4,7 @@ What merely follows from a difference is no second one: a share of disambiguatin
 the training set's fingerprint, and a longer run ends at a later checkpoint.
 """
 
+import dataclasses
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -47,11 +48,13 @@ _LABELS = {
 _NO_SETTINGS = ("variant", "suite", "scored_on")
 
 
-class Difference(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Difference:
     setting: str  # Its dotted name in the records, or one of the names above.
     title: str
     first: str
     second: str
+    _: dataclasses.KW_ONLY
     is_labelled: bool = False  # Whether the cells' names show it.
     parts: tuple[str, ...] = ()  # Of two named sizes, the dimensions that differ.
 
@@ -72,13 +75,16 @@ class Contrast(NamedTuple):
 
 def contrast(first: Cell, second: Cell) -> Contrast:
     """Of two cells with finished runs. `comparability` looks at items and scoring rules."""
-    earlier = zip(first.stages[:-1], second.stages[:-1], strict=False)
-    shared = len(
-        list(itertools.takewhile(lambda s: not any(_of_stage(first, second, *s)), earlier))
-    )
+    shared = 0
+    for stages in zip(first.stages[:-1], second.stages[:-1], strict=False):
+        if any(_of_stage(first, second, *stages)):
+            break
+        shared += 1
     recorded = {d.setting: d for d in _of_histories(first, second, shared)}
     if MODEL in recorded and ARCHITECTURE in recorded:  # An imported model brings its shape.
-        recorded[MODEL] = recorded[MODEL]._replace(parts=recorded.pop(ARCHITECTURE).parts)
+        recorded[MODEL] = dataclasses.replace(
+            recorded[MODEL], parts=recorded.pop(ARCHITECTURE).parts
+        )
     if PRETRAINING in recorded and len(first.stages) != len(second.stages):
         recorded = {n: d for n, d in recorded.items() if not n.endswith(TRANSFER)}
     differences = _with_labels(first, second, [*recorded.values()])
@@ -127,7 +133,7 @@ def _of_stage(
         for difference in _of_training(one, other, settings):
             stage = f"{STAGE_TITLES[one.kind]} " if distance else ""
             setting = EARLIER * distance + difference.setting
-            yield difference._replace(setting=setting, title=stage + difference.title)
+            yield dataclasses.replace(difference, setting=setting, title=stage + difference.title)
         yield from _of_architectures(first, second, one, other)
         if one.vocabulary != other.vocabulary and "Examples.whole_words" not in settings:
             yield Difference(VOCABULARY, "vocabulary", *map(_vocabulary, (one, other)))
@@ -233,7 +239,7 @@ def _with_labels(first: Cell, second: Cell, recorded: Sequence[Difference]) -> l
     if len(unnamed) == 1 and (of_the_user or "variant" in labels):
         named.update(unnamed)
     unrecorded |= {name: name for name in of_the_user[len(unnamed) :]}
-    differences = [d._replace(is_labelled=True) if d in named else d for d in recorded]
+    differences = [dataclasses.replace(d, is_labelled=True) if d in named else d for d in recorded]
     for setting, name in unrecorded.items():
         values = str(first.label(name)), str(second.label(name))
         differences.append(Difference(setting, f"the label {name}", *values, is_labelled=True))

@@ -49,8 +49,7 @@ def finding(group: Group) -> dict[str, Any] | None:
         _choice(group, cells, focus),
         *(_evidence(group, cell, focus) for cell in focus.cells),
         _spans(group, focus),
-        comparison and _what_differs(comparison),
-        comparison and verdicts.remedy(comparison),
+        *([_what_differs(comparison), verdicts.remedy(comparison)] if comparison else []),
         WORDING["meanings"].get(cells[0].record.suite),
         _late_rise(group, focus),
     ]
@@ -176,12 +175,10 @@ def _spans(group: Group, focus: _Focus) -> str:
         return " to ".join(map(group.show, (min(units), max(units))))
 
     counts = [len(cell.estimates[group.measure].units) for cell in focus.cells]
+    if counts == [1]:
+        return "That is one seed."
     if not focus.comparison:
-        return (
-            f"Its {counts[0]} seeds span {span(focus.cells[0])}."
-            if counts[0] > 1
-            else "That is one seed."
-        )
+        return f"Its {counts[0]} seeds span {span(focus.cells[0])}."
     spans = [
         f"{count} {cell.over} seeds span {span(cell)} {focus.where(cell)}"
         for cell, count in zip(focus.cells, counts, strict=True)

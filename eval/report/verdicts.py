@@ -88,10 +88,10 @@ def sample(sides: Sequence[Side]) -> str:
     """Such as "4 and 5 pre-training seeds"."""
     first, second = sides
     if first.stage != second.stage:
-        return " against ".join(counted(side.count, _unit(side)) for side in sides)
-    if first.count == second.count:
-        return f"{counted(first.count, _unit(first))} each"
-    return f"{first.count:,} and {second.count:,} {_unit(first)}s"
+        return " against ".join(counted(side.units, _unit(side)) for side in sides)
+    if first.units == second.units:
+        return f"{counted(first.units, _unit(first))} each"
+    return f"{first.units:,} and {second.units:,} {_unit(first)}s"
 
 
 def as_json(comparison: Comparison, names: Sequence[str]) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def as_json(comparison: Comparison, names: Sequence[str]) -> dict[str, Any]:
         "p": test and test.p_corrected,
         "p_uncorrected": test and test.p,
         "comparisons": comparison.choices,
-        "n": [side.count for side in comparison.sides],
+        "n": [side.units for side in comparison.sides],
         "units": [_unit(side) for side in comparison.sides],
         "seeds_needed": seeds_needed(comparison),
     }
@@ -123,7 +123,7 @@ def _unit(side: Side) -> str:
 
 def _lacking(comparison: Comparison, count: int) -> list[str]:
     """The stages with too few seeds."""
-    return list(dict.fromkeys(side.stage for side in comparison.sides if side.count < count))
+    return list(dict.fromkeys(side.stage for side in comparison.sides if side.units < count))
 
 
 def _is_planned(comparison: Comparison, stage: str) -> bool:
