@@ -134,6 +134,10 @@ class Cell:
             return self.results["examples"][part]
         return self.record.data.get(part, {}).get("items", 0)
 
+    def left_out(self, split: str) -> int:
+        """How many of a task's `items` count in no share."""
+        return self.results.get("left_out", {}).get(split, 0) if self.task else 0
+
     @functools.cached_property
     def sentence_digests(self) -> dict[str, str]:
         """Of the splits that a fine-tuning has kept. Unlike its record's, they are of the text."""

@@ -14,7 +14,7 @@ def obstacles(first: Cell, second: Cell) -> list[Difference]:
     reasons = []
     if names := _other_items(first, second):
         counted = names[:1] if first.task else first.scored_parts | second.scored_parts
-        sizes = (f"{sum(map(cell.items, counted)):,}" for cell in (first, second))
+        sizes = (f"{sum(_count(cell, name) for name in counted):,}" for cell in (first, second))
         reasons.append(Difference(ITEMS, "the items scored", *sizes))
     if _rule(first) != _rule(second):
         reasons.append(Difference(RULE, "the scoring rule", "", ""))
@@ -29,7 +29,7 @@ def _other_items(first: Cell, second: Cell) -> list[str]:
 
 
 def _has_same_items(first: Cell, second: Cell, name: str) -> bool:
-    if first.items(name) != second.items(name):
+    if _count(first, name) != _count(second, name):
         return False
     if first.kind != "finetune":
         fingerprints = (c.record.data.get(name, {}).get("fingerprint") for c in (first, second))
@@ -40,6 +40,11 @@ def _has_same_items(first: Cell, second: Cell, name: str) -> bool:
         if all(sentences):
             return sentences[0] == sentences[1]
     return text.is_same(rival)
+
+
+def _count(cell: Cell, name: str) -> int:
+    """A model is not scored on sentences whose answers it was trained on."""
+    return cell.items(name) - cell.left_out(name)
 
 
 def _rule(cell: Cell) -> dict[str, Any]:

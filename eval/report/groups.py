@@ -180,8 +180,8 @@ def _sample(cells: Sequence[Cell], split: str, sizes: set[int]) -> str:
     whole = {cell.record.data.get(split, {}).get("available", 0) for cell in cells}
     if len(whole) == 1 and max(whole) > max(sizes):
         scored = f"the first {scored} of {max(whole):,}"
-    left_out = max(cell.results.get("left_out", {}).get(split, 0) for cell in cells)
-    less = f", less {left_out:,} that a copy would pass" if left_out else ""
+    left_out = max(cell.left_out(split) for cell in cells)
+    less = f", less {left_out:,} that a copy or rote learning would pass" if left_out else ""
     return f"{scored} {split} sentences{less}"
 
 

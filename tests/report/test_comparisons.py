@@ -242,6 +242,10 @@ def _fewer(record, results):
     results["examples"]["gen"] = 40
 
 
+def _partly_trained_on(_, results):
+    results["left_out"] = {"gen": 3}
+
+
 def _other_sentences(record, _):
     record["data"]["gen"] = record["data"]["gen"] | {"fingerprint": "other"}
 
@@ -254,6 +258,7 @@ def _judged_otherwise(_, results):
     ("edit", "named"),
     [
         (_fewer, "the items scored (100 against 40) and share of"),
+        (_partly_trained_on, "the items scored (100 against 97) and share of"),
         (_other_sentences, "the items scored and share of"),
         (_judged_otherwise, "the scoring rule and share of"),
     ],

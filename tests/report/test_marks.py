@@ -8,7 +8,7 @@ import pytest
 
 from structgen import files
 from structgen.cli.findings import print_findings
-from structgen.eval.audit import audit
+from structgen.eval.audit import UNCHECKED, audit, recovered
 from structgen.records import RunRecord
 from structgen.tasks import BUILT_IN, OUTPUT_METRICS, Example, to_json_line
 
@@ -167,6 +167,7 @@ def test_a_run_without_an_audit_is_checked_against_its_train_file(lab, report, s
     written = report(lab.root)
     assert written.finetuned()[0].marks == ["contaminated"] * (not is_moved)
     assert ("has 2 gen sentences" in written.text) != is_moved
+    assert (UNCHECKED in written.text) == is_moved
 
 
 def test_an_earlier_fine_tuning_contaminates_a_later_score(lab, splits):
@@ -174,7 +175,8 @@ def test_an_earlier_fine_tuning_contaminates_a_later_score(lab, splits):
     lab.finetune("f", 0.5)
     earlier = RunRecord.from_json(as_released(lab, "f", gen[:3], gen[50:]))
     scored = {"gen": [dataclasses.replace(example, place="other:1") for example in gen[2:]]}
-    found = audit(BUILT_IN["question"], scored, [earlier], lab.root / "f", "other")
+    exposure = recovered(BUILT_IN["question"], scored, [earlier], lab.root / "f")
+    found = audit(BUILT_IN["question"], scored, exposure, "other")
     assert found.contaminated == {"gen": 1, "train": 3}
 
 
