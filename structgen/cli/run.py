@@ -39,6 +39,7 @@ def run(
         "NAME", "With --dry-run, estimate hours and memory on v5e-8, v4-8, h100-1, cpu or the like."
     ),
     skip_missing: bool = flag("--skip-missing", "Run the cells that have data; mark the others."),
+    redo: bool = flag("--redo", "Make again the stages that had other settings or data."),
     jobs: int | None = option(
         "N", "Stages at once, each on its cores or chip [default: automatic]."
     ),
@@ -58,6 +59,7 @@ def run(
         settings=changes,
         dry_run=dry_run,
         skip_missing=skip_missing,
+        redo=redo,
         jobs=jobs,
         device=device,
         shard=shard,
@@ -69,7 +71,10 @@ def run(
         listing = "".join(f"\n  {failure['stage']}: {failure['error']}" for failure in failures)
         are_mistakes = all(failure["type"] == InputError.__name__ for failure in failures)
         error = InputError if are_mistakes else TrainingError
-        raise error(f"These stages failed. Repeat the command to try them again.{listing}")
+        raise error(
+            "These stages failed. Repeat the command to try them again, and add --redo if you"
+            f" change a setting or a file that a stage has used.{listing}"
+        )
 
 
 def status(

@@ -151,11 +151,15 @@ def _print_pretraining(results: Results) -> None:
 def _print_finetuning(results: Results) -> None:
     if not (checkpoints := results["checkpoints"]):
         return
+    from structgen.tasks import AUXILIARY_METRICS, OUTPUT_METRICS  # Not needed for --help.
+
+    last, details = checkpoints[-1], (*OUTPUT_METRICS[2:], *AUXILIARY_METRICS)
     labelled = [(checkpoint["step"], checkpoint) for checkpoint in checkpoints]
     labelled += [("mean", results["mean"])] if results["mean"] else []
     # The splits of any other task are called TASK.SPLIT.
-    for task, splits in itertools.groupby(results["examples"], lambda s: s.rpartition(".")[0]):
-        columns = [(split, metric) for split in splits for metric in checkpoints[0][split]]
+    for task, grouped in itertools.groupby(results["examples"], lambda s: s.rpartition(".")[0]):
+        splits = list(grouped)
+        columns = [(s, m) for s in splits for m in checkpoints[0][s] if m not in details]
         header = [f"{s.rpartition('.')[2]}\n{m.removesuffix('_accuracy')}" for s, m in columns]
         if task:
             print(f"\n{task}")
@@ -163,6 +167,12 @@ def _print_finetuning(results: Results) -> None:
             ("step", *header),
             ([label, *(scores[s][name] for s, name in columns)] for label, scores in labelled),
         )
+        for split in splits:
+            if "copied" in (shares := last[split]):
+                metrics = (m for m in (*OUTPUT_METRICS, *AUXILIARY_METRICS) if m in shares)
+                print()
+                rows = [(metric, shares[metric]) for metric in metrics]
+                print_table((f"{split} at step {last['step']:,}", "share"), rows)
     print(f"\n{_trained_on(results['training_set'])}")
     counts = ", ".join(f"{count:,} {split}" for split, count in results["examples"].items())
     print(f"Scored on {'a part of the data: the first ' * results['partial']}{counts} examples.")

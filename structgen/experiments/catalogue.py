@@ -66,6 +66,7 @@ def _from_file(path: str) -> Experiment:
         plan,
         defaults,
         is_full_size=False,
+        is_built_in=False,
         own_keys=frozenset(own),
         task_recipe=None,
     )

@@ -81,15 +81,16 @@ def is_task(evaluation: Stage) -> bool:
     return not isinstance(suite, str) or suite in BUILT_IN
 
 
-def disk(stage: Stage) -> int:
-    """The bytes that a stage leaves in the experiment's folder."""
+def disk(stage: Stage, kept: int | None = None) -> int:
+    """The bytes that a stage leaves. `kept` is the number of its checkpoints, once known."""
     if stage.kind == "corpus":
         return _BYTES_PER_WORD * (stage.arguments.get("words") or stage.labels.get("words", 0))
     if stage.kind == "structures":
         return 2 * stage.arguments["tokens"]
     if stage.kind == "evaluate" or not (stage.architecture and stage.settings):
         return 0
-    kept = len(stage.scheduled_steps if stage.kept_steps is None else stage.kept_steps)
+    if kept is None:
+        kept = len(stage.scheduled_steps if stage.kept_steps is None else stage.kept_steps)
     copies = 3 if stage.settings[Optimizer].algorithm == "adamw" else 1
     weights = 4 * copies * stage.architecture.count_parameters()
     return kept * weights + _PREDICTION_BYTES * _decoded(stage)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import os
 import random
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -17,6 +18,7 @@ from structgen.errors import InputError
 from structgen.eval.marks import FAR_SMALLER, WHOLE_CORPORA
 from structgen.experiments import held_out, settings, stand_ins
 from structgen.experiments.inputs import Inputs
+from structgen.experiments.pins import Pin
 from structgen.experiments.plan import Given, Input, Lineage, Shortfall, Stage, with_needs
 from structgen.families import FAMILIES, sizes
 from structgen.interop import loading
@@ -152,7 +154,10 @@ class Draft:
         self._sized.add(family)
         changes, smoke = settings.of_family(self.config, family), f"{sizes.prefix(family)}smoke"
         # The stage's settings hold the file's dimensions, so its path need not count.
-        built: str | Given = Given(name, "size file") if is_file else title
+        built: str | Given = title
+        if is_file:
+            pin = Pin.of(name) if os.path.isfile(name) else None  # Or gin finds it in a package.
+            built = Given(name, "size file", pin=pin)
         if self.is_smoke and smoke in sizes.sizes() and not title.startswith(smoke):
             read_settings(None, size=size)  # Only to check it.
             size = sizes.parse_architecture(built := f"{smoke}-nl1")
@@ -228,10 +233,24 @@ class Draft:
         kind, function = ("finetune", finetune) if recipe == "finetune" else ("pretrain", pretrain)
         architecture = _with_vocabulary(model.architecture, options)
         options["model"] = model.source
-        stage = Stage(kind, name, function, options, labels, tree, architecture, model.lineage)
         suites = (measure["suite"] for measure in options.get("measure", ()))
-        evaluators = tuple(SUITES[suite] for suite in suites if suite in SUITES)
-        return self.add(dataclasses.replace(stage, measured_by=evaluators))
+        is_named = f"{recipe}.keep_checkpoints" in self.named or "keep_checkpoints" in (
+            changes or ()
+        )
+        stage = Stage(
+            kind,
+            name,
+            function,
+            options,
+            labels,
+            tree,
+            architecture,
+            model.lineage,
+            evaluators={suite: SUITES[suite] for suite in suites if suite in SUITES},
+            group=recipe,
+            must_keep_checkpoints=is_named,
+        )
+        return self.add(stage)
 
     def read(
         self,

@@ -9,11 +9,15 @@ from collections.abc import Sequence
 
 from structgen import files, hosts
 from structgen.errors import InputError, TrainingError
-from structgen.experiments import costs
+from structgen.experiments import costs, remedies
 from structgen.experiments.ledger import Ledger
 from structgen.experiments.plan import Stage, with_needs
-from structgen.training import checkpoints
+from structgen.settings.bindings import Settings
+from structgen.settings.schema import Layout, Training
+from structgen.stages import job
+from structgen.training import checkpoints, chips, sharding
 from structgen.training.run_folder import BusyError, RunFolder, TakenOverError
+from structgen.training.supervision import Supervision
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +50,27 @@ def share(stages: Sequence[Stage], index: int, count: int) -> list[Stage]:
             own += families[first]
     needed = set(with_needs(own))
     return [stage for stage in stages if stage in needed]
+
+
+def layouts(stages: Sequence[Stage]) -> list[tuple[str | None, Settings]]:
+    """All that `check_devices` needs of the runs, in a form that any process can be sent."""
+    return [
+        (
+            stage.group,
+            Settings({section: stage.settings[section] for section in (Training, Layout)}),
+        )
+        for stage in stages
+        if stage.settings and stage.kind != "evaluate"
+    ]
+
+
+def check_devices(runs: Sequence[tuple[str | None, Settings]]) -> None:
+    sharding.start_devices()
+    for group, settings in runs:
+        try:
+            job.check_devices(settings)
+        except InputError as error:
+            raise remedies.reworded(error, group) from None
 
 
 def run_stages(stages: Sequence[Stage], ledger: Ledger) -> None:
@@ -88,13 +113,14 @@ def _is_ready(stage: Stage, ledger: Ledger) -> bool:
 
 def _attempt(stage: Stage, ledger: Ledger) -> bool:
     try:
+        _check_shared_data(stage, ledger)
         (_run if stage.is_run else _prepare)(stage, ledger)
     except (BusyError, TakenOverError):
         raise  # The stage has not failed: another command is running it.
     except Exception as raised:
         error = _with_remedy(raised, stage)
         if hosts.is_primary():
-            ledger.fail(stage, error)
+            ledger.fail(stage.name, error)
         if stage.is_run and hosts.are_several():
             raise  # The other hosts may still be in the stage, waiting for this one.
         expected = isinstance(error, InputError | TrainingError | OSError)
@@ -105,7 +131,7 @@ def _attempt(stage: Stage, ledger: Ledger) -> bool:
 
 def _with_remedy(error: Exception, stage: Stage) -> Exception:
     if not (isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)):
-        return error
+        return remedies.reworded(error, stage.group)
     detail = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
     return TrainingError(f"It ran out of memory ({detail}). {saving_memory(stage)}")
 
@@ -114,9 +140,21 @@ def saving_memory(stage: Stage) -> str:
     if not stage.settings:
         return "Lower --jobs, or use a machine with more memory."
     return (
-        "Lower --jobs, or add --set Layout.microbatch_size=N or, on an accelerator, --set"
-        " Layout.rematerialize=True. None of them changes the results."
+        f"Lower --jobs, or add --set {stage.group}.Layout.microbatch_size=N or, on an accelerator,"
+        f" --set {stage.group}.Layout.rematerialize=True. On a GPU, you can also"
+        f" {chips.MORE_GPU_MEMORY}. None of them changes the results."
     )
+
+
+def _check_shared_data(stage: Stage, ledger: Ledger) -> None:
+    for need in stage.needs:
+        if not need.is_run and (damage := ledger.checksums.damage(ledger.folder / need.name)):
+            raise InputError(f"{damage}. Repeat the command, which makes it again.")
+
+
+def _confirm_inputs(stage: Stage, ledger: Ledger, *_: object) -> None:
+    for pin in stage.pins:
+        pin.confirm(ledger.folder)
 
 
 def _run(stage: Stage, ledger: Ledger) -> None:
@@ -124,8 +162,11 @@ def _run(stage: Stage, ledger: Ledger) -> None:
     if hosts.is_primary():
         ledger.settle_precision(stage)
         ledger.begin(stage)
+        _step_back_for_checkpoints(stage, ledger)
     hosts.wait_for_all(f"began {stage.name}")
-    ledger.in_its_precision(stage).call(ledger.folder, run.path)
+    # Once a run has read its inputs, they may change without harm.
+    supervision = Supervision(on_ready=functools.partial(_confirm_inputs, stage, ledger))
+    ledger.in_its_precision(stage).call(ledger.folder, run.path, supervision)
     hosts.wait_for_all(f"finished {stage.name}")
     if hosts.is_primary():
         ledger.succeed(stage)
@@ -134,18 +175,37 @@ def _run(stage: Stage, ledger: Ledger) -> None:
                 checkpoints.remove(run.checkpoints, step)
 
 
+def _step_back_for_checkpoints(stage: Stage, ledger: Ledger) -> None:
+    """Has a run go back for any checkpoint that it should keep, and has passed without keeping."""
+    run = RunFolder(ledger.folder / stage.name)
+    if stage.kind == "evaluate" or not (lost := ledger.lost_steps(stage)):
+        return
+    later = [step for step in checkpoints.saved_steps(run.checkpoints) if step > min(lost)]
+    if later or (run.holds(run.results_file) and run.is_finished()):
+        logger.info(f"Training it again, since its checkpoint of step {min(lost):,} was not kept.")
+        run.results_file.unlink(missing_ok=True)
+        for step in later:
+            checkpoints.remove(run.checkpoints, step)
+
+
 def _prepare(stage: Stage, ledger: Ledger) -> None:
     if files.is_remote(out := ledger.folder / stage.name):
         _prepare_for_bucket(stage, ledger)
     else:
         ledger.begin(stage)
-        stage.call(ledger.folder, out)
+        stage.call(ledger.folder, out, Supervision())
+        try:
+            _confirm_inputs(stage, ledger)
+        except InputError:
+            ledger.checksums.remove(out)
+            raise
     ledger.succeed(stage)
 
 
 def _prepare_for_bucket(stage: Stage, ledger: Ledger) -> None:
     """Each shard makes its own copy, and uploads it unless another has been quicker."""
     with files.scratch_folder() as scratch:
-        stage.call(ledger.folder, scratch / stage.name)
+        stage.call(ledger.folder, scratch / stage.name, Supervision())
+        _confirm_inputs(stage, ledger)
         if not ledger.is_done(stage):
             files.copy_folder(scratch, ledger.folder)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import logging
+import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Literal
@@ -16,11 +17,13 @@ from structgen.corpora.corpus import FORMATS
 from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Request
 from structgen.eval.perplexity import Perplexity
+from structgen.eval.task_scores import TaskScores
+from structgen.experiments import listings
+from structgen.experiments.pins import MOST_COPIED_BYTES, Listing, Pin
 from structgen.experiments.plan import Earlier, Given
-from structgen.interop import loading
+from structgen.interop import loading, t5x
 from structgen.mixtures import GENRES, count_words, data_folder
-from structgen.structures.treebank import find_files
-from structgen.tasks import Task
+from structgen.tasks import Task, open_task
 from structgen.training.earlier_text import HOW_TO_REDO, EarlierPath
 
 logger = logging.getLogger(__name__)
@@ -32,6 +35,8 @@ _ORIGINS = {genre.name.replace("_", "-"): genre.origin for genre in GENRES} | {
     "dependency": "a treebank in CoNLL-U",
 }
 _EXTENSIONS = r"(\.(txt|conllu|ptb))?(\.(gz|bz2|xz|zip))?"
+_MOST_CORPUS_BYTES = 8 * 10**6  # Of one that is copied. Its text mostly goes into corpus/ anyway.
+_FOLDERS_OF_A_SUITE = 3  # The names of those above its files tell its edition.
 
 
 class Inputs:
@@ -43,7 +48,7 @@ class Inputs:
         self.are_full_size = True
         self.texts: dict[Given, Corpus] = {}
         self._checked: dict[tuple[object, ...], Given] = {}
-        self._fingerprints: dict[str, str] = {}
+        self._tasks_as_suites: dict[str, dict[str, Given | None]] = {}
 
     def named(self, name: str) -> str | None:
         """The path that --corpus gave for `name`."""
@@ -88,15 +93,18 @@ class Inputs:
 
     def treebank(self, kind: str) -> Given:
         def given(path: str) -> Given:
-            return Given(path, files.files_digest(find_files([path], kind)))
+            listing = functools.partial(listings.of_treebank, kind)
+            pin = Pin.of(path, listing, most_bytes=_MOST_CORPUS_BYTES)
+            return Given(path, pin.sha256, pin=pin)
 
         return self._corpus(kind, given, "treebank")
 
     def splits(self, task: Task) -> Given:
         def given() -> Given:
-            digest, has_published_sizes = task.survey()
+            pin = _pin_task(task, path) if epath.Path(path).exists() else None
+            digest, has_published_sizes = dataclasses.replace(task).survey()  # Read anew.
             self.are_full_size &= has_published_sizes and task.is_built_in
-            return Given(path, digest)
+            return Given(path, digest, pin=pin)
 
         path = str(task.path or task.data)
         return self._check(task.name, path, given)
@@ -112,6 +120,7 @@ class Inputs:
                     f" the BabyLM 2024 pipeline, and add {setting}=DIR."
                 )
             try:
+                pin = None if kind is Perplexity else _pin_suite(request, kind, path)
                 fingerprint = kind.fingerprint(dataclasses.replace(request, data=path))
             except InputError as error:
                 # The remedies name the options of `evaluate`.
@@ -119,22 +128,51 @@ class Inputs:
                 raise InputError(remedy.replace("--data", setting)) from None
             if kind is Perplexity:
                 return self._text(path, open_held_out(path))
-            return Given(path, fingerprint)
+            return Given(path, fingerprint, pin=pin)
 
         return self._check(request.suite, path, given, repr(request))
 
-    def fingerprint(self, request: Request, kind: type[Evaluator]) -> str:
-        """Of an evaluation's data, which is read once however many models are scored on it."""
-        if (key := repr(request)) not in self._fingerprints:
-            self._fingerprints[key] = kind.fingerprint(request)
-        return self._fingerprints[key]
+    def task_as_suite(self, request: Request) -> dict[str, Given | None]:
+        """`suite` and `data` for a user's task, which is read once for all models scored on it."""
+        if (key := repr(request)) not in self._tasks_as_suites:
+            task, data = open_task(request.suite), request.data and str(request.data)
+            pins = [
+                _pin_task(task, path) if path and epath.Path(path).exists() else None
+                for path in (request.suite, data)
+            ]
+            self._tasks_as_suites[key] = {
+                "suite": Given(request.suite, TaskScores.fingerprint(request), pin=pins[0]),
+                # The suite's fingerprint covers it, and receipts have always known it by its path.
+                "data": Given(data, data, pin=pins[1]) if data else None,
+            }
+        return self._tasks_as_suites[key]
+
+    def default_data(self, request: Request, kind: type[Evaluator]) -> dict[str, Given]:
+        """`data` for a suite that is given none: nothing, unless it has a folder to look in."""
+        if not (paths := kind.data_files(request)):
+            kind.fingerprint(request)  # It refuses, unless the suite needs no data.
+            return {}
+        folder = os.path.commonpath([path.parent for path in paths])
+        given = self.suite(dataclasses.replace(request, data=folder), kind)
+        asked = (
+            asked
+            for arguments in self.earlier.inputs.values()
+            for asked in (arguments, *arguments.get("measure", ()))
+        )
+        # Some receipts do not say which data that was, and their stages stay done.
+        if any(each.get("suite") == request.suite and not each.get("data") for each in asked):
+            given = dataclasses.replace(given, fingerprint=None)
+        return {"data": given}
 
     def pretrained(self, name: str, what: Literal["model", "vocabulary"]) -> Given:
         """A model or vocabulary: a folder counts by its files, and one on the hub by its name."""
 
         def given() -> Given:
             if (folder := epath.Path(name)).is_dir():
-                return Given(name, files.files_digest(files.files_under(folder)))
+                # T5X keeps some of a checkpoint in hidden files, and some outside it.
+                most_bytes = 0 if t5x.is_t5x_checkpoint(name) else MOST_COPIED_BYTES
+                pin = Pin.of(name, listings.of_model, most_bytes=most_bytes)
+                return Given(name, files.files_digest(files.files_under(folder)), pin=pin)
             if self._use_network or folder.parent.is_dir() or name.count("/") != 1:
                 loading.open_repository(name, what)
             return Given(name, name)
@@ -143,16 +181,18 @@ class Inputs:
 
     def _text(self, path: str, corpus: Corpus) -> Given:
         """An experiment that began before a reader was corrected knows the corpus as it did."""
-        inputs = self.earlier.inputs.values()
-        earlier = corpus.earlier_fingerprint() if inputs else None
-        if earlier and any(earlier in json.dumps(arguments) for arguments in inputs):
+        pin = Pin.of(path, listings.of_corpus, most_bytes=_MOST_CORPUS_BYTES)
+        inputs = json.dumps(self.earlier.inputs)
+        known = corpus.earlier_fingerprints().values() if self.earlier.inputs else ()
+        if earlier := next((fingerprint for fingerprint in known if fingerprint in inputs), None):
             logger.warning(
                 f"{path}: its reader has been corrected. The experiment keeps the text that it has,"
                 f" and reads only what it lacks anew. {HOW_TO_REDO}"
             )
-            given = Given(EarlierPath(path), earlier)
+            path = EarlierPath(path)  # Its stages must get this very object, and so no copy.
+            given = Given(path, earlier, pin=dataclasses.replace(pin, path=path, layout=None))
         else:
-            given = Given(path, corpus.fingerprint())
+            given = Given(path, corpus.fingerprint(), pin=pin)
         self.texts[given] = corpus
         return given
 
@@ -180,6 +220,20 @@ class Inputs:
             except InputError as error:
                 self._checked[key] = Given(path, missing=f"{what}: {error}")
         return self._checked[key]
+
+
+def _pin_task(task: Task, path: str) -> Pin:
+    return Pin.of(path, functools.partial(listings.of_task, task))
+
+
+def _pin_suite(request: Request, kind: type[Evaluator], path: str) -> Pin:
+    if task := request.suite if kind is TaskScores else request.options.get("task"):
+        return _pin_task(open_task(task), path)
+    # A user's own way to fingerprint data suggests that it reads files which we cannot list.
+    is_listed = kind.fingerprint.__module__.startswith("structgen.")
+    most_bytes = MOST_COPIED_BYTES if is_listed and request.suite != "ewok" else 0
+    listing: Listing = functools.partial(listings.of_suite, kind, request)
+    return Pin.of(path, listing, most_bytes=most_bytes, folders_above=_FOLDERS_OF_A_SUITE)
 
 
 def _same(first: str, second: str) -> bool:

@@ -19,20 +19,18 @@ import jax
 
 from structgen import hosts
 from structgen.errors import InputError, Interrupted, TrainingError
-from structgen.experiments import execution, machine, schedule
+from structgen.experiments import costs, execution, machine, schedule
 from structgen.experiments.ledger import Ledger
 from structgen.experiments.machine import Machine, Share
 from structgen.experiments.plan import Stage, with_needs
 from structgen.experiments.schedule import Round
 from structgen.experiments.worker import EndedError, Reply, Worker
-from structgen.settings.bindings import Settings
-from structgen.settings.schema import Layout, Training
-from structgen.stages.job import check_devices
 from structgen.training import sharding
 
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOOKS = 0.2
+_BYTES_WORTH_JOBS = 10**8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,8 +83,7 @@ def split(stages: Sequence[Stage], ledger: Ledger, jobs: int | None) -> Split | 
         if not shared:
             return None
         whole = [run for run in due if not (found.chip and run in shared)]
-        trees = [run.settings for run in whole if run.settings and run.kind != "evaluate"]
-        call(_check, [Settings({s: tree[s] for s in (Training, Layout)}) for tree in trees])
+        call(execution.check_devices, execution.layouts(whole))
     return Split(found, rounds)
 
 
@@ -96,7 +93,9 @@ def run_stages(stages: Sequence[Stage], ledger: Ledger, split: Split) -> list[St
     over = {stage for stage in stages if ledger.is_done(stage)}
     with _listening() as signals:
         for each in split.rounds:
-            due = [stage for stage in with_needs(each.runs) if stage not in over]
+            due = [
+                stage for stage in with_needs(each.runs) if stage in numbers and stage not in over
+            ]
             count = min(each.jobs, schedule.width(each.runs))
             units = _units(split.machine, split.machine.units_per_job(each.jobs))
             logger.info(f"\n{len(due):,} stages, {count} at a time, with {units} for each.")
@@ -109,6 +108,15 @@ def run_stages(stages: Sequence[Stage], ledger: Ledger, split: Split) -> list[St
                 logger.warning("No job could start, so the stages run in turn.")
                 break
     return [stage for stage in stages if stage.is_rechecked or stage not in over]
+
+
+def prepare(data: Sequence[Stage], ledger: Ledger, split: Split | None) -> None:
+    """Runs stages that prepare data: side by side, if there is enough to repay starting jobs."""
+    left = list(data)
+    if split and sum(costs.disk(s) for s in with_needs(data)) > _BYTES_WORTH_JOBS:
+        together = Round(left, max(each.jobs for each in split.rounds), 0)
+        left = run_stages(data, ledger, Split(split.machine, [together]))
+    execution.run_stages(left, ledger)
 
 
 def _units(found: Machine, count: int) -> str:
@@ -208,7 +216,7 @@ class _Pool:
             remedy = "Repeat the command to resume it."
             if reply.error.signal == signal.SIGKILL:
                 remedy = f"That happens when memory runs out. {execution.saving_memory(stage)}"
-            self._ledger.fail(stage, error := TrainingError(f"{reply.error} {remedy}"))
+            self._ledger.fail(stage.name, error := TrainingError(f"{reply.error} {remedy}"))
             logger.warning(f"{self._numbers[stage]}{stage.name} failed: {error}")
 
     def _dismiss(self, job: _Job) -> None:
@@ -268,8 +276,3 @@ def _start(configuration: Mapping[str, Any]) -> None:
         if configuration[name] != own[name]:
             jax.config.update(name, configuration[name])
     sharding.start_devices()
-
-
-def _check(trees: Sequence[Settings]) -> None:
-    for settings in trees:
-        check_devices(settings)

@@ -12,8 +12,9 @@ from etils import epath
 from structgen import files
 from structgen.checksums import Checksums
 from structgen.errors import InputError
-from structgen.experiments.plan import Earlier, Stage
-from structgen.records import RunRecord, describe_changes
+from structgen.experiments import pins
+from structgen.experiments.plan import Earlier, Stage, as_record
+from structgen.records import describe_changes
 from structgen.settings.schema import Precision, Training
 from structgen.training import checkpoints, precision
 from structgen.training.run_folder import RunFolder
@@ -33,20 +34,16 @@ class Ledger:
         self._precision: Precision | None = None
 
     def check(self, record: Mapping[str, Any], stages: Sequence[Stage]) -> None:
-        """Refuses a plan that would change anything which the folder holds."""
+        """Refuses a folder that holds anything but the experiment of `record`."""
         if self.folder.is_file() or (files.contents(self.folder) and not self._record.is_file()):
             raise InputError(f"{self.folder}: exists and is not an experiment. Choose a new --out.")
-        # Until a stage has run, any mistake can be corrected.
-        if files.contents(self.folder) in ([], [self._record]):
+        if not self.has_begun():  # Until then, any mistake can be corrected.
             return
-        earlier = files.read_record(self._record, FORMAT_VERSION)
+        earlier = self.record()
         if _title(earlier) != _title(record):
             raise InputError(
                 f"{self.folder}: holds {_title(earlier)}, not {_title(record)}. Choose a new --out."
             )
-        for stage in stages:
-            self._check_stage(stage)
-            self._check_checkpoints(stage)
         names = {stage["name"] for stage in earlier.get("stages", ())}
         dropped = sorted(names - {stage.name for stage in stages})
         if left := [name for name in dropped if RunFolder(self.folder / name).exists()]:
@@ -55,27 +52,31 @@ class Ledger:
                 " kept, and the report shows them apart."
             )
 
-    def _check_stage(self, stage: Stage) -> None:
+    def has_begun(self) -> bool:
+        return any(
+            p.name not in (self._record.name, pins.FOLDER) for p in files.contents(self.folder)
+        )
+
+    def changes(self, stage: Stage) -> str:
+        """How `stage` differs from the one that made its output. Empty if it does not."""
         receipt = self.receipt(stage.name)
         if receipt is None or not self._has_output(stage):
-            return
+            return ""
         # Without its data a stage will not run, but the report would still show it under this plan.
         known = self._deciding(stage) | ({"input": receipt["input"]} if stage.missing else {})
-        if changes := _changes(receipt, known):
-            raise InputError(
-                f"{self.folder / stage.name}: was made with other settings or data: {changes}."
-                " Repeat the earlier ones, or choose a new --out."
-            )
+        return _changes(receipt, known)
 
-    def _check_checkpoints(self, stage: Stage) -> None:
-        """A run that is done keeps only those that were needed then."""
-        for run, step in stage.checkpoints:
-            kept = RunFolder(self.folder / run.name).checkpoints / str(step)
-            if not self.is_done(stage) and self.is_done(run) and not kept.is_dir():
-                raise InputError(
-                    f"{stage.name} needs {kept}, which was not kept. Delete"
-                    f" {self.folder / run.name}, so that it is trained again."
-                )
+    def planned_otherwise(self, stages: Sequence[Stage]) -> list[Stage]:
+        """Those that the folder's latest plan gives other settings or data."""
+        planned = self.record().get("stages", ()) if self._record.is_file() else ()
+        fingerprints = {stage["name"]: stage.get("fingerprint") for stage in planned}
+        known = (stage for stage in stages if fingerprints.get(stage.name) and not stage.missing)
+        return [stage for stage in known if fingerprints[stage.name] != stage.fingerprint]
+
+    def lost_steps(self, run: Stage) -> set[int]:
+        """The checkpoints that it should keep once it is done, and does not have."""
+        wanted = set(run.scheduled_steps) if run.kept_steps is None else run.kept_steps
+        return wanted - set(checkpoints.saved_steps(RunFolder(self.folder / run.name).checkpoints))
 
     def earlier(self) -> Earlier:
         """What the folder holds, for a plan that goes on from there."""
@@ -121,9 +122,11 @@ class Ledger:
         return dataclasses.replace(stage, settings=stage.settings.with_default_precision(dtype))
 
     def is_done(self, stage: Stage) -> bool:
-        """Reads two small files at most, and no weights."""
+        """Reads no weights."""
         receipt = None if stage.missing else self.receipt(stage.name)
         if not (receipt and receipt["done"]) or _changes(receipt, self._deciding(stage)):
+            return False
+        if stage.must_keep_checkpoints and self.lost_steps(stage):
             return False
         out = self.folder / stage.name
         return RunFolder(out).results_file.is_file() if stage.is_run else self._has_output(stage)
@@ -149,18 +152,25 @@ class Ledger:
 
     def begin(self, stage: Stage) -> None:
         # A job that waited in a queue may find that another command has come first.
-        self._check_stage(stage)
-        self._write("stages", stage, {"done": False, **self._deciding(stage)})
+        if self.changes(stage) or self.planned_otherwise([stage]):
+            raise InputError(
+                f"A later command has given {stage.name} other settings or data, so this one leaves"
+                " it alone. Repeat the later command to go on."
+            )
+        self._write("stages", stage.name, {"done": False, **self._deciding(stage)})
 
     def succeed(self, stage: Stage) -> None:
         if not stage.is_run:
             self.checksums.record(self.folder / stage.name)
-        self._write("stages", stage, {"done": True, **self._deciding(stage)})
-        self._path("failures", stage.name).unlink(missing_ok=True)
+        self._write("stages", stage.name, {"done": True, **self._deciding(stage)})
+        self.forget_failure(stage.name)
 
-    def fail(self, stage: Stage, error: Exception) -> None:
+    def forget_failure(self, name: str) -> None:
+        self._path("failures", name).unlink(missing_ok=True)
+
+    def fail(self, name: str, error: Exception) -> None:
         kind = InputError if isinstance(error, InputError) else type(error)
-        self._write("failures", stage, {"error": str(error), "type": kind.__name__})
+        self._write("failures", name, {"error": str(error), "type": kind.__name__})
 
     def reopen_damaged(self, stages: Sequence[Stage]) -> None:
         """A stage is done no longer if what it made is damaged, and another has yet to read it."""
@@ -215,9 +225,8 @@ class Ledger:
         path = self._path(shelf, name)
         return files.read_record(path, FORMAT_VERSION) if path.is_file() else None
 
-    def _write(self, shelf: str, stage: Stage, record: Mapping[str, Any]) -> None:
-        path = self._path(shelf, stage.name)
-        files.write_record(path, {"stage": stage.name, **record}, FORMAT_VERSION)
+    def _write(self, shelf: str, name: str, record: Mapping[str, Any]) -> None:
+        files.write_record(self._path(shelf, name), {"stage": name, **record}, FORMAT_VERSION)
 
     def _path(self, shelf: str, name: str) -> epath.Path:
         return self.folder / shelf / f"{_flat(name)}.json"
@@ -227,10 +236,7 @@ class Ledger:
 
 
 def _changes(receipt: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
-    stored, planned = (
-        RunRecord("stage", r["settings"], rule={"input": r["input"]}) for r in (receipt, wanted)
-    )
-    return describe_changes(stored, planned)
+    return describe_changes(as_record(receipt), as_record(wanted))
 
 
 def _flat(name: str) -> str:

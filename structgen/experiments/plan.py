@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 from etils import epath
 
 from structgen import files
+from structgen.experiments.pins import Pin
 from structgen.models.architecture import Architecture
+from structgen.records import RunRecord, identity
 from structgen.settings.bindings import Overrides, Settings
+from structgen.training.supervision import Supervision, supervised
 
 # Arguments that the resolved settings stand for, or that change no result.
 _NOT_DECIDING = {*Overrides.__annotations__, "keep_checkpoints"}
@@ -22,6 +25,7 @@ class Given:
     path: str
     fingerprint: str | None = None
     missing: str | None = None  # Why it cannot be used.
+    pin: Pin | None = None  # Its files as they were planned, unless it is on the hub.
 
 
 class Earlier(NamedTuple):
@@ -59,7 +63,10 @@ class Stage:
     lineage: Lineage = dataclasses.field(default_factory=Lineage)
     is_rechecked: bool = False  # Called even when done, since only it knows all that decides it.
     shortfall: Shortfall | None = None  # Of the corpus that it writes.
-    measured_by: tuple[type, ...] = ()  # With a user's evaluator, it stays in the user's process.
+    # Those of its suites and measures, by name. With a user's, it stays in the user's process.
+    evaluators: Mapping[str, type] = dataclasses.field(default_factory=dict)
+    group: str | None = None  # Of the experiment's settings, as in `finetune.steps`.
+    must_keep_checkpoints: bool = False  # The user has asked for them, so it is not done without.
     # The checkpoints that later stages start from. Planning those stages fills it.
     used_steps: set[int] = dataclasses.field(default_factory=set)
 
@@ -98,6 +105,24 @@ class Stage:
             return None
         return self.used_steps.union(self.scheduled_steps[-count:] if count else ())
 
+    @property
+    def pins(self) -> list[Pin]:
+        return list(dict.fromkeys(i.pin for i in self.inputs if isinstance(i, Given) and i.pin))
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Of all that decides its output. It is read only once the plan is finished."""
+        return files.digest(self._identity(lambda need: need.fingerprint))
+
+    @functools.cached_property
+    def cell(self) -> str:
+        """Like `fingerprint`, but the same for runs that differ in their seeds alone."""
+        values = self._identity(lambda need: need.cell).items()
+        return files.digest({name: value for name, value in values if not name.endswith(".seed")})
+
+    def _identity(self, of_need: Callable[["Stage"], Any]) -> dict[str, Any]:
+        return identity(as_record(self.deciding(of_need)))
+
     def deciding(self, of_need: Callable[["Stage"], Any]) -> dict[str, Any]:
         """All that decides its output, and no path. `of_need` stands for an earlier stage."""
 
@@ -114,9 +139,10 @@ class Stage:
             "input": _replace(arguments, fingerprint),
         }
 
-    def resolve(self, folder: epath.Path) -> dict[str, Any]:
+    def resolve(self, folder: epath.Path, *, with_copies: bool = False) -> dict[str, Any]:
         """The arguments as its function takes them."""
-        arguments = _replace(self.arguments, functools.partial(_path, files.absolute(folder)))
+        path = functools.partial(_path, files.absolute(folder), with_copies)
+        arguments = _replace(self.arguments, path)
         if (kept := self.kept_steps) is not None:
             # A run keeps its last few checkpoints, or all. The others go when it is done.
             count = max(arguments["keep_checkpoints"], 1)
@@ -124,9 +150,15 @@ class Stage:
             arguments["keep_checkpoints"] = count if are_last else None
         return arguments
 
-    def call(self, folder: epath.Path, out: epath.Path) -> None:
+    def call(self, folder: epath.Path, out: epath.Path, supervision: Supervision) -> None:
+        """Calls its function on the inputs that were planned."""
+        originals: dict[str, str] = {}
+        for pin in self.pins:
+            pin.secure(folder)
+            originals |= pin.originals(folder)
         tree = {"gin": self.settings} if self.settings else {}
-        self.function(out=out, **self.resolve(folder) | tree)
+        with supervised(dataclasses.replace(supervision, originals=originals)):
+            self.function(out=out, **self.resolve(folder, with_copies=True) | tree)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -156,6 +188,11 @@ class Checkpoint:
 Input = Stage | Checkpoint | Given
 
 
+def as_record(deciding: Mapping[str, Any]) -> RunRecord:
+    """What decides a stage, in the form that `identity` compares."""
+    return RunRecord("stage", deciding["settings"], rule={"input": deciding["input"]})
+
+
 def with_needs(stages: Iterable[Stage]) -> list[Stage]:
     """`stages`, each once, and after all that it needs."""
     ordered = (found for stage in stages for found in (*with_needs(stage.needs), stage))
@@ -172,7 +209,9 @@ def _replace(value: Any, replacement: Callable[[Input], Any]) -> Any:
     return value
 
 
-def _path(folder: epath.Path, source: Input) -> str:
+def _path(folder: epath.Path, with_copies: bool, source: Input) -> str:
     if isinstance(source, Checkpoint):
         return str(folder / source.run.name / "checkpoints" / str(source.step))
-    return str(folder / source.name) if isinstance(source, Stage) else source.path
+    if isinstance(source, Stage):
+        return str(folder / source.name)
+    return source.pin.source(folder) if with_copies and source.pin else source.path

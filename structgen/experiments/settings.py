@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from structgen.counts import WITH_COMMAS, parse_count
 from structgen.errors import InputError, unknown
+from structgen.experiments import remedies
 from structgen.families import FAMILIES
 from structgen.settings import limits
 from structgen.settings.bindings import Settings, read_settings
@@ -134,7 +135,7 @@ def read_stage(
     try:
         tree = _read(file, json.dumps([flags, bound], default=repr))
     except InputError as error:
-        raise InputError(f"{recipe}: {error}") from None
+        raise InputError(f"{recipe}: {remedies.for_experiment(str(error), recipe)}") from None
     return options | {"gin": as_bindings(bound)}, tree
 
 

@@ -1,6 +1,7 @@
 """A plan as Slurm job arrays, each of which waits for the jobs that its stages need."""
 
 import logging
+import os
 import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -10,13 +11,18 @@ import submitit
 
 from structgen import files
 from structgen.errors import InputError, TrainingError
+from structgen.experiments import rehearsal
 from structgen.experiments.execution import run_stages
 from structgen.experiments.ledger import Ledger
 from structgen.experiments.plan import Stage
+from structgen.stages import checking
+from structgen.stages.evaluation import SUITES
 from structgen.training import sharding
 
 MAX_REQUEUES = 20
 
+_REHEARSAL = "rehearsal"  # The job that checks the input of every run, before any trains.
+_CPUS = 4
 _MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1,001.
 _OURS = ("array", "dependency", "nodes", "ntasks", "ntasks-per-node", "output", "error", "signal")
 
@@ -57,20 +63,32 @@ def submit(
     conclude: Callable[[], object],
 ) -> dict[str, str]:
     """Queues the stages that are not done, and then `conclude`. Returns each one's job."""
-    arrays: dict[tuple[str, tuple[str, ...]], list[Stage]] = {}
-    pending = {stage.name: stage for stage in stages if not ledger.is_done(stage)}
-    for stage in pending.values():
-        needs = tuple(need.name for need in stage.needs if need.name in pending)
-        arrays.setdefault((stage.kind, needs), []).append(stage)
+    pending = [stage for stage in stages if not ledger.is_done(stage)]
     jobs: dict[str, str] = {}
-    try:
+
+    def queue(chosen: Sequence[Stage]) -> None:
+        is_rehearsed = _REHEARSAL in jobs
+        arrays: dict[tuple[str, tuple[str, ...]], list[Stage]] = {}
+        for stage in chosen:
+            needs = tuple(need.name for need in stage.needs if need.name in names)
+            arrays.setdefault((stage.kind, needs), []).append(stage)
         for (kind, needs), members in arrays.items():
-            executor = _executor(ledger, kind, options, [jobs[name] for name in needs])
+            after = [jobs[name] for name in (*needs, _REHEARSAL) if name in jobs]
+            executor = _executor(ledger, kind, options, after)
+            arguments = (ledger, _asks_for_gpus(options), is_rehearsed)
             for start in range(0, len(members), _MAX_ARRAY):
                 part = members[start : start + _MAX_ARRAY]
                 with executor.batch():
-                    queued = {s.name: executor.submit(_Job(), _run, s, ledger) for s in part}
-                jobs |= {name: job.job_id for name, job in queued.items()}
+                    queued = {s.name: executor.submit(_Job(), _run, s, *arguments) for s in part}
+                jobs.update({name: job.job_id for name, job in queued.items()})
+
+    names = {stage.name for stage in pending}
+    try:
+        if rehearsal.is_needed(stages, ledger):
+            queue([stage for stage in pending if not stage.is_run])
+            executor = _executor(ledger, _REHEARSAL, options, _arrays(jobs))
+            jobs[_REHEARSAL] = executor.submit(_Job(), _rehearse, stages, ledger).job_id
+        queue([stage for stage in pending if stage.name not in jobs])
         last = _executor(ledger, "report", options, _arrays(jobs)).submit(_Job(), conclude)
     except submitit.core.utils.FailedJobError as error:
         undo = f" Before repeating, run: scancel {' '.join(_arrays(jobs))}" if jobs else ""
@@ -87,9 +105,15 @@ def _executor(
 ) -> submitit.SlurmExecutor:
     logs = files.absolute(ledger.folder) / "slurm"
     executor = submitit.SlurmExecutor(str(logs), max_num_timeout=MAX_REQUEUES)
+    cpus = None if "cpus-per-gpu" in options else options.get("cpus-per-task", _CPUS)
+    setup = ["unset STRUCTGEN_DISTRIBUTED"]  # Each stage has one host.
+    if _asks_for_gpus(options):  # JAX would otherwise fall back to the CPU, and hold them idle.
+        setup.append("export STRUCTGEN_PLATFORM=gpu")
     executor.update_parameters(
         job_name=f"structgen-{kind}",
-        cpus_per_task=None if "cpus-per-gpu" in options else 4,  # sbatch takes only one.
+        cpus_per_task=cpus,  # sbatch takes only one of the two.
+        srun_args=[f"--cpus-per-task={cpus}"] if cpus else None,  # Not inherited from Slurm 22.05.
+        setup=setup,
         stderr_to_stdout=True,
         wckey=None,
         # With afterok, one failure would leave its dependents and the report queued for ever.
@@ -99,9 +123,52 @@ def _executor(
     return executor
 
 
-def _run(stage: Stage, ledger: Ledger) -> None:
-    if stage.is_run:
-        sharding.start_devices()
+def _asks_for_gpus(options: Mapping[str, Any]) -> bool:
+    """By an option, or by one of the variables that sbatch reads in their place."""
+    variables = {
+        name.removeprefix("SBATCH_").lower().replace("_", "-"): value
+        for name, value in os.environ.items()
+        if name.startswith("SBATCH_")
+    }
+    for key, value in (variables | dict(options)).items():
+        for request in str(value).split(","):
+            is_resource = key in ("gres", "tres-per-task") and re.match(r"(gres.)?gpu\b", request)
+            is_none = re.fullmatch(r"(.*[:=])?0", request)
+            if (is_resource or re.fullmatch(r"gpus(-per-\w+)?", key)) and not is_none:
+                return True
+    return False
+
+
+# The rest is called in a job.
+
+
+def _rehearse(stages: Sequence[Stage], ledger: Ledger) -> None:
+    for stage in stages:
+        SUITES.update(stage.evaluators)  # The user's file has not been run here.
+    ledger.forget_failure(_REHEARSAL)
+    try:
+        rehearsal.rehearse(stages, ledger)
+    except InputError as error:
+        ledger.fail(_REHEARSAL, error)
+        raise
+
+
+def _run(stage: Stage, ledger: Ledger, has_gpus: bool, is_rehearsed: bool) -> None:
+    SUITES.update(stage.evaluators)
+    if is_rehearsed and (refusal := ledger.failure(_REHEARSAL)):
+        raise TrainingError(refusal["error"])
+    if stage.is_run and all(map(ledger.is_done, stage.needs)) and not ledger.is_done(stage):
+        try:
+            _check_node(ledger, has_gpus=has_gpus)
+        except (InputError, TrainingError) as error:
+            ledger.fail(stage.name, error)
+            raise
     run_stages([stage], ledger)
     if not ledger.is_done(stage):
         raise TrainingError(f"{stage.name} is not done.")
+
+
+def _check_node(ledger: Ledger, *, has_gpus: bool) -> None:
+    sharding.start_devices()
+    if has_gpus and (problems := checking.check(out=ledger.folder)["problems"]):
+        raise TrainingError(" ".join(problems))

@@ -277,6 +277,8 @@ def evaluate(
             model.architecture,
             model.lineage,
             is_rechecked=is_users,
+            evaluators={suite: kind} if suite in SUITES else {},
+            group=suite if tree else None,
         )
         draft.add(stage)
 
@@ -312,10 +314,7 @@ def _data(
     suite = request.suite
     if suite not in SUITES and suite not in BUILT_IN:  # A task's folder or file is its data.
         located = dataclasses.replace(request, data=None if data is None else str(data))
-        return {
-            "suite": Given(suite, draft.inputs.fingerprint(located, kind)),
-            "data": located.data,
-        }
+        return draft.inputs.task_as_suite(located)
     if isinstance(data, Stage | Given):
         return {"data": data}
     if data or (suite in stand_ins.SUITES and not draft.is_smoke):
@@ -326,8 +325,7 @@ def _data(
         return {"data": draft.add(generated)}
     if suite in BUILT_IN:
         return {"data": draft.splits(draft.task(suite))["data"]}
-    draft.inputs.fingerprint(request, kind)  # It refuses, unless the suite needs no data.
-    return {}
+    return draft.inputs.default_data(request, kind)
 
 
 def known(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -293,6 +293,7 @@ class Experiment:
     smoke: Flat = dataclasses.field(default_factory=dict)
     layout: str = "general"
     is_full_size: bool = True  # Whether its defaults are the papers' settings.
+    is_built_in: bool = True
     own_keys: frozenset[str] = frozenset()  # The settings that a user's file names.
     task_recipe: str | None = "finetune"  # As in `Defaults`.
     # Other defaults, given the corpora and settings that are asked for, and what the folder holds.
@@ -369,7 +370,6 @@ def pretraining(recipe: str = "pretrain") -> Flat:
 
 
 def finetuning() -> Flat:
-    """Fine-tuning keeps no checkpoint, because each is scored as soon as it is made."""
     return {
         "tasks": ("question", "passivization"),
         "data": "",  # A folder with the built-in tasks' splits; generated ones if empty.
@@ -378,7 +378,7 @@ def finetuning() -> Flat:
         **settings.recipe_defaults("finetune"),
         "finetune.eval_limit": None,
         "finetune.mean_from_step": 0,
-        "finetune.keep_checkpoints": 0,
+        "finetune.keep_checkpoints": 1,
     }
 
 

@@ -10,6 +10,7 @@ from etils import epath
 from structgen.corpora import open_corpus, open_held_out
 from structgen.errors import InputError
 from structgen.settings.schema import Packing
+from structgen.structures.corpus import unrepeated_sequences
 from structgen.tokens import cache
 from structgen.tokens.cache import Text
 from structgen.tokens.store import RECORD, Chunks, TokenStore, pack
@@ -25,6 +26,7 @@ class Part:
     name: str
     content: Text | TokenStore
     rate: float | None = None  # Relative, in chunks. Without rates, corpora are concatenated.
+    unrepeated: int | None = None  # If its lines recur, so many of the first do not.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Mixture:
 
 def open_part(path: str, rate: float | None = None, *, held_out: bool = False) -> Part:
     if (epath.Path(path) / RECORD).is_file():
-        return Part(path, cache.open_store(path), rate)
+        return Part(path, cache.open_store(path), rate, unrepeated_sequences(path))
     return Part(path, open_held_out(path) if held_out else open_corpus([path]), rate)
 
 
@@ -93,6 +95,8 @@ class Packer:
     def _pack(self, part: Part, held_out_share: float) -> PackedCorpus:
         store, first_id = self.tokens(part), self.vocabulary.text_ids.start
         boundary = lines_held_out(len(store), held_out_share)
+        if part.unrepeated is not None and held_out_share < 1:
+            boundary = min(boundary, part.unrepeated)
         train, held_out = (
             pack(store, lines, self.length, self.settings.lines_per_group, first_id)
             for lines in (range(boundary, len(store)), range(boundary))

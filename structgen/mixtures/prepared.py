@@ -6,7 +6,7 @@ import logging
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +31,9 @@ _INSTALL = 'Install it with `pip install ".[seqio]"`'
 class StoredText:
     """The entry that `store_text` named. An example counts as one line, whatever it holds."""
 
-    def __init__(self, entry: str, earlier_key: str | None = None) -> None:
-        self._earlier_key = earlier_key  # That of the same corpus, before its reader was corrected.
+    def __init__(self, entry: str, earlier_keys: Mapping[str, str] | None = None) -> None:
+        # Those of the same corpus, by each release whose reader has been corrected.
+        self._earlier_keys = earlier_keys or {}
         self.entry, folder = entry, cache.cache_folder() / _SHELF / entry
         self.path = folder / _EXAMPLES
         self._record = files.read_record(folder / _RECORD, FORMAT_VERSION)
@@ -47,12 +48,14 @@ class StoredText:
     def fingerprint(self) -> str:
         return self._record["sha256"]
 
-    def earlier_fingerprint(self) -> str | None:
-        if self._earlier_key is None:
-            return None
-        folder = cache.place(_SHELF, [FORMAT_VERSION, self._earlier_key])
-        # Where that text is gone, so is its fingerprint, and any that finds no tokens will do.
-        return StoredText(folder.name).fingerprint() if folder.is_dir() else self._earlier_key
+    def earlier_fingerprints(self) -> dict[str, str]:
+        return {release: _stored_fingerprint(key) for release, key in self._earlier_keys.items()}
+
+
+def _stored_fingerprint(key: str) -> str:
+    folder = cache.place(_SHELF, [FORMAT_VERSION, key])
+    # Where that text is gone, so is its fingerprint, and any that finds no tokens will do.
+    return StoredText(folder.name).fingerprint() if folder.is_dir() else key
 
 
 def store_text(examples: Iterable[str], key: Any | None) -> str:

@@ -105,7 +105,7 @@ def plan(study):
 
 
 def test_steps_chain_and_keep_the_checkpoints_that_later_ones_need(plan):
-    outcome = plan(CHAIN)
+    outcome = plan(CHAIN, "--set=finetune.keep_checkpoints=0")
     assert "pretrain.steps has no effect" in outcome.err
     runs = [s for s in outcome.json["stages"] if "model" in s["arguments"]]
     structure, language, tuned, *evaluations = (stage["arguments"] for stage in runs)
@@ -115,8 +115,9 @@ def test_steps_chain_and_keep_the_checkpoints_that_later_ones_need(plan):
     assert [e["suite"] for e in evaluations] == ["passivization", "glue", "perplexity"]
     assert evaluations[0]["model"].endswith(runs[2]["name"])
     assert [stage["corpora"] for stage in runs[1:]] == [["nested", "a", "b"]] * 5
-    # Fine-tuning keeps no weights, unless they are to be scored.
-    unscored = plan(CHAIN.replace('study.evaluate(tuned, "passivization")', "")).json["stages"]
+    # Weights that are to be scored are kept, even if the user wants none.
+    source = CHAIN.replace('study.evaluate(tuned, "passivization")', "")
+    unscored = plan(source, "--set=finetune.keep_checkpoints=0").json["stages"]
     (same,) = (stage for stage in unscored if stage["kind"] == "finetune")
     assert runs[2]["bytes"] - same["bytes"] > 12 * 100e6
 
@@ -157,7 +158,7 @@ def test_the_manuals_second_example_runs_from_a_folder_to_a_report(cli, small_co
 GROWING = """
 import structgen
 
-SETTINGS = {"seeds": [1], "tasks": ["question"], "finetune.steps": 3000, "last": False}
+SETTINGS = {"seeds": [1], "tasks": ["question"], "finetune.steps": 3000, "earlier": False}
 
 class Mine(structgen.Evaluator):
     def score(self, runner, subtask): ...
@@ -168,8 +169,8 @@ def plan(study):
     tuned = study.finetune(study.model("t5-tiny"))
     study.evaluate(study.checkpoint(tuned, 2000), "mine")
     study.evaluate(study.checkpoint(tuned, 2000), "splits")
-    if study.settings.last:
-        study.evaluate(tuned, "question")
+    if study.settings.earlier:
+        study.evaluate(study.checkpoint(tuned, 1500), "question")
 """
 
 
@@ -183,7 +184,14 @@ def test_nothing_stale_is_taken_for_done(cli, fakes, small_splits, monkeypatch):
     assert cli("run", "mine.py").code == 0
     # Only a user's evaluator knows its own rule, so it is asked again.
     assert [name.partition("_")[0] for name in fakes.since_last_look()] == ["mine"]
-    assert "checkpoints/3000, which was not kept" in cli("run", "mine.py", "--set=last=true").err
+    refusal = cli("run", "mine.py", "--set=earlier=true").err
+    assert "checkpoints/1500, which was not kept. Add --redo" in refusal
+    assert cli("run", "mine.py", "--set=earlier=true", "--redo").code == 0
+    assert [name.partition("_t5")[0] for name in fakes.since_last_look()] == [
+        "question",
+        "mine_question",
+        "question_question",
+    ]
     (splits / "gen.tsv").rename(splits / "gen_other.tsv")
     assert "input.suite differs" in cli("run", "mine.py").err
 

@@ -40,7 +40,7 @@ def test_it_ends_in_a_report_and_a_repeat_loads_no_weights(curriculum, summary, 
     assert (summary["failures"], summary["scale"]) == ([], "smoke")
     assert "Generated text stands in for childes" in Path(summary["report"]).read_text()
     assert [os.listdir(run / "checkpoints") for run in folders(summary, "finetune").values()] == [
-        []
+        ["2"]
     ] * 6
     monkeypatch.setattr(Trainer, "update", None)
     monkeypatch.setattr(loading, "load_weights", None)

@@ -141,7 +141,9 @@ def test_a_folder_of_something_else_is_refused(genre, fakes, tmp_path):
 
 def test_only_the_checkpoints_that_are_needed_are_kept(cli, genre, fakes, tmp_path, read):
     genre()
-    assert not os.listdir(f"out/finetune/question_{CHILDES}_s1/checkpoints")
+    assert os.listdir(f"out/finetune/question_{CHILDES}_s1/checkpoints") == ["7810"]
+    genre(out=tmp_path / "lean", **{"finetune.keep_checkpoints": 0})
+    assert not os.listdir(f"lean/finetune/question_{CHILDES}_s1/checkpoints")
     assert read(f"out/pretrain/{CHILDES}/run.json")["arguments"]["keep_checkpoints"] == 1
     settings = ["scale=smoke", "kinds=random", "language.steps=3000", "evaluation.step=1500"]
     cli("run", "structure", "--out=second", *(f"--set={setting}" for setting in settings))

@@ -1,15 +1,19 @@
 """Job arrays, against an sbatch that only keeps its scripts. The tests then run the jobs."""
 
+import contextlib
 import os
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from submitit.core.utils import DelayedSubmission
 
-from structgen import TrainingError
+from structgen import InputError, TrainingError
 from structgen.experiments import draft
+from structgen.stages import checking, finetuning, pretraining, vocabulary
 
 SBATCH = """#!/bin/sh
 if grep -q partition=absent "$1"; then echo "invalid partition" >&2; exit 1; fi
@@ -97,3 +101,76 @@ def test_a_program_that_needs_no_slurm_keeps_its_log(tmp_path):
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     assert "still open" in (tmp_path / "log").read_text()
+
+
+def script(job):
+    return Path(os.environ["QUEUE"], job.partition("_")[0]).read_text()
+
+
+@pytest.mark.parametrize(
+    ("option", "cpus"), [("mem=1G", ["4"]), ("cpus-per-task=12", ["12"]), ("cpus-per-gpu=6", [])]
+)
+def test_srun_is_told_of_the_cores_too(genre, queue, option, cpus):
+    jobs = genre("--slurm=time=60", f"--slurm={option}", "--json").json["jobs"]
+    for job in jobs.values():
+        assert re.findall(r"\nsrun .*--cpus-per-task=(\d+)", script(job)) == cpus
+
+
+@pytest.mark.parametrize(
+    ("option", "has_gpus"),
+    [
+        *((option, True) for option in ("gpus=1", "gpus_per_node=a100:2", "gres=tmp:9,gpu")),
+        *((option, False) for option in ("gpus=0", "gres=gpu:0", "gres=tmp:9", "partition=gpu")),
+    ],
+)
+def test_jobs_that_hold_gpus_insist_on_them(genre, queue, option, has_gpus):
+    jobs = genre("--slurm=time=60", f"--slurm={option}", "--json").json["jobs"]
+    insisting = {"\nexport STRUCTGEN_PLATFORM=gpu\n" in script(job) for job in jobs.values()}
+    assert insisting == {has_gpus}
+
+
+def test_a_node_that_fails_its_check_trains_nothing_and_fixes_no_precision(
+    genre, queue, cli, monkeypatch
+):
+    monkeypatch.setattr(checking, "check", lambda out: {"problems": ["JAX runs on its CPU."]})
+    jobs = genre("--slurm=time=60", "--slurm=gpus=1", "--json").json["jobs"]
+    for job in jobs.values():
+        with contextlib.suppress(TrainingError):
+            work(job)
+    assert not {"pretrain", "precision.json"} & set(os.listdir("out"))
+    assert cli("status", "out").out.count("failed: JAX runs on its CPU.") == 2
+
+
+def test_queued_jobs_read_the_planned_inputs_unless_a_later_command_replans(
+    genre, queue, corpora, small_splits, read
+):
+    splits = shutil.copytree(small_splits, Path("splits"))
+    first = genre("--slurm=time=60", "--json", data=splits).json["jobs"]
+    planned = (splits / "gen.tsv").read_text()
+    (splits / "gen.tsv").write_text(planned.partition("\n")[2])
+    *others, last, _ = first
+    for name in others:
+        work(first[name])
+    given = read(f"out/{others[-1]}/run.json")["arguments"]["data"]
+    assert Path(given, "gen.tsv").read_text() == planned
+
+    genre("--slurm=time=60", "--redo", data=splits)
+    with pytest.raises(TrainingError, match="is not done"):
+        work(first[last])
+    assert not os.path.exists(f"out/{last}")
+
+
+def test_no_job_trains_if_one_would_fail(cli, queue, small_corpus, small_splits, monkeypatch):
+    monkeypatch.setattr(draft, "pretrain", pretraining.pretrain)
+    monkeypatch.setattr(draft, "finetune", finetuning.finetune)
+    monkeypatch.setattr(draft, "train_vocabulary", vocabulary.train_vocabulary)
+    command = ["run", "quickstart", "--out=out", f"--corpus={small_corpus}", "--slurm=time=60"]
+    settings = (f"data={small_splits}", "vocab_size=150", "Decoding.max_length=3", "controls=")
+    jobs = cli(*command, *(f"--set={each}" for each in settings), "--json").json["jobs"]
+    assert jobs["rehearsal"] in queue(jobs["pretrain"])["dependency"].split(":")
+    work(jobs["vocabulary"])
+    with pytest.raises(InputError, match="max_length"):
+        work(jobs["rehearsal"])
+    with pytest.raises(TrainingError, match="none was begun"):
+        work(jobs["pretrain"])
+    assert not os.path.exists("out/pretrain")

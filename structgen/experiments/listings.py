@@ -1,0 +1,45 @@
+"""The files that a stage reads when it is given a path, for each kind of input."""
+
+import dataclasses
+
+from etils import epath
+
+from structgen import files
+from structgen.corpora import open_corpus
+from structgen.eval.evaluator import Evaluator, Request
+from structgen.structures.treebank import find_files
+from structgen.tasks import Task
+from structgen.training.run_folder import RunFolder
+
+
+def of_corpus(path: str) -> list[epath.Path]:
+    return open_corpus([path]).paths
+
+
+def of_treebank(kind: str, path: str) -> list[str]:
+    return find_files([path], kind)
+
+
+def of_task(task: Task, path: str) -> list[epath.Path]:
+    """`path` is a grammar file or a folder of splits."""
+    if not epath.Path(path).is_dir():
+        return [epath.Path(path)]
+    return dataclasses.replace(task, data=path).data_files()
+
+
+def of_suite(kind: type[Evaluator], request: Request, path: str) -> list[epath.Path]:
+    return kind.data_files(dataclasses.replace(request, data=path))
+
+
+def of_model(path: str) -> list[epath.Path]:
+    """Or of a vocabulary. A checkpoint is read together with some of its run."""
+    listed, run = files.files_under(path), RunFolder(path)
+    if not run.exists():
+        run = RunFolder(epath.Path(path).parent.parent)
+        if not (run.exists() and epath.Path(path).parent == run.checkpoints):
+            return listed
+        parts = [run.record_file, run.vocabulary, run.path / "training_set"]
+        parts.append(run.path / ".checksums" / "checkpoints" / f"{epath.Path(path).name}.json")
+    else:
+        parts = [run.path / ".checksums"]
+    return listed + [file for part in parts if part.exists() for file in files.files_under(part)]
