@@ -201,7 +201,9 @@ class Cell:
 
     def unlearned(self, measure: Measure) -> list[str]:
         """The runs that have not learned the task which `measure` is of."""
-        tested = self.scores.get(measure.test, {}) if measure.split else {}
+        # Without gen, test is the result itself, and no condition for reading another.
+        has_gen = any(tasks.is_generalization(m.split.rpartition(".")[2]) for m in self.scores)
+        tested = self.scores.get(measure.test, {}) if measure.split and has_gen else {}
         return [run for run, accuracy in tested.items() if accuracy < LEARNED]
 
     def failure(self, measure: Measure) -> tuple[str, ...]:

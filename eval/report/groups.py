@@ -43,7 +43,8 @@ class Group:
     @property
     def tested(self) -> list[Measure]:
         """`measures`, after the one that says whether the task was learned."""
-        return [*self.scored([self.measure.test] if self.task else []), *self.measures]
+        test = self.scored([self.measure.test] if self.task else [])
+        return list(dict.fromkeys([*test, *self.measures]))
 
     @property
     def classes(self) -> list[Measure]:
@@ -232,7 +233,8 @@ def _splits(own: tasks.Task, suite: str | None, cells: list[Cell]) -> Iterator[G
     scored = dict.fromkeys(measure for cell in cells for measure in cell.estimates)
     splits = {m.split: m.split.rpartition(".") for m in scored}
     found = {split: parts for split, parts in splits.items() if tasks.is_generalization(parts[2])}
-    for split, (other, _, part) in (found or {"gen": ("", "", "gen")}).items():
+    only = "test" if "test" in splits else "gen"  # SCAN, for one, has no gen.
+    for split, (other, _, part) in (found or {only: ("", "", only)}).items():
         task = tasks.recorded_task(other, other in tasks.BUILT_IN) if other else own
         metrics = list(filter(None, (task.targeted_metric, "hierarchical", SEQUENCE)))
         metric = next((m for m in metrics if (split, "", m) in scored), metrics[0])

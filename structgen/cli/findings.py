@@ -31,7 +31,7 @@ def print_findings(findings: Sequence[Results]) -> None:
         _say(finding["details"])
         _say(finding["basis"])
         if finding["answers"] and experiment not in answered:
-            print(_HOW_TO_READ, end="\n\n")
+            print(_HOW_TO_READ if finding["answers"]["linear"] else "", end="\n\n")
             _print_answers(finding["answers"])
         answered.add(experiment)
 
@@ -75,7 +75,8 @@ def _print_answers(answers: Results) -> None:
     else:
         lines["target"] = answers["hierarchical"]
     rows = [(own["name"], f"{own['output']}  [{own['verdict']}]") for own in answers["outputs"]]
-    print_table(("", "one gen sentence, and each model's answer"), [*lines.items(), *rows])
+    heading = f"one {answers['split']} sentence, and each model's answer"
+    print_table(("", heading), [*lines.items(), *rows])
 
 
 def _say(text: str) -> None:

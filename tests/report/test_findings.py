@@ -166,3 +166,11 @@ def test_sequence_accuracy_stands_beside_every_score_on_one_word(lab, report):
     assert written.table("question-rules")[0]["sequence accuracy"] == "0.4"
     assert written.table("constructions")[0]["sequence accuracy, on all"] == "0.4"
     assert files.read_record(written.folder / "report.json", 1)["findings"] == written.findings
+
+
+def test_a_task_without_gen_is_judged_on_test(lab, report):
+    lab.own_task("f", {"test": {"sequence_accuracy": 0.125}}, {"pretraining": "none"})
+    written = report(lab.describe())
+    (finding,) = written.findings
+    assert (finding["sentence"], finding["cautions"]) == ("Test sequence accuracy is 0.125.", [])
+    assert written.table("negation-test")[0]["test sequence accuracy"] == "0.125"
