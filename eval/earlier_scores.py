@@ -112,6 +112,7 @@ def _as_stored(results: Results, scorers: Mapping[str, Scorer]) -> Results:
 def _rescore(split: str, scorer: Scorer, outputs: Sequence[str], stored: Shares) -> _Rescored:
     """A share that needs more than the folder holds, such as a user's grammar, stays as stored."""
     verdicts = scorer.verdicts(outputs)
+    stored = {name: share for name, share in stored.items() if name not in scorer.withheld}
     shares = scorer.shares(verdicts)
     if all(name in shares and math.isclose(shares[name], stored[name]) for name in stored):
         return _Rescored(shares, is_whole=True)

@@ -68,7 +68,7 @@ class FewShot(TaskMeasure):
         self._audited = audit(task, scored, exposure, request.data)
         self._run = request.run
         self._scorers = {
-            name: Scorer(task, examples, self._audited.withheld.get(name, ()))
+            name: Scorer(task, examples, self._audited.withheld.get(name, ()), name)
             for name, examples in exposure.marking_seen(self._examples).items()
         }
 

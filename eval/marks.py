@@ -82,11 +82,11 @@ class Auditor:
         if other_task := split.rpartition(".")[0]:
             name, is_built_in = other_task, other_task in tasks.BUILT_IN
         withheld = results.get("withheld", {}).get(split, ())
-        key = files.digest([name, is_built_in, record.data[split], withheld])
+        key = files.digest([name, is_built_in, split, record.data[split], withheld])
         if key not in self._scorers:
             task = tasks.recorded_task(name, is_built_in)
             examples = _scored_examples(folder, record, split)
-            self._scorers[key] = tasks.Scorer(task, examples, withheld)
+            self._scorers[key] = tasks.Scorer(task, examples, withheld, split)
         return self._scorers[key]
 
     def _audited(self, folder: epath.Path, record: RunRecord, results: Tree) -> Tree:

@@ -49,7 +49,7 @@ class TaskScores(Evaluator):
         self.subtasks = list(splits)
         self.rule = {"scoring": DECODING, "max_length": decoding.max_length, **mark(task)}
         self.scorers = {
-            name: Scorer(task, split.examples, audited.withheld.get(name, ()))
+            name: Scorer(task, split.examples, audited.withheld.get(name, ()), name)
             for name, split in splits.items()
         }
         self._run: RunFolder | None = None

@@ -27,11 +27,14 @@ def predict(
     """The greedy output, of at most `max_length` tokens, for each text."""
     texts = [texts] if isinstance(texts, str) else list(texts)
     settings = read_settings("finetune")
-    max_length = settings[Decoding].max_length if max_length is None else max_length
-    limits.PREDICTED_LENGTH.check("--max-length", max_length)
+    if max_length is not None:
+        limits.PREDICTED_LENGTH.check("--max-length", max_length)
     dtype = checked_precision(dtype)
     loaded = load_model(model, vocab)
     vocabulary = loaded.require_vocabulary()
+    if max_length is None:  # A task with long targets has trained it to write them.
+        usual = settings[Decoding]
+        max_length = max(usual.max_length, loaded.as_trained(usual).max_length)
     limit = settings[Examples].max_input_length
     if context := loaded.architecture.context:
         limit = context - max_length

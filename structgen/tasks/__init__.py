@@ -219,7 +219,8 @@ def score(
     has_copies = any(normalize(e.source) == normalize(e.target) for e in examples)
     if not has_copies or any(map(opened.rules_differ, examples)):
         opened.warn_of_undecided(examples)
-    scorer = Scorer(opened, examples, opened.withheld(examples, split_of(gold)))
+    split = split_of(gold)
+    scorer = Scorer(opened, examples, opened.withheld(examples, split), split)
     left_out = {"left_out": scorer.left_out} if scorer.left_out else {}
     verdicts = scorer.verdicts(outputs)
     by_category = scorer.by_category(verdicts).items()

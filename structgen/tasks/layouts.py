@@ -129,8 +129,10 @@ def last_words_are_tags(entries: Sequence[Entry]) -> bool:
     by_word = collections.defaultdict(list)
     for entry in _sampled(entries):
         by_word[entry.parts[1]].append(entry)
-    if len(by_word) == 1 or len(by_word) > _MOST_TAGS:
-        return len(by_word) == 1
+    if len(by_word) > _MOST_TAGS:
+        return False
+    if len(by_word) == 1 < len(entries):
+        return True
     sample = [entry for same in by_word.values() for entry in same]
     inner = {word for entry in sample for word in words_of(entry.parts[0])}
     wordlike = [

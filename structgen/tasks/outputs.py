@@ -122,11 +122,6 @@ class Rivals(NamedTuple):
         question = Question.from_outputs(source, hierarchical, linear)
         return cls(source, hierarchical, linear, question)
 
-    @property
-    def copy_passes(self) -> bool:
-        """Whether one rule leaves the source as it is, so that obeying it looks like copying."""
-        return self.source in (self.hierarchical, self.linear)
-
     def classify(self, output: Words) -> OutputClass:
         if output == self.source:
             return OutputClass.COPY

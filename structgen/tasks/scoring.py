@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from structgen.errors import InputError
 from structgen.tasks.examples import Example, normalize, warn_of, words_of
+from structgen.tasks.folders import is_generalization
 from structgen.tasks.grammar import COPY_TAG
 from structgen.tasks.outputs import (
     AUXILIARY_METRICS,
@@ -62,8 +63,10 @@ class Rules:
 
         Outside gen, a copy or the linear rule's output may be the very thing that is asked for.
         """
-        left_out = list(filter(self.copy_passes, examples))
-        warn_of(left_out, "examples that one rule leaves as they are", "They are in no share.")
+        left_out = list(itertools.compress(examples, self.passed_by_copy(examples, split)))
+        warn_of(left_out, "examples that a copy of the source would pass", "They are in no share.")
+        if len(left_out) == len(examples):
+            return list(self._checks())
         judged = examples if split == "gen" else _transformed(examples)
         uncounted = set(left_out)
         wrong = [(e, self._wrong_outputs(e, split)) for e in judged if e not in uncounted]
@@ -106,6 +109,15 @@ class Rules:
         outputs = filter(None, (example.target, self.linear_output(example)))
         return any(_is_copy(example, output) for output in outputs) and self.rules_differ(example)
 
+    def passed_by_copy(self, examples: Sequence[Example], split: str = "") -> list[bool]:
+        """Which are no evidence of a rule. In gen, that needs no linear output to be seen."""
+        asked = {e.tag for e in _transformed(examples)} if is_generalization(split) else set()
+        return [
+            (example.tag in asked and example.is_target(example.source))
+            or self.copy_passes(example)
+            for example in examples
+        ]
+
     def _checks(self) -> dict[str, Check]:
         return {"sequence_accuracy": Example.is_target}
 
@@ -121,14 +133,19 @@ class Scorer:
     """Scores outputs on one split. Keep it for every checkpoint: it remembers its verdicts."""
 
     def __init__(
-        self, rules: Rules, examples: Sequence[Example], withheld: Collection[str] = ()
+        self,
+        rules: Rules,
+        examples: Sequence[Example],
+        withheld: Collection[str] = (),
+        split: str = "",
     ) -> None:
         self.examples, self._rules, self._checks = examples, rules, rules._checks()
         self._rivals = list(map(rules.rivals, examples))
-        self._counts = [
-            not (example.is_seen or (rivals and rivals.copy_passes))
-            for example, rivals in zip(examples, self._rivals, strict=True)
-        ]
+        passed = zip(
+            examples, rules.passed_by_copy(examples, split.rpartition(".")[2]), strict=True
+        )
+        self._counts = [not (example.is_seen or is_passed) for example, is_passed in passed]
+        self.withheld = withheld
         counted = list(itertools.compress(self._rivals, self._counts))
         self.total, self.left_out = len(counted), len(examples) - len(counted)
         # A share is given only if every counted example can add to it.

@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -130,11 +131,13 @@ def _named_entries(table: tables.Table, choice: ColumnChoice) -> SplitFile:
     )
     entries = []
     for row in rows:
-        source, target, tag, linear, category = (table.cell(row, c.name) for c in COLUMNS)
+        source, target, tag, linear, category = (
+            unicodedata.normalize("NFC", table.cell(row, column.name)) for column in COLUMNS
+        )
         constructions = frozenset([category]) if category else None
         entry = Entry(table.place(row), source, target, None, linear, None, constructions)
         if TAG.name in table.positions:
-            entry = entry._replace(tag=tag)
+            entry = entry._replace(tag=unicodedata.normalize("NFKC", tag))
         elif tag_ends_source:
             entry = entry._replace(source=entry.parts[0], tag=entry.parts[1])
         entries.append(entry)
@@ -167,8 +170,10 @@ def _json_lines(name: str, lines: _Lines, choice: ColumnChoice) -> SplitFile:
         place = f"{name}:{number}"
         if _JSON_LINE.fullmatch(line):
             entries.append(_json_entry(_record(line, place), place))
-        else:
+        elif "\t" in line:
             entries += layouts.unnamed_entries([(place, line.split("\t"))])
+        else:
+            raise InputError(f"{place}: {line[:40]!r} is not JSON, as other lines are. Remove it.")
     return SplitFile(entries, is_named=True)
 
 

@@ -111,3 +111,10 @@ def test_a_copy_passes_no_metric_of_one_word():
     source = "my yak near our newt amused her yak ."
     example = Example("passiv", source, "her yak was amused by my yak near our newt .")
     assert BUILT_IN["passivization"].judge(example, source).metrics == {"copied", "other"}
+
+
+@pytest.mark.parametrize(("split", "accuracy"), [("gen", 0), ("gen_far", 0), ("test", 0.5)])
+def test_a_copy_earns_nothing_on_gen_without_a_linear_column(tmp_path, split, accuracy):
+    (tmp_path / split).write_text("sheep . plural\tsheep .\ncat . plural\tcats .\n")
+    (tmp_path / "out").write_text("sheep .\ncat .\n")
+    assert score(None, tmp_path / split, tmp_path / "out")["sequence_accuracy"] == accuracy
