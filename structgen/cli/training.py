@@ -71,6 +71,9 @@ def finetune(
     task: str = option("TASK", TASKS, "--task", default=REQUIRED),
     out: str | None = _RUN_FOLDER,
     data: str | None = option("DIR", "A built-in task's splits; else they are generated."),
+    columns: str | None = option(
+        "SOURCE,TARGET", "Which columns of the splits to read, as in source=1,tag=2,target=3."
+    ),
     eval_limit: int | None = option("N", "Score only the first N of each split."),
     mean_from_step: int | None = option("STEP", "Leave earlier checkpoints out of the mean."),
     loss: str | None = option("target|all", "What a decoder learns to write [default: target]."),

@@ -31,7 +31,7 @@ from structgen.stages.finetuning import finetune
 from structgen.stages.pretraining import pretrain
 from structgen.stages.vocabulary import train_vocabulary
 from structgen.structures.layout import ID_COUNT
-from structgen.tasks import BUILT_IN, Task, open_task
+from structgen.tasks import BUILT_IN, Task, open_task, with_columns
 from structgen.tokens.vocabulary import SENTINELS
 
 logger = logging.getLogger(__name__)
@@ -193,16 +193,19 @@ class Draft:
         """The arguments that give `finetune` the task and its examples: at smoke scale, a few."""
         given = self.inputs.splits(task) if task.path or task.data else None
         arguments = {"task": task.name, "data": given} if task.is_built_in else {"task": given}
+        columns = {"columns": str(task.columns)} if task.columns.columns else {}
         if not self.is_smoke or are_whole:
-            return arguments
+            return arguments | columns
         self.note(f"No split has more than {stand_ins.EXAMPLES} examples.")
-        few = self.add(Stage("splits", f"splits/{task.name}", stand_ins.write_splits, arguments))
+        name = f"splits/{task.name}"
+        few = self.add(Stage("splits", name, stand_ins.write_splits, arguments | columns))
         return arguments | {"data" if task.generates else "task": few}
 
     def task(self, name: str) -> Task:
         if name not in self._tasks:  # A grammar file is checked whenever it is opened.
             data = self.config.get("data") or None
-            self._tasks[name] = open_task(name, data if name in BUILT_IN else None)
+            task = open_task(name, data if name in BUILT_IN else None)
+            self._tasks[name] = with_columns(task, task.data and settings.columns(self.values))
         return self._tasks[name]
 
     def train(

@@ -18,7 +18,7 @@ from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Request
 from structgen.eval.perplexity import Perplexity
 from structgen.eval.task_scores import TaskScores
-from structgen.experiments import listings
+from structgen.experiments import listings, remedies
 from structgen.experiments.pins import MOST_COPIED_BYTES, Listing, Pin
 from structgen.experiments.plan import Earlier, Given
 from structgen.interop import loading, t5x
@@ -102,7 +102,10 @@ class Inputs:
     def splits(self, task: Task) -> Given:
         def given() -> Given:
             pin = _pin_task(task, path) if epath.Path(path).exists() else None
-            digest, has_published_sizes = dataclasses.replace(task).survey()  # Read anew.
+            try:
+                digest, has_published_sizes = dataclasses.replace(task).survey()  # Read anew.
+            except InputError as error:
+                raise remedies.reworded(error, "finetune") from None
             self.are_full_size &= has_published_sizes and task.is_built_in
             return Given(path, digest, pin=pin)
 
@@ -125,7 +128,8 @@ class Inputs:
             except InputError as error:
                 # The remedies name the options of `evaluate`.
                 remedy = str(error).replace("use --subtasks ", "use --set glue.subtasks=")
-                raise InputError(remedy.replace("--data", setting)) from None
+                remedy = remedies.for_experiment(remedy.replace("--data", setting), None)
+                raise InputError(remedy) from None
             if kind is Perplexity:
                 return self._text(path, open_held_out(path))
             return Given(path, fingerprint, pin=pin)

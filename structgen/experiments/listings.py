@@ -8,7 +8,7 @@ from structgen import files
 from structgen.corpora import open_corpus
 from structgen.eval.evaluator import Evaluator, Request
 from structgen.structures.treebank import find_files
-from structgen.tasks import Task
+from structgen.tasks import Task, open_task
 from structgen.training.run_folder import RunFolder
 
 
@@ -21,9 +21,10 @@ def of_treebank(kind: str, path: str) -> list[str]:
 
 
 def of_task(task: Task, path: str) -> list[epath.Path]:
-    """`path` is a grammar file or a folder of splits."""
+    """`path` is a grammar file, a folder of splits, or one split."""
     if not epath.Path(path).is_dir():
-        return [epath.Path(path)]
+        is_named_by_train = not task.generates
+        return open_task(path).data_files() if is_named_by_train else [epath.Path(path)]
     return dataclasses.replace(task, data=path).data_files()
 
 

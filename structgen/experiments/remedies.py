@@ -10,6 +10,8 @@ _WORDINGS = {
     r"\b((?:Decoding|Examples|CausalModeling)\.\w+) to (?:at least )?(\d+)\b(?!,\d)": (
         r"\1 to \2, with --set {group}.\1=\2"
     ),
+    r"--columns (?=\S*[=,]\S)": "--set {group}.columns=",
+    r"--columns\b": "{group}.columns",
     r"--gin ": "--set {group}.",
     r"--batch-size (\d+)": r"--set {group}.batch_size=\1",
     r"--no-whole-words": "--set {group}.whole_words=false",
@@ -17,7 +19,7 @@ _WORDINGS = {
     r"--steps\b": "{group}.steps",
     r"--transfer (fresh|sampled)": r'transfer="\1" in the plan',
     r"--(vocab|held)-(size|out)\b(?!-)": r"the plan's \1_\2",
-    r"--(vocab|transfer|subtasks|limit|length|shots|threshold)\b": r"the plan's \1",
+    r"--(vocab|transfer|subtasks|limit|length|shots|threshold|columns)\b": r"the plan's \1",
 }
 
 

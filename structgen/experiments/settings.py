@@ -40,6 +40,9 @@ LAST = "last"  # As `mean_from_step`: the last checkpoint alone, however many st
 VARY = "vary"  # The group of the fine-tuning settings that a grid crosses, each with its values.
 # Like gin's settings, these are absent unless given, so that earlier experiments keep their record.
 _MEASURING = {"measure": (), "measure_limit": None}
+_COLUMNS = (
+    "finetune.columns"  # Of the tasks that are read from files. It too is absent unless given.
+)
 _WORDS = {"none": None, "true": True, "false": False}
 _OPTIONAL_COUNTS = ("keep_checkpoints", "eval_limit", "limit", "measure_limit")
 _FLAGS = (*_SHORT_NAMES.values(), "seed", "epochs", "length", "dtype")
@@ -70,7 +73,7 @@ def changed(settings: Flat, changes: Mapping[str, Any]) -> Flat:
             elif target in gin:
                 result[target] = _literal(value)
             else:
-                result[target] = _convert(target, value, (_measuring(settings) | settings)[target])
+                result[target] = _convert(target, value, (_optional(settings) | settings)[target])
     return result
 
 
@@ -83,6 +86,10 @@ def named_by(keys: Iterable[str], settings: Flat) -> set[str]:
 def target_of(key: str, settings: Flat) -> str:
     """The one name of the setting that `key` spells within a group."""
     return _targets(key, settings, gin_settings(settings))[0]
+
+
+def columns(settings: Flat) -> str | None:
+    return settings.get(_COLUMNS) or None
 
 
 def varied(settings: Flat) -> dict[str, tuple[Any, ...]]:
@@ -125,6 +132,7 @@ def read_stage(
     group = shared | _within(settings, recipe)
     bound = {key: value for key, value in group.items() if "." in key}
     options = {key: value for key, value in group.items() if key not in (*bound, *_MEASURING)}
+    options.pop("columns", None)  # A task brings its own, if it is read from files.
     if suites := group.get("measure"):
         options["measure"] = [{"suite": s, "limit": group.get("measure_limit")} for s in suites]
     options |= arguments
@@ -187,9 +195,10 @@ def _gin_defaults(recipe: str) -> Flat:
     return flatten(read_settings(recipe).as_dict())
 
 
-def _measuring(settings: Flat) -> Flat:
+def _optional(settings: Flat) -> Flat:
     groups = (name for name in RECIPES if f"{name}.checkpoint_every" in settings)
-    return {f"{group}.{name}": value for group in groups for name, value in _MEASURING.items()}
+    measuring = {f"{group}.{name}": v for group in groups for name, v in _MEASURING.items()}
+    return measuring | ({_COLUMNS: ""} if "finetune.steps" in settings else {})
 
 
 def _within(settings: Flat, group: str) -> Flat:
@@ -213,12 +222,12 @@ def _targets(key: str, settings: Flat, gin: Flat) -> list[str]:
             return [name for recipe in RECIPES if (name := f"{recipe}.{short}") in settings]
         if key.endswith(f".{long}"):
             key = key.removesuffix(long) + short
-    if key in settings or key in gin or key in _measuring(settings):
+    if key in settings or key in gin or key in _optional(settings):
         return [key]
     if everywhere := [name for recipe in RECIPES if (name := f"{recipe}.{key}") in gin]:
         return everywhere
     if key.islower():
-        shown = [name for name in settings | _measuring(settings) if name not in gin]
+        shown = [name for name in settings | _optional(settings) if name not in gin]
         shown += [name for name, long in _AS_FLAGS.items() if long in gin]
         endings = [name for name in gin if name.endswith(f".{key.rpartition('.')[2]}")]
         raise unknown("setting", key, shown + endings)
@@ -247,6 +256,8 @@ def _literals(key: str, value: Any) -> tuple[Any, ...]:
 def _convert(key: str, value: Any, default: Any) -> Any:
     """A value like `default`, from Python or from the command line, where all is text."""
     items = split_values(key, value)
+    if key == _COLUMNS:
+        return ",".join(map(str, items))
     if key.endswith(("words", "vocab_sizes")) and isinstance(default, tuple):
         _refuse_thousands(key, str(value))
     try:

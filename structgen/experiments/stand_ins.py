@@ -40,11 +40,13 @@ def write_text(*, out: files.PathLike, name: str, words: int, tasks: Sequence[st
     files.write_text(out, "".join(lines))
 
 
-def write_splits(*, out: files.PathLike, task: str, data: str | None = None) -> None:
+def write_splits(
+    *, out: files.PathLike, task: str, data: str | None = None, columns: str | None = None
+) -> None:
     """A few examples of each split. Those of train are short, so that few shapes are compiled."""
     if files.contents(out):
         return
-    splits = load_splits(task, data)
+    splits = load_splits(task, data, columns=columns)
     splits["train"] = sorted(splits["train"][: 4 * EXAMPLES], key=lambda e: len(e.source.split()))
     with files.building_folder(out) as folder:
         for split, examples in splits.items():
@@ -106,7 +108,7 @@ def _suite_files(sentences: list[str]) -> Iterator[tuple[str, list[Mapping[str, 
 
 
 def write_synthetic_corpus(
-    *, out: files.PathLike, splits: Mapping[str, files.PathLike | None]
+    *, out: files.PathLike, splits: Mapping[str, files.PathLike | None], columns: str | None = None
 ) -> None:
     """Statements, questions and passives from the tasks' grammars, one a line.
 
@@ -119,7 +121,7 @@ def write_synthetic_corpus(
     scored = {
         example.source
         for task, data in splits.items()
-        for name, examples in load_splits(task, data).items()
+        for name, examples in load_splits(task, data, columns=columns if data else None).items()
         if name != "train"
         for example in examples
     }

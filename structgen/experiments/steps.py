@@ -324,7 +324,7 @@ def _data(
         generated = Stage("stand-in", "stand-ins/suites", stand_ins.write_suites, {})
         return {"data": draft.add(generated)}
     if suite in BUILT_IN:
-        return {"data": draft.splits(draft.task(suite))["data"]}
+        return {k: v for k, v in draft.splits(draft.task(suite)).items() if k != "task"}
     return draft.inputs.default_data(request, kind)
 
 

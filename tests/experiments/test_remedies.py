@@ -1,5 +1,6 @@
 """Faults are found before pre-training, weights are kept, and each message's advice works."""
 
+import itertools
 import json
 import os
 import re
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import structgen
-from structgen import TrainingError
+from structgen import Interrupted, TrainingError
 from structgen.experiments import catalogue, machine, remedies, runner
 from structgen.training.trainer import Trainer
 
@@ -58,7 +59,7 @@ def test_from_a_limit_that_is_too_low_to_weights_that_are_brought_back(run, cli,
         refusal = run(lean, "--set=finetune.Decoding.max_length=5")
     assert (refusal.code, os.path.exists("out/pretrain")) == (2, False), refusal.err
     assert re.search(r"p42_s1: swap/\w+\.tsv:1: the target", refusal.err), refusal.err
-    raised = "--set=finetune.Decoding.max_length=24"
+    raised = max(advised(refusal.err), key=lambda flag: int(flag.rpartition("=")[2]))
     summary = run(lean, raised, "--json").json
     assert {stage["status"] for stage in summary["stages"]} == {"done"}
     for path in Path("out").rglob("*.*"):
@@ -197,3 +198,22 @@ def test_planning_on_a_stored_run_starts_no_devices():
         "assert not xla_bridge.backends_are_initialized()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("scale", ["full", "smoke"])
+def test_splits_are_read_by_the_columns_and_the_train_file_that_are_named(run, monkeypatch, scale):
+    for stem, split in itertools.product(("jump", "walk"), ("train", "test", "gen")):
+        rows = f"first,second,third\n{stem} {split} twice,{stem} {stem},{split} {stem}\n"
+        structgen.files.write_text(f"several/{stem}.{split}.csv", rows)
+    settings = ("tasks=several/jump.train.csv", "controls=", f"scale={scale}")
+    command = [f"--set={setting}" for setting in settings]
+    assert "finetune.columns" in run(*command).err
+
+    def stop(*arguments):
+        raise Interrupted(2, "Stopped before training.")
+
+    monkeypatch.setattr(Trainer, "__init__", stop)
+    outcome = run(*command, "--set=finetune.columns=first,third")
+    assert (outcome.code, "Checking finetune/jump_" in outcome.err) == (130, True), outcome.err
+    copied = {path.name for path in Path("out/inputs").rglob("*.csv")}
+    assert copied == {"jump.train.csv", "jump.test.csv", "jump.gen.csv"}

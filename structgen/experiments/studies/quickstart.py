@@ -8,7 +8,7 @@ from structgen.errors import InputError
 from structgen.experiments import steps
 from structgen.experiments.draft import Draft, PlannedModel, slug
 from structgen.experiments.plan import Earlier, Given, Stage
-from structgen.experiments.settings import LAST, Flat
+from structgen.experiments.settings import LAST, Flat, columns
 from structgen.experiments.stand_ins import write_synthetic_corpus
 from structgen.experiments.study import Experiment, Study
 
@@ -95,7 +95,8 @@ def _corpus(draft: Draft) -> tuple[str, Stage | Given]:
     known = (name for name in _IN_THE_SYNTHETIC_CORPUS if name in config.tasks or not config.data)
     tasks = map(draft.task, known)
     data = {task.name: task.data and draft.inputs.splits(task) for task in tasks}
-    stage = Stage("corpus", "synthetic.txt", write_synthetic_corpus, {"splits": data})
+    arguments = steps.known({"splits": data, "columns": columns(draft.values)})
+    stage = Stage("corpus", "synthetic.txt", write_synthetic_corpus, arguments)
     return "synthetic", draft.add(stage)
 
 
