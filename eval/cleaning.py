@@ -14,6 +14,7 @@ from structgen.tokens.habits import LETTER
 _INVISIBLE = (
     r"[\x00-\x08\x0e-\x1b\x7f\xad\u034f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
 )
+_COLOUR_CODE = r"\x1b\[[\d;]*m"
 # Joiners are spelling in Arabic script, in those of India and Asia, and in emoji.
 _JOINED = r"\u0590-\u1cff\u2190-\u2bff\ua800-\uabff\ufb1d-\ufefc\U00010000-\U0001faff"
 _STARS = r"*\u2217\u204e\uff0a"
@@ -21,7 +22,9 @@ _SIGN = rf"[{_STARS}?#%\uff1f\uff03\uff05\u2713\u2714\u2717\u2718\u221a]"
 _MARKS = "marks of judgement"
 
 _CHARACTERS = (
-    edit("invisible characters", rf"{_INVISIBLE}+|(?<![{_JOINED}])[\u200c\u200d]+", ""),
+    edit(
+        "invisible characters", rf"{_COLOUR_CODE}|{_INVISIBLE}|(?<![{_JOINED}])[\u200c\u200d]+", ""
+    ),
     edit(
         "decomposed accents and ligatures",
         r"[\ufb00-\ufb06]",
@@ -41,6 +44,7 @@ _SPARE_SPACES = edit("extra spaces", r"\A\s+|\s+\Z| +(?= |\n)|(?<=\n) +", "")
 _INNER_STAR = edit(
     _MARKS, rf"(?<=\s)[{_STARS}](?={LETTER}[^{_STARS}]*\Z)|(?<=[.?!]) ?[{_STARS}]\s*\Z", ""
 )
+_BOLD = edit("Markdown's bold", r"(?<!\S)\*\*(?=\w[^*]*\*\*)|(?<=[^\s*])\*\*(?![\w*])", "")
 _FIRST_MARK = edit(_MARKS, rf"\A(?!#\d)\s*(?:(?:{_SIGN}|\({_SIGN}+\))\s*)+(?=.*\w)", "")
 _STARRED = re.compile(rf"\s*\??[{_STARS}](?![^{_STARS}]*\w[{_STARS}])")
 _OPTION = re.compile(r"(\(\*|(?<=\s)\*\()\w")  # As in "(*that)" and "*(that)".
@@ -60,7 +64,7 @@ def edits_for(texts: Sequence[str]) -> list[Edit]:
         return []
     marks = [] if _share_a_symbol(texts) else [_FIRST_MARK]
     quotes = [_STRAIGHTENED] if _differ_in_quotes(texts) else []
-    return [*_CHARACTERS, *marks, _INNER_STAR, _SPARE_SPACES, *quotes]
+    return [*_CHARACTERS, _BOLD, *marks, _INNER_STAR, _SPARE_SPACES, *quotes]
 
 
 def doubt_about(good: str, bad: str) -> str | None:

@@ -1,6 +1,7 @@
 """A user's own minimal pairs, or a published suite's that has no name here."""
 
 import os
+import unicodedata
 from collections.abc import Sequence
 
 from etils import epath
@@ -14,8 +15,6 @@ from structgen.eval.suite_files import Pair, PairSuite, has_extension
 
 _NO_SUITE = PairSuite("", 0, ())
 _TEXT_TABLES = (".jsonl", ".csv", ".tsv")
-# What lies beside tables and holds no items. Excel marks an open workbook with a ~$ file.
-_NOT_ITEMS = ("readme", "license", "licence", "~$", "__macosx")
 
 
 class OwnPairs(MinimalPairs):
@@ -44,7 +43,7 @@ class OwnPairs(MinimalPairs):
         for file_name, path in located.paths.items():
             for subtask, pair in pair_files.read(path, chosen, as_first=request.has_first_rules):
                 name = subtask or file_name
-                name = spellings.setdefault(name.lower(), name)
+                name = spellings.setdefault(unicodedata.normalize("NFKC", name).lower(), name)
                 pairs = subtasks.setdefault(name, [])
                 if pairs and (first := pairs[0].line.path) is not path:
                     raise InputError(
@@ -57,14 +56,17 @@ class OwnPairs(MinimalPairs):
 
 def _tables_in(folder: epath.Path) -> list[epath.Path]:
     """Its tables; or else its .txt files, as CLAMS has; or else all below it, as SLING has."""
-    entries = [e for e in files.contents(folder) if not e.name.lower().startswith(_NOT_ITEMS)]
+    entries = _entries(folder)
     plain_text = [entry for entry in entries if has_extension(entry, (".txt",))]
     return _tables_among(entries) or plain_text or _tables_below(entries)
 
 
+def _entries(folder: epath.Path) -> list[epath.Path]:
+    return list(filter(suite_files.may_hold_items, files.contents(folder)))
+
+
 def _tables_below(entries: Sequence[epath.Path]) -> list[epath.Path]:
-    folders = (e for e in entries if e.is_dir() and not e.name.lower().startswith(_NOT_ITEMS))
-    listings = map(files.contents, folders)
+    listings = (_entries(entry) for entry in entries if entry.is_dir())
     return [f for inner in listings for f in (*_tables_among(inner), *_tables_below(inner))]
 
 

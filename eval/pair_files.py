@@ -57,7 +57,10 @@ _JSON = re.compile(r'\s*(\{\s*("[^"]*"\s*:|$)|\[\s*([{"]|$))')
 _GAP = re.compile(r"_{2,}|\[MASK\]|<mask>")
 _NO_TEXT = re.compile(r"[\d.,]+|true|false", re.IGNORECASE)
 _NO_VALUE = ("NA", "NULL", "#N/A")  # As R, databases and spreadsheets write an empty cell.
-_REMEDY = "Call them good and bad, or name them with --columns GOOD,BAD."
+_REMEDY = (
+    "Call them good and bad, or name them with --columns GOOD,BAD. With one sentence in each row,"
+    " use --columns sentence=COLUMN,label=COLUMN."
+)
 
 
 def chosen_columns(names: Sequence[str]) -> Choice:

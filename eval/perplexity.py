@@ -28,6 +28,7 @@ from structgen.training.run_folder import RunFolder
 logger = logging.getLogger(__name__)
 
 _NAME = "text"
+_TRAINED_ON = "The model was pre-trained on this very text, so this is no held-out perplexity."
 _SCORING = (
     "Lines are read as for pre-training, joined, and cut into blocks; a shorter last block is kept."
     " A block's first token is context alone. Perplexity is exp(mean loss) over all other tokens."
@@ -38,6 +39,7 @@ class Perplexity(Evaluator):
     main_metric = "perplexity"
     options = ("length",)
     subtasks = (_NAME,)
+    _is_trained_on = False
 
     def __init__(self, model: Model, request: Request) -> None:
         if not isinstance(architecture := model.architecture, Decoder):
@@ -69,6 +71,8 @@ class Perplexity(Evaluator):
         blocks = [store.tokens[at : at + length] for at in range(0, len(store.tokens), length)]
         self._blocks = blocks[: request.limit]
         self._lost = 0
+        corpora = (corpus for run in model.history for corpus in run.data.get("corpora", ()))
+        self._is_trained_on = any(store.fingerprint == c["fingerprint"] for c in corpora)
         if store.lost_characters:
             lines = int(np.searchsorted(store.offsets, len(self._blocks) * length))
             self._lost = _count_lost(text, lines, vocabulary, name)
@@ -102,7 +106,7 @@ class Perplexity(Evaluator):
         return Scored(summary, items)
 
     def summarize(self, summaries: Mapping[str, Record]) -> Record:
-        return summaries[_NAME]
+        return summaries[_NAME] | ({"caveats": [_TRAINED_ON]} if self._is_trained_on else {})
 
 
 class HeldOutLoss(Evaluator):

@@ -22,6 +22,8 @@ _BABYLM, _PARENT = "BabyLM 2024", "evaluation_data"
 # Where a suite's folder lies in the layouts of 2024, 2025 and 2023, and where 2025's fast sets do.
 _FULL_HOMES = (".", _PARENT, "full_eval", f"{_PARENT}/full_eval", "filter-data")
 _FAST_HOMES = (".", "fast_eval", f"{_PARENT}/fast_eval")
+# Excel marks an open workbook with a file that starts with ~$.
+_NOT_ITEMS = re.compile(r"(readme|licen[cs]e)(\..*)?|~\$.*|__MACOSX", re.IGNORECASE)
 _FOLDERS_OF_2025 = {"full_eval", "fast_eval"}
 _FILE_NAME, _LONGEST_FILE_NAME = re.compile(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*"), 200
 _NAMES_OF_2023 = {
@@ -238,6 +240,10 @@ def existing(path: epath.Path) -> epath.Path:
     return path
 
 
+def may_hold_items(path: epath.Path) -> bool:
+    return not _NOT_ITEMS.fullmatch(path.name)
+
+
 def file_name(subtask: str) -> str:
     """What the files of a subtask's results are called. Its name may be any text."""
     if _FILE_NAME.fullmatch(subtask) and len(subtask.encode()) <= _LONGEST_FILE_NAME:
@@ -362,6 +368,7 @@ class Pair(NamedTuple):
 
 def read_items(path: epath.Path) -> list[Line]:
     filled = [(number, text) for number, text in read_bounded(path) if text.strip()]
+    filled = [(number, text) for number, text in filled if not text.startswith("```")]
     if not filled:
         raise InputError(f"{path}: has no items. Get a whole copy, or remove the file.")
     number, first = filled[0][0], filled[0][1].strip()

@@ -1,7 +1,5 @@
 """Zorro (Huebner et al., 2021): minimal pairs in a child's vocabulary, as pairs of lines."""
 
-import logging
-
 from etils import epath
 
 from structgen.errors import InputError
@@ -10,8 +8,6 @@ from structgen.eval.evaluator import Request
 from structgen.eval.minimal_pairs import Located, MinimalPairs
 from structgen.eval.suite_files import Line, Pair, PairSuite
 from structgen.tasks.examples import read_bounded
-
-logger = logging.getLogger(__name__)
 
 _PARADIGMS = {
     "agreement_determiner_noun": ("across_1_adjective", "between_neighbors"),
@@ -44,10 +40,10 @@ class Zorro(MinimalPairs):
     @classmethod
     def locate(cls, request: Request) -> Located:
         path = epath.Path(SUITE.folder if request.data is None else request.data)
-        found = suite_files.files_by_stem(path, (".txt",), SUITE.subtasks, _HOMES)
-        paradigms = {name: file for name, file in found.items() if "-" in name} or found
-        if others := [file.name for name, file in found.items() if name not in paradigms]:
-            logger.warning(f"Leaving out {', '.join(others)}: not named PHENOMENON-PARADIGM.txt.")
+        listed = suite_files.files_by_stem(path, (".txt",), SUITE.subtasks, _HOMES)
+        paradigms = {n: f for n, f in listed.items() if suite_files.may_hold_items(f)} or listed
+        if request.has_first_rules:
+            paradigms = {name: file for name, file in listed.items() if "-" in name} or listed
         chosen = evaluator.select(paradigms, request.subtasks, SUITE.subtasks, path)
         is_own = set(chosen).isdisjoint(SUITE.subtasks)
         name = suite_files.data_name(path, request.suite) if is_own else None

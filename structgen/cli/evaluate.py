@@ -42,7 +42,9 @@ def evaluate(
     checkpoints: str | None = CHECKPOINTS,
     subtasks: list[str] | None = option("A,B", "Score only these subtasks."),
     limit: int | None = option("N", "Use only the first N items of each file."),
-    columns: str | None = option("GOOD,BAD", "The columns to read, by name or number from 1."),
+    columns: str | None = option(
+        "GOOD,BAD", "The columns to read, by name or number from 1. For a task, SOURCE,TARGET."
+    ),
     rule: str | None = option("RULE", f"How a decoder scores a pair: {_RULES}"),
     as_written: bool = flag(
         "--as-written", "Score items as they stand, and not written like the training text."
@@ -102,15 +104,18 @@ def _print_checkpoints(results: Results) -> None:
 
 
 def score(
-    gold: str = option("FILE", "Examples, as TSV or JSON lines.", default=REQUIRED),
+    gold: str = option("FILE", "Examples, as a table or JSON lines.", default=REQUIRED),
     predictions: str = option(
         "FILE", "Plain text: a line for each example, in order.", default=REQUIRED
     ),
     task: str | None = option("TASK", "A built-in task, to add its paper's metrics.", "--task"),
+    columns: str | None = option(
+        "SOURCE,TARGET", "The columns of --gold, as in source=1,tag=2,target=3.", "--columns"
+    ),
     as_json: bool = AS_JSON,
 ) -> None:
     """Score any model's predictions on a transformation task."""
-    scores = structgen.score(task, gold, predictions)
+    scores = structgen.score(task, gold, predictions, columns=columns)
     print_results(scores, as_json, lambda _: print_table(("metric", "value"), scores.items()))
 
 

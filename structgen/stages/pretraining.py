@@ -9,8 +9,9 @@ from typing import Any, Unpack
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.eval import training_sets
 from structgen.eval.perplexity import HeldOutLoss
-from structgen.interop import habits_read
+from structgen.interop import habits_read, notes
 from structgen.interop.starting_point import NamedModel, Start, TrainingOptions
 from structgen.mixtures import open_mixture
 from structgen.mixtures.held_out import check_vocabulary, leaked_files, overlaps, training_text
@@ -105,8 +106,9 @@ def pretrain(
         return {"corpora": uses, "held_out": evaluations, "held_out_overlap": overlap}
 
     evaluator = HeldOutLoss(scored, objective, job.check_devices(settings) if run else 1)
+    keep = functools.partial(training_sets.keep, _inherited_files(start))
     ready = job.Job(
-        "pretrain", start, settings, stream, data, names, evaluator, summarize, measures
+        "pretrain", start, settings, stream, data, names, evaluator, summarize, measures, keep
     )
     return ready.run(run, options) if run else ready.examples(show or 0)
 
@@ -114,6 +116,12 @@ def pretrain(
 def _habits(corpora: Sequence[PackedCorpus], vocabulary: Vocabulary) -> dict[str, list[Habits]]:
     """Kept with the run, so that items can be written like its text wherever it is evaluated."""
     return {habits_read.KEY: [habits.of_tokens(c.train.store, vocabulary) for c in corpora]}
+
+
+def _inherited_files(start: Start) -> dict[str, bytes]:
+    """A fine-tuned model does not forget its task's sentences by reading other text."""
+    hashes = start.model.kept_sentences if start.model else None
+    return {} if hashes is None else {notes.TRAINED_SENTENCES: hashes.astype("<u8").tobytes()}
 
 
 def _id_count(parts: Sequence[Part]) -> int | None:

@@ -168,5 +168,6 @@ def test_surprisal_follows_the_checkpoints(plain, cli, tmp_path):
     shown = cli("surprisal", plain, text, "--checkpoints", "2,6", "--out", out, "--plot", plot).out
     first = [own["sentences"][0]["bits"][0] for own in alone]
     assert ["the", *(f"{bits:.3f}" for bits in first)] in map(str.split, shown.splitlines())
-    assert out.read_text().splitlines()[5] == f"6,1,1,the,{first[1]}"
+    corrected = alone[1]["sentences"][0]["word_bits"][0]
+    assert out.read_text().splitlines()[5] == f"6,1,1,the,{first[1]},{corrected},"
     assert "step 6" in plot.read_text()

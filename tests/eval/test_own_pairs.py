@@ -140,17 +140,16 @@ def test_a_file_that_cannot_be_read_for_sure_is_refused(kind, name, text, messag
         read(tmp_path / name, kind)
 
 
-def test_zorro_is_found_in_its_repository_and_pooled_by_phenomenon(gpt2, tmp_path, caplog):
+def test_zorro_is_found_in_its_repository_and_pooled_by_phenomenon(gpt2, tmp_path):
     home = tmp_path / "sentences/babyberta"
     home.mkdir(parents=True)
-    for name in ("filler-gap-wh_question_object", "Filler-Gap-wh_question_subject", "README"):
+    for name in ("filler-gap-wh_question_object", "Filler-Gap-wh_question_subject", "README", "b"):
         (home / f"{name}.txt").write_bytes("it swim .\r\nit swims .\r\n\r\n".encode("utf-8-sig"))
     results = evaluate(gpt2, suite="zorro", data=tmp_path)
     assert {n: (p["total"], p["partial"]) for n, p in results["phenomena"].items()} == {
         "filler-gap": (2, False)
     }
-    assert (len(results["missing"]), results["extra"], results["data_name"]) == (21, [], None)
-    assert "Leaving out README.txt" in caplog.text
+    assert (len(results["missing"]), results["extra"], results["data_name"]) == (21, ["b"], None)
 
 
 def test_the_published_zorro_is_the_whole_suite(real_data):

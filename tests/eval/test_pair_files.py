@@ -78,6 +78,12 @@ def test_a_subtask_on_a_groups_first_row_is_the_whole_groups(saved):
     [
         ("{b1},{g1} / {b2},{g2}", "a.csv:1: no header says", "2,1", None),
         (
+            "1,{g1},x / 0,{b1},x / 1,{g2},x / 0,{b2},x",
+            "one sentence in each",
+            "sentence=2,label=1",
+            None,
+        ),
+        (
             "source_sentence,target_sentence / {b1},{g1} / {b2},{g2}",
             "--columns GOOD,BAD",
             "target_sentence,source_sentence",

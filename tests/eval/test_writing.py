@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 import structgen
 from structgen.errors import InputError
 from structgen.eval import cleaning, style
+from structgen.eval.evaluator import Request
+from structgen.eval.glue import Glue
 from structgen.eval.writing import Writer, style_of
 from structgen.interop.loading import load_model
 from structgen.tokens import habits
@@ -39,9 +41,9 @@ def cleaned(*texts):
     return [edited(cleaning.edits_for(texts), text)[0] for text in texts]
 
 
-def like(lines, text, vocabulary=WordVocabulary(["the", "Mira", "is"])):  # noqa: B008
-    """Spaces matter here, as they do to a vocabulary of pieces."""
-    vocabulary.whole_words = False
+def like(lines, text):
+    vocabulary = WordVocabulary(["the", "Mira", "is"])
+    vocabulary.whole_words = False  # So that spaces matter, as they do to pieces.
     trained = style.of_habits(habits.of_lines(lines))
     return edited(style.edits_for(trained, vocabulary, [text]), text)[0]
 
@@ -53,6 +55,7 @@ def like(lines, text, vocabulary=WordVocabulary(["the", "Mira", "is"])):  # noqa
         *(f"Éva{space}sleeps here." for space in ("  ", "\xa0", "\t", "\u2009", " \u200b")),
         "Éva *sleeps here.",
         "Éva sleeps here.*",
+        "Éva **sleeps** \x1b[32mhere\x1b[0m.",
         "\ufeffÉva sle\xadeps he\u200cre.\u200e ",
         unicodedata.normalize("NFD", "Éva sleeps here."),
     ],
@@ -190,6 +193,26 @@ def test_a_run_without_a_record_of_its_habits_still_has_its_style(lab, tmp_path,
     assert Writer(model).write(["Yes, it swims."], "here") == ["yes , it swims ."]
 
 
+def test_fine_tuning_alone_gives_a_style(tmp_path, scores):
+    for split, noun in (("train", "yak"), ("test", "newt")):
+        (tmp_path / f"{split}.tsv").write_text(
+            f"my {noun} has read . quest\thas my {noun} read ?\n"
+        )
+    run = tmp_path / "run"
+    structgen.finetune(GPT2, task=tmp_path, out=run, steps=1, batch_size=1, whole_words=True)
+    typed, _ = scores(run, [("Has my yak read?", "My has yak read?")])
+    assert typed == scores(run, [("has my yak read ?", "my has yak read ?")], as_written=True)[0]
+
+
+def test_perplexity_says_if_the_model_was_trained_on_the_text(lab, tmp_path):
+    (tmp_path / "new.txt").write_text("the lake swims .")
+    seen, new = (
+        structgen.evaluate(lab / "run", suite="perplexity", data=data, limit=1)
+        for data in (lab / "speech.txt", tmp_path / "new.txt")
+    )
+    assert ("this very text" in seen["caveats"][0], "caveats" in new) == (True, False)
+
+
 def test_syntaxgym_keeps_its_regions(lab, tmp_path, saved_items):
     def bits(name, regions, **options):
         cut = [{"region_number": n, "content": text} for n, text in enumerate(regions, 1)]
@@ -205,9 +228,6 @@ def test_syntaxgym_keeps_its_regions(lab, tmp_path, saved_items):
 
 
 def test_glue_is_rewritten_too(lab, write_lines, tmp_path):
-    from structgen.eval.evaluator import Request
-    from structgen.eval.glue import Glue
-
     for split in ("train", "valid"):
         write_lines(f"cola.{split}.jsonl", [{"sentence": ORDINARY[0][0], "label": 1}] * 2)
     model = load_model(lab / "run/checkpoints/30")
