@@ -59,6 +59,12 @@ class Comparison:
         return len(self.differences) > 1
 
     @property
+    def has_one_treatment(self) -> bool:
+        """A corpus with its own vocabulary is one, though neither can be credited alone."""
+        settings = {difference.setting for difference in self.differences}
+        return not self.is_confounded or settings == {PRETRAINING, VOCABULARY}
+
+    @property
     def is_replicated(self) -> bool:
         """Whether both cells have a spread at the stage where they part."""
         has_runs = all(len(cell.runs) > 1 for cell in self.cells)
@@ -70,10 +76,10 @@ class Comparison:
 
     @functools.cached_property
     def test(self) -> permutation.Result | None:
-        """None if the seeds are too few, or if no one setting could be credited."""
-        return (
-            None if self.is_confounded else permutation.compare(self._design.strata, self.choices)
-        )
+        """None if the seeds are too few, or if the cells differ in several treatments."""
+        if not self.has_one_treatment:
+            return None
+        return permutation.compare(self._design.strata, self.choices)
 
     @property
     def sides(self) -> list[Side]:
@@ -116,7 +122,7 @@ def candidates(cells: Sequence[Cell], measure: Measure) -> list[Comparison]:
     They are the most alike and, if the seeds allow any of them a test, only those.
     """
     alike = _most_alike(cells, measure)
-    replicated = [pair for pair in alike if pair.is_replicated and not pair.is_confounded]
+    replicated = [pair for pair in alike if pair.is_replicated and pair.has_one_treatment]
     corrected = (dataclasses.replace(pair, choices=len(replicated)) for pair in replicated)
     return [pair for pair in corrected if pair.has_enough_seeds] or alike
 

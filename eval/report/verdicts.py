@@ -1,7 +1,7 @@
 """What a comparison allows one to say: in words, and as JSON."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from structgen.eval.report import permutation
@@ -21,11 +21,19 @@ _SEED_SETTINGS = {
 
 def verdict(comparison: Comparison, style: str, subject: str = "The difference") -> str:
     """The difference, with all that a reader needs in order to judge it."""
-    show, test = Entry(None, style=style).show, comparison.test
+    show = Entry(None, style=style).show
     subject = f"{subject}, {show(comparison.gap)},"
-    if comparison.is_confounded:
-        ways = listed([str(difference) for difference in comparison.differences])
-        return f"{subject} cannot be credited to any one setting: A and B differ in {ways}."
+    if not comparison.is_confounded:
+        return _judged(comparison, subject, show)
+    ways = listed([str(difference) for difference in comparison.differences])
+    uncredited = f"cannot be credited to any one setting: A and B differ in {ways}."
+    if comparison.has_one_treatment:
+        return f"{_judged(comparison, subject, show)} It {uncredited}"
+    return f"{subject} {uncredited}"
+
+
+def _judged(comparison: Comparison, subject: str, show: Callable[[float], str]) -> str:
+    test = comparison.test
     if test is None:
         seeds, choices = sample(comparison.sides), comparison.choices
         picked = f" as the widest of {choices:,}" if choices > 1 else ""
@@ -56,7 +64,7 @@ def remedy(comparison: Comparison) -> str:
     stages = _lacking(comparison, count)
     kinds = listed([f"{count} {STAGE_TITLES[stage]} seeds" for stage in stages])
     among = f" among {comparison.choices:,} comparisons" if comparison.choices > 1 else ""
-    test = "Even with only one difference, a test" if comparison.is_confounded else "A test"
+    test = "A test" if comparison.has_one_treatment else "Even with only one difference, a test"
     needs = f"{test}{among} needs {kinds} in each condition"
     planned = [stage for stage in stages if _is_planned(comparison, stage)]
     if planned != stages:
@@ -68,7 +76,7 @@ def remedy(comparison: Comparison) -> str:
 
 def obstacle(comparison: Comparison) -> str | None:
     """Why there is no test, in a few words."""
-    reasons = ["several differences"] if comparison.is_confounded else []
+    reasons = [] if comparison.has_one_treatment else ["several differences"]
     if count := seeds_needed(comparison):
         stages = listed([STAGE_TITLES[stage] for stage in _lacking(comparison, count)])
         reasons.append(f"needs {count} {stages} seeds")

@@ -190,11 +190,13 @@ def test_finetuning_seeds_are_averaged_within_each_pretraining_seed(lab, report,
     assert "n = 4 pre-training seeds each" in finding["sentence"]
 
 
-def test_two_vocabularies_are_a_second_difference(lab, report):
+def test_a_corpus_with_its_own_vocabulary_is_tested_and_both_are_named(lab, report):
     pretrained(lab, "childes", [[share] for share in LOW])
     pretrained(lab, "more", [[share] for share in HIGH], vocabulary="w")
     (finding,) = report(lab.root).findings
-    assert (titles(finding), finding["exceeds_spread"]) == (["pre-training", "vocabulary"], None)
+    assert (titles(finding), finding["exceeds_spread"]) == (["pre-training", "vocabulary"], True)
+    assert "cannot be credited to any one setting" in finding["sentence"]
+    assert "vocabulary (v against w)" in finding["sentence"]
 
 
 def test_an_imported_model_is_one_unit_unless_both_sides_start_from_it(new_lab, report):
@@ -324,9 +326,10 @@ def test_the_table_of_controls_keeps_the_same_rules(lab, report):
     assert [(row["differs in"], row["no test"]) for row in rows] == [
         ("pre-training", ""),
         ("pre-training", "needs 4 pre-training seeds"),
-        ("pre-training, vocabulary", "several differences"),
+        ("pre-training, vocabulary", ""),
     ]
-    assert [row["p"] and float(row["p"]) for row in rows] == [pytest.approx(2 / 70), "", ""]
+    p = pytest.approx(2 / 70)
+    assert [row["p"] and float(row["p"]) for row in rows] == [p, "", p]
     assert 0 < float(rows[0]["difference low"]) < float(rows[0]["difference high"]) <= 1
 
 
