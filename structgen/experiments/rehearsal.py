@@ -52,10 +52,14 @@ def rehearse(stages: Sequence[Stage], ledger: Ledger) -> None:
             faults = worker.call(_faults, list(filter(can_be_sent, stages)), ledger)
     else:
         faults = _faults(stages, ledger)
-    if faults:
-        first_with = {fault: name for name, fault in reversed(faults.items())}
-        lines = [f"\n  {name}: {fault}" for fault, name in reversed(first_with.items())]
-        raise InputError(f"These runs would fail, so none was begun.{''.join(lines[:_MOST_SHOWN])}")
+    first_runs: dict[str, str] = {}
+    for name, fault in faults.items():
+        first_runs.setdefault(fault, name)
+    lines = [f"  {name}: {fault}" for fault, name in first_runs.items()][:_MOST_SHOWN]
+    if len(lines) > 1 and (flags := remedies.highest_limits(first_runs)):
+        lines.append(f"This is enough for all of them: {' '.join(flags)}")
+    if lines:
+        raise InputError("\n".join(["These runs would fail, so none was begun.", *lines]))
 
 
 def _faults(stages: Sequence[Stage], ledger: Ledger) -> dict[str, str]:

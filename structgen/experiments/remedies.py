@@ -1,6 +1,7 @@
 """A stage's advice names the flags of its own command. This words it for `run`."""
 
 import re
+from collections.abc import Iterable
 
 from structgen.errors import InputError, TrainingError
 
@@ -28,6 +29,14 @@ def for_experiment(message: str, group: str | None) -> str:
         if group or "{group}" not in wording:
             message = re.sub(pattern, wording.format(group=group), message)
     return message
+
+
+def highest_limits(messages: Iterable[str]) -> list[str]:
+    """Of the flags that `for_experiment` has put in `messages`, those that satisfy them all."""
+    limits: dict[str, int] = {}
+    for name, value in re.findall(r"--set (\S+length)=(\d+)", " ".join(messages)):
+        limits[name] = max(int(value), limits.get(name, 0))
+    return [f"--set {name}={value}" for name, value in limits.items()]
 
 
 def reworded(error: Exception, group: str | None) -> Exception:

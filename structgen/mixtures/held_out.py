@@ -4,15 +4,17 @@ import dataclasses
 import itertools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from etils import epath
 
 from structgen import files
 from structgen.corpora.corpus import Corpus, shared_file
-from structgen.mixtures.parts import PackedCorpus, Part, lines_held_out
+from structgen.mixtures.parts import PackedCorpus, Packer, Part, lines_held_out
+from structgen.tokens import cache
 from structgen.tokens.cache import Text
-from structgen.tokens.store import TokenStore
+from structgen.tokens.store import TokenStore, pack, write_tokens
 from structgen.tokens.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -77,13 +79,62 @@ def overlaps(
             unseen.difference_update(_trained_alike(other, _sketches(store, numbers)))
         repeated = sum(line not in unseen for line in lines)
         if repeated >= max(_MIN_REPEATED, _UNUSUAL_SHARE * len(lines)):
-            logger.warning(
-                f"{corpus.name}: {repeated:,} of {len(lines):,} held-out lines of"
-                f" {_LONG_LINE_WORDS} words or more are also in the training text, which flatters"
-                " the held-out loss. Remove the copies, or give other text with --held-out."
-            )
             found.append({"corpus": corpus.name, "long_lines": len(lines), "repeated": repeated})
     return found
+
+
+class HeldOut(NamedTuple):
+    """What a run's held-out loss is taken on."""
+
+    corpora: list[PackedCorpus]
+    overlaps: list[dict[str, Any]]  # What `overlaps` finds in them.
+    copies: list[int]  # For each corpus, the lines that were left out since they are trained on.
+
+
+def without_copies(
+    scored: Sequence[PackedCorpus],
+    trained: Sequence[PackedCorpus],
+    packer: Packer,
+    *,
+    began_with_them: bool,
+) -> HeldOut:
+    """Where an unusual share of held-out lines are trained on, it leaves out all that are."""
+    found = overlaps(scored, trained, packer.vocabulary)
+    held_out = HeldOut(list(scored), found if began_with_them else [], [0] * len(scored))
+    for overlap in found:
+        index = [corpus.name for corpus in scored].index(overlap["corpus"])
+        outcome = "The run began with them, which flatters its held-out loss. Choose a new --out."
+        if not began_with_them:
+            corpus, copies = _unrepeated(scored[index], trained, packer)
+            held_out.corpora[index], held_out.copies[index] = corpus, copies
+            outcome = f"The held-out loss leaves out all {copies:,} lines that are."
+            if not len(corpus.held_out):
+                outcome = "Too few others are left for a held-out loss. Give text with --held-out."
+        logger.warning(
+            f"{overlap['corpus']}: {overlap['repeated']:,} of {overlap['long_lines']:,} held-out"
+            f" lines of {_LONG_LINE_WORDS} words or more are also in the training text. {outcome}"
+        )
+    return held_out
+
+
+def _unrepeated(
+    corpus: PackedCorpus, trained: Sequence[PackedCorpus], packer: Packer
+) -> tuple[PackedCorpus, int]:
+    """`corpus` with only the held-out lines that are not trained on, and the number of others."""
+    store, numbers = corpus.train.store, np.arange(corpus.boundary)
+    sketches = _sketches(store, numbers)
+    alike = {line for other in trained for line in _trained_alike(other, sketches)}
+    kept = [number for number in numbers.tolist() if store[number].tobytes() not in alike]
+
+    def fill(folder: epath.Path) -> None:
+        blocks = ((store[number], np.array([len(store[number])])) for number in kept)
+        write_tokens(folder, blocks, store.vocabulary_size)
+
+    rest = cache.local_entry("tokens", [store.fingerprint, kept], fill, TokenStore)
+    settings, first_id = packer.settings, corpus.held_out.first_id
+    chunks = pack(rest, range(len(rest)), packer.length, settings.lines_per_group, first_id)
+    held_out = chunks.spread(settings.held_out_chunks)
+    return dataclasses.replace(corpus, held_out=held_out), corpus.boundary - len(kept)
 
 
 def _long_lines(corpus: PackedCorpus, vocabulary: Vocabulary) -> np.ndarray:

@@ -59,7 +59,7 @@ def test_from_a_limit_that_is_too_low_to_weights_that_are_brought_back(run, cli,
         refusal = run(lean, "--set=finetune.Decoding.max_length=5")
     assert (refusal.code, os.path.exists("out/pretrain")) == (2, False), refusal.err
     assert re.search(r"p42_s1: swap/\w+\.tsv:1: the target", refusal.err), refusal.err
-    raised = max(advised(refusal.err), key=lambda flag: int(flag.rpartition("=")[2]))
+    raised = advised(refusal.err)[-1]
     summary = run(lean, raised, "--json").json
     assert {stage["status"] for stage in summary["stages"]} == {"done"}
     for path in Path("out").rglob("*.*"):

@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import hypothesis
+import numpy as np
 import pytest
 from hypothesis import strategies
 
@@ -124,3 +125,17 @@ def test_held_out_lines_train_no_vocabulary(show, monkeypatch, model, kind):
     for folder, is_flattered in {"v": False, "whole": True}.items():
         given = ("--corpus=marked.txt", f"--vocab={folder}", "--gin=Packing.held_out_share=0.2")
         assert ("trained the vocabulary" in show(*given, model=model).err) == is_flattered
+
+
+@pytest.mark.parametrize("began_with_them", [False, True])
+def test_copies_of_held_out_lines_are_not_scored(tmp_path, began_with_them):
+    lines = [[number] * 12 for number in range(10)] + [[3], [2]]
+    store.write_tokens(tmp_path, [store.as_block([*lines, *lines[:11:2], [11] * 12])], 12)
+    packer = Packer(IdVocabulary(12), Packing(12 / 19, 200, False, None), 1)
+    corpus = packer.corpus(Part("ids", store.TokenStore(tmp_path)))
+    clean = held_out.without_copies([corpus], [corpus], packer, began_with_them=began_with_them)
+    chunks = clean.corpora[0].held_out
+    expected = lines if began_with_them else lines[1::2]
+    assert chunks[np.arange(len(chunks))].ravel().tolist() == [n for ids in expected for n in ids]
+    assert (clean.copies, len(clean.overlaps)) == (([0], 1) if began_with_them else ([6], 0))
+    assert clean.corpora[0].train is corpus.train
