@@ -38,8 +38,9 @@ class Lengths(NamedTuple):
         return cls(inputs, max(targets.values()), max(outputs, default=0))
 
     def set_in(self, settings: Settings) -> Settings:
-        changes = {"max_input_length": self.input, "max_target_length": self.target}
-        limits = dataclasses.replace(settings[Examples], **changes)
+        limits = dataclasses.replace(
+            settings[Examples], max_input_length=self.input, max_target_length=self.target
+        )
         decoding = dataclasses.replace(settings[Decoding], max_length=self.output)
         return settings.with_section(limits).with_section(decoding)
 

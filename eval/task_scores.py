@@ -178,12 +178,12 @@ def mark(task: Task, *others: Task) -> Record:
     return {**own, **grammar, **editions.mark(task, *others)}
 
 
-def as_begun(splits: Splits, begun_with: Collection[str] | None) -> Splits:
+def as_begun(splits: Splits, begun_with: Collection[str] | None) -> dict[str, list[Example]]:
     """A run that resumes gains no split, which its earlier results would lack."""
     later = [name for name in splits if begun_with and name not in (*begun_with, *_CORE_SPLITS)]
     if later:
         logger.warning(f"This run began without {', '.join(later)}, and goes on without.")
-    return {name: examples for name, examples in splits.items() if name not in later}
+    return {name: list(examples) for name, examples in splits.items() if name not in later}
 
 
 def _content(example: Example) -> tuple[str, ...]:

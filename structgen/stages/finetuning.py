@@ -101,7 +101,7 @@ def finetune(
     start = source.start(settings, source.task_vocabulary(texts, settings, run), run)
 
     exposure = _exposure(start, composed)
-    held_out = dict(task_scores.as_begun(held_out, run.begun_with() if run else None))
+    held_out = task_scores.as_begun(held_out, run.begun_with() if run else None)
     scored = exposure.marking_seen({name: split[:eval_limit] for name, split in held_out.items()})
     encoded = encode_splits(
         {"train": composed.examples} | scored,

@@ -59,12 +59,13 @@ def unnamed_entries(rows: Sequence[tuple[str, list[str]]]) -> list[Entry]:
     is_categories = _are_labels(thirds) and _most(_LOGICAL_FORM.fullmatch, targets)
     if not is_categories and (doubt := _doubt(sources, targets, thirds)):
         raise InputError(f"{rows[0][0]}: {doubt}. {LAYOUTS}")
-    if is_categories:
-        return [
-            Entry(place, *cells[:2], "", constructions=frozenset(cells[2:]))
-            for place, cells in rows
-        ]
-    return [Entry(place, *cells[:2], linear="".join(cells[2:])) for place, cells in rows]
+    entries = []
+    for place, (source, target, *third) in rows:
+        if is_categories:
+            entries.append(Entry(place, source, target, "", constructions=frozenset(third)))
+        else:
+            entries.append(Entry(place, source, target, linear="".join(third)))
+    return entries
 
 
 def _doubt(sources: list[str], targets: list[str], thirds: list[str]) -> str | None:
@@ -85,7 +86,7 @@ def _doubt(sources: list[str], targets: list[str], thirds: list[str]) -> str | N
         is_from_sentence = _most(_shares_words, _filled(thirds, sources, targets))
         return None if is_from_sentence else "the third column looks like a tag or a category"
     last_words = {source.rpartition(" ")[2] for source in sources}
-    has_one_tag = len(last_words) == 1 and TAG_FORM.fullmatch(*last_words)
+    has_one_tag = len(last_words) == 1 and TAG_FORM.fullmatch(min(last_words))
     if not (is_tagged or has_one_tag or _most(_shares_words, _filled(thirds, sources, targets))):
         return "the third column does not look like another output for the source"
     return None

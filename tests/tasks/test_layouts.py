@@ -4,6 +4,7 @@ import csv
 import io
 import json
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -249,3 +250,17 @@ def test_cogs_is_scored_by_category_and_with_its_letter_case(file):
     }
     stored = file("".join(map(to_json_line, read_examples(gold))), "stored")
     assert open_task(gold.parent).construction(read_examples(stored)[0]) == "prim_to_subj"
+
+
+def test_a_folder_of_spreadsheets(tmp_path):
+    for split in ("train", "test", "gen"):
+        book = openpyxl.Workbook()
+        for row in [("My items",), (), ("Source", "Tag", "Target", "Linear"), *ROWS]:
+            book.active.append(row)
+        book.save(tmp_path / f"{split}.xlsx")
+    assert load_splits(tmp_path) == dict.fromkeys(("train", "test", "gen"), TAGGED)
+
+
+def test_a_generated_task_has_no_columns():
+    with pytest.raises(InputError, match="has no --columns"):
+        open_task("question", columns="a,b")

@@ -97,3 +97,37 @@ def test_default_limits_grow_to_fit_and_a_vocabulary_may_lack_capitals(tmp_path)
     assert Path(tmp_path, "run/predictions/test-100.txt").read_text().startswith("HOP\nRUN\n")
     settings = json.loads((tmp_path / "run/run.json").read_text())["settings"]
     assert settings["Decoding"]["max_length"] == settings["Examples"]["max_target_length"] > 140
+
+
+def test_words_that_differ_only_in_case_need_a_vocabulary_with_capitals(tmp_path):
+    folder = write(tmp_path / "moves", SPLITS | {"gen": ["hop and hop\tHOP hop"] * 2})
+    with pytest.raises(InputError, match=r"gen\.tsv:1: .* into 'hop hop'.* --whole-words"):
+        structgen.finetune("t5-smoke-nl1", task=folder, show=1)
+    assert structgen.finetune("t5-smoke-nl1", task=folder, show=1, whole_words=True)
+
+
+def test_tasks_that_share_whole_words_all_have_tags_or_none(tmp_path):
+    tagged = {name: [line.replace("\t", " . go\t") for line in own] for name, own in SPLITS.items()}
+    options = {"with_tasks": [write(tmp_path / "tagged", tagged)], "whole_words": True, "show": 1}
+    with pytest.raises(InputError, match="Add a tag column"):
+        structgen.finetune(MODEL, task=write(tmp_path / "moves", SPLITS), **options)
+    header = "source\ttarget\ttag"
+    headed = {name: [header, *(f"{line}\tdo" for line in own)] for name, own in SPLITS.items()}
+    assert structgen.finetune(MODEL, task=write(tmp_path / "moves", headed), **options)
+
+
+def test_chosen_columns_are_recorded_and_reach_a_runs_measures(tmp_path):
+    numbered = {
+        name: [f"{n}\t{line}" for n, line in enumerate(own)] for name, own in SPLITS.items()
+    }
+    measure = {"suite": "few-shot", "shots": 1, "subtasks": ["gen"]}
+    options = OPTIONS | {"steps": 1, "columns": "-,source,target", "measure": measure}
+    structgen.finetune(
+        MODEL, task=write(tmp_path / "moves", numbered), out=tmp_path / "run", **options
+    )
+    assert (
+        json.loads((tmp_path / "run/run.json").read_text())["sources"]["columns"]
+        == "source=2,target=3"
+    )
+    measured = json.loads((tmp_path / "run/measures/few-shot/1/results.json").read_text())
+    assert (measured["contaminated"], measured["left_out"]) == ({"gen": 1}, {"gen": 1})
