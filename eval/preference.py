@@ -50,7 +50,7 @@ _Scores = Mapping[Sentence, np.ndarray]
 
 
 class Preference(TaskMeasure):
-    options = ("task", "columns", "shots", "seed")
+    options = ("task", "columns", "shots", "seed", "as_written")
 
     def __init__(self, model: Model, request: Request) -> None:
         self.task = task = editions.for_scoring(task_of(request), model, request)
@@ -77,6 +77,7 @@ class Preference(TaskMeasure):
             scoring = {"scoring": _AFTER_SOURCE, **self._prompts.rule}
         else:
             self._alone = likelihood.rule_for(model, as_written=True)
+            self.writer = request.writer(model)
             scoring = {"scoring": self._alone.description}
         self.rule = scoring | {"winning": _WINNING, "auxiliaries": self._auxiliaries}
         self.rule |= self.named_task()
@@ -87,6 +88,8 @@ class Preference(TaskMeasure):
         if counted != contests:
             contests, self.rule["left_out"] = counted, _LEFT_OUT
         self._items = {name: self._encode(contests[name], name in used) for name in self.subtasks}
+        if self.writer and not request.has_first_rules:
+            self.rule |= self.writer.rule()
         self._used = {name: len(used[_split_of(name)]) for name in self.subtasks}
         self.data = {
             name: self.describe_data([(e.prompt, *own) for e, own in found[name]], 0)
@@ -150,11 +153,7 @@ class Preference(TaskMeasure):
 
     def _encode(self, contests: Sequence[_Contest], has_rivals: bool) -> list[_Item]:
         if (prompts := self._prompts) is None:
-            encode = likelihood.encode_checked
-            return [
-                _Item(e, own, [encode(self._alone, "", text, e.place) for text in own], [])
-                for e, own in contests
-            ]
+            return [self._by_themselves(example, outputs) for example, outputs in contests]
         auxiliaries, items = self._auxiliaries if has_rivals else (), []
         questions = prompts.questions([example for example, _ in contests])
         for (example, outputs), question in zip(contests, questions, strict=True):
@@ -168,6 +167,14 @@ class Preference(TaskMeasure):
                 _Item(example, outputs, whole, [Sentence(question, (o,)) for o in openings])
             )
         return items
+
+    def _by_themselves(self, example: Example, outputs: tuple[str, ...]) -> _Item:
+        """As sentences of the text that the model was trained on."""
+        assert self.writer
+        written = self.writer.rewrite([[text] for text in outputs], example.place)
+        texts = tuple(text for (text,) in written)
+        encoded = [likelihood.encode_checked(self._alone, "", t, example.place) for t in texts]
+        return _Item(example, texts, encoded, [])
 
     def _scores(self, runner: Runner, items: Sequence[_Item]) -> _Scores:
         if self._prompts is None:

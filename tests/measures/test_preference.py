@@ -2,6 +2,7 @@ import dataclasses
 import itertools
 import math
 import random
+import re
 
 import jax
 import numpy as np
@@ -266,3 +267,19 @@ def test_passives_are_compared_only_after_their_source(untrained, tmp_path):
     with pytest.raises(InputError, match="add --shots 0"):
         structgen.evaluate(untrained("t5"), **options)
     assert "first_difference" in structgen.evaluate(untrained("t5"), shots=0, **options)
+
+
+def test_outputs_alone_are_written_as_the_models_training_text_was(measure, tmp_path):
+    words = itertools.product(("The", "Her", "Some"), ("yaks", "newts"), range(100))
+    (tmp_path / "text.txt").write_text(
+        "".join(f"{d} {n} have read {i} books. Have they?\n" for d, n, i in words)
+    )
+    options = {"steps": 1, "batch_size": 2, "gin": ["CausalModeling.length = 16"]}
+    structgen.pretrain(
+        "gpt2-smoke-nl1", corpus=tmp_path / "text.txt", out=tmp_path / "run", **options
+    )
+    for as_written, form in ((False, r"Ha.*\w\?"), (True, r"ha.* \?")):
+        _, items = measure(
+            tmp_path / "run", "preference", subtasks=["gen"], limit=2, as_written=as_written
+        )
+        assert all(re.fullmatch(form, item["linear"]) for item in items["gen"])

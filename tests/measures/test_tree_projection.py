@@ -1,5 +1,6 @@
 """Against the method as published: one masked pass over the whole sentence for every span."""
 
+import dataclasses
 import itertools
 import random
 
@@ -20,6 +21,7 @@ from structgen.interop.model import Model
 from structgen.models import layers, networks
 from structgen.models.decoder import View
 from structgen.models.dropout import TokenDropout
+from structgen.stages.evaluation import Evaluation, as_request
 
 SHORT = ["the yak has slept .", "my orangutans near some quail have giggled .", "newts .", "a yak"]
 
@@ -240,9 +242,12 @@ def test_mistakes_are_refused(options, message, untrained, task_folder):
         structgen.evaluate(untrained("gpt2"), suite="tree-projection", **options)
 
 
-def test_states_that_overflow_give_no_score(untrained, measure):
+def test_states_that_overflow_give_no_score(untrained, small_splits):
+    model = load_model(untrained("gpt2"))
+    model = dataclasses.replace(model, params=jax.tree.map(lambda a: a * 1e30, model.params))
+    request = as_request("tree-projection", small_splits, limit=2, task="question")
     with pytest.raises(structgen.InputError, match="not finite"):
-        measure(untrained("gpt2", 1e30), "tree-projection", limit=2)
+        Evaluation(model, request).results(model, None)
 
 
 def test_the_command_prints_each_score(untrained, small_splits, cli):
