@@ -14,7 +14,12 @@ from structgen.eval.perplexity import HeldOutLoss
 from structgen.interop import habits_read, notes
 from structgen.interop.starting_point import NamedModel, Start, TrainingOptions
 from structgen.mixtures import open_mixture
-from structgen.mixtures.held_out import check_vocabulary, leaked_files, overlaps, training_text
+from structgen.mixtures.held_out import (
+    check_vocabulary,
+    leaked_files,
+    training_text,
+    without_copies,
+)
 from structgen.mixtures.parts import Mixture, PackedCorpus, Packer, Part, open_part
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import CausalModeling, Packing, SpanCorruption, Training
@@ -29,6 +34,8 @@ from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
+
+_COPIES = "held_out_copies"  # In a record, the held-out lines that were left out.
 
 
 def pretrain(
@@ -79,7 +86,9 @@ def pretrain(
         return _finished(run, start, taken, packer, ordered)
     corpora = [packer.corpus(part, hold_out=not validation) for part in present[: len(parts)]]
     scored = [packer.validation(present[-1], corpora)] if validation else corpora
-    overlap = overlaps(scored, corpora, start.vocabulary)
+    began_with_them = bool(run and run.exists() and _COPIES not in run.record().data)
+    clean = without_copies(scored, corpora, packer, began_with_them=began_with_them)
+    copies = {_COPIES: clean.copies} if any(clean.copies) else {}
     order = ordered([len(corpus.train) for corpus in corpora])
     steps, batch_size = settings[Training].steps, settings[Training].batch_size
     stream = batches.ChunkBatches([c.train for c in corpora], objective, order, batch_size)
@@ -92,6 +101,7 @@ def pretrain(
         "corpora": [corpus.describe() for corpus in corpora],
         "held_out": scored[0].describe() if validation else None,
         "phases": [dataclasses.asdict(phase) for phase in order.phases],
+        **copies,
     }
     names = {
         "corpora": [part.name for part in parts],
@@ -103,9 +113,13 @@ def pretrain(
 
     def summarize(evaluations: list[Line], step: int) -> dict[str, Any]:
         uses = _uses(corpora, stream, step)
-        return {"corpora": uses, "held_out": evaluations, "held_out_overlap": overlap}
+        return {
+            "corpora": uses,
+            "held_out": evaluations,
+            "held_out_overlap": clean.overlaps,
+        } | copies
 
-    evaluator = HeldOutLoss(scored, objective, job.check_devices(settings) if run else 1)
+    evaluator = HeldOutLoss(clean.corpora, objective, job.check_devices(settings) if run else 1)
     keep = functools.partial(training_sets.keep, _inherited_files(start))
     ready = job.Job(
         "pretrain", start, settings, stream, data, names, evaluator, summarize, measures, keep
