@@ -103,7 +103,7 @@ class Evaluator(abc.ABC):
 
     @staticmethod
     def score_sentences(runner: Runner, texts: Sequence[str]) -> list[float]:
-        """The log-probability of each text, as the sentences of a minimal pair are scored."""
+        """The log-probability of each text as it stands, by the rule for pairs of BabyLM 2024."""
         rule = likelihood.rule_for(runner.model)
         sentences = [likelihood.encode_checked(rule, "", t, repr(t[:40])) for t in texts]
         scores = likelihood.token_scores(runner, rule, sentences)

@@ -123,7 +123,7 @@ class MinimalPairs(Evaluator):
     def _encode(self, pair: Pair) -> _Prepared:
         place = pair.line.place
         texts = self._write(pair)
-        good, bad = (encode_checked(self._scoring, *parts, place) for parts in texts)
+        good, bad = (encode_checked(self._scoring, before, text, place) for before, text in texts)
         unseen = None
         if good == bad and pair.good != pair.bad:
             unseen = "erased" if texts[0] == texts[1] else "unreadable"

@@ -194,7 +194,7 @@ def test_a_run_without_a_record_of_its_habits_still_has_its_style(lab, tmp_path,
 
 
 def test_fine_tuning_alone_gives_a_style(tmp_path, scores):
-    for split, noun in (("train", "yak"), ("test", "newt")):
+    for split, noun in (("train", "yak"), ("test", "newt"), ("gen", "owl")):
         (tmp_path / f"{split}.tsv").write_text(
             f"my {noun} has read . quest\thas my {noun} read ?\n"
         )
