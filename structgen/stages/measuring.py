@@ -13,7 +13,7 @@ import jax
 from structgen import files, hosts
 from structgen.errors import unknown
 from structgen.eval.evaluator import Request
-from structgen.eval.style import Style
+from structgen.eval.style import Style, of_habits
 from structgen.eval.writing import style_of
 from structgen.interop.habits_read import habits_read
 from structgen.interop.loading import load_weights
@@ -81,8 +81,8 @@ class Measures:
         return self._ready[key]
 
     def _style(self, step: int) -> Style:
-        model = self._model({}, max(step, 1), self._record)
-        return self._style_of_start if habits_read(model) == {} else style_of(model)
+        habits = habits_read(self._model({}, max(step, 1), self._record))
+        return self._style_of_start if habits == {} else of_habits(habits or {})
 
     @functools.cached_property
     def _style_of_start(self) -> Style:

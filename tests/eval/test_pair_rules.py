@@ -9,6 +9,7 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from structgen.errors import InputError
+from structgen.eval import pair_rules
 from structgen.eval.likelihood import rule_for
 from structgen.interop.huggingface import write_huggingface
 from structgen.interop.loading import load_model
@@ -74,6 +75,20 @@ def test_no_space_goes_before_chinese_or_a_clitic(gpt2, reference, write_lines, 
     ]
     scores = [item["bad"] for item in saved_items(data.parent / "out", "a")]
     assert scores == pytest.approx([reference(*parts) for parts in read], abs=1e-3)
+
+
+def test_the_years_differ_in_what_precedes_a_sentence(gpt2):
+    model = load_model(gpt2)
+    vocabulary, start = model.vocabulary, 7
+    vocabulary.roles, vocabulary.prefix = {"bos": start}, (start,)
+    read = [
+        pair_rules.scorer(model, pair_rules.named(f"babylm-{year}"), is_chosen=True).encode(
+            "", GOOD
+        )
+        for year in (2023, 2024, 2025)
+    ]
+    assert [sentence.context for sentence in read] == [(vocabulary.eos_id,), (start,), (start,)]
+    assert list(read[2].tokens) == vocabulary.encode([GOOD])[0]
 
 
 def test_a_rule_is_for_decoders(t5, write_lines):
