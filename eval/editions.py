@@ -10,7 +10,6 @@ import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from structgen import files
 from structgen.records import RunRecord
 from structgen.tasks import BUILT_IN, Task
 from structgen.tasks.controls import GENERATED
@@ -97,8 +96,9 @@ def _is_on(record: RunRecord, names: Collection[str]) -> bool:
 
 def _fellow_runs(run: RunFolder) -> Iterator[RunRecord]:
     """Those of the experiment that `run` is a stage of, if any, with which it will be compared."""
-    experiment = run.path.parent.parent
-    if (experiment / "experiment.json").is_file():
-        for kind in ("finetune", "evaluate"):
-            folders = map(RunFolder, files.contents(experiment / kind))
-            yield from (folder.record() for folder in folders if folder.exists())
+    # A stage lies in the experiment's folder, or in the folder there for its kind.
+    for folder in (run.path.parent, run.path.parent.parent):
+        if (folder / "experiment.json").is_file():
+            for depth in ("*", "*/*"):
+                records = sorted(folder.glob(f"{depth}/{run.record_file.name}"))
+                yield from (RunFolder(path.parent).record() for path in records)

@@ -112,9 +112,6 @@ class Corpus:
             if any(readers.get(used) != READER_VERSIONS.get(used) for used in formats.values())
         }
 
-    def earlier_fingerprint(self) -> str | None:
-        return self.earlier_fingerprints().get(FIRST_RELEASE)
-
     def _fingerprint(self, formats: dict[Location, str], readers: Mapping[str, int]) -> str:
         version = {format: readers[format] for format in formats.values() if format in readers} or 1
         names = {name for format in formats.values() for name in _LIBRARIES.get(format, [])}

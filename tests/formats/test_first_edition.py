@@ -103,3 +103,9 @@ def test_an_export_of_an_old_model_is_scored_on_its_edition_too():
     exported = dataclasses.replace(model, origin=notes_of(model))
     assert editions.for_scoring(open_task("question-do"), exported, request).edition == 1
     assert editions.for_scoring(open_task("tense"), exported, request).edition == 2
+
+
+@pytest.mark.parametrize(("out", "edition"), [("experiment/s3", 1), ("beside-the-others", 2)])
+def test_only_a_run_within_an_old_experiment_takes_its_edition(out, edition):
+    (task,) = editions.as_begun([open_task("question-do")], RunFolder(out), [])
+    assert task.edition == edition

@@ -464,7 +464,7 @@ def test_a_grammar_whose_every_gen_sentence_a_copy_passes_is_refused(save):
 
 
 def test_a_rare_sentence_with_two_targets_is_refused_too(save):
-    text = AGREEMENT.replace("ich/du/er", "ich/du/er man/ihr/ihr (0.001)")
+    text = AGREEMENT.replace("ich/du/er", "man/ihr/ihr (0.0007) ich/du/er")
     adverbs = " ".join(f"adverb{number}" for number in range(100))
     text = text.replace("oft", adverbs).replace("train: 50", "train: 10k")
     task = open_task(save(text))
