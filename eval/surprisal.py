@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from structgen.eval.likelihood import LeftToRight, Runner, Sentence, encode_checked, token_scores
 
@@ -32,7 +33,7 @@ def divide_text(rule: LeftToRight, parts: Sequence[str], place: str) -> Divided:
     return Divided(sentence, tuple(count_in_parts(starts, parts).tolist()))
 
 
-def count_in_parts(positions: Sequence[int], parts: Sequence[str]) -> np.ndarray:
+def count_in_parts(positions: ArrayLike, parts: Sequence[str]) -> np.ndarray:
     """How many of the `positions` lie in each part, in the text that the parts spell."""
     ends = np.cumsum(list(map(len, parts)))
     holders = np.searchsorted(ends, np.clip(positions, 0, ends[-1] - 1), side="right")

@@ -61,7 +61,8 @@ def _divide(
     if not (ids and text.strip()):
         raise InputError(f"{place}: a sentence has no tokens. Give it some words.")
     spans = vocabulary.token_spans(text)
-    starts = np.array([start for start, _ in spans])
+    starts = [start for start, _ in spans]
+    unknown = [at for at, token in zip(starts, ids, strict=True) if token == vocabulary.unknown_id]
     sizes = count_in_parts(starts, parts)
     # A space at a token's end belongs to the next part, and is no reason to doubt either.
     lasts = [start + max(len(text[start:end].rstrip()) - 1, 0) for start, end in spans]
@@ -69,7 +70,7 @@ def _divide(
     runs_on = firsts_so_far > lasts_so_far
     faults = {
         Flag.LOST: count_in_parts(lost, parts) > 0,
-        Flag.UNKNOWN: count_in_parts(starts[np.equal(ids, vocabulary.unknown_id)], parts) > 0,
+        Flag.UNKNOWN: count_in_parts(unknown, parts) > 0,
         Flag.SHARED: runs_on | np.append(False, runs_on[:-1]),
         Flag.NO_TOKEN: sizes == 0,
     }

@@ -31,15 +31,18 @@ SENTENCE = _keys("sentence sentences sent stimulus stimuli stim sentence_text fu
 WORD = _keys("word words token each_word ia_label ia form word_form region_text")
 TEXT = _keys("text content string segment chunk")
 ITEM = _numbered("item story text passage paragraph article document doc")
-SENTENCE_NUMBER = _numbered("sentence sent stimulus stim trial")
+SENTENCE_NUMBER = _numbered("sentence sent stimulus stim")
+TRIAL = _numbered("trial")
+CONTEXT = _keys("context prefix preamble")
 CONDITION = _keys("condition cond condition_name construction version experiment")
-READER = (*_numbered("participant subject subj worker reader pp"), "recordingsessionlabel")
+READER = (*_numbered("participant subject subj sub worker reader pp"), "recordingsessionlabel")
 POSITION = (
     *_keys("zone position pos word_position word_pos wnum ia_id ianum token_position sent_pos"),
     *_keys("word_id_within_trial word_in_sentence_number word_index_in_text"),
     *_numbered("word token region segment"),
 )
-_KNOWN = frozenset(SENTENCE + WORD + TEXT + ITEM + SENTENCE_NUMBER + CONDITION + READER + POSITION)
+LABELS = ITEM + TRIAL + SENTENCE_NUMBER + CONDITION + READER
+_KNOWN = frozenset(SENTENCE + WORD + TEXT + LABELS + POSITION)
 _SENTENCE_END = re.compile(r"(\s.*[.?!]|[\u3002\uff1f\uff01])\W{0,3}$", re.DOTALL)
 _COUNT = re.compile(r"[A-Za-z_ ]{0,8}?(\d{1,9})(?:[.,]0+)?")
 
@@ -70,7 +73,7 @@ def for_reader(chosen: Chosen) -> tuple[list[tables.Column], tables.Choice]:
 
 def is_header(line: str) -> bool:
     """Whether a line is mostly the names of columns, and no sentence."""
-    cells = re.split(r"[\t,;|]" if re.search(r"[\t,;|]", line) else r"\s+", line.strip())
+    cells = re.split(r"[\t,;|]" if re.search(r"[\t,;|]", line) else r"[\s:]+", line.strip())
     names = [name for cell in cells if (name := cell.strip(' "'))]
     keys = set(map(tables.column_key, names))
     is_enough = len(keys & _KNOWN) >= min(3, len(names) // 2 + 1)

@@ -1,18 +1,17 @@
-"""Which rows of a table of words make up each text, and in what order."""
+"""Which columns of a table of words part its texts and order their words, and what is in doubt."""
 
 import collections
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from structgen.errors import InputError
 from structgen.eval.stimuli import columns as known
 from structgen.eval.stimuli.columns import Columns, Indices, as_count
+from structgen.eval.stimuli.word_rows import Assembler, Gap, Misfit, Slots
 
 _MOST_CONDITIONS = 4  # Of one item, in a column whose name does not say that it holds conditions.
-
-# For each word of a text, its rows. There are several if each reader has one.
-Slots = list[list[int]]
+_MOST_HOLES = 2  # The regions that a condition may lack.
 
 
 class Grouping(NamedTuple):
@@ -21,218 +20,137 @@ class Grouping(NamedTuple):
     texts: list[Slots]
 
 
-class _Misfit(Exception):
-    """The rows do not make whole texts in one way of grouping them."""
-
-
-class _Gap(_Misfit):
-    pass
-
-
 def group(columns: Columns, word: int) -> Grouping:
     """Tries the groupings that the header allows, and takes the first that gives whole texts."""
-    rows = _Rows(columns, word)
-    misfits = []
-    for position in rows.positions():
-        for item in rows.items(position):
-            try:
-                return rows.checked(Grouping(item, position, rows.texts(item, position)))
-            except _Misfit as misfit:
-                misfits.append((misfit, item, position))
-    misfit, item, position = misfits[0]
-    raise InputError(f"{misfit} {rows.remedy(misfit, item, position)}")
-
-
-class _Rows:
-    def __init__(self, columns: Columns, word: int) -> None:
-        self.columns, self.word, self.words = columns, word, columns.cells[word]
-        self.others = [column for column in range(columns.table.width) if column != word]
-        self.readers = columns.named(known.READER)
-        self.is_item_given = columns.given("item") is not None
-
-    def positions(self) -> list[Indices]:
-        if (given := self.columns.given("position")) is not None:
-            return [given]
-        named = (column for column in self.columns.named(known.POSITION) if column != self.word)
-        return [(column,) for column in named if not self.columns.with_text([column])] or [()]
-
-    def items(self, position: Indices) -> list[Indices]:
-        if (given := self.columns.given("item")) is not None:
-            return [given]
-
-        def named(keys: Sequence[str]) -> Indices:
-            return tuple(c for c in self.columns.named(keys) if c not in (self.word, *position))
-
-        item = named(known.ITEM) + named(known.CONDITION)
-        # Within an item, a sentence's number may stand for a condition or for the next sentence.
-        finer = item if named(known.ITEM) else item + named(known.SENTENCE_NUMBER)
-        if not position:
-            return [finer + self.readers]
-        return list(dict.fromkeys([item, finer, finer + self.readers]))
-
-    def texts(self, item: Indices, position: Indices) -> list[Slots]:
-        labels = self._labels(item)
-        if not position:
-            return self._in_file_order(item, labels)
-        counts = list(zip(*map(self._counts, position), strict=True))
-        if not item and not self.is_item_given and _restarts_in_order(counts):
-            labels = list(itertools.accumulate(count == counts[0] for count in counts))
-        by_text: dict[Hashable, dict[Indices, list[int]]] = collections.defaultdict(dict)
-        for row, (label, count) in enumerate(zip(labels, counts, strict=True)):
-            slot = by_text[label].setdefault(count, [])
-            if slot and self.words[slot[0]] != self.words[row]:
-                raise _Misfit(
-                    f"{self.columns.place(row)}: {self.words[row]!r} has the same"
-                    f" {self.columns.shown((*item, *position))} as {self.words[slot[0]]!r} on line"
-                    f" {self.columns.table.rows[slot[0]].line}."
-                )
-            slot.append(row)
-        start = min(1, *(count[-1] for count in counts))
-        for slots in by_text.values():
-            self._check_gaps(slots, position, start)
-        return [[slots[count] for count in sorted(slots)] for slots in by_text.values()]
-
-    def checked(self, grouping: Grouping) -> Grouping:
-        """Refuses texts that a column of an unknown name would part, or put in another order."""
-        item, position, texts = grouping
-        unused = [column for column in self.others if column not in (*item, *position)]
-        if not position and self.columns.given("position") is None:
-            for column in unused:
-                if (ordered := self._tried(item, (column,))) and ordered != texts:
-                    raise self._doubt(column, "give the order of the words", "position", (), item)
-        if self.is_item_given:
-            return grouping
-        if not (item or position):
-            raise InputError(
-                f"{self.columns.table.name}: no column says which words make up a text. Add one"
-                f" called item. If they are all one text, give {self._option(item=())}. To score"
-                f" each word alone, give --columns sentence={self.word + 1}."
-            )
-        for slots, column in itertools.product(texts, unused):
-            if (self._hides_gap if position else self._parts_text)(slots, column):
-                raise self._doubt(column, "tell one text from another", "item", item, item)
-        return grouping
-
-    def remedy(self, misfit: _Misfit, item: Indices, position: Indices) -> str:
-        """Only a `--columns` that has been tried, and that gives whole texts, is spelt out."""
-        repair = "Add the rows that are missing" if isinstance(misfit, _Gap) else "Correct the row"
-        if whole := list(itertools.islice(self._others(item, position), 2)):
-            options = (
-                f"{self._option(item=keys, position=order)} (texts: {len(texts):,})"
-                for keys, order, texts in whole
-            )
-            return f"{repair}, or group and order the words with {' or '.join(options)}."
-        for keys in (item, item + self.readers):
-            if isinstance(misfit, _Gap) and self._ascends(keys, position):
-                option = self._option(item=keys, position=())
-                return f"{repair}. If no word is, take the order of the file with {option}."
-        return f"{repair}, or name other columns with --columns item=A+B,position=C."
-
-    def _others(self, item: Indices, position: Indices) -> Iterator[Grouping]:
-        """The groupings that one more column, or another, makes whole."""
-        for column in self.others:
-            if column in (*item, *position):
-                continue
-            finer = [((*item, column), position), (item, (column, *position))] if position else []
-            for keys, order in (*finer, (item, (column,))):
-                if texts := self._tried(keys, order):
-                    yield Grouping(keys, order, texts)
-
-    def _ascends(self, item: Indices, position: Indices) -> bool:
-        """Whether the file has each text's rows together, and in the order of their positions."""
-        counts, texts = list(zip(*map(self._counts, position), strict=True)), self._tried(item, ())
-        steps = (step for slots in texts or () for step in itertools.pairwise(slots))
-        return bool(texts) and all(
-            counts[earlier] < counts[later] for (earlier,), (later,) in steps
-        )
-
-    def _tried(self, item: Indices, position: Indices) -> list[Slots] | None:
+    rows, misfits = Assembler(columns, word), []
+    for item, position in _candidates(columns, word):
         try:
-            return self.texts(item, position)
-        except _Misfit:
-            return None
+            grouping = Grouping(item, position, rows.texts(item, position))
+        except Misfit as misfit:
+            misfits.append((misfit, item, position))
+        else:
+            _refuse_doubtful(rows, grouping)
+            return grouping
+    first, item, position = misfits[0]
+    repair = "Add the rows that are missing" if isinstance(first, Gap) else "Correct the row"
+    options = [
+        f"{_option(rows, item=keys, position=order)} (texts: {len(texts):,})"
+        for keys, order, texts in itertools.islice(_alternatives(rows, item, position), 2)
+    ]
+    if not options:
+        raise InputError(f"{first} {repair}, or name other columns: --columns item=A+B,position=C.")
+    raise InputError(
+        f"{first} {repair}. If the table has just what was read, group and order its words with"
+        f" {' or '.join(options)}."
+    )
 
-    def _labels(self, item: Indices) -> Sequence[Hashable]:
-        of_item = [self.columns.cells[column] for column in item]
-        for column, cells in zip(item, of_item, strict=True):
-            if self.columns.keys[column] in known.ITEM and "" in cells:
-                raise _Misfit(
-                    f"{self.columns.place(cells.index(''))}: {self.columns.shown([column])} is"
-                    " empty, so this word is of no text."
-                )
-        return list(zip(*of_item, strict=True)) if item else [()] * len(self.words)
 
-    def _counts(self, column: int) -> Iterator[int]:
-        for row, cell in enumerate(self.columns.cells[column]):
-            if (count := as_count(cell)) is None:
-                raise _Misfit(
-                    f"{self.columns.place(row)}: {self.columns.shown([column])} is {cell[:40]!r},"
-                    " which is no position."
-                )
-            yield count
+def _candidates(columns: Columns, word: int) -> Iterator[tuple[Indices, Indices]]:
+    def named(keys: Sequence[str]) -> Indices:
+        return tuple(column for column in columns.named(keys) if column != word)
 
-    def _in_file_order(self, item: Indices, labels: Sequence[Hashable]) -> list[Slots]:
-        texts: dict[Hashable, Slots] = {}
-        for label, run in itertools.groupby(range(len(labels)), labels.__getitem__):
-            rows = list(run)
-            if label in texts:
-                raise _Misfit(
-                    f"{self.columns.place(rows[0])}: has the same {self.columns.shown(item)} as"
-                    " rows further up, and no column gives the order of the words."
-                )
-            texts[label] = [[row] for row in rows]
-        return list(texts.values())
+    counters: list[Indices] = [(c,) for c in named(known.POSITION) if not columns.with_text([c])]
+    given_item, given_position = columns.given("item"), columns.given("position")
+    # Within an item, a sentence's number may stand for a condition or for the next sentence.
+    item = named(known.ITEM) or named(known.TRIAL) or named(known.SENTENCE_NUMBER)
+    item += named(known.CONDITION)
+    for position in (counters or [()]) if given_position is None else [given_position]:
+        if given_item is not None:
+            yield given_item, position
+            continue
+        if position:
+            yield item, position
+        yield item + named(known.READER), position
 
-    def _check_gaps(self, slots: dict[Indices, list[int]], position: Indices, start: int) -> None:
-        """The last of the columns counts by ones, and may start again where another changes."""
-        before: Indices | None = None
-        for count in sorted(slots):
-            expected = start if before is None else before[-1] + 1
-            starts_again = before and before[:-1] != count[:-1] and count[-1] == start
-            if count[-1] != expected and not starts_again:
-                row = slots[count][0]
-                raise _Gap(
-                    f"{self.columns.place(row)}: {self.words[row]!r} has"
-                    f" {self.columns.shown(position[-1:])} {count[-1]}, but its text has no word at"
-                    f" {count[-1] - 1}, so the model would lack part of its context."
-                )
-            before = count
 
-    def _parts_text(self, slots: Slots, column: int) -> bool:
-        """Whether the column changes only between stretches of words, as a condition would."""
-        values = (self.columns.cells[column][row] for (row,) in slots)
-        lengths = [len(list(run)) for _, run in itertools.groupby(values)]
-        return len(lengths) > 1 and min(lengths) > 1
+def _unused(rows: Assembler, item: Indices, position: Indices) -> list[int]:
+    return [c for c in range(rows.columns.table.width) if c not in (rows.word, *item, *position)]
 
-    def _hides_gap(self, slots: Slots, column: int) -> bool:
-        """Whether the column may name a condition that lacks a word, which another would lend."""
-        if column in self.readers or all(len(a) >= len(b) for a, b in itertools.pairwise(slots)):
-            return False
-        cells, filled = self.columns.cells[column], collections.defaultdict(set)
-        for at, slot in enumerate(slots):
-            for row in slot:
-                filled[cells[row]].add(at)
-            if len(filled) > _MOST_CONDITIONS:
-                return False
-        if self.readers:
-            readers = self.columns.cells[self.readers[0]]
-            seen = {(readers[row], cells[row]) for slot in slots for row in slot}
-            if len(seen) > len({reader for reader, _ in seen}):
-                return False
-        return any(len(slots) <= 2 * len(at) and len(at) <= max(at) for at in filled.values())
 
-    def _doubt(self, column: int, may: str, role: str, used: Indices, item: Indices) -> InputError:
-        options = [self._option(**{"item": item, role: each}) for each in ((*used, column), used)]
+def _alternatives(rows: Assembler, item: Indices, position: Indices) -> Iterator[Grouping]:
+    """The groupings near this one that give whole texts. No other is offered as a remedy."""
+    for column in _unused(rows, item, position):
+        finer = [((*item, column), position), (item, (column, *position))] if position else []
+        for keys, order in (*finer, (item, (column,))):
+            if texts := rows.attempt(keys, order):
+                yield Grouping(keys, order, texts)
+    if not position:
+        return
+    # Positions may run on from one item or sentence to the next.
+    texts = rows.attempt((), position)
+    if item and texts and all(len(slot) == 1 for slot in texts[0]) and rows.attempt(item, ()):
+        yield Grouping((), position, texts)
+    counts = [as_count(cell) for cell in rows.columns.cells[position[-1]]]
+    for keys in dict.fromkeys([item, item + rows.columns.named(known.READER)]):
+        texts = rows.attempt(keys, ()) if None not in counts else []
+        in_file = [[counts[row] or 0 for (row,) in slots] for slots in texts]
+        if texts and all(numbers == sorted(numbers) for numbers in in_file):
+            yield Grouping(keys, (), texts)
+
+
+def _refuse_doubtful(rows: Assembler, grouping: Grouping) -> None:
+    """A column of an unknown name may part these texts, or put their words in another order."""
+    columns, (item, position, texts) = rows.columns, grouping
+    unused = _unused(rows, item, position)
+
+    def doubt(column: int, may: str, if_so: str, if_not: str) -> InputError:
         return InputError(
-            f"{self.columns.table.name}: {self.columns.shown([column])} may {may}. If it does, give"
-            f" {options[0]}. If not, give {options[1]}."
+            f"{columns.table.name}: {columns.shown([column])} may {may}. If it does, give {if_so}."
+            f" If not, give {if_not}."
         )
 
-    def _option(self, **roles: Indices) -> str:
-        return self.columns.option(word=[self.word], **roles)
+    if not position and "position" not in columns.chosen:
+        for column in unused:
+            if rows.attempt(item, (column,)) not in ([], texts):
+                options = (_option(rows, item=item, position=each) for each in ((column,), ()))
+                raise doubt(column, "give the order of the words", *options)
+    if "item" in columns.chosen:
+        return
+    is_suspect = _hides_gap if position else _changes_seldom
+    for slots, column in itertools.product(texts, unused):
+        if is_suspect(columns, column, slots):
+            options = (_option(rows, item=each) for each in ((*item, column), item))
+            raise doubt(column, "tell one text from another", *options)
+    if not (item or position):
+        raise InputError(
+            f"{columns.table.name}: no column says which words make up a text. Add one called item."
+            f" If they are all one text, give {_option(rows, item=())}. To score each word alone,"
+            f" give --columns sentence={rows.word + 1}."
+        )
 
 
-def _restarts_in_order(counts: Sequence[Indices]) -> bool:
-    """Whether each row has the next position, or the first one again."""
-    steps = itertools.pairwise(counts)
-    return all(later in (counts[0], (earlier[-1] + 1,)) for earlier, later in steps)
+def _changes_seldom(columns: Columns, column: int, slots: Slots) -> bool:
+    """Whether the column changes only between stretches of words, as a condition would."""
+    values = (columns.cells[column][row] for (row,) in slots)
+    lengths = [len(list(run)) for _, run in itertools.groupby(values)]
+    return len(lengths) > 1 and min(lengths) > 1
+
+
+def _hides_gap(columns: Columns, column: int, slots: Slots) -> bool:
+    """Whether the column may name a condition that lacks a word, which another would lend it."""
+    readers, cells = columns.named(known.READER), columns.cells[column]
+    if column in readers or all(len(a) >= len(b) for a, b in itertools.pairwise(slots)):
+        return False
+    filled = collections.defaultdict[str, collections.Counter[int]](collections.Counter)
+    for at, slot in enumerate(slots):
+        for row in slot:
+            filled[cells[row]][at] += 1
+        if len(filled) > _MOST_CONDITIONS:
+            return False
+    if readers:  # Each sees an item in one condition.
+        seen = {(columns.cells[readers[0]][row], cells[row]) for slot in slots for row in slot}
+        if len(seen) > len({reader for reader, _ in seen}):
+            return False
+
+    def lacks_region(value: str) -> bool:
+        """Dropped outliers leave holes all over, and for one reader or another."""
+        counts = filled[value]
+        holes = sum(at > 0 and at - 1 not in counts for at in counts)
+        is_systematic = as_count(value) is None or len(set(counts.values())) == 1
+        return 2 * len(counts) >= len(slots) and 0 < holes <= _MOST_HOLES and is_systematic
+
+    return any(map(lacks_region, filled))
+
+
+def _option(rows: Assembler, **roles: Indices) -> str:
+    return rows.columns.option(word=[rows.word], **roles)

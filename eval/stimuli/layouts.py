@@ -50,7 +50,7 @@ def find_layout(columns: Columns) -> SentenceRows | WordRows:
         neutral_sentences = tuple(c for c in neutral if columns.mostly(c, ends_sentence))
         sentences = sentences or neutral_sentences
     if not words:
-        words = columns.with_text(columns.named(known.WORD))
+        words = tuple(c for c in columns.named(known.WORD) if not _is_numeric(columns, c))
         words = words or tuple(c for c in neutral if c not in sentences)
     _refuse_rivals(columns, "word", words)
     if words and sentences and not columns.mostly(sentences[0], is_phrase):
@@ -63,6 +63,10 @@ def find_layout(columns: Columns) -> SentenceRows | WordRows:
     if words or sentences:
         return _by_content(columns, (words or sentences)[0])
     return _without_names(columns)
+
+
+def _is_numeric(columns: Columns, column: int) -> bool:
+    return not any(columns.cells[column]) or columns.mostly(column, tables.is_number)
 
 
 def _refuse_rivals(columns: Columns, role: str, rivals: Indices) -> None:
@@ -78,14 +82,14 @@ def _by_content(columns: Columns, column: int) -> SentenceRows | WordRows:
     if columns.given("position") or columns.given("item"):
         return WordRows(column)
     if columns.mostly(column, ends_sentence):
-        return SentenceRows((column,))
+        return _alone(columns, column)
     are_phrases = columns.mostly(column, is_phrase)
     has_positions = bool(columns.named(known.POSITION))
     if columns.keys[column] not in known.SENTENCE and not are_phrases:
         return WordRows(column)
     is_mixed = any(cell.endswith((".", "?", "!")) for cell in columns.cells[column])
     if not has_positions and not (is_mixed and _repeats_items(columns)):
-        return SentenceRows((column,))
+        return _alone(columns, column)
     if is_mixed and has_positions and columns.keys[column] not in known.SENTENCE:
         return WordRows(column)
     raise InputError(
@@ -95,8 +99,21 @@ def _by_content(columns: Columns, column: int) -> SentenceRows | WordRows:
     )
 
 
+def _alone(columns: Columns, column: int) -> SentenceRows:
+    """Refuses to leave out a context that readers may have seen before the sentence."""
+    for context in columns.named(known.CONTEXT):
+        is_included = all(map(str.startswith, columns.cells[column], columns.cells[context]))
+        if columns.mostly(context, is_phrase) and not is_included:
+            raise InputError(
+                f"{columns.table.name}: should the model read {columns.shown([context])} first? If"
+                f" so, give {columns.option(sentence=[context, column])}. If not, give"
+                f" {columns.option(sentence=[column])}."
+            )
+    return SentenceRows((column,))
+
+
 def _repeats_items(columns: Columns) -> bool:
-    keys = columns.named(known.ITEM + known.CONDITION + known.READER)
+    keys = columns.named(known.LABELS)
     labels = zip(*(columns.cells[key] for key in keys), strict=True)
     return any(one == other for one, other in itertools.pairwise(labels))
 
@@ -110,7 +127,7 @@ def _without_names(columns: Columns) -> SentenceRows:
     if numbers[1:] and numbers == list(range(1, len(numbers) + 1)) and columns.with_text(in_order):
         return SentenceRows(in_order, are_regions=True)
     phrases = [column for column in range(table.width) if columns.mostly(column, is_phrase)]
-    if len(phrases) == 1 and (table.header or _is_headless(columns, phrases[0])):
+    if len(phrases) == 1 and _holds_whole_sentences(columns, phrases[0]):
         return SentenceRows((phrases[0],))
     first = table.header or table.rows[0]
     starts = ", ".join(repr(cell[:30]) for cell in first.cells[:12])
@@ -121,22 +138,26 @@ def _without_names(columns: Columns) -> SentenceRows:
         example = "--columns sentence=N, or for words word=N,item=N,position=N, counting from 1"
     raise InputError(
         f"{table.place(first)}: this is a table, and no header says which column to score. It"
-        f" starts with {starts}. Name it, as with {example}. {PLAIN_REMEDY}"
+        f" starts with {starts}. Name it, as with {example}. Regions side by side are"
+        f" regions=A+B+C. {PLAIN_REMEDY}"
     )
 
 
-def _is_headless(columns: Columns, column: int) -> bool:
-    """Whether the first row is data, and the other cells are no pieces of the sentence."""
-    first, *others = columns.cells[column]
-    starts_alike = ends_sentence(first) or (
-        is_phrase(first) and not any(map(ends_sentence, others))
-    )
-    is_cut = any(row.continuations for row in columns.table.rows)
-    has_numbers = any(columns.mostly(c, tables.is_number) for c in range(columns.table.width))
-    return starts_alike and (has_numbers or not is_cut) and not _is_cut_short(columns, column)
-
-
-def _is_cut_short(columns: Columns, column: int) -> bool:
-    """As "Yes,the keys are here." would be."""
-    has_capitals = any(cell[:1].isupper() for cell in columns.cells[0])
-    return column > 0 and has_capitals and columns.mostly(column, lambda cell: cell[0].islower())
+def _holds_whole_sentences(columns: Columns, column: int) -> bool:
+    """Whether no other cell may be a piece of the sentence, and the first row is no header."""
+    table, (first, *others) = columns.table, columns.cells[column]
+    if any(map(tables.is_number, columns.cells[column])):
+        return False
+    if not table.header:
+        is_alike = ends_sentence(first) or (
+            is_phrase(first) and not any(map(ends_sentence, others))
+        )
+        has_numbers = any(_is_numeric(columns, other) for other in range(table.width))
+        if not is_alike or (any(row.continuations for row in table.rows) and not has_numbers):
+            return False
+    if columns.mostly(column, lambda cell: ends_sentence(cell) and not cell[0].islower()):
+        return True
+    labels = (column, *columns.named(known.ITEM + known.CONDITION))
+    rivals = columns.with_text(other for other in range(table.width) if other not in labels)
+    # One column in lower case before the sentence names its condition.
+    return len(rivals) <= 1 and all(c < column and columns.mostly(c, str.islower) for c in rivals)

@@ -85,7 +85,7 @@ def _from_word_rows(columns: Columns, word: int, cutter: Cutter) -> Stimuli:
                 " value. Write the word, or leave the cell empty if nothing was read there."
             )
     item, position, groups = group(columns, word)
-    texts, entries = [], {}
+    texts, entries = list[Text](), dict[int, Entry]()
     for slots in groups:
         firsts = [slot[0] for slot in slots]
         of_cells = cutter.cells([words[row] for row in firsts], list(map(columns.place, firsts)))

@@ -31,7 +31,8 @@ class Results(NamedTuple):
         # The writer quotes both halves of its own line ending, so that is changed only afterwards.
         lines: list[str] = []
         writer = csv.writer(types.SimpleNamespace(write=lines.append), delimiter=separator)
-        writer.writerows(map(_guarded, row) for row in (self.header, *self.rows))
+        writer.writerow(map(_guarded, self.header))
+        writer.writerows(map(_guarded, row) for row in self.rows)
         return "".join(line.removesuffix("\r\n") + "\n" for line in lines).encode()
 
 

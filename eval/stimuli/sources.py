@@ -21,10 +21,15 @@ PLAIN_REMEDY = "If each line is a sentence, add --plain."
 _HEAD_LINES, _HEADER_WITHIN = 50, 3
 _JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([{\["]|$))')
 _SCRIPT = re.compile(
-    r"""\s*var items\b|.*"\w+",\s*\{\s*["']?s["']?\s*:\s*["'\[]|# \S+ \d+ \S+\s*$"""
+    r"""\s*var items\b|.*"\w+",\s*\{\s*["']?s["']?\s*:|# \S+ \d+ \S+\s*$|# Results on """
 )
-_NUMBERED = re.compile(r"\s*\(?(\d{1,6})[a-z]?(?:[.):,;]?\s+)\S")
-_LABELLED = re.compile(r"\s*[a-z][\w-]*[,;:] +[A-Z][a-z]")
+_NUMBERED = re.compile(r"\s*\(?(\d{1,6})[a-z]?(?:[.):,;]?\s+\S|[.):][^\W\d])")
+# What every line of a table may look like, if only spaces part its cells.
+_LABELLED = (
+    re.compile(r"\s*[a-z][\w-]*([,;:] | {2}) *[A-Z]"),
+    re.compile(r"\s*[\w-]*\d[\w-]*[.):,;]?( +[a-z\d][\w,-]*){0,3} +[A-Z]"),
+    re.compile(r"\s*(\S+|.*[.?!])( +-?\d[\d.]*(?<!\.))+\s*$"),
+)
 
 
 class Line(NamedTuple):
@@ -46,13 +51,30 @@ def read_source(
     head = [line.text for line in lines[:_HEAD_LINES]]
     if _JSON_START.match(head[0]) or extension(name) in (".json", ".jsonl"):
         return _from_json(name, lines)
-    header = next(filter(columns.is_header, head[:_HEADER_WITHIN]), "")
-    if len(header.split()) > 1 and not re.search(r"[\t,;|]", header):
-        return _from_spaced(name, lines[head.index(header) :])
-    if chosen or header or _has_cells(content, boundary) or _is_quoted_column(name, head):
+    header = _header_at(lines)
+    if header is not None and re.fullmatch(r"[^\t,;|]+ [^\t,;|]+", head[header].strip()):
+        return _from_spaced(name, lines[header:])
+    if chosen or header is not None or _is_quoted_column(name, head):
         return _from_cells(name, content, chosen)
-    _refuse_labelled(name, lines)
-    return lines
+    if not _has_cells(head, boundary):
+        _refuse_labelled(name, lines)
+        return lines
+    try:
+        table = _from_cells(name, content, chosen)
+    except InputError as error:
+        raise InputError(f"{error} {PLAIN_REMEDY}") from None
+    if table.width == 1:
+        raise InputError(f"{name}: seems a table among comments. Give it a header. {PLAIN_REMEDY}")
+    return table
+
+
+def _header_at(lines: Sequence[Line]) -> int | None:
+    """Under a title, one name alone is a header only after a blank line. It may be a word."""
+    for index, (number, text) in enumerate(lines[:_HEADER_WITHIN]):
+        is_set_apart = not index or lines[index - 1].number < number - 1
+        if columns.is_header(text) and (is_set_apart or not text.strip().isalpha()):
+            return index
+    return None
 
 
 def _from_cells(name: str, content: bytes, chosen: Chosen) -> Table:
@@ -65,13 +87,14 @@ def _refuse_script(name: str, lines: Sequence[Line]) -> None:
     for number, text in lines[:_HEAD_LINES]:
         if _SCRIPT.match(text):
             raise InputError(
-                f"{name}:{number}: this is an experiment's script, as of Ibex or Linger. Save its"
-                f" sentences as a table. {PLAIN_REMEDY}"
+                f"{name}:{number}: this is a script or a log of Ibex or Linger. Save its"
+                f" sentences or words as a table with a header. {PLAIN_REMEDY}"
             )
 
 
-def _has_cells(content: bytes, boundary: str | None) -> bool:
+def _has_cells(head: Iterable[str], boundary: str | None) -> bool:
     """Without its name, a .csv file of plain sentences is not cut at their commas."""
+    content = "\n".join(line for line in head if not line.startswith("# ")).encode()
     sheets = tables.sheets_of("", lambda: io.BytesIO(content))
     sheets = [sheet for sheet in sheets if boundary is None or sheet.separator != boundary]
     wanted, _ = columns.for_reader({})
@@ -88,16 +111,17 @@ def _is_quoted_column(name: str, head: Iterable[str]) -> bool:
 
 
 def _refuse_labelled(name: str, lines: Sequence[Line]) -> None:
-    """A number or a label before each sentence would be scored as its first word."""
+    """A number or a label beside each sentence would be scored as one of its words."""
     # The first line may be a header.
     for body in (lines[:_HEAD_LINES], lines[1:_HEAD_LINES]):
         matches = [_NUMBERED.match(line.text) for line in body]
         numbers = [int(match[1]) for match in matches if match]
         steps = {later - earlier for earlier, later in itertools.pairwise(numbers)}
         are_counted = all(matches) and steps <= {0, 1} and min(numbers, default=2) <= 1
-        if len(body) > 1 and (are_counted or all(_LABELLED.match(line.text) for line in body)):
+        are_labelled = any(all(shape.match(line.text) for line in body) for shape in _LABELLED)
+        if len(body) > 1 and (are_counted or are_labelled):
             raise InputError(
-                f"{name}:{body[0].number}: every line starts with a number or a label, as in"
+                f"{name}:{body[0].number}: every line has a number or a label, as in"
                 f" {body[0].text[:40]!r}. If this is a table, put tabs between its columns."
                 f" {PLAIN_REMEDY}"
             )

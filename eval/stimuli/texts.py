@@ -10,8 +10,10 @@ from typing import NamedTuple
 from structgen.errors import InputError
 
 # Thai, Lao, Tibetan, Burmese, Khmer, Chinese and Japanese, and their full-width punctuation.
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uff9f"
-_UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}\U00020000-\U0003ffff]")
+_UNSPACED = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+    "\uff01-\uff0f\uff1a-\uff1f\uff61-\uff9f]"
+)
 _CLOSES = re.compile(
     r"[.,;:!?%\u2026)\]}\u201d\u2019\u060c\u061f\u0964]+(?!\w)"
     r"|(?:n['\u2019]t|['\u2019](?:s|m|d|re|ve|ll))\b",
@@ -105,20 +107,21 @@ class Cutter:
     def _spaces(self, cells: Sequence[str]) -> Iterator[bool]:
         """Whether a space comes before each cell. A table does not say, so spelling decides."""
         before, quotes = "", 0
+        # Among Chinese words a foreign one has no spaces, and among English words it has.
+        sides = any if 2 * sum(bool(_UNSPACED.search(cell)) for cell in cells) > len(cells) else all
         for cell in cells:
             if not (before and cell):
                 yield False
             elif self.join_with is not None:
                 yield bool(self.join_with)
             else:
-                yield not _are_joined(before, cell, is_in_quotes=quotes % 2 == 1)
+                is_unspaced = sides(map(_UNSPACED.match, (before[-1], cell[0])))
+                yield not (is_unspaced or _clings(before, cell, is_in_quotes=quotes % 2 == 1))
             before, quotes = cell or before, quotes + cell.count('"')
 
 
-def _are_joined(before: str, after: str, is_in_quotes: bool) -> bool:
+def _clings(before: str, after: str, is_in_quotes: bool) -> bool:
     if is_in_quotes and (before == '"' or re.match(r'"(?!\w)', after)):
-        return True
-    if _UNSPACED_CHARACTER.match(before[-1]) or _UNSPACED_CHARACTER.match(after):
         return True
     return before in _OPENING_MARKS or bool(_CLOSES.match(after))
 
@@ -132,7 +135,7 @@ def _around_punctuation(text: str) -> list[str]:
             return False
         around = text[at - 1 : at] + text[at + 1 : at + 2]
         is_inside = len(around) == 2 and all(unicodedata.category(c)[0] in "LMN" for c in around)
-        return not (is_inside and mark in _WITHIN_WORDS and not _UNSPACED_CHARACTER.search(around))
+        return not (is_inside and mark in _WITHIN_WORDS and not _UNSPACED.search(around))
 
     runs = itertools.groupby(range(len(text)), is_apart)
     return ["".join(text[at] for at in run) for _, run in runs]

@@ -89,7 +89,8 @@ def test_cutting_neither_adds_a_space_nor_loses_one(text, split_punctuation, bou
     ("words", "join_with", "text"),
     [
         ('It is n\'t ( yet ) here , Jo said " go " .', None, 'It isn\'t (yet) here, Jo said "go".'),
-        ("狗 在 叫 。", None, "狗在叫。"),
+        ("狗 在 DVD 上 。", None, "狗在DVD上。"),
+        ("Say 狗 to \uff49\uff54", None, "Say 狗 to \uff49\uff54"),
         ("'Tis .5 - 'sure'", None, "'Tis .5 - 'sure'"),
         ("It swims .", " ", "It swims ."),
         ("walk ed", "", "walked"),
@@ -109,6 +110,7 @@ def test_rows_are_joined_as_they_are_spelt(read, words, join_with, text):
         ["狗在叫,猫在睡。", "猫在睡,狗在叫。"],
         ["The word is out", "a sentence ends"],
         ["3 otters swim.", "3 otters swims."],
+        ["The", "word", "It was 1984.", "It was 1985."],
     ],
 )
 def test_plain_sentences_are_no_table(read, name, lines):
@@ -201,6 +203,14 @@ OMITTED = [("1,with", THAT), ("1,without", "We know _ it swims.")]
         ),
         ("word,count\nIt,70\nswims,9", "no column says which", [["It swims"], ["It", "swims"]]),
         (f"good\tbad\n{ONE}\t{TWO}", "no header says", [[ONE]]),
+        (
+            "sentence_id,word,word_id\n1,It,1\n1,is,2\n2,Go,3\n2,on,4",
+            "a.txt:4: 'Go' has 'word_id' 3",
+            [["It is Go on"], ["It is", "Go on"]],
+        ),
+        ("id,word\n1,It\n1,is\n2,Go\n2,on", "'id' may", [["It is", "Go on"], ["It is Go on"]]),
+        ("item,region,word\n1,1,It\n1,1,is\n1,2,hot", "has the same", [["It is hot"]]),
+        (f"context,sentence\n{ONE},{TWO}", "read 'context' first", [[f"{ONE} {TWO}"], [TWO]]),
         (f"sentence,stimulus\n{ONE},{TWO}", "may each hold", [[ONE], [TWO]]),
         (
             "item,region,sentence\n1,1,The otter\n1,2,swims here",
@@ -240,6 +250,11 @@ def test_one_condition_never_lends_a_word_to_another(read, readers):
     [
         f"1 one {ONE}\n1 two {TWO}",
         f"1. {ONE}\n2. {TWO}",
+        f"a7 one {ONE}\na9 two {TWO}",
+        f"{ONE} 1\n{TWO} 0",
+        "It 1 1\nswims 2 1",
+        "# Results on Monday\n1,Dashed,It\n2,Dashed,swims",
+        "# Made today\n# by me\n# at home\n1,It\n2,swims",
         f"one, {ONE}\ntwo, {TWO}",
         f"item condition sentence\n1 one {ONE}",
         f'var items = [\n["one", "DashedSentence", {{s: "{ONE}"}}]];',
@@ -287,6 +302,30 @@ def test_words_without_a_header_need_their_columns_numbered(read):
     with pytest.raises(InputError, match=r"a\.txt:1: .* word=N,item=N,position=N"):
         read(content)
     assert spelt(read(content, columns="word=1,item=3,position=2")) == ["It swims"]
+
+
+@pytest.mark.parametrize("cells", ["The old otter,swims,here.", "Otters,swim,in the lake."])
+def test_one_region_is_never_taken_for_the_sentence(read, cells):
+    content = f"item,noun,verb,end\n1,{cells}"
+    with pytest.raises(InputError, match=r"regions=A\+B\+C"):
+        read(content)
+    assert spelt(read(content, columns="regions=noun+verb+end")) == [cells.replace(",", " ")]
+
+
+def test_readers_whose_outliers_were_dropped_make_one_text(read):
+    rng, words = random.Random(0), [f"w{letter}" for letter in "abcdefghij" * 30]
+    rows = [
+        f"r{reader},{reader // 4},1,{zone},{word}"
+        for zone, word in enumerate(words, 1)
+        for reader in range(6)
+        if rng.random() > 0.05
+    ]
+    content = "\n".join(["WorkerId,correct,item,zone,word", *rows])
+    assert spelt(read(content)) == [" ".join(words)]
+
+
+def test_a_table_among_comments_is_read_by_its_header(read):
+    assert spelt(read(f"# Made today\n# by me\n# at home\n# alone\nid,text\n1,{ONE}")) == [ONE]
 
 
 def test_a_row_that_is_corrected_is_read(read):
