@@ -48,7 +48,7 @@ def test_a_task_and_a_measure(cli):
     structgen.export("runs/agreement", out="exported")
     tokenizer, expected = transformers.AutoTokenizer.from_pretrained("exported"), []
     for line in Path("sentences.txt").read_text().splitlines():
-        ids = [tokenizer.bos_token_id, *tokenizer.encode(f" {line}")]
+        ids = [tokenizer.bos_token_id, *tokenizer.encode(f" {line}", add_special_tokens=False)]
         scores = _their_logits("exported", torch.tensor([ids[:-1]])).log_softmax(-1)
         expected.append(scores[range(len(ids) - 1), ids[1:]].sum())
     assert results["log_probability"] == pytest.approx(np.mean(expected), abs=1e-3)
