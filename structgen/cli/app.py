@@ -42,7 +42,8 @@ for command in (
 
 _SAVING_MEMORY = (
     "Lower --gin Layout.microbatch_size=N, or set Layout.rematerialize or Layout.shard_parameters"
-    " to True. None of them changes the results."
+    " to True. On a GPU, XLA_CLIENT_MEM_FRACTION=0.95 gives JAX more of its memory. None of them"
+    " changes the results."
 )
 _MANY_HOST_COMMANDS = ("run", "pretrain", "finetune", "evaluate", "predict", "check")
 

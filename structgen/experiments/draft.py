@@ -251,7 +251,7 @@ class Draft:
             model.lineage,
             evaluators={suite: SUITES[suite] for suite in suites if suite in SUITES},
             group=recipe,
-            must_keep_checkpoints=is_named,
+            must_keep_checkpoints=is_named and options["keep_checkpoints"] != 0,
         )
         return self.add(stage)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.experiments import catalogue, costs
+from structgen.experiments import catalogue, costs, revision
 from structgen.experiments.draft import Defaults, Draft
 from structgen.experiments.inputs import Inputs
 from structgen.experiments.ledger import Ledger
@@ -49,7 +49,10 @@ def plan(
     defaults = experiment.departed_from(changes)
     _check_seeds(experiment, values, inputs, defaults)
     draft = Draft(as_config(values), inputs, defaults, notes)
-    experiment.plan(draft)
+    try:
+        experiment.plan(draft)
+    except InputError as error:
+        raise InputError(f"{error}{revision.copies_of_lost_files(ledger)}") from error.__cause__
     stages = draft.finish()
     tuned = [stage for stage in stages if stage.kind == "finetune"]
     if values.get(_KEPT) == 1 and _keep_no_weights(tuned, experiment, ledger, earlier):

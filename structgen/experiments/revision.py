@@ -4,6 +4,8 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 
+from etils import epath
+
 from structgen import files
 from structgen.errors import InputError
 from structgen.experiments.ledger import Ledger
@@ -52,6 +54,16 @@ def make_way(stages: Sequence[Stage], ledger: Ledger) -> None:
     for _, run, _ in _lacking_checkpoints(stages, ledger):
         with ledger.turn(run.name):
             ledger.begin(run)  # It is done no longer, and goes back for the checkpoint by itself.
+
+
+def copies_of_lost_files(ledger: Ledger) -> str:
+    """For an error: a sentence for each input that is gone, and that the experiment has kept."""
+    planned = ledger.earlier().record.get("inputs", ())
+    return "".join(
+        f"\n{each['path']} is gone. You can restore it from {ledger.folder / each['copy']}."
+        for each in planned
+        if each["copy"] and not epath.Path(each["path"]).exists()
+    )
 
 
 def _lacking_checkpoints(

@@ -70,7 +70,7 @@ def run(
         return forecast.add(summary, own, target, jobs if slurm is None else 1)
     if dry_run:
         return outcome.summarize(record, own, ledger)
-    _check_data(stages, skip_missing)
+    _check_data(stages, ledger, skip_missing)
     needed = set(with_needs(stage for stage in own if stage.is_run and not stage.missing))
     runnable = [stage for stage in own if stage in needed]
     if slurm is not None:
@@ -100,7 +100,7 @@ def _run_here(stages: Sequence[Stage], ledger: Ledger, split: side_by_side.Split
     execution.run_stages(left, ledger)
 
 
-def _check_data(stages: Sequence[Stage], skip_missing: bool) -> None:
+def _check_data(stages: Sequence[Stage], ledger: Ledger, skip_missing: bool) -> None:
     if not (missing := outcome.missing(stages)):
         return
     listing = "".join(f"\n  {reason}" for reason in missing)
@@ -112,7 +112,8 @@ def _check_data(stages: Sequence[Stage], skip_missing: bool) -> None:
     remedy = "Supply it."
     if ready:
         remedy = f"Supply it, or add --skip-missing for the {ready:,} runs that can do without."
-    raise InputError(f"Data is missing, so nothing was run.{listing}\n{remedy}")
+    copies = revision.copies_of_lost_files(ledger)
+    raise InputError(f"Data is missing, so nothing was run.{listing}\n{remedy}{copies}")
 
 
 def _check_devices(stages: Sequence[Stage]) -> None:

@@ -85,8 +85,7 @@ class RunFolder:
 
     def how_to_get_weights(self) -> str:
         """The remedy for a run that has no checkpoint."""
-        homes = files.absolute(self.path).parents[:2]
-        experiment = next((home for home in homes if (home / "experiment.json").is_file()), None)
+        experiment = self._experiment()
         if not self.is_finished():
             command = (
                 f"the command of the experiment in {experiment}" if experiment else "its command"
@@ -103,6 +102,15 @@ class RunFolder:
             f"Repeat the command of the experiment in {experiment} with --set"
             f" {group}.keep_checkpoints=1. It trains the runs that lack their weights again."
         )
+
+    def _experiment(self) -> epath.Path | None:
+        """The folder of the experiment that has made this run, if one has."""
+        path = files.absolute(self.path)
+        for home in path.parents[:2]:
+            receipt = "--".join(path.relative_to(home).parts)
+            if (home / "stages" / f"{receipt}.json").is_file():
+                return home
+        return None
 
     def holds(self, path: epath.Path) -> bool:
         """Whether a file that the run can write again is there, and whole. Damage is named."""

@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -144,6 +145,17 @@ def test_an_edit_between_commands_is_named_and_each_remedy_works(experiment, fak
     Path("swap/gen.tsv").write_text("a a b . x\tb .\ta .\n")
     assert (run("--redo").code, len(fakes.since_last_look())) == (0, 2)
     assert len(list(Path("out/.replaced").rglob("results.json"))) == 2
+    assert (run().code, fakes.calls) == (0, [])
+
+
+@pytest.mark.parametrize("kind", ["grammar", "pairs"])
+def test_a_file_that_is_gone_can_be_restored_from_its_copy(experiment, fakes, kind):
+    name, use = USES[kind]
+    run = experiment(use)
+    assert run().code == 0
+    os.remove(name)
+    shutil.copy(re.search(r"restore it from (.*)\.\n", run().err)[1], name)
+    fakes.since_last_look()
     assert (run().code, fakes.calls) == (0, [])
 
 

@@ -183,6 +183,19 @@ def test_one_setting_gives_every_condition_pretraining_seeds(name):
     assert {tuple(each) for each in seeds.values()} == {(1, 2, 3, 4)}
 
 
+def test_the_weights_that_a_release_deleted_can_be_brought_back(cli, read, monkeypatch):
+    shutil.unpack_archive(Path(__file__).parents[1] / "formats/effdfa5.tar.xz", filter="data")
+    monkeypatch.setenv("STRUCTGEN_CACHE", os.path.abspath("cache"))
+    stored = read("expected/own-experiment.json")
+    first = stored["printed"]["results"][0]
+    run = Path("own-experiment", first["run"])
+    refusal = cli("predict", run, "quest: my yak has slept .")
+    narrowed = ("--set=seeds=1", "--set=controls=", "--json")
+    summary = cli(*stored["arguments"], *advised(refusal.err), *narrowed).json
+    assert (refusal.code, summary["results"][0]["run"]) == (2, first["run"])
+    assert cli("predict", run, "quest: my yak has slept .").code == 0
+
+
 def test_planning_on_a_stored_run_starts_no_devices():
     archive = Path(__file__).parents[1] / "formats/0ea2285.tar.xz"
     shutil.unpack_archive(archive, "stored", filter="data")

@@ -39,6 +39,9 @@ def test_the_defaults_are_the_papers(run, training, optimizer):
 @pytest.mark.parametrize("size", sizes())
 def test_a_size_file_holds_only_dimensions(size):
     lines = (CONFIGS / "sizes" / f"{size}.gin").read_text().splitlines()
+    if "v1_1" in size:  # T5X reads the file alone, and knows nothing of its name.
+        variant, _, *lines = lines
+        assert variant == "include 't5x_configs/models/t5_1_1.gin'"
     assert all(re.fullmatch(r"[A-Z_]+ = \d+", line) for line in lines)
     assert len(read_settings(None, size=parse_architecture(size)).sections) == 1
 
