@@ -205,7 +205,8 @@ class Draft:
         if name not in self._tasks:  # A grammar file is checked whenever it is opened.
             data = self.config.get("data") or None
             task = open_task(name, data if name in BUILT_IN else None)
-            self._tasks[name] = with_columns(task, task.data and settings.columns(self.values))
+            columns = settings.columns(self.values) if task.data else None
+            self._tasks[name] = with_columns(task, columns)
         return self._tasks[name]
 
     def train(
