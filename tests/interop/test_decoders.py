@@ -43,7 +43,8 @@ def _theirs(folder):
 
 def _assert_scores_agree(ours, folder, tmp_path):
     (tmp_path / "pairs.jsonl").write_text(json.dumps(PAIR))
-    structgen.evaluate(ours, suite="blimp", data=tmp_path / "pairs.jsonl", out=tmp_path / "scores")
+    pairs = tmp_path / "pairs.jsonl"
+    structgen.evaluate(ours, suite="blimp", data=pairs, out=tmp_path / "scores", as_written=True)
     item = json.loads((tmp_path / "scores/items/pairs.jsonl").read_text())
     model, tokenizer = _theirs(folder)
     for side in ("good", "bad"):

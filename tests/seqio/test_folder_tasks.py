@@ -39,6 +39,10 @@ def test_a_folder_has_its_own_splits_and_metrics(seqio, negation):
         "hierarchical": 0.25,
         "linear": 0.5,
         "other": 0.25,
+        "linear_sequence_accuracy": 0.5,
+        "copied": 0.0,
+        "cut_short": 0.25,
+        "other_output": 0.0,
     }
 
 
