@@ -12,6 +12,7 @@ from structgen.experiments.pins import Pin
 from structgen.models.architecture import Architecture
 from structgen.records import RunRecord, identity
 from structgen.settings.bindings import Overrides, Settings
+from structgen.settings.schema import Precision
 from structgen.training.supervision import Supervision, supervised
 
 # Arguments that the resolved settings stand for, or that change no result.
@@ -104,6 +105,16 @@ class Stage:
         if (count := self.arguments.get("keep_checkpoints")) is None:
             return None
         return self.used_steps.union(self.scheduled_steps[-count:] if count else ())
+
+    @property
+    def has_built_in_task(self) -> bool:
+        return isinstance(self.arguments["task"], str)
+
+    def with_default_precision(self, dtype: Precision) -> "Stage":
+        """In `dtype`, if it trains and its settings choose no precision."""
+        if not self.settings:
+            return self
+        return dataclasses.replace(self, settings=self.settings.with_default_precision(dtype))
 
     @property
     def pins(self) -> list[Pin]:

@@ -1,0 +1,220 @@
+"""One frozen value for each stage: a command's input, a plan's node, and what its record is of.
+
+A spec names its inputs as a `Source`. That is a path when the stage runs. In a plan, it is the
+earlier stage or the user's data that will lie at that path.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, Generic, Literal, Self, TypeVar
+
+from structgen.corpora.transcripts import MAX_AGE
+from structgen.models.architecture import Architecture
+from structgen.settings import schema
+from structgen.settings.bindings import Settings, read_settings
+from structgen.settings.schema import (
+    CausalModeling,
+    Decoding,
+    Examples,
+    Layout,
+    Optimizer,
+    Packing,
+    Precision,
+    SpanCorruption,
+    Training,
+    TrainingSet,
+)
+
+Source = TypeVar("Source", covariant=True)
+Data = TypeVar("Data", bound="TextData[Any] | TaskData[Any]", covariant=True)
+
+Transfer = Literal["sampled", "fresh"]
+# What is made of the data: corrupted spans, the next token, or pairs of a source and a target.
+Objective = SpanCorruption | CausalModeling | Examples
+
+_GLUE_FLAGS = ("length", "epochs", "batch_size", "learning_rate", "seed", "dtype")
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """A field at its default is no part of an identity, so a released default must never change."""
+
+    def given(self) -> dict[str, Any]:
+        """The fields that are not at their default, by name."""
+        defaults = schema.defaults(type(self))
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {
+            name: value
+            for name, value in values.items()
+            if name not in defaults or value != defaults[name]
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class CorpusSpec(Spec, Generic[Source]):
+    """Text to be read from a source. The other fields are the options of `open_corpus`."""
+
+    source: Source
+    format: str | None
+    words: int | None
+    seed: int = 0
+    speakers: tuple[str, ...] = ()
+    min_age: float = 0
+    max_age: float | None = MAX_AGE
+    age_unit: str | None = None
+    columns: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class VocabularySpec(Spec, Generic[Source]):
+    corpus: tuple[Source, ...]
+    size: int
+    kind: str = "unigram"
+    held_out_share: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True)
+class SuiteSpec(Spec, Generic[Source]):
+    """What a model is scored on, and by which rule. `evaluate` describes the fields."""
+
+    suite: Source | str
+    data: Source | None = None
+    subtasks: Sequence[str] | None = None
+    limit: int | None = None
+    _: dataclasses.KW_ONLY
+    task: Source | str | None = None
+    columns: Sequence[str] | None = None
+    rule: str | None = None
+    as_written: bool | None = None
+    dtype: Precision | None = None
+    length: int | None = None
+    shots: int | None = None
+    threshold: int | None = None
+    seed: int | None = None
+    # These are GLUE's alone.
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    match_pipeline: bool | None = None
+    gin: Sequence[str] = ()
+
+    def given_options(self) -> dict[str, Any]:
+        """Those that only some suites take, and that are in use."""
+        names = (field.name for field in dataclasses.fields(SuiteSpec) if field.kw_only)
+        values = {name: getattr(self, name) for name in names}
+        return {
+            name: value
+            for name, value in values.items()
+            if value is not None and value is not False and value not in ((), [])
+        }
+
+    @functools.cached_property
+    def classifier_settings(self) -> Settings:
+        """For a suite that trains a classifier."""
+        flags = {name: getattr(self, name) for name in _GLUE_FLAGS}
+        return read_settings("glue", {"gin": self.gin}, flags=flags)
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluateSpec(Spec, Generic[Source]):
+    model: Source | str
+    scoring: SuiteSpec[Source]
+    vocab: Source | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class StartSpec(Spec, Generic[Source]):
+    """The first weights and the vocabulary of a run."""
+
+    model: Source | str
+    vocab: Source | None = None
+    vocab_size: int | None = None
+    transfer: Transfer | None = None
+    # Only for random weights. It has one embedding row until the run has its vocabulary.
+    architecture: Architecture | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class TextData(Spec, Generic[Source]):
+    """What a model is pre-trained on. `pretrain` describes the fields."""
+
+    packing: Packing
+    corpus: Source | tuple[Source, ...] = ()
+    task: str | None = None
+    rates: Sequence[float] | None = None
+    then_corpus: tuple[Source, ...] = ()
+    then_task: str | None = None
+    switch_step: int | None = None
+    held_out: Source | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskData(Spec, Generic[Source]):
+    """What a model is fine-tuned and scored on. `finetune` describes the fields."""
+
+    training_set: TrainingSet
+    decoding: Decoding
+    task: Source | str
+    mean_from_step: int
+    data: Source | None = None
+    columns: str | Sequence[str] | None = None
+    with_tasks: tuple[Source | str, ...] = ()  # If any, they stand for those of `training_set`.
+    eval_limit: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainSpec(Spec, Generic[Source, Data]):
+    start: StartSpec[Source]
+    data: Data
+    objective: Objective
+    training: Training
+    optimizer: Optimizer
+    layout: Layout
+    is_precision_open: bool  # Whether the devices are to choose `training.dtype`.
+    measures: tuple[SuiteSpec[Source], ...] = ()  # Taken at every checkpoint.
+    # These change no result.
+    keep_checkpoints: int | None = None
+    stop_after: int | None = None
+
+    @classmethod
+    def of(cls, start: StartSpec[Source], data: Data, settings: Settings) -> Self:
+        return cls(start, data, **_training_fields(settings))
+
+    @functools.cached_property
+    def settings(self) -> Settings:
+        """Its sections of gin settings, wherever it keeps them, in the order of a record."""
+        fields = (
+            getattr(part, f.name) for part in (self, self.data) for f in dataclasses.fields(part)
+        )
+        by_type = {type(value): value for value in fields}
+        sections = {kind: by_type[kind] for kind in schema.SECTIONS if kind in by_type}
+        if architecture := self.start.architecture:
+            sections = {type(architecture): architecture, **sections}
+        return Settings(sections, self.is_precision_open)
+
+    def with_settings(self, settings: Settings) -> Self:
+        sections = {
+            field.name: settings[kind]
+            for field in dataclasses.fields(self.data)
+            if (kind := type(getattr(self.data, field.name))) in settings
+        }
+        data = dataclasses.replace(self.data, **sections)
+        return dataclasses.replace(self, data=data, **_training_fields(settings))
+
+    @property
+    def scheduled_steps(self) -> list[int]:
+        """Those at which it is evaluated and saved."""
+        steps, every = self.training.steps, self.training.checkpoint_every
+        return [*range(every, steps, every), steps]
+
+
+def _training_fields(settings: Settings) -> dict[str, Any]:
+    objectives = (SpanCorruption, CausalModeling, Examples)
+    return {
+        "objective": next(settings[kind] for kind in objectives if kind in settings),
+        "training": settings[Training],
+        "optimizer": settings[Optimizer],
+        "layout": settings[Layout],
+        "is_precision_open": settings.is_precision_open,
+    }
