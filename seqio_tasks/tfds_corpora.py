@@ -11,11 +11,12 @@ import tensorflow_datasets as tfds
 
 from structgen import files
 from structgen.corpora.account import Account
-from structgen.corpora.corpus import FIRST_RELEASE, READER_VERSIONS
+from structgen.corpora.corpus import READER_VERSIONS
 from structgen.corpora.documents import as_document, document_lines
 from structgen.corpora.sampling import sample
 from structgen.corpora.sources import Skips
 from structgen.errors import InputError
+from structgen.upgrades import FIRST_RELEASE
 
 _RECORDS_PER_BATCH = 256
 

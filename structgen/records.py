@@ -3,16 +3,24 @@
 import dataclasses
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+from structgen import upgrades
 from structgen.families import FAMILIES
 from structgen.settings import schema
+from structgen.upgrades import Conventions
 
 Tree = Mapping[str, Any]
 
 DECODING = "Greedy decoding."  # The `scoring` in the rule of every task, and of nothing else.
-_OF_EVALUATIONS = ("suite", "rule", "missing", "origin")  # Keys that only their run.json has.
+# Keys that only their run.json has.
+_OF_EVALUATIONS = ("suite", "rule", "missing", "scores_a_task", "origin")
 _DECIDING = ("kind", "suite", "settings", "rule", "data", "missing", "vocabulary", "architecture")
+
+
+class RecordedText(NamedTuple):
+    name: str
+    tokens: str  # Their fingerprint.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +38,8 @@ class RunRecord:
     rule: Tree = dataclasses.field(default_factory=dict)
     missing: list[str] | None = None
     # The rest describe a run, and decide nothing.
+    scores_a_task: bool = False  # Whether `suite` names a task, whose outputs are decoded.
+    conventions: Conventions = dataclasses.field(default_factory=Conventions)
     parameters: int | None = None
     origin: Tree = dataclasses.field(default_factory=dict)  # Of the weights: `name`, `kind`, ...
     sources: Tree = dataclasses.field(default_factory=dict)  # Names and paths.
@@ -37,7 +47,9 @@ class RunRecord:
 
     @classmethod
     def from_json(cls, stored: Tree) -> Self:
+        stored = upgrades.RUN.upgraded(dict(stored))
         fields = {f.name: stored[f.name] for f in dataclasses.fields(cls) if f.name in stored}
+        fields["conventions"] = Conventions(**stored.get("conventions", {}))
         model = stored.get("model", {})
         if stored["kind"] != "evaluate":
             return cls(**fields, origin=model)
@@ -51,12 +63,13 @@ class RunRecord:
 
     def to_json(self) -> dict[str, Any]:
         stored = {name: value for name, value in vars(self).items() if name not in _OF_EVALUATIONS}
+        conventions = {"conventions": dataclasses.asdict(self.conventions)}
         if self.kind != "evaluate":
-            return stored | {"model": self.origin}
+            return stored | conventions | {"model": self.origin}
         model = {**self.start, "vocabulary": self.vocabulary["fingerprint"]}
         model["architecture"] = self.architecture
         kept = ("kind", *_OF_EVALUATIONS, "settings", "data", "sources", "environments")
-        return {name: getattr(self, name) for name in kept} | {"model": model}
+        return {name: getattr(self, name) for name in kept} | conventions | {"model": model}
 
     @property
     def parent(self) -> Self | None:
@@ -81,7 +94,7 @@ class RunRecord:
         """The name of the task that it was trained or scored on, and whether that is built in."""
         if self.kind == "finetune":
             return self.data["task"], not self.data.get("own_task")
-        if self.suite and self.rule.get("scoring") == DECODING:
+        if self.suite and (self.scores_a_task or self.rule.get("scoring") == DECODING):
             return self.suite, not self.rule.get("own_task")
         return None
 
@@ -89,6 +102,24 @@ class RunRecord:
     def other_tasks(self) -> list[str]:
         """The names of those that it was trained on together with `task`."""
         return list(self.data.get("other_tasks", ()))
+
+    @property
+    def edition(self) -> int:
+        """That of its grammar's examples. The first is left out, like any default."""
+        described = self.rule if self.kind == "evaluate" else self.data
+        return described.get("edition", 1)
+
+    @property
+    def texts(self) -> list[RecordedText]:
+        """The corpora that it was pre-trained or scored on, with a held-out one last."""
+        if self.suite == "perplexity":
+            return [RecordedText(self.sources["data"], self.data["text"]["fingerprint"])]
+        if self.kind != "pretrain":
+            return []
+        names = [*self.sources["corpora"], self.sources["held_out"]]
+        corpora = [*self.data["corpora"], self.data["held_out"]]
+        pairs = zip(names, corpora, strict=True)
+        return [RecordedText(name, corpus["fingerprint"]) for name, corpus in pairs if corpus]
 
     @property
     def has_controls(self) -> bool:

@@ -23,6 +23,7 @@ from structgen.corpora.sources import Listing, Location, Skips, Source, readable
 from structgen.corpora.talkbank_xml import read_talkbank_xml
 from structgen.corpora.transcripts import MAX_AGE, Selection, Transcript, speech_by_age
 from structgen.errors import InputError, unknown
+from structgen.upgrades import FIRST_RELEASE, SECOND_RELEASE
 
 # Raise a format's version with any change to the lines that it gives: caches are keyed on it.
 # A format that is not listed has its first reader.
@@ -38,10 +39,9 @@ READER_VERSIONS = {
     "wikipedia-text": 2,
 }
 # The versions that each earlier release had, from the oldest. What it stored is known by them.
-FIRST_RELEASE = "0ea2285"
 EARLIER_READERS: dict[str, dict[str, int]] = {
     FIRST_RELEASE: {},
-    "effdfa5": {
+    SECOND_RELEASE: {
         **dict.fromkeys(("babylm", "chat", "childes-db", "csv", "parquet"), 2),
         **dict.fromkeys(("mediawiki", "wikiextractor", "wikipedia-text"), 2),
     },

@@ -243,13 +243,38 @@ def cached_tokens(
         if lost:
             store.record_lost_characters(folder, lost)
 
-    key = [*_tokens_key(text, vocabulary, end_lines), *prefix]
+    key = [*_tokens_key(text.fingerprint(), vocabulary, end_lines), *prefix]
     return entry("tokens", key, fill, store.TokenStore)
+
+
+def stored_tokens(
+    fingerprint: str, vocabulary: Vocabulary, *, end_lines: bool
+) -> store.TokenStore | None:
+    """The tokens of the text that had `fingerprint`, if the cache holds them whole."""
+    key = _tokens_key(fingerprint, vocabulary, end_lines)
+    if not (os.path.isdir(place("tokens", key)) or has_entry("tokens", key)):
+        return None
+
+    def cannot_fill(folder: epath.Path) -> None:
+        raise DamageError(f"{folder}: its text is gone", "")
+
+    with contextlib.suppress(DamageError):
+        return entry("tokens", key, cannot_fill, store.TokenStore)
+    return None
+
+
+def find_tokens(fingerprint: str) -> store.TokenStore | None:
+    """The tokens that have `fingerprint`, of whatever text, if this machine holds them whole."""
+    for record in cache_folder().glob(f"tokens/*/{store.RECORD}"):
+        if fingerprint.encode() in record.read_bytes():
+            with contextlib.suppress(InputError):
+                return store.TokenStore(record.parent)
+    return None
 
 
 def has_tokens(text: Text, vocabulary: Vocabulary, *, end_lines: bool) -> bool:
     """Whether `cached_tokens` would find an entry, and read no line."""
-    key = _tokens_key(text, vocabulary, end_lines)
+    key = _tokens_key(text.fingerprint(), vocabulary, end_lines)
     return os.path.isdir(place("tokens", key)) or has_entry("tokens", key)
 
 
@@ -263,8 +288,8 @@ def has_store(fingerprint: str) -> bool:
     return find_store(fingerprint) is not None
 
 
-def _tokens_key(text: Text, vocabulary: Vocabulary, end_lines: bool) -> list[Any]:
-    return [store.FORMAT_VERSION, text.fingerprint(), vocabulary.fingerprint, end_lines]
+def _tokens_key(fingerprint: str, vocabulary: Vocabulary, end_lines: bool) -> list[Any]:
+    return [store.FORMAT_VERSION, fingerprint, vocabulary.fingerprint, end_lines]
 
 
 def in_blocks(lines: Iterable[str], size: int) -> Iterator[list[str]]:

@@ -87,6 +87,8 @@ def train(
         logger.info("%s has already reached step %s", run.path, f"{step:,}")
         checkpoints.prune(run.checkpoints, settings, keep_checkpoints, step)
         return _finished_lines(run) if is_finished else metrics.read(run.metrics_file, step)
+    if is_finished and hosts.is_primary():  # It has stepped back from a damaged checkpoint.
+        run.add_environment()
     first = resumed or trainer.initial_state(initial_params())
 
     with (

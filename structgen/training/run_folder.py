@@ -13,12 +13,13 @@ from typing import Any
 import filelock
 from etils import epath
 
-from structgen import families, files, hosts
+from structgen import families, files, hosts, upgrades
 from structgen.checksums import Checksums
 from structgen.errors import DamageError, InputError, TrainingError
 from structgen.records import RunRecord, describe_changes
 from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
 from structgen.training import metrics, supervision
+from structgen.upgrades import Conventions
 from structgen.version import VERSION
 
 logger = logging.getLogger(__name__)
@@ -69,8 +70,18 @@ class RunFolder:
         return RunRecord.from_json(self.stored_record())
 
     def stored_record(self) -> dict[str, Any]:
-        """The record as it stands, with any keys that only a later release knows."""
-        return files.read_record(self.record_file, FORMAT_VERSION)
+        """The record as JSON, with any keys that only a later release knows."""
+        return upgrades.RUN.read(self.record_file)
+
+    def fellow_records(self) -> Iterator[RunRecord]:
+        """Those of the experiment that it is a stage of, with which it will be compared."""
+        # A stage lies in the experiment's folder, or in the folder there for its kind.
+        homes = (self.path.parent, self.path.parent.parent)
+        for home in (home for home in homes if (home / "experiment.json").is_file()):
+            for depth in ("*", "*/*"):
+                for path in sorted(home.glob(f"{depth}/{self.record_file.name}")):
+                    with contextlib.suppress(DamageError):  # That stage will say so itself.
+                        yield RunFolder(path.parent).record()
 
     def begun_with(self) -> list[str] | None:
         """The names of the data in its record, if it has begun."""
@@ -81,7 +92,7 @@ class RunFolder:
         return self.results_file.is_file() and self.results().get("finished", True)
 
     def results(self) -> dict[str, Any]:
-        return files.read_record(self.results_file, FORMAT_VERSION)
+        return upgrades.RESULTS.read(self.results_file)
 
     def how_to_get_weights(self) -> str:
         """The remedy for a run that has no checkpoint."""
@@ -119,7 +130,7 @@ class RunFolder:
         found = self._checksums.damage(path)
         try:
             if path.suffix == ".json":
-                files.read_record(path, FORMAT_VERSION)
+                upgrades.RESULTS.read(path)
         except DamageError as error:
             found = error.finding
         if found:
@@ -186,9 +197,19 @@ class RunFolder:
         self.check(**vars(record))
         if not self.holds(self.results_file):
             self.results_file.unlink(missing_ok=True)
-        stored = self.stored_record() if self.exists() else record.to_json()
-        if (present := environment()) not in (known := stored["environments"]):
-            self.write_record(self.record_file, stored | {"environments": [*known, present]})
+        if not self.exists():
+            self._store(record.to_json() | {"environments": [environment()]})
+        elif not self.is_finished():
+            self.add_environment()
+
+    def add_environment(self) -> None:
+        """Notes that this machine and these packages do some of the run's work."""
+        stored, present = self.stored_record(), environment()
+        if present not in stored["environments"]:
+            self._store(stored | {"environments": [*stored["environments"], present]})
+
+    def _store(self, record: Mapping[str, Any]) -> None:
+        self.write_record(self.record_file, {**record, "format_version": 1})
 
     def write_text(self, path: epath.Path, text: str) -> None:
         if hosts.is_primary():
@@ -200,6 +221,11 @@ class RunFolder:
         if hosts.is_primary():
             self.confirm_ownership()
             files.write_record(path, supervision.current().with_originals(record), FORMAT_VERSION)
+
+
+def conventions_of(run: RunFolder | None) -> Conventions:
+    """Those that `run` began with, or else today's."""
+    return run.record().conventions if run and run.exists() else Conventions()
 
 
 def environment() -> dict[str, Any]:

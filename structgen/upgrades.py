@@ -1,0 +1,103 @@
+"""The one place that knows how earlier versions stored their records.
+
+A record is upgraded in memory as it is opened, so all other code sees today's form. Version 0.1
+had two releases, which are named here by their commits. Both wrote format 1 throughout.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from structgen import files
+
+Json = dict[str, Any]
+
+FIRST_RELEASE, SECOND_RELEASE = "0ea2285", "effdfa5"
+
+
+@dataclasses.dataclass(frozen=True)
+class Conventions:
+    """What a run keeps to from the version that began it. The defaults are those of a new run."""
+
+    # The release that read its text, if a reader has been corrected since.
+    readers: str | None = None
+    # Held-out text is in neither its vocabulary nor its training files.
+    keeps_held_out_apart: bool = True
+    # Its held-out loss leaves out lines that are also trained on.
+    drops_held_out_copies: bool = True
+    # An output that copies its source counts for no rule.
+    discounts_copies: bool = True
+    # Items are cleaned and written for the model, and pairs are scored by their suite's own rule.
+    writes_items: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class Format:
+    """A kind of record.
+
+    Each of `upgrades` takes it to the next version, from 1. A key that earlier versions can safely
+    ignore needs no new version: `complete` fills it in where it is absent.
+    """
+
+    upgrades: Sequence[Callable[[Json], Json]] = ()
+    complete: Callable[[Json], Json] = dict
+
+    @property
+    def version(self) -> int:
+        return len(self.upgrades) + 1
+
+    def read(self, path: files.PathLike) -> Json:
+        """The record in today's form. One from a later version is refused."""
+        return self.upgraded(files.read_record(path, self.version))
+
+    def upgraded(self, stored: Json) -> Json:
+        """A record without a version has never been stored by itself, and is taken as it is."""
+        for upgrade in self.upgrades[stored.get("format_version", self.version) - 1 :]:
+            stored = upgrade(stored) | {"format_version": stored["format_version"] + 1}
+        return self.complete(stored)
+
+    def write(self, path: files.PathLike, record: Mapping[str, Any]) -> None:
+        files.write_record(path, record, self.version)
+
+
+def _run_2(run: Json) -> Json:
+    """Format 2 states its conventions, its tags, and whether an evaluation is of a task."""
+    sources = dict(run.get("sources", {}))
+    is_second = "readers" in sources or "tags" in sources
+    conventions = Conventions(
+        readers=SECOND_RELEASE if is_second else FIRST_RELEASE,
+        keeps_held_out_apart=is_second,
+        drops_held_out_copies=False,
+        discounts_copies=False,
+        writes_items=False,
+    )
+    if run["kind"] == "finetune":
+        sources.setdefault("tags", ["TAG"])  # The first release did not keep them.
+    upgraded = {"conventions": dataclasses.asdict(conventions)} | run | {"sources": sources}
+    if run["kind"] == "evaluate":
+        upgraded["scores_a_task"] = run.get("rule", {}).get("scoring") == "Greedy decoding."
+    place = "origin" if run["kind"] == "evaluate" else "model"
+    if parent := run.get(place, {}).get("run"):
+        upgraded[place] = run[place] | {"run": _run_2(parent) | {"format_version": 2}}
+    return upgraded
+
+
+def _complete_splits(splits: Json) -> Json:
+    return {"edition": 1, "constructions": [], "sha256": {}} | splits
+
+
+def _complete_structures(corpus: Json) -> Json:
+    """0.1 read a treebank's notes as structure, and repeated its held-out sentences too."""
+    has_first_reader = "unrepeated_sequences" not in corpus
+    return {"unrepeated_sequences": None, "has_first_reader": has_first_reader} | corpus
+
+
+def _complete_tokens(store: Json) -> Json:
+    return {"lost_characters": 0} | store
+
+
+RUN = Format([_run_2])  # run.json
+RESULTS = Format()  # results.json, and an evaluation's subtasks.
+SPLITS = Format(complete=_complete_splits)  # transformations.json
+STRUCTURES = Format(complete=_complete_structures)  # structures.json
+TOKENS = Format(complete=_complete_tokens)  # tokens.json
