@@ -7,7 +7,7 @@ a stored run therefore keeps to that run's edition.
 import dataclasses
 import itertools
 import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from structgen.records import RunRecord
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 def mark(*tasks: Task) -> dict[str, int]:
-    """For the record of a run on `tasks`. One without it has the first edition."""
+    """For the record of a run on `tasks`, which leaves the first edition out."""
     editions = (task.edition for task in tasks if isinstance(task, GrammarTask))
     edition = max(editions, default=FIRST_EDITION)
     return {} if edition == FIRST_EDITION else {"edition": edition}
@@ -41,15 +41,15 @@ def as_begun(
     if not names:
         return list(tasks)
     begun = [run.record()] if run and run.exists() else []
-    records = itertools.chain(begun, earlier, _fellow_runs(run) if run else ())
-    edition = next((_edition(r) for r in records if _is_on(r, names)), otherwise)
+    records = itertools.chain(begun, earlier, run.fellow_records() if run else ())
+    edition = next((r.edition for r in records if _is_on(r, names)), otherwise)
     if edition != EDITION and tasks[0].data is None:
         logger.warning(
             f"{', '.join(names)}: keeping to the examples that an earlier release generated, since"
             " this builds on one of its runs. For the corrected examples, train anew on the task,"
             " into a new --out."
         )
-    return [_in_edition(task, edition) for task in tasks]
+    return [in_edition(task, edition) for task in tasks]
 
 
 def for_scoring(task: Task, model: "Model", request: "Request") -> Task:
@@ -62,7 +62,7 @@ def for_scoring(task: Task, model: "Model", request: "Request") -> Task:
 
 
 def first(task: Task) -> Task:
-    return _in_edition(task, FIRST_EDITION)
+    return in_edition(task, FIRST_EDITION)
 
 
 def lacks_published_shares(record: RunRecord) -> bool:
@@ -74,31 +74,16 @@ def lacks_published_shares(record: RunRecord) -> bool:
         name, source = record.data.get("task"), record.sources.get("train", "")
         is_generated = not record.data.get("own_task") and source.startswith(GENERATED)
     task = BUILT_IN.get(name)
-    if not (is_generated and isinstance(task, GrammarTask) and _edition(record) == FIRST_EDITION):
+    if not (is_generated and isinstance(task, GrammarTask) and record.edition == FIRST_EDITION):
         return False
     return bool(task.grammar.weights or task.grammar.gen_weights)
 
 
-def _in_edition(task: Task, edition: int) -> Task:
+def in_edition(task: Task, edition: int) -> Task:
     return dataclasses.replace(task, edition=edition) if isinstance(task, GrammarTask) else task
-
-
-def _edition(record: RunRecord) -> int:
-    described = record.rule if record.kind == "evaluate" else record.data
-    return int(described.get("edition", FIRST_EDITION))
 
 
 def _is_on(record: RunRecord, names: Collection[str]) -> bool:
     """Whether it was trained, scored or measured on one of these tasks."""
     main = record.task[0] if record.task else record.rule.get("task")
     return any(name in names for name in (main, *record.other_tasks))
-
-
-def _fellow_runs(run: RunFolder) -> Iterator[RunRecord]:
-    """Those of the experiment that `run` is a stage of, if any, with which it will be compared."""
-    # A stage lies in the experiment's folder, or in the folder there for its kind.
-    for folder in (run.path.parent, run.path.parent.parent):
-        if (folder / "experiment.json").is_file():
-            for depth in ("*", "*/*"):
-                records = sorted(folder.glob(f"{depth}/{run.record_file.name}"))
-                yield from (RunFolder(path.parent).record() for path in records)

@@ -19,6 +19,7 @@ from structgen.eval.writing import Writer
 from structgen.interop.model import Model
 from structgen.records import RunRecord
 from structgen.training.run_folder import RunFolder
+from structgen.upgrades import Conventions
 
 Record = dict[str, Any]
 
@@ -39,11 +40,21 @@ class Request:
     style: Style | None = None  # Of the model's training text, if that is known already.
 
     @property
+    def begun(self) -> list[RunRecord]:
+        """The records of the evaluation that this one resumes, and of the measure's other steps."""
+        resumed = [self.run.record()] if self.run and self.run.exists() else []
+        return [*resumed, *self.earlier]
+
+    @property
+    def conventions(self) -> Conventions:
+        """The subtasks of one evaluation share them, and so do the steps of one measure."""
+        return next((record.conventions for record in self.begun), Conventions())
+
+    @property
     def has_first_rules(self) -> bool:
         """Whether it goes on with scores from before items were cleaned and rules had names."""
-        begun = [*self.earlier, *([self.run.record()] if self.run and self.run.exists() else [])]
         is_chosen = self.options.keys() & {"rule", "as_written"}
-        return not is_chosen and any("writing" not in record.rule for record in begun)
+        return not (is_chosen or self.conventions.writes_items)
 
     def writer(self, model: Model) -> Writer:
         return Writer(model, self.has_first_rules or "as_written" in self.options, self.style)

@@ -22,7 +22,7 @@ from structgen.settings.schema import CausalModeling, Packing
 from structgen.tokens import cache
 from structgen.tokens.batches import Objective, held_out_batches
 from structgen.tokens.vocabulary import Vocabulary
-from structgen.training.earlier_text import Begun, as_begun
+from structgen.training.recorded_tokens import tokens_for
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -55,15 +55,13 @@ class Perplexity(Evaluator):
             raise InputError(f"--length must be from 2 to the model's context, {context:,} tokens.")
         end_lines = model.as_trained(defaults[Packing]).end_lines
         self.rule = {"scoring": _SCORING, "length": length, "end_lines": end_lines}
-        vocabulary, begun = model.require_vocabulary(), _begun(request.run)
+        vocabulary, text = model.require_vocabulary(), _text(request)
         name = os.fspath(request.data or "")
-        text = as_begun(_text(request), name, begun, vocabulary, end_lines=end_lines)
-        if text is None:  # Its score is saved, so no block is needed.
-            assert begun
-            saved = begun.run.record().data[_NAME]
+        store = tokens_for(request.run, text, name, vocabulary, end_lines=end_lines)
+        if store is None:  # Its score is saved, so no block is needed.
+            saved = request.begun[0].data[_NAME]
             self.data = {_NAME: saved | {"items": len(range(saved["available"])[: request.limit])}}
             return
-        store = cache.cached_tokens(text, vocabulary, end_lines=end_lines)
         if len(store.tokens) < 2:
             raise InputError(
                 f"{request.data}: has fewer than two tokens, so none is predicted. Add text."
@@ -148,13 +146,6 @@ def _count_lost(text: cache.Text, lines: int, vocabulary: Vocabulary, name: str)
     ]
     unknowns.warn_of_unknown(vocabulary, encoded)
     return unknowns.count_unknown(vocabulary, encoded)["unknown_tokens"]
-
-
-def _begun(run: RunFolder | None) -> Begun | None:
-    if not (run and run.exists()):
-        return None
-    record = run.record()
-    return Begun(run, record.sources["data"], record.data[_NAME]["fingerprint"])
 
 
 def _interval(losses: list[float], counts: list[int]) -> intervals.Interval | None:

@@ -64,7 +64,7 @@ def find(run: RunRecord, task: Task, models: Sequence[files.PathLike]) -> list[E
     name, is_built_in = run.task or ("", False)
     trained = task if run.task == (task.name, task.is_built_in) else None
     if trained is None and is_built_in:
-        trained = BUILT_IN[name] if "edition" in run.data else editions.first(BUILT_IN[name])
+        trained = editions.in_edition(BUILT_IN[name], run.edition)
     if not isinstance(trained, Generated) or trained.definition != run.data.get("grammar"):
         return []
     if run.sources["test"].startswith(GENERATED):

@@ -76,9 +76,6 @@ def _run_2(run: Json) -> Json:
     upgraded = {"conventions": dataclasses.asdict(conventions)} | run | {"sources": sources}
     if run["kind"] == "evaluate":
         upgraded["scores_a_task"] = run.get("rule", {}).get("scoring") == "Greedy decoding."
-    place = "origin" if run["kind"] == "evaluate" else "model"
-    if parent := run.get(place, {}).get("run"):
-        upgraded[place] = run[place] | {"run": _run_2(parent) | {"format_version": 2}}
     return upgraded
 
 

@@ -44,7 +44,7 @@ class Model:
     def tags(self) -> list[str] | None:
         """Those that its prompts start with, if it was last trained on a task."""
         if run := self.run:
-            return run.sources.get("tags", ["TAG"]) if run.task else None
+            return run.sources["tags"] if run.task else None
         return self.origin.get("tags")
 
     @property

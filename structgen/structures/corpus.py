@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 from etils import epath
 
-from structgen import files
+from structgen import files, upgrades
 from structgen.errors import InputError
 from structgen.structures import parses, statistics, synthetic
 from structgen.structures.layout import LINE_LENGTH, Draws, Layout, Purpose, draw_ids
@@ -25,7 +25,6 @@ from structgen.tokens.store import Block, TokenStore, write_tokens
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 RECORD = "structures.json"
 # Not a power of two, which would make transposing a block thrash the cache.
 BLOCK_LINES = 8000
@@ -47,9 +46,9 @@ def write_structures(kind: str, out: files.PathLike, **options: Unpack[Options])
             blocks = _with_progress(_blocks(source, settings), source.tokens)
             write_tokens(folder, blocks, settings.vocabulary_size)
             record = {"settings": identity, **_summary(source, settings)}
-            files.write_record(folder / RECORD, record, FORMAT_VERSION)
+            upgrades.STRUCTURES.write(folder / RECORD, record)
     record = _stored_record(epath.Path(out), identity)
-    if kind == "constituency" and "unrepeated_sequences" not in record:
+    if record.pop("has_first_reader") and kind == "constituency":
         _check_has_no_notes(epath.Path(out), settings)
     return record
 
@@ -57,14 +56,16 @@ def write_structures(kind: str, out: files.PathLike, **options: Unpack[Options])
 def unrepeated_sequences(folder: files.PathLike) -> int | None:
     """If a stored corpus repeats its treebank, how many of its first sequences never recur."""
     path = epath.Path(folder, RECORD)
-    record = files.read_record(path, FORMAT_VERSION) if path.is_file() else {}
-    if "unrepeated_sequences" not in record and (record.get("passes") or 0) > 1:
+    if not path.is_file():
+        return None
+    record = upgrades.STRUCTURES.read(path)
+    if record["has_first_reader"] and (record.get("passes") or 0) > 1:
         logger.warning(
             f"{folder}: an earlier release repeated all of its treebank, so the shapes of its"
             " held-out lines are trained on too. For a sound held-out loss, write it again into"
             " another --out."
         )
-    return record.get("unrepeated_sequences")
+    return record["unrepeated_sequences"]
 
 
 def generate_structures(kind: str, **options: Unpack[Options]) -> Iterator[np.ndarray]:
@@ -183,7 +184,7 @@ def _check_has_no_notes(out: epath.Path, settings: CorpusSettings) -> None:
 
 
 def _stored_record(out: epath.Path, identity: dict[str, Any]) -> dict[str, Any]:
-    record = files.read_record(out / RECORD, FORMAT_VERSION)
+    record = upgrades.STRUCTURES.read(out / RECORD)
     stored = record.get("settings", {})
     for name in identity | stored:
         if stored.get(name) != identity.get(name):

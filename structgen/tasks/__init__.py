@@ -6,14 +6,13 @@ from collections.abc import Mapping, Sequence
 
 from etils import epath
 
-from structgen import files
+from structgen import files, upgrades
 from structgen.checksums import Checksums
 from structgen.errors import InputError, unknown
 from structgen.tasks.built_in import BUILT_IN
 from structgen.tasks.columns import ColumnChoice, Listed
 from structgen.tasks.examples import Example, Tree, normalize, to_json_line
 from structgen.tasks.folders import (
-    FORMAT_VERSION,
     RECORD,
     SPLITS,
     beside,
@@ -169,7 +168,7 @@ def write_transformations(task: files.PathLike, out: files.PathLike, *, seed: in
             record["constructions"] = opened.construction_names
         if isinstance(opened, GrammarTask):
             record["edition"] = opened.edition
-        files.write_record(folder / RECORD, {**record, "sha256": _digests(folder)}, FORMAT_VERSION)
+        upgrades.SPLITS.write(folder / RECORD, {**record, "sha256": _digests(folder)})
 
 
 def _digests(folder: epath.Path) -> dict[str, str]:
@@ -178,15 +177,15 @@ def _digests(folder: epath.Path) -> dict[str, str]:
 
 
 def _check_repeat(folder: epath.Path, task: Task, settings: Mapping[str, object]) -> None:
-    record = files.read_record(folder / RECORD, FORMAT_VERSION)
+    record = upgrades.SPLITS.read(folder / RECORD)
     for name, value in settings.items():
         if record.get(name) != value:
             other = f"{name} {record.get(name)}, not {value}"
             other = "another version of the grammar" if name == "grammar" else other
             raise InputError(f"{folder}: was generated with {other}. Choose a new folder.")
-    if record.get("sha256") != _digests(folder):
+    if record["sha256"] != _digests(folder):
         raise InputError(f"{folder}: its splits have been changed or removed. Choose a new folder.")
-    is_earlier = isinstance(task, GrammarTask) and record.get("edition") != task.edition
+    is_earlier = isinstance(task, GrammarTask) and record["edition"] != task.edition
     if is_earlier and task.splits(record["seed"])["gen"] != read_examples(folder / "gen.jsonl"):
         raise InputError(
             f"{folder}: holds the examples that an earlier release generated, which have been"

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from etils import epath
 
-from structgen import files
+from structgen import files, upgrades
 from structgen.errors import InputError
 from structgen.tasks.columns import ColumnChoice
 from structgen.tasks.examples import (
@@ -21,7 +21,6 @@ from structgen.tasks.examples import (
 )
 from structgen.tasks.folders import (
     DISAMBIGUATING,
-    FORMAT_VERSION,
     RECORD,
     Published,
     find_splits,
@@ -116,7 +115,7 @@ class Task(Rules):
         """All that `constructions` may give. A folder has them if a grammar file gave it."""
         if self.data is None or not (record := epath.Path(self.data, RECORD)).is_file():
             return ()
-        return tuple(files.read_record(record, FORMAT_VERSION).get("constructions", ()))
+        return tuple(upgrades.SPLITS.read(record)["constructions"])
 
     def constructions(self, example: Example) -> frozenset[str]:
         """Those that the source of an example of any split has. Empty if they are unknown."""

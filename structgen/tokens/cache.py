@@ -15,7 +15,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from etils import epath
 
-from structgen import files, hosts
+from structgen import files, hosts, upgrades
 from structgen.errors import DamageError, InputError, NoRoomError
 from structgen.tokens import store
 from structgen.tokens.vocabulary import Vocabulary
@@ -289,7 +289,7 @@ def has_store(fingerprint: str) -> bool:
 
 
 def _tokens_key(fingerprint: str, vocabulary: Vocabulary, end_lines: bool) -> list[Any]:
-    return [store.FORMAT_VERSION, fingerprint, vocabulary.fingerprint, end_lines]
+    return [upgrades.TOKENS.version, fingerprint, vocabulary.fingerprint, end_lines]
 
 
 def in_blocks(lines: Iterable[str], size: int) -> Iterator[list[str]]:

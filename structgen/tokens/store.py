@@ -8,10 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from structgen import files
+from structgen import files, upgrades
 from structgen.errors import DamageError
 
-FORMAT_VERSION = 1
 RECORD = "tokens.json"
 
 # Some sequences laid end to end, and the length of each.
@@ -23,10 +22,10 @@ class TokenStore:
 
     def __init__(self, folder: files.PathLike) -> None:
         self.folder = Path(folder)
-        record = files.read_record(self.folder / RECORD, FORMAT_VERSION)
+        record = upgrades.TOKENS.read(self.folder / RECORD)
         self.fingerprint: str = record["fingerprint"]
         self.vocabulary_size: int = record["vocabulary_size"]
-        self.lost_characters: int = record.get("lost_characters", 0)
+        self.lost_characters: int = record["lost_characters"]
         self.tokens = self._map("tokens.bin", record["dtype"], record["tokens"])
         self.offsets = self._map("offsets.bin", "<i8", record["sequences"] + 1)
         if self._found_fingerprint() != self.fingerprint:
@@ -99,14 +98,13 @@ def write_tokens(folder: files.PathLike, blocks: Iterable[Block], vocabulary_siz
         "tokens": token_count,
         "sequences": sequence_count,
     }
-    files.write_record(folder / RECORD, record, FORMAT_VERSION)
+    upgrades.TOKENS.write(folder / RECORD, record)
 
 
 def record_lost_characters(folder: files.PathLike, count: int) -> None:
     """Notes how many characters of a store's text have no token, not even the unknown one."""
     path = Path(folder) / RECORD
-    record = files.read_record(path, FORMAT_VERSION) | {"lost_characters": count}
-    files.write_record(path, record, FORMAT_VERSION)
+    upgrades.TOKENS.write(path, upgrades.TOKENS.read(path) | {"lost_characters": count})
 
 
 @dataclasses.dataclass(frozen=True)
