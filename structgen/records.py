@@ -21,6 +21,7 @@ _DECIDING = ("kind", "suite", "settings", "rule", "data", "missing", "vocabulary
 class RecordedText(NamedTuple):
     name: str
     tokens: str  # Their fingerprint.
+    is_trained_on: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,15 +112,16 @@ class RunRecord:
 
     @property
     def texts(self) -> list[RecordedText]:
-        """The corpora that it was pre-trained or scored on, with a held-out one last."""
+        """The corpora that it was pre-trained or scored on."""
         if self.suite == "perplexity":
-            return [RecordedText(self.sources["data"], self.data["text"]["fingerprint"])]
+            return [RecordedText(self.sources["data"], self.data["text"]["fingerprint"], False)]
         if self.kind != "pretrain":
             return []
-        names = [*self.sources["corpora"], self.sources["held_out"]]
-        corpora = [*self.data["corpora"], self.data["held_out"]]
-        pairs = zip(names, corpora, strict=True)
-        return [RecordedText(name, corpus["fingerprint"]) for name, corpus in pairs if corpus]
+        corpora = zip(self.sources["corpora"], self.data["corpora"], strict=True)
+        texts = [RecordedText(name, corpus["fingerprint"], True) for name, corpus in corpora]
+        if held_out := self.data["held_out"]:
+            texts.append(RecordedText(self.sources["held_out"], held_out["fingerprint"], False))
+        return texts
 
     @property
     def has_controls(self) -> bool:

@@ -95,6 +95,8 @@ def _complete_tokens(store: Json) -> Json:
 
 RUN = Format([_run_2])  # run.json
 RESULTS = Format()  # results.json, and an evaluation's subtasks.
+EXPERIMENT = Format()  # experiment.json
+RECEIPT = Format()  # What an experiment keeps of each stage.
 SPLITS = Format(complete=_complete_splits)  # transformations.json
 STRUCTURES = Format(complete=_complete_structures)  # structures.json
 TOKENS = Format(complete=_complete_tokens)  # tokens.json

@@ -34,6 +34,7 @@ def tokens_for(
         store
         for release in sorted(releases & keys.keys())
         if (store := cache.stored_tokens(keys[release], vocabulary, end_lines=end_lines))
+        is not None
     ]
     for store in cached:
         if store.fingerprint in named:
@@ -65,7 +66,7 @@ def tokens_for(
 def _has_lost(run: RunFolder, name: str) -> bool:
     """Tokens that the cache has filed under another text show that the run had other files."""
     return any(
-        _base_name(used.name) == _base_name(name) and not cache.find_tokens(used.tokens)
+        _base_name(used.name) == _base_name(name) and cache.find_tokens(used.tokens) is None
         for used in run.record().texts
     )
 
