@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from etils import epath
@@ -11,7 +11,17 @@ from structgen import files
 from structgen.errors import InputError
 from structgen.eval import intervals
 from structgen.records import flatten
-from structgen.tasks import SCORING_VERSION, Scorer, is_generalization, normalize
+from structgen.tasks import (
+    CLASSES,
+    SCORING_VERSION,
+    Example,
+    OutputClass,
+    Scorer,
+    Task,
+    Verdict,
+    is_generalization,
+    normalize,
+)
 
 VERSION_KEY = "scoring_version"
 COPIES_KEY = "copies_count"  # True of results that are known to need a new score, and got none.
@@ -66,6 +76,16 @@ def of_evaluation(folder: epath.Path, results: Results, scorer_of: ScorerOf) -> 
     return {**results, **described(scorers, is_whole), "subtasks": subtasks}
 
 
+def if_unaffected(results: Results, scored: Iterable[Task]) -> Results:
+    """Counts results as today's if the change of rule cannot have touched their tasks.
+
+    A question opens with an auxiliary, so no copy ever passed for one.
+    """
+    are_questions = all(task.targeted_metric == "main_auxiliary_accuracy" for task in scored)
+    is_unaffected = are_questions and not (results.get("data_name") or COPIES_KEY in results)
+    return {**results, VERSION_KEY: SCORING_VERSION} if is_unaffected else results
+
+
 def if_corrected(results: Results, rescored: Results) -> dict[str, Any]:
     """A run that resumes keeps the results that it has, unless a copy has counted in them."""
     fresh = dict(flatten(rescored))
@@ -77,9 +97,9 @@ def if_corrected(results: Results, rescored: Results) -> dict[str, Any]:
 def described(scorers: Mapping[str, Scorer], is_whole: bool = True) -> dict[str, Any]:
     """What results say of how their splits were scored."""
     left_out = {split: scorer.left_out for split, scorer in scorers.items() if scorer.left_out}
-    return {"left_out": left_out} | (
-        {VERSION_KEY: SCORING_VERSION} if is_whole else {COPIES_KEY: True}
-    )
+    sizes = {split: scorer.categories for split, scorer in scorers.items() if scorer.categories}
+    rule = {VERSION_KEY: SCORING_VERSION} if is_whole else {COPIES_KEY: True}
+    return {"left_out": left_out, **rule} | ({"category_sizes": sizes} if sizes else {})
 
 
 def summary(scorer: Scorer, shares: Shares) -> dict[str, Any]:
@@ -116,17 +136,32 @@ def _rescore(split: str, scorer: Scorer, outputs: Sequence[str], stored: Shares)
     shares = scorer.shares(verdicts)
     if all(name in shares and math.isclose(shares[name], stored[name]) for name in stored):
         return _Rescored(shares, is_whole=True)
+    earlier = _by_earlier_rule(scorer, outputs, verdicts)
+    if not all(math.isclose(earlier[name], stored[name]) for name in earlier.keys() & stored):
+        raise InputError(f"The stored outputs of {split} do not give its stored scores.")
     may_copy = not is_generalization(split.rpartition(".")[2])
     has_copies = bool(scorer.left_out) or any(
         normalize(output) == normalize(example.source) and not (may_copy and verdict.is_correct)
         for example, output, verdict in zip(scorer.examples, outputs, verdicts, strict=True)
     )
-    # What the earlier rule must have given, as far as today's can tell.
-    exact = statistics.fmean(verdict.is_correct for verdict in verdicts)
-    expected = {"sequence_accuracy": exact} if has_copies else shares
-    if not all(math.isclose(expected[name], stored[name]) for name in expected.keys() & stored):
-        raise InputError(f"The stored outputs of {split} do not give its stored scores.")
     return _Rescored({**stored, **shares}, not has_copies or stored.keys() <= shares.keys())
+
+
+def _by_earlier_rule(scorer: Scorer, outputs: Sequence[str], verdicts: Sequence[Verdict]) -> Shares:
+    """It left out no example, and judged a copy like any other output."""
+    classes = list(map(_earlier_class, scorer.examples, verdicts))
+    return {name: classes.count(name) / len(classes) for name in CLASSES} | {
+        metric: statistics.fmean(map(passes, scorer.examples, outputs))
+        for metric, passes in scorer.checks.items()
+    }
+
+
+def _earlier_class(example: Example, verdict: Verdict) -> str | None:
+    if verdict.whole is not OutputClass.COPY:
+        return verdict.opening
+    if example.is_target(example.source):
+        return "hierarchical"
+    return "linear" if normalize(example.linear or "") == normalize(example.source) else "other"
 
 
 def _lines(path: epath.Path) -> list[str]:

@@ -68,19 +68,22 @@ class Auditor:
     def completed(self, folder: epath.Path, record: RunRecord, results: Tree) -> Tree:
         results = self._audited(folder, record, results)
         scores_outputs = record.task or record.suite == "few-shot"
-        if not scores_outputs or earlier_scores.is_current(results):
+        if not scores_outputs or earlier_scores.VERSION_KEY in results:
             return results
         scorer_of = functools.partial(self._scorer, folder, record, results)
         if record.kind == "finetune":
-            return earlier_scores.of_finetuning(folder, results, scorer_of)
-        return earlier_scores.of_evaluation(folder, results, scorer_of)
+            splits = results["examples"]
+            results = earlier_scores.of_finetuning(folder, results, scorer_of)
+        else:
+            splits = results["subtasks"]
+            results = earlier_scores.of_evaluation(folder, results, scorer_of)
+        scored = (tasks.recorded_task(*_task_of(record, split)) for split in splits)
+        return earlier_scores.if_unaffected(results, scored)
 
     def _scorer(
         self, folder: epath.Path, record: RunRecord, results: Tree, split: str
     ) -> tasks.Scorer:
-        name, is_built_in = record.task or (record.rule["task"], not record.rule.get("own_task"))
-        if other_task := split.rpartition(".")[0]:
-            name, is_built_in = other_task, other_task in tasks.BUILT_IN
+        name, is_built_in = _task_of(record, split)
         withheld = results.get("withheld", {}).get(split, ())
         key = files.digest([name, is_built_in, split, record.data[split], withheld])
         if key not in self._scorers:
@@ -106,6 +109,13 @@ class Auditor:
         if record.suite in suite_files.FOLDERS and "data_name" not in results:
             return {**results, "data_name": suite_files.edition(record.suite, [_data(record)])}
         return results
+
+
+def _task_of(record: RunRecord, split: str) -> tuple[str, bool]:
+    """Its name, and whether it is built in. Another task's splits start with its name."""
+    if other_task := split.rpartition(".")[0]:
+        return other_task, other_task in tasks.BUILT_IN
+    return record.task or (record.rule["task"], not record.rule.get("own_task"))
 
 
 def _data(record: RunRecord) -> str:

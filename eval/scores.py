@@ -10,6 +10,8 @@ Results = Mapping[str, Any]
 
 # Where a suite's results give the scores of several subtasks together.
 _POOLS = ("phenomena", "circuits")
+_SEQUENCE = "sequence_accuracy"
+_OF_CATEGORY = f"{_SEQUENCE}/"
 
 
 class Score(NamedTuple):
@@ -49,10 +51,23 @@ def is_by_split(results: Results) -> bool:
     return any("intervals" in part for part in results.get("subtasks", {}).values())
 
 
+def shares_of(summary: Results) -> dict[str, float]:
+    """Those of one split, and of each of its categories."""
+    categories = summary.get("categories", {}).items()
+    return {metric: summary[metric] for metric in summary["intervals"]} | {
+        _OF_CATEGORY + name: share for name, share in categories
+    }
+
+
 def level_of(slice_name: str, results: Results) -> str:
-    """Whether a slice is the whole, a subtask, a phenomenon that pools subtasks, or a corpus."""
+    """What a slice is: the whole, a subtask, a phenomenon that pools subtasks, or a corpus.
+
+    The subtasks of a task's split are its categories.
+    """
     if not slice_name:
         return "whole"
+    if "category_sizes" in results:
+        return "subtask"
     if "subtasks" not in results:
         return "corpus"
     return "subtask" if slice_name in results["subtasks"] else "phenomenon"
@@ -63,8 +78,19 @@ def _of_checkpoints(record: RunRecord, results: Results) -> Iterator[Score]:
     counts = {split: size - left_out.get(split, 0) for split, size in results["examples"].items()}
     for point in results["checkpoints"]:
         for split, count in counts.items():
-            for metric, value in point.get(split, {}).items():
-                yield Score(point["step"], record.data["task"], split, "", metric, value, count)
+            whole = Score(point["step"], record.data["task"], split, "", "", 0, count)
+            yield from _of_shares(whole, point.get(split, {}), results)
+
+
+def _of_shares(whole: Score, shares: Mapping[str, float], results: Results) -> Iterator[Score]:
+    """`whole` says where they were measured, and on how many examples."""
+    for name, value in shares.items():
+        if name.startswith(_OF_CATEGORY):
+            category = name.removeprefix(_OF_CATEGORY)
+            count = results["category_sizes"][whole.split][category]
+            yield whole._replace(slice=category, metric=_SEQUENCE, value=value, count=count)
+        else:
+            yield whole._replace(metric=name, value=value)
 
 
 def _of_held_out_text(results: Results) -> Iterator[Score]:
@@ -83,8 +109,8 @@ def _of_structures(results: Results) -> Iterator[Score]:
 def _of_splits(record: RunRecord, results: Results) -> Iterator[Score]:
     step, suite = record.origin.get("step"), str(record.suite)
     for split, summary in results["subtasks"].items():
-        for metric in summary["intervals"]:
-            yield Score(step, suite, split, "", metric, summary[metric], summary["total"])
+        whole = Score(step, suite, split, "", "", 0, summary["total"])
+        yield from _of_shares(whole, shares_of(summary), results)
 
 
 def _of_suite(record: RunRecord, results: Results) -> Iterator[Score]:

@@ -14,6 +14,7 @@ from structgen.eval import earlier_scores, editions, evaluator, unknowns
 from structgen.eval.audit import Audit, Splits, audit, exposure_of, without
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.likelihood import Runner
+from structgen.eval.scores import shares_of
 from structgen.eval.task_lengths import Lengths, Room, encode_splits
 from structgen.interop.model import Model
 from structgen.records import DECODING
@@ -130,7 +131,7 @@ class TaskScores(Evaluator):
             run.write_text(run.predictions / f"{subtask}-{step}.verdicts.tsv", lines)
         shown = ", ".join(f"{metric} {share:.3f}" for metric, share in list(shares.items())[:2])
         logger.info(f"step {step:,}, {subtask}: {shown}")
-        return {"split": subtask, **shares}
+        return {"split": subtask, **shares_of(scored.summary)}
 
 
 def score_outputs(scorer: Scorer, outputs: Sequence[str], vocabulary: Vocabulary) -> Scored:

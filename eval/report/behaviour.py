@@ -1,10 +1,11 @@
 """What each run does on a gen split. Both rules are held to one standard: whole outputs."""
 
 import collections
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from structgen.eval.report.cells import Cell
+from structgen.eval.report.cells import LEARNED, SEQUENCE, Cell
 from structgen.eval.report.document import counted, listed
 from structgen.eval.report.groups import Group
 from structgen.eval.runs import Run
@@ -16,6 +17,7 @@ SELDOM = 0.1
 CHANGE = 0.25  # Checkpoints whose shares all lie closer than this behave alike.
 
 _UNLEARNED = "did not learn the task"
+_LEARNED_LATE = "learned the task only during the averaged checkpoints"
 _CHANGED_RULE = "changed its rule during the averaged checkpoints"
 _CHANGED = "changed its behaviour during the averaged checkpoints"
 _NEITHER = "followed neither rule consistently"
@@ -45,7 +47,9 @@ def outcomes(group: Group, cell: Cell) -> dict[str, str]:
         return {}
     unlearned = cell.unlearned(group.measure)
     return {
-        run.name: _UNLEARNED if run.name in unlearned else _outcome(group, _checkpoints(group, run))
+        run.name: _failure(group, run)
+        if run.name in unlearned
+        else _outcome(group, _checkpoints(run, group.measure.split))
         for run in cell.runs
     }
 
@@ -64,20 +68,40 @@ def evidence(group: Group, cell: Cell) -> str:
     changed = [run for run in cell.runs if told[run.name] in (_CHANGED_RULE, _CHANGED)]
     if changed:
         return _course(group, changed[0], is_only=len(cell.runs) == 1)
-    return _Tally(group, cell).sentences()
+    return _Tally(group, cell).sentences() if is_classed(group, cell) else ""
 
 
-def _checkpoints(group: Group, run: Run) -> list[_Shares]:
+def is_classed(group: Group, cell: Cell) -> bool:
+    """Whether the shares of whole outputs are known for all its runs."""
+    return group.measure._replace(metric=OutputClass.COPY.metric) in cell.estimates
+
+
+def _checkpoints(run: Run, split: str) -> list[_Shares]:
     """Those that are averaged, in order."""
     by_step = collections.defaultdict[int | None, dict[str, float]](dict)
     for score in run.rows:
-        if score.split == group.measure.split and (not run.steps or score.step in run.steps):
+        is_averaged = not run.steps or score.step in run.steps
+        if is_averaged and (score.split, score.slice) == (split, ""):
             by_step[score.step][score.metric] = score.value
     return list(by_step.values())
 
 
+def _failure(group: Group, run: Run) -> str:
+    """Of a run whose mean on test is too low, which early checkpoints alone can cause."""
+    tested = _checkpoints(run, group.measure.test.split)
+    passes = [shares[SEQUENCE] >= LEARNED for shares in tested]
+    if not passes[-1]:
+        return _UNLEARNED
+    learned = list(itertools.compress(_checkpoints(run, group.measure.split), passes))
+    return _CHANGED_RULE if _has_both_rules(learned) else _LEARNED_LATE
+
+
+def _has_both_rules(checkpoints: Sequence[_Shares]) -> bool:
+    return all(any(_leans_to(rule, shares) for shares in checkpoints) for rule in _RULES)
+
+
 def _outcome(group: Group, checkpoints: Sequence[_Shares]) -> str:
-    if all(any(_leans_to(rule, shares) for shares in checkpoints) for rule in _RULES):
+    if _has_both_rules(checkpoints):
         return _CHANGED_RULE
     if throughout := _description(group, checkpoints):
         return throughout
@@ -103,8 +127,8 @@ def _most(checkpoints: Sequence[_Shares], metric: str) -> float:
 def _description(group: Group, checkpoints: Sequence[_Shares]) -> str | None:
     """The most that is true of every one of `checkpoints`."""
     # Under the earlier scoring, a copy could pass for a whole output of a user's own task.
-    is_classed = all(OutputClass.COPY.metric in shares for shares in checkpoints)
-    is_sound = is_classed or bool(group.wording)
+    has_classes = all(OutputClass.COPY.metric in shares for shares in checkpoints)
+    is_sound = has_classes or bool(group.wording)
     for rule in _RULES:
         if is_sound and _least(checkpoints, rule.whole) >= FOLLOWS:
             return f"learned the {rule.name} rule"
@@ -144,7 +168,7 @@ def _rest(group: Group, rule: _Rule, checkpoints: Sequence[_Shares]) -> str:
 
 def _course(group: Group, run: Run, *, is_only: bool) -> str:
     """A mean over checkpoints that differ describes none of them, so they are given one by one."""
-    checkpoints, steps = _checkpoints(group, run), run.steps
+    checkpoints, steps = _checkpoints(run, group.measure.split), run.steps
     if len(steps) > _LISTED_CHECKPOINTS:
         by_share = sorted(range(len(steps)), key=lambda at: checkpoints[at]["hierarchical"])
         kept = sorted({0, by_share[0], by_share[-1], len(steps) - 1})
@@ -170,15 +194,14 @@ class _Tally:
 
     def __init__(self, group: Group, cell: Cell) -> None:
         self._group, split = group, group.measure.split
-        self._shares = {m.metric: e.mean for m, e in cell.estimates.items() if m.split == split}
+        whole = (m for m in cell.estimates if m.split == split and not m.slice)
+        self._shares = {m.metric: cell.estimates[m].mean for m in whole}
         is_one = len(cell.runs) == 1 and len(cell.steps) <= 1
         counts = (score.count for score in cell.runs[0].rows if score.split == split)
         self._total = next(counts) if is_one else None
 
     def sentences(self) -> str:
         split = self._group.measure.split
-        if OutputClass.COPY.metric not in self._shares:
-            return f"The folder does not allow classing its whole {split} outputs."
         noun = self._group.wording.get("output", "output")
         classes = {
             OutputClass.HIERARCHICAL: f"the hierarchical rule's {noun}",

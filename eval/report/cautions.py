@@ -45,7 +45,11 @@ def _unlearned(group: Group, cells: Sequence[Cell], failing: Sequence[Cell], whi
     scores = [cell.scores[test][run] for cell in failing for run in cell.unlearned(test)]
     ends = dict.fromkeys(map(group.show, (min(scores), max(scores))))
     total = sum(len(cell.runs) for cell in cells)
-    if len(scores) < total:
+    advice = ""
+    if all(_passes_in_the_end(test, cell) for cell in failing):
+        failure = f"The mean includes checkpoints from before the task was learned{which}"
+        advice = " Every last checkpoint passes, so take the mean from a later step."
+    elif len(scores) < total:
         failure = f"{len(scores)} of {total} runs did not learn the task itself{which}"
     elif total > 1:
         failure = "No run learned the task itself"
@@ -54,17 +58,14 @@ def _unlearned(group: Group, cells: Sequence[Cell], failing: Sequence[Cell], whi
     return (
         f"{failure}: sequence accuracy on test"
         f" is {' to '.join(ends)}, under {LEARNED}. Such a run's scores on {split} say little"
-        f" about which rule it prefers.{_averaged_too_early(test, failing)}"
+        f" about which rule it prefers.{advice}"
     )
 
 
-def _averaged_too_early(test: Measure, cells: Sequence[Cell]) -> str:
-    for cell in cells:
-        rows = cell.rows.query("split == @test.split and metric == @test.metric and slice == ''")
-        last = rows["value"][rows["step"] == rows["step"].max()]  # An imported model has no steps.
-        if last.empty or last.min() < LEARNED:
-            return ""
-    return " Every last checkpoint passes, so take the mean from a later step."
+def _passes_in_the_end(test: Measure, cell: Cell) -> bool:
+    rows = cell.rows.query("split == @test.split and metric == @test.metric and slice == ''")
+    last = rows["value"][rows["step"] == rows["step"].max()]  # An imported model has no steps.
+    return not last.empty and last.min() >= LEARNED
 
 
 def _set_apart(group: Group, cell: Cell) -> str:

@@ -370,7 +370,7 @@ def varying_conditions(cells: Sequence[Cell]) -> list[dict[str, Any]]:
             own["checkpoints"] = list(cell.steps) if cell.runs else None
     if len({cell.scoring_version for cell in cells if cell.runs}) > 1:
         for cell, own in zip(cells, described, strict=True):
-            own["scoring_version"] = cell.scoring_version
+            own["scoring rule"] = cell.scoring_version or 1
     varying = [n for n, value in described[0].items() if any(d[n] != value for d in described)]
     return [{name: own[name] for name in varying} for own in described]
 

@@ -33,6 +33,11 @@ class _Focus:
         """A cell is called after a setting only if that alone sets it apart."""
         if self.is_confounded:
             return "in condition A" if cell is self.cells[0] else "in condition B"
+        if self.comparison and self.apart == ["variant"]:  # Its name is made of records' keys.
+            for only in self.comparison.differences:
+                if only.first != only.second:
+                    value = only.first if cell is self.cells[0] else only.second
+                    return f"with {only.title} set to {value}"
         phrases = [_phrase(cell, name) for name in self.apart if name in cell.labels]
         return f"with {listed(phrases) or 'the default settings'}"
 
@@ -44,21 +49,20 @@ def finding(group: Group) -> dict[str, Any] | None:
     focus, names = _Focus(cells, group.measure), dict(zip(group.cells, group.names(), strict=True))
     comparison = focus.comparison
     sentence, *backing = _results(group, cells, focus)
-    details = [
-        *backing,
-        _choice(group, cells, focus),
-        *(_evidence(group, cell, focus) for cell in focus.cells),
-        _spans(group, focus),
-        *([_what_differs(comparison), verdicts.remedy(comparison)] if comparison else []),
-        WORDING["meanings"].get(cells[0].record.suite),
-        _late_rise(group, focus),
+    meaning = WORDING["meanings"].get(cells[0].record.suite)
+    paragraphs = [
+        [*backing, meaning, _choice(group, cells, focus), _spans(group, focus)],
+        *([_evidence(group, cell, focus)] for cell in focus.cells),
+        [_unclassed(group, focus), _late_rise(group, focus)],
+        [_what_differs(comparison), verdicts.remedy(comparison)] if comparison else [],
     ]
+    details = (" ".join(filter(None, sentences)) for sentences in paragraphs)
     answering = cells if len(cells) <= ANSWERS else focus.cells
     return {
         "subject": group.heading,
         "cautions": list(cautions(group, cells, comparison)),
         "sentence": sentence,
-        "details": " ".join(filter(None, details)),
+        "details": "\n".join(filter(None, details)),
         "exceeds_spread": comparison and comparison.test and comparison.test.exceeds_spread,
         "comparison": comparison and verdicts.as_json(comparison, [names[c] for c in focus.cells]),
         "basis": group.basis,
@@ -155,6 +159,17 @@ def _evidence(group: Group, cell: Cell, focus: _Focus) -> str:
     return f"{capitalized(focus.where(cell))}: {figures[0].lower()}{figures[1:]}"
 
 
+def _unclassed(group: Group, focus: _Focus) -> str:
+    cells = [cell for cell in focus.cells if not behaviour.is_classed(group, cell)]
+    if not (group.classes and cells):
+        return ""
+    where = f" {focus.where(cells[0])}" if len(cells) < len(focus.cells) else ""
+    return (
+        f"Whole outputs are not counted by class{where}, because some are missing from the runs'"
+        " folders or do not give the stored scores."
+    )
+
+
 def _choice(group: Group, cells: Sequence[Cell], focus: _Focus) -> str:
     """How the two cells were picked, and what they have in common."""
     if not focus.comparison or len(cells) == 2:
@@ -172,30 +187,29 @@ def _choice(group: Group, cells: Sequence[Cell], focus: _Focus) -> str:
 def _spans(group: Group, focus: _Focus) -> str:
     def span(cell: Cell) -> str:
         units = cell.estimates[group.measure].units
-        return " to ".join(map(group.show, (min(units), max(units))))
+        low, high = map(group.show, (min(units), max(units)))
+        return f"all score {low}" if low == high else f"span {low} to {high}"
 
     counts = [len(cell.estimates[group.measure].units) for cell in focus.cells]
     if counts == [1]:
         return "That is one seed."
     if not focus.comparison:
-        return f"Its {counts[0]} seeds span {span(focus.cells[0])}."
+        return f"Its {counts[0]} seeds {span(focus.cells[0])}."
     spans = [
-        f"{count} {cell.over} seeds span {span(cell)} {focus.where(cell)}"
+        f"{capitalized(focus.where(cell))}, the {count} {cell.over} seeds {span(cell)}."
         for cell, count in zip(focus.cells, counts, strict=True)
         if count > 1
     ]
-    if not spans:
-        return "With one seed in each condition, there is no spread to judge the difference by."
-    return f"The {', and the '.join(spans)}."
+    return " ".join(spans)
 
 
 def _what_differs(comparison: Comparison) -> str:
     """The verdict on several differences names them itself."""
     if not comparison.differences:
-        return "The two differ in no setting that bears on a score."
+        return "The two conditions differ in no setting that bears on a score."
     if comparison.is_confounded:
         return ""
-    only = f"They differ only in {comparison.differences[0]}."
+    only = f"The two conditions differ only in {comparison.differences[0]}."
     if comparison.test and comparison.shared_models == 1:
         return f"{only} All these runs start from one model, so the result holds for that model."
     return only

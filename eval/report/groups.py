@@ -99,6 +99,12 @@ class Group:
     @functools.cached_property
     def basis(self) -> str:
         """Which model, checkpoints, sentences and seeds its figures rest on."""
+        cells = [cell for cell in self.cells if cell.runs]
+        return f"{self.setup} {seeds_behind(cells)}" if cells else ""
+
+    @functools.cached_property
+    def setup(self) -> str:
+        """`basis`, for a caption that counts the seeds itself."""
         if not (cells := [cell for cell in self.cells if cell.runs]):
             return ""
         first, *others = {cell.steps for cell in cells}
@@ -112,9 +118,7 @@ class Group:
         on = self.sample and f", on {self.sample}"
         model, *rivals = {cell.label("architecture") for cell in cells}
         named = f"The model is {model}. " if model and not rivals else ""
-        return (
-            f"{named}A run's score is {which}{on}. {seeds_behind(cells)} {self.confounds}".strip()
-        )
+        return f"{named}A run's score is {which}{on}. {self.confounds}".strip()
 
     @functools.cached_property
     def confounds(self) -> str:

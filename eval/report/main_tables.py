@@ -25,10 +25,25 @@ def of_task(group: Group) -> Table:
         }
         for cell in group.cells
     ]
-    size = NOTES["n_column"] if is_uneven else sample_size(group.cells)
+    size = sample_size(group.cells)
+    if is_uneven:
+        size = f"{groups.seeds_behind(group.cells)} {NOTES['n_column']}"
     built = table("accuracies", rows, group=group, columns=_explained(group, heads), size=size)
     labels = {name: Head(_SHORT[name]) for name in names if name in _SHORT}
     return dataclasses.replace(built, heads=labels | {m.title: head for m, head in heads.items()})
+
+
+def of_categories(group: Group) -> Table:
+    """A row for each category of a task's split, since a benchmark may have dozens."""
+    done, names = [cell for cell in group.cells if cell.runs], factors(group.cells)
+    parts = (m for cell in done for m in cell.estimates if m.split == group.measure.split)
+    rows = [
+        {"category": part.slice, "items": _items(done, part)}
+        | {_column(cell, names): cell.entry(part) for cell in done}
+        for part in dict.fromkeys(parts)
+        if part.slice
+    ]
+    return table("categories", rows, group=group, size=sample_size(done))
 
 
 def of_suites(suites: Sequence[Group], names: Sequence[str]) -> Iterator[Table]:
@@ -137,7 +152,7 @@ def _explained(group: Group, heads: dict[Measure, Head]) -> str:
     if group.classes:
         sentences.append(group.wording.get("openings", NOTES["openings"]))
     elif group.measure != group.sequence:
-        sentences.append(f"Under one word stands {tasks.metric_title(group.measure.metric)}.")
+        sentences.append(f"The one-word column gives {tasks.metric_title(group.measure.metric)}.")
     if (guess := group.wording.get("guess")) and group.measure in heads:
         sentences.append(NOTES["chance"].format(guess))
     return " ".join(sentences)
@@ -194,11 +209,12 @@ def _items(cells: Sequence[Cell], part: Measure) -> int | None:
         score.count
         for cell in cells
         for score in cell.runs[0].rows
-        if (score.slice, score.metric) == (part.slice, part.metric)
+        if (score.split, score.slice, score.metric) == part
     }
     return counts.pop() if len(counts) == 1 else None
 
 
 def _column(cell: Cell, names: Sequence[str]) -> str:
     name = cell.name(names)
-    return f"{name} (model)" if name in ("phenomenon", "subtask", "metric", "items") else name
+    is_taken = name in ("category", "phenomenon", "subtask", "metric", "items")
+    return f"{name} (model)" if is_taken else name

@@ -13,9 +13,8 @@ from structgen import files, tasks
 from structgen.errors import InputError
 from structgen.eval.report import behaviour
 from structgen.eval.report.cells import MEASURE, Cell, over_seeds, per_run
-from structgen.eval.report.document import Block, Entry, Row, Table, Value, counted, table
+from structgen.eval.report.document import Block, Entry, Row, Table, counted, table
 from structgen.eval.report.groups import Group, factors
-from structgen.eval.report.main_tables import sample_size
 from structgen.eval.report.statistics import Estimate
 from structgen.eval.runs import Run
 from structgen.tasks import Example, OutputClass
@@ -123,8 +122,7 @@ def tables(group: Group) -> Iterator[Block]:
         yield f"{group.heading}: not shown for {counted(len(problems), 'cell')}. {problems[0]}"
     if sliced:
         scores = per_run(pd.DataFrame(sliced, columns=["run", "step", *MEASURE, "value"]), cells)
-        build = _by_condition if group.classes else _by_category
-        yield build(group, over_seeds(scores, cells, ["slice"]))
+        yield _by_condition(group, over_seeds(scores, cells, ["slice"]))
     yield table("errors", errors, group=group, count=CANDIDATES)
 
 
@@ -139,15 +137,6 @@ def _by_condition(group: Group, estimates: _Estimates) -> Table:
     ]
     how = group.wording.get("constructions", "by construction")
     return table("constructions", rows, group=group, how=how)
-
-
-def _by_category(group: Group, estimates: _Estimates) -> Table:
-    """A row for each, since a benchmark may have dozens."""
-    rows = collections.defaultdict[str, dict[str, Value]](dict)
-    for cell, condition in zip(group.cells, group.names(), strict=True):
-        for (name,), share in estimates[cell].items():
-            rows[name] |= {"category": name, condition: Entry(share, group.entry(cell).marks)}
-    return table("categories", rows.values(), group=group, size=sample_size(group.cells))
 
 
 def _described(output: _Output) -> dict[str, str | None]:
@@ -182,7 +171,8 @@ def _candidates(group: Group, cell: Cell, examples: Sequence[Example]) -> list[_
     name = f"{group.measure.split}-{cell.steps[-1]}.txt"
     lines = _lines(behaviour.typical_run(group, cell), name, len(examples))
     texts = [line.decode(errors="replace") for line in lines[:CANDIDATES]]
-    verdicts = tasks.Scorer(group.task, examples[:CANDIDATES]).verdicts(texts)
+    scorer = tasks.Scorer(group.task, examples[:CANDIDATES], split=group.measure.split)
+    verdicts = scorer.verdicts(texts)
     outputs = map(_Output, examples, texts, verdicts)
     return [output for output in outputs if output.verdict.counts]
 
@@ -206,7 +196,9 @@ def _constructions(group: Group, examples: Sequence[Example]) -> dict[str, np.nd
     """For each feature of a construction, which examples have it and count in the shares."""
     task = group.task
     assert task
-    described = (None if task.copy_passes(e) else task.construction(e) for e in examples)
+    described = (
+        None if e.is_seen or task.copy_passes(e) else task.construction(e) for e in examples
+    )
     features = [description.split(", ") if description else [] for description in described]
     present = sorted({name for names in features for name in names})
     order = [name for name in (*group.wording.get("features", ()), *present) if name in present]
@@ -216,20 +208,12 @@ def _constructions(group: Group, examples: Sequence[Example]) -> dict[str, np.nd
 def _by_construction(
     group: Group, cell: Cell, examples: Sequence[Example], members: dict[str, np.ndarray]
 ) -> Iterator[Any]:
-    """Rows like the long table's, with a slice for each feature.
-
-    The share is of the hierarchical rule's word or, without rival rules, of right outputs.
-    """
+    """Rows like the long table's: the share with the hierarchical rule's word, by feature."""
     split = group.measure.split
-    if not members or not all(measure in cell.estimates for measure in group.classes):
+    if not (members and group.classes and cell.estimates.keys() >= set(group.classes)):
         return
     for run, step in itertools.product(cell.runs, cell.steps):
-        if group.classes:
-            classes = _lines(run, f"{split}-{step}.classes.txt", len(examples))
-            right = np.array(classes, dtype=object) == b"hierarchical"
-        else:
-            lines = _lines(run, f"{split}-{step}.txt", len(examples))
-            texts = (line.decode(errors="replace") for line in lines)
-            right = np.fromiter(map(Example.is_target, examples, texts), bool)
+        classes = _lines(run, f"{split}-{step}.classes.txt", len(examples))
+        right = np.array(classes, dtype=object) == b"hierarchical"
         for name, mask in members.items():
             yield run.name, step, split, name, "share", right[mask].mean()

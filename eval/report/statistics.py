@@ -44,7 +44,8 @@ def estimate(
     mean = statistics.fmean(units)
     if len(units) == 1:
         return Estimate(mean, units=units)
-    sd = float(np.std(units, ddof=1))
+    # Rounding would give equal values a deviation above 0.
+    sd = float(np.std(units, ddof=1)) if len(set(units)) > 1 else 0.0
     low, high = _around(mean, sd / math.sqrt(len(units)), len(units) - 1)
     return Estimate(mean, sd, (max(low, bounds[0]), min(high, bounds[1])), units)
 

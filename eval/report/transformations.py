@@ -36,6 +36,7 @@ _LABELLED = 0.12  # The least share that has room for its number.
 def accuracies(group: Group, *, drawn: bool) -> Iterator[Block]:
     yield main_tables.of_task(group)
     yield from group.caveats
+    yield main_tables.of_categories(group)
     if drawn:
         yield from trends.each_seed(group)
     yield _further_scores(group)

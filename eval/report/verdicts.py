@@ -21,8 +21,12 @@ _SEED_SETTINGS = {
 
 def verdict(comparison: Comparison, style: str, subject: str = "The difference") -> str:
     """The difference, with all that a reader needs in order to judge it."""
-    show = Entry(None, style=style).show
-    subject = f"{subject}, {show(comparison.gap)},"
+
+    def show(value: float) -> str:
+        return Entry(None, style=style).show(value).removesuffix("%")
+
+    unit = " percentage points" if style.endswith("%") else ""
+    subject = f"{subject}, {show(comparison.gap)}{unit},"
     if not comparison.is_confounded:
         return _judged(comparison, subject, show)
     ways = listed([str(difference) for difference in comparison.differences])
@@ -66,6 +70,11 @@ def remedy(comparison: Comparison) -> str:
     among = f" among {comparison.choices:,} comparisons" if comparison.choices > 1 else ""
     test = "A test" if comparison.has_one_treatment else "Even with only one difference, a test"
     needs = f"{test}{among} needs {kinds} in each condition"
+    if any(
+        side.units < len(cell.runs)
+        for side, cell in zip(comparison.sides, comparison.cells, strict=True)
+    ):
+        needs = f"Only seeds of the stage at which the two differ count, not later ones. {needs}"
     planned = [stage for stage in stages if _is_planned(comparison, stage)]
     if planned != stages:
         commands = listed([f"`structgen {stage}`" for stage in stages])

@@ -3,7 +3,6 @@
 import collections
 import functools
 import itertools
-import statistics
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
@@ -139,7 +138,7 @@ class Scorer:
         withheld: Collection[str] = (),
         split: str = "",
     ) -> None:
-        self.examples, self._rules, self._checks = examples, rules, rules._checks()
+        self.examples, self._rules, self.checks = examples, rules, rules._checks()
         self._rivals = list(map(rules.rivals, examples))
         passed = zip(
             examples, rules.passed_by_copy(examples, split.rpartition(".")[2]), strict=True
@@ -149,7 +148,7 @@ class Scorer:
         counted = list(itertools.compress(self._rivals, self._counts))
         self.total, self.left_out = len(counted), len(examples) - len(counted)
         # A share is given only if every counted example can add to it.
-        metrics = list(self._checks)
+        metrics = list(self.checks)
         if all(counted):
             metrics += [*CLASSES, *OUTPUT_METRICS]
         if all(rivals and rivals.question for rivals in counted):
@@ -168,16 +167,21 @@ class Scorer:
             for metric in self.metrics
         }
 
+    @functools.cached_property
+    def categories(self) -> dict[str, int]:
+        """How many counted examples each category has, if the split's file gives several."""
+        sizes = self._count_categories(self._counts)
+        is_scored = len(sizes) > 1 and "sequence_accuracy" in self.metrics
+        return dict(sorted(sizes.items())) if is_scored else {}
+
     def by_category(self, verdicts: Sequence[Verdict]) -> dict[str, float]:
-        """The sequence accuracy of each category, if the split's file gives several."""
-        outcomes = collections.defaultdict(list)
-        for example, verdict in zip(self.examples, verdicts, strict=True):
-            if verdict.counts and example.brackets is None:
-                for name in example.constructions or ():
-                    outcomes[name].append(verdict.is_correct)
-        if len(outcomes) < 2 or "sequence_accuracy" not in self.metrics:
-            return {}
-        return {name: statistics.fmean(outcomes[name]) for name in sorted(outcomes)}
+        """The sequence accuracy of each of `categories`."""
+        right = self._count_categories([v.counts and v.is_correct for v in verdicts])
+        return {name: right[name] / size for name, size in self.categories.items()}
+
+    def _count_categories(self, chosen: Sequence[bool]) -> collections.Counter[str]:
+        examples = (e for e in itertools.compress(self.examples, chosen) if e.brackets is None)
+        return collections.Counter(name for e in examples for name in e.constructions or ())
 
     def _judge(self, index: int, output: str) -> Verdict:
         example, rivals = self.examples[index], self._rivals[index]
@@ -192,7 +196,7 @@ class Scorer:
         if whole is OutputClass.COPY:
             opening = "other"
         elif is_correct or not _is_copy(example, output):
-            passed.update(name for name, passes in self._checks.items() if passes(example, output))
+            passed.update(name for name, passes in self.checks.items() if passes(example, output))
         if opening:
             passed.add(opening)
         counts = self._counts[index]

@@ -35,6 +35,7 @@ QUESTIONS = [
     Example("quest", FORMS["copy"].format(start), FORMS["hierarchical"].format(start))
     for start in SENTENCES
 ]
+OWN = [Example("agree", f"rojo y {n}", f"rojos y {n}", linear=f"roja y {n}") for n in "abcd"]
 
 
 def outputs(mix):
@@ -193,13 +194,66 @@ def test_a_learned_rule_is_what_every_checkpoint_writes(tmp_path_factory, splits
         assert (told == f"learned the {rule} rule") == (min(matches) >= 15)
 
 
-def test_a_released_run_without_its_outputs_claims_less(lab):
+def test_a_released_run_without_its_outputs_claims_less(lab, report):
     store(lab, "f", [outputs("linear")], as_released=True)
     (lab.root / "f/predictions/gen-500.txt").unlink()
-    assert said(lab) == (
-        ["fronted the first auxiliary"],
-        "The folder does not allow classing its whole gen outputs.",
-    )
+    (finding,) = report(lab.root).findings
+    assert finding["sentence"] == "The model fronted the first auxiliary."
+    assert finding["details"].count("Whole outputs are not counted by class, because") == 1
+
+
+@pytest.mark.parametrize("metric", ["main_auxiliary_accuracy", "hierarchical", "linear"])
+def test_a_stored_score_that_the_outputs_do_not_give_is_kept(lab, report, metric):
+    """Copies among the outputs are no reason to doubt a score that they cannot have raised."""
+    store(lab, "f", [outputs({"copy": 5, "doubled": 15})], as_released=True)
+    (point,) = files.read_record(lab.root / "f/results.json", 1)["checkpoints"]
+    point["gen"][metric] += 0.1
+    lab.amend("f", "results.json", checkpoints=[point])
+    (cell,) = report(lab.root).finetuned(f"gen_{metric}")
+    assert cell.mean == point["gen"][metric]
+
+
+@pytest.mark.parametrize(("examples", "cells"), [(QUESTIONS, 1), (OWN, 2)])
+def test_lost_outputs_set_a_released_run_apart_only_if_a_copy_could_have_counted(
+    lab, report, examples, cells
+):
+    for seed in range(2):
+        store(
+            lab, f"f{seed}", [[e.target for e in examples]], examples, as_released=True, seed=seed
+        )
+    (lab.root / "f0/predictions/gen-500.txt").unlink()
+    written = report(lab.root)
+    assert len(written.cells) == len(written.findings) == cells
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "test", "outcome"),
+    [
+        ([1, 1, 1], [0.1, 1, 1], "learned the task only during the averaged checkpoints"),
+        ([0, 1, 1], [0.1, 1, 1], "learned the task only during the averaged checkpoints"),
+        ([0, 0, 1], [0.1, 1, 1], "changed its rule during the averaged checkpoints"),
+        ([0, 1, 1], [1, 1, 0.1], "did not learn the task"),
+    ],
+)
+def test_a_run_that_learned_the_task_late_is_not_said_to_have_failed(
+    lab, report, accuracy, test, outcome
+):
+    lab.finetune("f", accuracy, test=test)
+    (finding,) = report(lab.root).findings
+    assert finding["sentence"] == f"The model {outcome}."
+    assert ("did not learn" in finding["cautions"][0]) == (test[-1] < 0.9)
+
+
+def test_a_copy_is_not_shown_as_right_where_gen_has_no_linear_outputs(lab, report):
+    examples = [Example("agree", f"rojo {n}", f"rojo {n}") for n in range(8)]
+    examples.append(Example("agree", "rojo y rojo", "rojos y rojos"))
+    lab.own_task("f", {split: {"sequence_accuracy": 0.0} for split in ("test", "gen")}, {})
+    lab.amend("f", "results.json", scoring_version=tasks.SCORING_VERSION)
+    predictions = lab.root / "f/predictions"
+    files.write_text(predictions / "gen.jsonl", "".join(map(to_json_line, examples)))
+    files.write_text(predictions / "gen-1000.txt", "".join(f"{e.source}\n" for e in examples))
+    (shown,) = report(lab.root).findings[0]["answers"]["outputs"]
+    assert (shown["output"], shown["verdict"]) == ("rojo y rojo", "wrong")
 
 
 @pytest.mark.parametrize("as_released", [False, True])

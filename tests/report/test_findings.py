@@ -34,13 +34,12 @@ def test_two_rules_in_plain_words_on_the_page_and_in_the_terminal(lab, cli, repo
     )
     assert finding["details"].startswith(
         "Gen main auxiliary accuracy is 0.040 with no disambiguating examples, and 0.900 with 5%"
-        " disambiguating examples (sequence accuracy: 0.036 and 0.810). With no disambiguating"
+        " disambiguating examples (sequence accuracy: 0.036 and 0.810).\nWith no disambiguating"
         " examples: of 100 gen outputs, 4 are"
     )
     assert finding["details"].endswith(
-        " With one seed in each condition, there is no spread to judge the difference by. They"
-        " differ only in the label disambiguating (0% against 5%). A test needs 4 fine-tuning seeds"
-        " in each condition: repeat the experiment with `--set seeds=0,1,2,3`."
+        "\nThe two conditions differ only in the label disambiguating (0% against 5%). A test needs"
+        " 4 fine-tuning seeds in each condition: repeat the experiment with `--set seeds=0,1,2,3`."
     )
     assert (finding["cautions"], finding["exceeds_spread"]) == ([], None)
     answers = finding["answers"]
@@ -52,7 +51,7 @@ def test_two_rules_in_plain_words_on_the_page_and_in_the_terminal(lab, cli, repo
     assert outcome.out == f"{tmp_path}/report/index.html\n"
     opening, _, rest = written.text.partition("2 runs finished")
     for shown in (opening, " ".join(outcome.err.split())):
-        assert all(finding[key] in shown for key in ("sentence", "details"))
+        assert all(text in shown for text in (finding["sentence"], *finding["details"].split("\n")))
         assert all(answers[key] in shown for key in ("input", "linear", "hierarchical"))
         assert "on the first 100 of 10,000 gen sentences" in shown
     assert re.search(r"5% disambiguating +1.000 +0.810 +0.100 +0.900 +0.100", outcome.err)
@@ -126,7 +125,8 @@ def test_a_suite_has_a_finding_too(lab, report):
     (finding,) = report(lab.describe()).findings
     assert finding["sentence"] == (
         "On BLiMP, accuracy is 60.0% with pre-training on random, and 70.0% with pre-training on"
-        " nested. The difference, 10.0%, cannot be tested with 1 pre-training seed each, and may"
+        " nested. The difference, 10.0 percentage points, cannot be tested with 1 pre-training seed"
+        " each, and may"
         " be chance."
     )
 
@@ -174,3 +174,25 @@ def test_a_task_without_gen_is_judged_on_test(lab, report):
     (finding,) = written.findings
     assert (finding["sentence"], finding["cautions"]) == ("Test sequence accuracy is 0.125.", [])
     assert written.table("negation-test")[0]["test sequence accuracy"] == "0.125"
+
+
+def test_a_setting_of_pre_training_is_named_in_words_and_a_gap_in_points(lab, report):
+    for rate, score in ((0.001, 0.6), (0.01, 0.7)):
+        for seed in range(4):
+            start = lab.pretrain(f"p{rate}-{seed}", seed=seed, rate=rate)
+            lab.evaluate(f"e{rate}-{seed}", score + seed / 500, start=start)
+    (finding,) = report(lab.root).findings
+    assert finding["sentence"].startswith(
+        "On BLiMP, accuracy is 60.3% with pre-training learning rate set to 0.001, and 70.3% with"
+        " pre-training learning rate set to 0.01. The difference, 10.0 percentage points, exceeds"
+    )
+    assert "interval 9.4 to 10.6 and" in finding["sentence"]
+
+
+def test_the_seeds_that_do_not_count_are_explained(lab, report):
+    for corpus in ("childes", "wikipedia"):
+        start = lab.pretrain(corpus, corpus=corpus)
+        for seed in range(5):
+            lab.finetune(f"{corpus}{seed}", seed / 10, seed=seed, start=start)
+    (finding,) = report(lab.root).findings
+    assert "not later ones. A test needs 4 pre-training seeds" in finding["details"]

@@ -1,10 +1,8 @@
 """The long table, and tasks, suites, families and controls that the report has no code for."""
 
-import json
-
 import pytest
 
-from structgen import files
+import structgen
 from structgen.eval import results
 from structgen.tasks import SCORING_VERSION
 
@@ -125,21 +123,29 @@ def test_a_split_that_some_checkpoints_lack_has_no_mean(lab, report):
     assert "dev_sequence_accuracy" not in cell["metrics"]
 
 
-def test_a_split_without_rival_rules_is_scored_by_category(lab, report):
-    lab.own_task("f", {"test": {"sequence_accuracy": 1}, "gen": {"sequence_accuracy": 0.5}}, NONE)
-    gold = [
-        {"translation": {"src": source, "prefix": "", "tgt": "P ( x )"}, "categories": [category]}
-        for source, category in (("a", "deep"), ("b", "passive"))
+def test_each_category_is_in_the_page_the_files_and_the_long_table(lab, report):
+    shares = {"deep": 0.25, "obj/subj": 1.0}
+    gen = {f"sequence_accuracy/{name}": share for name, share in shares.items()}
+    lab.own_task(
+        "f", {"test": {"sequence_accuracy": 1}, "gen": {"sequence_accuracy": 0.4} | gen}, NONE
+    )
+    sizes = {"gen": {"deep": 4, "obj/subj": 1}}
+    lab.amend("f", "results.json", scoring_version=SCORING_VERSION, category_sizes=sizes)
+    written = report(lab.describe())
+    assert written.findings[0]["sentence"] == "Gen sequence accuracy is 0.400."
+    assert [
+        (r["category"], r["items"], r["no pre-training"]) for r in written.table("categories")
+    ] == [
+        ("deep", "4", "0.25"),
+        ("obj/subj", "1", "1.0"),
     ]
-    predictions = lab.root / "f/predictions"
-    files.write_text(predictions / "gen.jsonl", "".join(f"{json.dumps(line)}\n" for line in gold))
-    files.write_text(predictions / "gen-500.txt", "Q ( x )\nP ( x )\n")
-    files.write_text(predictions / "gen-1000.txt", "P ( x )\nP ( x )\n")
-    rows = report(lab.describe()).table("categories")
-    assert {row["category"]: row["no pre-training"] for row in rows} == {
-        "deep": "0.5",
-        "passive": "1.0",
-    }
+    for name in ("cells.csv", "runs.csv", "curves.csv"):
+        assert "gen_sequence_accuracy_obj/subj" in (written.folder / name).read_text()
+    rows = structgen.results(lab.root).query("level == 'subtask' and step == 1000")
+    assert rows[["split", "slice", "metric", "value", "count"]].to_numpy().tolist() == [
+        ["gen", "deep", "sequence_accuracy", 0.25, 4],
+        ["gen", "obj/subj", "sequence_accuracy", 1.0, 1],
+    ]
 
 
 def test_a_setting_at_its_default_is_the_same_as_none(lab, report):

@@ -83,3 +83,7 @@ def test_worked_example_of_a_slope():
 def test_slope_agrees_with_numpy(values):
     x = [index**2 for index in range(len(values))]
     assert statistics.slope(x, values).mean == pytest.approx(np.polyfit(x, values, 1)[0], abs=1e-9)
+
+
+def test_equal_seeds_have_no_deviation_at_all():
+    assert statistics.estimate([0.003] * 3, range(3)).sd == 0
