@@ -15,6 +15,9 @@ from typing import TYPE_CHECKING, Any
 from structgen.errors import InputError as InputError
 from structgen.errors import Interrupted as Interrupted
 from structgen.errors import TrainingError as TrainingError
+from structgen.version import VERSION
+
+__version__ = VERSION
 
 # Imported on first use, because JAX takes seconds to load.
 _EXPORTS = {

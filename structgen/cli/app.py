@@ -7,6 +7,7 @@ from typing import NoReturn
 
 import typer
 
+import structgen
 from structgen import files, hosts
 from structgen.cli import check, data, evaluate, models, options, run, surprisal, training
 from structgen.errors import InputError, Interrupted, TrainingError
@@ -48,14 +49,26 @@ _SAVING_MEMORY = (
 _MANY_HOST_COMMANDS = ("run", "pretrain", "finetune", "evaluate", "predict", "check")
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"structgen {structgen.__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _join_hosts(context: typer.Context) -> None:
-    if not hosts.is_distributed():
-        return
-    if context.invoked_subcommand not in _MANY_HOST_COMMANDS:
-        raise InputError(
-            f"`{context.invoked_subcommand}` runs on one host. Unset STRUCTGEN_DISTRIBUTED."
-        )
+def _before_any_command(
+    context: typer.Context,
+    version: bool = typer.Option(
+        False, "--version", help="Print the version.", callback=_print_version, is_eager=True
+    ),
+) -> None:
+    if hosts.is_distributed():
+        _join_hosts(context.invoked_subcommand)
+
+
+def _join_hosts(command: str | None) -> None:
+    if command not in _MANY_HOST_COMMANDS:
+        raise InputError(f"`{command}` runs on one host. Unset STRUCTGEN_DISTRIBUTED.")
     from structgen.training import sharding
 
     # The libraries that connect hosts print to standard output, which is for results alone.

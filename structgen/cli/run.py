@@ -18,15 +18,15 @@ from structgen.errors import InputError, TrainingError
 _EXPERIMENTS = (
     "quickstart, architectures, genre, corpus-size, concatenation, structure, curriculum,"
     " structure-then-syntax, depth-at-fixed-size, grokking, objectives, data-diversity, evidence,"
-    " or a .py file of your own."
+    " a .py file of your own, or an experiment's folder, whose plan is then run again."
 )
 
 
 def run(
     experiment: str = argument("EXPERIMENT", _EXPERIMENTS),
-    out: str | None = option("DIR", "Its folder [default: runs/EXPERIMENT]."),
+    out: str | None = option("DIR", "Its folder [default: runs/EXPERIMENT, or the one given]."),
     corpus: list[str] | None = option(
-        "[NAME=]PATH", "A corpus or treebank that the experiment names."
+        "[NAME=]PATH", "A corpus or treebank that the experiment names, or any input of a repeat."
     ),
     settings: list[str] | None = option(
         "KEY=VALUE",
@@ -193,8 +193,9 @@ def _tally(summary: Results, key: str) -> str:
 
 
 def _print_notes(summary: Results) -> None:
-    smoke = ["Smoke scale: the results show that the experiment runs, and nothing more."]
-    for note in smoke * (summary["scale"] == "smoke") + summary["notes"]:
+    if summary["scale"] == "smoke":
+        print("Smoke scale: the results show that the experiment runs, and nothing more.")
+    for note in summary["notes"]:
         print(textwrap.fill(note, 96))
 
 

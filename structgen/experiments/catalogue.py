@@ -3,15 +3,15 @@
 import contextlib
 import difflib
 import os
-import runpy
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from structgen import files
 from structgen.errors import InputError, unknown
-from structgen.experiments import settings
+from structgen.experiments import plan_code, settings
 from structgen.experiments.draft import Draft
+from structgen.experiments.locator import Locator
 from structgen.experiments.studies import (
     architectures,
     corpora,
@@ -38,27 +38,28 @@ EXPERIMENTS: dict[str, Callable[[], Experiment]] = {
 }
 
 
-def find(experiment: files.PathLike) -> Experiment:
+def find(experiment: files.PathLike, locator: Locator | None = None) -> Experiment:
     name = os.fspath(experiment)
     if name.endswith(".py"):
-        return _from_file(name)
+        return _from_file(name, locator or Locator())
     if name not in EXPERIMENTS:
-        raise InputError(f"{unknown('experiment', name, EXPERIMENTS)} Or name a .py file.")
+        error = unknown("experiment", name, EXPERIMENTS)
+        raise InputError(f"{error} Or name a .py file, or the --out of an earlier `run`.")
     return EXPERIMENTS[name]()
 
 
-def _from_file(path: str) -> Experiment:
-    if not os.path.isfile(path):
+def _from_file(path: str, locator: Locator) -> Experiment:
+    if not os.path.isfile(location := locator.locate(path)):
         raise InputError(f"{path}: no such file. Check the path.")
-    with _located(path):
-        names = runpy.run_path(path)
+    with _located(location):
+        names = plan_code.execute(path, locator)
         if not callable(names.get("plan")):
             raise InputError("defines no experiment. Add a function plan(study).")
         own = settings.flatten(names.get("SETTINGS", {}))
         defaults = _defaults(own)
 
     def plan(draft: Draft) -> None:
-        with _located(path):
+        with _located(location):
             names["plan"](Study(draft))
 
     return Experiment(

@@ -7,7 +7,7 @@ import logging
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from etils import epath
 
@@ -19,12 +19,16 @@ from structgen.eval.evaluator import Evaluator, Request
 from structgen.eval.perplexity import Perplexity
 from structgen.eval.task_scores import TaskScores
 from structgen.experiments import listings, remedies
+from structgen.experiments.locator import Locator, corpus_name
+from structgen.experiments.manifest import InputKind
 from structgen.experiments.pins import MOST_COPIED_BYTES, Listing, Pin
 from structgen.experiments.plan import Earlier, Given
+from structgen.families import sizes
 from structgen.interop import loading, t5x
 from structgen.mixtures import GENRES, count_words, data_folder
-from structgen.tasks import Task, open_task
-from structgen.training.earlier_text import HOW_TO_REDO, EarlierPath
+from structgen.settings.bindings import read_settings
+from structgen.tasks import BUILT_IN, Task, open_task
+from structgen.training.recorded_tokens import HOW_TO_REDO
 
 logger = logging.getLogger(__name__)
 
@@ -35,20 +39,52 @@ _ORIGINS = {genre.name.replace("_", "-"): genre.origin for genre in GENRES} | {
     "dependency": "a treebank in CoNLL-U",
 }
 _EXTENSIONS = r"(\.(txt|conllu|ptb))?(\.(gz|bz2|xz|zip))?"
+_INCLUDE = re.compile(r"""\s*include\s+(['"])(?P<path>.+?)\1\s*(#.*)?""")
 _MOST_CORPUS_BYTES = 8 * 10**6  # Of one that is copied. Its text mostly goes into corpus/ anyway.
 _FOLDERS_OF_A_SUITE = 3  # The names of those above its files tell its edition.
 
 
 class Inputs:
-    """Data that is absent or unfit becomes a `Given` that says why, so that all can be listed."""
+    """Data that is absent or unfit becomes a `Given` that says why, so that all can be listed.
 
-    def __init__(self, corpora: Mapping[str, str], earlier: Earlier, *, use_network: bool) -> None:
+    A plan opens a user's files only through here, since in a repeat they lie elsewhere.
+    """
+
+    def __init__(
+        self, corpora: Mapping[str, str], earlier: Earlier, locator: Locator, *, use_network: bool
+    ) -> None:
         self.corpora, self.earlier, self._use_network = corpora, earlier, use_network
+        self._locator = locator
         self.asked_for: set[str] = set()
         self.are_full_size = True
         self.texts: dict[Given, Corpus] = {}
+        self.read_earlier: set[Given] = set()  # Texts whose reader has been corrected since.
         self._checked: dict[tuple[object, ...], Given] = {}
         self._tasks_as_suites: dict[str, dict[str, Given | None]] = {}
+
+    def locate(self, path: files.PathLike) -> str:
+        """Where to open a user's model or task. Any other name stays as it is."""
+        return self._locator.locate(path)
+
+    def task(self, name: files.PathLike, data: files.PathLike | None = None) -> Task:
+        """As `open_task`. Only a built-in takes `data`."""
+        if name not in BUILT_IN:
+            return open_task(self.locate(name))
+        return open_task(name, self._locator.locate(data, os.fspath(name)) if data else None)
+
+    def size_file(self, name: str) -> Given:
+        """The stage's settings hold the file's dimensions, so its content need not count."""
+        if not os.path.isfile(path := self.locate(name)):  # gin may find it in a package.
+            return Given(path, "size file")
+        read_settings(None, size=sizes.parse_architecture(path))  # It refuses a circle of includes.
+        pin = Pin.of_content(path, _with_local_includes(path).encode(), "size file")
+        return self._given(pin, "size file")
+
+    def table(self, name: str) -> str:
+        """Where to read a file that no stage is given."""
+        if epath.Path(path := self.locate(name)).is_file():
+            self._locator.keep(Pin.of(path, kind="table"))
+        return path
 
     def named(self, name: str) -> str | None:
         """The path that --corpus gave for `name`."""
@@ -57,25 +93,31 @@ class Inputs:
 
     def refuse_unused(self) -> None:
         for given in self.corpora:
+            if any(_same(given, name) for name in self._locator.corpora()):
+                continue  # A repeat with other settings may need fewer.
             if not self.asked_for:
                 raise InputError(f"This experiment reads no corpus. Drop --corpus {given}.")
             if not any(_same(given, name) for name in self.asked_for):
                 raise InputError(f"{unknown('corpus', given, self.asked_for)} Write NAME=PATH.")
 
     def text(
-        self, name: str, format: str | None, words: int | None, stage: str = ""
+        self, name: str, format: str | None, words: int | None, stage: str = "", **reading: Any
     ) -> tuple[Given, int | None]:
         """A corpus that has at least `words`; and that number, or else all that it has.
 
-        `stage` is the one that writes it into the experiment's folder.
+        `stage` is the one that writes it into the experiment's folder. `reading` holds further
+        options of `open_corpus`.
         """
         if format not in (None, *FORMATS):
             raise unknown("format", str(format), FORMATS)
-        corpus = functools.partial(_open_text, format=format)
-        given = self._corpus(name, lambda path: self._text(path, corpus(path)), format)
+
+        def opened(path: str) -> Given:
+            return self._text(path, open_corpus([path], format=format, **reading), name)
+
+        given = self._corpus(name, opened, (format, *reading.items()))
         if given.missing:
             return given, words
-        if isinstance(given.path, EarlierPath) and self._has_written(stage):
+        if given in self.read_earlier and self._has_written(stage):
             # The corrected reader may give more words or fewer, but the experiment has its text.
             kept = open_corpus([self.earlier.folder / stage])
             return given, self.earlier.inputs[stage]["words"] or count_words(kept, name)
@@ -89,19 +131,22 @@ class Inputs:
         return given, words or count
 
     def held_out(self, name: str) -> Given:
-        return self._corpus(name, lambda path: self._text(path, open_held_out(path)), "held out")
+        def given(path: str) -> Given:
+            return self._text(path, open_held_out(path), name)
+
+        return self._corpus(name, given, "held out")
 
     def treebank(self, kind: str) -> Given:
         def given(path: str) -> Given:
             listing = functools.partial(listings.of_treebank, kind)
-            pin = Pin.of(path, listing, most_bytes=_MOST_CORPUS_BYTES)
-            return Given(path, pin.sha256, pin=pin)
+            pin = Pin.of(path, listing, "treebank", kind, most_bytes=_MOST_CORPUS_BYTES)
+            return self._given(pin, files.files_digest(listing(path)))
 
         return self._corpus(kind, given, "treebank")
 
     def splits(self, task: Task) -> Given:
         def given() -> Given:
-            pin = _pin_task(task, path) if epath.Path(path).exists() else None
+            pin = self._pin_task(task, path, task.name if task.is_built_in else "")
             try:
                 digest, has_published_sizes = dataclasses.replace(task).survey()  # Read anew.
             except InputError as error:
@@ -114,7 +159,15 @@ class Inputs:
 
     def suite(self, request: Request, kind: type[Evaluator], setting: str = "data") -> Given:
         """The data of an evaluation, which the user gives as `setting`."""
-        path = str(request.data or data_folder() / "evaluation_data")
+        if request.data:
+            return self._suite(request, kind, os.fspath(request.data), "suite", setting)
+        path = self._locator.default_suite(_role(request)) or data_folder() / "evaluation_data"
+        return self._suite(request, kind, os.fspath(path), "default suite", setting)
+
+    def _suite(
+        self, request: Request, kind: type[Evaluator], path: str, origin: InputKind, setting: str
+    ) -> Given:
+        path = self._locator.locate(path, _role(request))
 
         def given() -> Given:
             if not epath.Path(path).exists():
@@ -123,41 +176,44 @@ class Inputs:
                     f" the BabyLM 2024 pipeline, and add {setting}=DIR."
                 )
             try:
-                pin = None if kind is Perplexity else _pin_suite(request, kind, path)
-                fingerprint = kind.fingerprint(dataclasses.replace(request, data=path))
+                pin = _pin_suite(self._with_task_located(request), kind, path, origin)
+                located = dataclasses.replace(self._with_task_located(request), data=path)
+                fingerprint = kind.fingerprint(located)
             except InputError as error:
                 # The remedies name the options of `evaluate`.
                 remedy = str(error).replace("use --subtasks ", "use --set glue.subtasks=")
                 remedy = remedies.for_experiment(remedy.replace("--data", setting), None)
                 raise InputError(remedy) from None
             if kind is Perplexity:
-                return self._text(path, open_held_out(path))
-            return Given(path, fingerprint, pin=pin)
+                return self._pinned_text(pin, open_held_out(path))
+            return self._given(pin, fingerprint)
 
         return self._check(request.suite, path, given, repr(request))
 
     def task_as_suite(self, request: Request) -> dict[str, Given | None]:
         """`suite` and `data` for a user's task, which is read once for all models scored on it."""
         if (key := repr(request)) not in self._tasks_as_suites:
-            task, data = open_task(request.suite), request.data and str(request.data)
-            pins = [
-                _pin_task(task, path) if path and epath.Path(path).exists() else None
-                for path in (request.suite, data)
-            ]
-            self._tasks_as_suites[key] = {
-                "suite": Given(request.suite, TaskScores.fingerprint(request), pin=pins[0]),
+            task = open_task(path := self.locate(request.suite))
+            data = self._locator.locate(request.data, task.name) if request.data else None
+            fingerprint = TaskScores.fingerprint(
+                dataclasses.replace(request, suite=path, data=data)
+            )
+            suite = Given(path, fingerprint, pin=self._pin_task(task, path, ""))
+            self._tasks_as_suites[key] = {"suite": suite, "data": None}
+            if data:
                 # The suite's fingerprint covers it, and receipts have always known it by its path.
-                "data": Given(data, data, pin=pins[1]) if data else None,
-            }
+                pin = self._pin_task(task, data, task.name)
+                self._tasks_as_suites[key]["data"] = Given(data, str(request.data), pin=pin)
         return self._tasks_as_suites[key]
 
     def default_data(self, request: Request, kind: type[Evaluator]) -> dict[str, Given]:
         """`data` for a suite that is given none: nothing, unless it has a folder to look in."""
-        if not (paths := kind.data_files(request)):
-            kind.fingerprint(request)  # It refuses, unless the suite needs no data.
-            return {}
-        folder = os.path.commonpath([path.parent for path in paths])
-        given = self.suite(dataclasses.replace(request, data=folder), kind)
+        if (folder := self._locator.default_suite(_role(request))) is None:
+            if not (paths := kind.data_files(request)):
+                kind.fingerprint(request)  # It refuses, unless the suite needs no data.
+                return {}
+            folder = os.path.commonpath([path.parent for path in paths])
+        given = self._suite(request, kind, folder, "default suite", "data")
         asked = (
             asked
             for arguments in self.earlier.inputs.values()
@@ -175,17 +231,36 @@ class Inputs:
             if (folder := epath.Path(name)).is_dir():
                 # T5X keeps some of a checkpoint in hidden files, and some outside it.
                 most_bytes = 0 if t5x.is_t5x_checkpoint(name) else MOST_COPIED_BYTES
-                pin = Pin.of(name, listings.of_model, most_bytes=most_bytes)
-                return Given(name, files.files_digest(files.files_under(folder)), pin=pin)
+                pin = Pin.of(name, listings.of_model, what, most_bytes=most_bytes)
+                return self._given(pin, files.files_digest(files.files_under(folder)))
             if self._use_network or folder.parent.is_dir() or name.count("/") != 1:
                 loading.open_repository(name, what)
             return Given(name, name)
 
+        name = self.locate(name)
         return self._check(what, name, given)
 
-    def _text(self, path: str, corpus: Corpus) -> Given:
+    def _given(self, pin: Pin, fingerprint: str) -> Given:
+        return Given(pin.location, fingerprint, pin=self._locator.named(pin))
+
+    def _pin_task(self, task: Task, path: str, role: str) -> Pin | None:
+        if not epath.Path(path).exists():
+            return None
+        listing = functools.partial(listings.of_task, task)
+        return self._locator.named(Pin.of(path, listing, "task", role))
+
+    def _with_task_located(self, request: Request) -> Request:
+        if not (task := request.options.get("task")):
+            return request
+        return dataclasses.replace(request, options={**request.options, "task": self.locate(task)})
+
+    def _text(self, path: str, corpus: Corpus, name: str) -> Given:
+        pin = Pin.of(path, listings.of_corpus, "corpus", name, most_bytes=_MOST_CORPUS_BYTES)
+        return self._pinned_text(pin, corpus)
+
+    def _pinned_text(self, pin: Pin, corpus: Corpus) -> Given:
         """An experiment that began before a reader was corrected knows the corpus as it did."""
-        pin = Pin.of(path, listings.of_corpus, most_bytes=_MOST_CORPUS_BYTES)
+        path, pin = pin.location, self._locator.named(pin)
         inputs = json.dumps(self.earlier.inputs)
         known = corpus.earlier_fingerprints().values() if self.earlier.inputs else ()
         if earlier := next((fingerprint for fingerprint in known if fingerprint in inputs), None):
@@ -193,8 +268,8 @@ class Inputs:
                 f"{path}: its reader has been corrected. The experiment keeps the text that it has,"
                 f" and reads only what it lacks anew. {HOW_TO_REDO}"
             )
-            path = EarlierPath(path)  # Its stages must get this very object, and so no copy.
-            given = Given(path, earlier, pin=dataclasses.replace(pin, path=path, layout=None))
+            given = Given(path, earlier, pin=pin)
+            self.read_earlier.add(given)
         else:
             given = Given(path, corpus.fingerprint(), pin=pin)
         self.texts[given] = corpus
@@ -205,14 +280,15 @@ class Inputs:
 
     def _corpus(self, name: str, given: Callable[[str], Given], variant: object) -> Given:
         named = self.named(name)
-        paths = [named] if named is not None else _in_data_folder(name)
+        paths = [named] if named is not None else in_data_folder(name)
         if len(paths) > 1:
             raise InputError(f"{paths[0]} and {paths[1]} both name one corpus. Move one away.")
         if not paths:
             get = f"Get {_ORIGINS[name]}, and add" if name in _ORIGINS else "Add"
             reason = f"{name}: not given, and not in {data_folder()}/. {get} --corpus {name}=PATH."
             return Given(name, missing=reason)
-        return self._check(name, paths[0], lambda: given(paths[0]), variant)
+        path = self._locator.corpus(name) or paths[0]
+        return self._check(name, path, lambda: given(path), variant)
 
     def _check(
         self, what: str, path: str, given: Callable[[], Given], variant: object = None
@@ -226,28 +302,39 @@ class Inputs:
         return self._checked[key]
 
 
-def _pin_task(task: Task, path: str) -> Pin:
-    return Pin.of(path, functools.partial(listings.of_task, task))
+def _role(request: Request) -> str:
+    """What decides which files of a folder an evaluation reads."""
+    task = os.path.basename(request.options.get("task", ""))
+    return " ".join(filter(None, [request.suite, task, *(request.subtasks or ())]))
 
 
-def _pin_suite(request: Request, kind: type[Evaluator], path: str) -> Pin:
+def _pin_suite(request: Request, kind: type[Evaluator], path: str, origin: InputKind) -> Pin:
+    pin = functools.partial(Pin.of, path, kind=origin, role=_role(request))
+    if kind is Perplexity:
+        return pin(listings.of_corpus, most_bytes=_MOST_CORPUS_BYTES)
     if task := request.suite if kind is TaskScores else request.options.get("task"):
-        return _pin_task(open_task(task), path)
+        return pin(functools.partial(listings.of_task, open_task(task)))
     # A user's own way to fingerprint data suggests that it reads files which we cannot list.
     is_listed = kind.fingerprint.__module__.startswith("structgen.")
     most_bytes = MOST_COPIED_BYTES if is_listed and request.suite != "ewok" else 0
     listing: Listing = functools.partial(listings.of_suite, kind, request)
-    return Pin.of(path, listing, most_bytes=most_bytes, folders_above=_FOLDERS_OF_A_SUITE)
+    return pin(listing, most_bytes=most_bytes, folders_above=_FOLDERS_OF_A_SUITE)
+
+
+def _with_local_includes(path: str) -> str:
+    """The text of a gin file, with that of the user's other files in place of their names."""
+    lines = []
+    for _, line in files.read_lines(path):
+        included = match["path"] if (match := _INCLUDE.fullmatch(line)) else ""
+        is_local = os.path.isfile(included) and not included.startswith("t5x_configs/")
+        lines.append(_with_local_includes(included) if is_local else f"{line}\n")
+    return "".join(lines)
 
 
 def _same(first: str, second: str) -> bool:
-    return first.lower().replace("_", "-") == second.lower().replace("_", "-")
+    return corpus_name(first) == corpus_name(second)
 
 
-def _in_data_folder(name: str) -> list[str]:
+def in_data_folder(name: str) -> list[str]:
     paths = files.contents(data_folder())
     return [str(p) for p in paths if _same(re.sub(f"{_EXTENSIONS}$", "", p.name.lower()), name)]
-
-
-def _open_text(path: str, format: str | None) -> Corpus:
-    return open_corpus([path], format=format)

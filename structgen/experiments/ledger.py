@@ -7,12 +7,14 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import pydantic
 from etils import epath
 
-from structgen import files
+from structgen import files, upgrades
 from structgen.checksums import Checksums
 from structgen.errors import InputError
 from structgen.experiments import pins
+from structgen.experiments.manifest import Manifest, StoredInput
 from structgen.experiments.plan import Earlier, Stage, as_record
 from structgen.records import describe_changes
 from structgen.settings.schema import Precision, Training
@@ -21,7 +23,7 @@ from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+_MANIFEST = pydantic.TypeAdapter(Manifest)
 
 
 class Ledger:
@@ -35,11 +37,13 @@ class Ledger:
 
     def check(self, record: Mapping[str, Any], stages: Sequence[Stage]) -> None:
         """Refuses a folder that holds anything but the experiment of `record`."""
-        if self.folder.is_file() or (files.contents(self.folder) and not self._record.is_file()):
+        if self.folder.is_file() or (files.contents(self.folder) and not self.exists()):
             raise InputError(f"{self.folder}: exists and is not an experiment. Choose a new --out.")
+        if not self.exists():
+            return
+        earlier = self.record()  # It refuses a later format.
         if not self.has_begun():  # Until then, any mistake can be corrected.
             return
-        earlier = self.record()
         if _title(earlier) != _title(record):
             raise InputError(
                 f"{self.folder}: holds {_title(earlier)}, not {_title(record)}. Choose a new --out."
@@ -51,6 +55,9 @@ class Ledger:
                 f"{len(left):,} earlier runs, such as {left[0]}, are not in this plan. They are"
                 " kept, and the report shows them apart."
             )
+
+    def exists(self) -> bool:
+        return self._record.is_file()
 
     def has_begun(self) -> bool:
         return any(
@@ -81,23 +88,54 @@ class Ledger:
     def earlier(self) -> Earlier:
         """What the folder holds, for a plan that goes on from there."""
         paths = files.contents(self.folder / "stages") if self._record.is_file() else []
-        receipts = [files.read_record(path, FORMAT_VERSION) for path in paths]
+        receipts = [upgrades.RECEIPT.read(path) for path in paths]
         receipts = [r for r in receipts if r["done"] or (self.folder / r["stage"]).exists()]
-        record = files.read_record(self._record, FORMAT_VERSION) if receipts else {}
+        record = upgrades.EXPERIMENT.read(self._record) if receipts else {}
         return Earlier(self.folder, record, {r["stage"]: r["input"] for r in receipts})
 
     def record(self) -> dict[str, Any]:
         if not self._record.is_file():
             raise InputError(f"{self.folder}: is not an experiment. Name the --out of `run`.")
-        return files.read_record(self._record, FORMAT_VERSION)
+        return upgrades.EXPERIMENT.read(self._record)
 
-    def open(self, record: Mapping[str, Any]) -> None:
-        files.write_record(self._record, record, FORMAT_VERSION)
+    def manifest(self) -> Manifest | None:
+        """None for a folder that is new, or that an earlier release made."""
+        if not (self.exists() and (stored := self.record().get("manifest"))):
+            return None
+        try:
+            return _MANIFEST.validate_python(stored)
+        except pydantic.ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join(map(str, ("manifest", *fault["loc"])))
+            raise InputError(
+                f"{self._record}: {place}: {fault['msg']}. Restore the file."
+            ) from None
+
+    def stored_inputs(self) -> tuple[StoredInput, ...]:
+        return manifest.inputs if (manifest := self.manifest()) else ()
+
+    def lost_files(self) -> str:
+        """For an error: a line for each input that is gone, and that the experiment has kept."""
+        lines = (
+            f"\n{stored.path} is gone. You can restore it from {self.folder / stored.copy}."
+            for stored in self.stored_inputs()
+            if stored.copy and not epath.Path(stored.path).exists()
+        )
+        return "".join(dict.fromkeys(lines))
+
+    def open(self, record: Mapping[str, Any], manifest: Manifest) -> None:
+        stored = {**record, "manifest": dataclasses.asdict(manifest)}
+        upgrades.EXPERIMENT.write(self._record, stored)
+
+    def adopt_precision(self, dtype: Precision | None) -> None:
+        """A repeat trains in that of its original, on any devices."""
+        if dtype and self.precision() is None:
+            upgrades.RECEIPT.write(self._precision_file, {"dtype": dtype})
 
     def precision(self) -> Precision | None:
         """Of all the runs whose settings choose none, once a machine has begun to train."""
         if self._precision is None and self._precision_file.is_file():
-            self._precision = files.read_record(self._precision_file, FORMAT_VERSION)["dtype"]
+            self._precision = upgrades.RECEIPT.read(self._precision_file)["dtype"]
         return self._precision
 
     def settle_precision(self, stage: Stage) -> None:
@@ -108,18 +146,17 @@ class Ledger:
             with self.turn("precision"):
                 # Training that has begun without this record is an earlier release's.
                 paths = files.contents(self.folder / "stages")
-                receipts = (files.read_record(path, FORMAT_VERSION) for path in paths)
+                receipts = (upgrades.RECEIPT.read(path) for path in paths)
                 has_begun = any("Training" in receipt["settings"] for receipt in receipts)
                 if self.precision() is None:
                     dtype = Training.dtype if has_begun else precision.of_devices()
-                    files.write_record(self._precision_file, {"dtype": dtype}, FORMAT_VERSION)
+                    upgrades.RECEIPT.write(self._precision_file, {"dtype": dtype})
         if stage.settings.is_precision_open:
             precision.note_if_foreign(self.folder, self.precision() or Training.dtype)
 
     def in_its_precision(self, stage: Stage) -> Stage:
-        if not (stage.settings and (dtype := self.precision())):
-            return stage
-        return dataclasses.replace(stage, settings=stage.settings.with_default_precision(dtype))
+        dtype = self.precision()
+        return stage.with_default_precision(dtype) if dtype else stage
 
     def is_done(self, stage: Stage) -> bool:
         """Reads no weights."""
@@ -223,10 +260,10 @@ class Ledger:
 
     def _read(self, shelf: str, name: str) -> dict[str, Any] | None:
         path = self._path(shelf, name)
-        return files.read_record(path, FORMAT_VERSION) if path.is_file() else None
+        return upgrades.RECEIPT.read(path) if path.is_file() else None
 
     def _write(self, shelf: str, name: str, record: Mapping[str, Any]) -> None:
-        files.write_record(self._path(shelf, name), {"stage": name, **record}, FORMAT_VERSION)
+        upgrades.RECEIPT.write(self._path(shelf, name), {"stage": name, **record})
 
     def _path(self, shelf: str, name: str) -> epath.Path:
         return self.folder / shelf / f"{_flat(name)}.json"

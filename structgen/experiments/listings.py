@@ -1,12 +1,15 @@
 """The files that a stage reads when it is given a path, for each kind of input."""
 
 import dataclasses
+import functools
 
 from etils import epath
 
 from structgen import files
 from structgen.corpora import open_corpus
 from structgen.eval.evaluator import Evaluator, Request
+from structgen.experiments.manifest import StoredInput
+from structgen.experiments.pins import Listing, from_root
 from structgen.structures.treebank import find_files
 from structgen.tasks import Task, open_task
 from structgen.training.run_folder import RunFolder
@@ -44,3 +47,24 @@ def of_model(path: str) -> list[epath.Path]:
     else:
         parts = [run.path / ".checksums"]
     return listed + [file for part in parts if part.exists() for file in files.files_under(part)]
+
+
+def of_module(path: str) -> list[epath.Path]:
+    """Or of a package."""
+    return [file for file in files.files_under(path) if file.suffix == ".py"]
+
+
+def of_stored(stored: StoredInput) -> Listing:
+    """For an input that is known only by its record."""
+
+    def members(path: str) -> list[epath.Path]:
+        return [functools.reduce(_step, name.split("/"), from_root(path)) for name in stored.files]
+
+    if stored.kind == "treebank":
+        return functools.partial(of_treebank, stored.role)
+    return of_corpus if stored.kind == "corpus" else members
+
+
+def _step(path: epath.Path, name: str) -> epath.Path:
+    """A bucket has no `..`, and nor has a file."""
+    return path.parent if name == ".." else path / name

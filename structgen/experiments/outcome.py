@@ -56,12 +56,11 @@ def summarize(record: Mapping[str, Any], stages: Sequence[Stage], ledger: Ledger
 def result(stage: Stage, folder: epath.Path) -> dict[str, Any]:
     """A fine-tuning run's scores at its last checkpoint, and their means over checkpoints."""
     results = run_folder.RunFolder(folder / stage.name).results()
-    is_built_in = isinstance(stage.arguments["task"], str)
     return {
         **stage.labels,
         "run": stage.name,
         "examples": results["examples"],
-        "targeted_metric": recorded_task(results["task"], is_built_in).targeted_metric,
+        "targeted_metric": recorded_task(results["task"], stage.has_built_in_task).targeted_metric,
         **results["checkpoints"][-1],
         "mean": results["mean"],
         **{key: results[key] for key in ("training_set", "measures") if key in results},

@@ -4,8 +4,6 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 
-from etils import epath
-
 from structgen import files
 from structgen.errors import InputError
 from structgen.experiments.ledger import Ledger
@@ -56,16 +54,6 @@ def make_way(stages: Sequence[Stage], ledger: Ledger) -> None:
             ledger.begin(run)  # It is done no longer, and goes back for the checkpoint by itself.
 
 
-def copies_of_lost_files(ledger: Ledger) -> str:
-    """For an error: a sentence for each input that is gone, and that the experiment has kept."""
-    planned = ledger.earlier().record.get("inputs", ())
-    return "".join(
-        f"\n{each['path']} is gone. You can restore it from {ledger.folder / each['copy']}."
-        for each in planned
-        if each["copy"] and not epath.Path(each["path"]).exists()
-    )
-
-
 def _lacking_checkpoints(
     stages: Sequence[Stage], ledger: Ledger
 ) -> Iterator[tuple[Stage, Stage, int]]:
@@ -79,14 +67,14 @@ def _lacking_checkpoints(
 
 def _edited_files(stage: Stage, ledger: Ledger) -> str:
     """A sentence for each of the user's files behind `stage` that is not as it was."""
-    planned = ledger.record().get("inputs", ())
-    unchanged = {(each["path"], each["sha256"]) for each in planned}
+    planned = ledger.stored_inputs()
+    unchanged = {(stored.path, stored.sha256) for stored in planned}
     pins = (pin for earlier in with_needs([stage]) for pin in earlier.pins)
     edited = {pin.path for pin in pins if (pin.path, pin.sha256) not in unchanged}
     sentences = (
-        f" {each['path']} has changed since"
-        + (f"; the earlier one is {ledger.folder / each['copy']}." if each["copy"] else ".")
-        for each in planned
-        if each["path"] in edited
+        f" {stored.path} has changed since"
+        + (f"; the earlier one is {ledger.folder / stored.copy}." if stored.copy else ".")
+        for stored in planned
+        if stored.path in edited
     )
     return "".join(dict.fromkeys(sentences))

@@ -8,14 +8,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from structgen import files, hosts
+from structgen import files, hosts, upgrades
 from structgen.errors import InputError
 from structgen.experiments import execution, forecast, machine, outcome, rehearsal, revision
 from structgen.experiments import jobs as side_by_side
-from structgen.experiments.ledger import FORMAT_VERSION, Ledger
-from structgen.experiments.pins import Pin
+from structgen.experiments.ledger import Ledger
+from structgen.experiments.orders import Order, Planned, ordered
 from structgen.experiments.plan import Stage, with_needs
-from structgen.experiments.planning import open_ledger, plan
+from structgen.experiments.planning import plan as plan
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +36,9 @@ def run(
 ) -> dict[str, Any]:
     """Runs the stages of `experiment`, a name or a Python file, that `out` still lacks.
 
+    `experiment` may also be an experiment's folder, which is then repeated in `out`, or else
+    resumed. That runs the Python file which the folder keeps.
+
     `corpora` maps names to paths, and `settings` dotted keys, such as `finetune.steps`, to values.
     `skip_missing` runs the cells that have their data. `shard`, as in "2/4", runs one machine's
     share; `slurm`, which holds options of sbatch, queues the stages. `jobs` stages run at once, by
@@ -50,44 +53,46 @@ def run(
         raise InputError("--device is for estimates. Add --dry-run, or drop it to run here.")
     target = None if device is None else machine.named(device)
     part = execution.parse_shard("1/1" if shard is None else shard)
-    is_file = os.fspath(experiment).endswith(".py") and os.path.isfile(experiment)
-    own_file = [Pin.of(os.fspath(experiment))] if is_file else []
-    record, stages = plan(experiment, corpora or {}, settings or {}, out, use_network=not dry_run)
-    ledger = open_ledger(out, record["experiment"], record["scale"])
-    if slurm is not None:
-        # Not before it is needed, since importing submitit closes the program's logging handlers.
-        from structgen.experiments import slurm as cluster
+    paths = {name: os.fspath(path) for name, path in (corpora or {}).items()}
+    order = Order(
+        os.fspath(experiment), paths, settings or {}, None if out is None else os.fspath(out)
+    )
+    with ordered(order, redo=redo, dry_run=dry_run, skip_missing=skip_missing) as planned:
+        stages, ledger = planned.stages, planned.ledger
+        if slurm is not None:
+            # Not before it is needed, since importing submitit closes the program's log handlers.
+            from structgen.experiments import slurm as cluster
 
-        sbatch = cluster.sbatch_options(slurm, ledger.folder)
-    ledger.check(record, stages)
-    if not redo:
-        revision.refuse_changes(stages, ledger, is_shard=part[1] > 1)
-    own = execution.share(stages, *part)
-    record["inputs"] = _describe_inputs(own_file, stages, ledger)
-    if target:
-        target = dataclasses.replace(target, dtype=ledger.precision())
-        summary = outcome.summarize(record, own, ledger) | {"device": device}
-        return forecast.add(summary, own, target, jobs if slurm is None else 1)
-    if dry_run:
-        return outcome.summarize(record, own, ledger)
-    _check_data(stages, ledger, skip_missing)
-    needed = set(with_needs(stage for stage in own if stage.is_run and not stage.missing))
-    runnable = [stage for stage in own if stage in needed]
-    if slurm is not None:
-        cluster.require_cluster()
-    elif not (split := side_by_side.split(runnable, ledger, jobs)):
-        _check_devices(runnable)
-    hosts.wait_for_all("planned")
-    if hosts.is_primary():
-        record = _open(ledger, record, own_file, stages, redo=redo)
-        ledger.reopen_damaged(runnable)
-    hosts.wait_for_all("opened")
-    conclude = functools.partial(_conclude, record, stages, ledger)
-    if slurm is not None:
-        queued = cluster.submit(runnable, ledger, sbatch, conclude)
-        return outcome.summarize(record, stages, ledger) | {"jobs": queued}
-    _run_here(runnable, ledger, split)
-    return conclude() | outcome.summarize(record, own, ledger)
+            sbatch = cluster.sbatch_options(slurm, ledger.folder)
+        ledger.check(planned.record, stages)
+        if not redo:
+            revision.refuse_changes(stages, ledger, is_shard=part[1] > 1)
+        share = execution.share(stages, *part)
+        record = planned.record | {"inputs": list(map(dataclasses.asdict, planned.manifest.inputs))}
+        if target:
+            target = dataclasses.replace(target, dtype=ledger.precision() or planned.precision)
+            summary = outcome.summarize(record, share, ledger) | {"device": device}
+            return forecast.add(summary, share, target, jobs if slurm is None else 1)
+        if dry_run:
+            return outcome.summarize(record, share, ledger)
+        _check_data(stages, ledger, planned.skips_missing)
+        needed = set(with_needs(stage for stage in share if stage.is_run and not stage.missing))
+        runnable = [stage for stage in share if stage in needed]
+        if slurm is not None:
+            cluster.require_cluster()
+        elif not (split := side_by_side.split(runnable, ledger, jobs)):
+            _check_devices(runnable)
+        hosts.wait_for_all("planned")
+        if hosts.is_primary():
+            _open(planned, redo=redo)
+            ledger.reopen_damaged(runnable)
+        hosts.wait_for_all("opened")
+        conclude = functools.partial(_conclude, record, stages, ledger)
+        if slurm is not None:
+            queued = cluster.submit(runnable, ledger, sbatch, conclude)
+            return outcome.summarize(record, stages, ledger) | {"jobs": queued}
+        _run_here(runnable, ledger, split)
+        return conclude() | outcome.summarize(record, share, ledger)
 
 
 def _run_here(stages: Sequence[Stage], ledger: Ledger, split: side_by_side.Split | None) -> None:
@@ -112,36 +117,29 @@ def _check_data(stages: Sequence[Stage], ledger: Ledger, skip_missing: bool) -> 
     remedy = "Supply it."
     if ready:
         remedy = f"Supply it, or add --skip-missing for the {ready:,} runs that can do without."
-    copies = revision.copies_of_lost_files(ledger)
-    raise InputError(f"Data is missing, so nothing was run.{listing}\n{remedy}{copies}")
+    raise InputError(
+        f"Data is missing, so nothing was run.{listing}\n{remedy}{ledger.lost_files()}"
+    )
 
 
 def _check_devices(stages: Sequence[Stage]) -> None:
     execution.check_devices(execution.layouts(stages))
 
 
-def _open(
-    ledger: Ledger,
-    record: Mapping[str, Any],
-    own_file: Sequence[Pin],
-    stages: Sequence[Stage],
-    *,
-    redo: bool,
-) -> dict[str, Any]:
-    """Writes the plan and copies of its inputs. It returns the record, which names the copies."""
-    ledger.open(record)
+def _open(planned: Planned, *, redo: bool) -> None:
+    """Writes the plan, and copies of its inputs."""
+    ledger = planned.ledger
+    ledger.open(planned.record, planned.manifest)
+    ledger.adopt_precision(planned.precision)
     if redo:
-        revision.make_way(stages, ledger)
-    if due := [s for s in stages if not s.missing and (s.is_rechecked or not ledger.is_done(s))]:
-        for pin in _pins(own_file, due):
-            if pin.layout:
-                pin.secure(ledger.folder)
-    if scores := record["settings"].get("downstream"):
-        lines = (f"{line}\n" for _, line in files.read_lines(scores))
-        files.write_text(copy := ledger.folder / "downstream.csv", "".join(lines))
-        ledger.checksums.record(copy)
-    ledger.open(opened := {**record, "inputs": _describe_inputs(own_file, stages, ledger)})
-    return opened
+        revision.make_way(planned.stages, ledger)
+    for pin in planned.pins:
+        if pin.copy:
+            pin.secure(ledger.folder)
+        if pin.kind == "table":  # The report reads it there.
+            lines = (f"{line}\n" for _, line in files.read_lines(pin.source(ledger.folder)))
+            files.write_text(copy := ledger.folder / "downstream.csv", "".join(lines))
+            ledger.checksums.record(copy)
 
 
 def _conclude(record: Mapping[str, Any], stages: Sequence[Stage], ledger: Ledger) -> dict[str, Any]:
@@ -155,17 +153,7 @@ def _conclude(record: Mapping[str, Any], stages: Sequence[Stage], ledger: Ledger
         summary["results"] = [outcome.result(stage, ledger.folder) for stage in finished]
         report: dict[str, Any] = {"page": None, "findings": [], "cells": []}
         if hosts.is_primary():
-            files.write_record(ledger.folder / "results.json", summary, FORMAT_VERSION)
+            upgrades.RESULTS.write(ledger.folder / "results.json", summary)
             report = write_report([ledger.folder], out=ledger.folder / "report")
     hosts.wait_for_all("reported")
     return summary | {"report": report.pop("page"), **report}
-
-
-def _pins(own_file: Sequence[Pin], stages: Sequence[Stage]) -> list[Pin]:
-    return list(dict.fromkeys([*own_file, *(pin for stage in stages for pin in stage.pins)]))
-
-
-def _describe_inputs(
-    own_file: Sequence[Pin], stages: Sequence[Stage], ledger: Ledger
-) -> list[dict[str, Any]]:
-    return [pin.describe(ledger.folder) for pin in _pins(own_file, stages)]

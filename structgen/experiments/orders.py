@@ -1,0 +1,102 @@
+"""From what a command names, be it a built-in, a file or a folder, to a plan and its manifest."""
+
+import contextlib
+import dataclasses
+import logging
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from structgen import files
+from structgen.experiments import catalogue, manifest, pins, plan_code, planning
+from structgen.experiments.ledger import Ledger
+from structgen.experiments.locator import Locator
+from structgen.experiments.manifest import Command, Manifest, Roots
+from structgen.experiments.pins import Pin
+from structgen.experiments.plan import Stage
+from structgen.experiments.repeating import Repeat
+from structgen.settings.schema import Precision
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Order:
+    """The arguments of `run` that decide a plan. Those of Slurm, which may hold keys, do not."""
+
+    experiment: str
+    corpora: Mapping[str, str]
+    settings: Mapping[str, Any]
+    out: str | None
+
+    def command_line(self) -> str:
+        words = ["structgen", "run", self.experiment, *(["--out", self.out] if self.out else [])]
+        for name, path in self.corpora.items():
+            words += ["--corpus", f"{name}={path}"]
+        for key, value in manifest.as_json(self.settings).items():
+            text = ",".join(map(str, value)) if isinstance(value, list) else value
+            words += ["--set", f"{key}={text}"]
+        return shlex.join(words)
+
+
+@dataclasses.dataclass(frozen=True)
+class Planned:
+    record: dict[str, Any]
+    stages: Sequence[Stage]
+    ledger: Ledger  # Of the folder that they run in.
+    manifest: Manifest
+    pins: Sequence[Pin]
+    skips_missing: bool
+    precision: Precision | None  # That of the experiment which it repeats.
+
+
+@contextlib.contextmanager
+def ordered(order: Order, *, redo: bool, dry_run: bool, skip_missing: bool) -> Iterator[Planned]:
+    """Plans, and writes nothing. Until the block ends, the plan's code can import its modules."""
+    repeat, out = None, order.out
+    if _names_folder(order):
+        repeat = Repeat(order.experiment, order.corpora, order.settings, redo=redo)
+        out = order.experiment if out is None else out
+    name, locator = (repeat.experiment, repeat.locator) if repeat else (order.experiment, Locator())
+    with plan_code.importing(name, locator) if name.endswith(".py") else contextlib.nullcontext():
+        if repeat:
+            asked, record, stages = repeat.plan(
+                str(out), may_lack_data=dry_run or skip_missing, use_network=not dry_run
+            )
+            skip_missing |= repeat.lacked(stages)
+        else:
+            record, stages = planning.plan(
+                name, order.corpora, order.settings, out, use_network=not dry_run, locator=locator
+            )
+            asked = Manifest(name, dict(order.settings), dict(order.corpora), Roots.here())
+        ledger = planning.open_ledger(out, record["experiment"], record["scale"])
+        pinned = _pins(locator, stages, ledger)
+        earlier = kept.commands if (kept := ledger.manifest()) else ()
+        command = Command(order.command_line(), manifest.versions())
+        completed = dataclasses.replace(
+            asked,
+            settings=manifest.as_json(asked.settings),
+            inputs=locator.stored(pinned),
+            commands=earlier if command in earlier[-1:] else (*earlier, command),
+        )
+        precision = repeat.source.precision() if repeat else None
+        yield Planned(record, stages, ledger, completed, pinned, skip_missing, precision)
+
+
+def _names_folder(order: Order) -> bool:
+    name = order.experiment
+    if not Ledger(name).exists():
+        return False
+    is_resumed = order.out is not None and files.absolute(order.out) == files.absolute(name)
+    if name in catalogue.EXPERIMENTS and not is_resumed:
+        logger.warning(f"{name} is a built-in. To repeat the folder of that name, write ./{name}.")
+    return name not in catalogue.EXPERIMENTS
+
+
+def _pins(locator: Locator, stages: Sequence[Stage], ledger: Ledger) -> list[Pin]:
+    of_stages = (pin for stage in stages for pin in stage.pins)
+    pinned = list(dict.fromkeys([*locator.read_by_plan, *of_stages]))
+    if (ledger.folder / pins.FOLDER).exists() or not all(map(ledger.is_done, stages)):
+        return pinned
+    # An experiment that was finished without copies is left as it is.
+    return [dataclasses.replace(pin, layout=None) for pin in pinned]
