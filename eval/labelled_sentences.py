@@ -1,6 +1,7 @@
 """Pairs from a table with one sentence in each row, and a label that says whether it is good."""
 
 import collections
+import itertools
 from collections.abc import Sequence
 
 from etils import epath
@@ -11,12 +12,14 @@ from structgen.errors import InputError
 from structgen.eval.suite_files import Line
 
 _WORDS = {
-    **dict.fromkeys(("good", "grammatical", "gram", "acceptable", "correct", "ok"), True),
+    **dict.fromkeys(("good", "grammatical", "gram", "acceptable", "correct", "ok", "\u2713"), True),
     **dict.fromkeys(
-        ("bad", "ungrammatical", "ungram", "unacceptable", "incorrect", "wrong"), False
+        ("bad", "ungrammatical", "ungram", "unacceptable", "incorrect", "wrong", "*"), False
     ),
 }
-_ANSWERS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_ANSWERS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
+_DIGITS = {"1": True, "1.0": True, "0": False, "0.0": False}
+_LABELS = _WORDS | _ANSWERS | _DIGITS
 # CLiMP's header is the one that pandas makes up. One of its files has only sentences, good first.
 _CLIMP_HEADER, _CLIMP_LINES = ["", "0", "1", "2", "3"], "ba_construction_1000.csv"
 _CLAMS_END = " <eos>"  # Its script can add this, for an LSTM that has such a word.
@@ -28,38 +31,39 @@ def read_unheaded(path: epath.Path, sheets: Sequence[tables.Sheet]) -> list[Line
     if plain_name(path) == _CLIMP_LINES:
         rows = enumerate(tables.read(path, (), needs_header=False).rows, 1)
         return [Line(path, row.line, {"sentence": row.cells[0], "label": n % 2}) for n, row in rows]
-    head = [row.cells for row in tables.likeliest(sheets).head]
-    if head[:1] == [_CLIMP_HEADER]:
-        sentence, label, first = 3, 4, 1
-    elif (label_at := _label_column(head)) is not None:
-        sentence, label, first = 1 - label_at, label_at, 0
-    else:
+    head = [row.cells for row in tables.likeliest(sheets).head if row.filled > 1]
+    if not (places := (3, 4) if head[:1] == [_CLIMP_HEADER] else _sentence_and_label(head)):
         return []
     lines = []
-    for row in tables.read(path, (), needs_header=False).rows[first:]:
-        text = row.cells[sentence].removesuffix(_CLAMS_END)
-        lines.append(Line(path, row.line, {"sentence": text, "label": row.cells[label]}))
+    for row in tables.read(path, (), needs_header=False).rows:
+        text, label = (row.cells[at] for at in places)
+        if row.cells != _CLIMP_HEADER:
+            fields = {"sentence": text.removesuffix(_CLAMS_END), "label": label}
+            lines.append(Line(path, row.line, fields))
     return lines
 
 
-def _label_column(head: Sequence[Sequence[str]]) -> int | None:
-    """Of two. Bare 0 and 1 may number the sentences of a pair as well as judge them."""
-    labels = (_WORDS | _ANSWERS).keys() - {"0", "1"}
-    for at in (0, 1):
-        if head and all(len(cells) > 1 and cells[at].lower() in labels for cells in head):
-            return at if not any(any(cells[2:]) for cells in head) else None
+def _sentence_and_label(head: Sequence[Sequence[str]]) -> tuple[int, int] | None:
+    """Of two columns. Bare 0 and 1 may number the sentences of a pair as well as judge them."""
+    used = {at for cells in head for at, cell in enumerate(cells) if cell}
+    labels = _WORDS | _ANSWERS
+    for label, sentence in itertools.permutations(sorted(used)) if len(used) == 2 else ():
+        if all(cells[label].lower() in labels for cells in head):
+            return sentence, label
     return None
 
 
 def paired(lines: Sequence[Line]) -> list[Line]:
     """A line for each bad sentence, with the good one of its item."""
+    if {str(line.fields.get("label")) for line in lines} == {"", "*"}:  # As linguists judge.
+        lines = [Line(x.path, x.number, x.fields | {"label": not x.fields["label"]}) for x in lines]
     items = _by_column(lines) if "item" in lines[0].fields else _by_order(lines)
     return [pair for item in items for pair in _pairs_of(item)]
 
 
 def _is_good(line: Line) -> bool:
     # That condition 1 is the good one is no convention.
-    role, known = ("label", _WORDS | _ANSWERS) if "label" in line.fields else ("condition", _WORDS)
+    role, known = ("label", _LABELS) if "label" in line.fields else ("condition", _WORDS)
     if (label := str(line.value(role)).lower()) not in known:
         raise InputError(
             f"{line.place}: the {role} {label[:40]!r} does not say whether the sentence is good."

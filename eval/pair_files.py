@@ -26,7 +26,9 @@ def _sentences(role: str, *words: str) -> Column:
     return Column(role, tuple(form.format(word) for word in words for form in forms))
 
 
-_CONTEXT, _SUBTASK = Column("context", required=False), Column("subtask", required=False)
+_CONTEXTS = ("contexts", "context sentence", "context (optional)", "preceding context", "preamble")
+_CONTEXT = Column("context", _CONTEXTS, required=False)
+_SUBTASK = Column("subtask", required=False)
 _OPTIONAL = (_CONTEXT, _SUBTASK, Column("prefix", ("prefixes",), required=False))
 _PAIRED = (
     _sentences("good", "good", "grammatical", "acceptable"),
@@ -41,6 +43,12 @@ _LABELS = ("grammatical", "grammaticality", "acceptable", "acceptability", "judg
 _LAYOUTS: Sequence[Layout] = (
     (*_PAIRED, _FRAME, *_OPTIONAL),
     (_sentences("good", "correct"), _sentences("bad", "incorrect", "wrong"), _FRAME, *_OPTIONAL),
+    (
+        _sentences("good", "gram", "well-formed", "good sent", "sent good"),
+        _sentences("bad", "ungram", "ill-formed", "bad sent", "sent bad"),
+        _FRAME,
+        *_OPTIONAL,
+    ),
     # MultiBLiMP. Its column `prefix` repeats the start of both sentences.
     (Column("good", ("sen",)), Column("bad", ("wrong_sen",)), _SUBTASK),
     # RuBLiMP. Corpora of corrected errors have the same two names, and their source is the bad one.
@@ -53,28 +61,17 @@ _ROLES = ("good", "bad", "context", "prefix", "frame", "subtask", "sentence", "l
 # What the scripts of CLAMS, and those of Goldberg for Marvin and Linzen's items, write for BERT.
 _FOR_BERT = ("forbert.tsv", "marvin_linzen_dataset.tsv")
 _COLUMNS_FOR_BERT = {"subtask": "1", "good": "3", "bad": "4"}
-_JSON = re.compile(r'\s*(\{\s*("[^"]*"\s*:|$)|\[\s*([{"]|$))')
 _GAP = re.compile(r"_{2,}|\[MASK\]|<mask>")
 _NO_TEXT = re.compile(r"[\d.,]+|true|false", re.IGNORECASE)
-_NO_VALUE = ("NA", "NULL", "#N/A")  # As R, databases and spreadsheets write an empty cell.
+_DASHES = ("-", "--", "\u2013", "\u2014")  # As people mark a cell that has nothing.
 _REMEDY = (
     "Call them good and bad, or name them with --columns GOOD,BAD. With one sentence in each row,"
     " use --columns sentence=COLUMN,label=COLUMN."
 )
 
 
-def chosen_columns(names: Sequence[str]) -> Choice:
-    """From --columns: the good column and the bad one, and any others as ROLE=COLUMN."""
-    bare = [name for name in names if name.partition("=")[0] not in _ROLES or "=" not in name]
-    named = [name.partition("=")[::2] for name in names if name not in bare]
-    chosen = dict(zip(("good", "bad"), bare, strict=False)) | dict(named)
-    if len(bare) not in (0, 2) or len(chosen) < len(names) or not all(chosen.values()):
-        raise InputError(
-            f"--columns {','.join(names)}: give the good column and then the bad one, as in"
-            f" --columns sen,wrong_sen. Name any other as ROLE=COLUMN, with a ROLE among"
-            f" {', '.join(_ROLES)}."
-        )
-    return chosen
+def chosen_columns(listed: tables.Listed) -> Choice:
+    return tables.parse_choice(listed, _ROLES, ("good", "bad"))
 
 
 def read(path: epath.Path, chosen: Choice, *, as_first: bool = False) -> list[tuple[str, Pair]]:
@@ -87,9 +84,9 @@ def read(path: epath.Path, chosen: Choice, *, as_first: bool = False) -> list[tu
     if not layouts:
         raise InputError("--columns takes either good and bad, or sentence and label. Drop some.")
     if as_first:
-        layouts = [(*_PAIRED, _CONTEXT, _SUBTASK)]
+        layouts = [(*_PAIRED, Column("context", required=False), _SUBTASK)]
     sheets = _sheets(path)
-    if sheets[0].title is None and _JSON.match(sheets[-1].head[0].cells[0]):
+    if sheets[0].title is None and tables.opens_json(sheets[-1].head[0].cells[0]):
         lines = _read_json(path, layouts, chosen)
     else:
         lines = _read_table(path, sheets, layouts, chosen)
@@ -100,9 +97,11 @@ def read(path: epath.Path, chosen: Choice, *, as_first: bool = False) -> list[tu
         lines = labelled_sentences.paired(lines)
     _check_prefixes(lines)
     pairs = list(map(_pair, lines))
-    if all(not pair.context and all(map(_NO_TEXT.fullmatch, pair[2:])) for pair in pairs):
+    sides = zip(*((pair.good, pair.bad) for pair in pairs), strict=True)
+    has_context = any(pair.context for pair in pairs)
+    if not has_context and any(all(map(_NO_TEXT.fullmatch, side)) for side in sides):
         raise InputError(
-            f"{lines[0].place}: the good and the bad column hold numbers or labels, and no"
+            f"{lines[0].place}: the good or the bad column holds numbers or labels, and no"
             " sentences. Name those with --columns GOOD,BAD, or sentence=COLUMN,label=COLUMN."
         )
     return [(_subtask(pair.line, as_first), pair) for pair in pairs]
@@ -158,6 +157,9 @@ def _read_table(
     if table.header and layout is not _LAYOUTS[0] and "good" in table.positions:
         good, bad = (table.cell(table.header, role) for role in ("good", "bad"))
         logger.info(f"{path}: the column {good!r} is good, and {bad!r} is bad.")
+    if table.positions.keys() & {"context", "prefix", "frame"}:  # The pair may be single words.
+        for role in table.positions.keys() & {"good", "bad"}:
+            table.check_as_typed(table.positions[role])
     return [
         Line(path, row.line, {role: row.cells[at] for role, at in table.positions.items()})
         for row in table.rows
@@ -194,9 +196,10 @@ def _check_prefixes(lines: Sequence[Line]) -> None:
 
 
 def _optional(line: Line, role: str) -> str:
-    if line.fields.get(role) in (None, *_NO_VALUE):
+    if line.fields.get(role) in (None, *tables.NO_VALUE):
         return ""
-    return line.text(role, may_be_empty=True).strip()
+    text = line.text(role, may_be_empty=True).strip()
+    return "" if role != "subtask" and text in _DASHES else text
 
 
 def _subtask(line: Line, as_first: bool) -> str:
@@ -208,7 +211,7 @@ def _subtask(line: Line, as_first: bool) -> str:
 
 def _pair(line: Line) -> Pair:
     for role in ("good", "bad"):
-        if line.fields[role] in _NO_VALUE:
+        if line.fields[role] in tables.NO_VALUE:
             raise InputError(f"{line.place}: {role} is {line.fields[role]}. Give it some text.")
     context = " ".join(filter(None, [_optional(line, "context"), _prefix(line)]))
     good, bad = line.text("good").strip(), line.text("bad").strip()

@@ -1,5 +1,6 @@
 """A user's table of downstream scores: a row for each model, and a column for each score."""
 
+import contextlib
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ _MODEL_COLUMNS = [
     for name in ("model", "model name", "architecture", "checkpoint", "name")
 ]
 _EXAMPLE = "Start the table like this: model,SuperGLUE,SQuAD,perplexity"
-_BLANKS = ("", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "none", "null")
+_BLANKS = ("", "-", "--", "\u2013", "\u2014", "none", *map(str.lower, tables.NO_VALUE))
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,2})?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}", re.ASCII)
 # As in 1 204 and 1.204,5. Without its decimals, the second would be ambiguous.
@@ -30,7 +31,7 @@ _GROUPED = re.compile(
 
 def read_downstream(path: files.PathLike) -> pd.DataFrame:
     """The scores, indexed by `model_key`, with NaN where a model has none."""
-    table = tables.read(path, _MODEL_COLUMNS, has_notes=True, remedy=_EXAMPLE)
+    table = _read_table(path)
     if table.header is None:
         raise InputError(f"{path}: is empty. {_EXAMPLE}")
     model = next(column.name for column in _MODEL_COLUMNS if column.name in table.positions)
@@ -52,6 +53,19 @@ def read_downstream(path: files.PathLike) -> pd.DataFrame:
                 f"{table.place(row)}: {name!r} has other scores on line {first}. Keep one row."
             )
     return scores.loc[list(first_lines.values())].set_axis(list(first_lines))
+
+
+def _read_table(path: files.PathLike) -> tables.Table:
+    """R and pandas write the names of rows in a first column that has no name itself."""
+    try:
+        return tables.read(path, _MODEL_COLUMNS, has_notes=True, remedy=_EXAMPLE)
+    except InputError:
+        with contextlib.suppress(InputError):
+            table = tables.read(path, _MODEL_COLUMNS, {"model": "1"}, has_notes=True)
+            has_names = not any(tables.is_number(row.cells[0]) for row in table.rows)
+            if table.header and not table.header.cells[0] and has_names:
+                return table
+        raise
 
 
 def _score_columns(

@@ -47,21 +47,13 @@ _SENTENCE_END = re.compile(r"(\s.*[.?!]|[\u3002\uff1f\uff01])\W{0,3}$", re.DOTAL
 _COUNT = re.compile(r"[A-Za-z_ ]{0,8}?(\d{1,9})(?:[.,]0+)?")
 
 
-def parse_chosen(columns: str | Mapping[str, str] | None) -> Chosen:
+def parse_chosen(columns: tables.Listed) -> Chosen:
     """From `word=token,item=story+condition`, or from one name alone."""
-    if isinstance(columns, str):
-        settings = [setting.partition("=") for setting in columns.split(",")]
-        if len(settings) == 1 and not settings[0][1] and columns.strip():
-            return {EITHER: (columns.strip(),)}
-        pairs = [(role.strip() if sign else "", names) for role, sign, names in settings]
-    else:
-        pairs = list((columns or {}).items())
-    chosen = {r: tuple(filter(None, map(str.strip, str(names).split("+")))) for r, names in pairs}
-    if len(chosen) < len(pairs) or not set(chosen) <= set(ROLES) or len(chosen.get("word", ())) > 1:
-        raise InputError(
-            f"--columns {columns}: give ROLE=COLUMN, as in --columns word=token,item=story. Each of"
-            f" the roles {', '.join(ROLES)} may come once, and word takes one column."
-        )
+    choice = tables.parse_choice(columns, ROLES, [EITHER], may_be_empty=True)
+    chosen = {r: tuple(filter(None, map(str.strip, c.split("+")))) for r, c in choice.items()}
+    for role in ("word", EITHER):
+        if len(chosen.get(role, ())) > 1:
+            raise InputError(f"--columns: {role} takes one column. Give one, as in {role}=token.")
     return chosen
 
 

@@ -6,7 +6,7 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 
-from structgen import files
+from structgen import files, tables
 from structgen.errors import InputError
 from structgen.eval.stimuli import columns as known
 from structgen.eval.stimuli.columns import Columns, as_count
@@ -17,8 +17,6 @@ from structgen.eval.stimuli.sources import read_source
 from structgen.eval.stimuli.texts import Cutter, Entry, Stimuli, Text
 
 logger = logging.getLogger(__name__)
-
-_MISSING = ("NA", "N/A", "#N/A", "NaN", "NULL")
 
 
 def from_sentences(sentences: Mapping[str, str], cutter: Cutter) -> Stimuli:
@@ -33,7 +31,7 @@ def from_sentences(sentences: Mapping[str, str], cutter: Cutter) -> Stimuli:
 def from_file(
     path: files.PathLike,
     cutter: Cutter,
-    columns: str | Mapping[str, str] | None = None,
+    columns: tables.Listed = None,
     plain: bool = False,
 ) -> Stimuli:
     chosen = known.parse_chosen(columns)
@@ -53,6 +51,7 @@ def from_file(
 
 def _texts_in(columns: Columns, column: int) -> list[str]:
     """Ibex writes a comma as %2C."""
+    columns.table.check_as_typed(column)
     return [unguarded(cell).replace("%2C", ",") for cell in columns.cells[column]]
 
 
@@ -62,7 +61,7 @@ def _from_sentence_rows(columns: Columns, layout: SentenceRows, cutter: Cutter) 
     for index, (row, cells) in enumerate(zip(columns.table.rows, in_rows, strict=True)):
         place = columns.place(index)
         # R writes NA in the regions that a sentence lacks.
-        filled = ["" if cell in _MISSING else cell for cell in cells]
+        filled = ["" if cell in tables.NO_VALUE else cell for cell in cells]
         if not any(filled):
             raise InputError(
                 f"{place}: has no sentence in {columns.shown(layout.columns)}. Write one, or delete"
@@ -79,7 +78,7 @@ def _from_sentence_rows(columns: Columns, layout: SentenceRows, cutter: Cutter) 
 def _from_word_rows(columns: Columns, word: int, cutter: Cutter) -> Stimuli:
     words, rows = _texts_in(columns, word), columns.table.rows
     for row, cell in enumerate(words):
-        if cell in _MISSING:
+        if cell in tables.NO_VALUE:
             raise InputError(
                 f"{columns.place(row)}: {columns.shown([word])} is {cell}, which marks a missing"
                 " value. Write the word, or leave the cell empty if nothing was read there."

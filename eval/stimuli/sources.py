@@ -1,25 +1,23 @@
 """Whether a file holds sentences or a table. Its content decides, whatever its name."""
 
-import csv
+import contextlib
 import io
 import itertools
-import json
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from structgen import files, tables
 from structgen.corpora.sources import extension
 from structgen.errors import InputError
 from structgen.eval.stimuli import columns
 from structgen.eval.stimuli.columns import Chosen
-from structgen.settings import limits
-from structgen.tables import Row, Table
+from structgen.tables import Table
 
 PLAIN_REMEDY = "If each line is a sentence, add --plain."
 
 _HEAD_LINES, _HEADER_WITHIN = 50, 3
-_JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([{\["]|$))')
+_SPACED_NAMES = re.compile(r'[^\t,;|"]+ [^\t,;|"]+')
 _SCRIPT = re.compile(
     r"""\s*var items\b|.*"\w+",\s*\{\s*["']?s["']?\s*:|# \S+ \d+ \S+\s*$|# Results on """
 )
@@ -49,23 +47,30 @@ def read_source(
         return lines
     _refuse_script(name, lines)
     head = [line.text for line in lines[:_HEAD_LINES]]
-    if _JSON_START.match(head[0]) or extension(name) in (".json", ".jsonl"):
+    if tables.opens_json(head[0]) or extension(name) in (".json", ".jsonl"):
         return _from_json(name, lines)
     header = _header_at(lines)
-    if header is not None and re.fullmatch(r"[^\t,;|]+ [^\t,;|]+", head[header].strip()):
-        return _from_spaced(name, lines[header:])
-    if chosen or header is not None or _is_quoted_column(name, head):
+    if header is not None and _SPACED_NAMES.fullmatch(head[header].strip()):
+        with _or_plain():
+            return tables.from_spaced(name, lines[header:])
+    if chosen or header is not None or _is_saved_column(name, head):
         return _from_cells(name, content, chosen)
     if not _has_cells(head, boundary):
         _refuse_labelled(name, lines)
         return lines
-    try:
+    with _or_plain():
         table = _from_cells(name, content, chosen)
-    except InputError as error:
-        raise InputError(f"{error} {PLAIN_REMEDY}") from None
     if table.width == 1:
         raise InputError(f"{name}: seems a table among comments. Give it a header. {PLAIN_REMEDY}")
     return table
+
+
+@contextlib.contextmanager
+def _or_plain() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error} {PLAIN_REMEDY}") from None
 
 
 def _header_at(lines: Sequence[Line]) -> int | None:
@@ -104,10 +109,10 @@ def _has_cells(head: Iterable[str], boundary: str | None) -> bool:
     return tables.likeliest(sheets).separator is not None
 
 
-def _is_quoted_column(name: str, head: Iterable[str]) -> bool:
-    """A spreadsheet saves a sentence with a comma in quotes, which are no part of it."""
-    is_named_so = extension(name) in tables.EXTENSIONS
-    return is_named_so and any(re.fullmatch(r'".*"[,;\t]*', line.strip()) for line in head)
+def _is_saved_column(name: str, head: Sequence[str]) -> bool:
+    """A spreadsheet saves a sentence with a comma in quotes, and pandas heads a column 0."""
+    has_quotes = any(re.fullmatch(r'".*"[,;\t]*', line.strip()) for line in head)
+    return extension(name) in tables.EXTENSIONS and (has_quotes or head[0] == "0")
 
 
 def _refuse_labelled(name: str, lines: Sequence[Line]) -> None:
@@ -127,26 +132,6 @@ def _refuse_labelled(name: str, lines: Sequence[Line]) -> None:
             )
 
 
-def _from_spaced(name: str, lines: Sequence[Line]) -> Table:
-    """Columns that spaces part, as R's write.table and the Dundee corpus have them."""
-    is_quoted = lines[0].text.lstrip().startswith('"')
-
-    def cells(text: str) -> list[str]:
-        if not is_quoted:
-            return text.split()
-        reader = csv.reader([text.strip()], delimiter=" ", escapechar="\\", skipinitialspace=True)
-        return next(reader)
-
-    header, *rows = (Row(number, cells(text)) for number, text in lines)
-    for row in rows:
-        if len(row.cells) != len(header.cells):
-            raise InputError(
-                f"{name}:{row.line}: spaces part it into {len(row.cells)} cells, and the header"
-                f" into {len(header.cells)}. Put tabs between the columns. {PLAIN_REMEDY}"
-            )
-    return Table(name, header, len(header.cells), {}, rows, " ")
-
-
 def _from_json(name: str, lines: Sequence[Line]) -> Table:
     """An object on each line, or one list of them. Its keys are the columns."""
     if lines[0].text.lstrip().startswith("["):
@@ -157,16 +142,4 @@ def _from_json(name: str, lines: Sequence[Line]) -> Table:
         objects = [(n, files.parse_json_object(text, f"{name}:{n}")) for n, text in lines]
     if not all(isinstance(each, dict) for _, each in objects):
         raise InputError(f'{name}: expected objects, such as {{"sentence": "It rains."}}.')
-    keys = list(dict.fromkeys(key for _, each in objects for key in each))
-    limits.ITEM_FILE.check(f"{name}: a table", max(1, len(keys) * len(objects)))
-    rows = [Row(number, [_as_cell(each.get(key)) for key in keys]) for number, each in objects]
-    for row in rows:
-        if (text := "".join((*keys, *row.cells))).encode(errors="replace").decode() != text:
-            raise InputError(f"{name}:{row.line}: holds half of a surrogate pair. Repair it.")
-    return Table(name, Row(lines[0].number, keys), len(keys), {}, rows, None)
-
-
-def _as_cell(value: Any) -> str:
-    if isinstance(value, str):
-        return value.strip()
-    return "" if value is None else json.dumps(value, ensure_ascii=False)
+    return tables.from_objects(name, objects)

@@ -65,6 +65,11 @@ class Assembler:
                     f"{self.columns.place(cells.index(''))}: {self.columns.shown([column])} is"
                     " empty, so this word is of no text."
                 )
+            if (row := _below_merged(cells)) is not None:
+                raise Misfit(
+                    f"{self.columns.place(row)}: {self.columns.shown([column])} is empty, and may"
+                    " be that of the row above, as in a merged cell."
+                )
         return list(zip(*of_item, strict=True)) if item else [()] * len(self.columns.table.rows)
 
     def _counts(self, column: int) -> Iterator[int]:
@@ -102,6 +107,14 @@ class Assembler:
                     f" {count[-1] - 1}, so the model would lack part of its context."
                 )
             before = count
+
+
+def _below_merged(cells: Sequence[str]) -> int | None:
+    """The first empty cell under a label, if no label stands on two rows running."""
+    steps = list(itertools.pairwise(cells))
+    if any(above and above == below for above, below in steps):
+        return None
+    return next((row for row, (above, below) in enumerate(steps, 1) if above and not below), None)
 
 
 def _restarts_in_order(counts: Sequence[Indices]) -> bool:

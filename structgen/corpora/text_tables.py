@@ -27,18 +27,25 @@ def has_header_unlike_prose(sheets: Sequence[tables.Sheet]) -> bool:
         return False
     sheet, row = header
     is_unlike_prose = len(row.cells) > 1 and tables.are_names(row.cells) and not row.continuations
-    return is_unlike_prose and row in sheet.head[:_PROSE_ROWS]
+    return (is_unlike_prose or sheet.separator == " ") and row in sheet.head[:_PROSE_ROWS]
 
 
 def refuse_table(source: Source) -> None:
     """Read as plain text, a table's header, numbers and labels would be trained on."""
     sheet = tables.likeliest(source.sheets())
-    columns = list(zip(*(row.cells for row in sheet.head), strict=False))
-    if len(sheet.head) < 2 or {len(row.cells) for row in sheet.head} != {max(len(columns), 2)}:
+    head = tables.below_titles(sheet)
+    widths = {len(row.cells) for row in head[1:]}
+    if len(widths) != 1 or (width := widths.pop()) < 2:
         return
-    if tables.opens_with_names(sheet) or any(all(map(tables.is_number, c)) for c in columns):
+    columns = zip(*(row.cells for row in head), strict=False)
+    has_numbers = len(head[0].cells) == width and any(
+        all(map(tables.is_number, c)) for c in columns
+    )
+    # R gives the column of row names no cell in the header.
+    has_header = len(head[0].cells) in (width, max(width - 1, 2)) and tables.opens_with_names(sheet)
+    if has_numbers or has_header or sheet.separator == " ":
         raise InputError(
-            f"{source.name}:{sheet.head[0].line}: looks like a table of {len(columns)} columns."
+            f"{source.name}:{head[0].line}: looks like a table of {width} columns."
             f" {NAME_THE_COLUMN} {IF_PLAIN_TEXT}"
         )
 
@@ -47,13 +54,13 @@ def records(
     source: Source, column: str | None, skips: Skips
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """The place of each row, and its text, with its title and url if it has them."""
-    sheets, chosen = source.sheets(), {"text": column} if column else {}
+    sheets, chosen = source.sheets(), tables.parse_choice(column, ["text"], ["text"])
     columns = [_TEXT if has_text_column(sheets) else _OTHER_NAMES, *_OF_ARTICLES]
     remedy = f"{NAME_THE_COLUMN} {IF_PLAIN_TEXT}"
     layout = tables.layout_of(sheets, columns, chosen, needs_header=True, remedy=remedy)
     count_titles(layout, skips)
     positions = layout.positions.items()
-    for row in layout.rows():
+    for row in layout.rows(lambda note: skips.add("footnote", layout.place(note), note.text)):
         place, record = layout.place(row), {name: row.cells[index] for name, index in positions}
         if record["text"] in NO_VALUE:
             skips.add("record without text", place, record["text"])
@@ -63,4 +70,4 @@ def records(
 
 def count_titles(layout: tables.Layout, skips: Skips) -> None:
     for row in layout.titles:
-        skips.add("title above the header", layout.place(row), " ".join(filter(None, row.cells)))
+        skips.add("title above the header", layout.place(row), row.text)

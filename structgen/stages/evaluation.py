@@ -10,7 +10,7 @@ from typing import Any
 
 from etils import epath
 
-from structgen import files, hosts
+from structgen import files, hosts, tables
 from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Record, Request
 from structgen.eval.few_shot import FewShot
@@ -130,8 +130,8 @@ def as_request(
         for name, value in options.items()
         if value is not None and value is not False and value not in ((), [])
     }
-    if isinstance(given.get("columns"), str):
-        given["columns"] = [name.strip() for name in given["columns"].split(",")]
+    if "columns" in given:
+        given["columns"] = tables.listed_items(given["columns"])
     subtasks = [subtasks] if isinstance(subtasks, str) else subtasks
     return Request(os.fspath(suite), data, subtasks, limit, given)
 

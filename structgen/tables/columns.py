@@ -12,7 +12,11 @@ from structgen.errors import InputError
 Choice = Mapping[str, str]
 Positions = dict[str, int]  # For each column of ours that a table has, its index in a row.
 
+# As R, pandas, databases and spreadsheets write an empty cell.
+NO_VALUE = ("NA", "N/A", "#N/A", "<NA>", "NaN", "NULL", "\\N")
+
 _LONGEST_NAME = 200
+_INVISIBLE = re.compile(r"[\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 _NAME = re.compile(r"([\w.#-]+(:? [\w.#-]+){0,2})?")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 
@@ -31,7 +35,7 @@ class Column:
 def column_key(name: str) -> str:
     """What `Sentence_Good`, `sentence good` and `sentence.good` have in common."""
     folded = unicodedata.normalize("NFKC", name[:_LONGEST_NAME]).casefold()
-    return re.sub(r'[\s_.\-:"\ufeff]', "", folded)
+    return re.sub(r'[\s_.\-:"]', "", _INVISIBLE.sub("", folded))
 
 
 def is_number(cell: str) -> bool:
@@ -40,7 +44,8 @@ def is_number(cell: str) -> bool:
 
 def are_names(cells: Sequence[str]) -> bool:
     """Whether each cell could name a column, which a sentence or a number does not."""
-    return all(_NAME.fullmatch(c) and not c.endswith(".") and not is_number(c) for c in cells)
+    shown = (_INVISIBLE.sub("", cell) for cell in cells)
+    return all(_NAME.fullmatch(c) and not c.endswith(".") and not is_number(c) for c in shown)
 
 
 def numbered(chosen: Choice) -> Positions:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from structgen import files
+from structgen.tables.columns import NO_VALUE, are_names, is_number
 from structgen.tables.rows import HEAD_ROWS, Row
 
 # In the order of how seldom a sentence holds one. None reads each line as one cell.
@@ -18,6 +19,10 @@ PUNCTUATION = (";", ",")
 _NO_SEPARATOR = "\x1f"  # The csv module needs one.
 _HEAD_CHARACTERS = 100_000
 _QUOTED = re.compile(r'"[^"]*"')
+_NEEDLESSLY_QUOTED = re.compile(r'"[^\s",;]([^",;]*[^\s",;])?"')
+# R's write.table parts quoted cells by spaces unless it is told otherwise, and writes \" in them.
+_SPACED_HEADER = re.compile(r'"[^"]*"(( "[^"]*")+ *\n.*|\n"\d+" ".*")')
+_WITH_BACKSLASHES = re.compile(r'(?:[^"]|(?<![^\s,;|])"(?:\\"|[^"])*+"(?![^\s,;|]))*+')
 # A code fence, or the rule under the header of a Markdown table.
 _MARKDOWN = re.compile(r"```\w*\s*|\|? ?:?-+:? ?(\| ?:?-+:? ?)+\|?\s*")
 
@@ -38,7 +43,8 @@ class DelimitedText:
         for number, line in self.first_lines:
             start = line[:_HEAD_CHARACTERS]
             cells = next(self._reader([start], strict=False))
-            rows.append(self._row(number, cells, start))
+            is_quoted = start.startswith('"') and start.rstrip().endswith('"')
+            rows.append(self._row(number, cells, start)._replace(is_quoted=is_quoted))
         return [row for row in rows if any(row.cells)]
 
     def rows(self, start: int) -> Iterator[Row]:
@@ -59,9 +65,9 @@ class DelimitedText:
             return Row(number, [text], has_broken_quotes=True)
         if text[:1] in "`|:-" and _MARKDOWN.fullmatch(text):
             return Row(number, [])
-        stripped = list(map(str.strip, cells))
-        if self.separator not in PUNCTUATION or f"{self.separator} " not in text:
-            return Row(number, stripped)
+        stripped, breaks = list(map(str.strip, cells)), text.count("\n")
+        if self.separator not in (*PUNCTUATION, "\t") or f"{self.separator} " not in text:
+            return Row(number, stripped, breaks=breaks)
         parts = _QUOTED.sub('""', text).rstrip("\n").split(self.separator)
         # Space on both sides of a cell is padding.
         continuations = tuple(
@@ -69,7 +75,7 @@ class DelimitedText:
             for index, (before, part) in enumerate(itertools.pairwise(parts), 1)
             if part[:1] == " " and part[-1] != " " and part[1] != '"' and before[-1:].isalnum()
         )
-        return Row(number, stripped, continuations)
+        return Row(number, stripped, continuations, breaks=breaks)
 
     def _body(self, start: int) -> Iterator[tuple[int, str]]:
         # Files that were joined end to end each bring their byte-order mark.
@@ -110,7 +116,7 @@ class DelimitedText:
 
     def _has_literal_quotes(self, start: int) -> bool:
         """TSV is written both with CSV's quoting and with none, and only the whole file tells."""
-        if self.separator not in ("\t", None):
+        if self.separator not in ("\t", "|", None):
             return False
         counts, has_quotes = set(), False
         for _, line in self._body(start):
@@ -119,19 +125,33 @@ class DelimitedText:
                 has_quotes = has_quotes or '"' in line
         if not has_quotes:
             return True
+        _, first = next(self._body(start))
+        opens_quoted = all(_QUOTED.fullmatch(cell) for cell in first.split(self._delimiter))
         for _, cells, text in self._parsed(start):
             # Where each line is a whole row, a cell that spans lines has swallowed some.
             if self.separator and len(counts) == 1 and "\n" in text:
                 return True
             if cells is None or any(_has_bare_quote(cell, text) for cell in cells):
-                return self._lines_are_rows(counts, start)
-        return False
+                # A line with no separator may be a piece of a cell.
+                return not opens_quoted and (self.separator is None or 0 not in counts)
+        return bool(self.separator) and not opens_quoted and self._has_quoted_words(start)
 
-    def _lines_are_rows(self, counts: set[int], start: int) -> bool:
-        """Whether no line is a piece of a row, and the first row is not all in quotes."""
-        _, first = next(self._body(start))
-        is_quoted = all(_QUOTED.fullmatch(cell) for cell in first.split(self._delimiter))
-        return not is_quoted and (self.separator is None or 0 not in counts)
+    def _has_quoted_words(self, start: int) -> bool:
+        """Whatever quotes cells quotes all the texts of a column, or only those that need it."""
+        quoted, bare = set[int](), set[int]()
+        for _, line in itertools.islice(self._body(start), 1, None):
+            if '""' in line:
+                return False
+            for index, cell in enumerate(map(str.strip, line.split(self._delimiter))):
+                if _NEEDLESSLY_QUOTED.fullmatch(cell):
+                    quoted.add(index)
+                elif index not in bare and _is_bare_text(cell):
+                    bare.add(index)
+        return bool(quoted & bare)
+
+
+def _is_bare_text(cell: str) -> bool:
+    return not (cell.startswith('"') or cell in ("", *NO_VALUE) or is_number(cell))
 
 
 def _has_bare_quote(cell: str, text: str) -> bool:
@@ -141,10 +161,24 @@ def _has_bare_quote(cell: str, text: str) -> bool:
 
 def readings(name: str, lines: Callable[[], Lines]) -> list[DelimitedText]:
     """The text with each separator that its first lines hold."""
+    first_lines = _first_lines(lines)
+    first = first_lines[0][1] if first_lines else ""
+    if first.startswith('"'):
+        lines = functools.partial(_without_backslashes, lines)
+        first_lines = _first_lines(lines)
+    opening = "\n".join(line for _, line in first_lines[:2])
+    is_spaced = _SPACED_HEADER.fullmatch(opening) and are_names(first.split('"')[1::2])
+    held = [s for s in SEPARATORS if s is None or any(s in line for _, line in first_lines)]
+    separators = [" ", None] if is_spaced else held
+    return [DelimitedText(name, lines, first_lines, separator) for separator in separators]
+
+
+def _first_lines(lines: Callable[[], Lines]) -> list[tuple[int, str]]:
     filled = ((number, line) for number, line in lines() if line.strip())
-    first_lines = list(itertools.islice(filled, HEAD_ROWS))
-    return [
-        DelimitedText(name, lines, first_lines, separator)
-        for separator in SEPARATORS
-        if separator is None or any(separator in line for _, line in first_lines)
-    ]
+    return list(itertools.islice(filled, HEAD_ROWS))
+
+
+def _without_backslashes(lines: Callable[[], Lines]) -> Lines:
+    for number, line in lines():
+        is_escaped = '\\"' in line and _WITH_BACKSLASHES.fullmatch(line)
+        yield number, line.replace('\\"', '""') if is_escaped else line

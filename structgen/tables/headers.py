@@ -1,17 +1,19 @@
 """Which row of a table is its header, if any is."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from structgen.errors import InputError
 from structgen.tables import columns as naming
+from structgen.tables import margins
 from structgen.tables.columns import Choice, Column
 from structgen.tables.layout import Layout
 from structgen.tables.rows import Row, Sheet
 from structgen.tables.sheets import likeliest, the_only
 
 _SENTENCE_WORDS = 4
-_MOST_TITLES_OF_ONE_COLUMN = 3
+_STOPS = (".", "?", "!", "。")
 
 
 class Header(NamedTuple):
@@ -30,7 +32,7 @@ def find_header(
     def merit(header: Header) -> tuple[int, int, bool]:
         named = naming.matches(header.row.cells, columns, chosen)
         # A single column's commas are often left unquoted.
-        return len(named), header.row.width, not header.sheet.separator
+        return len(named), header.row.width, header.sheet.separator in (None, " ")
 
     return max(headers, key=merit, default=None)
 
@@ -50,7 +52,7 @@ def layout_of(
     sheet = likeliest(sheets)
     if not sheet.head:
         raise InputError(f"{sheet.name}: has no rows. Check that this is the right file.")
-    first = next(row for row in sheet.head if row.line >= _first_line(sheet))
+    first = margins.below_titles(sheet)[0]
     numbered = naming.numbered(chosen)
     named = naming.matches(first.cells, columns, chosen) if naming.are_names(first.cells) else {}
     wanted = [column.name for column in columns if column.required or column.name in chosen]
@@ -58,6 +60,7 @@ def layout_of(
     if numbered and not missing:
         if opens_with_names(sheet):
             return _with_header(Header(sheet, first), columns, chosen)
+        _refuse_likely_header(sheet, list(numbered.values()))
     elif needs_header or chosen or named:
         names = map(repr, missing or [column.name for column in columns])
         shown = ", ".join(repr(cell[:40]) for cell in first.cells[:12])
@@ -66,7 +69,9 @@ def layout_of(
             f" {(' and which ' if missing else ' or ').join(names)}; the table starts with"
             f" {shown}. {remedy}"
         )
-    width = max(row.width for row in sheet.rows(first.line))
+    # A stray cell beside the table does not widen it.
+    rows = (row for row in sheet.rows(first.line) if row.filled >= min(first.filled, 2))
+    width = max((row.width for row in rows), default=first.width)
     positions = naming.positions([""] * width, (), chosen, f"{sheet.name}:{first.line}")
     return Layout(
         sheet, None, first.line, width, positions, max([min(width, 2) - 1, *positions.values()]) + 1
@@ -75,7 +80,7 @@ def layout_of(
 
 def opens_with_names(sheet: Sheet) -> bool:
     """Whether the first row has names where all the others have sentences or numbers."""
-    first, *below = (row for row in sheet.head if row.line >= _first_line(sheet))
+    first, *below = margins.below_titles(sheet)
     if not below or not naming.are_names(first.cells):
         return False
     columns = zip(*(row.cells for row in below), strict=False)
@@ -85,18 +90,37 @@ def opens_with_names(sheet: Sheet) -> bool:
     )
 
 
+def _refuse_likely_header(sheet: Sheet, indices: Sequence[int]) -> None:
+    """Columns that are chosen by number may have names which no rule can tell from short texts."""
+    first, *below = margins.below_titles(sheet)
+    columns = list(zip(*(row.cells for row in (first, *below)), strict=False))
+
+    def stands_out(name: str, *cells: str) -> bool:
+        lacks_stop = not name.endswith(_STOPS) and all(cell.endswith(_STOPS) for cell in cells)
+        is_one_word = " " not in name and all(" " in cell for cell in cells)
+        return lacks_stop or (is_one_word and naming.are_names(first.cells))
+
+    if len(below) > 1 and all(0 <= i < len(columns) and stands_out(*columns[i]) for i in indices):
+        raise InputError(
+            f"{sheet.name}:{first.line}: {first.text[:60]!r} may be a header, or a row. If it is a"
+            " header, give --columns its names. If not, add a header."
+        )
+
+
 def _is_by_chance(header: Header) -> bool:
     """In a list of words, one may be "word". A real header has a blank line under its titles."""
     titles = [row for row in header.sheet.head if row.line < header.row.line]
     if header.row.width > 1 or not titles:
         return False
-    is_set_apart = titles[-1].line < header.row.line - 1
-    return not is_set_apart or len(titles) > _MOST_TITLES_OF_ONE_COLUMN
+    is_set_apart = header.row.is_apart_from(titles[-1])
+    return not is_set_apart or len(titles) > margins.MOST_TITLES
 
 
 def _with_header(header: Header, columns: Sequence[Column], chosen: Choice) -> Layout:
     sheet, names = header
     place = f"{sheet.name}:{names.line}"
+    knows_first_name = bool(naming.matches(names.cells[:1], columns, chosen))
+    names = margins.with_row_names(sheet, names, knows_first_name=knows_first_name)
     positions = naming.positions(names.cells[: names.width], columns, chosen, place)
     required = [positions[column.name] for column in columns if column.required]
     reach = max(required or positions.values(), default=0) + 1
@@ -115,10 +139,12 @@ def _header(sheet: Sheet, columns: Sequence[Column], chosen: Choice) -> Row | No
     needed = {column.name for column in columns if column.required} | set(chosen)
     needed -= set(naming.numbered(chosen))
     header, widest_above = None, 0
-    for row in sheet.head:
+    for above, row in itertools.pairwise([*sheet.head[:1], *sheet.head]):
         named = naming.matches(row.cells, columns, chosen)
         if named and needed <= named.keys():
             is_under_titles = widest_above < max(row.filled, 2) or len(named) > 1
+            if row.filled > 1 and naming.are_names(row.cells):
+                is_under_titles = is_under_titles or row.is_apart_from(above)
             is_better = not header or (row.filled > header.filled and naming.are_names(row.cells))
             if is_under_titles and is_better:
                 header = row
@@ -128,11 +154,4 @@ def _header(sheet: Sheet, columns: Sequence[Column], chosen: Choice) -> Row | No
 
 
 def _is_sentence(cell: str) -> bool:
-    return cell.endswith((".", "?", "!", "。")) or len(cell.split()) >= _SENTENCE_WORDS
-
-
-def _first_line(sheet: Sheet) -> int:
-    """Past the line with which Excel is told the separator."""
-    first = sheet.head[0]
-    is_hint = first.filled == 1 and first.cells[0].lower() in ("sep=", "sep=\t")
-    return sheet.head[1].line if is_hint and len(sheet.head) > 1 else first.line
+    return cell.endswith(_STOPS) or len(cell.split()) >= _SENTENCE_WORDS

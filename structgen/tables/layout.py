@@ -2,13 +2,17 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 
 from structgen.errors import InputError
 from structgen.tables import columns as naming
+from structgen.tables import margins
 from structgen.tables.columns import Positions
 from structgen.tables.delimited import PUNCTUATION
 from structgen.tables.rows import Row, Sheet
+
+_CUT_NUMBER = re.compile(r"\d,(\d+$|\d{3} )")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,21 +26,33 @@ class Layout:
 
     @property
     def titles(self) -> list[Row]:
-        """The rows above the header."""
-        return [row for row in self.sheet.head if self.header and row.line < self.header.line]
+        return [row for row in self.sheet.head if row.line < self.start]
+
+    @property
+    def room(self) -> int:
+        """With the columns at the end whose cell in the header is empty. They may hold notes."""
+        return len(self.header.cells) if self.header else self.width
 
     def place(self, row: Row) -> str:
         return f"{self.sheet.name}:{row.line}"
 
-    def rows(self, *, has_notes: bool = False) -> Iterator[Row]:
-        """The rows of data, each as wide as the table. A note is a row with one cell."""
+    def rows(self, leave_out: Callable[[Row], None], *, has_notes: bool = False) -> Iterator[Row]:
+        """The rows of data, each at least as wide as the table. Footnotes go to `leave_out`.
+
+        With `has_notes`, any row of one cell is a note.
+        """
         rows = self.unchecked_rows()
         if has_notes:
             rows = (row for row in rows if row.filled > 1 or row.has_broken_quotes)
+        elif self.width > 1:
+            rows = margins.without_footnotes(self.sheet, rows, self.width, leave_out)
         rows = map(self._checked, rows)
         if self.sheet.separator in PUNCTUATION:
             rows = self._unshifted(rows)
-        return (row if len(row.cells) == self.width else self._fitted(row) for row in rows)
+        return (
+            row if len(row.cells) == self.width else row.fitted(max(row.width, self.width))
+            for row in rows
+        )
 
     def unchecked_rows(self) -> Iterator[Row]:
         """The rows of data as they are, for a caller that can do without those that do not fit."""
@@ -52,12 +68,24 @@ class Layout:
                 ' each of its own as "".'
             )
         count = len(row.cells)
-        if count < self.required or (count > self.width and row.width > self.width):
+        if count < self.required or (count > self.room and row.width > self.room):
             raise self._misfit(row)
+        if count > self.width and row.width > self.width and self._may_have_moved(row):
+            raise InputError(
+                f"{self.place(row)}: {row.cells[row.width - 1][:40]!r} stands under no name, and"
+                " may be a note or a cell that was pushed out of place. Put each text in its own"
+                " column, or give the last column a name."
+            )
         return row
 
-    def _fitted(self, row: Row) -> Row:
-        return Row(row.line, (row.cells + [""] * self.width)[: self.width])
+    def _may_have_moved(self, row: Row) -> bool:
+        """By a comma in a sentence or a number, or by an empty cell at its start."""
+        if row.continuations:
+            return True
+        if self.sheet.separator == "," and _CUT_NUMBER.search(",".join(row.cells[: row.width])):
+            return True
+        others = (other for other in self.sheet.head if other.line >= self.start)
+        return not row.cells[0] and all(o.cells[0] for o in others if o.line != row.line)
 
     def _repeats_header(self, row: Row) -> bool:
         """Files that were joined end to end have their header again."""
@@ -94,7 +122,7 @@ class Layout:
             if not reaching and row.width > self.required:
                 reaching = row
             if uneven and reaching:
-                raise self._misfit(first if len(uneven.cells) == self.width else uneven)
+                raise self._misfit(first if len(uneven.cells) == self.room else uneven)
             yield row
 
     def _cut(self, row: Row, index: int) -> InputError:
@@ -112,6 +140,6 @@ class Layout:
         count = max(row.width, 1) if self.sheet.title else len(row.cells)
         return InputError(
             f"{self.place(row)}: has {count} {'cell' if count == 1 else 'cells'}, and the"
-            f" {'header' if self.header else 'table'} {self.width}. Give every row one cell for"
+            f" {'header' if self.header else 'table'} {self.room}. Give every row one cell for"
             f" each column{quoting if self.sheet.separator else ''}."
         )

@@ -12,6 +12,9 @@ class Row(NamedTuple):
     # The cells that follow a bare separator and a space, as the rest of a sentence would.
     continuations: tuple[int, ...] = ()
     has_broken_quotes: bool = False  # Its one cell is then the whole line.
+    breaks: int = 0  # The further lines that it takes up in a file of text.
+    is_quoted: bool = False  # Whether it starts and ends with a quotation mark. Only in a `head`.
+    converted: tuple[int, ...] = ()  # What a spreadsheet made a date, a fraction or TRUE or FALSE.
 
     @property
     def width(self) -> int:
@@ -23,7 +26,19 @@ class Row(NamedTuple):
 
     @property
     def filled(self) -> int:
-        return sum(map(bool, self.cells))
+        return len(self.cells) - self.cells.count("")
+
+    @property
+    def text(self) -> str:
+        return " ".join(filter(None, self.cells))
+
+    def is_apart_from(self, above: "Row") -> bool:
+        """Whether a blank row stands between the two."""
+        return self.line > above.line + above.breaks + 1
+
+    def fitted(self, width: int) -> "Row":
+        """Cut or padded to that many cells."""
+        return self._replace(cells=(self.cells + [""] * width)[:width])
 
 
 class Sheet(Protocol):

@@ -38,6 +38,15 @@ class Table:
     def place(self, row: Row) -> str:
         return f"{self.name}:{row.line}"
 
+    def check_as_typed(self, index: int) -> None:
+        """For a column of words. A spreadsheet keeps no trace of how true or 50% was typed."""
+        for row in self.rows:
+            if index in row.converted:
+                raise InputError(
+                    f"{self.place(row)}: the spreadsheet has made {row.cells[index]} of what was"
+                    " typed there. Type it again after an apostrophe, which keeps it text."
+                )
+
 
 def read(
     path: files.PathLike,
@@ -62,11 +71,27 @@ def read(
     if not any(sheet.head for sheet in sheets):
         return Table(name, None, 0, {}, [], None)
     layout = layout_of(sheets, columns, chosen, needs_header=needs_header, remedy=remedy)
-    if layout.header and layout.titles:
-        logger.info(f"{layout.place(layout.header)}: is the header. The rows above are left out.")
-    rows = list(_checked(layout.rows(has_notes=has_notes), layout))
-    header = layout.header and Row(layout.header.line, layout.header.cells[: layout.width])
-    return Table(name, header, layout.width, layout.positions, rows, layout.sheet.separator)
+    left_out = layout.titles
+    rows = list(_checked(layout.rows(left_out.append, has_notes=has_notes), layout))
+    if left_out:
+        numbers = ", ".join(str(row.line) for row in left_out)
+        logger.info(f"{name}: leaving out the titles and footnotes on these lines: {numbers}.")
+    width = max((len(row.cells) for row in rows), default=layout.width)
+    rows = [row if len(row.cells) == width else row.fitted(width) for row in rows]
+    header = layout.header and layout.header.fitted(width)
+    return Table(name, header, width, layout.positions, rows, layout.sheet.separator)
+
+
+def from_spaced(name: str, lines: Iterable[tuple[int, str]]) -> Table:
+    """Bare cells that spaces part, as in the Dundee corpus. The caller tells it from prose."""
+    header, *rows = (Row(number, text.split()) for number, text in lines)
+    for row in rows:
+        if len(row.cells) != len(header.cells):
+            raise InputError(
+                f"{name}:{row.line}: spaces part it into {len(row.cells)} cells, and the header"
+                f" into {len(header.cells)}. Put tabs between the columns."
+            )
+    return Table(name, header, len(header.cells), {}, rows, " ")
 
 
 def is_table(path: files.PathLike) -> bool:

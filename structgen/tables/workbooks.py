@@ -2,7 +2,8 @@
 
 import dataclasses
 import io
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 
 import python_calamine as calamine
 
@@ -41,7 +42,7 @@ def worksheets(name: str, content: bytes) -> list[Worksheet]:
     except calamine.CalamineError as error:
         raise InputError(
             f"{name}: cannot be read as an Excel or OpenDocument spreadsheet ({error}). Save the"
-            " table as .xlsx or as CSV, with no password."
+            " table as .xlsx or as CSV, with no password and no stray cell far away."
         ) from None
     return [sheet for sheet in sheets if sheet.filled_rows]
 
@@ -53,19 +54,40 @@ def _rows(workbook: calamine.CalamineWorkbook, title: str) -> list[Row]:
     except calamine.MergedCellsNotSupported:  # In OpenDocument, they are then empty, as in CSV.
         sheet, merged = workbook.get_sheet_by_name(title, load_merged_cells=False), []
     values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    cells = [list(map(_text, row)) for row in values]
     # A cell that is merged downward belongs to each of its rows. Merged sideways, it is a title.
     for (top, left), (bottom, _) in merged:
-        for row in cells[top + 1 : bottom + 1]:
-            if any(row) and left < len(row):
-                row[left] = cells[top][left]
+        for row in values[top + 1 : bottom + 1]:
+            if _is_filled(row) and left < len(row):
+                row[left] = values[top][left]
     margin = sheet.start[1] if sheet.start else 0
-    return [Row(number, row[margin:]) for number, row in enumerate(cells, 1) if any(row)]
+    rows = (_row(number, row[margin:]) for number, row in enumerate(values, 1) if _is_filled(row))
+    return [row for row in rows if row.filled]
+
+
+def _is_filled(values: Sequence[object]) -> bool:
+    return values.count("") < len(values)
+
+
+def _row(number: int, values: Sequence[object]) -> Row:
+    cells = list(map(_text, values))
+    # A CSV file with a comma outside quotes may have been opened, and saved as a workbook.
+    continuations = tuple(
+        index
+        for index, (before, value) in enumerate(itertools.pairwise(values), 1)
+        if isinstance(value, str) and value[:1] == " " and str(before)[-1:].isalnum()
+    )
+    converted = tuple(
+        index
+        for index, (value, cell) in enumerate(zip(values, cells, strict=True))
+        if not (isinstance(value, str) or cell.isdecimal())
+    )
+    return Row(number, cells, continuations, converted=converted)
 
 
 def _text(value: object) -> str:
+    """As a spreadsheet shows it: 3, and not 3.0."""
     if isinstance(value, calamine.CellError):
         return value.value
-    if isinstance(value, float):
-        return f"{value:.15g}"  # As a spreadsheet shows it: 3, and not 3.0.
-    return str(value).strip()
+    if isinstance(value, bool):
+        return str(value).upper()
+    return f"{value:.15g}" if isinstance(value, float) else str(value).strip()

@@ -1,11 +1,10 @@
 """The columns that a split may have, and what `--columns` says of them."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Self
 
 from structgen import tables
-from structgen.errors import InputError, unknown
+from structgen.errors import InputError
 
 _SOURCES = ("source", "src", "input", "sentence", "declarative", "command", "prompt", "original")
 # As in "source tag", for a column whose last word is the tag.
@@ -31,7 +30,7 @@ CATEGORY = tables.Column(
 COLUMNS = (SOURCE, TARGET, TAG, LINEAR, CATEGORY)
 SKIPPED = "-"
 
-Listed = str | Sequence[str] | None  # What `--columns` or `columns=` gives.
+Listed = tables.Listed
 
 
 def is_tagged_source(name: str) -> bool:
@@ -48,24 +47,17 @@ class ColumnChoice:
     @classmethod
     def parse(cls, listed: Listed) -> Self:
         """From `ROLE=COLUMN,...`, from roles in the file's order, or from `SOURCE,TARGET`."""
-        parts = listed.split(",") if isinstance(listed, str) else map(str, listed or ())
-        items, roles = [part.strip() for part in parts], [column.name for column in COLUMNS]
+        items, roles = tables.listed_items(listed), [column.name for column in COLUMNS]
         is_by_order = bool(items) and {item.lower() for item in items} <= {*roles, SKIPPED}
         if is_by_order:
-            pairs = [(r.lower(), str(n)) for n, r in enumerate(items, 1) if r != SKIPPED]
-        elif all("=" in item for item in items):
-            sides = (item.partition("=") for item in items)
-            pairs = [(role.strip().lower(), column.strip()) for role, _, column in sides]
-        elif len(items) == 2 and not any("=" in item for item in items):
-            pairs = list(zip(roles, items, strict=False))
-        else:
-            raise _malformed(items)
-        for role in sorted(dict(pairs).keys() - roles):
-            raise unknown("role of a column", role, roles)
-        lacks_roles = is_by_order and not dict(pairs).keys() >= {SOURCE.name, TARGET.name}
-        if lacks_roles or len(dict(pairs)) < len(pairs) or not all(dict(pairs).values()):
-            raise _malformed(items)
-        return cls(tuple(pairs), is_by_order)
+            items = [f"{role}={n}" for n, role in enumerate(items, 1) if role != SKIPPED]
+        chosen = tables.parse_choice(items, roles, roles[:2])
+        if is_by_order and not chosen.keys() >= {SOURCE.name, TARGET.name}:
+            raise InputError(
+                "--columns does not say which columns are the source and the target. Give both, as"
+                " in source=1,tag=2,target=3."
+            )
+        return cls(tuple(chosen.items()), is_by_order)
 
     @property
     def tag_ends_source(self) -> bool:
@@ -78,10 +70,3 @@ class ColumnChoice:
 
     def __str__(self) -> str:
         return ",".join(f"{role}={column}" for role, column in self.columns)
-
-
-def _malformed(items: Sequence[str]) -> InputError:
-    return InputError(
-        f"--columns {','.join(items)} does not say which column is which. Give each role once,"
-        " with a column's name or number, as in source=1,tag=2,target=3."
-    )

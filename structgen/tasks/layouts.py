@@ -132,9 +132,9 @@ def last_words_are_tags(entries: Sequence[Entry]) -> bool:
         by_word[entry.parts[1]].append(entry)
     if len(by_word) > _MOST_TAGS:
         return False
-    if len(by_word) == 1 < len(entries):
-        return True
     sample = [entry for same in by_word.values() for entry in same]
+    if len(by_word) == 1 < len(entries) and not _most(_keeps_last_word, sample):
+        return True
     inner = {word for entry in sample for word in words_of(entry.parts[0])}
     wordlike = [
         word
@@ -197,6 +197,10 @@ def _is_in_target(word: str, entry: Entry) -> bool:
         or (min(map(len, (word, other))) >= _STEM and (word in other or other in word))
         for other in words_of(entry.target)
     )
+
+
+def _keeps_last_word(entry: Entry) -> bool:
+    return entry.parts[1] in words_of(entry.target)
 
 
 def _keeps_its_words(entry: Entry) -> bool:

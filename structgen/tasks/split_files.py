@@ -1,5 +1,6 @@
 """One file of a split: a table, JSON lines, or SCAN's lines."""
 
+import dataclasses
 import io
 import logging
 import os
@@ -131,9 +132,8 @@ def _named_entries(table: tables.Table, choice: ColumnChoice) -> SplitFile:
     )
     entries = []
     for row in rows:
-        source, target, tag, linear, category = (
-            unicodedata.normalize("NFC", table.cell(row, column.name)) for column in COLUMNS
-        )
+        cells = (unicodedata.normalize("NFC", table.cell(row, column.name)) for column in COLUMNS)
+        source, target, tag, linear, category = ("" if c in tables.NO_VALUE else c for c in cells)
         constructions = frozenset([category]) if category else None
         entry = Entry(table.place(row), source, target, None, linear, None, constructions)
         if TAG.name in table.positions:
@@ -179,18 +179,16 @@ def _json_lines(name: str, lines: _Lines, choice: ColumnChoice) -> SplitFile:
 
 def _flat_records(name: str, lines: _Lines, choice: ColumnChoice) -> tables.Table:
     """Objects such as {"input": ..., "output": ...}, whose keys are a table's header."""
-    records = {number: _record(line, f"{name}:{number}") for number, line in lines.items()}
-    keys = list(dict.fromkeys(key for record in records.values() for key in record))
-    header = tables.Row(next(iter(records)), keys)
-    named = positions(keys, COLUMNS, choice.for_reader(), f"{name}:{header.line}")
-    rows = []
-    for number, record in records.items():
-        cells = [record.get(key) for key in keys]
-        is_text = all(isinstance(cells[at], str | None) for at in named.values())
+    records = [(number, _record(line, f"{name}:{number}")) for number, line in lines.items()]
+    table = tables.from_objects(name, records)
+    assert table.header
+    keys = table.header.cells
+    named = positions(keys, COLUMNS, choice.for_reader(), table.place(table.header))
+    for number, record in records:
+        is_text = all(isinstance(record.get(keys[at]), str | None) for at in named.values())
         if not (is_text and named.keys() >= {SOURCE.name, TARGET.name}):
             raise _not_text(f"{name}:{number}")
-        rows.append(tables.Row(number, ["" if cell is None else str(cell) for cell in cells]))
-    return tables.Table(name, header, len(keys), named, rows, None)
+    return dataclasses.replace(table, positions=named)
 
 
 def _record(line: str, place: str) -> dict[str, Any]:

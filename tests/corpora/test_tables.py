@@ -14,6 +14,8 @@ SAVED = {
     "bars": 'text|id\nLook, a kite!|1\nShe said "up".|2\n',
     "tabs without quoting": 'id\ttext\n1\tLook, a kite!\n2\tShe said "up".\n',
     "R": '"","text"\n"1","Look, a kite!"\n"2",NA\n"3","She said ""up""."\n',
+    "write.table": '"id" "text"\n"1" 7 "Look, a kite!"\n"2" 8 "She said \\"up\\"."\n',
+    "footnote": 'text,id\n"Look, a kite!",1\nShe said "up".,2\nSource: a diary,\n',
     "pandas index": '\ttext\n0\tLook, a kite!\n1\t"She said ""up""."\n',
     "spaced": 'id, text\n1, "Look, a kite!"\n2, She said "up".\n',
     "titles": 'sep=;\nText;;\n;;\nid;text;age\n1;Look, a kite!;1\n;;\n2;She said "up".;2\n',
@@ -33,7 +35,9 @@ def test_a_table_gives_its_text_however_it_was_saved(save, read, saved):
     assert read(save("a.csv", SAVED[saved])) == LINES
 
 
-@pytest.mark.parametrize("saved", ["plain", "semicolons", "tabs without quoting", "R", "titles"])
+@pytest.mark.parametrize(
+    "saved", ["plain", "semicolons", "tabs without quoting", "R", "titles", "write.table"]
+)
 def test_a_table_is_known_under_another_name(save, read, saved):
     assert read(save("a.txt", SAVED[saved])) == LINES
 
@@ -69,7 +73,7 @@ def test_what_is_no_row_is_counted(save, tmp_path):
         ("id,text\n1,a, b\n", ":2: has 3 cells, and the header 2", 'id,text\n1,"a, b"\n'),
         ("id,text,note\n1,a, b\n", ":2: 'a, b' may be one cell", 'id,text,note\n1,"a, b",\n'),
         ("id,text\n1,a\nb\n", ":3: has 1 cell,", 'id,text\n1,"a, b"\n'),
-        ('text,id\n"1","a, b",1\n', ":2: has 3 cells", 'row,text,id\n"1","a, b",1\n'),
+        ('text,id\n"x","a, b",1\n', ":2: has 3 cells", 'row,text,id\n"1","a, b",1\n'),
         ('id,text\n1,"a, b\n2,\n', ":2: broken quotes", 'id,text\n1,"a, b"\n2,\n'),
         ('text,Text\n"a, b",c\n', ":1: has both 'text' and 'Text'", 'text,other\n"a, b",c\n'),
         ('kind,body\ntext,"a, b"\n', ":1: no header says which", 'kind,text\ntext,"a, b"\n'),

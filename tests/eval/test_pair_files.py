@@ -44,6 +44,11 @@ def saved(tmp_path):
         ("label last.csv", "{b1},bad / {g1},good / {g2},good / {b2},bad"),
         ("long.csv", "sentence,label / {g1},1 / {b1},0 / {b2},0 / {g2},1"),
         ("items.csv", "item,condition,text / 1,gram,{g1} / 2,gram,{g2} / 2,bad,{b2} / 1,bad,{b1}"),
+        ("starred.csv", "sentence,judgment / {g1}, / {b1},* / {g2}, / {b2},*"),
+        ("floats.csv", "sentence,label / {g1},1.0 / {b1},0.0 / {g2},1.0 / {b2},0.0"),
+        ("titled.csv", "Table 1,, / ,good,{g1} / ,bad,{b1} / ,good,{g2} / ,bad,{b2}"),
+        ("short.csv", "ungram,gram / {b1},{g1} / {b2},{g2}"),
+        ("no context.csv", "context,good,bad / NaN,{g1},{b1} / -,{g2},{b2}"),
         ("school.csv", "incorrect,correct / {b1},{g1} / {b2},{g2}"),
         ("begun.csv", "prefix,good,bad / the yak,{g1},{b1} / Two,{g2},{b2}"),
         ("gap.csv", "sentence,good,bad / The yak ___.,hums,hum / Two yaks [MASK].,{g2},{b2}"),
@@ -51,6 +56,17 @@ def saved(tmp_path):
 )
 def test_a_layout_needs_no_option(saved, name, rows):
     assert list(read(saved(rows, name)).values()) == [BOTH]
+
+
+def test_a_context_under_another_name_is_not_lost(saved):
+    assert read(saved("Preamble,good,bad / Hark.,{g1},{b1}")) == {"a": [("Hark.", G1, B1)]}
+
+
+def test_an_index_is_not_scored_as_a_sentence(saved):
+    path = saved(",a,b / 0,{g1},{b1} / 1,{g2},{b2}")
+    with pytest.raises(InputError, match="holds numbers or labels"):
+        read(path, "1,2")
+    assert read(path, "a,b") == {"a": BOTH}
 
 
 def test_a_good_sentence_meets_each_bad_one_under_it(saved):
@@ -91,7 +107,7 @@ def test_a_subtask_on_a_groups_first_row_is_the_whole_groups(saved):
         ),
         (
             "s,good,bad / {g1},1,0 / {b1},0,1 / {g2},1,0 / {b2},0,1",
-            "a.csv:2: .* hold numbers or labels",
+            "a.csv:2: .* holds numbers or labels",
             "sentence=s,label=good",
             None,
         ),

@@ -281,7 +281,7 @@ def test_what_may_be_a_table_is_scored_as_lines_only_on_request(read, content):
         ('{"sentence": "It"}', "word=token", "has no column 'token'"),
         ('["It swims."]', None, "expected objects"),
         ('{"sentence": "\\ud83d"}', None, "a.txt:1: holds half"),
-        ("a,b\nc,d", "a,b", "give ROLE=COLUMN"),
+        ("a,b\nc,d", "a,b", "or ROLE=COLUMN"),
     ],
 )
 def test_a_fault_is_located(read, content, columns, message):
@@ -370,3 +370,24 @@ def test_natural_stories_are_the_same_in_both_orders(real_data):
     lines = (real_data / "natural_stories/all_stories.tok").read_text().splitlines()[1:]
     assert " ".join(spelt(stories)) == " ".join(line.split("\t")[0] for line in lines)
     assert (len(stories.texts), sorted(spelt(by_name))) == (10, sorted(spelt(stories)))
+
+
+def test_a_condition_in_a_merged_cell_does_not_part_a_text(read):
+    table = "item,condition,word\n1,a,The\n1,{0},otter\n1,{0},swims.\n"
+    with pytest.raises(InputError, match=r"a\.txt:3: 'condition' is empty"):
+        read(table.format(""))
+    assert spelt(read(table.format("a"))) == [ONE]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        '"sentence" "rating"\n"1" "{}" 2\n"2" "{}" NA\n',
+        '"sentence"\n"1" "{}"\n"2" "{}"\n',
+        "0\n{}\n{}\n",
+        ",0\n0,{}\n1,{}\n",
+        "sentence,rating\n{},1\n{},2\nNote: mine.,\n",
+    ],
+)
+def test_what_stands_around_the_sentences_is_not_scored(read, table):
+    assert spelt(read(table.format(ONE, TWO), "a.csv")) == [ONE, TWO]

@@ -53,6 +53,10 @@ def like(lines, text):
     [
         *(f"{mark}Éva sleeps here." for mark in ("*", "?", "??", "?*", "#", "% ", "(*)", "\u2217")),
         *(f"Éva{space}sleeps here." for space in ("  ", "\xa0", "\t", "\u2009", " \u200b")),
+        *(f"{mark}Éva sleeps here." for mark in ("!", "\u274c ", "\u2716\ufe0f", "*/??", "[*] ")),
+        *(f"{mark}Éva sleeps here." for mark in (r"\*", "$^*$", r"\ljudge{?}", "\u2020")),
+        *(f"Éva {mark}sleeps here." for mark in ("??", "#", "\x9d", "\ufe0f")),
+        "Éva sleeps here. (*)",
         "Éva *sleeps here.",
         "Éva sleeps here.*",
         "Éva **sleeps** \x1b[32mhere\x1b[0m.",
@@ -62,6 +66,18 @@ def like(lines, text):
 )
 def test_what_is_no_part_of_a_sentence_is_taken_off(typed):
     assert cleaned("Éva sleep here.", typed) == ["Éva sleep here.", "Éva sleeps here."]
+
+
+@pytest.mark.parametrize("numbers", [("(1a) ", "(1b) *"), ("a. ", "b. ??"), ("(12) a. ", "b. ")])
+def test_the_numbers_of_examples_are_taken_off(numbers):
+    texts = ["It swims.", "It swim."]
+    assert cleaned(*map(str.__add__, numbers, texts)) == texts
+
+
+@pytest.mark.parametrize("start", ["j. ", "!", "So #"])
+def test_what_both_sentences_have_is_no_mark(start):
+    texts = [f"{start}kung swims.", f"{start}kung swim."]
+    assert cleaned(*texts) == texts
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ def read(tmp_path, text):
         "\ufeffModel;SQuAD;PPL\r\nBase;86,5;\u22121,75\r\n;;\r\nNL8;84;n/a\r\n",
         "Scores, 2022\n\nSQuAD\tPPL\tModel name\n86.5%\t-1.75\tT5 base\n84%\t-\tNL 8\nA note\n",
         'sep=,\nmodel, SQuAD, PPL, note,\nbase,"86,5","-1,75",ok,\nnl8,84,,,\nnl8,84,,again,\n',
+        ",SQuAD,PPL\nbase,86.5,-1.75\nnl8,84,\n",
+        '"SQuAD" "PPL"\n"base" 86.5 -1.75\n"nl8" 84 NA\n',
         ",model,SQuAD,PPL\n0,base,86.5,-1.75\n1,google/t5-efficient-base-nl8,84.0,\n",
     ],
 )

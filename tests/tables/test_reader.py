@@ -1,6 +1,7 @@
 """However a table was saved, it gives the same cells, or a message whose remedy works."""
 
 import csv
+import datetime
 import gzip
 import io
 import re
@@ -33,6 +34,14 @@ def written(header=("good", "bad"), rows=PAIRS, **options):
 
 def unquoted(rows, form="{}\t{}\n"):
     return "".join(form.format(*row) for row in rows)
+
+
+NUMBERED = [(str(number), *pair) for number, pair in enumerate(PAIRS, 1)]
+
+
+def as_r_writes(separator):
+    rows = ([cell.replace('"', r"\"") for cell in row] for row in [("good", "bad"), *NUMBERED])
+    return "".join(separator.join(f'"{cell}"' for cell in row) + "\n" for row in rows)
 
 
 @pytest.fixture
@@ -78,6 +87,17 @@ SAVED = {
     "joined": written(rows=PAIRS[:1]) + "\ufeff" + written(("GOOD", "Bad"), PAIRS[1:]),
     "fenced": f"```csv\n{written()}```\n",
     "Markdown": "| good | bad |\n|---|:--|\n" + written(None, delimiter="|").replace("\r", "|\r"),
+    "invisible characters": written(("\u200bgood", "b\xadad\u200e")),
+    "write.table": as_r_writes(" "),
+    "write.table with tabs": as_r_writes("\t"),
+    "write.table with commas": as_r_writes(","),
+    "row names and no quotes": "good\tbad\n" + unquoted(NUMBERED, "{}\t{}\t{}\n"),
+    "footnotes": written(rows=[*PAIRS, ("Note. All are mine.", ""), ("See above.", "")]),
+    "unnamed notes": written(
+        ("good", "bad", ""), [(*PAIRS[0], "why?"), *((*p, "") for p in PAIRS[1:])]
+    ),
+    "workbook with a stray cell": workbook([["good", "bad"], *PAIRS, [*[None] * 30, "x"]]),
+    "workbook with unnamed notes": workbook([["good", "bad"], [*PAIRS[0], "why?"], *PAIRS[1:]]),
     "workbook": workbook([["Pairs"], [], ["good", "bad"], *PAIRS]),
     "workbook with notes": workbook(
         [["Read me"]], [[None, "good", "bad"]] + [(None, *p) for p in PAIRS]
@@ -118,7 +138,8 @@ def test_whatever_a_spreadsheet_writes_comes_back(tmp_path_factory, rows, mark, 
 
 
 @pytest.mark.parametrize(
-    "words", [['"Up', "and", 'away."'], ['"Up."', 'say "up"'], ['"Up," she', "said"]]
+    "words",
+    [['"Up', "and", 'away."'], ['"Up."', 'say "up"'], ['"Up," she', "said"], ["an", '"up"']],
 )
 def test_quotation_marks_in_an_unquoted_tsv_stay(save, words):
     rows = [(word, "b") for word in words]
@@ -145,7 +166,15 @@ def test_a_workbook_shows_its_merged_cells_and_numbers(save):
         ("good;bad;n\n1;5;b\nc;d\n", ":3: has 2 cells", 'good;bad;n\n"1;5";b;\nc;d;\n'),
         ("good\tbad\na\nb\tc\n", ":2: has 1 cell,", 'good\tbad\n"a\nb"\tc\n'),
         ('good,bad\n"a" b,c\n', ":2: broken quotes", 'good,bad\n"""a"" b",c\n'),
-        ('"good"\t"bad"\n"\\"a\\" b"\t"c"\n', ":2: broken quotes", 'good\tbad\n"""a"" b"\tc\n'),
+        ("good,bad\na b,c\n\nBy me.\n", ":4: 'By me.' may be a footnote", "good,bad\na b,c\n"),
+        ("good,bad,\n1,a,b\n2,c,d\n", ":1: the header is one name short", "n,good,bad\n1,a,b\n"),
+        ("good,bad,\na,No, b\n", ":2: 'b' stands under no name", 'good,bad,\na,"No, b",\n'),
+        ("good,bad,\na,to 1,000\n", ":2: '000' stands under no", "good,bad,n\na,to 1,000\n"),
+        (
+            workbook([["n", "good", "bad"], [1, "a", "b"], [None, 2, "c", "d"]]),
+            ":3: 'd' stands under no name",
+            workbook([["n", "good", "bad"], [1, "a", "b"], [2, "c", "d"]]),
+        ),
         ("good,bad\na,b\nbad,good\nc,d\n", ":3: is a second header", "bad,good\nc,d\n"),
         ("good,bad,sentence_bad\na,b,c\n", ":1: has both 'bad' and", "good,bad,worse\na,b,c\n"),
         ("A b.,A c.\ngood,bad\nd,e\n", ":1: looks like a row", "good,bad\nA b.,A c.\nd,e\n"),
@@ -213,6 +242,59 @@ def test_a_table_without_a_header_is_left_to_its_caller(save, mark):
 )
 def test_prose_is_no_table(save, text):
     assert not tables.is_table(save(text, "a.txt"))
+
+
+@pytest.mark.parametrize("above", ["My pairs\n\n", "Table 1\n", "# mine\n", "0,1\n"])
+def test_a_table_without_a_header_may_have_a_title(save, above):
+    assert pairs(save(above + written(None)), {"good": "1", "bad": "2"}) == PAIRS
+
+
+def test_prose_under_a_column_of_numbers_is_a_footnote(save):
+    path = save(written(("item", "good", "bad"), [*NUMBERED, (), ("All are my own", "", "")]))
+    assert pairs(path) == PAIRS
+
+
+def test_a_line_break_in_a_cell_is_no_blank_row(save):
+    table = tables.read(save('good,n\n"a b\n",1\nc d,\n'), COLUMNS[:1])
+    assert [row.cells[0] for row in table.rows] == ["a b", "c d"]
+
+
+def test_a_header_of_one_known_name_is_found_under_as_wide_a_title(save):
+    table = tables.read(save("Author,Me\n\ngood,age\na b,1\n"), COLUMNS[:1])
+    assert [row.cells for row in table.rows] == [["a b", "1"]]
+
+
+def test_a_first_row_that_may_be_a_header_is_not_read_as_an_item(save):
+    names, by_number = ("Sentence A (fine)", "Sentence B (odd)"), {"good": "1", "bad": "2"}
+    with pytest.raises(InputError, match=r"a\.csv:1: .* may be a header, or a row"):
+        pairs(save(written(names)), by_number)
+    assert pairs(save(written(names)), {"good": names[0], "bad": names[1]}) == PAIRS
+    assert pairs(save(written(rows=[names, *PAIRS])), by_number) == [names, *PAIRS]
+
+
+@pytest.mark.parametrize("value", [True, 0.5, datetime.date(2020, 3, 1)])
+def test_a_word_that_a_spreadsheet_has_converted_is_refused(save, value):
+    def column(word):
+        return tables.read(save(workbook([["good"], [1984], [word]])), COLUMNS[:1])
+
+    with pytest.raises(InputError, match=r"a\.csv:3: the spreadsheet has made"):
+        column(value).check_as_typed(0)
+    (retyped := column("true")).check_as_typed(0)
+    assert [row.cells for row in retyped.rows] == [["1984"], ["true"]]
+
+
+@pytest.mark.parametrize(
+    "listed", ["a,2", " a , 2", ["a", "2"], "Bad=2, good=a", {"good": "a", "bad": "2"}]
+)
+def test_columns_are_chosen_in_the_same_forms_everywhere(listed):
+    roles = ["good", "bad", "group"]
+    assert tables.parse_choice(listed, roles, roles[:2]) == {"good": "a", "bad": "2"}
+
+
+@pytest.mark.parametrize("listed", ["a", "a,b,c", "a,b,good=c", "good=", "a,", "fine=a"])
+def test_an_unclear_choice_of_columns_is_refused(listed):
+    with pytest.raises(InputError, match=r"does not say which|role of a column"):
+        tables.parse_choice(listed, ["good", "bad"], ["good", "bad"])
 
 
 def test_a_word_in_a_list_is_no_header(save):

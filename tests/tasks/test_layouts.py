@@ -264,3 +264,18 @@ def test_a_folder_of_spreadsheets(tmp_path):
 def test_a_generated_task_has_no_columns():
     with pytest.raises(InputError, match="has no --columns"):
         open_task("question", columns="a,b")
+
+
+@pytest.mark.parametrize("missing", ["NA", "NaN"])
+def test_a_missing_value_is_no_linear_output(file, missing):
+    rows = [[cell or missing for cell in row] for row in ROWS]
+    examples = read_examples(file(delimited([("source", "tag", "target", "linear"), *rows])))
+    assert [example.linear for example in examples] == [example.linear for example in TAGGED]
+
+
+def test_a_shared_last_word_that_the_targets_keep_is_not_taken_for_a_tag(file):
+    lines = "owls can nap\tcan owls nap\nbees will nap\twill bees nap\n"
+    with pytest.raises(InputError, match=r"\(nap\) may be tags, or words"):
+        read_examples(file(lines))
+    examples = read_examples(file(f"source\ttarget\n{lines}"))
+    assert [example.source for example in examples] == ["owls can nap", "bees will nap"]
