@@ -12,7 +12,6 @@ from structgen.records import RunRecord
 from structgen.tokens import cache, habits
 from structgen.tokens.habits import Habits
 from structgen.tokens.order import Order, Phase
-from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
 
 # In a run's `sources`, a list with an entry for each corpus. In an export's origin, their sum.
@@ -57,14 +56,10 @@ def _passes(run: RunRecord, step: int) -> Sequence[float]:
 
 def _recovered(run: RunRecord, vocabulary: Vocabulary) -> Iterator[Habits]:
     """For a run that recorded no habits, those of each corpus whose very tokens can be had."""
-    for name, corpus in zip(
-        run.sources.get("corpora", ()), run.data.get("corpora", ()), strict=True
-    ):
+    for text in (text for text in run.texts if text.is_trained_on):
         with contextlib.suppress(InputError):
-            if folder := cache.find_store(corpus["fingerprint"]):
-                store = TokenStore(folder)
-            else:
-                end_lines = run.settings["Packing"]["end_lines"]
-                store = cache.cached_tokens(open_corpus([name]), vocabulary, end_lines=end_lines)
-            if store.fingerprint == corpus["fingerprint"]:
+            if (store := cache.find_tokens(text.tokens)) is None:
+                corpus, end_lines = open_corpus([text.name]), run.settings["Packing"]["end_lines"]
+                store = cache.cached_tokens(corpus, vocabulary, end_lines=end_lines)
+            if store.fingerprint == text.tokens:
                 yield habits.of_tokens(store, vocabulary)

@@ -10,7 +10,7 @@ from typing import Any
 
 from etils import epath
 
-from structgen import files, hosts, tables
+from structgen import files, hosts, tables, upgrades
 from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Record, Request
 from structgen.eval.few_shot import FewShot
@@ -31,8 +31,7 @@ from structgen.interop.model import Model
 from structgen.records import RunRecord
 from structgen.settings.schema import Precision, Scoring, checked_precision
 from structgen.tasks import BUILT_IN, is_task, open_task
-from structgen.training.earlier_text import READERS
-from structgen.training.run_folder import FORMAT_VERSION, RunFolder
+from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 _FIRST_RULES = (
@@ -154,6 +153,7 @@ class Evaluation:
     def __init__(self, model: Model, request: Request) -> None:
         self._suite, kind = find_suite(request)
         self._evaluator, self._data = kind.requested(model, request), request.data
+        self._conventions = request.conventions
         self._keeps_first_rules = bool(self._evaluator.writer) and request.has_first_rules
         if self._keeps_first_rules:
             logger.warning(f"{self._suite}: {_FIRST_RULES}")
@@ -199,8 +199,10 @@ class Evaluation:
             vocabulary={"fingerprint": vocabulary.fingerprint},
             architecture=model.architecture.record(),
             start={"weights": model.fingerprint()},
+            scores_a_task=isinstance(evaluator, TaskScores),
+            conventions=self._conventions,
             origin=model.origin,
-            sources={"model": model.name, "data": data, **READERS},
+            sources={"model": model.name, "data": data},
         )
 
 
@@ -241,7 +243,7 @@ def _saved(run: RunFolder, evaluator: Evaluator, runner: Runner, name: str) -> R
     if hosts.as_the_primary_finds(
         lambda: run.holds(path) and (run.holds(listing) or not listing.exists())
     ):
-        return files.read_record(path, FORMAT_VERSION)["summary"]
+        return upgrades.RESULTS.read(path)["summary"]
     summary, items = evaluator.score(runner, name)
     lines = "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in items)
     run.write_text(listing, lines)

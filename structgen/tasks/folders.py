@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from etils import epath
 
-from structgen import files, tables
+from structgen import files, tables, upgrades
 from structgen.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 RECORD = "transformations.json"  # Beside splits that were generated.
 SPLITS = ("train", "dev", "test", "gen")
 DISAMBIGUATING = "disambiguating"  # Named like a split, but only drawn from.
@@ -52,7 +51,7 @@ def is_generalization(split: str) -> bool:
 def warn_if_changed(path: epath.Path) -> None:
     """Users do edit generated splits, and nothing tells an edit from a cut."""
     if (record := path.parent / RECORD).is_file():
-        generated = files.read_record(record, FORMAT_VERSION).get("sha256", {}).get(path.name)
+        generated = upgrades.SPLITS.read(record)["sha256"].get(path.name)
         if generated and generated != files.file_digest(path):
             logger.warning(f"{path}: has been changed or cut short since it was generated.")
 
