@@ -162,7 +162,9 @@ def _print_finetuning(results: Results) -> None:
     # The splits of any other task are called TASK.SPLIT.
     for task, grouped in itertools.groupby(results["examples"], lambda s: s.rpartition(".")[0]):
         splits = list(grouped)
-        columns = [(s, m) for s in splits for m in checkpoints[0][s] if m not in details]
+        # A split may have dozens of categories, each as METRIC/CATEGORY. The report lists them.
+        whole = ((s, m) for s in splits for m in checkpoints[0][s] if "/" not in m)
+        columns = [(s, m) for s, m in whole if m not in details]
         header = [f"{s.rpartition('.')[2]}\n{m.removesuffix('_accuracy')}" for s, m in columns]
         if task:
             print(f"\n{task}")
@@ -186,6 +188,9 @@ def _print_finetuning(results: Results) -> None:
 def _trained_on(contents: Results) -> str:
     kinds, added = contents["kinds"], contents["disambiguating"]
     has_several = len({kind["task"] for kind in kinds}) > 1
-    parts = (f"{k['examples']:,} {k['tag']}" + f" of {k['task']}" * has_several for k in kinds)
+    parts = (
+        f"{k['examples']:,} {k['tag'] or 'untagged'}" + f" of {k['task']}" * has_several
+        for k in kinds
+    )
     sentence = f"The training set has {contents['examples']:,} examples: {', '.join(parts)}."
     return sentence + f" Of them, {added:,} were added to disambiguate." * bool(added)

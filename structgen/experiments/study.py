@@ -23,7 +23,6 @@ from structgen.experiments.steps import Changes, PlannedCorpus
 from structgen.interop.loading import names_architecture
 from structgen.tasks.grammar import TRANSFORM_TAG
 from structgen.tokens.vocabularies import DEFAULT_SIZE
-from structgen.training.earlier_text import EarlierPath
 
 Labels = Mapping[str, str | int | float]
 
@@ -94,7 +93,7 @@ class Study:
             source, found = draft.inputs.text(name, format or None, count, path)
             if draft.is_smoke and found and found > SMOKE_WORDS:
                 count = found = draft.capped(found, SMOKE_WORDS, "corpus, in words,")
-            elif isinstance(source.path, EarlierPath) and path in draft.inputs.earlier.inputs:
+            elif source in draft.inputs.read_earlier and path in draft.inputs.earlier.inputs:
                 count = draft.inputs.earlier.inputs[path]["words"]  # It may have been capped.
             if found and not source.missing:
                 shortfall = draft.shortfall(name, found, is_whole=asked is None)

@@ -24,8 +24,7 @@ from structgen.tokens import order, vocabularies
 from structgen.tokens.cache import Text
 from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
 from structgen.training import precision
-from structgen.training.earlier_text import has_first_readers
-from structgen.training.run_folder import RunFolder
+from structgen.training.run_folder import RunFolder, conventions_of
 
 logger = logging.getLogger(__name__)
 
@@ -113,7 +112,7 @@ class NamedModel:
         kept = _kept_vocabulary(out)
         if size is None and isinstance(default, Vocabulary):
             # A task may train its own vocabulary, and once did so on other lines.
-            is_retrained = default.requested_size and has_first_readers(out)
+            is_retrained = default.requested_size and not conventions_of(out).keeps_held_out_apart
             if is_retrained and kept and kept.requested_size == default.requested_size:
                 return kept
             if kept and kept.is_trained_like(default):

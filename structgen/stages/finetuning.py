@@ -8,7 +8,7 @@ from typing import Any, Literal, Unpack
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import audit, earlier_scores, editions, task_scores, training_sets
+from structgen.eval import audit, editions, task_scores, training_sets
 from structgen.eval.exposure import Exposure
 from structgen.eval.finetuning_scores import FinetuningScores, split_name
 from structgen.eval.task_lengths import Lengths, Room, encode_splits
@@ -18,7 +18,7 @@ from structgen.settings import bindings
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import Decoding, Examples, Training, TrainingSet
 from structgen.stages import job, measuring
-from structgen.tasks import SCORING_VERSION, Example, Task, controls, open_task
+from structgen.tasks import Example, Task, controls, open_task
 from structgen.tasks.columns import Listed
 from structgen.tasks.encoding import EncodedExamples
 from structgen.tokens import habits
@@ -182,12 +182,11 @@ def _data_record(
 
 
 def _sources(task: Task, splits: audit.Splits, trained: Sequence[Example]) -> dict[str, Any]:
-    """Where the examples came from, and how they were read, written and scored."""
+    """Where the examples came from, and how they were read and written."""
     lines = [text for example in trained for text in (example.source, example.target)]
     return {
         **{name: training_sets.source_of(examples) for name, examples in splits.items()},
         **({"columns": str(task.columns)} if task.columns.columns else {}),
         "tags": sorted({example.tag for example in splits["train"]}),
         habits_read.KEY: [habits.of_lines(lines)],
-        earlier_scores.VERSION_KEY: SCORING_VERSION,
     }

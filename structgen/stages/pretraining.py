@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
 from structgen import files
@@ -29,9 +29,9 @@ from structgen.tokens.habits import Habits
 from structgen.tokens.order import Order, Phase
 from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabulary import SENTINELS, IdVocabulary, Vocabulary
-from structgen.training.earlier_text import READERS, Begun, as_begun, has_first_readers
 from structgen.training.journal import Line
-from structgen.training.run_folder import RunFolder
+from structgen.training.recorded_tokens import tokens_for
+from structgen.training.run_folder import RunFolder, conventions_of
 
 logger = logging.getLogger(__name__)
 
@@ -80,13 +80,13 @@ def pretrain(
     length, objective = _objective(settings, start)
     packer = Packer(start.vocabulary, settings[Packing], length)
     ordered = functools.partial(_order, phases, first_steps, settings[Training])
-    taken = _as_begun(parts, validation, packer, run)
+    taken = [_tokenized(part, packer, run) for part in (*parts, *validation)]
     present = [part for part in taken if part]
-    if run and present != taken:
+    if run and len(present) < len(taken):
         return _finished(run, start, taken, packer, ordered)
     corpora = [packer.corpus(part, hold_out=not validation) for part in present[: len(parts)]]
     scored = [packer.validation(present[-1], corpora)] if validation else corpora
-    began_with_them = bool(run and run.exists() and _COPIES not in run.record().data)
+    began_with_them = not conventions_of(run).drops_held_out_copies
     clean = without_copies(scored, corpora, packer, began_with_them=began_with_them)
     copies = {_COPIES: clean.copies} if any(clean.copies) else {}
     order = ordered([len(corpus.train) for corpus in corpora])
@@ -107,7 +107,6 @@ def pretrain(
         "corpora": [part.name for part in parts],
         "tasks": [name for name in (task, then_task) if name],
         "held_out": validation[0].name if validation else None,
-        **READERS,
         **({} if id_count else _habits(corpora, start.vocabulary)),
     }
 
@@ -164,7 +163,7 @@ def _first_steps(phases: int, switch_step: int | None, steps: int) -> list[int]:
 def _check_files(validation: Sequence[Part], parts: Sequence[Part], run: RunFolder | None) -> None:
     """Refuses a held-out file among the training files, unless the run has begun that way."""
     for leak in leaked_files(validation, parts):
-        if not has_first_readers(run):
+        if conventions_of(run).keeps_held_out_apart:
             raise InputError(f"{leak} Move it out of the corpus, or hold out other text.")
         logger.warning(
             f"{leak} The run began that way, so its held-out loss is partly or wholly a training"
@@ -199,7 +198,8 @@ def _vocabulary(
     is_given = source.options.get("vocab") or (
         source.model and source.model.vocabulary is vocabulary
     )
-    if share and vocabulary.requested_size and not is_given and has_first_readers(run):
+    saw_held_out = share and not conventions_of(run).keeps_held_out_apart
+    if saw_held_out and vocabulary.requested_size and not is_given:
         logger.warning(
             "The run keeps its vocabulary, which was trained on its held-out lines too and flatters"
             " the held-out loss. To train it without them, choose a new --out."
@@ -207,30 +207,13 @@ def _vocabulary(
     return vocabulary
 
 
-def _as_begun(
-    parts: Sequence[Part], validation: Sequence[Part], packer: Packer, run: RunFolder | None
-) -> list[Part | None]:
-    """Each part with the text that `run` began with; None for one that it can do without."""
-    begun: list[Begun | None] = [None] * (len(parts) + len(validation))
-    if run and run.exists():
-        record = run.record()
-        names = [*record.sources["corpora"], *filter(None, [record.sources["held_out"]])]
-        if (len(record.data["corpora"]), len(names)) == (len(parts), len(begun)):
-            pairs = zip(names, _described(record.data), strict=True)
-            begun = [Begun(run, name, corpus["fingerprint"]) for name, corpus in pairs]
-
-    def take(part: Part, begun: Begun | None) -> Part | None:
-        if isinstance(part.content, TokenStore):
-            return part
-        end_lines = packer.settings.end_lines
-        text = as_begun(part.content, part.name, begun, packer.vocabulary, end_lines=end_lines)
-        return None if text is None else dataclasses.replace(part, content=text)
-
-    return list(map(take, [*parts, *validation], begun))
-
-
-def _described(data: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [*data["corpora"], *filter(None, [data["held_out"]])]
+def _tokenized(part: Part, packer: Packer, run: RunFolder | None) -> Part | None:
+    """`part` with the tokens that `run` takes for it; None if it can do without them."""
+    if isinstance(part.content, TokenStore):
+        return part
+    end_lines = packer.settings.end_lines
+    tokens = tokens_for(run, part.content, part.name, packer.vocabulary, end_lines=end_lines)
+    return None if tokens is None else dataclasses.replace(part, content=tokens)
 
 
 def _finished(
@@ -242,7 +225,10 @@ def _finished(
 ) -> dict[str, Any]:
     """The results of a run that lacks some of its tokens, if it agrees in all else."""
     data = dict(run.record().data)
-    for part, corpus in zip(parts, _described(data), strict=True):
+    described = [*data["corpora"], *filter(None, [data["held_out"]])]
+    if len(described) != len(parts):
+        raise InputError(f"{run.path}: holds a run on other corpora. Choose a new --out.")
+    for part, corpus in zip(parts, described, strict=True):
         if part:
             corpus["fingerprint"] = packer.tokens(part).fingerprint
     order = ordered([corpus["train_chunks"] for corpus in data["corpora"]])
