@@ -4,6 +4,7 @@ import dataclasses
 import io
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import python_calamine as calamine
 
@@ -53,7 +54,7 @@ def _rows(workbook: calamine.CalamineWorkbook, title: str) -> list[Row]:
         merged = sheet.merged_cell_ranges or []
     except calamine.MergedCellsNotSupported:  # In OpenDocument, they are then empty, as in CSV.
         sheet, merged = workbook.get_sheet_by_name(title, load_merged_cells=False), []
-    values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    values: Sequence[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     # A cell that is merged downward belongs to each of its rows. Merged sideways, it is a title.
     for (top, left), (bottom, _) in merged:
         for row in values[top + 1 : bottom + 1]:

@@ -1,6 +1,7 @@
 """The columns that a split may have, and what `--columns` says of them."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Self
 
 from structgen import tables
@@ -30,7 +31,7 @@ CATEGORY = tables.Column(
 COLUMNS = (SOURCE, TARGET, TAG, LINEAR, CATEGORY)
 SKIPPED = "-"
 
-Listed = tables.Listed
+Listed = str | Sequence[str] | None  # What `--columns` or `columns=` gives.
 
 
 def is_tagged_source(name: str) -> bool:
