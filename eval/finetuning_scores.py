@@ -81,7 +81,7 @@ class FinetuningScores(Evaluator):
             "checkpoints": list(checkpoints.values()),
             "mean": earlier_scores.mean(averaged),
         }
-        if run and not earlier_scores.is_current(run.record().sources):
+        if run and not run.record().conventions.discounts_copies:
             rescored = earlier_scores.of_finetuning(run.path, results, self._scorers.__getitem__)
             return earlier_scores.if_corrected(results, rescored)
         return results | earlier_scores.described(self._scorers)

@@ -21,7 +21,6 @@ from structgen.eval.prompts import DEFAULT_SHOTS, Prompts, knows_a_task
 from structgen.eval.rival_outputs import SIX_FORMS
 from structgen.eval.task_measures import TaskMeasure, task_of
 from structgen.interop.model import Model
-from structgen.records import RunRecord
 from structgen.tasks import Example, Task, is_generalization
 
 SIX_WAY = "six-way"
@@ -84,7 +83,9 @@ class Preference(TaskMeasure):
 
         exposure = self.exposure(model, request, used, self._prompts.shown if self._prompts else [])
         contests = {name: found[name] for name in self.subtasks}
-        counted = contests if _began_counting_all(request) else _counted(task, contests, exposure)
+        counted = (
+            _counted(task, contests, exposure) if request.conventions.discounts_copies else contests
+        )
         if counted != contests:
             contests, self.rule["left_out"] = counted, _LEFT_OUT
         self._items = {name: self._encode(contests[name], name in used) for name in self.subtasks}
@@ -236,7 +237,7 @@ def _check_shots(model: Model, request: Request) -> None:
 
 def _needs_source(task: Task, contests: Mapping[str, list[_Contest]], request: Request) -> bool:
     """Whether a grammar's linear rule drops words. By itself, the shorter sentence would win."""
-    if not task.generates or any("shots" not in record.rule for record in _begun(request)):
+    if not task.generates or any("shots" not in record.rule for record in request.begun):
         return False
     outputs = [outputs for rivalries in contests.values() for _, outputs in rivalries]
     unequal = sum(len(right.split()) != len(linear.split()) for right, linear, *_ in outputs)
@@ -285,17 +286,6 @@ def _counted(
                 " prefer its output is no more than to copy. Add examples that both change."
             )
     return counted
-
-
-def _began_counting_all(request: Request) -> bool:
-    """An earlier release left none out, and the steps or subtasks of one measure share a rule."""
-    return any("left_out" not in record.rule for record in _begun(request))
-
-
-def _begun(request: Request) -> list[RunRecord]:
-    """The records of the evaluation that this one resumes, and of the measure's other steps."""
-    resumed = [request.run.record()] if request.run and request.run.exists() else []
-    return [*resumed, *request.earlier]
 
 
 def _split_of(subtask: str) -> str:

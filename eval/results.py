@@ -10,10 +10,10 @@ import pandas as pd
 import pydantic
 from etils import epath
 
-from structgen import files
+from structgen import files, upgrades
 from structgen.errors import InputError
 from structgen.eval import marks
-from structgen.eval.runs import FORMAT_VERSION, Pretraining, Run, holds_run, read_run
+from structgen.eval.runs import Pretraining, Run, holds_run, read_run
 from structgen.eval.scores import Score
 from structgen.records import flatten, identity
 
@@ -263,7 +263,7 @@ def _holds_plan(folder: epath.Path) -> bool:
 
 def _read_plan(home: epath.Path) -> _Plan:
     try:
-        return _with_shortfalls(_Plan(**files.read_record(home / _PLAN, FORMAT_VERSION)))
+        return _with_shortfalls(_Plan(**upgrades.EXPERIMENT.read(home / _PLAN)))
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
@@ -310,7 +310,7 @@ def _read_stage(
     if stage.missing:
         return dataclasses.replace(run, status="missing", reason=stage.missing)
     if (failure := home / "failures" / f"{stage.name.replace('/', '--')}.json").is_file():
-        error = files.read_record(failure, FORMAT_VERSION).get("error", "")
+        error = upgrades.RECEIPT.read(failure).get("error", "")
         return dataclasses.replace(run, status="failed", reason=str(error))
     for name in stage.needs:
         if (need := earlier.get(name)) and need.status in ("failed", "missing"):

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 from etils import epath
 
-from structgen import files
+from structgen import upgrades
 from structgen.errors import InputError
 from structgen.eval import marks
 from structgen.eval.scores import Score, scores_of
 from structgen.records import RunRecord, flatten, identity
 from structgen.training import metrics
 
-FORMAT_VERSION = 1
 _CONTROLS = "TrainingSet."
 
 
@@ -120,13 +119,13 @@ def read_run(
 
 def _read_whole_run(folder: epath.Path, labels: Mapping[str, Any] | None) -> Run:
     if (folder / "run.json").is_file():
-        record = RunRecord.from_json(files.read_record(folder / "run.json", FORMAT_VERSION))
+        record = RunRecord.from_json(upgrades.RUN.read(folder / "run.json"))
         path = folder / "results.json"
-        results = files.read_record(path, FORMAT_VERSION) if path.is_file() else {}
+        results = upgrades.RESULTS.read(path) if path.is_file() else {}
         pretraining, own = _origins(record)
         labels = own if labels is None else labels
     else:
-        results = files.read_record(folder / "structures.json", FORMAT_VERSION)
+        results = upgrades.STRUCTURES.read(folder / "structures.json")
         record = RunRecord.from_json({"kind": "structures", "settings": results["settings"]})
         pretraining, labels = Pretraining(), labels or {"pretraining": results["settings"]["kind"]}
     labels = _labelled(record, labels)

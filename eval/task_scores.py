@@ -17,7 +17,6 @@ from structgen.eval.likelihood import Runner
 from structgen.eval.scores import shares_of
 from structgen.eval.task_lengths import Lengths, Room, encode_splits
 from structgen.interop.model import Model
-from structgen.records import DECODING
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Decoding, Examples
 from structgen.tasks import (
@@ -48,7 +47,7 @@ class TaskScores(Evaluator):
     ) -> None:
         self.task, self.splits, self.decoding, self.audited = task, splits, decoding, audited
         self.subtasks = list(splits)
-        self.rule = {"scoring": DECODING, "max_length": decoding.max_length, **mark(task)}
+        self.rule = {"scoring": "Greedy decoding.", "max_length": decoding.max_length, **mark(task)}
         self.scorers = {
             name: Scorer(task, split.examples, audited.withheld.get(name, ()), name)
             for name, split in splits.items()
