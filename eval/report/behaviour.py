@@ -46,12 +46,19 @@ def outcomes(group: Group, cell: Cell) -> dict[str, str]:
     if not group.classes or not all(measure in cell.scores for measure in group.classes):
         return {}
     unlearned = cell.unlearned(group.measure)
-    return {
+    shares = {run.name: _checkpoints(run, group.measure.split) for run in cell.runs}
+    told = {
         run.name: _failure(group, run)
         if run.name in unlearned
-        else _outcome(group, _checkpoints(run, group.measure.split))
+        else _outcome(group, shares[run.name])
         for run in cell.runs
     }
+    # Runs that open alike, and only go wrong in different ways, get what is true of them all.
+    for rule in _RULES:
+        if alike := [name for name in told if told[name].startswith(_opening(group, rule))]:
+            together = [checkpoint for name in alike for checkpoint in shares[name]]
+            told |= dict.fromkeys(alike, _outcome(group, together))
+    return told
 
 
 def typical_run(group: Group, cell: Cell) -> Run:
@@ -196,6 +203,7 @@ class _Tally:
         self._group, split = group, group.measure.split
         whole = (m for m in cell.estimates if m.split == split and not m.slice)
         self._shares = {m.metric: cell.estimates[m].mean for m in whole}
+        self._has_learned = len(cell.unlearned(group.measure)) < len(cell.runs)
         is_one = len(cell.runs) == 1 and len(cell.steps) <= 1
         counts = (score.count for score in cell.runs[0].rows if score.split == split)
         self._total = next(counts) if is_one else None
@@ -221,9 +229,13 @@ class _Tally:
         return f"Of {outputs}, {listed(parts)}. {self._auxiliaries()}".strip()
 
     def _auxiliaries(self) -> str:
-        """Nothing is added to the classes if nearly every output is a rule's."""
+        """Nothing is added to the classes if nearly every output is a rule's, or no run learned."""
         of_either = sum(self._shares[rule.whole] for rule in _RULES)
-        if Fronted.MAIN.metric not in self._shares or of_either >= 1 - SELDOM:
+        if (
+            Fronted.MAIN.metric not in self._shares
+            or of_either >= 1 - SELDOM
+            or not self._has_learned
+        ):
             return ""
         is_ours = bool(self._group.wording)
         main = "main auxiliary" if is_ours else "hierarchical rule's word"

@@ -23,7 +23,11 @@ def cautions(group: Group, cells: Sequence[Cell], comparison: Comparison | None)
         yield f"This is without {counted(absent, 'run')} of the plan, and may change."
     if comparison and comparison.is_confounded:
         titles = listed([difference.title for difference in comparison.differences])
-        yield f"Conditions A and B differ in {titles}. No one of these can be credited."
+        first, second = (names[cell] for cell in comparison.cells)
+        yield (
+            f"Conditions A ({first}) and B ({second}) differ in {titles}."
+            " No one of these can be credited."
+        )
     if group.set_apart:
         yield _set_apart(group, cells[0])
 

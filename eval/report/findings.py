@@ -209,7 +209,7 @@ def _what_differs(comparison: Comparison) -> str:
         return "The two conditions differ in no setting that bears on a score."
     if comparison.is_confounded:
         return ""
-    only = f"The two conditions differ only in {comparison.differences[0]}."
+    only = f"The two conditions differ in one thing: {comparison.differences[0]}."
     if comparison.test and comparison.shared_models == 1:
         return f"{only} All these runs start from one model, so the result holds for that model."
     return only

@@ -87,7 +87,8 @@ def answers(group: Group, names: Mapping[Cell, str]) -> dict[str, Any] | None:
     def oddness(example: Example) -> tuple[float, ...]:
         pairs = zip(usual, by_example, strict=True)
         kinds, lengths = zip(*(u.distance(outputs[example]) for u, outputs in pairs), strict=True)
-        return sum(kinds), sum(lengths), len(example.source)
+        words = example.source.split()  # One that comes twice hides which of the two has moved.
+        return sum(kinds), len(words) - len(set(words)), sum(lengths), len(example.source)
 
     example = min(shared, key=oddness)
     return {

@@ -70,10 +70,9 @@ def remedy(comparison: Comparison) -> str:
     among = f" among {comparison.choices:,} comparisons" if comparison.choices > 1 else ""
     test = "A test" if comparison.has_one_treatment else "Even with only one difference, a test"
     needs = f"{test}{among} needs {kinds} in each condition"
-    if any(
-        side.units < len(cell.runs)
-        for side, cell in zip(comparison.sides, comparison.cells, strict=True)
-    ):
+    first, second = comparison.sides
+    runs = sum(len(cell.runs) for cell in comparison.cells)
+    if first.stage == second.stage and first.units + second.units < runs:
         needs = f"Only seeds of the stage at which the two differ count, not later ones. {needs}"
     planned = [stage for stage in stages if _is_planned(comparison, stage)]
     if planned != stages:

@@ -141,6 +141,24 @@ def test_both_rules_are_held_to_whole_outputs(lab, mix, outcome, as_released):
     assert said(lab)[0] == [outcome]
 
 
+def test_seeds_that_open_alike_share_one_description(lab):
+    for seed, mix in enumerate(["doubled", "no main clause", "wrong gap", "linear"]):
+        store(lab, f"f{seed}", [outputs(mix)], seed=seed)
+    shared = (
+        "fronted the first auxiliary but seldom or never wrote the linear rule's whole question"
+    )
+    assert said(lab)[0] == [shared] * 3 + ["learned the linear rule"]
+
+
+def test_the_example_repeats_no_word_if_another_will_do(lab, report):
+    examples = [
+        Example("agree", f"rojo y {word}", f"rojos y {word}", linear=f"roja y {word}")
+        for word in ("rojo", "amarillo")
+    ]
+    store(lab, "f", [[example.target for example in examples]], examples)
+    assert report(lab.root).findings[0]["answers"]["input"] == "rojo y amarillo"
+
+
 def test_the_evidence_counts_each_class_and_each_auxiliary(lab):
     mix = {"linear": 2, "no main clause": 9, "doubled": 5, "copy": 3, "hierarchical": 1}
     store(lab, "f", [outputs(mix)])

@@ -38,8 +38,9 @@ def test_two_rules_in_plain_words_on_the_page_and_in_the_terminal(lab, cli, repo
         " examples: of 100 gen outputs, 4 are"
     )
     assert finding["details"].endswith(
-        "\nThe two conditions differ only in the label disambiguating (0% against 5%). A test needs"
-        " 4 fine-tuning seeds in each condition: repeat the experiment with `--set seeds=0,1,2,3`."
+        "\nThe two conditions differ in one thing: the label disambiguating (0% against 5%). A test"
+        " needs 4 fine-tuning seeds in each condition: repeat the experiment with"
+        " `--set seeds=0,1,2,3`."
     )
     assert (finding["cautions"], finding["exceeds_spread"]) == ([], None)
     answers = finding["answers"]
