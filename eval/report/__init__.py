@@ -27,7 +27,8 @@ from structgen.eval.report import (
     transformations,
     trends,
 )
-from structgen.eval.report.cells import Cell, build_cells
+from structgen.eval.report.averaging import build_cells
+from structgen.eval.report.cells import Cell
 from structgen.eval.report.controls import controls_table
 from structgen.eval.report.corpora import CORPUS_LAYOUTS, corpus_blocks
 from structgen.eval.report.document import PUBLISHED, SMOKE, Block, Figure, Table, template

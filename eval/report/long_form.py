@@ -10,7 +10,8 @@ import pandas as pd
 from structgen import files
 from structgen.errors import InputError
 from structgen.eval.report import provenance
-from structgen.eval.report.cells import Cell, Measure, build_cells
+from structgen.eval.report.averaging import build_cells
+from structgen.eval.report.cells import Cell, Measure
 from structgen.eval.report.document import counted, to_csv
 from structgen.eval.results import COLUMNS, RunSet, find_runs, long_table
 from structgen.eval.runs import Run

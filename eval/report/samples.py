@@ -12,7 +12,8 @@ import pandas as pd
 from structgen import files, tasks
 from structgen.errors import InputError
 from structgen.eval.report import behaviour
-from structgen.eval.report.cells import MEASURE, Cell, over_seeds, per_run
+from structgen.eval.report.averaging import over_seeds, per_run
+from structgen.eval.report.cells import MEASURE, Cell
 from structgen.eval.report.document import Block, Entry, Row, Table, counted, table
 from structgen.eval.report.groups import Group, factors
 from structgen.eval.report.statistics import Estimate

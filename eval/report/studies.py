@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from structgen.eval.report import departures
-from structgen.eval.report.cells import Cell, Measure, over_seeds
+from structgen.eval.report.averaging import over_seeds
+from structgen.eval.report.cells import Cell, Measure
 from structgen.eval.report.document import PUBLISHED, Block, Entry, Row, table
 from structgen.eval.report.groups import Group, needed
 from structgen.eval.report.statistics import Estimate

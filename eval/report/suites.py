@@ -9,7 +9,8 @@ import matplotlib.figure
 
 from structgen import files
 from structgen.eval.report import departures, document, groups, main_tables, plotting, trends
-from structgen.eval.report.cells import Cell, Measure, group_by, over_seeds
+from structgen.eval.report.averaging import over_seeds
+from structgen.eval.report.cells import Cell, Measure, group_by
 from structgen.eval.report.document import (
     NOTES,
     PUBLISHED,

@@ -28,7 +28,8 @@ def print_findings(findings: Sequence[Results]) -> None:
         print()
         _print_conditions(finding["conditions"])
         print()
-        _say(finding["details"])
+        for paragraph in finding["details"].splitlines():
+            _say(paragraph)
         _say(finding["basis"])
         if finding["answers"] and experiment not in answered:
             print(_HOW_TO_READ if finding["answers"]["linear"] else "", end="\n\n")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from structgen import files, tasks
 from structgen.eval.report import behaviour
-from structgen.eval.report.cells import build_cells
+from structgen.eval.report.averaging import build_cells
 from structgen.eval.report.groups import task_groups
 from structgen.eval.results import find_runs
 from structgen.tasks import Example, to_json_line

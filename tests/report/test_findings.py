@@ -197,3 +197,10 @@ def test_the_seeds_that_do_not_count_are_explained(lab, report):
             lab.finetune(f"{corpus}{seed}", seed / 10, seed=seed, start=start)
     (finding,) = report(lab.root).findings
     assert "not later ones. A test needs 4 pre-training seeds" in finding["details"]
+
+
+def test_conditions_a_and_b_are_named(lab, report):
+    lab.finetune("a", 0.9, {"size": "large"}, layers=4, rate=0.01)
+    lab.finetune("b", 0.1, {"size": "small"})
+    (finding,) = report(lab.describe()).findings
+    assert finding["cautions"][0].startswith("Conditions A (size small) and B (size large) differ")

@@ -349,3 +349,15 @@ def test_constructions():
         assert BUILT_IN["question"].construction(example) == expected
         assert FOLDER.construction(example) is None
     assert BUILT_IN["passivization"].construction(PASSIVE) == "object with PP"
+
+
+def test_a_category_counts_only_the_examples_that_are_scored():
+    def example(source, category, **fields):
+        return Example("", source, "P ( x )", constructions=frozenset([category]), **fields)
+
+    examples = [example("a", "deep"), example("b", "deep"), example("c", "flat")]
+    examples.append(example("d", "flat", is_seen=True))
+    scorer = tasks.Scorer(tasks.Task("own", "own"), examples)
+    verdicts = scorer.verdicts(["P ( x )", "Q ( x )", "Q ( x )", "P ( x )"])
+    assert scorer.categories == {"deep": 2, "flat": 1}
+    assert scorer.by_category(verdicts) == {"deep": 0.5, "flat": 0}
