@@ -9,6 +9,8 @@ from structgen.errors import InputError
 from structgen.tasks import (
     BUILT_IN,
     Example,
+    Scorer,
+    Task,
     normalize,
     read_examples,
     recorded_task,
@@ -357,7 +359,7 @@ def test_a_category_counts_only_the_examples_that_are_scored():
 
     examples = [example("a", "deep"), example("b", "deep"), example("c", "flat")]
     examples.append(example("d", "flat", is_seen=True))
-    scorer = tasks.Scorer(tasks.Task("own", "own"), examples)
+    scorer = Scorer(Task("own", "own"), examples)
     verdicts = scorer.verdicts(["P ( x )", "Q ( x )", "Q ( x )", "P ( x )"])
     assert scorer.categories == {"deep": 2, "flat": 1}
     assert scorer.by_category(verdicts) == {"deep": 0.5, "flat": 0}
