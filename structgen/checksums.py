@@ -42,14 +42,14 @@ class Checksums:
                 continue
             if not file.is_file():
                 return f"{file} is missing"
-            if (found := _checksum(file)) != stored:
-                how = "is cut short" if found["bytes"] < stored["bytes"] else "has changed"
+            if (present := _checksum(file)) != stored:
+                how = "is cut short" if present["bytes"] < stored["bytes"] else "has changed"
                 return f"{file} {how}"
         return None
 
     def check(self, path: epath.Path) -> None:
-        if found := self.damage(path):
-            raise DamageError(found, "Restore it, or, if you changed it yourself, name a copy.")
+        if finding := self.damage(path):
+            raise DamageError(finding, "Restore it, or, if you changed it yourself, name a copy.")
 
     def remove(self, path: epath.Path) -> None:
         """Deletes `path`, and only then its checksums, so that no remainder passes for whole."""

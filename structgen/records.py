@@ -149,19 +149,24 @@ def identity(record: RunRecord, *, across_seeds: bool = False) -> dict[str, Any]
     where an earlier run made them and can stand for them; and dev, which no other score depends on.
     """
     stored = json.loads(json.dumps({name: getattr(record, name) for name in (*_DECIDING, "start")}))
-    family, found = record.architecture.get("family"), {}
+    family, deciding = record.architecture.get("family"), {}
     for path, value in flatten(stored):
         name = path.removeprefix("rule.").removeprefix("settings.")
         if value != default_of(name, family):
-            found[name] = value
+            deciding[name] = value
     if not across_seeds:
-        return found
-    shared = {n: v for n, v in found.items() if not (is_seed(n) or n.startswith("data.dev."))}
+        return deciding
+    shared = {
+        name: value
+        for name, value in deciding.items()
+        if not (is_seed(name) or name.startswith("data.dev."))
+    }
     if (step := record.origin.get("step")) is not None:
         shared["start.step"] = step
     if parent := record.parent:
         shared.pop("start.weights", None)
-        shared |= {f"before.{n}": v for n, v in identity(parent, across_seeds=True).items()}
+        before = identity(parent, across_seeds=True)
+        shared |= {f"before.{name}": value for name, value in before.items()}
     return shared
 
 

@@ -60,6 +60,7 @@ def test_a_cell_spans_the_seeds_of_a_whole_history_and_nothing_else():
         return identity(record, across_seeds=True)
 
     first, second = (_record(_record(seed=n), f"weights {n}", seed=n + 10) for n in (1, 2))
-    assert (first.seeds, second.seeds) == ((1, 11), (2, 12))
+    assert first.seeds == (1, 11)
+    assert second.seeds == (2, 12)
     assert cell(first) == cell(second) != cell(_record(_record(seed=1, steps=9), "weights 1"))
     assert cell(_record(weights="one import")) != cell(_record(weights="another"))

@@ -263,7 +263,7 @@ def read(corpus: Corpus, listing: Listing | None = None) -> tuple[Iterator[str],
 def without_file(corpus: Corpus, path: files.PathLike) -> Corpus:
     """The corpus less one file, such as its own output in a source folder."""
     real = os.path.realpath(path)
-    others = [found for found in corpus._locations if os.path.realpath(found.path) != real]
+    others = [place for place in corpus._locations if os.path.realpath(place.path) != real]
     if not others:
         raise InputError(f"{path}: is both the source and the output. Choose another --out.")
     return dataclasses.replace(corpus, _locations=others)
@@ -271,9 +271,9 @@ def without_file(corpus: Corpus, path: files.PathLike) -> Corpus:
 
 def shared_file(held_out: Corpus, trained: Corpus) -> str | None:
     """A sentence that names a file which both corpora read, if there is one."""
-    if not (found := first_copy(held_out._locations, trained._locations)):
+    if not (pair := first_copy(held_out._locations, trained._locations)):
         return None
-    original, copy = map(str, found)
+    original, copy = map(str, pair)
     return f"{original}: is also trained on" + ("." if copy == original else f", as {copy}.")
 
 

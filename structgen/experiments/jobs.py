@@ -10,7 +10,6 @@ import enum
 import logging
 import multiprocessing.connection
 import signal
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -26,6 +25,7 @@ from structgen.experiments.plan import Stage, with_needs
 from structgen.experiments.schedule import Round
 from structgen.experiments.worker import EndedError, Reply, Worker
 from structgen.training import sharding
+from structgen.training.signals import listening
 
 logger = logging.getLogger(__name__)
 
@@ -70,28 +70,29 @@ def split(stages: Sequence[Stage], ledger: Ledger, jobs: int | None) -> Split | 
             call(_start, _configuration(Share()))
         except EndedError as error:
             raise TrainingError(f"JAX could not start. {error} Try `structgen check`.") from None
-        if (found := call(machine.survey)) is None or (found.chip and not scout):
+        host = call(machine.survey)
+        if host is None or (host.chip and not scout):
             logger.log(
                 logging.WARNING if jobs else logging.INFO,
                 "The devices are this process's already, so the stages run in turn.",
             )
             return None
-        if jobs and jobs > found.size:
-            logger.warning(f"--jobs {jobs} is more than the {_units(found, found.size)} here.")
-        rounds = schedule.arrange(runs, dataclasses.replace(found, dtype=ledger.precision()), jobs)
+        if jobs and jobs > host.size:
+            logger.warning(f"--jobs {jobs} is more than the {_units(host, host.size)} here.")
+        rounds = schedule.arrange(runs, dataclasses.replace(host, dtype=ledger.precision()), jobs)
         shared = {run for each in rounds if each.jobs > 1 for run in each.runs}
         if not shared:
             return None
-        whole = [run for run in due if not (found.chip and run in shared)]
+        whole = [run for run in due if not (host.chip and run in shared)]
         call(execution.check_devices, execution.layouts(whole))
-    return Split(found, rounds)
+    return Split(host, rounds)
 
 
 def run_stages(stages: Sequence[Stage], ledger: Ledger, split: Split) -> list[Stage]:
     """Runs the rounds of `split`, and returns the stages that they leave for this process."""
     numbers = {stage: f"[{number}/{len(stages)}] " for number, stage in enumerate(stages, 1)}
     over = {stage for stage in stages if ledger.is_done(stage)}
-    with _listening() as signals:
+    with listening() as signals:
         for each in split.rounds:
             due = [
                 stage for stage in with_needs(each.runs) if stage in numbers and stage not in over
@@ -119,8 +120,9 @@ def prepare(data: Sequence[Stage], ledger: Ledger, split: Split | None) -> None:
     execution.run_stages(left, ledger)
 
 
-def _units(found: Machine, count: int) -> str:
-    return f"{count} {found.platform.upper() if found.chip else 'core'}{'s' * (count > 1)}"
+def _units(host: Machine, count: int) -> str:
+    unit = host.platform.upper() if host.chip else "core"
+    return f"{count} {unit}s" if count > 1 else f"1 {unit}"
 
 
 @dataclasses.dataclass(eq=False)
@@ -158,7 +160,8 @@ class _Pool:
                 job.worker.kill()
 
     def _start(self, share: Share, *, is_second_try: bool = False) -> None:
-        self._jobs.append(job := _Job(share, Worker(*share), is_second_try))
+        job = _Job(share, Worker(*share), is_second_try)
+        self._jobs.append(job)
         job.worker.send(_start, _configuration(share))
 
     def _hand_out(self) -> None:
@@ -216,7 +219,8 @@ class _Pool:
             remedy = "Repeat the command to resume it."
             if reply.error.signal == signal.SIGKILL:
                 remedy = f"That happens when memory runs out. {execution.saving_memory(stage)}"
-            self._ledger.fail(stage.name, error := TrainingError(f"{reply.error} {remedy}"))
+            error = TrainingError(f"{reply.error} {remedy}")
+            self._ledger.fail(stage.name, error)
             logger.warning(f"{self._numbers[stage]}{stage.name} failed: {error}")
 
     def _dismiss(self, job: _Job) -> None:
@@ -226,7 +230,10 @@ class _Pool:
     def _stop(self) -> None:
         """Waits for each run to save."""
         for job in list(self._jobs):
-            job.worker.ask_to_stop() if job.stage else self._dismiss(job)
+            if job.stage:
+                job.worker.ask_to_stop()
+            else:
+                self._dismiss(job)
         while self._jobs:
             for job, _ in self._replies():
                 self._dismiss(job)
@@ -235,26 +242,6 @@ class _Pool:
 def _program(stage: Stage) -> object:
     """Stages that agree in this, such as the seeds of a cell, compile much the same."""
     return stage.kind, stage.architecture
-
-
-@contextlib.contextmanager
-def _listening() -> Iterator[list[int]]:
-    """Collects the signals that ask us to stop. Only a second Ctrl-C stops at once."""
-    received: list[int] = []
-
-    def receive(number: int, frame: object) -> None:
-        if number == signal.SIGINT and number in received:
-            raise KeyboardInterrupt
-        received.append(number)
-
-    with contextlib.ExitStack() as stack:
-        # Python delivers signals to the main thread alone.
-        if threading.current_thread() is threading.main_thread():
-            is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-            for number in (signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * (not is_under_nohup)):
-                earlier = signal.signal(number, receive)
-                stack.callback(signal.signal, number, earlier or signal.SIG_DFL)
-        yield received
 
 
 def _configuration(share: Share) -> dict[str, Any]:
@@ -271,8 +258,8 @@ def _configuration(share: Share) -> dict[str, Any]:
 
 
 def _start(configuration: Mapping[str, Any]) -> None:
-    own = jax.config.values
-    for name in configuration.keys() & own.keys():
-        if configuration[name] != own[name]:
+    present = jax.config.values
+    for name in configuration.keys() & present.keys():
+        if configuration[name] != present[name]:
             jax.config.update(name, configuration[name])
     sharding.start_devices()

@@ -145,7 +145,9 @@ def _cores() -> Machine:
     for group in _control_groups():
         memory += _numbers(group / "memory.max", group / "memory.limit_in_bytes")
         quota = _numbers(*(group / f"cpu.{n}" for n in ("max", "cfs_quota_us", "cfs_period_us")))
-        quotas += [math.ceil(quota[0] / quota[1])] if len(quota) == 2 else []
+        if len(quota) == 2:
+            time, period = quota
+            quotas.append(math.ceil(time / period))
     ordered = sorted(cores, key=lambda core: (_place(core), core))
     return Machine(tuple(map(str, ordered)), None, min(memory), min(quotas))
 
@@ -159,8 +161,8 @@ def _control_groups() -> Iterator[Path]:
     """The folders in which Docker, Kubernetes and Slurm limit this process."""
     for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.is_file() else ():
         _, controller, path = line.split(":", 2)
-        own = PurePosixPath(path.lstrip("/"))
-        yield from (_CGROUPS / controller / group for group in (own, *own.parents))
+        innermost = PurePosixPath(path.lstrip("/"))
+        yield from (_CGROUPS / controller / group for group in (innermost, *innermost.parents))
 
 
 def _numbers(*paths: Path) -> list[int]:

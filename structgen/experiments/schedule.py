@@ -99,16 +99,16 @@ def _counts(runs: Sequence[Stage], machine: Machine) -> list[int]:
 def _round(runs: Sequence[Stage], machine: Machine, jobs: int) -> Round:
     """The run with the longest chain of work from its start goes first."""
     units = machine.units_per_job(jobs)
-    own = {run: estimates.seconds(run, machine, units) for run in runs}
+    duration = {run: estimates.seconds(run, machine, units) for run in runs}
     later: dict[Stage, list[Stage]] = collections.defaultdict(list)
     chain: dict[Stage, float] = {}
     for run in reversed(runs):
-        chain[run] = own[run] + max(map(chain.__getitem__, later[run]), default=0)
+        chain[run] = duration[run] + max(map(chain.__getitem__, later[run]), default=0)
         for need in run.needs:
             later[need].append(run)
     ordered = sorted(runs, key=lambda run: -chain[run])
     free_at, ends = [0.0] * jobs, dict[Stage, float]()
     for run in ordered:
-        ends[run] = max([free_at[0], *(ends.get(need, 0) for need in run.needs)]) + own[run]
+        ends[run] = max([free_at[0], *(ends.get(need, 0) for need in run.needs)]) + duration[run]
         heapq.heapreplace(free_at, ends[run])
     return Round(ordered, jobs, max(free_at))

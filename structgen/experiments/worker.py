@@ -46,11 +46,11 @@ class Worker:
     def __init__(self, cores: Sequence[int] = (), environment: Mapping[str, str] = {}) -> None:
         self.connection, theirs = multiprocessing.Pipe()
         # Progress bars of several processes would overwrite each other, so rich is told of a log.
-        own = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "TTY_COMPATIBLE": "0"}
+        variables = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "TTY_COMPATIBLE": "0"}
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _PROGRAM, *map(str, [theirs.fileno(), *cores])],
-                env={**os.environ, **own, **environment},
+                env={**os.environ, **variables, **environment},
                 stdin=subprocess.PIPE,
                 stdout=2,
                 pass_fds=[theirs.fileno()],

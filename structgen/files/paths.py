@@ -36,12 +36,12 @@ def as_paths(paths: Paths) -> list[str]:
 def entries(folder: PathLike) -> list[epath.Path]:
     """All that a folder holds, by name."""
     path = epath.Path(folder)
-    found = set(path.iterdir() if path.is_dir() else ())
+    paths = set(path.iterdir() if path.is_dir() else ())
     # The Cloud console and gcsfuse make a folder as an empty object `NAME/`, which is listed as
     # the folder itself, or as an entry of its name.
-    if is_remote(path) and (namesake := path / path.name) in found and not namesake.exists():
-        found.remove(namesake)
-    return sorted(found - {path})
+    if is_remote(path) and (namesake := path / path.name) in paths and not namesake.exists():
+        paths.remove(namesake)
+    return sorted(paths - {path})
 
 
 def contents(folder: PathLike) -> list[epath.Path]:
@@ -56,8 +56,8 @@ def matching(pattern: PathLike) -> list[str]:
     if "**" in os.fspath(pattern):
         raise InputError(f"{pattern}: ** does not work in a bucket. Name the folder, or use *.")
     scheme, _, bucket, *names = os.fspath(pattern).split("/")
-    found = epath.Path(f"{scheme}//{bucket}").glob("/".join(names))
-    return sorted({os.fspath(path) for path in found if not path.name.startswith(".")})
+    paths = epath.Path(f"{scheme}//{bucket}").glob("/".join(names))
+    return sorted({os.fspath(path) for path in paths if not path.name.startswith(".")})
 
 
 def files_under(path: PathLike) -> list[epath.Path]:

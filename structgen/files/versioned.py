@@ -29,12 +29,12 @@ def read_record(path: PathLike, format_version: int) -> dict[str, Any]:
                 f"{path}: broken JSON, so it is damaged or cut short",
                 "Restore it from a copy, or delete what it describes and make that again.",
             ) from None
-    found = record.get("format_version") if isinstance(record, dict) else None
-    if not isinstance(found, int):
+    version = record.get("format_version") if isinstance(record, dict) else None
+    if not isinstance(version, int):
         raise InputError(f"{path}: has no format_version, so structgen did not write it.")
-    if found > format_version:
+    if version > format_version:
         raise InputError(
-            f"{path}: is in format {found}; this structgen reads up to {format_version}."
+            f"{path}: is in format {version}; this structgen reads up to {format_version}."
             " Upgrade it."
         )
     return record

@@ -157,9 +157,9 @@ def local_entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
     folder = place(shelf, key)
     if os.path.isdir(folder):
         with contextlib.suppress(InputError, PermissionError):
-            found = read(folder)
+            opened = read(folder)
             _repeat_warnings(folder)
-            return found
+            return opened
     lock_file = writable_shelf(shelf) / f"{folder.name}.lock"
     with contextlib.ExitStack() as stack:
         with _writing_to(folder):  # Another user may own the lock, or the entry.

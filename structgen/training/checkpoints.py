@@ -126,7 +126,8 @@ def is_scheduled(step: int, training: Training) -> bool:
 def scheduled(step: int, training: Training) -> list[int]:
     """The steps of the scheduled checkpoints up to and including `step`."""
     every = training.checkpoint_every
-    return [*range(every, step, every), *[step] * is_scheduled(step, training)]
+    before = list(range(every, step, every))
+    return [*before, step] if is_scheduled(step, training) else before
 
 
 def next_scheduled(step: int, training: Training) -> int:
@@ -174,8 +175,8 @@ def _refuse_absurd(path: epath.Path, largest_of_each: Any) -> None:
 def read_params(folder: epath.Path, step: int, shapes: Params) -> Params:
     """The weights alone, as NumPy arrays."""
     path = folder / str(step)
-    if found := damage(folder, step, weights_only=True):
-        raise DamageError(f"{path / 'params'}: cannot be restored ({found})", _remedy(path))
+    if finding := damage(folder, step, weights_only=True):
+        raise DamageError(f"{path / 'params'}: cannot be restored ({finding})", _remedy(path))
     on_host = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
     abstract = jax.tree.map(
         lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=on_host), shapes

@@ -8,17 +8,14 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import IO
 
 from etils import epath
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 from structgen import files, hosts
-from structgen.training import metrics, supervision
+from structgen.training import events, metrics, supervision
 from structgen.training.metrics import Line as Line
 from structgen.training.run_folder import RunFolder
 
@@ -58,12 +55,8 @@ class Journal:
         if hosts.is_primary():
             kept = "".join(json.dumps(line) + "\n" for line in self.lines)
             self._metrics = _Log(run.metrics_file, kept, stack)
-            self._events = _Log(
-                run.tensorboard / f"events.out.tfevents.{time.time_ns()}", "", stack
-            )
-            self._write_event(file_version="brain.Event:2")
-            # This tells TensorBoard to forget what earlier files hold from that step on.
-            self._write_event(step=step + 1, session_log=SessionLog(status=SessionLog.START))
+            self._events = _Log(events.new_file(run.tensorboard), "", stack)
+            events.begin(self._events.stream, step)
 
     def log(self, line: Line) -> None:
         line = supervision.current().with_originals(line)
@@ -71,7 +64,7 @@ class Journal:
         if hosts.is_primary():
             self._metrics.stream.write(json.dumps(line).encode() + b"\n")
             self._metrics.stream.flush()
-            self._write_event(step=line["step"], summary=_summary(line))
+            events.log(self._events.stream, line)
 
     def commit(self) -> None:
         """Makes the lines so far outlast this machine. It precedes every checkpoint."""
@@ -79,28 +72,12 @@ class Journal:
             self._metrics.commit()
             self._events.commit()
 
-    def _write_event(self, **fields: Any) -> None:
-        record = Event(wall_time=time.time(), **fields).SerializeToString()
-        RecordWriter(self._events.stream).write(record)
-        self._events.stream.flush()
-
 
 @contextlib.contextmanager
 def open_journal(run: RunFolder, step: int) -> Iterator[Journal]:
     """The journal as it stood at the checkpoint of `step`, ready to go on."""
     with contextlib.ExitStack() as stack:
         yield Journal(run, step, stack)
-
-
-def _summary(line: Line) -> Summary:
-    group = "/".join(value for value in line.values() if isinstance(value, str)) or "train"
-    return Summary(
-        value=[
-            Summary.Value(tag=f"{group}/{name}", simple_value=value)
-            for name, value in line.items()
-            if name != "step" and not isinstance(value, str)
-        ]
-    )
 
 
 @contextlib.contextmanager

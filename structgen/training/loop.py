@@ -1,13 +1,9 @@
 """The training loop: for any family, objective and devices."""
 
-import contextlib
 import functools
 import logging
 import math
-import signal
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from types import FrameType
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +15,7 @@ from structgen.errors import DamageError, Interrupted, TrainingError
 from structgen.models.networks import Arrays, Params
 from structgen.settings.schema import Training
 from structgen.tokens.batches import Batches
-from structgen.training import checkpoints, metrics
+from structgen.training import checkpoints, metrics, signals
 from structgen.training.journal import Line, open_journal, progress
 from structgen.training.run_folder import RunFolder
 from structgen.training.saver import Saver
@@ -94,7 +90,7 @@ def train(
     with (
         open_journal(run, step) as journal,
         progress(last_step) as show,
-        _listening(trainer.mesh) as stop,
+        signals.listening() as stop_signals,
         Saver(run.checkpoints, settings, keep_checkpoints) as saver,
     ):
 
@@ -104,6 +100,7 @@ def train(
                 journal.log(_checked(saver, line))
             show(lines[-1])
 
+        stop = _StopRequest(trainer.mesh, stop_signals)
         tokens = max((line.get("tokens", 0) for line in journal.lines), default=0)
         steps = range(step, last_step)
         pauses = advance(trainer, batches, first, steps, log, tokens, stop.agreed_signal)
@@ -131,8 +128,8 @@ def train(
 
 def _finished_lines(run: RunFolder) -> list[Line]:
     results = run.results()
-    if found := metrics.damage(run.metrics_file, results):
-        logger.warning(found)
+    if finding := metrics.damage(run.metrics_file, results):
+        logger.warning(finding)
     return metrics.in_results(results)
 
 
@@ -170,9 +167,9 @@ def _is_whole(run: RunFolder, settings: Training, scores: int, step: int) -> boo
         if logged < written:
             _step_back(f"{run.metrics_file} is damaged or cut short after {logged:,} lines", step)
             return False
-    if found := checkpoints.damage(run.checkpoints, step, weights_only=is_last):
-        _step_back(found, step)
-    return not found
+    if finding := checkpoints.damage(run.checkpoints, step, weights_only=is_last):
+        _step_back(finding, step)
+    return not finding
 
 
 def _step_back(finding: str, step: int) -> None:
@@ -216,17 +213,18 @@ def _diverged(saver: Saver, step: int, what: str) -> TrainingError:
 class _StopRequest:
     """A signal or Ctrl-C becomes a request to stop, which all hosts act on at the same step."""
 
-    def __init__(self, mesh: Mesh) -> None:
+    def __init__(self, mesh: Mesh, received: Sequence[int]) -> None:
         self._one_per_device = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
-        self._received = 0
+        self._received = received
         self._vote: jax.Array | int = 0
 
     def agreed_signal(self) -> int:
         """The signal that any host has received, or 0. Every host must ask equally often."""
+        number = self._received[-1] if self._received else 0
         if not hosts.are_several():
-            return self._received
-        own = np.full(jax.local_device_count(), self._received, np.int32)
-        votes = jax.make_array_from_process_local_data(self._one_per_device, own)
+            return number
+        local_votes = np.full(jax.local_device_count(), number, np.int32)
+        votes = jax.make_array_from_process_local_data(self._one_per_device, local_votes)
         # Reading the previous vote never makes the devices wait.
         earlier, self._vote = self._vote, _largest(votes)
         return int(earlier)
@@ -234,23 +232,3 @@ class _StopRequest:
     def latest_signal(self) -> int:
         """Like `agreed_signal`, but it waits to hear of one that has only just arrived."""
         return self.agreed_signal() or self.agreed_signal()
-
-    def receive(self, number: int, frame: FrameType | None) -> None:
-        if number == self._received == signal.SIGINT:
-            raise KeyboardInterrupt
-        self._received = number
-
-
-@contextlib.contextmanager
-def _listening(mesh: Mesh) -> Iterator[_StopRequest]:
-    """While it lasts, only a second Ctrl-C stops the program at once."""
-    request = _StopRequest(mesh)
-    with contextlib.ExitStack() as stack:
-        # Python delivers signals to the main thread alone.
-        if threading.current_thread() is threading.main_thread():
-            is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-            hang_up = [] if is_under_nohup else [signal.SIGHUP]
-            for number in (signal.SIGINT, signal.SIGTERM, *hang_up):
-                earlier = signal.signal(number, request.receive)
-                stack.callback(signal.signal, number, earlier or signal.SIG_DFL)
-        yield request

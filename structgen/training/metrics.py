@@ -42,11 +42,11 @@ def damage(path: epath.Path, results: Mapping[str, Any]) -> str | None:
     if not path.is_file():
         return None
     _, *scores = in_results(results)
-    found, written = len(_unbroken(path)), results["step"] + len(scores)
-    if found >= written:
+    whole, written = len(_unbroken(path)), results["step"] + len(scores)
+    if whole >= written:
         return None
     return (
-        f"{path} is damaged or cut short after {found:,} of its {written:,} lines."
+        f"{path} is damaged or cut short after {whole:,} of its {written:,} lines."
         " The run is finished, and its results stand."
     )
 

@@ -127,15 +127,15 @@ class RunFolder:
         """Whether a file that the run can write again is there, and whole. Damage is named."""
         if not path.is_file():
             return False
-        found = self._checksums.damage(path)
+        finding = self._checksums.damage(path)
         try:
             if path.suffix == ".json":
                 upgrades.RESULTS.read(path)
         except DamageError as error:
-            found = error.finding
-        if found:
-            logger.warning(f"{found}. Making it again.")
-        return not found
+            finding = error.finding
+        if finding:
+            logger.warning(f"{finding}. Making it again.")
+        return not finding
 
     def check(self, **fields: Any) -> None:
         """Refuses a folder that holds anything but a run whose record agrees with `fields`."""

@@ -180,13 +180,13 @@ class Trainer:
 
     def read(self, stream: Batches, steps: range) -> list[Batch]:
         """This host's rows for the first of `steps`, and for those that can share its dispatch."""
-        found: list[Batch] = []
+        batches: list[Batch] = []
         for step in steps[: self.steps_per_dispatch]:
             batch = stream.read(step, self.own_rows)
-            if found and any(batch[name].shape != found[0][name].shape for name in batch):
+            if batches and any(batch[name].shape != batches[0][name].shape for name in batch):
                 break
-            found.append(batch)
-        return found
+            batches.append(batch)
+        return batches
 
     def update(self, state: State, batches: Sequence[Batch], step: int) -> tuple[State, Arrays]:
         """Updates from number `step`, counted from 0, on batches or this host's `own_rows` of them.
@@ -194,7 +194,8 @@ class Trainer:
         It consumes `state`, keeps its form, and returns before the devices have finished. Each
         metric begins with a value for each batch.
         """
-        filled = [*batches, *[batches[-1]] * (self.steps_per_dispatch - len(batches))]
+        padding = [batches[-1]] * (self.steps_per_dispatch - len(batches))
+        filled = [*batches, *padding]
         stacked = {name: np.stack([batch[name] for batch in filled], axis=1) for name in filled[0]}
         rows = self.training.batch_size // batches[0]["dropout_seeds"][0].size
         placed = sharding.place_batch(stacked, self.mesh, rows)

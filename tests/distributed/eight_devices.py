@@ -37,10 +37,10 @@ def train(name, layout, batch_size=16):
         state, metrics = trainer.update(trainer.for_steps(state), [batch], step)
         losses.append(float(metrics["loss"][0]))
     state = trainer.as_stored(state)
-    found = {"losses": losses, **{part: _splits(tree) for part, tree in state._asdict().items()}}
+    outcome = {"losses": losses, **{part: _splits(tree) for part, tree in state._asdict().items()}}
     if layout.shard_parameters and trainer.microbatches > 1:
-        found["gathers"] = _gathers(trainer, batch)
-    return found
+        outcome["gathers"] = _gathers(trainer, batch)
+    return outcome
 
 
 def _gathers(trainer, batch):
@@ -65,10 +65,12 @@ def _splits(tree):
 if __name__ == "__main__":
     jax.config.update("jax_num_cpu_devices", 8)
     layouts = {key: Layout(**values) for key, values in json.loads(sys.argv[1]).items()}
-    found = {name: {key: train(name, layout) for key, layout in layouts.items()} for name in MODELS}
-    found |= {name: train(name, list(layouts.values())[-1]) for name in ROTARY}
+    outcomes = {
+        name: {key: train(name, layout) for key, layout in layouts.items()} for name in MODELS
+    }
+    outcomes |= {name: train(name, list(layouts.values())[-1]) for name in ROTARY}
     try:
         train(next(iter(MODELS)), Layout(), batch_size=12)
     except InputError as error:
-        found["refusal"] = str(error)
-    print(json.dumps(found))
+        outcomes["refusal"] = str(error)
+    print(json.dumps(outcomes))

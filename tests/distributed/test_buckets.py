@@ -166,9 +166,11 @@ def test_globs_treebanks_and_merges_are_read_from_a_bucket(bucket, tmp_path):
             load_any_vocabulary(f"{root}/merges").encode(["abb"]),
         )
 
-    lines, sequences, ids = found = read("gs://b")
-    assert (len(lines), list(map(len, sequences)), ids) == (2, [2, 1, 1], [[3, 2]])
-    assert found == read(tmp_path / "copy")
+    lines, sequences, ids = in_bucket = read("gs://b")
+    assert len(lines) == 2
+    assert list(map(len, sequences)) == [2, 1, 1]
+    assert ids == [[3, 2]]
+    assert in_bucket == read(tmp_path / "copy")
     with pytest.raises(structgen.InputError, match="Name the folder"):
         structgen.open_corpus(["gs://b/**/*.txt"])
 

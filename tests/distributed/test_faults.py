@@ -78,5 +78,6 @@ def test_pruning_keeps_the_last_checkpoints_and_all_results(cli, jobs, tmp_path,
     assert cli(*jobs.pretraining(tmp_path, "--keep-checkpoints", 1, "--stop-after", 45)).code == 0
     assert saved(tmp_path) == [40, 45]
     assert cli(*jobs.pretraining(tmp_path, "--keep-checkpoints", 1)).code == 0
-    assert (saved(tmp_path), written) == ([60], [40, 45, 60])
+    assert saved(tmp_path) == [60]
+    assert written == [40, 45, 60]
     jobs.assert_identical(tmp_path)

@@ -20,7 +20,9 @@ def test_two_hosts_give_the_losses_of_one_and_their_checkpoint_goes_on_in_one(cl
     )
     (printed, logged), (silent, unlogged) = jobs.finish(hosts)
     assert json.loads(printed)["step"] == 45
-    assert (silent, "held-out" in logged, "held-out" in unlogged) == ("", True, False)
+    assert silent == ""
+    assert "held-out" in logged
+    assert "held-out" not in unlogged
     assert cli("export", run, "--out", tmp_path / "exported").code == 0
     assert load_model(tmp_path / "exported").fingerprint() == load_model(run).fingerprint()
     assert "from step 45" in cli(*jobs.pretraining(run)).err
@@ -109,6 +111,8 @@ def test_a_coordinator_that_only_its_own_machine_reaches_is_named(
 @pytest.mark.skipif("STRUCTGEN_TEST_SLOW" not in os.environ, reason="set STRUCTGEN_TEST_SLOW=1")
 def test_two_hosts_check_their_step_and_their_storage_together(jobs, tmp_path):
     (printed, _), _ = jobs.finish(jobs.start_two_hosts(["check", "--out", tmp_path, "--json"]))
-    found = json.loads(printed)
-    assert (found["hosts"], found["ok"], found["resumes"]) == (2, True, True)
+    checked = json.loads(printed)
+    assert checked["hosts"] == 2
+    assert checked["ok"]
+    assert checked["resumes"]
     assert not list(tmp_path.iterdir())

@@ -35,18 +35,18 @@ def test_every_mesh_gives_the_losses_of_one_device(on_eight_devices, model):
     alone = runpy.run_path(SCRIPT)["train"](model, Layout())
     assert alone["losses"][-1] < alone["losses"][0]
     for name, (_, pieces) in LAYOUTS.items():
-        found = on_eight_devices[model][name]
-        assert found["losses"] == pytest.approx(alone["losses"], abs=1e-4), name
-        assert found["params"] == [pieces], name
+        split = on_eight_devices[model][name]
+        assert split["losses"] == pytest.approx(alone["losses"], abs=1e-4), name
+        assert split["params"] == [pieces], name
         # Adafactor keeps vectors in place of these matrices.
-        assert found["optimizer"] == ([pieces] if "gpt2" in model else []), name
+        assert split["optimizer"] == ([pieces] if "gpt2" in model else []), name
 
 
 @pytest.mark.parametrize("model", ["llama-smoke-nl1", "gpt-neox-smoke-nl1"])
 def test_a_rotary_decoder_trains_alike_when_split_every_way(on_eight_devices, model):
-    alone, found = runpy.run_path(SCRIPT)["train"](model, Layout()), on_eight_devices[model]
-    assert found["losses"] == pytest.approx(alone["losses"], abs=1e-4)
-    assert found["params"] == found["optimizer"] == [8]
+    alone, split = runpy.run_path(SCRIPT)["train"](model, Layout()), on_eight_devices[model]
+    assert split["losses"] == pytest.approx(alone["losses"], abs=1e-4)
+    assert split["params"] == split["optimizer"] == [8]
 
 
 def test_weights_are_gathered_once_for_all_microbatches(on_eight_devices):

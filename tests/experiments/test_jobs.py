@@ -97,12 +97,13 @@ class Command:
         return self._log.read_text()
 
     def processes(self):
-        found = []
+        pids = []
         for path in Path("/proc").glob("[0-9]*/stat"):
             with contextlib.suppress(OSError):
                 state, _, group = path.read_text().rpartition(")")[2].split()[:3]
-                found += [int(path.parent.name)] * (int(group) == self.pid and state != "Z")
-        return found
+                if int(group) == self.pid and state != "Z":
+                    pids.append(int(path.parent.name))
+        return pids
 
     def wait_for(self, condition):
         while not condition():
@@ -116,7 +117,8 @@ class Command:
         while self.processes():
             assert time.monotonic() < deadline
             time.sleep(0.05)
-        assert (self.code(), self.log.count("the script begins")) == (code, 1), self.log
+        assert self.code() == code, self.log
+        assert self.log.count("the script begins") == 1, self.log
         statuses = {} if code else json.loads(self.log.splitlines()[-1])
         return [status for name, status in statuses.items() if name.startswith("pretrain")]
 
@@ -182,7 +184,8 @@ def test_stopped_killed_and_started_twice_it_ends_as_runs_made_alone(
     for run in logged():
         alone, undisturbed = (Path(name, *run.parts[1:]) for name in ("alone", "undisturbed"))
         ours, theirs = ([row["loss"] for row in lines(r) if "loss" in row] for r in (run, alone))
-        assert (len(ours), ours[:50]) == (len(theirs), pytest.approx(theirs[:50], abs=1e-4))
+        assert len(ours) == len(theirs)
+        assert ours[:50] == pytest.approx(theirs[:50], abs=1e-4)
         if KILLS:
             assert lines(run) == lines(undisturbed)
             assert load_model(run).fingerprint() == load_model(undisturbed).fingerprint()
@@ -194,7 +197,8 @@ def test_a_stage_that_is_killed_or_runs_out_of_memory_fails_alone(start, read):
     command = start(STAND_IN, pretraining_seeds="1,2,3,4,5,6")
     assert command.finish() == ["failed"] * 2 + ["done"] * 4
     killed, full = (read(path)["error"] for path in sorted(Path("out/failures").iterdir()))
-    assert ("ended by SIGKILL" in killed, "ran out of memory" in full) == (True, True)
+    assert "ended by SIGKILL" in killed
+    assert "ran out of memory" in full
     assert all("Layout.microbatch_size" in error for error in (killed, full))
     # The others shared two new processes, each on cores of its own.
     first, second = {(pid, *cores) for seed, pid, *cores in calls() if seed > 2}
@@ -214,7 +218,8 @@ def test_no_process_outlives_the_command_and_no_stage_has_failed(start, send, nu
     assert len(command.processes()) == 3
     send(command.pid, number)
     command.finish(code)
-    assert (len(calls()), Path("out/failures").exists()) == (2, False)
+    assert len(calls()) == 2
+    assert not Path("out/failures").exists()
     assert "Traceback" not in command.log
 
 
@@ -266,7 +271,8 @@ jobs.Worker = Worker
 def test_stages_with_a_users_own_code_stay_in_its_process(genre, fakes, monkeypatch):
     monkeypatch.setattr(jobs, "Worker", None)
     outcome = genre("--jobs=2")
-    assert (outcome.code, len(fakes.calls)) == (0, 8)
+    assert outcome.code == 0
+    assert len(fakes.calls) == 8
     assert "6 runs use code of your own" in outcome.err
 
 
@@ -284,4 +290,6 @@ def test_a_process_that_holds_the_chips_shares_none(corpora, monkeypatch, caplog
 )
 def test_a_count_that_cannot_be_is_refused(genre, tmp_path, arguments, message):
     outcome = genre(*arguments)
-    assert (outcome.code, message in outcome.err, (tmp_path / "out").exists()) == (2, True, False)
+    assert outcome.code == 2
+    assert message in outcome.err
+    assert not (tmp_path / "out").exists()

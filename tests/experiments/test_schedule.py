@@ -72,17 +72,17 @@ def test_any_forest_of_runs_is_arranged_whole_and_in_order(links, data):
     assert sorted(order, key=runs.index) == runs
     assert all(order.index(need) < order.index(run) for run in runs for need in run.needs)
     for each in arranged:
-        own = [lengths[run] for run in each.runs]
+        durations = [lengths[run] for run in each.runs]
         assert each.jobs <= on.size
-        assert each.seconds >= max(*own, sum(own) / each.jobs)
-        assert jobs or each.jobs * max(own) * 1e8 <= on.host_bytes
+        assert each.seconds >= max(*durations, sum(durations) / each.jobs)
+        assert jobs or each.jobs * max(durations) * 1e8 <= on.host_bytes
     assert jobs or schedule.seconds(arranged) <= sum(lengths.values())
 
 
 def surveyed(monkeypatch, platform, kind, devices, **environment):
     stats = {"platform": platform, "device_kind": kind, "memory_stats": lambda: {"bytes_limit": 9}}
-    found = [types.SimpleNamespace(**stats, **device) for device in devices]
-    monkeypatch.setattr(jax, "local_devices", lambda: found)
+    fakes = [types.SimpleNamespace(**stats, **device) for device in devices]
+    monkeypatch.setattr(jax, "local_devices", lambda: fakes)
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     return machine.survey()
@@ -90,17 +90,19 @@ def surveyed(monkeypatch, platform, kind, devices, **environment):
 
 def test_a_job_gets_one_of_the_gpus_that_were_given(monkeypatch):
     devices = [{"local_hardware_id": number} for number in (0, 2)]
-    found = surveyed(monkeypatch, "gpu", "Tesla T4", devices, CUDA_VISIBLE_DEVICES="5,1, GPU-8f")
-    given = [share.environment["CUDA_VISIBLE_DEVICES"] for share in found.shares(2)]
-    assert (given, found.memory_bytes) == (["5", "GPU-8f"], 9)
-    assert found.shares(1)[0].environment == {"STRUCTGEN_PLATFORM": "gpu"}
+    host = surveyed(monkeypatch, "gpu", "Tesla T4", devices, CUDA_VISIBLE_DEVICES="5,1, GPU-8f")
+    given = [share.environment["CUDA_VISIBLE_DEVICES"] for share in host.shares(2)]
+    assert given == ["5", "GPU-8f"]
+    assert host.memory_bytes == 9
+    assert host.shares(1)[0].environment == {"STRUCTGEN_PLATFORM": "gpu"}
 
 
 def test_a_job_gets_one_tpu_chip_in_the_words_of_jax_itself(monkeypatch):
     devices = [{"coords": [x, 0, 0]} for x in (0, 0, 1, 1)]
-    found = surveyed(monkeypatch, "tpu", "TPU v3", devices, TPU_VISIBLE_CHIPS="2,3")
-    first, second = (share.environment for share in found.shares(found.size))
-    assert (first["TPU_VISIBLE_CHIPS"], second["TPU_VISIBLE_CHIPS"]) == ("2", "3")
+    host = surveyed(monkeypatch, "tpu", "TPU v3", devices, TPU_VISIBLE_CHIPS="2,3")
+    first, second = (share.environment for share in host.shares(host.size))
+    assert first["TPU_VISIBLE_CHIPS"] == "2"
+    assert second["TPU_VISIBLE_CHIPS"] == "3"
     assert first["TPU_PROCESS_PORT"] != second["TPU_PROCESS_PORT"]
     with open(os.path.join(jax.__path__[0], "_src/test_multiprocess.py")) as source:
         theirs = source.read()
@@ -125,7 +127,8 @@ def test_a_containers_limits_count(tmp_path, monkeypatch, listing, limits):
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
     monkeypatch.setattr(machine, "_OWN_CGROUPS", tmp_path / "own")
-    assert (machine.named("cpu").size, machine.named("cpu").memory_bytes) == (1, 1000)
+    assert machine.named("cpu").size == 1
+    assert machine.named("cpu").memory_bytes == 1000
 
 
 def test_a_name_counts_chips_or_cores():
@@ -145,7 +148,8 @@ def test_a_dry_run_gives_hours_and_peaks_as_estimates(cli):
     assert one["hours"] > one["flops"] / CHIPS["v5e"].peak_flops / 3600
     assert forecast("v5e-1", **{"Training.dtype": "float32"})["hours"] > one["hours"]
     shown = cli("run", "quickstart", "--dry-run", "--device=cpu").out
-    assert ("peak memory" in shown, "are estimates" in shown) == (True, True)
+    assert "peak memory" in shown
+    assert "are estimates" in shown
     assert not os.path.exists("runs")
 
 
@@ -158,7 +162,8 @@ def test_what_is_done_takes_no_more_hours(genre, fakes):
 def test_a_stage_that_will_not_fit_is_told_what_it_needs(caplog):
     large = {"architectures": "t5-large", "wikipedia.words": ""}
     *_, run = forecast("v5e-1", **large)["stages"]
-    assert (run["fits"], run["peak_bytes"] > 16 * 2**30) == (False, True)
+    assert not run["fits"]
+    assert run["peak_bytes"] > 16 * 2**30
     assert caplog.text.count("(and 4 like it) will not fit") == 1
     flags = [word.rstrip(".").split("=") for word in run["remedy"].split() if "=" in word]
     assert all(stage["fits"] for stage in forecast("v5e-1", **large, **dict(flags))["stages"])
@@ -181,4 +186,5 @@ def test_the_estimates_are_near_the_tpu_compilers_figures():
 )
 def test_a_device_that_cannot_be_is_refused(cli, arguments, message):
     outcome = cli("run", "genre", *arguments.split())
-    assert (outcome.code, message in outcome.err) == (2, True)
+    assert outcome.code == 2
+    assert message in outcome.err

@@ -52,14 +52,14 @@ def repeat(cli, unpacked, tmp_path, monkeypatch):
 @pytest.fixture
 def records(monkeypatch):
     """Those of the runs that would be trained."""
-    found = []
+    trained = []
 
     def run(self, run, options):
-        found.append(self._record())
+        trained.append(self._record())
         return self._results([{"step": 1, "loss": 0, "tokens": 0, "passes": 0}])
 
     monkeypatch.setattr(job.Job, "run", run)
-    return found
+    return trained
 
 
 def expected(name):
@@ -76,7 +76,8 @@ def test_a_paused_run_keeps_the_cached_tokens_and_its_vocabulary(repeat):
 @both_releases
 def test_without_those_tokens_it_is_refused_with_a_remedy_that_works(repeat):
     outcome = repeat("paused", PAUSED, cache="empty")
-    assert (outcome.code, "`structgen corpus SOURCE --out old.txt`" in outcome.err) == (2, True)
+    assert outcome.code == 2
+    assert "`structgen corpus SOURCE --out old.txt`" in outcome.err
     old_text = {"--corpus=talk": "--corpus=old.txt"}
     assert repeat("paused", PAUSED, cache="empty", instead=old_text).json["step"] == 4
 
@@ -116,7 +117,8 @@ def test_damaged_tokens_count_as_gone(repeat):
 def test_files_that_really_changed_are_still_refused(repeat, name, changed, cache):
     Path(changed).write_text(Path(changed).read_text().replace("heron", "otter"))
     outcome = repeat(name, cache=cache)
-    assert (outcome.code, "new --out" in outcome.err) == (2, True)
+    assert outcome.code == 2
+    assert "new --out" in outcome.err
 
 
 @pytest.mark.parametrize(
@@ -131,7 +133,8 @@ def test_files_that_really_changed_are_still_refused(repeat, name, changed, cach
 )
 def test_a_finished_run_without_its_tokens_is_not_taken_for_another(repeat, name, option):
     outcome = repeat(name, option, cache="empty")
-    assert (outcome.code, "new --out" in outcome.err) == (2, True)
+    assert outcome.code == 2
+    assert "new --out" in outcome.err
 
 
 def test_a_run_that_began_on_its_held_out_file_goes_on_and_says_so(repeat):
@@ -168,10 +171,8 @@ def test_corrected_text_or_a_corrected_vocabulary_makes_another_cell(repeat, rec
     repeat("paused", "--out=new", instead={"--corpus=talk": f"--corpus={corpus}"})
     old, new = (identity(r, across_seeds=True) for r in (RunFolder("paused").record(), *records))
     assert old["vocabulary.fingerprint"] != new["vocabulary.fingerprint"]
-    assert (old["data.corpora.1.lines"], new["data.corpora.1.lines"]) == (
-        100,
-        200 if corpus == "talk" else 100,
-    )
+    assert old["data.corpora.1.lines"] == 100
+    assert new["data.corpora.1.lines"] == (200 if corpus == "talk" else 100)
 
 
 @pytest.mark.parametrize("unpacked", ["effdfa5"], indirect=True)

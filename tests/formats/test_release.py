@@ -111,7 +111,8 @@ def test_a_paused_run_ends_as_the_uninterrupted_one_did(repeat, accelerator, nam
 
     assert_holds(repeat(name).json, printed(name))
     assert_holds(losses(name), losses(f"expected/{name}"))
-    assert (journal.read_text()[: len(before)], write_times(checkpoint)) == (before, saved)
+    assert journal.read_text()[: len(before)] == before
+    assert write_times(checkpoint) == saved
     for path in Path("expected", name).glob("predictions/*"):
         assert path.relative_to("expected").read_text() == path.read_text()
 
@@ -126,7 +127,8 @@ def test_a_finished_run_is_not_trained_again(repeat, accelerator, name):
 @pytest.mark.parametrize("name", ["paused-t5", "finetuning", "half-of-glue"])
 def test_other_settings_are_still_refused(repeat, name):
     outcome = repeat(name, "--seed=7")
-    assert (outcome.code, "seed" in outcome.err) == (2, True)
+    assert outcome.code == 2
+    assert "seed" in outcome.err
 
 
 @pytest.mark.parametrize(
@@ -238,7 +240,9 @@ def test_one_more_seed_joins_the_old_cells(repeat, released_cache, accelerator):
     for pretraining, cell in cells.items():
         runs = [run for run in result["results"] if run["pretraining"] == pretraining]
         mean = statistics.fmean(run["mean"]["test"]["main_auxiliary_accuracy"] for run in runs)
-        assert (cell["runs"], cell["planned"], runs[-1]["seed"]) == (3, 3, 3)
+        assert cell["runs"] == 3
+        assert cell["planned"] == 3
+        assert runs[-1]["seed"] == 3
         assert cell["metrics"]["test_main_auxiliary_accuracy"]["mean"] == pytest.approx(mean)
         # At this learning rate, later steps magnify the rounding of another processor.
         new = runs[-1]["run"]

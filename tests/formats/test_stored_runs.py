@@ -24,8 +24,10 @@ def test_a_paused_run_resumes_exports_and_is_reported(cli, version, tmp_path, mo
 
     outcome = cli(*FINETUNING)
     assert "from step 2" in outcome.err
-    assert (outcome.json["finished"], outcome.json["checkpoints"][:1]) == (True, scored)
+    assert outcome.json["finished"]
+    assert outcome.json["checkpoints"][:1] == scored
     assert Path("run/metrics.jsonl").read_text().startswith(before)
     assert cli("export", "run/checkpoints/2", "--out", "exported").code == 0
     (cell,) = cli("report", "run", "--out", "report", "--json").json["cells"]
-    assert (cell["runs"], cell["steps"]) == (1, [2, 4])
+    assert cell["runs"] == 1
+    assert cell["steps"] == [2, 4]

@@ -37,8 +37,8 @@ sharing_fixtures = settings(suppress_health_check=list(HealthCheck))
 
 def stored_files(*folders):
     """In an order that does not depend on the random names that Orbax gives."""
-    found = (path for folder in folders for path in Path(folder).rglob("*") if path.is_file())
-    sized = (path for path in found if path.stat().st_size and "tensorboard" not in path.parts)
+    paths = (path for folder in folders for path in Path(folder).rglob("*") if path.is_file())
+    sized = (path for path in paths if path.stat().st_size and "tensorboard" not in path.parts)
     return sorted(sized, key=lambda path: (path.parent, path.stat().st_size))
 
 
@@ -118,10 +118,10 @@ def test_no_change_to_a_checkpoint_or_a_log_goes_unnoticed(stored, data):
     path = data.draw(st.sampled_from(paths) | st.just(Path(run.metrics_file)))
     whole = damage(data, path)
     try:
-        found = checkpoints.damage(run.checkpoints, 4) or metrics.damage(
+        finding = checkpoints.damage(run.checkpoints, 4) or metrics.damage(
             run.metrics_file, run.results()
         )
-        assert found is None if path.read_bytes() == whole else str(path) in found
+        assert finding is None if path.read_bytes() == whole else str(path) in finding
     finally:
         path.write_bytes(whole)
 
@@ -177,10 +177,12 @@ def test_a_run_steps_back_past_zeroed_arrays_to_the_same_weights(fresh, caplog):
     path.write_bytes(whole[:-50] + bytes(8) + whole[-42:])
     with pytest.raises(InputError, match=f"{path} has changed"):
         weights()
-    assert (finetune(keep_checkpoints=1), weights()) == (results, right_weights)
+    assert finetune(keep_checkpoints=1) == results
+    assert weights() == right_weights
     assert f"{path} has changed. Stepping back from the checkpoint of step 3." in caplog.text
     assert "from the start" not in caplog.text
-    assert (os.listdir("run/checkpoints"), Path("run/metrics.jsonl").read_text()) == (["4"], log)
+    assert os.listdir("run/checkpoints") == ["4"]
+    assert Path("run/metrics.jsonl").read_text() == log
 
 
 def test_a_run_steps_back_past_a_cut_log_and_a_cut_checkpoint_without_checksums(fresh, caplog):
@@ -189,7 +191,9 @@ def test_a_run_steps_back_past_a_cut_log_and_a_cut_checkpoint_without_checksums(
     path.write_text("".join(path.read_text().splitlines(True)[:-1]))
     shutil.rmtree("run/.checksums")
     os.truncate(largest("run/checkpoints/2/params"), 10)
-    assert (finetune(), weights(), path.read_text()) == (results, right_weights, log)
+    assert finetune() == results
+    assert weights() == right_weights
+    assert path.read_text() == log
     for warning in (f"{path} is damaged", "checkpoints/2/params: cannot be", "from the start"):
         assert warning in caplog.text
 
@@ -230,7 +234,8 @@ def test_a_finished_run_with_whole_weights_is_left_alone(fresh, monkeypatch, los
     else:
         monkeypatch.setattr("resource.getrlimit", lambda _: (1000, 1000))
     before = stored_files("run/checkpoints")
-    assert (finetune(), stored_files("run/checkpoints")) == (results, before)
+    assert finetune() == results
+    assert stored_files("run/checkpoints") == before
 
 
 @pytest.mark.parametrize(("kept_lines", "has_checkpoints"), [(-1, True), (0, False)])
@@ -243,9 +248,9 @@ def test_a_finished_result_stands_when_its_log_is_cut(fresh, caplog, kept_lines,
     assert json.loads(Path("run/results.json").read_text()).items() >= results.items()
     assert "run/metrics.jsonl is damaged or cut short" in caplog.text
     assert finetune(mean_from_step=4)["mean"]["steps"] == [4]
-    (found,) = find_runs(["run"])
-    assert found.runs[0].done
-    assert any("metrics.jsonl is damaged" in note for note in provenance.progress(found, []))
+    (group,) = find_runs(["run"])
+    assert group.runs[0].done
+    assert any("metrics.jsonl is damaged" in note for note in provenance.progress(group, []))
 
 
 @pytest.mark.parametrize("name", ["gen.jsonl", "gen-4.txt"])
@@ -298,12 +303,14 @@ def test_absurd_weights_are_refused_without_checksums(fresh):
     with pytest.raises(InputError, match=r"4/params: holds a number as large as .* delete"):
         weights()
     shutil.rmtree("run/checkpoints/4")
-    assert (finetune(), weights()) == (results, right_weights)
+    assert finetune() == results
+    assert weights() == right_weights
 
 
 @pytest.mark.parametrize("part", ["params", "optimizer"])
 def test_a_run_steps_back_past_absurd_numbers(fresh, part, caplog):
     results, right_weights, _ = fresh("paused")
     flip_a_bit(3, part)
-    assert (finetune(), weights()) == (results, right_weights)
+    assert finetune() == results
+    assert weights() == right_weights
     assert f"3/{part}: holds a number as large as" in caplog.text

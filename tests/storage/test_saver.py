@@ -31,7 +31,8 @@ def test_a_state_may_be_consumed_while_it_is_written(tmp_path):
     assert Checksums(tmp_path).covers(folder / "1")
     assert checkpoints.damage(folder, 1) is None
     restored = checkpoints.restore(folder, 1, state)
-    assert (np.array_equal(restored.params["w"], weights), restored.optimizer["count"]) == (True, 7)
+    assert np.array_equal(restored.params["w"], weights)
+    assert restored.optimizer["count"] == 7
 
 
 def test_saving_does_not_wait_and_prunes_only_after_a_whole_write(tmp_path, monkeypatch):

@@ -59,7 +59,8 @@ def write_both():
 def test_a_signal_leaves_nothing(writer, number):
     assert os.listdir()
     writer.send_signal(number)
-    assert (writer.wait(), os.listdir()) == (128 + number, [])
+    assert writer.wait() == 128 + number
+    assert os.listdir() == []
 
 
 def test_the_next_writer_removes_the_remains_of_a_killed_one_and_not_of_a_live_one(writer):
@@ -103,7 +104,8 @@ def test_a_full_disk_names_the_path(cli, small_corpus, tmp_path, monkeypatch, co
     command = [small_corpus if word == "CORPUS" else word for word in command]
     with files_of_at_most(5000):
         outcome = cli(*command)
-    assert (outcome.code, os.listdir()) == (1, [])
+    assert outcome.code == 1
+    assert os.listdir() == []
     assert f"{named}: could not be written (File too large)" in outcome.err
     assert cli(*command).code == 0
 
@@ -123,7 +125,8 @@ def test_standard_output_is_named(cli, monkeypatch):
     with open("/dev/full", "w") as full, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", full)
         outcome = cli("tasks", "--json")
-    assert (outcome.code, "standard output: could not be written" in outcome.err) == (1, True)
+    assert outcome.code == 1
+    assert "standard output: could not be written" in outcome.err
 
 
 @pytest.mark.parametrize("mark", ["\ufeff", ""])
