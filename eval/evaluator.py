@@ -56,6 +56,9 @@ class Request:
         is_chosen = self.options.keys() & {"rule", "as_written"}
         return not (is_chosen or self.conventions.writes_items)
 
+    def with_task(self, task: files.PathLike) -> Self:
+        return dataclasses.replace(self, options={**self.options, "task": task})
+
     def writer(self, model: Model) -> Writer:
         return Writer(model, self.has_first_rules or "as_written" in self.options, self.style)
 

@@ -30,6 +30,7 @@ from structgen.interop.loading import load_model
 from structgen.interop.model import Model
 from structgen.records import RunRecord
 from structgen.settings.schema import Precision, Scoring, checked_precision
+from structgen.specs import EvaluateSpec, SuiteSpec
 from structgen.tasks import BUILT_IN, is_task, open_task
 from structgen.training.run_folder import RunFolder
 
@@ -92,14 +93,29 @@ def evaluate(
     `checkpoints` is "all", or steps of the run `model`. The results of each are then listed under
     "checkpoints", and saved in `out`/STEP.
     """
-    options = {"length": length, "epochs": epochs, "batch_size": batch_size, "seed": seed}
-    options |= {"shots": shots, "threshold": threshold}
-    others = {"learning_rate": learning_rate, "match_pipeline": match_pipeline, "gin": gin}
-    others |= {"columns": columns, "rule": rule, "as_written": as_written}
-    request = as_request(suite, data, subtasks, limit, dtype=dtype, task=task, **options, **others)
-    find_suite(request)
+    scoring = suite_spec(
+        suite,
+        data,
+        subtasks,
+        limit,
+        task=task,
+        columns=columns,
+        rule=rule,
+        as_written=as_written,
+        dtype=dtype,
+        length=length,
+        shots=shots,
+        threshold=threshold,
+        seed=seed,
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        match_pipeline=match_pipeline,
+        gin=gin,
+    )
+    find_suite(request_for(scoring))
     if checkpoints is None:
-        return _evaluate(model, vocab, request, out)
+        return run_evaluation(EvaluateSpec(model, scoring, vocab), out)
     chosen, scored = choose_checkpoints(model, checkpoints), []
     if out is not None and not all(path.name.isdigit() for path in _occupants(epath.Path(out))):
         raise InputError(
@@ -108,7 +124,7 @@ def evaluate(
     for step, name in chosen.items():
         logger.info(f"Step {step:,}")
         folder = None if out is None else epath.Path(out, str(step))
-        scored.append({"step": step, **_evaluate(name, vocab, request, folder)})
+        scored.append({"step": step, **run_evaluation(EvaluateSpec(name, scoring, vocab), folder)})
     return {key: scored[0][key] for key in ("suite", "main_metric")} | {"checkpoints": scored}
 
 
@@ -116,34 +132,42 @@ def _occupants(path: epath.Path) -> list[epath.Path]:
     return [path] if path.is_file() else files.contents(path)
 
 
-def as_request(
+def suite_spec(
     suite: files.PathLike,
     data: files.PathLike | None = None,
     subtasks: Sequence[str] | None = None,
     limit: int | None = None,
     **options: Any,
-) -> Request:
-    """From the arguments of `evaluate`, without the options that were left alone."""
-    given = {
-        name: value
-        for name, value in options.items()
-        if value is not None and value is not False and value not in ((), [])
-    }
+) -> SuiteSpec[Any]:
+    """From the arguments of `evaluate`. An option that was left alone stays at its default."""
+    given = SuiteSpec(suite, **options).given_options()
     if "columns" in given:
         given["columns"] = tables.listed_items(given["columns"])
     subtasks = [subtasks] if isinstance(subtasks, str) else subtasks
-    return Request(os.fspath(suite), data, subtasks, limit, given)
+    return SuiteSpec(os.fspath(suite), data, subtasks, limit, **given)
 
 
-def _evaluate(
-    name: files.PathLike, vocab: files.PathLike | None, request: Request, out: files.PathLike | None
-) -> Record:
+def request_for(spec: SuiteSpec[Any]) -> Request:
+    spec = suite_spec(**spec.given())
+    return Request(
+        os.fspath(spec.suite), spec.data, spec.subtasks, spec.limit, spec.given_options()
+    )
+
+
+def as_request(*arguments: Any, **options: Any) -> Request:
+    """From the arguments of `suite_spec`."""
+    return request_for(suite_spec(*arguments, **options))
+
+
+def run_evaluation(spec: EvaluateSpec[files.PathLike], out: files.PathLike | None) -> Record:
+    """What `evaluate` does for one model."""
+    request = request_for(spec.scoring)
     run = None if out is None else RunFolder(out)
     if run:
         run.check(kind="evaluate")
         run.check(suite=find_suite(request)[0])
         request = dataclasses.replace(request, begun_with=run.begun_with(), run=run)
-    model = load_model(name, vocab)
+    model = load_model(spec.model, spec.vocab)
     return Evaluation(model, request).results(model, run)
 
 
