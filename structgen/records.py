@@ -12,7 +12,6 @@ from structgen.upgrades import Conventions
 
 Tree = Mapping[str, Any]
 
-DECODING = "Greedy decoding."  # The `scoring` in the rule of every task, and of nothing else.
 # Keys that only their run.json has.
 _OF_EVALUATIONS = ("suite", "rule", "missing", "scores_a_task", "origin")
 _DECIDING = ("kind", "suite", "settings", "rule", "data", "missing", "vocabulary", "architecture")
@@ -48,6 +47,7 @@ class RunRecord:
 
     @classmethod
     def from_json(cls, stored: Tree) -> Self:
+        """A record holds those of the runs before it, each in the format of its own day."""
         stored = upgrades.RUN.upgraded(dict(stored))
         fields = {f.name: stored[f.name] for f in dataclasses.fields(cls) if f.name in stored}
         fields["conventions"] = Conventions(**stored.get("conventions", {}))
@@ -95,7 +95,7 @@ class RunRecord:
         """The name of the task that it was trained or scored on, and whether that is built in."""
         if self.kind == "finetune":
             return self.data["task"], not self.data.get("own_task")
-        if self.suite and (self.scores_a_task or self.rule.get("scoring") == DECODING):
+        if self.suite and self.scores_a_task:
             return self.suite, not self.rule.get("own_task")
         return None
 

@@ -63,7 +63,7 @@ class Format:
 def _run_2(run: Json) -> Json:
     """Format 2 states its conventions, its tags, and whether an evaluation is of a task."""
     sources = dict(run.get("sources", {}))
-    is_second = "readers" in sources or "tags" in sources
+    is_second = "readers" in sources or "tags" in sources  # Only it wrote one or the other.
     conventions = Conventions(
         readers=SECOND_RELEASE if is_second else FIRST_RELEASE,
         keeps_held_out_apart=is_second,
@@ -73,7 +73,8 @@ def _run_2(run: Json) -> Json:
     )
     if run["kind"] == "finetune":
         sources.setdefault("tags", ["TAG"])  # The first release did not keep them.
-    upgraded = {"conventions": dataclasses.asdict(conventions)} | run | {"sources": sources}
+    sources.pop("readers", None)
+    upgraded = run | {"conventions": dataclasses.asdict(conventions), "sources": sources}
     if run["kind"] == "evaluate":
         upgraded["scores_a_task"] = run.get("rule", {}).get("scoring") == "Greedy decoding."
     return upgraded

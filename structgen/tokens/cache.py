@@ -272,22 +272,6 @@ def find_tokens(fingerprint: str) -> store.TokenStore | None:
     return None
 
 
-def has_tokens(text: Text, vocabulary: Vocabulary, *, end_lines: bool) -> bool:
-    """Whether `cached_tokens` would find an entry, and read no line."""
-    key = _tokens_key(text.fingerprint(), vocabulary, end_lines)
-    return os.path.isdir(place("tokens", key)) or has_entry("tokens", key)
-
-
-def find_store(fingerprint: str) -> Path | None:
-    """Where this machine's cache has such tokens, of whatever text."""
-    records = cache_folder().glob(f"tokens/*/{store.RECORD}")
-    return next((r.parent for r in records if fingerprint.encode() in r.read_bytes()), None)
-
-
-def has_store(fingerprint: str) -> bool:
-    return find_store(fingerprint) is not None
-
-
 def _tokens_key(fingerprint: str, vocabulary: Vocabulary, end_lines: bool) -> list[Any]:
     return [upgrades.TOKENS.version, fingerprint, vocabulary.fingerprint, end_lines]
 

@@ -24,8 +24,6 @@ from structgen.version import VERSION
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
-
 _PACKAGES = (
     "jax",
     "jaxlib",
@@ -209,7 +207,7 @@ class RunFolder:
             self._store(stored | {"environments": [*stored["environments"], present]})
 
     def _store(self, record: Mapping[str, Any]) -> None:
-        self.write_record(self.record_file, {**record, "format_version": 1})
+        self.write_record(self.record_file, record, upgrades.RUN)
 
     def write_text(self, path: epath.Path, text: str) -> None:
         if hosts.is_primary():
@@ -217,10 +215,15 @@ class RunFolder:
             files.write_text(path, text)
             self._checksums.record(path)
 
-    def write_record(self, path: epath.Path, record: Mapping[str, Any]) -> None:
+    def write_record(
+        self,
+        path: epath.Path,
+        record: Mapping[str, Any],
+        format: upgrades.Format = upgrades.RESULTS,
+    ) -> None:
         if hosts.is_primary():
             self.confirm_ownership()
-            files.write_record(path, supervision.current().with_originals(record), FORMAT_VERSION)
+            format.write(path, supervision.current().with_originals(record))
 
 
 def conventions_of(run: RunFolder | None) -> Conventions:
