@@ -1,21 +1,19 @@
 """An experiment's folder: what was planned, what each stage was run with, and what failed."""
 
 import contextlib
-import dataclasses
 import fcntl
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import pydantic
 from etils import epath
 
 from structgen import files, upgrades
 from structgen.checksums import Checksums
 from structgen.errors import InputError
 from structgen.experiments import pins
-from structgen.experiments.manifest import Manifest, StoredInput
 from structgen.experiments.plan import Earlier, Stage, as_record
+from structgen.experiments.stored import ExperimentRecord, Failure, Receipt
 from structgen.records import describe_changes
 from structgen.settings.schema import Precision, Training
 from structgen.training import checkpoints, precision
@@ -23,7 +21,7 @@ from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
-_MANIFEST = pydantic.TypeAdapter(Manifest)
+_RECEIPTS, _FAILURES = "stages", "failures"
 
 
 class Ledger:
@@ -35,21 +33,18 @@ class Ledger:
         self._precision_file = self.folder / "precision.json"
         self._precision: Precision | None = None
 
-    def check(self, record: Mapping[str, Any], stages: Sequence[Stage]) -> None:
+    def check(self, record: ExperimentRecord) -> None:
         """Refuses a folder that holds anything but the experiment of `record`."""
         if self.folder.is_file() or (files.contents(self.folder) and not self.exists()):
             raise InputError(f"{self.folder}: exists and is not an experiment. Choose a new --out.")
-        if not self.exists():
-            return
-        earlier = self.record()  # It refuses a later format.
         if not self.has_begun():  # Until then, any mistake can be corrected.
             return
-        if _title(earlier) != _title(record):
+        earlier = self.record()
+        if earlier.title != record.title:
             raise InputError(
-                f"{self.folder}: holds {_title(earlier)}, not {_title(record)}. Choose a new --out."
+                f"{self.folder}: holds {earlier.title}, not {record.title}. Choose a new --out."
             )
-        names = {stage["name"] for stage in earlier.get("stages", ())}
-        dropped = sorted(names - {stage.name for stage in stages})
+        dropped = sorted(earlier.fingerprints.keys() - record.fingerprints.keys())
         if left := [name for name in dropped if RunFolder(self.folder / name).exists()]:
             logger.warning(
                 f"{len(left):,} earlier runs, such as {left[0]}, are not in this plan. They are"
@@ -60,9 +55,8 @@ class Ledger:
         return self._record.is_file()
 
     def has_begun(self) -> bool:
-        return any(
-            p.name not in (self._record.name, pins.FOLDER) for p in files.contents(self.folder)
-        )
+        names = {entry.name for entry in files.contents(self.folder)}
+        return not names <= {self._record.name, pins.FOLDER}
 
     def changes(self, stage: Stage) -> str:
         """How `stage` differs from the one that made its output. Empty if it does not."""
@@ -70,13 +64,12 @@ class Ledger:
         if receipt is None or not self._has_output(stage):
             return ""
         # Without its data a stage will not run, but the report would still show it under this plan.
-        known = self._deciding(stage) | ({"input": receipt["input"]} if stage.missing else {})
+        known = self._deciding(stage) | ({"input": receipt.input} if stage.missing else {})
         return _changes(receipt, known)
 
     def planned_otherwise(self, stages: Sequence[Stage]) -> list[Stage]:
         """Those that the folder's latest plan gives other settings or data."""
-        planned = self.record().get("stages", ()) if self._record.is_file() else ()
-        fingerprints = {stage["name"]: stage.get("fingerprint") for stage in planned}
+        fingerprints = self.record().fingerprints if self.exists() else {}
         known = (stage for stage in stages if fingerprints.get(stage.name) and not stage.missing)
         return [stage for stage in known if fingerprints[stage.name] != stage.fingerprint]
 
@@ -87,49 +80,33 @@ class Ledger:
 
     def earlier(self) -> Earlier:
         """What the folder holds, for a plan that goes on from there."""
-        paths = files.contents(self.folder / "stages") if self._record.is_file() else []
-        receipts = [upgrades.RECEIPT.read(path) for path in paths]
-        receipts = [r for r in receipts if r["done"] or (self.folder / r["stage"]).exists()]
-        record = upgrades.EXPERIMENT.read(self._record) if receipts else {}
-        return Earlier(self.folder, record, {r["stage"]: r["input"] for r in receipts})
+        if not self.exists():
+            return Earlier(self.folder, {}, {})
+        record = self.record()  # A later format is refused here, before anything is planned.
+        begun = [r for r in self.receipts() if r.done or (self.folder / r.stage).exists()]
+        inputs = {receipt.stage: receipt.input for receipt in begun}
+        return Earlier(self.folder, record.as_stored() if begun else {}, inputs)
 
-    def record(self) -> dict[str, Any]:
-        if not self._record.is_file():
+    def record(self) -> ExperimentRecord:
+        if not self.exists():
             raise InputError(f"{self.folder}: is not an experiment. Name the --out of `run`.")
-        return upgrades.EXPERIMENT.read(self._record)
-
-    def manifest(self) -> Manifest | None:
-        """None for a folder that is new, or that an earlier release made."""
-        if not (self.exists() and (stored := self.record().get("manifest"))):
-            return None
-        try:
-            return _MANIFEST.validate_python(stored)
-        except pydantic.ValidationError as error:
-            fault = error.errors()[0]
-            place = ".".join(map(str, ("manifest", *fault["loc"])))
-            raise InputError(
-                f"{self._record}: {place}: {fault['msg']}. Restore the file."
-            ) from None
-
-    def stored_inputs(self) -> tuple[StoredInput, ...]:
-        return manifest.inputs if (manifest := self.manifest()) else ()
+        return ExperimentRecord.read(self._record)
 
     def lost_files(self) -> str:
         """For an error: a line for each input that is gone, and that the experiment has kept."""
         lines = (
             f"\n{stored.path} is gone. You can restore it from {self.folder / stored.copy}."
-            for stored in self.stored_inputs()
+            for stored in (self.record().inputs if self.exists() else ())
             if stored.copy and not epath.Path(stored.path).exists()
         )
         return "".join(dict.fromkeys(lines))
 
-    def open(self, record: Mapping[str, Any], manifest: Manifest) -> None:
-        stored = {**record, "manifest": dataclasses.asdict(manifest)}
-        upgrades.EXPERIMENT.write(self._record, stored)
+    def open(self, record: ExperimentRecord) -> None:
+        record.write(self._record)
 
-    def adopt_precision(self, dtype: Precision | None) -> None:
-        """A repeat trains in that of its original, on any devices."""
-        if dtype and self.precision() is None:
+    def adopt_precision(self, dtype: Precision) -> None:
+        """Unless the folder has one already."""
+        if self.precision() is None:
             upgrades.RECEIPT.write(self._precision_file, {"dtype": dtype})
 
     def precision(self) -> Precision | None:
@@ -145,12 +122,8 @@ class Ledger:
         if self.precision() is None:
             with self.turn("precision"):
                 # Training that has begun without this record is an earlier release's.
-                paths = files.contents(self.folder / "stages")
-                receipts = (upgrades.RECEIPT.read(path) for path in paths)
-                has_begun = any("Training" in receipt["settings"] for receipt in receipts)
-                if self.precision() is None:
-                    dtype = Training.dtype if has_begun else precision.of_devices()
-                    upgrades.RECEIPT.write(self._precision_file, {"dtype": dtype})
+                has_begun = any("Training" in receipt.settings for receipt in self.receipts())
+                self.adopt_precision(Training.dtype if has_begun else precision.of_devices())
         if stage.settings.is_precision_open:
             precision.note_if_foreign(self.folder, self.precision() or Training.dtype)
 
@@ -161,18 +134,21 @@ class Ledger:
     def is_done(self, stage: Stage) -> bool:
         """Reads no weights."""
         receipt = None if stage.missing else self.receipt(stage.name)
-        if not (receipt and receipt["done"]) or _changes(receipt, self._deciding(stage)):
+        if not (receipt and receipt.done) or _changes(receipt, self._deciding(stage)):
             return False
         if stage.must_keep_checkpoints and self.lost_steps(stage):
             return False
         out = self.folder / stage.name
         return RunFolder(out).results_file.is_file() if stage.is_run else self._has_output(stage)
 
-    def receipt(self, name: str) -> dict[str, Any] | None:
-        return self._read("stages", name)
+    def receipts(self) -> list[Receipt]:
+        return list(map(Receipt.read, files.contents(self.folder / _RECEIPTS)))
 
-    def failure(self, name: str) -> dict[str, Any] | None:
-        return self._read("failures", name)
+    def receipt(self, name: str) -> Receipt | None:
+        return Receipt.read(path) if (path := self._path(_RECEIPTS, name)).is_file() else None
+
+    def failure(self, name: str) -> Failure | None:
+        return Failure.read(path) if (path := self._path(_FAILURES, name)).is_file() else None
 
     def is_taken(self, name: str) -> bool:
         """Whether a process has its turn. In a bucket, whether one has begun and not failed."""
@@ -194,20 +170,20 @@ class Ledger:
                 f"A later command has given {stage.name} other settings or data, so this one leaves"
                 " it alone. Repeat the later command to go on."
             )
-        self._write("stages", stage.name, {"done": False, **self._deciding(stage)})
+        self._write_receipt(stage, done=False)
 
     def succeed(self, stage: Stage) -> None:
         if not stage.is_run:
             self.checksums.record(self.folder / stage.name)
-        self._write("stages", stage.name, {"done": True, **self._deciding(stage)})
+        self._write_receipt(stage, done=True)
         self.forget_failure(stage.name)
 
     def forget_failure(self, name: str) -> None:
-        self._path("failures", name).unlink(missing_ok=True)
+        self._path(_FAILURES, name).unlink(missing_ok=True)
 
     def fail(self, name: str, error: Exception) -> None:
         kind = InputError if isinstance(error, InputError) else type(error)
-        self._write("failures", name, {"error": str(error), "type": kind.__name__})
+        Failure(stage=name, type=kind.__name__, error=str(error)).write(self._path(_FAILURES, name))
 
     def reopen_damaged(self, stages: Sequence[Stage]) -> None:
         """A stage is done no longer if what it made is damaged, and another has yet to read it."""
@@ -223,11 +199,11 @@ class Ledger:
         out = self.folder / stage.name
         if stage.is_run:
             last = stage.scheduled_steps[-1]
-            found = checkpoints.damage(RunFolder(out).checkpoints, last, weights_only=True)
+            damage = checkpoints.damage(RunFolder(out).checkpoints, last, weights_only=True)
         else:
-            found = self.checksums.damage(out)
-        if found:
-            logger.warning(f"{found}. Making {stage.name} again.")
+            damage = self.checksums.damage(out)
+        if damage:
+            logger.warning(f"{damage}. Making {stage.name} again.")
             self.begin(stage)
             if not stage.is_run:  # A run steps back by itself.
                 self.checksums.remove(out)
@@ -250,7 +226,7 @@ class Ledger:
         if (entry := (stage.name, self.precision())) not in self._spelled:
             wanted = self.in_its_precision(stage).deciding(self._deciding)
             if (receipt := self.receipt(stage.name)) and not _changes(receipt, wanted):
-                wanted = {key: receipt[key] for key in wanted}
+                wanted = receipt.deciding
             self._spelled[entry] = wanted
         return self._spelled[entry]
 
@@ -258,12 +234,9 @@ class Ledger:
         out = self.folder / stage.name
         return out.is_file() or bool(files.contents(out))
 
-    def _read(self, shelf: str, name: str) -> dict[str, Any] | None:
-        path = self._path(shelf, name)
-        return upgrades.RECEIPT.read(path) if path.is_file() else None
-
-    def _write(self, shelf: str, name: str, record: Mapping[str, Any]) -> None:
-        upgrades.RECEIPT.write(self._path(shelf, name), {"stage": name, **record})
+    def _write_receipt(self, stage: Stage, *, done: bool) -> None:
+        receipt = Receipt(stage=stage.name, done=done, **self._deciding(stage))
+        receipt.write(self._path(_RECEIPTS, stage.name))
 
     def _path(self, shelf: str, name: str) -> epath.Path:
         return self.folder / shelf / f"{_flat(name)}.json"
@@ -272,14 +245,9 @@ class Ledger:
         return self.folder / ".locks" / _flat(name)
 
 
-def _changes(receipt: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
-    return describe_changes(as_record(receipt), as_record(wanted))
+def _changes(receipt: Receipt, wanted: Mapping[str, Any]) -> str:
+    return describe_changes(as_record(receipt.deciding), as_record(wanted))
 
 
 def _flat(name: str) -> str:
     return name.replace("/", "--")
-
-
-def _title(record: Mapping[str, Any]) -> str:
-    smoke = " at smoke scale" if record.get("scale") == "smoke" else ""
-    return f"the experiment {record.get('experiment')}{smoke}"

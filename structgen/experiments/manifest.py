@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from typing import Literal, Self
 
 import numpy as np
-import pydantic
 
 from structgen.version import VERSION
 
@@ -26,6 +25,7 @@ InputKind = Literal[
     "size file",
     "table",
 ]
+CODE_KINDS: tuple[InputKind, ...] = ("plan", "module")
 CORPUS_KINDS: tuple[InputKind, ...] = ("corpus", "treebank")
 
 # Those whose releases can change a corpus's lines, a vocabulary or a run's numbers.
@@ -81,7 +81,7 @@ class Manifest:
     """The plan of the latest command, which is the one that the folder follows."""
 
     experiment: str  # A built-in's name, or the path of the plan's file as it was given.
-    settings: dict[str, pydantic.JsonValue]  # The changes that --set made.
+    settings: dict[str, object]  # The changes that --set made.
     corpora: dict[str, str]  # The paths that --corpus gave.
     roots: Roots
     inputs: tuple[StoredInput, ...] = ()
@@ -93,7 +93,7 @@ def versions() -> dict[str, str]:
     return {"structgen": VERSION, "python": platform.python_version(), **packages}
 
 
-def as_json(settings: Mapping[str, object]) -> dict[str, pydantic.JsonValue]:
+def as_json(settings: Mapping[str, object]) -> dict[str, object]:
     """Settings from Python, as values that JSON holds and that mean the same."""
 
     def plain(value: object) -> object:

@@ -15,6 +15,7 @@ from structgen.experiments.manifest import Command, Manifest, Roots
 from structgen.experiments.pins import Pin
 from structgen.experiments.plan import Stage
 from structgen.experiments.repeating import Repeat
+from structgen.experiments.stored import ExperimentRecord
 from structgen.settings.schema import Precision
 
 logger = logging.getLogger(__name__)
@@ -41,10 +42,9 @@ class Order:
 
 @dataclasses.dataclass(frozen=True)
 class Planned:
-    record: dict[str, Any]
+    record: ExperimentRecord
     stages: Sequence[Stage]
     ledger: Ledger  # Of the folder that they run in.
-    manifest: Manifest
     pins: Sequence[Pin]
     skips_missing: bool
     precision: Precision | None  # That of the experiment which it repeats.
@@ -60,7 +60,7 @@ def ordered(order: Order, *, redo: bool, dry_run: bool, skip_missing: bool) -> I
     name, locator = (repeat.experiment, repeat.locator) if repeat else (order.experiment, Locator())
     with plan_code.importing(name, locator) if name.endswith(".py") else contextlib.nullcontext():
         if repeat:
-            asked, record, stages = repeat.plan(
+            asked, (record, stages) = repeat.plan(
                 str(out), may_lack_data=dry_run or skip_missing, use_network=not dry_run
             )
             skip_missing |= repeat.lacked(stages)
@@ -69,18 +69,17 @@ def ordered(order: Order, *, redo: bool, dry_run: bool, skip_missing: bool) -> I
                 name, order.corpora, order.settings, out, use_network=not dry_run, locator=locator
             )
             asked = Manifest(name, dict(order.settings), dict(order.corpora), Roots.here())
-        ledger = planning.open_ledger(out, record["experiment"], record["scale"])
+        ledger = planning.open_ledger(out, record.experiment, record.scale)
         pinned = _pins(locator, stages, ledger)
-        earlier = kept.commands if (kept := ledger.manifest()) else ()
-        command = Command(order.command_line(), manifest.versions())
         completed = dataclasses.replace(
             asked,
             settings=manifest.as_json(asked.settings),
             inputs=locator.stored(pinned),
-            commands=earlier if command in earlier[-1:] else (*earlier, command),
+            commands=_commands(order, ledger),
         )
-        precision = repeat.source.precision() if repeat else None
-        yield Planned(record, stages, ledger, completed, pinned, skip_missing, precision)
+        record = record.model_copy(update={"manifest": completed})
+        precision = repeat.original.precision() if repeat else None
+        yield Planned(record, stages, ledger, pinned, skip_missing, precision)
 
 
 def _names_folder(order: Order) -> bool:
@@ -91,6 +90,14 @@ def _names_folder(order: Order) -> bool:
     if name in catalogue.EXPERIMENTS and not is_resumed:
         logger.warning(f"{name} is a built-in. To repeat the folder of that name, write ./{name}.")
     return name not in catalogue.EXPERIMENTS
+
+
+def _commands(order: Order, ledger: Ledger) -> tuple[Command, ...]:
+    """Those that have worked on the folder, with this one last."""
+    command = Command(order.command_line(), manifest.versions())
+    kept = ledger.record().manifest if ledger.exists() else None
+    earlier = kept.commands if kept else ()
+    return (*(other for other in earlier if other != command), command)
 
 
 def _pins(locator: Locator, stages: Sequence[Stage], ledger: Ledger) -> list[Pin]:

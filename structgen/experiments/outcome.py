@@ -1,6 +1,8 @@
 """What an experiment has come to: each stage's status and cost, and the runs' scores."""
 
-from collections.abc import Mapping, Sequence
+import collections
+import dataclasses
+from collections.abc import Sequence, Set
 from typing import Any
 
 from etils import epath
@@ -9,6 +11,7 @@ from structgen import files
 from structgen.experiments import costs
 from structgen.experiments.ledger import Ledger
 from structgen.experiments.plan import Stage, with_needs
+from structgen.experiments.stored import ExperimentRecord
 from structgen.tasks import recorded_task
 from structgen.training import run_folder
 
@@ -17,38 +20,30 @@ def missing(stages: Sequence[Stage]) -> list[str]:
     return list(dict.fromkeys(reason for stage in stages for reason in stage.missing))
 
 
-def summarize(record: Mapping[str, Any], stages: Sequence[Stage], ledger: Ledger) -> dict[str, Any]:
+def summarize(record: ExperimentRecord, stages: Sequence[Stage], ledger: Ledger) -> dict[str, Any]:
+    """What `run` returns, short of its results and report."""
     done = {stage for stage in stages if ledger.is_done(stage)}
     tried = (stage for stage in stages if stage not in done and not stage.missing)
     failures = {stage: failure for stage in tried if (failure := ledger.failure(stage.name))}
-
-    def status(stage: Stage) -> str:
-        if stage in done or stage.missing:
-            return "done" if stage in done else "missing"
-        if stage in failures:
-            return "failed"
-        return "skipped" if failures.keys() & with_needs([stage]) else "pending"
-
-    first_readers = {pin: stage for stage in reversed(stages) for pin in stage.pins if pin.layout}
-
-    def disk(stage: Stage) -> int:
-        folder = run_folder.RunFolder(ledger.folder / stage.name)
-        saved = len(files.contents(folder.checkpoints)) if stage in done and stage.is_run else None
-        copies = sum(pin.size for pin in stage.pins if first_readers.get(pin) is stage)
-        return copies + costs.disk(stage, saved)
-
+    copied = _copied_bytes(stages)
     described = [
-        {**stage.labels, **stage.describe(), "status": status(stage)}
-        | {"flops": costs.flops(stage), "bytes": disk(stage)}
-        | {"arguments": stage.resolve(ledger.folder)}
+        {
+            **stage.labels,
+            **stage.describe(),
+            "status": "done" if stage in done else _status(stage, failures.keys()),
+            "flops": costs.flops(stage),
+            "bytes": copied[stage] + _disk(stage, ledger.folder, is_done=stage in done),
+            "arguments": stage.resolve(ledger.folder),
+        }
         for stage in stages
     ]
     return {
-        **record,
+        **record.model_dump(exclude={"manifest", "stages"}),
+        "inputs": list(map(dataclasses.asdict, record.inputs)),
         "out": str(ledger.folder),
         "stages": described,
         "missing": missing(stages),
-        "failures": [{k: f[k] for k in ("stage", "type", "error")} for f in failures.values()],
+        "failures": [failure.model_dump() for failure in failures.values()],
         **{key: sum(stage[key] for stage in described) for key in ("flops", "bytes")},
     }
 
@@ -65,3 +60,27 @@ def result(stage: Stage, folder: epath.Path) -> dict[str, Any]:
         "mean": results["mean"],
         **{key: results[key] for key in ("training_set", "measures") if key in results},
     }
+
+
+def _status(unfinished: Stage, failed: Set[Stage]) -> str:
+    if unfinished.missing:
+        return "missing"
+    if unfinished in failed:
+        return "failed"
+    return "pending" if failed.isdisjoint(with_needs([unfinished])) else "skipped"
+
+
+def _copied_bytes(stages: Sequence[Stage]) -> collections.Counter[Stage]:
+    """The copy of an input counts for the first stage that reads it."""
+    first_readers = {pin: stage for stage in reversed(stages) for pin in stage.pins if pin.layout}
+    sizes = collections.Counter[Stage]()
+    for pin, stage in first_readers.items():
+        sizes[stage] += pin.size
+    return sizes
+
+
+def _disk(stage: Stage, folder: epath.Path, *, is_done: bool) -> int:
+    if not (is_done and stage.is_run):
+        return costs.disk(stage, None)
+    saved = files.contents(run_folder.RunFolder(folder / stage.name).checkpoints)
+    return costs.disk(stage, len(saved))

@@ -67,7 +67,7 @@ def _lacking_checkpoints(
 
 def _edited_files(stage: Stage, ledger: Ledger) -> str:
     """A sentence for each of the user's files behind `stage` that is not as it was."""
-    planned = ledger.stored_inputs()
+    planned = ledger.record().inputs
     unchanged = {(stored.path, stored.sha256) for stored in planned}
     pins = (pin for earlier in with_needs([stage]) for pin in earlier.pins)
     edited = {pin.path for pin in pins if (pin.path, pin.sha256) not in unchanged}

@@ -16,6 +16,7 @@ from structgen.experiments.ledger import Ledger
 from structgen.experiments.orders import Order, Planned, ordered
 from structgen.experiments.plan import Stage, with_needs
 from structgen.experiments.planning import plan as plan
+from structgen.experiments.stored import ExperimentRecord
 
 logger = logging.getLogger(__name__)
 
@@ -58,17 +59,16 @@ def run(
         os.fspath(experiment), paths, settings or {}, None if out is None else os.fspath(out)
     )
     with ordered(order, redo=redo, dry_run=dry_run, skip_missing=skip_missing) as planned:
-        stages, ledger = planned.stages, planned.ledger
+        record, stages, ledger = planned.record, planned.stages, planned.ledger
         if slurm is not None:
             # Not before it is needed, since importing submitit closes the program's log handlers.
             from structgen.experiments import slurm as cluster
 
             sbatch = cluster.sbatch_options(slurm, ledger.folder)
-        ledger.check(planned.record, stages)
+        ledger.check(record)
         if not redo:
             revision.refuse_changes(stages, ledger, is_shard=part[1] > 1)
         share = execution.share(stages, *part)
-        record = planned.record | {"inputs": list(map(dataclasses.asdict, planned.manifest.inputs))}
         if target:
             target = dataclasses.replace(target, dtype=ledger.precision() or planned.precision)
             summary = outcome.summarize(record, share, ledger) | {"device": device}
@@ -129,8 +129,9 @@ def _check_devices(stages: Sequence[Stage]) -> None:
 def _open(planned: Planned, *, redo: bool) -> None:
     """Writes the plan, and copies of its inputs."""
     ledger = planned.ledger
-    ledger.open(planned.record, planned.manifest)
-    ledger.adopt_precision(planned.precision)
+    ledger.open(planned.record)
+    if planned.precision:
+        ledger.adopt_precision(planned.precision)
     if redo:
         revision.make_way(planned.stages, ledger)
     for pin in planned.pins:
@@ -142,7 +143,7 @@ def _open(planned: Planned, *, redo: bool) -> None:
             ledger.checksums.record(copy)
 
 
-def _conclude(record: Mapping[str, Any], stages: Sequence[Stage], ledger: Ledger) -> dict[str, Any]:
+def _conclude(record: ExperimentRecord, stages: Sequence[Stage], ledger: Ledger) -> dict[str, Any]:
     """Writes the results and the report of all that is done, on this machine or another."""
     from structgen.eval.report import write_report  # It takes seconds to import.
 
