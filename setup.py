@@ -38,7 +38,7 @@ setup(
     packages=find_packages(include=["structgen*", "seqio_tasks*", "t5x_configs*"]),
     package_data={
         "structgen": ["py.typed"],
-        "structgen.eval.report": ["templates/*"],
+        "structgen.reporting": ["templates/*"],
         "structgen.tasks.grammars": ["*.grammar"],
         "t5x_configs": ["**/*.gin"],
     },

@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from etils import epath
 
-from structgen.eval.report import comparisons
-from structgen.eval.report.cells import Cell, Measure
-from structgen.eval.report.statistics import estimate
 from structgen.eval.runs import Run
 from structgen.records import RunRecord
+from structgen.reporting import comparisons
+from structgen.reporting.cells import Cell, Measure
+from structgen.reporting.statistics import estimate
 
 MEASURE = Measure("gen", "", "sequence_accuracy")
 Shape = Callable[[np.random.Generator, int], np.ndarray]

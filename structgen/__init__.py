@@ -23,8 +23,8 @@ __version__ = VERSION
 _EXPORTS = {
     "corpora": ["open_corpus", "write_corpus"],
     "eval.evaluator": ["Evaluator", "Scored"],
-    "eval.report": ["report"],
-    "eval.report.long_form": ["results"],
+    "reporting": ["report"],
+    "reporting.long_form": ["results"],
     "experiments.progress": ["status"],
     "experiments.runner": ["run"],
     "mixtures": ["list_tasks"],
@@ -65,11 +65,11 @@ if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a publi
     from structgen.corpora import write_corpus as write_corpus
     from structgen.eval.evaluator import Evaluator as Evaluator
     from structgen.eval.evaluator import Scored as Scored
-    from structgen.eval.report import write_report
-    from structgen.eval.report.long_form import results as results
     from structgen.experiments.progress import status as status
     from structgen.experiments.runner import run as run
     from structgen.mixtures import list_tasks as list_tasks
+    from structgen.reporting import write_report
+    from structgen.reporting.long_form import results as results
     from structgen.stages.checking import check as check
     from structgen.stages.evaluation import SUITES as SUITES
     from structgen.stages.evaluation import evaluate as evaluate

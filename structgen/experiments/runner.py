@@ -145,7 +145,7 @@ def _open(planned: Planned, *, redo: bool) -> None:
 
 def _conclude(record: ExperimentRecord, stages: Sequence[Stage], ledger: Ledger) -> dict[str, Any]:
     """Writes the results and the report of all that is done, on this machine or another."""
-    from structgen.eval.report import write_report  # It takes seconds to import.
+    from structgen.reporting import write_report  # It takes seconds to import.
 
     # Of two commands that end together, the one that writes last must also have looked last.
     with ledger.turn("report") if hosts.is_primary() else contextlib.nullcontext():

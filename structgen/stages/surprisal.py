@@ -194,7 +194,7 @@ def _write(
         with files.writing(out) as stream:
             stream.write(tabulate(stimuli, by_step).as_csv("\t" if _format(out) == "tsv" else ","))
     if plot is not None:
-        from structgen.eval.report.surprisals import save_plot  # Plotting takes seconds to load.
+        from structgen.reporting.surprisals import save_plot  # Plotting takes seconds to load.
 
         with files.writing(plot) as stream:
             save_plot(by_step, stream, _format(plot))

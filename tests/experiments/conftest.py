@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-import structgen.eval.report
 import structgen.experiments.slurm  # submitit resets logging, which must not happen within a test.
+import structgen.reporting
 from structgen import files
 from structgen.experiments import draft
 from structgen.stages import evaluation
@@ -81,7 +81,7 @@ def fakes(monkeypatch):
     for name in ("pretrain", "finetune", "train_vocabulary"):
         monkeypatch.setattr(draft, name, fakes)
     monkeypatch.setattr(evaluation, "evaluate", fakes)
-    monkeypatch.setattr(structgen.eval.report, "write_report", report)
+    monkeypatch.setattr(structgen.reporting, "write_report", report)
     return fakes
 
 

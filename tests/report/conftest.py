@@ -9,7 +9,7 @@ import types
 import pytest
 
 from structgen import files
-from structgen.eval.report import plotting, write_report
+from structgen.reporting import plotting, write_report
 from structgen.tasks import BUILT_IN, Example, to_json_line
 from structgen.tasks.grammar import TRANSFORM_TAG, parse, sample_withheld
 

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from structgen import files, tasks
-from structgen.eval.report import behaviour
-from structgen.eval.report.averaging import build_cells
-from structgen.eval.report.groups import task_groups
 from structgen.eval.results import find_runs
+from structgen.reporting import behaviour
+from structgen.reporting.averaging import build_cells
+from structgen.reporting.groups import task_groups
 from structgen.tasks import Example, to_json_line
 from tests.report.conftest import Lab
 

@@ -2,8 +2,8 @@ import openpyxl
 import pytest
 
 from structgen import InputError
-from structgen.eval.report.downstream import read_downstream
 from structgen.families.t5 import model_key
+from structgen.reporting.downstream import read_downstream
 
 
 def read(tmp_path, text):

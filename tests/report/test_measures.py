@@ -5,8 +5,8 @@ import pytest
 
 import structgen
 from structgen import files
-from structgen.eval.report import plotting
-from structgen.eval.report.groups import attributed
+from structgen.reporting import plotting
+from structgen.reporting.groups import attributed
 from structgen.tasks import SCORING_VERSION
 
 TREES = {500: {"score": 0.2, "f1": 0.5}, 1000: {"score": 0.6, "f1": 0.7}}

@@ -2,6 +2,8 @@
 
 import base64
 import csv
+import inspect
+import pkgutil
 import re
 import shutil
 import subprocess
@@ -13,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import structgen
-from structgen.eval.report.document import SMOKE
-from structgen.eval.report.latex import escape
+from structgen.reporting.document import SMOKE
+from structgen.reporting.latex import escape
 
 HOSTILE = r"=1+1 <script>x</script> $\oops{$ \input{x} 50% a_b & --> é 語"
 
@@ -143,3 +145,11 @@ def test_command_and_function_agree(lab, cli, tmp_path):
 def test_a_report_needs_no_jax():
     code = "import sys, structgen; structgen.report; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_no_submodule_hides_a_public_function():
+    """Importing `structgen.NAME` would put the module in the place of a function of that name."""
+    submodules = {module.name for module in pkgutil.iter_modules(structgen.__path__)}
+    assert "reporting" in submodules
+    assert not submodules & set(structgen.__all__)
+    assert inspect.isfunction(structgen.report)

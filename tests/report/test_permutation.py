@@ -10,8 +10,8 @@ import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from structgen.eval.report import permutation
-from structgen.eval.report.permutation import Stratum
+from structgen.reporting import permutation
+from structgen.reporting.permutation import Stratum
 
 
 def shares(fewest, most):

@@ -6,7 +6,7 @@ import scipy.stats
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from structgen.eval.report import statistics
+from structgen.reporting import statistics
 
 shares = st.lists(st.integers(0, 100).map(lambda n: n / 100), min_size=2, max_size=8)
 

@@ -16,10 +16,10 @@ import structgen
 from structgen import files
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
-from structgen.eval.report import provenance
 from structgen.eval.results import find_runs
 from structgen.interop.loading import load_model
 from structgen.mixtures import count_words, prepared
+from structgen.reporting import provenance
 from structgen.tokens import cache
 from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabularies import trained_vocabulary

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from structgen.eval.report import document, plotting, statistics
-from structgen.eval.report.cells import Cell, Measure
-from structgen.eval.report.document import PUBLISHED, Block, Entry, Row, Table, table
-from structgen.eval.report.groups import Group, basis, confounds, for_each_facet, gaps, task_groups
-from structgen.eval.report.statistics import Estimate
 from structgen.families.t5 import model_key
+from structgen.reporting import document, plotting, statistics
+from structgen.reporting.cells import Cell, Measure
+from structgen.reporting.document import PUBLISHED, Block, Entry, Row, Table, table
+from structgen.reporting.groups import Group, basis, confounds, for_each_facet, gaps, task_groups
+from structgen.reporting.statistics import Estimate
 
 _COMPONENTS = {
     "nl": "layers (NL)",

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from structgen.eval.report.document import (
+from structgen.reporting.document import (
     NOTES,
     SMOKE,
     Entry,

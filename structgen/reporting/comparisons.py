@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from structgen.eval.report import differences, permutation
-from structgen.eval.report.cells import Cell, Measure, group_by
-from structgen.eval.report.differences import PRETRAINING, VOCABULARY, Contrast, Difference
-from structgen.eval.report.groups import needed
-from structgen.eval.report.lineage import IMPORT
-from structgen.eval.report.permutation import Stratum, Unit
 from structgen.eval.runs import Run
+from structgen.reporting import differences, permutation
+from structgen.reporting.cells import Cell, Measure, group_by
+from structgen.reporting.differences import PRETRAINING, VOCABULARY, Contrast, Difference
+from structgen.reporting.groups import needed
+from structgen.reporting.lineage import IMPORT
+from structgen.reporting.permutation import Stratum, Unit
 
 
 class Side(NamedTuple):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from structgen.eval.report import comparability, differences
-from structgen.eval.report.cells import LEARNED, Cell, Measure
-from structgen.eval.report.comparisons import Comparison
-from structgen.eval.report.document import counted, listed
-from structgen.eval.report.groups import Group, needed
+from structgen.reporting import comparability, differences
+from structgen.reporting.cells import LEARNED, Cell, Measure
+from structgen.reporting.comparisons import Comparison
+from structgen.reporting.document import counted, listed
+from structgen.reporting.groups import Group, needed
 
 _NAMED = 3  # The most cells that a caution names.
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from structgen.eval.report import document, verdicts
-from structgen.eval.report.cells import Cell
-from structgen.eval.report.comparisons import Comparison
-from structgen.eval.report.differences import EARLIER, MODEL, PRETRAINING, TRANSFER, VOCABULARY
-from structgen.eval.report.document import Entry, Row, Table
-from structgen.eval.report.groups import Group, factors, suite_groups, task_groups
-from structgen.eval.report.statistics import Estimate
+from structgen.reporting import document, verdicts
+from structgen.reporting.cells import Cell
+from structgen.reporting.comparisons import Comparison
+from structgen.reporting.differences import EARLIER, MODEL, PRETRAINING, TRANSFER, VOCABULARY
+from structgen.reporting.document import Entry, Row, Table
+from structgen.reporting.groups import Group, factors, suite_groups, task_groups
+from structgen.reporting.statistics import Estimate
 
 _STRUCTURES = ("nested", "mixed", "constituency", "dependency", "shuffle-dyck")
 # What pre-training decides, and so may differ between a cell and its control.

@@ -9,14 +9,14 @@ import pandas as pd
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval.report import provenance
-from structgen.eval.report.averaging import build_cells
-from structgen.eval.report.cells import Cell, Measure
-from structgen.eval.report.document import counted, to_csv
 from structgen.eval.results import COLUMNS, RunSet, find_runs, long_table
 from structgen.eval.runs import Run
 from structgen.eval.scores import level_of
 from structgen.records import default_of
+from structgen.reporting import provenance
+from structgen.reporting.averaging import build_cells
+from structgen.reporting.cells import Cell, Measure
+from structgen.reporting.document import counted, to_csv
 
 logger = logging.getLogger(__name__)
 

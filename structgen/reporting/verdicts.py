@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from structgen.eval.report import permutation
-from structgen.eval.report.comparisons import Comparison, Side
-from structgen.eval.report.differences import STAGE_TITLES
-from structgen.eval.report.document import Entry, counted, listed
-from structgen.eval.report.lineage import IMPORT
+from structgen.reporting import permutation
+from structgen.reporting.comparisons import Comparison, Side
+from structgen.reporting.differences import STAGE_TITLES
+from structgen.reporting.document import Entry, counted, listed
+from structgen.reporting.lineage import IMPORT
 
 CONFIDENCE = float(1 - permutation.LEVEL)
 

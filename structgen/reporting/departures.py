@@ -4,8 +4,8 @@ from pathlib import PurePath
 
 from structgen import tasks
 from structgen.eval import editions
-from structgen.eval.report.cells import Cell
 from structgen.records import RunRecord
+from structgen.reporting.cells import Cell
 from structgen.tasks.controls import GENERATED
 
 _POSTERS_RULE = "babylm-2024"  # An evaluation that names no rule has this one.

@@ -11,13 +11,13 @@ import pandas as pd
 
 from structgen import files, tasks
 from structgen.errors import InputError
-from structgen.eval.report import behaviour
-from structgen.eval.report.averaging import over_seeds, per_run
-from structgen.eval.report.cells import MEASURE, Cell
-from structgen.eval.report.document import Block, Entry, Row, Table, counted, table
-from structgen.eval.report.groups import Group, factors
-from structgen.eval.report.statistics import Estimate
 from structgen.eval.runs import Run
+from structgen.reporting import behaviour
+from structgen.reporting.averaging import over_seeds, per_run
+from structgen.reporting.cells import MEASURE, Cell
+from structgen.reporting.document import Block, Entry, Row, Table, counted, table
+from structgen.reporting.groups import Group, factors
+from structgen.reporting.statistics import Estimate
 from structgen.tasks import Example, OutputClass
 
 CANDIDATES = 200  # The first sentences of a split, from which the shown ones are chosen.

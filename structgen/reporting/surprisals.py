@@ -7,8 +7,8 @@ import matplotlib.figure
 import matplotlib.style
 import numpy as np
 
-from structgen.eval.report import plotting
-from structgen.eval.report.document import TEMPLATES, printable
+from structgen.reporting import plotting
+from structgen.reporting.document import TEMPLATES, printable
 
 # The sentences at each step, or under None where no checkpoints were asked for.
 ByStep = Mapping[int | None, Sequence[Mapping[str, Any]]]

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from structgen import tasks
-from structgen.eval.report import comparability, differences, document
-from structgen.eval.report.cells import SEQUENCE, Cell, Measure, group_by
-from structgen.eval.report.document import PUBLISHED, WORDING, Block, Entry
+from structgen.reporting import comparability, differences, document
+from structgen.reporting.cells import SEQUENCE, Cell, Measure, group_by
+from structgen.reporting.document import PUBLISHED, WORDING, Block, Entry
 
 
 @dataclasses.dataclass(frozen=True)

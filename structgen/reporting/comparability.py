@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from structgen.eval.report import lineage
-from structgen.eval.report.cells import Cell
-from structgen.eval.report.differences import Difference
+from structgen.reporting import lineage
+from structgen.reporting.cells import Cell
+from structgen.reporting.differences import Difference
 
 ITEMS, RULE = "items", "rule"
 

@@ -13,11 +13,11 @@ import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
 
-from structgen.eval.report import differences, document, plotting
-from structgen.eval.report.cells import MEASURE, Cell, Measure, group_by, header
-from structgen.eval.report.document import WORDING, Figure
-from structgen.eval.report.groups import Group, by_labels, factors, gaps, marked, marked_names
-from structgen.eval.report.statistics import Estimate
+from structgen.reporting import differences, document, plotting
+from structgen.reporting.cells import MEASURE, Cell, Measure, group_by, header
+from structgen.reporting.document import WORDING, Figure
+from structgen.reporting.groups import Group, by_labels, factors, gaps, marked, marked_names
+from structgen.reporting.statistics import Estimate
 
 CELLS_PER_FIGURE = 24
 SERIES_PER_FIGURE = 6

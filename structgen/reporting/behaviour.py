@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from structgen.eval.report.cells import LEARNED, SEQUENCE, Cell
-from structgen.eval.report.document import counted, listed
-from structgen.eval.report.groups import Group
 from structgen.eval.runs import Run
+from structgen.reporting.cells import LEARNED, SEQUENCE, Cell
+from structgen.reporting.document import counted, listed
+from structgen.reporting.groups import Group
 from structgen.tasks import Deleted, Fronted, OutputClass
 
 FOLLOWS = 0.75  # A rule is learned if this share of the outputs are its outputs, word for word.

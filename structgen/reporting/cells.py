@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 import pandas as pd
 
 from structgen import files, tasks
-from structgen.eval.report import lineage
-from structgen.eval.report.document import WORDING, Entry, Value, short_count
-from structgen.eval.report.statistics import Estimate
 from structgen.eval.runs import Pretraining, Run
 from structgen.records import RunRecord
+from structgen.reporting import lineage
+from structgen.reporting.document import WORDING, Entry, Value, short_count
+from structgen.reporting.statistics import Estimate
 
 MEASURE = ["split", "slice", "metric"]
 SEQUENCE = "sequence_accuracy"

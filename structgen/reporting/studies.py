@@ -6,12 +6,12 @@ A point names the runs that it may stand beside by what their records hold, neve
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from structgen.eval.report import departures
-from structgen.eval.report.averaging import over_seeds
-from structgen.eval.report.cells import Cell, Measure
-from structgen.eval.report.document import PUBLISHED, Block, Entry, Row, table
-from structgen.eval.report.groups import Group, needed
-from structgen.eval.report.statistics import Estimate
+from structgen.reporting import departures
+from structgen.reporting.averaging import over_seeds
+from structgen.reporting.cells import Cell, Measure
+from structgen.reporting.document import PUBLISHED, Block, Entry, Row, table
+from structgen.reporting.groups import Group, needed
+from structgen.reporting.statistics import Estimate
 
 _MAIN = "main"  # In place of a metric: a task's own on its gen split.
 

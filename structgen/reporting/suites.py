@@ -8,10 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import matplotlib.figure
 
 from structgen import files
-from structgen.eval.report import departures, document, groups, main_tables, plotting, trends
-from structgen.eval.report.averaging import over_seeds
-from structgen.eval.report.cells import Cell, Measure, group_by
-from structgen.eval.report.document import (
+from structgen.eval.results import long_table
+from structgen.reporting import departures, document, groups, main_tables, plotting, trends
+from structgen.reporting.averaging import over_seeds
+from structgen.reporting.cells import Cell, Measure, group_by
+from structgen.reporting.document import (
     NOTES,
     PUBLISHED,
     WORDING,
@@ -22,9 +23,8 @@ from structgen.eval.report.document import (
     Table,
     table,
 )
-from structgen.eval.report.groups import Group, by_labels, factors, suite_groups
-from structgen.eval.report.statistics import Estimate
-from structgen.eval.results import long_table
+from structgen.reporting.groups import Group, by_labels, factors, suite_groups
+from structgen.reporting.statistics import Estimate
 
 _STATISTICS = {
     Measure("", "", "depth"): "depth of a line",

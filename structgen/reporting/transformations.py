@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from structgen import tasks
-from structgen.eval.report import main_tables, plotting, trends
-from structgen.eval.report.cells import SEQUENCE, Measure
-from structgen.eval.report.document import NOTES, Block, Head, Table, table
-from structgen.eval.report.groups import Group, factors
+from structgen.reporting import main_tables, plotting, trends
+from structgen.reporting.cells import SEQUENCE, Measure
+from structgen.reporting.document import NOTES, Block, Head, Table, table
+from structgen.reporting.groups import Group, factors
 from structgen.tasks import Deleted, Fronted, OutputClass
 
 _DEV = Measure("dev", "", SEQUENCE)

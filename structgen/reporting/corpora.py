@@ -9,11 +9,11 @@ import matplotlib.figure
 from matplotlib.axes import Axes
 
 from structgen import tasks
-from structgen.eval.report import document, main_tables, plotting
-from structgen.eval.report.cells import Cell, Measure
-from structgen.eval.report.document import NOTES, PUBLISHED, Block, Entry, Row, short_count, table
-from structgen.eval.report.groups import Group, basis, by_labels, for_each_facet, gaps, task_groups
-from structgen.eval.report.statistics import Estimate
+from structgen.reporting import document, main_tables, plotting
+from structgen.reporting.cells import Cell, Measure
+from structgen.reporting.document import NOTES, PUBLISHED, Block, Entry, Row, short_count, table
+from structgen.reporting.groups import Group, basis, by_labels, for_each_facet, gaps, task_groups
+from structgen.reporting.statistics import Estimate
 
 _CHOSEN = "chosen on gen"
 _GENRE = ("architecture", "pretraining")

@@ -4,13 +4,13 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-from structgen.eval.report import behaviour, comparisons, samples, verdicts
-from structgen.eval.report.cautions import all_of, cautions
-from structgen.eval.report.cells import LEARNED, SEQUENCE, Cell, Measure
-from structgen.eval.report.comparisons import Comparison
-from structgen.eval.report.document import WORDING, Entry, capitalized, listed
-from structgen.eval.report.groups import Group, needed
-from structgen.eval.report.statistics import Estimate
+from structgen.reporting import behaviour, comparisons, samples, verdicts
+from structgen.reporting.cautions import all_of, cautions
+from structgen.reporting.cells import LEARNED, SEQUENCE, Cell, Measure
+from structgen.reporting.comparisons import Comparison
+from structgen.reporting.document import WORDING, Entry, capitalized, listed
+from structgen.reporting.groups import Group, needed
+from structgen.reporting.statistics import Estimate
 from structgen.tasks import OutputClass
 
 LATE_RISE = 0.25  # In the main measure, after the task itself was learned.

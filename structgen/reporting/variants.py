@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from structgen import files
-from structgen.eval.report.cells import MEASURE, Cell, group_by
 from structgen.eval.results import long_table
 from structgen.eval.runs import Run
 from structgen.records import default_of
+from structgen.reporting.cells import MEASURE, Cell, group_by
 
 logger = logging.getLogger(__name__)
 

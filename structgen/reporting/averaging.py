@@ -9,12 +9,12 @@ from typing import Any
 import pandas as pd
 
 from structgen import files, tasks
-from structgen.eval.report.cells import MEASURE, Cell, Measure, group_by
-from structgen.eval.report.statistics import UNBOUNDED, Estimate, estimate
-from structgen.eval.report.variants import into_cells
 from structgen.eval.results import MEASURED_KINDS, long_table
 from structgen.eval.runs import Run
 from structgen.eval.scores import is_by_split
+from structgen.reporting.cells import MEASURE, Cell, Measure, group_by
+from structgen.reporting.statistics import UNBOUNDED, Estimate, estimate
+from structgen.reporting.variants import into_cells
 
 _SCORED_ON = {"finetune": "task", "evaluate": "suite"}
 # The range of each metric that is no share, although its values may all lie between 0 and 1.

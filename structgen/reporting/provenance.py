@@ -6,13 +6,13 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 
-from structgen.eval.report.cells import Cell, group_by
-from structgen.eval.report.document import Row, Table, Value, counted, listed_steps, table
-from structgen.eval.report.groups import factors, needed
-from structgen.eval.report.variants import varying_conditions
 from structgen.eval.results import MEASURED_KINDS, RunSet
 from structgen.eval.runs import Run
 from structgen.records import RunRecord
+from structgen.reporting.cells import Cell, group_by
+from structgen.reporting.document import Row, Table, Value, counted, listed_steps, table
+from structgen.reporting.groups import factors, needed
+from structgen.reporting.variants import varying_conditions
 from structgen.settings.schema import Training
 
 logger = logging.getLogger(__name__)

@@ -17,10 +17,10 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import Transform, offset_copy
 
-from structgen.eval.report.cells import Measure
-from structgen.eval.report.document import SMOKE, TEMPLATES, Figure, printable, short_count
-from structgen.eval.report.groups import Group
-from structgen.eval.report.statistics import Estimate
+from structgen.reporting.cells import Measure
+from structgen.reporting.document import SMOKE, TEMPLATES, Figure, printable, short_count
+from structgen.reporting.groups import Group
+from structgen.reporting.statistics import Estimate
 
 WIDTH = 7.0  # Inches: two columns of a paper.
 NARROW = 3.3  # For a phone, with one panel below another.

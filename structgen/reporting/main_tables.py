@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 from structgen import tasks
-from structgen.eval.report import groups
-from structgen.eval.report.cells import Cell, Measure
-from structgen.eval.report.document import NOTES, WORDING, Entry, Head, Row, Table, listed, table
-from structgen.eval.report.groups import Group, by_labels, factors
 from structgen.eval.scores import level_of
+from structgen.reporting import groups
+from structgen.reporting.cells import Cell, Measure
+from structgen.reporting.document import NOTES, WORDING, Entry, Head, Row, Table, listed, table
+from structgen.reporting.groups import Group, by_labels, factors
 
 _SHORT = WORDING["short"]
 

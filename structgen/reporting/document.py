@@ -14,7 +14,7 @@ import jinja2
 import matplotlib.figure
 import pandas as pd
 
-from structgen.eval.report.statistics import Estimate
+from structgen.reporting.statistics import Estimate
 
 TEMPLATES = Path(__file__).with_name("templates")
 PUBLISHED = tomllib.loads((TEMPLATES / "published.toml").read_text("utf-8"))

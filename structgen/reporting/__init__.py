@@ -16,7 +16,8 @@ from etils import epath
 from structgen import files
 from structgen.checksums import Checksums
 from structgen.errors import InputError
-from structgen.eval.report import (
+from structgen.eval.results import RunSet, find_runs
+from structgen.reporting import (
     architectures,
     latex,
     long_form,
@@ -27,16 +28,15 @@ from structgen.eval.report import (
     transformations,
     trends,
 )
-from structgen.eval.report.averaging import build_cells
-from structgen.eval.report.cells import Cell
-from structgen.eval.report.controls import controls_table
-from structgen.eval.report.corpora import CORPUS_LAYOUTS, corpus_blocks
-from structgen.eval.report.document import PUBLISHED, SMOKE, Block, Figure, Table, template
-from structgen.eval.report.downstream import read_downstream
-from structgen.eval.report.findings import finding
-from structgen.eval.report.groups import Group, all_groups, loss_groups
-from structgen.eval.report.studies import Studies
-from structgen.eval.results import RunSet, find_runs
+from structgen.reporting.averaging import build_cells
+from structgen.reporting.cells import Cell
+from structgen.reporting.controls import controls_table
+from structgen.reporting.corpora import CORPUS_LAYOUTS, corpus_blocks
+from structgen.reporting.document import PUBLISHED, SMOKE, Block, Figure, Table, template
+from structgen.reporting.downstream import read_downstream
+from structgen.reporting.findings import finding
+from structgen.reporting.groups import Group, all_groups, loss_groups
+from structgen.reporting.studies import Studies
 
 __all__ = ["read_downstream", "write_report"]
 

@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from structgen import files
-from structgen.eval.report.cells import Cell, group_by
-from structgen.eval.report.document import listed_steps
-from structgen.eval.report.lineage import IMPORT, Stage
+from structgen.reporting.cells import Cell, group_by
+from structgen.reporting.document import listed_steps
+from structgen.reporting.lineage import IMPORT, Stage
 
 ARCHITECTURE, PRETRAINING, VOCABULARY = "architecture", "pretraining", "vocabulary"
 MODEL, TASK, TRANSFER = "model", "task", "start.transfer"
