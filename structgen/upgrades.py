@@ -80,15 +80,6 @@ def _run_2(run: Json) -> Json:
     return upgraded
 
 
-def _complete_experiment(experiment: Json) -> Json:
-    """0.1 kept neither its inputs, nor what it takes to repeat it."""
-    stages = experiment.get("stages")
-    if isinstance(stages, list):  # Whoever reads a damaged plan says what is wrong with it.
-        stages = [{"fingerprint": None} | s if isinstance(s, dict) else s for s in stages]
-        experiment = experiment | {"stages": stages}
-    return {"manifest": None} | experiment
-
-
 def _complete_splits(splits: Json) -> Json:
     return {"edition": 1, "constructions": [], "sha256": {}} | splits
 
@@ -105,7 +96,7 @@ def _complete_tokens(store: Json) -> Json:
 
 RUN = Format([_run_2])  # run.json
 RESULTS = Format()  # results.json, and an evaluation's subtasks.
-EXPERIMENT = Format(complete=_complete_experiment)  # experiment.json
+EXPERIMENT = Format()  # experiment.json
 RECEIPT = Format()  # What an experiment keeps of each stage.
 SPLITS = Format(complete=_complete_splits)  # transformations.json
 STRUCTURES = Format(complete=_complete_structures)  # structures.json

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 
 from structgen import files
 from structgen.experiments.ledger import Ledger
+from structgen.experiments.stored import PlannedStage
 from structgen.training import events
 from structgen.training.run_folder import RunFolder
 
@@ -36,12 +37,12 @@ def status(folder: files.PathLike) -> dict[str, Any]:
     """
     ledger = Ledger(folder)
     record, stages = ledger.record(), dict[str, StageProgress]()
-    for planned in record["stages"]:
-        stages[planned["name"]] = _progress(planned, ledger, stages)
+    for planned in record.stages:
+        stages[planned.name] = _progress(planned, ledger, stages)
     counts = collections.Counter(stage.status for stage in stages.values())
-    flops = {planned["name"]: planned.get("flops", 0) for planned in record["stages"]}
+    flops = {planned.name: planned.flops for planned in record.stages}
     return {
-        "experiment": record["experiment"],
+        "experiment": record.experiment,
         "out": str(ledger.folder),
         **{name: counts[name] for name in get_args(Status)},
         "seconds_left": _seconds_left(list(stages.values()), flops),
@@ -50,23 +51,23 @@ def status(folder: files.PathLike) -> dict[str, Any]:
 
 
 def _progress(
-    planned: Mapping[str, Any], ledger: Ledger, earlier: Mapping[str, StageProgress]
+    planned: PlannedStage, ledger: Ledger, earlier: Mapping[str, StageProgress]
 ) -> StageProgress:
-    name = planned["name"]
+    name = planned.name
     run = RunFolder(ledger.folder / name)
     receipt, failure = ledger.receipt(name), ledger.failure(name)
-    stage = StageProgress(planned["kind"], name, "waiting")
-    if receipt and receipt["done"] and run.path.exists():
+    stage = StageProgress(planned.kind, name, "waiting")
+    if receipt and receipt.done and run.path.exists():
         stage = dataclasses.replace(stage, status="done")
     elif ledger.is_taken(name):
         stage = dataclasses.replace(stage, status="running")
-    elif planned["missing"]:
+    elif planned.missing:
         stage = dataclasses.replace(stage, status="missing")
     elif failure:
-        stage = dataclasses.replace(stage, status="failed", error=failure["error"])
-    elif any(earlier[need].status in ("failed", "skipped") for need in planned["needs"]):
+        stage = dataclasses.replace(stage, status="failed", error=failure.error)
+    elif any(earlier[need].status in ("failed", "skipped") for need in planned.needs):
         stage = dataclasses.replace(stage, status="skipped")
-    steps = receipt["settings"].get("Training", {}).get("steps") if receipt else None
+    steps = receipt.settings.get("Training", {}).get("steps") if receipt else None
     return _with_steps(stage, run, steps) if steps else stage
 
 
