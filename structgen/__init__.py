@@ -96,8 +96,8 @@ else:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
-        found = getattr(module, "write_report" if name == "report" else name)
-        return _preferring_gcsfs(name, found) if inspect.isfunction(found) else found
+        exported = getattr(module, "write_report" if name == "report" else name)
+        return _preferring_gcsfs(name, exported) if inspect.isfunction(exported) else exported
 
     def __dir__() -> list[str]:
         return list(__all__)

@@ -51,15 +51,15 @@ def find(experiment: files.PathLike, locator: Locator | None = None) -> Experime
 def _from_file(path: str, locator: Locator) -> Experiment:
     if not os.path.isfile(location := locator.locate(path)):
         raise InputError(f"{path}: no such file. Check the path.")
-    with _located(location):
+    with _citing_lines_of(location):
         names = plan_code.execute(path, locator)
         if not callable(names.get("plan")):
             raise InputError("defines no experiment. Add a function plan(study).")
-        own = settings.flatten(names.get("SETTINGS", {}))
-        defaults = _defaults(own)
+        declared = settings.flatten(names.get("SETTINGS", {}))
+        defaults = _defaults(declared)
 
     def plan(draft: Draft) -> None:
-        with _located(location):
+        with _citing_lines_of(location):
             names["plan"](Study(draft))
 
     return Experiment(
@@ -68,28 +68,29 @@ def _from_file(path: str, locator: Locator) -> Experiment:
         defaults,
         is_full_size=False,
         is_built_in=False,
-        own_keys=frozenset(own),
+        own_keys=frozenset(declared),
         task_recipe=None,
     )
 
 
-def _defaults(own: settings.Flat) -> settings.Flat:
+def _defaults(declared: settings.Flat) -> settings.Flat:
     """The common settings with a file's changes, and the new ones that it declares."""
     common = t5_study()
     # What looks like a common setting must be one, or a misspelling would have no effect.
     reserved = ["scale", *(key.rpartition(".")[2] for key in common)]
     added = {
         key: tuple(settings.split_values(key, value)) if isinstance(value, list | range) else value
-        for key, value in own.items()
+        for key, value in declared.items()
         if "." not in key and not difflib.get_close_matches(key, reserved, cutoff=0.85)
     }
     files.digest(added)  # They must be fit for experiment.json.
     common |= {k: v for k, v in decoder_study().items() if k.partition(".")[0] not in added}
-    return settings.changed(common | added, {key: own[key] for key in own if key not in added})
+    changes = {key: value for key, value in declared.items() if key not in added}
+    return settings.changed(common | added, changes)
 
 
 @contextlib.contextmanager
-def _located(path: str) -> Iterator[None]:
+def _citing_lines_of(path: str) -> Iterator[None]:
     """Turns an error in a user's file into one message with its line."""
     try:
         yield

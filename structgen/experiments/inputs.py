@@ -18,7 +18,7 @@ from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Request
 from structgen.eval.perplexity import Perplexity
 from structgen.eval.task_scores import TaskScores
-from structgen.experiments import listings, remedies
+from structgen.experiments import listings, plan_code, remedies
 from structgen.experiments.locator import Locator, corpus_name
 from structgen.experiments.manifest import InputKind
 from structgen.experiments.pins import MOST_COPIED_BYTES, Listing, Pin
@@ -39,7 +39,6 @@ _ORIGINS = {genre.name.replace("_", "-"): genre.origin for genre in GENRES} | {
     "dependency": "a treebank in CoNLL-U",
 }
 _EXTENSIONS = r"(\.(txt|conllu|ptb))?(\.(gz|bz2|xz|zip))?"
-_INCLUDE = re.compile(r"""\s*include\s+(['"])(?P<path>.+?)\1\s*(#.*)?""")
 _MOST_CORPUS_BYTES = 8 * 10**6  # Of one that is copied. Its text mostly goes into corpus/ anyway.
 _FOLDERS_OF_A_SUITE = 3  # The names of those above its files tell its edition.
 
@@ -77,7 +76,7 @@ class Inputs:
         if not os.path.isfile(path := self.locate(name)):  # gin may find it in a package.
             return Given(path, "size file")
         read_settings(None, size=sizes.parse_architecture(path))  # It refuses a circle of includes.
-        pin = Pin.of_content(path, _with_local_includes(path).encode(), "size file")
+        pin = Pin.of_content(path, plan_code.with_local_includes(path).encode(), "size file")
         return self._given(pin, "size file")
 
     def table(self, name: str) -> str:
@@ -176,8 +175,8 @@ class Inputs:
                     f" the BabyLM 2024 pipeline, and add {setting}=DIR."
                 )
             try:
-                pin = _pin_suite(self._with_task_located(request), kind, path, origin)
-                located = dataclasses.replace(self._with_task_located(request), data=path)
+                located = self._located(request, path)
+                pin = _pin_suite(located, kind, path, origin)
                 fingerprint = kind.fingerprint(located)
             except InputError as error:
                 # The remedies name the options of `evaluate`.
@@ -214,13 +213,13 @@ class Inputs:
                 return {}
             folder = os.path.commonpath([path.parent for path in paths])
         given = self._suite(request, kind, folder, "default suite", "data")
-        asked = (
-            asked
+        evaluations = (
+            evaluation
             for arguments in self.earlier.inputs.values()
-            for asked in (arguments, *arguments.get("measure", ()))
+            for evaluation in (arguments, *arguments.get("measure", ()))
         )
         # Some receipts do not say which data that was, and their stages stay done.
-        if any(each.get("suite") == request.suite and not each.get("data") for each in asked):
+        if any(e.get("suite") == request.suite and not e.get("data") for e in evaluations):
             given = dataclasses.replace(given, fingerprint=None)
         return {"data": given}
 
@@ -249,10 +248,10 @@ class Inputs:
         listing = functools.partial(listings.of_task, task)
         return self._locator.named(Pin.of(path, listing, "task", role))
 
-    def _with_task_located(self, request: Request) -> Request:
-        if not (task := request.options.get("task")):
-            return request
-        return dataclasses.replace(request, options={**request.options, "task": self.locate(task)})
+    def _located(self, request: Request, data: str) -> Request:
+        if task := request.options.get("task"):
+            request = request.with_task(self.locate(task))
+        return dataclasses.replace(request, data=data)
 
     def _text(self, path: str, corpus: Corpus, name: str) -> Given:
         pin = Pin.of(path, listings.of_corpus, "corpus", name, most_bytes=_MOST_CORPUS_BYTES)
@@ -319,16 +318,6 @@ def _pin_suite(request: Request, kind: type[Evaluator], path: str, origin: Input
     most_bytes = MOST_COPIED_BYTES if is_listed and request.suite != "ewok" else 0
     listing: Listing = functools.partial(listings.of_suite, kind, request)
     return pin(listing, most_bytes=most_bytes, folders_above=_FOLDERS_OF_A_SUITE)
-
-
-def _with_local_includes(path: str) -> str:
-    """The text of a gin file, with that of the user's other files in place of their names."""
-    lines = []
-    for _, line in files.read_lines(path):
-        included = match["path"] if (match := _INCLUDE.fullmatch(line)) else ""
-        is_local = os.path.isfile(included) and not included.startswith("t5x_configs/")
-        lines.append(_with_local_includes(included) if is_local else f"{line}\n")
-    return "".join(lines)
 
 
 def _same(first: str, second: str) -> bool:

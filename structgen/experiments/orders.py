@@ -3,9 +3,10 @@
 import contextlib
 import dataclasses
 import logging
+import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Self
 
 from structgen import files
 from structgen.experiments import catalogue, manifest, pins, plan_code, planning
@@ -27,8 +28,19 @@ class Order:
 
     experiment: str
     corpora: Mapping[str, str]
-    settings: Mapping[str, Any]
+    settings: Mapping[str, object]
     out: str | None
+
+    @classmethod
+    def of(
+        cls,
+        experiment: files.PathLike,
+        corpora: Mapping[str, files.PathLike],
+        settings: Mapping[str, object],
+        out: files.PathLike | None,
+    ) -> Self:
+        paths = {name: os.fspath(path) for name, path in corpora.items()}
+        return cls(os.fspath(experiment), paths, settings, None if out is None else os.fspath(out))
 
     def command_line(self) -> str:
         words = ["structgen", "run", self.experiment, *(["--out", self.out] if self.out else [])]

@@ -1,21 +1,24 @@
-"""Running a plan's file, and keeping it together with the local modules that it imports."""
+"""Running a plan's file, and keeping the local modules and gin files that it draws on."""
 
 import ast
 import contextlib
 import importlib.machinery
 import importlib.util
 import os
+import re
 import sys
 import types
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from structgen import files
 from structgen.experiments import listings
 from structgen.experiments.locator import Locator
 from structgen.experiments.pins import Pin
 
 _MODULE = "<plan>"
+_INCLUDE = re.compile(r"""\s*include\s+(['"])(?P<path>.+?)\1\s*(#.*)?""")
 _OUR_PACKAGES = ("structgen", "seqio_tasks", "t5x_configs")  # A checkout may be the working folder.
 
 
@@ -60,6 +63,16 @@ def importing(path: str, locator: Locator) -> Iterator[None]:
         local = {*copies, *(pin.role for pin in locator.read_by_plan if pin.kind == "module")}
         _unload(local)
         sys.modules.update({name: loaded[name] for name in loaded if _package(name) in local})
+
+
+def with_local_includes(path: str) -> str:
+    """The text of a gin file, with that of the user's other files in place of their names."""
+    lines = []
+    for _, line in files.read_lines(path):
+        included = match["path"] if (match := _INCLUDE.fullmatch(line)) else ""
+        is_local = os.path.isfile(included) and not included.startswith("t5x_configs/")
+        lines.append(with_local_includes(included) if is_local else f"{line}\n")
+    return "".join(lines)
 
 
 class _CopyFinder:

@@ -20,19 +20,22 @@ def refuse_changes(stages: Sequence[Stage], ledger: Ledger, *, is_shard: bool) -
     if not ledger.has_begun():
         return
     changed = {stage: changes for stage in stages if (changes := ledger.changes(stage))}
-    for stage, changes in changed.items():
+    if changed:
+        stage, changes = next(iter(changed.items()))
         raise InputError(
             f"{ledger.folder / stage.name}: was made with other settings or data: {changes}."
             f"{_edited_files(stage, ledger)} Repeat the earlier ones, choose a new --out, or add"
             f" --redo to make the stages that differ again ({len(changed):,} in all)."
         )
-    for stage in ledger.planned_otherwise(stages) if is_shard else ():
+    if is_shard and (replanned := ledger.planned_otherwise(stages)):
+        stage = replanned[0]
         raise InputError(
             f"{ledger.folder / stage.name}: was planned with other settings or data."
             f"{_edited_files(stage, ledger)} Give every shard the same, or add --redo to change the"
             " plan for all."
         )
-    for stage, run, step in _lacking_checkpoints(stages, ledger):
+    if lack := next(_lacking_checkpoints(stages, ledger), None):
+        stage, run, step = lack
         raise InputError(
             f"{stage.name} needs {RunFolder(ledger.folder / run.name).checkpoints / str(step)},"
             " which was not kept. Add --redo to train that run again."

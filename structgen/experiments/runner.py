@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -53,22 +52,15 @@ def run(
     if device is not None and not dry_run:
         raise InputError("--device is for estimates. Add --dry-run, or drop it to run here.")
     target = None if device is None else machine.named(device)
-    part = execution.parse_shard("1/1" if shard is None else shard)
-    paths = {name: os.fspath(path) for name, path in (corpora or {}).items()}
-    order = Order(
-        os.fspath(experiment), paths, settings or {}, None if out is None else os.fspath(out)
-    )
+    shard_index, shard_count = execution.parse_shard("1/1" if shard is None else shard)
+    order = Order.of(experiment, corpora or {}, settings or {}, out)
     with ordered(order, redo=redo, dry_run=dry_run, skip_missing=skip_missing) as planned:
         record, stages, ledger = planned.record, planned.stages, planned.ledger
-        if slurm is not None:
-            # Not before it is needed, since importing submitit closes the program's log handlers.
-            from structgen.experiments import slurm as cluster
-
-            sbatch = cluster.sbatch_options(slurm, ledger.folder)
+        sbatch = None if slurm is None else _sbatch_options(slurm, ledger)
         ledger.check(record)
         if not redo:
-            revision.refuse_changes(stages, ledger, is_shard=part[1] > 1)
-        share = execution.share(stages, *part)
+            revision.refuse_changes(stages, ledger, is_shard=shard_count > 1)
+        share = execution.share(stages, shard_index, shard_count)
         if target:
             target = dataclasses.replace(target, dtype=ledger.precision() or planned.precision)
             summary = outcome.summarize(record, share, ledger) | {"device": device}
@@ -78,21 +70,33 @@ def run(
         _check_data(stages, ledger, planned.skips_missing)
         needed = set(with_needs(stage for stage in share if stage.is_run and not stage.missing))
         runnable = [stage for stage in share if stage in needed]
-        if slurm is not None:
-            cluster.require_cluster()
-        elif not (split := side_by_side.split(runnable, ledger, jobs)):
+        if sbatch is not None:
+            return _queue(planned, runnable, sbatch, redo=redo)
+        if not (split := side_by_side.split(runnable, ledger, jobs)):
             _check_devices(runnable)
-        hosts.wait_for_all("planned")
-        if hosts.is_primary():
-            _open(planned, redo=redo)
-            ledger.reopen_damaged(runnable)
-        hosts.wait_for_all("opened")
-        conclude = functools.partial(_conclude, record, stages, ledger)
-        if slurm is not None:
-            queued = cluster.submit(runnable, ledger, sbatch, conclude)
-            return outcome.summarize(record, stages, ledger) | {"jobs": queued}
+        _open(planned, runnable, redo=redo)
         _run_here(runnable, ledger, split)
-        return conclude() | outcome.summarize(record, share, ledger)
+        return _conclude(record, stages, ledger) | outcome.summarize(record, share, ledger)
+
+
+def _queue(
+    planned: Planned, runnable: Sequence[Stage], sbatch: Mapping[str, Any], *, redo: bool
+) -> dict[str, Any]:
+    # Not before it is needed, since importing submitit closes the program's log handlers.
+    from structgen.experiments import slurm
+
+    record, stages, ledger = planned.record, planned.stages, planned.ledger
+    slurm.require_cluster()
+    _open(planned, runnable, redo=redo)
+    conclude = functools.partial(_conclude, record, stages, ledger)
+    queued = slurm.submit(runnable, ledger, sbatch, conclude)
+    return outcome.summarize(record, stages, ledger) | {"jobs": queued}
+
+
+def _sbatch_options(options: Mapping[str, Any], ledger: Ledger) -> Mapping[str, Any]:
+    from structgen.experiments import slurm
+
+    return slurm.sbatch_options(options, ledger.folder)
 
 
 def _run_here(stages: Sequence[Stage], ledger: Ledger, split: side_by_side.Split | None) -> None:
@@ -126,8 +130,16 @@ def _check_devices(stages: Sequence[Stage]) -> None:
     execution.check_devices(execution.layouts(stages))
 
 
-def _open(planned: Planned, *, redo: bool) -> None:
-    """Writes the plan, and copies of its inputs."""
+def _open(planned: Planned, runnable: Sequence[Stage], *, redo: bool) -> None:
+    hosts.wait_for_all("planned")
+    if hosts.is_primary():
+        _write_plan(planned, redo=redo)
+        planned.ledger.reopen_damaged(runnable)
+    hosts.wait_for_all("opened")
+
+
+def _write_plan(planned: Planned, *, redo: bool) -> None:
+    """With copies of its inputs."""
     ledger = planned.ledger
     ledger.open(planned.record)
     if planned.precision:

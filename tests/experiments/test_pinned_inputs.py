@@ -123,7 +123,8 @@ def test_every_stage_reads_what_was_planned(experiment, reading, fakes, original
     remove(name) if os.path.exists(name) else None
     os.rename("restored", name)
     fakes.since_last_look()
-    assert (run().code, fakes.calls) == (0, [])
+    assert run().code == 0
+    assert fakes.calls == []
 
 
 def test_the_plans_own_file_is_kept(experiment, fakes):
@@ -140,12 +141,15 @@ def test_an_edit_between_commands_is_named_and_each_remedy_works(experiment, fak
     assert f"swap has changed since; the earlier one is {copy}." in refusal.err
     fakes.since_last_look()
     shutil.copytree(copy, "swap", dirs_exist_ok=True)
-    assert (run().code, fakes.calls) == (0, [])
+    assert run().code == 0
+    assert fakes.calls == []
 
     Path("swap/gen.tsv").write_text("a a b . x\tb .\ta .\n")
-    assert (run("--redo").code, len(fakes.since_last_look())) == (0, 2)
+    assert run("--redo").code == 0
+    assert len(fakes.since_last_look()) == 2
     assert len(list(Path("out/.replaced").rglob("results.json"))) == 2
-    assert (run().code, fakes.calls) == (0, [])
+    assert run().code == 0
+    assert fakes.calls == []
 
 
 @pytest.mark.parametrize("kind", ["grammar", "pairs"])
@@ -156,7 +160,8 @@ def test_a_file_that_is_gone_can_be_restored_from_its_copy(experiment, fakes, ki
     os.remove(name)
     shutil.copy(re.search(r"restore it from (.*)\.\n", run().err)[1], name)
     fakes.since_last_look()
-    assert (run().code, fakes.calls) == (0, [])
+    assert run().code == 0
+    assert fakes.calls == []
 
 
 def test_a_copy_that_is_edited_is_made_again(experiment, reading, originals):
@@ -177,11 +182,13 @@ def test_ewok_is_never_copied_and_no_stage_reads_it_once_it_has_changed(experime
     path.write_text(json.dumps(item))
     seen = reading("suites", lambda _: path.write_text(json.dumps(item | {"Target1": "Hm."})))
     outcome = run()
-    assert (outcome.code, len(seen)) == (2, 1)
+    assert outcome.code == 2
+    assert len(seen) == 1
     assert "suites: has changed or gone since the experiment was planned" in outcome.err
     assert [copy.name for copy in Path("out/inputs").glob("*/*")] == ["mine.py"]
     path.write_text(json.dumps(item))
-    assert (run().code, len(seen)) == (0, 2)
+    assert run().code == 0
+    assert len(seen) == 2
 
 
 def test_a_large_corpus_that_changes_while_it_is_read_leaves_nothing(
@@ -192,7 +199,9 @@ def test_a_large_corpus_that_changes_while_it_is_read_leaves_nothing(
     with monkeypatch.context() as patch:
         patch.setattr(study, "write_corpus", lambda s, *a, **k: (edit(s[0]), write(s, *a, **k)))
         outcome = genre()
-    assert (outcome.code, fakes.calls, os.listdir("out/corpus")) == (2, [], [])
+    assert outcome.code == 2
+    assert fakes.calls == []
+    assert os.listdir("out/corpus") == []
     assert f"{corpora['childes']}: has changed" in outcome.err
     assert not os.path.exists("out/inputs")
     assert genre("--redo").code == 0
@@ -214,7 +223,8 @@ def test_a_later_shard_is_held_to_the_inputs_of_the_first(experiment, fakes):
     assert [stage["task"] for stage in planned] == ["question"]
     Path("swap/gen.tsv").write_text("a a b . x\tb .\ta .\n")
     refusal = run("--set=seeds=1", "--shard=2/2")
-    assert (refusal.code, "swap has changed since" in refusal.err) == (2, True)
+    assert refusal.code == 2
+    assert "swap has changed since" in refusal.err
     assert run("--set=seeds=1", "--shard=2/2", "--redo").code == 0
 
 

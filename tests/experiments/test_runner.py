@@ -28,7 +28,8 @@ def test_stages_run_once_and_a_repeat_runs_none(genre, fakes, tmp_path, read):
     assert genre("--json").json == first
     assert not fakes.calls
     record = read(tmp_path / "out/experiment.json")
-    assert (record["scale"], record["layout"]) == ("custom", "genre")
+    assert record["scale"] == "custom"
+    assert record["layout"] == "genre"
     assert record["stages"][-1]["needs"] == [f"pretrain/{WIKIPEDIA}"]
 
 
@@ -59,8 +60,10 @@ def test_what_would_change_a_finished_stage_is_refused(genre, fakes, tmp_path, c
     genre()
     before, _ = (tmp_path / "out/experiment.json").read_text(), fakes.since_last_look()
     outcome = genre(**changes)
-    assert (outcome.code, message in outcome.err) == (2, True), outcome.err
-    assert ((tmp_path / "out/experiment.json").read_text(), fakes.calls) == (before, [])
+    assert outcome.code == 2
+    assert message in outcome.err
+    assert (tmp_path / "out/experiment.json").read_text() == before
+    assert fakes.calls == []
 
 
 def test_data_counts_by_its_content_and_not_its_place(
@@ -97,7 +100,8 @@ def test_a_deleted_run_is_made_again(genre, fakes, tmp_path):
 def test_a_failure_is_recorded_and_the_rest_goes_on(genre, fakes, tmp_path, read, error):
     fakes.faults[CHILDES] = error
     outcome = genre()
-    assert (outcome.code, f"pretrain/{CHILDES}: diverged" in outcome.err) == (1, True)
+    assert outcome.code == 1
+    assert f"pretrain/{CHILDES}: diverged" in outcome.err
     results = read(tmp_path / "out/results.json")
     assert statuses(results, "pretrain") == ["failed", "done"]
     assert statuses(results, "finetune") == ["skipped", "skipped", "done", "done"]
@@ -184,7 +188,8 @@ def test_data_is_uploaded_whole_where_nothing_can_be_locked(fakes, corpora, tmp_
 def test_short_runs_cannot_pass_for_full_ones_once_their_corpus_is_left_out(genre, fakes):
     assert genre("--skip-missing", given=["childes"], **{"pretrain.steps": 100}).code == 0
     outcome = genre("--skip-missing", given=["wikipedia"])
-    assert (outcome.code, "other settings" in outcome.err) == (2, True)
+    assert outcome.code == 2
+    assert "other settings" in outcome.err
 
 
 def test_a_damaged_corpus_is_made_again_before_a_run_reads_it(genre, fakes, tmp_path):
@@ -193,7 +198,8 @@ def test_a_damaged_corpus_is_made_again_before_a_run_reads_it(genre, fakes, tmp_
     path.write_text(whole.rpartition(".\n")[0].rpartition(".\n")[0] + ".\n")
     fakes.since_last_look()
     outcome = genre(pretraining_seeds="42,43")
-    assert (outcome.code, f"{path} is cut short" in outcome.err) == (0, True)
+    assert outcome.code == 0
+    assert f"{path} is cut short" in outcome.err
     assert path.read_text() == whole
     assert ["_p43" in name for name in fakes.calls] == [True] * 6
 
@@ -208,12 +214,14 @@ def test_two_commands_on_one_folder_both_end_with_the_whole_result(fakes, corpor
         jobs = [pool.submit(runner.run, "genre", corpora=corpora, settings=small) for _ in "ab"]
     for summary in (job.result() for job in jobs):
         assert {stage["status"] for stage in summary["stages"]} == {"done"}
-        assert (len(summary["results"]), summary["failures"]) == (2, [])
+        assert len(summary["results"]) == 2
+        assert summary["failures"] == []
     assert len(fakes.calls) == len(set(fakes.calls)) == 6
 
 
 def test_a_run_that_another_command_is_writing_has_not_failed(genre, fakes, tmp_path):
     fakes.faults[CHILDES] = BusyError("another process is writing this run")
     outcome = genre()
-    assert (outcome.code, "another process" in outcome.err) == (2, True)
+    assert outcome.code == 2
+    assert "another process" in outcome.err
     assert not (tmp_path / "out/failures").exists()
