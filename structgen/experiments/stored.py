@@ -7,6 +7,7 @@ import pydantic
 from etils import epath
 
 from structgen import upgrades
+from structgen.contrasts import ContrastSpec
 from structgen.errors import InputError
 from structgen.experiments.manifest import Manifest, StoredInput
 
@@ -53,6 +54,7 @@ class ExperimentRecord(_Stored, frozen=True):
     notes: list[str]
     replaced: list[str] | None = None
     layout: str
+    contrasts: list[ContrastSpec] = []  # Those that the plan declares for the report.
     stages: list[PlannedStage]
     manifest: Manifest | None = None  # None if an earlier release made the folder.
 
