@@ -11,6 +11,7 @@ import pydantic
 from etils import epath
 
 from structgen import files, upgrades
+from structgen.contrasts import ContrastSpec
 from structgen.errors import InputError
 from structgen.eval import marks
 from structgen.eval.runs import Pretraining, Run, holds_run, read_run
@@ -22,8 +23,9 @@ COLUMNS = ("run", *Score._fields)
 MEASURED_KINDS = ("pretrain", "finetune", "evaluate", "structures")
 
 _PLAN = "experiment.json"
+_INPUTS = "inputs"  # An experiment's copies of what it started from, which may be runs.
 # What a run keeps beside any measures of its checkpoints.
-_OWN_FOLDERS = {"checkpoints", "items", "predictions", "subtasks", "tensorboard", "vocabulary"}
+_RUN_FOLDERS = {"checkpoints", "items", "predictions", "subtasks", "tensorboard", "vocabulary"}
 
 
 @dataclasses.dataclass
@@ -35,6 +37,7 @@ class RunSet:
     layout: str = "general"
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
+    contrasts: list[ContrastSpec] = dataclasses.field(default_factory=list)
     folders: list[epath.Path] = dataclasses.field(default_factory=list)
     runs: list[Run] = dataclasses.field(default_factory=list)
 
@@ -144,6 +147,7 @@ class _Plan(pydantic.BaseModel):
     notes: list[str] = []
     layout: str = "general"
     stages: list[_Stage] = []
+    contrasts: list[ContrastSpec] = []
 
 
 class _Finder:
@@ -223,6 +227,7 @@ class _Finder:
         if home not in found.folders:
             found.folders.append(home)
             found.notes += [note for note in plan.notes if note not in found.notes]
+            found.contrasts += [each for each in plan.contrasts if each not in found.contrasts]
         return found
 
 
@@ -243,13 +248,15 @@ def _walk(
     seen.add(folder)
     if len(seen) > MAX_FOLDERS:
         raise InputError(f"{folder}: lies among over {MAX_FOLDERS:,} folders. Name a smaller tree.")
-    if is_run := holds_run(folder):
+    skipped: Collection[str] = ()
+    if holds_run(folder):
+        skipped = _RUN_FOLDERS
         yield folder, home
     elif _holds_plan(folder):
-        home = folder
+        home, skipped = folder, [_INPUTS]
         yield folder, home
     for entry in files.contents(folder):
-        if not (is_run and entry.name in _OWN_FOLDERS) and entry.is_dir():
+        if entry.name not in skipped and entry.is_dir():
             yield from _walk(files.absolute(entry), home, seen)
 
 

@@ -45,6 +45,14 @@ def test_the_long_table(lab):
     assert rows["unfinished"].empty
 
 
+def test_a_run_that_an_experiment_keeps_as_its_input_is_none_of_its_runs(lab):
+    start = lab.pretrain("inputs/start")
+    lab.stages.clear()
+    lab.finetune("f", 0.5, start=start)
+    (experiment,) = results.find_runs([str(lab.describe())])
+    assert [run.folder.name for run in experiment.runs] == ["f"]
+
+
 @pytest.fixture
 def negation(lab):
     start = lab.pretrain("p")
