@@ -22,7 +22,8 @@ class _Loss(NamedTuple):
 
 
 _LOOK = "To see them, run `structgen corpus` with --dropped FILE."
-# docs/corpora.md sets these beside the shares in real corpora.
+# Each share lies well above the most that real files lose: 26% by age, 63% as the child's speech,
+# 37% as parts of Wikipedia that are not prose, nothing by faults, and 6% for other reasons.
 _ANY_SHARE = _Loss(1, "")
 _OUTSIDE_AGES = _Loss(0.5, "To keep them, run `structgen corpus` with --min-age or --max-age.")
 _CHILD_SPEECH = _Loss(0.9, "To keep them, run `structgen corpus` with --speakers all.")

@@ -16,7 +16,7 @@ import pytest
 from structgen.interop.loading import load_model
 
 pytestmark = pytest.mark.skipif(
-    importlib.util.find_spec("t5x") is None, reason="T5X is not importable: see docs/t5x.md"
+    importlib.util.find_spec("t5x") is None, reason="T5X is not importable: see docs/interop.md"
 )
 
 NOUNS = ["newt", "raven", "yak", "zebra", "quail", "walrus", "unicorn", "vulture"]
