@@ -18,7 +18,7 @@ from structgen.training.run_folder import RunFolder
 
 if TYPE_CHECKING:  # These load JAX, which a report does without.
     from structgen.eval.evaluator import Request
-    from structgen.interop.model import Model
+    from structgen.interop.provenance import Provenance
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def as_begun(
     return [in_edition(task, edition) for task in tasks]
 
 
-def for_scoring(task: Task, model: "Model", request: "Request") -> Task:
+def for_scoring(task: Task, model: "Provenance", request: "Request") -> Task:
     """`task` in the edition that `request` began with, or else that `model` was trained on."""
     # An export has no history, but only one of an earlier release's run lacks its sentences.
     is_earlier_export = not model.run and model.trained_sentences is None

@@ -13,10 +13,9 @@ from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.eval import intervals, likelihood
 from structgen.eval.exposure import Exposure
-from structgen.eval.likelihood import Runner
 from structgen.eval.style import Style
 from structgen.eval.writing import Writer
-from structgen.interop.model import Model
+from structgen.inference.language_model import LanguageModel
 from structgen.records import RunRecord
 from structgen.training.run_folder import RunFolder
 from structgen.upgrades import Conventions
@@ -59,7 +58,7 @@ class Request:
     def with_task(self, task: files.PathLike) -> Self:
         return dataclasses.replace(self, options={**self.options, "task": task})
 
-    def writer(self, model: Model) -> Writer:
+    def writer(self, model: LanguageModel) -> Writer:
         return Writer(model, self.has_first_rules or "as_written" in self.options, self.style)
 
 
@@ -85,12 +84,12 @@ class Evaluator(abc.ABC):
     writer: Writer | None = None  # What prepared its items, if they are written for the model.
 
     @classmethod
-    def requested(cls, model: Model, request: Request) -> Self:
-        """What `evaluate` scores with. The weights come later, with a `Runner`."""
+    def requested(cls, model: LanguageModel, request: Request) -> Self:
+        """What `evaluate` scores with. `score` may get the same model at another step."""
         return cls(model, request)  # type: ignore[call-arg]
 
     @abc.abstractmethod
-    def score(self, runner: Runner, subtask: str) -> Scored: ...
+    def score(self, model: LanguageModel, subtask: str) -> Scored: ...
 
     def summarize(self, summaries: Mapping[str, Record]) -> Record:
         """The scores of the whole."""
@@ -116,11 +115,11 @@ class Evaluator(abc.ABC):
         return {"items": len(items), "available": available, "fingerprint": files.digest(items)}
 
     @staticmethod
-    def score_sentences(runner: Runner, texts: Sequence[str]) -> list[float]:
+    def score_sentences(model: LanguageModel, texts: Sequence[str]) -> list[float]:
         """The log-probability of each text as it stands, by the rule for pairs of BabyLM 2024."""
-        rule = likelihood.rule_for(runner.model)
+        rule = likelihood.rule_for(model)
         sentences = [likelihood.encode_checked(rule, "", t, repr(t[:40])) for t in texts]
-        scores = likelihood.token_scores(runner, rule, sentences)
+        scores = likelihood.token_scores(model, rule, sentences)
         return [math.fsum(scores[sentence]) for sentence in sentences]
 
     def coverage(self) -> Record:

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 
 from structgen.errors import InputError
-from structgen.eval import editions, evaluator, openings, unknowns
+from structgen.eval import editions, evaluator, unknowns
 from structgen.eval.audit import audit
 from structgen.eval.evaluator import Record, Request, Scored
-from structgen.eval.likelihood import Runner
 from structgen.eval.prompts import DEFAULT_SHOTS, Prompts
 from structgen.eval.task_measures import TaskMeasure, task_of
 from structgen.eval.task_scores import as_scored_today, score_outputs
-from structgen.interop.model import Model
+from structgen.inference.language_model import Causal, LanguageModel
 from structgen.tasks import Scorer
 
 # A line that runs this far past the length of its target is wrong, however it would end.
@@ -25,9 +24,9 @@ class FewShot(TaskMeasure):
     main_metric = None  # As for a task, whose splits measure different things.
     options = ("task", "columns", "shots", "seed")
 
-    def __init__(self, model: Model, request: Request) -> None:
+    def __init__(self, model: LanguageModel, request: Request) -> None:
         self.task = task = editions.for_scoring(task_of(request), model, request)
-        if not model.architecture.is_decoder:
+        if not isinstance(model, Causal):
             raise InputError(
                 f"{model.name} has an encoder, and does not continue a prompt. few-shot suits"
                 " decoders, such as GPT-2, GPT-NeoX and Llama. preference and tree-projection suit"
@@ -72,8 +71,9 @@ class FewShot(TaskMeasure):
             for name, examples in exposure.marking_seen(self._examples).items()
         }
 
-    def score(self, runner: Runner, subtask: str) -> Scored:
-        examples, vocabulary = self._examples[subtask], runner.model.require_vocabulary()
+    def score(self, model: LanguageModel, subtask: str) -> Scored:
+        assert isinstance(model, Causal)
+        examples, vocabulary = self._examples[subtask], model.vocabulary
         questions, limits = self._questions[subtask], self._limits[subtask]
         size, outputs = (
             (max(map(len, self._examples.values())), self._longest),
@@ -81,13 +81,13 @@ class FewShot(TaskMeasure):
         )
         for tag in self._prompts.openings:
             if own := [index for index, example in enumerate(examples) if example.tag == tag]:
-                opening = self._prompts.read_opening(runner, tag)
+                opening = self._prompts.opening(tag)
                 asked = [questions[index] for index in own], [limits[index] for index in own]
-                written = openings.complete(runner, opening, *asked, self._line_ends, size)
+                written = model.complete(opening, *asked, self._line_ends, size)
                 outputs.update(zip(own, written, strict=True))
         lines = [vocabulary.decode(outputs[i]).partition("\n")[0] for i in range(len(examples))]
         summary, items = score_outputs(self._scorers[subtask], lines, vocabulary)
-        summary["unfinished"] = sum(not self._line_ends[ids[-1]] for ids in outputs.values())
+        summary["unfinished"] = sum(ids[-1] not in self._line_ends for ids in outputs.values())
         read = [
             unknowns.Encoded(e.place, e.prompt, ids)
             for e, ids in zip(examples, questions, strict=True)

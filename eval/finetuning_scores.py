@@ -1,14 +1,14 @@
 """The scores of a fine-tuning: every split of its tasks, at each checkpoint."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from structgen.eval import earlier_scores
 from structgen.eval.audit import Audit, audit, tags_of, without
 from structgen.eval.evaluator import Evaluator, Record, Scored
 from structgen.eval.exposure import Exposure
-from structgen.eval.likelihood import Runner
 from structgen.eval.task_scores import TaskScores
+from structgen.inference.language_model import LanguageModel
 from structgen.settings.schema import Decoding
 from structgen.tasks import Scorer
 from structgen.tasks.controls import Part
@@ -33,7 +33,10 @@ class FinetuningScores(Evaluator):
         encoded: Mapping[str, EncodedExamples],
         exposure: Exposure,
         decoding: Decoding,
+        early_steps: Collection[int] = (),
     ) -> None:
+        """`early_steps` are spaced logarithmically, and stay out of the mean lest they skew it."""
+        self._early_steps = early_steps
         self.subtasks, self._audited = list(encoded), Audit({}, {}, None)
         self._evaluators, self._scorers = dict[str, TaskScores](), dict[str, Scorer]()
         for part in parts:
@@ -54,8 +57,8 @@ class FinetuningScores(Evaluator):
         if shown := sum(map(exposure.rule_shown, tags)):  # Once, though tasks may share a tag.
             self._audited.contaminated["train"] = shown
 
-    def score(self, runner: Runner, subtask: str) -> Scored:
-        return self._evaluators[subtask].score(runner, subtask)
+    def score(self, model: LanguageModel, subtask: str) -> Scored:
+        return self._evaluators[subtask].score(model, subtask)
 
     def log(self, scored: Scored, subtask: str, run: RunFolder, step: int) -> Record:
         return self._evaluators[subtask].log(scored, subtask, run, step)
@@ -74,7 +77,11 @@ class FinetuningScores(Evaluator):
             at, split = line.pop("step"), line.pop("split")
             withheld = self._audited.withheld.get(split, ())
             checkpoints.setdefault(at, {"step": at})[split] = without(withheld, line)
-        averaged = [shares for at, shares in checkpoints.items() if at >= mean_from_step]
+        averaged = [
+            shares
+            for at, shares in checkpoints.items()
+            if at >= mean_from_step and at not in self._early_steps
+        ]
         results = {
             **described,
             **self._audited.as_results(),

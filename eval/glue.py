@@ -7,25 +7,20 @@ import numpy as np
 from etils import epath
 
 from structgen.errors import InputError
-from structgen.eval import classification, evaluator, glue_tasks, suite_files, unknowns
-from structgen.eval.classification import Classifier, Fitted
+from structgen.eval import evaluator, glue_tasks, suite_files, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.glue_tasks import METRICS, TASKS, Item
-from structgen.eval.likelihood import Runner
 from structgen.eval.suite_files import Line
 from structgen.eval.unknowns import Encoded
 from structgen.eval.writing import Writer
-from structgen.interop.model import Model
-from structgen.settings.bindings import Settings, read_settings
-from structgen.settings.schema import Classification, Layout
-from structgen.training import sharding
+from structgen.inference.language_model import Classifying, FittedClassifier, LanguageModel
+from structgen.settings.bindings import read_settings
+from structgen.settings.schema import Classification
 
 ONE_ANSWER = 0.99  # A classifier that puts this share of items in one class has learned nothing.
 
 _FILES = [f"{task}.{split}" for task in TASKS for split in ("train", "valid")]
 _FLAGS = ("length", "epochs", "batch_size", "learning_rate", "seed", "dtype")
-_LAST_TOKEN = "A linear head on the last token of the texts, joined with no separator."
-_FIRST_STEP = "A linear head on the decoder's first step; an end token follows each text."
 _SELECTION = {
     False: "The task's own metric, on a part held out of train.",
     True: "F1 (accuracy for mnli) on the file that is scored, as in the BabyLM pipeline.",
@@ -38,11 +33,16 @@ class Glue(Evaluator):
     whole_suite = TASKS
     writer: Writer
 
-    def __init__(self, model: Model, request: Request) -> None:
+    def __init__(self, model: LanguageModel, request: Request) -> None:
+        if not isinstance(model, Classifying):
+            raise InputError(
+                f"{model.name} is a {model.title}, which cannot be fine-tuned as a classifier. Use"
+                " a network, or try --suite blimp."
+            )
         flags = {name: request.options.get(name) for name in _FLAGS}
         self.settings = read_settings("glue", {"gin": request.options.get("gin", ())}, flags=flags)
         self.match_pipeline = request.options.get("match_pipeline", False)
-        _check_fit(model, self.settings)
+        model.check_classifier(self.settings)
         self.subtasks, paths = _locate(request)
         self.data_name = suite_files.edition("glue", paths.values())
         self.writer = request.writer(model)
@@ -53,7 +53,7 @@ class Glue(Evaluator):
             items = sum(self.data[f"{name}.valid"]["available"] for name in TASKS)
             self.standard_size = suite_files.has_standard_size(items, glue_tasks.VALIDATION_ITEMS)
         self.rule = {
-            "scoring": _LAST_TOKEN if model.architecture.is_decoder else _FIRST_STEP,
+            "scoring": model.classifier_description,
             "selection": _SELECTION[self.match_pipeline],
             "match_pipeline": self.match_pipeline,
             "settings": self.settings.deciding(),
@@ -66,7 +66,7 @@ class Glue(Evaluator):
     def data_files(cls, request: Request) -> list[epath.Path]:
         return list(_locate(request)[1].values())
 
-    def _read(self, model: Model, name: str, path: epath.Path, limit: int | None) -> Record:
+    def _read(self, model: Classifying, name: str, path: epath.Path, limit: int | None) -> Record:
         task, lines = TASKS[name.partition(".")[0]], suite_files.read_items(path)
         examples = [glue_tasks.read_example(task, line) for line in lines][:limit]
         length = self.settings[Classification].length
@@ -77,8 +77,8 @@ class Glue(Evaluator):
                 Encoded(line.place, " ".join(texts), item.ids)
                 for line, (texts, _), item in zip(lines, written, self.items[name], strict=False)
             ]
-            unknowns.warn_of_unknown(model.require_vocabulary(), encoded)
-            self._unknown[name] = unknowns.count_unknown(model.require_vocabulary(), encoded)
+            unknowns.warn_of_unknown(model.vocabulary, encoded)
+            self._unknown[name] = unknowns.count_unknown(model.vocabulary, encoded)
         if name.endswith(".train") and len(examples) < 2:
             raise InputError(f"{path}: gives one item. Training needs more: check it and --limit.")
         return self.describe_data(examples, len(lines))
@@ -88,9 +88,10 @@ class Glue(Evaluator):
         texts, label = example
         return [text for (text,) in self.writer.rewrite([[t] for t in texts], line.place)], label
 
-    def score(self, runner: Runner, subtask: str) -> Scored:
+    def score(self, model: LanguageModel, subtask: str) -> Scored:
+        assert isinstance(model, Classifying)
         task, items = TASKS[subtask], self.items[f"{subtask}.valid"]
-        fitted, training = self._fitted(runner, task.trained_as or subtask)
+        fitted, training = self._fitted(model, task.trained_as or subtask)
         logits = fitted.logits(items)
         table = _table(items, logits)
         records = [_record(item, row) for item, row in zip(items, logits, strict=True)]
@@ -122,19 +123,16 @@ class Glue(Evaluator):
         ]
         return {**super().summarize(summaries), "one_answer": constant, "caveats": caveats}
 
-    def _fit(self, runner: Runner, name: str) -> tuple[Fitted, Record]:
+    def _fit(self, model: Classifying, name: str) -> tuple[FittedClassifier, Record]:
         task, whole = TASKS[name], self.items[f"{name}.train"]
         if self.match_pipeline:
             train, judged = whole, self.items[f"{name}.valid"]
             metric = "f1" if task.classes == 2 else "accuracy"
         else:
             (train, judged), metric = hold_out(whole, self.settings[Classification]), task.metric
-        fitted, scores = classification.fit(
+        fitted, scores = model.fit_classifier(
             name,
-            Classifier(
-                runner.model.architecture, task.classes, self.settings[Classification].dtype
-            ),
-            runner.model.params,
+            task.classes,
             train,
             self.settings,
             lambda fitted: float(METRICS[metric](_table(judged, fitted.logits(judged)))),
@@ -155,16 +153,6 @@ def hold_out(train: Sequence[Item], options: Classification) -> tuple[list[Item]
     is_held_out = np.random.default_rng(0).permutation(len(train)) < max(count, 1)
     kept, held_out = (np.flatnonzero(chosen).tolist() for chosen in (~is_held_out, is_held_out))
     return [train[index] for index in kept], [train[index] for index in held_out]
-
-
-def _check_fit(model: Model, settings: Settings) -> None:
-    options, layout = settings[Classification], settings[Layout]
-    sharding.count_microbatches(options.batch_size, layout, sharding.build_mesh(layout))
-    if (context := model.architecture.context) and options.length > context:
-        raise InputError(
-            f"Texts of {options.length:,} tokens do not fit the context of {model.name}."
-            f" Use --length {context}."
-        )
 
 
 def _locate(request: Request) -> tuple[list[str], dict[str, epath.Path]]:

@@ -10,7 +10,7 @@ import numpy as np
 from structgen.errors import InputError
 from structgen.eval import intervals
 from structgen.eval.suite_files import Line
-from structgen.interop.model import Model
+from structgen.inference.language_model import Classifying
 
 logger = logging.getLogger(__name__)
 
@@ -66,11 +66,14 @@ def read_example(task: GlueTask, line: Line) -> tuple[list[str], int]:
 
 
 def encode_items(
-    model: Model, lines: Sequence[Line], examples: Sequence[tuple[list[str], int]], length: int
+    model: Classifying,
+    lines: Sequence[Line],
+    examples: Sequence[tuple[list[str], int]],
+    length: int,
 ) -> list[Item]:
-    """A decoder reads the texts joined with nothing between; an encoder, each with an end token."""
-    vocabulary = model.require_vocabulary()
-    end = [] if model.architecture.is_decoder else [vocabulary.eos_id]
+    """The texts are joined, each followed by whatever ends a text for this model."""
+    vocabulary = model.vocabulary
+    end = list(model.text_end)
     items = []
     for line, (texts, label) in zip(lines, examples, strict=True):
         whole = vocabulary.encode(texts)

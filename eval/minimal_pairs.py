@@ -14,11 +14,11 @@ from structgen.errors import InputError
 from structgen.eval import cleaning, evaluator, intervals, pair_rules, suite_files, unknowns
 from structgen.eval.audit import own_name
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
-from structgen.eval.likelihood import Runner, Sentence, encode_checked, rule_for, token_scores
+from structgen.eval.likelihood import encode_checked, rule_for, token_scores
 from structgen.eval.suite_files import BLIMP_OF_2023, PAIR_SUITES, Line, Pair, PairSuite
 from structgen.eval.unknowns import Encoded
 from structgen.eval.writing import Writer
-from structgen.interop.model import Model
+from structgen.inference.language_model import Causal, LanguageModel, Sentence
 
 _WINNING = (
     "The good sentence must score strictly higher. Equal scores tie, and so does a pair whose"
@@ -52,7 +52,7 @@ class MinimalPairs(Evaluator):
     options: ClassVar[Collection[str]] = ("rule", "as_written")
     writer: Writer
 
-    def __init__(self, model: Model, request: Request) -> None:
+    def __init__(self, model: LanguageModel, request: Request) -> None:
         located, chosen = self.locate(request), request.options.get("rule")
         self._suite, self.data_name = located.suite, located.data_name
         self._is_first = request.has_first_rules
@@ -102,10 +102,10 @@ class MinimalPairs(Evaluator):
     def data_files(cls, request: Request) -> list[epath.Path]:
         return list(cls.locate(request).paths.values())
 
-    def _describe_rule(self, model: Model) -> Record:
+    def _describe_rule(self, model: LanguageModel) -> Record:
         if self._is_first:
             return {"scoring": rule_for(model).description, "winning": _WINNING}
-        name = {"name": self._rule.name} if model.architecture.is_decoder else {}
+        name = {"name": self._rule.name} if isinstance(model, Causal) else {}
         scoring = {"scoring": self._scoring.description, "winning": _WINNING + _UNSEEN_TIE}
         return name | scoring | self.writer.rule()
 
@@ -135,20 +135,14 @@ class MinimalPairs(Evaluator):
 
     def _write(self, pair: Pair) -> list[list[str]]:
         """For each sentence, its context and what is scored after that."""
-        writer, place, context = self.writer, pair.line.place, pair.context
-        if not writer.as_written and (doubt := cleaning.doubt_about(pair.good, pair.bad)):
+        place, sentences = pair.line.place, [pair.good, pair.bad]
+        if not self.writer.as_written and (doubt := cleaning.doubt_about(*sentences)):
             raise InputError(f"{place}: {doubt}")
-        sentences = [text for (text,) in writer.clean([[pair.good], [pair.bad]], place)]
-        if context:
-            [[context]] = writer.clean([[context]], place)
-        gap = self._rule.gap(context, sentences)
-        if context:
-            return writer.rewrite([[context, gap + text] for text in sentences], place)
-        return [["", gap + text] for (text,) in writer.rewrite([[s] for s in sentences], place)]
+        return self._rule.write(self.writer, pair.context, sentences, place)
 
-    def score(self, runner: Runner, subtask: str) -> Scored:
+    def score(self, model: LanguageModel, subtask: str) -> Scored:
         pairs = self._pairs[subtask]
-        scores = token_scores(runner, self._scoring, [s for pair in pairs for s in pair.sentences])
+        scores = token_scores(model, self._scoring, [s for pair in pairs for s in pair.sentences])
         items = [_item(pair, *map(scores.__getitem__, pair.sentences)) for pair in pairs]
         counts = collections.Counter(item["outcome"] for item in items)
         shorter = sum(item["good_tokens"] < item["bad_tokens"] for item in items)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 from structgen.errors import InputError, unknown
-from structgen.eval.likelihood import LeftToRight, Rule, Sentence, rule_for
-from structgen.interop.model import Model
-from structgen.models.architecture import Decoder
+from structgen.eval.likelihood import rule_for
+from structgen.eval.writing import Writer
+from structgen.inference.language_model import Causal, LanguageModel, Sentence, SentenceRule
+from structgen.inference.sentence_rules import LeftToRight
 from structgen.tokens.habits import CLITIC
 from structgen.tokens.vocabulary import Vocabulary
 
@@ -33,6 +34,18 @@ class PairRule:
     @property
     def description(self) -> str:
         return _SUMMED.format(self.scored)
+
+    def write(
+        self, writer: Writer, context: str, sentences: Sequence[str], place: str
+    ) -> list[list[str]]:
+        """For each of an item's sentences, its context and what is scored after that."""
+        cleaned = [text for (text,) in writer.clean([[text] for text in sentences], place)]
+        if context:
+            [[context]] = writer.clean([[context]], place)
+        gap = self.gap(context, cleaned)
+        if context:
+            return writer.rewrite([[context, gap + text] for text in cleaned], place)
+        return [["", gap + text] for (text,) in writer.rewrite([[t] for t in cleaned], place)]
 
     def gap(self, context: str, sentences: Sequence[str]) -> str:
         """What stands before each sentence of a pair. Both get the same, so it decides nothing."""
@@ -89,13 +102,13 @@ def named(name: str) -> PairRule:
     return RULES[name]
 
 
-def scorer(model: Model, rule: PairRule, *, is_chosen: bool) -> Rule:
+def scorer(model: LanguageModel, rule: PairRule, *, is_chosen: bool) -> SentenceRule:
     """It takes each sentence with its `gap`."""
-    if isinstance(model.architecture, Decoder):
-        return _ByRule(model.require_vocabulary(), model.architecture.context_length, rule)
+    if isinstance(model, Causal):
+        return _ByRule(model.vocabulary, model.context, rule)
     if is_chosen:
         raise InputError(
-            f"{model.name} is a {model.architecture.title}, which scores a sentence word by word."
+            f"{model.name} is a {model.title}, which scores a sentence word by word."
             " Drop --rule, which is for decoders."
         )
     return rule_for(model)

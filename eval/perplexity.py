@@ -12,11 +12,9 @@ from structgen.corpora import open_held_out
 from structgen.errors import InputError
 from structgen.eval import intervals, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
-from structgen.eval.likelihood import Row, Runner
 from structgen.eval.unknowns import Encoded
-from structgen.interop.model import Model
+from structgen.inference.language_model import Causal, LanguageModel, Row, Trainable
 from structgen.mixtures.parts import PackedCorpus
-from structgen.models.architecture import Decoder
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import CausalModeling, Packing
 from structgen.tokens import cache
@@ -41,21 +39,21 @@ class Perplexity(Evaluator):
     subtasks = (_NAME,)
     _is_trained_on = False
 
-    def __init__(self, model: Model, request: Request) -> None:
-        if not isinstance(architecture := model.architecture, Decoder):
+    def __init__(self, model: LanguageModel, request: Request) -> None:
+        if not isinstance(model, Causal):
             raise InputError(
-                f"{model.name} is a {architecture.title}, which fills in spans and gives a text no"
+                f"{model.name} is a {model.title}, which fills in spans and gives a text no"
                 " probability, so it has no perplexity. See the held-out loss of its run, or try"
                 " --suite blimp."
             )
-        defaults, context = read_settings("language"), architecture.context
+        defaults, context = read_settings("language"), model.context
         trained = model.as_trained(defaults[CausalModeling]).length
         length = request.options.get("length", min(trained, context))
         if not 2 <= length <= context:
             raise InputError(f"--length must be from 2 to the model's context, {context:,} tokens.")
         end_lines = model.as_trained(defaults[Packing]).end_lines
         self.rule = {"scoring": _SCORING, "length": length, "end_lines": end_lines}
-        vocabulary, text = model.require_vocabulary(), _text(request)
+        vocabulary, text = model.vocabulary, _text(request)
         name = os.fspath(request.data or "")
         store = tokens_for(request.run, text, name, vocabulary, end_lines=end_lines)
         if store is None:  # Its score is saved, so no block is needed.
@@ -81,15 +79,15 @@ class Perplexity(Evaluator):
     def fingerprint(cls, request: Request) -> str:
         return _text(request).fingerprint()
 
-    def score(self, runner: Runner, subtask: str) -> Scored:
-        model, blocks = runner.model, self._blocks
+    def score(self, model: LanguageModel, subtask: str) -> Scored:
+        blocks = self._blocks
         rows = [Row(block[:-1], block[1:]) for block in blocks]
-        losses = [-float(scores.sum(dtype=float)) for scores in runner.log_probabilities(rows)]
+        losses = [-float(scores.sum(dtype=float)) for scores in model.log_probabilities(rows)]
         counts = [len(row.targets) for row in rows]
         loss = sum(losses) / sum(counts)
         if not loss < math.log(np.finfo(float).max):
             raise InputError(f"{model.name}: its perplexity is not finite. Check its weights.")
-        unknown_tokens = sum(map(model.require_vocabulary().count_unknown, blocks))
+        unknown_tokens = sum(map(model.vocabulary.count_unknown, blocks))
         summary: Record = {
             "perplexity": math.exp(loss),
             "interval": _interval(losses, counts),
@@ -117,9 +115,10 @@ class HeldOutLoss(Evaluator):
         self._chunks = {corpus.name: corpus.held_out for corpus in corpora}
         self._objective, self._rows = objective, rows
 
-    def score(self, runner: Runner, subtask: str) -> Scored:
+    def score(self, model: LanguageModel, subtask: str) -> Scored:
+        assert isinstance(model, Trainable)
         chunks = self._chunks[subtask]
-        loss = runner.mean_loss(held_out_batches(chunks, self._objective, self._rows))
+        loss = model.mean_loss(held_out_batches(chunks, self._objective, self._rows))
         return Scored({"held_out_loss": loss, "chunks": len(chunks)}, [])
 
     def log(self, scored: Scored, subtask: str, run: RunFolder, step: int) -> Record:

@@ -15,12 +15,11 @@ from structgen.eval.audit import audit
 from structgen.eval.earlier_scores import COPIES_KEY
 from structgen.eval.evaluator import Record, Request, Scored
 from structgen.eval.exposure import Exposure
-from structgen.eval.likelihood import Runner, Sentence, Tokens
 from structgen.eval.minimal_pairs import outcome
 from structgen.eval.prompts import DEFAULT_SHOTS, Prompts, knows_a_task
 from structgen.eval.rival_outputs import SIX_FORMS
 from structgen.eval.task_measures import TaskMeasure, task_of
-from structgen.interop.model import Model
+from structgen.inference.language_model import Causal, LanguageModel, Sentence, Tokens
 from structgen.tasks import Example, Task, is_generalization
 
 SIX_WAY = "six-way"
@@ -51,7 +50,7 @@ _Scores = Mapping[Sentence, np.ndarray]
 class Preference(TaskMeasure):
     options = ("task", "columns", "shots", "seed", "as_written")
 
-    def __init__(self, model: Model, request: Request) -> None:
+    def __init__(self, model: LanguageModel, request: Request) -> None:
         self.task = task = editions.for_scoring(task_of(request), model, request)
         self._model, shots = model, request.options.get("shots")
         _check_shots(model, request)
@@ -103,9 +102,9 @@ class Preference(TaskMeasure):
             task.copy_passes(i.example) for s in self._items.values() for i in s
         )
 
-    def score(self, runner: Runner, subtask: str) -> Scored:
+    def score(self, model: LanguageModel, subtask: str) -> Scored:
         items = self._items[subtask]
-        scores = self._scores(runner, items)
+        scores = self._scores(model, items)
         if subtask.startswith(SIX_WAY):
             lines = [_of_six(item, scores) for item in items]
             chosen = collections.Counter(line["chosen"] for line in lines)
@@ -128,7 +127,7 @@ class Preference(TaskMeasure):
             "accuracy": counts["correct"] / len(lines),
             "interval": intervals.wilson(counts["correct"], len(lines)),
             **details,
-            **unknowns.count_unknown(runner.model.require_vocabulary(), read),
+            **unknowns.count_unknown(model.vocabulary, read),
         }
         return Scored(summary, lines)
 
@@ -159,7 +158,7 @@ class Preference(TaskMeasure):
         questions = prompts.questions([example for example, _ in contests])
         for (example, outputs), question in zip(contests, questions, strict=True):
             texts = outputs + rival_outputs.with_other_auxiliaries(outputs[0], auxiliaries)
-            self._model.require_vocabulary().check_words(" ".join(texts), example.place)
+            self._model.vocabulary.check_words(" ".join(texts), example.place)
             answers = prompts.answers(texts)
             prompts.check_room(example, len(question) + max(map(len, answers)))
             openings = [own[: _parting(answers[0], own) + 1] for own in answers[len(outputs) :]]
@@ -177,16 +176,16 @@ class Preference(TaskMeasure):
         encoded = [likelihood.encode_checked(self._alone, "", t, example.place) for t in texts]
         return _Item(example, texts, encoded, [])
 
-    def _scores(self, runner: Runner, items: Sequence[_Item]) -> _Scores:
+    def _scores(self, model: LanguageModel, items: Sequence[_Item]) -> _Scores:
         if self._prompts is None:
             sentences = [sentence for item in items for sentence in item.encoded]
-            return likelihood.token_scores(runner, self._alone, sentences)
+            return likelihood.token_scores(model, self._alone, sentences)
         scores: dict[Sentence, np.ndarray] = {}
         for tag in self._prompts.openings:
             own = (s for i in items if i.example.tag == tag for s in (*i.encoded, *i.rivals))
             if sentences := list(dict.fromkeys(own)):
                 pairs = [(sentence.context, sentence.tokens) for sentence in sentences]
-                found = self._prompts.log_probabilities(runner, tag, pairs)
+                found = self._prompts.log_probabilities(model, tag, pairs)
                 scores.update(zip(sentences, found, strict=True))
         return scores
 
@@ -225,8 +224,8 @@ class Preference(TaskMeasure):
         return caveats + self.caveats_of(self._audited)
 
 
-def _check_shots(model: Model, request: Request) -> None:
-    if request.options.get("shots") and not model.architecture.is_decoder:
+def _check_shots(model: LanguageModel, request: Request) -> None:
+    if request.options.get("shots") and not isinstance(model, Causal):
         raise InputError(
             f"{model.name} has an encoder, and examples in a prompt suit only decoders, such as"
             " GPT-2, GPT-NeoX and Llama. Drop --shots, or give --shots 0 to show the source alone."
@@ -244,8 +243,8 @@ def _needs_source(task: Task, contests: Mapping[str, list[_Contest]], request: R
     return 2 * unequal > len(outputs)
 
 
-def _default_shots(model: Model, task: Task) -> int:
-    if not model.architecture.is_decoder:
+def _default_shots(model: LanguageModel, task: Task) -> int:
+    if not isinstance(model, Causal):
         raise InputError(
             f"The two rules of {task.name} give sentences of different lengths, which can be"
             f" compared only after their source. Fine-tune {model.name} on the task or, if that was"

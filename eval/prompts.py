@@ -8,10 +8,10 @@ import numpy as np
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import openings
 from structgen.eval.evaluator import Record
-from structgen.eval.likelihood import MAX_T5_TOKENS, Row, Runner, Tokens, space_before_word
-from structgen.interop.model import Model
+from structgen.eval.likelihood import require_generative
+from structgen.inference.language_model import Causal, LanguageModel, Opening, Tokens
+from structgen.inference.sentence_rules import MAX_T5_TOKENS, space_before_word
 from structgen.settings import limits
 from structgen.tasks import Example
 from structgen.tasks.encoding import encode_examples
@@ -26,23 +26,28 @@ _AS_TEXT = (
 )
 
 
-def knows_a_task(model: Model) -> bool:
-    return model.tags is not None or model.require_vocabulary().whole_words
+def knows_a_task(model: LanguageModel) -> bool:
+    return model.tags is not None or model.vocabulary.whole_words
 
 
 class Prompts:
     """A question follows the opening of its tag, which shows examples of that tag from `train`."""
 
     def __init__(
-        self, model: Model, tags: Collection[str], train: Sequence[Example], shots: int, seed: int
+        self,
+        model: LanguageModel,
+        tags: Collection[str],
+        train: Sequence[Example],
+        shots: int,
+        seed: int,
     ) -> None:
         if not 0 <= shots <= limits.SHOTS.most:
             raise InputError(f"--shots must be from 0 to {limits.SHOTS.most:,}, not {shots:,}.")
         drawn = {tag: _draw(train, tag, shots, seed) for tag in sorted(tags)}
         self.shown = list(itertools.chain(*drawn.values()))
-        self._model = model
-        self._vocabulary = vocabulary = model.require_vocabulary()
-        self._is_text = model.architecture.is_decoder and not knows_a_task(model)
+        self._model = require_generative(model)
+        self._vocabulary = vocabulary = model.vocabulary
+        self._is_text = isinstance(model, Causal) and not knows_a_task(model)
         self._space = space_before_word(vocabulary) if self._is_text else ""
         # SentencePiece, for one, has no token for a line break.
         self._breaks_lines = self._is_text and "\n" in vocabulary.decode(
@@ -74,42 +79,30 @@ class Prompts:
     def check_room(self, example: Example, tokens: int) -> None:
         """Refuses an example whose question and answer take `tokens`, if they do not fit."""
         needed = len(self.openings[example.tag]) + tokens
-        if needed > (room := self._model.architecture.context or 2 * MAX_T5_TOKENS):
+        if needed > (room := self._model.context or 2 * MAX_T5_TOKENS):
             remedy = "lower --shots" if self.shown else "shorten or remove it"
             raise InputError(
                 f"{example.place}: with its prompt and output, the example needs {needed:,} tokens,"
                 f" and {self._model.name} has room for {room:,}. Nothing is cut: {remedy}."
             )
 
-    def read_opening(self, runner: Runner, tag: str) -> openings.Opening:
-        return openings.Opening.read(
-            runner, self.openings[tag], max(map(len, self.openings.values()))
-        )
+    def opening(self, tag: str) -> Opening:
+        return Opening(self.openings[tag], max(map(len, self.openings.values())))
 
     def log_probabilities(
-        self, runner: Runner, tag: str, pairs: Sequence[tuple[Tokens, Tokens]]
+        self, model: LanguageModel, tag: str, pairs: Sequence[tuple[Tokens, Tokens]]
     ) -> list[np.ndarray]:
         """That of each token of each answer, given its question and the opening of `tag`."""
-        if not self._model.architecture.is_decoder:
-            return runner.log_probabilities([Row(*pair) for pair in pairs])
-        lead = () if self.shown else self.openings[tag]
-        lines = [lead + question + answer for question, answer in pairs]
-        rows = [Row(line[:-1], line[1:]) for line in lines]
-        if self.shown:
-            scores = openings.log_probabilities(runner, self.read_opening(runner, tag), rows)
-        else:
-            scores = runner.log_probabilities(rows)
-        return [own[-len(answer) :] for own, (_, answer) in zip(scores, pairs, strict=True)]
+        if self.shown and isinstance(model, Causal):
+            return model.log_probabilities_after(self.opening(tag), pairs)
+        opened = [(self.openings[tag] + question, answer) for question, answer in pairs]
+        return require_generative(model).output_log_probabilities(opened)
 
-    def line_ends(self) -> np.ndarray:
-        """For each row of the model's output table, whether that token ends an answer."""
-        vocabulary, ends = self._vocabulary, np.zeros(self._model.architecture.vocab_size, bool)
-        if self._breaks_lines:
-            ends[: vocabulary.size] = [
-                "\n" in vocabulary.decode([t]) for t in range(vocabulary.size)
-            ]
-        ends[vocabulary.eos_id] = True
-        return ends
+    def line_ends(self) -> set[int]:
+        """The tokens that end an answer."""
+        vocabulary = self._vocabulary
+        tokens = range(vocabulary.size) if self._breaks_lines else ()
+        return {vocabulary.eos_id, *(t for t in tokens if "\n" in vocabulary.decode([t]))}
 
     def _lines(self, examples: Sequence[Example]) -> Tokens:
         if not examples:

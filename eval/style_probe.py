@@ -6,9 +6,8 @@ import math
 from collections.abc import Sequence
 
 from structgen.eval import likelihood
-from structgen.eval.likelihood import Runner, Sentence
 from structgen.eval.style import FEW_CAPITALS, Style
-from structgen.interop.model import Model
+from structgen.inference.language_model import LanguageModel, Sentence
 from structgen.tokens.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -22,9 +21,9 @@ _ENDINGS = {
 _CLEARLY = 0.55  # A vocabulary that does not tell two forms apart gives each of them half.
 
 
-def probe_style(model: Model) -> Style:
+def probe_style(model: LanguageModel) -> Style:
     """Compares the chance of each form, after a few of the vocabulary's commonest words."""
-    vocabulary = model.require_vocabulary()
+    vocabulary = model.vocabulary
     words = _words(vocabulary)
     lower = [word for word in words if word.islower()][:_WORDS]
     titled = [word for word in words if word.istitle()][:_WORDS]
@@ -67,8 +66,8 @@ def _words(vocabulary: Vocabulary) -> list[str]:
 
 
 class _Probe:
-    def __init__(self, model: Model) -> None:
-        self._runner, self._rule = Runner(model), likelihood.rule_for(model)
+    def __init__(self, model: LanguageModel) -> None:
+        self._model, self._rule = model, likelihood.rule_for(model)
 
     def share(self, contexts: Sequence[str], forms: Sequence[str], rivals: Sequence[str]) -> float:
         chance, other = (self._chance(contexts, own) for own in (forms, rivals))
@@ -81,5 +80,5 @@ class _Probe:
             if whole[: len(before)] == before and len(whole) > len(before):
                 read = (*vocabulary.prefix, *before)
                 sentences.append(Sentence(read, (tuple(whole[len(before) :]),)))
-        scores = likelihood.token_scores(self._runner, self._rule, sentences)
+        scores = likelihood.token_scores(self._model, self._rule, sentences)
         return sum(math.exp(math.fsum(own)) for own in scores.values())

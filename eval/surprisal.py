@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from structgen.eval.likelihood import LeftToRight, Runner, Sentence, encode_checked, token_scores
+from structgen.eval.likelihood import encode_checked, token_scores
+from structgen.inference.language_model import LanguageModel, Sentence
+from structgen.inference.sentence_rules import LeftToRight
 
 
 class Divided(NamedTuple):
@@ -40,13 +42,15 @@ def count_in_parts(positions: ArrayLike, parts: Sequence[str]) -> np.ndarray:
     return np.bincount(holders, minlength=len(parts))
 
 
-def token_bits(runner: Runner, rule: LeftToRight, texts: Sequence[Divided]) -> list[list[float]]:
+def token_bits(
+    model: LanguageModel, rule: LeftToRight, texts: Sequence[Divided]
+) -> list[list[float]]:
     """The surprisal of each token of each text.
 
     Rounding varies with a row's place in a batch. So that it decides no comparison, texts get
     exactly the same numbers for as long as they have the same tokens.
     """
-    scores = token_scores(runner, rule, [text.sentence for text in texts])
+    scores = token_scores(model, rule, [text.sentence for text in texts])
     # A prefix is its parent's number and its last token.
     prefixes: dict[tuple[int, int], tuple[int, float]] = {}
     bits = []

@@ -14,12 +14,13 @@ from structgen.errors import InputError
 from structgen.eval import evaluator, intervals, suite_files, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.formulas import Formula, Verdict
-from structgen.eval.likelihood import Runner, left_to_right
+from structgen.eval.likelihood import require_causal
 from structgen.eval.pair_rules import RULES
 from structgen.eval.surprisal import Divided, divide_text, finite, token_bits
 from structgen.eval.unknowns import Encoded
 from structgen.eval.writing import Writer
-from structgen.interop.model import Model
+from structgen.inference.language_model import LanguageModel
+from structgen.inference.sentence_rules import LeftToRight
 from structgen.settings import limits
 
 # The 31 suites of the published analysis, in its groups.
@@ -110,8 +111,10 @@ class SyntaxGym(Evaluator):
     options = ("as_written",)
     writer: Writer
 
-    def __init__(self, model: Model, request: Request) -> None:
-        self._rule, self.writer = left_to_right(model, request.suite), request.writer(model)
+    def __init__(self, model: LanguageModel, request: Request) -> None:
+        context = require_causal(model, request.suite).context
+        self._rule = LeftToRight(model.vocabulary, context, as_written=True)
+        self.writer = request.writer(model)
         paths = _locate(request)
         whole = {name: read_suite(path) for name, path in paths.items()}
         self.subtasks, self.whole_suite = list(whole), SUITES
@@ -128,7 +131,7 @@ class SyntaxGym(Evaluator):
             for name, suite in self._suites.items()
         }
         # Weakly, so that a training run's earlier weights are not kept alive.
-        self._bits = weakref.WeakKeyDictionary[Runner, dict[Divided, list[float]]]()
+        self._bits = weakref.WeakKeyDictionary[LanguageModel, dict[Divided, list[float]]]()
         unknowns.warn_of_unknown(self._rule.vocabulary, (t.encoded for t in self._all_texts()))
         self.rule = {"scoring": self._rule.description, "regions": _REGIONS, "winning": _WINNING}
         if not request.has_first_rules:
@@ -157,9 +160,9 @@ class SyntaxGym(Evaluator):
     def data_files(cls, request: Request) -> list[epath.Path]:
         return list(_locate(request).values())
 
-    def score(self, runner: Runner, subtask: str) -> Scored:
+    def score(self, model: LanguageModel, subtask: str) -> Scored:
         formulas, given = self._suites[subtask]
-        bits = self._all_bits(runner)
+        bits = self._all_bits(model)
         items = [
             _judged(item, formulas, [(text.divided, bits[text.divided]) for text in own])
             for item, own in zip(given, self._texts[subtask], strict=True)
@@ -182,13 +185,13 @@ class SyntaxGym(Evaluator):
         }
         return Scored(summary, items)
 
-    def _all_bits(self, runner: Runner) -> dict[Divided, list[float]]:
+    def _all_bits(self, model: LanguageModel) -> dict[Divided, list[float]]:
         """Suites are small and many begin alike, so scoring them together saves a third."""
-        if runner not in self._bits:
+        if model not in self._bits:
             texts = [text.divided for text in self._all_texts()]
-            bits = token_bits(runner, self._rule, texts)
-            self._bits[runner] = dict(zip(texts, bits, strict=True))
-        return self._bits[runner]
+            bits = token_bits(model, self._rule, texts)
+            self._bits[model] = dict(zip(texts, bits, strict=True))
+        return self._bits[model]
 
     def summarize(self, summaries: Mapping[str, Record]) -> Record:
         averaged = [summaries[name] for name in self._averaged]

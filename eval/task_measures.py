@@ -8,7 +8,7 @@ from structgen.eval.audit import Audit, Splits, exposure_of, showing_rule
 from structgen.eval.evaluator import Evaluator, Record, Request
 from structgen.eval.exposure import Exposure
 from structgen.eval.task_scores import mark
-from structgen.interop.model import Model
+from structgen.inference.language_model import LanguageModel
 from structgen.tasks import BUILT_IN, Example, Task, open_task
 
 
@@ -39,7 +39,7 @@ class TaskMeasure(Evaluator):
         return [*contaminated, *audited.caveats]
 
     def exposure(
-        self, model: Model, request: Request, scored: Splits, shown: Sequence[Example]
+        self, model: LanguageModel, request: Request, scored: Splits, shown: Sequence[Example]
     ) -> Exposure:
         """What the model was fine-tuned on, and the examples that its prompts show."""
         trained = request.exposure or exposure_of(model, self.task, scored)

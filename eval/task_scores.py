@@ -13,10 +13,10 @@ from structgen.errors import InputError
 from structgen.eval import earlier_scores, editions, evaluator, unknowns
 from structgen.eval.audit import Audit, Splits, audit, exposure_of, without
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
-from structgen.eval.likelihood import Runner
+from structgen.eval.likelihood import require_generative
 from structgen.eval.scores import shares_of
 from structgen.eval.task_lengths import Lengths, Room, encode_splits
-from structgen.interop.model import Model
+from structgen.inference.language_model import LanguageModel
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Decoding, Examples
 from structgen.tasks import (
@@ -55,15 +55,16 @@ class TaskScores(Evaluator):
         self._run: RunFolder | None = None
 
     @classmethod
-    def requested(cls, model: Model, request: Request) -> Self:
+    def requested(cls, model: LanguageModel, request: Request) -> Self:
+        require_generative(model)
         task, found = _open(request, lambda task: editions.for_scoring(task, model, request))
         found = as_begun(found, request.begun_with)
         names = evaluator.select(found, request.subtasks, _CORE_SPLITS, request.data or task.name)
-        defaults, vocabulary = read_settings("finetune"), model.require_vocabulary()
+        defaults, vocabulary = read_settings("finetune"), model.vocabulary
         exposure = request.exposure or exposure_of(model, task, {n: found[n] for n in names})
         decoding = model.as_trained(defaults[Decoding])
         trained = Lengths.allowed(model.as_trained(defaults[Examples]), decoding)
-        room = Room.of_scoring(trained, model.architecture.context)
+        room = Room.of_scoring(trained, model.context)
         splits = encode_splits(
             exposure.marking_seen({name: found[name][: request.limit] for name in names}),
             vocabulary,
@@ -98,10 +99,12 @@ class TaskScores(Evaluator):
         names = evaluator.select(found, request.subtasks, _CORE_SPLITS, request.data or task.name)
         return files.digest({name: list(map(_content, found[name])) for name in names})
 
-    def score(self, runner: Runner, subtask: str) -> Scored:
-        split, vocabulary = self.splits[subtask], runner.model.require_vocabulary()
+    def score(self, model: LanguageModel, subtask: str) -> Scored:
+        split, vocabulary = self.splits[subtask], model.vocabulary
         prompts = [split.prompts[index] for index in range(len(split.examples))]
-        outputs = list(map(vocabulary.decode, runner.generate(prompts, self.decoding)))
+        outputs = list(
+            map(vocabulary.decode, require_generative(model).generate(prompts, self.decoding))
+        )
         summary, items = score_outputs(self.scorers[subtask], outputs, vocabulary)
         read = [
             unknowns.Encoded(e.place, e.prompt, ids)
@@ -206,7 +209,7 @@ def _open(request: Request, in_edition: Callable[[Task], Task]) -> tuple[Task, S
     return task, {named.pop(): examples}
 
 
-def _warn_of_other_training(model: Model, task: Task) -> None:
+def _warn_of_other_training(model: LanguageModel, task: Task) -> None:
     run = model.run
     if run and run.task != (task.name, task.is_built_in) and task.name not in run.other_tasks:
         logger.warning(f"The run of {model.name} did not fine-tune it on {task.name}.")

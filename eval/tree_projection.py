@@ -12,10 +12,10 @@ import numpy as np
 from structgen.errors import InputError
 from structgen.eval import editions, evaluator, intervals, unknowns
 from structgen.eval.evaluator import Record, Request, Scored
-from structgen.eval.likelihood import Runner, space_before_word
-from structgen.eval.span_charts import Tokenized, charts, depth_of
+from structgen.eval.span_charts import Tokenized, charts
 from structgen.eval.task_measures import TaskMeasure, task_of
-from structgen.interop.model import Model
+from structgen.inference.language_model import LanguageModel, Layered
+from structgen.inference.sentence_rules import space_before_word
 from structgen.settings import limits
 from structgen.tasks import Example, Task, Tree
 from structgen.tasks.grammar import COPY_TAG
@@ -44,9 +44,14 @@ class TreeProjection(TaskMeasure):
     main_metric = "tree_score"
     options = ("task", "columns", "threshold")
 
-    def __init__(self, model: Model, request: Request) -> None:
+    def __init__(self, model: LanguageModel, request: Request) -> None:
+        if not isinstance(model, Layered):
+            raise InputError(
+                f"{model.name} is a {model.title}, which has no hidden states to project a tree"
+                " from. Use a network, or try --suite preference."
+            )
         self.task = task = editions.for_scoring(task_of(request), model, request)
-        self._threshold, depth = request.options.get("threshold", 0), depth_of(model.architecture)
+        self._threshold, depth = request.options.get("threshold", 0), model.depth
         if not 0 <= self._threshold < depth:
             raise InputError(
                 f"--threshold must be from 0 to {depth - 1}, not {self._threshold}: {model.name}"
@@ -65,13 +70,14 @@ class TreeProjection(TaskMeasure):
         self.data = data
         self.rule = {"scoring": _SCORING, "threshold": self._threshold, **self.named_task()}
 
-    def score(self, runner: Runner, subtask: str) -> Scored:
+    def score(self, model: LanguageModel, subtask: str) -> Scored:
+        assert isinstance(model, Layered)
         sentences = self._sentences[subtask]
-        found = charts(runner, [sentence.tokens for sentence in sentences], self._threshold)
+        found = charts(model, [sentence.tokens for sentence in sentences], self._threshold)
         phrases, scores = zip(*map(project, found), strict=True)
         if not all(map(math.isfinite, scores)):
             raise InputError(
-                f"{runner.model.name} has states that are not finite, so it has no tree score."
+                f"{model.name} has states that are not finite, so it has no tree score."
                 " Choose a checkpoint from before its training diverged."
             )
         read = [unknowns.Encoded("", " ".join(s.words), s.tokens.ids) for s in sentences]
@@ -80,7 +86,7 @@ class TreeProjection(TaskMeasure):
             "interval": intervals.of_scores(scores),
             **_against_gold(sentences, phrases),
             "total": len(sentences),
-            **unknowns.count_unknown(runner.model.require_vocabulary(), read),
+            **unknowns.count_unknown(model.vocabulary, read),
         }
         items = [
             {
@@ -164,18 +170,15 @@ def _pooled_f1(found: Sequence[Spans], gold: Sequence[Spans]) -> float:
     return 2 * sum(map(len, map(set.intersection, found, gold))) / sum(map(len, [*found, *gold]))
 
 
-def _read(examples: Sequence[Example], task: Task, model: Model) -> list[_Sentence]:
-    vocabulary, architecture = model.require_vocabulary(), model.architecture
+def _read(examples: Sequence[Example], task: Task, model: Layered) -> list[_Sentence]:
+    vocabulary = model.vocabulary
     texts = [_words(example.source) for example in examples]
     for example, words in zip(examples, texts, strict=True):
         vocabulary.check_words(" ".join(words), example.place)
     distinct, space = sorted(set().union(*texts)), space_before_word(vocabulary)
     spelling = dict(zip(distinct, vocabulary.encode([space + w for w in distinct]), strict=True))
-    before = (vocabulary.start_id,) if architecture.is_decoder else vocabulary.prefix
-    # With whole words, a tag ends an encoder's prompts, and no end token does.
-    is_open = architecture.is_decoder or (vocabulary.whole_words and examples[0].tag)
-    after = () if is_open else (vocabulary.eos_id,)
-    room = min(limits.PROJECTED_LENGTH.most, architecture.context or math.inf)
+    before, after = model.frame(is_tagged=bool(examples[0].tag))
+    room = min(limits.PROJECTED_LENGTH.most, model.context or math.inf)
     sentences = []
     for example, words in zip(examples, texts, strict=True):
         parts = [before, *map(spelling.__getitem__, words), after]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from structgen.errors import InputError
-from structgen.eval.likelihood import Runner, Tokens, space_before_word
-from structgen.eval.next_tokens import Expectations, expectations
 from structgen.eval.surprisal import count_in_parts, finite
+from structgen.inference.language_model import Causal, Expectations, Tokens
+from structgen.inference.sentence_rules import space_before_word
 from structgen.tokens.vocabulary import Vocabulary
 
 
@@ -81,10 +81,9 @@ def _divide(
     return Tokenized(text, (vocabulary.start_id, *ids), np.append(0, firsts_so_far), flags)
 
 
-def surprisals(runner: Runner, texts: Sequence[Tokenized], window: int) -> list[Surprisals]:
-    openers = runner.model.require_vocabulary().word_openers()
-    expected = expectations(runner, [text.ids for text in texts], openers, window)
-    return [_of_parts(text, expected[text.ids], openers) for text in texts]
+def surprisals(model: Causal, texts: Sequence[Tokenized], window: int) -> list[Surprisals]:
+    expected = model.expectations([text.ids for text in texts], window)
+    return [_of_parts(text, expected[text.ids], model.word_openers()) for text in texts]
 
 
 def _of_parts(text: Tokenized, expected: Expectations, openers: Collection[int]) -> Surprisals:

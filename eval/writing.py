@@ -9,6 +9,8 @@ from structgen.eval import cleaning, style
 from structgen.eval.edits import Edit
 from structgen.eval.style import Style
 from structgen.eval.style_probe import probe_style
+from structgen.inference.language_model import LanguageModel
+from structgen.inference.network_models import ready_to_run
 from structgen.interop.habits_read import habits_read
 from structgen.interop.model import Model
 
@@ -16,20 +18,23 @@ _AS_MEANT = "Items are written as the model's training text was, where that is k
 _AS_WRITTEN = "Items are scored as they stand."
 
 
-def style_of(model: Model) -> Style:
+def style_of(model: Model | LanguageModel) -> Style:
     """Empty for a model that was trained elsewhere, whose published scores must hold."""
+    model = ready_to_run(model) if isinstance(model, Model) else model
     habits = habits_read(model)
     # A rehearsal has no weights, and scores nothing.
-    return probe_style(model) if habits == {} and model.params else style.of_habits(habits or {})
+    if habits == {} and model.has_weights:
+        return probe_style(model)
+    return style.of_habits(habits or {})
 
 
 class Writer:
     """Prepares items for one model, and keeps count of what it has changed."""
 
     def __init__(
-        self, model: Model, as_written: bool = False, trained_style: Style | None = None
+        self, model: LanguageModel, as_written: bool = False, trained_style: Style | None = None
     ) -> None:
-        self.as_written, self._vocabulary = as_written, model.require_vocabulary()
+        self.as_written, self._vocabulary = as_written, model.vocabulary
         if as_written:
             trained_style = {}
         self.style = style_of(model) if trained_style is None else trained_style

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from structgen.eval import likelihood
 from structgen.families.sizes import named_architecture
+from structgen.inference import scoring
 from structgen.models import networks
 from structgen.models.architecture import Architecture
 from structgen.settings.bindings import Settings, read_settings
@@ -72,7 +72,7 @@ class Programs:
     def score(self) -> Program:
         forests = [*prefix_trees.forests([[0]], FOREST_WIDTH)] * FORESTS_PER_DEVICE
         batch = prefix_trees.as_batch(forests * len(self.devices), [[0]], FOREST_WIDTH)
-        lowered = likelihood._tree_log_probabilities.lower(*self._forward_arguments(batch))
+        lowered = scoring._tree_log_probabilities.lower(*self._forward_arguments(batch))
         return Program(f"{len(batch['ids'])} prefix trees of {FOREST_WIDTH} tokens", lowered)
 
     def _settings(self, run: str) -> Settings:

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.speed.work import WITNESSED_SEQUENCES, Done, Turn, Work
-from structgen.eval.generation import generate
-from structgen.eval.likelihood import Row, Runner
+from structgen.inference.generation import generate
+from structgen.inference.language_model import Row
+from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 from structgen.models.layers import PRECISION
 from structgen.settings.bindings import read_settings
@@ -62,7 +63,7 @@ def decode(work: Work) -> Turn:
 
 
 def score(work: Work) -> Turn:
-    runner = Runner(load_model(work.model))
+    runner = ready_to_run(load_model(work.model))
     rows = [Row(ids[:-1], ids[1:]) for ids in work.sequences]
 
     def turn(_: int) -> Done:

@@ -15,6 +15,7 @@ from benchmarks.speed.work import BLIMP, CHILDES, GEN, WIKIPEDIA, Work
 from structgen.corpora import open_corpus
 from structgen.eval.likelihood import rule_for
 from structgen.families.sizes import named_architecture
+from structgen.inference.network_models import ready_to_run
 from structgen.interop import loading
 from structgen.interop.huggingface import write_huggingface
 from structgen.interop.model import Model
@@ -98,7 +99,7 @@ class Bench:
 
     def blimp(self) -> Work:
         model, amounts = self._gpt2(), self.amounts
-        paths, rule = sorted((self.data / BLIMP).glob("*.jsonl")), rule_for(model)
+        paths, rule = sorted((self.data / BLIMP).glob("*.jsonl")), rule_for(ready_to_run(model))
         chosen = np.array_split(np.arange(len(paths)), amounts.paradigms)
         sequences = [
             list((sentence := rule.encode("", json.loads(line)[field])).context + sentence.tokens)

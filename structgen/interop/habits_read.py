@@ -7,7 +7,7 @@ import numpy as np
 
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
-from structgen.interop.model import Model
+from structgen.interop.provenance import Provenance
 from structgen.records import RunRecord
 from structgen.tokens import cache, habits
 from structgen.tokens.habits import Habits
@@ -18,7 +18,7 @@ from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
 KEY = "habits"
 
 
-def habits_read(model: Model) -> Habits | None:
+def habits_read(model: Provenance) -> Habits | None:
     """Each text counts as often as the model had read it by its step.
 
     It is None if the model began its training elsewhere, or has read no text. It is empty if the

@@ -15,7 +15,6 @@ from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Record, Request
 from structgen.eval.few_shot import FewShot
 from structgen.eval.glue import Glue
-from structgen.eval.likelihood import Runner
 from structgen.eval.minimal_pairs import MinimalPairs
 from structgen.eval.own_pairs import OwnPairs
 from structgen.eval.perplexity import Perplexity
@@ -25,6 +24,8 @@ from structgen.eval.syntaxgym import SyntaxGym
 from structgen.eval.task_scores import TaskScores
 from structgen.eval.tree_projection import TreeProjection
 from structgen.eval.zorro import Zorro
+from structgen.inference.language_model import LanguageModel
+from structgen.inference.network_models import ready_to_run
 from structgen.interop.checkpoint_choice import Checkpoints, choose_checkpoints
 from structgen.interop.loading import load_model
 from structgen.interop.model import Model
@@ -176,7 +177,7 @@ class Evaluation:
 
     def __init__(self, model: Model, request: Request) -> None:
         self._suite, kind = find_suite(request)
-        self._evaluator, self._data = kind.requested(model, request), request.data
+        self._evaluator, self._data = kind.requested(ready_to_run(model), request), request.data
         self._conventions = request.conventions
         self._keeps_first_rules = bool(self._evaluator.writer) and request.has_first_rules
         if self._keeps_first_rules:
@@ -186,14 +187,16 @@ class Evaluation:
     def results(self, model: Model, run: RunFolder | None) -> Record:
         """Scores `model`. With `run`, it saves the scores, or resumes them."""
         evaluator, record = self._evaluator, self.record(model)
-        runner = Runner(model, dtype=self._dtype)
+        running = ready_to_run(model, dtype=self._dtype)
         writing = self._writing()
         if run is None:
             return (
-                _results(evaluator, record, lambda n: evaluator.score(runner, n).summary) | writing
+                _results(evaluator, record, lambda n: evaluator.score(running, n).summary) | writing
             )
         with run.claimed(record):
-            results = _results(evaluator, record, functools.partial(_saved, run, evaluator, runner))
+            results = _results(
+                evaluator, record, functools.partial(_saved, run, evaluator, running)
+            )
             results |= writing
             if not run.results_file.exists():
                 versions = {"environments": run.record().environments}
@@ -260,7 +263,7 @@ def _results(
     }
 
 
-def _saved(run: RunFolder, evaluator: Evaluator, runner: Runner, name: str) -> Record:
+def _saved(run: RunFolder, evaluator: Evaluator, model: LanguageModel, name: str) -> Record:
     """A subtask's summary. It is written after the items, and so marks the subtask as done."""
     stem = file_name(name)
     path, listing = run.path / "subtasks" / f"{stem}.json", run.path / "items" / f"{stem}.jsonl"
@@ -268,7 +271,7 @@ def _saved(run: RunFolder, evaluator: Evaluator, runner: Runner, name: str) -> R
         lambda: run.holds(path) and (run.holds(listing) or not listing.exists())
     ):
         return upgrades.RESULTS.read(path)["summary"]
-    summary, items = evaluator.score(runner, name)
+    summary, items = evaluator.score(model, name)
     lines = "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in items)
     run.write_text(listing, lines)
     run.write_record(path, {"summary": summary})

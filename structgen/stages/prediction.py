@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval.likelihood import Runner
+from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 from structgen.interop.model import Model
 from structgen.settings import limits
@@ -42,7 +42,7 @@ def predict(
     if not prompts:
         return []
     decoding = dataclasses.replace(settings[Decoding], max_length=max_length)
-    outputs = Runner(loaded, dtype=dtype).generate(prompts, decoding)
+    outputs = ready_to_run(loaded, dtype=dtype).generate(prompts, decoding)
     # The sentinels in an answer say which blank each span fills.
     return [
         vocabulary.decode(ids, show_special="<extra_id_" in text)

@@ -8,15 +8,16 @@ from typing import Any
 
 from structgen import files, tables
 from structgen.errors import InputError
-from structgen.eval.likelihood import Runner, left_to_right
+from structgen.eval.likelihood import require_causal
 from structgen.eval.stimuli import reading
 from structgen.eval.stimuli.results import Scored, tabulate
 from structgen.eval.stimuli.texts import Cutter, Stimuli, Text
 from structgen.eval.word_surprisal import Flag, Surprisals, Tokenized, surprisals, tokenize
 from structgen.eval.writing import Writer
+from structgen.inference.language_model import Causal
+from structgen.inference.network_models import ready_to_run
 from structgen.interop.checkpoint_choice import Checkpoints, choose_checkpoints
 from structgen.interop.loading import load_model
-from structgen.interop.model import Model
 from structgen.settings.limits import PLOTTED_SENTENCES, PLOTTED_WORDS
 from structgen.settings.schema import Precision, checked_precision
 
@@ -73,7 +74,7 @@ def surprisal(
     for step, name in names.items():
         if step is not None:
             logger.info(f"Step {step:,}")
-        loaded = load_model(name, vocab)
+        loaded = require_causal(ready_to_run(load_model(name, vocab), dtype=dtype), "surprisal")
         size = _window_size(loaded, window)
         fresh = Writer(loaded, as_written)
         if (
@@ -81,7 +82,7 @@ def surprisal(
         ):  # A run's checkpoints share their vocabulary, and most their style.
             writer, style = fresh, fresh.style
             tokenized = _tokenize(loaded, stimuli.texts, writer, space_first, size)
-        scores = surprisals(Runner(loaded, dtype=dtype), tokenized, size)
+        scores = surprisals(loaded, tokenized, size)
         sentences = list(map(_scored, stimuli.texts, tokenized, scores))
         results[step] = {"sentences": sentences, "window": size, "writing": writer.account()}
         if stimuli.entries:
@@ -114,8 +115,8 @@ def _read(
     return reading.from_sentences(sentences, cutter)
 
 
-def _window_size(model: Model, window: int | None) -> int:
-    context = left_to_right(model, "surprisal").max_tokens - 1
+def _window_size(model: Causal, window: int | None) -> int:
+    context = model.context
     if window is not None and not 2 <= window <= context:
         raise InputError(
             f"--window must be from 2 to {context:,} tokens, the model's context, not {window:,}."
@@ -124,11 +125,11 @@ def _window_size(model: Model, window: int | None) -> int:
 
 
 def _tokenize(
-    model: Model, texts: Sequence[Text], writer: Writer, space_first: bool, window: int
+    model: Causal, texts: Sequence[Text], writer: Writer, space_first: bool, window: int
 ) -> list[Tokenized]:
     written = [writer.write(text.spelling, text.place) for text in texts]
     places = [text.place for text in texts]
-    tokenized = tokenize(model.require_vocabulary(), written, places, space_first)
+    tokenized = tokenize(model.vocabulary, written, places, space_first)
     for note in writer.notes():
         logger.info(note)
     if any(len(text.ids) > window for text in tokenized):

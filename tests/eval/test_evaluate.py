@@ -3,7 +3,7 @@ import json
 import pytest
 
 from structgen.errors import InputError
-from structgen.eval.likelihood import Runner
+from structgen.inference.network_models import DecoderModel
 from structgen.stages.evaluation import evaluate
 
 PAIRS = [{"sentence_good": "It swims.", "sentence_bad": "It swim."}] * 2
@@ -16,7 +16,7 @@ def data(write_lines):
 
 
 def test_a_repeat_scores_only_what_is_missing(gpt2, data, tmp_path, monkeypatch):
-    out, calls, score = tmp_path / "out", [], Runner.log_probabilities
+    out, calls, score = tmp_path / "out", [], DecoderModel.log_probabilities
 
     def fail_once(self, rows):
         calls.append(rows)
@@ -25,7 +25,7 @@ def test_a_repeat_scores_only_what_is_missing(gpt2, data, tmp_path, monkeypatch)
         return score(self, rows)
 
     expected = evaluate(gpt2, suite="blimp", data=data)
-    monkeypatch.setattr(Runner, "log_probabilities", fail_once)
+    monkeypatch.setattr(DecoderModel, "log_probabilities", fail_once)
     with pytest.raises(KeyboardInterrupt):
         evaluate(gpt2, suite="blimp", data=data, out=out)
     assert not (out / "results.json").exists()

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from structgen.errors import InputError
-from structgen.eval import classification, glue, glue_tasks
-from structgen.eval.classification import Classifier
+from structgen.eval import glue, glue_tasks
 from structgen.eval.glue_tasks import TASKS, Item
+from structgen.inference import classification
+from structgen.inference.classification import Classifier
 from structgen.interop.loading import load_model
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Classification

@@ -9,6 +9,7 @@ from structgen.eval import suite_files
 from structgen.eval.evaluator import Request
 from structgen.eval.glue import Glue
 from structgen.eval.minimal_pairs import MinimalPairs
+from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 
 PAIR = {"sentence_good": "It swims.", "sentence_bad": "It swim."}
@@ -17,7 +18,7 @@ ITEM = {**PAIR, "Context1": "Here.", "Target1": "It swims.", "Target2": "It is h
 
 @pytest.fixture(scope="module")
 def model(gpt2):
-    return load_model(gpt2)
+    return ready_to_run(load_model(gpt2))
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from structgen.errors import InputError
 from structgen.eval import pair_rules
 from structgen.eval.likelihood import rule_for
+from structgen.inference.network_models import ready_to_run
 from structgen.interop.huggingface import write_huggingface
 from structgen.interop.loading import load_model
 from structgen.stages.evaluation import evaluate
@@ -78,7 +79,7 @@ def test_no_space_goes_before_chinese_or_a_clitic(gpt2, reference, write_lines, 
 
 
 def test_the_years_differ_in_what_precedes_a_sentence(gpt2):
-    model = load_model(gpt2)
+    model = ready_to_run(load_model(gpt2))
     vocabulary, start = model.vocabulary, 7
     vocabulary.roles, vocabulary.prefix = {"bos": start}, (start,)
     read = [
@@ -107,8 +108,11 @@ def test_an_evaluation_of_the_first_release_ends_under_its_own_rule(gpt2, write_
 
     record, items = json.loads((out / "run.json").read_text()), (out / "items/causative.jsonl")
     winning, scored = record["rule"]["winning"].partition(" A pair also")[0], items.read_text()
-    record["rule"] = {"scoring": rule_for(load_model(gpt2)).description, "winning": winning}
-    (out / "run.json").write_text(json.dumps(record))
+    record["rule"] = {
+        "scoring": rule_for(ready_to_run(load_model(gpt2))).description,
+        "winning": winning,
+    }
+    (out / "run.json").write_text(json.dumps(record | {"format_version": 1}))
     for path in (items, out / "results.json", out / "subtasks/causative.json"):
         path.unlink()
     resumed = cli(*command, "--out", out, "--json")

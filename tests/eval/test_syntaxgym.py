@@ -11,7 +11,7 @@ from structgen.errors import InputError
 from structgen.eval import syntaxgym
 from structgen.eval.evaluator import Request
 from structgen.eval.formulas import Formula, Verdict
-from structgen.eval.likelihood import Runner
+from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 
 BITS = {"a": {1: 1.0, 2: 2.0, 3: 0.0}, "no-b_2": {1: 4.0, 2: 2.0}}
@@ -212,11 +212,9 @@ def public_gpt2(real_data, ordinary_compiler):
 
 def test_gpt2_on_the_published_suites(real_data, public_gpt2):
     """The counts are transformers'. A space before the first word would give 26, 19 and 18."""
-    whole = syntaxgym.SyntaxGym(public_gpt2, Request("syntaxgym", real_data / "syntaxgym"))
+    model = ready_to_run(public_gpt2)
+    whole = syntaxgym.SyntaxGym(model, Request("syntaxgym", real_data / "syntaxgym"))
     assert (whole.coverage()["partial"], whole.standard_size) == (False, True)
     expected = {"center_embed": 26, "mvrr": 18, "subordination": 20}
-    some = syntaxgym.SyntaxGym(
-        public_gpt2, Request("syntaxgym", real_data / "syntaxgym", list(expected))
-    )
-    runner = Runner(public_gpt2)
-    assert {name: some.score(runner, name).summary["correct"] for name in expected} == expected
+    some = syntaxgym.SyntaxGym(model, Request("syntaxgym", real_data / "syntaxgym", list(expected)))
+    assert {name: some.score(model, name).summary["correct"] for name in expected} == expected

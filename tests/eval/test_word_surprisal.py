@@ -14,9 +14,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 import structgen
 from structgen.errors import InputError
-from structgen.eval.next_tokens import windows
 from structgen.eval.word_surprisal import tokenize
 from structgen.eval.writing import Writer
+from structgen.inference.network_models import ready_to_run
+from structgen.inference.next_tokens import windows
 from structgen.interop.loading import load_model
 from structgen.tokens.tokenizer_json import TokenizerVocabulary
 from structgen.tokens.words import WordVocabulary
@@ -217,7 +218,7 @@ def test_texts_are_written_as_in_training_and_keep_their_spelling(saved, monkeyp
 
 def test_cleaning_leaves_each_character_in_its_own_part(saved):
     parts = ["狗", "か\u3099", "叫", "。"]
-    written = Writer(load_model(saved["gpt2"])).write(parts, "here")
+    written = Writer(ready_to_run(load_model(saved["gpt2"]))).write(parts, "here")
     assert written == ["狗", "が", "叫", "。"]
 
 

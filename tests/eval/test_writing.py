@@ -14,6 +14,7 @@ from structgen.eval import cleaning, style
 from structgen.eval.evaluator import Request
 from structgen.eval.glue import Glue
 from structgen.eval.writing import Writer, style_of
+from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 from structgen.tokens import habits
 from structgen.tokens.words import WordVocabulary
@@ -198,7 +199,7 @@ def test_a_measure_during_training_is_what_evaluate_gives(lab):
 
 
 def test_a_run_without_a_record_of_its_habits_still_has_its_style(lab, tmp_path, monkeypatch):
-    model = load_model(lab / "run/checkpoints/30")
+    model = ready_to_run(load_model(lab / "run/checkpoints/30"))
     recorded, sources = style_of(model), model.origin["run"]["sources"]
     del sources["habits"]
     assert style_of(model) == recorded
@@ -246,7 +247,7 @@ def test_syntaxgym_keeps_its_regions(lab, tmp_path, saved_items):
 def test_glue_is_rewritten_too(lab, write_lines, tmp_path):
     for split in ("train", "valid"):
         write_lines(f"cola.{split}.jsonl", [{"sentence": ORDINARY[0][0], "label": 1}] * 2)
-    model = load_model(lab / "run/checkpoints/30")
+    model = ready_to_run(load_model(lab / "run/checkpoints/30"))
     glue = Glue(model, Request("glue", tmp_path, options={"length": 32}))
     ids = [items[0].ids.tolist() for items in glue.items.values()]
     assert ids == model.vocabulary.encode([SPOKEN[0][0]] * 2)

@@ -141,7 +141,7 @@ def greedy_outputs():
     """What we and transformers each generate from the same prompts."""
     import torch
 
-    from structgen.eval.generation import generate
+    from structgen.inference.generation import generate
     from structgen.settings.schema import Decoding, Layout
     from structgen.training import sharding
 

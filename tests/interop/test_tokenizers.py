@@ -17,7 +17,7 @@ from tokenizers import pre_tokenizers as splitters
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval.likelihood import LeftToRight, WordByWord
+from structgen.inference.sentence_rules import LeftToRight, WordByWord
 from structgen.interop.hf_tokenizer_files import special_ids, tokenizer_files
 from structgen.interop.loading import load_any_vocabulary
 from structgen.interop.starting_point import NamedModel

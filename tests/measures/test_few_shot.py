@@ -8,8 +8,8 @@ import pytest
 
 import structgen
 from structgen import tasks
-from structgen.eval import openings
-from structgen.eval.likelihood import Runner
+from structgen.inference.language_model import Opening
+from structgen.inference.network_models import DecoderModel, ready_to_run
 from structgen.interop.loading import load_model
 from structgen.tasks import read_examples
 from structgen.tokens import batches
@@ -32,18 +32,18 @@ def plain_writer(folder):
 
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
 def test_prompts_that_share_an_opening_get_their_own_outputs(family, untrained, monkeypatch):
-    monkeypatch.setattr("structgen.eval.generation._CPU_ROWS", 16)
-    runner, rng = Runner(load_model(untrained(family))), np.random.default_rng(0)
+    monkeypatch.setattr("structgen.inference.generation._CPU_ROWS", 16)
+    runner, rng = ready_to_run(load_model(untrained(family))), np.random.default_rng(0)
     prompts = [rng.integers(100, size=rng.integers(1, 7)).tolist() for _ in range(21)]
     limits = rng.integers(1, 8, size=21).tolist()
-    is_stop = np.arange(runner.model.architecture.vocab_size) % 4 == 0
+    is_stop = np.arange(runner.placed.network.config.vocab_size) % 4 == 0
     for lead in ([], rng.integers(100, size=5).tolist()):
         write = plain_writer(untrained(family))
         endless = [write(lead + own, limit) for own, limit in zip(prompts, limits, strict=True)]
         expected = [ids[: [*is_stop[ids], True].index(True) + 1] for ids in endless]
         assert expected != endless
-        opening = openings.Opening.read(runner, lead, 9)
-        assert openings.complete(runner, opening, prompts, limits, is_stop, (21, 13)) == expected
+        opening, stops = Opening(tuple(lead), 9), np.flatnonzero(is_stop)
+        assert runner.complete(opening, prompts, limits, stops, (21, 13)) == expected
 
 
 def test_each_example_follows_shots_of_its_own_tag(untrained, measure, small_splits):
@@ -71,15 +71,15 @@ def test_a_line_is_scored_up_to_its_end(family, untrained, measure, small_splits
     vocabulary = load_model(untrained(family)).vocabulary
     gen = read_examples(small_splits / "gen.tsv")[:4]
 
-    def scripted(runner, opening, prompts, limits, is_stop, size):
+    def scripted(runner, opening, prompts, limits, stops, size):
         texts = [gen[0].target, gen[1].target, gen[2].source, gen[3].target + " and so on" * 20]
         end = vocabulary.encode(["\n"])[0] if family == "gpt2" else [vocabulary.eos_id]
         lines = [
             [*ids, *end, *ids][:n] for ids, n in zip(vocabulary.encode(texts), limits, strict=True)
         ]
-        return [ids[: [*is_stop[ids], True].index(True) + 1] for ids in lines]
+        return [ids[: [*(token in stops for token in ids), True].index(True) + 1] for ids in lines]
 
-    monkeypatch.setattr(openings, "complete", scripted)
+    monkeypatch.setattr(DecoderModel, "complete", scripted)
     results, _ = measure(untrained(family), "few-shot", shots=2, limit=4, subtasks="gen")
     scores = results["subtasks"]["gen"]
     assert (scores["sequence_accuracy"], scores["main_auxiliary_accuracy"]) == (0.5, 0.75)
@@ -90,7 +90,10 @@ def test_a_line_is_scored_up_to_its_end(family, untrained, measure, small_splits
 def test_the_seed_chooses_the_shots_and_more_only_add_to_them(untrained, small_splits):
     from structgen.eval.prompts import Prompts
 
-    model, train = load_model(untrained("gpt2")), read_examples(small_splits / "train.tsv")
+    model, train = (
+        ready_to_run(load_model(untrained("gpt2"))),
+        read_examples(small_splits / "train.tsv"),
+    )
     few, more, other = (Prompts(model, ["quest"], train, *own) for own in [(2, 0), (4, 0), (2, 1)])
     assert few.shown == more.shown[:2] != other.shown
     assert other.rule == few.rule | {"seed": 1}

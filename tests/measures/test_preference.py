@@ -11,7 +11,8 @@ import pytest
 import structgen
 from structgen.errors import InputError
 from structgen.eval import rival_outputs
-from structgen.eval.likelihood import Row, Runner
+from structgen.inference.language_model import Row
+from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 from structgen.stages.evaluation import Evaluation, as_request
 from structgen.tasks import Example, open_task, to_json_line
@@ -56,7 +57,7 @@ def test_outputs_alone_score_as_their_surprisal(untrained, measure):
 def test_outputs_after_a_prompt_score_as_the_whole_text_does(shots, untrained, measure):
     results, items = measure(untrained("gpt2"), "preference", limit=12, shots=shots, subtasks="gen")
     model = load_model(untrained("gpt2"))
-    runner, vocabulary = Runner(model), model.vocabulary
+    runner, vocabulary = ready_to_run(model), model.vocabulary
     opening = "".join(f"{line}\n" for line in results["shown"])
     assert opening.count(" quest: ") == shots
 

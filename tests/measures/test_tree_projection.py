@@ -11,17 +11,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import structgen
-from structgen.eval.likelihood import Runner
 from structgen.eval.span_charts import Tokenized, charts
 from structgen.eval.tree_projection import project, spans_of
 from structgen.families.gpt2 import GPT2
 from structgen.families.t5 import T5
+from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 from structgen.interop.model import Model
 from structgen.models import layers, networks
 from structgen.models.decoder import View
 from structgen.models.dropout import TokenDropout
 from structgen.stages.evaluation import Evaluation, as_request
+from structgen.tokens.vocabulary import IdVocabulary
 
 SHORT = ["the yak has slept .", "my orangutans near some quail have giggled .", "newts .", "a yak"]
 
@@ -164,7 +165,9 @@ def composing_along(trees, family):
             attention[name]["kernel"] = matrix
     ids = np.arange(first_id, len(table), dtype="i4").reshape(-1, words)
     sentences = [Tokenized(own, list(range(words + 1))) for own in ids]
-    return Runner(Model(family, architecture, params, None, {})), sentences
+    return ready_to_run(
+        Model(family, architecture, params, IdVocabulary(len(table)), {})
+    ), sentences
 
 
 @pytest.mark.parametrize("family", ["gpt2", "t5"])

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from structgen.eval.generation import generate
-from structgen.eval.likelihood import Row, Runner
 from structgen.families.sizes import named_architecture
+from structgen.inference.generation import generate
+from structgen.inference.language_model import Row
+from structgen.inference.network_models import ready_to_run
 from structgen.interop.model import Model
 from structgen.models import networks
 from structgen.settings.schema import Decoding
@@ -27,8 +28,8 @@ def lively(name):
         ),
         networks.param_shapes(architecture.network()),
     )
-    runner = Runner(Model(name, architecture, params, None, {}))
-    return runner, jax.jit(lambda batch: runner.network.apply({"params": params}, batch))
+    runner = ready_to_run(Model(name, architecture, params, None, {}))
+    return runner, jax.jit(lambda batch: runner.placed.network.apply({"params": params}, batch))
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +98,14 @@ def test_sorted_batches_and_a_short_cache_give_the_plain_text(name):
     expected = [ids[: [*ids, eos].index(eos)] for ids in endless]
     assert min(map(len, expected)) < 4 < LENGTH == max(map(len, expected))
 
-    arguments = (runner.network, runner.params, prompts, eos, Decoding(LENGTH, 8), runner.mesh)
+    arguments = (
+        runner.placed.network,
+        runner.placed.params,
+        prompts,
+        eos,
+        Decoding(LENGTH, 8),
+        runner.placed.mesh,
+    )
     assert generate(*arguments) == expected
     limits = rng.integers(1, LENGTH + 1, size=len(prompts)).tolist()
     assert generate(*arguments, limits) == [o[:n] for o, n in zip(expected, limits, strict=True)]

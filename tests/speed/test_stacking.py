@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from structgen.eval.classification import Classifier
 from structgen.families.sizes import named_architecture
+from structgen.inference.classification import Classifier
 from structgen.models import networks, stacking
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.tokens import batches

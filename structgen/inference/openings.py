@@ -4,15 +4,16 @@ A row of a batch holds several prompts, which all attend to that row's copy of t
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from structgen.eval import generation
-from structgen.eval.likelihood import Ids, Row, Runner, padded_size
+from structgen.inference import generation, scoring
+from structgen.inference.batching import PlacedNetwork, padded_size
+from structgen.inference.language_model import Ids, Opening, Row
 from structgen.models import layers
 from structgen.models.decoder import View, ancestors
 from structgen.models.layers import Memory
@@ -20,20 +21,21 @@ from structgen.models.networks import Arrays, Network, Params
 from structgen.tokens import batches, prefix_trees
 from structgen.training import sharding
 
-_FOREST_WIDTH, _FORESTS_PER_DEVICE = 128, 8
+_FORESTS_PER_DEVICE = 8
 # With more, each prompt pays for attention over the others; with fewer, for copies of the opening.
 _PROMPTS_PER_ROW = 8
 
 
-class Opening(NamedTuple):
+class _Prefix(NamedTuple):
+    """An opening that has been read."""
+
     memories: list[Memory]  # Of each layer, in a batch of one.
     length: np.int32  # Without the padding.
 
     @classmethod
-    def read(cls, runner: Runner, ids: Ids, width: int) -> "Opening":
-        """Openings that are padded to one `width` share their compiled programs."""
-        padded, _ = batches.pad([ids], max(width, 1))
-        return cls(_remember(runner.network, runner.params, padded), np.int32(len(ids)))
+    def read(cls, placed: PlacedNetwork, opening: Opening) -> "_Prefix":
+        padded, _ = batches.pad([opening.ids], max(opening.width, 1))
+        return cls(_remember(placed.network, placed.params, padded), np.int32(len(opening.ids)))
 
     @property
     def width(self) -> int:
@@ -42,7 +44,7 @@ class Opening(NamedTuple):
     def caches(self, rows: int, slots: int) -> list[Memory]:
         """A copy for each row, with `slots` to spare."""
         room = ((0, 0), (0, 0), (0, slots), (0, 0))
-        return jax.tree.map(lambda own: jnp.pad(own, room).repeat(rows, axis=0), self.memories)
+        return jax.tree.map(lambda array: jnp.pad(array, room).repeat(rows, axis=0), self.memories)
 
     def view(self, positions: jax.Array, visible: jax.Array, slot: jax.Array | int = 0) -> View:
         """That of tokens which see the opening. The arguments count from its end."""
@@ -52,37 +54,36 @@ class Opening(NamedTuple):
         return View(self.length + positions, bias, slot=self.width + slot)
 
 
-def log_probabilities(runner: Runner, opening: Opening, rows: Sequence[Row]) -> list[np.ndarray]:
-    """Like the runner's, for rows that follow `opening`. They share their beginnings too."""
-    width = max(_FOREST_WIDTH, padded_size(max(len(row.inputs) for row in rows)))
+def log_probabilities(
+    placed: PlacedNetwork, opening: Opening, rows: Sequence[Row]
+) -> list[np.ndarray]:
+    """For rows that follow `opening`. They share their beginnings too."""
+    (network, params, mesh), prefix = placed, _Prefix.read(placed, opening)
+    width = max(scoring.FOREST_WIDTH, padded_size(max(len(row.inputs) for row in rows)))
     forests = list(prefix_trees.forests([list(row.inputs) for row in rows], width))
-    size, found = _FORESTS_PER_DEVICE * runner.mesh.shape["data"], dict[int, np.ndarray]()
+    size, by_index = _FORESTS_PER_DEVICE * mesh.shape["data"], dict[int, np.ndarray]()
     for start in range(0, len(forests), size):
         part = forests[start : start + size]
         batch = prefix_trees.as_batch(part, [row.targets for row in rows], width)
-        placed = sharding.place_batch(batches.fill_rows(batch, size), runner.mesh)
-        scores = sharding.fetch(_score_forests(runner.network, runner.params, opening, placed))
-        for forest, joined in zip(part, scores, strict=False):
-            ends = np.cumsum([len(path) for path in forest.paths.values()])
-            found.update(zip(forest.paths, np.split(joined, ends), strict=False))
-    return [found[index] for index in range(len(rows))]
+        on_devices = sharding.place_batch(batches.fill_rows(batch, size), mesh)
+        scores = sharding.fetch(_score_forests(network, params, prefix, on_devices))
+        by_index.update(scoring.by_sequence(part, scores))
+    return [by_index[index] for index in range(len(rows))]
 
 
 def complete(
-    runner: Runner,
+    placed: PlacedNetwork,
     opening: Opening,
     prompts: Sequence[Ids],
     limits: Sequence[int],
-    is_stop: np.ndarray,
+    stops: Collection[int],
     size: tuple[int, int],
 ) -> list[list[int]]:
-    """The greedy output after each prompt, up to and including a token that `is_stop` marks.
-
-    An output has at most its limit of tokens. `size` fixes the compiled shape: the most prompts
-    that a call will have, and the most tokens of a prompt with its limit.
-    """
-    (count, steps), mesh, outputs = size, runner.mesh, {}
-    fitting = generation.most_rows(runner.network, steps + opening.width // _PROMPTS_PER_ROW, mesh)
+    """The greedy output after each prompt, with the stop that ends it. `size` fixes the shape."""
+    (network, params, mesh), prefix = placed, _Prefix.read(placed, opening)
+    (count, steps), outputs = size, {}
+    is_stop = np.isin(np.arange(network.config.vocab_size), list(stops))
+    fitting = generation.most_rows(network, steps + prefix.width // _PROMPTS_PER_ROW, mesh)
     rows = sharding.round_up(-(-min(count, fitting) // _PROMPTS_PER_ROW), mesh)
     # A batch runs until its slowest prompt ends, so those of like length go together.
     order = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
@@ -93,8 +94,7 @@ def complete(
         batch = {"ids": ids, "lengths": lengths, "ends": lengths + [limits[i] for i in part]}
         filled = batches.fill_rows(batch, rows * _PROMPTS_PER_ROW)
         by_row = {k: a.reshape(rows, _PROMPTS_PER_ROW, *a.shape[1:]) for k, a in filled.items()}
-        placed = sharding.place_batch(by_row, mesh)
-        written = _complete(runner.network, runner.params, opening, placed, is_stop)
+        written = _complete(network, params, prefix, sharding.place_batch(by_row, mesh), is_stop)
         lines, ends = map(sharding.fetch, written)
         for index, line, end in zip(part, lines.reshape(-1, steps), ends.flat, strict=False):
             outputs[index] = line[len(prompts[index]) : end].tolist()
@@ -107,10 +107,10 @@ def _remember(network: Network, params: Params, ids: jax.Array) -> Any:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _score_forests(network: Network, params: Params, opening: Opening, batch: Arrays) -> jax.Array:
+def _score_forests(network: Network, params: Params, prefix: _Prefix, batch: Arrays) -> jax.Array:
     apply: Any = functools.partial(network.apply, {"params": params})
-    view = opening.view(batch["depths"], ancestors(batch["ends"]))
-    features, _ = apply(batch["ids"], view, opening.caches(*batch["ids"].shape), method="extend")
+    view = prefix.view(batch["depths"], ancestors(batch["ends"]))
+    features, _ = apply(batch["ids"], view, prefix.caches(*batch["ids"].shape), method="extend")
     return jax.vmap(
         lambda row, nodes, targets: row[nodes, targets] - jax.nn.logsumexp(row, axis=-1)[nodes]
     )(apply(features, method="logits"), batch["nodes"], batch["targets"])
@@ -118,7 +118,7 @@ def _score_forests(network: Network, params: Params, opening: Opening, batch: Ar
 
 @functools.partial(jax.jit, static_argnums=0)
 def _complete(
-    network: Network, params: Params, opening: Opening, batch: Arrays, is_stop: jax.Array
+    network: Network, params: Params, prefix: _Prefix, batch: Arrays, is_stop: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """(rows, prompts, steps) ids with the outputs filled in, and where each ends.
 
@@ -127,12 +127,12 @@ def _complete(
     apply: Any = functools.partial(network.apply, {"params": params})
     rows, prompts, steps = batch["ids"].shape
     written_at, owner = jnp.divmod(jnp.arange(steps * prompts), prompts)
-    is_own = owner == jnp.arange(prompts)[:, None]
+    is_same_prompt = owner == jnp.arange(prompts)[:, None]
 
     def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         at, ids, ends, caches = carry
-        visible = (is_own & (written_at <= at))[None, None]
-        view = opening.view(jnp.full((1, prompts), at), visible, at * prompts)
+        visible = (is_same_prompt & (written_at <= at))[None, None]
+        view = prefix.view(jnp.full((1, prompts), at), visible, at * prompts)
         features, caches = apply(ids[..., at], view, caches, method="extend")
         is_writing, given = (batch["lengths"] <= at + 1) & (at + 1 < ends), ids[..., at + 1]
         token = jax.lax.cond(
@@ -143,5 +143,5 @@ def _complete(
         ends = jnp.where(is_writing & is_stop[token], at + 2, ends)
         return at + 1, ids.at[..., at + 1].set(token), ends, caches
 
-    start = (jnp.int32(0), batch["ids"], batch["ends"], opening.caches(rows, steps * prompts))
+    start = (jnp.int32(0), batch["ids"], batch["ends"], prefix.caches(rows, steps * prompts))
     return jax.lax.while_loop(lambda carry: carry[0] + 1 < carry[2].max(), advance, start)[1:3]

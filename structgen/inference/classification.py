@@ -15,9 +15,8 @@ import numpy as np
 from jax.sharding import Mesh
 
 from structgen.errors import TrainingError
-from structgen.eval import likelihood
-from structgen.eval.glue_tasks import Item
-from structgen.eval.likelihood import Row
+from structgen.inference import batching
+from structgen.inference.language_model import Labelled, Row
 from structgen.models import layers
 from structgen.models.architecture import Architecture
 from structgen.models.decoder import INITIAL_STD
@@ -61,17 +60,17 @@ class Fitted:
     params: Params
     mesh: Mesh
 
-    def logits(self, items: Sequence[Item]) -> np.ndarray:
+    def logits(self, items: Sequence[Labelled]) -> np.ndarray:
         """(items, classes)."""
         rows = [Row(item.ids, [0]) for item in items]
-        found = np.empty((len(items), self.classifier.classes), np.float32)
+        logits = np.empty((len(items), self.classifier.classes), np.float32)
         longest = self.classifier.config.context
-        for indices, batch in likelihood.in_batches(rows, self.mesh, longest):
-            logits = sharding.fetch(_logits(self.classifier, self.params, batch))
-            found[indices] = logits[: len(indices), 0]
-        if not np.isfinite(found).all():
+        for indices, batch in batching.in_batches(rows, self.mesh, longest):
+            of_batch = sharding.fetch(_logits(self.classifier, self.params, batch))
+            logits[indices] = of_batch[: len(indices), 0]
+        if not np.isfinite(logits).all():
             raise TrainingError("A classifier's output is not finite. Try a lower --learning-rate.")
-        return found
+        return logits
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -83,7 +82,7 @@ def fit(
     name: str,
     classifier: Classifier,
     network_params: Params,
-    train: Sequence[Item],
+    train: Sequence[Labelled],
     settings: Settings,
     judge: Callable[[Fitted], float],
 ) -> tuple[Fitted, list[float]]:
@@ -113,12 +112,12 @@ def has_stalled(scores: Sequence[float], settings: Classification) -> bool:
 
 
 def _epochs(
-    classifier: Classifier, network_params: Params, train: Sequence[Item], settings: Settings
+    classifier: Classifier, network_params: Params, train: Sequence[Labelled], settings: Settings
 ) -> Iterator[tuple[Fitted, float]]:
     """The classifier after each epoch, and that epoch's mean loss."""
     options, mesh = settings[Classification], sharding.build_mesh(settings[Layout])
     # A small train set needs no full batch of padding.
-    rows = min(options.batch_size, sharding.round_up(likelihood.padded_size(len(train)), mesh))
+    rows = min(options.batch_size, sharding.round_up(batching.padded_size(len(train)), mesh))
     stream, lines = _EpochBatches(train, rows, options), list[Line]()
     steps = options.epochs * stream.per_epoch
     training = Training(steps, rows, stream.per_epoch, options.seed, options.dropout, options.dtype)
@@ -132,14 +131,14 @@ def _epochs(
 class _EpochBatches(batches.Batches):
     """No batch spans two epochs: the last one of each is filled up."""
 
-    def __init__(self, items: Sequence[Item], rows: int, options: Classification) -> None:
+    def __init__(self, items: Sequence[Labelled], rows: int, options: Classification) -> None:
         super().__init__(order.Order([len(items)], options.seed), rows)
         self.items, self.per_epoch = items, math.ceil(len(items) / rows)
-        self._length = likelihood.padded_size(max(len(item.ids) for item in items), options.length)
+        self._length = batching.padded_size(max(len(item.ids) for item in items), options.length)
         of_epoch = functools.partial(order.generator, options.seed, order.SHUFFLING)
         self._shuffled = functools.lru_cache(1)(lambda e: of_epoch(e).permutation(len(items)))
 
-    def _chosen(self, step: int) -> list[Item]:
+    def _chosen(self, step: int) -> list[Labelled]:
         epoch, number = divmod(step, self.per_epoch)
         indices = self._shuffled(epoch)[number * self.batch_size :][: self.batch_size]
         return [self.items[index] for index in indices]
@@ -148,8 +147,8 @@ class _EpochBatches(batches.Batches):
         items, batch = self._chosen(step), {}
         batch["inputs"], batch["input_mask"] = batches.pad([i.ids for i in items], self._length)
         batch["targets"], batch["target_mask"] = batches.pad([[i.label] for i in items], 1)
-        own = {name: a[rows] for name, a in batches.fill_rows(batch, self.batch_size).items()}
-        return own | self._dropout_seeds(step, rows)
+        of_host = {name: a[rows] for name, a in batches.fill_rows(batch, self.batch_size).items()}
+        return of_host | self._dropout_seeds(step, rows)
 
     def count_tokens(self, step: int) -> int:
         return sum(len(item.ids) for item in self._chosen(step))

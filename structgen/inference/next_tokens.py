@@ -11,21 +11,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from structgen.eval.likelihood import Runner, Tokens, padded_size, with_progress
+from structgen.inference.batching import PlacedNetwork, padded_size, with_progress
+from structgen.inference.language_model import Expectations, Tokens
+from structgen.inference.scoring import by_sequence
 from structgen.models.networks import Arrays, Params
 from structgen.tokens import batches, prefix_trees
+from structgen.tokens.vocabulary import Vocabulary
 from structgen.training import sharding
 
 _POSITIONS_PER_DEVICE = 1024
 _NARROWEST_ROW = 128
-
-
-class Expectations(NamedTuple):
-    """Natural log-probabilities, with one entry for each token, the start token among them."""
-
-    token: np.ndarray  # Of that token after those before it, and 0 for the start token.
-    word_end: np.ndarray  # That the next token opens a word or ends the text.
-    no_opener: np.ndarray  # That the next token opens no word.
 
 
 class Window(NamedTuple):
@@ -48,15 +43,18 @@ def windows(ids: Tokens, size: int, prefix: Tokens = ()) -> Iterator[Window]:
 
 
 def expectations(
-    runner: Runner, texts: Collection[Tokens], openers: Collection[int], window: int
+    placed: PlacedNetwork,
+    vocabulary: Vocabulary,
+    texts: Collection[Tokens],
+    openers: Collection[int],
+    window: int,
 ) -> dict[Tokens, Expectations]:
     """For `texts` that begin with the start token. `openers` are the tokens that open a word."""
-    vocabulary = runner.model.require_vocabulary()
     of_text = {ids: list(windows(ids, window, vocabulary.prefix)) for ids in sorted(set(texts))}
-    tokens = np.arange(runner.network.config.vocab_size)
+    tokens = np.arange(placed.network.config.vocab_size)
     is_opener = np.isin(tokens, list(openers))
     classes = np.stack([is_opener | (tokens == vocabulary.eos_id), ~is_opener])
-    scores = dict(_score(runner, list(itertools.chain(*of_text.values())), classes, window))
+    scores = dict(_score(placed, list(itertools.chain(*of_text.values())), classes, window))
     expected = {}
     for ids, parts in of_text.items():
         joined = np.concatenate([scores[part][part.overlap :] for part in parts], dtype=float)
@@ -76,19 +74,16 @@ def _shared_length(one: Tokens, other: Tokens) -> int:
 
 
 def _score(
-    runner: Runner, parts: Sequence[Window], classes: np.ndarray, window: int
+    placed: PlacedNetwork, parts: Sequence[Window], classes: np.ndarray, window: int
 ) -> Iterator[tuple[Window, np.ndarray]]:
     """Each window with (positions, 3) scores: of the target, and of each class of tokens."""
-    planned = list(_plan(parts, window, runner.mesh.shape["data"]))
-    _check_memory(runner, max(width for *_, width in planned))
+    planned = list(_plan(parts, window, placed.mesh.shape["data"]))
+    _check_memory(placed, max(width for *_, width in planned))
     for members, forests, size, width in with_progress(planned):
         batch = prefix_trees.as_batch(forests, [part.targets for part in members], width)
-        placed = sharding.place_batch(batches.fill_rows(batch, size), runner.mesh)
-        rows = sharding.fetch(_reduce(runner.network, runner.params, placed, classes))
-        for forest, row in zip(forests, rows, strict=False):
-            ends = np.cumsum([len(path) for path in forest.paths.values()])
-            for index, scores in zip(forest.paths, np.split(row, ends), strict=False):
-                yield members[index], scores
+        on_devices = sharding.place_batch(batches.fill_rows(batch, size), placed.mesh)
+        rows = sharding.fetch(_reduce(placed.network, placed.params, on_devices, classes))
+        yield from ((members[index], scores) for index, scores in by_sequence(forests, rows))
 
 
 class _Batch(NamedTuple):
@@ -111,9 +106,9 @@ def _plan(parts: Sequence[Window], window: int, devices: int) -> Iterator[_Batch
             yield _Batch(members, forests[start : start + size], size, width)
 
 
-def _check_memory(runner: Runner, width: int) -> None:
+def _check_memory(placed: PlacedNetwork, width: int) -> None:
     """Logits and attention scores are each held about twice, in float32."""
-    config = runner.network.config
+    config = placed.network.config
     size = 2 * 4 * width * (config.vocab_size + config.heads * width)
     remedy = "Read the text in shorter windows, as with --window 1024."
     sharding.check_memory(f"{width:,} tokens at once", size, remedy)

@@ -1,0 +1,1 @@
+"""What evaluators may ask of a model, and how this package's networks answer."""

@@ -1,0 +1,205 @@
+"""This package's networks as language models: decoders, and encoders with a decoder."""
+
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import cast
+
+import numpy as np
+
+from structgen.errors import InputError
+from structgen.inference import classification, generation, next_tokens, openings, scoring, states
+from structgen.inference.batching import PlacedNetwork
+from structgen.inference.language_model import (
+    Causal,
+    Classifying,
+    Expectations,
+    FittedClassifier,
+    Generative,
+    Ids,
+    Labelled,
+    Layered,
+    Opening,
+    Piece,
+    Row,
+    Tokens,
+    Trainable,
+)
+from structgen.inference.sentence_rules import LeftToRight, WordByWord
+from structgen.interop.model import Model
+from structgen.models.architecture import Decoder
+from structgen.models.networks import Network
+from structgen.settings.bindings import Settings
+from structgen.settings.schema import Classification, Decoding, Layout, Precision
+from structgen.tokens.batches import Batch
+from structgen.tokens.vocabulary import Vocabulary
+from structgen.training import sharding
+from structgen.training.trainer import Trainer
+
+
+def ready_to_run(
+    model: Model, trainer: Trainer | None = None, dtype: Precision = "float32"
+) -> "NetworkModel":
+    """Its weights go to the devices when first needed, or are a `trainer`'s and lie there."""
+    kind = DecoderModel if isinstance(model.architecture, Decoder) else EncoderDecoderModel
+    return kind(model, trainer, dtype)
+
+
+class NetworkModel(Generative, Layered, Classifying, Trainable):
+    def __init__(self, stored: Model, trainer: Trainer | None, dtype: Precision) -> None:
+        self._stored, self._trainer, self._dtype = stored, trainer, dtype
+        self.name, self.title = stored.name, stored.architecture.title
+        self.origin, self.kept_sentences = stored.origin, stored.kept_sentences
+        self.has_weights = bool(stored.params)
+
+    @functools.cached_property
+    def placed(self) -> PlacedNetwork:
+        if trainer := self._trainer:
+            return PlacedNetwork(cast(Network, trainer.network), self._stored.params, trainer.mesh)
+        network, mesh = (
+            self._stored.architecture.network(self._dtype),
+            sharding.build_mesh(Layout()),
+        )
+        params = sharding.place_params(self._stored.params, sharding.param_shardings(network, mesh))
+        return PlacedNetwork(network, params, mesh)
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        return self._stored.require_vocabulary()
+
+    @property
+    def depth(self) -> int:
+        encoder, decoder = self._stored.architecture.layers_per_token()
+        return encoder or decoder
+
+    def generate(self, prompts: Sequence[Ids], settings: Decoding) -> list[list[int]]:
+        network, params, mesh = self.placed
+        return generation.generate(network, params, prompts, self.vocabulary.eos_id, settings, mesh)
+
+    def states(self, texts: Sequence[Ids]) -> Iterator[tuple[int, np.ndarray]]:
+        return states.of_every_layer(self.placed, texts, self.depth)
+
+    def piece_states(
+        self, pieces: Iterable[Piece], depths: range, longest: int
+    ) -> Iterator[np.ndarray]:
+        return states.of_pieces(self.placed, pieces, depths, longest)
+
+    def mean_loss(self, stream: Iterable[Batch]) -> float:
+        return scoring.mean_loss(self.placed, stream)
+
+    def check_classifier(self, settings: Settings) -> None:
+        options, layout = settings[Classification], settings[Layout]
+        sharding.count_microbatches(options.batch_size, layout, sharding.build_mesh(layout))
+        if self.context and options.length > self.context:
+            raise InputError(
+                f"Texts of {options.length:,} tokens do not fit the context of {self.name}."
+                f" Use --length {self.context}."
+            )
+
+    def fit_classifier(
+        self,
+        name: str,
+        classes: int,
+        train: Sequence[Labelled],
+        settings: Settings,
+        judge: Callable[[FittedClassifier], float],
+    ) -> tuple[FittedClassifier, list[float]]:
+        dtype = settings[Classification].dtype
+        classifier = classification.Classifier(self._stored.architecture, classes, dtype)
+        return classification.fit(name, classifier, self._stored.params, train, settings, judge)
+
+
+class DecoderModel(NetworkModel, Causal):
+    classifier_description = (
+        "A linear head on the last token of the texts, joined with no separator."
+    )
+
+    @property
+    def context(self) -> int:
+        return cast(Decoder, self._stored.architecture).context_length
+
+    @property
+    def text_end(self) -> Tokens:
+        return ()
+
+    @functools.cached_property
+    def _word_openers(self) -> Collection[int]:
+        return self.vocabulary.word_openers()
+
+    def word_openers(self) -> Collection[int]:
+        return self._word_openers
+
+    def frame(self, is_tagged: bool) -> tuple[Tokens, Tokens]:
+        return (self.vocabulary.start_id,), ()
+
+    def sentence_rule(self, as_written: bool = False) -> LeftToRight:
+        return LeftToRight(self.vocabulary, self.context, as_written)
+
+    def log_probabilities(self, rows: Sequence[Row]) -> list[np.ndarray]:
+        # Sentences share prefixes and leave padding; blocks of running text do neither.
+        if rows and all(len(row.inputs) <= scoring.FOREST_WIDTH for row in rows):
+            return scoring.in_forests(self.placed, rows)
+        return scoring.in_padded_rows(self.placed, rows)
+
+    def output_log_probabilities(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[np.ndarray]:
+        return _of_outputs(pairs, self.log_probabilities(_joined(pairs)))
+
+    def log_probabilities_after(
+        self, opening: Opening, pairs: Sequence[tuple[Tokens, Tokens]]
+    ) -> list[np.ndarray]:
+        return _of_outputs(pairs, openings.log_probabilities(self.placed, opening, _joined(pairs)))
+
+    def expectations(self, texts: Collection[Tokens], window: int) -> dict[Tokens, Expectations]:
+        return next_tokens.expectations(
+            self.placed, self.vocabulary, texts, self._word_openers, window
+        )
+
+    def complete(
+        self,
+        opening: Opening,
+        prompts: Sequence[Ids],
+        limits: Sequence[int],
+        stops: Collection[int],
+        size: tuple[int, int],
+    ) -> list[list[int]]:
+        return openings.complete(self.placed, opening, prompts, limits, stops, size)
+
+
+def _joined(pairs: Sequence[tuple[Tokens, Tokens]]) -> list[Row]:
+    lines = (prompt + output for prompt, output in pairs)
+    return [Row(line[:-1], line[1:]) for line in lines]
+
+
+def _of_outputs(
+    pairs: Sequence[tuple[Tokens, Tokens]], of_lines: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    return [scores[-len(output) :] for scores, (_, output) in zip(of_lines, pairs, strict=True)]
+
+
+class EncoderDecoderModel(NetworkModel):
+    """Its states are the encoder's."""
+
+    classifier_description = (
+        "A linear head on the decoder's first step; an end token follows each text."
+    )
+
+    @property
+    def context(self) -> int | None:
+        return self._stored.architecture.context
+
+    @property
+    def text_end(self) -> Tokens:
+        return (self.vocabulary.eos_id,)
+
+    def frame(self, is_tagged: bool) -> tuple[Tokens, Tokens]:
+        # With whole words, a tag ends its prompts, and no end token does.
+        is_open = self.vocabulary.whole_words and is_tagged
+        return self.vocabulary.prefix, () if is_open else self.text_end
+
+    def sentence_rule(self, as_written: bool = False) -> WordByWord | None:
+        return WordByWord(self.vocabulary) if self.vocabulary.sentinels else None
+
+    def log_probabilities(self, rows: Sequence[Row]) -> list[np.ndarray]:
+        return scoring.in_padded_rows(self.placed, rows)
+
+    def output_log_probabilities(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[np.ndarray]:
+        return self.log_probabilities([Row(*pair) for pair in pairs])
