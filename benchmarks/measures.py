@@ -32,11 +32,11 @@ def main() -> None:
         params = random_params(architecture.network(), 0)
         model = Model(name, architecture, params, vocabulary, {"kind": "architecture"})
         for threshold in (0, 2):
-            options = {"task": "question", "threshold": threshold}
-            times = [time.perf_counter()]
-            evaluation = Evaluation(
-                model, Request("tree-projection", None, None, SENTENCES, options)
+            request = Request(
+                "tree-projection", limit=SENTENCES, task="question", threshold=threshold
             )
+            times = [time.perf_counter()]
+            evaluation = Evaluation(model, request)
             for _ in range(2):
                 assert evaluation.results(model, None)["total"] == SENTENCES
                 times.append(time.perf_counter())

@@ -17,6 +17,7 @@ from structgen.eval.style import Style
 from structgen.eval.writing import Writer
 from structgen.inference.language_model import LanguageModel
 from structgen.records import RunRecord
+from structgen.specs import SuiteSpec
 from structgen.training.run_folder import RunFolder
 from structgen.upgrades import Conventions
 
@@ -24,19 +25,21 @@ Record = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
-    """What `evaluate` was asked for."""
+class Request(SuiteSpec[files.PathLike]):
+    """What `evaluate` was asked for, and the circumstances in which it is to be scored."""
 
     suite: str
-    data: files.PathLike | None = None
-    subtasks: Sequence[str] | None = None
-    limit: int | None = None  # Of each file, only so many items.
-    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Those that were given.
+    options: Any = None
+    _: dataclasses.KW_ONLY
     begun_with: Collection[str] | None = None  # The data of the evaluation that this one resumes.
     run: RunFolder | None = None  # Where it is saved.
     earlier: Sequence[RunRecord] = ()  # Of the same measure, at other steps of the model's run.
     exposure: Exposure | None = None  # What a model that is being fine-tuned is trained on.
     style: Style | None = None  # Of the model's training text, if that is known already.
+
+    def __post_init__(self) -> None:
+        vars(self).update(self.options or {})
+        vars(self)["options"] = self.given_options()
 
     @property
     def begun(self) -> list[RunRecord]:
@@ -52,14 +55,13 @@ class Request:
     @property
     def has_first_rules(self) -> bool:
         """Whether it goes on with scores from before items were cleaned and rules had names."""
-        is_chosen = self.options.keys() & {"rule", "as_written"}
-        return not (is_chosen or self.conventions.writes_items)
+        return not (self.rule or self.as_written or self.conventions.writes_items)
 
     def with_task(self, task: files.PathLike) -> Self:
-        return dataclasses.replace(self, options={**self.options, "task": task})
+        return dataclasses.replace(self, options=None, task=task)
 
     def writer(self, model: LanguageModel) -> Writer:
-        return Writer(model, self.has_first_rules or "as_written" in self.options, self.style)
+        return Writer(model, self.has_first_rules or bool(self.as_written), self.style)
 
 
 class Scored(NamedTuple):

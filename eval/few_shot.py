@@ -32,7 +32,7 @@ class FewShot(TaskMeasure):
                 " decoders, such as GPT-2, GPT-NeoX and Llama. preference and tree-projection suit"
                 " this model too, and so does `structgen finetune`."
             )
-        self._count = request.options.get("shots", DEFAULT_SHOTS)
+        self._count = DEFAULT_SHOTS if request.shots is None else request.shots
         splits = task.splits() if self._count else task.scored_splits()
         train = splits.pop("train", [])
         # Nothing is chosen on dev, so it is scored only on request.
@@ -43,7 +43,7 @@ class FewShot(TaskMeasure):
         self._examples = {name: splits[name][: request.limit] for name in self.subtasks}
 
         tags = {example.tag for examples in self._examples.values() for example in examples}
-        seed = request.options.get("seed", 0)
+        seed = request.seed or 0
         self._prompts = prompts = Prompts(model, tags, train, self._count, seed)
         self._questions, self._limits, self._longest = {}, {}, 0
         for name, examples in self._examples.items():

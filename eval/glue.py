@@ -14,7 +14,6 @@ from structgen.eval.suite_files import Line
 from structgen.eval.unknowns import Encoded
 from structgen.eval.writing import Writer
 from structgen.inference.language_model import Classifying, FittedClassifier, LanguageModel
-from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Classification
 
 ONE_ANSWER = 0.99  # A classifier that puts this share of items in one class has learned nothing.
@@ -39,9 +38,8 @@ class Glue(Evaluator):
                 f"{model.name} is a {model.title}, which cannot be fine-tuned as a classifier. Use"
                 " a network, or try --suite blimp."
             )
-        flags = {name: request.options.get(name) for name in _FLAGS}
-        self.settings = read_settings("glue", {"gin": request.options.get("gin", ())}, flags=flags)
-        self.match_pipeline = request.options.get("match_pipeline", False)
+        self.settings = request.classifier_settings
+        self.match_pipeline = bool(request.match_pipeline)
         model.check_classifier(self.settings)
         self.subtasks, paths = _locate(request)
         self.data_name = suite_files.edition("glue", paths.values())
@@ -158,7 +156,7 @@ def hold_out(train: Sequence[Item], options: Classification) -> tuple[list[Item]
 def _locate(request: Request) -> tuple[list[str], dict[str, epath.Path]]:
     """The tasks to score, and every file that they need."""
     path, subtasks = suite_files.data_path(request.data), request.subtasks
-    match_pipeline = request.options.get("match_pipeline", False)
+    match_pipeline = bool(request.match_pipeline)
     found = suite_files.find_files(path if path.is_dir() else path.parent, "glue", _FILES)
     present = [name for name in TASKS if f"{name}.valid" in found]
     if not path.is_dir():

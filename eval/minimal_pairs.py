@@ -53,7 +53,7 @@ class MinimalPairs(Evaluator):
     writer: Writer
 
     def __init__(self, model: LanguageModel, request: Request) -> None:
-        located, chosen = self.locate(request), request.options.get("rule")
+        located, chosen = self.locate(request), request.rule
         self._suite, self.data_name = located.suite, located.data_name
         self._is_first = request.has_first_rules
         self._rule = pair_rules.named("babylm-2024" if self._is_first else chosen or located.rule)

@@ -37,7 +37,7 @@ class OwnPairs(MinimalPairs):
         return Located(_NO_SUITE, paths, suite_files.data_name(path, request.suite))
 
     def read(self, located: Located, request: Request) -> dict[str, list[Pair]]:
-        chosen = pair_files.chosen_columns(request.options.get("columns", ()))
+        chosen = pair_files.chosen_columns(request.columns or ())
         subtasks: dict[str, list[Pair]] = {}
         spellings: dict[str, str] = {}
         for file_name, path in located.paths.items():

@@ -48,7 +48,7 @@ class Perplexity(Evaluator):
             )
         defaults, context = read_settings("language"), model.context
         trained = model.as_trained(defaults[CausalModeling]).length
-        length = request.options.get("length", min(trained, context))
+        length = min(trained, context) if request.length is None else request.length
         if not 2 <= length <= context:
             raise InputError(f"--length must be from 2 to the model's context, {context:,} tokens.")
         end_lines = model.as_trained(defaults[Packing]).end_lines

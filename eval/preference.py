@@ -52,7 +52,7 @@ class Preference(TaskMeasure):
 
     def __init__(self, model: LanguageModel, request: Request) -> None:
         self.task = task = editions.for_scoring(task_of(request), model, request)
-        self._model, shots = model, request.options.get("shots")
+        self._model, shots = model, request.shots
         _check_shots(model, request)
         splits = task.scored_splits()
         whole = {name: own for name, own in splits.items() if is_generalization(name)}
@@ -66,7 +66,7 @@ class Preference(TaskMeasure):
         self._prompts, self._auxiliaries = None, []
         if shots is not None or knows_a_task(model):
             tags = {example.tag for name in self.subtasks for example, _ in found[name]}
-            seed = request.options.get("seed", 0)
+            seed = request.seed or 0
             self._prompts = Prompts(
                 model, tags, task.splits()["train"] if shots else (), shots or 0, seed
             )
@@ -225,12 +225,12 @@ class Preference(TaskMeasure):
 
 
 def _check_shots(model: LanguageModel, request: Request) -> None:
-    if request.options.get("shots") and not isinstance(model, Causal):
+    if request.shots and not isinstance(model, Causal):
         raise InputError(
             f"{model.name} has an encoder, and examples in a prompt suit only decoders, such as"
             " GPT-2, GPT-NeoX and Llama. Drop --shots, or give --shots 0 to show the source alone."
         )
-    if "seed" in request.options and not request.options.get("shots"):
+    if request.seed is not None and not request.shots:
         raise InputError("--seed only chooses the shots of preference. Drop it, or add --shots.")
 
 

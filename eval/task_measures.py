@@ -47,9 +47,9 @@ class TaskMeasure(Evaluator):
 
 
 def task_of(request: Request) -> Task:
-    if "task" not in request.options:
+    if request.task is None:
         raise InputError(
             f"{request.suite} is taken on a task. Add --task with a folder of splits, a grammar"
             f" file, or one of {', '.join(BUILT_IN)}."
         )
-    return open_task(request.options["task"], request.data, request.options.get("columns"))
+    return open_task(request.task, request.data, request.columns)

@@ -195,7 +195,7 @@ def _content(example: Example) -> tuple[str, ...]:
 
 def _open(request: Request, in_edition: Callable[[Task], Task]) -> tuple[Task, Splits]:
     """The task, and all of its scored splits or the one that is named as a file."""
-    columns = request.options.get("columns")
+    columns = request.columns
     if request.data is None or not (path := epath.Path(request.data)).is_file():
         task = in_edition(open_task(request.suite, request.data, columns))
         return task, task.scored_splits()

@@ -51,7 +51,7 @@ class TreeProjection(TaskMeasure):
                 " from. Use a network, or try --suite preference."
             )
         self.task = task = editions.for_scoring(task_of(request), model, request)
-        self._threshold, depth = request.options.get("threshold", 0), model.depth
+        self._threshold, depth = request.threshold or 0, model.depth
         if not 0 <= self._threshold < depth:
             raise InputError(
                 f"--threshold must be from 0 to {depth - 1}, not {self._threshold}: {model.name}"

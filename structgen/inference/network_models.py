@@ -31,7 +31,6 @@ from structgen.models.networks import Network
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import Classification, Decoding, Layout, Precision
 from structgen.tokens.batches import Batch
-from structgen.tokens.vocabulary import Vocabulary
 from structgen.training import sharding
 from structgen.training.trainer import Trainer
 
@@ -49,7 +48,7 @@ class NetworkModel(Generative, Layered, Classifying, Trainable):
         self._stored, self._trainer, self._dtype = stored, trainer, dtype
         self.name, self.title = stored.name, stored.architecture.title
         self.origin, self.kept_sentences = stored.origin, stored.kept_sentences
-        self.has_weights = bool(stored.params)
+        self.vocabulary, self.has_weights = stored.require_vocabulary(), bool(stored.params)
 
     @functools.cached_property
     def placed(self) -> PlacedNetwork:
@@ -61,10 +60,6 @@ class NetworkModel(Generative, Layered, Classifying, Trainable):
         )
         params = sharding.place_params(self._stored.params, sharding.param_shardings(network, mesh))
         return PlacedNetwork(network, params, mesh)
-
-    @functools.cached_property
-    def vocabulary(self) -> Vocabulary:
-        return self._stored.require_vocabulary()
 
     @property
     def depth(self) -> int:

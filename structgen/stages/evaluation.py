@@ -149,10 +149,7 @@ def suite_spec(
 
 
 def request_for(spec: SuiteSpec[Any]) -> Request:
-    spec = suite_spec(**spec.given())
-    return Request(
-        os.fspath(spec.suite), spec.data, spec.subtasks, spec.limit, spec.given_options()
-    )
+    return Request(**suite_spec(**spec.given()).given())
 
 
 def as_request(*arguments: Any, **options: Any) -> Request:
@@ -182,7 +179,7 @@ class Evaluation:
         self._keeps_first_rules = bool(self._evaluator.writer) and request.has_first_rules
         if self._keeps_first_rules:
             logger.warning(f"{self._suite}: {_FIRST_RULES}")
-        self._dtype = checked_precision(request.options.get("dtype"))
+        self._dtype = checked_precision(request.dtype)
 
     def results(self, model: Model, run: RunFolder | None) -> Record:
         """Scores `model`. With `run`, it saves the scores, or resumes them."""
@@ -292,7 +289,7 @@ def find_suite(request: Request) -> tuple[str, type[Evaluator]]:
         raise InputError(f"--limit must be at least 1, not {request.limit}.")
     if request.subtasks is not None and not request.subtasks:
         raise InputError("--subtasks names nothing. Name some, or drop it to score all.")
-    checked_precision(request.options.get("dtype"))
-    for option in sorted(request.options.keys() - {*kind.options, "dtype"}):
+    checked_precision(request.dtype)
+    for option in sorted(request.given_options().keys() - {*kind.options, "dtype"}):
         raise InputError(f"--{option.replace('_', '-')} has no effect on {name}. Drop it.")
     return name, kind

@@ -65,7 +65,7 @@ def test_glue_of_2023(model, write_lines, tmp_path):
     sizes |= {"mnli.validation_matched": 5, "mnli.validation_mismatched": 6}
     for name, size in sizes.items():
         write_lines(f"filter-data/glue_filtered/{name}.json", [row] * size)
-    glue = Glue(model, Request("glue", tmp_path, options={"length": 16}))
+    glue = Glue(model, Request("glue", tmp_path, length=16))
     names = ["cola.train", "cola.valid", "mnli.train", "mnli.valid", "mnli-mm.valid"]
     assert [glue.data[name]["items"] for name in names] == list(sizes.values())
     assert glue.data_name == "glue 2023"

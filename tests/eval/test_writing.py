@@ -248,7 +248,7 @@ def test_glue_is_rewritten_too(lab, write_lines, tmp_path):
     for split in ("train", "valid"):
         write_lines(f"cola.{split}.jsonl", [{"sentence": ORDINARY[0][0], "label": 1}] * 2)
     model = ready_to_run(load_model(lab / "run/checkpoints/30"))
-    glue = Glue(model, Request("glue", tmp_path, options={"length": 32}))
+    glue = Glue(model, Request("glue", tmp_path, length=32))
     ids = [items[0].ids.tolist() for items in glue.items.values()]
     assert ids == model.vocabulary.encode([SPOKEN[0][0]] * 2)
 

@@ -14,6 +14,7 @@ from structgen.interop.model import Model
 from structgen.models import networks
 from structgen.settings.schema import Decoding
 from structgen.tokens import batches, prefix_trees
+from structgen.tokens.vocabulary import IdVocabulary
 
 TOKENS, LENGTH = 12, 20
 SEQUENCES = st.lists(st.lists(st.integers(0, 2), max_size=LENGTH), min_size=1, max_size=60)
@@ -28,7 +29,7 @@ def lively(name):
         ),
         networks.param_shapes(architecture.network()),
     )
-    runner = ready_to_run(Model(name, architecture, params, None, {}))
+    runner = ready_to_run(Model(name, architecture, params, IdVocabulary(TOKENS), {}))
     return runner, jax.jit(lambda batch: runner.placed.network.apply({"params": params}, batch))
 
 
