@@ -13,7 +13,7 @@ APART := $(VENV)/compilers
 # The test extra is installed uncompiled, so each process would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install quickstart test lint smoke manual bench bench-compile
+.PHONY: install quickstart test test-quick lint smoke manual bench bench-compile
 
 install: $(VENV)/.installed
 
@@ -22,6 +22,9 @@ quickstart: $(VENV)/.installed
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-quick: $(VENV)/.installed-test
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --quick
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
