@@ -1,4 +1,4 @@
-"""The examples of docs/extending.md, in the order in which a reader would run them."""
+"""The examples of docs/python.md, in the order in which a reader would run them."""
 
 import json
 import re
@@ -15,7 +15,7 @@ import structgen
 from structgen.families import FAMILIES
 from structgen.interop.loading import load_model
 
-PAGE = (Path(__file__).parents[1] / "docs/extending.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs/python.md").read_text()
 
 
 @pytest.fixture(autouse=True)

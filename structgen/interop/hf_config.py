@@ -28,7 +28,7 @@ def read_architecture(repository: Repository) -> Architecture:
     if (kind := config.get("model_type")) not in known:
         raise InputError(
             f"{place}: model_type is {json.dumps(kind)}, which is not implemented. Use a model of"
-            f" one of the types {', '.join(known)}, or add a family (docs/extending.md)."
+            f" one of the types {', '.join(known)}, or add a family (docs/python.md)."
         )
     family = FAMILIES[kind]
     try:
