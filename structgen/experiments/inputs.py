@@ -249,7 +249,7 @@ class Inputs:
         return self._locator.named(Pin.of(path, listing, "task", role))
 
     def _located(self, request: Request, data: str) -> Request:
-        if task := request.options.get("task"):
+        if task := request.task:
             request = request.with_task(self.locate(task))
         return dataclasses.replace(request, data=data)
 
@@ -303,7 +303,7 @@ class Inputs:
 
 def _role(request: Request) -> str:
     """What decides which files of a folder an evaluation reads."""
-    task = os.path.basename(request.options.get("task", ""))
+    task = os.path.basename(request.task or "")
     return " ".join(filter(None, [request.suite, task, *(request.subtasks or ())]))
 
 
@@ -311,7 +311,7 @@ def _pin_suite(request: Request, kind: type[Evaluator], path: str, origin: Input
     pin = functools.partial(Pin.of, path, kind=origin, role=_role(request))
     if kind is Perplexity:
         return pin(listings.of_corpus, most_bytes=_MOST_CORPUS_BYTES)
-    if task := request.suite if kind is TaskScores else request.options.get("task"):
+    if task := request.suite if kind is TaskScores else request.task:
         return pin(functools.partial(listings.of_task, open_task(task)))
     # A user's own way to fingerprint data suggests that it reads files which we cannot list.
     is_listed = kind.fingerprint.__module__.startswith("structgen.")
