@@ -3,7 +3,7 @@
     python benchmarks/false_claims.py [--draws 1000]
 
 It scores made-up runs at random, and asks the report's own rule for its verdict, the choice of the
-widest pair included. It prints the table of docs/comparisons.md.
+widest pair included. docs/report.md gives the worst case of each design.
 """
 
 import argparse

@@ -2,9 +2,13 @@
 
 import shutil
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from structgen.cli.output import Results, print_table
+
+if TYPE_CHECKING:
+    from structgen.reporting.statements import Answers, Finding
 
 _WIDEST = 96
 _HOW_TO_READ = """\
@@ -14,71 +18,62 @@ linear sequence: the whole output is the linear rule's.
 The other columns go by the one word at which the two rules part."""
 
 
-def print_findings(findings: Sequence[Results]) -> None:
+def print_findings(stated: Sequence[Results]) -> None:
     """The first of each experiment also gets its models' answers, as on the page."""
-    experiments = list(dict.fromkeys(finding["experiment"] for finding in findings))
+    from structgen.reporting.statements import Finding  # `--help` must not wait for the report.
+
+    findings = list(map(Finding.model_validate, stated))
+    has_several_experiments = len({finding.experiment for finding in findings}) > 1
     answered = set()
     for finding in findings:
-        experiment = finding["experiment"]
         print()
-        _say(f"{experiment}: {finding['subject']}" if len(experiments) > 1 else finding["subject"])
-        for caution in finding["cautions"]:
-            _say(f"Caution: {caution}")
-        _say(finding["sentence"])
+        say(
+            f"{finding.experiment}: {finding.subject}"
+            if has_several_experiments
+            else finding.subject
+        )
+        for caution in finding.cautions:
+            say(f"Caution: {caution}")
+        say(finding.sentence)
         print()
-        _print_conditions(finding["conditions"])
+        _print_conditions(finding)
         print()
-        for paragraph in finding["details"].splitlines():
-            _say(paragraph)
-        _say(finding["basis"])
-        if finding["answers"] and experiment not in answered:
-            print(_HOW_TO_READ if finding["answers"]["linear"] else "", end="\n\n")
-            _print_answers(finding["answers"])
-        answered.add(experiment)
+        for paragraph in finding.details.splitlines():
+            say(paragraph)
+        say(finding.basis)
+        if finding.answers and finding.experiment not in answered:
+            print(_HOW_TO_READ if finding.answers.linear else "", end="\n\n")
+            _print_answers(finding.answers)
+        answered.add(finding.experiment)
 
 
-def _print_conditions(conditions: Sequence[Results]) -> None:
+def say(text: str) -> None:
+    """Prints a paragraph."""
+    width = min(shutil.get_terminal_size().columns, _WIDEST)
+    print(textwrap.fill(text, width))
+
+
+def _print_conditions(finding: "Finding") -> None:
     """Headers and deviations take further lines, so that the table fits 80 columns."""
-    titles = dict.fromkeys(title for condition in conditions for title in condition["scores"])
-    shown = [title for title in titles if not _says_nothing_new(title, titles, conditions)]
-    is_uneven = len({condition["runs"] for condition in conditions}) > 1
-    marks = [set(condition["marks"]) for condition in conditions]
+    conditions = finding.conditions
+    is_uneven = len({condition.runs for condition in conditions}) > 1
+    marks = [set(condition.marks) for condition in conditions]
     shared = set.intersection(*marks) if marks[1:] else set()  # The cautions above give these.
-    rows = [
-        [
-            "\n".join(
-                [condition["name"], *(f"[{m}]" for m in condition["marks"] if m not in shared)]
-            ),
-            *([condition["runs"]] if is_uneven else []),
-            *(condition["scores"].get(t, {}).get("shown", "").replace(" ", "\n") for t in shown),
-        ]
-        for condition in conditions
-    ]
-    headers = [(t.removesuffix(" accuracy") or t).replace(" ", "\n") for t in shown]
-    print_table(("", *(["runs"] if is_uneven else []), *headers), rows)
+    rows = []
+    for condition in conditions:
+        name = [condition.name, *(f"[{mark}]" for mark in condition.marks if mark not in shared)]
+        spreads = map(condition.scores.get, finding.columns)
+        scores = [spread.shown.replace(" ", "\n") if spread else "" for spread in spreads]
+        rows.append(["\n".join(name), *([condition.runs] if is_uneven else []), *scores])
+    heads = [head.replace(" ", "\n") for head in finding.columns.values()]
+    print_table(("", *(["runs"] if is_uneven else []), *heads), rows)
 
 
-def _says_nothing_new(title: str, titles: Iterable[str], conditions: Sequence[Results]) -> bool:
-    """The other share is the rest, and the hierarchical one is mostly the task's own metric."""
-
-    def column(name: str) -> list[object]:
-        return [condition["scores"].get(name) for condition in conditions]
-
-    on_one_word = (t for t in titles if t.endswith(" accuracy") and "sequence" not in t)
-    is_repeat = title.endswith(" hierarchical") and column(title) in map(column, on_one_word)
-    return is_repeat or title.endswith(" other")
-
-
-def _print_answers(answers: Results) -> None:
-    lines = {"input": answers["input"]}
-    if answers["linear"]:
-        lines |= {"hierarchical rule": answers["hierarchical"], "linear rule": answers["linear"]}
+def _print_answers(answers: "Answers") -> None:
+    rows = [("input", answers.input)]
+    if answers.linear:
+        rows += [("hierarchical rule", answers.hierarchical), ("linear rule", answers.linear)]
     else:
-        lines["target"] = answers["hierarchical"]
-    rows = [(own["name"], f"{own['output']}  [{own['verdict']}]") for own in answers["outputs"]]
-    heading = f"one {answers['split']} sentence, and each model's answer"
-    print_table(("", heading), [*lines.items(), *rows])
-
-
-def _say(text: str) -> None:
-    print(textwrap.fill(text, min(shutil.get_terminal_size().columns, _WIDEST)))
+        rows.append(("target", answers.hierarchical))
+    rows += [(answer.name, f"{answer.output}  [{answer.verdict}]") for answer in answers.outputs]
+    print_table(("", f"one {answers.split} sentence, and each model's answer"), rows)

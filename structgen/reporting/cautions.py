@@ -75,7 +75,7 @@ def _passes_in_the_end(test: Measure, cell: Cell) -> bool:
 def _set_apart(group: Group, cell: Cell) -> str:
     """Names the most alike of the cells that were scored otherwise, and all that sets it apart."""
     ways = {
-        other: comparability.obstacles(cell, other) + differences.contrast(cell, other).differences
+        other: comparability.obstacles(cell, other) + differences.between(cell, other).differences
         for other in group.set_apart
     }
     other, labels = min(ways, key=lambda other: len(ways[other])), needed([*group.cells, *ways])

@@ -16,6 +16,7 @@ from structgen.reporting.statistics import Estimate
 
 MEASURE = ["split", "slice", "metric"]
 SEQUENCE = "sequence_accuracy"
+VARIANT = "variant"  # The label that tells apart cells whose other labels agree.
 LEARNED = 0.9  # With less sequence accuracy on test, a run has not learned its task.
 
 _HEADERS = {"pretraining": "pre-training", "vocab_size": "vocabulary", "scored_on": "scored on"}
@@ -231,11 +232,16 @@ class Cell:
         if name == "pretraining" and self.pretraining.control == "none":
             return "no pre-training"
         form = WORDING["labels"].get(name, "{name} {value}")
-        return form.format(name=header(name), value=self.label(name))
+        return form.format(name=spoken(name), value=self.label(name))
 
 
 def header(label: str) -> str:
     return _HEADERS.get(label, label)
+
+
+def spoken(label: str) -> str:
+    """A label as a sentence or an axis has it, such as "pre-training learning rate"."""
+    return " ".join(WORDING["label_words"].get(word, word) for word in header(label).split("_"))
 
 
 def group_by(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:

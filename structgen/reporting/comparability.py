@@ -11,6 +11,8 @@ ITEMS, RULE = "items", "rule"
 
 def obstacles(first: Cell, second: Cell) -> list[Difference]:
     """What keeps the scores of two cells apart: other items, or another scoring rule."""
+    if first.kind == "pretrain":
+        return _of_held_out_losses(first, second)
     reasons = []
     if names := _other_items(first, second):
         counted = names[:1] if first.task else first.scored_parts | second.scored_parts
@@ -18,6 +20,27 @@ def obstacles(first: Cell, second: Cell) -> list[Difference]:
         reasons.append(Difference(ITEMS, "the items scored", *sizes))
     if _rule(first) != _rule(second):
         reasons.append(Difference(RULE, "the scoring rule", "", ""))
+    return reasons
+
+
+def _of_held_out_losses(first: Cell, second: Cell) -> list[Difference]:
+    """A loss is of certain tokens, cut into chunks and corrupted in a certain way."""
+
+    def tokens(cell: Cell) -> tuple[str, str]:
+        text = cell.record.data.get("held_out") or cell.record.data["corpora"][0]
+        return text["fingerprint"], cell.record.vocabulary["fingerprint"]
+
+    def objective(cell: Cell) -> dict[str, object]:
+        sections = cell.record.settings
+        return {
+            name: sections[name] for name in sections.keys() - {"Training", "Optimizer", "Layout"}
+        }
+
+    reasons = []
+    if tokens(first) != tokens(second):
+        reasons.append(Difference(ITEMS, "the held-out tokens", "", ""))
+    if objective(first) != objective(second):
+        reasons.append(Difference(RULE, "the objective", "", ""))
     return reasons
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from structgen.eval.runs import Run
 from structgen.reporting import differences, permutation
-from structgen.reporting.cells import Cell, Measure, group_by
-from structgen.reporting.differences import PRETRAINING, VOCABULARY, Contrast, Difference
+from structgen.reporting.cells import VARIANT, Cell, Measure, group_by
+from structgen.reporting.differences import PRETRAINING, VOCABULARY, Difference, Divergence
 from structgen.reporting.groups import needed
 from structgen.reporting.lineage import IMPORT
 from structgen.reporting.permutation import Stratum, Unit
@@ -35,12 +35,12 @@ class Comparison:
     measure: Measure
     first: Cell
     second: Cell
-    contrast: Contrast
+    divergence: Divergence
     choices: int = 1  # The comparisons that it was picked from.
 
     @classmethod
     def of(cls, measure: Measure, first: Cell, second: Cell, choices: int = 1) -> "Comparison":
-        return cls(measure, first, second, differences.contrast(first, second), choices)
+        return cls(measure, first, second, differences.between(first, second), choices)
 
     @property
     def cells(self) -> tuple[Cell, Cell]:
@@ -52,7 +52,7 @@ class Comparison:
 
     @property
     def differences(self) -> list[Difference]:
-        return self.contrast.differences
+        return self.divergence.differences
 
     @property
     def is_confounded(self) -> bool:
@@ -88,13 +88,13 @@ class Comparison:
     @property
     def shared_models(self) -> int:
         """How many earlier models both cells start from, if seeds are swapped within each."""
-        shared = self.contrast.shared_stages
+        shared = self.divergence.shared_stages
         return len(self._design.strata) if 0 < shared < self._design.depth else 0
 
     @functools.cached_property
     def _design(self) -> _Design:
         """The first that allows a test. The scores have no say in it."""
-        shared = self.contrast.shared_stages
+        shared = self.divergence.shared_stages
         first, second = (_by_seeds(cell, cell.runs, shared) for cell in self.cells)
         designs = []
         if first.keys() == second.keys():
@@ -119,25 +119,24 @@ class Comparison:
 def candidates(cells: Sequence[Cell], measure: Measure) -> list[Comparison]:
     """The pairs that a finding may be about, among two or more cells. No score has a say in this.
 
-    They are the most alike and, if the seeds allow any of them a test, only those.
+    They are the most alike and, if the seeds allow any of them a test, only those. Each is
+    corrected for them all.
     """
     alike = _most_alike(cells, measure)
     replicated = [pair for pair in alike if pair.is_replicated and pair.has_one_treatment]
     corrected = (dataclasses.replace(pair, choices=len(replicated)) for pair in replicated)
-    return [pair for pair in corrected if pair.has_enough_seeds] or alike
+    pairs = [pair for pair in corrected if pair.has_enough_seeds] or alike
+    return [dataclasses.replace(pair, choices=len(pairs)) for pair in pairs]
 
 
 def widest(pairs: Sequence[Comparison]) -> Comparison:
-    """From the lower cell to the higher, and corrected for all `pairs`.
-
-    It prefers those in which both cells learned the task.
-    """
+    """From the lower cell to the higher. It prefers pairs in which both learned the task."""
     measure, cells = pairs[0].measure, {cell for pair in pairs for cell in pair.cells}
     failing = {cell for cell in cells if not has_learned(cell, measure)}
     learned = [pair for pair in pairs if failing.isdisjoint(pair.cells)]
     chosen = max(learned or pairs, key=lambda pair: abs(pair.gap))
     lower, higher = chosen.cells if chosen.gap >= 0 else chosen.cells[::-1]
-    return Comparison.of(measure, lower, higher, len(pairs))
+    return Comparison.of(chosen.measure, lower, higher, chosen.choices)
 
 
 def has_learned(cell: Cell, measure: Measure) -> bool:
@@ -146,7 +145,7 @@ def has_learned(cell: Cell, measure: Measure) -> bool:
 
 
 def _most_alike(cells: Sequence[Cell], measure: Measure) -> list[Comparison]:
-    names = [name for name in needed(cells) if name != "variant"]
+    names = [name for name in needed(cells) if name != VARIANT]
 
     def distance(pair: Comparison) -> tuple[int, int]:
         settings = {difference.setting for difference in pair.differences}

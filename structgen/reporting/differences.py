@@ -1,7 +1,7 @@
 """Every way in which two cells differ, from their whole records.
 
 What merely follows from a difference is no second one: a share of disambiguating examples changes
-the training set's fingerprint, and a longer run ends at a later checkpoint.
+the training set's fingerprint, and a longer run warms up longer and ends at a later checkpoint.
 """
 
 import dataclasses
@@ -10,8 +10,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from structgen import files
-from structgen.reporting.cells import Cell, group_by
-from structgen.reporting.document import listed_steps
+from structgen.contrasts import label_of
+from structgen.reporting.cells import VARIANT, Cell, group_by, spoken
+from structgen.reporting.document import WORDING, listed_steps
 from structgen.reporting.lineage import IMPORT, Stage
 
 ARCHITECTURE, PRETRAINING, VOCABULARY = "architecture", "pretraining", "vocabulary"
@@ -20,18 +21,7 @@ EARLIER = "before."  # Starts the name of a setting of an earlier stage.
 STAGE_TITLES = {"pretrain": "pre-training", "finetune": "fine-tuning", "evaluate": "evaluation"}
 
 _SHORT = 6  # Characters of a fingerprint.
-_TITLES = {
-    "Training.steps": "steps",
-    "Training.batch_size": "batch size",
-    "Training.dropout": "dropout",
-    "Training.dtype": "precision",
-    "Scoring.dtype": "precision of scoring",
-    "Optimizer.algorithm": "optimizer",
-    "Optimizer.learning_rate": "learning rate",
-    "Examples.loss": "loss",
-    "TrainingSet.disambiguating": "share of disambiguating examples",
-    "TrainingSet.train_size": "training size",
-}
+_STEPS, _WARM_UP = "Training.steps", "Optimizer.warmup_steps"
 # The controls that change a training set's size. A share takes the place of other examples.
 _SIZING = {
     f"TrainingSet.{n}" for n in ("train_size", "only", "reweight", "with_tasks", "as_copies")
@@ -45,7 +35,7 @@ _LABELS = {
     "disambiguating": ("disambiguating",),
     "train_size": ("train_size",),
 }
-_NO_SETTINGS = ("variant", "suite", "scored_on")
+_NO_SETTINGS = (VARIANT, "suite", "scored_on")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,11 +45,15 @@ class Difference:
     first: str
     second: str
     _: dataclasses.KW_ONLY
+    label: str | None = None  # That which a grid over the setting gives its cells.
     is_labelled: bool = False  # Whether the cells' names show it.
     parts: tuple[str, ...] = ()  # Of two named sizes, the dimensions that differ.
 
     def is_about(self, names: Collection[str]) -> bool:
         return any(part in names for part in self.setting.split("."))
+
+    def swapped(self) -> "Difference":
+        return dataclasses.replace(self, first=self.second, second=self.first)
 
     def __str__(self) -> str:
         if self.first == self.second:
@@ -68,12 +62,12 @@ class Difference:
         return f"{self.title} ({self.first} against {self.second}{parts})"
 
 
-class Contrast(NamedTuple):
+class Divergence(NamedTuple):
     differences: list[Difference]
     shared_stages: int  # Those before the first that the two cells went through differently.
 
 
-def contrast(first: Cell, second: Cell) -> Contrast:
+def between(first: Cell, second: Cell) -> Divergence:
     """Of two cells with finished runs. `comparability` looks at items and scoring rules."""
     shared = 0
     for stages in zip(first.stages[:-1], second.stages[:-1], strict=False):
@@ -90,14 +84,14 @@ def contrast(first: Cell, second: Cell) -> Contrast:
     differences = _with_labels(first, second, [*recorded.values()])
     if {ARCHITECTURE, PRETRAINING} & ({d.setting for d in differences} - recorded.keys()):
         shared = 0  # The labels know of a difference that the records do not show.
-    return Contrast([*differences, *_of_parents(first, second, shared)], shared)
+    return Divergence([*differences, *_of_parents(first, second, shared)], shared)
 
 
 def unlabelled(cells: Sequence[Cell]) -> list[str]:
     """The titles of what differs among `cells` without showing in their names."""
     finished = [cell for cell in cells if cell.runs]
     pairs = [*itertools.product(finished[:1], finished[2:]), *itertools.pairwise(finished)]
-    differences = (d for pair in pairs for d in contrast(*pair).differences)
+    differences = (d for pair in pairs for d in between(*pair).differences)
     return list(dict.fromkeys(d.title for d in differences if not d.is_labelled))
 
 
@@ -141,14 +135,24 @@ def _of_stage(
 
 def _of_training(one: Stage, other: Stage, settings: Sequence[str]) -> Iterator[Difference]:
     for name in settings:
+        if name == _WARM_UP and _STEPS in settings and _warm_up_alike(one, other):
+            continue
+        title = WORDING["settings"].get(name, spoken(name.rpartition(".")[2]))
         values = (_shown(name, stage.setting(name)) for stage in (one, other))
-        yield Difference(name, _TITLES.get(name, name), *values)
+        yield Difference(name, title, *values, label=label_of(f"{one.kind}.{name}"))
     if one.kind == "finetune" and one.name == other.name:
         yield from _of_training_sets(one, other, settings)
-    follows = "Training.steps" in settings and _are_taken_alike(one, other)
+    follows = _STEPS in settings and _are_taken_alike(one, other)
     if one.checkpoints != other.checkpoints and not follows:
         steps = (listed_steps(stage.checkpoints) for stage in (one, other))
         yield Difference("checkpoints", "checkpoints taken", *steps)
+
+
+def _warm_up_alike(one: Stage, other: Stage) -> bool:
+    """Whether both warm up for the same share of their steps, but for rounding."""
+    steps, other_steps = one.setting(_STEPS), other.setting(_STEPS)
+    gap = one.setting(_WARM_UP) / steps - other.setting(_WARM_UP) / other_steps
+    return abs(gap) < 1 / min(steps, other_steps)
 
 
 def _are_taken_alike(one: Stage, other: Stage) -> bool:
@@ -183,9 +187,9 @@ def _of_architectures(first: Cell, second: Cell, one: Stage, other: Stage) -> It
     if fields and names[0] != names[1]:
         yield Difference(ARCHITECTURE, "architecture", *names, parts=tuple(dimensions))
         return
-    for title, tied in dimensions.items():
+    for dimension, tied in dimensions.items():
         values = ("+".join(_shown(name, shape.get(name)) for name in tied) for shape in shapes)
-        yield Difference(f"{ARCHITECTURE}.{title}", title, *values)
+        yield Difference(f"{ARCHITECTURE}.{dimension}", spoken(dimension), *values, label=dimension)
 
 
 def _has_same_corpora(one: Stage, other: Stage) -> bool:
@@ -224,11 +228,14 @@ def _with_labels(first: Cell, second: Cell, recorded: Sequence[Difference]) -> l
     """Marks the differences that labels name. A label that names none is a difference itself."""
     labels = [n for n, value in first.labels.items() if second.labels.get(n, value) != value]
     one_sided = first.labels.keys() ^ second.labels.keys()
-    named = {difference for difference in recorded if difference.is_about(one_sided)}
+    named = {d for d in recorded if d.label in one_sided or d.is_about(one_sided)}
     unrecorded, of_the_user = dict[str, str](), list[str]()
     for name in (name for name in labels if name not in _NO_SETTINGS):
         meanings = _LABELS.get(name, (name,))
-        if meant := [difference for difference in recorded if difference.is_about(meanings)]:
+        # Fine-tuning's learning_rate is not about pre-training's, which has a label of its own.
+        exact = [d for d in recorded if d.label == name and name not in _LABELS]
+        free = (d for d in recorded if d.label == name or d.label not in labels)
+        if meant := exact or [d for d in free if d.is_about(meanings)]:
             named.update(meant)
         elif name in _LABELS:
             unrecorded.setdefault(meanings[0], name)
@@ -236,7 +243,7 @@ def _with_labels(first: Cell, second: Cell, recorded: Sequence[Difference]) -> l
             of_the_user.append(name)
     # A user's label may stand for any one difference that has no other.
     unnamed = [difference for difference in recorded if difference not in named]
-    if len(unnamed) == 1 and (of_the_user or "variant" in labels):
+    if len(unnamed) == 1 and (of_the_user or VARIANT in labels):
         named.update(unnamed)
     unrecorded |= {name: name for name in of_the_user[len(unnamed) :]}
     differences = [dataclasses.replace(d, is_labelled=True) if d in named else d for d in recorded]

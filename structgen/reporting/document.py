@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
+import markupsafe
 import matplotlib.figure
 import pandas as pd
 
@@ -199,6 +200,7 @@ class Figure:
     draw: Drawing
     warning: str = ""  # Drawn in the figure itself, which may travel without its caption.
     leads: str = ""  # The group whose finding it may stand beside.
+    axis: str = ""  # The label that it is drawn against.
     rank: int = 0  # Of the figures that may, the lowest does.
 
 
@@ -225,7 +227,14 @@ def template(name: str) -> jinja2.Template:
         finalize=lambda v: printable(v) if type(v) is str and not v.isprintable() else v,
     )
     environment.tests["entry"] = lambda value: isinstance(value, Entry)
+    environment.filters["with_code"] = _with_code
     return environment.get_template(name)
+
+
+def _with_code(text: str) -> markupsafe.Markup:
+    """A sentence as HTML, with what it has in backticks set as code."""
+    escaped = str(markupsafe.escape(printable(text)))
+    return markupsafe.Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
 
 
 def p_value(p: float | None) -> Entry | None:

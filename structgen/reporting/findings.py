@@ -1,39 +1,51 @@
 """What each task and suite shows, in sentences that are made from its scores."""
 
 import collections
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from structgen.reporting import behaviour, comparisons, samples, verdicts
 from structgen.reporting.cautions import all_of, cautions
-from structgen.reporting.cells import LEARNED, SEQUENCE, Cell, Measure
+from structgen.reporting.cells import LEARNED, SEQUENCE, VARIANT, Cell, Measure, group_by, spoken
 from structgen.reporting.comparisons import Comparison
 from structgen.reporting.document import WORDING, Entry, capitalized, listed
 from structgen.reporting.groups import Group, needed
-from structgen.reporting.statistics import Estimate
+from structgen.reporting.pairing import Pairing
+from structgen.reporting.statements import ComparedPair, Condition, Finding, Spread
 from structgen.tasks import OutputClass
 
 LATE_RISE = 0.25  # In the main measure, after the task itself was learned.
 ANSWERS = 8  # The most cells whose answers are shown.
 
 
+class Topic(NamedTuple):
+    """What one finding is about."""
+
+    group: Group
+    comparison: Comparison | None  # None for a single condition.
+    declared: Pairing | None = None
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for cell in self.group.cells if self.group.measure in cell.estimates]
+
+
 class _Focus:
     """The cells that a finding speaks of: the two that it compares, or the only one."""
 
-    def __init__(self, cells: Sequence[Cell], measure: Measure) -> None:
-        pairs = comparisons.candidates(cells, measure) if len(cells) > 1 else []
-        self.comparison = comparisons.widest(pairs) if pairs else None
-        self.cells = list(self.comparison.cells if self.comparison else cells)
+    def __init__(self, cells: Sequence[Cell], comparison: Comparison | None) -> None:
+        self.comparison = comparison
+        self.cells = list(comparison.cells if comparison else cells)
         values = {name: {cell.labels.get(name) for cell in self.cells} for name in needed(cells)}
         self.apart = [name for name in values if len(values[name]) > 1]
         self.shared = [name for name in values if name not in self.apart and values[name] != {None}]
-        self.is_confounded = bool(self.comparison and self.comparison.is_confounded)
+        self.is_confounded = bool(comparison and comparison.is_confounded)
 
     def where(self, cell: Cell) -> str:
         """A cell is called after a setting only if that alone sets it apart."""
         if self.is_confounded:
             return "in condition A" if cell is self.cells[0] else "in condition B"
-        if self.comparison and self.apart == ["variant"]:  # Its name is made of records' keys.
+        if self.comparison and self.apart == [VARIANT]:  # Its name is made of records' keys.
             for only in self.comparison.differences:
                 if only.first != only.second:
                     value = only.first if cell is self.cells[0] else only.second
@@ -42,33 +54,67 @@ class _Focus:
         return f"with {listed(phrases) or 'the default settings'}"
 
 
-def finding(group: Group) -> dict[str, Any] | None:
-    """As callers, the page and the terminal get it. None until a run has finished."""
-    if not (cells := [cell for cell in group.cells if group.measure in cell.estimates]):
-        return None
-    focus, names = _Focus(cells, group.measure), dict(zip(group.cells, group.names(), strict=True))
-    comparison = focus.comparison
+def topics(groups: Sequence[Group], declared: Sequence[Pairing]) -> list[Topic]:
+    """Declared contrasts lead, and take the place of a search among their groups' cells."""
+    leading = [topic for pairing in declared for topic in _declared_topics(pairing)]
+    covered = {(topic.group.name, topic.group.measure) for topic in leading}
+    searched = []
+    for group in groups:
+        cells = Topic(group, None).cells
+        if cells and (group.name, group.measure) not in covered:
+            pairs = comparisons.candidates(cells, group.measure) if len(cells) > 1 else []
+            searched.append(Topic(group, comparisons.widest(pairs) if pairs else None))
+    return [*leading, *searched]
+
+
+def _declared_topics(pairing: Pairing) -> Iterator[Topic]:
+    """For each task or suite, the widest contrast on its first metric."""
+    for family, *_ in group_by(pairing.families, lambda family: family.group.name).values():
+        pairs = [contrast.comparison for contrast in family.contrasts if not contrast.obstacles]
+        if pairs:
+            widest = comparisons.widest([pair for pair in pairs if pair.test] or pairs)
+            yield Topic(family.group.judged_by(widest.measure), widest, pairing)
+
+
+def finding(topic: Topic, experiment: str, scale: str) -> Finding:
+    group, comparison, cells = topic.group, topic.comparison, topic.cells
+    focus, names = _Focus(cells, comparison), dict(zip(group.cells, group.names(), strict=True))
     sentence, *backing = _results(group, cells, focus)
     meaning = WORDING["meanings"].get(cells[0].record.suite)
+    choice = _declaration(topic.declared, focus) if topic.declared else _choice(group, cells, focus)
     paragraphs = [
-        [*backing, meaning, _choice(group, cells, focus), _spans(group, focus)],
+        [*backing, meaning, choice, _spans(group, focus)],
         *([_evidence(group, cell, focus)] for cell in focus.cells),
         [_unclassed(group, focus), _late_rise(group, focus)],
         [_what_differs(comparison), verdicts.remedy(comparison)] if comparison else [],
     ]
     details = (" ".join(filter(None, sentences)) for sentences in paragraphs)
     answering = cells if len(cells) <= ANSWERS else focus.cells
-    return {
-        "subject": group.heading,
-        "cautions": list(cautions(group, cells, comparison)),
-        "sentence": sentence,
-        "details": "\n".join(filter(None, details)),
-        "exceeds_spread": comparison and comparison.test and comparison.test.exceeds_spread,
-        "comparison": comparison and verdicts.as_json(comparison, [names[c] for c in focus.cells]),
-        "basis": group.basis,
-        "conditions": [_condition(group, cell, name) for cell, name in names.items()],
-        "answers": samples.answers(group, {cell: names[cell] for cell in answering}),
-    }
+    test = comparison.test if comparison else None
+    return Finding(
+        experiment=experiment,
+        scale=scale,
+        subject=group.heading,
+        declared=topic.declared is not None,
+        cautions=list(cautions(group, cells, comparison)),
+        sentence=sentence,
+        details="\n".join(filter(None, details)),
+        exceeds_spread=test.exceeds_spread if test else None,
+        comparison=_compared_pair(comparison, names) if comparison else None,
+        basis=group.basis,
+        conditions=[_condition(group, cell, name) for cell, name in names.items()],
+        columns=_narrow_columns(group),
+        answers=samples.answers(group, {cell: names[cell] for cell in answering}),
+    )
+
+
+def _compared_pair(comparison: Comparison, names: dict[Cell, str]) -> ComparedPair:
+    lower, higher = comparison.sides
+    return ComparedPair(
+        **dict(verdicts.evidence(comparison)),
+        conditions=(names[comparison.first], names[comparison.second]),
+        units=(verdicts.unit(lower), verdicts.unit(higher)),
+    )
 
 
 def _results(group: Group, cells: Sequence[Cell], focus: _Focus) -> list[str]:
@@ -184,6 +230,19 @@ def _choice(group: Group, cells: Sequence[Cell], focus: _Focus) -> str:
     return f"{widest}{both and f', and both sides have {both}'}."
 
 
+def _declaration(pairing: Pairing, focus: _Focus) -> str:
+    declared = (
+        f"The plan declared this contrast: each {spoken(pairing.by)} against {pairing.baseline}."
+    )
+    both = listed([_phrase(focus.cells[0], name) for name in focus.shared])
+    sentences = [declared]
+    if focus.comparison and (choices := focus.comparison.choices) > 1:
+        sentences.append(f"This is the widest of the {choices:,} comparisons that it makes.")
+    if both:
+        sentences.append(f"Both sides have {both}.")
+    return " ".join(sentences)
+
+
 def _spans(group: Group, focus: _Focus) -> str:
     def span(cell: Cell) -> str:
         units = cell.estimates[group.measure].units
@@ -195,6 +254,10 @@ def _spans(group: Group, focus: _Focus) -> str:
         return "That is one seed."
     if not focus.comparison:
         return f"Its {counts[0]} seeds {span(focus.cells[0])}."
+    lower, higher = focus.cells
+    if counts[0] == counts[1] > 1 and lower.over == higher.over:
+        both = [f"{span(cell)} {focus.where(cell)}" for cell in focus.cells]
+        return f"The {counts[0]} {lower.over} seeds {', and '.join(both)}."
     spans = [
         f"{capitalized(focus.where(cell))}, the {count} {cell.over} seeds {span(cell)}."
         for cell, count in zip(focus.cells, counts, strict=True)
@@ -243,20 +306,39 @@ def _late_rise(group: Group, focus: _Focus) -> str:
     )
 
 
-def _condition(group: Group, cell: Cell, name: str) -> dict[str, Any]:
-    """A row of the table that goes with a finding."""
+def _table_measures(group: Group) -> list[Measure]:
+    if not group.task:
+        return group.scored(group.tested)
     linear = group.measure._replace(metric=OutputClass.LINEAR.metric)
     whole = [measure for measure in group.tested if measure.metric == SEQUENCE]
-    measures = (*whole, linear, *group.tested, *group.classes) if group.task else group.tested
-    scores: dict[str, Estimate | None] = {m.title: cell.estimates.get(m) for m in measures}
+    return group.scored(dict.fromkeys([*whole, linear, *group.tested, *group.classes]))
+
+
+def _narrow_columns(group: Group) -> dict[str, str]:
+    """The other share is the rest, and the hierarchical one is mostly the task's own metric."""
+
+    def scores(measure: Measure) -> list[object]:
+        return [cell.scores.get(measure) for cell in group.cells]
+
+    spare = [group.measure._replace(metric="other")]
+    hierarchical = group.measure._replace(metric="hierarchical")
+    if hierarchical != group.measure and scores(hierarchical) == scores(group.measure):
+        spare.append(hierarchical)
     return {
-        "name": name,
-        "labels": cell.labels,
-        "runs": len(cell.runs),
-        "marks": [*cell.failure(group.measure), *cell.marks],
-        "scores": {
-            title: {"mean": e.mean, "sd": e.sd, "seeds": list(e.units), "shown": shown}
-            for title, e in scores.items()
-            if e and (shown := Entry(e, style=group.style).head)
-        },
+        measure.title: measure.title.removesuffix(" accuracy")
+        for measure in _table_measures(group)
+        if measure not in spare
     }
+
+
+def _condition(group: Group, cell: Cell, name: str) -> Condition:
+    """A row of the table that goes with a finding."""
+    scores = {}
+    for measure in _table_measures(group):
+        if estimate := cell.estimates.get(measure):
+            shown, seeds = Entry(estimate, style=group.style).head, list(estimate.units)
+            scores[measure.title] = Spread(
+                mean=estimate.mean, sd=estimate.sd, seeds=seeds, shown=shown
+            )
+    marks = [*cell.failure(group.measure), *cell.marks]
+    return Condition(name=name, labels=cell.labels, runs=len(cell.runs), marks=marks, scores=scores)

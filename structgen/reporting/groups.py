@@ -37,6 +37,8 @@ class Group:
         """A task's two scores on the gen split, or each that a suite gives for its whole."""
         if self.task:
             return list(dict.fromkeys([self.sequence, self.measure]))
+        if self.measure.slice:
+            return [self.measure]
         whole = (m for cell in self.cells for m in cell.estimates if not m.slice)
         return list(dict.fromkeys([self.measure, *whole]))
 
@@ -147,6 +149,14 @@ class Group:
     def only(self, cells: Iterable[Cell]) -> "Group":
         return dataclasses.replace(self, cells=list(cells))
 
+    def judged_by(self, measure: Measure) -> "Group":
+        """With another main measure. What is said of a task's rules does not hold of a part."""
+        style = self.style if measure.metric == self.measure.metric else ".3f"
+        group = dataclasses.replace(self, measure=measure, style=style)
+        if measure.slice == self.measure.slice:
+            return group
+        return dataclasses.replace(group, title=f"{self.title}, {measure.slice}", task=None)
+
     def entry(self, cell: Cell) -> Entry:
         """Its main score, and with a score on one word that of whole outputs."""
         entry = cell.entry(self.measure, self.style)
@@ -200,10 +210,10 @@ def task_groups(cells: Iterable[Cell]) -> list[Group]:
     """One for each task and gen split, as fine-tuning scored it and as each suite did."""
     alike = group_by(cells, lambda cell: (cell.task, _prompting(cell), cell.kind)).items()
     groups = (group for (task, how, _), own in alike if task for group in _splits(task, how, own))
-    return [part for group in groups for part in _comparable_parts(group)]
+    return [part for group in groups for part in comparable_parts(group)]
 
 
-def _comparable_parts(group: Group) -> list[Group]:
+def comparable_parts(group: Group) -> list[Group]:
     """A group for each set of items and scoring rule. Unfinished cells go with the first."""
     parts: list[list[Cell]] = []
     for cell in (cell for cell in group.cells if cell.runs):
@@ -270,7 +280,7 @@ def suite_groups(cells: Iterable[Cell]) -> list[Group]:
         name, title = suite, known.get("title", suite)
         if task:
             name, title = f"{name}-{task}", f"{title} ({task})"
-        groups += _comparable_parts(Group(name, title, measure, own, style))
+        groups += comparable_parts(Group(name, title, measure, own, style))
     return groups
 
 

@@ -16,6 +16,7 @@ _FROM_THE_MODEL = ("prefix", "written")
 # These pace the work, or refuse what is too long. They change neither weights nor outputs.
 _WITHOUT_BEARING = (
     "Training.checkpoint_every",
+    "Training.checkpoint_ratio",
     "Decoding.batch_size",
     "Examples.max_input_length",
     "Examples.max_target_length",

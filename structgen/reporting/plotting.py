@@ -226,7 +226,7 @@ def setting_axis(axes: Axes, ticks: Mapping[float, str]) -> str:
         free = place + half if names[-1] else free
     axes.set_xticks(values, names)
     axes.xaxis.set_minor_locator(NullLocator())
-    return " (log scale)" * is_log
+    return " (log scale)" if is_log else ""
 
 
 def named_axis(axes: Axes, names: Sequence[object]) -> None:
@@ -268,8 +268,11 @@ def name_points(axes: Axes, points: Sequence[tuple[str, float, float, str]]) -> 
 
 
 def step_axis(axes: Axes, steps: Sequence[int] = ()) -> None:
-    """It is logarithmic if the first of `steps` would otherwise be lost in a corner."""
-    if steps and min(steps) > 0 and max(steps) > 40 * min(steps):
+    """It is logarithmic if the first of `steps` would otherwise be crowded into a corner."""
+    ordered = sorted(set(steps))
+    gaps = np.diff(ordered)
+    has_growing_gaps = len(gaps) > 1 and gaps.max() >= 4 * gaps[0]
+    if ordered and ordered[0] > 0 and (has_growing_gaps or ordered[-1] > 40 * ordered[0]):
         axes.set_xscale("log")
         axes.xaxis.set_minor_formatter("")
     else:

@@ -17,6 +17,7 @@ from structgen.reporting.averaging import over_seeds, per_run
 from structgen.reporting.cells import MEASURE, Cell
 from structgen.reporting.document import Block, Entry, Row, Table, counted, table
 from structgen.reporting.groups import Group, factors
+from structgen.reporting.statements import Answer, Answers
 from structgen.reporting.statistics import Estimate
 from structgen.tasks import Example, OutputClass
 
@@ -69,7 +70,7 @@ class _Usual:
         return output.kind != self.kind, round(abs(output.relative_length - self._length), 1)
 
 
-def answers(group: Group, names: Mapping[Cell, str]) -> dict[str, Any] | None:
+def answers(group: Group, names: Mapping[Cell, str]) -> Answers | None:
     """Each cell's output for the one gen sentence on which the cells are most typical."""
     task, cells = group.task, list(names)
     if not task or any(cell.kind != "finetune" for cell in cells):
@@ -92,16 +93,16 @@ def answers(group: Group, names: Mapping[Cell, str]) -> dict[str, Any] | None:
         return sum(kinds), len(words) - len(set(words)), sum(lengths), len(example.source)
 
     example = min(shared, key=oddness)
-    return {
-        "split": group.measure.split,
-        "input": example.source,
-        "hierarchical": example.target,
-        "linear": task.linear_output(example),
-        "outputs": [
-            {"name": name, **_described(outputs[example])}
+    return Answers(
+        split=group.measure.split,
+        input=example.source,
+        hierarchical=example.target,
+        linear=task.linear_output(example),
+        outputs=[
+            _answer(name, outputs[example])
             for name, outputs in zip(names.values(), by_example, strict=True)
         ],
-    }
+    )
 
 
 def tables(group: Group) -> Iterator[Block]:
@@ -141,15 +142,16 @@ def _by_condition(group: Group, estimates: _Estimates) -> Table:
     return table("constructions", rows, group=group, how=how)
 
 
-def _described(output: _Output) -> dict[str, str | None]:
+def _answer(name: str, output: _Output) -> Answer:
     whole, fronted, deleted = output.verdict.whole, output.verdict.fronted, output.verdict.deleted
-    return {
-        "output": output.shown,
-        "rule": whole and (str(whole) if whole in _RULES else "other"),
-        "verdict": output.name,
-        "fronted": fronted and str(fronted),
-        "deleted": deleted and str(deleted),
-    }
+    return Answer(
+        name=name,
+        output=output.shown,
+        rule=whole and (str(whole) if whole in _RULES else "other"),
+        verdict=output.name,
+        fronted=fronted and str(fronted),
+        deleted=deleted and str(deleted),
+    )
 
 
 def _examples(group: Group, cell: Cell) -> list[Example]:

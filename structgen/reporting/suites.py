@@ -167,7 +167,7 @@ def _draw_perplexities(lines: Mapping[str, Mapping[int, Estimate]]) -> matplotli
     axes.set_yscale("log")
     plotting.log_ticks(axes.yaxis, axes.get_ylim())
     axes.yaxis.set_major_formatter("{x:,g}")
-    plotting.step_axis(axes)
+    plotting.step_axis(axes, [step for curve in lines.values() for step in curve])
     axes.grid(axis="y")
     return figure
 

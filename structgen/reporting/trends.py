@@ -3,6 +3,7 @@
 All of them show every seed, since seeds often fall into two groups that a mean would hide.
 """
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -14,9 +15,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from structgen.reporting import differences, document, plotting
-from structgen.reporting.cells import MEASURE, Cell, Measure, group_by, header
+from structgen.reporting.cells import MEASURE, VARIANT, Cell, Measure, group_by, spoken
 from structgen.reporting.document import WORDING, Figure
-from structgen.reporting.groups import Group, by_labels, factors, gaps, marked, marked_names
+from structgen.reporting.groups import Group, factors, gaps, marked, marked_names
+from structgen.reporting.levels import distinguishing, levels_of
 from structgen.reporting.statistics import Estimate
 
 CELLS_PER_FIGURE = 24
@@ -67,7 +69,7 @@ def against_settings(group: Group, without: Collection[str] = ()) -> Iterator[Fi
     for axis in dict.fromkeys(name for own in facts.values() for name in own):
         if axis in without or not (series := _series(facts, axis)):
             continue
-        title = WORDING["axes"].get(axis, header(axis))
+        title = WORDING["axes"].get(axis, spoken(axis))
         points = {cell: facts[cell][axis] for _, cells in series for cell in cells}
         is_trend = len({fact.value for fact in points.values()}) >= MIN_TREND
         for own, place in _parts(series, SERIES_PER_FIGURE):
@@ -78,7 +80,9 @@ def against_settings(group: Group, without: Collection[str] = ()) -> Iterator[Fi
             unjoined = titles and f"Points without a line differ in several things: {titles}. "
             warning = (unjoined + gaps(group.cells)).strip()
             words: dict[str, Any] = {"group": group, "axis": axis, "setting": title, **place}
-            yield document.figure("against", draw, warning, group.name if is_trend else "", **words)
+            leads = group.name if is_trend else ""
+            figure = document.figure("against", draw, warning, leads, **words)
+            yield dataclasses.replace(figure, axis=axis)
 
 
 def by_cell(
@@ -133,25 +137,20 @@ def _is_share(group: Group, measure: Measure) -> bool:
 
 def _facts(cells: Sequence[Cell]) -> _Facts:
     """Labels, with depth for an architecture, and with the settings that make each variant."""
-    labels = [name for name in factors(cells) if name != "variant"]
-    settings = [
-        name
-        for alike in by_labels(cells, labels).values()
-        for name in dict.fromkeys(name for cell in alike for name in cell.runs[0].settings)
-        if len({str(cell.runs[0].settings.get(name)) for cell in alike}) > 1
-        and not name.endswith(("seed", "parameters", "vocab_size"))
-    ]
-    facts: _Facts = {cell: {} for cell in cells}
-    for cell, own in facts.items():
+    labels, levels = [name for name in factors(cells) if name != VARIANT], levels_of(cells)
+    settings = [name for name in distinguishing(levels, labels) if name != VARIANT]
+    facts: _Facts = {}
+    for cell, level in levels.items():
         family = cell.record.architecture.get("family", "")
-        own["family"] = _Fact(family, family, family)
-        for name in (name for name in labels if name in cell.labels):
-            own[name] = _Fact(cell.labels[name], str(cell.label(name)), cell.phrase(name))
-        for name in settings:
-            value = cell.runs[0].settings.get(name)
-            own[name] = _Fact(value, str(value), f"{name.rpartition('.')[2]}={value}")
+        facts[cell] = {"family": _Fact(family, family, family)}
+        for name in (*labels, *settings):
+            if name in cell.labels:
+                facts[cell][name] = _Fact(level[name], str(cell.label(name)), cell.phrase(name))
+            elif name in settings and name in level:
+                value = level[name]
+                facts[cell][name] = _Fact(value, str(value), f"{spoken(name)} {value}")
         if "architecture" in labels and "layers" not in labels:
-            own[_DEPTH] = _Fact(cell.layers, str(cell.layers), "")
+            facts[cell][_DEPTH] = _Fact(cell.layers, str(cell.layers), "")
     return facts
 
 
@@ -174,14 +173,15 @@ def _series(facts: _Facts, axis: str) -> _Series:
         for name in known
         if name not in (axis, _DEPTH) and len({str(facts[c].get(name)) for c in cells}) > 1
     ]
-    if "architecture" in others and (found := split_by([n for n in others if n != "family"])):
-        return found
-    return split_by([name for name in others if axis in _OF_DATA or name not in _OF_SIZE])
+    apart = split_by([n for n in others if n != "family" or "architecture" not in others])
+    if apart or axis in _OF_DATA:
+        return apart
+    return split_by([name for name in others if name not in _OF_SIZE])
 
 
 def _confounds(cells: Sequence[Cell]) -> list[str]:
     """All that changes along a series, unless that is one setting, which a line may credit."""
-    steps = (differences.contrast(*pair).differences for pair in itertools.pairwise(cells))
+    steps = (differences.between(*pair).differences for pair in itertools.pairwise(cells))
     titles = list(
         dict.fromkeys(title for step in steps for d in step for title in d.parts or [d.title])
     )

@@ -1,14 +1,14 @@
-"""What a comparison allows one to say: in words, and as JSON."""
+"""What a comparison allows one to say: in words, and in figures."""
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from structgen.reporting import permutation
 from structgen.reporting.comparisons import Comparison, Side
-from structgen.reporting.differences import STAGE_TITLES
+from structgen.reporting.differences import STAGE_TITLES, Difference
 from structgen.reporting.document import Entry, counted, listed
 from structgen.reporting.lineage import IMPORT
+from structgen.reporting.statements import Evidence, NamedDifference
 
 CONFIDENCE = float(1 - permutation.LEVEL)
 
@@ -25,8 +25,8 @@ def verdict(comparison: Comparison, style: str, subject: str = "The difference")
     def show(value: float) -> str:
         return Entry(None, style=style).show(value).removesuffix("%")
 
-    unit = " percentage points" if style.endswith("%") else ""
-    subject = f"{subject}, {show(comparison.gap)}{unit},"
+    points = " percentage points" if style.endswith("%") else ""
+    subject = f"{subject}, {show(comparison.gap)}{points},"
     if not comparison.is_confounded:
         return _judged(comparison, subject, show)
     ways = listed([str(difference) for difference in comparison.differences])
@@ -104,36 +104,35 @@ def sample(sides: Sequence[Side]) -> str:
     """Such as "4 and 5 pre-training seeds"."""
     first, second = sides
     if first.stage != second.stage:
-        return " against ".join(counted(side.units, _unit(side)) for side in sides)
+        return " against ".join(counted(side.units, unit(side)) for side in sides)
     if first.units == second.units:
-        return f"{counted(first.units, _unit(first))} each"
-    return f"{first.units:,} and {second.units:,} {_unit(first)}s"
+        return f"{counted(first.units, unit(first))} each"
+    return f"{first.units:,} and {second.units:,} {unit(first)}s"
 
 
-def as_json(comparison: Comparison, names: Sequence[str]) -> dict[str, Any]:
-    """Every pair is in the order of `names`, those of the two cells."""
-    test = comparison.test
-    return {
-        "conditions": list(names),
-        "metric": comparison.measure.key,
-        "differences": [
-            {"setting": d.setting, "title": d.title, "values": [d.first, d.second]}
-            for d in comparison.differences
-        ],
-        "difference": comparison.gap,
-        "interval": test and list(test.interval),
-        "confidence": test and CONFIDENCE,
-        "test": test and test.name,
-        "p": test and test.p_corrected,
-        "p_uncorrected": test and test.p,
-        "comparisons": comparison.choices,
-        "n": [side.units for side in comparison.sides],
-        "units": [_unit(side) for side in comparison.sides],
-        "seeds_needed": seeds_needed(comparison),
-    }
+def evidence(comparison: Comparison, obstacles: Sequence[Difference] = ()) -> Evidence:
+    """Every pair is in the order of its cells. With `obstacles`, their scores are not compared."""
+    first, second = comparison.sides
+    untested = Evidence(
+        metric=comparison.measure.key,
+        difference=None if obstacles else comparison.gap,
+        comparisons=comparison.choices,
+        n=(first.units, second.units),
+        seeds_needed=None if obstacles else seeds_needed(comparison),
+        differences=list(map(_named, [*obstacles, *comparison.differences])),
+    )
+    if obstacles or (test := comparison.test) is None:
+        return untested
+    outcome = {"interval": test.interval, "p": test.p_corrected, "p_uncorrected": test.p}
+    return untested.model_copy(update={"test": test.name, "confidence": CONFIDENCE, **outcome})
 
 
-def _unit(side: Side) -> str:
+def _named(difference: Difference) -> NamedDifference:
+    values = difference.first, difference.second
+    return NamedDifference(setting=difference.setting, title=difference.title, values=values)
+
+
+def unit(side: Side) -> str:
     return "imported model" if side.stage == IMPORT else f"{STAGE_TITLES[side.stage]} seed"
 
 

@@ -117,7 +117,7 @@ def _of_a_later_release(record, _):
         ({"edit": _smaller}, "training size (100 against 50)"),
         ({"edit": _elsewhere}, "training sentences (generated train against other/train.tsv)"),
         ({"edit": _halved}, "precision (float32 against bfloat16)"),
-        ({"edit": _of_a_later_release}, "Training.noise (unset against 3)"),
+        ({"edit": _of_a_later_release}, "noise (unset against 3)"),
     ],
 )
 def test_a_second_difference_is_named_and_neither_is_credited(lab, drawn, options, named):

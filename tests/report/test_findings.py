@@ -51,8 +51,11 @@ def test_two_rules_in_plain_words_on_the_page_and_in_the_terminal(lab, cli, repo
     outcome = cli("report", folder, "--out", tmp_path / "report")
     assert outcome.out == f"{tmp_path}/report/index.html\n"
     opening, _, rest = written.text.partition("2 runs finished")
-    for shown in (opening, " ".join(outcome.err.split())):
-        assert all(text in shown for text in (finding["sentence"], *finding["details"].split("\n")))
+    assert "<code>--set seeds=0,1,2,3</code>" in written.path("index.html").read_text()
+    assert "`" not in written.text
+    paragraphs = finding["details"].replace("`", "").split("\n")
+    for shown in (opening, " ".join(outcome.err.replace("`", "").split())):
+        assert all(text in shown for text in (finding["sentence"], *paragraphs))
         assert all(answers[key] in shown for key in ("input", "linear", "hierarchical"))
         assert "on the first 100 of 10,000 gen sentences" in shown
     assert re.search(r"5% disambiguating +1.000 +0.810 +0.100 +0.900 +0.100", outcome.err)

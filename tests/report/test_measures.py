@@ -123,10 +123,10 @@ def test_each_setting_that_sets_variants_apart_gets_a_figure(lab, drawn):
         shape = start["architecture"] | {"decoder_layers": layers}
         lab.amend(f"f{rate}{layers}", "run.json", architecture=shape)
     _, figures = drawn(lab.root)
-    axes = figures["question-Optimizer.learning_rate"].draw().axes[2]
-    assert lines(axes, "decoder_layers=3") == [[[0.1, 0.5], [0.2, 0.6]]]
-    axes = figures["question-architecture.decoder_layers"].draw().axes[2]
-    assert lines(axes, "learning_rate=0.1") == [[[1, 0.1], [3, 0.5]]]
+    axes = figures["question-learning_rate"].draw().axes[2]
+    assert lines(axes, "decoder layers 3") == [[[0.1, 0.5], [0.2, 0.6]]]
+    axes = figures["question-decoder_layers"].draw().axes[2]
+    assert lines(axes, "learning rate 0.1") == [[[1, 0.1], [3, 0.5]]]
 
 
 def test_no_line_joins_cells_that_differ_in_something_else_too(lab, drawn):

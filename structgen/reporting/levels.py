@@ -1,0 +1,75 @@
+"""What each cell has of the things that differ among cells: labels, and unlabelled settings."""
+
+from collections.abc import Mapping, Sequence
+
+from structgen.contrasts import Label, label_of
+from structgen.reporting.cells import VARIANT, Cell, group_by
+
+Levels = Mapping[Cell, Mapping[str, Label]]
+
+
+def levels_of(cells: Sequence[Cell]) -> Levels:
+    """Runs that were started by hand get the labels that a grid over their settings would give."""
+    finished = [cell for cell in cells if cell.runs]
+    names = dict.fromkeys((s.kind, n) for cell in finished for s in cell.stages for n in s.settings)
+    recorded = {cell: _settings(cell, list(names)) | _dimensions(cell) for cell in finished}
+    # A user's label may have the name of a setting, and mean something else.
+    taken = {
+        name
+        for cell, settings in recorded.items()
+        for name in settings.keys() & cell.labels.keys()
+        if settings[name] != cell.labels[name]
+    }
+    levels = {}
+    for cell in cells:
+        labels = {name: value for name, value in cell.labels.items() if name != VARIANT}
+        settings = {name: v for name, v in recorded.get(cell, {}).items() if name not in taken}
+        variant = {VARIANT: cell.labels[VARIANT]} if VARIANT in cell.labels else {}
+        levels[cell] = labels | settings | variant
+    return levels
+
+
+def values_of(levels: Levels, name: str) -> list[Label]:
+    """Numbers from the lowest, after any other values in the order of the plan."""
+    values = dict.fromkeys(level[name] for level in levels.values() if name in level)
+    numbers = sorted(value for value in values if not isinstance(value, str))
+    return [*(value for value in values if isinstance(value, str)), *numbers]
+
+
+def distinguishing(levels: Levels, given: Sequence[str]) -> list[str]:
+    """The further names that tell cells apart, without any that merely follow from earlier ones."""
+
+    def count(names: Sequence[str]) -> int:
+        return len(group_by(levels.values(), lambda level: tuple(map(level.get, names))))
+
+    labels = [name for cell in levels for name in cell.labels]
+    settings = [name for level in levels.values() for name in level]
+    candidates = sorted(dict.fromkeys([*labels, *settings]), key=lambda name: name == VARIANT)
+    further: list[str] = []
+    for name in candidates:
+        if count([*given, *further, name]) > count([*given, *further]):
+            further.append(name)
+    return further
+
+
+def _settings(cell: Cell, names: Sequence[tuple[str, str]]) -> dict[str, Label]:
+    """`names` are those of settings, each after its kind of stage. The last of a kind counts."""
+    stages = {stage.kind: stage for stage in cell.stages}
+    settings: dict[str, Label] = {}
+    for kind, name in names:
+        if kind in stages:
+            settings.setdefault(label_of(f"{kind}.{name}"), _as_label(stages[kind].setting(name)))
+    return settings
+
+
+def _dimensions(cell: Cell) -> dict[str, Label]:
+    shape = cell.record.architecture
+    dimensions = {name: _as_label(value) for name, value in shape.items() if name != "vocab_size"}
+    depths = {value for name, value in shape.items() if name.endswith("layers")}
+    return {"layers": depths.pop(), **dimensions} if len(depths) == 1 else dimensions
+
+
+def _as_label(value: object) -> Label:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value
+    return "none" if value is None else str(value)
