@@ -13,7 +13,7 @@ from structgen.tasks import Example, Task
 from structgen.tasks.controls import ADDED, GENERATED
 
 if TYPE_CHECKING:  # A report audits too, and should not wait for JAX.
-    from structgen.interop.model import Model
+    from structgen.interop.provenance import Provenance
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ def audit(task: Task, scored: Splits, exposure: Exposure, data: object) -> Audit
     )
 
 
-def exposure_of(model: "Model", task: Task, scored: Splits | None = None) -> Exposure:
+def exposure_of(model: "Provenance", task: Task, scored: Splits | None = None) -> Exposure:
     """All that `model` was fine-tuned on or, with `scored`, all that could bear on those splits."""
     if (hashes := model.trained_sentences) is not None:
         exposure = _as_judged_by(task, Exposure(hashes), model.history, model.name)

@@ -13,6 +13,7 @@ from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.eval import intervals, likelihood
 from structgen.eval.exposure import Exposure
+from structgen.eval.items import Item
 from structgen.eval.style import Style
 from structgen.eval.writing import Writer
 from structgen.inference.language_model import LanguageModel
@@ -92,6 +93,10 @@ class Evaluator(abc.ABC):
 
     @abc.abstractmethod
     def score(self, model: LanguageModel, subtask: str) -> Scored: ...
+
+    def asked(self, subtask: str) -> Sequence[Item]:
+        """The text and further columns of each item that `score` gives an outcome for."""
+        return ()
 
     def summarize(self, summaries: Mapping[str, Record]) -> Record:
         """The scores of the whole."""

@@ -6,6 +6,7 @@ from structgen.errors import InputError
 from structgen.eval import editions, evaluator, unknowns
 from structgen.eval.audit import audit
 from structgen.eval.evaluator import Record, Request, Scored
+from structgen.eval.items import Item, of_examples
 from structgen.eval.prompts import DEFAULT_SHOTS, Prompts
 from structgen.eval.task_measures import TaskMeasure, task_of
 from structgen.eval.task_scores import as_scored_today, score_outputs
@@ -70,6 +71,9 @@ class FewShot(TaskMeasure):
             name: Scorer(task, examples, self._audited.withheld.get(name, ()), name)
             for name, examples in exposure.marking_seen(self._examples).items()
         }
+
+    def asked(self, subtask: str) -> list[Item]:
+        return of_examples(self.task, self._examples[subtask])
 
     def score(self, model: LanguageModel, subtask: str) -> Scored:
         assert isinstance(model, Causal)

@@ -9,7 +9,8 @@ from etils import epath
 from structgen.errors import InputError
 from structgen.eval import evaluator, glue_tasks, suite_files, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
-from structgen.eval.glue_tasks import METRICS, TASKS, Item
+from structgen.eval.glue_tasks import METRICS, TASKS, EncodedItem
+from structgen.eval.items import Item
 from structgen.eval.suite_files import Line
 from structgen.eval.unknowns import Encoded
 from structgen.eval.writing import Writer
@@ -45,7 +46,8 @@ class Glue(Evaluator):
         self.data_name = suite_files.edition("glue", paths.values())
         self.writer = request.writer(model)
         self._unknown: dict[str, dict[str, int]] = {}
-        self.items: dict[str, list[Item]] = {}
+        self._asked: dict[str, list[Item]] = {}
+        self.items: dict[str, list[EncodedItem]] = {}
         self.data = {name: self._read(model, name, paths[name], request.limit) for name in paths}
         if len(self.subtasks) == len(TASKS):
             items = sum(self.data[f"{name}.valid"]["available"] for name in TASKS)
@@ -71,6 +73,7 @@ class Glue(Evaluator):
         written = list(map(self._write, lines, examples))
         self.items[name] = glue_tasks.encode_items(model, lines[:limit], written, length)
         if name.endswith(".valid"):
+            self._asked[name] = [glue_tasks.as_item(task, line) for line in lines[:limit]]
             encoded = [
                 Encoded(line.place, " ".join(texts), item.ids)
                 for line, (texts, _), item in zip(lines, written, self.items[name], strict=False)
@@ -85,6 +88,9 @@ class Glue(Evaluator):
         """Its texts are not cleaned: they are found text, and no two are compared by their odds."""
         texts, label = example
         return [text for (text,) in self.writer.rewrite([[t] for t in texts], line.place)], label
+
+    def asked(self, subtask: str) -> list[Item]:
+        return self._asked[f"{subtask}.valid"]
 
     def score(self, model: LanguageModel, subtask: str) -> Scored:
         assert isinstance(model, Classifying)
@@ -145,7 +151,9 @@ class Glue(Evaluator):
         }
 
 
-def hold_out(train: Sequence[Item], options: Classification) -> tuple[list[Item], list[Item]]:
+def hold_out(
+    train: Sequence[EncodedItem], options: Classification
+) -> tuple[list[EncodedItem], list[EncodedItem]]:
     """The items to train on and those to choose the epoch on, the same for every seed."""
     count = min(round(len(train) * options.held_out_share), options.max_held_out, len(train) - 1)
     is_held_out = np.random.default_rng(0).permutation(len(train)) < max(count, 1)
@@ -153,11 +161,16 @@ def hold_out(train: Sequence[Item], options: Classification) -> tuple[list[Item]
     return [train[index] for index in kept], [train[index] for index in held_out]
 
 
+def files_beside(path: epath.Path) -> dict[str, epath.Path]:
+    """Those of the folder `path`, or of the folder that it lies in."""
+    return suite_files.find_files(path if path.is_dir() else path.parent, "glue", _FILES)
+
+
 def _locate(request: Request) -> tuple[list[str], dict[str, epath.Path]]:
     """The tasks to score, and every file that they need."""
     path, subtasks = suite_files.data_path(request.data), request.subtasks
     match_pipeline = bool(request.match_pipeline)
-    found = suite_files.find_files(path if path.is_dir() else path.parent, "glue", _FILES)
+    found = files_beside(path)
     present = [name for name in TASKS if f"{name}.valid" in found]
     if not path.is_dir():
         named = suite_files.subtask_name(path, _FILES)
@@ -186,11 +199,11 @@ def _needed(name: str, match_pipeline: bool) -> dict[str, None]:
     return dict.fromkeys([f"{trained}.train", f"{chosen_on}.valid", f"{name}.valid"])
 
 
-def _table(items: Sequence[Item], logits: np.ndarray) -> np.ndarray:
+def _table(items: Sequence[EncodedItem], logits: np.ndarray) -> np.ndarray:
     return glue_tasks.confusion_table(np.array([item.label for item in items]), logits)
 
 
-def _record(item: Item, logits: np.ndarray) -> Record:
+def _record(item: EncodedItem, logits: np.ndarray) -> Record:
     is_tie = (logits == logits.max()).sum() > 1
     return {
         "line": item.line,

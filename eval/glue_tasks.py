@@ -9,6 +9,7 @@ import numpy as np
 
 from structgen.errors import InputError
 from structgen.eval import intervals
+from structgen.eval.items import Item
 from structgen.eval.suite_files import Line
 from structgen.inference.language_model import Classifying
 
@@ -40,7 +41,7 @@ VALIDATION_ITEMS = 38_183
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Item:
+class EncodedItem:
     line: int
     ids: np.ndarray
     label: int
@@ -51,7 +52,7 @@ def read_example(task: GlueTask, line: Line) -> tuple[list[str], int]:
     """A line's texts and its label."""
     texts = []
     for template in task.templates:
-        names = [name for _, name, _, _ in string.Formatter().parse(template) if name]
+        names = _fields_of(template)
         # The published files leave a few single fields empty.
         texts.append(template.format_map({n: line.text(n, may_be_empty=True) for n in names}))
     if not "".join(texts).strip():
@@ -65,12 +66,22 @@ def read_example(task: GlueTask, line: Line) -> tuple[list[str], int]:
     )
 
 
+def as_item(task: GlueTask, line: Line) -> Item:
+    texts, _ = read_example(task, line)
+    used = ["label", *(name for template in task.templates for name in _fields_of(template))]
+    return Item.of({f"text_{n}": text for n, text in enumerate(texts, 1)}, line.without(used))
+
+
+def _fields_of(template: str) -> list[str]:
+    return [name for _, name, _, _ in string.Formatter().parse(template) if name]
+
+
 def encode_items(
     model: Classifying,
     lines: Sequence[Line],
     examples: Sequence[tuple[list[str], int]],
     length: int,
-) -> list[Item]:
+) -> list[EncodedItem]:
     """The texts are joined, each followed by whatever ends a text for this model."""
     vocabulary = model.vocabulary
     end = list(model.text_end)
@@ -81,7 +92,7 @@ def encode_items(
         if not (joined := [token for part in kept for token in part + end]):
             raise InputError(f"{line.place}: has no tokens. Give it some words.")
         ids = np.array([*vocabulary.prefix, *joined], np.int32)
-        items.append(Item(line.number, ids, label, kept != whole))
+        items.append(EncodedItem(line.number, ids, label, kept != whole))
     if cut := [line for line, item in zip(lines, items, strict=True) if item.cut]:
         logger.warning(
             f"{cut[0].place}: the first of {len(cut):,} items ({len(cut) / len(items):.1%}) that"

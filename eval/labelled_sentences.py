@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from etils import epath
 
@@ -56,9 +56,28 @@ def _sentence_and_label(head: Sequence[Sequence[str]]) -> tuple[int, int] | None
 def paired(lines: Sequence[Line]) -> list[Line]:
     """A line for each bad sentence, with the good one of its item."""
     if {str(line.fields.get("label")) for line in lines} == {"", "*"}:  # As linguists judge.
-        lines = [Line(x.path, x.number, x.fields | {"label": not x.fields["label"]}) for x in lines]
+        lines = [line.with_fields({"label": not line.fields["label"]}) for line in lines]
     items = _by_column(lines) if "item" in lines[0].fields else _by_order(lines)
-    return [pair for item in items for pair in _pairs_of(item)]
+    pairs = [pair for item in items for pair in _pairs_of(item)]
+    sided = {
+        name
+        for good, bad in pairs
+        for name in {*good.further, *bad.further}
+        if good.further.get(name) != bad.further.get(name)
+    }
+    return [_joined(good, bad, sided) for good, bad in pairs]
+
+
+def _joined(good: Line, bad: Line, sided: Collection[str]) -> Line:
+    """A further column that is `sided` may differ between the sentences, and so is kept twice."""
+    fields = {role: good.fields[role] for role in _SHARED if role in good.fields}
+    fields |= {"good": good.text("sentence"), "bad": bad.text("sentence")}
+    further = {
+        f"{name}_{side}" if name in sided else name: cell
+        for side, line in (("good", good), ("bad", bad))
+        for name, cell in line.further.items()
+    }
+    return Line(bad.path, bad.number, fields, further)
 
 
 def _is_good(line: Line) -> bool:
@@ -94,7 +113,7 @@ def _by_order(lines: Sequence[Line]) -> list[list[Line]]:
     return items
 
 
-def _pairs_of(item: Sequence[Line]) -> list[Line]:
+def _pairs_of(item: Sequence[Line]) -> list[tuple[Line, Line]]:
     good, bad = ([line for line in item if _is_good(line) is side] for side in (True, False))
     if len(good) != 1 or not bad:
         raise InputError(
@@ -109,11 +128,4 @@ def _pairs_of(item: Sequence[Line]) -> list[Line]:
                 f"{line.place}: has another {differing[0]} than line {good[0].number}, its good"
                 " sentence. Give both the same."
             )
-    return [
-        Line(
-            line.path,
-            line.number,
-            shared | {"good": good[0].text("sentence"), "bad": line.text("sentence")},
-        )
-        for line in bad
-    ]
+    return [(good[0], line) for line in bad]

@@ -1,6 +1,7 @@
 """Minimal pairs: does a model prefer the good sentence of each pair?"""
 
 import collections
+import dataclasses
 import math
 import os
 import statistics
@@ -14,6 +15,7 @@ from structgen.errors import InputError
 from structgen.eval import cleaning, evaluator, intervals, pair_rules, suite_files, unknowns
 from structgen.eval.audit import own_name
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
+from structgen.eval.items import Item
 from structgen.eval.likelihood import encode_checked, rule_for, token_scores
 from structgen.eval.suite_files import BLIMP_OF_2023, PAIR_SUITES, Line, Pair, PairSuite
 from structgen.eval.unknowns import Encoded
@@ -59,14 +61,18 @@ class MinimalPairs(Evaluator):
         self._rule = pair_rules.named("babylm-2024" if self._is_first else chosen or located.rule)
         self._scoring = pair_rules.scorer(model, self._rule, is_chosen=bool(chosen))
         available = self.read(located, request)
-        self.subtasks, self.whole_suite = list(available), self.whole_suite or self._suite.subtasks
+        self.whole_suite = self._suite.subtasks or list(available)
+        if not self._suite.subtasks:  # Only the files' content tells which there are.
+            names = evaluator.select(available, request.subtasks, (), "")
+            available = {name: available[name] for name in names}
+        self.subtasks = list(available)
         published = [name for name in available if name in self._suite.subtasks]
         self._averaged = published or self.subtasks
         if published and len(published) == len(self._suite.subtasks):
             items = sum(len(available[name]) for name in published)
             expected = (self._suite.items, self._suite.publisher)
             self.standard_size = suite_files.has_standard_size(items, *expected)
-        used = {name: pairs[: request.limit] for name, pairs in available.items()}
+        used = self._used = {name: pairs[: request.limit] for name, pairs in available.items()}
         self.data = {
             name: self.describe_data([pair[1:] for pair in pairs], len(available[name]))
             for name, pairs in used.items()
@@ -91,7 +97,8 @@ class MinimalPairs(Evaluator):
             return Located(suite, paths, own_name(path, request.suite), rule)
         return Located(suite, paths, suite_files.edition(request.suite, paths.values()), rule)
 
-    def read(self, located: Located, request: Request) -> dict[str, list[Pair]]:
+    @classmethod
+    def read(cls, located: Located, request: Request) -> dict[str, list[Pair]]:
         """The pairs of each subtask."""
         return {
             name: [_pair(line, located.suite) for line in suite_files.read_items(path)]
@@ -139,6 +146,9 @@ class MinimalPairs(Evaluator):
         if not self.writer.as_written and (doubt := cleaning.doubt_about(*sentences)):
             raise InputError(f"{place}: {doubt}")
         return self._rule.write(self.writer, pair.context, sentences, place)
+
+    def asked(self, subtask: str) -> list[Item]:
+        return [pair.as_item(is_private=self._suite.is_private) for pair in self._used[subtask]]
 
     def score(self, model: LanguageModel, subtask: str) -> Scored:
         pairs = self._pairs[subtask]
@@ -196,11 +206,12 @@ def outcome(good: np.ndarray, bad: np.ndarray) -> str:
 
 def _pair(line: Line, suite: PairSuite) -> Pair:
     context = line.text(suite.context_field) if suite.context_field else ""
-    return Pair(line, context, line.text(suite.good_field), line.text(suite.bad_field))
+    further = line.without(filter(None, [suite.context_field, suite.good_field, suite.bad_field]))
+    good, bad = line.text(suite.good_field), line.text(suite.bad_field)
+    return Pair(dataclasses.replace(line, further=further), context, good, bad)
 
 
 def _item(pair: _Prepared, good: np.ndarray, bad: np.ndarray) -> Record:
-    """Names its line and not its text: EWoK's terms forbid passing that on."""
     return {
         "line": pair.line.number,
         **(

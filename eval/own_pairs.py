@@ -8,7 +8,7 @@ from etils import epath
 
 from structgen import files, tables
 from structgen.errors import InputError
-from structgen.eval import evaluator, pair_files, suite_files
+from structgen.eval import pair_files, suite_files
 from structgen.eval.evaluator import Request
 from structgen.eval.minimal_pairs import Located, MinimalPairs
 from structgen.eval.suite_files import Pair, PairSuite, has_extension
@@ -36,7 +36,8 @@ class OwnPairs(MinimalPairs):
         paths = suite_files.distinct((_name(file, path), file) for file in listed)
         return Located(_NO_SUITE, paths, suite_files.data_name(path, request.suite))
 
-    def read(self, located: Located, request: Request) -> dict[str, list[Pair]]:
+    @classmethod
+    def read(cls, located: Located, request: Request) -> dict[str, list[Pair]]:
         chosen = pair_files.chosen_columns(request.columns or ())
         subtasks: dict[str, list[Pair]] = {}
         spellings: dict[str, str] = {}
@@ -50,8 +51,7 @@ class OwnPairs(MinimalPairs):
                         f"{pair.line.place}: the subtask {name!r} is also in {first}. Rename one."
                     )
                 pairs.append(pair)
-        self.whole_suite = list(subtasks)
-        return {n: subtasks[n] for n in evaluator.select(subtasks, request.subtasks, (), "")}
+        return subtasks
 
 
 def _tables_in(folder: epath.Path) -> list[epath.Path]:

@@ -5,7 +5,7 @@ import itertools
 import logging
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from etils import epath
 
@@ -58,6 +58,8 @@ _LAYOUTS: Sequence[Layout] = (
     (_SENTENCE, Column("condition"), _ITEM, *_OPTIONAL),
 )
 _ROLES = ("good", "bad", "context", "prefix", "frame", "subtask", "sentence", "label", "item")
+# The table of items has these under names of its own, and any other column under the user's.
+_ROLES_OF_OURS = ("good", "bad", "sentence", "label", "context", "subtask")
 # What the scripts of CLAMS, and those of Goldberg for Marvin and Linzen's items, write for BERT.
 _FOR_BERT = ("forbert.tsv", "marvin_linzen_dataset.tsv")
 _COLUMNS_FOR_BERT = {"subtask": "1", "good": "3", "bad": "4"}
@@ -126,7 +128,8 @@ def _read_json(path: epath.Path, layouts: Sequence[Layout], chosen: Choice) -> l
         if (names := tuple(line.fields)) not in known:
             known[names] = _fields_by_role(line, layouts, chosen)
         by_role = {role: line.fields[name] for role, name in known[names].items()}
-        lines.append(Line(path, line.number, by_role))
+        used = [name for role, name in known[names].items() if role in _ROLES_OF_OURS]
+        lines.append(Line(path, line.number, by_role, tables.further_fields(line.fields, used)))
     return lines
 
 
@@ -160,10 +163,16 @@ def _read_table(
     if table.positions.keys() & {"context", "prefix", "frame"}:  # The pair may be single words.
         for role in table.positions.keys() & {"good", "bad"}:
             table.check_as_typed(table.positions[role])
+    used = [at for role, at in table.positions.items() if role in _ROLES_OF_OURS]
+    further = tables.further_columns(table.header.cells if table.header else (), table.width, used)
     return [
-        Line(path, row.line, {role: row.cells[at] for role, at in table.positions.items()})
+        Line(path, row.line, _cells(row, table.positions), _cells(row, further))
         for row in table.rows
     ]
+
+
+def _cells(row: tables.Row, positions: Mapping[str, int]) -> dict[str, str]:
+    return {name: row.cells[at] for name, at in positions.items()}
 
 
 def _with_subtasks_filled(lines: Sequence[Line]) -> Iterator[Line]:
@@ -183,7 +192,7 @@ def _with_subtasks_filled(lines: Sequence[Line]) -> Iterator[Line]:
                 " does the subtask. Fill it in, or write NA for none."
             )
         filled = {"subtask": first.fields["subtask"]} if first else {}
-        yield Line(line.path, line.number, line.fields | filled)
+        yield line.with_fields(filled)
 
 
 def _check_prefixes(lines: Sequence[Line]) -> None:

@@ -15,6 +15,7 @@ from structgen.eval.audit import audit
 from structgen.eval.earlier_scores import COPIES_KEY
 from structgen.eval.evaluator import Record, Request, Scored
 from structgen.eval.exposure import Exposure
+from structgen.eval.items import Item, of_examples
 from structgen.eval.minimal_pairs import outcome
 from structgen.eval.prompts import DEFAULT_SHOTS, Prompts, knows_a_task
 from structgen.eval.rival_outputs import SIX_FORMS
@@ -101,6 +102,9 @@ class Preference(TaskMeasure):
         self._counts_copies = any(
             task.copy_passes(i.example) for s in self._items.values() for i in s
         )
+
+    def asked(self, subtask: str) -> list[Item]:
+        return of_examples(self.task, (item.example for item in self._items[subtask]))
 
     def score(self, model: LanguageModel, subtask: str) -> Scored:
         items = self._items[subtask]

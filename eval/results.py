@@ -14,6 +14,7 @@ from structgen import files, upgrades
 from structgen.contrasts import ContrastSpec
 from structgen.errors import InputError
 from structgen.eval import marks
+from structgen.eval.earlier_results import Upgrader
 from structgen.eval.runs import Pretraining, Run, holds_run, read_run
 from structgen.eval.scores import Score
 from structgen.records import flatten, identity
@@ -25,7 +26,15 @@ MEASURED_KINDS = ("pretrain", "finetune", "evaluate", "structures")
 _PLAN = "experiment.json"
 _INPUTS = "inputs"  # An experiment's copies of what it started from, which may be runs.
 # What a run keeps beside any measures of its checkpoints.
-_RUN_FOLDERS = {"checkpoints", "items", "predictions", "subtasks", "tensorboard", "vocabulary"}
+_RUN_FOLDERS = {
+    "checkpoints",
+    "items",
+    "predictions",
+    "subtasks",
+    "tensorboard",
+    "texts",
+    "vocabulary",
+}
 
 
 @dataclasses.dataclass
@@ -92,7 +101,7 @@ def _as_series(runs: Sequence[Run]) -> list[Run]:
         if earlier:
             folder = last.folder.parent if neighbours[last.folder.parent] == 1 else last.folder
             rows = [row for run in ordered for row in run.rows]
-            last = dataclasses.replace(last, rows=rows, folder=folder)
+            last = dataclasses.replace(last, rows=rows, folder=folder, series=ordered)
         joined.append(last)
     return joined
 
@@ -156,7 +165,7 @@ class _Finder:
         self.bare: list[Run] = []
         self._read: set[epath.Path] = set()
         self._hosts: dict[epath.Path, tuple[Run, list[Run]]] = {}  # Each with the list it is in.
-        self._auditor = marks.Auditor()
+        self._upgrader = Upgrader()
 
     def search(self, given: str) -> None:
         folder = files.absolute(given)
@@ -182,7 +191,7 @@ class _Finder:
 
     def _add_found(self, folder: epath.Path, home: epath.Path | None) -> None:
         """A measure of the run or stage whose folder it lies in gets the labels of that."""
-        run = read_run(folder, self._auditor)
+        run = read_run(folder, self._upgrader)
         host, runs = next((self._hosts[p] for p in folder.parents if p in self._hosts), (None, []))
         if host and _is_measure_of(host, run):
             run = run.as_measure_of(host)
@@ -200,7 +209,7 @@ class _Finder:
             folder = files.absolute(home / stage.name)
             if within in (home, folder, *folder.parents) and folder not in self._read:
                 self._read.add(folder)
-                run = earlier[stage.name] = _read_stage(home, stage, earlier, texts, self._auditor)
+                run = earlier[stage.name] = _read_stage(home, stage, earlier, texts, self._upgrader)
                 if run.kind in MEASURED_KINDS or run.status in ("failed", "missing"):
                     runs.append(run)
                     self._hosts[folder] = run, runs
@@ -297,7 +306,7 @@ def _read_stage(
     stage: _Stage,
     earlier: Mapping[str, Run],
     texts: Collection[Any],
-    auditor: marks.Auditor,
+    upgrader: Upgrader,
 ) -> Run:
     folder = home / stage.name
     labels = {name: value for name, value in stage.labels.items() if value is not None}
@@ -305,7 +314,7 @@ def _read_stage(
     undersized = [dict(found) for found in stage.undersized or ()]
     run = Run(folder, stage.kind, labels, "not started", marks=marks.of_corpora(undersized))
     if holds_run(folder):
-        run = read_run(folder, auditor, labels, undersized)
+        run = read_run(folder, upgrader, labels, undersized)
     pretraining = run.pretraining
     if stage.corpora is not None:
         pretraining = pretraining._replace(corpora=stage.corpora, control=stage.control)

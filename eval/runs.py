@@ -12,7 +12,8 @@ from etils import epath
 from structgen import upgrades
 from structgen.errors import InputError
 from structgen.eval import marks
-from structgen.eval.scores import Score, scores_of
+from structgen.eval.earlier_results import Upgrader
+from structgen.eval.scores import Score, scores_of, scores_outputs
 from structgen.records import RunRecord, flatten, identity
 from structgen.training import metrics
 
@@ -44,6 +45,7 @@ class Run:
     marks: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Each with its reason.
     # For a measure that is kept in the folder of the run whose checkpoints it scored, that run.
     host: "Run | None" = None
+    series: Sequence["Run"] = ()  # For a measure of several checkpoints, the evaluation of each.
 
     @property
     def name(self) -> str:
@@ -52,6 +54,30 @@ class Run:
     @property
     def done(self) -> bool:
         return self.status == "done"
+
+    @property
+    def evaluator(self) -> str:
+        """The suite or task that scored it, if one did."""
+        record = self.record
+        return (record.suite or record.data.get("task", "")) if record else ""
+
+    @property
+    def scores_outputs(self) -> bool:
+        return self.record is not None and scores_outputs(self.record)
+
+    @property
+    def seed(self) -> int | None:
+        """The last one in its history."""
+        return next((seed for seed in reversed(self.seeds) if seed is not None), None)
+
+    @property
+    def pretraining_seed(self) -> int | None:
+        history = zip(self.record.history if self.record else (), self.seeds, strict=True)
+        seeds = [seed for record, seed in history if record.kind == "pretrain"]
+        return seeds[-1] if seeds else None
+
+    def is_in_mean(self, step: int | None) -> bool:
+        return not self.steps or step in self.steps
 
     @property
     def training(self) -> RunRecord | None:
@@ -94,7 +120,7 @@ def holds_run(folder: epath.Path) -> bool:
 
 def read_run(
     folder: epath.Path,
-    auditor: marks.Auditor,
+    upgrader: Upgrader,
     labels: Mapping[str, Any] | None = None,
     undersized: Sequence[marks.Tree] = (),
 ) -> Run:
@@ -103,7 +129,7 @@ def read_run(
         run = _read_whole_run(folder, labels)
         if not (run.done and run.record):
             return run
-        results = auditor.completed(folder, run.record, run.results)
+        results = upgrader.upgraded(folder, run.record, run.results)
         return dataclasses.replace(
             run,
             results=results,

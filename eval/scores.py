@@ -46,6 +46,11 @@ def scores_of(record: RunRecord, results: Results) -> list[Score]:
     ]
 
 
+def scores_outputs(record: RunRecord) -> bool:
+    """Whether the run judged what a model wrote for the splits of a task."""
+    return bool(record.task) or record.suite == "few-shot"
+
+
 def is_by_split(results: Results) -> bool:
     """Whether an evaluation scored a model's outputs on the splits of a task."""
     return any("intervals" in part for part in results.get("subtasks", {}).values())

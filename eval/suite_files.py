@@ -5,14 +5,15 @@ import logging
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from etils import epath
 
-from structgen import files
+from structgen import files, tables
 from structgen.corpora.sources import plain_name
 from structgen.errors import InputError
 from structgen.eval.audit import own_name
+from structgen.eval.items import Item, id_of
 from structgen.tasks.examples import read_bounded
 
 logger = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ _FORMAT = (
     "Items are JSON lines: one object a line, such as"
     ' {"sentence_good": "Owls hoot.", "sentence_bad": "Owls hoots."} for a pair.'
 )
+_SIGNS_OF_EWOK = {"contextdiff", "targetdiff"}
+_EWOK_KINDS = {"domain", "contexttype", *_SIGNS_OF_EWOK}  # Its fields that hold no item's words.
 # BLiMP's files call the two animate_subject paradigms s-selection; its twelve phenomena do not.
 BLIMP_PHENOMENA = {
     "anaphor_agreement": ("anaphor_gender_agreement", "anaphor_number_agreement"),
@@ -131,6 +134,7 @@ class PairSuite:
     bad_field: str = "sentence_bad"
     context_field: str | None = None
     publisher: str = _BABYLM
+    is_private: bool = False  # Whether its text may not be passed on.
 
 
 PAIR_SUITES = {
@@ -170,6 +174,7 @@ PAIR_SUITES = {
         good_field="Target1",
         bad_field="Target2",
         context_field="Context1",
+        is_private=True,
     ),
 }
 
@@ -333,6 +338,17 @@ class Line:
     path: epath.Path
     number: int
     fields: dict[str, Any]
+    # If `fields` are only those that have a role: the others, under the user's names.
+    further: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    def with_fields(self, fields: Mapping[str, Any]) -> Self:
+        return dataclasses.replace(self, fields={**self.fields, **fields})
+
+    def without(self, used: Iterable[str]) -> dict[str, str]:
+        """Its other fields, whatever the letter case of those that are `used`."""
+        lowered = {name.lower() for name in used}
+        names = [name for name in self.fields if name.lower() in lowered]
+        return tables.further_fields(self.fields, names)
 
     @property
     def place(self) -> str:
@@ -364,6 +380,15 @@ class Pair(NamedTuple):
     context: str
     good: str
     bad: str
+
+    def as_item(self, *, is_private: bool) -> Item:
+        """EWoK's terms forbid passing on its text, under whichever suite its files are read."""
+        text = {"context": self.context, "good_sentence": self.good, "bad_sentence": self.bad}
+        further = self.line.further
+        if is_private or {name.lower() for name in further} >= _SIGNS_OF_EWOK:
+            kinds = {name: cell for name, cell in further.items() if name.lower() in _EWOK_KINDS}
+            return Item(id_of(text.values()), {}, kinds)
+        return Item.of(text, further)
 
 
 def read_items(path: epath.Path) -> list[Line]:

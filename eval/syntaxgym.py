@@ -9,11 +9,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 import pydantic
 from etils import epath
 
-from structgen import files
+from structgen import files, tables
 from structgen.errors import InputError
 from structgen.eval import evaluator, intervals, suite_files, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.formulas import Formula, Verdict
+from structgen.eval.items import Item, id_of
 from structgen.eval.likelihood import require_causal
 from structgen.eval.pair_rules import RULES
 from structgen.eval.surprisal import Divided, divide_text, finite, token_bits
@@ -68,12 +69,12 @@ class _Region(pydantic.BaseModel):
     content: str
 
 
-class _Condition(pydantic.BaseModel):
+class _Condition(pydantic.BaseModel, extra="allow"):
     condition_name: str
     regions: list[_Region]
 
 
-class _Item(pydantic.BaseModel):
+class _Item(pydantic.BaseModel, extra="allow"):
     item_number: int
     conditions: list[_Condition] = pydantic.Field(min_length=1)
 
@@ -90,14 +91,23 @@ class _File(pydantic.BaseModel):
     items: list[_Item] = pydantic.Field(min_length=1)
 
 
-class Item(NamedTuple):
+class SuiteItem(NamedTuple):
     number: int
     conditions: dict[str, dict[int, str]]  # The text of each region, in order.
 
 
 class Suite(NamedTuple):
     formulas: list[Formula]
-    items: list[Item]
+    items: list[SuiteItem]
+    asked: list[list[Item]]  # For each item, a row for each of its conditions.
+
+    def limited(self, limit: int | None) -> "Suite":
+        return Suite(self.formulas, self.items[:limit], self.asked[:limit])
+
+    @property
+    def content(self) -> list[tuple[SuiteItem, list[str]]]:
+        """What its fingerprint is of."""
+        return [(item, [formula.text for formula in self.formulas]) for item in self.items]
 
 
 class _Text(NamedTuple):
@@ -115,7 +125,7 @@ class SyntaxGym(Evaluator):
         context = require_causal(model, request.suite).context
         self._rule = LeftToRight(model.vocabulary, context, as_written=True)
         self.writer = request.writer(model)
-        paths = _locate(request)
+        paths = locate(request)
         whole = {name: read_suite(path) for name, path in paths.items()}
         self.subtasks, self.whole_suite = list(whole), SUITES
         own = [name for name in whole if name in SUITES]
@@ -125,7 +135,7 @@ class SyntaxGym(Evaluator):
         if len(own) == len(SUITES):
             items = sum(len(whole[name].items) for name in own)
             self.standard_size = suite_files.has_standard_size(items, _ITEMS, "SyntaxGym")
-        self._suites = {n: s._replace(items=s.items[: request.limit]) for n, s in whole.items()}
+        self._suites = {n: s.limited(request.limit) for n, s in whole.items()}
         self._texts = {
             name: [self._divide(item, paths[name]) for item in suite.items]
             for name, suite in self._suites.items()
@@ -137,14 +147,11 @@ class SyntaxGym(Evaluator):
         if not request.has_first_rules:
             self.rule |= {"scoring": RULES["no-space"].description, **self.writer.rule()}
         self.data = {
-            name: self.describe_data(
-                [(item, [formula.text for formula in suite.formulas]) for item in suite.items],
-                len(whole[name].items),
-            )
+            name: self.describe_data(suite.content, len(whole[name].items))
             for name, suite in self._suites.items()
         }
 
-    def _divide(self, item: Item, path: epath.Path) -> list[_Text]:
+    def _divide(self, item: SuiteItem, path: epath.Path) -> list[_Text]:
         place, texts = _place(path, item), []
         spaced = [_spaced(list(regions.values())) for regions in item.conditions.values()]
         written = self.writer.rewrite(self.writer.clean(spaced, place), place)
@@ -158,10 +165,13 @@ class SyntaxGym(Evaluator):
 
     @classmethod
     def data_files(cls, request: Request) -> list[epath.Path]:
-        return list(_locate(request).values())
+        return list(locate(request).values())
+
+    def asked(self, subtask: str) -> list[Item]:
+        return [row for rows in self._suites[subtask].asked for row in rows]
 
     def score(self, model: LanguageModel, subtask: str) -> Scored:
-        formulas, given = self._suites[subtask]
+        formulas, given, _ = self._suites[subtask]
         bits = self._all_bits(model)
         items = [
             _judged(item, formulas, [(text.divided, bits[text.divided]) for text in own])
@@ -225,7 +235,7 @@ def _sg_score(summaries: Sequence[Record]) -> Record:
 
 
 def _judged(
-    item: Item, formulas: Sequence[Formula], scored: Sequence[tuple[Divided, Sequence[float]]]
+    item: SuiteItem, formulas: Sequence[Formula], scored: Sequence[tuple[Divided, Sequence[float]]]
 ) -> Record:
     bits = {
         name: dict(zip(regions, text.sums(own), strict=True))
@@ -246,12 +256,12 @@ def _data(request: Request) -> epath.Path:
     return epath.Path("syntaxgym" if request.data is None else request.data)
 
 
-def _locate(request: Request) -> dict[str, epath.Path]:
+def locate(request: Request) -> dict[str, epath.Path]:
     found = suite_files.files_by_stem(_data(request), (".json",), SUITES, HOMES)
     return {n: found[n] for n in evaluator.select(found, request.subtasks, SUITES, _data(request))}
 
 
-def _place(path: epath.Path, item: Item) -> str:
+def _place(path: epath.Path, item: SuiteItem) -> str:
     return f"{path}: suite {suite_files.stem(path)}, item {item.number}"
 
 
@@ -263,7 +273,20 @@ def read_suite(path: epath.Path) -> Suite:
     for item in items:
         for formula in formulas:
             _check_regions(item, formula, _place(path, item))
-    return Suite(formulas, items)
+    return Suite(formulas, items, list(map(_conditions, items, stored.items)))
+
+
+def _conditions(item: SuiteItem, given: _Item) -> list[Item]:
+    sentences = ["".join(_spaced(list(regions.values()))) for regions in item.conditions.values()]
+    rows = []
+    for (name, regions), sentence, condition in zip(
+        item.conditions.items(), sentences, given.conditions, strict=True
+    ):
+        text = {"condition": name, "sentence": sentence}
+        text |= {f"region_{number}": content for number, content in regions.items()}
+        further = {**(given.model_extra or {}), **(condition.model_extra or {})}
+        rows.append(Item(id_of(sentences), text, tables.further_fields(further, ())))
+    return rows
 
 
 def _parse(path: epath.Path) -> _File:
@@ -283,8 +306,8 @@ def _parse(path: epath.Path) -> _File:
         ) from None
 
 
-def _item(given: _Item, path: epath.Path) -> Item:
-    item = Item(given.item_number, {})
+def _item(given: _Item, path: epath.Path) -> SuiteItem:
+    item = SuiteItem(given.item_number, {})
     for condition in given.conditions:
         name, place = condition.condition_name.strip(), _place(path, item)
         regions = {region.region_number: region.content.strip() for region in condition.regions}
@@ -296,7 +319,7 @@ def _item(given: _Item, path: epath.Path) -> Item:
     return item
 
 
-def _check_regions(item: Item, formula: Formula, place: str) -> None:
+def _check_regions(item: SuiteItem, formula: Formula, place: str) -> None:
     for number, name in formula.regions:
         if name not in item.conditions:
             lack = f"the condition {name!r}, and the item has only {', '.join(item.conditions)}"

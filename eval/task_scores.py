@@ -10,7 +10,7 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import earlier_scores, editions, evaluator, unknowns
+from structgen.eval import earlier_scores, editions, evaluator, items, unknowns
 from structgen.eval.audit import Audit, Splits, audit, exposure_of, without
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.likelihood import require_generative
@@ -35,7 +35,7 @@ from structgen.training.run_folder import RunFolder
 logger = logging.getLogger(__name__)
 
 _CORE_SPLITS = ("test", "gen")
-_VERDICT_COLUMNS = ("whole", "fronted", "deleted", "counts")
+_TEXTS = ("input", "target", "prediction")
 
 
 class TaskScores(Evaluator):
@@ -99,18 +99,21 @@ class TaskScores(Evaluator):
         names = evaluator.select(found, request.subtasks, _CORE_SPLITS, request.data or task.name)
         return files.digest({name: list(map(_content, found[name])) for name in names})
 
+    def asked(self, subtask: str) -> list[items.Item]:
+        return items.of_examples(self.task, self.splits[subtask].examples)
+
     def score(self, model: LanguageModel, subtask: str) -> Scored:
         split, vocabulary = self.splits[subtask], model.vocabulary
         prompts = [split.prompts[index] for index in range(len(split.examples))]
         outputs = list(
             map(vocabulary.decode, require_generative(model).generate(prompts, self.decoding))
         )
-        summary, items = score_outputs(self.scorers[subtask], outputs, vocabulary)
+        summary, judged = score_outputs(self.scorers[subtask], outputs, vocabulary)
         read = [
             unknowns.Encoded(e.place, e.prompt, ids)
             for e, ids in zip(split.examples, prompts, strict=True)
         ]
-        return Scored(summary | unknowns.count_unknown(vocabulary, read), items)
+        return Scored(summary | unknowns.count_unknown(vocabulary, read), judged)
 
     def summarize(self, summaries: Mapping[str, Record]) -> Record:
         sound = dict(summaries)
@@ -123,14 +126,16 @@ class TaskScores(Evaluator):
         shares = {metric: scored.summary[metric] for metric in scored.summary["intervals"]}
         if not run.holds(gold := run.predictions / f"{subtask}.jsonl"):
             run.write_text(gold, "".join(map(to_json_line, self.splits[subtask].examples)))
+        if not items.path_of(run.path, subtask).is_file():
+            items.write(run, subtask, self.asked(subtask))
         columns = {"prediction": "txt"} | ({"class": "classes.txt"} if "linear" in shares else {})
         for key, extension in columns.items():
             lines = "".join(f"{item[key]}\n" for item in scored.items)
             run.write_text(run.predictions / f"{subtask}-{step}.{extension}", lines)
-        if "linear" in shares:
-            rows = ([item[key] for key in _VERDICT_COLUMNS] for item in scored.items)
-            lines = "".join("\t".join(map(_cell, row)) + "\n" for row in (_VERDICT_COLUMNS, *rows))
-            run.write_text(run.predictions / f"{subtask}-{step}.verdicts.tsv", lines)
+        header = [key for key in scored.items[0] if key not in _TEXTS]
+        rows = ([_cell(item[key]) for key in header] for item in scored.items)
+        lines = "".join("\t".join(row) + "\n" for row in (header, *rows))
+        run.write_text(run.predictions / f"{subtask}-{step}.verdicts.tsv", lines)
         shown = ", ".join(f"{metric} {share:.3f}" for metric, share in list(shares.items())[:2])
         logger.info(f"step {step:,}, {subtask}: {shown}")
         return {"split": subtask, **shares_of(scored.summary)}
@@ -142,21 +147,15 @@ def score_outputs(scorer: Scorer, outputs: Sequence[str], vocabulary: Vocabulary
         " ".join(output.split()) for output in with_case(outputs, scorer.examples, vocabulary)
     ]
     verdicts = scorer.verdicts(predictions)
-    items = [
-        {
-            "input": example.prompt,
-            "target": example.target,
-            "prediction": prediction,
-            "correct": verdict.is_correct,
-            "class": verdict.opening,
-            **{key: getattr(verdict, key) for key in _VERDICT_COLUMNS},
-        }
+    judged = [
+        {"input": example.prompt, "target": example.target, "prediction": prediction}
+        | items.judged(scorer, verdict)
         for example, prediction, verdict in zip(scorer.examples, predictions, verdicts, strict=True)
     ]
     summary = earlier_scores.summary(scorer, scorer.shares(verdicts))
     if by_category := scorer.by_category(verdicts):
         summary["categories"] = by_category
-    return Scored(summary, items)
+    return Scored(summary, judged)
 
 
 def as_scored_today(

@@ -12,6 +12,7 @@ import numpy as np
 from structgen.errors import InputError
 from structgen.eval import editions, evaluator, intervals, unknowns
 from structgen.eval.evaluator import Record, Request, Scored
+from structgen.eval.items import Item, of_examples
 from structgen.eval.span_charts import Tokenized, charts
 from structgen.eval.task_measures import TaskMeasure, task_of
 from structgen.inference.language_model import LanguageModel, Layered
@@ -61,14 +62,19 @@ class TreeProjection(TaskMeasure):
         self.subtasks = evaluator.select(names, request.subtasks or ["train"], names, task.name)
         splits = task.splits() if "train" in self.subtasks else task.scored_splits()
         self._sentences, data = {}, {}
+        self._examples: dict[str, list[Example]] = {}
         for name in self.subtasks:
             examples = [e for e in splits[name] if e.tag != COPY_TAG] or splits[name]
             examples = examples[: max(STUDY_SENTENCES, request.limit or 0)]
-            own = self._sentences[name] = _read(examples[: request.limit], task, model)
+            self._examples[name] = examples[: request.limit]
+            own = self._sentences[name] = _read(self._examples[name], task, model)
             content = [(s.words, s.gold and sorted(s.gold)) for s in own]
             data[name] = self.describe_data(content, len(examples))
         self.data = data
         self.rule = {"scoring": _SCORING, "threshold": self._threshold, **self.named_task()}
+
+    def asked(self, subtask: str) -> list[Item]:
+        return of_examples(self.task, self._examples[subtask])
 
     def score(self, model: LanguageModel, subtask: str) -> Scored:
         assert isinstance(model, Layered)

@@ -49,7 +49,8 @@ class Zorro(MinimalPairs):
         name = suite_files.data_name(path, request.suite) if is_own else None
         return Located(SUITE, {name: paradigms[name] for name in chosen}, name)
 
-    def read(self, located: Located, request: Request) -> dict[str, list[Pair]]:
+    @classmethod
+    def read(cls, located: Located, request: Request) -> dict[str, list[Pair]]:
         return {name: _read_pairs(path) for name, path in located.paths.items()}
 
 

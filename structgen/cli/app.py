@@ -9,7 +9,7 @@ import typer
 
 import structgen
 from structgen import files, hosts
-from structgen.cli import check, data, evaluate, models, options, run, surprisal, training
+from structgen.cli import check, data, evaluate, items, models, options, run, surprisal, training
 from structgen.errors import InputError, Interrupted, TrainingError
 
 app = typer.Typer(
@@ -36,6 +36,7 @@ for command in (
     models.predict,
     models.export,
     run.report,
+    items.items,
     check.check,
 ):
     app.command(cls=options.Command)(command)

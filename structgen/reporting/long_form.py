@@ -3,7 +3,7 @@
 import collections
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -23,6 +23,21 @@ logger = logging.getLogger(__name__)
 _OF_RUNS = ("experiment", "scale", "kind", "cell", "seed", "marks")
 
 
+class Placed(NamedTuple):
+    """A finished run, with the experiment and the cell that it is in."""
+
+    run: Run
+    experiment: RunSet
+    cell: Cell
+    cell_number: int
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """Without its seed, which its record gives."""
+        labels = {**self.run.labels, **self.cell.labels}
+        return {name: value for name, value in labels.items() if name != "seed"}
+
+
 def results(folders: files.Paths) -> pd.DataFrame:
     """The long table of the finished runs in or under `folders`: a row for each measured number.
 
@@ -30,36 +45,40 @@ def results(folders: files.Paths) -> pd.DataFrame:
     `in_mean` and `level`; then the run's `experiment`, `scale`, `kind`, `cell`, `seed`, `marks` and
     labels; then its settings, as in `Training.steps`. The runs of one `cell` differ in seeds alone.
     """
-    if not (given := files.as_paths(folders)):
-        raise InputError("Name at least one folder of runs.")
-    sets = [(found, build_cells(found.runs)) for found in find_runs(given)]
-    cells = [(found, cell) for found, own in sets for cell in own if cell.runs]
-    runs = [run for _, cell in cells for run in cell.runs]
-    if absent := sum(len(cell.absent) for _, own in sets for cell in own):
-        logger.warning(f"Left out: {counted(absent, 'run')} that did not finish.")
-    described = [
-        _described(run, found, cell, number)
-        for number, (found, cell) in enumerate(cells)
-        for run in cell.runs
-    ]
-    heads = pd.DataFrame(described, columns=None if runs else ["run", *_OF_RUNS])
+    placed = finished_runs(folders)
+    runs = [each.run for each in placed]
+    heads = pd.DataFrame(map(_described, placed), columns=None if runs else ["run", *_OF_RUNS])
     heads = heads.join(pd.DataFrame(list(_settings(runs))))
     table, scores = long_table(runs), [(run, score) for run in runs for score in run.rows]
-    table["in_mean"] = [not run.steps or score.step in run.steps for run, score in scores]
+    table["in_mean"] = [run.is_in_mean(score.step) for run, score in scores]
     table["level"] = [level_of(score.slice, run.results) for run, score in scores]
     return table.merge(heads, on="run", how="left").astype({"seed": "Int64", "in_mean": bool})
 
 
-def _described(run: Run, found: RunSet, cell: Cell, number: int) -> dict[str, Any]:
-    seed = next((seed for seed in reversed(run.seeds) if seed is not None), None)
-    own = (found.name, found.scale, run.kind, number, seed, ", ".join(run.marks))
+def finished_runs(folders: files.Paths) -> list[Placed]:
+    if not (given := files.as_paths(folders)):
+        raise InputError("Name at least one folder of runs.")
+    cells = [(each, cell) for each in find_runs(given) for cell in build_cells(each.runs)]
+    if absent := sum(len(cell.absent) for _, cell in cells):
+        logger.warning(f"Left out: {counted(absent, 'run')} that did not finish.")
+    begun = [(experiment, cell) for experiment, cell in cells if cell.runs]
+    return [
+        Placed(run, experiment, cell, number)
+        for number, (experiment, cell) in enumerate(begun)
+        for run in cell.runs
+    ]
+
+
+def _described(placed: Placed) -> dict[str, Any]:
+    run, experiment = placed.run, placed.experiment
+    values = (experiment.name, experiment.scale, run.kind, placed.cell_number, run.seed)
+    described = dict(zip(_OF_RUNS, (*values, ", ".join(run.marks)), strict=True))
     taken = {*COLUMNS, "in_mean", "level", *_OF_RUNS, "parameters"}
-    labels = {**run.labels, **cell.labels}
-    return {"run": run.name, **dict(zip(_OF_RUNS, own, strict=True))} | {
+    labels = {
         f"label.{name}" if name in taken or "." in name else name: value
-        for name, value in labels.items()
-        if name != "seed"
+        for name, value in placed.labels.items()
     }
+    return {"run": run.name, **described, **labels}
 
 
 def _settings(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:

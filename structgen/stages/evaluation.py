@@ -12,6 +12,7 @@ from etils import epath
 
 from structgen import files, hosts, tables, upgrades
 from structgen.errors import InputError, unknown
+from structgen.eval import items
 from structgen.eval.evaluator import Evaluator, Record, Request
 from structgen.eval.few_shot import FewShot
 from structgen.eval.glue import Glue
@@ -267,9 +268,12 @@ def _saved(run: RunFolder, evaluator: Evaluator, model: LanguageModel, name: str
     if hosts.as_the_primary_finds(
         lambda: run.holds(path) and (run.holds(listing) or not listing.exists())
     ):
+        if items.path_of(run.path, stem).is_file():  # The user's further columns may have changed.
+            items.write(run, stem, evaluator.asked(name))
         return upgrades.RESULTS.read(path)["summary"]
-    summary, items = evaluator.score(model, name)
-    lines = "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in items)
+    summary, outcomes = evaluator.score(model, name)
+    lines = "".join(json.dumps(outcome, ensure_ascii=False) + "\n" for outcome in outcomes)
+    items.write(run, stem, evaluator.asked(name))
     run.write_text(listing, lines)
     run.write_record(path, {"summary": summary})
     return summary

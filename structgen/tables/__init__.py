@@ -4,9 +4,17 @@
 """
 
 from structgen.tables.choices import Listed, listed_items, parse_choice
-from structgen.tables.columns import NO_VALUE, Choice, Column, are_names, column_key, is_number
+from structgen.tables.columns import (
+    NO_VALUE,
+    Choice,
+    Column,
+    are_names,
+    column_key,
+    further_columns,
+    is_number,
+)
 from structgen.tables.headers import find_header, layout_of, opens_with_names
-from structgen.tables.json_rows import from_objects, opens_json
+from structgen.tables.json_rows import from_objects, further_fields, opens_json
 from structgen.tables.layout import Layout
 from structgen.tables.margins import below_titles
 from structgen.tables.rows import Row, Sheet
@@ -35,6 +43,8 @@ __all__ = [
     "find_header",
     "from_objects",
     "from_spaced",
+    "further_columns",
+    "further_fields",
     "is_number",
     "is_table",
     "layout_of",

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from structgen.errors import InputError
 
@@ -46,6 +46,18 @@ def are_names(cells: Sequence[str]) -> bool:
     """Whether each cell could name a column, which a sentence or a number does not."""
     shown = (_INVISIBLE.sub("", cell) for cell in cells)
     return all(_NAME.fullmatch(c) and not c.endswith(".") and not is_number(c) for c in shown)
+
+
+def further_columns(names: Sequence[str], width: int, used: Collection[int]) -> Positions:
+    """Where the columns are that are not `used`. One without a name of its own gets its number."""
+    further: Positions = {}
+    for index in range(width):
+        name = names[index] if index < len(names) else ""
+        if not name or name in further:
+            name = f"{name or 'column'}_{index + 1}"
+        if index not in used:
+            further[name] = index
+    return further
 
 
 def numbered(chosen: Choice) -> Positions:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from structgen.errors import InputError
@@ -27,6 +27,11 @@ def from_objects(name: str, objects: Sequence[tuple[int, Mapping[str, Any]]]) ->
         if (text := "".join((*keys, *row.cells))).encode(errors="replace").decode() != text:
             raise InputError(f"{name}:{row.line}: holds half of a surrogate pair. Repair it.")
     return Table(name, Row(rows[0].line if rows else 1, keys), len(keys), {}, rows, None)
+
+
+def further_fields(fields: Mapping[str, Any], used: Collection[str]) -> dict[str, str]:
+    """The fields that are not `used`, as the cells of a table."""
+    return {name: _as_cell(value) for name, value in fields.items() if name not in used}
 
 
 def _as_cell(value: Any) -> str:

@@ -38,6 +38,8 @@ class Example:
     )
     # Whether the model that is scored on it was trained to give this target for this source.
     is_seen: bool = dataclasses.field(default=False, compare=False, repr=False)
+    # The further columns of its file, each with its name.
+    columns: tuple[tuple[str, str], ...] = dataclasses.field(default=(), compare=False, repr=False)
 
     @property
     def prompt(self) -> str:

@@ -38,6 +38,7 @@ class Entry(NamedTuple):
     brackets: str | None = None
     constructions: frozenset[str] | None = None
     is_seen: bool = False
+    columns: tuple[tuple[str, str], ...] = ()
 
     @property
     def parts(self) -> tuple[str, str]:

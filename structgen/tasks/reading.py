@@ -73,7 +73,7 @@ def _with_tag(entry: Entry, *, are_tags: bool) -> Entry:
     if entry.tag is not None or not are_tags:
         return entry
     source, tag = entry.parts
-    return Entry(entry.place, source, entry.target, tag, *entry[4:])
+    return entry._replace(source=source, tag=tag)
 
 
 def _example(task: Reader, entry: Entry, *, is_tagged: bool) -> Example:
@@ -88,7 +88,7 @@ def _example(task: Reader, entry: Entry, *, is_tagged: bool) -> Example:
     if not (source and target):
         missing = "target" if source else "source"
         raise InputError(f"{entry.place}: the {missing} is empty. {LINE_FORMS}")
-    known = (entry.brackets, entry.constructions, entry.is_seen)
+    known = (entry.brackets, entry.constructions, entry.is_seen, entry.columns)
     return Example(tag, source, target, entry.place, linear or None, *known)
 
 

@@ -31,6 +31,17 @@ logger = logging.getLogger(__name__)
 # A sentence may open with a bracket too, but it is followed by a tab.
 _JSON_LINE = re.compile(r'[\[{\s]+("[^\t]*)?|\{.*"translation"\s*:.*')
 _SCAN_LINE = re.compile(r"IN:\s(.*?)\sOUT:\s(.*)")
+_JSON_KEYS = (
+    "translation",
+    "src",
+    "tgt",
+    "prefix",
+    "linear",
+    "tree",
+    "constructions",
+    "categories",
+    "seen_in_training",
+)
 _REMEDY = "Head them source and target, or name them with --columns, as in source=NAME,target=NAME."
 
 _Lines = dict[int, str]  # Those that are not blank, by their numbers.
@@ -130,12 +141,16 @@ def _named_entries(table: tables.Table, choice: ColumnChoice) -> SplitFile:
     tag_ends_source = choice.tag_ends_source or (
         bool(names) and is_tagged_source(names[table.positions[SOURCE.name]])
     )
+    used = [at for role, at in table.positions.items() if role != CATEGORY.name]
+    further = tables.further_columns(names, table.width, used)
     entries = []
     for row in rows:
         cells = (unicodedata.normalize("NFC", table.cell(row, column.name)) for column in COLUMNS)
         source, target, tag, linear, category = ("" if c in tables.NO_VALUE else c for c in cells)
         constructions = frozenset([category]) if category else None
-        entry = Entry(table.place(row), source, target, None, linear, None, constructions)
+        others = tuple((name, row.cells[at]) for name, at in further.items())
+        place = table.place(row)
+        entry = Entry(place, source, target, None, linear, None, constructions, columns=others)
         if TAG.name in table.positions:
             entry = entry._replace(tag=unicodedata.normalize("NFKC", tag))
         elif tag_ends_source:
@@ -157,7 +172,7 @@ def _check_other_columns(table: tables.Table, names: list[str], entries: Sequenc
                 f" Head it tag, or give --columns tag={at + 1}."
             )
     if unread := [name for name, at in others.items() if at not in table.positions.values()]:
-        logger.info(f"{table.name}: not reading the columns {', '.join(map(repr, unread))}.")
+        logger.info(f"{table.name}: the model does not see the columns {unread}.")
 
 
 def _json_lines(name: str, lines: _Lines, choice: ColumnChoice) -> SplitFile:
@@ -203,7 +218,8 @@ def _json_entry(record: dict[str, Any], place: str) -> Entry:
             tag, linear = rest.get("prefix", ""), rest.get("linear", record.get("linear"))
             if isinstance(tag, str) and isinstance(linear, str | None):
                 known = (*_structure(record, source), record.get("seen_in_training") is True)
-                return Entry(place, source, target, tag, linear or "", *known)
+                others = tables.further_fields(record | record["translation"], _JSON_KEYS)
+                return Entry(place, source, target, tag, linear or "", *known, (*others.items(),))
     raise _not_text(place)
 
 
