@@ -24,6 +24,7 @@ _EXPORTS = {
     "corpora": ["open_corpus", "write_corpus"],
     "eval.evaluator": ["Evaluator", "Scored"],
     "reporting": ["report"],
+    "reporting.comparing": ["compare"],
     "reporting.items": ["items"],
     "reporting.long_form": ["results"],
     "experiments.progress": ["status"],
@@ -70,6 +71,7 @@ if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a publi
     from structgen.experiments.runner import run as run
     from structgen.mixtures import list_tasks as list_tasks
     from structgen.reporting import write_report
+    from structgen.reporting.comparing import compare as compare
     from structgen.reporting.items import items as items
     from structgen.reporting.long_form import results as results
     from structgen.stages.checking import check as check

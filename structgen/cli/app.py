@@ -9,7 +9,18 @@ import typer
 
 import structgen
 from structgen import files, hosts
-from structgen.cli import check, data, evaluate, items, models, options, run, surprisal, training
+from structgen.cli import (
+    check,
+    compare,
+    data,
+    evaluate,
+    items,
+    models,
+    options,
+    run,
+    surprisal,
+    training,
+)
 from structgen.errors import InputError, Interrupted, TrainingError
 
 app = typer.Typer(
@@ -36,6 +47,7 @@ for command in (
     models.predict,
     models.export,
     run.report,
+    compare.compare,
     items.items,
     check.check,
 ):
