@@ -5,9 +5,10 @@ import itertools
 import re
 import string
 import textwrap
-import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+from pylatexenc import latexencode
 
 from structgen.reporting.document import (
     NOTES,
@@ -29,25 +30,29 @@ _TEXT_COLUMN = 70  # Characters of a table that one column of a two-column paper
 _ROOMY = 42  # With no more than these, there is room between the columns too.
 _HUNDREDTH = decimal.Decimal("0.01")
 
+# Latin, Greek and punctuation. The rest of what pylatexenc writes needs fonts or packages.
+_IN_THE_DEFAULT_FONTS = re.compile(
+    "(?![«»ÐÞðþĄąĐđĘęĮįŉŊŋŲų])[ -\u017f\u0391-\u03c9\u2013-\u2019\u201c\u201d\u2026]"
+)
 _ESCAPES = {
-    **{character: f"\\{character}" for character in "#$%&_{}"},
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\texttt{\char34}",
-    "`": r"\textasciigrave{}",
-    # Braces keep these from being read as an argument of the \\ that ends the row above.
-    **{character: f"{{{character}}}" for character in "[]*"},
-    "\u2212": "$-$",
-    "\u2013": r"\textendash{}",
-    "\u2019": "'",
-    "\u2026": r"\dots{}",
-}
-# Grave, acute, circumflex, tilde, diaeresis, ring, caron and cedilla: those of every font.
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+    code: latex
+    for code, latex in latexencode.get_builtin_uni2latex_dict().items()
+    if _IN_THE_DEFAULT_FONTS.match(chr(code))
+} | str.maketrans(
+    {
+        '"': r"\texttt{\char34}",
+        "`": r"\textasciigrave",
+        "|": r"\textbar",
+        "\u2212": "$-$",
+        # Braces keep these from being read as an argument of the \\ that ends the row above.
+        **{character: f"{{{character}}}" for character in "[]*"},
+    }
+)
+_ENCODER = latexencode.UnicodeToLatexEncoder(
+    conversion_rules=[latexencode.UnicodeToLatexConversionRule(latexencode.RULE_DICT, _ESCAPES)],
+    unknown_char_policy=lambda character: rf"\texttt{{U+{ord(character):04X}}}",
+    unknown_char_warning=False,
+)
 
 
 class _Text(NamedTuple):
@@ -87,8 +92,7 @@ def to_latex(table: Table, scale: str, label: str) -> bytes:
 
 def escape(text: object) -> str:
     """Text as LaTeX. A character that the default fonts lack is shown by its code point."""
-    escaped = "".join(map(_character, unicodedata.normalize("NFC", printable(text))))
-    return re.sub("-(?=-)", "-{}", escaped)
+    return re.sub("-(?=-)", "-{}", _ENCODER.unicode_to_latex(printable(text)))
 
 
 class _Layout:
@@ -241,12 +245,3 @@ def _plain(text: str) -> _Text:
 
 def _joined(line: _Line) -> str:
     return " & ".join(text.latex for text in line) + r" \\"
-
-
-def _character(character: str) -> str:
-    if character in _ESCAPES or character.isascii():
-        return _ESCAPES.get(character, character)
-    parts = unicodedata.normalize("NFD", character)
-    if (letter := parts[0]).isascii() and letter.isalpha() and (accent := _ACCENTS.get(parts[1:])):
-        return f"\\{accent}{{{letter}}}"
-    return rf"\texttt{{U+{ord(character):04X}}}"

@@ -19,6 +19,7 @@ from structgen.reporting.document import SMOKE
 from structgen.reporting.latex import escape
 
 HOSTILE = r"=1+1 <script>x</script> $\oops{$ \input{x} 50% a_b & --> é 語"
+EVERY_CHARACTER = "x ".join(map(chr, range(0x2400)))
 
 
 @pytest.fixture
@@ -56,18 +57,24 @@ def test_text_stays_text_and_smoke_is_marked_everywhere(hostile, report):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles(hostile, report, tmp_path):
     tables = "\\clearpage".join(path.read_text() for path in report(hostile).folder.rglob("*.tex"))
+    characters = escape(EVERY_CHARACTER).replace("x ", "x\n\n")
     head = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (tmp_path / "paper.tex").write_text(f"{head}\n{tables}\\end{{document}}")
+    (tmp_path / "paper.tex").write_text(f"{head}\n{tables}{characters}\\end{{document}}")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout
 
 
-@given(st.text() | st.text("\\{}$%&#_^~-[]*"))
+@given(st.text(st.characters(codec="ascii")) | st.text("\\{}$%&#_^~-[]*"))
 def test_escaped_text_has_no_special_character_of_its_own(text):
-    ours = r"\\text[a-z]+\{[\w+\\]*\}|\\[#$%&_{}]|\\.\{\w\}|\\dots\{\}|\$-\$|\{[][*]?\}"
+    commands = r"\{\\text[a-z]+\}|\\texttt\{\\char34\}|\\ensuremath\{[<>]\}"
+    ours = commands + r"|\\[#$%&_{}]|\{[][*]?\}"
     assert re.fullmatch(r"[^\\{}$%&#_^~]*", re.sub(ours, "", escape(text)))
-    assert escape(text).isascii()
+
+
+def test_letters_are_set_if_the_default_fonts_have_them():
+    assert escape("größe ж") == r"gr\"o{\ss}e \texttt{U+0436}"
+    assert escape(EVERY_CHARACTER).isascii()
 
 
 def test_a_phone_shows_once_the_labels_that_all_rows_have(lab, report):
