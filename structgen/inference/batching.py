@@ -16,6 +16,8 @@ from structgen.training import sharding
 # With GPT-2's vocabulary, the logits of this many positions take 200 MB.
 _POSITIONS_PER_DEVICE = 1024
 _SHORTEST = 8
+# A call for a sentence or two, as in a notebook, gets a small shape of its own and so ends sooner.
+FEW_TOKENS, _FEW_ROWS = 32, 16
 
 Member = TypeVar("Member")
 
@@ -45,9 +47,13 @@ def with_progress(parts: Sequence[Member]) -> Iterable[Member]:
     return track(parts, "scoring", console=console, transient=True, disable=not console.is_terminal)
 
 
+def next_power_of_two(size: int) -> int:
+    return 1 << (size - 1).bit_length()
+
+
 def padded_size(size: int, limit: int | None = None) -> int:
-    """The next power of two, so that few shapes are compiled."""
-    padded = max(_SHORTEST, 1 << (size - 1).bit_length())
+    """A length to pad to, so that few shapes are compiled."""
+    padded = max(_SHORTEST, next_power_of_two(size))
     return min(padded, limit or padded)
 
 
@@ -61,6 +67,8 @@ def in_batches(
     parts = []
     for lengths, indices in sorted(by_shape.items()):
         size = batch_size(max(lengths), mesh)
+        if len(rows) <= _FEW_ROWS:
+            size = min(size, sharding.round_up(_FEW_ROWS, mesh))
         parts += [(indices[at : at + size], lengths, size) for at in range(0, len(indices), size)]
     for indices, (input_length, target_length), size in with_progress(parts):
         inputs, mask = batches.pad([rows[index].inputs for index in indices], input_length)

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from structgen.inference.batching import next_power_of_two
 from structgen.models.networks import Network, Params, greedy_decode
 from structgen.settings.schema import Decoding
 from structgen.tokens import batches
@@ -48,7 +49,8 @@ def generate(
         outputs.update(decoder.in_little_room(waiting, rows))
         # Fewer rows, since few are left of a trained model's, and each now has a long cache.
         waiting, rows = [index for index in waiting if index not in outputs], -(-rows // 4)
-    rows = min(rows, len(prompts), decoder.rows(longest + settings.max_length))
+    needed = min(next_power_of_two(len(prompts)), len(prompts) + -len(prompts) % _COARSE_STEP)
+    rows = min(rows, needed, decoder.rows(longest + settings.max_length))
     outputs.update(decoder.in_full_room(waiting, rows))
     return [outputs[index] for index in range(len(prompts))]
 

@@ -10,17 +10,22 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 
-from structgen.inference.batching import PlacedNetwork, padded_size, with_progress
+from structgen.inference.batching import (
+    FEW_TOKENS,
+    PlacedNetwork,
+    batch_size,
+    next_power_of_two,
+    padded_size,
+    with_progress,
+)
 from structgen.inference.language_model import Expectations, Tokens
-from structgen.inference.scoring import by_sequence
+from structgen.inference.scoring import FOREST_WIDTH, by_sequence
 from structgen.models.networks import Arrays, Params
 from structgen.tokens import batches, prefix_trees
 from structgen.tokens.vocabulary import Vocabulary
 from structgen.training import sharding
-
-_POSITIONS_PER_DEVICE = 1024
-_NARROWEST_ROW = 128
 
 
 class Window(NamedTuple):
@@ -77,7 +82,7 @@ def _score(
     placed: PlacedNetwork, parts: Sequence[Window], classes: np.ndarray, window: int
 ) -> Iterator[tuple[Window, np.ndarray]]:
     """Each window with (positions, 3) scores: of the target, and of each class of tokens."""
-    planned = list(_plan(parts, window, placed.mesh.shape["data"]))
+    planned = list(_plan(parts, window, placed.mesh))
     _check_memory(placed, max(width for *_, width in planned))
     for members, forests, size, width in with_progress(planned):
         batch = prefix_trees.as_batch(forests, [part.targets for part in members], width)
@@ -93,15 +98,17 @@ class _Batch(NamedTuple):
     width: int
 
 
-def _plan(parts: Sequence[Window], window: int, devices: int) -> Iterator[_Batch]:
+def _plan(parts: Sequence[Window], window: int, mesh: Mesh) -> Iterator[_Batch]:
     """Windows of like length share their beginnings, and one compiled shape."""
     by_width = collections.defaultdict(list)
+    are_few = sum(len(part.inputs) for part in parts) <= FEW_TOKENS
+    narrowest = FEW_TOKENS if are_few else FOREST_WIDTH
     for part in parts:
-        by_width[max(_NARROWEST_ROW, padded_size(len(part.inputs), window))].append(part)
+        by_width[max(narrowest, padded_size(len(part.inputs), window))].append(part)
     for width, members in by_width.items():
         forests = list(prefix_trees.forests([list(part.inputs) for part in members], width))
-        per_device = min(max(1, _POSITIONS_PER_DEVICE // width), -(-len(forests) // devices))
-        size = per_device * devices
+        needed = sharding.round_up(next_power_of_two(len(forests)), mesh)
+        size = min(batch_size(width, mesh), needed)
         for start in range(0, len(forests), size):
             yield _Batch(members, forests[start : start + size], size, width)
 

@@ -38,11 +38,14 @@ def in_forests(placed: PlacedNetwork, rows: Sequence[Row]) -> list[np.ndarray]:
     network, params, mesh = placed
     inputs = [list(map(int, row.inputs)) for row in rows]
     targets = [row.targets for row in rows]
-    forests = list(prefix_trees.forests(inputs, FOREST_WIDTH))
-    parts = batching.cut(forests, batching.batch_size(FOREST_WIDTH, mesh), mesh)
+    if sum(map(len, inputs)) <= batching.FEW_TOKENS:
+        width, full_size = batching.FEW_TOKENS, mesh.shape["data"]
+    else:
+        width, full_size = FOREST_WIDTH, batching.batch_size(FOREST_WIDTH, mesh)
+    parts = batching.cut(list(prefix_trees.forests(inputs, width)), full_size, mesh)
     by_index = dict[int, np.ndarray]()
     for part, size in batching.with_progress(parts):
-        batch = batches.fill_rows(prefix_trees.as_batch(part, targets, FOREST_WIDTH), size)
+        batch = batches.fill_rows(prefix_trees.as_batch(part, targets, width), size)
         scores = _tree_log_probabilities(network, params, sharding.place_batch(batch, mesh))
         by_index.update(by_sequence(part, sharding.fetch(scores)))
     return [by_index[index] for index in range(len(rows))]

@@ -1,6 +1,5 @@
 """The surprisal of each word of some sentences or of a table, as numbers, a CSV file and a plot."""
 
-import collections
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -9,27 +8,18 @@ from typing import Any
 from structgen import files, tables
 from structgen.errors import InputError
 from structgen.eval.likelihood import require_causal
-from structgen.eval.stimuli import reading
+from structgen.eval.stimuli import reading, scoring
 from structgen.eval.stimuli.results import Scored, tabulate
 from structgen.eval.stimuli.texts import Cutter, Stimuli, Text
-from structgen.eval.word_surprisal import Flag, Surprisals, Tokenized, surprisals, tokenize
-from structgen.eval.writing import Writer
-from structgen.inference.language_model import Causal
-from structgen.inference.network_models import ready_to_run
+from structgen.eval.word_surprisal import Tokenized
 from structgen.interop.checkpoint_choice import Checkpoints, choose_checkpoints
-from structgen.interop.loading import load_model
 from structgen.settings.limits import PLOTTED_SENTENCES, PLOTTED_WORDS
 from structgen.settings.schema import Precision, checked_precision
+from structgen.stages.loaded_model import check_texts, load
 
 logger = logging.getLogger(__name__)
 
 _PLOT_FORMATS = ("svg", "pdf", "png")
-_CAUSES = {
-    Flag.LOST: "the tokenizer loses some of its characters",
-    Flag.UNKNOWN: "the vocabulary lacks it, and the model reads the unknown token",
-    Flag.SHARED: "one token spans it and its neighbour",
-    Flag.NO_TOKEN: "no token starts in it",
-}
 
 
 def surprisal(
@@ -59,9 +49,7 @@ def surprisal(
     {"checkpoints": [{"step": ..., "sentences": [...]}]}.
     """
     cutter = Cutter(split_punctuation, boundary, join_with)
-    stimuli = _read(
-        [texts] if isinstance(texts, str) else list(texts), file, cutter, columns, plain
-    )
+    stimuli = _read(check_texts(texts), file, cutter, columns, plain)
     dtype = checked_precision(dtype)
     _check_outputs(file, out, plot)
     if plot is not None:
@@ -74,16 +62,15 @@ def surprisal(
     for step, name in names.items():
         if step is not None:
             logger.info(f"Step {step:,}")
-        loaded = require_causal(ready_to_run(load_model(name, vocab), dtype=dtype), "surprisal")
-        size = _window_size(loaded, window)
-        fresh = Writer(loaded, as_written)
-        if (
-            fresh.style != style
-        ):  # A run's checkpoints share their vocabulary, and most their style.
+        loaded = load(name, vocab=vocab, dtype=dtype)
+        causal = require_causal(loaded.language_model, "surprisal")
+        size, fresh = scoring.window_size(causal, window), loaded.writer(as_written)
+        # A run's checkpoints share their vocabulary, and most their style.
+        if fresh.style != style:
             writer, style = fresh, fresh.style
-            tokenized = _tokenize(loaded, stimuli.texts, writer, space_first, size)
-        scores = surprisals(loaded, tokenized, size)
-        sentences = list(map(_scored, stimuli.texts, tokenized, scores))
+            tokenized = scoring.read(causal.vocabulary, stimuli.texts, writer, space_first)
+            scoring.warn_of_limits(stimuli.texts, tokenized, size)
+        sentences = scoring.score(causal, stimuli.texts, tokenized, size)
         results[step] = {"sentences": sentences, "window": size, "writing": writer.account()}
         if stimuli.entries:
             results[step]["rows"] = tabulate(stimuli, {None: sentences}).records()
@@ -94,69 +81,22 @@ def surprisal(
 
 
 def _read(
-    texts: Sequence[str],
+    sentences: Mapping[str, str],
     file: files.PathLike | None,
     cutter: Cutter,
     columns: str | Mapping[str, str] | None,
     plain: bool,
 ) -> Stimuli:
-    if bool(texts) == (file is not None):
+    if bool(sentences) == (file is not None):
         raise InputError("Give either sentences, each in quotes, or --file with lines or a table.")
     if columns is not None and (plain or file is None):
         raise InputError("--columns is for a table in --file, without --plain. Leave it out.")
     if file is not None:
         return reading.from_file(file, cutter, columns, plain)
-    sentences = {f"sentence {number}": text for number, text in enumerate(texts, 1)}
     for place, text in sentences.items():
-        if text.encode(errors="replace").decode() != text:
-            raise InputError(f"{place}: {text!a:.60} is not UTF-8 text.")
         if os.path.isfile(text) and os.path.splitext(text)[1]:
             raise InputError(f"{place}: is the name of a file. To score that, give --file {text}.")
     return reading.from_sentences(sentences, cutter)
-
-
-def _window_size(model: Causal, window: int | None) -> int:
-    context = model.context
-    if window is not None and not 2 <= window <= context:
-        raise InputError(
-            f"--window must be from 2 to {context:,} tokens, the model's context, not {window:,}."
-        )
-    return window or context
-
-
-def _tokenize(
-    model: Causal, texts: Sequence[Text], writer: Writer, space_first: bool, window: int
-) -> list[Tokenized]:
-    written = [writer.write(text.spelling, text.place) for text in texts]
-    places = [text.place for text in texts]
-    tokenized = tokenize(model.vocabulary, written, places, space_first)
-    for note in writer.notes():
-        logger.info(note)
-    if any(len(text.ids) > window for text in tokenized):
-        logger.info(f"Long texts are read in windows of {window:,} tokens, which overlap by half.")
-    flagged = collections.defaultdict(list)
-    for text, read in zip(texts, tokenized, strict=True):
-        for part, flag in zip(text.parts, read.flags, strict=True):
-            if flag:
-                flagged[flag].append(part)
-    for flag, (first, *others) in flagged.items():
-        more = f", as are {len(others):,} more" if others else ""
-        logger.warning(
-            f"{first.place}: {first.text!r} has no surprisal, as {_CAUSES[flag]}. It is flagged"
-            f" {flag}{more}."
-        )
-    return tokenized
-
-
-def _scored(text: Text, tokenized: Tokenized, scores: Surprisals) -> Scored:
-    return {
-        **({"label": text.label} if text.label else {}),
-        "text": tokenized.text,
-        "words": [part.text for part in text.parts],
-        "bits": scores.bits,
-        "word_bits": scores.word_bits,
-        "flags": [flag and flag.value for flag in tokenized.flags],
-    }
 
 
 def _check_outputs(

@@ -155,7 +155,7 @@ def test_a_window_too_large_for_memory_is_refused_and_a_shorter_one_works(saved,
     architecture = dataclasses.replace(model.architecture, context_length=2**20)
     params = {**model.params, "position_embedding": np.zeros((2**20, 16), np.float32)}
     wide = dataclasses.replace(model, architecture=architecture, params=params)
-    monkeypatch.setattr("structgen.stages.surprisal.load_model", lambda *_: wide)
+    monkeypatch.setattr("structgen.stages.loaded_model.load_model", lambda *_: wide)
     monkeypatch.setattr("os.sysconf", lambda name: 10**8 if name == "SC_PHYS_PAGES" else 1)
     with pytest.raises(InputError, match="--window 1024"):
         structgen.surprisal("wide", "swims " * 3000)
@@ -165,7 +165,7 @@ def test_a_window_too_large_for_memory_is_refused_and_a_shorter_one_works(saved,
 
 def test_whole_words_need_no_correction(saved, monkeypatch):
     model = dataclasses.replace(load_model(saved["gpt2"]), vocabulary=WordVocabulary(["yak", "."]))
-    monkeypatch.setattr("structgen.stages.surprisal.load_model", lambda *_: model)
+    monkeypatch.setattr("structgen.stages.loaded_model.load_model", lambda *_: model)
     (sentence,) = structgen.surprisal("words", "yak yak.")["sentences"]
     assert sentence["word_bits"] == sentence["bits"]
 
@@ -206,7 +206,7 @@ def test_both_parts_of_one_token_are_flagged():
 def test_texts_are_written_as_in_training_and_keep_their_spelling(saved, monkeypatch):
     lower = {"capitals": False, "spaced_stops": True}
     expected = structgen.surprisal(saved["gpt2"], "the otter swims .")["sentences"][0]["bits"]
-    monkeypatch.setattr("structgen.eval.writing.style_of", lambda _: lower)
+    monkeypatch.setattr("structgen.stages.loaded_model.style_of", lambda _: lower)
     meant, written = (
         structgen.surprisal(saved["gpt2"], "The otter swims.", as_written=choice)["sentences"][0]
         for choice in (False, True)
