@@ -11,11 +11,13 @@ import numpy as np
 
 from structgen.interop.starting_point import NamedModel, Start
 from structgen.settings.bindings import Settings
-from structgen.settings.schema import Layout, Optimizer, Training
+from structgen.settings.schema import Examples, Layout, Optimizer, Training
+from structgen.specs import StartSpec
+from structgen.stages.options import Command
 from structgen.tasks import open_task
 from structgen.tasks.encoding import encode_examples
 from structgen.tokens.batches import Batches, JoinedPairBatches
-from structgen.training import loop
+from structgen.training import loop, precision
 from structgen.training.trainer import Trainer
 
 
@@ -79,12 +81,13 @@ def main() -> None:
     parser.add_argument("--gin", action="append", default=[])
     parser.add_argument("--pytorch", action="store_true", help="time PyTorch too")
     arguments = parser.parse_args()
-    model, splits = (
-        NamedModel(arguments.model, {"gin": arguments.gin}),
+    command, splits = (
+        Command(arguments.model, (), {"gin": arguments.gin}),
         open_task(arguments.task).splits(),
     )
-    settings, steps = model.settings("grokking", None), range(arguments.steps)
-    start = model.start(settings, model.task_vocabulary(splits, settings, None), None)
+    settings, steps = precision.settled(command.settings("grokking"), None), range(arguments.steps)
+    model = NamedModel(StartSpec(arguments.model, architecture=settings[command.family]))
+    start = model.start(model.task_vocabulary(splits, settings[Examples], None), None)
     train = encode_examples(splits["train"], start.vocabulary)
     plain = JoinedPairBatches(train.prompts, train.targets, 0, settings[Training].batch_size, True)
     print(f"structgen: {ours(start, settings, plain, steps) / len(steps):.3f} s a step")

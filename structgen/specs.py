@@ -7,12 +7,13 @@ earlier stage or the user's data that will lie at that path.
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar, get_args
 
 from structgen.corpora.transcripts import MAX_AGE
+from structgen.errors import InputError, unknown
 from structgen.models.architecture import Architecture
 from structgen.settings import schema
-from structgen.settings.bindings import Settings, read_settings
+from structgen.settings.bindings import FLAGS, Settings, read_settings
 from structgen.settings.schema import (
     CausalModeling,
     Decoding,
@@ -27,7 +28,7 @@ from structgen.settings.schema import (
 )
 
 Source = TypeVar("Source", covariant=True)
-Data = TypeVar("Data", bound="TextData[Any] | TaskData[Any]", covariant=True)
+Data = TypeVar("Data", bound="TextData[Any] | TaskData[Any]")
 
 Transfer = Literal["sampled", "fresh"]
 # What is made of the data: corrupted spans, the next token, or pairs of a source and a target.
@@ -50,6 +51,14 @@ class Spec:
             if name not in defaults or value != defaults[name]
         }
 
+    def deciding(self) -> dict[str, Any]:
+        """What decides its stage's output, apart from gin settings, under the names of flags."""
+        return self.given()
+
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments with which its command does the same."""
+        return self.given()
+
 
 @dataclasses.dataclass(frozen=True)
 class CorpusSpec(Spec, Generic[Source]):
@@ -64,6 +73,20 @@ class CorpusSpec(Spec, Generic[Source]):
     max_age: float | None = MAX_AGE
     age_unit: str | None = None
     columns: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class StructuresSpec(Spec, Generic[Source]):
+    """A structural corpus. The fields are the options of `write_structures`."""
+
+    kind: str
+    tokens: int
+    treebank: Source | None = None
+    seed: int | None = None
+    crossing_rate: float | None = None
+    bracket_types: int | None = None
+    zipf: bool | None = None
+    distinct_closing_ids: bool | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +107,7 @@ class SuiteSpec(Spec, Generic[Source]):
     limit: int | None = None
     _: dataclasses.KW_ONLY
     task: Source | str | None = None
-    columns: Sequence[str] | None = None
+    columns: str | Sequence[str] | None = None
     rule: str | None = None
     as_written: bool | None = None
     dtype: Precision | None = None
@@ -122,6 +145,13 @@ class EvaluateSpec(Spec, Generic[Source]):
     scoring: SuiteSpec[Source]
     vocab: Source | None = None
 
+    def deciding(self) -> dict[str, Any]:
+        in_settings = ("gin", *FLAGS)
+        return {name: value for name, value in self.arguments().items() if name not in in_settings}
+
+    def arguments(self) -> dict[str, Any]:
+        return {"model": self.model, "vocab": self.vocab, **self.scoring.given()}
+
 
 @dataclasses.dataclass(frozen=True)
 class StartSpec(Spec, Generic[Source]):
@@ -133,6 +163,12 @@ class StartSpec(Spec, Generic[Source]):
     transfer: Transfer | None = None
     # Only for random weights. It has one embedding row until the run has its vocabulary.
     architecture: Architecture | None = None
+
+    def __post_init__(self) -> None:
+        if self.transfer and self.transfer not in get_args(Transfer):
+            raise unknown("transfer", self.transfer, get_args(Transfer))
+        if self.vocab is not None and self.vocab_size is not None:
+            raise InputError("--vocab has a size already. Give either it or --vocab-size.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -202,11 +238,26 @@ class TrainSpec(Spec, Generic[Source, Data]):
         data = dataclasses.replace(self.data, **sections)
         return dataclasses.replace(self, data=data, **_training_fields(settings))
 
+    def deciding(self) -> dict[str, Any]:
+        measures = {"measure": [each.given() for each in self.measures]} if self.measures else {}
+        start = self.start.given()
+        model = {"model": start.pop("model")}
+        fields = self.data.given() | measures | start | model
+        return {name: value for name, value in fields.items() if type(value) not in self.settings}
+
+    def arguments(self) -> dict[str, Any]:
+        values = vars(self.optimizer) | vars(self.training)
+        flags = {name: values[name] for name in FLAGS} | {"keep_checkpoints": self.keep_checkpoints}
+        named = self.deciding() | flags
+        bindings = self.settings.as_bindings()
+        if "with_tasks" in named:
+            bindings.remove("TrainingSet.with_tasks = None")
+        return named | {"gin": bindings}
+
     @property
     def scheduled_steps(self) -> list[int]:
         """Those at which it is evaluated and saved."""
-        steps, every = self.training.steps, self.training.checkpoint_every
-        return [*range(every, steps, every), steps]
+        return list(self.training.scheduled_steps)
 
 
 def _training_fields(settings: Settings) -> dict[str, Any]:

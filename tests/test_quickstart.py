@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from structgen.experiments.stand_ins import write_synthetic_corpus
+from structgen.experiments.stand_ins import SyntheticCorpus
 from structgen.tasks import load_splits
 from structgen.training.trainer import Trainer
 
@@ -93,7 +93,7 @@ def test_mistakes_are_found_before_the_first_stage(cli, tmp_path, argument, mess
 
 
 def test_the_synthetic_corpus_gives_nothing_away(small_splits, tmp_path):
-    write_synthetic_corpus(out=tmp_path / "text", splits={"question": small_splits})
+    SyntheticCorpus({"question": small_splits}).write(tmp_path / "text")
     lines = (tmp_path / "text").read_text().splitlines()
     splits = load_splits("question", small_splits)
     assert not set(lines) & {

@@ -20,6 +20,10 @@ def _shared_options(
     learning_rate: float | None = option("RATE", "The peak of the schedule."),
     seed: int | None = option("N", "Decides initial weights, order, noise and dropout."),
     checkpoint_every: int | None = option("N", "Save and evaluate every N steps."),
+    checkpoint_ratio: float | None = option(
+        "R",
+        "Space early checkpoints logarithmically: 2 adds steps 1, 2, 4, 8 ... before the first.",
+    ),
     keep_checkpoints: int | None = option("N", "Keep the last N scheduled ones [default: all]."),
     stop_after: int | None = option("STEP", "Pause at this step; the schedule is unchanged."),
     vocab: str | None = VOCAB,

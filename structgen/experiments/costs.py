@@ -1,12 +1,10 @@
 """Estimates of a stage's arithmetic and disk, from its settings alone."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from structgen.eval import glue_tasks
 from structgen.eval.suite_files import PAIR_SUITES
 from structgen.eval.tree_projection import STUDY_SENTENCES
-from structgen.experiments.plan import Stage
+from structgen.experiments import stand_ins
+from structgen.experiments.plan import Input, Stage
 from structgen.settings.schema import (
     CausalModeling,
     Classification,
@@ -15,6 +13,7 @@ from structgen.settings.schema import (
     SpanCorruption,
     Training,
 )
+from structgen.specs import CorpusSpec, StructuresSpec, SuiteSpec, TaskData
 from structgen.tasks import BUILT_IN
 from structgen.tasks.generation import SIZES
 from structgen.tokens.span_corruption import span_lengths
@@ -50,9 +49,9 @@ def flops(stage: Stage) -> int:
     has_words = Examples in settings and settings[Examples].whole_words
     inputs, outputs = lengths(stage, _SENTENCE_WORDS if has_words else _SENTENCE_TOKENS)
     trained = settings[Training].steps * settings[Training].batch_size
-    own = (6 * trained + 2 * _decoded(stage)) * (per_input * inputs + per_output * outputs)
-    measured = sum(map(_scored_tokens, stage.arguments.get("measure", ())))
-    return own + 2 * (per_input + per_output) * measured * len(stage.scheduled_steps)
+    updates = (6 * trained + 2 * _decoded(stage)) * (per_input * inputs + per_output * outputs)
+    measured = sum(map(_scored_tokens, stage.training.measures))
+    return updates + 2 * (per_input + per_output) * measured * len(stage.scheduled_steps)
 
 
 def lengths(run: Stage, sentence: int = _SENTENCE_TOKENS) -> tuple[int, int]:
@@ -77,16 +76,18 @@ def steps(run: Stage) -> int:
 
 
 def is_task(evaluation: Stage) -> bool:
-    suite = evaluation.arguments["suite"]
+    suite = evaluation.scoring.suite
     return not isinstance(suite, str) or suite in BUILT_IN
 
 
 def disk(stage: Stage, kept: int | None = None) -> int:
     """The bytes that a stage leaves. `kept` is the number of its checkpoints, once known."""
     if stage.kind == "corpus":
-        return _BYTES_PER_WORD * (stage.arguments.get("words") or stage.labels.get("words", 0))
-    if stage.kind == "structures":
-        return 2 * stage.arguments["tokens"]
+        spec = stage.spec
+        words = spec.words if isinstance(spec, CorpusSpec | stand_ins.Text) else None
+        return _BYTES_PER_WORD * (words or stage.labels.get("words", 0))
+    if isinstance(stage.spec, StructuresSpec):
+        return 2 * stage.spec.tokens
     if stage.kind == "evaluate" or not (stage.architecture and stage.settings):
         return 0
     if kept is None:
@@ -97,19 +98,19 @@ def disk(stage: Stage, kept: int | None = None) -> int:
 
 
 def _decoded(stage: Stage) -> int:
-    if stage.kind != "finetune":
+    if not isinstance(data := stage.training.data, TaskData):
         return 0
-    limit = stage.arguments["eval_limit"]
+    limit = data.eval_limit
     examples = sum(min(size, limit or size) for split, size in SIZES.items() if split != "train")
-    return len(stage.scheduled_steps) * examples * (1 + len(stage.arguments.get("with_tasks", ())))
+    return len(stage.scheduled_steps) * examples * (1 + len(data.with_tasks))
 
 
-def _scored_tokens(arguments: Mapping[str, Any]) -> int:
-    suite, limit = arguments["suite"], arguments.get("limit")
-    if suite in PAIR_SUITES:
+def _scored_tokens(scoring: SuiteSpec[Input]) -> int:
+    suite, limit = scoring.suite, scoring.limit
+    if isinstance(suite, str) and suite in PAIR_SUITES:
         whole = PAIR_SUITES[suite]
         each = whole.items // len(whole.subtasks)
-        subtasks = arguments.get("subtasks") or whole.subtasks
+        subtasks = scoring.subtasks or whole.subtasks
         return 2 * _SENTENCE_TOKENS * min(each, limit or each) * len(subtasks)
     if suite == "perplexity":
         return 512 * limit if limit else _PERPLEXITY_TOKENS
@@ -121,14 +122,14 @@ def _scored_tokens(arguments: Mapping[str, Any]) -> int:
 def _evaluated_tokens(stage: Stage) -> int:
     """A token that is trained on counts three times."""
     if stage.settings is None:
-        return _scored_tokens(stage.arguments)
+        return _scored_tokens(stage.scoring)
     options = stage.settings[Classification]
     return 3 * options.epochs * _glue_items(stage) * options.length
 
 
 def _glue_items(stage: Stage) -> int:
     """Those that its classifiers are trained on."""
-    chosen = {name.lower() for name in stage.arguments.get("subtasks") or glue_tasks.TASKS}
+    chosen = {name.lower() for name in stage.scoring.subtasks or glue_tasks.TASKS}
     trained = {task.trained_as or name for name, task in glue_tasks.TASKS.items() if name in chosen}
     sizes = (_GLUE_TRAIN_ITEMS[name] for name in trained)
-    return sum(min(size, stage.arguments["limit"] or size) for size in sizes)
+    return sum(min(size, stage.scoring.limit or size) for size in sizes)

@@ -1,6 +1,7 @@
 """Estimates of a run's time and peak memory on a machine, from its settings alone.
 
-docs/experiments.md says where each constant comes from, and how far off they were found to be.
+The constants of a TPU's time are fitted to its compiler's cycles for a step of `t5-small-nl8` on
+one v5e chip and on eight. A GPU's are assumptions. docs/experiments.md gives the known errors.
 """
 
 import math
@@ -11,7 +12,8 @@ from structgen.experiments.machine import Machine
 from structgen.experiments.plan import Stage
 from structgen.models.architecture import Architecture
 from structgen.settings.bindings import Settings
-from structgen.settings.schema import Classification, Decoding, Layout, Optimizer, Training
+from structgen.settings.schema import Classification, Layout, Optimizer, Training
+from structgen.specs import TaskData
 
 _CORE_FLOPS = 36e9
 # What further cores cannot help with: this much of each step, and this share of all.
@@ -60,14 +62,15 @@ def peak_bytes(run: Stage, machine: Machine, units: int) -> int:
     decoding = _decoding_bytes(run, machine, devices, size)
     if run.settings is None:
         scoring = _SCORED_POSITIONS * 8 * model.vocab_size
-        return (4 + size % 4) * model.count_parameters() + max(scoring, decoding)
+        return (4 + _cast_bytes(size)) * model.count_parameters() + max(scoring, decoding)
     layout, algorithm = run.settings[Layout], run.settings[Optimizer].algorithm
     spread = min(layout.model_parallelism, devices)
     stored = state_bytes(model, algorithm) / (devices if layout.shard_parameters else spread)
     step, has_parts = _step(run, devices, size), _parts(run, devices) > 1
     # On a CPU, XLA merges what is recomputed with what was computed, and saves nothing.
     working = step_bytes(model, step, has_parts, layout.rematerialize and bool(machine.chip))
-    gathered = 4 * model.count_parameters() * (layout.shard_parameters and devices > spread)
+    is_gathered = layout.shard_parameters and devices > spread
+    gathered = 4 * model.count_parameters() if is_gathered else 0
     return int(stored + max((working + gathered) / spread, decoding))
 
 
@@ -94,9 +97,15 @@ def step_bytes(model: Architecture, step: Step, has_parts: bool, rematerialize: 
     if rematerialize:
         tokens = layers[0] * step.inputs + layers[1] * step.outputs
         kept = min(kept, 2 * kept / max(layers) + size * width * tokens)
-    logits = 8 * model.vocab_size * step.outputs * step.has_logits
-    per_weight = 4 + 4 * has_parts + size % 4
+    logits = 8 * model.vocab_size * step.outputs if step.has_logits else 0
+    gradients = 8 if has_parts else 4  # Those of a part are added to a running sum.
+    per_weight = gradients + _cast_bytes(size)
     return int(per_weight * model.count_parameters() + step.rows * (kept + logits))
+
+
+def _cast_bytes(size: int) -> int:
+    """For the copy of a float32 weight that half precision needs."""
+    return 0 if size == 4 else size
 
 
 def examples_at_once(run: Stage, devices: int) -> int:
@@ -138,21 +147,21 @@ def _step(run: Stage, devices: int, size: int) -> Step:
 
 def _decoding_bytes(run: Stage, machine: Machine, devices: int, size: int) -> int:
     """The cache of a batch, twice in case it is padded or copied, and one step's logits."""
-    if run.kind == "finetune" and run.settings:
-        most, limit = run.settings[Decoding].batch_size, run.arguments["eval_limit"]
+    if run.kind == "finetune" and isinstance(data := run.training.data, TaskData):
+        most, limit = data.decoding.batch_size, data.eval_limit
     elif run.kind == "evaluate" and costs.is_task(run):
-        most, limit = 2048, run.arguments["limit"]
+        most, limit = 2048, run.scoring.limit
     else:
         return 0
     model = _model(run)
     rows = min(most, limit or most) // devices if machine.chip else min(_CPU_ROWS, limit or most)
     cache = min(rows * 2 * _LONG_SENTENCE * 2 * model.cache_width * 4, _CACHE_BYTES) * size // 4
-    return 2 * cache + rows * 8 * model.vocab_size + size % 4 * model.count_parameters()
+    return 2 * cache + rows * 8 * model.vocab_size + _cast_bytes(size) * model.count_parameters()
 
 
 def _number_bytes(run: Stage, machine: Machine) -> int:
     if run.settings is None:
-        dtype = run.arguments.get("dtype") or "float32"
+        dtype = run.scoring.dtype or "float32"
     elif run.settings.is_precision_open:
         dtype = machine.precision
     else:

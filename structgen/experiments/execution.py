@@ -6,14 +6,15 @@ import logging
 import re
 import traceback
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from structgen import files, hosts
 from structgen.errors import InputError, TrainingError
 from structgen.experiments import costs, remedies
 from structgen.experiments.ledger import Ledger
 from structgen.experiments.plan import Stage, with_needs
-from structgen.settings.bindings import Settings
 from structgen.settings.schema import Layout, Training
+from structgen.specs import TrainSpec
 from structgen.stages import job
 from structgen.training import checkpoints, chips, sharding
 from structgen.training.run_folder import BusyError, RunFolder, TakenOverError
@@ -42,33 +43,36 @@ def share(stages: Sequence[Stage], index: int, count: int) -> list[Stage]:
             first = next(run for run in with_needs([stage]) if run.is_run)
             families.setdefault(first, []).append(stage)
     work = {first: sum(map(costs.flops, family)) for first, family in families.items()}
-    loads, own = [0] * count, []
+    loads, taken = [0] * count, []
     for first in sorted(families, key=lambda first: -work[first]):
         lightest = loads.index(min(loads))
         loads[lightest] += work[first]
         if lightest == index - 1:
-            own += families[first]
-    needed = set(with_needs(own))
+            taken += families[first]
+    needed = set(with_needs(taken))
     return [stage for stage in stages if stage in needed]
 
 
-def layouts(stages: Sequence[Stage]) -> list[tuple[str | None, Settings]]:
-    """All that `check_devices` needs of the runs, in a form that any process can be sent."""
+class RunLayout(NamedTuple):
+    """All that `check_devices` needs of a run, in a form that any process can be sent."""
+
+    group: str | None
+    training: Training
+    layout: Layout
+
+
+def layouts(stages: Sequence[Stage]) -> list[RunLayout]:
+    specs = ((stage.group, stage.spec) for stage in stages)
     return [
-        (
-            stage.group,
-            Settings({section: stage.settings[section] for section in (Training, Layout)}),
-        )
-        for stage in stages
-        if stage.settings and stage.kind != "evaluate"
+        RunLayout(group, s.training, s.layout) for group, s in specs if isinstance(s, TrainSpec)
     ]
 
 
-def check_devices(runs: Sequence[tuple[str | None, Settings]]) -> None:
+def check_devices(runs: Sequence[RunLayout]) -> None:
     sharding.start_devices()
-    for group, settings in runs:
+    for group, training, layout in runs:
         try:
-            job.check_devices(settings)
+            job.check_devices(training, layout)
         except InputError as error:
             raise remedies.reworded(error, group) from None
 

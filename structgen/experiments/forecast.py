@@ -10,7 +10,7 @@ from rich import filesize
 from structgen.experiments import estimates, schedule
 from structgen.experiments.machine import Machine
 from structgen.experiments.plan import Stage
-from structgen.settings.schema import Layout
+from structgen.specs import EvaluateSpec
 from structgen.training import chips
 
 logger = logging.getLogger(__name__)
@@ -82,16 +82,20 @@ def _fitting_layout(run: Stage, machine: Machine, units: int) -> tuple[str | Non
     """The flags of the first layout that has room, and the bytes of the last that was tried."""
     flags, least, devices = None, run, units if machine.chip else 1
     for changes in _leaner_layouts(run, devices):
-        assert run.settings
-        layout = dataclasses.replace(run.settings[Layout], **changes)
-        sections = {**run.settings.sections, Layout: layout}
-        least = dataclasses.replace(
-            run, settings=dataclasses.replace(run.settings, sections=sections)
-        )
+        least = _with_layout(run, changes)
         if _fits(least, machine, units):
             flags = " ".join(f"--set Layout.{name}={value}" for name, value in changes.items())
             break
     return flags, estimates.peak_bytes(least, machine, units)
+
+
+def _with_layout(run: Stage, changes: dict[str, Any]) -> Stage:
+    if isinstance(spec := run.spec, EvaluateSpec):
+        bindings = [f"Layout.{name} = {value!r}" for name, value in changes.items()]
+        scoring = dataclasses.replace(spec.scoring, gin=(*spec.scoring.gin, *bindings))
+        return dataclasses.replace(run, spec=dataclasses.replace(spec, scoring=scoring))
+    layout = dataclasses.replace(run.training.layout, **changes)
+    return dataclasses.replace(run, spec=dataclasses.replace(run.training, layout=layout))
 
 
 def _leaner_layouts(run: Stage, devices: int) -> Iterator[dict[str, Any]]:

@@ -4,20 +4,24 @@ import contextlib
 import dataclasses
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from structgen.contrasts import ContrastSpec
 from structgen.errors import InputError
+from structgen.experiments import axes, held_out, paths, vocabularies
+from structgen.experiments.axes import Axis
 from structgen.experiments.draft import Defaults, Draft
+from structgen.experiments.experiment import Experiment
 from structgen.experiments.inputs import Inputs
-from structgen.experiments.plan import Earlier, Stage
-from structgen.experiments.settings import as_config, flatten, unused, varied
-from structgen.experiments.study import Experiment
+from structgen.experiments.paths import IS_SHARED, SHARED_CORPORA, Flat
+from structgen.experiments.plan import Stage, with_needs
+from structgen.families import FAMILIES
 from structgen.settings import limits
 
 logger = logging.getLogger(__name__)
 
-_AXES = ("architectures", "pretraining_seeds", "tasks", "seeds")
+_LISTS = ("architectures", "pretraining_seeds", "tasks", "seeds")
 _SEED_LABELS = ("seed", "pretraining_seed")
 _FEW_SEEDS = 10
 _KEPT = "finetune.keep_checkpoints"
@@ -29,6 +33,7 @@ class Grid(NamedTuple):
     settings: dict[str, Any]  # As they were resolved, in their groups.
     scale: str
     notes: list[str]
+    contrasts: list[ContrastSpec]  # Those that the plan has declared.
     replaced: list[str]  # As `Experiment.replaced` gives them.
 
 
@@ -38,75 +43,147 @@ def expand(
     inputs: Inputs,
     is_done: Callable[[Stage], bool],
 ) -> Grid:
-    earlier = inputs.earlier
-    implied = experiment.implied(inputs.corpora, dict(changes), earlier)
-    experiment = dataclasses.replace(experiment, defaults=experiment.defaults | implied)
-    replaced = experiment.replaced(earlier.record)
+    replaced = experiment.replaced(inputs.earlier.record)
     values, notes = experiment.configure(changes, replaced)
-    _check_grid(values)
-    defaults = experiment.departed_from(changes)
-    _check_seeds(experiment, values, inputs, defaults)
-    draft = Draft(as_config(values), inputs, defaults, notes)
-    experiment.plan(draft)
-    stages = draft.finish()
-    tuned = [stage for stage in stages if stage.kind == "finetune"]
-    if values.get(_KEPT) == 1 and _keep_no_weights(tuned, experiment, is_done, earlier):
-        draft.config.finetune.keep_checkpoints = 0
+    varied, defaults = axes.read_axes(values), experiment.departed_from(changes)
+    _check_axes(varied, values, paths.named_by(changes, values))
+    values = _vocabulary_defaults(experiment, varied, inputs.earlier.record) | values
+    _check_seeds(experiment, values, varied, inputs, defaults)
+    draft = Draft(values, inputs, defaults, notes)
+    _plan_cells(experiment, draft, varied)
+    runs = [stage for stage in draft.stages.values() if stage.is_run]
+    _refuse_unused(draft, runs, varied)
+    _warn_of_unused(draft, runs, experiment.own_keys | changes.keys())
+    stages = _finish(draft, runs)
+    scale = experiment.scale(draft.settings, has_full_data=inputs.are_full_size)
+    tuned = [run for run in runs if run.kind == "finetune"]
+    if values.get(_KEPT) == 1 and _keep_no_weights(tuned, draft, is_done):
+        draft.settings[_KEPT] = 0
         for run in tuned:
-            run.arguments["keep_checkpoints"] = 0
-    for key in unused(experiment.own_keys | changes.keys(), values, draft.recipes):
-        used = ", ".join(sorted(draft.recipes)) or "none"
-        logger.warning(f"{key} has no effect. The groups of settings in use are: {used}.")
-    scale = experiment.scale(values, has_full_data=inputs.are_full_size)
-    return Grid(stages, draft.config.to_dict(), scale, draft.notes, replaced)
+            run.revise(dataclasses.replace(run.training, keep_checkpoints=0))
+    for contrast in draft.contrasts:
+        contrast.check(stage.labels for stage in stages)
+    settings = paths.as_config(draft.settings).to_dict()
+    return Grid(stages, settings, scale, draft.notes, draft.contrasts, replaced)
 
 
-def settled_by(record: Mapping[str, Any]) -> dict[str, Any]:
+def settled_by(record: Mapping[str, Any]) -> Flat:
     """The changes under which a new folder plans as the one with this experiment.json does."""
-    settings = flatten(record.get("settings", {}))
-    if record.get("experiment") == "quickstart":
-        return {"pretrained": settings.get("pretrained", True)}
-    return {}
+    settings = paths.flatten(record["settings"])
+    settled = {IS_SHARED: False} | {
+        k: settings[k] for k in (IS_SHARED, SHARED_CORPORA) if k in settings
+    }
+    if record["experiment"] == "quickstart":  # It once always pre-trained.
+        settled["pretrained"] = settings.get("pretrained", True)
+    return settled
 
 
-def _keep_no_weights(
-    runs: Sequence[Stage],
-    experiment: Experiment,
-    is_done: Callable[[Stage], bool],
-    earlier: Earlier,
-) -> bool:
+def _vocabulary_defaults(
+    experiment: Experiment, varied: Sequence[Axis], earlier: Mapping[str, Any]
+) -> Flat:
+    """A folder keeps to its vocabularies, and a study to the paper's unless a corpus varies."""
+    if earlier:
+        settled = settled_by(earlier)
+        return {path: settled[path] for path in (IS_SHARED, SHARED_CORPORA) if settled.get(path)}
+    varies_text = any(paths.is_of_a_corpus(axis.path) for axis in varied)
+    return {IS_SHARED: True} if varies_text or not experiment.is_built_in else {}
+
+
+def _plan_cells(experiment: Experiment, draft: Draft, varied: Sequence[Axis]) -> None:
+    for cell in axes.cells(varied):
+        draft.enter(cell)
+        experiment.plan(draft)
+
+
+def _finish(draft: Draft, runs: Sequence[Stage]) -> list[Stage]:
+    """The runs, and the data that they need."""
+    vocabularies.finish(draft, runs)
+    for leak in held_out.leaks(runs, draft.inputs):
+        logger.warning(leak)
+        draft.note(leak)
+    needed = set(with_needs(runs))
+    stages = [stage for stage in with_needs(draft.stages.values()) if stage in needed]
+    for name, words, expected in filter(None, (stage.shortfall for stage in stages)):
+        logger.warning(f"{name} has {words:,} words, far fewer than the paper's {expected:,}.")
+    return stages
+
+
+def _check_axes(varied: Sequence[Axis], values: Flat, named: Collection[str]) -> None:
+    """`named` holds the settings that the command names."""
+    for axis in varied:
+        if axis.path in named and f"{paths.VARY}.{axis.path}" not in named:
+            name = axis.key.removeprefix(f"{paths.VARY}.")
+            raise InputError(f"This experiment varies {name}. Set {axis.key} instead.")
+    # Planning stages up to their limit, only to refuse the next, can take a minute.
+    counts = {name: len(values[name]) for name in _LISTS if isinstance(values.get(name), tuple)}
+    counts |= {axis.key: len(axis.values) for axis in varied}
+    limits.STAGES.check(" * ".join(counts), math.prod(filter(None, counts.values())))
+
+
+def _refuse_unused(draft: Draft, runs: Sequence[Stage], varied: Sequence[Axis]) -> None:
+    if not runs:
+        raise InputError("The experiment plans no run. Check its settings.")
+    draft.inputs.refuse_unused()
+    for axis in varied:
+        if axis not in draft.axes_in_use:
+            raise InputError(
+                f"No stage of this experiment has {axis.path}. {_what_varies(draft, axis)}"
+            )
+    for family in (family.__name__ for family in FAMILIES.values()):
+        is_set = any(path.startswith(f"{family}.") for path in draft.named)
+        if is_set and family not in draft.groups_in_use:
+            raise InputError(f"The experiment has no {family} to build. Drop its settings.")
+
+
+def _what_varies(draft: Draft, axis: Axis) -> str:
+    """A T5 pre-trains in the group `pretrain`, but a decoder in `language` or `structure`."""
+    name = axis.path.partition(".")[2]
+    in_use = sorted(draft.groups_in_use)
+    if paths.is_of_a_corpus(axis.path):
+        corpora = ", ".join(sorted(draft.inputs.asked_for)) or "none"
+        return f"Its corpora are: {corpora}. Name one that it trains on, or drop {axis.key}."
+    known = draft.settings | paths.gin_settings(draft.settings)
+    alike = [other for other in in_use if other != "finetune" and f"{other}.{name}" in known]
+    hint = f"Did you mean {f'{paths.VARY}.{alike[0]}.{name}'!r}? " if alike else ""
+    return f"{hint}The groups in use are: {', '.join(in_use)}. Use one, or drop {axis.key}."
+
+
+def _warn_of_unused(draft: Draft, runs: Sequence[Stage], keys: Collection[str]) -> None:
+    for control in set(draft.config.controls) - {run.lineage.control for run in runs}:
+        logger.warning(f"No stage of this experiment has the control {control}.")
+    idle = {*paths.RECIPES, *paths.OPTION_GROUPS} - {g.split(".")[0] for g in draft.groups_in_use}
+    used = ", ".join(sorted(draft.groups_in_use & set(paths.RECIPES))) or "none"
+    for key in sorted(key for key in keys if "." in key):
+        if {path.partition(".")[0] for path in paths.reached_by(key, draft.settings)} <= idle:
+            logger.warning(f"{key} has no effect. The groups of settings in use are: {used}.")
+
+
+def _keep_no_weights(runs: Sequence[Stage], draft: Draft, is_done: Callable[[Stage], bool]) -> bool:
     """Whether fine-tuning departs from its default, which is to keep each run's last weights."""
     if any(run.must_keep_checkpoints for run in runs):
         return False
-    if experiment.is_built_in and len(runs) >= _LARGE_GRID:
+    if draft.defaults.is_built_in and len(runs) >= _LARGE_GRID:
         logger.info(
             f"The {len(runs):,} fine-tuning runs keep their scores and outputs, but no weights, to"
             f" save disk. For those too, add --set {_KEPT}=1."
         )
         return True
     # The record of runs that ended without their weights stays true.
-    had_none = flatten(earlier.record.get("settings", {})).get(_KEPT) == 0
+    had_none = paths.flatten(draft.inputs.earlier.record.get("settings", {})).get(_KEPT) == 0
     return had_none and all(map(is_done, runs))
 
 
-def _check_grid(values: Mapping[str, Any]) -> None:
-    """Planning stages up to their limit, only to refuse the next, can take a minute."""
-    axes = {name: len(values[name]) for name in _AXES if isinstance(values.get(name), tuple)}
-    axes |= {f"vary.{name}": len(own) for name, own in varied(dict(values)).items()}
-    limits.STAGES.check(" * ".join(axes), math.prod(filter(None, axes.values())))
-
-
 def _check_seeds(
-    experiment: Experiment, values: Mapping[str, Any], inputs: Inputs, defaults: Defaults
+    experiment: Experiment, values: Flat, varied: Sequence[Axis], inputs: Inputs, defaults: Defaults
 ) -> None:
     """Counts the stages that many seeds make, from a plan with the first alone."""
     seeds = {label: values[f"{label}s"] for label in _SEED_LABELS if values.get(f"{label}s")}
     if math.prod(map(len, seeds.values())) <= _FEW_SEEDS:
         return
     first = {f"{label}s": given[:1] for label, given in seeds.items()}
-    draft = Draft(as_config({**values, **first}), inputs, defaults, ())
+    draft = Draft(values | first, inputs, defaults, ())
     with contextlib.suppress(InputError):  # The whole plan shows any real mistake.
-        experiment.plan(draft)
+        _plan_cells(experiment, draft, varied)
     copies = (
         math.prod(len(seeds[label]) for label in seeds.keys() & stage.labels.keys())
         for stage in draft.stages.values()

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import json
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -11,12 +13,10 @@ from structgen import files
 from structgen.experiments.pins import Pin
 from structgen.models.architecture import Architecture
 from structgen.records import RunRecord, identity
-from structgen.settings.bindings import Overrides, Settings
+from structgen.settings.bindings import Settings
 from structgen.settings.schema import Precision
+from structgen.specs import EvaluateSpec, Spec, SuiteSpec, TaskData, TextData, TrainSpec
 from structgen.training.supervision import Supervision, supervised
-
-# Arguments that the resolved settings stand for, or that change no result.
-_NOT_DECIDING = {*Overrides.__annotations__, "keep_checkpoints"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,14 +52,14 @@ class Lineage(NamedTuple):
     control: str | None = None
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Stage:
     kind: str
     name: str  # Its path within the experiment's folder.
-    function: Callable[..., Any]  # Called with `arguments` and `out`.
-    arguments: dict[str, Any]  # A Stage, Checkpoint or Given among them is passed as its path.
+    function: Callable[[Any, epath.Path], object]  # Called with its spec and where to write.
+    spec: Spec  # Its sources are of the type `Input`.
     labels: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Its cell in the grid.
-    settings: Settings | None = None
+    _: dataclasses.KW_ONLY
     architecture: Architecture | None = None
     lineage: Lineage = dataclasses.field(default_factory=Lineage)
     is_rechecked: bool = False  # Called even when done, since only it knows all that decides it.
@@ -77,6 +77,28 @@ class Stage:
         return self.kind in ("pretrain", "finetune", "evaluate")
 
     @property
+    def training(self) -> "TrainSpec[Input, TextData[Input] | TaskData[Input]]":
+        assert isinstance(self.spec, TrainSpec)
+        return self.spec
+
+    @property
+    def scoring(self) -> "SuiteSpec[Input]":
+        assert isinstance(self.spec, EvaluateSpec)
+        return self.spec.scoring
+
+    @property
+    def settings(self) -> Settings | None:
+        """Its gin settings, if it trains a model or a classifier."""
+        if isinstance(self.spec, TrainSpec):
+            return self.spec.settings
+        return self.scoring.classifier_settings if self.group else None
+
+    def revise(self, spec: Spec) -> None:
+        """For what only the whole plan can tell, before that is finished."""
+        self.spec = spec
+        vars(self).pop("inputs", None)
+
+    @property
     def needs(self) -> list["Stage"]:
         stages = (i.run if isinstance(i, Checkpoint) else i for i in self.inputs)
         return list(dict.fromkeys(stage for stage in stages if isinstance(stage, Stage)))
@@ -91,30 +113,31 @@ class Stage:
     @functools.cached_property
     def missing(self) -> list[str]:
         """What it lacks, itself or through the stages that it needs."""
-        own = [i.missing for i in self.inputs if isinstance(i, Given) and i.missing]
-        return list(dict.fromkeys(own + [reason for need in self.needs for reason in need.missing]))
+        reasons = [i.missing for i in self.inputs if isinstance(i, Given) and i.missing]
+        reasons += [reason for need in self.needs for reason in need.missing]
+        return list(dict.fromkeys(reasons))
 
     @property
     def scheduled_steps(self) -> list[int]:
-        steps, every = self.arguments["steps"], self.arguments["checkpoint_every"]
-        return [*range(every, steps, every), steps]
+        return self.training.scheduled_steps
 
     @property
     def kept_steps(self) -> set[int] | None:
         """The checkpoints that stay once it is done, unless all do."""
-        if (count := self.arguments.get("keep_checkpoints")) is None:
+        if not isinstance(self.spec, TrainSpec) or (count := self.spec.keep_checkpoints) is None:
             return None
         return self.used_steps.union(self.scheduled_steps[-count:] if count else ())
 
     @property
     def has_built_in_task(self) -> bool:
-        return isinstance(self.arguments["task"], str)
+        return isinstance(self.training.data.task, str)
 
     def with_default_precision(self, dtype: Precision) -> "Stage":
         """In `dtype`, if it trains and its settings choose no precision."""
-        if not self.settings:
+        if not isinstance(self.spec, TrainSpec):
             return self
-        return dataclasses.replace(self, settings=self.settings.with_default_precision(dtype))
+        settings = self.spec.settings.with_default_precision(dtype)
+        return dataclasses.replace(self, spec=self.spec.with_settings(settings))
 
     @property
     def pins(self) -> list[Pin]:
@@ -144,22 +167,24 @@ class Stage:
                 return files.digest(of_need(source))
             return source.fingerprint
 
-        arguments = {k: v for k, v in self.arguments.items() if k not in _NOT_DECIDING}
         return {
             "settings": self.settings.deciding(with_architecture=True) if self.settings else {},
-            "input": _replace(arguments, fingerprint),
+            "input": _replace(self.spec.deciding(), fingerprint),
         }
 
-    def resolve(self, folder: epath.Path, *, with_copies: bool = False) -> dict[str, Any]:
-        """The arguments as its function takes them."""
-        path = functools.partial(_path, files.absolute(folder), with_copies)
-        arguments = _replace(self.arguments, path)
-        if (kept := self.kept_steps) is not None:
-            # A run keeps its last few checkpoints, or all. The others go when it is done.
-            count = max(arguments["keep_checkpoints"], 1)
-            are_last = kept <= set(self.scheduled_steps[-count:])
-            arguments["keep_checkpoints"] = count if are_last else None
-        return arguments
+    def located(self, folder: epath.Path, *, with_copies: bool = False) -> Spec:
+        """Its spec with paths as sources, which is how its function takes it."""
+        spec = _replace(self.spec, functools.partial(_path, files.absolute(folder), with_copies))
+        if (kept := self.kept_steps) is None:
+            return spec
+        # A run keeps its last few checkpoints, or all. The others go when it is done.
+        count = max(spec.keep_checkpoints, 1)
+        are_last = kept <= set(self.scheduled_steps[-count:])
+        return dataclasses.replace(spec, keep_checkpoints=count if are_last else None)
+
+    def resolve(self, folder: epath.Path) -> dict[str, Any]:
+        """The keyword arguments with which a command does the same by hand."""
+        return json.loads(json.dumps(self.located(folder).arguments(), default=os.fspath))
 
     def call(self, folder: epath.Path, out: epath.Path, supervision: Supervision) -> None:
         """Calls its function on the inputs that were planned."""
@@ -167,9 +192,8 @@ class Stage:
         for pin in self.pins:
             pin.secure(folder)
             originals |= pin.originals(folder)
-        tree = {"gin": self.settings} if self.settings else {}
         with supervised(dataclasses.replace(supervision, originals=originals)):
-            self.function(out=out, **self.resolve(folder, with_copies=True) | tree)
+            self.function(self.located(folder, with_copies=True), out)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -185,9 +209,9 @@ class Stage:
 
     @functools.cached_property
     def inputs(self) -> list["Input"]:
-        found: list[Input] = []
-        _replace(self.arguments, found.append)
-        return found
+        sources: list[Input] = []
+        _replace(self.spec.deciding(), sources.append)
+        return sources
 
 
 @dataclasses.dataclass(frozen=True)
@@ -199,6 +223,25 @@ class Checkpoint:
 Input = Stage | Checkpoint | Given
 
 
+class CorpusRequest(NamedTuple):
+    """What a plan asks of a user's corpus."""
+
+    name: str
+    words: int | None  # None for all.
+    format: str | None
+    options: Mapping[str, Any] = {}  # Those that settings give it, as they were written.
+
+
+@dataclasses.dataclass(frozen=True)
+class PlannedCorpus:
+    stage: Stage
+    name: str
+    title: str
+    words: int | None  # Unknown for structures, and for the whole of a missing corpus.
+    request: CorpusRequest | None = None  # None for structures.
+    labels: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Of its varied options.
+
+
 def as_record(deciding: Mapping[str, Any]) -> RunRecord:
     """What decides a stage, in the form that `identity` compares."""
     return RunRecord("stage", deciding["settings"], rule={"input": deciding["input"]})
@@ -206,7 +249,7 @@ def as_record(deciding: Mapping[str, Any]) -> RunRecord:
 
 def with_needs(stages: Iterable[Stage]) -> list[Stage]:
     """`stages`, each once, and after all that it needs."""
-    ordered = (found for stage in stages for found in (*with_needs(stage.needs), stage))
+    ordered = (each for stage in stages for each in (*with_needs(stage.needs), stage))
     return list(dict.fromkeys(ordered))
 
 
@@ -216,7 +259,9 @@ def _replace(value: Any, replacement: Callable[[Input], Any]) -> Any:
     if isinstance(value, Mapping):
         return {key: _replace(item, replacement) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_replace(item, replacement) for item in value]
+        return type(value)(_replace(item, replacement) for item in value)
+    if isinstance(value, Spec):
+        return dataclasses.replace(value, **_replace(value.given(), replacement))
     return value
 
 

@@ -16,9 +16,9 @@ from structgen.experiments.ledger import Ledger
 from structgen.experiments.plan import Stage
 from structgen.experiments.worker import Worker, can_be_sent
 from structgen.records import RunRecord
-from structgen.stages.evaluation import evaluate
-from structgen.stages.finetuning import finetune
-from structgen.stages.pretraining import pretrain
+from structgen.stages.evaluation import run_evaluation
+from structgen.stages.finetuning import run_finetuning
+from structgen.stages.pretraining import run_pretraining
 from structgen.tokens.vocabularies import is_vocabulary, load_vocabulary
 from structgen.tokens.vocabulary import Vocabulary
 from structgen.training.run_folder import RunFolder
@@ -26,7 +26,8 @@ from structgen.training.supervision import PlannedRun, Supervision
 
 logger = logging.getLogger(__name__)
 
-_STOP_WHEN_READY = (pretrain, finetune, evaluate)  # They write nothing before they say so.
+# They write nothing before they say so.
+_STOP_WHEN_READY = (run_pretraining, run_finetuning, run_evaluation)
 _MOST_SHOWN = 8
 
 

@@ -156,7 +156,7 @@ def _rehearse(stages: Sequence[Stage], ledger: Ledger) -> None:
 def _run(stage: Stage, ledger: Ledger, has_gpus: bool, is_rehearsed: bool) -> None:
     SUITES.update(stage.evaluators)
     if is_rehearsed and (refusal := ledger.failure(_REHEARSAL)):
-        raise TrainingError(refusal["error"])
+        raise TrainingError(refusal.error)
     if stage.is_run and all(map(ledger.is_done, stage.needs)) and not ledger.is_done(stage):
         try:
             _check_node(ledger, has_gpus=has_gpus)

@@ -1,15 +1,18 @@
 """Generated data, for the smoke scale and the quickstart. It has only the form of real data."""
 
+import dataclasses
 import json
 import random
 import string
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from typing import Generic
 
 from etils import epath
 
 from structgen import files
 from structgen.eval import glue_tasks
 from structgen.eval.suite_files import PAIR_SUITES
+from structgen.specs import Source, Spec
 from structgen.stages.models import export
 from structgen.tasks import load_splits, to_json_line
 from structgen.tasks.grammar import COPY_TAG, TRANSFORM_TAG, sample_sentence
@@ -20,50 +23,76 @@ SUITES = (*PAIR_SUITES, "glue")
 SYNTHETIC_SENTENCES = 60_000
 
 
-def write_text(*, out: files.PathLike, name: str, words: int, tasks: Sequence[str] = ()) -> None:
+@dataclasses.dataclass(frozen=True)
+class Text(Spec, Generic[Source]):
     """Sentences with the tasks' words, and in each an invented one, to fill a vocabulary.
 
     The training targets of the folders in `tasks` follow, so that a vocabulary can spell them.
     """
-    rng = random.Random(name)
-    invented = ["".join(rng.choices(string.ascii_lowercase, k=6)) for _ in range(400)]
-    lines: list[str] = []
-    while words > 0:
-        task = rng.choice(list(TRANSFORM_TAG))
-        sentence = sample_sentence(task, rng)
-        text = f"{COPY_TAG}: {sentence.declarative}"
-        if not sentence.withheld:
-            text = f"{TRANSFORM_TAG[task]}: {sentence.transformed}"
-        lines.append(f"{rng.choice(invented)} {text}\n")
-        words -= len(lines[-1].split())
-    lines += [f"{example.target}\n" for task in tasks for example in load_splits(task)["train"]]
-    files.write_text(out, "".join(lines))
+
+    name: str
+    words: int
+    tasks: tuple[Source | str, ...] = ()
+
+    def write(self: "Text[str]", out: files.PathLike) -> None:
+        rng, words = random.Random(self.name), self.words
+        invented = ["".join(rng.choices(string.ascii_lowercase, k=6)) for _ in range(400)]
+        lines: list[str] = []
+        while words > 0:
+            task = rng.choice(list(TRANSFORM_TAG))
+            sentence = sample_sentence(task, rng)
+            text = f"{COPY_TAG}: {sentence.declarative}"
+            if not sentence.withheld:
+                text = f"{TRANSFORM_TAG[task]}: {sentence.transformed}"
+            lines.append(f"{rng.choice(invented)} {text}\n")
+            words -= len(lines[-1].split())
+        lines += [
+            f"{example.target}\n" for task in self.tasks for example in load_splits(task)["train"]
+        ]
+        files.write_text(out, "".join(lines))
 
 
-def write_splits(
-    *, out: files.PathLike, task: str, data: str | None = None, columns: str | None = None
-) -> None:
+@dataclasses.dataclass(frozen=True)
+class FewExamples(Spec, Generic[Source]):
     """A few examples of each split. Those of train are short, so that few shapes are compiled."""
-    if files.contents(out):
-        return
-    splits = load_splits(task, data, columns=columns)
-    splits["train"] = sorted(splits["train"][: 4 * EXAMPLES], key=lambda e: len(e.source.split()))
-    with files.building_folder(out) as folder:
-        for split, examples in splits.items():
-            lines = map(to_json_line, examples[:EXAMPLES])
-            files.write_text(folder / f"{split}.jsonl", "".join(lines))
+
+    task: Source | str
+    data: Source | None = None
+    columns: str | None = None
+
+    def write(self: "FewExamples[str]", out: files.PathLike) -> None:
+        if files.contents(out):
+            return
+        splits = load_splits(self.task, self.data, columns=self.columns)
+        splits["train"] = sorted(
+            splits["train"][: 4 * EXAMPLES], key=lambda e: len(e.source.split())
+        )
+        with files.building_folder(out) as folder:
+            for split, examples in splits.items():
+                lines = map(to_json_line, examples[:EXAMPLES])
+                files.write_text(folder / f"{split}.jsonl", "".join(lines))
 
 
-def write_checkpoint(*, out: files.PathLike, architecture: str, vocab: str) -> None:
+@dataclasses.dataclass(frozen=True)
+class RandomCheckpoint(Spec, Generic[Source]):
     """Random weights, in the format of the hub."""
-    if not files.contents(out):
-        export(architecture, out=out, vocab=vocab)
+
+    architecture: Source | str
+    vocab: Source
+
+    def write(self: "RandomCheckpoint[str]", out: files.PathLike) -> None:
+        if not files.contents(out):
+            export(self.architecture, out=out, vocab=self.vocab)
 
 
-def write_treebank(*, out: files.PathLike, kind: str) -> None:
-    rng = random.Random(kind)
-    sentence = _tree if kind == "constituency" else _arcs
-    files.write_text(out, "".join(f"{sentence(rng, rng.randint(3, 12))}\n" for _ in range(200)))
+@dataclasses.dataclass(frozen=True)
+class Treebank(Spec):
+    kind: str
+
+    def write(self, out: files.PathLike) -> None:
+        rng = random.Random(self.kind)
+        sentence = _tree if self.kind == "constituency" else _arcs
+        files.write_text(out, "".join(f"{sentence(rng, rng.randint(3, 12))}\n" for _ in range(200)))
 
 
 def _tree(rng: random.Random, words: int) -> str:
@@ -78,16 +107,19 @@ def _arcs(rng: random.Random, words: int) -> str:
     return "".join(f"{n}\tword\t_\t_\t_\t_\t{head}\tdep\t_\t_\n" for n, head in enumerate(heads, 1))
 
 
-def write_suites(*, out: files.PathLike) -> None:
+@dataclasses.dataclass(frozen=True)
+class Suites(Spec):
     """A few items for every subtask of every BabyLM suite."""
-    if files.contents(out):
-        return
-    rng = random.Random("suites")
-    sentences = [sample_sentence("passivization", rng).declarative for _ in range(_ITEMS)]
-    with files.building_folder(out) as folder:
-        for name, items in _suite_files(sentences):
-            lines = (json.dumps(item) + "\n" for item in items)
-            files.write_text(folder / f"{name}.jsonl", "".join(lines))
+
+    def write(self, out: files.PathLike) -> None:
+        if files.contents(out):
+            return
+        rng = random.Random("suites")
+        sentences = [sample_sentence("passivization", rng).declarative for _ in range(_ITEMS)]
+        with files.building_folder(out) as folder:
+            for name, items in _suite_files(sentences):
+                lines = (json.dumps(item) + "\n" for item in items)
+                files.write_text(folder / f"{name}.jsonl", "".join(lines))
 
 
 def _suite_files(sentences: list[str]) -> Iterator[tuple[str, list[Mapping[str, object]]]]:
@@ -107,28 +139,32 @@ def _suite_files(sentences: list[str]) -> Iterator[tuple[str, list[Mapping[str, 
         yield from ((f"glue_filtered/{name}.{split}", items) for split in ("train", "valid"))
 
 
-def write_synthetic_corpus(
-    *, out: files.PathLike, splits: Mapping[str, files.PathLike | None], columns: str | None = None
-) -> None:
+@dataclasses.dataclass(frozen=True)
+class SyntheticCorpus(Spec, Generic[Source]):
     """Statements, questions and passives from the tasks' grammars, one a line.
 
     It is not natural language, but with it the quickstart needs no download.
     As in fine-tuning, no sentence of the withheld kind is ever transformed; and no dev, test or
     gen sentence of the tasks in `splits`, from their folders or generated, occurs at all.
     """
-    if epath.Path(out).exists():
-        return
-    scored = {
-        example.source
-        for task, data in splits.items()
-        for name, examples in load_splits(task, data, columns=columns if data else None).items()
-        if name != "train"
-        for example in examples
-    }
-    rng, lines = random.Random("synthetic corpus"), list[str]()
-    while len(lines) < SYNTHETIC_SENTENCES:
-        sentence = sample_sentence(list(TRANSFORM_TAG)[rng.random() < 0.5], rng)
-        if sentence.declarative not in scored:
-            transform = not sentence.withheld and rng.random() < 0.5
-            lines.append(sentence.transformed if transform else sentence.declarative)
-    files.write_text(out, "\n".join([*lines, ""]))
+
+    splits: Mapping[str, Source | None]
+    columns: str | None = None
+
+    def write(self: "SyntheticCorpus[str]", out: files.PathLike) -> None:
+        if epath.Path(out).exists():
+            return
+        scored = {
+            example.source
+            for task, data in self.splits.items()
+            for name, examples in load_splits(task, data, columns=data and self.columns).items()
+            if name != "train"
+            for example in examples
+        }
+        rng, lines = random.Random("synthetic corpus"), list[str]()
+        while len(lines) < SYNTHETIC_SENTENCES:
+            sentence = sample_sentence(list(TRANSFORM_TAG)[rng.random() < 0.5], rng)
+            if sentence.declarative not in scored:
+                transform = not sentence.withheld and rng.random() < 0.5
+                lines.append(sentence.transformed if transform else sentence.declarative)
+        files.write_text(out, "\n".join([*lines, ""]))

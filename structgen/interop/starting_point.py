@@ -4,44 +4,28 @@ import dataclasses
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, get_args
+from typing import Any
 
 import jax
 
 from structgen import files
-from structgen.errors import InputError, unknown
-from structgen.families import sizes
+from structgen.errors import InputError
 from structgen.interop import loading
 from structgen.interop.model import Model, check_fit
 from structgen.models import networks
 from structgen.models.architecture import Architecture
 from structgen.models.networks import Params
-from structgen.settings import bindings
-from structgen.settings.bindings import Overrides, Settings
-from structgen.settings.schema import Examples, Precision
+from structgen.settings.schema import Examples
+from structgen.specs import StartSpec, Transfer
 from structgen.tasks import Example, encoding
 from structgen.tokens import order, vocabularies
 from structgen.tokens.cache import Text
 from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
-from structgen.training import precision
 from structgen.training.run_folder import RunFolder, conventions_of
 
 logger = logging.getLogger(__name__)
 
-Transfer = Literal["sampled", "fresh"]
-
 _TOKEN_TABLES = ("embedding", "output_embedding", "output_bias")
-
-
-class TrainingOptions(Overrides, total=False):
-    """The options that pre-training and fine-tuning share."""
-
-    vocab: files.PathLike | None
-    vocab_size: int | None
-    transfer: Transfer | None
-    dtype: Precision | None
-    stop_after: int | None
-    keep_checkpoints: int | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,40 +59,30 @@ class Start:
 
 
 class NamedModel:
-    """A model as the user named it: an architecture, or weights that exist."""
+    """The model that a spec names: an architecture, or weights that exist."""
 
-    def __init__(self, name: files.PathLike, options: TrainingOptions) -> None:
-        _check_options(options)
-        self.name, self.options = os.fspath(name), options
-        self.model, self._size = None, None
-        if loading.names_architecture(self.name):
-            self._size = sizes.parse_architecture(self.name)
-            self.family = self._size.section
+    def __init__(self, spec: StartSpec[files.PathLike]) -> None:
+        self.name, self.spec = os.fspath(spec.model), spec
+        self.model: Model | None = None
+        if spec.architecture:
+            self.architecture = spec.architecture
         else:
             self.model = loading.load_weights(self.name)
-            self.family = type(self.model.architecture)
-
-    def settings(self, recipe: str, out: RunFolder | None, **flags: Any) -> Settings:
-        if self._size and not (out and out.exists()):  # A run that has begun shows what is meant.
-            loading.refuse_namesake(self.name)
-        flags["dtype"] = self.options.get("dtype")
-        read = bindings.read_settings(recipe, self.options, self._size, flags=flags)
-        return precision.settled(read, out)
+            self.architecture = self.model.architecture
 
     def text_vocabulary(
         self, texts: Sequence[Text], out: RunFolder | None, default: Vocabulary | int | None = None
     ) -> Vocabulary:
         """The one given, else the model's own, else `default`, else one trained on `texts`."""
-        if (given := self.options.get("vocab")) is not None:
+        if (given := self.spec.vocab) is not None:
             return loading.load_any_vocabulary(given)
-        size = self.options.get("vocab_size")
-        own = self.model.require_vocabulary() if self.model else None
-        if own and not isinstance(own, IdVocabulary) and not self.options.get("transfer"):
-            if size not in (None, own.requested_size):
+        size = self.spec.vocab_size
+        if brought := self._words_of_the_model():
+            if size not in (None, brought.requested_size):
                 raise InputError(
                     f"{self.name} brings its own vocabulary. Drop --vocab-size, or add --transfer."
                 )
-            return own
+            return brought
         kept = _kept_vocabulary(out)
         if size is None and isinstance(default, Vocabulary):
             # A task may train its own vocabulary, and once did so on other lines.
@@ -123,22 +97,21 @@ class NamedModel:
         # Training may not repeat to the bit on another machine, so a run keeps to its first one.
         if kept and kept.requested_size == size:
             return kept
-        return vocabularies.trained_vocabulary(texts, size, self.family.vocabulary_kind)
+        return vocabularies.trained_vocabulary(texts, size, self.architecture.vocabulary_kind)
 
     def task_vocabulary(
-        self, splits: Mapping[str, Sequence[Example]], settings: Settings, out: RunFolder | None
+        self, splits: Mapping[str, Sequence[Example]], examples: Examples, out: RunFolder | None
     ) -> Vocabulary:
-        """Like `text_vocabulary`, but a new one is of whole words if `settings` say so."""
-        if not settings[Examples].whole_words:
+        """Like `text_vocabulary`, but a new one is of whole words if `examples` say so."""
+        if not examples.whole_words:
             return self.text_vocabulary(encoding.as_texts(splits["train"]), out)
-        if self.options.get("vocab_size") is not None:
+        if self.spec.vocab_size is not None:
             raise InputError(
                 "A vocabulary of whole words is as large as its task needs. Drop --vocab-size, or"
                 " add --no-whole-words."
             )
-        given, own = self.options.get("vocab"), self.model and self.model.require_vocabulary()
-        is_replaced = not own or isinstance(own, IdVocabulary) or self.options.get("transfer")
-        if given is None and is_replaced:
+        given = self.spec.vocab
+        if not self._words_of_the_model() and given is None:
             return encoding.word_vocabulary(splits)
         if not (brought := self.text_vocabulary([], out)).whole_words:
             raise InputError(
@@ -147,9 +120,14 @@ class NamedModel:
             )
         return brought
 
-    def start(self, settings: Settings, vocabulary: Vocabulary, out: RunFolder | None) -> Start:
+    def _words_of_the_model(self) -> Vocabulary | None:
+        """Its vocabulary, unless that is of bare ids or is to be replaced."""
+        brought = self.model.require_vocabulary() if self.model else None
+        return None if isinstance(brought, IdVocabulary) or self.spec.transfer else brought
+
+    def start(self, vocabulary: Vocabulary, out: RunFolder | None) -> Start:
         transfer = self._transfer(vocabulary)
-        architecture = self.model.architecture if self.model else settings[self.family]
+        architecture = self.architecture
         if self.model is None or transfer:
             architecture = architecture.with_vocab_size(vocabulary.size)
         is_its_own = self.model is not None and self.model.vocabulary is vocabulary
@@ -160,18 +138,20 @@ class NamedModel:
         return Start(self.name, architecture, vocabulary, self.model, transfer)
 
     def _transfer(self, vocabulary: Vocabulary) -> Transfer | None:
-        asked = self.options.get("transfer")
+        asked = self.spec.transfer
         if self.model is None:
             if asked:
                 raise InputError(
                     f"--transfer needs a trained model; {self.name} has random weights."
                 )
             return None
-        own = self.model.vocabulary
-        if asked or own is None or own.fingerprint == vocabulary.fingerprint:
+        trained = self.model.vocabulary
+        if asked or trained is None or trained.fingerprint == vocabulary.fingerprint:
             return asked
-        if isinstance(own, IdVocabulary):
-            logger.info("Sampling the new vocabulary's embeddings from the %s trained", own.count)
+        if isinstance(trained, IdVocabulary):
+            logger.info(
+                "Sampling the new vocabulary's embeddings from the %s trained", trained.count
+            )
             return "sampled"
         raise InputError(
             f"{self.name} was trained with another vocabulary. Drop --vocab to keep its own, or"
@@ -190,23 +170,6 @@ def _has_same_tokens(kept: Vocabulary, vocabulary: Vocabulary) -> bool:
         return True
     # A run may have begun with a blank entry as its end token, which is part of the fingerprint.
     return kept.stored == vocabulary.stored and not kept.decode([kept.eos_id], show_special=True)
-
-
-def _check_options(options: TrainingOptions) -> None:
-    known = TrainingOptions.__optional_keys__
-    for name in sorted(options.keys() - known):
-        raise unknown("option", name, known)
-    if (transfer := options.get("transfer")) and transfer not in get_args(Transfer):
-        raise unknown("transfer", transfer, get_args(Transfer))
-    if options.get("vocab") is not None and options.get("vocab_size") is not None:
-        raise InputError("--vocab has a size already. Give either it or --vocab-size.")
-    counts = {
-        "stop-after": options.get("stop_after"),
-        "keep-checkpoints": options.get("keep_checkpoints"),
-    }
-    for flag, count in counts.items():
-        if count is not None and count < 1:
-            raise InputError(f"--{flag} must be at least 1, not {count}.")
 
 
 def transfer_embeddings(

@@ -35,8 +35,13 @@ class Mixture:
     vocabulary: Vocabulary | int | None = None  # What a task brings: one, or the size to train.
 
 
+def holds_ids(path: str) -> bool:
+    """Whether it is a structural corpus, and not text."""
+    return (epath.Path(path) / RECORD).is_file()
+
+
 def open_part(path: str, rate: float | None = None, *, held_out: bool = False) -> Part:
-    if (epath.Path(path) / RECORD).is_file():
+    if holds_ids(path):
         return Part(path, cache.open_store(path), rate, unrepeated_sequences(path))
     return Part(path, open_held_out(path) if held_out else open_corpus([path]), rate)
 

@@ -2,13 +2,14 @@
 
 import dataclasses
 import difflib
+import functools
 import importlib.resources
 import importlib.util
 import os
 import tokenize
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypedDict
+from typing import Any, Generic, NamedTuple
 
 import gin
 import numpy as np
@@ -20,19 +21,8 @@ from structgen.settings import limits, schema
 from structgen.settings.schema import CausalModeling, Optimizer, Section, SpanCorruption, Training
 
 _MAX_NESTING = 50  # Of included files, and of macros that stand for macros.
+FLAGS = ("steps", "batch_size", "learning_rate", "seed", "checkpoint_every")
 _STEPS, _WARMUP, _END = "Training.steps", "Optimizer.warmup_steps", "Optimizer.decay_until"
-
-
-class Overrides(TypedDict, total=False):
-    """Changes to the defaults. Files apply first, then the named values, then `gin` bindings."""
-
-    steps: int | None
-    batch_size: int | None
-    learning_rate: float | None
-    seed: int | None
-    checkpoint_every: int | None
-    gin_files: files.Paths
-    gin: Sequence[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,6 +74,15 @@ class Settings:
             if section is not schema.Layout and (with_architecture or section in schema.SECTIONS)
         )
 
+    def as_bindings(self) -> list[str]:
+        """Those that give these settings to a command, whatever its defaults."""
+        return [
+            f"{section}.{name} = {value!r}"
+            for section, values in self.as_dict().items()
+            for name, value in values.items()
+            if not (self.is_precision_open and (section, name) == ("Training", "dtype"))
+        ]
+
     def as_gin(self) -> str:
         """A gin file. The architecture is in comments, or reusing it would overrule MODEL."""
         marks = ("" if section in schema.SECTIONS else "# " for section in self.sections)
@@ -101,21 +100,19 @@ def read_settings(
     flags: Mapping[str, Any] | None = None,
     changes: Mapping[str, Any] | None = None,
 ) -> Settings:
-    """The settings of `t5x_configs/runs/{run}.gin` and of `size`, with `Overrides`.
+    """The settings of `t5x_configs/runs/{run}.gin` and of `size`, as a command changes them.
 
+    Of `overrides`, the `gin_files` apply first, then any of `FLAGS`, then the `gin` bindings.
     `flags` are further named values, and `changes` are bindings that need no parsing. An
     architecture's `vocab_size` is 1 until the caller has a vocabulary.
     """
-    overrides = overrides or {}
-    if isinstance(read := overrides.get("gin"), Settings):  # By an experiment, when it planned.
-        return read
     bound = _Bindings()
     if run:
         bound.include(f"t5x_configs/runs/{run}.gin")
     if size:
         bound.include_size(size)
     bound.close([size.section] if size else [])
-    bound.override(overrides, flags or {}, changes or {})
+    bound.override(overrides or {}, flags or {}, changes or {})
     settings = bound.build()
     if Training in settings:
         _check_schedule(settings[Training].steps, settings[Optimizer])
@@ -157,6 +154,7 @@ class _Inert(config_parser.ParserDelegate):
         return Macro(macro_name)
 
 
+@functools.lru_cache(maxsize=256)  # A grid reads the same files for each of its cells.
 def statements(text: str, origin: str) -> list[Any]:
     """What gin's parser makes of `text`. Errors cite `origin`."""
     try:
@@ -200,7 +198,7 @@ class _Bindings:
                 case config_parser.ImportStatement(module):
                     _import(module, place)
                 case config_parser.BindingStatement(scope, selector, field, value):
-                    name = ".".join(filter(None, [selector.removeprefix("structgen."), field]))
+                    name = ".".join(filter(None, [selector, field]))
                     self.bind(f"{scope}/{name}" if scope else name, value, f"{place}: ")
 
     def bind(self, name: str, value: Any, place: str) -> None:
@@ -211,9 +209,8 @@ class _Bindings:
     def close(self, sections: list[type]) -> None:
         """The defaults are in. They decide which sections the run has."""
         named = {name.partition(".")[0] for name in self.values}
-        if (
-            schema.Examples.__name__ in named
-        ):  # Any run on a task has controls, and none by default.
+        # Any run on a task has controls, and none by default.
+        if schema.Examples.__name__ in named:
             named.add(schema.TrainingSet.__name__)
         self.sections = sections + [s for s in schema.SECTIONS if s.__name__ in named]
         self.known = [f"{s.__name__}.{name}" for s in self.sections for name in schema.bindable(s)]
@@ -225,12 +222,12 @@ class _Bindings:
         paper = self.get(_STEPS), self.get(_WARMUP)
         for path in files.as_paths(overrides.get("gin_files", ())):
             self.include(path)
-        named = {name: overrides.get(name) for name in Overrides.__annotations__} | dict(flags)
+        named = {name: overrides.get(name) for name in FLAGS} | dict(flags)
         given = {
             # A flag has the name of its setting, in the first section that has one.
             next(name for name in self.known if name.endswith(f".{flag}")): _plain(value)
             for flag, value in named.items()
-            if value is not None and not flag.startswith("gin")
+            if value is not None
         }
         # A warm-up that a file sets without a number of steps has nothing to be in proportion to.
         is_tied = self.get(_STEPS) != paper[0] or self.get(_WARMUP) == paper[1]

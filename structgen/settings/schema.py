@@ -1,6 +1,7 @@
 """The settings of runs. The papers' values are in `t5x_configs/`, and models' are in `families`."""
 
 import dataclasses
+import functools
 from typing import Annotated, Any, Literal, TypeVar, cast, dataclass_transform
 
 import pydantic
@@ -39,11 +40,32 @@ class Training:
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     dropout: Share
     dtype: Precision = "float32"  # Unless it is bound, `training.precision` decides.
+    # Before the first regular checkpoint, there is one at each power of this: 1, 2, 4, 8 and so on.
+    checkpoint_ratio: Annotated[float, Field(ge=1.1)] | None = None
 
     def __post_init__(self) -> None:
         limits.CHECKPOINTS.check(
             "steps / checkpoint_every", -(-self.steps // self.checkpoint_every)
         )
+
+    @property
+    def regular_steps(self) -> list[int]:
+        """Those of the evenly spaced checkpoints, and the last."""
+        return [*range(self.checkpoint_every, self.steps, self.checkpoint_every), self.steps]
+
+    @property
+    def scheduled_steps(self) -> tuple[int, ...]:
+        """All at which the run is evaluated and saved, in order."""
+        return _scheduled_steps(self)
+
+
+@functools.lru_cache(maxsize=64)  # The loop asks at every dispatch.
+def _scheduled_steps(training: Training) -> tuple[int, ...]:
+    regular, early, power = training.regular_steps, set[int](), 1.0
+    while training.checkpoint_ratio and power < regular[0]:
+        early.add(round(power))
+        power *= training.checkpoint_ratio
+    return tuple(sorted(early.union(regular)))
 
 
 @section

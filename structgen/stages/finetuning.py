@@ -13,11 +13,13 @@ from structgen.eval.exposure import Exposure
 from structgen.eval.finetuning_scores import FinetuningScores, split_name
 from structgen.eval.task_lengths import Lengths, Room, encode_splits
 from structgen.interop import habits_read, notes
-from structgen.interop.starting_point import NamedModel, Start, TrainingOptions
+from structgen.interop.starting_point import Start
 from structgen.settings import bindings
 from structgen.settings.bindings import Settings
-from structgen.settings.schema import Decoding, Examples, Training, TrainingSet
+from structgen.settings.schema import Decoding, Examples, TrainingSet
+from structgen.specs import TaskData, TrainSpec
 from structgen.stages import job, measuring
+from structgen.stages.options import Command, TrainingOptions
 from structgen.tasks import Example, Task, controls, open_task
 from structgen.tasks.columns import Listed
 from structgen.tasks.encoding import EncodedExamples
@@ -44,7 +46,7 @@ def finetune(
     with_tasks: files.Paths | None = None,
     as_copies: str | Sequence[str] | None = None,
     disambiguated: str | None = None,
-    measure: measuring.Measure | Sequence[measuring.Measure] = (),
+    measure: measuring.Measures = (),
     show: int | None = None,
     **options: Unpack[TrainingOptions],
 ) -> dict[str, Any]:
@@ -57,11 +59,9 @@ def finetune(
     `disambiguated` control what the training set holds: see `TrainingSet`. Returns the results, or
     with `show`, that many decoded examples.
     """
-    run = job.check_destination(out, show)
-    opened, source = open_task(task, data, columns), NamedModel(model, options)
-    settings = source.settings(
-        source.family.task_recipe,
-        run,
+    command = Command(model, measure, options)
+    settings = command.settings(
+        command.family.task_recipe,
         loss=loss,
         whole_words=whole_words,
         train_size=train_size,
@@ -72,17 +72,40 @@ def finetune(
         as_copies=as_copies,
         disambiguated=disambiguated,
     )
-    tasks, asked = controls.open_tasks(opened, with_tasks, settings[TrainingSet])
-    settings, is_controlled = settings.with_section(asked), asked != TrainingSet()
-    training, limits = settings[Training], settings[Examples]
-    if limits.loss == "all" and not source.family.is_decoder:
-        raise InputError(f"{model} has an encoder, and writes only targets. Drop --loss all.")
+    # Text may list several tasks, with commas. A list may hold paths that have commas themselves.
+    listed = () if isinstance(with_tasks, str | None) else files.as_paths(with_tasks)
+    examples: TaskData[files.PathLike] = TaskData(
+        settings[TrainingSet],
+        settings[Decoding],
+        task,
+        mean_from_step,
+        data=data,
+        columns=columns,
+        with_tasks=tuple(listed),
+        eval_limit=eval_limit,
+    )
+    return run_finetuning(command.spec(examples, settings), out, show)
+
+
+def run_finetuning(
+    spec: TrainSpec[files.PathLike, TaskData[files.PathLike]],
+    out: files.PathLike | None,
+    show: int | None = None,
+) -> dict[str, Any]:
+    run = job.check_destination(out, show)
+    opened = open_task(spec.data.task, spec.data.data, spec.data.columns)
+    spec, source = job.settle(spec, run)
+    tasks, asked = controls.open_tasks(opened, spec.data.with_tasks, spec.data.training_set)
+    settings, is_controlled = spec.settings.with_section(asked), asked != TrainingSet()
+    training, limits, eval_limit = spec.training, settings[Examples], spec.data.eval_limit
+    if limits.loss == "all" and not source.architecture.is_decoder:
+        raise InputError(f"{source.name} has an encoder, and writes only targets. Drop --loss all.")
     if eval_limit is not None and eval_limit < 1:
         raise InputError(f"--eval-limit must be at least 1, not {eval_limit}.")
-    if mean_from_step > training.steps:
+    if spec.data.mean_from_step > training.steps:
         raise InputError(f"--mean-from-step is past the last step, {training.steps:,}. Lower it.")
-    measures = measuring.requests(measure, task, data, columns)
-    room = Room.of_training(settings, bindings.read_settings(source.family.task_recipe))
+    measures = measuring.requests(spec.measures, spec.data)
+    room = Room.of_training(settings, bindings.read_settings(source.architecture.task_recipe))
     job.check_early("finetune", _as_grown(settings, room, run), run)
 
     tasks = editions.as_begun(tasks, run, source.model.history if source.model else [])
@@ -98,7 +121,7 @@ def finetune(
     whole = [example for part in parts for example in part.splits["train"]]
     added = list(filter(controls.is_added, composed.examples))
     texts = {"train": whole, "added": added} | held_out
-    start = source.start(settings, source.task_vocabulary(texts, settings, run), run)
+    start = source.start(source.task_vocabulary(texts, limits, run), run)
 
     exposure = _exposure(start, composed)
     held_out = task_scores.as_begun(held_out, run.begun_with() if run else None)
@@ -116,10 +139,11 @@ def finetune(
     pairs = (train.prompts, train.targets, training.seed, training.batch_size)
     stream = (
         JoinedPairBatches(*pairs, limits.loss == "all")
-        if source.family.is_decoder
+        if source.architecture.is_decoder
         else PairBatches(*pairs)
     )
-    scores = FinetuningScores(parts, encoded, exposure, settings[Decoding])
+    early_steps = set(training.scheduled_steps) - set(training.regular_steps)
+    scores = FinetuningScores(parts, encoded, exposure, settings[Decoding], early_steps=early_steps)
     described = {
         "task": opened.name,
         "examples": {name: len(split.examples) for name, split in encoded.items()},
@@ -131,17 +155,17 @@ def finetune(
     ready = job.Job(
         "finetune",
         start,
-        settings,
+        spec.with_settings(settings),
         stream,
         data_record,
         sources,
         scores,
-        functools.partial(scores.results, described, mean_from_step, run),
+        functools.partial(scores.results, described, spec.data.mean_from_step, run),
         {name: dataclasses.replace(each, exposure=exposure) for name, each in measures.items()},
         functools.partial(training_sets.keep, kept),
     )
     if run:
-        return ready.run(run, options)
+        return ready.run(run)
     contents = {"training_set": described["training_set"]} if is_controlled else {}
     return ready.examples(show or 0) | contents
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -11,19 +12,21 @@ import numpy as np
 from structgen import files, hosts
 from structgen.errors import InputError
 from structgen.eval.evaluator import Evaluator, Request
-from structgen.eval.likelihood import Runner
+from structgen.inference.network_models import ready_to_run
+from structgen.interop import loading
 from structgen.interop.model import Model
-from structgen.interop.starting_point import Start, TrainingOptions
+from structgen.interop.starting_point import NamedModel, Start
 from structgen.models import networks
 from structgen.records import RunRecord
 from structgen.settings import limits
 from structgen.settings.bindings import Settings
-from structgen.settings.schema import CausalModeling, Layout, Optimizer, SpanCorruption, Training
+from structgen.settings.schema import CausalModeling, Layout, SpanCorruption, Training
+from structgen.specs import Data, TrainSpec
 from structgen.stages import measuring
 from structgen.tokens.batches import Batches
 from structgen.tokens.span_corruption import span_lengths
 from structgen.tokens.vocabularies import is_vocabulary
-from structgen.training import checkpoints, loop, sharding, supervision
+from structgen.training import checkpoints, loop, precision, sharding, supervision
 from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder
 from structgen.training.trainer import Trainer
@@ -43,19 +46,29 @@ def check_destination(out: files.PathLike | None, show: int | None) -> RunFolder
     return None if out is None else RunFolder(out)
 
 
-def check_devices(settings: Settings) -> int:
+def settle(
+    spec: TrainSpec[files.PathLike, Data], run: RunFolder | None
+) -> tuple[TrainSpec[files.PathLike, Data], NamedModel]:
+    """`spec` in the precision that it will train in, and the model that it starts from."""
+    has_begun = run is not None and run.exists()  # Such a run shows what its model's name meant.
+    if spec.start.architecture and not has_begun:
+        loading.refuse_namesake(os.fspath(spec.start.model))
+    model = NamedModel(spec.start)
+    return spec.with_settings(precision.settled(spec.settings, run)), model
+
+
+def check_devices(training: Training, layout: Layout) -> int:
     """The examples that all devices together take at once."""
-    batch_size, layout = settings[Training].batch_size, settings[Layout]
     if supervision.current().is_rehearsal:
-        return batch_size
+        return training.batch_size
     mesh = sharding.build_mesh(layout)
-    return batch_size // sharding.count_microbatches(batch_size, layout, mesh)
+    return training.batch_size // sharding.count_microbatches(training.batch_size, layout, mesh)
 
 
 def check_early(kind: str, settings: Settings, run: RunFolder | None) -> None:
     """What can be refused before any data is prepared, which may take minutes."""
     if run is not None:
-        check_devices(settings)
+        check_devices(settings[Training], settings[Layout])
         run.check(kind=kind)
         run.check(settings=settings.deciding())
 
@@ -64,7 +77,7 @@ def check_early(kind: str, settings: Settings, run: RunFolder | None) -> None:
 class Job:
     kind: str
     start: Start
-    settings: Settings
+    spec: TrainSpec[files.PathLike, Any]
     batches: Batches
     data: Mapping[str, Any]  # Fingerprints and sizes: what must not change on resuming.
     sources: Mapping[str, Any]  # Names and paths, which may.
@@ -86,22 +99,22 @@ class Job:
     def _decode(self, ids: np.ndarray, mask: np.ndarray) -> str:
         return self.start.vocabulary.decode(ids[mask].tolist(), show_special=True)
 
-    def run(self, run: RunFolder, options: TrainingOptions) -> dict[str, Any]:
+    def run(self, run: RunFolder) -> dict[str, Any]:
         """Trains, or resumes, and returns what `results.json` holds."""
-        start, training, layout = self.start, self.settings[Training], self.settings[Layout]
+        start, training, layout = self.start, self.spec.training, self.spec.layout
         # A run that is finished or rehearsed may be opened on a far smaller machine.
         if not (run.exists() or supervision.current().is_rehearsal):
             self._check_memory()
         record = self._record()
         if self.measures:  # Another run's folder is refused as that, and not for its measures.
             run.check(**vars(record))
-        measures = measuring.Measures(self.measures, run, start, record)
+        measures = measuring.RunMeasures(self.measures, run, start, record)
         with run.claimed(record, start.vocabulary):
             network = start.architecture.network(training.dtype, layout.rematerialize)
-            trainer = Trainer(network, training, self.settings[Optimizer], layout)
+            trainer = Trainer(network, training, self.spec.optimizer, layout)
             if hosts.is_primary() and not is_vocabulary(run.vocabulary):
                 start.vocabulary.save(run.vocabulary)
-            run.write_text(run.gin_file, self.settings.as_gin())
+            run.write_text(run.gin_file, self.spec.settings.as_gin())
             self.on_claimed(run)
             weights = "trained" if start.model else "random"
             described = f"{record.parameters:,} parameters, from {weights} weights"
@@ -113,8 +126,8 @@ class Job:
                 lambda: start.params(training.seed),
                 lambda params, step: self._evaluate(trainer, run, measures, params, step),
                 len(self.evaluator.subtasks),
-                options.get("stop_after"),
-                options.get("keep_checkpoints"),
+                self.spec.stop_after,
+                self.spec.keep_checkpoints,
             )
             results = self._results(lines)
             measures.catch_up(checkpoints.scheduled(results["step"], training))
@@ -124,15 +137,15 @@ class Job:
 
     def _check_memory(self) -> None:
         """By floors that no compiler gets under: the weights, and the logits in half precision."""
-        start, settings = self.start, self.settings
+        start, objective = self.start, self.spec.objective
         if start.model is None:
             sharding.check_weights(start.name, start.architecture)
         targets = 1
-        if SpanCorruption in settings:
-            targets = span_lengths(settings[SpanCorruption]).targets
-        elif CausalModeling in settings:
-            targets = settings[CausalModeling].length - 1
-        examples = check_devices(settings)
+        if isinstance(objective, SpanCorruption):
+            targets = span_lengths(objective).targets
+        elif isinstance(objective, CausalModeling):
+            targets = objective.length - 1
+        examples = check_devices(self.spec.training, self.spec.layout)
         sharding.check_memory(
             f"{examples:,} examples at once",
             2 * examples * targets * start.architecture.vocab_size // jax.device_count(),
@@ -142,7 +155,7 @@ class Job:
     def _record(self) -> RunRecord:
         return RunRecord(
             self.kind,
-            settings=self.settings.deciding(),
+            settings=self.spec.settings.deciding(),
             data=self.data,
             vocabulary=self.start.vocabulary.describe(),
             architecture=self.start.architecture.record(),
@@ -156,13 +169,13 @@ class Job:
         self,
         trainer: Trainer,
         run: RunFolder,
-        measures: measuring.Measures,
+        measures: measuring.RunMeasures,
         params: networks.Params,
         step: int,
     ) -> Iterator[Line]:
         start, evaluator = self.start, self.evaluator
         model = Model(str(run.path), start.architecture, params, start.vocabulary, {})
-        runner = Runner(model, trainer)
+        runner = ready_to_run(model, trainer)
         for subtask in evaluator.subtasks:
             yield evaluator.log(evaluator.score(runner, subtask), subtask, run, step)
         measures.take(params, step)
@@ -173,7 +186,7 @@ class Job:
         return {
             "kind": self.kind,
             "step": step,
-            "finished": step == self.settings[Training].steps,
+            "finished": step == self.spec.training.steps,
             "loss": last["loss"],
             "tokens": last["tokens"],
             "passes": last["passes"],

@@ -3,8 +3,8 @@
 import collections
 import dataclasses
 import functools
-import inspect
 import logging
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,12 +15,14 @@ from structgen.errors import unknown
 from structgen.eval.evaluator import Request
 from structgen.eval.style import Style, of_habits
 from structgen.eval.writing import style_of
+from structgen.inference.network_models import ready_to_run
 from structgen.interop.habits_read import habits_read
 from structgen.interop.loading import load_weights
 from structgen.interop.model import Model
 from structgen.interop.starting_point import Start
 from structgen.models.networks import Params
 from structgen.records import RunRecord
+from structgen.specs import SuiteSpec, TaskData
 from structgen.stages import evaluation
 from structgen.training import checkpoints, sharding
 from structgen.training.run_folder import RunFolder
@@ -28,32 +30,38 @@ from structgen.training.run_folder import RunFolder
 logger = logging.getLogger(__name__)
 
 Measure = str | Mapping[str, Any]  # A suite, or the arguments of `evaluate`.
-_SET_BY_THE_RUN = ("model", "out", "vocab", "checkpoints")
+Measures = Measure | Sequence[Measure]
 
 
-def requests(
-    measures: Measure | Sequence[Measure],
-    task: files.PathLike | None = None,
-    data: files.PathLike | None = None,
-    columns: str | Sequence[str] | None = None,
-) -> dict[str, Request]:
-    """Checked requests, by the name of their folder. One that needs a task gets the run's own."""
-    known = inspect.signature(evaluation.evaluate).parameters.keys() - _SET_BY_THE_RUN
-    found, counts = {}, collections.Counter[str]()
+def read_measures(measures: Measures) -> tuple[SuiteSpec[Any], ...]:
+    """From the argument `measure`."""
+    known, specs = [field.name for field in dataclasses.fields(SuiteSpec)], []
     for measure in [measures] if isinstance(measures, str | Mapping) else measures:
         arguments = dict(measure) if isinstance(measure, Mapping) else {"suite": measure}
         for option in sorted(arguments.keys() - known):
             raise unknown("option of a measure", option, known)
-        kind = evaluation.SUITES.get(arguments.setdefault("suite", ""))
-        if kind and "task" in kind.options and "task" not in arguments:
-            arguments = {"task": task, "data": data, "columns": columns} | arguments
-        request = evaluation.as_request(**arguments)
+        specs.append(evaluation.suite_spec(**{"suite": ""} | arguments))
+    return tuple(specs)
+
+
+def requests(
+    measures: Iterable[SuiteSpec[files.PathLike]], trained_on: TaskData[files.PathLike] | None
+) -> dict[str, Request]:
+    """Checked requests, by the name of their folder. One that needs a task gets the run's own."""
+    named, counts = {}, collections.Counter[str]()
+    for measure in measures:
+        kind = evaluation.SUITES.get(os.fspath(measure.suite))
+        if trained_on and kind and "task" in kind.options and measure.task is None:
+            defaults = {name: getattr(trained_on, name) for name in ("task", "data", "columns")}
+            request = evaluation.as_request(**defaults | measure.given())
+        else:
+            request = evaluation.request_for(measure)
         counts[name := evaluation.find_suite(request)[0]] += 1
-        found[name if counts[name] == 1 else f"{name}-{counts[name]}"] = request
-    return found
+        named[name if counts[name] == 1 else f"{name}-{counts[name]}"] = request
+    return named
 
 
-class Measures:
+class RunMeasures:
     """Those of one run. Making them reads and checks their data, and compiles nothing."""
 
     def __init__(
@@ -87,7 +95,7 @@ class Measures:
     @functools.cached_property
     def _style_of_start(self) -> Style:
         """Where an earlier run's text is gone, only the weights that it gave can tell."""
-        return style_of(self._start.model) if self._start.model else {}
+        return style_of(ready_to_run(self._start.model)) if self._start.model else {}
 
     def take(self, params: Params, step: int) -> None:
         if not self._requests:

@@ -12,7 +12,7 @@ from structgen.errors import InputError
 from structgen.eval import training_sets
 from structgen.eval.perplexity import HeldOutLoss
 from structgen.interop import habits_read, notes
-from structgen.interop.starting_point import NamedModel, Start, TrainingOptions
+from structgen.interop.starting_point import NamedModel, Start
 from structgen.mixtures import open_mixture
 from structgen.mixtures.held_out import (
     check_vocabulary,
@@ -20,10 +20,11 @@ from structgen.mixtures.held_out import (
     training_text,
     without_copies,
 )
-from structgen.mixtures.parts import Mixture, PackedCorpus, Packer, Part, open_part
-from structgen.settings.bindings import Settings
+from structgen.mixtures.parts import Mixture, PackedCorpus, Packer, Part, holds_ids, open_part
 from structgen.settings.schema import CausalModeling, Packing, SpanCorruption, Training
+from structgen.specs import Objective, TextData, TrainSpec
 from structgen.stages import job, measuring
+from structgen.stages.options import Command, TrainingOptions
 from structgen.tokens import batches, habits, span_corruption
 from structgen.tokens.habits import Habits
 from structgen.tokens.order import Order, Phase
@@ -50,7 +51,7 @@ def pretrain(
     switch_step: int | None = None,
     held_out: files.PathLike | None = None,
     show: int | None = None,
-    measure: measuring.Measure | Sequence[measuring.Measure] = (),
+    measure: measuring.Measures = (),
     **options: Unpack[TrainingOptions],
 ) -> dict[str, Any]:
     """Pre-trains `model` on `corpus` or `task` into `out`, or resumes that run.
@@ -60,26 +61,48 @@ def pretrain(
     each corpus's first lines. Each `measure`, a suite or the arguments of `evaluate`, is taken at
     every checkpoint. Returns the results, or with `show`, that many decoded examples.
     """
+    command = Command(model, measure, options)
+    on_structure = any(map(holds_ids, files.as_paths(corpus)))
+    settings = command.settings(command.family.recipe(on_structure))
+    data: TextData[files.PathLike] = TextData(
+        settings[Packing],
+        corpus=tuple(files.as_paths(corpus)),
+        task=task,
+        rates=rates,
+        then_corpus=tuple(files.as_paths(then_corpus)),
+        then_task=then_task,
+        switch_step=switch_step,
+        held_out=held_out,
+    )
+    return run_pretraining(command.spec(data, settings), out, show)
+
+
+def run_pretraining(
+    spec: TrainSpec[files.PathLike, TextData[files.PathLike]],
+    out: files.PathLike | None,
+    show: int | None = None,
+) -> dict[str, Any]:
     run = job.check_destination(out, show)
-    measures = measuring.requests(measure)
-    source = NamedModel(model, options)
-    phases = [open_mixture(corpus, task, rates)]
-    if then_corpus or then_task:
-        phases.append(open_mixture(then_corpus, then_task))
+    measures = measuring.requests(spec.measures, None)
+    spec, source = job.settle(spec, run)
+    text, training = spec.data, spec.training
+    phases = [open_mixture(text.corpus, text.task, text.rates)]
+    if text.then_corpus or text.then_task:
+        phases.append(open_mixture(text.then_corpus, text.then_task))
     parts = [part for phase in phases for part in phase.parts]
+    held_out = text.held_out
     validation = [] if held_out is None else [open_part(os.fspath(held_out), held_out=True)]
     id_count = _id_count([*parts, *validation])
-    settings = source.settings(source.family.recipe(on_structure=bool(id_count)), run)
-    first_steps = _first_steps(len(phases), switch_step, settings[Training].steps)
-    job.check_early("pretrain", settings, run)
+    first_steps = _first_steps(len(phases), text.switch_step, training.steps)
+    job.check_early("pretrain", spec.settings, run)
     _check_files(validation, parts, run)
 
-    share = 0.0 if validation else settings[Packing].held_out_share
-    start = source.start(settings, _vocabulary(source, phases, id_count, share, run), run)
+    share = 0.0 if validation else text.packing.held_out_share
+    start = source.start(_vocabulary(source, phases, id_count, share, run), run)
     check_vocabulary(start.vocabulary, parts if share else validation)
-    length, objective = _objective(settings, start)
-    packer = Packer(start.vocabulary, settings[Packing], length)
-    ordered = functools.partial(_order, phases, first_steps, settings[Training])
+    length, objective = _objective(spec.objective, start)
+    packer = Packer(start.vocabulary, text.packing, length)
+    ordered = functools.partial(_order, phases, first_steps, training)
     taken = [_tokenized(part, packer, run) for part in (*parts, *validation)]
     present = [part for part in taken if part]
     if run and len(present) < len(taken):
@@ -90,7 +113,7 @@ def pretrain(
     clean = without_copies(scored, corpora, packer, began_with_them=began_with_them)
     copies = {_COPIES: clean.copies} if any(clean.copies) else {}
     order = ordered([len(corpus.train) for corpus in corpora])
-    steps, batch_size = settings[Training].steps, settings[Training].batch_size
+    steps, batch_size = training.steps, training.batch_size
     stream = batches.ChunkBatches([c.train for c in corpora], objective, order, batch_size)
     for use in _uses(corpora, stream, steps):
         logger.info(
@@ -105,7 +128,7 @@ def pretrain(
     }
     names = {
         "corpora": [part.name for part in parts],
-        "tasks": [name for name in (task, then_task) if name],
+        "tasks": [name for name in (text.task, text.then_task) if name],
         "held_out": validation[0].name if validation else None,
         **({} if id_count else _habits(corpora, start.vocabulary)),
     }
@@ -118,12 +141,13 @@ def pretrain(
             "held_out_overlap": clean.overlaps,
         } | copies
 
-    evaluator = HeldOutLoss(clean.corpora, objective, job.check_devices(settings) if run else 1)
+    at_once = job.check_devices(training, spec.layout) if run else 1
+    evaluator = HeldOutLoss(clean.corpora, objective, at_once)
     keep = functools.partial(training_sets.keep, _inherited_files(start))
     ready = job.Job(
-        "pretrain", start, settings, stream, data, names, evaluator, summarize, measures, keep
+        "pretrain", start, spec, stream, data, names, evaluator, summarize, measures, keep
     )
-    return ready.run(run, options) if run else ready.examples(show or 0)
+    return ready.run(run) if run else ready.examples(show or 0)
 
 
 def _habits(corpora: Sequence[PackedCorpus], vocabulary: Vocabulary) -> dict[str, list[Habits]]:
@@ -179,25 +203,23 @@ def _vocabulary(
     run: RunFolder | None,
 ) -> Vocabulary:
     if id_count is not None:
-        if source.options.get("vocab") or source.options.get("vocab_size"):
+        if source.spec.vocab or source.spec.vocab_size:
             raise InputError("A structural corpus is ids already. Drop --vocab and --vocab-size.")
-        return IdVocabulary(id_count, 0 if source.family.is_decoder else SENTINELS)
+        return IdVocabulary(id_count, 0 if source.architecture.is_decoder else SENTINELS)
     parts = (part.content for phase in phases for part in phase.parts)
     texts = [training_text(text, share) for text in parts if not isinstance(text, TokenStore)]
     brought = [phase.vocabulary for phase in phases if phase.vocabulary is not None]
-    chosen = source.model or source.options.get("vocab") or source.options.get("vocab_size")
-    if not chosen and len({getattr(own, "fingerprint", own) for own in brought}) > 1:
+    chosen = source.model or source.spec.vocab or source.spec.vocab_size
+    if not chosen and len({getattr(each, "fingerprint", each) for each in brought}) > 1:
         raise InputError(
             "One run has one vocabulary, and the two tasks ask for different ones. Choose tasks"
             " that agree, or decide with --vocab or --vocab-size."
         )
     vocabulary = source.text_vocabulary(texts, run, brought[-1] if brought else None)
     used = (vocabulary.fingerprint, vocabulary.requested_size)
-    if chosen and any(getattr(own, "fingerprint", own) not in used for own in brought):
+    if chosen and any(getattr(each, "fingerprint", each) not in used for each in brought):
         logger.warning("The model's vocabulary, or the one asked for, replaces the task's own.")
-    is_given = source.options.get("vocab") or (
-        source.model and source.model.vocabulary is vocabulary
-    )
+    is_given = source.spec.vocab or (source.model and source.model.vocabulary is vocabulary)
     saw_held_out = share and not conventions_of(run).keeps_held_out_apart
     if saw_held_out and vocabulary.requested_size and not is_given:
         logger.warning(
@@ -242,12 +264,13 @@ def _finished(
     return {key: value for key, value in results.items() if key != "format_version"}
 
 
-def _objective(settings: Settings, start: Start) -> tuple[int, batches.Objective]:
+def _objective(objective: Objective, start: Start) -> tuple[int, batches.Objective]:
     """The length of a chunk, and what is made of it."""
-    if SpanCorruption in settings:
-        lengths = span_corruption.span_lengths(settings[SpanCorruption])
+    if isinstance(objective, SpanCorruption):
+        lengths = span_corruption.span_lengths(objective)
         return lengths.chunk, batches.span_objective(lengths, start.vocabulary)
-    length, context = settings[CausalModeling].length, start.architecture.context
+    assert isinstance(objective, CausalModeling)
+    length, context = objective.length, start.architecture.context
     if context and length > context:
         raise InputError(
             f"CausalModeling.length = {length:,} is more than the context of {start.name},"

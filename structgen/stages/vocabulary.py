@@ -7,6 +7,7 @@ from structgen import files
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
 from structgen.mixtures.held_out import training_text
+from structgen.specs import VocabularySpec
 from structgen.tokens import vocabularies
 
 logger = logging.getLogger(__name__)
@@ -24,14 +25,19 @@ def train_vocabulary(
 
     The first `held_out_share` of each corpus's lines are left out, as pre-training leaves them out.
     """
-    if not 0 <= held_out_share < 1:
-        raise InputError(f"--held-out-share must be from 0 to under 1, not {held_out_share}.")
-    texts = [training_text(open_corpus([path]), held_out_share) for path in files.as_paths(corpus)]
+    spec = VocabularySpec(tuple(files.as_paths(corpus)), size, kind, held_out_share)
+    return write_vocabulary(spec, out)
+
+
+def write_vocabulary(spec: VocabularySpec[files.PathLike], out: files.PathLike) -> dict[str, Any]:
+    if not 0 <= (share := spec.held_out_share) < 1:
+        raise InputError(f"--held-out-share must be from 0 to under 1, not {share}.")
+    texts = [training_text(open_corpus([path]), share) for path in spec.corpus]
     if not texts:
         raise InputError("Name at least one corpus.")
     if vocabularies.is_vocabulary(out):
         kept = vocabularies.load_vocabulary(out)
-        trained = vocabularies.trained_vocabulary(texts, size, kind)
+        trained = vocabularies.trained_vocabulary(texts, spec.size, spec.kind)
         if kept.describe() != trained.describe():
             if not kept.is_trained_like(trained):
                 raise InputError(f"{out}: holds a different vocabulary. Choose a new --out.")
@@ -41,6 +47,6 @@ def train_vocabulary(
             )
         return kept.describe()
     with files.building_folder(out) as folder:
-        vocabulary = vocabularies.trained_vocabulary(texts, size, kind)
+        vocabulary = vocabularies.trained_vocabulary(texts, spec.size, spec.kind)
         vocabulary.save(folder)
     return vocabulary.describe()

@@ -7,7 +7,7 @@ import pytest
 import structgen.experiments.slurm  # submitit resets logging, which must not happen within a test.
 import structgen.reporting
 from structgen import files
-from structgen.experiments import draft
+from structgen.experiments import steps, vocabularies
 from structgen.stages import evaluation
 from structgen.tasks.grammar import sample_sentence
 
@@ -45,21 +45,41 @@ def genre(cli, corpora, tmp_path):
     return run
 
 
+STAGE_FUNCTIONS = {
+    "pretrain": (steps, "run_pretraining"),
+    "finetune": (steps, "run_finetuning"),
+    "vocab": (vocabularies, "write_vocabulary"),
+    "evaluate": (evaluation, "run_evaluation"),
+}
+
+
+@pytest.fixture
+def replace_stages(monkeypatch):
+    """Has the stages of some kinds call another function with their spec and folder."""
+
+    def replace(function, *kinds):
+        for kind in kinds:
+            monkeypatch.setattr(*STAGE_FUNCTIONS[kind], function)
+
+    return replace
+
+
 class Fakes:
     """Stands in for all that trains. `faults` maps part of a stage's name to what it raises."""
 
     def __init__(self):
         self.calls, self.faults = [], {}
 
-    def __call__(self, *, out, **arguments):
+    def __call__(self, spec, out):
         self.calls.append(out.name)
         for part, error in self.faults.items():
             if part in out.name:
                 raise error
-        self.write(out=out, **arguments)
+        self.write(spec, out)
 
     @staticmethod
-    def write(*, out, gin=None, **arguments):
+    def write(spec, out):
+        arguments = spec.arguments() if spec else {}
         for step in (1500, 2000, arguments.get("steps", 1)):
             files.write_text(out / f"checkpoints/{step}/params/weights", "")
         results = {"task": "question", "examples": {}, "checkpoints": [{}], "mean": None}
@@ -72,15 +92,13 @@ class Fakes:
 
 
 @pytest.fixture
-def fakes(monkeypatch):
+def fakes(monkeypatch, replace_stages):
     def report(folders, *, out):
         files.write_text(out / "index.html", "")
         return {"page": str(out / "index.html"), "cells": []}
 
     fakes = Fakes()
-    for name in ("pretrain", "finetune", "train_vocabulary"):
-        monkeypatch.setattr(draft, name, fakes)
-    monkeypatch.setattr(evaluation, "evaluate", fakes)
+    replace_stages(fakes, *STAGE_FUNCTIONS)
     monkeypatch.setattr(structgen.reporting, "write_report", report)
     return fakes
 

@@ -11,6 +11,7 @@ from structgen.experiments import runner
 from structgen.families.vanilla import Vanilla
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Examples, Optimizer, Training, TrainingSet
+from structgen.specs import SuiteSpec
 
 NEGATION = Path(__file__).parents[2] / "examples/negation.grammar"
 
@@ -33,15 +34,15 @@ def test_grokking_has_the_released_depths_and_settings():
         assert run.settings[Vanilla].layers == run.labels["layers"]
         assert not run.settings[Vanilla].tied_output
         assert all(run.settings[section] == recipe[section] for section in (Optimizer, Examples))
-        assert (run.settings[Training].steps, run.arguments["mean_from_step"]) == (300_000,) * 2
-        tree = {"suite": "tree-projection", "limit": 1000, "task": run.labels["task"], "data": None}
-        assert tree in run.arguments["measure"]
+        assert (run.settings[Training].steps, run.spec.data.mean_from_step) == (300_000,) * 2
+        tree = SuiteSpec("tree-projection", limit=1000, task=run.labels["task"])
+        assert tree in run.spec.measures
 
 
 def test_a_shorter_grokking_run_is_the_start_of_the_whole_one():
     (run,) = runs("grokking", tasks="tense", layers=4, **{"finetune.steps": "15k"})
     assert run.settings[Optimizer] == read_settings("grokking")[Optimizer]
-    assert run.arguments["mean_from_step"] == 15_000
+    assert run.spec.data.mean_from_step == 15_000
 
 
 def test_objectives_differ_in_loss_and_model_alone():
@@ -92,11 +93,8 @@ def test_a_measure_is_taken_on_the_models_own_task_or_else_on_each():
     study.evaluate(trained + study.finetune(trained), 'tree-projection')"""
     file = own_file(body, tasks=["question", "tense"])
     (pretraining,) = runs(file, "pretrain")
-    assert [measure["task"] for measure in pretraining.arguments["measure"]] == [
-        "question",
-        "tense",
-    ]
-    scored = [(run.labels.get("tuned_on"), run.arguments["task"]) for run in runs(file, "evaluate")]
+    assert [measure.task for measure in pretraining.spec.measures] == ["question", "tense"]
+    scored = [(run.labels.get("tuned_on"), run.scoring.task) for run in runs(file, "evaluate")]
     assert scored == [(None, "question"), (None, "tense"), ("question",) * 2, ("tense",) * 2]
 
 
@@ -122,7 +120,7 @@ def test_grammar_files_count_by_their_content(fakes):
         ("evidence", "vary.disambiguating=0,5", "less than or equal to 1"),
         ("evidence", "vary.train_size=1,500", "a comma could part two sizes"),
         ("evidence", "vary.train_size=1k", "rounds to none"),
-        ("evidence", "vary.trainsize=1k", "Did you mean 'finetune.train_size'"),
+        ("evidence", "vary.trainsize=1k", "Did you mean 'vary.train_size'"),
         ("evidence", "finetune.disambiguating=0.1", "Set vary.disambiguating instead"),
         ("evidence", "finetune.measure=preferences", "Did you mean 'preference'"),
         ("data-diversity", "copies=center-embedded", "Did you mean 'centre-embedded'"),

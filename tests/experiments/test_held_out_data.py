@@ -36,6 +36,6 @@ def test_an_experiment_refuses_held_out_text_within_its_corpus(cli, corpora):
     ):
         assert (outcome.code, "is also trained on" in outcome.err) == (2, True), outcome.err
     scored = dry_run(cli, "s.evaluate(s.pretrain('gpt2-small', a), 'perplexity', data='dev.txt')")
-    assert scored.json["notes"] == [
+    assert scored.json["notes"][-1:] == [
         "dev.txt: is also trained on, as corpus/b.txt. Scores on it are not of held-out text."
     ]

@@ -62,9 +62,10 @@ print(json.dumps({{s["name"]: s["status"] for s in summary["stages"]}}), file=sy
 STAND_IN = """
 import os, pathlib, time
 from structgen import files
-from structgen.experiments import draft, jobs, schedule
+from structgen.experiments import jobs, schedule, steps
 
-def pretrain(*, out, seed, **arguments):
+def pretrain(spec, out):
+    seed = spec.training.seed
     with open("calls", "a") as calls:
         print(seed, os.getpid(), *os.sched_getaffinity(0), file=calls)
     if (fault := pathlib.Path(f"fault-{seed}")).exists():
@@ -72,7 +73,7 @@ def pretrain(*, out, seed, **arguments):
     time.sleep(0.3)
     files.write_record(out / "results.json", {}, 1)
 
-draft.pretrain, schedule.can_be_sent = pretrain, lambda stage: True
+steps.run_pretraining, schedule.can_be_sent = pretrain, lambda stage: True
 """
 
 

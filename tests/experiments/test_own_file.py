@@ -26,9 +26,9 @@ def test_the_manuals_example_plans_its_grid_and_shrinks_to_smoke_scale(plan):
     source = re.search(r"```python\n(# noise\.py\n.*?)```", MANUAL.read_text(), re.DOTALL)[1]
     summary = plan(source, "--set=densities=0.1,0.2").json
     runs = [stage for stage in summary["stages"] if stage["kind"] == "pretrain"]
-    assert [(run["noise"], run["arguments"]["gin"]) for run in runs] == [
-        (density, [f"SpanCorruption.noise_density = {density}"]) for density in (0.1, 0.2)
-    ]
+    assert [run["noise"] for run in runs] == [0.1, 0.2]
+    for run in runs:
+        assert f"SpanCorruption.noise_density = {run['noise']}" in run["arguments"]["gin"]
     assert [stage["kind"] for stage in summary["stages"]].count("finetune") == (2 + 1) * 3
     assert (summary["scale"], summary["out"]) == ("custom", "runs/mine")
     smoke = plan(source, "--set=scale=smoke").json

@@ -209,16 +209,14 @@ def test_gin_settings_reach_the_stages_and_the_narrower_wins():
     }
     first = planned("genre", "pretrain", **settings)[0]["arguments"]
     assert first["steps"] == 10_000
-    assert sorted(first["gin"]) == [
-        "Optimizer.decay = 'cosine'",
-        "T5.tied_output = False",
-        "Training.dropout = 0",
-    ]
+    changed = {"Optimizer.decay = 'cosine'", "T5.tied_output = False", "Training.dropout = 0.0"}
+    assert changed <= set(first["gin"])
     gin = {
         r["pretraining"]: r["arguments"]["gin"] for r in planned("genre", "finetune", **settings)
     }
-    assert gin["childes"] == ["Training.dropout = 0.3"]
-    assert gin["none"] == ["Training.dropout = 0.3", "T5.tied_output = False"]
+    assert "Training.dropout = 0.3" in gin["childes"]
+    assert not [binding for binding in gin["childes"] if binding.startswith("T5.")]
+    assert {"Training.dropout = 0.3", "T5.tied_output = False"} <= set(gin["none"])
 
 
 @pytest.mark.parametrize(

@@ -3,23 +3,20 @@
 import pytest
 
 from structgen import Interrupted
-from structgen.experiments import draft
-from structgen.settings.schema import Training
 
 
 @pytest.fixture
-def taken(fakes, monkeypatch):
+def taken(fakes, replace_stages):
     """The precision that each run was given."""
-    found = {}
+    precisions = {}
 
-    def train(*, out, gin, **arguments):
-        fakes(out=out, **arguments)
-        assert not gin.is_precision_open
-        found[out.parent.name, out.name] = gin[Training].dtype
+    def train(spec, out):
+        fakes(spec, out)
+        assert not spec.is_precision_open
+        precisions[out.parent.name, out.name] = spec.training.dtype
 
-    for name in ("pretrain", "finetune"):
-        monkeypatch.setattr(draft, name, train)
-    return found
+    replace_stages(train, "pretrain", "finetune")
+    return precisions
 
 
 @pytest.mark.parametrize(("first", "later"), [("bfloat16", "float32"), ("float32", "bfloat16")])

@@ -123,7 +123,7 @@ def test_a_rate_that_diverged_can_be_lowered_though_other_runs_have_finished(gen
     class Diverging(dict):
         def items(self):  # After it has written to its folder, as a real run has.
             for name in filter(lambda name: name.endswith("s2"), fakes.calls[-1:]):
-                fakes.write(out=structgen.files.absolute(f"out/finetune/{name}"))
+                fakes.write(None, structgen.files.absolute(f"out/finetune/{name}"))
                 yield name, TrainingError("Try a lower --learning-rate in a new --out.")
 
     fakes.faults = Diverging()

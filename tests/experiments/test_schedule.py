@@ -14,6 +14,7 @@ from structgen.experiments import estimates, machine, runner, schedule
 from structgen.experiments.machine import Machine
 from structgen.experiments.plan import Stage
 from structgen.families.sizes import named_architecture
+from structgen.specs import EvaluateSpec, SuiteSpec
 from structgen.training.chips import CHIPS
 
 V5E = machine.named("v5e-8")
@@ -61,7 +62,7 @@ def test_any_forest_of_runs_is_arranged_whole_and_in_order(links, data):
     runs, lengths = [], {}
     for parent, length in links:
         needs = runs[parent : parent + 1] if parent >= 0 else []
-        runs.append(Stage("pretrain", str(len(runs)), print, {"model": needs}))
+        runs.append(Stage("pretrain", str(len(runs)), print, EvaluateSpec(needs, SuiteSpec(""))))
         lengths[runs[-1]] = length
     on, jobs = cores(data.draw(st.integers(1, 9))), data.draw(st.none() | st.integers(1, 9))
     with pytest.MonkeyPatch.context() as patch:

@@ -12,7 +12,6 @@ import pytest
 from submitit.core.utils import DelayedSubmission
 
 from structgen import InputError, TrainingError
-from structgen.experiments import draft
 from structgen.stages import checking, finetuning, pretraining, vocabulary
 
 SBATCH = """#!/bin/sh
@@ -24,7 +23,7 @@ echo "Submitted batch job $id"
 
 
 @pytest.fixture
-def queue(tmp_path, monkeypatch, fakes):
+def queue(replace_stages, tmp_path, monkeypatch, fakes):
     folder, programs = tmp_path / "queue", tmp_path / "bin"
     for path in (folder, programs):
         path.mkdir()
@@ -33,8 +32,7 @@ def queue(tmp_path, monkeypatch, fakes):
         (programs / name).chmod(0o755)
     monkeypatch.setenv("QUEUE", str(folder))
     monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{os.environ['PATH']}")
-    for name in ("pretrain", "finetune", "train_vocabulary"):
-        monkeypatch.setattr(draft, name, fakes.write)
+    replace_stages(fakes.write, "pretrain", "finetune", "vocab")
     return lambda job: dict(
         re.findall(r"#SBATCH --([\w-]+)=?(.*)", (folder / job.partition("_")[0]).read_text())
     )
@@ -160,10 +158,10 @@ def test_queued_jobs_read_the_planned_inputs_unless_a_later_command_replans(
     assert not os.path.exists(f"out/{last}")
 
 
-def test_no_job_trains_if_one_would_fail(cli, queue, small_corpus, small_splits, monkeypatch):
-    monkeypatch.setattr(draft, "pretrain", pretraining.pretrain)
-    monkeypatch.setattr(draft, "finetune", finetuning.finetune)
-    monkeypatch.setattr(draft, "train_vocabulary", vocabulary.train_vocabulary)
+def test_no_job_trains_if_one_would_fail(cli, queue, small_corpus, small_splits, replace_stages):
+    replace_stages(pretraining.run_pretraining, "pretrain")
+    replace_stages(finetuning.run_finetuning, "finetune")
+    replace_stages(vocabulary.write_vocabulary, "vocab")
     command = ["run", "quickstart", "--out=out", f"--corpus={small_corpus}", "--slurm=time=60"]
     settings = (f"data={small_splits}", "vocab_size=150", "Decoding.max_length=3", "controls=")
     jobs = cli(*command, *(f"--set={each}" for each in settings), "--json").json["jobs"]

@@ -104,6 +104,6 @@ def test_the_largest_published_runs_are_within_the_limits():
 
 
 def test_the_manual_states_every_limit():
-    page = (Path(__file__).parents[2] / "docs/limits.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
     for name, limit in vars(limits).items():
         assert not isinstance(limit, limits.Limit) or f"| {limit.most:,} |" in page, name

@@ -44,7 +44,7 @@ def test_the_run_folder(whole):
     assert list(held_out) == checkpoints(whole) == [5, 10, 12]
     assert held_out[12] < held_out[5] < lines[0]["loss"]
     record, results = (json.loads((whole / f"{n}.json").read_text()) for n in ("run", "results"))
-    assert record["format_version"] == 1
+    assert record["format_version"] == 2
     assert record["environments"][0]["device"] == "cpu"
     assert results["tokens"] == 12 * 4 * 141
     assert results["passes"] == 12 * 4 / record["data"]["corpora"][0]["train_chunks"]

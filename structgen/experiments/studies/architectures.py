@@ -6,10 +6,13 @@ from pathlib import PurePath
 from typing import cast
 
 from structgen.errors import InputError
-from structgen.experiments import stand_ins
-from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, PlannedModel
+from structgen.experiments import paths, stand_ins, vocabularies
+from structgen.experiments.draft import Draft
+from structgen.experiments.experiment import Experiment, finetuning, t5_study
+from structgen.experiments.models import PlannedModel, untrained
 from structgen.experiments.plan import Given, Lineage, Stage
-from structgen.experiments.study import Experiment, Study, finetuning, t5_study
+from structgen.experiments.study import Study
+from structgen.experiments.vocabularies import SMOKE_VOCAB_SIZE
 from structgen.families import FAMILIES
 from structgen.families.sizes import named_architecture, parse_architecture
 from structgen.families.t5 import T5
@@ -55,9 +58,9 @@ def _plan_public(draft: Draft) -> None:
     if config.downstream:
         from structgen.reporting import read_downstream  # Slow to import.
 
-        read_downstream(config.downstream)
+        read_downstream(draft.inputs.table(config.downstream))
     for name in config.architectures:
-        model = draft.untrained(name)
+        model = untrained(draft, name)
         source = _stand_in(draft, model) if draft.is_smoke else _public(draft, model)
         pretraining = "stand-in" if draft.is_smoke else "c4"
         labels = {**model.labels, "component": _component(model.title), "pretraining": pretraining}
@@ -74,10 +77,10 @@ def _stand_in(draft: Draft, model: PlannedModel) -> Stage:
     draft.note("Small local checkpoints with random weights stand in for google/t5-efficient-*.")
     text = Study(draft).corpus("c4")
     name = f"vocab/{text.title}_v{SMOKE_VOCAB_SIZE}"
-    vocabulary = draft.vocabulary(name, [text.stage], SMOKE_VOCAB_SIZE)
-    arguments = {"architecture": model.source, "vocab": vocabulary}
+    vocabulary = vocabularies.trained(draft, name, [text.stage], SMOKE_VOCAB_SIZE)
+    spec = stand_ins.RandomCheckpoint(model.source, vocabulary)
     name = f"stand-ins/{model.title}"
-    return draft.add(Stage("stand-in", name, stand_ins.write_checkpoint, arguments))
+    return draft.add(Stage("stand-in", name, stand_ins.RandomCheckpoint.write, spec))
 
 
 def _component(name: str) -> str:
@@ -119,12 +122,14 @@ def _plan_depths(draft: Draft) -> None:
         f" {TOLERANCE:.1%}, embeddings included."
     )
     for depth in config.depths:
-        architecture = at_depth(config.reference, depth, config.vocab_size + SENTINELS)
+        rows = vocabularies.size_as_set(draft, config.vocab_size) + SENTINELS
+        architecture = at_depth(config.reference, depth, rows)
         study.finetune(study.pretrain(architecture, text, vocab_size=config.vocab_size))
 
 
 def _has_model_settings(draft: Draft) -> bool:
-    return any(family.__name__ in draft.config for family in FAMILIES.values())
+    groups = (paths.ARCHITECTURE, *(family.__name__ for family in FAMILIES.values()))
+    return any(paths.within(draft.values, group) for group in groups)
 
 
 def at_depth(reference: str, depth: int, rows: int) -> str:

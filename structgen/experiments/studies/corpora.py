@@ -4,10 +4,13 @@ from collections.abc import Mapping
 
 from structgen.counts import parse_count
 from structgen.errors import InputError
-from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft
-from structgen.experiments.settings import Flat
-from structgen.experiments.steps import PlannedCorpus
-from structgen.experiments.study import Experiment, Study, t5_study
+from structgen.experiments import texts
+from structgen.experiments.draft import Draft
+from structgen.experiments.experiment import Experiment, t5_study
+from structgen.experiments.paths import Flat
+from structgen.experiments.plan import PlannedCorpus
+from structgen.experiments.study import Study
+from structgen.experiments.vocabularies import SMOKE_VOCAB_SIZE
 from structgen.mixtures import VOCABULARY_SIZES
 
 _CORPORA = ("childes", "wikipedia", "simple-wikipedia", "c4")
@@ -60,7 +63,8 @@ def corpus_size() -> Experiment:
 def _plan_sizes(draft: Draft) -> None:
     study, large = Study(draft), draft.config.large
     for text in _samples(study):
-        is_large = not draft.is_smoke and (text.words or 0) >= parse_count(large.words)
+        words = texts.as_set(draft, text).words or 0
+        is_large = not draft.is_smoke and words >= parse_count(large.words)
         changes = {"batch_size": large.batch_size} if is_large else {}
         for architecture, size in _models(study):
             study.finetune(study.pretrain(architecture, text, vocab_size=size, changes=changes))

@@ -1,13 +1,17 @@
 """Models that are trained on a task alone: by depth, by objective, and by what the data holds."""
 
 import dataclasses
+import re
 from typing import Any
 
 from structgen.counts import parse_count
 from structgen.errors import InputError, unknown
-from structgen.experiments.draft import Draft, PlannedModel
-from structgen.experiments.settings import LAST, Flat, recipe_defaults, varied
-from structgen.experiments.study import Experiment, Study, finetuning
+from structgen.experiments.draft import Draft
+from structgen.experiments.experiment import Experiment, finetuning
+from structgen.experiments.models import PlannedModel, untrained
+from structgen.experiments.paths import Flat, recipe_defaults
+from structgen.experiments.study import Study
+from structgen.experiments.values import LAST
 from structgen.tasks.controls import COPY
 
 _RECIPE = "grokking"
@@ -28,8 +32,8 @@ _SMOKE_SET = {"architectures": ("vanilla-smoke-nl1",), "finetune.train_size": 20
 
 def _murty() -> Flat:
     """The settings of their released code. A run's score is that of its last checkpoint."""
-    own = {"tasks": ("question-do", "tense"), "finetune.mean_from_step": LAST}
-    return finetuning() | recipe_defaults("finetune", _RECIPE) | own
+    changes = {"tasks": ("question-do", "tense"), "finetune.mean_from_step": LAST}
+    return finetuning() | recipe_defaults("finetune", _RECIPE) | changes
 
 
 def _ahuja() -> Flat:
@@ -54,14 +58,16 @@ def grokking() -> Experiment:
 
 def _plan_depths(draft: Draft) -> None:
     config = draft.config
-    if any(key[0].isupper() and key.endswith("layers") for key in draft.values):
+    if any(re.fullmatch(r"\w+\.\w*layers", path) for path in draft.values):
         raise InputError("This experiment gives each model its depth. Set layers instead.")
     for task in config.tasks:
         published = _TENSE_DEPTHS if task == "tense" else _DEPTHS
         for depth in [parse_count(str(given)) for given in config.layers] or published:
-            model = draft.untrained(f"{config.model}-nl{depth}")
+            model = untrained(draft, f"{config.model}-nl{depth}")
             # With one name for all depths, the report draws them as one line.
-            model = dataclasses.replace(model, labels={"architecture": config.model})
+            model = dataclasses.replace(
+                model, labels={**model.labels, "architecture": config.model}
+            )
             _train(draft, model, tasks=[task], labels={"layers": depth})
 
 
@@ -75,13 +81,13 @@ def objectives() -> Experiment:
 
 
 def _plan_objectives(draft: Draft) -> None:
-    if "finetune.Examples.loss" in draft.values:
+    if "finetune.Examples.loss" in draft.settings:
         raise InputError("Each objective has its own loss. Set objectives instead.")
     for name in draft.config.objectives:
         if name not in _OBJECTIVES:
             raise unknown("objective", name, _OBJECTIVES)
         label, setting, loss = _OBJECTIVES[name]
-        model = draft.untrained(draft.config[setting])
+        model = untrained(draft, draft.config[setting])
         if model.architecture.is_decoder != (setting == "decoder"):
             raise InputError(f"{model.title} is no {setting.replace('_', '-')}. Change {setting}.")
         Study(draft).finetune([model], changes={"loss": loss}, labels={"objective": label})
@@ -100,7 +106,7 @@ def data_diversity() -> Experiment:
 
 
 def _plan_copies(draft: Draft) -> None:
-    if "finetune.TrainingSet.only" in draft.values:
+    if "finetune.TrainingSet.only" in draft.settings:
         raise InputError("This experiment filters the copies itself. Set copies instead of only.")
     draft.note(
         "A filter thins the copies and leaves the transformations, so the conditions also differ"
@@ -109,7 +115,7 @@ def _plan_copies(draft: Draft) -> None:
     for architecture in draft.config.architectures:
         for kind in draft.config.copies:
             changes = {"only": None if kind == "all" else f"{COPY}:{kind}"}
-            _train(draft, draft.untrained(architecture), changes, labels={"copies": kind})
+            _train(draft, untrained(draft, architecture), changes, labels={"copies": kind})
 
 
 def evidence() -> Experiment:
@@ -126,11 +132,11 @@ def evidence() -> Experiment:
 
 def _plan_shares(draft: Draft) -> None:
     for architecture in draft.config.architectures:
-        _train(draft, draft.untrained(architecture))
+        _train(draft, untrained(draft, architecture))
 
 
 def _train(draft: Draft, model: PlannedModel, changes: Flat | None = None, **cell: Any) -> None:
     """An encoder-decoder cannot take the recipe's loss, so unless one is set, it has its own."""
-    is_set = "finetune.Examples.loss" in draft.values or "loss" in varied(draft.values)
-    own = {} if model.architecture.is_decoder or is_set else {"loss": "target"}
-    Study(draft).finetune([model], changes=own | (changes or {}), **cell)
+    is_set = "finetune.Examples.loss" in draft.values
+    loss = {} if model.architecture.is_decoder or is_set else {"loss": "target"}
+    Study(draft).finetune([model], changes=loss | (changes or {}), **cell)

@@ -2,18 +2,24 @@
 
 import dataclasses
 import itertools
-from collections.abc import Collection
 
 from structgen.errors import InputError
-from structgen.experiments import steps
-from structgen.experiments.draft import Draft, PlannedModel, slug
-from structgen.experiments.plan import Earlier, Given, Stage
-from structgen.experiments.settings import LAST, Flat, columns
-from structgen.experiments.stand_ins import write_synthetic_corpus
-from structgen.experiments.study import Experiment, Study
+from structgen.experiments import scoring, steps, texts, vocabularies
+from structgen.experiments.axes import Labels
+from structgen.experiments.draft import Draft
+from structgen.experiments.experiment import Experiment
+from structgen.experiments.models import PlannedModel, name_part, slug, untrained
+from structgen.experiments.plan import Given, Input, Stage
+from structgen.experiments.recipes import read_recipe
+from structgen.experiments.stand_ins import SyntheticCorpus
+from structgen.experiments.study import Study
+from structgen.experiments.values import LAST
+from structgen.settings.schema import Packing
+from structgen.specs import TextData
 
 _IN_THE_SYNTHETIC_CORPUS = ("question", "passivization")
-_OF_PRETRAINING = ("pretrain.", "pretraining_seeds", "controls", "vocab_size")
+_OF_PRETRAINING = ("pretrain.", "pretraining_seeds", "controls", "vocab", "corpus.")
+_SHARE = "finetune.TrainingSet.disambiguating"
 
 
 def quickstart() -> Experiment:
@@ -44,37 +50,77 @@ def quickstart() -> Experiment:
         "finetune.keep_checkpoints": None,
     }
     smoke = {"model": "t5-smoke-nl1", "vocab_size": 400, "seeds": ()}
-    return Experiment("quickstart", _plan, defaults, smoke, is_full_size=False, implied=_implied)
-
-
-def _implied(corpora: Collection[str], changes: Flat, earlier: Earlier) -> Flat:
-    """Whoever asks about pre-training, or resumes a folder that did, has that compared instead."""
-    # A record that lacks the setting is of a plan that always pre-trained.
-    has_begun = earlier.record and earlier.record["settings"].get("pretrained", True)
-    is_asked = corpora or any(key.startswith(_OF_PRETRAINING) for key in changes)
-    if str(changes.get("pretrained", bool(has_begun or is_asked))).strip().lower() != "true":
-        return {}
-    return {"pretrained": True, "disambiguating": (0.0,), "finetune.mean_from_step": 0}
+    return Experiment("quickstart", _plan, defaults, smoke, is_full_size=False)
 
 
 def _plan(draft: Draft) -> None:
+    _settle_question(draft)
     config = draft.config
-    model = draft.untrained(config.model)
-    starts, words = [dataclasses.replace(steps.from_scratch(model), title="scratch")], {}
-    if config.pretrained:
-        name, corpus = _corpus(draft)
-        # All conditions use one vocabulary, so that they differ in pre-training alone.
-        words = {"vocab": draft.vocabulary("vocabulary", [corpus], config.vocab_size)}
-        pretrained = _pretrained(draft, model, name, corpus, words["vocab"])
-        starts = starts * ("none" in config.controls) + pretrained
-    tasks, seeds = map(draft.task, config.tasks), _seeds(draft, "seeds", "s")
-    for task, start, share, seed in itertools.product(tasks, starts, config.disambiguating, seeds):
-        run = f"{slug(task.name)}-{start.title}{f'-{share:g}' if share else ''}{seeds[seed]}"
-        arguments = {**draft.splits(task), "seed": seed, **words}
-        changes = {"disambiguating": share} | ({} if words else {"whole_words": True})
-        evidence = {"disambiguating": share} if any(config.disambiguating) else {}
-        cell = {**start.labels, "task": task.name, **evidence, "seed": seed}
-        draft.train("finetune", run, start, arguments, cell, changes)
+    model = untrained(draft, config.model)
+    scratch = dataclasses.replace(
+        model.from_scratch(), title="scratch" + name_part(model.dimensions)
+    )
+    starts = _with_pretraining(draft, model, scratch) if config.pretrained else [scratch]
+    shares = [None] if _SHARE in draft.cell.changes else config.disambiguating
+    for task, condition, share in itertools.product(map(draft.task, config.tasks), starts, shares):
+        changes: dict[str, object] = {} if share is None else {"disambiguating": share}
+        if not (condition.vocab or "finetune.Examples.whole_words" in draft.values):
+            changes["whole_words"] = True
+        recipe = read_recipe(draft, "finetune", condition, changes)
+        start = condition.in_cell(recipe.labels)
+        data = steps.task_data(draft, recipe, task, are_whole=False)
+        spec = steps.run_spec(recipe, start, data, scoring.measures_in(recipe), vocab=start.vocab)
+        title = f"{slug(task.name)}-{start.title}" + (f"-{share:g}" if share else "")
+        evidence = {"disambiguating": share} if any(shares) else {}
+        for seed, ending in _seeds(draft, "seeds", "s").items():
+            cell = {**start.labels, "task": task.name, **evidence, "seed": seed}
+            steps.add_run(draft, recipe, start, spec, seed, title + ending, cell)
+
+
+def _settle_question(draft: Draft) -> None:
+    """Whoever asks about pre-training, or resumes a folder that did, has that compared."""
+    earlier = draft.inputs.earlier.record
+    # A record that lacks the setting is of a plan that always pre-trained.
+    has_pretrained = bool(earlier) and earlier["settings"].get("pretrained", True)
+    is_asked = draft.inputs.corpora or any(path.startswith(_OF_PRETRAINING) for path in draft.named)
+    draft.settle("pretrained", bool(has_pretrained or is_asked))
+    if draft.config.pretrained:
+        draft.settle("disambiguating", (0.0,))
+        draft.settle("finetune.mean_from_step", 0)
+
+
+def _with_pretraining(
+    draft: Draft, model: PlannedModel, scratch: PlannedModel
+) -> list[PlannedModel]:
+    """All conditions use one vocabulary, so that they differ in pre-training alone."""
+    name, whole = _corpus(draft)
+    size = vocabularies.size_as_set(draft, draft.config.vocab_size)
+    sized = {"vocab_size": size} if vocabularies.is_size_varied(draft) else {}
+    vocab = vocabularies.trained(draft, f"vocabulary{name_part(sized)}", [whole], size)
+    recipe = read_recipe(draft, "pretrain", model, None)
+    sample, sampled = _sample(draft, name, whole)
+    varied = {**model.dimensions, **sized, **sampled, **recipe.labels}
+    conditions = {"": sample}
+    if "shuffled" in draft.config.controls:
+        conditions["shuffled"] = texts.shuffled(
+            draft, f"shuffled{name_part(sampled)}.txt", sample, {}
+        )
+    models = []
+    for control, text in conditions.items():
+        variant, condition = (f"-{control}", f"{name} {control}") if control else ("", name)
+        start = model.on([name], control or None)
+        data: TextData[Input] = TextData(recipe.settings[Packing], text)
+        spec = steps.run_spec(recipe, start, data, scoring.measures_in(recipe), vocab=vocab)
+        for seed, suffix in _seeds(draft, "pretraining_seeds", "p").items():
+            labels = {**model.labels, **varied, "pretraining": condition, "pretraining_seed": seed}
+            ending = variant + name_part(varied) + suffix
+            run = steps.add_run(draft, recipe, start, spec, seed, f"pretrain{ending}", labels)
+            models.append(
+                model.made_by(run, title=f"pretrained{ending}", labels=labels, vocab=vocab)
+            )
+    if "none" not in draft.config.controls:
+        return models
+    return [dataclasses.replace(scratch.in_cell(sized), vocab=vocab), *models]
 
 
 def _corpus(draft: Draft) -> tuple[str, Stage | Given]:
@@ -93,29 +139,21 @@ def _corpus(draft: Draft) -> tuple[str, Stage | Given]:
     )
     # The same corpus whichever tasks are run, unless a folder may hold the splits of only some.
     known = (name for name in _IN_THE_SYNTHETIC_CORPUS if name in config.tasks or not config.data)
-    tasks = map(draft.task, known)
-    data = {task.name: task.data and draft.inputs.splits(task) for task in tasks}
-    arguments = steps.known({"splits": data, "columns": columns(draft.values)})
-    stage = Stage("corpus", "synthetic.txt", write_synthetic_corpus, arguments)
-    return "synthetic", draft.add(stage)
+    splits = {
+        task.name: draft.inputs.splits(task) if task.data else None
+        for task in map(draft.task, known)
+    }
+    spec = SyntheticCorpus(splits, draft.values.get("finetune.columns") or None)
+    return "synthetic", draft.add(Stage("corpus", "synthetic.txt", SyntheticCorpus.write, spec))
 
 
-def _pretrained(
-    draft: Draft, model: PlannedModel, name: str, corpus: Stage | Given, vocabulary: Stage
-) -> list[PlannedModel]:
-    conditions: dict[str | None, Stage | Given] = {None: corpus}
-    if "shuffled" in draft.config.controls:
-        conditions["shuffled"] = draft.shuffled("shuffled.txt", corpus, {})
-    models = []
-    for control, text in conditions.items():
-        variant, condition = (f"-{control}", f"{name} {control}") if control else ("", name)
-        start = model.on([name], control)
-        for seed, suffix in _seeds(draft, "pretraining_seeds", "p").items():
-            labels = {**model.labels, "pretraining": condition, "pretraining_seed": seed}
-            arguments = {"corpus": text, "vocab": vocabulary, "seed": seed}
-            run = draft.train("pretrain", f"pretrain{variant}{suffix}", start, arguments, labels)
-            models.append(model.made_by(run, title=f"pretrained{variant}{suffix}", labels=labels))
-    return models
+def _sample(draft: Draft, name: str, whole: Stage | Given) -> tuple[Stage | Given, Labels]:
+    """What the settings take of a user's corpus, with the labels of those that vary."""
+    if name not in draft.inputs.corpora or not texts.set_options(draft, name):
+        return whole, {}
+    sample = texts.as_set(draft, Study(draft).corpus(name))
+    size = {"words": sample.words or "all"} if texts.is_varied(draft, name, "words") else {}
+    return sample.stage, {**size, **sample.labels}
 
 
 def _seeds(draft: Draft, key: str, letter: str) -> dict[int, str]:

@@ -4,10 +4,16 @@ from typing import Any
 
 from structgen.errors import InputError, unknown
 from structgen.eval.suite_files import PAIR_SUITES
-from structgen.experiments import steps
-from structgen.experiments.draft import SMOKE_VOCAB_SIZE, Draft, PlannedModel
-from structgen.experiments.plan import Checkpoint, Given, Stage
-from structgen.experiments.study import Experiment, Study, decoder_study, t5_study
+from structgen.experiments import paths, scoring, steps, texts, vocabularies
+from structgen.experiments.draft import Draft
+from structgen.experiments.experiment import Experiment, decoder_study, t5_study
+from structgen.experiments.models import PlannedModel, untrained
+from structgen.experiments.plan import Checkpoint, Given, Input, Stage
+from structgen.experiments.recipes import Changes, read_recipe
+from structgen.experiments.study import Study
+from structgen.experiments.vocabularies import SMOKE_VOCAB_SIZE
+from structgen.settings.schema import Packing
+from structgen.specs import TextData
 from structgen.stages.evaluation import SUITES
 from structgen.structures.settings import DEFAULT_TOKENS
 
@@ -35,7 +41,7 @@ def structure() -> Experiment:
     }
     smoke = {
         "architectures": ("gpt2-smoke-nl1",),
-        "tokens": steps.SMOKE_TOKENS,
+        "tokens": texts.SMOKE_TOKENS,
         "vocab": SMOKE_VOCAB_SIZE,
         "evaluation.step": 0,
         "evaluation.limit": 8,
@@ -47,28 +53,23 @@ def structure() -> Experiment:
 def _plan_structure(draft: Draft) -> None:
     config = draft.config
     step, language = config.evaluation.step, config.language
-    if step not in (0, language.steps) and (
-        step > language.steps or step % language.checkpoint_every
-    ):
-        raise InputError(
-            f"The language stage saves no checkpoint at evaluation.step, {step:,}. Choose one that"
-            " it does, or 0 for the last."
-        )
-    draft.note(f"The suites score step {step or language.steps:,} of the language stage.")
-    for architecture in config.architectures:
-        model = draft.untrained(architecture)
+    for model in (untrained(draft, architecture) for architecture in config.architectures):
         if not model.architecture.is_decoder:
-            raise InputError(f"structure trains a decoder, such as gpt2-small; not {architecture}.")
+            raise InputError(f"structure trains a decoder, such as gpt2-small; not {model.title}.")
         for start in [*_on_structures(draft, model, {}), model]:
             for trained in _on_language(draft, start):
                 for suite in config.evaluation.suites:
                     _evaluate(draft, trained, suite)
+    if "steps" in draft.cell.axes_in("language") and not step:
+        draft.note("The suites score the last step of the language stage.")
+    else:
+        draft.note(f"The suites score step {step or language.steps:,} of the language stage.")
 
 
-def _on_structures(draft: Draft, model: PlannedModel, changes: steps.Changes) -> list[PlannedModel]:
+def _on_structures(draft: Draft, model: PlannedModel, changes: Changes) -> list[PlannedModel]:
     models = []
     for kind in draft.config.kinds:
-        corpus = steps.structures(draft, kind, draft.config.tokens, title=kind)
+        corpus = texts.structures(draft, kind, draft.config.tokens, title=kind)
         models += steps.pretrain(draft, model, [corpus], changes=changes)
     return models
 
@@ -77,21 +78,33 @@ def _on_language(draft: Draft, model: PlannedModel) -> list[PlannedModel]:
     """The second stage. An untrained model has it only as a control."""
     config, models = draft.config, []
     text = Study(draft).corpus("babylm", words=config.babylm.words, format=config.babylm.format)
-    arguments: dict[str, Any] = {"held_out": _held_out(draft)}
-    if config.vocab.isdecimal():
-        arguments["vocab_size"] = int(config.vocab)
+    text, held_out = texts.as_set(draft, text), _held_out(draft)
+    recipe = read_recipe(draft, "language", model, None)
+    measures = scoring.measures(draft, recipe, (), None)
+    model, varied = model.in_cell(recipe.labels), dict(text.labels)
+    if texts.is_varied(draft, text.name, "words"):
+        varied["words"] = text.words or "all"
+    vocabulary: dict[str, Any] = {"transfer": recipe.transfer} if model.blank else {}
+    if config.vocab.isdecimal() or f"{paths.VOCABULARY}.size" in draft.values:
+        size = vocabularies.size_as_set(draft, int(config.vocab) if config.vocab.isdecimal() else 0)
+        model = model.in_cell({"vocab_size": size} if vocabularies.is_size_varied(draft) else {})
+        if draft.values.get(paths.IS_SHARED):
+            vocabulary["vocab"] = vocabularies.for_pretraining(draft, model, [text], size)
+        else:
+            vocabulary["vocab_size"] = size
     else:
-        arguments["vocab"] = draft.inputs.pretrained(config.vocab, "vocabulary")
-    for control, corpus in steps.variants(draft, model, [text]).items():
+        vocabulary["vocab"] = draft.inputs.pretrained(config.vocab, "vocabulary")
+    for control, corpus in texts.with_controls(draft, model, [text]).items():
         condition = f"babylm {control}" if control else model.labels.get("pretraining", "none")
         is_plain = not (control or model.blank)
         if not is_plain or "none" in config.controls:
             title = f"{text.title}-{control}" if control else text.title
-            labels = {"pretraining": condition, "phase": "language"}
+            labels = {"pretraining": condition, "phase": "language", **varied}
             # All conditions have this text, so only the shuffled one counts it as its pre-training.
             start = model.on([text.name] if control else [], "none" if is_plain else control)
-            data = arguments | {"corpus": corpus}
-            models += steps.continued(draft, "language", start, title, data, labels)
+            data: TextData[Input] = TextData(recipe.settings[Packing], corpus, held_out=held_out)
+            spec = steps.run_spec(recipe, start, data, measures, **vocabulary)
+            models += steps.continued(draft, recipe, start, spec, title, labels)
     return models
 
 
@@ -108,11 +121,17 @@ def _evaluate(draft: Draft, model: PlannedModel, suite: str) -> None:
     if chosen.limit == 0:
         raise InputError("There would be nothing to score. Raise evaluation.limit.")
     assert isinstance(model.source, Stage)
-    scored = model.made_by(Checkpoint(model.source, chosen.step or draft.config.language.steps))
+    saved = model.source.scheduled_steps
+    if (step := chosen.step or saved[-1]) not in saved:
+        raise InputError(
+            f"The language stage saves no checkpoint at evaluation.step, {step:,}. Choose one that"
+            " it does, or 0 for the last."
+        )
+    scored = model.made_by(Checkpoint(model.source, step))
     data = _held_out(draft) if suite == "perplexity" else chosen.data
     subtasks = draft.config.glue.subtasks or None if suite == "glue" else None
-    flag = "--set evaluation.data"
-    steps.evaluate(draft, scored, suite, data, chosen.limit, subtasks=subtasks, data_setting=flag)
+    asked = scoring.asked_for(suite, data or None, subtasks, limit=chosen.limit)
+    scoring.evaluate(draft, scored, asked, data_setting="--set evaluation.data")
 
 
 def structure_then_syntax() -> Experiment:
@@ -131,7 +150,7 @@ def structure_then_syntax() -> Experiment:
     }
     smoke = {
         "architectures": ("t5-smoke-nl1",),
-        "tokens": steps.SMOKE_TOKENS,
+        "tokens": texts.SMOKE_TOKENS,
         "structure_steps": 20,
         "vocab_size": SMOKE_VOCAB_SIZE,
         "tasks": ("question",),
@@ -147,7 +166,7 @@ def _plan_syntax(draft: Draft) -> None:
         ' kind with "random", which has as many tokens and no structure.'
     )
     for architecture in config.architectures:
-        model = draft.untrained(architecture)
+        model = untrained(draft, architecture)
         structured = _on_structures(draft, model, {"steps": config.structure_steps})
         study.finetune(structured)
         for words in config.childes.words:

@@ -1,0 +1,218 @@
+"""Any setting of any stage can vary, and the conditions then differ in that setting alone."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import structgen
+from structgen.experiments import runner
+from structgen.settings.schema import Classification
+
+CHAIN = "s.finetune(s.pretrain('t5-smoke', s.corpus('childes', words=1000)))"
+SCORED = "m = s.pretrain('gpt2-smoke', s.corpus('childes')); s.evaluate(m, {!r})".format
+
+
+def write_plan(body=CHAIN, **settings):
+    settings = {"tasks": ["question"], "seeds": [1]} | settings
+    Path("mine.py").write_text(f"SETTINGS = {settings!r}\n\ndef plan(s):\n    {body}\n")
+    return "mine.py"
+
+
+@pytest.fixture
+def plan(corpora):
+    """The stages of an experiment by their kind, under changes that are written as for --set."""
+
+    def stages(experiment, *changes, given=("childes",), out=None):
+        named = {name: corpora[name] for name in given}
+        settings = dict(change.split("=") for change in changes)
+        by_kind = {}
+        for stage in runner.plan(experiment, named, settings, out)[1]:
+            by_kind.setdefault(stage.kind, []).append(stage)
+        return by_kind
+
+    return stages
+
+
+def test_a_rate_a_width_and_a_size_are_crossed_and_each_label_is_its_runs_setting(plan):
+    axes = ("pretrain.learning_rate=0.01,3e-2", "T5.model_dim=64,128", "corpus.words=1k,2000")
+    stages = plan(write_plan(), *(f"vary.{axis}" for axis in axes), "controls=none")
+    cells = set()
+    for run in stages["pretrain"]:
+        spec, labels = run.spec, run.labels
+        (sample,) = spec.data.corpus
+        cell = spec.optimizer.learning_rate, spec.start.architecture.model_dim, sample.spec.words
+        assert (labels["pretrain_learning_rate"], labels["model_dim"], labels["words"]) == cell
+        cells.add(cell)
+        (tuned,) = (later for later in stages["finetune"] if run in later.needs)
+        assert labels.items() <= tuned.labels.items()
+    assert cells == {(r, d, w) for r in (0.01, 0.03) for d in (64, 128) for w in (1000, 2000)}
+    # A control depends on the width alone.
+    controls = [run for run in stages["finetune"] if run.labels["pretraining"] == "none"]
+    assert [run.spec.start.architecture.model_dim for run in controls] == [64, 128]
+    (vocabulary,) = stages["vocab"]
+    assert [sample.spec.words for sample in vocabulary.spec.corpus] == [2000]
+    assert {run.spec.start.vocab for run in stages["pretrain"] + controls} == {vocabulary}
+
+
+@pytest.mark.parametrize(
+    ("path", "values"),
+    [
+        ("pretrain.steps", ("3k", "4000")),
+        ("pretrain.Optimizer.decay", ("cosine", "constant")),
+        ("pretrain.noise_density", ("0.2", "0.3")),
+        ("finetune.Training.dropout", ("0", "0.2")),
+        ("finetune.eval_limit", ("10", "all")),
+        ("architecture.layers", ("1", "3")),
+        ("T5.tied_output", ("false", "true")),
+        ("vocabulary.size", ("300", "1k")),
+        ("vocabulary.kind", ("unigram", "byte-pair")),
+    ],
+)
+def test_each_cell_is_what_setting_its_value_gives(plan, path, values):
+    varied = plan(write_plan(), f"vary.{path}={','.join(values)}")["finetune"]
+    fixed = [plan("mine.py", f"{path}={value}")["finetune"][0] for value in values]
+    assert [run.fingerprint for run in varied] == [run.fingerprint for run in fixed]
+    assert varied[0].fingerprint != varied[1].fingerprint
+    first, second = (run.labels for run in varied)
+    assert len([name for name in first if first[name] != second[name]]) == 1
+
+
+@pytest.mark.parametrize(
+    ("key", "label"),
+    [
+        ("model.layers", "layers"),
+        ("layers", "layers"),
+        ("pretrain.T5.heads", "heads"),
+        ("batch_size", "batch_size"),
+        ("pretrain.Training.batch_size", "pretrain_batch_size"),
+        ("vocab_size", "vocab_size"),
+        ("childes.words", "words"),
+        ("corpus.seed", "corpus_seed"),
+    ],
+)
+def test_a_setting_goes_by_the_names_that_a_user_would_try(plan, key, label):
+    runs = plan(write_plan(), f"vary.{key}=4,8")["finetune"]
+    assert [run.labels[label] for run in runs] == [4, 8]
+
+
+def test_a_command_replaces_the_files_axis_under_any_spelling(plan):
+    file = write_plan(vary={"learning_rate": (0.1, 0.2), "pretrain": {"steps": (5, 6)}})
+    stages = plan(file, "vary.finetune.Optimizer.learning_rate=0.3")
+    assert [run.spec.optimizer.learning_rate for run in stages["finetune"]] == [0.3, 0.3]
+    with pytest.raises(structgen.InputError, match=r"Set vary\.pretrain\.steps instead"):
+        plan(file, "pretrain.steps=7")
+
+
+@pytest.mark.parametrize(
+    ("experiment", "change", "label"),
+    [
+        ("quickstart", "vary.pretrain.learning_rate=0.01,0.02", "pretrain_learning_rate"),
+        ("quickstart", "vary.corpus.words=1k,2k", "words"),
+        ("quickstart", "vary.T5.model_dim=16,32", "model_dim"),
+        ("quickstart", "vary.vocabulary.size=200,300", "vocab_size"),
+        ("quickstart", "vary.disambiguating=0,0.1", "disambiguating"),
+        ("genre", "vary.childes.words=1k,2k", "words"),
+        ("corpus-size", "vary.corpus.words=1k,2k", "words"),
+        ("curriculum", "vary.pretrain.dropout=0,0.2", "pretrain_dropout"),
+        ("structure-then-syntax", "vary.structures.seed=1,2", "structures_seed"),
+        ("structure", "vary.language.learning_rate=0.01,0.02", "language_learning_rate"),
+        ("structure", "vary.babylm.words=1k,2k", "words"),
+        ("structure", "vary.glue.epochs=1,2", "glue_epochs"),
+        ("grokking", "vary.architecture.heads=1,2", "heads"),
+    ],
+)
+def test_built_in_experiments_vary_too(plan, experiment, change, label):
+    given = () if experiment in ("grokking", "structure") else ("childes",)
+    stages = plan(experiment, "scale=smoke", change, given=given)
+    runs = stages.get("evaluate") or stages["finetune"]
+    assert len({json.dumps(run.labels, sort_keys=True) for run in runs}) == len(runs)
+    assert len({run.fingerprint for run in runs}) == len(runs)
+    assert len({run.labels[label] for run in runs if label in run.labels} - {20_000}) == 2
+
+
+def test_options_of_evaluation_vary_on_one_model(plan):
+    stages = plan(write_plan(SCORED("few-shot")), "vary.evaluate.shots=1,4")
+    assert len(stages["pretrain"]) == 1
+    assert [(s.labels["evaluate_shots"], s.scoring.shots) for s in stages["evaluate"]] == [
+        (1, 1),
+        (4, 4),
+    ]
+    scores = plan(write_plan(SCORED("glue")), "vary.glue.epochs=1,4")["evaluate"]
+    assert [stage.settings[Classification].epochs for stage in scores] == [1, 4]
+
+
+def test_a_corpus_option_reaches_what_is_trained_on_and_not_what_is_held_out(plan):
+    body = "s.pretrain('t5-smoke', s.corpus('childes'), held_out=s.corpus('wikipedia'))"
+    changes = ("vary.corpus.max_age=2y,any", "corpus.words=500")
+    runs = plan(write_plan(body), *changes, given=("childes", "wikipedia"))["pretrain"]
+    samples = [run.spec.data.corpus[0].spec for run in runs]
+    assert [sample.words for sample in samples] == [500, 500]
+    assert [sample.max_age for sample in samples] == [pytest.approx(730, abs=1), None]
+    assert {run.spec.data.held_out.spec.words for run in runs} == {None}
+
+
+@pytest.mark.parametrize(
+    ("body", "change", "message"),
+    [
+        (CHAIN, "vary.pretrain.learning_rat=1,2", "Did you mean 'vary.pretrain.learning_rate'"),
+        (CHAIN, "vary.pretrian.steps=1,2", "Did you mean 'vary.pretrain.steps'"),
+        (CHAIN, "vary.T5.modeldim=1,2", "Did you mean 'vary.T5.model_dim'"),
+        (CHAIN, "vary.corpus.word=1,2", "Did you mean 'vary.corpus.words'"),
+        (CHAIN, "vary.childs.words=1,2", "Its corpora are: childes"),
+        (CHAIN, "vary.corpus.words=few,1", "takes a count"),
+        (CHAIN, "vary.corpus.words=1,000,2,000", "mark thousands"),
+        (CHAIN, "vary.pretrain.steps=2,500", "mark thousands"),
+        (CHAIN, "vary.GPT2.heads=1,2", "Did you mean 'vary.T5.heads'"),
+        (CHAIN, "vary.evaluate.shots=1,2", "No stage of this experiment has evaluate.shots"),
+        (CHAIN, "vary.pretrain.seed=1,2", "Set seeds or pretraining_seeds"),
+        (CHAIN, "vary.tasks=question,tense", "set tasks instead"),
+        (SCORED("blimp"), "vary.pretrain.steps=1,2", "Did you mean 'vary.language.steps'"),
+        (f"{CHAIN}; {CHAIN.replace('1000', '2000')}", "vary.corpus.words=5,6", "several values"),
+    ],
+)
+def test_a_mistake_is_refused_with_what_would_work(cli, body, change, message):
+    outcome = cli("run", write_plan(body), "--dry-run", "--set", change)
+    assert outcome.code == 2
+    assert message in outcome.err
+    if meant := re.search(r"Did you mean '(.*?)'", outcome.err):
+        assert cli("run", "mine.py", "--dry-run", f"--set={meant[1]}=4,8").code == 0
+
+
+TWO_CORPORA = (
+    "[s.finetune(s.pretrain('t5-smoke', s.corpus(n))) for n in ('childes', 'wikipedia')];"
+    " s.finetune(s.model('t5-smoke'))"
+)
+
+
+def test_a_new_plan_shares_one_vocabulary_unless_it_says_otherwise(plan):
+    both = ("childes", "wikipedia")
+    stages = plan(write_plan(TWO_CORPORA), given=both)
+    (vocabulary,) = stages["vocab"]
+    assert vocabulary.spec.corpus == tuple(stages["corpus"])
+    assert stages["finetune"][-1].spec.start.vocab is vocabulary
+    apart = plan("mine.py", "shared_vocabulary=false", given=both)
+    assert [each.spec.corpus for each in apart["vocab"]] == [(text,) for text in apart["corpus"]]
+    assert apart["finetune"][-1].spec.start.vocab is None
+    (chosen,) = plan("mine.py", "vocabulary_corpora=childes:1k", given=both)["vocab"]
+    assert [sample.name for sample in chosen.spec.corpus] == ["corpus/childes-1k.txt"]
+
+
+def test_a_grid_that_grows_or_shrinks_keeps_its_vocabulary_and_its_runs(fakes, corpora):
+    def run(words):
+        given = {"childes": corpora["childes"]}
+        structgen.run(write_plan(), corpora=given, settings={"vary.corpus.words": words}, jobs=1)
+        return fakes.since_last_look()
+
+    assert len(run("1k")) == 3
+    assert ["childes-2k" in name for name in run("1k,2k")] == [True, True]
+    assert run("2k") == []
+
+
+def test_a_folder_with_a_vocabulary_for_each_corpus_keeps_them(fakes, corpora):
+    file = write_plan(TWO_CORPORA)
+    structgen.run(file, corpora=corpora, settings={"shared_vocabulary": False}, jobs=1)
+    fakes.since_last_look()
+    structgen.run(file, corpora=corpora, jobs=1)
+    assert fakes.calls == []
