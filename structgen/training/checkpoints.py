@@ -1,5 +1,6 @@
 """Orbax checkpoints: `STEP/params` and `STEP/optimizer`, readable on any set of devices."""
 
+import bisect
 import contextlib
 import functools
 import logging
@@ -120,18 +121,18 @@ def _is_zeroed(file: epath.Path) -> bool:
 
 def is_scheduled(step: int, training: Training) -> bool:
     """Whether the checkpoint of `step` is part of the run, and not just a pause in it."""
-    return step % training.checkpoint_every == 0 or step == training.steps
+    return step in training.scheduled_steps
 
 
 def scheduled(step: int, training: Training) -> list[int]:
     """The steps of the scheduled checkpoints up to and including `step`."""
-    every = training.checkpoint_every
-    before = list(range(every, step, every))
-    return [*before, step] if is_scheduled(step, training) else before
+    steps = training.scheduled_steps
+    return list(steps[: bisect.bisect(steps, step)])
 
 
 def next_scheduled(step: int, training: Training) -> int:
-    return min(step - step % training.checkpoint_every + training.checkpoint_every, training.steps)
+    steps = training.scheduled_steps
+    return steps[bisect.bisect(steps, step)]
 
 
 def prune(folder: epath.Path, training: Training, keep: int | None, reached: int) -> None:

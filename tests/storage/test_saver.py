@@ -1,5 +1,6 @@
 """Checkpoints that are written while training goes on, or not at all."""
 
+import dataclasses
 import threading
 
 import jax
@@ -61,6 +62,20 @@ def test_a_quick_run_writes_exactly_what_it_keeps(steps, every, stop_after, keep
     writer = Saver(epath.Path(), training(steps, every), keep)
     written = {step for step in (*scheduled, last) if writer.is_due(step, last)}
     assert written == {*scheduled[-(keep or steps) :], last}
+
+
+def test_logarithmic_checkpoints_are_paused_at_and_kept(tmp_path):
+    settings = dataclasses.replace(training(25, 10), checkpoint_ratio=2)
+    pauses = [0]
+    while pauses[-1] < settings.steps:
+        pauses.append(checkpoints.next_scheduled(pauses[-1], settings))
+    assert pauses[1:] == [1, 2, 4, 8, 10, 20, 25]
+    assert checkpoints.scheduled(9, settings) == [1, 2, 4, 8]
+    folder = epath.Path(tmp_path, "checkpoints")
+    with Saver(folder, settings) as writer:
+        for step in (1, 2, 3, 4):  # The run was stopped at step 3.
+            writer.save(step, State({"w": np.ones(2)}, {"count": 0}))
+    assert checkpoints.saved_steps(folder) == [1, 2, 4]
 
 
 def test_a_slow_run_saves_every_few_minutes(tmp_path, monkeypatch):
