@@ -52,6 +52,7 @@ setup(
         "jax>=0.10.2",
         "jinja2>=3.1",
         "lark>=1.2",
+        "markupsafe>=2",
         "matplotlib>=3.10",
         "ml-collections>=1.1",
         "ml-dtypes>=0.5",
@@ -62,6 +63,7 @@ setup(
         "protobuf>=7.36.1",  # sentencepiece needs it without declaring it.
         "pyarrow>=18",
         "pydantic>=2.10",
+        "pylatexenc>=2.10",
         "python-calamine>=0.12",
         "rich>=14",
         "safetensors>=0.6.1",
