@@ -9,8 +9,9 @@ from pathlib import Path
 
 from structgen import files
 from structgen.errors import InputError, unknown
-from structgen.experiments import plan_code, settings
+from structgen.experiments import paths, plan_code, values
 from structgen.experiments.draft import Draft
+from structgen.experiments.experiment import Experiment, decoder_study, t5_study
 from structgen.experiments.locator import Locator
 from structgen.experiments.studies import (
     architectures,
@@ -19,7 +20,7 @@ from structgen.experiments.studies import (
     quickstart,
     structure,
 )
-from structgen.experiments.study import Experiment, Study, decoder_study, t5_study
+from structgen.experiments.study import Study
 
 EXPERIMENTS: dict[str, Callable[[], Experiment]] = {
     "quickstart": quickstart.quickstart,
@@ -55,7 +56,7 @@ def _from_file(path: str, locator: Locator) -> Experiment:
         names = plan_code.execute(path, locator)
         if not callable(names.get("plan")):
             raise InputError("defines no experiment. Add a function plan(study).")
-        declared = settings.flatten(names.get("SETTINGS", {}))
+        declared = paths.flatten(names.get("SETTINGS", {}))
         defaults = _defaults(declared)
 
     def plan(draft: Draft) -> None:
@@ -73,20 +74,20 @@ def _from_file(path: str, locator: Locator) -> Experiment:
     )
 
 
-def _defaults(declared: settings.Flat) -> settings.Flat:
+def _defaults(declared: paths.Flat) -> paths.Flat:
     """The common settings with a file's changes, and the new ones that it declares."""
     common = t5_study()
     # What looks like a common setting must be one, or a misspelling would have no effect.
     reserved = ["scale", *(key.rpartition(".")[2] for key in common)]
     added = {
-        key: tuple(settings.split_values(key, value)) if isinstance(value, list | range) else value
+        key: tuple(values.split_values(key, value)) if isinstance(value, list | range) else value
         for key, value in declared.items()
         if "." not in key and not difflib.get_close_matches(key, reserved, cutoff=0.85)
     }
     files.digest(added)  # They must be fit for experiment.json.
     common |= {k: v for k, v in decoder_study().items() if k.partition(".")[0] not in added}
     changes = {key: value for key, value in declared.items() if key not in added}
-    return settings.changed(common | added, changes)
+    return values.changed(common | added, changes)
 
 
 @contextlib.contextmanager

@@ -82,7 +82,7 @@ class Inputs:
     def table(self, name: str) -> str:
         """Where to read a file that no stage is given."""
         if epath.Path(path := self.locate(name)).is_file():
-            self._locator.keep(Pin.of(path, kind="table"))
+            self._locator.keep(Pin.of(path, files.files_under, "table"))
         return path
 
     def named(self, name: str) -> str | None:

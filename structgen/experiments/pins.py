@@ -51,8 +51,8 @@ class Pin:
     def of(
         cls,
         location: str,
-        listing: Listing = files.files_under,
-        kind: InputKind = "size file",
+        listing: Listing,
+        kind: InputKind,
         role: str = "",
         *,
         most_bytes: int = MOST_COPIED_BYTES,

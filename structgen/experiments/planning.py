@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 from structgen import files
 from structgen.errors import InputError
 from structgen.experiments import catalogue, costs, grid
+from structgen.experiments.experiment import Experiment
 from structgen.experiments.inputs import Inputs
 from structgen.experiments.ledger import Ledger
 from structgen.experiments.locator import Locator
 from structgen.experiments.plan import Stage
-from structgen.experiments.settings import scale_of
 from structgen.experiments.stored import ExperimentRecord, PlannedStage
-from structgen.experiments.study import Experiment
+from structgen.experiments.values import scale_of
 
 
 class Plan(NamedTuple):
@@ -39,8 +39,6 @@ def plan(
         planned = grid.expand(experiment, changes, inputs, ledger.is_done)
     except InputError as error:
         raise InputError(f"{error}{ledger.lost_files()}") from error.__cause__
-    if scores := planned.settings.get("downstream"):
-        inputs.table(scores)
     record = ExperimentRecord(
         experiment=experiment.name,
         settings=planned.settings,
@@ -49,6 +47,7 @@ def plan(
         notes=planned.notes,
         replaced=planned.replaced,
         layout=experiment.layout,
+        contrasts=planned.contrasts,
         stages=list(map(_described, planned.stages)),
     )
     return Plan(record, planned.stages)

@@ -10,14 +10,15 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 from structgen.experiments import catalogue, grid, manifest, planning, sightings
+from structgen.experiments.experiment import Experiment
 from structgen.experiments.ledger import Ledger
 from structgen.experiments.locator import Locator, corpus_name
 from structgen.experiments.manifest import CODE_KINDS, CORPUS_KINDS, Manifest, Roots, StoredInput
+from structgen.experiments.paths import fixed_by, flatten
 from structgen.experiments.plan import Stage
-from structgen.experiments.settings import flatten, named_by
 from structgen.experiments.sightings import Sighting
 from structgen.experiments.stored import ExperimentRecord
-from structgen.experiments.study import Experiment
+from structgen.experiments.values import as_text
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -82,11 +83,13 @@ class Repeat:
         """The experiment of a folder that has no manifest."""
         if (name := self._record.experiment) in catalogue.EXPERIMENTS:
             return name
-        corpora = "".join(f" --corpus {corpus}=PATH" for corpus in self._record.corpora)
+        settled = grid.settled_by(self._record.as_stored())
+        flags = [f"--corpus {corpus}=PATH" for corpus in self._record.corpora]
+        flags += [f"--set {key}={as_text(value)}" for key, value in settled.items()]
         raise InputError(
             f"{self._folder}: an earlier release made it, and kept no copy of {name}.py. Name that"
-            f" file, as in `structgen run {name}.py --out DIR{corpora}`, with any --set that it"
-            " had. The folder's experiment.json lists its settings."
+            f" file, as in `structgen run {name}.py --out DIR {' '.join(flags)}`, with any other"
+            " --set that it had. The folder's experiment.json lists its settings."
         )
 
     def _with_additions(self, experiment: Experiment) -> Manifest:
@@ -193,14 +196,8 @@ def _inferred_manifest(built_in: Experiment, record: ExperimentRecord) -> Manife
 def _overruled(experiment: Experiment, earlier: Changes, later: Changes) -> dict[str, object]:
     """Two commands' changes as one's. A later one holds, however the two are spelled."""
     defaults = {"scale": "", **experiment.defaults}
-
-    def targets(key: str) -> set[str]:
-        named_by([key], defaults)  # An error must have the key as it was written.
-        fixed = key.replace("vary.", "finetune.", 1) if key.startswith("vary.") else key
-        return named_by([fixed], defaults)
-
-    replaced = set().union(*map(targets, later))
-    kept = {key: value for key, value in earlier.items() if not targets(key) <= replaced}
+    replaced = {path for key in later for path in fixed_by(key, defaults)}
+    kept = {key: value for key, value in earlier.items() if not fixed_by(key, defaults) <= replaced}
     return kept | dict(later)
 
 

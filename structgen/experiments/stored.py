@@ -27,9 +27,6 @@ class _Stored(pydantic.BaseModel, frozen=True):
     def write(self, path: epath.Path) -> None:
         self.format.write(path, self.model_dump())
 
-    def __getitem__(self, name: str) -> Any:
-        return self.model_dump()[name]
-
 
 class PlannedStage(pydantic.BaseModel, frozen=True, extra="allow"):
     """Its labels and whatever else only the report reads are passed on as they are."""

@@ -1,6 +1,5 @@
 """Whatever happens to the user's files in mid-run, stages read what was planned."""
 
-import inspect
 import json
 import os
 import re
@@ -14,10 +13,8 @@ from hypothesis import strategies as st
 import structgen
 from structgen import files
 from structgen.corpora import open_corpus
-from structgen.experiments import draft, inputs, study
+from structgen.experiments import inputs, texts
 from structgen.experiments.pins import Pin
-from structgen.stages import evaluation
-from structgen.stages.evaluation import evaluate
 from structgen.tokens.vocabularies import trained_vocabulary
 
 GRAMMAR = Path(__file__).parents[2] / "examples/negation.grammar"
@@ -86,22 +83,20 @@ def remove(path):
 
 
 @pytest.fixture
-def reading(fakes, monkeypatch):
+def reading(fakes, replace_stages):
     """Stages note what lies at a name that they are given. After the first, `spoil` acts on it."""
 
     def install(name, spoil):
         seen = []
 
-        def stage(*, out, **arguments):
-            words = json.dumps(arguments, default=str).split('"')
+        def stage(spec, out):
+            words = json.dumps(spec.arguments(), default=str).split('"')
             if paths := [word for word in words if Path(word).name == name]:
                 seen.append(content(paths[0]))
                 spoil(name) if len(seen) == 1 else None
-            fakes(out=out, **arguments)
+            fakes(spec, out)
 
-        stage.__signature__ = inspect.signature(evaluate)  # It tells the options of a measure.
-        monkeypatch.setattr(draft, "finetune", stage)
-        monkeypatch.setattr(evaluation, "evaluate", stage)
+        replace_stages(stage, "finetune", "evaluate")
         return seen
 
     return install
@@ -195,9 +190,9 @@ def test_a_large_corpus_that_changes_while_it_is_read_leaves_nothing(
     genre, fakes, corpora, monkeypatch
 ):
     monkeypatch.setattr(inputs, "_MOST_CORPUS_BYTES", 0)
-    write = study.write_corpus
+    write = texts.write_corpus
     with monkeypatch.context() as patch:
-        patch.setattr(study, "write_corpus", lambda s, *a, **k: (edit(s[0]), write(s, *a, **k)))
+        patch.setattr(texts, "write_corpus", lambda s, *a, **k: (edit(s[0]), write(s, *a, **k)))
         outcome = genre()
     assert outcome.code == 2
     assert fakes.calls == []
@@ -210,9 +205,7 @@ def test_a_large_corpus_that_changes_while_it_is_read_leaves_nothing(
 def test_a_small_corpus_is_read_as_it_was_planned(genre, fakes, corpora, monkeypatch):
     write, last_line = fakes.write, "the zebra of wikipedia has left .\n"
     corpora["wikipedia"].write_text(corpora["wikipedia"].read_text() + last_line)
-    monkeypatch.setattr(
-        fakes, "write", lambda **k: (corpora["wikipedia"].write_text(""), write(**k))
-    )
+    monkeypatch.setattr(fakes, "write", lambda *k: (corpora["wikipedia"].write_text(""), write(*k)))
     assert genre(**{"wikipedia.words": "all"}).code == 0
     assert Path("out/corpus/wikipedia-all.txt").read_text().endswith(last_line)
 
@@ -240,7 +233,10 @@ def test_a_copy_outlasts_its_original(tmp_path_factory, tree):
     for name, stored in tree.items():
         with files.writing(folder / "mine" / name) as stream:
             stream.write(stored)
-    pin, out = Pin.of(str(folder / "mine")), files.absolute(folder / "out")
+    pin, out = (
+        Pin.of(str(folder / "mine"), files.files_under, "task"),
+        files.absolute(folder / "out"),
+    )
     pin.secure(out)
     shutil.rmtree(folder / "mine")
     pin.secure(out)

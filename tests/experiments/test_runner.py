@@ -206,7 +206,7 @@ def test_a_damaged_corpus_is_made_again_before_a_run_reads_it(genre, fakes, tmp_
 
 def test_two_commands_on_one_folder_both_end_with_the_whole_result(fakes, corpora, monkeypatch):
     write, both_planned = fakes.write, threading.Barrier(2)
-    monkeypatch.setattr(fakes, "write", lambda **given: (time.sleep(0.1), write(**given)))
+    monkeypatch.setattr(fakes, "write", lambda *given: (time.sleep(0.1), write(*given)))
     monkeypatch.setattr(runner, "_check_devices", lambda stages: both_planned.wait())
     small = {"architectures": "t5-tiny", "seeds": "1", "wikipedia.words": "5k"}
     small["wikipedia.vocab_sizes"] = "8192"
