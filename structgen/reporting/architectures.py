@@ -43,7 +43,9 @@ class _Model(NamedTuple):
 
 def blocks(cells: Sequence[Cell], downstream: pd.DataFrame | None) -> Iterator[Block]:
     models = [c for c in cells if c.task and c.kind == "finetune" and not c.pretraining.control]
-    return for_each_facet(models, ("architecture", "task"), lambda own: _blocks(own, downstream))
+    return for_each_facet(
+        models, ("architecture", "task"), lambda facet: _blocks(facet, downstream)
+    )
 
 
 def _blocks(cells: list[Cell], downstream: pd.DataFrame | None) -> Iterator[Block]:
@@ -69,26 +71,26 @@ def _blocks(cells: list[Cell], downstream: pd.DataFrame | None) -> Iterator[Bloc
 def _models(group: Group, measure: Measure, *components: str) -> list[_Model]:
     """From the smallest. With `components`, only those that vary one of them."""
     models = [
-        _Model(str(c.label("architecture")), c.labels.get("component", "size"), size, found)
+        _Model(str(c.label("architecture")), c.labels.get("component", "size"), size, accuracy)
         for c in group.cells
-        if (size := c.record.parameters) and (found := c.estimates.get(measure))
+        if (size := c.record.parameters) and (accuracy := c.estimates.get(measure))
     ]
     kept = (model for model in models if not components or model.component in components)
     return sorted(kept, key=lambda model: model.parameters)
 
 
-def _fitted(found: Estimate | None, models: Sequence[_Model], planned: int) -> Entry:
+def _fitted(fit: Estimate | None, models: Sequence[_Model], planned: int) -> Entry:
     marks = [f"{len(models)} of {planned} models"] if len(models) < planned else []
     marks += dict.fromkeys(mark for model in models for mark in model.accuracy.marks)
-    if found is None:
+    if fit is None:
         marks.append("undefined")
-    return Entry(found, tuple(marks), ".2f")
+    return Entry(fit, tuple(marks), ".2f")
 
 
 def _correlation(x: Sequence[float], models: Sequence[_Model], group: Group) -> Row:
     rho, p = statistics.spearman(x, [model.accuracy.mean for model in models]) or (None, None)
-    found = _fitted(None if rho is None else Estimate(rho), models, len(group.cells))
-    return {"models": len(models), "Spearman correlation": found, "p": document.p_value(p)}
+    correlation = _fitted(None if rho is None else Estimate(rho), models, len(group.cells))
+    return {"models": len(models), "Spearman correlation": correlation, "p": document.p_value(p)}
 
 
 def _published_correlation(pair: Sequence[Any] | None) -> Row:
@@ -125,8 +127,8 @@ def _slope(group: Group, component: str) -> Iterator[tuple[str, Entry]]:
     planned = sum(cell.labels.get("component") in ("base", component) for cell in group.cells)
     rescaled = counts and np.interp(counts, (counts[0], counts[-1]), (min(scores), max(scores)))
     for name, x in {"rescaled": list(rescaled), "per 100M": counts}.items():
-        found = statistics.slope([x[at] for at in used], [scores[at] for at in used])
-        yield f"{group.name}, {name}", _fitted(found, [models[at] for at in used], planned)
+        slope = statistics.slope([x[at] for at in used], [scores[at] for at in used])
+        yield f"{group.name}, {name}", _fitted(slope, [models[at] for at in used], planned)
 
 
 def _downstream(group: Group, downstream: pd.DataFrame) -> Table:

@@ -38,6 +38,11 @@ _RULES = (
 )
 
 
+class _Outcome(NamedTuple):
+    words: str
+    opening: _Rule | None = None  # If outputs only open as that rule's do.
+
+
 def outcomes(group: Group, cell: Cell) -> dict[str, str]:
     """For each run, words that follow "the model". Empty if the split tells no rules apart.
 
@@ -55,10 +60,10 @@ def outcomes(group: Group, cell: Cell) -> dict[str, str]:
     }
     # Runs that open alike, and only go wrong in different ways, get what is true of them all.
     for rule in _RULES:
-        if alike := [name for name in told if told[name].startswith(_opening(group, rule))]:
+        if alike := [name for name in told if told[name].opening == rule]:
             together = [checkpoint for name in alike for checkpoint in shares[name]]
             told |= dict.fromkeys(alike, _outcome(group, together))
-    return told
+    return {name: outcome.words for name, outcome in told.items()}
 
 
 def typical_run(group: Group, cell: Cell) -> Run:
@@ -93,30 +98,30 @@ def _checkpoints(run: Run, split: str) -> list[_Shares]:
     return list(by_step.values())
 
 
-def _failure(group: Group, run: Run) -> str:
+def _failure(group: Group, run: Run) -> _Outcome:
     """Of a run whose mean on test is too low, which early checkpoints alone can cause."""
     tested = _checkpoints(run, group.measure.test.split)
     passes = [shares[SEQUENCE] >= LEARNED for shares in tested]
     if not passes[-1]:
-        return _UNLEARNED
+        return _Outcome(_UNLEARNED)
     learned = list(itertools.compress(_checkpoints(run, group.measure.split), passes))
-    return _CHANGED_RULE if _has_both_rules(learned) else _LEARNED_LATE
+    return _Outcome(_CHANGED_RULE if _has_both_rules(learned) else _LEARNED_LATE)
 
 
 def _has_both_rules(checkpoints: Sequence[_Shares]) -> bool:
     return all(any(_leans_to(rule, shares) for shares in checkpoints) for rule in _RULES)
 
 
-def _outcome(group: Group, checkpoints: Sequence[_Shares]) -> str:
+def _outcome(group: Group, checkpoints: Sequence[_Shares]) -> _Outcome:
     if _has_both_rules(checkpoints):
-        return _CHANGED_RULE
+        return _Outcome(_CHANGED_RULE)
     if throughout := _description(group, checkpoints):
         return throughout
     metrics = {metric for shares in checkpoints for metric in shares}
     has_moved = any(_most(checkpoints, m) - _least(checkpoints, m) >= CHANGE for m in metrics)
     if has_moved and any(_description(group, [shares]) for shares in checkpoints):
-        return _CHANGED
-    return _NEITHER
+        return _Outcome(_CHANGED)
+    return _Outcome(_NEITHER)
 
 
 def _leans_to(rule: _Rule, shares: _Shares) -> bool:
@@ -131,26 +136,26 @@ def _most(checkpoints: Sequence[_Shares], metric: str) -> float:
     return max(shares.get(metric, 0) for shares in checkpoints)
 
 
-def _description(group: Group, checkpoints: Sequence[_Shares]) -> str | None:
+def _description(group: Group, checkpoints: Sequence[_Shares]) -> _Outcome | None:
     """The most that is true of every one of `checkpoints`."""
     # Under the earlier scoring, a copy could pass for a whole output of a user's own task.
     has_classes = all(OutputClass.COPY.metric in shares for shares in checkpoints)
     is_sound = has_classes or bool(group.wording)
     for rule in _RULES:
         if is_sound and _least(checkpoints, rule.whole) >= FOLLOWS:
-            return f"learned the {rule.name} rule"
+            return _Outcome(f"learned the {rule.name} rule")
     if _least(checkpoints, OutputClass.COPY.metric) > MOST:
-        return "mostly copied its input"
+        return _Outcome("mostly copied its input")
     for rule in _RULES:
         if _least(checkpoints, rule.name) >= FOLLOWS:
             is_known = is_sound and all(rule.whole in shares for shares in checkpoints)
             rest = _rest(group, rule, checkpoints) if is_known else ""
-            return f"{_opening(group, rule)} {rest}".strip()
+            return _Outcome(f"{_opening(group, rule)} {rest}".strip(), rule)
     if _least(checkpoints, OutputClass.CUT_SHORT.metric) > MOST:
-        return "mostly stopped short"
+        return _Outcome("mostly stopped short")
     of_either = min(sum(shares.get(rule.whole, 0) for rule in _RULES) for shares in checkpoints)
     has_both = all(_least(checkpoints, rule.whole) >= SELDOM for rule in _RULES)
-    return "mixed the two rules" if of_either >= FOLLOWS and has_both else None
+    return _Outcome("mixed the two rules") if of_either >= FOLLOWS and has_both else None
 
 
 def _opening(group: Group, rule: _Rule) -> str:
@@ -211,8 +216,9 @@ class _Tally:
     def sentences(self) -> str:
         split = self._group.measure.split
         noun = self._group.wording.get("output", "output")
+        verb = "is" if self._amount(OutputClass.HIERARCHICAL.metric) == "1" else "are"
         classes = {
-            OutputClass.HIERARCHICAL: f"the hierarchical rule's {noun}",
+            OutputClass.HIERARCHICAL: f"{verb} the hierarchical rule's {noun}",
             OutputClass.LINEAR: "the linear rule's",
             OutputClass.COPY: "a copy of the input",
             OutputClass.CUT_SHORT: "cut short",
@@ -224,7 +230,6 @@ class _Tally:
             for kind, name in classes.items()
             if kind.metric in rules or self._shares[kind.metric]
         ]
-        parts[0] = parts[0].replace(" ", " is " if parts[0].startswith("1 ") else " are ", 1)
         outputs = counted(self._total, f"{split} output") if self._total else f"its {split} outputs"
         return f"Of {outputs}, {listed(parts)}. {self._auxiliaries()}".strip()
 

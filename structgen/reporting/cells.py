@@ -17,6 +17,7 @@ from structgen.reporting.statistics import Estimate
 MEASURE = ["split", "slice", "metric"]
 SEQUENCE = "sequence_accuracy"
 VARIANT = "variant"  # The label that tells apart cells whose other labels agree.
+UNLEARNED = "task not learned"
 LEARNED = 0.9  # With less sequence accuracy on test, a run has not learned its task.
 
 _HEADERS = {"pretraining": "pre-training", "vocab_size": "vocabulary", "scored_on": "scored on"}
@@ -42,6 +43,11 @@ class Measure(NamedTuple):
     def title(self) -> str:
         metric = WORDING["metrics"].get(self.metric, tasks.metric_title(self.metric))
         return f"{self.split} {metric}".strip()
+
+    @property
+    def task_split(self) -> str:
+        """Without the name of another task that `split` may start with."""
+        return self.split.rpartition(".")[2]
 
     @property
     def sequence(self) -> "Measure":
@@ -158,16 +164,16 @@ class Cell:
     @property
     def reasons(self) -> dict[str, str]:
         """The marks of its finished runs, each with the reason of the first that has it."""
-        found: dict[str, str] = {}
+        reasons: dict[str, str] = {}
         for mark, reason in (pair for run in self.runs for pair in run.marks.items()):
-            found.setdefault(mark, reason)
+            reasons.setdefault(mark, reason)
         # The first sentences of a split are a fair sample of it, and captions give their number.
         # Any other subtask of a task's measure has a score of its own, which is then not shown.
         missing = self.results.get("missing", ())
         lacks_split = any(name in tasks.SPLITS or tasks.is_generalization(name) for name in missing)
         if (self.task or "task" in self.record.rule) and not lacks_split:
-            found.pop("partial", None)
-        return found
+            reasons.pop("partial", None)
+        return reasons
 
     @property
     def states(self) -> list[str]:
@@ -184,7 +190,7 @@ class Cell:
     def unlearned(self, measure: Measure) -> list[str]:
         """The runs that have not learned the task which `measure` is of."""
         # Without gen, test is the result itself, and no condition for reading another.
-        has_gen = any(tasks.is_generalization(m.split.rpartition(".")[2]) for m in self.scores)
+        has_gen = any(tasks.is_generalization(m.task_split) for m in self.scores)
         tested = self.scores.get(measure.test, {}) if measure.split and has_gen else {}
         return [run for run, accuracy in tested.items() if accuracy < LEARNED]
 
@@ -193,7 +199,7 @@ class Cell:
         if not (count := len(self.unlearned(measure))):
             return ()
         some = f" in {count} of {len(self.runs)}" if count < len(self.runs) else ""
-        return (f"task not learned{some}",)
+        return (f"{UNLEARNED}{some}",)
 
     @property
     def based_on(self) -> str | None:
@@ -205,8 +211,8 @@ class Cell:
         return f"{seeds}, {runs} runs" if units < runs else seeds
 
     def entry(self, measure: Measure, style: str = ".3f") -> Entry:
-        if (found := self.estimates.get(measure)) or not self.runs:
-            return Entry(found, (*self.failure(measure), *self.marks), style)
+        if (estimate := self.estimates.get(measure)) or not self.runs:
+            return Entry(estimate, (*self.failure(measure), *self.marks), style)
         withheld = self.results.get("withheld", {}).get(measure.split, ())
         return Entry(None, ("withheld" if measure.metric in withheld else "not scored",), style)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from structgen.reporting import document, verdicts
-from structgen.reporting.cells import Cell
+from structgen.reporting.cells import VARIANT, Cell
 from structgen.reporting.comparisons import Comparison
 from structgen.reporting.differences import EARLIER, MODEL, PRETRAINING, TRANSFER, VOCABULARY
 from structgen.reporting.document import Entry, Row, Table
@@ -72,6 +72,6 @@ def _is_control(control: Cell, cell: Cell) -> bool:
         or is_part
     ):
         return False
-    free = {"pretraining", "variant"} | ({"words"} if is_part or in_turn else set())
+    free = {"pretraining", VARIANT} | ({"words"} if is_part or in_turn else set())
     shared = (cell.labels.keys() & control.labels.keys()) - free
     return all(cell.labels[name] == control.labels[name] for name in shared)

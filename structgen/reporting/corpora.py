@@ -27,7 +27,9 @@ class _Grid:
         self.cells, self.axes, self.is_full_scale = cells, axes, is_full_scale
         self.choices, self.whole = list[Row](), task_groups(cells)
         self.groups = [
-            group.only(self._choose(group, own) for own in by_labels(group.cells, axes).values())
+            group.only(
+                self._choose(group, options) for options in by_labels(group.cells, axes).values()
+            )
             for group in self.whole
         ]
         self.note = f"{basis(self.whole)} {main_tables.sample_size(cells)}"
@@ -65,8 +67,8 @@ class _Grid:
 def corpus_blocks(layout: str, cells: Sequence[Cell], scale: str) -> Iterator[Block]:
     axes, build = CORPUS_LAYOUTS[layout]
 
-    def facet(own: list[Cell]) -> list[Block]:
-        grid = _Grid(own, axes, scale == "full")
+    def facet(members: list[Cell]) -> list[Block]:
+        grid = _Grid(members, axes, scale == "full")
         return [*build(grid), table("vocabularies", grid.choices)]
 
     tuned = [cell for cell in cells if cell.task and cell.kind == "finetune"]
@@ -81,8 +83,8 @@ def _table_2(grid: _Grid) -> Iterator[Block]:
         }
         empty = {str(c.label("pretraining")): Entry(None, ("not planned",)) for c in group.cells}
         rows: list[Row] = []
-        for (name,), own in by_labels(whole.cells, ["architecture"]).items():
-            counts = sorted(filter(None, (cell.record.parameters for cell in own)))
+        for (name,), alike in by_labels(whole.cells, ["architecture"]).items():
+            counts = sorted(filter(None, (cell.record.parameters for cell in alike)))
             sizes = "\u2013".join(dict.fromkeys(map(short_count, counts[:1] + counts[-1:])))
             shown = (cell for cell in group.cells if cell.labels.get("architecture") == name)
             ours = {str(cell.label("pretraining")): group.entry(cell) for cell in shown}
@@ -135,7 +137,9 @@ def _figure_5(grid: _Grid) -> Iterator[Block]:
     rows = grid.rows()
     beside = [_published(grid, "figure_5", *_nominal(cell)) for cell in rows]
     points = (task["figure_5"].items() for task in PUBLISHED["tasks"].values())
-    places = dict.fromkeys((corpus, n) for own in points for corpus, sizes in own for n in sizes)
+    places = dict.fromkeys(
+        (corpus, n) for by_corpus in points for corpus, sizes in by_corpus for n in sizes
+    )
     reference = [
         {
             "pre-training": corpus,

@@ -35,13 +35,16 @@ class Entry:
     style: str = ".3f"
     # Guessing earns half of a score on one word, so that of whole outputs goes with it.
     sequence: Estimate | None = None
+    is_published: bool = False
 
     @property
     def head(self) -> str:
         """The mean, with the standard deviation in parentheses."""
-        if (found := self.estimate) is None:
+        if (estimate := self.estimate) is None:
             return ""
-        return self.show(found.mean) + ("" if found.sd is None else f" ({self.show(found.sd)})")
+        return self.show(estimate.mean) + (
+            "" if estimate.sd is None else f" ({self.show(estimate.sd)})"
+        )
 
     @property
     def interval(self) -> str:
@@ -55,7 +58,7 @@ class Entry:
     @classmethod
     def printed(cls, *numbers: Any) -> "Entry | None":
         """A figure of the paper: a mean, perhaps with its deviation."""
-        return cls(Estimate(*numbers), style=".2f") if numbers else None
+        return cls(Estimate(*numbers), style=".2f", is_published=True) if numbers else None
 
     def show(self, value: float) -> str:
         return format(value, f"z{self.style}").replace("-", "\u2212")
@@ -118,8 +121,10 @@ class Table:
     def compared(self, beside: Sequence[Row], keys: int = 1, whole: Sequence[Row] = ()) -> "Table":
         """With a paper's figures. `keys` columns name a row; `whole` may have further rows."""
         pairs = zip(self.rows, beside, strict=True)
-        own = [{**dict(list(row.items())[:keys]), **more} for row, more in pairs if _filled([more])]
-        return dataclasses.replace(self, beside=beside, published=whole or own)
+        named = [
+            {**dict(list(row.items())[:keys]), **more} for row, more in pairs if _filled([more])
+        ]
+        return dataclasses.replace(self, beside=beside, published=whole or named)
 
     def apart(self, rows: Sequence[Row] = (), reasons: Iterable[str] = ()) -> "Table":
         """Published figures alone: `rows`, or else its own. `reasons` say why ours are absent."""
@@ -131,10 +136,15 @@ class Table:
         """For a reader: a mark that all of a row's numbers have stands beside the first alone."""
         for row in self.rows:
             entries = {n: v for n, v in row.items() if isinstance(v, Entry) and v.estimate}
-            ours = [name for name in entries if not name.startswith("published")]
+            ours = [name for name in entries if not entries[name].is_published]
             common = set.intersection(*(set(entries[name].marks) for name in ours)) if ours else ()
             rest = {name: tuple(m for m in entries[name].marks if m not in common) for name in ours}
             yield {**row, **{n: dataclasses.replace(entries[n], marks=rest[n]) for n in ours[1:]}}
+
+    def _is_published(self, column: str) -> bool:
+        values = (row.get(column) for row in self.rows)
+        has_published = any(isinstance(value, Entry) and value.is_published for value in values)
+        return has_published or any(column in row for row in self.beside)
 
     def is_numeric(self, column: str) -> bool:
         return any(isinstance(row.get(column), Entry | int) for row in self.rows)
@@ -155,7 +165,7 @@ class Table:
         )
         if len(self.rows) < 2 or not has_numbers:
             return []
-        return [mark for mark in marks[0] if all(mark in own for own in marks)]
+        return [mark for mark in marks[0] if all(mark in of_entry for of_entry in marks)]
 
     def looks(self) -> Iterator[str]:
         """The CSS classes of each column."""
@@ -164,7 +174,7 @@ class Table:
             kind = "number" if self.is_numeric(name) else "short" if is_short else "long"
             classes = {
                 kind: True,
-                "published": bool(self.source) and name.startswith("published"),
+                "published": self._is_published(name),
                 # Hiding a column would shift those below an upper row of heads.
                 "shared": name in self.shared and not self.heads,
             }
@@ -187,8 +197,8 @@ class Table:
             parts = [_parts(row.get(name)) for row in self.rows]
             header, filled = "scale (label)" if name == "scale" else name, ("", *_filled(parts))
             shown = [part for part in _PARTS if part in filled]
-            for row, found in zip(rows, parts, strict=True):
-                row |= {f"{header} {part}".strip(): found.get(part) for part in shown}
+            for row, by_part in zip(rows, parts, strict=True):
+                row |= {f"{header} {part}".strip(): by_part.get(part) for part in shown}
         return to_csv(rows)
 
 

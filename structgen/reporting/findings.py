@@ -10,6 +10,7 @@ from structgen.reporting.cells import LEARNED, SEQUENCE, VARIANT, Cell, Measure,
 from structgen.reporting.comparisons import Comparison
 from structgen.reporting.document import WORDING, Entry, capitalized, listed
 from structgen.reporting.groups import Group, needed
+from structgen.reporting.lineage import IMPORT
 from structgen.reporting.pairing import Pairing
 from structgen.reporting.statements import ComparedPair, Condition, Finding, Spread
 from structgen.tasks import OutputClass
@@ -147,7 +148,10 @@ def _phrase(cell: Cell, name: str) -> str:
     if name == "disambiguating" and isinstance(share := cell.labels[name], int | float):
         return f"{cell.label(name) if share else 'no'} disambiguating examples"
     if name == "pretraining" and cell.pretraining.control != "none":
-        is_imported = cell.labels[name] == "imported"
+        kinds = [stage.kind for stage in cell.stages]
+        is_imported = (
+            IMPORT in kinds and "pretrain" not in kinds and not cell.pretraining.corpora[1:]
+        )
         return "its published weights" if is_imported else f"pre-training on {cell.label(name)}"
     return f"training on {cell.label(name)}" if name == "task" else cell.phrase(name)
 

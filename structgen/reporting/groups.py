@@ -57,7 +57,7 @@ class Group:
     def wording(self) -> Mapping[str, Any]:
         """What captions may say of a built-in task, on its own sentences and by its own metric."""
         task, cell = self.task, self.cells[0]
-        if not task or not task.is_built_in or cell.data_name or self.measure.split[-3:] != "gen":
+        if not task or not task.is_built_in or cell.data_name or self.measure.task_split != "gen":
             return {}
         return (
             WORDING["tasks"].get(task.name, {})
@@ -133,15 +133,14 @@ class Group:
         """The sentences that were scored, of its own split or of each that a measure read."""
         cells, sizes = [cell for cell in self.cells if cell.runs], dict[str, set[int]]()
         for cell in cells:
-            if self.task:
-                has_split = self.measure.split in cell.scored_parts
-                found = [(self.measure.split, cell.items(self.measure.split))] if has_split else []
+            if not self.task:
+                splits = list(cell.record.data) if "task" in cell.record.rule else []
             else:
-                read = cell.record.data if "task" in cell.record.rule else {}
-                found = [(split, own["items"]) for split, own in read.items() if "items" in own]
-            for split, count in found:
-                sizes.setdefault(split, set()).add(count)
-        return document.listed([_sample(cells, split, own) for split, own in sizes.items()])
+                splits = [self.measure.split]
+            for split in splits:
+                if split in cell.scored_parts and cell.items(split):
+                    sizes.setdefault(split, set()).add(cell.items(split))
+        return document.listed([_sample(cells, split, counts) for split, counts in sizes.items()])
 
     def show(self, score: float) -> str:
         return Entry(None, style=self.style).show(score)
@@ -172,22 +171,22 @@ class Group:
 
 def marked_names(cells: Sequence[Cell], measure: Measure | None = None) -> list[str]:
     """For a figure whose heading is `marked(cells)`, and so has the marks that all cells share."""
-    labels, found = needed(cells), []
+    labels, names = needed(cells), []
     shared = {mark for mark in cells[0].reasons if all(mark in cell.reasons for cell in cells)}
     for cell in cells:
-        own = [*(cell.failure(measure) if measure else ()), *cell.marks]
-        marks = ", ".join(mark for mark in own if mark not in shared)
-        found.append(f"{cell.name(labels)} [{marks}]" if marks else cell.name(labels))
-    return found
+        every_mark = [*(cell.failure(measure) if measure else ()), *cell.marks]
+        marks = ", ".join(mark for mark in every_mark if mark not in shared)
+        names.append(f"{cell.name(labels)} [{marks}]" if marks else cell.name(labels))
+    return names
 
 
 def attributed(remarks: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
     """Each remark once, after the names that it holds for, unless it holds for all."""
-    found = []
-    for text in dict.fromkeys(text for _, own in remarks for text in own):
-        names = [name for name, own in remarks if text in own]
-        found.append(text if len(names) == len(remarks) else f"{'; '.join(names)}: {text}")
-    return found
+    sentences = []
+    for text in dict.fromkeys(text for _, texts in remarks for text in texts):
+        names = [name for name, texts in remarks if text in texts]
+        sentences.append(text if len(names) == len(remarks) else f"{'; '.join(names)}: {text}")
+    return sentences
 
 
 def _sample(cells: Sequence[Cell], split: str, sizes: set[int]) -> str:
@@ -209,7 +208,9 @@ def all_groups(cells: Sequence[Cell]) -> list[Group]:
 def task_groups(cells: Iterable[Cell]) -> list[Group]:
     """One for each task and gen split, as fine-tuning scored it and as each suite did."""
     alike = group_by(cells, lambda cell: (cell.task, _prompting(cell), cell.kind)).items()
-    groups = (group for (task, how, _), own in alike if task for group in _splits(task, how, own))
+    groups = (
+        group for (task, how, _), members in alike if task for group in _splits(task, how, members)
+    )
     return [part for group in groups for part in comparable_parts(group)]
 
 
@@ -243,19 +244,21 @@ def _prompting(cell: Cell) -> str | None:
     return cell.record.suite if "task" in cell.record.rule else None
 
 
-def _splits(own: tasks.Task, suite: str | None, cells: list[Cell]) -> Iterator[Group]:
+def _splits(trained: tasks.Task, suite: str | None, cells: list[Cell]) -> Iterator[Group]:
     scored = dict.fromkeys(measure for cell in cells for measure in cell.estimates)
     splits = {m.split: m.split.rpartition(".") for m in scored}
-    found = {split: parts for split, parts in splits.items() if tasks.is_generalization(parts[2])}
+    withheld = {
+        split: parts for split, parts in splits.items() if tasks.is_generalization(parts[2])
+    }
     only = "test" if "test" in splits else "gen"  # SCAN, for one, has no gen.
-    for split, (other, _, part) in (found or {only: ("", "", only)}).items():
-        task = tasks.recorded_task(other, other in tasks.BUILT_IN) if other else own
+    for split, (other, _, part) in (withheld or {only: ("", "", only)}).items():
+        task = tasks.recorded_task(other, other in tasks.BUILT_IN) if other else trained
         metrics = list(filter(None, (task.targeted_metric, "hierarchical", SEQUENCE)))
         metric = next((m for m in metrics if (split, "", m) in scored), metrics[0])
-        name, title, theirs = cells[0].data_name or own.name, task.title, {}
+        name, title, theirs = cells[0].data_name or trained.name, task.title, {}
         members = cells
         if other:
-            name, title = f"{name}-with-{other}", f"{title}, trained with {own.title}"
+            name, title = f"{name}-with-{other}", f"{title}, trained with {trained.title}"
             members = [cell for cell in cells if any(m.split == split for m in cell.estimates)]
         if part != "gen":
             name, title = f"{name}-{part}", f"{title}, {part}"
@@ -272,15 +275,15 @@ def suite_groups(cells: Iterable[Cell]) -> list[Group]:
     """One for each suite, and for each task that it was taken on."""
     groups, scored = [], (cell for cell in cells if cell.kind == "evaluate" and not cell.task)
     alike = group_by(scored, lambda c: (str(c.label("suite")), c.data_name, _scored_on(c)))
-    for (suite, data_name, task), own in alike.items():
-        measure = next((m for cell in own for m in cell.estimates), Measure("", "", ""))
+    for (suite, data_name, task), members in alike.items():
+        measure = next((m for cell in members for m in cell.estimates), Measure("", "", ""))
         known = {} if data_name else WORDING["suites"].get(suite, {})
         is_share = measure.metric == "accuracy" or known
         style = ",.1f" if measure.metric == "perplexity" else ".1%" if is_share else ".3f"
         name, title = suite, known.get("title", suite)
         if task:
             name, title = f"{name}-{task}", f"{title} ({task})"
-        groups += comparable_parts(Group(name, title, measure, own, style))
+        groups += comparable_parts(Group(name, title, measure, members, style))
     return groups
 
 
@@ -291,8 +294,8 @@ def _scored_on(cell: Cell) -> str | None:
 def loss_groups(cells: Iterable[Cell]) -> list[Group]:
     """Pre-training runs, by the held-out loss on their first corpus."""
     measure = Measure("held_out", "1", "loss")
-    own = [cell for cell in cells if cell.kind == "pretrain" and measure in cell.estimates]
-    return [Group("pre-training", "Pre-training", measure, own)] if own else []
+    trained = [cell for cell in cells if cell.kind == "pretrain" and measure in cell.estimates]
+    return [Group("pre-training", "Pre-training", measure, trained)] if trained else []
 
 
 def by_labels(cells: Iterable[Cell], names: Sequence[str]) -> dict[tuple[Any, ...], list[Cell]]:
@@ -322,19 +325,19 @@ def for_each_facet(
     cells: Sequence[Cell], axes: Sequence[str], build: Callable[[list[Cell]], Iterable[Block]]
 ) -> Iterator[Block]:
     """Builds once for each value of any label that `axes` leave open, so no two cells collide."""
-    crowded = [found for found in by_labels(cells, axes).values() if len(found) > 1]
+    crowded = [alike for alike in by_labels(cells, axes).values() if len(alike) > 1]
     if not crowded:
         yield from build(list(cells)) if cells else ()
     names = _varying(*crowded)
-    facets = by_labels((cell for found in crowded for cell in found), names)
-    for number, (values, own) in enumerate(facets.items(), 1):
+    facets = by_labels((cell for alike in crowded for cell in alike), names)
+    for number, (values, members) in enumerate(facets.items(), 1):
         # A cell that fits no facet, such as a control, is shown in each.
         others = facets.keys() - {values}
         for block in build([c for c in cells if tuple(map(c.labels.get, names)) not in others]):
             if isinstance(block, str):
                 yield block
             else:
-                title = f"{block.title} ({own[0].name(names)})"
+                title = f"{block.title} ({members[0].name(names)})"
                 yield dataclasses.replace(block, name=f"{block.name}-{number}", title=title)
 
 
@@ -358,19 +361,21 @@ def gaps(cells: Sequence[Cell]) -> str:
         "without a finished run": sum(not cell.runs for cell in cells),
         "lacking some runs": sum(bool(cell.runs and cell.absent) for cell in cells),
     }
-    found = [f"{document.counted(count, 'cell')} {kind}" for kind, count in kinds.items() if count]
-    incomplete = f"Incomplete: {'; '.join(found)}. " if found else ""
+    counts = [f"{document.counted(count, 'cell')} {kind}" for kind, count in kinds.items() if count]
+    incomplete = f"Incomplete: {'; '.join(counts)}. " if counts else ""
     return (incomplete + marked(cells)).strip()
 
 
 def marked(cells: Sequence[Cell]) -> str:
     """The marks of the cells' finished runs, counted."""
     counts = collections.Counter(mark for cell in cells for mark in cell.reasons)
-    found = [f"{mark} ({document.counted(count, 'cell')})" for mark, count in counts.items()]
-    return f"Marked: {'; '.join(found)}." if found else ""
+    parts = [f"{mark} ({document.counted(count, 'cell')})" for mark, count in counts.items()]
+    return f"Marked: {'; '.join(parts)}." if parts else ""
 
 
 def _varying(*groups: Sequence[Cell]) -> list[str]:
     """The labels on which the cells of any one group disagree."""
-    pairs = [(n, own) for own in groups for n in dict.fromkeys(n for c in own for n in c.labels)]
-    return list(dict.fromkeys(name for name, own in pairs if len(by_labels(own, [name])) > 1))
+    pairs = [
+        (n, cells) for cells in groups for n in dict.fromkeys(n for c in cells for n in c.labels)
+    ]
+    return list(dict.fromkeys(name for name, cells in pairs if len(by_labels(cells, [name])) > 1))

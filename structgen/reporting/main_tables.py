@@ -124,7 +124,7 @@ def _is_uneven(cells: Sequence[Cell]) -> bool:
 
 
 def _task_heads(group: Group) -> dict[Measure, Head]:
-    split = group.measure.split.rpartition(".")[2]
+    split = group.measure.task_split
     whole, word = f"{split}, whole output", f"{split}, one word"
     linear_whole = group.measure._replace(metric=tasks.OutputClass.LINEAR.metric)
     heads = {group.measure.test: Head("test", is_spare=True)}

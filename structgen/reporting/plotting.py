@@ -3,7 +3,6 @@
 import io
 import itertools
 import math
-import re
 import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,7 +16,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import Transform, offset_copy
 
-from structgen.reporting.cells import Measure
+from structgen.reporting.cells import UNLEARNED, Measure
 from structgen.reporting.document import SMOKE, TEMPLATES, Figure, printable, short_count
 from structgen.reporting.groups import Group
 from structgen.reporting.statistics import Estimate
@@ -122,45 +121,49 @@ def means(
 
     They are drawn `shift` points to the right, so that series do not hide each other.
     """
-    found = [(x, estimate) for x, estimate in points if estimate]
+    scored = [(x, estimate) for x, estimate in points if estimate]
     (line,) = axes.plot(
-        [x for x, _ in found], [e.mean for _, e in found], label=f" {name}", **style
+        [x for x, _ in scored], [e.mean for _, e in scored], label=f" {name}", **style
     )
     line.set_transform(_shifted(axes, shift))
-    for x, e in found:
+    for x, e in scored:
         if e.sd and bars:
             ends = (e.mean - e.sd, e.mean + e.sd)
             axes.plot((x, x), ends, color=style["color"], linewidth=0.8, zorder=1.8)
-    _seeds(axes, found, style["color"], shift + 4 * bars)
-    _ring_marked(axes, found, shift)
+    _seeds(axes, scored, style["color"], shift + 4 * bars)
+    _ring_marked(axes, scored, shift)
 
 
 def band(axes: Axes, name: str, points: Mapping[int, Estimate | None], **style: Any) -> None:
     """A line in a band of one standard deviation. It breaks where a point is missing."""
     x = sorted(points)
-    found = [points[at] or Estimate(math.nan) for at in x]
-    mean, sd = np.array([e.mean for e in found]), np.array([e.sd or 0.0 for e in found])
+    estimates = [points[at] or Estimate(math.nan) for at in x]
+    mean, sd = np.array([e.mean for e in estimates]), np.array([e.sd or 0.0 for e in estimates])
     axes.plot(x, mean, label=f" {name}", **style)
     axes.fill_between(x, mean - sd, mean + sd, color=style["color"], alpha=0.15, linewidth=0)
-    _seeds(axes, zip(x, found, strict=True), style["color"])
-    _ring_marked(axes, zip(x, found, strict=True))
+    _seeds(axes, zip(x, estimates, strict=True), style["color"])
+    _ring_marked(axes, zip(x, estimates, strict=True))
 
 
 def _seeds(
     axes: Axes, points: Iterable[tuple[float, Estimate]], colour: str, shift: float = 0
 ) -> None:
-    if seeds := [(x, unit) for x, found in points if len(found.units) > 1 for unit in found.units]:
+    if seeds := [
+        (x, unit) for x, estimate in points if len(estimate.units) > 1 for unit in estimate.units
+    ]:
         x, y = zip(*seeds, strict=True)
         dots = axes.scatter(x, y, s=7, color=colour, alpha=0.55, linewidths=0)
         dots.set_offset_transform(_shifted(axes, shift))
 
 
 def _ring_marked(axes: Axes, points: Iterable[tuple[float, Estimate]], shift: float = 0) -> None:
-    for x, found in points:
-        if found.marks:
+    for x, estimate in points:
+        if estimate.marks:
             # One entry in the legend, however many runs each cell's mark counts.
-            label = ", ".join(re.sub(r" in \d+ of \d+$", "", mark) for mark in found.marks)
-            axes.plot(x, found.mean, label=label, **_RING)[0].set_transform(_shifted(axes, shift))
+            label = ", ".join(UNLEARNED if m.startswith(UNLEARNED) else m for m in estimate.marks)
+            axes.plot(x, estimate.mean, label=label, **_RING)[0].set_transform(
+                _shifted(axes, shift)
+            )
 
 
 def _shifted(axes: Axes, points: float) -> Transform:

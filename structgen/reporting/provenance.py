@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from structgen.eval.results import MEASURED_KINDS, RunSet
 from structgen.eval.runs import Run
 from structgen.records import RunRecord
-from structgen.reporting.cells import Cell, group_by
+from structgen.reporting.cells import VARIANT, Cell, group_by
 from structgen.reporting.document import Row, Table, Value, counted, listed_steps, table
 from structgen.reporting.groups import factors, needed
 from structgen.reporting.variants import varying_conditions
@@ -20,26 +20,31 @@ logger = logging.getLogger(__name__)
 _SHORT = 10  # Characters of a fingerprint.
 
 
-def progress(found: RunSet, cells: Sequence[Cell]) -> Iterator[str]:
+def progress(run_set: RunSet, cells: Sequence[Cell]) -> Iterator[str]:
     done = [run for cell in cells for run in cell.runs]
-    not_done = _absent_runs(found, cells)
+    not_done = _absent_runs(run_set, cells)
     runs = collections.Counter(run.status for run in not_done if not run.host)
     measures = collections.Counter(run.status for run in not_done if run.host)
     others = "".join(f", {count:,} {status}" for status, count in runs.items())
     others += "".join(f", {counted(n, 'measure')} {status}" for status, n in measures.items())
     yield f"{counted(sum(not run.host for run in done), 'run')} finished{others}."
-    for damage in (run.reason for run in found.runs if run.done and run.reason):
+    for damage in (run.reason for run in run_set.runs if run.done and run.reason):
         logger.warning(damage)
         yield damage
-    if repeats := sum(run.done for run in found.runs) - len(done):
+    if repeats := sum(run.done for run in run_set.runs) - len(done):
         yield f"Left out: {counted(repeats, 'run')} with the settings and seeds of another."
 
 
-def absent(found: RunSet, cells: Sequence[Cell]) -> Table:
-    groups = group_by(_absent_runs(found, cells), lambda run: (run.status, run.reason or None))
+def absent(run_set: RunSet, cells: Sequence[Cell]) -> Table:
+    groups = group_by(_absent_runs(run_set, cells), lambda run: (run.status, run.reason or None))
     rows: list[Row] = [
-        {"status": status, "stages": len(own), "first of them": _path(found, own[0]), "reason": why}
-        for (status, why), own in groups.items()
+        {
+            "status": status,
+            "stages": len(runs),
+            "first of them": _path(run_set, runs[0]),
+            "reason": why,
+        }
+        for (status, why), runs in groups.items()
     ]
     return table("absent", rows)
 
@@ -66,13 +71,13 @@ def training_sets(cells: Sequence[Cell]) -> Iterator[Table]:
         counts["that disambiguate"] = contents.get("disambiguating")
         sizes.append({**head, "controls": controls or "none", **counts})
         for kind in contents.get("kinds", ()):
-            own = {"examples of": f"{kind['task']}: {kind['tag']}", "in all": kind["examples"]}
-            kinds.append({**head, **own, **kind["constructions"]})
+            of_kind = {"examples of": f"{kind['task']}: {kind['tag']}", "in all": kind["examples"]}
+            kinds.append({**head, **of_kind, **kind["constructions"]})
     yield table("training-sets", sizes)
     yield table("training-kinds", kinds)
 
 
-def tables(found: RunSet, cells: Sequence[Cell]) -> Iterator[Table]:
+def tables(run_set: RunSet, cells: Sequence[Cell]) -> Iterator[Table]:
     done = [cell for cell in cells if cell.runs and cell.kind != "structures"]
     yield table("variants", _variants(cells))
     for kind, title, scored_on, describe in (
@@ -80,22 +85,22 @@ def tables(found: RunSet, cells: Sequence[Cell]) -> Iterator[Table]:
         ("finetune", "Fine-tuning", ["task"], _finetuning),
         ("evaluate", "Evaluations", ["suite"], _evaluation),
     ):
-        own = [cell for cell in done if cell.kind == kind]
-        names = [*factors(own), *scored_on]
+        of_kind = [cell for cell in done if cell.kind == kind]
+        names = [*factors(of_kind), *scored_on]
         yield table(
-            "provenance", (c.columns(names) | describe(c) for c in own), kind=kind, title=title
+            "provenance", (c.columns(names) | describe(c) for c in of_kind), kind=kind, title=title
         )
     records = (cell.record for cell in done if cell.record.suite)
     rules = ((r.suite, " ".join(v for v in r.rule.values() if isinstance(v, str))) for r in records)
     yield table("scoring", ({"suite": suite, "rule": rule} for suite, rule in dict.fromkeys(rules)))
     runs = [run for cell in done for run in cell.runs]
     yield table(
-        "runs", ({"folder": _path(found, r), "seeds": seeds(r, ", ") or None} for r in runs)
+        "runs", ({"folder": _path(run_set, r), "seeds": seeds(r, ", ") or None} for r in runs)
     )
     yield table("environments", _environments(runs))
     settings = {
-        "folder": ", ".join(map(os.fspath, found.folders)) or None,
-        **found.settings,
+        "folder": ", ".join(map(os.fspath, run_set.folders)) or None,
+        **run_set.settings,
     }.items()
     yield table("settings", ({"setting": n, "value": str(v)} for n, v in settings if v is not None))
 
@@ -104,24 +109,24 @@ def seeds(run: Run, separator: str) -> str:
     return separator.join(str(seed) for seed in run.seeds if seed is not None)
 
 
-def _absent_runs(found: RunSet, cells: Sequence[Cell]) -> list[Run]:
-    others = [run for run in found.runs if run.kind not in MEASURED_KINDS]
+def _absent_runs(run_set: RunSet, cells: Sequence[Cell]) -> list[Run]:
+    others = [run for run in run_set.runs if run.kind not in MEASURED_KINDS]
     return list(dict.fromkeys([*others, *(run for cell in cells for run in cell.absent)]))
 
 
-def _path(found: RunSet, run: Run) -> str:
-    inside = len(found.folders) == 1 and found.folders[0] in run.folder.parents
-    return os.fspath(run.folder.relative_to(found.folders[0]) if inside else run.folder)
+def _path(run_set: RunSet, run: Run) -> str:
+    inside = len(run_set.folders) == 1 and run_set.folders[0] in run.folder.parents
+    return os.fspath(run.folder.relative_to(run_set.folders[0]) if inside else run.folder)
 
 
 def _variants(cells: Sequence[Cell]) -> Iterator[Row]:
     def shared(cell: Cell) -> str:
-        return f"{cell.kind}: {cell.name([name for name in cell.labels if name != 'variant'])}"
+        return f"{cell.kind}: {cell.name([name for name in cell.labels if name != VARIANT])}"
 
-    for name, own in group_by((c for c in cells if "variant" in c.labels), shared).items():
-        for cell, values in zip(own, varying_conditions(own), strict=True):
+    for name, variants in group_by((c for c in cells if VARIANT in c.labels), shared).items():
+        for cell, values in zip(variants, varying_conditions(variants), strict=True):
             text = ", ".join(f"{key}={value}" for key, value in values.items())
-            yield {"cell": name, "variant": cell.labels["variant"], "differences": text}
+            yield {"cell": name, "variant": cell.labels[VARIANT], "differences": text}
 
 
 def _training(record: RunRecord) -> dict[str, Value]:
@@ -140,7 +145,10 @@ def _training(record: RunRecord) -> dict[str, Value]:
 def _precision(record: RunRecord) -> str:
     """That of each run in its history, where it changes."""
     used = (
-        next((own["dtype"] for own in run.settings.values() if "dtype" in own), Training.dtype)
+        next(
+            (section["dtype"] for section in run.settings.values() if "dtype" in section),
+            Training.dtype,
+        )
         for run in record.history
     )
     return " then ".join(dtype for dtype, _ in itertools.groupby(used))
@@ -179,10 +187,10 @@ def _evaluation(cell: Cell) -> dict[str, Value]:
 
 def _environments(runs: Sequence[Run]) -> Iterator[Row]:
     counts = collections.Counter[tuple[str, str]]()
-    for found in (found for run in runs if run.record for found in run.record.environments):
-        versions = {"python": found["python"], **found["packages"]}
+    for machine in (machine for run in runs if run.record for machine in run.record.environments):
+        versions = {"python": machine["python"], **machine["packages"]}
         software = ", ".join(f"{name} {version}" for name, version in versions.items())
-        software += "".join(f", {n}={value}" for n, value in found.get("variables", {}).items())
-        counts[f"{found['devices']} x {found['device']}", software] += 1
+        software += "".join(f", {n}={value}" for n, value in machine.get("variables", {}).items())
+        counts[f"{machine['devices']} x {machine['device']}", software] += 1
     for (devices, software), count in counts.items():
         yield {"runs": count, "devices": devices, "software": software}

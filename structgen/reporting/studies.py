@@ -36,8 +36,8 @@ class Studies:
         """With ours if some runs are comparable, and otherwise the published figures alone."""
         alone, joined, reasons = list[Row](), list[Row](), list[str]()
         for series in study["series"]:
-            found = ((g, cell, _match(series, g, cell)) for g in groups for cell in g.cells)
-            matched = [(group, cell, measure) for group, cell, measure in found if measure]
+            candidates = ((g, cell, _match(series, g, cell)) for g in groups for cell in g.cells)
+            matched = [(group, cell, measure) for group, cell, measure in candidates if measure]
             ours = [(g, cell, m) for g, cell, m in matched if self._is_comparable(study, cell)]
             cells = (cell for _, cell, _ in matched)
             reasons += filter(None, map(departures.from_the_published_splits, cells))
@@ -104,8 +104,10 @@ def _ours(group: Group, cell: Cell, measure: Measure, step: int | None) -> Row:
     if step is None:
         run: Row = {"our layers": cell.layers, "our step": max(cell.steps)}
         return {"ours": group.entry(cell), **run, "based on": cell.based_on}
-    found = over_seeds(cell.rows[cell.rows["step"] == step], [cell], ["split", "slice", "metric"])
-    if not (estimate := found[cell].get(measure)):
+    estimates = over_seeds(
+        cell.rows[cell.rows["step"] == step], [cell], ["split", "slice", "metric"]
+    )
+    if not (estimate := estimates[cell].get(measure)):
         return {}
-    whole = found[cell].get(measure.sequence) if group.task else None
+    whole = estimates[cell].get(measure.sequence) if group.task else None
     return {"ours": Entry(estimate, cell.marks, ".2f", whole), "based on": cell.based_on}

@@ -117,7 +117,7 @@ def _published_scores(kind: str, suites: Sequence[str]) -> Row:
 
 def _percent(printed: str) -> Entry:
     decimals = len(printed.partition(".")[2])
-    return Entry(Estimate(round(float(printed) / 100, 6)), style=f".{decimals}%")
+    return Entry(Estimate(round(float(printed) / 100, 6)), style=f".{decimals}%", is_published=True)
 
 
 def _perplexities(cells: Sequence[Cell]) -> Iterator[Block]:
@@ -152,7 +152,7 @@ def _figure_3(cells: Sequence[Cell]) -> Iterator[Figure | Table]:
         perplexity = Entry(curve[last] if last else None, marks, ",.1f")
         rows.append({**cell.columns(names), "step": last, "perplexity": perplexity})
         theirs = PUBLISHED["perplexities"].get(cell.label("pretraining"))
-        read_off = theirs and Entry(Estimate(theirs), ("read off a plot",), "g")
+        read_off = theirs and Entry(Estimate(theirs), ("read off a plot",), "g", is_published=True)
         beside.append({"published perplexity": read_off})
     if any(lines.values()):
         yield document.figure("figure-3", lambda: _draw_perplexities(lines), groups.gaps(cells))
@@ -176,8 +176,8 @@ def _draw_statistics(cells: Sequence[Cell]) -> matplotlib.figure.Figure:
     figure, panels = plotting.rows(groups.marked_names(cells), len(_STATISTICS))
     for axes, (measure, title) in zip(panels, _STATISTICS.items(), strict=True):
         for row, cell in enumerate(cells):
-            if found := cell.estimates.get(measure):
-                bar = axes.barh(row, found.mean, 0.7, color=plotting.COLOURS[0])
+            if estimate := cell.estimates.get(measure):
+                bar = axes.barh(row, estimate.mean, 0.7, color=plotting.COLOURS[0])
                 axes.bar_label(bar, fmt="{:.3g}", padding=2)
         axes.set(title=title, xmargin=0.3)
         axes.set_xlim(left=0)

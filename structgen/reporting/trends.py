@@ -56,7 +56,9 @@ def over_steps(group: Group, theirs: Theirs, *, leads: bool) -> Iterator[Figure]
     cells = [cell for cell in group.cells if cell.rows["step"].nunique() > 1]
     shares = [measure for measure in group.tested if _is_share(group, measure)]
     others = [[measure] for measure in group.tested if measure not in shares]
-    sets = sorted(filter(None, [shares, *others]), key=lambda own: group.measure not in own)
+    sets = sorted(
+        filter(None, [shares, *others]), key=lambda together: group.measure not in together
+    )
     for number, measures in enumerate(sets if cells else ()):
         draw = functools.partial(_draw_steps, measures, theirs)
         which = f"-{measures[0].metric}" if number else ""
@@ -66,16 +68,16 @@ def over_steps(group: Group, theirs: Theirs, *, leads: bool) -> Iterator[Figure]
 def against_settings(group: Group, without: Collection[str] = ()) -> Iterator[Figure]:
     """A figure for each number that the grid varied, apart from those in `without`."""
     facts = _facts([cell for cell in group.cells if cell.runs])
-    for axis in dict.fromkeys(name for own in facts.values() for name in own):
+    for axis in dict.fromkeys(name for of_cell in facts.values() for name in of_cell):
         if axis in without or not (series := _series(facts, axis)):
             continue
         title = WORDING["axes"].get(axis, spoken(axis))
         points = {cell: facts[cell][axis] for _, cells in series for cell in cells}
         is_trend = len({fact.value for fact in points.values()}) >= MIN_TREND
-        for own, place in _parts(series, SERIES_PER_FIGURE):
-            others = {name: _confounds(cells) for name, cells in own}
+        for part, place in _parts(series, SERIES_PER_FIGURE):
+            others = {name: _confounds(cells) for name, cells in part}
             joined = {name for name, titles in others.items() if not titles}
-            draw = functools.partial(_draw_against, group, own, joined, points, title)
+            draw = functools.partial(_draw_against, group, part, joined, points, title)
             titles = document.listed([*dict.fromkeys(itertools.chain(*others.values()))])
             unjoined = titles and f"Points without a line differ in several things: {titles}. "
             warning = (unjoined + gaps(group.cells)).strip()
@@ -91,26 +93,26 @@ def by_cell(
     """The figure that wording.toml describes under `key`, in parts that each fit a page."""
     named = list(zip(group.cells, marked_names(group.cells, group.measure), strict=True))
     for part, place in _parts(named, CELLS_PER_FIGURE):
-        own, names = group.only(cell for cell, _ in part), [name for _, name in part]
-        if any(cell.runs for cell in own.cells):
-            drawing = functools.partial(draw, own, names)
+        subgroup, names = group.only(cell for cell, _ in part), [name for _, name in part]
+        if any(cell.runs for cell in subgroup.cells):
+            drawing = functools.partial(draw, subgroup, names)
             values: dict[str, Any] = {"group": group, **place, **words}
             led = group.name if leads else ""
-            yield document.figure(key, drawing, marked(own.cells), led, **values)
+            yield document.figure(key, drawing, marked(subgroup.cells), led, **values)
 
 
 def seeds_in_rows(axes: Axes, group: Group, measure: Measure) -> None:
     """A dot for each seed and a stroke for their mean, in the row of each cell."""
     for row, cell in enumerate(group.cells):
-        if found := cell.estimates.get(measure):
-            count = len(found.units)
+        if estimate := cell.estimates.get(measure):
+            count = len(estimate.units)
             # One above the other, or equal seeds would look like one.
             rows = row + np.linspace(-1, 1, count) * min(0.06 * (count - 1), 0.3)
             axes.scatter(
-                found.units, rows, 16, plotting.COLOURS[0], alpha=0.8, lw=0, label="a seed"
+                estimate.units, rows, 16, plotting.COLOURS[0], alpha=0.8, lw=0, label="a seed"
             )
             if count > 1:
-                axes.plot(found.mean, row, "k|", markersize=12, zorder=0.9, label="mean")
+                axes.plot(estimate.mean, row, "k|", markersize=12, zorder=0.9, label="mean")
     if _is_share(group, measure):
         axes.set(xlim=plotting.SHARE_LIMITS, xticks=(0, 0.5, 1))
     axes.set_title(plotting.wrapped(measure.title, 24))
@@ -128,11 +130,11 @@ def _parts(items: Sequence[_Item], most: int) -> Iterator[tuple[Sequence[_Item],
 
 
 def _is_share(group: Group, measure: Measure) -> bool:
-    """A suite does not say so, but its values and its metric's name do."""
-    if group.task or "accuracy" in measure.metric:
+    """A suite does not say so, but its values do."""
+    if group.task:
         return True
     values = (c.rows["value"][c.rows["metric"] == measure.metric] for c in group.cells)
-    return measure.metric != "loss" and all(own.between(0, 1).all() for own in values)
+    return measure.metric != "loss" and all(column.between(0, 1).all() for column in values)
 
 
 def _facts(cells: Sequence[Cell]) -> _Facts:
@@ -156,7 +158,7 @@ def _facts(cells: Sequence[Cell]) -> _Facts:
 
 def _series(facts: _Facts, axis: str) -> _Series:
     """The cells that differ in `axis` alone, in its order. Empty if no two do."""
-    values = {cell: own[axis].value for cell, own in facts.items() if axis in own}
+    values = {cell: facts[cell][axis].value for cell in facts if axis in facts[cell]}
     values = {cell: value for cell, value in values.items() if type(value) in (int, float)}
     cells = sorted(values, key=values.__getitem__)
 
@@ -164,8 +166,9 @@ def _series(facts: _Facts, axis: str) -> _Series:
         def phrases(cell: Cell) -> str:
             return ", ".join(facts[cell][name].phrase for name in names if name in facts[cell])
 
-        found = list(group_by(cells, phrases).items())
-        return found if any(len({values[cell] for cell in own}) > 1 for _, own in found) else []
+        lines = group_by(cells, phrases)
+        has_slope = any(len({values[cell] for cell in line}) > 1 for line in lines.values())
+        return list(lines.items()) if has_slope else []
 
     known = dict.fromkeys(name for cell in cells for name in facts[cell])
     others = [
@@ -203,10 +206,12 @@ def _draw_against(
     figure, panels = plotting.panels(len(measures), columns, 1.9)
     for axes, measure in zip(panels, measures, strict=True):
         for index, (name, cells) in enumerate(series):
-            found = [(points[cell].value, cell.estimates.get(measure)) for cell in cells]
-            line = "-" if name in joined and len(dict(found)) == len(found) else "none"
+            line_points = [(points[cell].value, cell.estimates.get(measure)) for cell in cells]
+            line = "-" if name in joined and len(dict(line_points)) == len(line_points) else "none"
             shift, look = 4 * (index - (len(series) - 1) / 2), plotting.look(index)
-            plotting.means(axes, name or "mean", found, shift, bars=False, linestyle=line, **look)
+            plotting.means(
+                axes, name or "mean", line_points, shift, bars=False, linestyle=line, **look
+            )
         scale = plotting.setting_axis(axes, {fact.value: fact.shown for fact in points.values()})
         if _is_share(group, measure):
             axes.set_ylim(plotting.SHARE_LIMITS)

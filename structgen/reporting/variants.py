@@ -9,7 +9,7 @@ from structgen import files
 from structgen.eval.results import long_table
 from structgen.eval.runs import Run
 from structgen.records import default_of
-from structgen.reporting.cells import MEASURE, Cell, group_by
+from structgen.reporting.cells import MEASURE, VARIANT, Cell, group_by
 
 logger = logging.getLogger(__name__)
 
@@ -28,20 +28,23 @@ def varying_conditions(cells: Sequence[Cell]) -> list[dict[str, Any]]:
     """For each cell, its values of the conditions on which the cells disagree."""
     described = [dict(cell.conditions) for cell in cells]
     # In the records' order, although each identity leaves out other names.
-    places = sorted((at, name) for own in described for at, name in enumerate(own))
+    places = sorted((at, name) for conditions in described for at, name in enumerate(conditions))
     names = list(dict.fromkeys(name for _, name in reversed(places)))[::-1]
     described = [
-        {name: own.get(name, default_of(name, own.get("architecture.family"))) for name in names}
-        for own in described
+        {
+            name: conditions.get(name, default_of(name, conditions.get("architecture.family")))
+            for name in names
+        }
+        for conditions in described
     ]
     if len({cell.steps for cell in cells if cell.runs}) > 1:
-        for cell, own in zip(cells, described, strict=True):
-            own["checkpoints"] = list(cell.steps) if cell.runs else None
+        for cell, conditions in zip(cells, described, strict=True):
+            conditions["checkpoints"] = list(cell.steps) if cell.runs else None
     if len({cell.scoring_version for cell in cells if cell.runs}) > 1:
-        for cell, own in zip(cells, described, strict=True):
-            own["scoring rule"] = cell.scoring_version or 1
+        for cell, conditions in zip(cells, described, strict=True):
+            conditions["scoring rule"] = cell.scoring_version or 1
     varying = [n for n, value in described[0].items() if any(d[n] != value for d in described)]
-    return [{name: own[name] for name in varying} for own in described]
+    return [{name: conditions[name] for name in varying} for conditions in described]
 
 
 def _factors(run: Run) -> dict[str, Any]:
@@ -52,7 +55,9 @@ def _variants(runs: Sequence[Run]) -> list[Cell]:
     """The cells of runs whose labels agree: one for each identity."""
     done = (run for run in runs if run.done)
     alike = group_by(done, _identity).values()
-    cells = [Cell(own[0].kind, _factors(runs[0]), _without_repeats(own)) for own in alike]
+    cells = [
+        Cell(members[0].kind, _factors(runs[0]), _without_repeats(members)) for members in alike
+    ]
     for run in (run for run in runs if not run.done):
         # A run that has not started has no conditions yet.
         homes = [c for c in cells if not run.conditions or c.conditions in ({}, run.conditions)]
@@ -62,10 +67,10 @@ def _variants(runs: Sequence[Run]) -> list[Cell]:
             if not any(_is_same(run, other) for other in (*cell.runs, *cell.absent)):
                 cell.absent.append(run)
     # Other data has a name of its own, which tells its cells apart already.
-    for own in group_by(cells, lambda cell: cell.results.get("data_name")).values():
-        if len(own) > 1:
-            for cell, name in zip(own, _variant_names(own), strict=True):
-                cell.labels["variant"] = name
+    for members in group_by(cells, lambda cell: cell.results.get("data_name")).values():
+        if len(members) > 1:
+            for cell, name in zip(members, _variant_names(members), strict=True):
+                cell.labels[VARIANT] = name
     return cells
 
 

@@ -99,8 +99,8 @@ def released_shares(examples, written):
 
 def said(lab):
     """The outcomes and the evidence of the one cell."""
-    (found,) = find_runs([str(lab.root)])
-    (group,) = task_groups(build_cells(found.runs))
+    (run_set,) = find_runs([str(lab.root)])
+    (group,) = task_groups(build_cells(run_set.runs))
     (cell,) = group.cells
     return list(behaviour.outcomes(group, cell).values()), behaviour.evidence(group, cell)
 
@@ -271,7 +271,8 @@ def test_a_copy_is_not_shown_as_right_where_gen_has_no_linear_outputs(lab, repor
     files.write_text(predictions / "gen.jsonl", "".join(map(to_json_line, examples)))
     files.write_text(predictions / "gen-1000.txt", "".join(f"{e.source}\n" for e in examples))
     (shown,) = report(lab.root).findings[0]["answers"]["outputs"]
-    assert (shown["output"], shown["verdict"]) == ("rojo y rojo", "wrong")
+    assert shown["output"] == "rojo y rojo"
+    assert shown["verdict"] == "wrong"
 
 
 @pytest.mark.parametrize("as_released", [False, True])
@@ -288,7 +289,9 @@ def test_a_copy_is_no_evidence_and_no_example_of_a_rule(lab, report, as_released
     assert evidence.startswith("Of 4 gen outputs, 0 are the hierarchical rule's output")
     written = report(lab.root)
     (shown,) = written.findings[0]["answers"]["outputs"]
-    assert (shown["output"][:6], shown["verdict"], shown["rule"]) == ("rojo y", "copy", "other")
+    assert shown["output"][:6] == "rojo y"
+    assert shown["verdict"] == "copy"
+    assert shown["rule"] == "other"
     assert written.table("runs-own")[0]["gen sequence accuracy"] == "0.0"
 
 
@@ -296,7 +299,9 @@ def test_a_fragment_is_never_shown_as_a_rules_output(lab, report):
     store(lab, "f", [outputs("one word")])
     written = report(lab.root)
     (shown,) = written.findings[0]["answers"]["outputs"]
-    assert (shown["output"], shown["verdict"], shown["rule"]) == ("hasn't .", "cut short", "other")
+    assert shown["output"] == "hasn't ."
+    assert shown["verdict"] == "cut short"
+    assert shown["rule"] == "other"
     assert [row["class"] for row in written.table("errors")] == ["cut short"]
     assert ("span", {"class": "verdict hierarchical"}) not in written.tags
 
@@ -308,7 +313,8 @@ def test_the_example_is_typical_of_its_class_and_of_its_condition(lab, report):
         store(lab, f"b{seed}", [outputs(mix)], seed=seed)
     written = report(lab.root)
     (shown,) = written.findings[0]["answers"]["outputs"]
-    assert (shown["verdict"], shown["fronted"]) == ("cut short", "first")
+    assert shown["verdict"] == "cut short"
+    assert shown["fronted"] == "first"
     (error,) = written.table("errors")
     assert error["outputs"] == "18"
     assert {shown["output"], error["output"]} <= set(outputs("no main clause"))
@@ -321,8 +327,6 @@ def test_the_figure_and_tables_give_each_class(lab, drawn):
     assert [bar.get_width() for bar in whole.patches] == pytest.approx([0.1, 0.2, 0.3, 0, 0.4])
     assert [bar.get_width() for bar in word.patches] == pytest.approx([0.1, 0.6, 0.3])
     (row,) = written.table("auxiliaries")
-    assert (row["fronted first"], row["deleted first"], row["deleted none"]) == (
-        "0.6",
-        "0.2",
-        "0.7",
-    )
+    assert row["fronted first"] == "0.6"
+    assert row["deleted first"] == "0.2"
+    assert row["deleted none"] == "0.7"

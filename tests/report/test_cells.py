@@ -15,7 +15,9 @@ def test_seeds_are_averaged_over_the_checkpoints_of_the_mean(lab, report):
         lab.finetune(f"f{seed}", [0.0, 0.6, last], CHILDES, seed=seed, start=start, skip=1)
     written = report(lab.describe())
     (cell,) = written.finetuned()
-    assert (cell.runs, cell.over, cell.steps) == (2, "fine-tuning", [1000, 1500])
+    assert cell.runs == 2
+    assert cell.over == "fine-tuning"
+    assert cell.steps == [1000, 1500]
     assert (cell.mean, cell.sd) == pytest.approx((0.6, 0.02**0.5))
     assert "mean over 2 checkpoints (steps 1000, 1500)" in written.text
 
@@ -27,7 +29,8 @@ def test_runs_of_one_pretrained_model_count_as_one_seed(lab, report):
         for seed, share in enumerate(shares):
             lab.finetune(f"f{first}{seed}", share, labels, seed=seed, start=start)
     (cell,) = report(lab.describe()).finetuned()
-    assert (cell.runs, cell.over) == (6, "pre-training")
+    assert cell.runs == 6
+    assert cell.over == "pre-training"
     assert (cell.mean, cell.sd) == pytest.approx((0.5, 0.3))
     assert cell.interval == [0, 1]  # Student's runs from -0.245 to 1.245.
 
@@ -51,10 +54,10 @@ def test_bare_runs_are_named_from_their_records(lab, report):
     lab.finetune("a", 0.2, start=lab.pretrain("p"))
     lab.finetune("b", 0.3)
     lab.finetune("c", 0.4, rate=0.5)
-    found = [
+    named = [
         (c.labels["pretraining"], c.labels.get("variant")) for c in report(lab.root).finetuned()
     ]
-    assert found == [
+    assert named == [
         ("childes", None),
         ("none", "learning_rate=0.001"),
         ("none", "learning_rate=0.5"),
@@ -70,7 +73,8 @@ def test_nothing_is_counted_twice(lab, report, tmp_path):
     (folder / "loop").symlink_to(folder)
     written = report(folder, folder, folder / "f1", copy, loose)
     (cell,) = written.finetuned()
-    assert (cell.runs, cell.mean) == (2, pytest.approx(0.3))
+    assert cell.runs == 2
+    assert cell.mean == pytest.approx(0.3)
     assert "Left out: 2 runs with the settings and seeds of another" in written.text
 
 
@@ -113,22 +117,26 @@ def test_experiment_without_a_plan(lab, report):
     lab.finetune("f", 0.2)
     files.write_record(lab.root / "experiment.json", {"experiment": "old", "settings": {}}, 1)
     (cell,) = report(lab.root).finetuned()
-    assert (cell.experiment, cell.scale, cell.mean) == ("old", "custom", 0.2)
+    assert cell.experiment == "old"
+    assert cell.scale == "custom"
+    assert cell.mean == 0.2
 
 
 def test_runs_outside_the_plan_are_shown_apart(lab, report):
     lab.finetune("a", 0.2, CHILDES)
     folder = lab.describe("genre", "full")
     lab.finetune("b", 0.4, CHILDES, seed=1)
-    found = [(cell.experiment, cell.scale, cell.mean) for cell in report(folder).finetuned()]
-    assert found == [("genre", "full", 0.2), ("genre, outside its plan", "custom", 0.4)]
+    shown = [(cell.experiment, cell.scale, cell.mean) for cell in report(folder).finetuned()]
+    assert shown == [("genre", "full", 0.2), ("genre, outside its plan", "custom", 0.4)]
 
 
 def test_part_of_a_smoke_test_is_a_smoke_test(lab, report):
     lab.finetune("runs/a", 0.2, CHILDES)
     lab.finetune("runs/b", 0.4, CHILDES, seed=1)
     (cell,) = report(lab.describe(scale="smoke") / "runs" / "a").finetuned()
-    assert (cell.scale, cell.runs, cell.labels["pretraining"]) == ("smoke", 1, "childes")
+    assert cell.scale == "smoke"
+    assert cell.runs == 1
+    assert cell.labels["pretraining"] == "childes"
 
 
 def test_a_suite_of_another_size_is_marked(lab, report):

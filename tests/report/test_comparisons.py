@@ -49,7 +49,8 @@ def test_a_claim_gives_its_difference_interval_test_p_and_n(lab, report):
     comparison = finding["comparison"]
     assert titles(finding) == ["share of disambiguating examples"]
     assert (comparison["difference"], comparison["p"]) == pytest.approx((4.28 / 6, 2 / 924))
-    assert (comparison["n"], comparison["units"][0]) == ([6, 6], "fine-tuning seed")
+    assert comparison["n"] == [6, 6]
+    assert comparison["units"][0] == "fine-tuning seed"
     low, high = comparison["interval"]
     assert finding["sentence"].endswith(
         "0.713, exceeds the seeds' spread (exact permutation test, n = 6 fine-tuning seeds each;"
@@ -84,7 +85,8 @@ def test_the_widest_of_many_gaps_must_pass_a_higher_bar(lab, report):
     for rate in (3, 4, 5):
         seeds(lab, str(rate), [0.5] * 6, rate=rate)
     (five,) = report(lab.root).findings
-    assert (two["exceeds_spread"], five["exceeds_spread"]) == (True, False)
+    assert two["exceeds_spread"] is True
+    assert five["exceeds_spread"] is False
     assert five["comparison"]["p"] == pytest.approx(10 * two["comparison"]["p"])
     assert five["comparison"]["interval"][0] < 0 < two["comparison"]["interval"][0]
     assert "Bonferroni-corrected for 10 comparisons" in five["sentence"]
@@ -125,7 +127,8 @@ def test_a_second_difference_is_named_and_neither_is_credited(lab, drawn, option
     seeds(lab, "b", HIGH, SHARE, controls=SHARE, whole=1, **options)
     written, figures = drawn(lab.describe())
     (finding,) = written.findings
-    assert (finding["exceeds_spread"], finding["comparison"]["p"]) == (None, None)
+    assert finding["exceeds_spread"] is None
+    assert finding["comparison"]["p"] is None
     assert named in finding["sentence"]
     assert "share of disambiguating examples (0% against 5%)" in finding["sentence"]
     assert "with 5%" not in (finding["sentence"] + finding["details"]).lower()
@@ -160,10 +163,8 @@ def test_a_pair_with_one_difference_is_preferred_to_a_wider_one(lab, report):
     seeds(lab, "b", HIGH, controls=SHARE)
     seeds(lab, "c", [1.0] * 6, controls=SHARE, rate=0.5)
     (finding,) = report(lab.root).findings
-    assert (titles(finding), finding["exceeds_spread"]) == (
-        ["share of disambiguating examples"],
-        True,
-    )
+    assert titles(finding) == ["share of disambiguating examples"]
+    assert finding["exceeds_spread"] is True
     assert finding["comparison"]["comparisons"] == 2
 
 
@@ -172,11 +173,9 @@ def test_one_pretraining_seed_gives_no_spread_for_a_difference_in_pretraining(la
     pretrained(lab, "wikipedia", [LOW])
     (finding,) = report(lab.root).findings
     comparison = finding["comparison"]
-    assert (finding["exceeds_spread"], comparison["n"], comparison["seeds_needed"]) == (
-        None,
-        [1, 1],
-        4,
-    )
+    assert finding["exceeds_spread"] is None
+    assert comparison["n"] == [1, 1]
+    assert comparison["seeds_needed"] == 4
     assert "needs 4 pre-training seeds in each condition" in finding["details"]
 
 
@@ -186,7 +185,8 @@ def test_finetuning_seeds_are_averaged_within_each_pretraining_seed(lab, report,
     pretrained(lab, "b", [[0.0, share] for share in (0.5, 0.6, 0.7, 0.8)], **change)
     (finding,) = report(lab.root).findings
     assert titles(finding) == ["pre-training learning rate" if change else "pre-training"]
-    assert (finding["exceeds_spread"], finding["comparison"]["p"]) == (True, pytest.approx(2 / 70))
+    assert finding["exceeds_spread"] is True
+    assert finding["comparison"]["p"] == pytest.approx(2 / 70)
     assert "n = 4 pre-training seeds each" in finding["sentence"]
 
 
@@ -194,7 +194,8 @@ def test_a_corpus_with_its_own_vocabulary_is_tested_and_both_are_named(lab, repo
     pretrained(lab, "childes", [[share] for share in LOW])
     pretrained(lab, "more", [[share] for share in HIGH], vocabulary="w")
     (finding,) = report(lab.root).findings
-    assert (titles(finding), finding["exceeds_spread"]) == (["pre-training", "vocabulary"], True)
+    assert titles(finding) == ["pre-training", "vocabulary"]
+    assert finding["exceeds_spread"] is True
     assert "cannot be credited to any one setting" in finding["sentence"]
     assert "vocabulary (v against w)" in finding["sentence"]
 
@@ -205,7 +206,8 @@ def test_an_imported_model_is_one_unit_unless_both_sides_start_from_it(new_lab, 
         seeds(lab, "a", LOW, start="hub/model")
         seeds(lab, "b", HIGH, start=start, rate=rate)
     (finding,) = report(two.root).findings
-    assert (finding["exceeds_spread"], finding["comparison"]["seeds_needed"]) == (None, None)
+    assert finding["exceeds_spread"] is None
+    assert finding["comparison"]["seeds_needed"] is None
     assert "1 imported model each" in finding["sentence"]
     (finding,) = report(one.root).findings
     assert finding["exceeds_spread"] is True
@@ -218,10 +220,8 @@ def test_finetunings_of_shared_models_are_compared_within_each(lab, report):
         seeds(lab, f"a{seed}", [level, level + 0.01], start=start)
         seeds(lab, f"b{seed}", [level + 0.1, level + 0.11], start=start, rate=0.5)
     (finding,) = report(lab.root).findings
-    assert (finding["exceeds_spread"], finding["comparison"]["p"]) == (
-        True,
-        pytest.approx(2 / 6**3),
-    )
+    assert finding["exceeds_spread"] is True
+    assert finding["comparison"]["p"] == pytest.approx(2 / 6**3)
 
 
 def test_six_shared_models_with_one_finetuning_each_suffice(lab, report):
@@ -236,7 +236,8 @@ def test_finetunings_of_two_models_differ_in_those_too(lab, report):
     seeds(lab, "a", LOW, start=lab.pretrain("p", seed=1))
     seeds(lab, "b", HIGH, start=lab.pretrain("q", seed=2), controls=SHARE)
     (finding,) = report(lab.root).findings
-    assert (titles(finding)[1:], finding["exceeds_spread"]) == (["pre-training seed"], None)
+    assert titles(finding)[1:] == ["pre-training seed"]
+    assert finding["exceeds_spread"] is None
 
 
 def _fewer(record, results):
@@ -339,10 +340,8 @@ def test_further_runs_by_hand_allow_a_test(lab, report):
         seeds(lab, "b", HIGH[:count], rate=0.5)
         (finding,) = report(lab.root).findings
         advice = "4 fine-tuning seeds in each condition: repeat `structgen finetune` with another"
-        assert (advice in finding["details"], finding["exceeds_spread"]) == (
-            count == 1,
-            count == 4 or None,
-        )
+        assert (advice in finding["details"]) == (count == 1)
+        assert finding["exceeds_spread"] is (True if count == 4 else None)
 
 
 def test_the_seeds_that_a_finding_asks_for_allow_a_test(cli, small_splits, tmp_path):
@@ -356,6 +355,8 @@ def test_the_seeds_that_a_finding_asks_for_allow_a_test(cli, small_splits, tmp_p
         return json.loads((tmp_path / "report/report.json").read_text())["findings"][0]
 
     first = finding()
-    assert (titles(first), first["exceeds_spread"]) == (["pre-training"], None)
+    assert titles(first) == ["pre-training"]
+    assert first["exceeds_spread"] is None
     second = finding(*shlex.split(re.search("`(.*)`", first["details"])[1]))
-    assert (second["comparison"]["n"], second["exceeds_spread"] is None) == ([4, 4], False)
+    assert second["comparison"]["n"] == [4, 4]
+    assert second["exceeds_spread"] is not None

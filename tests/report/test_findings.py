@@ -10,8 +10,8 @@ from structgen import files
 
 def grid(lab, shares, label="disambiguating", **options):
     """A cell for each value of `label`, with a run for each of its shares."""
-    for value, own in shares.items():
-        for seed, share in enumerate(own):
+    for value, by_seed in shares.items():
+        for seed, share in enumerate(by_seed):
             lab.finetune(f"{value}-{seed}", share, {label: value}, seed=seed, **options)
     return lab.describe()
 
@@ -42,9 +42,10 @@ def test_two_rules_in_plain_words_on_the_page_and_in_the_terminal(lab, cli, repo
         " needs 4 fine-tuning seeds in each condition: repeat the experiment with"
         " `--set seeds=0,1,2,3`."
     )
-    assert (finding["cautions"], finding["exceeds_spread"]) == ([], None)
+    assert finding["cautions"] == []
+    assert finding["exceeds_spread"] is None
     answers = finding["answers"]
-    assert [(own["output"], own["verdict"]) for own in answers["outputs"]] == [
+    assert [(answer["output"], answer["verdict"]) for answer in answers["outputs"]] == [
         (answers["linear"], "linear"),
         (answers["hierarchical"], "hierarchical"),
     ]
@@ -145,8 +146,11 @@ def test_a_suite_has_a_finding_too(lab, report):
 )
 def test_the_main_figure_comes_first_and_once(lab, report, layout, shares, main):
     grid(lab, {share: [[0.1, 0.2]] for share in shares})
-    links = [found["href"] for tag, found in report(lab.describe(layout)).tags if tag == "a"]
-    assert (links[0], links.count(links[0])) == (f"figures/{layout}-{main}.pdf", 1)
+    links = [
+        attributes["href"] for tag, attributes in report(lab.describe(layout)).tags if tag == "a"
+    ]
+    assert links[0] == f"figures/{layout}-{main}.pdf"
+    assert links.count(links[0]) == 1
 
 
 def test_no_sentence_of_a_caption_is_repeated_on_the_page(lab, report):
@@ -176,7 +180,8 @@ def test_a_task_without_gen_is_judged_on_test(lab, report):
     lab.own_task("f", {"test": {"sequence_accuracy": 0.125}}, {"pretraining": "none"})
     written = report(lab.describe())
     (finding,) = written.findings
-    assert (finding["sentence"], finding["cautions"]) == ("Test sequence accuracy is 0.125.", [])
+    assert finding["sentence"] == "Test sequence accuracy is 0.125."
+    assert finding["cautions"] == []
     assert written.table("negation-test")[0]["test sequence accuracy"] == "0.125"
 
 

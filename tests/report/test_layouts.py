@@ -83,10 +83,13 @@ def test_table_2_marks_the_choice_of_vocabulary(genre, drawn):
     written, figures = drawn(genre.describe("genre", "full"))
     (row,) = written.table("table-2-question")
     assert (float(row["childes"]), float(row["wikipedia"])) == pytest.approx((0.75, 0.45))
-    assert (row["wikipedia marks"], row.get("childes marks")) == ("chosen on gen", None)
-    assert (row["published childes"], row["published wikipedia sd"]) == ("0.73", "0.1")
+    assert row["wikipedia marks"] == "chosen on gen"
+    assert row.get("childes marks") is None
+    assert row["published childes"] == "0.73"
+    assert row["published wikipedia sd"] == "0.1"
     (each,) = written.table("vocabularies")
-    assert (float(each["vocabulary 8"]), each["chosen on gen"]) == (pytest.approx(0.25), "32")
+    assert float(each["vocabulary 8"]) == pytest.approx(0.25)
+    assert each["chosen on gen"] == "32"
     assert "chosen on gen" in figures["table-2-question"].warning
     assert 0.73 in [
         y for line in plotted(figures["table-2-question"].draw().axes[0]) for _, y in line
@@ -110,7 +113,8 @@ def test_a_further_label_repeats_the_papers_table(lab, report):
     lab.finetune("control", 0.1, {"architecture": "t5-tiny", "pretraining": "none"})
     written = report(lab.describe("genre"))
     rows = [written.table(f"table-2-question-{number}")[0] for number in (1, 2)]
-    assert (numbers(rows, "childes"), numbers(rows, "none")) == ([0.2, 0.4], [0.1, 0.1])
+    assert numbers(rows, "childes") == [0.2, 0.4]
+    assert numbers(rows, "none") == [0.1, 0.1]
 
 
 def test_figure_5_breaks_at_a_missing_size(lab, drawn):
@@ -123,7 +127,9 @@ def test_figure_5_breaks_at_a_missing_size(lab, drawn):
     assert numbers(rows, "main auxiliary accuracy") == [0.6, 0.1, None, 0.5]
     assert numbers(rows, "published main auxiliary accuracy") == [0.73, None, None, 0.67]
     (line,) = (line for line in plotted(figures["figure-5"].draw().axes[1]) if len(line) == 3)
-    assert (line[0], math.isnan(line[1][1]), line[2]) == ((10**6, 0.1), True, (10**8, 0.5))
+    assert line[0] == (10**6, 0.1)
+    assert math.isnan(line[1][1])
+    assert line[2] == (10**8, 0.5)
 
 
 def test_table_3(lab, report):
@@ -142,8 +148,8 @@ def test_a_shuffled_concatenation_is_compared_with_its_shuffled_parts(lab, repor
     for name in ("a", "b", "a shuffled", "b shuffled", "a+b shuffled"):
         lab.finetune(name, 0.5, {"pretraining": name})
     rows = report(lab.describe()).table("controls")
-    found = [row["control"] for row in rows if row["pre-training"] == "a+b shuffled"]
-    assert found == ["a shuffled", "b shuffled"]
+    controls = [row["control"] for row in rows if row["pre-training"] == "a+b shuffled"]
+    assert controls == ["a shuffled", "b shuffled"]
 
 
 def test_table_2_says_how_large_its_corpora_are(lab, report):
@@ -168,7 +174,9 @@ def test_further_seeds_join_a_full_scale_experiment(new_lab, report):
         lab.finetune("f", seed / 10, {"pretraining": "childes"}, seed=seed)
         folders.append(lab.describe("genre", scale, settings={"seeds": [seed]}))
     (cell,) = report(*folders).finetuned()
-    assert (cell.runs, cell.scale, cell.mean) == (2, "custom", pytest.approx(0.35))
+    assert cell.runs == 2
+    assert cell.scale == "custom"
+    assert cell.mean == pytest.approx(0.35)
 
 
 def test_poster(lab, drawn):
@@ -184,10 +192,8 @@ def test_poster(lab, drawn):
         lab.evaluate(f"{kind}-glue", 0.5, labels, suite="glue", start=start, missing=["rte"])
     written, figures = drawn(lab.describe("structure", "full"))
     rows = written.table("table-1")
-    assert (numbers(rows, "BLiMP"), numbers(rows, "published BLiMP")) == (
-        [0.6, 0.7],
-        [0.633, 0.663],
-    )
+    assert numbers(rows, "BLiMP") == [0.6, 0.7]
+    assert numbers(rows, "published BLiMP") == [0.633, 0.663]
     assert rows[0]["GLUE marks"] == "partial"
     rows = written.table("figure-3")
     assert numbers(rows, "perplexity") == pytest.approx([50, 300 / 7])
@@ -222,9 +228,9 @@ def test_every_layout_before_anything_has_run(lab, drawn, layout):
 
 def test_differences_from_controls(lab, report):
     shares = {"childes": [0.6, 0.7, 0.9], "none": [0.1, 0.2], "childes shuffled": [0.3]}
-    for name, own in shares.items():
+    for name, by_seed in shares.items():
         start = None if name == "none" else lab.pretrain(name, corpus=name)
-        for seed, share in enumerate(own):
+        for seed, share in enumerate(by_seed):
             lab.finetune(f"{name}{seed}", share, {"pretraining": name}, seed=seed, start=start)
     lab.finetune("tuned otherwise", 0.0, {"pretraining": "none"}, rate=0.5)
     rows = report(lab.describe()).table("controls")
@@ -253,7 +259,8 @@ def test_accuracy_by_construction_and_errors(lab, report, splits):
     (row,) = written.table("constructions")
     assert float(row["negative main auxiliary"]) == pytest.approx(sum(negative) / len(negative))
     (error,) = written.table("errors")
-    assert (error["class"], error["outputs"]) == ("linear", "60")
+    assert error["class"] == "linear"
+    assert error["outputs"] == "60"
     assert error["input"] in [example.source for example in examples[40:]]
 
 

@@ -151,8 +151,8 @@ def test_an_older_plan_shows_an_undersized_corpus_by_its_words(lab, report):
         lab.finetune(size, 0.5, labels)
         lab.stages[-1]["needs"] = [corpus]
     written = report(lab.describe("genre", "full", settings={"childes": {"words": ["all"]}}))
-    found = [(cell.scale, cell.marks) for cell in written.finetuned()]
-    assert found == [("custom", ["undersized corpus"]), ("custom", [])]
+    shown = [(cell.scale, cell.marks) for cell in written.finetuned()]
+    assert shown == [("custom", ["undersized corpus"]), ("custom", [])]
     assert "childes has 43,000 words, and the paper's has 5,000,000." in written.text
 
 
@@ -176,8 +176,8 @@ def test_an_earlier_fine_tuning_contaminates_a_later_score(lab, splits):
     earlier = RunRecord.from_json(as_released(lab, "f", gen[:3], gen[50:]))
     scored = {"gen": [dataclasses.replace(example, place="other:1") for example in gen[2:]]}
     exposure = recovered(BUILT_IN["question"], scored, [earlier], lab.root / "f")
-    found = audit(BUILT_IN["question"], scored, exposure, "other")
-    assert found.contaminated == {"gen": 1, "train": 3}
+    audited = audit(BUILT_IN["question"], scored, exposure, "other")
+    assert audited.contaminated == {"gen": 1, "train": 3}
 
 
 def test_a_stored_metric_that_a_copy_passes_is_withheld(lab, report):
@@ -198,7 +198,8 @@ def test_other_sentences_have_their_own_name_and_no_published_figures(lab, repor
     lab.plan("finetune", "g", labels | {"task": "question", "seed": 1})
     written = report(lab.describe(layout, "full"))
     (cell,) = written.finetuned()
-    assert (cell.labels["task"], cell.marks) == ("mine", ["1 of 2 runs"])
+    assert cell.labels["task"] == "mine"
+    assert cell.marks == ["1 of 2 runs"]
     assert "question formation" not in written.text.lower()
     assert not any("published" in path.read_text() for path in written.folder.rglob("*.csv"))
 
@@ -228,5 +229,6 @@ def test_ones_own_pairs_are_not_blimp(lab, report):
     lab.evaluate("e", 0.6, labels, start=lab.pretrain("p"), missing=["causative"])
     lab.amend("e", "results.json", extra=["a", "b"], limited=[])
     written = report(lab.describe("structure", "full"))
-    assert (written.cells[-1]["labels"]["suite"], written.cells[-1]["marks"]) == ("suites", [])
+    assert written.cells[-1]["labels"]["suite"] == "suites"
+    assert written.cells[-1]["marks"] == []
     assert "BLiMP" not in written.text

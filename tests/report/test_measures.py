@@ -19,8 +19,8 @@ def lines(axes, label):
 @pytest.fixture
 def shares(lab):
     """Runs that no plan labels, and that differ in one control."""
-    for share, own in {0.0: (0.0, 0.1), 0.01: (0.1, 0.9), 0.1: (0.9, 1.0)}.items():
-        for seed, accuracy in enumerate(own):
+    for share, by_seed in {0.0: (0.0, 0.1), 0.01: (0.1, 0.9), 0.1: (0.9, 1.0)}.items():
+        for seed, accuracy in enumerate(by_seed):
             name, controls = f"{share}-{seed}", share and {"disambiguating": share}
             start = lab.finetune(name, [0.0, accuracy], seed=seed, skip=1, controls=controls)
             lab.measure(f"{name}/measures/trees", start, TREES, rule={"task": "question"})
@@ -42,8 +42,8 @@ def test_the_long_table_is_joined_to_each_runs_record(shares):
     assert set(trees["run"]) == {str(shares / "0.1-1/measures/trees")}
     assert trees[["step", "metric", "value", "in_mean"]].to_numpy().tolist() == [
         [step, metric, value, step == 1000]
-        for step, own in TREES.items()
-        for metric, value in own.items()
+        for step, metrics in TREES.items()
+        for metric, value in metrics.items()
     ]
 
 
@@ -69,8 +69,8 @@ def test_the_long_table_keeps_its_columns_from_labels_and_from_unfinished_runs(l
     ],
 )
 def test_runs_that_differ_in_a_control_are_never_seeds_of_each_other(lab, report, controls, labels):
-    for seed, own in enumerate((None, controls)):
-        start = lab.finetune(f"f{seed}", [0.5, 0.5], labels, seed=seed, controls=own)
+    for seed, in_use in enumerate((None, controls)):
+        start = lab.finetune(f"f{seed}", [0.5, 0.5], labels, seed=seed, controls=in_use)
         lab.measure(f"f{seed}/measures/trees", start, TREES)
     written = report(lab.describe() if labels else lab.root)
     assert [cell["runs"] for cell in written.cells] == [1] * 4
@@ -152,18 +152,22 @@ def test_a_stage_that_scores_checkpoints_is_one_run(lab, report):
     lab.measure("e", start, TREES, caveats=["Ties are common."])
     written = report(lab.describe())
     _, cell = written.cells
-    assert (cell["runs"], cell["planned"], cell["steps"], cell["marks"]) == (1, 1, [1000], [])
+    assert cell["runs"] == 1
+    assert cell["planned"] == 1
+    assert cell["steps"] == [1000]
+    assert cell["marks"] == []
     assert written.text.count("Ties are common.") == 1
     assert written.path("pre-training-curves.pdf")
 
 
 def test_a_caveat_names_its_models_unless_it_holds_for_all(lab, report):
-    for name, own in (("big", []), ("small", ["Ties are common."])):
+    for name, caveats in (("big", []), ("small", ["Ties are common."])):
         lab.plan("evaluate", name, {"architecture": name, "suite": "tree-projection"})
-        lab.measure(name, lab.pretrain(f"p-{name}"), TREES, caveats=["It is slow.", *own])
+        lab.measure(name, lab.pretrain(f"p-{name}"), TREES, caveats=["It is slow.", *caveats])
     text = report(lab.describe()).text
     assert "small: Ties are common." in text
-    assert (text.count("It is slow."), text.count(": It is slow.")) == (1, 0)
+    assert text.count("It is slow.") == 1
+    assert text.count(": It is slow.") == 0
 
 
 def test_no_caveat_is_lost_to_a_namesake():
@@ -207,8 +211,9 @@ def test_prompted_outputs_and_a_second_tasks_are_shown_as_tasks(lab, report):
     prompted = {"suite": "few-shot", "rule": {"task": "passivization"}, "subtasks": {"gen": split}}
     prompted["scoring_version"] = SCORING_VERSION
     lab.measure("f/measures/few-shot", start, {500: gen}, **prompted)
-    own, second, few_shot = report(lab.describe()).findings
-    assert (own["cautions"], len(second["cautions"])) == ([], 1)
+    trained, second, few_shot = report(lab.describe()).findings
+    assert trained["cautions"] == []
+    assert len(second["cautions"]) == 1
     assert second["subject"] == "Passivization, trained with question formation"
     assert few_shot["subject"] == "Passivization, few-shot"
     assert few_shot["sentence"] == "Gen object accuracy is 0.750 (sequence accuracy: 0.250)."

@@ -136,7 +136,8 @@ def test_bad_input(cli, tmp_path, monkeypatch, files, options, message):
         (tmp_path / "given").mkdir(exist_ok=True)
         (tmp_path / "given" / name).write_text(text)
     outcome = cli("report", "given", "--out", "out", *options)
-    assert (outcome.code, outcome.err.count("\n")) == (2, 1)
+    assert outcome.code == 2
+    assert outcome.err.count("\n") == 1
     assert message in outcome.err
     assert not (tmp_path / "out").exists()
 

@@ -132,4 +132,5 @@ def test_many_conditions_and_subtasks_are_spread_over_floats(lab, report):
         lab.evaluate(f"e{number}", 0.5, {"pretraining": f"c{number}"}, start=start)
         lab.amend(f"e{number}", "results.json", subtasks=subtasks)
     latex = report(lab.describe()).path("blimp-parts.tex").read_text()
-    assert (latex.count(r"\toprule"), latex.count(r"50.0\%")) == (4, 67 * 7)
+    assert latex.count(r"\toprule") == 4
+    assert latex.count(r"50.0\%") == 67 * 7

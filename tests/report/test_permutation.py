@@ -91,7 +91,8 @@ def test_many_seeds_are_dealt_at_random_and_alike_each_time(monkeypatch):
     exact = compare(first, second)
     monkeypatch.setattr(permutation, "MOST_DEALS", 100)
     drawn = compare(first, second)
-    assert (exact.name, drawn.name) == ("exact permutation test", "Monte Carlo permutation test")
+    assert exact.name == "exact permutation test"
+    assert drawn.name == "Monte Carlo permutation test"
     assert drawn.p == pytest.approx(exact.p, abs=0.01)
     assert drawn.interval == pytest.approx(exact.interval, abs=0.05)
     assert drawn == compare(first[::-1], second)

@@ -17,21 +17,23 @@ def independent(values):
 
 def test_worked_example_of_five_seeds():
     # The squared deviations sum to 0.004, and t(0.975, 4) is 2.776.
-    found = independent([0.69, 0.71, 0.73, 0.75, 0.77])
-    assert (found.mean, found.sd) == pytest.approx((0.73, math.sqrt(0.001)))
-    assert found.interval == pytest.approx((0.6907, 0.7693), abs=5e-5)
+    result = independent([0.69, 0.71, 0.73, 0.75, 0.77])
+    assert (result.mean, result.sd) == pytest.approx((0.73, math.sqrt(0.001)))
+    assert result.interval == pytest.approx((0.6907, 0.7693), abs=5e-5)
 
 
 def test_worked_example_of_nested_seeds():
     # The groups' means are 0.2, 0.5 and 0.8, and t(0.975, 2) is 4.303.
-    found = statistics.estimate([0.1, 0.2, 0.3, 0.4, 0.6, 0.8], "aaabbc")
-    assert (found.mean, found.sd) == pytest.approx((0.5, 0.3))
-    assert found.interval == pytest.approx((0.5 - 0.7452, 0.5 + 0.7452), abs=5e-5)
+    result = statistics.estimate([0.1, 0.2, 0.3, 0.4, 0.6, 0.8], "aaabbc")
+    assert (result.mean, result.sd) == pytest.approx((0.5, 0.3))
+    assert result.interval == pytest.approx((0.5 - 0.7452, 0.5 + 0.7452), abs=5e-5)
 
 
 def test_one_seed_has_no_spread():
-    found = independent([0.4])
-    assert (found.mean, found.sd, found.interval) == (0.4, None, None)
+    result = independent([0.4])
+    assert result.mean == 0.4
+    assert result.sd is None
+    assert result.interval is None
 
 
 @given(shares)
@@ -63,8 +65,8 @@ def test_spearman_with_ties_and_with_many_models():
 def test_worked_example_of_spearman():
     # Ranks differ by 1, 1, 0, 1 and 1, so rho is 1 - 6 * 4 / (5 * 24).
     # Of the 120 orders, 8 have squares that sum to 4 or less.
-    found = statistics.spearman([10, 20, 30, 40, 900], [0.2, 0.1, 0.5, 0.9, 0.7])
-    assert found == pytest.approx((0.8, 16 / 120))
+    result = statistics.spearman([10, 20, 30, 40, 900], [0.2, 0.1, 0.5, 0.9, 0.7])
+    assert result == pytest.approx((0.8, 16 / 120))
 
 
 @pytest.mark.parametrize(("x", "y"), [([1, 2], [1, 2]), ([1, 2, 3], [1, 1, 1]), ([], [])])
@@ -74,9 +76,9 @@ def test_undefined_correlation(x, y):
 
 def test_worked_example_of_a_slope():
     # Residuals are -1/6, 1/3 and -1/6, so the error is sqrt(1/12); t(0.975, 1) is 12.706.
-    found = statistics.slope([0, 1, 2], [0, 2, 3])
-    assert found.mean == pytest.approx(1.5)
-    assert found.interval == pytest.approx((1.5 - 3.668, 1.5 + 3.668), abs=5e-4)
+    result = statistics.slope([0, 1, 2], [0, 2, 3])
+    assert result.mean == pytest.approx(1.5)
+    assert result.interval == pytest.approx((1.5 - 3.668, 1.5 + 3.668), abs=5e-4)
 
 
 @given(shares)
