@@ -27,12 +27,14 @@ _EXPORTS = {
     "reporting.comparing": ["compare"],
     "reporting.items": ["items"],
     "reporting.long_form": ["results"],
+    "eval.word_states": ["WordStates"],
     "experiments.progress": ["status"],
     "experiments.runner": ["run"],
     "mixtures": ["list_tasks"],
     "stages.checking": ["check"],
     "stages.evaluation": ["SUITES", "evaluate"],
     "stages.finetuning": ["finetune"],
+    "stages.loaded_model": ["LoadedModel", "load"],
     "stages.models": ["describe_model", "export"],
     "stages.prediction": ["predict"],
     "stages.pretraining": ["pretrain"],
@@ -67,6 +69,7 @@ if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a publi
     from structgen.corpora import write_corpus as write_corpus
     from structgen.eval.evaluator import Evaluator as Evaluator
     from structgen.eval.evaluator import Scored as Scored
+    from structgen.eval.word_states import WordStates as WordStates
     from structgen.experiments.progress import status as status
     from structgen.experiments.runner import run as run
     from structgen.mixtures import list_tasks as list_tasks
@@ -78,6 +81,8 @@ if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a publi
     from structgen.stages.evaluation import SUITES as SUITES
     from structgen.stages.evaluation import evaluate as evaluate
     from structgen.stages.finetuning import finetune as finetune
+    from structgen.stages.loaded_model import LoadedModel as LoadedModel
+    from structgen.stages.loaded_model import load as load
     from structgen.stages.models import describe_model as describe_model
     from structgen.stages.models import export as export
     from structgen.stages.prediction import predict as predict
