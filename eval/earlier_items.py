@@ -44,7 +44,7 @@ class EarlierItems:
 
     def _scorer(self, run: Run, split: str) -> Scorer:
         assert run.record
-        return self._upgrader.scorer(run.folder, run.record, run.results, split)
+        return self._upgrader.scorer(run.folder, run.record, run.results.withheld, split)
 
     def of_files(self, run: Run, subtask: str) -> list[Item]:
         """From the files that an evaluation names, if they are there and hold the same items."""
@@ -54,7 +54,7 @@ class EarlierItems:
         key = files.digest([record.suite, record.sources["data"], record.data])
         if key not in self._read:
             self._read[key] = _find(run.folder, record)
-            if lacking := run.results["subtasks"].keys() - self._read[key].keys():
+            if lacking := run.results.subtasks.keys() - self._read[key].keys():
                 logger.warning(
                     f"{run.folder}: the items of {len(lacking):,} subtasks have no text. The folder"
                     f" holds none, and {record.sources['data'] or record.suite} is gone or has"

@@ -1,19 +1,19 @@
-"""Results that version 0.1 stored, given the audit and the scores that they lack.
+"""Results that version 0.1 stored, given the audit, the scores and the rows that they lack.
 
 Their upgrade needs the outputs in their folder, and so is not with those of the records.
 """
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from etils import epath
 
 from structgen import files, tasks
 from structgen.errors import InputError
-from structgen.eval import audit, earlier_scores, suite_files
-from structgen.eval.scores import scores_outputs
+from structgen.eval import audit, earlier_scores, scores, suite_files
+from structgen.eval.scores import Score
 from structgen.records import RunRecord
 
 Results = Mapping[str, Any]
@@ -28,9 +28,14 @@ class Upgrader:
 
     def upgraded(self, folder: epath.Path, record: RunRecord, results: Results) -> Results:
         results = self._audited(folder, record, results)
-        if not scores_outputs(record) or earlier_scores.VERSION_KEY in results:
+        if scores.scores_outputs(record) and earlier_scores.VERSION_KEY not in results:
+            results = self._rescored(folder, record, results)
+        elif scores.KEY in results:
             return results
-        scorer_of = functools.partial(self.scorer, folder, record, results)
+        return {**results, scores.KEY: list(_rows(record, results))}
+
+    def _rescored(self, folder: epath.Path, record: RunRecord, results: Results) -> Results:
+        scorer_of = functools.partial(self.scorer, folder, record, results.get("withheld", {}))
         if record.kind == "finetune":
             splits = results["examples"]
             results = earlier_scores.of_finetuning(folder, results, scorer_of)
@@ -41,15 +46,15 @@ class Upgrader:
         return earlier_scores.if_unaffected(results, scored)
 
     def scorer(
-        self, folder: epath.Path, record: RunRecord, results: Results, split: str
+        self, folder: epath.Path, record: RunRecord, withheld: Mapping[str, list[str]], split: str
     ) -> tasks.Scorer:
         name, is_built_in = task_of(record, split)
-        withheld = results.get("withheld", {}).get(split, ())
-        key = files.digest([name, is_built_in, split, record.data[split], withheld])
+        unsound = withheld.get(split, ())
+        key = files.digest([name, is_built_in, split, record.data[split], unsound])
         if key not in self._scorers:
             task = tasks.recorded_task(name, is_built_in)
             examples = _scored_examples(folder, record, split)
-            self._scorers[key] = tasks.Scorer(task, examples, withheld, split)
+            self._scorers[key] = tasks.Scorer(task, examples, unsound, split)
         return self._scorers[key]
 
     def _audited(self, folder: epath.Path, record: RunRecord, results: Results) -> Results:
@@ -62,13 +67,32 @@ class Upgrader:
         if extra := results.get("extra"):
             if set(extra) >= set(results["subtasks"]):  # Nothing is missing from one's own pairs.
                 name = audit.own_name(_data(record), str(record.suite))
-                own = {"data_name": name, "partial": bool(results["limited"]), "missing": []}
-                return {**results, **own}
+                is_partial = bool(results["limited"])
+                return {**results, "data_name": name, "partial": is_partial, "missing": []}
             if "data_name" not in results:  # Its mean includes them.
                 return {**results, "data_name": " + ".join([str(record.suite), *extra])}
         if record.suite in suite_files.FOLDERS and "data_name" not in results:
             return {**results, "data_name": suite_files.edition(record.suite, [_data(record)])}
         return results
+
+
+def _rows(record: RunRecord, results: Results) -> Iterator[Score]:
+    """From nested results. A structural corpus, which is no run, has only those."""
+    if record.kind == "pretrain":
+        yield from scores.of_held_out_text(results["held_out"])
+    elif record.kind == "evaluate":
+        known = (key for key in ("accuracy", "score", "perplexity") if key in results)
+        yield from scores.of_evaluation(record, {"main_metric": next(known, None), **results})
+    elif record.kind == "structures":
+        for metric, value in results["statistics"].items():
+            if value is not None:
+                yield Score(None, "structures", "", "", metric, value, None)
+    else:
+        for checkpoint in results["checkpoints"]:
+            for name, size in results["examples"].items():
+                counted = size - results.get("left_out", {}).get(name, 0)
+                split = scores.recorded_split(record.data["task"], name, counted, results)
+                yield from split.scores(checkpoint["step"], checkpoint.get(name, {}))
 
 
 def task_of(record: RunRecord, split: str) -> tuple[str, bool]:

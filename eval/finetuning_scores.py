@@ -1,10 +1,10 @@
 """The scores of a fine-tuning: every split of its tasks, at each checkpoint."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from structgen.eval import earlier_scores
-from structgen.eval.audit import Audit, audit, tags_of, without
+from structgen.eval import earlier_scores, scores
+from structgen.eval.audit import Audit, audit, tags_of
 from structgen.eval.evaluator import Evaluator, Record, Scored
 from structgen.eval.exposure import Exposure
 from structgen.eval.task_scores import TaskScores
@@ -36,7 +36,7 @@ class FinetuningScores(Evaluator):
         early_steps: Collection[int] = (),
     ) -> None:
         """`early_steps` are spaced logarithmically, and stay out of the mean lest they skew it."""
-        self._early_steps = early_steps
+        self._task, self._early_steps = parts[0].task.name, early_steps
         self.subtasks, self._audited = list(encoded), Audit({}, {}, None)
         self._evaluators, self._scorers = dict[str, TaskScores](), dict[str, Scorer]()
         for part in parts:
@@ -72,23 +72,28 @@ class FinetuningScores(Evaluator):
         step: int,
     ) -> dict[str, Any]:
         """`described`, with the audit and the scores in the run's lines of `evaluations`."""
-        checkpoints: dict[int, dict[str, Any]] = {}
-        for line in map(dict, evaluations):
-            at, split = line.pop("step"), line.pop("split")
-            withheld = self._audited.withheld.get(split, ())
-            checkpoints.setdefault(at, {"step": at})[split] = without(withheld, line)
+        rows = [score for line in evaluations for score in self._scores_in(line)]
+        steps = [line["step"] for line in evaluations]
+        checkpoints = scores.by_checkpoint(rows, steps, self.subtasks)
         averaged = [
-            shares
-            for at, shares in checkpoints.items()
-            if at >= mean_from_step and at not in self._early_steps
+            checkpoint
+            for checkpoint in checkpoints
+            if checkpoint["step"] >= mean_from_step and checkpoint["step"] not in self._early_steps
         ]
         results = {
             **described,
             **self._audited.as_results(),
-            "checkpoints": list(checkpoints.values()),
+            "checkpoints": checkpoints,
             "mean": earlier_scores.mean(averaged),
         }
         if run and not run.record().conventions.discounts_copies:
             rescored = earlier_scores.of_finetuning(run.path, results, self._scorers.__getitem__)
             return earlier_scores.if_corrected(results, rescored)
-        return results | earlier_scores.described(self._scorers)
+        return results | earlier_scores.described(self._scorers) | scores.stored(rows)
+
+    def _scores_in(self, line: Line) -> Iterator[scores.Score]:
+        shares = dict(line)
+        step, name = shares.pop("step"), shares.pop("split")
+        scorer = self._scorers[name]
+        split = scores.Split(self._task, name, scorer.total, scorer.categories, scorer.withheld)
+        return split.scores(step, shares)

@@ -1,9 +1,10 @@
-"""Marks: whatever a reader must know of a finished run before trusting its scores."""
+"""Marks: the caveats that stand beside a finished run's scores, wherever those are shown."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import NamedTuple
 
-from structgen.eval import earlier_scores, editions
+from structgen.eval import editions
+from structgen.eval.run_results import RunResults
 from structgen.records import RunRecord, early_stops
 
 # The words of the corpora that the papers take whole, and the share below which a copy is marked.
@@ -11,43 +12,51 @@ WHOLE_CORPORA = {"childes": 5_000_000, "babylm": 100_000_000}
 FAR_SMALLER = 0.5
 UNDERSIZED = "undersized corpus"
 
-Tree = Mapping[str, Any]
 Marks = Mapping[str, str]  # Each mark, with its reason in a sentence or two.
 
 _STAGES = {"pretrain": "pre-training", "finetune": "fine-tuning"}
 
 
-def marks_of(record: RunRecord, results: Tree, undersized: Iterable[Tree] = ()) -> Marks:
-    """`undersized` is what an experiment's plan says of the corpora behind the run."""
-    marks: dict[str, list[str]] = {}
-    for mark, reason in _found(record, results):
-        marks.setdefault(mark, []).append(reason)
-    return {**{mark: " ".join(own) for mark, own in marks.items()}, **of_corpora(undersized)}
+class Shortfall(NamedTuple):
+    """A corpus that is far smaller than the paper's, as an experiment's plan says."""
+
+    corpus: str
+    words: int
+    expected_words: int
 
 
-def of_corpora(undersized: Iterable[Tree]) -> Marks:
-    form = "{corpus} has {words:,} words, and the paper's has {expected_words:,}."
-    reason = " ".join(map(form.format_map, undersized))
+def marks_of(record: RunRecord, results: RunResults) -> Marks:
+    reasons: dict[str, list[str]] = {}
+    for mark, reason in _with_reasons(record, results):
+        reasons.setdefault(mark, []).append(reason)
+    return {mark: " ".join(sentences) for mark, sentences in reasons.items()}
+
+
+def of_corpora(undersized: Iterable[Shortfall]) -> Marks:
+    reason = " ".join(
+        f"{corpus} has {words:,} words, and the paper's has {expected:,}."
+        for corpus, words, expected in undersized
+    )
     return {UNDERSIZED: reason} if reason else {}
 
 
-def _found(record: RunRecord, results: Tree) -> Iterator[tuple[str, str]]:
-    if results.get("partial"):
+def _with_reasons(record: RunRecord, results: RunResults) -> Iterator[tuple[str, str]]:
+    if results.partial:
         yield "partial", "Only some of the items or subtasks were scored."
-    elif results.get("standard_size") is False:
+    elif results.standard_size is False:
         yield "nonstandard size", "The files have another number of items than the published suite."
-    if names := ", ".join(results.get("one_answer", ())):
+    if names := ", ".join(results.one_answer):
         yield "one answer", f"The classifier did not learn {names}, so that score says little."
-    for split, count in results.get("contaminated", {}).items():
+    for split, count in results.contaminated.items():
         is_train = split.rpartition(".")[2] == "train"  # Another task's splits start with its name.
         what = "examples that show the withheld rule" if is_train else f"{split} sentences"
         yield "contaminated", f"Its training data has {count:,} {what}."
-    if results.get(earlier_scores.COPIES_KEY):
+    if results.copies_count:
         yield "copies count", "An earlier release scored it, and counted a copy as right."
     if editions.lacks_published_shares(record):
         yield "earlier examples", "Its examples lack the published shares of constructions."
-    for overlap in results.get("held_out_overlap", ()):
-        reason = "It was trained on {repeated:,} of {long_lines:,} long held-out lines."
-        yield "contaminated", reason.format_map(overlap)
+    for overlap in results.held_out_overlap:
+        lines = f"{overlap.repeated:,} of {overlap.long_lines:,}"
+        yield "contaminated", f"It was trained on {lines} long held-out lines."
     for kind, step, steps in early_stops(record.origin):
         yield f"unfinished {_STAGES[kind]}", f"It took the weights of step {step:,} of {steps:,}."

@@ -1,9 +1,9 @@
-"""One run's folder, read: its record, its marks and its rows of the long table."""
+"""One run's folder, read: its record, its scores and its marks."""
 
 import dataclasses
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -11,13 +11,16 @@ from etils import epath
 
 from structgen import upgrades
 from structgen.errors import InputError
-from structgen.eval import marks
 from structgen.eval.earlier_results import Upgrader
-from structgen.eval.scores import Score, scores_of, scores_outputs
-from structgen.records import RunRecord, flatten, identity
+from structgen.eval.marks import UNDERSIZED, Marks, marks_of
+from structgen.eval.run_results import RunResults
+from structgen.eval.scores import scores_outputs
+from structgen.records import RunRecord, Tree, flatten, identity
 from structgen.training import metrics
 
 _CONTROLS = "TrainingSet."
+
+Curve = dict[int | None, float]  # A score at each step. Weights from elsewhere have no step.
 
 
 class Pretraining(NamedTuple):
@@ -32,17 +35,16 @@ class Pretraining(NamedTuple):
 class Run:
     folder: epath.Path
     kind: str
-    labels: Mapping[str, Any]
+    labels: Tree
     status: str  # done, unfinished, failed, missing, unreadable or not started.
     reason: str = ""  # Why it is not done; or, if it is, any damage that leaves its results whole.
     pretraining: Pretraining = dataclasses.field(default_factory=Pretraining)
     record: RunRecord | None = None
-    conditions: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Its identity.
+    conditions: Tree = dataclasses.field(default_factory=dict)  # Its identity.
     seeds: tuple[int | None, ...] = ()
-    results: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    rows: Sequence[Score] = ()
+    results: RunResults = dataclasses.field(default_factory=RunResults)
     steps: tuple[int, ...] = ()  # The checkpoints that its score is the mean of.
-    marks: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Each with its reason.
+    marks: Marks = dataclasses.field(default_factory=dict)
     # For a measure that is kept in the folder of the run whose checkpoints it scored, that run.
     host: "Run | None" = None
     series: Sequence["Run"] = ()  # For a measure of several checkpoints, the evaluation of each.
@@ -76,6 +78,20 @@ class Run:
         seeds = [seed for record, seed in history if record.kind == "pretrain"]
         return seeds[-1] if seeds else None
 
+    @functools.cached_property
+    def curves(self) -> dict[tuple[str, str, str], Curve]:
+        """Its scores, by their split, slice and metric."""
+        curves: dict[tuple[str, str, str], Curve] = {}
+        for score in self.results.scores:
+            curves.setdefault((score.split, score.slice, score.metric), {})[score.step] = (
+                score.value
+            )
+        return curves
+
+    @functools.cached_property
+    def scored_steps(self) -> list[int]:
+        return sorted({score.step for score in self.results.scores if score.step is not None})
+
     def is_in_mean(self, step: int | None) -> bool:
         return not self.steps or step in self.steps
 
@@ -90,11 +106,11 @@ class Run:
         """Its record under dotted names. An evaluation has the settings of its model's training."""
         if not (record := self.record):
             return {}
-        found = _settings_of(self.training) if self.training else {}
+        of_training = _settings_of(self.training) if self.training else {}
         if record.kind != "evaluate":
-            return found
-        own = {"architecture": record.architecture, **record.settings, "rule": record.rule}
-        return found | dict(flatten(own))
+            return of_training
+        of_scoring = {"architecture": record.architecture, **record.settings, "rule": record.rule}
+        return of_training | dict(flatten(of_scoring))
 
     @property
     def controls(self) -> dict[str, Any]:
@@ -104,7 +120,7 @@ class Run:
 
     def as_measure_of(self, host: "Run") -> "Run":
         """With the labels of the run or stage in whose folder it lies."""
-        inherited = {mark: why for mark, why in host.marks.items() if mark == marks.UNDERSIZED}
+        inherited = {mark: why for mark, why in host.marks.items() if mark == UNDERSIZED}
         return dataclasses.replace(
             self,
             labels=_labelled(self.record, host.labels) if self.record else host.labels,
@@ -118,24 +134,10 @@ def holds_run(folder: epath.Path) -> bool:
     return (folder / "run.json").is_file() or (folder / "structures.json").is_file()
 
 
-def read_run(
-    folder: epath.Path,
-    upgrader: Upgrader,
-    labels: Mapping[str, Any] | None = None,
-    undersized: Sequence[marks.Tree] = (),
-) -> Run:
+def read_run(folder: epath.Path, upgrader: Upgrader, labels: Tree | None = None) -> Run:
     """Without `labels`, they are made from the record. One damaged run does not stop a report."""
     try:
-        run = _read_whole_run(folder, labels)
-        if not (run.done and run.record):
-            return run
-        results = upgrader.upgraded(folder, run.record, run.results)
-        return dataclasses.replace(
-            run,
-            results=results,
-            rows=scores_of(run.record, results),
-            marks=marks.marks_of(run.record, results, undersized),
-        )
+        return _read_whole_run(folder, upgrader, labels)
     except InputError as error:
         reason = str(error)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -143,30 +145,50 @@ def read_run(
     return Run(folder, "unknown", labels or {}, "unreadable", reason)
 
 
-def _read_whole_run(folder: epath.Path, labels: Mapping[str, Any] | None) -> Run:
+def _read_whole_run(folder: epath.Path, upgrader: Upgrader, labels: Tree | None) -> Run:
     if (folder / "run.json").is_file():
         record = RunRecord.from_json(upgrades.RUN.read(folder / "run.json"))
         path = folder / "results.json"
-        results = upgrades.RESULTS.read(path) if path.is_file() else {}
-        pretraining, own = _origins(record)
-        labels = own if labels is None else labels
+        stored = upgrades.RESULTS.read(path) if path.is_file() else {}
+        pretraining, recorded_labels = _origins(record)
+        labels = recorded_labels if labels is None else labels
     else:
-        results = upgrades.STRUCTURES.read(folder / "structures.json")
-        record = RunRecord.from_json({"kind": "structures", "settings": results["settings"]})
-        pretraining, labels = Pretraining(), labels or {"pretraining": results["settings"]["kind"]}
-    labels = _labelled(record, labels)
-    shared = identity(record, across_seeds=True)
-    run = Run(folder, record.kind, labels, "done", "", pretraining, record, shared, record.seeds)
-    if not results or not results.get("finished", True):
-        reason = f"stopped at step {results['step']:,}" if results else "running, or interrupted"
-        return dataclasses.replace(run, status="unfinished", reason=reason)
-    last = results["step"] if record.kind == "pretrain" else record.origin.get("step")
-    steps: Any = results["mean"]["steps"] if record.kind == "finetune" else {last} - {None}
-    damage = metrics.damage(folder / metrics.FILE, results) or ""
-    return dataclasses.replace(run, reason=damage, results=results, steps=tuple(steps))
+        stored = upgrades.STRUCTURES.read(folder / "structures.json")
+        record = RunRecord.from_json({"kind": "structures", "settings": stored["settings"]})
+        pretraining, labels = Pretraining(), labels or {"pretraining": stored["settings"]["kind"]}
+    run = Run(
+        folder,
+        record.kind,
+        _labelled(record, labels),
+        "unfinished",
+        pretraining=pretraining,
+        record=record,
+        conditions=identity(record, across_seeds=True),
+        seeds=record.seeds,
+    )
+    if not stored:
+        return dataclasses.replace(run, reason="running, or interrupted")
+    if not stored.get("finished", True):
+        return dataclasses.replace(run, reason=f"stopped at step {stored['step']:,}")
+    results = RunResults.of(record.kind, upgrader.upgraded(folder, record, stored))
+    return dataclasses.replace(
+        run,
+        status="done",
+        reason=metrics.damage(folder / metrics.FILE, stored) or "",
+        results=results,
+        steps=_steps_in_mean(record, stored),
+        marks=marks_of(record, results),
+    )
 
 
-def _labelled(record: RunRecord, labels: Mapping[str, Any]) -> Mapping[str, Any]:
+def _steps_in_mean(record: RunRecord, stored: Tree) -> tuple[int, ...]:
+    if record.kind == "finetune":
+        return tuple(stored["mean"]["steps"])
+    last = stored["step"] if record.kind == "pretrain" else record.origin.get("step")
+    return () if last is None else (last,)
+
+
+def _labelled(record: RunRecord, labels: Tree) -> Tree:
     """`labels`, with what the run was scored on."""
     if record.suite or record.task:
         scored = {"suite": record.suite} if record.suite else {"task": record.data["task"]}
@@ -178,9 +200,9 @@ def _labelled(record: RunRecord, labels: Mapping[str, Any]) -> Mapping[str, Any]
 
 
 def _settings_of(record: RunRecord) -> dict[str, Any]:
-    own = {**record.settings, "architecture": record.architecture, "parameters": record.parameters}
+    model = {"architecture": record.architecture, "parameters": record.parameters}
     earlier = {"before": _settings_of(parent)} if (parent := record.parent) else {}
-    return dict(flatten(own | earlier))
+    return dict(flatten({**record.settings, **model, **earlier}))
 
 
 def _origins(record: RunRecord) -> tuple[Pretraining, dict[str, str]]:
@@ -198,8 +220,8 @@ def _origins(record: RunRecord) -> tuple[Pretraining, dict[str, str]]:
             phases.append([name for name, rate in zip(names, phase["rates"], strict=True) if rate])
             mixing = "at rates" if len(names) > 1 and phase["rates"] != sizes else mixing
     corpora = tuple(name for phase in phases for name in phase)
-    found = Pretraining(corpora, None if phases else "none", "in turn" if phases[1:] else mixing)
-    return found, {
+    mixing = "in turn" if len(phases) > 1 else mixing
+    return Pretraining(corpora, None if phases else "none", mixing), {
         "architecture": first.get("repository") or PurePath(first["name"]).name,
         "pretraining": " then ".join(map("+".join, phases)) or "none",
     }

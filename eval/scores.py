@@ -1,12 +1,19 @@
-"""A run's stored results, as rows of the long table."""
+"""A score, which is one row of the long table, and the rows that each kind of run makes.
+
+A run stores its rows under "scores" in results.json. The nested keys there are for people.
+"""
 
 import itertools
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 from structgen.records import RunRecord
 
-Results = Mapping[str, Any]
+KEY = "scores"
+
+Json = Mapping[str, Any]
+Shares = Mapping[str, float]  # Of one split, by metric, as a run's log has them.
+Level = Literal["whole", "subtask", "phenomenon", "corpus"]
 
 # Where a suite's results give the scores of several subtasks together.
 _POOLS = ("phenomena", "circuits")
@@ -24,39 +31,49 @@ class Score(NamedTuple):
     metric: str
     value: float
     count: int | None  # type: ignore[assignment]  # It hides tuple.count.
+    level: Level = "whole"  # What `slice` is. The subtasks of a task's split are its categories.
 
 
-def scores_of(record: RunRecord, results: Results) -> list[Score]:
-    """All that a finished run measured, but for the metrics that its audit withholds."""
-    if record.kind == "finetune":
-        scores = _of_checkpoints(record, results)
-    elif record.kind == "pretrain":
-        scores = _of_held_out_text(results)
-    elif record.kind == "structures":
-        scores = _of_structures(results)
-    elif is_by_split(results):
-        scores = _of_splits(record, results)
-    else:
-        scores = _of_suite(record, results)
-    withheld = results.get("withheld", {})
-    return [
-        score._replace(value=float(score.value))
-        for score in scores
-        if score.metric not in withheld.get(score.split, ())
-    ]
+class Split(NamedTuple):
+    """A split of a task, as it was scored."""
+
+    evaluator: str
+    name: str
+    counted: int
+    categories: Mapping[str, int]  # The examples that count in each.
+    withheld: Collection[str]  # The metrics that a wrong rule would pass.
+
+    def scores(self, step: int | None, shares: Shares) -> Iterator[Score]:
+        place = (step, self.evaluator, self.name)
+        for name, share in shares.items():
+            score = Score(*place, "", name, share, self.counted)
+            if name.startswith(_OF_CATEGORY):
+                category = name.removeprefix(_OF_CATEGORY)
+                size = self.categories[category]
+                score = Score(*place, category, _SEQUENCE, share, size, "subtask")
+            if score.metric not in self.withheld:
+                yield score
 
 
-def scores_outputs(record: RunRecord) -> bool:
-    """Whether the run judged what a model wrote for the splits of a task."""
-    return bool(record.task) or record.suite == "few-shot"
+def stored(scores: Iterable[Score]) -> dict[str, list[dict[str, Any]]]:
+    """The entry for results.json."""
+    return {KEY: [score._asdict() for score in scores]}
 
 
-def is_by_split(results: Results) -> bool:
-    """Whether an evaluation scored a model's outputs on the splits of a task."""
-    return any("intervals" in part for part in results.get("subtasks", {}).values())
+def by_checkpoint(
+    scores: Iterable[Score], steps: Iterable[int], splits: Sequence[str]
+) -> list[dict[str, Any]]:
+    """The nested view of a fine-tuning's scores: by step, then by split, then by metric."""
+    checkpoints: dict[int | None, dict[str, Any]] = {
+        step: {"step": step, **{split: {} for split in splits}} for step in steps
+    }
+    for score in scores:
+        name = f"{score.metric}/{score.slice}" if score.slice else score.metric
+        checkpoints[score.step][score.split][name] = score.value
+    return list(checkpoints.values())
 
 
-def shares_of(summary: Results) -> dict[str, float]:
+def shares_of(summary: Json) -> dict[str, float]:
     """Those of one split, and of each of its categories."""
     categories = summary.get("categories", {}).items()
     return {metric: summary[metric] for metric in summary["intervals"]} | {
@@ -64,80 +81,55 @@ def shares_of(summary: Results) -> dict[str, float]:
     }
 
 
-def level_of(slice_name: str, results: Results) -> str:
-    """What a slice is: the whole, a subtask, a phenomenon that pools subtasks, or a corpus.
-
-    The subtasks of a task's split are its categories.
-    """
-    if not slice_name:
-        return "whole"
-    if "category_sizes" in results:
-        return "subtask"
-    if "subtasks" not in results:
-        return "corpus"
-    return "subtask" if slice_name in results["subtasks"] else "phenomenon"
+def scores_outputs(record: RunRecord) -> bool:
+    """Whether the run judged what a model wrote for the splits of a task."""
+    return bool(record.task) or record.suite == "few-shot"
 
 
-def _of_checkpoints(record: RunRecord, results: Results) -> Iterator[Score]:
-    left_out = results.get("left_out", {})
-    counts = {split: size - left_out.get(split, 0) for split, size in results["examples"].items()}
-    for point in results["checkpoints"]:
-        for split, count in counts.items():
-            whole = Score(point["step"], record.data["task"], split, "", "", 0, count)
-            yield from _of_shares(whole, point.get(split, {}), results)
-
-
-def _of_shares(whole: Score, shares: Mapping[str, float], results: Results) -> Iterator[Score]:
-    """`whole` says where they were measured, and on how many examples."""
-    for name, value in shares.items():
-        if name.startswith(_OF_CATEGORY):
-            category = name.removeprefix(_OF_CATEGORY)
-            count = results["category_sizes"][whole.split][category]
-            yield whole._replace(slice=category, metric=_SEQUENCE, value=value, count=count)
-        else:
-            yield whole._replace(metric=name, value=value)
-
-
-def _of_held_out_text(results: Results) -> Iterator[Score]:
+def of_held_out_text(lines: Iterable[Json]) -> Iterator[Score]:
     """Corpora are named by position, since their paths may differ between runs."""
-    for step, lines in itertools.groupby(results["held_out"], lambda line: line["step"]):
-        for number, line in enumerate(lines, 1):
-            yield Score(step, "loss", "held_out", str(number), "loss", line["held_out_loss"], None)
+    for step, of_step in itertools.groupby(lines, lambda line: line["step"]):
+        for number, line in enumerate(of_step, 1):
+            loss = line["held_out_loss"]
+            yield Score(step, "loss", "held_out", str(number), "loss", loss, None, "corpus")
 
 
-def _of_structures(results: Results) -> Iterator[Score]:
-    for metric, value in results["statistics"].items():
-        if value is not None:
-            yield Score(None, "structures", "", "", metric, value, None)
-
-
-def _of_splits(record: RunRecord, results: Results) -> Iterator[Score]:
+def of_evaluation(record: RunRecord, summarized: Json) -> Iterator[Score]:
+    """From the summaries that its evaluator gave, of each subtask and of the whole."""
     step, suite = record.origin.get("step"), str(record.suite)
-    for split, summary in results["subtasks"].items():
-        whole = Score(step, suite, split, "", "", 0, summary["total"])
-        yield from _of_shares(whole, shares_of(summary), results)
+    if scores_outputs(record):
+        for name, summary in summarized["subtasks"].items():
+            split = recorded_split(suite, name, summary["total"], summarized)
+            yield from split.scores(step, shares_of(summary))
+    else:
+        yield from _of_suite(step, suite, summarized)
 
 
-def _of_suite(record: RunRecord, results: Results) -> Iterator[Score]:
-    step, suite = record.origin.get("step"), str(record.suite)
-    known = [key for key in ("accuracy", "score", "perplexity") if key in results]
-    metrics = dict.fromkeys([results.get("main_metric") or known[0], *results.get("metrics", ())])
-    total = results.get("total") or sum(part["total"] for part in results["subtasks"].values())
-    # Perplexity keeps its one text under `subtasks`, but has no parts.
-    parts = {} if suite == "perplexity" else _parts(results)
-    for name, part in {"": {**results, "total": total}, **parts}.items():
-        for metric in metrics:
-            if part.get(metric) is not None:
-                yield Score(step, suite, "", name, metric, part[metric], part.get("total"))
+def recorded_split(evaluator: str, name: str, counted: int, results: Json) -> Split:
+    categories = results.get("category_sizes", {}).get(name, {})
+    return Split(evaluator, name, counted, categories, results.get("withheld", {}).get(name, ()))
 
 
-def _parts(results: Results) -> dict[str, Results]:
-    """The phenomena and then the subtasks. A subtask keeps its name if a phenomenon has it too."""
-    subtasks, pooled = results["subtasks"], {}
+def _of_suite(step: int | None, suite: str, summarized: Json) -> Iterator[Score]:
+    subtasks = summarized["subtasks"]
+    total = summarized.get("total") or sum(part.get("total", 0) for part in subtasks.values())
+    parts: list[tuple[Level, str, Json]] = [("whole", "", {**summarized, "total": total or None})]
+    if suite != "perplexity":  # It keeps its one text under `subtasks`, but has no parts.
+        parts += [("phenomenon", name, part) for name, part in _pooled(summarized).items()]
+        parts += [("subtask", name, part) for name, part in subtasks.items()]
+    metrics = dict.fromkeys([summarized["main_metric"], *summarized.get("metrics", ())])
+    for (level, name, part), metric in itertools.product(parts, metrics):
+        if part.get(metric) is not None:
+            yield Score(step, suite, "", name, metric, part[metric], part.get("total"), level)
+
+
+def _pooled(summarized: Json) -> dict[str, Json]:
+    """A subtask keeps its name if a phenomenon has it too."""
+    pooled = {}
     for key in _POOLS:
-        for name, part in (results.get(key) or {}).items():
+        for name, part in (summarized.get(key) or {}).items():
             free_name = name
-            while free_name in subtasks:
+            while free_name in summarized["subtasks"]:
                 free_name += " (pooled)"
             pooled[free_name] = part
-    return pooled | subtasks
+    return pooled

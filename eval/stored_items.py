@@ -62,18 +62,14 @@ class Part(NamedTuple):
 
 def parts_of(run: Run) -> list[Part]:
     if run.kind == "finetune":
-        return [
-            Part(run, checkpoint["step"], split)
-            for checkpoint in run.results["checkpoints"]
-            for split in run.results["examples"]
-            if split in checkpoint
-        ]
+        splits = run.results.examples
+        return [Part(run, step, split) for step in run.scored_steps for split in splits]
     if run.kind != "evaluate":
         return []
     return [
         Part(evaluation, evaluation.steps[0] if evaluation.steps else None, name)
         for evaluation in run.series or [run]
-        for name in evaluation.results["subtasks"]
+        for name in evaluation.results.subtasks
     ]
 
 

@@ -91,7 +91,7 @@ def is_classed(group: Group, cell: Cell) -> bool:
 def _checkpoints(run: Run, split: str) -> list[_Shares]:
     """Those that are averaged, in order."""
     by_step = collections.defaultdict[int | None, dict[str, float]](dict)
-    for score in run.rows:
+    for score in run.results.scores:
         is_averaged = not run.steps or score.step in run.steps
         if is_averaged and (score.split, score.slice) == (split, ""):
             by_step[score.step][score.metric] = score.value
@@ -210,7 +210,7 @@ class _Tally:
         self._shares = {m.metric: cell.estimates[m].mean for m in whole}
         self._has_learned = len(cell.unlearned(group.measure)) < len(cell.runs)
         is_one = len(cell.runs) == 1 and len(cell.steps) <= 1
-        counts = (score.count for score in cell.runs[0].rows if score.split == split)
+        counts = (score.count for score in cell.results.scores if score.split == split)
         self._total = next(counts) if is_one else None
 
     def sentences(self) -> str:

@@ -67,9 +67,8 @@ def _unlearned(group: Group, cells: Sequence[Cell], failing: Sequence[Cell], whi
 
 
 def _passes_in_the_end(test: Measure, cell: Cell) -> bool:
-    rows = cell.rows.query("split == @test.split and metric == @test.metric and slice == ''")
-    last = rows["value"][rows["step"] == rows["step"].max()]  # An imported model has no steps.
-    return not last.empty and last.min() >= LEARNED
+    by_step = cell.curve(test)  # An imported model has no steps.
+    return bool(by_step) and min(by_step[max(by_step)].values()) >= LEARNED
 
 
 def _set_apart(group: Group, cell: Cell) -> str:

@@ -5,16 +5,14 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import pandas as pd
-
 from structgen import files, tasks
+from structgen.eval.run_results import RunResults
 from structgen.eval.runs import Pretraining, Run
 from structgen.records import RunRecord
 from structgen.reporting import lineage
 from structgen.reporting.document import WORDING, Entry, Value, short_count
 from structgen.reporting.statistics import Estimate
 
-MEASURE = ["split", "slice", "metric"]
 SEQUENCE = "sequence_accuracy"
 VARIANT = "variant"  # The label that tells apart cells whose other labels agree.
 UNLEARNED = "task not learned"
@@ -67,7 +65,6 @@ class Cell:
     runs: list[Run] = dataclasses.field(default_factory=list)  # Finished ones.
     absent: list[Run] = dataclasses.field(default_factory=list)
     task: tasks.Task | None = None
-    rows: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)  # Of the long table.
     scores: dict[Measure, dict[str, float]] = dataclasses.field(default_factory=dict)  # By run.
     estimates: dict[Measure, Estimate] = dataclasses.field(default_factory=dict)
     data_name: str | None = None  # Of the user's data, where a built-in task or suite scored it.
@@ -79,9 +76,9 @@ class Cell:
         return next((run.record for run in self.runs if run.record), RunRecord(self.kind))
 
     @property
-    def results(self) -> Mapping[str, Any]:
+    def results(self) -> RunResults:
         """Of its first run, likewise."""
-        return self.runs[0].results if self.runs else {}
+        return self.runs[0].results if self.runs else RunResults()
 
     @property
     def pretraining(self) -> Pretraining:
@@ -95,6 +92,19 @@ class Cell:
     def steps(self) -> tuple[int, ...]:
         return self.runs[0].steps if self.runs else ()
 
+    @property
+    def scored_steps(self) -> list[int]:
+        return sorted({step for run in self.runs for step in run.scored_steps})
+
+    def curve(self, measure: Measure) -> dict[int, dict[str, float]]:
+        """Each run's score, at the steps at which all of them have one."""
+        curves = {run.name: run.curves.get(measure, {}) for run in self.runs}
+        return {
+            step: {run: curve[step] for run, curve in curves.items()}
+            for step in self.scored_steps
+            if all(step in curve for curve in curves.values())
+        }
+
     @functools.cached_property
     def stages(self) -> list[lineage.Stage]:
         return lineage.stages(self.record, self.steps)
@@ -106,25 +116,25 @@ class Cell:
     @property
     def scoring_version(self) -> int | None:
         """Of the rule by which a task's outputs were judged."""
-        return self.results.get("scoring_version")
+        return self.results.scoring_version
 
     @functools.cached_property
     def scored_parts(self) -> set[str]:
         """The splits or subtasks. Dev is left out, as no other score depends on it."""
         if self.kind == "finetune":
-            return self.results["examples"].keys() - {"dev"}
+            return self.results.examples.keys() - {"dev"}
         parts = {name for name, sizes in self.record.data.items() if isinstance(sizes, dict)}
         return parts - {"dev"} if self.task else parts
 
     def items(self, part: str) -> int:
         """How many were read of a split or subtask."""
         if self.kind == "finetune":
-            return self.results["examples"][part]
+            return self.results.examples[part]
         return self.record.data.get(part, {}).get("items", 0)
 
     def left_out(self, split: str) -> int:
         """How many of a task's `items` count in no share."""
-        return self.results.get("left_out", {}).get(split, 0) if self.task else 0
+        return self.results.left_out.get(split, 0) if self.task else 0
 
     @functools.cached_property
     def sentence_digests(self) -> dict[str, str]:
@@ -169,7 +179,7 @@ class Cell:
             reasons.setdefault(mark, reason)
         # The first sentences of a split are a fair sample of it, and captions give their number.
         # Any other subtask of a task's measure has a score of its own, which is then not shown.
-        missing = self.results.get("missing", ())
+        missing = self.results.missing
         lacks_split = any(name in tasks.SPLITS or tasks.is_generalization(name) for name in missing)
         if (self.task or "task" in self.record.rule) and not lacks_split:
             reasons.pop("partial", None)
@@ -213,7 +223,7 @@ class Cell:
     def entry(self, measure: Measure, style: str = ".3f") -> Entry:
         if (estimate := self.estimates.get(measure)) or not self.runs:
             return Entry(estimate, (*self.failure(measure), *self.marks), style)
-        withheld = self.results.get("withheld", {}).get(measure.split, ())
+        withheld = self.results.withheld.get(measure.split, ())
         return Entry(None, ("withheld" if measure.metric in withheld else "not scored",), style)
 
     def label(self, name: str) -> str | None:

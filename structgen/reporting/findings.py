@@ -1,8 +1,9 @@
 """What each task and suite shows, in sentences that are made from its scores."""
 
 import collections
+import statistics
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from structgen.reporting import behaviour, comparisons, samples, verdicts
 from structgen.reporting.cautions import all_of, cautions
@@ -287,26 +288,27 @@ def _late_rise(group: Group, focus: _Focus) -> str:
     if not group.task:
         return ""
     cell = focus.cells[-1]
-    table = cell.rows[cell.rows["slice"] == ""]
-
-    def by_step(measure: Measure) -> Any:
-        rows = table[(table["split"] == measure.split) & (table["metric"] == measure.metric)]
-        return rows.pivot(index="step", columns="run", values="value").dropna()
-
-    test, main, whole = map(by_step, (group.measure.test, group.measure, group.sequence))
-    learned = [step for step in test.index[test.min(axis=1) >= LEARNED] if step in main.index]
-    if not learned or main.iloc[-1].mean() - main.loc[learned[0]].mean() < LATE_RISE:
+    test, main = cell.curve(group.measure.test), cell.curve(group.measure)
+    learned = [step for step in test if min(test[step].values()) >= LEARNED and step in main]
+    if not learned:
         return ""
-    steps = [learned[0], main.index[-1]]
+    steps = [learned[0], max(main)]
 
-    def rise(scores: Any) -> str:
-        return " to ".join(group.show(scores.loc[step].mean()) for step in steps)
+    def means(measure: Measure) -> list[float]:
+        curve = cell.curve(measure)
+        return [statistics.fmean(curve[step].values()) for step in steps]
 
+    def rise(measure: Measure) -> str:
+        return " to ".join(map(group.show, means(measure)))
+
+    before, after = means(group.measure)
+    if after - before < LATE_RISE:
+        return ""
     where = f" {focus.where(cell)}" if focus.comparison else ""
-    beside = f" (sequence accuracy: {rise(whole)})" if group.entry(cell).sequence else ""
+    beside = f" (sequence accuracy: {rise(group.sequence)})" if group.entry(cell).sequence else ""
     return (
         f"Every run{where} had learned the task by step {steps[0]:,}. From there to step"
-        f" {steps[1]:,}, the mean on {group.measure.split} rose from {rise(main)}{beside}."
+        f" {steps[1]:,}, the mean on {group.measure.split} rose from {rise(group.measure)}{beside}."
     )
 
 

@@ -69,7 +69,7 @@ class Group:
     def caveats(self) -> list[str]:
         """What the evaluator says of its own scores, and of which cells unless of all."""
         remarks = [
-            (name, [text for run in cell.runs for text in run.results.get("caveats", ())])
+            (name, [text for run in cell.runs for text in run.results.caveats])
             for cell, name in zip(self.cells, self.names(), strict=True)
             if cell.runs
         ]

@@ -9,10 +9,10 @@ import pandas as pd
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval.results import COLUMNS, RunSet, find_runs, long_table
+from structgen.eval.results import RunSet, find_runs
 from structgen.eval.runs import Run
-from structgen.eval.scores import level_of
-from structgen.records import default_of
+from structgen.eval.scores import Score
+from structgen.records import Tree, default_of
 from structgen.reporting import provenance
 from structgen.reporting.averaging import build_cells
 from structgen.reporting.cells import Cell, Measure
@@ -20,7 +20,9 @@ from structgen.reporting.document import counted, to_csv
 
 logger = logging.getLogger(__name__)
 
+_OF_SCORES = ("run", *Score._fields[:-1], "in_mean", "level")
 _OF_RUNS = ("experiment", "scale", "kind", "cell", "seed", "marks")
+_TYPES = {"step": "Int64", "value": float, "count": "Int64", "seed": "Int64", "in_mean": bool}
 
 
 class Placed(NamedTuple):
@@ -49,10 +51,13 @@ def results(folders: files.Paths) -> pd.DataFrame:
     runs = [each.run for each in placed]
     heads = pd.DataFrame(map(_described, placed), columns=None if runs else ["run", *_OF_RUNS])
     heads = heads.join(pd.DataFrame(list(_settings(runs))))
-    table, scores = long_table(runs), [(run, score) for run in runs for score in run.rows]
-    table["in_mean"] = [run.is_in_mean(score.step) for run, score in scores]
-    table["level"] = [level_of(score.slice, run.results) for run, score in scores]
-    return table.merge(heads, on="run", how="left").astype({"seed": "Int64", "in_mean": bool})
+    rows = [
+        (run.name, *score[:-1], run.is_in_mean(score.step), score.level)
+        for run in runs
+        for score in run.results.scores
+    ]
+    table = pd.DataFrame(rows, columns=list(_OF_SCORES)).merge(heads, on="run", how="left")
+    return table.astype(_TYPES)
 
 
 def finished_runs(folders: files.Paths) -> list[Placed]:
@@ -73,7 +78,7 @@ def _described(placed: Placed) -> dict[str, Any]:
     run, experiment = placed.run, placed.experiment
     values = (experiment.name, experiment.scale, run.kind, placed.cell_number, run.seed)
     described = dict(zip(_OF_RUNS, (*values, ", ".join(run.marks)), strict=True))
-    taken = {*COLUMNS, "in_mean", "level", *_OF_RUNS, "parameters"}
+    taken = {*_OF_SCORES, *_OF_RUNS, "parameters"}
     labels = {
         f"label.{name}" if name in taken or "." in name else name: value
         for name, value in placed.labels.items()
@@ -95,31 +100,40 @@ def _settings(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
         yield names[key] | run.settings
 
 
-def csv_files(summaries: Mapping[Cell, Mapping[str, Any]]) -> dict[str, bytes]:
+def csv_files(summaries: Mapping[Cell, Tree]) -> dict[str, bytes]:
     """The files with a row for each cell's metric, run's metric and checkpoint."""
-    cells, runs, curves = list[Any](), list[Any](), list[Any]()
+    cells, runs, curves = list[Tree](), list[Tree](), list[Tree]()
     for cell, summary in summaries.items():
         head = {key: summary[key] for key in ("experiment", "scale", "kind")}
         head |= {f"label.{name}": value for name, value in cell.labels.items()}  # Of any name.
-        row = head | {key: summary[key] for key in ("runs", "planned", "over")}
-        row |= {"marks": ", ".join(summary["marks"]), "steps": " ".join(map(str, cell.steps))}
-        cells += [
-            row | {"metric": m.key, "mean": e.mean, **e.spread, "unlearned": len(cell.unlearned(m))}
-            for m, e in cell.estimates.items()
-        ] or [row]
+        counts = {key: summary[key] for key in ("runs", "planned", "over")}
+        steps = " ".join(map(str, cell.steps))
+        row = head | counts | {"marks": ", ".join(summary["marks"]), "steps": steps}
+        cells += [row | mean for mean in _means(cell)] or [row]
         for run in (*cell.runs, *cell.absent):
             place = head | {"folder": run.name, "marks": ", ".join(run.marks)}
             row = place | {"seeds": provenance.seeds(run, " "), "status": run.status}
-            own = ((m, scores[run.name]) for m, scores in cell.scores.items() if run.name in scores)
-            runs += [row | {"metric": m.key, "value": value} for m, value in own] or [row]
+            runs += [row | score for score in _scores(cell, run)] or [row]
             for step, values in _by_step(run).items():
                 curves.append(place | {"step": step, "in_mean": step in run.steps} | values)
     return {"cells.csv": to_csv(cells), "runs.csv": to_csv(runs), "curves.csv": to_csv(curves)}
 
 
+def _means(cell: Cell) -> Iterator[dict[str, object]]:
+    for measure, estimate in cell.estimates.items():
+        mean = {"metric": measure.key, "mean": estimate.mean, **estimate.spread}
+        yield mean | {"unlearned": len(cell.unlearned(measure))}
+
+
+def _scores(cell: Cell, run: Run) -> Iterator[dict[str, object]]:
+    for measure, by_run in cell.scores.items():
+        if run.name in by_run:
+            yield {"metric": measure.key, "value": by_run[run.name]}
+
+
 def _by_step(run: Run) -> dict[int | None, dict[str, float]]:
     """Empty for a run that is neither trained nor measured at several checkpoints."""
     by_step = collections.defaultdict[int | None, dict[str, float]](dict)
-    for score in run.rows:
+    for score in run.results.scores:
         by_step[score.step][Measure(score.split, score.slice, score.metric).key] = score.value
     return by_step if run.kind in ("pretrain", "finetune") or len(by_step) > 1 else {}

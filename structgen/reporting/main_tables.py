@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 from structgen import tasks
-from structgen.eval.scores import level_of
 from structgen.reporting import groups
 from structgen.reporting.cells import Cell, Measure
 from structgen.reporting.document import NOTES, WORDING, Entry, Head, Row, Table, listed, table
@@ -65,7 +64,7 @@ def of_suites(suites: Sequence[Group], names: Sequence[str]) -> Iterator[Table]:
         for measure in suite.measures
         if measure == suite.measure or measure in cell.estimates
     ]
-    has_intervals = over_items and any(cell.results.get("interval") for cell in cells)
+    has_intervals = over_items and any(cell.results.interval for cell in cells)
     caption = " ".join([suites_caption(suites), *([NOTES["over_items"]] if has_intervals else [])])
     titles = listed([suite.title for suite in suites])
     listing = table("suites", rows, caption=caption, suites=titles)
@@ -80,7 +79,8 @@ def of_suites(suites: Sequence[Group], names: Sequence[str]) -> Iterator[Table]:
 def of_parts(suite: Group, names: Sequence[str]) -> Iterator[Table]:
     """A row for each phenomenon that pools subtasks, and for each subtask."""
     done = [cell for cell in suite.cells if cell.runs]
-    parts = {m: cell for cell in done for m in cell.estimates if m.slice}
+    parts = dict.fromkeys(m for cell in done for m in cell.estimates if m.slice)
+    levels = {score.slice: score.level for cell in done for score in cell.results.scores}
     several = len(suite.measures) > 1
     what = _wording(suite).get("parts")
     what = what or ("Each metric." if several else f"Each one's {suite.measure.title}.")
@@ -89,8 +89,8 @@ def of_parts(suite: Group, names: Sequence[str]) -> Iterator[Table]:
             {level: part.slice, "metric": part.title if several else None}
             | {"items": _items(done, part)}
             | {_column(cell, names): cell.entry(part, suite.style) for cell in done}
-            for part, holder in parts.items()
-            if level_of(part.slice, holder.results) == level
+            for part in parts
+            if levels[part.slice] == level
         ]
         yield table(key, rows, group=suite, what=what, size=sample_size(done))
 
@@ -160,20 +160,20 @@ def _explained(group: Group, heads: dict[Measure, Head]) -> str:
 
 def _score(suite: Group, cell: Cell, measure: Measure, *, over_items: bool) -> Entry:
     """One table has one kind of interval, so that over items is given only if none has seeds."""
-    entry, interval = cell.entry(measure, suite.style), cell.results.get("interval")
+    entry, interval = cell.entry(measure, suite.style), cell.results.interval
     if not (over_items and interval and entry.estimate and measure == suite.measure):
         return entry
-    estimate = dataclasses.replace(entry.estimate, interval=tuple(interval))
+    estimate = dataclasses.replace(entry.estimate, interval=interval)
     return dataclasses.replace(entry, estimate=estimate)
 
 
 def _coverage(suite: Group, cell: Cell) -> Row:
     if suite.measure not in cell.estimates:
         return {}
-    scored, missing = len(cell.results["subtasks"]), len(cell.results.get("missing", ()))
+    scored, missing = len(cell.results.subtasks), len(cell.results.missing)
     sizes = [size for size in cell.record.data.values() if isinstance(size, dict)]
     # A task's measure scores each split by itself, and the caption gives their sizes.
-    is_part = cell.results.get("limited") and not suite.sample
+    is_part = cell.results.limited and not suite.sample
     return {
         "items": _items([cell], suite.measure),
         "out of": sum(size.get("available", 0) for size in sizes) if is_part else None,
@@ -208,7 +208,7 @@ def _items(cells: Sequence[Cell], part: Measure) -> int | None:
     counts = {
         score.count
         for cell in cells
-        for score in cell.runs[0].rows
+        for score in cell.results.scores
         if (score.split, score.slice, score.metric) == part
     }
     return counts.pop() if len(counts) == 1 else None

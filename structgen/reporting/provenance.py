@@ -65,7 +65,7 @@ def training_sets(cells: Sequence[Cell]) -> Iterator[Table]:
         return
     names, sizes, kinds = ["task", *needed(tuned)], list[Row](), list[Row]()
     for cell in tuned:
-        contents, head = cell.results.get("training_set", {}), cell.columns(names)
+        contents, head = cell.results.training_set, cell.columns(names)
         controls = "; ".join(f"{name} = {value}" for name, value in cell.runs[0].controls.items())
         counts = {"examples": cell.record.data["train"]["examples"]}
         counts["that disambiguate"] = contents.get("disambiguating")
@@ -157,11 +157,11 @@ def _precision(record: RunRecord) -> str:
 def _pretraining(cell: Cell) -> dict[str, Value]:
     results = cell.runs[0].results
     corpora = "; ".join(
-        f"{use['name']} ({data['fingerprint'][:_SHORT]}, {use['passes']:.3g} passes)"
-        for use, data in zip(results["corpora"], cell.record.data["corpora"], strict=True)
+        f"{use.name} ({data['fingerprint'][:_SHORT]}, {use.passes:.3g} passes)"
+        for use, data in zip(results.corpora, cell.record.data["corpora"], strict=True)
     )
     losses = {f"held out loss {measure.slice}": cell.entry(measure) for measure in cell.estimates}
-    return {**_training(cell.record), "tokens": results["tokens"], **losses, "corpora": corpora}
+    return {**_training(cell.record), "tokens": results.tokens, **losses, "corpora": corpora}
 
 
 def _finetuning(cell: Cell) -> dict[str, Value]:

@@ -1,20 +1,18 @@
 """A task's stored outputs: typical ones to show, and shares by construction."""
 
 import collections
-import itertools
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from structgen import files, tasks
 from structgen.errors import InputError
 from structgen.eval.runs import Run
 from structgen.reporting import behaviour
-from structgen.reporting.averaging import over_seeds, per_run
-from structgen.reporting.cells import MEASURE, Cell
+from structgen.reporting.averaging import over_seeds
+from structgen.reporting.cells import Cell, Measure
 from structgen.reporting.document import Block, Entry, Row, Table, counted, table
 from structgen.reporting.groups import Group, factors
 from structgen.reporting.statements import Answer, Answers
@@ -26,7 +24,7 @@ CANDIDATES = 200  # The first sentences of a split, from which the shown ones ar
 _LONGEST_OUTPUT = 120
 _RULES = (OutputClass.HIERARCHICAL, OutputClass.LINEAR)
 
-_Estimates = Mapping[Cell, Mapping[Any, Estimate]]
+_Estimates = dict[Cell, dict[str, Estimate]]
 
 
 class _Output(NamedTuple):
@@ -108,7 +106,7 @@ def answers(group: Group, names: Mapping[Cell, str]) -> Answers | None:
 def tables(group: Group) -> Iterator[Block]:
     """Shares by construction, and a typical error of each class."""
     cells, names = group.cells, factors(group.cells)
-    errors, problems, sliced = list[Row](), list[InputError](), list[Any]()
+    errors, problems, sliced = list[Row](), list[InputError](), _Estimates()
     read = {}  # By fingerprint: most runs share theirs.
     for cell in (c for c in cells if c.kind == "finetune" and group.sequence in c.estimates):
         try:
@@ -116,16 +114,15 @@ def tables(group: Group) -> Iterator[Block]:
                 examples = _examples(group, cell)
                 read[fingerprint] = examples, _constructions(group, examples)
             examples, members = read[fingerprint]
-            shares = list(_by_construction(group, cell, examples, members))
+            shares = _by_construction(group, cell, examples, members)
             errors += [{**cell.columns(names), **row} for row in _errors(group, cell, examples)]
-            sliced += shares
+            sliced[cell] = shares
         except InputError as error:
             problems.append(error)
     if problems:
         yield f"{group.heading}: not shown for {counted(len(problems), 'cell')}. {problems[0]}"
-    if sliced:
-        scores = per_run(pd.DataFrame(sliced, columns=["run", "step", *MEASURE, "value"]), cells)
-        yield _by_condition(group, over_seeds(scores, cells, ["slice"]))
+    if any(sliced.values()):
+        yield _by_condition(group, sliced)
     yield table("errors", errors, group=group, count=CANDIDATES)
 
 
@@ -134,7 +131,7 @@ def _by_condition(group: Group, estimates: _Estimates) -> Table:
     rows = [
         cell.columns(names)
         | {"sequence accuracy, on all": cell.entry(group.sequence)}
-        | {name: Entry(share, group.entry(cell).marks) for (name,), share in shares.items()}
+        | {name: Entry(share, group.entry(cell).marks) for name, share in shares.items()}
         for cell, shares in estimates.items()
         if shares
     ]
@@ -211,13 +208,18 @@ def _constructions(group: Group, examples: Sequence[Example]) -> dict[str, np.nd
 
 def _by_construction(
     group: Group, cell: Cell, examples: Sequence[Example], members: dict[str, np.ndarray]
-) -> Iterator[Any]:
-    """Rows like the long table's: the share with the hierarchical rule's word, by feature."""
+) -> dict[str, Estimate]:
+    """The share with the hierarchical rule's word, by feature."""
     split = group.measure.split
     if not (members and group.classes and cell.estimates.keys() >= set(group.classes)):
-        return
-    for run, step in itertools.product(cell.runs, cell.steps):
-        classes = _lines(run, f"{split}-{step}.classes.txt", len(examples))
-        right = np.array(classes, dtype=object) == b"hierarchical"
+        return {}
+    shares: dict[str, dict[str, float]] = {name: {} for name in members}
+    for run in cell.runs:
+        classes = [_lines(run, f"{split}-{at}.classes.txt", len(examples)) for at in cell.steps]
+        is_hierarchical = np.array(classes, dtype=object) == b"hierarchical"
         for name, mask in members.items():
-            yield run.name, step, split, name, "share", right[mask].mean()
+            shares[name][run.name] = float(is_hierarchical[:, mask].mean())
+    return {
+        name: over_seeds(cell, Measure(split, name, "share"), by_run)
+        for name, by_run in shares.items()
+    }

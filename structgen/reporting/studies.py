@@ -59,7 +59,7 @@ class Studies:
 
     def points(self, group: Group, cell: Cell) -> dict[Measure, dict[int, Estimate]]:
         """The published curves that a cell's own may be drawn with, as far as it was trained."""
-        last = cell.rows["step"].max()
+        last = max(cell.scored_steps, default=0)
         return {
             measure: {
                 int(at): Estimate(*n) for at, n in series["points"].items() if int(at) <= last
@@ -104,10 +104,9 @@ def _ours(group: Group, cell: Cell, measure: Measure, step: int | None) -> Row:
     if step is None:
         run: Row = {"our layers": cell.layers, "our step": max(cell.steps)}
         return {"ours": group.entry(cell), **run, "based on": cell.based_on}
-    estimates = over_seeds(
-        cell.rows[cell.rows["step"] == step], [cell], ["split", "slice", "metric"]
-    )
-    if not (estimate := estimates[cell].get(measure)):
+    if not (by_run := cell.curve(measure).get(step)):
         return {}
-    whole = estimates[cell].get(measure.sequence) if group.task else None
+    estimate, whole = over_seeds(cell, measure, by_run), None
+    if group.task and (sequences := cell.curve(measure.sequence).get(step)):
+        whole = over_seeds(cell, measure.sequence, sequences)
     return {"ours": Entry(estimate, cell.marks, ".2f", whole), "based on": cell.based_on}

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 import matplotlib.figure
 
 from structgen import files
-from structgen.eval.results import long_table
 from structgen.reporting import departures, document, groups, main_tables, plotting, trends
 from structgen.reporting.averaging import over_seeds
 from structgen.reporting.cells import Cell, Measure, group_by
@@ -74,7 +73,7 @@ def structural_corpora(cells: Sequence[Cell], as_figure_4: bool) -> Iterator[Blo
 def _notes_on_items(suite: Group, names: Sequence[str]) -> Iterator[str]:
     """What was taken off the items, or rewritten, before they were scored."""
     done = (cell for cell in suite.cells if cell.runs)
-    notes = [(cell.name(names), cell.results.get("writing", {}).get("notes", ())) for cell in done]
+    notes = [(cell.name(names), cell.results.writing.notes) for cell in done]
     return (f"{suite.title}: {note}" for note in groups.attributed(notes))
 
 
@@ -138,13 +137,19 @@ def _perplexities(cells: Sequence[Cell]) -> Iterator[Block]:
             yield dataclasses.replace(block, name=name, title=title)
 
 
+def _held_out_curve(cell: Cell) -> dict[int, Estimate]:
+    """On the first held-out text, at each step."""
+    loss = Measure("held_out", "1", "loss")
+    return {
+        step: over_seeds(cell, loss, {run: math.exp(nats) for run, nats in by_run.items()})
+        for step, by_run in cell.curve(loss).items()
+    }
+
+
 def _figure_3(cells: Sequence[Cell]) -> Iterator[Figure | Table]:
     names, lines, rows, beside = groups.needed(cells), {}, list[Row](), list[Row]()
-    losses = long_table(run for cell in cells for run in cell.runs).query("slice == '1'")
-    perplexities = losses.assign(value=losses["value"].map(math.exp))
-    curves = over_seeds(perplexities, cells, ["step"])
     for cell, name in zip(cells, groups.marked_names(cells), strict=True):
-        curve = {int(at): estimate for (at,), estimate in curves[cell].items()}
+        curve = _held_out_curve(cell)
         # The name has the marks, so no point needs a ring.
         lines[name] = {at: dataclasses.replace(e, marks=()) for at, e in curve.items()}
         last = max(curve, default=None)

@@ -15,7 +15,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from structgen.reporting import differences, document, plotting
-from structgen.reporting.cells import MEASURE, VARIANT, Cell, Measure, group_by, spoken
+from structgen.reporting.cells import VARIANT, Cell, Measure, group_by, spoken
 from structgen.reporting.document import WORDING, Figure
 from structgen.reporting.groups import Group, factors, gaps, marked, marked_names
 from structgen.reporting.levels import distinguishing, levels_of
@@ -53,7 +53,7 @@ def each_seed(group: Group) -> Iterator[Figure]:
 
 def over_steps(group: Group, theirs: Theirs, *, leads: bool) -> Iterator[Figure]:
     """Shares are drawn together, and any other measure alone."""
-    cells = [cell for cell in group.cells if cell.rows["step"].nunique() > 1]
+    cells = [cell for cell in group.cells if len(cell.scored_steps) > 1]
     shares = [measure for measure in group.tested if _is_share(group, measure)]
     others = [[measure] for measure in group.tested if measure not in shares]
     sets = sorted(
@@ -133,8 +133,9 @@ def _is_share(group: Group, measure: Measure) -> bool:
     """A suite does not say so, but its values do."""
     if group.task:
         return True
-    values = (c.rows["value"][c.rows["metric"] == measure.metric] for c in group.cells)
-    return measure.metric != "loss" and all(column.between(0, 1).all() for column in values)
+    scores = (score for cell in group.cells for run in cell.runs for score in run.results.scores)
+    values = (score.value for score in scores if score.metric == measure.metric)
+    return measure.metric != "loss" and all(0 <= value <= 1 for value in values)
 
 
 def _facts(cells: Sequence[Cell]) -> _Facts:
@@ -228,7 +229,7 @@ def _draw_steps(
 ) -> matplotlib.figure.Figure:
     count, cells = len(names), group.cells
     columns = 4 if count > 6 else 3 if count != 4 else 2
-    same_steps = len({(cell.rows["step"].min(), cell.rows["step"].max()) for cell in cells}) == 1
+    same_steps = len({(cell.scored_steps[0], cell.scored_steps[-1]) for cell in cells}) == 1
     height = 1.35 if columns == 4 else 1.8
     figure, panels = plotting.panels(count, columns, height, sharex=same_steps, sharey=True)
     others = (m for m in measures if m not in (group.measure, group.measure.test))
@@ -242,7 +243,7 @@ def _draw_steps(
         if group.measure in measures:
             plotting.chance(axes, group, group.measure)
         axes.set_title(plotting.wrapped(name, plotting.title_width(panels)), fontsize=7.5)
-        plotting.step_axis(axes, cell.rows["step"].tolist())
+        plotting.step_axis(axes, cell.scored_steps)
     if _is_share(group, measures[0]):
         panels[0].set(ylim=plotting.SHARE_LIMITS, yticks=(0, 0.5, 1))
     for axes in plotting.lowest(panels):
@@ -251,15 +252,14 @@ def _draw_steps(
 
 
 def _draw_runs(axes: Axes, cell: Cell, colours: Mapping[Measure, str]) -> None:
-    lines = cell.rows.groupby([*MEASURE, "run"], sort=False).indices
-    steps, values = (cell.rows[name].to_numpy(float) for name in ("step", "value"))
     style: dict[str, Any] = {"linewidth": 0.9, "alpha": 0.85 if len(cell.runs) <= 5 else 0.6}
     for measure, colour in colours.items():
         label = f" {'held-out loss' if measure.metric == 'loss' else measure.title}"
         for run in cell.runs:
-            if (rows := lines.get((*measure, run.name))) is not None:
-                marker = "." if len(rows) < 8 else ""
-                axes.plot(steps[rows], values[rows], c=colour, marker=marker, label=label, **style)
-    if len(cell.steps) > 1 and (before := steps[steps < cell.steps[0]]).size:
-        span = before.min(), (before.max() + cell.steps[0]) / 2
+            if curve := run.curves.get(measure):
+                steps, values = np.array(list(curve.items()), float).T
+                marker = "." if len(curve) < 8 else ""
+                axes.plot(steps, values, c=colour, marker=marker, label=label, **style)
+    if len(cell.steps) > 1 and (before := [at for at in cell.scored_steps if at < cell.steps[0]]):
+        span = before[0], (before[-1] + cell.steps[0]) / 2
         axes.axvspan(*span, color="#eceef1", linewidth=0, zorder=0, label="not in the mean")

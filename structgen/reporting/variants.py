@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from structgen import files
-from structgen.eval.results import long_table
 from structgen.eval.runs import Run
 from structgen.records import default_of
-from structgen.reporting.cells import MEASURE, VARIANT, Cell, group_by
+from structgen.reporting.cells import VARIANT, Cell, group_by
 
 logger = logging.getLogger(__name__)
 
@@ -67,7 +66,7 @@ def _variants(runs: Sequence[Run]) -> list[Cell]:
             if not any(_is_same(run, other) for other in (*cell.runs, *cell.absent)):
                 cell.absent.append(run)
     # Other data has a name of its own, which tells its cells apart already.
-    for members in group_by(cells, lambda cell: cell.results.get("data_name")).values():
+    for members in group_by(cells, lambda cell: cell.results.data_name).values():
         if len(members) > 1:
             for cell, name in zip(members, _variant_names(members), strict=True):
                 cell.labels[VARIANT] = name
@@ -75,20 +74,27 @@ def _variants(runs: Sequence[Run]) -> list[Cell]:
 
 
 def _identity(run: Run) -> str:
-    return files.digest([run.conditions, run.steps, run.results.get("scoring_version")])
+    return files.digest([run.conditions, run.steps, run.results.scoring_version])
 
 
 def _without_repeats(runs: Sequence[Run]) -> list[Run]:
     twins = group_by(runs, lambda run: run.seeds).values()
     for first, *repeats in twins:
         for run in repeats:
-            values = long_table([first, run]).groupby(["step", *MEASURE], dropna=False)["value"]
-            if (values.nunique() > 1).any():
+            if _disagree(first, run):
                 logger.warning(
                     f"{run.folder} repeats {first.folder}, seeds included, with other results."
                     " Only the latter is counted."
                 )
     return [first for first, *_ in twins]
+
+
+def _disagree(run: Run, other: Run) -> bool:
+    return any(
+        other.curves.get(measure, {}).get(step, value) != value
+        for measure, curve in run.curves.items()
+        for step, value in curve.items()
+    )
 
 
 def _is_same(run: Run, other: Run) -> bool:

@@ -1,5 +1,7 @@
 """The long table, and tasks, suites, families and controls that the report has no code for."""
 
+from pathlib import Path
+
 import pytest
 
 import structgen
@@ -28,10 +30,9 @@ def test_the_long_table(lab):
     lab.finetune("f", [0.2, 0.6], start=start, skip=1)
     lab.finetune("unfinished", 0.5, finished=False)
     lab.evaluate("e", 0.5, start=start)
-    (found,) = results.find_runs([str(lab.root)])
-    table = results.long_table(found.runs)
+    table = structgen.results(lab.root).iloc[:, :8]
     assert " ".join(table) == "run step evaluator split slice metric value count"
-    rows = {run.folder.name: table[table["run"] == run.name].iloc[:, 1:] for run in found.runs}
+    rows = {Path(run).name: of_run.iloc[:, 1:] for run, of_run in table.groupby("run")}
     assert rows["e"].to_numpy().tolist() == [
         [1000, "blimp", "", "", "accuracy", 0.5, 100],
         [1000, "blimp", "", "a", "accuracy", 0.49, 50],
@@ -42,7 +43,7 @@ def test_the_long_table(lab):
         [1000, "question", "gen", "", "linear", 0.4, 100],
     ]
     assert rows["p"][["step", "value"]].to_numpy().tolist() == [[500, 4.0], [1000, 3.0]]
-    assert rows["unfinished"].empty
+    assert "unfinished" not in rows
 
 
 def test_a_run_that_an_experiment_keeps_as_its_input_is_none_of_its_runs(lab):
