@@ -42,9 +42,10 @@ def test_it_ends_in_a_finding_and_a_repeat_trains_nothing(
     page = html.unescape((tmp_path / "report/index.html").read_text())
     printed = " ".join(first.out.split())
     assert "learn" in finding["cautions"][0]
-    answers = [own["output"] for own in finding["answers"]["outputs"]]
+    answers = [answer["output"] for answer in finding["answers"]["outputs"]]
     for text in (finding["sentence"], *finding["cautions"], finding["answers"]["input"], *answers):
-        assert (text in printed, text in page) == (True, True), text
+        assert text in printed, text
+        assert text in page
     for row, condition in zip(results, finding["conditions"], strict=True):
         scores = [
             score["shown"]
@@ -54,7 +55,8 @@ def test_it_ends_in_a_finding_and_a_repeat_trains_nothing(
         assert f"{row['gen']['linear']:.3f}" in scores
         assert " ".join([condition["name"], *scores]) in printed
     refused = quickstart(cli, tmp_path, seed=1, **changes)
-    assert (refused.code, "seed is 0 there and 1 here" in refused.err) == (2, True)
+    assert refused.code == 2
+    assert "seed is 0 there and 1 here" in refused.err
 
 
 def test_a_dry_run_plans_for_the_users_corpus_and_writes_nothing(cli, small_corpus, tmp_path):
@@ -88,7 +90,8 @@ def test_a_dry_run_plans_for_the_users_corpus_and_writes_nothing(cli, small_corp
 )
 def test_mistakes_are_found_before_the_first_stage(cli, tmp_path, argument, message):
     outcome = quickstart(cli, tmp_path / "out", argument)
-    assert (outcome.code, message in outcome.err) == (2, True), outcome.err
+    assert outcome.code == 2, outcome.err
+    assert message in outcome.err
     assert not list(tmp_path.iterdir())
 
 

@@ -45,9 +45,9 @@ def _shared_options(
 
 def _with_shared_options(command: Any) -> Any:
     """Spells out `**shared` in the signature, from which Typer builds the command."""
-    *own, _ = inspect.signature(command).parameters.values()
+    *particular, _ = inspect.signature(command).parameters.values()
     shared = inspect.signature(_shared_options).parameters.values()
-    command.__signature__ = inspect.Signature([*own, *shared])
+    command.__signature__ = inspect.Signature([*particular, *shared])
     return command
 
 
@@ -103,10 +103,10 @@ def finetune(
 def _train(
     stage: Callable[..., Results], parameters: Results, print_scores: Callable[[Results], None]
 ) -> None:
-    own = dict(parameters)
-    shared = own.pop("shared")
+    arguments = dict(parameters)
+    shared = arguments.pop("shared")
     measures = [read_measure(text) for text in shared["measure"] or ()]
-    results = stage(**given(own | shared | {"measure": measures}))
+    results = stage(**given(arguments | shared | {"measure": measures}))
     if "step" not in results:
         print_results(results, shared["as_json"], _print_examples)
         return
@@ -136,11 +136,11 @@ def _print_examples(results: Results) -> None:
             {key: k[key] for key in ("examples", "disambiguating")} | k["constructions"]
             for k in kinds
         ]
-        rows = dict.fromkeys(name for own in counts for name in own)
+        rows = dict.fromkeys(name for column in counts for name in column)
         print()
         print_table(
             ("training set", *(f"{kind['task']}\n{kind['tag']}" for kind in kinds)),
-            ([name, *(own.get(name) for own in counts)] for name in rows),
+            ([name, *(column.get(name) for column in counts)] for name in rows),
         )
 
 
@@ -184,7 +184,8 @@ def _print_finetuning(results: Results) -> None:
                 print_table((f"{split} at step {last['step']:,}", "share"), rows)
     print(f"\n{_trained_on(results['training_set'])}")
     counts = ", ".join(f"{count:,} {split}" for split, count in results["examples"].items())
-    print(f"Scored on {'a part of the data: the first ' * results['partial']}{counts} examples.")
+    part = "a part of the data: the first " if results["partial"] else ""
+    print(f"Scored on {part}{counts} examples.")
     if results["mean"]:
         print(f"The mean is over the checkpoints from step {results['mean']['steps'][0]:,} on.")
 
@@ -192,9 +193,9 @@ def _print_finetuning(results: Results) -> None:
 def _trained_on(contents: Results) -> str:
     kinds, added = contents["kinds"], contents["disambiguating"]
     has_several = len({kind["task"] for kind in kinds}) > 1
-    parts = (
-        f"{k['examples']:,} {k['tag'] or 'untagged'}" + f" of {k['task']}" * has_several
-        for k in kinds
-    )
+    parts = []
+    for kind in kinds:
+        of_task = f" of {kind['task']}" if has_several else ""
+        parts.append(f"{kind['examples']:,} {kind['tag'] or 'untagged'}{of_task}")
     sentence = f"The training set has {contents['examples']:,} examples: {', '.join(parts)}."
-    return sentence + f" Of them, {added:,} were added to disambiguate." * bool(added)
+    return f"{sentence} Of them, {added:,} were added to disambiguate." if added else sentence

@@ -66,5 +66,6 @@ def _as_label(value: object) -> Label:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value
     if isinstance(value, tuple):
-        value = ",".join(map(str, value)) or None
+        are_rates = all(isinstance(item, float) for item in value)
+        value = (":".join(f"{r:g}" for r in value) if are_rates else ",".join(value)) or None
     return "none" if value is None else str(value)

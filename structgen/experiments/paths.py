@@ -53,6 +53,8 @@ _OPTIONS: dict[str, Mapping[str, object]] = {
     EVALUATE: _fields(SuiteSpec, "suite", "gin"),
 }
 _OF_A_RUN = {"measure": tuple[str, ...], "measure_limit": int | None, "transfer": str | None}
+_OF_FINETUNING: dict[str, object] = {"columns": str}
+_OF_PRETRAINING: dict[str, object] = {"switch_step": int, "rates": str}  # Rates as in 3:1.
 
 
 def option_type(path: str, values: Flat) -> object | None:
@@ -66,7 +68,7 @@ def option_type(path: str, values: Flat) -> object | None:
 def _options(values: Flat) -> dict[str, object]:
     types = {f"{group}.{n}": kind for group, of in _OPTIONS.items() for n, kind in of.items()}
     for group in (recipe for recipe in RECIPES if f"{recipe}.checkpoint_every" in values):
-        further = {"columns": str} if group == "finetune" else {"switch_step": int | None}
+        further = _OF_FINETUNING if group == "finetune" else _OF_PRETRAINING
         types |= {f"{group}.{name}": kind for name, kind in (_OF_A_RUN | further).items()}
     return types | {IS_SHARED: bool, SHARED_CORPORA: tuple[str, ...]}
 

@@ -1,7 +1,8 @@
 """What a group of an experiment's settings, such as `finetune`, comes to for one run."""
 
 import dataclasses
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from structgen.errors import InputError
@@ -29,6 +30,7 @@ class Recipe:
     measure_limit: int | None = None
     transfer: Transfer | None = None
     switch_step: int | None = None
+    rates: tuple[float, ...] | None = None
     eval_limit: int | None = None
     mean_from_step: int = 0
     columns: str | None = None
@@ -44,9 +46,18 @@ class Recipe:
             )
 
 
-def read_recipe(draft: Draft, group: str, model: PlannedModel, changes: Changes) -> Recipe:
+def read_recipe(
+    draft: Draft, group: str, model: PlannedModel, changes: Changes, takes: Collection[str] = ()
+) -> Recipe:
+    """`takes` may hold `switch_step` and `rates`, which only some runs have a use for."""
     file, in_cell = _file_and_values(draft, group, model)
     options = group_values(draft, group, in_cell, changes)
+    idle = {"switch_step", "rates"}.difference(takes)
+    if model.blank is None:
+        idle.add("transfer")
+    options = {name: value for name, value in options.items() if name not in idle}
+    if "rates" in options:
+        options["rates"] = _rates(group, options["rates"])
     flags = {name: options.pop(name) for name in FLAGS if name in options}
     bindings = {name: options.pop(name) for name in list(options) if "." in name}
     try:
@@ -55,7 +66,7 @@ def read_recipe(draft: Draft, group: str, model: PlannedModel, changes: Changes)
         raise in_group(error, group) from None
     if options.get("mean_from_step") == values.LAST:
         options["mean_from_step"] = settings[Training].steps
-    labels = varied_labels(draft, group, settings, flags | options)
+    labels = varied_labels(draft, group, settings, options)
     is_asked = f"{group}.keep_checkpoints" in draft.named or "keep_checkpoints" in (changes or ())
     return Recipe(group, settings, labels, is_asked, **options)
 
@@ -83,7 +94,17 @@ def group_values(draft: Draft, group: str, in_cell: Flat, changes: Changes) -> F
 def varied_labels(draft: Draft, group: str, settings: Settings, options: Flat) -> Labels:
     read = options | paths.flatten(settings.as_dict())
     read |= {short: read[name] for name, short in paths.SHORT_NAMES.items() if name in read}
-    return draft.labels(draft.cell.axes_in(group), read.get)
+    varied = {name: axis for name, axis in draft.cell.axes_in(group).items() if name in read}
+    return draft.labels(varied, read.get)
+
+
+def _rates(group: str, text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, re.split("[:,]", text)))
+    except ValueError:
+        raise InputError(
+            f"{group}.rates takes numbers with colons, as in 3:1; not {text!r}."
+        ) from None
 
 
 def in_group(error: InputError, group: str) -> InputError:

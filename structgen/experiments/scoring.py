@@ -87,7 +87,7 @@ def evaluate(
     vocabulary = draft.inputs.pretrained(str(vocab), "vocabulary") if vocab else None
     is_users = not kind.__module__.startswith("structgen.")
     # A receipt has never held the seed of a prompt's examples, so the run's own record must tell.
-    has_unlabelled_seed = asked.seed is not None and not (group or labels)
+    has_unlabelled_seed = asked.seed is not None and not group and "evaluate_seed" not in labels
     for task in _tasks(draft, asked, kind, model.task):
         cell = {"suite": name, "task": task.name} if task else {"suite": name}
         scoring = _with_data(draft, asked, kind, task, data_setting)

@@ -97,23 +97,16 @@ def pretrain(
     _check_corpora(corpora, held_out)
     corpora = [texts.as_set(draft, corpus) for corpus in corpora]
     on_structure = corpora[0].request is None
-    recipe = read_recipe(draft, model.architecture.recipe(on_structure), model, changes)
-    if switch_step is not None or (len(corpora) > 1 and not rates):
-        switch_step = _as_set(draft, recipe, "switch_step", switch_step)
-    else:
-        _refuse_if_varied(draft, recipe, "switch_step", "a run without a curriculum")
-    if model.blank:
-        transfer = _as_set(draft, recipe, "transfer", transfer)
-    else:
-        _refuse_if_varied(draft, recipe, "transfer", "a model with random weights")
+    takes = ["switch_step"] if switch_step is not None else ["rates"] if corpora[1:] else []
+    recipe = read_recipe(draft, model.architecture.recipe(on_structure), model, changes, takes)
+    switch_step = switch_step if recipe.switch_step is None else recipe.switch_step
+    rates, transfer = recipe.rates or rates, _transfer(draft, recipe, model, transfer)
     _check_schedule(len(corpora), rates, switch_step)
     if transfer and not (model.blank and transfer in get_args(Transfer)):
         raise InputError("transfer is sampled or fresh, for a trained model.")
 
-    labels = _size_label(draft, model, corpora)
+    labels = _corpus_labels(draft, model, corpora)
     model = model.in_cell(recipe.labels)
-    for corpus in corpora:
-        labels |= corpus.labels
     vocabulary: Stage | Given | None = None
     ending = ""
     if vocab is None and not on_structure and (transfer or not model.has_words):
@@ -176,30 +169,28 @@ def _check_schedule(corpora: int, rates: Sequence[float] | None, switch_step: in
         raise InputError("switch_step needs two corpora, and no rates.")
 
 
-def _as_set(draft: Draft, recipe: Recipe, name: str, planned: Any) -> Any:
-    """An option that the plan may give, unless the settings do."""
-    if f"{recipe.group}.{name}" not in draft.values and getattr(recipe, name) is None:
-        return planned
-    return getattr(recipe, name)
+def _transfer(
+    draft: Draft, recipe: Recipe, model: PlannedModel, planned: Transfer | None
+) -> Transfer | None:
+    is_set = model.blank and f"{recipe.group}.transfer" in draft.values
+    return recipe.transfer if is_set else recipe.transfer or planned
 
 
-def _refuse_if_varied(draft: Draft, recipe: Recipe, name: str, what: str) -> None:
-    if axis := draft.cell.axes_in(recipe.group).get(name):
-        raise InputError(f"The plan has {what}, on which {axis.key} has no effect. Drop it.")
-
-
-def _size_label(
+def _corpus_labels(
     draft: Draft, model: PlannedModel, corpora: Sequence[PlannedCorpus]
 ) -> dict[str, Label]:
-    """The words of this stage, unless it is an earlier one whose words tell the cells apart."""
-    varies_earlier = any(texts.is_varied(draft, name, "words") for name in model.lineage.corpora)
-    varies_here = any(texts.is_varied(draft, corpus.name, "words") for corpus in corpora)
-    words = [corpus.words or 0 for corpus in corpora]
-    if "words" in model.labels and varies_earlier and not varies_here:
-        return {}
-    if all(words):
-        return {"words": sum(words)}
-    return {"words": "all"} if varies_here else {}
+    """`words` is the size of this stage's text, unless other sizes tell the cells apart."""
+    labels = {name: value for corpus in corpora for name, value in corpus.labels.items()}
+    names = [corpus.name for corpus in corpora if corpus.request]
+    here, earlier = (texts.size_axes(draft, each) for each in (names, model.lineage.corpora))
+    if len({*here.values(), *earlier.values()}) > 1:
+        sized = (corpus for corpus in corpora if corpus.name in here)
+        return {here[corpus.name].label: corpus.words or "all" for corpus in sized} | labels
+    if earlier and not here:
+        return labels
+    if all(words := [corpus.words or 0 for corpus in corpora]):
+        return {"words": sum(words), **labels}
+    return {"words": "all", **labels} if here else labels
 
 
 def _reached(draft: Draft, switch_step: int, steps: int) -> int:
@@ -257,9 +248,9 @@ def finetune(
     """
     recipe, vocabulary = read_recipe(draft, "finetune", model, changes), dict(vocabulary)
     model = model.in_cell(recipe.labels)
-    transfer = _as_set(draft, recipe, "transfer", vocabulary.pop("transfer", None))
+    transfer = vocabulary.pop("transfer", None)
     if model.blank:
-        vocabulary["transfer"] = transfer
+        vocabulary["transfer"] = _transfer(draft, recipe, model, transfer)
     elif model.vocab and not recipe.settings[Examples].whole_words:
         vocabulary["vocab"] = model.vocab
     measures = scoring.measures(draft, recipe, measure, task)

@@ -15,9 +15,6 @@ from structgen.experiments import models as planned_models
 from structgen.experiments import scoring, steps, texts, vocabularies
 from structgen.experiments.axes import Labels
 from structgen.experiments.draft import Draft
-from structgen.experiments.experiment import Experiment as Experiment
-from structgen.experiments.experiment import decoder_study as decoder_study
-from structgen.experiments.experiment import t5_study as t5_study
 from structgen.experiments.models import PlannedModel
 from structgen.experiments.plan import Checkpoint, CorpusRequest, PlannedCorpus, Stage
 from structgen.experiments.recipes import Changes

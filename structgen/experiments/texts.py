@@ -12,7 +12,7 @@ from structgen.counts import parse_count
 from structgen.errors import InputError
 from structgen.eval.marks import FAR_SMALLER, WHOLE_CORPORA
 from structgen.experiments import paths, stand_ins, values
-from structgen.experiments.axes import Labels
+from structgen.experiments.axes import Axis, Labels
 from structgen.experiments.draft import Draft
 from structgen.experiments.models import PlannedModel, name_part, slug
 from structgen.experiments.plan import CorpusRequest, Given, PlannedCorpus, Shortfall, Stage
@@ -89,10 +89,17 @@ def as_set(draft: Draft, planned: PlannedCorpus) -> PlannedCorpus:
     if "format" in varied:  # A study's own setting has already reached the request.
         options.setdefault("format", request.format)
     labels = draft.labels(varied, options.get)
-    labels.pop("words", None)  # Every corpus has it.
+    if "words" in varied:  # Its runs are labelled with the size that it turns out to have.
+        del labels[varied["words"].label]
     words = options.pop("words", request.words)
     sample = corpus(draft, request._replace(words=words, options=options))
     return dataclasses.replace(sample, labels=labels)
+
+
+def size_axes(draft: Draft, names: Sequence[str]) -> dict[str, Axis]:
+    """For each of these corpora whose size varies, the axis of its size."""
+    axes = ((n, draft.cell.axes_in(group).get("words")) for n in names for group in _groups(n))
+    return {name: axis for name, axis in axes if axis}
 
 
 def is_varied(draft: Draft, name: str, option: str) -> bool:

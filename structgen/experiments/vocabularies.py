@@ -73,7 +73,7 @@ def for_pretraining(
     kind = draft.values.get(f"{VOCABULARY}.kind", model.architecture.vocabulary_kind)
     if kind not in _KINDS:
         raise unknown("kind of vocabulary", kind, _KINDS)
-    ending = f"_v{size}" if kind == "unigram" else f"_v{size}_{kind}"
+    ending = _ending(size, kind)
     # A model that gives up its words for new ones is to have those of its new text.
     if not draft.values.get(IS_SHARED) or model.has_words:
         name = f"vocab/{'+'.join(text.title for text in corpora)}{ending}"
@@ -83,6 +83,10 @@ def for_pretraining(
         draft.shared_vocabularies.append(shared)
     draft.shared_corpora += corpora
     return shared
+
+
+def _ending(size: int, kind: str) -> str:
+    return f"_v{size}" if kind == "unigram" else f"_v{size}_{kind}"
 
 
 def finish(draft: Draft, runs: Sequence[Stage]) -> None:
@@ -109,21 +113,27 @@ def _share(draft: Draft) -> None:
         vocabulary.revise(dataclasses.replace(_spec(vocabulary), corpus=corpus))
     titles = ", ".join(sample.title for sample in samples)
     draft.note(f"The conditions share their vocabulary, which is trained on {titles}.")
-    for run in filter(_would_train_pieces, draft.from_scratch):
-        assert run.architecture
-        kind = run.architecture.vocabulary_kind
-        fitting = [each for each in draft.shared_vocabularies if _spec(each).kind == kind]
-        if len(fitting) == 1:
-            start = dataclasses.replace(run.training.start, vocab=fitting[0])
+    for run in draft.from_scratch:
+        if len(fitting := _fitting(draft, run)) == 1:
+            assert run.architecture
+            start = dataclasses.replace(run.training.start, vocab=fitting[0], vocab_size=None)
             run.revise(dataclasses.replace(run.training, start=start))
             run.architecture = with_table(run.architecture, start)
 
 
-def _would_train_pieces(run: Stage) -> bool:
-    """Whether nothing has chosen its vocabulary."""
+def _fitting(draft: Draft, run: Stage) -> list[Stage]:
+    """The shared vocabularies that a run on a task alone could take in place of training one."""
+    assert run.architecture
     start, objective = run.training.start, run.training.objective
-    has_whole_words = isinstance(objective, Examples) and objective.whole_words
-    return not (start.vocab or start.vocab_size or has_whole_words)
+    if start.vocab or (isinstance(objective, Examples) and objective.whole_words):
+        return []
+    kind = run.architecture.vocabulary_kind
+    of_its_kind = [each for each in draft.shared_vocabularies if _spec(each).kind == kind]
+    if start.vocab_size is None:
+        return of_its_kind
+    if f"{VOCABULARY}.size" not in draft.values:  # The plan has asked for one of its own.
+        return []
+    return [each for each in of_its_kind if each.name.endswith(_ending(start.vocab_size, kind))]
 
 
 def _shared_corpora(draft: Draft) -> list[CorpusRequest]:

@@ -174,14 +174,14 @@ def open_registered(name: str) -> Mixture:
 
 def list_tasks() -> dict[str, Any]:
     """The built-in tasks, and which of their corpora are there. No data is read."""
-    found = {genre: [str(path) for path in genre.paths()] for genre in GENRES}
+    present = {genre: [str(path) for path in genre.paths()] for genre in GENRES}
     conditions = [
         {
             "name": name,
             "kind": "pretrain",
             "corpora": [{"name": s.genre.name, "words": s.words} for s in condition.samples],
             "vocab_size": condition.vocabulary_size,
-            "available": all(len(found[s.genre]) == 1 for s in condition.samples),
+            "available": all(len(present[s.genre]) == 1 for s in condition.samples),
         }
         for name, condition in CONDITIONS.items()
     ]
@@ -193,6 +193,6 @@ def list_tasks() -> dict[str, Any]:
         "tasks": conditions + generated,
         "corpora": {
             genre.name: {"paths": paths, "remedy": None if paths else genre.remedy()}
-            for genre, paths in found.items()
+            for genre, paths in present.items()
         },
     }

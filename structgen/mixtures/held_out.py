@@ -70,7 +70,7 @@ def overlaps(
     scored: Sequence[PackedCorpus], trained: Sequence[PackedCorpus], vocabulary: Vocabulary
 ) -> list[dict[str, Any]]:
     """The corpora of whose long held-out lines an unusual share are trained on, token for token."""
-    found = []
+    overlapping = []
     for corpus in scored:
         store, numbers = corpus.train.store, _long_lines(corpus, vocabulary)
         lines = [store[number].tobytes() for number in numbers]
@@ -79,8 +79,10 @@ def overlaps(
             unseen.difference_update(_trained_alike(other, _sketches(store, numbers)))
         repeated = sum(line not in unseen for line in lines)
         if repeated >= max(_MIN_REPEATED, _UNUSUAL_SHARE * len(lines)):
-            found.append({"corpus": corpus.name, "long_lines": len(lines), "repeated": repeated})
-    return found
+            overlapping.append(
+                {"corpus": corpus.name, "long_lines": len(lines), "repeated": repeated}
+            )
+    return overlapping
 
 
 class HeldOut(NamedTuple):
@@ -99,9 +101,9 @@ def without_copies(
     began_with_them: bool,
 ) -> HeldOut:
     """Where an unusual share of held-out lines are trained on, it leaves out all that are."""
-    found = overlaps(scored, trained, packer.vocabulary)
-    held_out = HeldOut(list(scored), found if began_with_them else [], [0] * len(scored))
-    for overlap in found:
+    overlapping = overlaps(scored, trained, packer.vocabulary)
+    held_out = HeldOut(list(scored), overlapping if began_with_them else [], [0] * len(scored))
+    for overlap in overlapping:
         index = [corpus.name for corpus in scored].index(overlap["corpus"])
         outcome = "The run began with them, which flatters its held-out loss. Choose a new --out."
         if not began_with_them:

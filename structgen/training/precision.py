@@ -26,12 +26,14 @@ def settled(settings: Settings, run: RunFolder | None) -> Settings:
     """`settings` in the precision that they choose, else the run's own, else the devices'."""
     if not (run and run.exists() and settings.is_precision_open):
         return settings.with_default_precision(of_devices())
-    own = run.record().settings.get("Training", {}).get("dtype", Training.dtype)
+    begun_in = run.record().settings.get("Training", {}).get("dtype", Training.dtype)
     if not run.is_finished():
-        note_if_foreign(run.path, own)
-    return settings.with_default_precision(own)
+        note_if_foreign(run.path, begun_in)
+    return settings.with_default_precision(begun_in)
 
 
-def note_if_foreign(folder: object, own: Precision) -> None:
-    if own != (usual := of_devices()):
-        logger.info(f"{folder} keeps to {own}, as it began. A new --out would take {usual} here.")
+def note_if_foreign(folder: object, begun_in: Precision) -> None:
+    if begun_in != (usual := of_devices()):
+        logger.info(
+            f"{folder} keeps to {begun_in}, as it began. A new --out would take {usual} here."
+        )

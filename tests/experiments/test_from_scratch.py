@@ -65,9 +65,9 @@ def test_each_label_of_a_control_is_the_runs_own_setting():
     planned = runs("evidence", architectures="t5-smoke", **{"vary.train_size": "10k, 10000, none"})
     assert len(planned) == 5 * 2
     for run in planned:
-        own = run.settings[TrainingSet]
-        assert run.labels["disambiguating"] == own.disambiguating
-        assert run.labels["train_size"] == (own.train_size or "none")
+        controls = run.settings[TrainingSet]
+        assert run.labels["disambiguating"] == controls.disambiguating
+        assert run.labels["train_size"] == (controls.train_size or "none")
 
 
 def test_a_file_trains_each_family_by_its_own_recipe_unless_it_sets_otherwise():
@@ -136,7 +136,8 @@ def test_grammar_files_count_by_their_content(fakes):
 )
 def test_mistakes_are_refused_while_planning(cli, experiment, setting, message):
     outcome = cli("run", experiment, "--dry-run", "--set", setting)
-    assert (outcome.code, message in outcome.err) == (2, True), outcome.err
+    assert outcome.code == 2, outcome.err
+    assert message in outcome.err
 
 
 def test_a_grid_on_a_grammar_file_runs_to_its_report():

@@ -34,7 +34,8 @@ def test_an_experiment_refuses_held_out_text_within_its_corpus(cli, corpora):
         dry_run(cli, "s.pretrain('t5-tiny', a, held_out=s.corpus('b'))", "--corpus=b=dev.txt"),
         dry_run(cli, "s.pretrain('t5-tiny', a, held_out=s.corpus('a', words=500))"),
     ):
-        assert (outcome.code, "is also trained on" in outcome.err) == (2, True), outcome.err
+        assert outcome.code == 2, outcome.err
+        assert "is also trained on" in outcome.err
     scored = dry_run(cli, "s.evaluate(s.pretrain('gpt2-small', a), 'perplexity', data='dev.txt')")
     assert scored.json["notes"][-1:] == [
         "dev.txt: is also trained on, as corpus/b.txt. Scores on it are not of held-out text."

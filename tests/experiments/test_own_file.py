@@ -32,7 +32,8 @@ def test_the_manuals_example_plans_its_grid_and_shrinks_to_smoke_scale(plan):
     assert [stage["kind"] for stage in summary["stages"]].count("finetune") == (2 + 1) * 3
     assert (summary["scale"], summary["out"]) == ("custom", "runs/mine")
     smoke = plan(source, "--set=scale=smoke").json
-    assert (smoke["missing"], smoke["flops"] < 1e12) == ([], True)
+    assert smoke["missing"] == []
+    assert smoke["flops"] < 1e12
     assert any("really t5-smoke-nl1" in note for note in smoke["notes"])
 
 
@@ -82,7 +83,8 @@ def test_a_note_says_which_vocabulary_untrained_models_have(plan, small_corpus, 
 )
 def test_a_mistake_names_its_line(plan, source, message):
     outcome = plan(source)
-    assert (outcome.code, message in outcome.err) == (2, True), outcome.err
+    assert outcome.code == 2, outcome.err
+    assert message in outcome.err
 
 
 def test_names_cannot_leave_the_experiments_folder(plan):
@@ -219,7 +221,8 @@ def test_smoke_scale_cuts_a_files_own_settings_short_and_says_so(plan):
     assert "SpanCorruption.input_length = 16" in first["gin"]
     assert summary["notes"][0].endswith("finetune.steps from 3000 to 20; seeds from 7,8,9 to 7,8.")
     asked = plan(SMOKED, "--set=scale=smoke", "--set=seeds=3,4,5").json
-    assert (asked["settings"]["seeds"], "seeds" in asked["notes"][0]) == ([3, 4, 5], False)
+    assert asked["settings"]["seeds"] == [3, 4, 5]
+    assert "seeds" not in asked["notes"][0]
 
 
 def test_a_tasks_folder_is_read_once_for_all_the_models_scored_on_it(plan, monkeypatch):

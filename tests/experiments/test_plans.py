@@ -270,7 +270,8 @@ def test_any_change_that_bears_on_results_is_marked(cli, change, scale):
 )
 def test_a_mistake_gets_one_message(cli, arguments, message):
     outcome = cli("run", *arguments.split(), "--dry-run")
-    assert (outcome.code, message in outcome.err) == (2, True), outcome.err
+    assert outcome.code == 2, outcome.err
+    assert message in outcome.err
 
 
 def test_small_splits_are_not_full_scale_and_may_lie_under_home(cli, small_splits, monkeypatch):
@@ -282,7 +283,8 @@ def test_small_splits_are_not_full_scale_and_may_lie_under_home(cli, small_split
 @pytest.mark.parametrize("change", ["vocab_sizes=8192,32,768", "wikipedia.words=1,500"])
 def test_a_comma_that_may_mark_thousands_is_refused_in_a_list(cli, change):
     outcome = cli("run", "concatenation", f"--set={change}", "--dry-run")
-    assert (outcome.code, "thousands" in outcome.err) == (2, True)
+    assert outcome.code == 2
+    assert "thousands" in outcome.err
 
 
 def test_a_corpus_far_smaller_than_the_papers_is_recorded_on_all_that_depends_on_it(corpora):

@@ -27,7 +27,8 @@ def test_an_experiment_that_moves_halfway_keeps_its_precision(
     assert genre("--dry-run").code == 0
     devices_take(first)
     fakes.faults["_s2"] = Interrupted(15, "Stopped.")
-    assert (genre().code, 0 < len(taken) < 6) == (143, True)
+    assert genre().code == 143
+    assert 0 < len(taken) < 6
 
     devices_take(later)
     fakes.faults.clear()
@@ -37,7 +38,8 @@ def test_an_experiment_that_moves_halfway_keeps_its_precision(
     fakes.since_last_look()
     assert (genre(**{"Training.dtype": first}).code, fakes.calls) == (0, [])
     refused = genre(**{"Training.dtype": later})
-    assert (refused.code, f"dtype is {first!r} there" in refused.err) == (2, True)
+    assert refused.code == 2
+    assert f"dtype is {first!r} there" in refused.err
 
 
 def test_a_setting_overrules_the_machine(genre, taken, devices_take):

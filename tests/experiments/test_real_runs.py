@@ -53,12 +53,12 @@ def test_all_conditions_train_on_equal_tokens(summary, read):
         name: read(run / "results.json") for name, run in folders(summary, "pretrain").items()
     }
     assert len(results) == 6
-    assert len({found["tokens"] for found in results.values()}) == 1
-    seen = {name: [c["tokens_seen"] for c in found["corpora"]] for name, found in results.items()}
+    assert len({run["tokens"] for run in results.values()}) == 1
+    seen = {name: [c["tokens_seen"] for c in run["corpora"]] for name, run in results.items()}
     childes, wikipedia = seen["childes then wikipedia"]
     assert [childes, wikipedia] == seen["childes mixed with wikipedia"] == [wikipedia, childes]
     assert sum(seen["childes+wikipedia"]) == 2 * childes > 3 * seen["childes+wikipedia"][0]
-    assert len({found["loss"] for found in results.values()}) == 6
+    assert len({run["loss"] for run in results.values()}) == 6
 
 
 def test_the_shuffled_control_has_the_same_words_and_tokens(summary, read):

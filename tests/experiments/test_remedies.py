@@ -57,7 +57,8 @@ def test_from_a_limit_that_is_too_low_to_weights_that_are_brought_back(run, cli,
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "__init__", None)
         refusal = run(lean, "--set=finetune.Decoding.max_length=5")
-    assert (refusal.code, os.path.exists("out/pretrain")) == (2, False), refusal.err
+    assert refusal.code == 2, refusal.err
+    assert not os.path.exists("out/pretrain")
     assert re.search(r"p42_s1: swap/\w+\.tsv:1: the target", refusal.err), refusal.err
     raised = advised(refusal.err)[-1]
     summary = run(lean, raised, "--json").json
@@ -109,14 +110,16 @@ def test_no_run_begins_if_a_later_one_would_fail(run, monkeypatch, line, fault):
     Path("pairs.jsonl").write_text('{"good": "a b", "bad": "b a"}\n{"good": "a"}\n')
     Path("mine.py").write_text(f"{PLAN}    {line}\n")
     refusal = run("--set=controls=")
-    assert (refusal.code, os.path.exists("out/pretrain")) == (2, False), refusal.err
+    assert refusal.code == 2, refusal.err
+    assert not os.path.exists("out/pretrain")
     assert fault in refusal.err
 
 
 def test_a_parent_that_must_leave_the_chips_to_its_jobs_checks_in_another_process(run, monkeypatch):
     monkeypatch.setattr(machine, "would_take_chips", lambda: True)
     refusal = run("--jobs=1", "--set=controls=", "--set=finetune.Decoding.max_length=5")
-    assert (refusal.code, "none was begun" in refusal.err) == (2, True)
+    assert refusal.code == 2
+    assert "none was begun" in refusal.err
 
 
 def test_a_rate_that_diverged_can_be_lowered_though_other_runs_have_finished(genre, fakes):
@@ -227,6 +230,7 @@ def test_splits_are_read_by_the_columns_and_the_train_file_that_are_named(run, m
 
     monkeypatch.setattr(Trainer, "__init__", stop)
     outcome = run(*command, "--set=finetune.columns=first,third")
-    assert (outcome.code, "Checking finetune/jump_" in outcome.err) == (130, True), outcome.err
+    assert outcome.code == 130, outcome.err
+    assert "Checking finetune/jump_" in outcome.err
     copied = {path.name for path in Path("out/inputs").rglob("*.csv")}
     assert copied == {"jump.train.csv", "jump.test.csv", "jump.gen.csv"}

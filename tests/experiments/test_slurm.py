@@ -45,7 +45,8 @@ def work(job):
 def test_cpus_per_gpu_replaces_the_default_that_it_would_conflict_with(genre, queue):
     jobs = genre("--slurm=time=1:00", "--slurm=cpus-per-gpu=6", "--json").json["jobs"]
     flags = queue(jobs["report"])
-    assert (flags["cpus-per-gpu"], "cpus-per-task" in flags) == ("6", False)
+    assert flags["cpus-per-gpu"] == "6"
+    assert "cpus-per-task" not in flags
 
 
 def test_each_job_waits_for_exactly_what_it_needs(genre, queue, read):
@@ -78,7 +79,8 @@ def test_a_job_whose_need_is_not_done_fails_and_trains_nothing(genre, queue):
 
 def test_a_refusal_by_sbatch_is_one_message(genre, queue):
     outcome = genre("--slurm=time=60", "--slurm=partition=absent")
-    assert (outcome.code, "sbatch refused a job: invalid partition" in outcome.err) == (2, True)
+    assert outcome.code == 2
+    assert "sbatch refused a job: invalid partition" in outcome.err
 
 
 def test_the_nodes_decide_the_precision_and_not_the_login_node(genre, queue, read, devices_take):

@@ -153,6 +153,33 @@ def test_a_corpus_option_reaches_what_is_trained_on_and_not_what_is_held_out(pla
     assert {run.spec.data.held_out.spec.words for run in runs} == {None}
 
 
+def test_two_corpora_vary_in_their_sizes_and_their_mixing(plan):
+    body = "s.pretrain('t5-smoke', s.corpus('childes'), s.corpus('wikipedia'))"
+    axes = ("childes.words=1k,2k", "wikipedia.words=1k,2k", "pretrain.rates=3:1,1:1")
+    changes = (f"vary.{axis}" for axis in axes)
+    runs = plan(write_plan(body), *changes, given=("childes", "wikipedia"))["pretrain"]
+    assert len(runs) == 8
+    for run in runs:
+        labels, text = run.labels, run.spec.data
+        sizes = [labels[f"corpus_{name}_words"] for name in ("childes", "wikipedia")]
+        assert sizes == [sample.spec.words for sample in text.corpus]
+        assert text.rates == {"3:1": (3, 1), "1:1": (1, 1)}[labels["pretrain_rates"]]
+
+
+def test_a_stage_that_a_setting_does_not_reach_runs_once_and_has_no_label_of_it(plan):
+    first = "s.pretrain('t5-smoke', s.structures('nested', tokens='1M'))"
+    stages = plan(
+        write_plan(f"s.pretrain({first}, s.corpus('childes'))"), "vary.corpus.words=1k,2k"
+    )
+    assert [run.labels.get("words") for run in stages["pretrain"]] == [None, 1000, 2000]
+
+
+def test_a_control_is_not_repeated_for_a_setting_that_it_has_no_use_for(plan):
+    runs = plan(write_plan(), "vary.transfer=none,fresh", "controls=none")["finetune"]
+    transfers = [(run.labels.get("transfer"), run.spec.start.transfer) for run in runs]
+    assert transfers == [("none", None), (None, None), ("fresh", "fresh")]
+
+
 @pytest.mark.parametrize(
     ("body", "change", "message"),
     [
@@ -192,6 +219,9 @@ def test_a_new_plan_shares_one_vocabulary_unless_it_says_otherwise(plan):
     (vocabulary,) = stages["vocab"]
     assert vocabulary.spec.corpus == tuple(stages["corpus"])
     assert stages["finetune"][-1].spec.start.vocab is vocabulary
+    sized = plan("mine.py", "vary.vocabulary.size=100,200", given=both)["finetune"]
+    scratch = [run for run in sized if run.labels["pretraining"] == "none"]
+    assert [run.spec.start.vocab.spec.size for run in scratch] == [100, 200]
     apart = plan("mine.py", "shared_vocabulary=false", given=both)
     assert [each.spec.corpus for each in apart["vocab"]] == [(text,) for text in apart["corpus"]]
     assert apart["finetune"][-1].spec.start.vocab is None

@@ -55,7 +55,8 @@ def test_too_much_is_refused_and_nothing_is_written(
     cli, small_corpus, tmp_path, model, flags, message
 ):
     outcome = cli("pretrain", model, "--corpus", small_corpus, "--out", tmp_path / "run", *flags)
-    assert (outcome.code, message in outcome.err) == (2, True), outcome.err
+    assert outcome.code == 2, outcome.err
+    assert message in outcome.err
     assert not (tmp_path / "run").exists()
 
 
@@ -63,7 +64,8 @@ def test_a_batch_that_the_device_cannot_hold_is_refused(cli, small_corpus, tmp_p
     monkeypatch.setattr("os.sysconf", lambda name: 10**4)
     flags = ["--corpus", small_corpus, "--out", tmp_path, "--batch-size=100000"]
     outcome = cli("pretrain", "t5-smoke", *flags)
-    assert (outcome.code, "100,000 examples at once need" in outcome.err) == (2, True)
+    assert outcome.code == 2
+    assert "100,000 examples at once need" in outcome.err
 
 
 def test_a_config_is_refused_in_its_own_words(tmp_path):

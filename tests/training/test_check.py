@@ -19,12 +19,14 @@ def quick(monkeypatch):
 def test_a_sound_machine_passes_and_keeps_nothing(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(chips.CHIPS, "made-up", chips.Chip("cpu", ("cpu",), 1e15, 1, 1))
     outcome = cli("check", "--out", tmp_path, "--json")
-    found = outcome.json
-    assert (found["ok"], found["resumes"], os.listdir(tmp_path)) == (True, True, [])
-    assert (found["platform"], found["packages"]["jax"]) == ("cpu", jax.__version__)
-    full, half = (found["steps"][dtype]["update_error"] for dtype in ("float32", "bfloat16"))
+    report = outcome.json
+    assert report["ok"]
+    assert report["resumes"]
+    assert os.listdir(tmp_path) == []
+    assert (report["platform"], report["packages"]["jax"]) == ("cpu", jax.__version__)
+    full, half = (report["steps"][dtype]["update_error"] for dtype in ("float32", "bfloat16"))
     assert full < checking.TOLERANCES["float32"] < half
-    assert 0 < found["share_of_peak"] == found["flops"] / 1e15
+    assert 0 < report["share_of_peak"] == report["flops"] / 1e15
     assert "Is another program using it?" in outcome.err
 
 

@@ -52,8 +52,12 @@ def test_the_results_say_what_was_trained_on_and_score_every_task(run):
 
 def test_a_measure_is_taken_at_each_checkpoint(run):
     results = run[1]
-    for measured, own in zip(results["measures"]["question"], results["checkpoints"], strict=True):
-        assert measured == {"step": own["step"]} | {f"gen {m}": v for m, v in own["gen"].items()}
+    for measured, checkpoint in zip(
+        results["measures"]["question"], results["checkpoints"], strict=True
+    ):
+        assert measured == {"step": checkpoint["step"]} | {
+            f"gen {m}": v for m, v in checkpoint["gen"].items()
+        }
 
 
 def test_flags_and_gin_name_the_same_run_wherever_its_tasks_lie(cli, run, data, tmp_path):
@@ -67,7 +71,8 @@ def test_flags_and_gin_name_the_same_run_wherever_its_tasks_lie(cli, run, data, 
     assert "20 clip of clip. Of them, 16 were added to disambiguate." in shown.out, shown.err
     assert {"clip", "question"} <= set(shown.out.splitlines())
     other = cli(*command, "--disambiguating", 0.5)
-    assert (other.code, "disambiguating is 0.25 there and 0.5 here" in other.err) == (2, True)
+    assert other.code == 2
+    assert "disambiguating is 0.25 there and 0.5 here" in other.err
 
 
 def test_a_later_evaluation_knows_the_examples_that_were_added(run, tmp_path):
@@ -81,11 +86,11 @@ def test_a_later_evaluation_knows_the_examples_that_were_added(run, tmp_path):
 def test_another_task_that_gives_the_rule_away_is_reported(data, small_splits, tmp_path):
     leaky = shutil.copytree(data[1], tmp_path / "leaky")
     lines = (small_splits / "gen.tsv").read_text().splitlines(keepends=True)
-    shutil.copytree(small_splits, own := tmp_path / "own")
-    (own / "gen.tsv").write_text("".join(lines[:8]))
+    shutil.copytree(small_splits, splits := tmp_path / "own")
+    (splits / "gen.tsv").write_text("".join(lines[:8]))
     (leaky / "train.tsv").write_text((leaky / "train.tsv").read_text() + "".join(lines[5:11]))
     out = tmp_path / "run"
-    structgen.finetune(MODEL, data=own, with_tasks=leaky, out=out, stop_after=1, **OPTIONS)
+    structgen.finetune(MODEL, data=splits, with_tasks=leaky, out=out, stop_after=1, **OPTIONS)
     # Three of the six are scored sentences, and are left out.
     assert json.loads((out / "results.json").read_text())["contaminated"] == {"train": 3}
 
@@ -113,4 +118,6 @@ def test_bad_input_writes_nothing(cli, small_splits, tmp_path, arguments, messag
     out = tmp_path / "run"
     command = ["finetune", MODEL, "--task", "question", "--data", small_splits, "--out", out]
     outcome = cli(*command, *arguments)
-    assert (outcome.code, message in outcome.err, out.exists()) == (2, True, False), outcome.err
+    assert outcome.code == 2, outcome.err
+    assert message in outcome.err
+    assert not out.exists()

@@ -122,16 +122,20 @@ def test_bad_input_writes_nothing(cli, run, splits, tmp_path, arguments, message
     outcome = cli(
         "finetune", run[0], "--task", "question", "--data", splits, "--out", out, *arguments
     )
-    assert (outcome.code, message in outcome.err, out.exists()) == (2, True, False), outcome.err
+    assert outcome.code == 2, outcome.err
+    assert message in outcome.err
+    assert not out.exists()
 
 
 def test_only_a_built_in_task_goes_on_without_a_dev_that_is_too_long(cli, run, splits, tmp_path):
     folder = shutil.copytree(splits, tmp_path / "mine")
     (folder / "dev.tsv").write_text("the yak " * 600 + "has slept . decl\tthe yak has slept .\n")
     built_in = cli("finetune", run[0], "--task", "question", "--data", folder, "--show", 1)
-    assert (built_in.code, "without dev" in built_in.err) == (0, True), built_in.err
-    own = cli("finetune", run[0], "--task", folder, "--show", 1)
-    assert (own.code, "dev.tsv:1: the input has" in own.err) == (2, True), own.err
+    assert built_in.code == 0, built_in.err
+    assert "without dev" in built_in.err
+    of_the_user = cli("finetune", run[0], "--task", folder, "--show", 1)
+    assert of_the_user.code == 2, of_the_user.err
+    assert "dev.tsv:1: the input has" in of_the_user.err
 
 
 def test_another_vocabulary_needs_a_stated_transfer(cli, run, splits, small_corpus, tmp_path):

@@ -48,7 +48,8 @@ def test_any_family_learns_and_takes_a_prompt_in_either_form(cli, runs, task, mo
     outcome = cli("predict", runs[model], "ASK: my gnus do swim.", "my gnus do swim . ASK")
     assert (outcome.out, outcome.err) == ("do my gnus swim ?\n" * 2, "")
     refused = cli("predict", runs[model], "ask: my yak do swim .")
-    assert (refused.code, "word 'yak'" in refused.err) == (2, True), refused.err
+    assert refused.code == 2, refused.err
+    assert "word 'yak'" in refused.err
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,8 @@ def test_an_export_answers_in_transformers_and_comes_back(runs, tmp_path, model,
 
 def test_a_vanilla_model_is_not_exported(cli, runs, tmp_path):
     outcome = cli("export", runs["vanilla-smoke-nl1"], "--out", tmp_path / "out")
-    assert (outcome.code, "has no Vanilla Transformer" in outcome.err) == (2, True)
+    assert outcome.code == 2
+    assert "has no Vanilla Transformer" in outcome.err
     assert not (tmp_path / "out").exists()
 
 
@@ -99,7 +101,8 @@ def test_new_words_are_refused_until_the_model_gets_a_new_vocabulary(cli, runs, 
     (other / "gen.tsv").write_text("my newts do swim . ask\tdo my newts swim ?")
     for command in (["evaluate", run, "--suite"], ["finetune", run, "--show=1", "--task"]):
         outcome = cli(*command, other)
-        assert (outcome.code, "gen.tsv:1: the model does not know" in outcome.err) == (2, True)
+        assert outcome.code == 2
+        assert "gen.tsv:1: the model does not know" in outcome.err
     options = {"out": tmp_path / "run", "transfer": "sampled", "stop_after": 1, **OPTIONS}
     structgen.finetune(run, task=other, **options)
     assert "newts" in load_model(tmp_path / "run").vocabulary.names
@@ -110,5 +113,6 @@ def test_options_that_contradict_whole_words_are_refused(cli, task, small_corpus
     for option in (f"--vocab={tmp_path}", "--vocab-size=300"):
         command = ["finetune", "vanilla-smoke", "--task", task, "--show=1", option]
         outcome = cli(*command)
-        assert (outcome.code, "--no-whole-words" in outcome.err) == (2, True), outcome.err
+        assert outcome.code == 2, outcome.err
+        assert "--no-whole-words" in outcome.err
         assert cli(*command, "--no-whole-words").code == 0

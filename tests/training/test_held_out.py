@@ -78,7 +78,8 @@ def test_a_file_that_only_begins_alike_is_measured_and_not_refused(show):
     Path("corpus/b.txt").write_text(Path("dev.txt").read_text() + "the end\n")
     assert "is also trained on" in show("--corpus=corpus", "--held-out=corpus/../corpus/b.txt").err
     outcome = show("--corpus=corpus", "--held-out=dev.txt")
-    assert (outcome.code, "dev.txt: 100 of 100 held-out lines" in outcome.err) == (0, True)
+    assert outcome.code == 0
+    assert "dev.txt: 100 of 100 held-out lines" in outcome.err
 
 
 def test_short_common_lines_are_no_overlap_but_a_corpus_within_another_is(show):
@@ -104,7 +105,8 @@ def test_the_overlap_is_that_of_the_lines_themselves(tmp_path_factory, lines):
     corpus = packer.corpus(Part("ids", store.TokenStore(folder)))
     long = [line for line in lines[: corpus.boundary] if len(line) >= 10]
     repeated = sum(line in lines[corpus.boundary :] for line in long)
-    expected = [{"corpus": "ids", "long_lines": len(long), "repeated": repeated}] * (repeated >= 3)
+    overlap = {"corpus": "ids", "long_lines": len(long), "repeated": repeated}
+    expected = [overlap] if repeated >= 3 else []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(held_out, "_LINES_AT_ONCE", 3)
         assert held_out.overlaps([corpus], [corpus], packer.vocabulary) == expected

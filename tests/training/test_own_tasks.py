@@ -39,7 +39,8 @@ def test_each_split_gets_the_metrics_that_apply_here_and_in_evaluate(caplog):
         "swap.gen_long:2: the first of 1 gen_long sentences that are also in train" in caplog.text
     )
     scored = structgen.evaluate("run", suite="./question", out="scores")
-    assert (scored["suite"], scored["partial"]) == ("question", False)
+    assert scored["suite"] == "question"
+    assert not scored["partial"]
     for name, scores in last.items():
         assert scores.items() <= scored["subtasks"][name].items()
         saved = (f"run/predictions/{name}{end}" for end in (".jsonl", "-4.txt"))
@@ -68,10 +69,13 @@ def test_a_decoder_can_learn_its_prompts_too(cli):
     assert ":" in whole["target"]
     assert ":" not in target["target"]
     refused = cli("finetune", "t5-smoke", *arguments, "--loss=all")
-    assert (refused.code, "has an encoder" in refused.err) == (2, True)
+    assert refused.code == 2
+    assert "has an encoder" in refused.err
 
 
 def test_a_missing_column_is_refused_before_anything_is_written(cli):
     Path("question/swap.dev").write_text("a c . swap\tc a .\na b . swap\n")
     outcome = cli("finetune", MODEL, "--task=./question", "--out=run")
-    assert (outcome.code, "swap.dev:2" in outcome.err, Path("run").exists()) == (2, True, False)
+    assert outcome.code == 2
+    assert "swap.dev:2" in outcome.err
+    assert not Path("run").exists()

@@ -48,8 +48,8 @@ def test_a_run_keeps_the_precision_of_its_first_machine_and_is_reported_apart(
     devices_take("float32")
     assert pretrain("moved") == whole
     pretrain("new", seed=1)
-    found = {run.name: recorded(run) for run in tmp_path.iterdir()}
-    assert found == {
+    precisions = {run.name: recorded(run) for run in tmp_path.iterdir()}
+    assert precisions == {
         "whole": "bfloat16",
         "moved": "bfloat16",
         "chosen": "float32",

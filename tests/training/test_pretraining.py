@@ -113,7 +113,8 @@ def test_another_run_is_never_overwritten(cli, whole, small_corpus, tmp_path):
         (whole / "checkpoints/5", small_corpus, [], "start.weights"),
     ]:
         outcome = cli("pretrain", model, "--corpus", corpus, *FLAGS, *extra, "--out", whole)
-        assert (outcome.code, message in outcome.err) == (2, True), outcome.err
+        assert outcome.code == 2, outcome.err
+        assert message in outcome.err
     with filelock.FileLock(whole / ".lock"):
         outcome = cli("pretrain", MODEL, "--corpus", small_corpus, *FLAGS, "--out", whole)
     assert "another process is writing" in outcome.err
@@ -183,7 +184,8 @@ def test_a_damaged_checkpoint_is_named(cli, whole, tmp_path):
     run = shutil.copytree(whole, tmp_path / "run")
     shutil.rmtree(run / "checkpoints/12/params/d")
     outcome = cli("predict", run, "the yak")
-    assert (outcome.code, "12/params: cannot be restored" in outcome.err) == (2, True)
+    assert outcome.code == 2
+    assert "12/params: cannot be restored" in outcome.err
 
 
 @pytest.fixture

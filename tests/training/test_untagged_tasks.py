@@ -60,7 +60,8 @@ def test_contamination_is_found_without_the_folder_and_through_an_export(trained
     structgen.export(run, out=tmp_path / "export")
     for model in (run, tmp_path / "export"):
         scored = structgen.evaluate(model, suite=folder)
-        assert (scored["contaminated"], "caveats" in scored) == (results["contaminated"], False)
+        assert scored["contaminated"] == results["contaminated"]
+        assert "caveats" not in scored
         assert scored["subtasks"]["gen"]["total"] == 2
 
 
@@ -74,7 +75,8 @@ def test_a_run_without_hashes_or_its_data_says_that_it_was_not_checked(trained, 
     record["sources"]["train"] = "moves/train.tsv"
     (tmp_path / "run/run.json").write_text(json.dumps(record))
     scored = structgen.evaluate(tmp_path / "run", suite=folder)
-    assert (scored["contaminated"], "caveats" in scored) == (results["contaminated"], False)
+    assert scored["contaminated"] == results["contaminated"]
+    assert "caveats" not in scored
 
 
 def test_one_remedy_makes_room_for_every_split(tmp_path):
@@ -107,18 +109,20 @@ def test_words_that_differ_only_in_case_need_a_vocabulary_with_capitals(tmp_path
 
 
 def test_tasks_that_share_whole_words_all_have_tags_or_none(tmp_path):
-    tagged = {name: [line.replace("\t", " . go\t") for line in own] for name, own in SPLITS.items()}
+    tagged = {
+        name: [line.replace("\t", " . go\t") for line in lines] for name, lines in SPLITS.items()
+    }
     options = {"with_tasks": [write(tmp_path / "tagged", tagged)], "whole_words": True, "show": 1}
     with pytest.raises(InputError, match="Add a tag column"):
         structgen.finetune(MODEL, task=write(tmp_path / "moves", SPLITS), **options)
     header = "source\ttarget\ttag"
-    headed = {name: [header, *(f"{line}\tdo" for line in own)] for name, own in SPLITS.items()}
+    headed = {name: [header, *(f"{line}\tdo" for line in lines)] for name, lines in SPLITS.items()}
     assert structgen.finetune(MODEL, task=write(tmp_path / "moves", headed), **options)
 
 
 def test_chosen_columns_are_recorded_and_reach_a_runs_measures(tmp_path):
     numbered = {
-        name: [f"{n}\t{line}" for n, line in enumerate(own)] for name, own in SPLITS.items()
+        name: [f"{n}\t{line}" for n, line in enumerate(lines)] for name, lines in SPLITS.items()
     }
     measure = {"suite": "few-shot", "shots": 1, "subtasks": ["gen"]}
     options = OPTIONS | {"steps": 1, "columns": "-,source,target", "measure": measure}

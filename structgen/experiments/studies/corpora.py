@@ -94,6 +94,8 @@ def curriculum() -> Experiment:
 
 def _plan_curriculum(draft: Draft) -> None:
     study, steps, share = Study(draft), draft.config.pretrain.steps, draft.config.childes.share
+    if draft.values.keys() & {"pretrain.switch_step", "pretrain.rates"}:
+        raise InputError("This experiment matches its schedules itself. Set childes.share instead.")
     if not (0 < share < 1 and 0 < (first := round(share * steps)) < steps):
         raise InputError(f"childes.share must leave each corpus some of the {steps:,} steps.")
     draft.note(

@@ -69,7 +69,10 @@ def _plan(draft: Draft) -> None:
         recipe = read_recipe(draft, "finetune", condition, changes)
         start = condition.in_cell(recipe.labels)
         data = steps.task_data(draft, recipe, task, are_whole=False)
-        spec = steps.run_spec(recipe, start, data, scoring.measures_in(recipe), vocab=start.vocab)
+        measures = scoring.measures_in(recipe)
+        spec = steps.run_spec(
+            recipe, start, data, measures, vocab=start.vocab, transfer=recipe.transfer
+        )
         title = f"{slug(task.name)}-{start.title}" + (f"-{share:g}" if share else "")
         evidence = {"disambiguating": share} if any(shares) else {}
         for seed, ending in _seeds(draft, "seeds", "s").items():
