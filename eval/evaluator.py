@@ -141,21 +141,21 @@ class Evaluator(abc.ABC):
 
 
 def select(
-    found: Collection[str],
+    present: Collection[str],
     wanted: Sequence[str] | None,
     whole_suite: Collection[str],
     place: object,
 ) -> list[str]:
-    """The subtasks to score, in the order of `found`."""
+    """The subtasks to score, in the order of `present`."""
     if wanted is None:
-        return list(found)
-    spelling = {name.lower(): name for name in (*whole_suite, *found)}
+        return list(present)
+    spelling = {name.lower(): name for name in (*whole_suite, *present)}
     for name in wanted:
         if name.lower() not in spelling:
             raise unknown("subtask", name, spelling.values())
-        if spelling[name.lower()] not in found:
+        if spelling[name.lower()] not in present:
             raise InputError(f"{place}: has no file for {name}. Add it, or change --subtasks.")
-    return [name for name in found if name.lower() in map(str.lower, wanted)]
+    return [name for name in present if name.lower() in map(str.lower, wanted)]
 
 
 def mean(summaries: Collection[Record], key: str) -> Record:

@@ -59,9 +59,9 @@ class FewShot(TaskMeasure):
         self.rule = {"scoring": _SCORING, **prompts.rule, **self.named_task()}
         self.data = {
             name: self.describe_data(
-                [(e.prompt, e.target, e.linear) for e in own], len(splits[name])
+                [(e.prompt, e.target, e.linear) for e in examples], len(splits[name])
             )
-            for name, own in self._examples.items()
+            for name, examples in self._examples.items()
         }
         scored = {name: splits[name] for name in self.subtasks}
         exposure = self.exposure(model, request, scored, prompts.shown)
@@ -84,11 +84,14 @@ class FewShot(TaskMeasure):
             dict[int, list[int]](),
         )
         for tag in self._prompts.openings:
-            if own := [index for index, example in enumerate(examples) if example.tag == tag]:
+            if indices := [index for index, example in enumerate(examples) if example.tag == tag]:
                 opening = self._prompts.opening(tag)
-                asked = [questions[index] for index in own], [limits[index] for index in own]
+                asked = (
+                    [questions[index] for index in indices],
+                    [limits[index] for index in indices],
+                )
                 written = model.complete(opening, *asked, self._line_ends, size)
-                outputs.update(zip(own, written, strict=True))
+                outputs.update(zip(indices, written, strict=True))
         lines = [vocabulary.decode(outputs[i]).partition("\n")[0] for i in range(len(examples))]
         summary, items = score_outputs(self._scorers[subtask], lines, vocabulary)
         summary["unfinished"] = sum(ids[-1] not in self._line_ends for ids in outputs.values())
@@ -100,10 +103,10 @@ class FewShot(TaskMeasure):
 
     def summarize(self, summaries: Mapping[str, Record]) -> Record:
         caveats = [
-            f"{own['unfinished']:,} of the {len(self._examples[name]):,} {name} outputs did not"
+            f"{summary['unfinished']:,} of the {len(self._examples[name]):,} {name} outputs did not"
             " end their line, and were scored as far as they went."
-            for name, own in summaries.items()
-            if own["unfinished"]
+            for name, summary in summaries.items()
+            if summary["unfinished"]
         ]
         caveats += self.caveats_of(self._audited)
         described = {"task": self.task.name, "shots": self._count, "caveats": caveats}

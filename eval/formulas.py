@@ -135,8 +135,8 @@ def _terms(node: _Node, bits: Bits, sign: int = 1) -> Iterator[float]:
         for operator, operand in zip(f"+{node.operators}", node.operands, strict=True):
             yield from _terms(operand, bits, sign if operator == "+" else -sign)
     elif isinstance(node, Region):
-        own = bits[node.condition]
-        yield from (sign * own[n] for n in (own if node.number is None else [node.number]))
+        regions = bits[node.condition]
+        yield from (sign * regions[n] for n in (regions if node.number is None else [node.number]))
     else:
         yield sign * node
 

@@ -118,8 +118,8 @@ class Glue(Evaluator):
     def summarize(self, summaries: Mapping[str, Record]) -> Record:
         constant = [
             name
-            for name, own in summaries.items()
-            if own.get("commonest_answer", 0) >= ONE_ANSWER * own["total"]
+            for name, summary in summaries.items()
+            if summary.get("commonest_answer", 0) >= ONE_ANSWER * summary["total"]
         ]
         caveats = [
             f"On {name}, nearly every item got one answer. Try more epochs or a higher rate."
@@ -170,8 +170,8 @@ def _locate(request: Request) -> tuple[list[str], dict[str, epath.Path]]:
     """The tasks to score, and every file that they need."""
     path, subtasks = suite_files.data_path(request.data), request.subtasks
     match_pipeline = bool(request.match_pipeline)
-    found = files_beside(path)
-    present = [name for name in TASKS if f"{name}.valid" in found]
+    paths = files_beside(path)
+    present = [name for name in TASKS if f"{name}.valid" in paths]
     if not path.is_dir():
         named = suite_files.subtask_name(path, _FILES)
         present = [name for name in present if named in (f"{name}.train", f"{name}.valid")]
@@ -183,14 +183,14 @@ def _locate(request: Request) -> tuple[list[str], dict[str, epath.Path]]:
     chosen = evaluator.select(present, subtasks, TASKS, path)
     needs = {name: _needed(name, match_pipeline) for name in chosen}
     needed = dict.fromkeys(file for group in needs.values() for file in group)
-    if absent := [f"{file}.jsonl" for file in needed if file not in found]:
-        ready = [name for name, group in needs.items() if group.keys() <= found.keys()]
+    if absent := [f"{file}.jsonl" for file in needed if file not in paths]:
+        ready = [name for name, group in needs.items() if group.keys() <= paths.keys()]
         other_way = f", or use --subtasks {','.join(ready)}" if ready else ""
-        folder = next(iter(found.values())).parent
+        folder = next(iter(paths.values())).parent
         raise InputError(
             f"{folder}: has no {', '.join(absent)} to train with. Add each{other_way}."
         )
-    return list(needs), {file: found[file] for file in needed}
+    return list(needs), {file: paths[file] for file in needed}
 
 
 def _needed(name: str, match_pipeline: bool) -> dict[str, None]:

@@ -56,22 +56,22 @@ class Preference(TaskMeasure):
         self._model, shots = model, request.shots
         _check_shots(model, request)
         splits = task.scored_splits()
-        whole = {name: own for name, own in splits.items() if is_generalization(name)}
+        whole = {name: examples for name, examples in splits.items() if is_generalization(name)}
         used = {name: examples[: request.limit] for name, examples in whole.items()}
-        found = _contests(task, used)
-        self.whole_suite = list(found)
-        self.subtasks = evaluator.select(found, request.subtasks, (), task.name)
+        possible = _contests(task, used)
+        self.whole_suite = list(possible)
+        self.subtasks = evaluator.select(possible, request.subtasks, (), task.name)
 
-        if shots is None and not knows_a_task(model) and _needs_source(task, found, request):
+        if shots is None and not knows_a_task(model) and _needs_source(task, possible, request):
             shots = _default_shots(model, task)
         self._prompts, self._auxiliaries = None, []
         if shots is not None or knows_a_task(model):
-            tags = {example.tag for name in self.subtasks for example, _ in found[name]}
+            tags = {example.tag for name in self.subtasks for example, _ in possible[name]}
             seed = request.seed or 0
             self._prompts = Prompts(
                 model, tags, task.splits()["train"] if shots else (), shots or 0, seed
             )
-            surveyed = (example for own in whole.values() for example in own[:_SURVEYED])
+            surveyed = (example for examples in whole.values() for example in examples[:_SURVEYED])
             self._auxiliaries = rival_outputs.fronted_auxiliaries(task, surveyed)
             scoring = {"scoring": _AFTER_SOURCE, **self._prompts.rule}
         else:
@@ -82,7 +82,7 @@ class Preference(TaskMeasure):
         self.rule |= self.named_task()
 
         exposure = self.exposure(model, request, used, self._prompts.shown if self._prompts else [])
-        contests = {name: found[name] for name in self.subtasks}
+        contests = {name: possible[name] for name in self.subtasks}
         counted = (
             _counted(task, contests, exposure) if request.conventions.discounts_copies else contests
         )
@@ -93,7 +93,7 @@ class Preference(TaskMeasure):
             self.rule |= self.writer.rule()
         self._used = {name: len(used[_split_of(name)]) for name in self.subtasks}
         self.data = {
-            name: self.describe_data([(e.prompt, *own) for e, own in found[name]], 0)
+            name: self.describe_data([(e.prompt, *outputs) for e, outputs in possible[name]], 0)
             | {"items": self._used[name], "available": len(whole[_split_of(name)])}
             for name in self.subtasks
         }
@@ -136,16 +136,16 @@ class Preference(TaskMeasure):
         return Scored(summary, lines)
 
     def summarize(self, summaries: Mapping[str, Record]) -> Record:
-        sixes = [own for name, own in summaries.items() if name.startswith(SIX_WAY)]
-        pairs = [own for name, own in summaries.items() if not name.startswith(SIX_WAY)]
+        sixes = [summary for name, summary in summaries.items() if name.startswith(SIX_WAY)]
+        pairs = [summary for name, summary in summaries.items() if not name.startswith(SIX_WAY)]
         lengths = self.means(pairs, ("unequal_lengths", "length_baseline"))
         keys = ["first_difference", "auxiliary_accuracy", "probability_of_either"]
         others = self.means(pairs, ["per_token_accuracy"] if any(lengths.values()) else [])
         others |= self.means(pairs, keys)
         if sixes:
-            others["six_way"] = statistics.fmean(own["accuracy"] for own in sixes)
+            others["six_way"] = statistics.fmean(summary["accuracy"] for summary in sixes)
         whole = evaluator.mean(pairs or sixes, "accuracy") | others | lengths
-        whole |= {key: sum(own[key] for own in pairs or sixes) for key in _COUNTS}
+        whole |= {key: sum(summary[key] for summary in pairs or sixes) for key in _COUNTS}
         return whole | {
             "metrics": ["accuracy", *others],
             "task": self.task.name,
@@ -165,8 +165,10 @@ class Preference(TaskMeasure):
             self._model.vocabulary.check_words(" ".join(texts), example.place)
             answers = prompts.answers(texts)
             prompts.check_room(example, len(question) + max(map(len, answers)))
-            openings = [own[: _parting(answers[0], own) + 1] for own in answers[len(outputs) :]]
-            whole = [Sentence(question, (own,)) for own in answers[: len(outputs)]]
+            openings = [
+                answer[: _parting(answers[0], answer) + 1] for answer in answers[len(outputs) :]
+            ]
+            whole = [Sentence(question, (answer,)) for answer in answers[: len(outputs)]]
             items.append(
                 _Item(example, outputs, whole, [Sentence(question, (o,)) for o in openings])
             )
@@ -186,17 +188,17 @@ class Preference(TaskMeasure):
             return likelihood.token_scores(model, self._alone, sentences)
         scores: dict[Sentence, np.ndarray] = {}
         for tag in self._prompts.openings:
-            own = (s for i in items if i.example.tag == tag for s in (*i.encoded, *i.rivals))
-            if sentences := list(dict.fromkeys(own)):
+            of_tag = (s for i in items if i.example.tag == tag for s in (*i.encoded, *i.rivals))
+            if sentences := list(dict.fromkeys(of_tag)):
                 pairs = [(sentence.context, sentence.tokens) for sentence in sentences]
-                found = self._prompts.log_probabilities(model, tag, pairs)
-                scores.update(zip(sentences, found, strict=True))
+                answered = self._prompts.log_probabilities(model, tag, pairs)
+                scores.update(zip(sentences, answered, strict=True))
         return scores
 
     def _caveats(self, whole: Record) -> list[str]:
         """Whatever would make the accuracy mean something other than it seems to."""
         caveats, known = [], self._model.tags or ()
-        unseen = sorted({i.example.tag for own in self._items.values() for i in own} - {*known})
+        unseen = sorted({i.example.tag for items in self._items.values() for i in items} - {*known})
         if self._prompts is None:
             caveats.append(
                 "The model is not known to have been trained on a task, so each output was scored"
@@ -259,19 +261,23 @@ def _default_shots(model: LanguageModel, task: Task) -> int:
 
 def _contests(task: Task, splits: Mapping[str, Sequence[Example]]) -> dict[str, list[_Contest]]:
     """By subtask, each example that has competing outputs."""
-    found = {}
+    by_subtask = {}
     for name, examples in splits.items():
-        found[name] = [(e, own) for e in examples if (own := rival_outputs.of_both_rules(task, e))]
-        sixes = ((e, rival_outputs.six_questions(task, e)) for e, _ in found[name])
-        found[SIX_WAY + name.removeprefix("gen")] = [(e, own) for e, own in sixes if own]
-    if not any(found.values()):
+        by_subtask[name] = [
+            (e, outputs) for e in examples if (outputs := rival_outputs.of_both_rules(task, e))
+        ]
+        sixes = ((e, rival_outputs.six_questions(task, e)) for e, _ in by_subtask[name])
+        by_subtask[SIX_WAY + name.removeprefix("gen")] = [
+            (e, outputs) for e, outputs in sixes if outputs
+        ]
+    if not any(by_subtask.values()):
         raise InputError(
             f"{task.data or task.name}: no gen example has a linear output that differs from its"
             " target, so there is nothing to prefer. Add the linear rule's output as a third"
             " column. Built-in tasks and grammar files have one; few-shot and tree-projection need"
             " none."
         )
-    return {name: contests for name, contests in found.items() if contests}
+    return {name: contests for name, contests in by_subtask.items() if contests}
 
 
 def _counted(
@@ -329,7 +335,7 @@ def _of_two(item: _Item, scores: _Scores, saw_source: bool) -> Record:
     if saw_source:
         line["first_difference"] = _wins_at_parting(right, linear, scores)
     if item.rivals:
-        line["auxiliary"] = all(_wins_at_parting(right, own, scores) for own in item.rivals)
+        line["auxiliary"] = all(_wins_at_parting(right, rival, scores) for rival in item.rivals)
     return line
 
 
@@ -350,12 +356,12 @@ def _shares(lines: Sequence[Record]) -> Record:
 
 
 def _of_six(item: _Item, scores: _Scores) -> Record:
-    own = [scores[sentence] for sentence in item.encoded]
-    sums, every = list(map(_sum, own)), np.concatenate(own)
+    of_forms = [scores[sentence] for sentence in item.encoded]
+    sums, every = list(map(_sum, of_forms)), np.concatenate(of_forms)
     chosen, result = None, "not_finite"
     if np.isfinite(every).all():
         per_word = [
-            math.fsum(s) / len(text.split()) for s, text in zip(own, item.outputs, strict=True)
+            math.fsum(s) / len(text.split()) for s, text in zip(of_forms, item.outputs, strict=True)
         ]
         best = [
             form for form, score in zip(SIX_FORMS, per_word, strict=True) if score == max(per_word)

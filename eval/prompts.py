@@ -54,7 +54,7 @@ class Prompts:
             *vocabulary.encode(["a\na"])
         )
         start = (vocabulary.start_id,) if self._is_text else ()
-        self.openings = {tag: start + self._lines(own) for tag, own in drawn.items()}
+        self.openings = {tag: start + self._lines(examples) for tag, examples in drawn.items()}
         self.rule: Record = {"prompt": _AS_TEXT if self._is_text else _AS_TRAINED, "shots": shots}
         if shots:  # Not the shots themselves, so that a report can average over seeds.
             pool = files.digest([(example.prompt, example.target) for example in train])
@@ -114,13 +114,13 @@ class Prompts:
 
 def _draw(train: Sequence[Example], tag: str, count: int, seed: int) -> list[Example]:
     """A larger `count` only adds examples at the end."""
-    own, rng = [example for example in train if example.tag == tag], Random(f"{tag} {seed}")
-    if len(own) < count:
+    tagged, rng = [example for example in train if example.tag == tag], Random(f"{tag} {seed}")
+    if len(tagged) < count:
         raise InputError(
-            f"The train split has {len(own):,} examples with the tag {tag!r}, too few for"
+            f"The train split has {len(tagged):,} examples with the tag {tag!r}, too few for"
             f" {count:,} shots. Lower --shots, or add examples."
         )
-    return sorted(own, key=lambda _: rng.random())[:count]
+    return sorted(tagged, key=lambda _: rng.random())[:count]
 
 
 def _as_text(example: Example) -> str:

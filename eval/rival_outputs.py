@@ -21,11 +21,11 @@ def of_both_rules(task: Task, example: Example) -> tuple[str, ...]:
 
 def fronted_auxiliaries(task: Task, examples: Iterable[Example]) -> list[str]:
     """All that either rule puts in front, in any of `examples`."""
-    found = set[str]()
+    auxiliaries = set[str]()
     for example in examples:
         if positions := _positions(task, example):
-            found.update(words_of(example.source)[at] for at in positions)
-    return sorted(found)
+            auxiliaries.update(words_of(example.source)[at] for at in positions)
+    return sorted(auxiliaries)
 
 
 def with_other_auxiliaries(target: str, auxiliaries: Collection[str]) -> tuple[str, ...]:

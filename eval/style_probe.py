@@ -36,14 +36,14 @@ def probe_style(model: LanguageModel) -> Style:
     ended = [phrase + stop for phrase in phrases for stop in (".", " .")]
     # Lines are joined with nothing between them, so a first word may have no space.
     cases = [
-        [space + word for word in dict.fromkeys(own) for space in ("", " ")]
-        for own in ([*titled, *map(str.title, lower)], lower)
+        [space + word for word in dict.fromkeys(cased) for space in ("", " ")]
+        for cased in ([*titled, *map(str.title, lower)], lower)
     ]
     probe = _Probe(model)
     # The word is scored too: T5 has learned how a span goes on long before where one starts.
     shares = {
         habit: probe.share(
-            phrases, *([f" {w}{end}" for w in lower for end in own] for own in forms)
+            phrases, *([f" {w}{end}" for w in lower for end in endings] for endings in forms)
         )
         for habit, forms in _ENDINGS.items()
     }
@@ -70,7 +70,7 @@ class _Probe:
         self._model, self._rule = model, likelihood.rule_for(model)
 
     def share(self, contexts: Sequence[str], forms: Sequence[str], rivals: Sequence[str]) -> float:
-        chance, other = (self._chance(contexts, own) for own in (forms, rivals))
+        chance, other = (self._chance(contexts, endings) for endings in (forms, rivals))
         return chance / (chance + other) if chance + other > 0 else 0.5
 
     def _chance(self, contexts: Sequence[str], endings: Sequence[str]) -> float:
@@ -81,4 +81,4 @@ class _Probe:
                 read = (*vocabulary.prefix, *before)
                 sentences.append(Sentence(read, (tuple(whole[len(before) :]),)))
         scores = likelihood.token_scores(self._model, self._rule, sentences)
-        return sum(math.exp(math.fsum(own)) for own in scores.values())
+        return sum(math.exp(math.fsum(of_tokens)) for of_tokens in scores.values())

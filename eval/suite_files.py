@@ -274,11 +274,11 @@ def data_name(path: epath.Path, suite: str) -> str:
 
 
 def distinct(named: Iterable[tuple[str, epath.Path]]) -> dict[str, epath.Path]:
-    found: dict[str, epath.Path] = {}
+    paths: dict[str, epath.Path] = {}
     for name, file in named:
-        if (first := found.setdefault(name, file)) != file:
+        if (first := paths.setdefault(name, file)) != file:
             raise InputError(f"{first} and {file} name the same subtask. Move one away.")
-    return found
+    return paths
 
 
 def _what_is_there(home: epath.Path, suite: str) -> str:
@@ -287,7 +287,8 @@ def _what_is_there(home: epath.Path, suite: str) -> str:
     if archive := next((p for p in (*archives, home / "filter_data.zip") if p.is_file()), None):
         return f", but there is the archive {archive}. Unpack it, and give --data what it holds."
     names = [entry.name for entry in files.contents(home)]
-    shown = f", only {', '.join(names[:6])}{' and more' * (len(names) > 6)}" if names else ""
+    more = " and more" if len(names) > 6 else ""
+    shown = f", only {', '.join(names[:6])}{more}" if names else ""
     if any(name.lower().endswith(".txt") for name in names):
         return f"{shown}. Plain text, such as Zorro's pairs of lines, needs --suite zorro."
     return f"{shown}. Give --data: the folder {FOLDERS[suite]}, or one file."

@@ -128,12 +128,12 @@ class SyntaxGym(Evaluator):
         paths = locate(request)
         whole = {name: read_suite(path) for name, path in paths.items()}
         self.subtasks, self.whole_suite = list(whole), SUITES
-        own = [name for name in whole if name in SUITES]
-        self._averaged = own or self.subtasks
-        if not own:
+        published = [name for name in whole if name in SUITES]
+        self._averaged = published or self.subtasks
+        if not published:
             self.data_name = suite_files.data_name(_data(request), request.suite)
-        if len(own) == len(SUITES):
-            items = sum(len(whole[name].items) for name in own)
+        if len(published) == len(SUITES):
+            items = sum(len(whole[name].items) for name in published)
             self.standard_size = suite_files.has_standard_size(items, _ITEMS, "SyntaxGym")
         self._suites = {n: s.limited(request.limit) for n, s in whole.items()}
         self._texts = {
@@ -174,11 +174,14 @@ class SyntaxGym(Evaluator):
         formulas, given, _ = self._suites[subtask]
         bits = self._all_bits(model)
         items = [
-            _judged(item, formulas, [(text.divided, bits[text.divided]) for text in own])
-            for item, own in zip(given, self._texts[subtask], strict=True)
+            _judged(item, formulas, [(text.divided, bits[text.divided]) for text in texts])
+            for item, texts in zip(given, self._texts[subtask], strict=True)
         ]
         counts = collections.Counter(item["outcome"] for item in items)
-        met = [own.count("correct") for own in zip(*(i["predictions"] for i in items), strict=True)]
+        met = [
+            outcomes.count("correct")
+            for outcomes in zip(*(i["predictions"] for i in items), strict=True)
+        ]
         encoded = [text.encoded for item in self._texts[subtask] for text in item]
         summary = {
             "correct": counts["correct"],
@@ -238,17 +241,17 @@ def _judged(
     item: SuiteItem, formulas: Sequence[Formula], scored: Sequence[tuple[Divided, Sequence[float]]]
 ) -> Record:
     bits = {
-        name: dict(zip(regions, text.sums(own), strict=True))
-        for (name, regions), (text, own) in zip(item.conditions.items(), scored, strict=True)
+        name: dict(zip(regions, text.sums(of_tokens), strict=True))
+        for (name, regions), (text, of_tokens) in zip(item.conditions.items(), scored, strict=True)
     }
-    values = {value for _, own in scored for value in own}
+    values = {value for _, of_tokens in scored for value in of_tokens}
     if not all(map(math.isfinite, values)):
         outcome, *outcomes = ["not_finite"] * (1 + len(formulas))
     else:
         # Under one probability for every token, a formula would compare lengths and nothing else.
         verdicts = [f.judge(bits) if len(values) > 1 else Verdict.TIE for f in formulas]
         outcome, *outcomes = (verdict.name.lower() for verdict in (min(verdicts), *verdicts))
-    stored = {name: {str(n): finite(own[n]) for n in own} for name, own in bits.items()}
+    stored = {name: {str(n): finite(regions[n]) for n in regions} for name, regions in bits.items()}
     return {"item": item.number, "outcome": outcome, "predictions": outcomes, "bits": stored}
 
 
@@ -257,8 +260,8 @@ def _data(request: Request) -> epath.Path:
 
 
 def locate(request: Request) -> dict[str, epath.Path]:
-    found = suite_files.files_by_stem(_data(request), (".json",), SUITES, HOMES)
-    return {n: found[n] for n in evaluator.select(found, request.subtasks, SUITES, _data(request))}
+    paths = suite_files.files_by_stem(_data(request), (".json",), SUITES, HOMES)
+    return {n: paths[n] for n in evaluator.select(paths, request.subtasks, SUITES, _data(request))}
 
 
 def _place(path: epath.Path, item: SuiteItem) -> str:

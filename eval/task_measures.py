@@ -26,8 +26,8 @@ class TaskMeasure(Evaluator):
     @staticmethod
     def means(summaries: Sequence[Record], keys: Iterable[str]) -> dict[str, float]:
         """The unweighted mean of each of `keys` that every summary has."""
-        shared = (key for key in keys if summaries and all(key in own for own in summaries))
-        return {key: statistics.fmean(own[key] for own in summaries) for key in shared}
+        shared = (key for key in keys if summaries and all(key in summary for summary in summaries))
+        return {key: statistics.fmean(summary[key] for summary in summaries) for key in shared}
 
     @staticmethod
     def caveats_of(audited: Audit) -> list[str]:

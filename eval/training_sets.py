@@ -74,10 +74,10 @@ def find(run: RunRecord, task: Task, models: Sequence[files.PathLike]) -> list[E
     return trained.generate_train(0, itertools.chain(*held_out)) if all(held_out) else []
 
 
-def is_whole(run: RunRecord, found: Sequence[Example]) -> bool:
+def is_whole(run: RunRecord, examples: Sequence[Example]) -> bool:
     """Whether `found` is all that the run trained on, and not just what its controls drew from."""
-    is_kept = bool(found) and any(name in found[0].place for name in _KEPT.values())
-    return is_kept if run.has_controls else bool(found)
+    is_kept = bool(examples) and any(name in examples[0].place for name in _KEPT.values())
+    return is_kept if run.has_controls else bool(examples)
 
 
 def stored_split(run: RunRecord, split: str, near: files.PathLike) -> list[Example]:

@@ -67,8 +67,8 @@ class TreeProjection(TaskMeasure):
             examples = [e for e in splits[name] if e.tag != COPY_TAG] or splits[name]
             examples = examples[: max(STUDY_SENTENCES, request.limit or 0)]
             self._examples[name] = examples[: request.limit]
-            own = self._sentences[name] = _read(self._examples[name], task, model)
-            content = [(s.words, s.gold and sorted(s.gold)) for s in own]
+            sentences = self._sentences[name] = _read(self._examples[name], task, model)
+            content = [(s.words, s.gold and sorted(s.gold)) for s in sentences]
             data[name] = self.describe_data(content, len(examples))
         self.data = data
         self.rule = {"scoring": _SCORING, "threshold": self._threshold, **self.named_task()}
@@ -79,8 +79,8 @@ class TreeProjection(TaskMeasure):
     def score(self, model: LanguageModel, subtask: str) -> Scored:
         assert isinstance(model, Layered)
         sentences = self._sentences[subtask]
-        found = charts(model, [sentence.tokens for sentence in sentences], self._threshold)
-        phrases, scores = zip(*map(project, found), strict=True)
+        span_charts = charts(model, [sentence.tokens for sentence in sentences], self._threshold)
+        phrases, scores = zip(*map(project, span_charts), strict=True)
         if not all(map(math.isfinite, scores)):
             raise InputError(
                 f"{model.name} has states that are not finite, so it has no tree score."
@@ -96,11 +96,11 @@ class TreeProjection(TaskMeasure):
         }
         items = [
             {
-                "tree": bracketed(sentence.words, own),
+                "tree": bracketed(sentence.words, projected),
                 "gold": None if sentence.gold is None else bracketed(sentence.words, sentence.gold),
                 "tree_score": score,
             }
-            for sentence, own, score in zip(sentences, phrases, scores, strict=True)
+            for sentence, projected, score in zip(sentences, phrases, scores, strict=True)
         ]
         return Scored(summary, items)
 
@@ -159,21 +159,25 @@ def bracketed(words: Sequence[str], phrases: Spans) -> str:
 
 
 def _against_gold(sentences: Sequence[_Sentence], phrases: Sequence[Spans]) -> Record:
-    parsed = [(s, own) for s, own in zip(sentences, phrases, strict=True) if s.gold]
+    parsed = [(s, projected) for s, projected in zip(sentences, phrases, strict=True) if s.gold]
     if not parsed:
         return {"with_trees": 0}
     gold = [sentence.gold or set() for sentence, _ in parsed]
     lengths = [len(sentence.words) for sentence, _ in parsed]
     right_branching = [{(first, n) for first in range(n - 1)} for n in lengths]
     return {
-        "parse_f1": _pooled_f1([own for _, own in parsed], gold),
+        "parse_f1": _pooled_f1([projected for _, projected in parsed], gold),
         "right_branching_f1": _pooled_f1(right_branching, gold),
         "with_trees": len(parsed),
     }
 
 
-def _pooled_f1(found: Sequence[Spans], gold: Sequence[Spans]) -> float:
-    return 2 * sum(map(len, map(set.intersection, found, gold))) / sum(map(len, [*found, *gold]))
+def _pooled_f1(projected: Sequence[Spans], gold: Sequence[Spans]) -> float:
+    return (
+        2
+        * sum(map(len, map(set.intersection, projected, gold)))
+        / sum(map(len, [*projected, *gold]))
+    )
 
 
 def _read(examples: Sequence[Example], task: Task, model: Layered) -> list[_Sentence]:

@@ -29,7 +29,7 @@ _PARADIGMS = {
     "npi_licensing": ("matrix_question", "only_npi_licensor"),
     "quantifiers": ("existential_there", "superlative"),
 }
-_PHENOMENA = {name: [f"{name}-{own}" for own in _PARADIGMS[name]] for name in _PARADIGMS}
+_PHENOMENA = {name: [f"{name}-{paradigm}" for paradigm in _PARADIGMS[name]] for name in _PARADIGMS}
 _FILES = [name for names in _PHENOMENA.values() for name in names]
 SUITE = PairSuite("zorro", 46_000, _FILES, _PHENOMENA, publisher="Zorro")
 _HOMES = ("sentences/babyberta", "babyberta", "zorro")

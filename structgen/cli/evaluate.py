@@ -99,7 +99,7 @@ def print_steps(lines: Sequence[Results]) -> None:
 def _print_checkpoints(results: Results) -> None:
     from structgen.stages.evaluation import headline
 
-    print_steps([{"step": own["step"], **headline(own)} for own in results["checkpoints"]])
+    print_steps([{"step": scores["step"], **headline(scores)} for scores in results["checkpoints"]])
     _print_caveats(results["checkpoints"][-1])
 
 
@@ -195,12 +195,20 @@ def _print_syntaxgym(results: Results) -> None:
 
 def _print_preference(results: Results) -> None:
     rows, counts = [], ("correct", "ties", "total")
-    for name, own in results["subtasks"].items():
+    for name, summary in results["subtasks"].items():
         rows.append(
-            [name, "accuracy", own["accuracy"], _span(own["interval"]), *map(own.get, counts)]
+            [
+                name,
+                "accuracy",
+                summary["accuracy"],
+                _span(summary["interval"]),
+                *map(summary.get, counts),
+            ]
         )
-        shares = {key.replace("_", " "): own[key] for key in results["metrics"][1:] if key in own}
-        shares |= {f"chose {form}": share for form, share in own.get("chosen", {}).items()}
+        shares = {
+            key.replace("_", " "): summary[key] for key in results["metrics"][1:] if key in summary
+        }
+        shares |= {f"chose {form}": share for form, share in summary.get("chosen", {}).items()}
         rows += [[None, *share, None, None, None, None] for share in shares.items()]
     print_table(("subtask", "metric", "share", "95% interval", *counts), rows)
     print()

@@ -122,13 +122,13 @@ def _any_tokenizer(
     else:
         special = [*(_text(added[token]) for token in sorted(added)), END_OF_TEXT]
         stored = _from_merges(repository, special if ends_as_gpt2 else [])
-    own, theirs = parse_tokenizer(stored), parse_tokenizer(stored)
-    prefixed = "ByteLevel(add_prefix_space=True" in repr(own.pre_tokenizer)
+    ours, theirs = parse_tokenizer(stored), parse_tokenizer(stored)
+    prefixed = "ByteLevel(add_prefix_space=True" in repr(ours.pre_tokenizer)
     # Runs and caches know GPT-2's layout by the hash of its file, so the file must stand as it is.
     stands = (
         ends_as_gpt2
-        and is_byte_level(own)
-        and own.token_to_id(END_OF_TEXT) is not None
+        and is_byte_level(ours)
+        and ours.token_to_id(END_OF_TEXT) is not None
         and settings.get("add_prefix_space") in (None, prefixed)
     )
     config = {} if stands else repository.read_json("config.json")
@@ -149,17 +149,17 @@ def _any_tokenizer(
     _add_tokens(theirs, settings, added)
     if not spec and settings.get("add_bos_token"):  # A tokenizer.json overrules this setting.
         theirs.post_processor = template(theirs, [settings["bos_token"]], [])
-    if defaults is None or (stands and _behaviour(own) != _behaviour(theirs)):
+    if defaults is None or (stands and _behaviour(ours) != _behaviour(theirs)):
         logger.warning(
             f"{repository.name}: running its tokenizer as it was saved. transformers builds a"
             f" {name} from it, which may give other ids."
         )
     if not (stands and spec):
         _check_ids(added, {token: text for text, token in theirs.get_vocab().items()})
-    if not stands and theirs.to_str() != own.to_str():
-        own, stored = theirs, theirs.to_str().encode()
-    vocabulary = TokenizerVocabulary(stored, _roles(own, settings, config))
-    vocabulary.prefix = _prefix(own)
+    if not stands and theirs.to_str() != ours.to_str():
+        ours, stored = theirs, theirs.to_str().encode()
+    vocabulary = TokenizerVocabulary(stored, _roles(ours, settings, config))
+    vocabulary.prefix = _prefix(ours)
     return vocabulary
 
 
@@ -271,8 +271,8 @@ def _text(token: Any) -> Any:
 def _check_ids(listed: dict[int, Any], ours: dict[int, str]) -> None:
     for token, entry in sorted(listed.items()):
         if ours.get(token) != _text(entry):
-            found = f"should be {ours[token]!r}" if token in ours else "is past the last token"
-            raise ValueError(f"among its added tokens, id {token} is {_text(entry)!r}, and {found}")
+            fault = f"should be {ours[token]!r}" if token in ours else "is past the last token"
+            raise ValueError(f"among its added tokens, id {token} is {_text(entry)!r}, and {fault}")
 
 
 def _sentencepiece(

@@ -66,12 +66,12 @@ def _without_copies(
     return kept
 
 
-def check_names(found: Collection[str], expected: Collection[str], source: str) -> None:
+def check_names(present: Collection[str], expected: Collection[str], source: str) -> None:
     problems = [
         f"{len(names):,} {kind} ({', '.join(names[:3])}{', ...' if len(names) > 3 else ''})"
         for kind, names in (
-            ("missing", [name for name in expected if name not in found]),
-            ("extra", sorted(name for name in found if name not in expected)),
+            ("missing", [name for name in expected if name not in present]),
+            ("extra", sorted(name for name in present if name not in expected)),
         )
         if names
     ]

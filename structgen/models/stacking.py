@@ -33,8 +33,8 @@ def through_layers(
 
     first, paths = owner.layer[0], tuple(layer.path for layer in owner.layer)
 
-    def one(x: jax.Array, own: tuple[jax.Array, Any]) -> tuple[jax.Array, None]:
-        index, weights = own
+    def one(x: jax.Array, numbered: tuple[jax.Array, Any]) -> tuple[jax.Array, None]:
+        index, weights = numbered
         layer = first.clone(number=index + 1).bind({"params": weights})
         return apply(layer, x, dropout.in_layer(paths, index)), None
 
@@ -69,7 +69,10 @@ def unstack(tree: Any, split: Callable[[Any], Sequence[Any]]) -> Any:
         if not is_weights(node):
             return node
         leaves, layout = jax.tree.flatten(node.get(STACKED))
-        layers = [jax.tree.unflatten(layout, own) for own in zip(*map(split, leaves), strict=True)]
+        layers = [
+            jax.tree.unflatten(layout, of_layer)
+            for of_layer in zip(*map(split, leaves), strict=True)
+        ]
         rest = {name: within(child) for name, child in node.items() if name != STACKED}
         return rest | {_name(index): layer for index, layer in enumerate(layers)}
 

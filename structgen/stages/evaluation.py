@@ -235,7 +235,11 @@ def headline(results: Record) -> Record:
     """The scores of the whole suite or, for a task, which has none, those of each split."""
     if results["main_metric"] is None:
         splits = results["subtasks"].items()
-        return {f"{split} {name}": own[name] for split, own in splits for name in own["intervals"]}
+        return {
+            f"{split} {name}": summary[name]
+            for split, summary in splits
+            for name in summary["intervals"]
+        }
     return {name: results[name] for name in (results["main_metric"], *results.get("metrics", ()))}
 
 

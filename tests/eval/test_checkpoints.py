@@ -41,14 +41,15 @@ def plain(folder):
 @pytest.fixture(scope="module")
 def one_by_one(plain, measure):
     scores = {s: structgen.evaluate(plain / "checkpoints" / str(s), **measure) for s in (2, 4, 6)}
-    curve = [{"step": step, "perplexity": own["perplexity"]} for step, own in scores.items()]
+    curve = [{"step": step, "perplexity": scored["perplexity"]} for step, scored in scores.items()]
     assert len({point["perplexity"] for point in curve}) == 3
     return curve
 
 
 def curve_of(results):
     return [
-        {"step": own["step"], "perplexity": own["perplexity"]} for own in results["checkpoints"]
+        {"step": scored["step"], "perplexity": scored["perplexity"]}
+        for scored in results["checkpoints"]
     ]
 
 
@@ -166,7 +167,7 @@ def test_surprisal_follows_the_checkpoints(plain, cli, tmp_path):
     assert alone[0]["sentences"] != alone[1]["sentences"]
     assert structgen.surprisal(plain, text, checkpoints=[6, 2]) == {"checkpoints": alone}
     shown = cli("surprisal", plain, text, "--checkpoints", "2,6", "--out", out, "--plot", plot).out
-    first = [own["sentences"][0]["bits"][0] for own in alone]
+    first = [result["sentences"][0]["bits"][0] for result in alone]
     assert ["the", *(f"{bits:.3f}" for bits in first)] in map(str.split, shown.splitlines())
     corrected = alone[1]["sentences"][0]["word_bits"][0]
     assert out.read_text().splitlines()[5] == f"6,1,1,the,{first[1]},{corrected},"

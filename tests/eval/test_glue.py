@@ -106,7 +106,8 @@ def test_every_task_runs_and_mnli_is_trained_once(gpt2, write_lines, tmp_path, c
     options = ["--suite", "glue", "--data", tmp_path, "--length", 8, "--epochs", 1]
     outcome = cli("evaluate", gpt2, *options, "--out", tmp_path / "out", "--json")
     results, subtasks = outcome.json, outcome.json["subtasks"]
-    assert (len(subtasks), results["partial"]) == (11, False)
+    assert len(subtasks) == 11
+    assert results["partial"] is False
     assert results["score"] == pytest.approx(np.mean([s[s["metric"]] for s in subtasks.values()]))
     assert outcome.err.count("epoch 1:") == 10
     assert "wsc.valid.jsonl:1: the first of 4 items (100.0%) that are cut to 8" in outcome.err

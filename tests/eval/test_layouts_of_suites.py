@@ -56,7 +56,8 @@ def test_the_twelve_files_of_2023_are_a_whole_suite(model, write_lines, tmp_path
     for name in suite_files.BLIMP_OF_2023.subtasks:
         write_lines(f"{name}.json", [PAIR])
     coverage = MinimalPairs(model, Request("blimp", tmp_path)).coverage()
-    assert (coverage["partial"], coverage["standard_size"]) == (False, False)
+    assert coverage["partial"] is False
+    assert coverage["standard_size"] is False
 
 
 def test_glue_of_2023(model, write_lines, tmp_path):
@@ -72,9 +73,9 @@ def test_glue_of_2023(model, write_lines, tmp_path):
 
 
 def test_ones_own_pairs_have_their_name_and_stay_out_of_the_mean(model, write_lines, tmp_path):
-    for name, own in (("mine", "mine"), ("BLiMP", "own BLiMP")):
-        path = write_lines(f"own/{name}.jsonl", [PAIR])
-        assert MinimalPairs(model, Request("blimp", path)).data_name == own
+    for name, data_name in (("mine", "mine"), ("BLiMP", "own BLiMP")):
+        path = write_lines(f"data_name/{name}.jsonl", [PAIR])
+        assert MinimalPairs(model, Request("blimp", path)).data_name == data_name
     write_lines("own/causative.jsonl", [PAIR])
     pairs = MinimalPairs(model, Request("blimp", tmp_path / "own"))
     rest = {"ties": 0, "total": 1, "not_finite": 0, "length_baseline": 0}

@@ -64,8 +64,8 @@ def test_scores_agree_with_transformers(family, reference, request, write_lines,
         expected = np.array(
             [[reference(model, row.get("Context1", ""), row[f]) for f in fields] for row in rows]
         )
-        found = [[item["good"], item["bad"]] for item in saved_items(path.parent / suite, "mine")]
-        np.testing.assert_allclose(found, expected, atol=1e-3)
+        scores = [[item["good"], item["bad"]] for item in saved_items(path.parent / suite, "mine")]
+        np.testing.assert_allclose(scores, expected, atol=1e-3)
         assert results["subtasks"]["mine"]["correct"] == (expected[:, 0] > expected[:, 1]).sum()
 
 
@@ -110,7 +110,8 @@ def test_the_mean_is_unweighted_and_says_when_it_is_partial(gpt2, write_lines, t
     assert "partial" not in cli(*command, tmp_path).out.lower()
     assert cli(*command, tmp_path, "--limit", 2, "--json").json["limited"] == ["hypernym"]
     chosen = cli(*command, tmp_path, "--subtasks", "Hypernym, turn_taking", "--json").json
-    assert (chosen["partial"], chosen["missing"]) == (True, list(names[1:4]))
+    assert chosen["partial"] is True
+    assert chosen["missing"] == list(names[1:4])
     path.rename(path.with_name("mine.jsonl"))
     table = cli(*command, tmp_path).out
     assert "mean of subtasks (partial)" in table
@@ -122,8 +123,8 @@ def test_paradigms_pool_into_phenomena(gpt2, write_lines, tmp_path):
     for name, row in [("ellipsis_n_bar_1", 1), ("ellipsis_n_bar_2", 2), ("causative", 1)]:
         write_lines(f"{name}.jsonl", [PAIRS[row]])
     phenomena = evaluate(gpt2, suite="blimp", data=tmp_path)["phenomena"]
-    found = {name: (scores["accuracy"], scores["partial"]) for name, scores in phenomena.items()}
-    assert found == {"argument_structure": (1, True), "ellipsis": (0.5, False)}
+    by_name = {name: (scores["accuracy"], scores["partial"]) for name, scores in phenomena.items()}
+    assert by_name == {"argument_structure": (1, True), "ellipsis": (0.5, False)}
     assert (len(BLIMP_PHENOMENA), len(PAIR_SUITES["blimp"].subtasks)) == (12, 67)
 
 

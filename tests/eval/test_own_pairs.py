@@ -31,8 +31,8 @@ def table(header=("good", "bad"), rows=PAIRS, **options):
 
 def read(path, kind=OwnPairs, subtasks=None):
     request = Request("pairs" if kind is OwnPairs else "zorro", path, subtasks)
-    found = kind.__new__(kind).read(kind.locate(request), request)
-    return {name: [(pair.good, pair.bad) for pair in pairs] for name, pairs in found.items()}
+    subtasks = kind.__new__(kind).read(kind.locate(request), request)
+    return {name: [(pair.good, pair.bad) for pair in pairs] for name, pairs in subtasks.items()}
 
 
 @pytest.mark.parametrize("family", ["gpt2", "t5"])
@@ -44,7 +44,7 @@ def test_every_suite_scores_a_pair_as_blimp_does(family, request, write_lines, s
     folder = write_lines("a.jsonl", rows).parent
     (folder / "a.csv").write_text(table())
     (folder / "a.txt").write_text("".join(f"{bad}\n{good}\n" for good, bad in PAIRS))
-    found = []
+    outcomes = []
     for suite, name, lines in [
         ("blimp", "a.jsonl", [1, 2, 3]),
         ("pairs", "a.csv", [2, 3, 4]),
@@ -53,8 +53,8 @@ def test_every_suite_scores_a_pair_as_blimp_does(family, request, write_lines, s
         results = evaluate(model, suite=suite, data=folder / name, out=folder / suite)
         items = saved_items(folder / suite, "a")
         assert ([item.pop("line") for item in items], results["data_name"]) == (lines, "a")
-        found.append((results["accuracy"], results["subtasks"], items))
-    assert found[0] == found[1] == found[2]
+        outcomes.append((results["accuracy"], results["subtasks"], items))
+    assert outcomes[0] == outcomes[1] == outcomes[2]
 
 
 FORMS = {
@@ -96,7 +96,9 @@ def test_files_and_a_column_name_subtasks(gpt2, cli, tmp_path):
     assert read(tmp_path) == {"Near": PAIRS[::2], "a": PAIRS[1:2], "b": PAIRS}
     command = ("evaluate", gpt2, "--suite", "pairs", "--data", tmp_path)
     whole, part = cli(*command, "--json").json, cli(*command, "--subtasks", "near", "--json").json
-    assert (whole["partial"], whole["total"], part["missing"]) == (False, 6, ["a", "b"])
+    assert whole["partial"] is False
+    assert whole["total"] == 6
+    assert part["missing"] == ["a", "b"]
     assert "do not compare" not in cli(*command).out
     (tmp_path / "near.csv").write_text(table())
     assert "near.csv:2: the subtask 'Near' is also in" in cli(*command).err

@@ -151,4 +151,5 @@ def test_a_lost_character_is_unknown_and_decides_no_pair(lossy, write_lines, sav
 def test_perplexity_counts_lost_characters(lossy, tmp_path, caplog):
     (tmp_path / "a.txt").write_text("le chat mange.\nles chats ont mangé.\n")
     results = evaluate(lossy, suite="perplexity", data=tmp_path / "a.txt")
-    assert (results["unknown_tokens"], "line 2 of its text" in caplog.text) == (1, True)
+    assert results["unknown_tokens"] == 1
+    assert "line 2 of its text" in caplog.text

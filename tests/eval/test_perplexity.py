@@ -40,7 +40,8 @@ def test_a_last_block_of_one_token_is_counted(gpt2, tmp_path):
 def test_a_constant_model_is_as_perplexed_as_its_vocabulary_is_large(tiny_model, text):
     results = evaluate(tiny_model("gpt2", 0), suite="perplexity", data=text, limit=2)
     assert results["perplexity"] == pytest.approx(results["model"]["architecture"]["vocab_size"])
-    assert (results["tokens"], results["partial"]) == (80, True)
+    assert results["tokens"] == 80
+    assert results["partial"] is True
 
 
 def test_what_has_no_perplexity_is_refused(gpt2, t5, text):

@@ -143,7 +143,9 @@ def test_marks_of_a_boundary_make_no_table(read):
 )
 def test_a_table_of_sentences_is_read_whatever_its_name(read, name, content):
     stimuli = read(content, name)
-    assert (spelt(stimuli), len(stimuli.entries), stimuli.has_word_rows) == ([ONE, TWO], 2, False)
+    assert spelt(stimuli) == [ONE, TWO]
+    assert len(stimuli.entries) == 2
+    assert stimuli.has_word_rows is False
 
 
 @pytest.mark.parametrize(

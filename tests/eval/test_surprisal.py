@@ -29,16 +29,16 @@ def bits_in_transformers(folder, words):
     nats = torch.nn.functional.cross_entropy(
         network(ids[None, :-1]).logits[0], ids[1:], reduction="none"
     )
-    return [own.sum().item() / math.log(2) for own in nats.split(list(map(len, parts)))]
+    return [part.sum().item() / math.log(2) for part in nats.split(list(map(len, parts)))]
 
 
 def test_bits_agree_with_transformers_and_a_pair_has_a_space_before_it(
     gpt2, cli, write_lines, saved_items, tmp_path
 ):
     sentences = cli("surprisal", gpt2, *TEXTS, "--json").json["sentences"]
-    for text, found in zip(TEXTS, sentences, strict=True):
+    for text, scored in zip(TEXTS, sentences, strict=True):
         expected = pytest.approx(bits_in_transformers(gpt2, text.split()), abs=1e-3)
-        assert (found["words"], found["bits"]) == (text.split(), expected)
+        assert (scored["words"], scored["bits"]) == (text.split(), expected)
     data = write_lines("a.jsonl", [{"good": TEXTS[0], "bad": TEXTS[1]}])
     structgen.evaluate(gpt2, suite="pairs", data=data, out=tmp_path / "out")
     (item,) = saved_items(tmp_path / "out", "a")
@@ -53,7 +53,9 @@ def test_a_file_gives_the_same_table_csv_and_plot(gpt2, cli, tmp_path):
     shown = cli("surprisal", gpt2, "--file", tmp_path / "a.txt", "--out", out, "--plot", plot).out
     sentences = structgen.surprisal(gpt2, TEXTS)["sentences"]
     rows = list(csv.DictReader(out.read_text().splitlines()))
-    assert [float(row["bits"]) for row in rows] == [b for own in sentences for b in own["bits"]]
+    assert [float(row["bits"]) for row in rows] == [
+        b for scored in sentences for b in scored["bits"]
+    ]
     assert list(rows[-3].values())[:3] == ["3", "1", "'=1+1"]
     assert ["otter", f"{sentences[0]['bits'][1]:.3f}"] in [s.split()[:2] for s in shown.split("\n")]
     assert "<!-- $x$ -->" in plot.read_text()
@@ -67,8 +69,8 @@ def test_a_token_that_spans_words_counts_where_it_starts():
     )
     rule = LeftToRight(TokenizerVocabulary(tokenizer.to_str().encode(), {}), 20)
     text = divide_text(rule, ["", "a", "", " b", " c", " c", ""], "here")
-    found = [[names[token] for token in own] for own in text.split(text.sentence.tokens)]
-    assert found == [[], [" a b"], [], [], [" c "], ["c"], []]
+    spelt = [[names[token] for token in part] for part in text.split(text.sentence.tokens)]
+    assert spelt == [[], [" a b"], [], [], [" c "], ["c"], []]
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +101,8 @@ def test_rounding_never_parts_two_equal_beginnings(rules):
 
     texts = [divide_text(rules[0], ["The otter", verb], "") for verb in (" is", " are")]
     first, second = map(Divided.sums, texts, token_bits(Noisy(), rules[0], texts))
-    assert (first[0] == second[0], first[1] == second[1]) == (True, False)
+    assert first[0] == second[0]
+    assert not (first[1] == second[1])
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,9 @@ def _item(number, **conditions):
     def regions(texts):
         return [{"region_number": n, "content": text} for n, text in enumerate(texts, 1)]
 
-    named = [{"condition_name": name, "regions": regions(own)} for name, own in conditions.items()]
+    named = [
+        {"condition_name": name, "regions": regions(texts)} for name, texts in conditions.items()
+    ]
     return {"item_number": number, "conditions": named}
 
 
@@ -122,7 +124,7 @@ def write_suite(tmp_path):
 def test_regions_sum_the_surprisals_of_their_words(gpt2, write_suite, saved_items, tmp_path):
     results = structgen.evaluate(gpt2, suite="syntaxgym", data=write_suite(), out=tmp_path / "out")
     sentences = structgen.surprisal(gpt2, ["The otter swims .", "The otter are cold ."])
-    good, bad = (own["bits"] for own in sentences["sentences"])
+    good, bad = (scored["bits"] for scored in sentences["sentences"])
     first, _, same = saved_items(tmp_path / "out", "mine")
     assert first["bits"] == {
         "good": pytest.approx({"1": sum(good[:2]), "2": 0, "3": good[2], "4": good[3]}, abs=1e-3),
@@ -132,8 +134,13 @@ def test_regions_sum_the_surprisals_of_their_words(gpt2, write_suite, saved_item
     }
     expected = "correct" if good[2] < sum(bad[2:4]) else "wrong"
     assert (first["item"], first["outcome"], same["outcome"]) == (7, expected, "tie")
-    own = results["subtasks"]["mine"]
-    assert (own["correct"], own["ties"], own["total"], results["accuracy"]) == (1, 1, 3, 1 / 3)
+    summary = results["subtasks"]["mine"]
+    assert (summary["correct"], summary["ties"], summary["total"], results["accuracy"]) == (
+        1,
+        1,
+        3,
+        1 / 3,
+    )
     assert (results["data_name"], results["sg_score"], results["circuits"]) == ("mine", 1 / 3, {})
 
 
@@ -214,7 +221,8 @@ def test_gpt2_on_the_published_suites(real_data, public_gpt2):
     """The counts are transformers'. A space before the first word would give 26, 19 and 18."""
     model = ready_to_run(public_gpt2)
     whole = syntaxgym.SyntaxGym(model, Request("syntaxgym", real_data / "syntaxgym"))
-    assert (whole.coverage()["partial"], whole.standard_size) == (False, True)
+    assert whole.coverage()["partial"] is False
+    assert whole.standard_size is True
     expected = {"center_embed": 26, "mvrr": 18, "subordination": 20}
     some = syntaxgym.SyntaxGym(model, Request("syntaxgym", real_data / "syntaxgym", list(expected)))
     assert {name: some.score(model, name).summary["correct"] for name in expected} == expected

@@ -227,7 +227,8 @@ def test_perplexity_says_if_the_model_was_trained_on_the_text(lab, tmp_path):
         structgen.evaluate(lab / "run", suite="perplexity", data=data, limit=1)
         for data in (lab / "speech.txt", tmp_path / "new.txt")
     )
-    assert ("this very text" in seen["caveats"][0], "caveats" in new) == (True, False)
+    assert "this very text" in seen["caveats"][0]
+    assert "caveats" not in new
 
 
 def test_syntaxgym_keeps_its_regions(lab, tmp_path, saved_items):

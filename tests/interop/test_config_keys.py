@@ -21,8 +21,10 @@ IDS = torch.arange(3, 15)[None]
 
 def keys_read(config):
     family = config.model_type
-    own = (f"models/{family}/{part}_{family}" for part in ("modeling", "configuration"))
-    paths = (Path(transformers.__file__).parent / f"{name}.py" for name in (*own, *SHARED_SOURCES))
+    of_family = (f"models/{family}/{part}_{family}" for part in ("modeling", "configuration"))
+    paths = (
+        Path(transformers.__file__).parent / f"{name}.py" for name in (*of_family, *SHARED_SOURCES)
+    )
     in_source = {key for path in paths for key in KEY.findall(path.read_text())}
     return in_source | {*config.to_dict(), *config.attribute_map}
 

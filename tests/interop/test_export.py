@@ -138,7 +138,8 @@ def test_a_run_inherits_the_marks_of_an_export(paused, run, tmp_path):
     )
     model = load_model(tmp_path / "run")
     assert early_stops(model.origin) == [("pretrain", 1, 3), ("finetune", 1, 2)]
-    assert (model.tags, model.is_fine_tuned) == (None, True)
+    assert (model.tags) is None
+    assert model.is_fine_tuned is True
     assert load_model(run).trained_sentences.size == 0
 
 

@@ -59,7 +59,7 @@ def measure(small_splits, tmp_path_factory):
         results = structgen.evaluate(model, suite=suite, out=out, **options)
         lines = {name: (out / f"items/{name}.jsonl").read_text() for name in results["subtasks"]}
         return results, {
-            name: list(map(json.loads, own.splitlines())) for name, own in lines.items()
+            name: list(map(json.loads, text.splitlines())) for name, text in lines.items()
         }
 
     return take

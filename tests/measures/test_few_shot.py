@@ -39,7 +39,9 @@ def test_prompts_that_share_an_opening_get_their_own_outputs(family, untrained, 
     is_stop = np.arange(runner.placed.network.config.vocab_size) % 4 == 0
     for lead in ([], rng.integers(100, size=5).tolist()):
         write = plain_writer(untrained(family))
-        endless = [write(lead + own, limit) for own, limit in zip(prompts, limits, strict=True)]
+        endless = [
+            write(lead + prompt, limit) for prompt, limit in zip(prompts, limits, strict=True)
+        ]
         expected = [ids[: [*is_stop[ids], True].index(True) + 1] for ids in endless]
         assert expected != endless
         opening, stops = Opening(tuple(lead), 9), np.flatnonzero(is_stop)
@@ -94,7 +96,9 @@ def test_the_seed_chooses_the_shots_and_more_only_add_to_them(untrained, small_s
         ready_to_run(load_model(untrained("gpt2"))),
         read_examples(small_splits / "train.tsv"),
     )
-    few, more, other = (Prompts(model, ["quest"], train, *own) for own in [(2, 0), (4, 0), (2, 1)])
+    few, more, other = (
+        Prompts(model, ["quest"], train, *drawing) for drawing in [(2, 0), (4, 0), (2, 1)]
+    )
     assert few.shown == more.shown[:2] != other.shown
     assert other.rule == few.rule | {"seed": 1}
 

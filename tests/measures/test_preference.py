@@ -40,7 +40,7 @@ def test_outputs_alone_score_as_their_surprisal(untrained, measure):
         [question["text"] for question in item["questions"].values()] for item in items["six-way"]
     ]
     sums = np.reshape(nats(untrained("gpt2"), list(itertools.chain(*texts))), (20, 6))
-    best = (sums / [[len(text.split()) for text in own] for own in texts]).argmax(axis=1)
+    best = (sums / [[len(text.split()) for text in forms] for forms in texts]).argmax(axis=1)
     assert [item["chosen"] for item in items["six-way"]] == [
         rival_outputs.SIX_FORMS[b] for b in best
     ]
@@ -64,8 +64,8 @@ def test_outputs_after_a_prompt_score_as_the_whole_text_does(shots, untrained, m
     def scores(item, output):
         prompt = f"{opening}{item['input'].removeprefix('quest: ')} quest:"
         before, ids = vocabulary.encode([prompt, f"{prompt} {output}\n"])
-        (own,) = runner.log_probabilities([Row([vocabulary.start_id, *ids[:-1]], ids)])
-        return ids[len(before) :], own[len(before) :]
+        (scores,) = runner.log_probabilities([Row([vocabulary.start_id, *ids[:-1]], ids)])
+        return ids[len(before) :], scores[len(before) :]
 
     def wins(right, other):
         at = next(n for n in itertools.count() if right[0][n] != other[0][n])
@@ -150,9 +150,9 @@ def linear_learner(tmp_path_factory):
     random.Random(0).shuffle(rows)
     for name, order in (("usual", (0, 1, 2)), ("linear", (0, 2, 1))):
         (folder / name).mkdir()
-        for split, own in (("train", rows[40:]), ("test", rows[:2]), ("gen", rows[:40])):
+        for split, of_split in (("train", rows[40:]), ("test", rows[:2]), ("gen", rows[:40])):
             columns = order if split == "gen" else (0, 2)
-            lines = ("\t".join(row[c] for c in columns) + "\n" for row in own)
+            lines = ("\t".join(row[c] for c in columns) + "\n" for row in of_split)
             (folder / name / f"{split}.tsv").write_text("".join(lines))
     settings = {"steps": 200, "checkpoint_every": 100, "batch_size": 16, "learning_rate": 3e-3}
     structgen.finetune(

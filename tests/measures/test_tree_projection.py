@@ -78,10 +78,12 @@ def brute_force(states, vocabulary, family, words):
         ids, owners = [vocabulary.start_id, *ids], np.append(-1, owners)
     spans = list(itertools.combinations_with_replacement(range(len(words)), 2))
     inside = [(i <= owners) & (owners <= j) for i, j in spans]
-    normal, *masked = states(ids, np.array([owners > -2, *(own | (owners < 0) for own in inside)]))
+    normal, *masked = states(
+        ids, np.array([owners > -2, *(is_inside | (owners < 0) for is_inside in inside)])
+    )
     chart = {}
-    for span, own, alone in zip(spans, inside, masked, strict=True):
-        a, b = normal[own].sum(0), alone[own].sum(0)
+    for span, is_inside, alone in zip(spans, inside, masked, strict=True):
+        a, b = normal[is_inside].sum(0), alone[is_inside].sum(0)
         chart[span] = a @ b / np.linalg.norm(a) / np.linalg.norm(b)
 
     def split(i, j):
@@ -164,7 +166,7 @@ def composing_along(trees, family):
         for name, matrix in (matrices | {"output": 0.3 * decay**h * content}).items():
             attention[name]["kernel"] = matrix
     ids = np.arange(first_id, len(table), dtype="i4").reshape(-1, words)
-    sentences = [Tokenized(own, list(range(words + 1))) for own in ids]
+    sentences = [Tokenized(row, list(range(words + 1))) for row in ids]
     return ready_to_run(
         Model(family, architecture, params, IdVocabulary(len(table)), {})
     ), sentences
@@ -175,8 +177,8 @@ def test_it_recovers_the_trees_that_a_network_composes_along(family):
     rng = random.Random(0)
     trees = list(dict.fromkeys(random_tree(rng, 6) for _ in range(1000)))
     assert len(trees) == 42  # Every binary tree of six words.
-    found = map(project, charts(*composing_along(trees, family), threshold=0))
-    assert [phrases for phrases, _ in found] == [spans_of(tree)[0] for tree in trees]
+    projected = map(project, charts(*composing_along(trees, family), threshold=0))
+    assert [phrases for phrases, _ in projected] == [spans_of(tree)[0] for tree in trees]
 
 
 @given(st.randoms(use_true_random=False), st.integers(1, 12))
@@ -257,6 +259,8 @@ def test_the_command_prints_each_score(untrained, small_splits, cli):
     command = ["evaluate", untrained("gpt2"), "--suite", "tree-projection", "--task", "question"]
     command += ["--data", small_splits, "--limit", 5, "--threshold", 1]
     results, printed = cli(*command, "--json").json, cli(*command).out
-    assert (results["total"], results["rule"]["threshold"], results["partial"]) == (5, 1, True)
+    assert results["total"] == 5
+    assert results["rule"]["threshold"] == 1
+    assert results["partial"] is True
     for metric in ("tree_score", "parse_f1", "right_branching_f1"):
         assert f"{results[metric]:.3f}" in printed

@@ -61,10 +61,10 @@ def test_shared_prefixes_score_as_separate_sequences_do(gpt2, sequences, copies)
     runner, apply = gpt2
     rng = np.random.default_rng(0)
     rows = [Row(ids, rng.integers(TOKENS, size=len(ids))) for ids in sequences * copies]
-    for row, found in zip(rows, runner.log_probabilities(rows), strict=True):
+    for row, scores in zip(rows, runner.log_probabilities(rows), strict=True):
         logits = apply({"inputs": batches.pad([row.inputs], LENGTH)[0]})[0]
         expected = np.asarray(jax.nn.log_softmax(logits))[np.arange(len(row.inputs)), row.targets]
-        np.testing.assert_allclose(found, expected, atol=1e-4)
+        np.testing.assert_allclose(scores, expected, atol=1e-4)
 
 
 def test_a_row_too_long_for_a_tree_is_scored_alike(gpt2):

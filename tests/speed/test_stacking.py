@@ -75,14 +75,14 @@ def test_every_form_trains_alike_with_dropout_and_is_stored_alike(run, layers):
     for line, wanted in zip(lines, expected_lines, strict=True):
         assert line == pytest.approx(wanted, rel=1e-5)
     assert jax.tree.structure(state) == jax.tree.structure(expected)
-    for found, wanted in zip(jax.tree.leaves(state), jax.tree.leaves(expected), strict=True):
-        np.testing.assert_allclose(found, wanted, atol=1e-4 * abs(wanted).max() + 1e-8, strict=True)
+    for leaf, wanted in zip(jax.tree.leaves(state), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(leaf, wanted, atol=1e-4 * abs(wanted).max() + 1e-8, strict=True)
 
 
 @given(depths=st.lists(st.integers(0, 13), min_size=2, max_size=2))
 def test_a_stack_has_its_layers_in_order_and_gives_them_back(depths):
-    own, inner = ({f"layer_{n}": {"w": n} for n in range(depth)} for depth in depths)
-    tree = (7, {"table": -1, "part": inner | {"norm": -2}, **own})
+    outer, inner = ({f"layer_{n}": {"w": n} for n in range(depth)} for depth in depths)
+    tree = (7, {"table": -1, "part": inner | {"norm": -2}, **outer})
     stacked = stacking.stack(tree, lambda *leaves: np.array(leaves))
     for node, depth in zip((stacked[1], stacked[1]["part"]), depths, strict=True):
         assert list(node.get(stacking.STACKED, {"w": []})["w"]) == list(range(depth))

@@ -37,7 +37,7 @@ class Encoded(NamedTuple):
 class Cache(NamedTuple):
     """What a decoder layer attends to."""
 
-    own: Memory
+    earlier: Memory
     source: Memory
 
 
@@ -96,8 +96,8 @@ class Layer(_Part):
         cache: Cache | None = None,
         position: jax.Array | int = 0,
     ) -> tuple[jax.Array, Memory]:
-        normed, own = self.attention_norm(x), cache.own if cache else None
-        update, memory = self.attention.attend_to_self(normed, bias, dropout, own, position)
+        normed, earlier = self.attention_norm(x), cache.earlier if cache else None
+        update, memory = self.attention.attend_to_self(normed, bias, dropout, earlier, position)
         x += dropout(update, *self.path, "after attention")
         if source is not None:
             normed, across = self.cross_attention_norm(x), dropout.towards(source.places)
@@ -162,8 +162,8 @@ class Stack(_Part):
         """The pass of one more token, and the caches with it."""
         bias, caches = jax.lax.dynamic_slice_in_dim(state.bias, step, 1, axis=1), []
         for layer, cache in zip(self.layer, state.caches, strict=True):
-            x, own = layer(x, bias, TokenDropout(), state.source, cache, step)
-            caches.append(cache._replace(own=own))
+            x, earlier = layer(x, bias, TokenDropout(), state.source, cache, step)
+            caches.append(cache._replace(earlier=earlier))
         return self.final_norm(x), caches
 
 
