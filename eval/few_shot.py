@@ -29,7 +29,7 @@ class FewShot(TaskMeasure):
         self.task = task = editions.for_scoring(task_of(request), model, request)
         if not isinstance(model, Causal):
             raise InputError(
-                f"{model.name} has an encoder, and does not continue a prompt. few-shot suits"
+                f"{model.name} is a {model.title}, which does not continue a prompt. few-shot suits"
                 " decoders, such as GPT-2, GPT-NeoX and Llama. preference and tree-projection suit"
                 " this model too, and so does `structgen finetune`."
             )

@@ -11,7 +11,7 @@ from structgen.eval import evaluator, glue_tasks, suite_files, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.glue_tasks import METRICS, TASKS, EncodedItem
 from structgen.eval.items import Item
-from structgen.eval.suite_files import Line
+from structgen.eval.suite_files import ItemLine
 from structgen.eval.unknowns import Encoded
 from structgen.eval.writing import Writer
 from structgen.inference.language_model import Classifying, FittedClassifier, LanguageModel
@@ -84,7 +84,7 @@ class Glue(Evaluator):
             raise InputError(f"{path}: gives one item. Training needs more: check it and --limit.")
         return self.describe_data(examples, len(lines))
 
-    def _write(self, line: Line, example: tuple[list[str], int]) -> tuple[list[str], int]:
+    def _write(self, line: ItemLine, example: tuple[list[str], int]) -> tuple[list[str], int]:
         """Its texts are not cleaned: they are found text, and no two are compared by their odds."""
         texts, label = example
         return [text for (text,) in self.writer.rewrite([[t] for t in texts], line.place)], label

@@ -10,7 +10,7 @@ import numpy as np
 from structgen.errors import InputError
 from structgen.eval import intervals
 from structgen.eval.items import Item
-from structgen.eval.suite_files import Line
+from structgen.eval.suite_files import ItemLine
 from structgen.inference.language_model import Classifying
 
 logger = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ class EncodedItem:
     cut: bool
 
 
-def read_example(task: GlueTask, line: Line) -> tuple[list[str], int]:
+def read_example(task: GlueTask, line: ItemLine) -> tuple[list[str], int]:
     """A line's texts and its label."""
     texts = []
     for template in task.templates:
@@ -66,7 +66,7 @@ def read_example(task: GlueTask, line: Line) -> tuple[list[str], int]:
     )
 
 
-def as_item(task: GlueTask, line: Line) -> Item:
+def as_item(task: GlueTask, line: ItemLine) -> Item:
     texts, _ = read_example(task, line)
     used = ["label", *(name for template in task.templates for name in _fields_of(template))]
     return Item.of({f"text_{n}": text for n, text in enumerate(texts, 1)}, line.without(used))
@@ -78,7 +78,7 @@ def _fields_of(template: str) -> list[str]:
 
 def encode_items(
     model: Classifying,
-    lines: Sequence[Line],
+    lines: Sequence[ItemLine],
     examples: Sequence[tuple[list[str], int]],
     length: int,
 ) -> list[EncodedItem]:

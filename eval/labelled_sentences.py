@@ -9,7 +9,7 @@ from etils import epath
 from structgen import tables
 from structgen.corpora.sources import plain_name
 from structgen.errors import InputError
-from structgen.eval.suite_files import Line
+from structgen.eval.suite_files import ItemLine
 
 _WORDS = {
     **dict.fromkeys(("good", "grammatical", "gram", "acceptable", "correct", "ok", "\u2713"), True),
@@ -26,11 +26,13 @@ _CLAMS_END = " <eos>"  # Its script can add this, for an LSTM that has such a wo
 _SHARED = ("subtask", "context", "prefix")
 
 
-def read_unheaded(path: epath.Path, sheets: Sequence[tables.Sheet]) -> list[Line]:
+def read_unheaded(path: epath.Path, sheets: Sequence[tables.Sheet]) -> list[ItemLine]:
     """The rows of a table that names no column, if its content shows which is the label."""
     if plain_name(path) == _CLIMP_LINES:
         rows = enumerate(tables.read(path, (), needs_header=False).rows, 1)
-        return [Line(path, row.line, {"sentence": row.cells[0], "label": n % 2}) for n, row in rows]
+        return [
+            ItemLine(path, row.line, {"sentence": row.cells[0], "label": n % 2}) for n, row in rows
+        ]
     head = [row.cells for row in tables.likeliest(sheets).head if row.filled > 1]
     if not (places := (3, 4) if head[:1] == [_CLIMP_HEADER] else _sentence_and_label(head)):
         return []
@@ -39,7 +41,7 @@ def read_unheaded(path: epath.Path, sheets: Sequence[tables.Sheet]) -> list[Line
         text, label = (row.cells[at] for at in places)
         if row.cells != _CLIMP_HEADER:
             fields = {"sentence": text.removesuffix(_CLAMS_END), "label": label}
-            lines.append(Line(path, row.line, fields))
+            lines.append(ItemLine(path, row.line, fields))
     return lines
 
 
@@ -53,7 +55,7 @@ def _sentence_and_label(head: Sequence[Sequence[str]]) -> tuple[int, int] | None
     return None
 
 
-def paired(lines: Sequence[Line]) -> list[Line]:
+def paired(lines: Sequence[ItemLine]) -> list[ItemLine]:
     """A line for each bad sentence, with the good one of its item."""
     if {str(line.fields.get("label")) for line in lines} == {"", "*"}:  # As linguists judge.
         lines = [line.with_fields({"label": not line.fields["label"]}) for line in lines]
@@ -68,7 +70,7 @@ def paired(lines: Sequence[Line]) -> list[Line]:
     return [_joined(good, bad, sided) for good, bad in pairs]
 
 
-def _joined(good: Line, bad: Line, sided: Collection[str]) -> Line:
+def _joined(good: ItemLine, bad: ItemLine, sided: Collection[str]) -> ItemLine:
     """A further column that is `sided` may differ between the sentences, and so is kept twice."""
     fields = {role: good.fields[role] for role in _SHARED if role in good.fields}
     fields |= {"good": good.text("sentence"), "bad": bad.text("sentence")}
@@ -77,10 +79,10 @@ def _joined(good: Line, bad: Line, sided: Collection[str]) -> Line:
         for side, line in (("good", good), ("bad", bad))
         for name, cell in line.further.items()
     }
-    return Line(bad.path, bad.number, fields, further)
+    return ItemLine(bad.path, bad.number, fields, further)
 
 
-def _is_good(line: Line) -> bool:
+def _is_good(line: ItemLine) -> bool:
     # That condition 1 is the good one is no convention.
     role, known = ("label", _LABELS) if "label" in line.fields else ("condition", _WORDS)
     if (label := str(line.value(role)).lower()) not in known:
@@ -91,7 +93,7 @@ def _is_good(line: Line) -> bool:
     return known[label]
 
 
-def _by_column(lines: Sequence[Line]) -> list[list[Line]]:
+def _by_column(lines: Sequence[ItemLine]) -> list[list[ItemLine]]:
     items = collections.defaultdict(list)
     for line in lines:
         if line.fields.get("item") in ("", None):
@@ -100,12 +102,12 @@ def _by_column(lines: Sequence[Line]) -> list[list[Line]]:
     return list(items.values())
 
 
-def _by_order(lines: Sequence[Line]) -> list[list[Line]]:
+def _by_order(lines: Sequence[ItemLine]) -> list[list[ItemLine]]:
     """Two rows at a time; or else each good sentence and the bad ones under it, as in CLAMS."""
     labels = list(map(_is_good, lines))
     if [not label for label in labels[::2]] == labels[1::2]:
         return [list(lines[at : at + 2]) for at in range(0, len(lines), 2)]
-    items: list[list[Line]] = []
+    items: list[list[ItemLine]] = []
     for line, is_good in zip(lines, labels, strict=True):
         if is_good or not items:
             items.append([])
@@ -113,7 +115,7 @@ def _by_order(lines: Sequence[Line]) -> list[list[Line]]:
     return items
 
 
-def _pairs_of(item: Sequence[Line]) -> list[tuple[Line, Line]]:
+def _pairs_of(item: Sequence[ItemLine]) -> list[tuple[ItemLine, ItemLine]]:
     good, bad = ([line for line in item if _is_good(line) is side] for side in (True, False))
     if len(good) != 1 or not bad:
         raise InputError(

@@ -7,9 +7,9 @@ import numpy as np
 from structgen.errors import InputError
 from structgen.inference.language_model import (
     Causal,
+    EncodedSentence,
     Generative,
     LanguageModel,
-    Sentence,
     SentenceRule,
 )
 from structgen.inference.network_models import ready_to_run
@@ -51,7 +51,7 @@ def _suited(model: LanguageModel) -> str:
     return f"These suites do suit it: {pairs}preference, tree-projection, and any task."
 
 
-def encode_checked(rule: SentenceRule, context: str, text: str, place: str) -> Sentence:
+def encode_checked(rule: SentenceRule, context: str, text: str, place: str) -> EncodedSentence:
     rule.vocabulary.check_words(f"{context} {text}", place)
     sentence = rule.encode(context, text)
     if not (text.strip() and sentence.tokens):
@@ -65,8 +65,8 @@ def encode_checked(rule: SentenceRule, context: str, text: str, place: str) -> S
 
 
 def token_scores(
-    model: LanguageModel, rule: SentenceRule, sentences: Sequence[Sentence]
-) -> dict[Sentence, np.ndarray]:
+    model: LanguageModel, rule: SentenceRule, sentences: Sequence[EncodedSentence]
+) -> dict[EncodedSentence, np.ndarray]:
     """The log-probability of each of a sentence's tokens. Equal sentences are scored once."""
     distinct = list(dict.fromkeys(sentences))
     scores = iter(model.log_probabilities([row for s in distinct for row in rule.rows(s)]))

@@ -17,10 +17,10 @@ from structgen.eval.audit import own_name
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.items import Item
 from structgen.eval.likelihood import encode_checked, rule_for, token_scores
-from structgen.eval.suite_files import BLIMP_OF_2023, PAIR_SUITES, Line, Pair, PairSuite
+from structgen.eval.suite_files import BLIMP_OF_2023, PAIR_SUITES, ItemLine, Pair, PairSuite
 from structgen.eval.unknowns import Encoded
 from structgen.eval.writing import Writer
-from structgen.inference.language_model import Causal, LanguageModel, Sentence
+from structgen.inference.language_model import Causal, EncodedSentence, LanguageModel
 
 _WINNING = (
     "The good sentence must score strictly higher. Equal scores tie, and so does a pair whose"
@@ -42,8 +42,8 @@ class Located(NamedTuple):
 
 
 class _Prepared(NamedTuple):
-    line: Line
-    sentences: tuple[Sentence, ...]  # The good one and the bad one.
+    line: ItemLine
+    sentences: tuple[EncodedSentence, ...]  # The good one and the bad one.
     encoded: tuple[Encoded, ...]
     unseen: str | None  # A key of `_UNSEEN`.
 
@@ -204,7 +204,7 @@ def outcome(good: np.ndarray, bad: np.ndarray) -> str:
     return "correct" if margin > 0 else "wrong"
 
 
-def _pair(line: Line, suite: PairSuite) -> Pair:
+def _pair(line: ItemLine, suite: PairSuite) -> Pair:
     context = line.text(suite.context_field) if suite.context_field else ""
     further = line.without(filter(None, [suite.context_field, suite.good_field, suite.bad_field]))
     good, bad = line.text(suite.good_field), line.text(suite.bad_field)

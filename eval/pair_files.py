@@ -13,7 +13,7 @@ from structgen import files, tables
 from structgen.corpora.sources import plain_name
 from structgen.errors import InputError
 from structgen.eval import labelled_sentences, suite_files
-from structgen.eval.suite_files import Line, Pair
+from structgen.eval.suite_files import ItemLine, Pair
 from structgen.tables import Choice, Column, Sheet, columns
 
 logger = logging.getLogger(__name__)
@@ -121,7 +121,7 @@ def _sheets(path: epath.Path) -> list[Sheet]:
     return sheets
 
 
-def _read_json(path: epath.Path, layouts: Sequence[Layout], chosen: Choice) -> list[Line]:
+def _read_json(path: epath.Path, layouts: Sequence[Layout], chosen: Choice) -> list[ItemLine]:
     """Each line, with its fields under the names of their roles."""
     lines, known = [], dict[tuple[str, ...], dict[str, str]]()
     for line in suite_files.read_items(path):
@@ -129,11 +129,11 @@ def _read_json(path: epath.Path, layouts: Sequence[Layout], chosen: Choice) -> l
             known[names] = _fields_by_role(line, layouts, chosen)
         by_role = {role: line.fields[name] for role, name in known[names].items()}
         used = [name for role, name in known[names].items() if role in _ROLES_OF_OURS]
-        lines.append(Line(path, line.number, by_role, tables.further_fields(line.fields, used)))
+        lines.append(ItemLine(path, line.number, by_role, tables.further_fields(line.fields, used)))
     return lines
 
 
-def _fields_by_role(line: Line, layouts: Sequence[Layout], chosen: Choice) -> dict[str, str]:
+def _fields_by_role(line: ItemLine, layouts: Sequence[Layout], chosen: Choice) -> dict[str, str]:
     names = list(line.fields)
     for layout in layouts:
         needed = {column.name for column in layout if column.required} | set(chosen)
@@ -147,7 +147,7 @@ def _fields_by_role(line: Line, layouts: Sequence[Layout], chosen: Choice) -> di
 
 def _read_table(
     path: epath.Path, sheets: Sequence[Sheet], layouts: Sequence[Layout], chosen: Choice
-) -> list[Line]:
+) -> list[ItemLine]:
     """Each row, with its cells under the names of their roles."""
     layout = next((each for each in layouts if tables.find_header(sheets, each, chosen)), None)
     if not (layout or chosen):
@@ -166,7 +166,7 @@ def _read_table(
     used = [at for role, at in table.positions.items() if role in _ROLES_OF_OURS]
     further = tables.further_columns(table.header.cells if table.header else (), table.width, used)
     return [
-        Line(path, row.line, _cells(row, table.positions), _cells(row, further))
+        ItemLine(path, row.line, _cells(row, table.positions), _cells(row, further))
         for row in table.rows
     ]
 
@@ -175,7 +175,7 @@ def _cells(row: tables.Row, positions: Mapping[str, int]) -> dict[str, str]:
     return {name: row.cells[at] for name, at in positions.items()}
 
 
-def _with_subtasks_filled(lines: Sequence[Line]) -> Iterator[Line]:
+def _with_subtasks_filled(lines: Sequence[ItemLine]) -> Iterator[ItemLine]:
     """A merged cell is saved as its text in the first of its rows, and blanks in the others."""
     names = [line.fields.get("subtask", "") for line in lines]
     is_repeated = any(name and name == below for name, below in itertools.pairwise(names))
@@ -195,7 +195,7 @@ def _with_subtasks_filled(lines: Sequence[Line]) -> Iterator[Line]:
         yield line.with_fields(filled)
 
 
-def _check_prefixes(lines: Sequence[Line]) -> None:
+def _check_prefixes(lines: Sequence[ItemLine]) -> None:
     for above, line in itertools.pairwise(lines):
         if line.fields.get("prefix") == "" and _prefix(above):
             raise InputError(
@@ -204,21 +204,21 @@ def _check_prefixes(lines: Sequence[Line]) -> None:
             )
 
 
-def _optional(line: Line, role: str) -> str:
+def _optional(line: ItemLine, role: str) -> str:
     if line.fields.get(role) in (None, *tables.NO_VALUE):
         return ""
     text = line.text(role, may_be_empty=True).strip()
     return "" if role != "subtask" and text in _DASHES else text
 
 
-def _subtask(line: Line, as_first: bool) -> str:
+def _subtask(line: ItemLine, as_first: bool) -> str:
     if isinstance(number := line.fields.get("subtask"), int | float):
         return str(number)
     name = _optional(line, "subtask")
     return name if as_first else " ".join(unicodedata.normalize("NFC", name).split())
 
 
-def _pair(line: Line) -> Pair:
+def _pair(line: ItemLine) -> Pair:
     for role in ("good", "bad"):
         if line.fields[role] in tables.NO_VALUE:
             raise InputError(f"{line.place}: {role} is {line.fields[role]}. Give it some text.")
@@ -234,7 +234,7 @@ def _fills(sentence: str, before: str, after: str) -> bool:
     return sentence.startswith(before) and sentence.endswith(after)
 
 
-def _prefix(line: Line) -> str:
+def _prefix(line: ItemLine) -> str:
     """Empty if the sentences begin with it already."""
     if not (prefix := _optional(line, "prefix")):
         return ""

@@ -2,13 +2,19 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from structgen.errors import InputError, unknown
 from structgen.eval.likelihood import rule_for
 from structgen.eval.writing import Writer
-from structgen.inference.language_model import Causal, LanguageModel, Sentence, SentenceRule
+from structgen.inference.language_model import (
+    Causal,
+    EncodedSentence,
+    LanguageModel,
+    SentenceRule,
+    TokenRow,
+)
 from structgen.inference.sentence_rules import LeftToRight
 from structgen.tokens.habits import CLITIC
 from structgen.tokens.vocabulary import Vocabulary
@@ -111,7 +117,21 @@ def scorer(model: LanguageModel, rule: PairRule, *, is_chosen: bool) -> Sentence
             f"{model.name} is a {model.title}, which scores a sentence word by word."
             " Drop --rule, which is for decoders."
         )
-    return rule_for(model)
+    return _WithoutGap(rule_for(model))
+
+
+class _WithoutGap:
+    """A model's own rule, which decides for itself what precedes a sentence."""
+
+    def __init__(self, rule: SentenceRule) -> None:
+        self.vocabulary, self.description = rule.vocabulary, rule.description
+        self.max_tokens, self._rule = rule.max_tokens, rule
+
+    def encode(self, context: str, text: str) -> EncodedSentence:
+        return self._rule.encode(context, text.removeprefix(" "))
+
+    def rows(self, sentence: EncodedSentence) -> Iterator[TokenRow]:
+        return self._rule.rows(sentence)
 
 
 class _ByRule(LeftToRight):
@@ -121,14 +141,14 @@ class _ByRule(LeftToRight):
         starts = {"start token": (vocabulary.start_id,), "end token": (vocabulary.eos_id,)}
         self._start = starts.get(rule.start, vocabulary.prefix)
 
-    def encode(self, context: str, text: str) -> Sentence:
+    def encode(self, context: str, text: str) -> EncodedSentence:
         if context and text.startswith(" "):
             return super().encode(context, text[1:])
         before, ids = self.vocabulary.encode([context, text])
         read = (*self.vocabulary.prefix, *before) if before else self._start
         if not read:
-            return Sentence(tuple(ids[:1]), (tuple(ids[1:]),))
-        return Sentence(read, (tuple(ids),))
+            return EncodedSentence(tuple(ids[:1]), (tuple(ids[1:]),))
+        return EncodedSentence(read, (tuple(ids),))
 
 
 def _is_unspaced(sentence: str) -> bool:

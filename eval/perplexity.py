@@ -13,7 +13,7 @@ from structgen.errors import InputError
 from structgen.eval import intervals, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.unknowns import Encoded
-from structgen.inference.language_model import Causal, LanguageModel, Row, Trainable
+from structgen.inference.language_model import Causal, LanguageModel, TokenRow, Trainable
 from structgen.mixtures.parts import PackedCorpus
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import CausalModeling, Packing
@@ -42,8 +42,8 @@ class Perplexity(Evaluator):
     def __init__(self, model: LanguageModel, request: Request) -> None:
         if not isinstance(model, Causal):
             raise InputError(
-                f"{model.name} is a {model.title}, which fills in spans and gives a text no"
-                " probability, so it has no perplexity. See the held-out loss of its run, or try"
+                f"{model.name} is a {model.title}, which does not predict a word from those before"
+                " it, so it has no perplexity. See the held-out loss of its run, or try"
                 " --suite blimp."
             )
         defaults, context = read_settings("language"), model.context
@@ -81,7 +81,7 @@ class Perplexity(Evaluator):
 
     def score(self, model: LanguageModel, subtask: str) -> Scored:
         blocks = self._blocks
-        rows = [Row(block[:-1], block[1:]) for block in blocks]
+        rows = [TokenRow(block[:-1], block[1:]) for block in blocks]
         losses = [-float(scores.sum(dtype=float)) for scores in model.log_probabilities(rows)]
         counts = [len(row.targets) for row in rows]
         loss = sum(losses) / sum(counts)

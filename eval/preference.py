@@ -20,7 +20,7 @@ from structgen.eval.minimal_pairs import outcome
 from structgen.eval.prompts import DEFAULT_SHOTS, Prompts, knows_a_task
 from structgen.eval.rival_outputs import SIX_FORMS
 from structgen.eval.task_measures import TaskMeasure, task_of
-from structgen.inference.language_model import Causal, LanguageModel, Sentence, Tokens
+from structgen.inference.language_model import Causal, EncodedSentence, LanguageModel, Tokens
 from structgen.tasks import Example, Task, is_generalization
 
 SIX_WAY = "six-way"
@@ -40,12 +40,14 @@ _LEFT_OUT = "Examples that one rule leaves as they are, or whose answer was trai
 class _Item(NamedTuple):
     example: Example
     outputs: tuple[str, ...]  # The right one comes first.
-    encoded: list[Sentence]
-    rivals: list[Sentence]  # The right one with other auxiliaries, as far as it takes to differ.
+    encoded: list[EncodedSentence]
+    rivals: list[
+        EncodedSentence
+    ]  # The right one with other auxiliaries, as far as it takes to differ.
 
 
 _Contest = tuple[Example, tuple[str, ...]]  # With its outputs.
-_Scores = Mapping[Sentence, np.ndarray]
+_Scores = Mapping[EncodedSentence, np.ndarray]
 
 
 class Preference(TaskMeasure):
@@ -168,9 +170,9 @@ class Preference(TaskMeasure):
             openings = [
                 answer[: _parting(answers[0], answer) + 1] for answer in answers[len(outputs) :]
             ]
-            whole = [Sentence(question, (answer,)) for answer in answers[: len(outputs)]]
+            whole = [EncodedSentence(question, (answer,)) for answer in answers[: len(outputs)]]
             items.append(
-                _Item(example, outputs, whole, [Sentence(question, (o,)) for o in openings])
+                _Item(example, outputs, whole, [EncodedSentence(question, (o,)) for o in openings])
             )
         return items
 
@@ -186,7 +188,7 @@ class Preference(TaskMeasure):
         if self._prompts is None:
             sentences = [sentence for item in items for sentence in item.encoded]
             return likelihood.token_scores(model, self._alone, sentences)
-        scores: dict[Sentence, np.ndarray] = {}
+        scores: dict[EncodedSentence, np.ndarray] = {}
         for tag in self._prompts.openings:
             of_tag = (s for i in items if i.example.tag == tag for s in (*i.encoded, *i.rivals))
             if sentences := list(dict.fromkeys(of_tag)):
@@ -233,7 +235,7 @@ class Preference(TaskMeasure):
 def _check_shots(model: LanguageModel, request: Request) -> None:
     if request.shots and not isinstance(model, Causal):
         raise InputError(
-            f"{model.name} has an encoder, and examples in a prompt suit only decoders, such as"
+            f"{model.name} is a {model.title}, and examples in a prompt suit only decoders, such as"
             " GPT-2, GPT-NeoX and Llama. Drop --shots, or give --shots 0 to show the source alone."
         )
     if request.seed is not None and not request.shots:
@@ -307,7 +309,7 @@ def _parting(right: Tokens, other: Tokens) -> int:
     return next((at for at, (a, b) in both if a != b), min(len(right), len(other)) - 1)
 
 
-def _wins_at_parting(right: Sentence, other: Sentence, scores: _Scores) -> bool:
+def _wins_at_parting(right: EncodedSentence, other: EncodedSentence, scores: _Scores) -> bool:
     """Both tokens follow the same text, so neither length nor a word within a word matters."""
     at = _parting(right.tokens, other.tokens)
     return right.tokens[at] != other.tokens[at] and bool(scores[right][at] > scores[other][at])

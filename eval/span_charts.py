@@ -14,7 +14,7 @@ import numpy as np
 from structgen.inference.language_model import Causal, Layered, Piece
 
 
-class Tokenized(NamedTuple):
+class WordTokens(NamedTuple):
     """A sentence. The tokens before its first word and after its last are part of every span."""
 
     ids: np.ndarray
@@ -26,7 +26,7 @@ class Tokenized(NamedTuple):
         return np.r_[: at[0], at[first] : at[stop], at[-1] : len(self.ids)]
 
 
-def charts(model: Layered, sentences: Sequence[Tokenized], threshold: int) -> Iterator[np.ndarray]:
+def charts(model: Layered, sentences: Sequence[WordTokens], threshold: int) -> Iterator[np.ndarray]:
     """For each sentence, at [first, stop], the cosine of a span's vectors in and out of context.
 
     A vector is the sum of the span's last states. Layers from `threshold` on see only the span.
@@ -47,7 +47,7 @@ def charts(model: Layered, sentences: Sequence[Tokenized], threshold: int) -> It
         yield _chart(sentence.bounds, read)
 
 
-def _passes(sentence: Tokenized, is_causal: bool) -> list[tuple[int, int]]:
+def _passes(sentence: WordTokens, is_causal: bool) -> list[tuple[int, int]]:
     """The spans that have to be read."""
     words = len(sentence.bounds) - 1
     spans = itertools.combinations(range(words + 1), 2)

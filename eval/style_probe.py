@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from structgen.eval import likelihood
 from structgen.eval.style import FEW_CAPITALS, Style
-from structgen.inference.language_model import LanguageModel, Sentence
+from structgen.inference.language_model import EncodedSentence, LanguageModel
 from structgen.tokens.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -79,6 +79,6 @@ class _Probe:
             before, whole = vocabulary.encode([context, context + ending])
             if whole[: len(before)] == before and len(whole) > len(before):
                 read = (*vocabulary.prefix, *before)
-                sentences.append(Sentence(read, (tuple(whole[len(before) :]),)))
+                sentences.append(EncodedSentence(read, (tuple(whole[len(before) :]),)))
         scores = likelihood.token_scores(self._model, self._rule, sentences)
         return sum(math.exp(math.fsum(of_tokens)) for of_tokens in scores.values())

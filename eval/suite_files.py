@@ -335,7 +335,7 @@ def has_standard_size(items: int, expected: int, publisher: str = _BABYLM) -> bo
 
 
 @dataclasses.dataclass(frozen=True)
-class Line:
+class ItemLine:
     path: epath.Path
     number: int
     fields: dict[str, Any]
@@ -377,7 +377,7 @@ class Line:
 
 
 class Pair(NamedTuple):
-    line: Line  # Where it is.
+    line: ItemLine  # Where it is.
     context: str
     good: str
     bad: str
@@ -392,7 +392,7 @@ class Pair(NamedTuple):
         return Item.of(text, further)
 
 
-def read_items(path: epath.Path) -> list[Line]:
+def read_items(path: epath.Path) -> list[ItemLine]:
     filled = [(number, text) for number, text in read_bounded(path) if text.strip()]
     filled = [(number, text) for number, text in filled if not text.startswith("```")]
     if not filled:
@@ -405,4 +405,4 @@ def read_items(path: epath.Path) -> list[Line]:
             f"{path}:{number}: is plain text or a table, as Zorro's files are (a bad line, then"
             f" a good one). Use --suite zorro, or --suite pairs for a table. {_FORMAT}"
         )
-    return [Line(path, n, files.parse_json_object(text, f"{path}:{n}")) for n, text in filled]
+    return [ItemLine(path, n, files.parse_json_object(text, f"{path}:{n}")) for n, text in filled]

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from structgen.eval.likelihood import encode_checked, token_scores
-from structgen.inference.language_model import LanguageModel, Sentence
+from structgen.inference.language_model import EncodedSentence, LanguageModel
 from structgen.inference.sentence_rules import LeftToRight
 
 
 class Divided(NamedTuple):
     """A sentence, tokenized whole, and how its tokens fall into its parts."""
 
-    sentence: Sentence
+    sentence: EncodedSentence
     sizes: tuple[int, ...]  # In tokens, for each part.
 
     def split(self, of_tokens: Sequence[float]) -> list[Sequence[float]]:

@@ -13,7 +13,7 @@ from structgen.errors import InputError
 from structgen.eval import editions, evaluator, intervals, unknowns
 from structgen.eval.evaluator import Record, Request, Scored
 from structgen.eval.items import Item, of_examples
-from structgen.eval.span_charts import Tokenized, charts
+from structgen.eval.span_charts import WordTokens, charts
 from structgen.eval.task_measures import TaskMeasure, task_of
 from structgen.inference.language_model import LanguageModel, Layered
 from structgen.inference.sentence_rules import space_before_word
@@ -35,9 +35,9 @@ _STOPS = (".", "?", "!")
 Spans = set[tuple[int, int]]  # The first word of each phrase, and the one after its last.
 
 
-class _Sentence(NamedTuple):
+class _ParsedSentence(NamedTuple):
     words: list[str]
-    tokens: Tokenized
+    tokens: WordTokens
     gold: Spans | None
 
 
@@ -158,7 +158,7 @@ def bracketed(words: Sequence[str], phrases: Spans) -> str:
     return " ".join(shown)
 
 
-def _against_gold(sentences: Sequence[_Sentence], phrases: Sequence[Spans]) -> Record:
+def _against_gold(sentences: Sequence[_ParsedSentence], phrases: Sequence[Spans]) -> Record:
     parsed = [(s, projected) for s, projected in zip(sentences, phrases, strict=True) if s.gold]
     if not parsed:
         return {"with_trees": 0}
@@ -180,7 +180,7 @@ def _pooled_f1(projected: Sequence[Spans], gold: Sequence[Spans]) -> float:
     )
 
 
-def _read(examples: Sequence[Example], task: Task, model: Layered) -> list[_Sentence]:
+def _read(examples: Sequence[Example], task: Task, model: Layered) -> list[_ParsedSentence]:
     vocabulary = model.vocabulary
     texts = [_words(example.source) for example in examples]
     for example, words in zip(examples, texts, strict=True):
@@ -201,8 +201,8 @@ def _read(examples: Sequence[Example], task: Task, model: Layered) -> list[_Sent
                 f" room for {room:,} with this model. Nothing is cut: shorten or remove it."
             )
         gold, length = spans_of(tree) if (tree := task.tree(example)) else (None, 0)
-        tokens = Tokenized(ids, list(itertools.accumulate(map(len, parts[:-1]))))
-        sentences.append(_Sentence(words, tokens, gold if length == len(words) else None))
+        tokens = WordTokens(ids, list(itertools.accumulate(map(len, parts[:-1]))))
+        sentences.append(_ParsedSentence(words, tokens, gold if length == len(words) else None))
     return sentences
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from structgen.errors import InputError, unknown
-from structgen.eval.stimuli.texts import Text
+from structgen.eval.stimuli.texts import Stimulus
 from structgen.eval.word_surprisal import Tokenized
 from structgen.inference.language_model import Layered, Tokens
 
@@ -61,7 +61,7 @@ def chosen_layers(model: Layered, wanted: int | Sequence[int] | None) -> list[in
 
 def word_states(
     model: Layered,
-    texts: Sequence[Text],
+    texts: Sequence[Stimulus],
     tokenized: Sequence[Tokenized],
     pooling: Pooling,
     layers: list[int],
@@ -104,7 +104,7 @@ def _pooled(states: np.ndarray, edges: np.ndarray, pooling: Pooling) -> np.ndarr
     return vectors
 
 
-def _warn_of_flagged(texts: Sequence[Text], tokenized: Sequence[Tokenized]) -> None:
+def _warn_of_flagged(texts: Sequence[Stimulus], tokenized: Sequence[Tokenized]) -> None:
     flagged = [
         (part, flag)
         for text, tokens in zip(texts, tokenized, strict=True)

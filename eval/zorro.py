@@ -6,7 +6,7 @@ from structgen.errors import InputError
 from structgen.eval import evaluator, suite_files
 from structgen.eval.evaluator import Request
 from structgen.eval.minimal_pairs import Located, MinimalPairs
-from structgen.eval.suite_files import Line, Pair, PairSuite
+from structgen.eval.suite_files import ItemLine, Pair, PairSuite
 from structgen.tasks.examples import read_bounded
 
 _PARADIGMS = {
@@ -68,6 +68,6 @@ def _read_pairs(path: epath.Path) -> list[Pair]:
             f" restore the missing line. {_FORMAT}"
         )
     return [
-        Pair(Line(path, number, {}), "", good, bad)
+        Pair(ItemLine(path, number, {}), "", good, bad)
         for (number, bad), (_, good) in zip(lines[::2], lines[1::2], strict=True)
     ]

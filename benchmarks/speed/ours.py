@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.speed.work import WITNESSED_SEQUENCES, Done, Turn, Work
 from structgen.inference.generation import generate
-from structgen.inference.language_model import Row
+from structgen.inference.language_model import TokenRow
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 from structgen.models.layers import PRECISION
@@ -64,7 +64,7 @@ def decode(work: Work) -> Turn:
 
 def score(work: Work) -> Turn:
     runner = ready_to_run(load_model(work.model))
-    rows = [Row(ids[:-1], ids[1:]) for ids in work.sequences]
+    rows = [TokenRow(ids[:-1], ids[1:]) for ids in work.sequences]
 
     def turn(_: int) -> Done:
         sums = [scores.sum() for scores in runner.log_probabilities(rows)]

@@ -14,14 +14,14 @@ from structgen.eval.stimuli.grouping import group
 from structgen.eval.stimuli.layouts import SentenceRows, WordRows, find_layout, with_likely_header
 from structgen.eval.stimuli.results import unguarded
 from structgen.eval.stimuli.sources import read_source
-from structgen.eval.stimuli.texts import Cutter, Entry, Stimuli, Text
+from structgen.eval.stimuli.texts import Cutter, Stimuli, Stimulus, StimulusRow
 
 logger = logging.getLogger(__name__)
 
 
 def from_sentences(sentences: Mapping[str, str], cutter: Cutter) -> Stimuli:
     """`sentences` are by their places."""
-    texts = [Text(cutter.sentence(text, place), place) for place, text in sentences.items()]
+    texts = [Stimulus(cutter.sentence(text, place), place) for place, text in sentences.items()]
     for text in texts:
         if not text.parts:
             raise InputError(f"{text.place}: is empty. Give it some words.")
@@ -69,8 +69,8 @@ def _from_sentence_rows(columns: Columns, layout: SentenceRows, cutter: Cutter) 
             )
         of_cells = cutter.cells(filled, [place] * len(cells), by_word=not layout.are_regions)
         parts = [part for each in of_cells for part in each if part.text or layout.are_regions]
-        texts.append(Text(parts, place))
-        entries.append(Entry(row.cells, index, range(len(parts))))
+        texts.append(Stimulus(parts, place))
+        entries.append(StimulusRow(row.cells, index, range(len(parts))))
     logger.info(f"Scoring each row's {columns.shown(layout.columns)} as a text by itself.")
     return Stimuli(texts, columns.names, entries)
 
@@ -84,15 +84,15 @@ def _from_word_rows(columns: Columns, word: int, cutter: Cutter) -> Stimuli:
                 " value. Write the word, or leave the cell empty if nothing was read there."
             )
     item, position, groups = group(columns, word)
-    texts, entries = list[Text](), dict[int, Entry]()
+    texts, entries = list[Stimulus](), dict[int, StimulusRow]()
     for slots in groups:
         firsts = [slot[0] for slot in slots]
         of_cells = cutter.cells([words[row] for row in firsts], list(map(columns.place, firsts)))
         spans = itertools.pairwise(itertools.accumulate(map(len, of_cells), initial=0))
         for slot, span in zip(slots, spans, strict=True):
-            entries |= {row: Entry(rows[row].cells, len(texts), range(*span)) for row in slot}
+            entries |= {row: StimulusRow(rows[row].cells, len(texts), range(*span)) for row in slot}
         label = ", ".join(f"{columns.names[c]} {columns.cells[c][firsts[0]]}" for c in item)
-        texts.append(Text(list(itertools.chain(*of_cells)), columns.place(firsts[0]), label))
+        texts.append(Stimulus(list(itertools.chain(*of_cells)), columns.place(firsts[0]), label))
     by_item = f" by {columns.shown(item)}" if item else ""
     logger.info(
         f"Joined the rows of {columns.shown([word])} into {len(texts):,}"
@@ -153,7 +153,7 @@ def _looked_up(
     columns: Columns, sentences: Sequence[str], indices: Sequence[int], cutter: Cutter
 ) -> Stimuli:
     as_spaced = Cutter(cutter.split_punctuation, cutter.boundary, join_with=" ")
-    texts: list[Text] = []
+    texts: list[Stimulus] = []
     edges: dict[str, tuple[int, list[int]]] = {}  # A sentence's text, and its words' first parts.
     entries = []
     for row, (sentence, index) in enumerate(zip(sentences, indices, strict=True)):
@@ -161,8 +161,8 @@ def _looked_up(
             words, place = sentence.split(), columns.place(row)
             of_words = as_spaced.cells(words, [place] * len(words))
             edges[sentence] = len(texts), [0, *itertools.accumulate(map(len, of_words))]
-            texts.append(Text(list(itertools.chain(*of_words)), place))
+            texts.append(Stimulus(list(itertools.chain(*of_words)), place))
         text, starts = edges[sentence]
         parts = range(starts[index], starts[index + 1])
-        entries.append(Entry(columns.table.rows[row].cells, text, parts))
+        entries.append(StimulusRow(columns.table.rows[row].cells, text, parts))
     return Stimuli(texts, columns.names, entries, has_word_rows=True)

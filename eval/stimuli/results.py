@@ -6,10 +6,10 @@ import types
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from structgen.eval.stimuli.texts import Entry, Stimuli
+from structgen.eval.stimuli.texts import Stimuli, StimulusRow
 
 Cell = str | int | float | None
-Scored = Mapping[str, Any]  # An entry of the results' "sentences".
+ScoredText = Mapping[str, Any]  # An entry of the results' "sentences".
 
 _OUR_PREFIX = "structgen_"
 # Neither a number nor a bare dash can do anything in a spreadsheet. Apostrophes that stand before
@@ -36,10 +36,10 @@ class Results(NamedTuple):
         return "".join(line.removesuffix("\r\n") + "\n" for line in lines).encode()
 
 
-def tabulate(stimuli: Stimuli, by_step: Mapping[int | None, Sequence[Scored]]) -> Results:
+def tabulate(stimuli: Stimuli, by_step: Mapping[int | None, Sequence[ScoredText]]) -> Results:
     """A row for each part. `by_step` has the key None where no checkpoints were asked for."""
     entries = stimuli.entries or [
-        Entry((), index, range(len(text.parts))) for index, text in enumerate(stimuli.texts)
+        StimulusRow((), index, range(len(text.parts))) for index, text in enumerate(stimuli.texts)
     ]
     if not stimuli.entries:
         about = ["sentence", "position", "word"]
@@ -59,7 +59,7 @@ def tabulate(stimuli: Stimuli, by_step: Mapping[int | None, Sequence[Scored]]) -
 
 
 def _parts(
-    entries: Iterable[Entry], sentences: Sequence[Scored]
+    entries: Iterable[StimulusRow], sentences: Sequence[ScoredText]
 ) -> Iterator[tuple[Sequence[str], dict[str, Cell]]]:
     for number, entry in enumerate(entries, 1):
         scored = sentences[entry.text]

@@ -5,8 +5,8 @@ import logging
 from collections.abc import Sequence
 
 from structgen.errors import InputError
-from structgen.eval.stimuli.results import Scored
-from structgen.eval.stimuli.texts import Text
+from structgen.eval.stimuli.results import ScoredText
+from structgen.eval.stimuli.texts import Stimulus
 from structgen.eval.word_surprisal import Flag, Tokenized, surprisals, tokenize
 from structgen.eval.writing import Writer
 from structgen.inference.language_model import Causal
@@ -32,7 +32,7 @@ def window_size(model: Causal, window: int | None) -> int:
 
 
 def read(
-    vocabulary: Vocabulary, texts: Sequence[Text], writer: Writer, space_first: bool
+    vocabulary: Vocabulary, texts: Sequence[Stimulus], writer: Writer, space_first: bool
 ) -> list[Tokenized]:
     written = [writer.write(text.spelling, text.place) for text in texts]
     tokenized = tokenize(vocabulary, written, [text.place for text in texts], space_first)
@@ -41,7 +41,7 @@ def read(
     return tokenized
 
 
-def warn_of_limits(texts: Sequence[Text], tokenized: Sequence[Tokenized], window: int) -> None:
+def warn_of_limits(texts: Sequence[Stimulus], tokenized: Sequence[Tokenized], window: int) -> None:
     """Of texts that are longer than the window, and of parts that get no surprisal."""
     if any(len(text.ids) > window for text in tokenized):
         logger.info(f"Long texts are read in windows of {window:,} tokens, which overlap by half.")
@@ -59,8 +59,8 @@ def warn_of_limits(texts: Sequence[Text], tokenized: Sequence[Tokenized], window
 
 
 def score(
-    model: Causal, texts: Sequence[Text], tokenized: Sequence[Tokenized], window: int
-) -> list[Scored]:
+    model: Causal, texts: Sequence[Stimulus], tokenized: Sequence[Tokenized], window: int
+) -> list[ScoredText]:
     scores = surprisals(model, tokenized, window) if texts else []
     return [
         {

@@ -30,19 +30,19 @@ _LABELLED = (
 )
 
 
-class Line(NamedTuple):
+class NumberedLine(NamedTuple):
     number: int
     text: str
 
 
 def read_source(
     path: files.PathLike, chosen: Chosen, boundary: str | None, plain: bool
-) -> Table | list[Line]:
+) -> Table | list[NumberedLine]:
     name, content = str(path), tables.content_of(path)
     if content[:4] in tables.SIGNATURES:
         return _from_cells(name, content, chosen)
     decoded = files.decode_lines(io.BytesIO(content), name)
-    lines = [Line(number, text) for number, text in decoded if text.strip()]
+    lines = [NumberedLine(number, text) for number, text in decoded if text.strip()]
     if plain or not lines:
         return lines
     _refuse_script(name, lines)
@@ -73,7 +73,7 @@ def _or_plain() -> Iterator[None]:
         raise InputError(f"{error} {PLAIN_REMEDY}") from None
 
 
-def _header_at(lines: Sequence[Line]) -> int | None:
+def _header_at(lines: Sequence[NumberedLine]) -> int | None:
     """Under a title, one name alone is a header only after a blank line. It may be a word."""
     for index, (number, text) in enumerate(lines[:_HEADER_WITHIN]):
         is_set_apart = not index or lines[index - 1].number < number - 1
@@ -88,7 +88,7 @@ def _from_cells(name: str, content: bytes, chosen: Chosen) -> Table:
     return tables.read(name, wanted, picked, needs_header=False, remedy=remedy, content=content)
 
 
-def _refuse_script(name: str, lines: Sequence[Line]) -> None:
+def _refuse_script(name: str, lines: Sequence[NumberedLine]) -> None:
     for number, text in lines[:_HEAD_LINES]:
         if _SCRIPT.match(text):
             raise InputError(
@@ -115,7 +115,7 @@ def _is_saved_column(name: str, head: Sequence[str]) -> bool:
     return extension(name) in tables.EXTENSIONS and (has_quotes or head[0] == "0")
 
 
-def _refuse_labelled(name: str, lines: Sequence[Line]) -> None:
+def _refuse_labelled(name: str, lines: Sequence[NumberedLine]) -> None:
     """A number or a label beside each sentence would be scored as one of its words."""
     # The first line may be a header.
     for body in (lines[:_HEAD_LINES], lines[1:_HEAD_LINES]):
@@ -132,7 +132,7 @@ def _refuse_labelled(name: str, lines: Sequence[Line]) -> None:
             )
 
 
-def _from_json(name: str, lines: Sequence[Line]) -> Table:
+def _from_json(name: str, lines: Sequence[NumberedLine]) -> Table:
     """An object on each line, or one list of them. Its keys are the columns."""
     if lines[0].text.lstrip().startswith("["):
         whole = "\n".join(line.text for line in lines)

@@ -24,7 +24,7 @@ _READ_AS_WORDS = "%&@#/\\_*\u00a7"  # Unicode has them as punctuation.
 _WITHIN_WORDS = frozenset("'\u2019-\u2010\u2011.,:\u00b7")
 
 
-class Part(NamedTuple):
+class TextPart(NamedTuple):
     """A word, a region or a mark of punctuation."""
 
     text: str  # As the user wrote it.
@@ -32,8 +32,8 @@ class Part(NamedTuple):
     place: str
 
 
-class Text(NamedTuple):
-    parts: Sequence[Part]
+class Stimulus(NamedTuple):
+    parts: Sequence[TextPart]
     place: str
     label: str = ""  # What tells it from the other texts of a table of words.
 
@@ -43,7 +43,7 @@ class Text(NamedTuple):
         return [f" {part.text}" if part.follows_space else part.text for part in self.parts]
 
 
-class Entry(NamedTuple):
+class StimulusRow(NamedTuple):
     """A row of the user's table, and the parts of a text that it stands for."""
 
     cells: Sequence[str]
@@ -53,9 +53,9 @@ class Entry(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Stimuli:
-    texts: Sequence[Text]
+    texts: Sequence[Stimulus]
     header: Sequence[str] = ()  # Only a table has one, and entries.
-    entries: Sequence[Entry] = ()
+    entries: Sequence[StimulusRow] = ()
     has_word_rows: bool = False
 
 
@@ -73,34 +73,34 @@ class Cutter:
         if self.join_with not in (None, "", " "):
             raise InputError(f"--join-with takes ' ' or '', and not {self.join_with!r}.")
 
-    def sentence(self, text: str, place: str) -> list[Part]:
+    def sentence(self, text: str, place: str) -> list[TextPart]:
         """Its words, or else what stands between the marks of `boundary`."""
         pieces = text.split(self.boundary) if self.boundary else re.findall(r"\s*\S+", text)
         return self._parts(pieces, place)
 
     def cells(
         self, cells: Sequence[str], places: Sequence[str], *, by_word: bool = False
-    ) -> list[list[Part]]:
+    ) -> list[list[TextPart]]:
         """The parts of each of the cells that spell a text. An empty cell is an empty part."""
         parts = []
         for cell, space, place in zip(cells, self._spaces(cells), places, strict=True):
             if by_word:
-                first, *others = self.sentence(cell, place) or [Part("", False, place)]
+                first, *others = self.sentence(cell, place) or [TextPart("", False, place)]
             else:
                 pieces = cell.split(self.boundary) if self.boundary else [cell]
-                first, *others = self._parts(pieces, place) or [Part("", False, place)]
+                first, *others = self._parts(pieces, place) or [TextPart("", False, place)]
             parts.append([first._replace(follows_space=space), *others])
         return parts
 
-    def _parts(self, pieces: Iterable[str], place: str) -> list[Part]:
+    def _parts(self, pieces: Iterable[str], place: str) -> list[TextPart]:
         if self.split_punctuation:
             pieces = itertools.chain.from_iterable(map(_around_punctuation, pieces))
-        parts: list[Part] = []
+        parts: list[TextPart] = []
         is_after_space = False
         for piece in filter(None, pieces):
             if words := piece.split():
                 follows_space = bool(parts) and (is_after_space or piece[0].isspace())
-                parts.append(Part(" ".join(words), follows_space, place))
+                parts.append(TextPart(" ".join(words), follows_space, place))
             is_after_space = piece[-1].isspace()
         return parts
 

@@ -8,7 +8,7 @@ from jax.sharding import Mesh
 from rich.console import Console
 from rich.progress import track
 
-from structgen.inference.language_model import Row
+from structgen.inference.language_model import TokenRow
 from structgen.models.networks import Arrays, Network, Params
 from structgen.tokens import batches
 from structgen.training import sharding
@@ -58,7 +58,7 @@ def padded_size(size: int, limit: int | None = None) -> int:
 
 
 def in_batches(
-    rows: Sequence[Row], mesh: Mesh, max_length: int | None
+    rows: Sequence[TokenRow], mesh: Mesh, max_length: int | None
 ) -> Iterator[tuple[list[int], Arrays]]:
     """Rows of like length, as their indices and a batch on the devices that begins with them."""
     by_shape = collections.defaultdict(list)

@@ -16,7 +16,7 @@ from jax.sharding import Mesh
 
 from structgen.errors import TrainingError
 from structgen.inference import batching
-from structgen.inference.language_model import Labelled, Row
+from structgen.inference.language_model import Labelled, TokenRow
 from structgen.models import layers
 from structgen.models.architecture import Architecture
 from structgen.models.decoder import INITIAL_STD
@@ -62,7 +62,7 @@ class Fitted:
 
     def logits(self, items: Sequence[Labelled]) -> np.ndarray:
         """(items, classes)."""
-        rows = [Row(item.ids, [0]) for item in items]
+        rows = [TokenRow(item.ids, [0]) for item in items]
         logits = np.empty((len(items), self.classifier.classes), np.float32)
         longest = self.classifier.config.context
         for indices, batch in batching.in_batches(rows, self.mesh, longest):

@@ -21,14 +21,14 @@ Ids = Sequence[int] | np.ndarray
 Tokens = tuple[int, ...]
 
 
-class Row(NamedTuple):
+class TokenRow(NamedTuple):
     """What a model reads, and the tokens that it is then scored on."""
 
     inputs: Ids
     targets: Ids
 
 
-class Sentence(NamedTuple):
+class EncodedSentence(NamedTuple):
     context: Tokens  # Read, and not scored.
     spans: tuple[Tokens, ...]  # Each is scored by one row.
 
@@ -44,9 +44,9 @@ class SentenceRule(Protocol):
     description: str  # It is stored with scores, and only scores that agree on it are compared.
     max_tokens: int
 
-    def encode(self, context: str, text: str) -> Sentence: ...
+    def encode(self, context: str, text: str) -> EncodedSentence: ...
 
-    def rows(self, sentence: Sentence) -> Iterator[Row]:
+    def rows(self, sentence: EncodedSentence) -> Iterator[TokenRow]:
         """One for each span, whose targets end with that span."""
 
 
@@ -66,7 +66,7 @@ class LanguageModel(Provenance, Protocol):
     def sentence_rule(self, as_written: bool = False) -> SentenceRule | None:
         """None if it cannot score a sentence. One that is `as_written` gets no space before it."""
 
-    def log_probabilities(self, rows: Sequence[Row]) -> list[np.ndarray]:
+    def log_probabilities(self, rows: Sequence[TokenRow]) -> list[np.ndarray]:
         """The natural log-probability of each target of each row."""
 
 

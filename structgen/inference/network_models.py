@@ -7,7 +7,14 @@ from typing import cast
 import numpy as np
 
 from structgen.errors import InputError
-from structgen.inference import classification, generation, next_tokens, openings, scoring, states
+from structgen.inference import (
+    classification,
+    generation,
+    next_tokens,
+    prefix_cache,
+    scoring,
+    states,
+)
 from structgen.inference.batching import PlacedNetwork
 from structgen.inference.language_model import (
     Causal,
@@ -20,7 +27,7 @@ from structgen.inference.language_model import (
     Layered,
     Opening,
     Piece,
-    Row,
+    TokenRow,
     Tokens,
     Trainable,
 )
@@ -129,7 +136,7 @@ class DecoderModel(NetworkModel, Causal):
     def sentence_rule(self, as_written: bool = False) -> LeftToRight:
         return LeftToRight(self.vocabulary, self.context, as_written)
 
-    def log_probabilities(self, rows: Sequence[Row]) -> list[np.ndarray]:
+    def log_probabilities(self, rows: Sequence[TokenRow]) -> list[np.ndarray]:
         # Sentences share prefixes and leave padding; blocks of running text do neither.
         if rows and all(len(row.inputs) <= scoring.FOREST_WIDTH for row in rows):
             return scoring.in_forests(self.placed, rows)
@@ -141,7 +148,9 @@ class DecoderModel(NetworkModel, Causal):
     def log_probabilities_after(
         self, opening: Opening, pairs: Sequence[tuple[Tokens, Tokens]]
     ) -> list[np.ndarray]:
-        return _of_outputs(pairs, openings.log_probabilities(self.placed, opening, _joined(pairs)))
+        return _of_outputs(
+            pairs, prefix_cache.log_probabilities(self.placed, opening, _joined(pairs))
+        )
 
     def expectations(self, texts: Collection[Tokens], window: int) -> dict[Tokens, Expectations]:
         return next_tokens.expectations(
@@ -156,12 +165,12 @@ class DecoderModel(NetworkModel, Causal):
         stops: Collection[int],
         size: tuple[int, int],
     ) -> list[list[int]]:
-        return openings.complete(self.placed, opening, prompts, limits, stops, size)
+        return prefix_cache.complete(self.placed, opening, prompts, limits, stops, size)
 
 
-def _joined(pairs: Sequence[tuple[Tokens, Tokens]]) -> list[Row]:
+def _joined(pairs: Sequence[tuple[Tokens, Tokens]]) -> list[TokenRow]:
     lines = (prompt + output for prompt, output in pairs)
-    return [Row(line[:-1], line[1:]) for line in lines]
+    return [TokenRow(line[:-1], line[1:]) for line in lines]
 
 
 def _of_outputs(
@@ -193,8 +202,8 @@ class EncoderDecoderModel(NetworkModel):
     def sentence_rule(self, as_written: bool = False) -> WordByWord | None:
         return WordByWord(self.vocabulary) if self.vocabulary.sentinels else None
 
-    def log_probabilities(self, rows: Sequence[Row]) -> list[np.ndarray]:
+    def log_probabilities(self, rows: Sequence[TokenRow]) -> list[np.ndarray]:
         return scoring.in_padded_rows(self.placed, rows)
 
     def output_log_probabilities(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[np.ndarray]:
-        return self.log_probabilities([Row(*pair) for pair in pairs])
+        return self.log_probabilities([TokenRow(*pair) for pair in pairs])

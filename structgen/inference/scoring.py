@@ -11,7 +11,7 @@ import optax
 
 from structgen.inference import batching
 from structgen.inference.batching import PlacedNetwork
-from structgen.inference.language_model import Row
+from structgen.inference.language_model import TokenRow
 from structgen.models.dropout import NO_DROPOUT
 from structgen.models.networks import Arrays, Params
 from structgen.tokens import batches, prefix_trees
@@ -23,7 +23,7 @@ FOREST_WIDTH = 128
 _summed_loss = jax.jit(summed_loss, static_argnums=0)
 
 
-def in_padded_rows(placed: PlacedNetwork, rows: Sequence[Row]) -> list[np.ndarray]:
+def in_padded_rows(placed: PlacedNetwork, rows: Sequence[TokenRow]) -> list[np.ndarray]:
     network, params, mesh = placed
     by_index = {}
     for indices, batch in batching.in_batches(rows, mesh, network.config.context):
@@ -33,7 +33,7 @@ def in_padded_rows(placed: PlacedNetwork, rows: Sequence[Row]) -> list[np.ndarra
     return [by_index[index] for index in range(len(rows))]
 
 
-def in_forests(placed: PlacedNetwork, rows: Sequence[Row]) -> list[np.ndarray]:
+def in_forests(placed: PlacedNetwork, rows: Sequence[TokenRow]) -> list[np.ndarray]:
     """The two sentences of a minimal pair begin alike, as do many pairs of a paradigm."""
     network, params, mesh = placed
     inputs = [list(map(int, row.inputs)) for row in rows]

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from structgen.inference.language_model import Row, Sentence
+from structgen.inference.language_model import EncodedSentence, TokenRow
 from structgen.tokens.vocabulary import Vocabulary
 
 # T5 has no context limit, but a sentence costs one pass for each of its words.
@@ -27,17 +27,17 @@ class LeftToRight:
             f" else the {start} token. No end token is scored, and length is not normalized."
         ) + (_PREFIX_NOTE if vocabulary.prefix else "")
 
-    def encode(self, context: str, text: str) -> Sentence:
+    def encode(self, context: str, text: str) -> EncodedSentence:
         # Byte pairs attach a space to what follows it.
         kept = context.rstrip()
         gap = context[len(kept) :] + (self._space if kept else self.lead)
         before, ids = self.vocabulary.encode([kept, gap + text])
         read = (*self.vocabulary.prefix, *before) if before else (self.vocabulary.start_id,)
-        return Sentence(read, (tuple(ids),))
+        return EncodedSentence(read, (tuple(ids),))
 
-    def rows(self, sentence: Sentence) -> Iterator[Row]:
+    def rows(self, sentence: EncodedSentence) -> Iterator[TokenRow]:
         ids = sentence.context + sentence.tokens
-        yield Row(ids[:-1], ids[1:])
+        yield TokenRow(ids[:-1], ids[1:])
 
 
 class WordByWord:
@@ -50,16 +50,18 @@ class WordByWord:
             " tokens after that sentinel in the decoder are summed. Length is not normalized."
         ) + (_PREFIX_NOTE if vocabulary.prefix else "")
 
-    def encode(self, context: str, text: str) -> Sentence:
+    def encode(self, context: str, text: str) -> EncodedSentence:
         before, *words = self.vocabulary.encode([context, *(self._space + w for w in text.split())])
-        return Sentence((*self.vocabulary.prefix, *before), tuple(tuple(w) for w in words if w))
+        return EncodedSentence(
+            (*self.vocabulary.prefix, *before), tuple(tuple(w) for w in words if w)
+        )
 
-    def rows(self, sentence: Sentence) -> Iterator[Row]:
+    def rows(self, sentence: EncodedSentence) -> Iterator[TokenRow]:
         sentinel, end = (self.vocabulary.sentinel_ids[0],), (self.vocabulary.eos_id,)
         words = sentence.spans
         for at, word in enumerate(words):
             masked = (sentence.context, *words[:at], sentinel, *words[at + 1 :], end)
-            yield Row(tuple(itertools.chain(*masked)), sentinel + word)
+            yield TokenRow(tuple(itertools.chain(*masked)), sentinel + word)
 
 
 def space_before_word(vocabulary: Vocabulary) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from structgen.inference.batching import PlacedNetwork, padded_size
 from structgen.inference.language_model import Ids, Piece
 from structgen.models.networks import Arrays, Network, Params
-from structgen.models.places import Places
+from structgen.models.segments import Segments
 from structgen.tokens.packing import PADDING
 from structgen.training import sharding
 
@@ -88,8 +88,8 @@ def _packed(pieces: Iterable[Piece], rows: int, width: int) -> Iterator[list[tup
 
 
 def _through(network: Network, params: Params, x: jax.Array, batch: Arrays, depths: range) -> Any:
-    places = Places(batch["examples"], batch["positions"])
-    return network.apply({"params": params}, x, places, depths, method="hidden_states")
+    segments = Segments(batch["examples"], batch["positions"])
+    return network.apply({"params": params}, x, segments, depths, method="hidden_states")
 
 
 @functools.partial(jax.jit, static_argnames=("network", "depths"))

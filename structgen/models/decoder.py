@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from structgen.models import layers, places, stacking
+from structgen.models import layers, segments, stacking
 from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
 from structgen.models.layers import Attention, Memory
 from structgen.models.networks import Arrays, Network
@@ -26,7 +26,7 @@ class View(NamedTuple):
 
 
 def _in_order(length: int, dropout: Dropout = NO_DROPOUT) -> View:
-    rows = places.whole_rows(length)
+    rows = segments.whole_rows(length)
     return View(rows.positions, layers.hide(layers.causal(length)), dropout.over(rows))
 
 
@@ -107,7 +107,7 @@ class DecoderNetwork(Network):
     def __call__(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
         if "input_examples" not in batch:
             return self.logits(self._read(batch["inputs"], dropout))
-        packed = places.Places(batch["input_examples"], batch["input_positions"])
+        packed = segments.Segments(batch["input_examples"], batch["input_positions"])
         bias = layers.hide(layers.causal(batch["inputs"].shape[1]) & packed.sees(packed))
         view = View(packed.positions, bias, dropout.over(packed))
         return self.logits(self._transform(batch["inputs"], view))
@@ -124,7 +124,7 @@ class DecoderNetwork(Network):
         """The logits after each node of prefix trees, given the path from its root."""
         return self.logits(self._transform(ids, View(depths, layers.hide(ancestors(ends)))))
 
-    def hidden_states(self, x: jax.Array, tokens: places.Places, depths: range) -> jax.Array:
+    def hidden_states(self, x: jax.Array, tokens: segments.Segments, depths: range) -> jax.Array:
         view = View(tokens.positions, layers.hide(tokens.sees(tokens) & layers.causal(x.shape[1])))
         x = (x if depths.start else self.embed(x, tokens.positions)).astype(self.dtype)
         for depth in depths:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from structgen.models.places import Places
+from structgen.models.segments import Segments
 
 _GOLDEN_RATIO = 0x9E3779B9
 
@@ -45,7 +45,7 @@ class TokenDropout(struct.PyTreeNode):
         index = self.key_positions[:, None, None, :] * heads + jnp.arange(heads)[:, None, None]
         return self._drop(weights, self.seeds[:, None, :, None], index, site)
 
-    def towards(self, keys: Places) -> "TokenDropout":
+    def towards(self, keys: Segments) -> "TokenDropout":
         return self.replace(key_positions=keys.positions)
 
     def in_layer(self, paths: tuple[tuple[str, ...], ...], index: jax.Array) -> "TokenDropout":
@@ -64,12 +64,12 @@ class Dropout(struct.PyTreeNode):
     seeds: jax.Array | None = None  # A uint32 for each example: (batch,) or (batch, examples).
     rate: float = struct.field(pytree_node=False, default=0.0)
 
-    def over(self, places: Places) -> TokenDropout:
+    def over(self, segments: Segments) -> TokenDropout:
         if self.seeds is None or self.rate == 0:
             return TokenDropout()
         by_example = self.seeds.reshape(len(self.seeds), -1)
-        by_token = jnp.take_along_axis(by_example, jnp.maximum(places.examples, 0), axis=1)
-        return TokenDropout(_mix(by_token, places.positions), places.positions, self.rate)
+        by_token = jnp.take_along_axis(by_example, jnp.maximum(segments.examples, 0), axis=1)
+        return TokenDropout(_mix(by_token, segments.positions), segments.positions, self.rate)
 
 
 NO_DROPOUT = Dropout()

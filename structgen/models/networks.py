@@ -11,7 +11,7 @@ from flax import traverse_util
 from jax.typing import DTypeLike
 
 from structgen.models.dropout import NO_DROPOUT, Dropout
-from structgen.models.places import Places
+from structgen.models.segments import Segments
 
 Params = dict[str, Any]
 Arrays = Mapping[str, jax.Array]
@@ -32,7 +32,7 @@ class Network(nn.Module):
         """(batch, 1, width): the features that a classifier takes for each whole input."""
         raise NotImplementedError
 
-    def hidden_states(self, x: jax.Array, tokens: Places, depths: range) -> jax.Array:
+    def hidden_states(self, x: jax.Array, tokens: Segments, depths: range) -> jax.Array:
         """What some of the layers that read an input make of `x`, each example by itself.
 
         `x` is ids if `depths` starts at 0, and otherwise the states of the layer before. The last

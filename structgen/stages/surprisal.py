@@ -9,8 +9,8 @@ from structgen import files, tables
 from structgen.errors import InputError
 from structgen.eval.likelihood import require_causal
 from structgen.eval.stimuli import reading, scoring
-from structgen.eval.stimuli.results import Scored, tabulate
-from structgen.eval.stimuli.texts import Cutter, Stimuli, Text
+from structgen.eval.stimuli.results import ScoredText, tabulate
+from structgen.eval.stimuli.texts import Cutter, Stimuli, Stimulus
 from structgen.eval.word_surprisal import Tokenized
 from structgen.interop.checkpoint_choice import Checkpoints, choose_checkpoints
 from structgen.settings.limits import PLOTTED_SENTENCES, PLOTTED_WORDS
@@ -113,7 +113,7 @@ def _check_outputs(
         taken.append(path)
 
 
-def _check_plot(plot: files.PathLike, texts: Sequence[Text]) -> None:
+def _check_plot(plot: files.PathLike, texts: Sequence[Stimulus]) -> None:
     if _format(plot) not in _PLOT_FORMATS:
         raise InputError(f"{plot}: --plot takes a name that ends in .svg, .pdf or .png.")
     PLOTTED_SENTENCES.check("A plot", len(texts))
@@ -127,7 +127,7 @@ def _format(path: files.PathLike) -> str:
 
 def _write(
     stimuli: Stimuli,
-    by_step: Mapping[int | None, Sequence[Scored]],
+    by_step: Mapping[int | None, Sequence[ScoredText]],
     out: files.PathLike | None,
     plot: files.PathLike | None,
 ) -> None:

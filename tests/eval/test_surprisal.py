@@ -102,7 +102,7 @@ def test_rounding_never_parts_two_equal_beginnings(rules):
     texts = [divide_text(rules[0], ["The otter", verb], "") for verb in (" is", " are")]
     first, second = map(Divided.sums, texts, token_bits(Noisy(), rules[0], texts))
     assert first[0] == second[0]
-    assert not (first[1] == second[1])
+    assert first[1] != second[1]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 import structgen
 from structgen.errors import InputError
 from structgen.eval import rival_outputs
-from structgen.inference.language_model import Row
+from structgen.inference.language_model import TokenRow
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 from structgen.stages.evaluation import Evaluation, as_request
@@ -64,7 +64,7 @@ def test_outputs_after_a_prompt_score_as_the_whole_text_does(shots, untrained, m
     def scores(item, output):
         prompt = f"{opening}{item['input'].removeprefix('quest: ')} quest:"
         before, ids = vocabulary.encode([prompt, f"{prompt} {output}\n"])
-        (scores,) = runner.log_probabilities([Row([vocabulary.start_id, *ids[:-1]], ids)])
+        (scores,) = runner.log_probabilities([TokenRow([vocabulary.start_id, *ids[:-1]], ids)])
         return ids[len(before) :], scores[len(before) :]
 
     def wins(right, other):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import structgen
-from structgen.eval.span_charts import Tokenized, charts
+from structgen.eval.span_charts import WordTokens, charts
 from structgen.eval.tree_projection import project, spans_of
 from structgen.families.gpt2 import GPT2
 from structgen.families.t5 import T5
@@ -166,7 +166,7 @@ def composing_along(trees, family):
         for name, matrix in (matrices | {"output": 0.3 * decay**h * content}).items():
             attention[name]["kernel"] = matrix
     ids = np.arange(first_id, len(table), dtype="i4").reshape(-1, words)
-    sentences = [Tokenized(row, list(range(words + 1))) for row in ids]
+    sentences = [WordTokens(row, list(range(words + 1))) for row in ids]
     return ready_to_run(
         Model(family, architecture, params, IdVocabulary(len(table)), {})
     ), sentences

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from structgen.families.sizes import named_architecture
 from structgen.inference.generation import generate
-from structgen.inference.language_model import Row
+from structgen.inference.language_model import TokenRow
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.model import Model
 from structgen.models import networks
@@ -60,7 +60,7 @@ def test_a_forest_shows_each_node_its_own_prefix_and_nothing_else(sequences, wid
 def test_shared_prefixes_score_as_separate_sequences_do(gpt2, sequences, copies):
     runner, apply = gpt2
     rng = np.random.default_rng(0)
-    rows = [Row(ids, rng.integers(TOKENS, size=len(ids))) for ids in sequences * copies]
+    rows = [TokenRow(ids, rng.integers(TOKENS, size=len(ids))) for ids in sequences * copies]
     for row, scores in zip(rows, runner.log_probabilities(rows), strict=True):
         logits = apply({"inputs": batches.pad([row.inputs], LENGTH)[0]})[0]
         expected = np.asarray(jax.nn.log_softmax(logits))[np.arange(len(row.inputs)), row.targets]
@@ -70,7 +70,7 @@ def test_shared_prefixes_score_as_separate_sequences_do(gpt2, sequences, copies)
 def test_a_row_too_long_for_a_tree_is_scored_alike(gpt2):
     ids = np.random.default_rng(0).integers(TOKENS, size=131)
     (long,), (short,) = (
-        gpt2[0].log_probabilities([Row(ids[:n], ids[1 : n + 1])]) for n in (130, 128)
+        gpt2[0].log_probabilities([TokenRow(ids[:n], ids[1 : n + 1])]) for n in (130, 128)
     )
     np.testing.assert_allclose(long[:128], short, atol=1e-4)
 

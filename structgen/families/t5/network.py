@@ -9,11 +9,11 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from structgen.families.t5 import START_ID, T5
-from structgen.models import layers, places, stacking
+from structgen.models import layers, segments, stacking
 from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
 from structgen.models.layers import Attention, Memory
 from structgen.models.networks import Arrays, Network
-from structgen.models.places import Places
+from structgen.models.segments import Segments
 
 
 def position_buckets(offset: np.ndarray, config: T5, bidirectional: bool) -> np.ndarray:
@@ -26,12 +26,12 @@ def position_buckets(offset: np.ndarray, config: T5, bidirectional: bool) -> np.
     return np.where(distance < exact, distance, far) + count * (bidirectional & (offset > 0))
 
 
-class Encoded(NamedTuple):
+class EncoderOutput(NamedTuple):
     """The encoder's output, and what each of the decoder's tokens sees of it."""
 
     features: jax.Array
     bias: jax.Array
-    places: Places
+    segments: Segments
 
 
 class Cache(NamedTuple):
@@ -92,7 +92,7 @@ class Layer(_Part):
         x: jax.Array,
         bias: jax.Array,
         dropout: TokenDropout,
-        source: Encoded | None,
+        source: EncoderOutput | None,
         cache: Cache | None = None,
         position: jax.Array | int = 0,
     ) -> tuple[jax.Array, Memory]:
@@ -100,7 +100,7 @@ class Layer(_Part):
         update, memory = self.attention.attend_to_self(normed, bias, dropout, earlier, position)
         x += dropout(update, *self.path, "after attention")
         if source is not None:
-            normed, across = self.cross_attention_norm(x), dropout.towards(source.places)
+            normed, across = self.cross_attention_norm(x), dropout.towards(source.segments)
             seen = cache.source if cache else self.cross_attention.remember(source.features)
             update = self.cross_attention(normed, seen, source.bias, across)
             x += dropout(update, *self.path, "after cross-attention")
@@ -147,7 +147,11 @@ class Stack(_Part):
         return jax.nn.one_hot(buckets, self.config.position_buckets)
 
     def __call__(
-        self, x: jax.Array, bias: jax.Array, dropout: TokenDropout, source: Encoded | None = None
+        self,
+        x: jax.Array,
+        bias: jax.Array,
+        dropout: TokenDropout,
+        source: EncoderOutput | None = None,
     ) -> jax.Array:
         def apply(layer: Layer, x: jax.Array, dropout: TokenDropout) -> jax.Array:
             return layer(x, bias, dropout, source)[0]
@@ -168,7 +172,7 @@ class Stack(_Part):
 
 
 class DecodingState(NamedTuple):
-    source: Encoded
+    source: EncoderOutput
     caches: list[Cache]
     bias: jax.Array
 
@@ -193,14 +197,14 @@ class T5Network(Network):
 
     def features(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
         """The decoder's output at each target position."""
-        inputs, targets = places.of_pairs(batch)
+        inputs, targets = segments.of_pairs(batch)
         source = self._encode(batch["inputs"], inputs, targets, dropout)
         previous = jnp.where(targets.positions == 0, START_ID, jnp.roll(batch["targets"], 1, 1))
         # An example is unbroken, so its tokens are as far apart in the row as they are in it.
         bias = layers.hide(targets.sees(targets), self.decoder.relative_bias(previous.shape[1]))
         return self.decoder(self._embed(previous), bias, dropout.over(targets), source)
 
-    def hidden_states(self, x: jax.Array, tokens: Places, depths: range) -> jax.Array:
+    def hidden_states(self, x: jax.Array, tokens: Segments, depths: range) -> jax.Array:
         """The encoder's. No position may lie past the width of a row."""
         encoder, at = self.encoder, tokens.positions
         by_head = encoder.relative_bias(x.shape[1])[:, at[:, :, None], at[:, None, :]]
@@ -214,7 +218,7 @@ class T5Network(Network):
         self, inputs: jax.Array, input_mask: jax.Array, max_length: int
     ) -> tuple[jax.Array, DecodingState]:
         batch = len(inputs)
-        source = self._encode(inputs, places.padded_rows(input_mask), places.whole_rows(1))
+        source = self._encode(inputs, segments.padded_rows(input_mask), segments.whole_rows(1))
         caches = [
             Cache(
                 layer.attention.blank_memory(batch, max_length),
@@ -232,11 +236,11 @@ class T5Network(Network):
         return self._logits(x)[:, 0], state._replace(caches=caches)
 
     def _encode(
-        self, ids: jax.Array, inputs: Places, targets: Places, dropout: Dropout = NO_DROPOUT
-    ) -> Encoded:
+        self, ids: jax.Array, inputs: Segments, targets: Segments, dropout: Dropout = NO_DROPOUT
+    ) -> EncoderOutput:
         bias = layers.hide(inputs.sees(inputs), self.encoder.relative_bias(ids.shape[1]))
         features = self.encoder(self._embed(ids), bias, dropout.over(inputs))
-        return Encoded(features, layers.hide(targets.sees(inputs)), inputs)
+        return EncoderOutput(features, layers.hide(targets.sees(inputs)), inputs)
 
     def _embed(self, ids: jax.Array) -> jax.Array:
         return jnp.take(self.embedding, ids, axis=0).astype(self.dtype)

@@ -13,7 +13,7 @@ import numpy as np
 
 from structgen.inference import generation, scoring
 from structgen.inference.batching import PlacedNetwork, padded_size
-from structgen.inference.language_model import Ids, Opening, Row
+from structgen.inference.language_model import Ids, Opening, TokenRow
 from structgen.models import layers
 from structgen.models.decoder import View, ancestors
 from structgen.models.layers import Memory
@@ -26,14 +26,14 @@ _FORESTS_PER_DEVICE = 8
 _PROMPTS_PER_ROW = 8
 
 
-class _Prefix(NamedTuple):
+class _PrefixCache(NamedTuple):
     """An opening that has been read."""
 
     memories: list[Memory]  # Of each layer, in a batch of one.
     length: np.int32  # Without the padding.
 
     @classmethod
-    def read(cls, placed: PlacedNetwork, opening: Opening) -> "_Prefix":
+    def read(cls, placed: PlacedNetwork, opening: Opening) -> "_PrefixCache":
         padded, _ = batches.pad([opening.ids], max(opening.width, 1))
         return cls(_remember(placed.network, placed.params, padded), np.int32(len(opening.ids)))
 
@@ -55,10 +55,10 @@ class _Prefix(NamedTuple):
 
 
 def log_probabilities(
-    placed: PlacedNetwork, opening: Opening, rows: Sequence[Row]
+    placed: PlacedNetwork, opening: Opening, rows: Sequence[TokenRow]
 ) -> list[np.ndarray]:
     """For rows that follow `opening`. They share their beginnings too."""
-    (network, params, mesh), prefix = placed, _Prefix.read(placed, opening)
+    (network, params, mesh), prefix = placed, _PrefixCache.read(placed, opening)
     width = max(scoring.FOREST_WIDTH, padded_size(max(len(row.inputs) for row in rows)))
     forests = list(prefix_trees.forests([list(row.inputs) for row in rows], width))
     size, by_index = _FORESTS_PER_DEVICE * mesh.shape["data"], dict[int, np.ndarray]()
@@ -80,7 +80,7 @@ def complete(
     size: tuple[int, int],
 ) -> list[list[int]]:
     """The greedy output after each prompt, with the stop that ends it. `size` fixes the shape."""
-    (network, params, mesh), prefix = placed, _Prefix.read(placed, opening)
+    (network, params, mesh), prefix = placed, _PrefixCache.read(placed, opening)
     (count, steps), outputs = size, {}
     is_stop = np.isin(np.arange(network.config.vocab_size), list(stops))
     fitting = generation.most_rows(network, steps + prefix.width // _PROMPTS_PER_ROW, mesh)
@@ -107,7 +107,9 @@ def _remember(network: Network, params: Params, ids: jax.Array) -> Any:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _score_forests(network: Network, params: Params, prefix: _Prefix, batch: Arrays) -> jax.Array:
+def _score_forests(
+    network: Network, params: Params, prefix: _PrefixCache, batch: Arrays
+) -> jax.Array:
     apply: Any = functools.partial(network.apply, {"params": params})
     view = prefix.view(batch["depths"], ancestors(batch["ends"]))
     features, _ = apply(batch["ids"], view, prefix.caches(*batch["ids"].shape), method="extend")
@@ -118,7 +120,7 @@ def _score_forests(network: Network, params: Params, prefix: _Prefix, batch: Arr
 
 @functools.partial(jax.jit, static_argnums=0)
 def _complete(
-    network: Network, params: Params, prefix: _Prefix, batch: Arrays, is_stop: jax.Array
+    network: Network, params: Params, prefix: _PrefixCache, batch: Arrays, is_stop: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """(rows, prompts, steps) ids with the outputs filled in, and where each ends.
 

@@ -9,30 +9,30 @@ import jax.numpy as jnp
 from structgen.tokens.packing import PADDING
 
 
-class Places(NamedTuple):
+class Segments(NamedTuple):
     """Both arrays are (batch, length), or (1, length) if all rows agree."""
 
     examples: jax.Array  # Which of its row's examples a token is part of, from 0, or PADDING.
     positions: jax.Array  # Within that example.
 
-    def sees(self, keys: "Places") -> jax.Array:
+    def sees(self, keys: "Segments") -> jax.Array:
         """(batch, 1, queries, keys): whether the two are of one example."""
         return self.examples[:, None, :, None] == keys.examples[:, None, None, :]
 
 
-def whole_rows(length: int) -> Places:
-    return Places(jnp.zeros((1, length), jnp.int32), jnp.arange(length)[None])
+def whole_rows(length: int) -> Segments:
+    return Segments(jnp.zeros((1, length), jnp.int32), jnp.arange(length)[None])
 
 
-def padded_rows(mask: jax.Array) -> Places:
-    return Places(jnp.where(mask, 0, PADDING), jnp.arange(mask.shape[1])[None])
+def padded_rows(mask: jax.Array) -> Segments:
+    return Segments(jnp.where(mask, 0, PADDING), jnp.arange(mask.shape[1])[None])
 
 
-def of_pairs(batch: Mapping[str, jax.Array]) -> tuple[Places, Places]:
-    """The places of the inputs and of the targets, in a packed or a padded batch."""
+def of_pairs(batch: Mapping[str, jax.Array]) -> tuple[Segments, Segments]:
+    """The segments of the inputs and of the targets, in a packed or a padded batch."""
     if "input_examples" not in batch:
         return padded_rows(batch["input_mask"]), whole_rows(batch["targets"].shape[1])
     return (
-        Places(batch["input_examples"], batch["input_positions"]),
-        Places(batch["target_examples"], batch["target_positions"]),
+        Segments(batch["input_examples"], batch["input_positions"]),
+        Segments(batch["target_examples"], batch["target_positions"]),
     )
