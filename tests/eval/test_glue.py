@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from structgen.errors import InputError
 from structgen.eval import glue, glue_tasks
-from structgen.eval.glue_tasks import TASKS, GlueItem
+from structgen.eval.glue_tasks import TASKS, EncodedItem
 from structgen.inference import classification
 from structgen.inference.classification import Classifier
 from structgen.interop.loading import load_model
@@ -84,7 +84,7 @@ def test_the_scored_file_chooses_the_epoch_only_on_request(gpt2, cola):
 
 def test_the_best_epoch_is_kept_and_training_stops_without_progress(gpt2):
     model, judged, scores = load_model(gpt2), [], iter([0.2, 0.5, 0.5005, 0.4, 0.5, 0.9])
-    train = [GlueItem(n, np.array([5 + n % 2]), n % 2, False) for n in range(36)]
+    train = [EncodedItem(n, np.array([5 + n % 2]), n % 2, False) for n in range(36)]
     bindings = [*QUICK["gin"], "Classification.batch_size=8"]
     settings = read_settings("glue", {"learning_rate": 0.02, "gin": bindings})
 
