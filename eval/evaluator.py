@@ -30,17 +30,12 @@ class Request(SuiteSpec[files.PathLike]):
     """What `evaluate` was asked for, and the circumstances in which it is to be scored."""
 
     suite: str
-    options: Any = None
     _: dataclasses.KW_ONLY
     begun_with: Collection[str] | None = None  # The data of the evaluation that this one resumes.
     run: RunFolder | None = None  # Where it is saved.
     earlier: Sequence[RunRecord] = ()  # Of the same measure, at other steps of the model's run.
     exposure: Exposure | None = None  # What a model that is being fine-tuned is trained on.
     style: Style | None = None  # Of the model's training text, if that is known already.
-
-    def __post_init__(self) -> None:
-        vars(self).update(self.options or {})
-        vars(self)["options"] = self.given_options()
 
     @property
     def begun(self) -> list[RunRecord]:
@@ -59,7 +54,7 @@ class Request(SuiteSpec[files.PathLike]):
         return not (self.rule or self.as_written or self.conventions.writes_items)
 
     def with_task(self, task: files.PathLike) -> Self:
-        return dataclasses.replace(self, options=None, task=task)
+        return dataclasses.replace(self, task=task)
 
     def writer(self, model: LanguageModel) -> Writer:
         return Writer(model, self.has_first_rules or bool(self.as_written), self.style)

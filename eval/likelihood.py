@@ -12,9 +12,6 @@ from structgen.inference.language_model import (
     LanguageModel,
     SentenceRule,
 )
-from structgen.inference.network_models import ready_to_run
-
-Runner = ready_to_run
 
 
 def rule_for(model: LanguageModel, as_written: bool = False) -> SentenceRule:

@@ -10,17 +10,14 @@ from structgen.eval.edits import Edit
 from structgen.eval.style import Style
 from structgen.eval.style_probe import probe_style
 from structgen.inference.language_model import LanguageModel
-from structgen.inference.network_models import ready_to_run
 from structgen.interop.habits_read import habits_read
-from structgen.interop.model import Model
 
 _AS_MEANT = "Items are written as the model's training text was, where that is known."
 _AS_WRITTEN = "Items are scored as they stand."
 
 
-def style_of(model: Model | LanguageModel) -> Style:
+def style_of(model: LanguageModel) -> Style:
     """Empty for a model that was trained elsewhere, whose published scores must hold."""
-    model = ready_to_run(model) if isinstance(model, Model) else model
     habits = habits_read(model)
     # A rehearsal has no weights, and scores nothing.
     if habits == {} and model.has_weights:

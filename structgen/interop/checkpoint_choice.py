@@ -9,6 +9,7 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.settings.schema import Training
 from structgen.training import checkpoints
 from structgen.training.run_folder import RunFolder
 
@@ -52,8 +53,8 @@ def _saved(model: files.PathLike) -> dict[int, str]:
 
 def _warn_of_pruned(run: RunFolder, saved: Sequence[int]) -> None:
     if run.exists():
-        every = run.record().settings["Training"]["checkpoint_every"]
-        if gone := set(range(every, saved[-1], every)).difference(saved):
+        scheduled = Training(**run.record().settings["Training"]).scheduled_steps
+        if gone := {step for step in scheduled if step < saved[-1]}.difference(saved):
             logger.warning(
                 f"{run.path}: no longer has {len(gone):,} of its checkpoints. To measure a run that"
                 " keeps only a few, train it with --measure."

@@ -58,7 +58,7 @@ def _front_matter(first: Mapping[str, Any]) -> str:
 
 
 def _usage(model: Model) -> str:
-    loader = "AutoModelForCausalLM" if model.architecture.is_decoder else "AutoModelForSeq2SeqLM"
+    loader = model.architecture.auto_class
     vocabulary = model.vocabulary
     if isinstance(vocabulary, IdVocabulary):
         return (

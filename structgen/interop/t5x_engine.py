@@ -108,6 +108,11 @@ def data_seed(model_dir: str) -> int:
 def output_folder(path: str, vocabulary: Vocabulary, checkpoint: str | None = None) -> str:
     """Checks the run, and stores its vocabulary, which T5X would not, beside what it writes."""
     _refuse_unused_macros()
+    if _bound(Training).checkpoint_ratio:
+        raise InputError(
+            "T5X spaces its checkpoints evenly. Remove Training.checkpoint_ratio, or train with"
+            " structgen's own commands."
+        )
     folder = epath.Path(path).resolve()
     for other in [folder, *([epath.Path(checkpoint).parent] if checkpoint else [])]:
         stored = t5x.stored_vocabulary(other)

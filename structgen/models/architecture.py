@@ -49,6 +49,7 @@ class Architecture(abc.ABC):
     suffixes: ClassVar[Mapping[str, tuple[str, ...]]]
     # For each field: transformers' key, and the value that it assumes where a file omits it.
     config_keys: ClassVar[Mapping[str, tuple[str, Any]]]
+    auto_class: ClassVar[str] = "AutoModelForCausalLM"  # What loads it in transformers.
     tokenizer_class: ClassVar[str] = "PreTrainedTokenizerFast"  # For a folder that names none.
     body_prefix: ClassVar[str] = ""  # What tensor names lack if the model was saved without a head.
     unused_tensors: ClassVar[str] = ""  # A pattern for those in old files that are no weights.

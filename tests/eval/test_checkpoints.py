@@ -172,3 +172,25 @@ def test_surprisal_follows_the_checkpoints(plain, cli, tmp_path):
     corrected = alone[1]["sentences"][0]["word_bits"][0]
     assert out.read_text().splitlines()[5] == f"6,1,1,the,{first[1]},{corrected},"
     assert "step 6" in plot.read_text()
+
+
+def test_logarithmic_checkpoints_are_measured_across_a_pause(folder, measure, tmp_path, caplog):
+    options = {"checkpoint_every": 5, "checkpoint_ratio": 2, "measure": measure}
+    train(folder, tmp_path, stop_after=3, **options)
+    curve = train(folder, tmp_path, **options)["measures"]["perplexity"]
+    assert [point["step"] for point in curve] == [1, 2, 4, 5, 6]
+
+    shutil.rmtree(tmp_path / "checkpoints/1")
+    later = structgen.evaluate(tmp_path, checkpoints="all", **measure)["checkpoints"]
+    assert [each["perplexity"] for each in later] == [point["perplexity"] for point in curve[1:]]
+    assert "no longer has 1 of its checkpoints" in caplog.text
+
+
+def test_logarithmic_checkpoints_stay_out_of_the_mean(tmp_path):
+    for split, noun in (("train", "yak"), ("test", "newt"), ("gen", "owl")):
+        line = f"my {noun} has read . quest\thas my {noun} read ?\n"
+        (tmp_path / f"{split}.tsv").write_text(line)
+    run, options = tmp_path / "run", {"steps": 6, "checkpoint_every": 3, "checkpoint_ratio": 2}
+    results = structgen.finetune("gpt2-smoke-nl1", task=tmp_path, out=run, batch_size=1, **options)
+    assert [checkpoint["step"] for checkpoint in results["checkpoints"]] == [1, 2, 3, 6]
+    assert results["mean"]["steps"] == [3, 6]

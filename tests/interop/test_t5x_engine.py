@@ -83,6 +83,7 @@ def test_adafactor_with_a_plain_state_makes_the_same_updates():
     ("binding", "message"),
     [
         ("Training.steps = 100", "warmup_steps = 2000 is more than the run's 100"),
+        ("Training.checkpoint_ratio = 2", "T5X spaces its checkpoints evenly"),
         ("T5.max_distance = 64", "has it fixed at 128"),
         ("TRAIN_STEPS = 100", "Unknown gin macro 'TRAIN_STEPS'"),
     ],

@@ -25,6 +25,7 @@ class T5(Architecture):
     network_class = f"{__name__}.network:T5Network"
     tokenizer_class = "T5Tokenizer"
     is_decoder = False
+    auto_class = "AutoModelForSeq2SeqLM"
     vocabulary_kind = "unigram"
     published_vocab_size = 32_128
     # The abbreviations of the t5-efficient checkpoints.

@@ -77,12 +77,12 @@ class FeedForward(_Part):
 
 
 class Layer(_Part):
-    is_decoder: bool
+    writes_output: bool
     number: Any
 
     def setup(self) -> None:
         self.attention_norm, self.attention = self.new_norm(), self.new_attention()
-        if self.is_decoder:
+        if self.writes_output:
             self.cross_attention_norm, self.cross_attention = self.new_norm(), self.new_attention()
         self.feed_forward_norm = self.new_norm()
         self.feed_forward = FeedForward(self.config, self.dtype)
@@ -109,18 +109,18 @@ class Layer(_Part):
 
 
 class Stack(_Part):
-    is_decoder: bool
+    writes_output: bool  # Whether it is the decoder, and not the encoder.
     rematerialize: bool
 
     def setup(self) -> None:
         config = self.config
-        depth = config.decoder_layers if self.is_decoder else config.encoder_layers
+        depth = config.decoder_layers if self.writes_output else config.encoder_layers
         self.position_bias = self.param(
             "position_bias",
             layers.normal((config.heads * config.head_dim) ** -0.5, None, None),
             (config.position_buckets, config.heads),
         )
-        self.layer = [Layer(config, self.dtype, self.is_decoder, n + 1) for n in range(depth)]
+        self.layer = [Layer(config, self.dtype, self.writes_output, n + 1) for n in range(depth)]
         self.final_norm = self.new_norm()
 
     def relative_bias(self, length: int) -> jax.Array:
@@ -129,7 +129,7 @@ class Stack(_Part):
         # float32 product, but sums in another order, which would move a float32 run's losses.
         is_exact = self.dtype == jnp.float32
         bias = self._bias_by_product(length) if is_exact else self._bias_by_skewing(length)
-        return layers.hide(layers.causal(length), bias) if self.is_decoder else bias
+        return layers.hide(layers.causal(length), bias) if self.writes_output else bias
 
     def _bias_by_product(self, length: int) -> jax.Array:
         in_bucket = self._in_bucket(np.arange(length) - np.arange(length)[:, None])
@@ -143,7 +143,7 @@ class Stack(_Part):
         return skewed[:, :, length - 1 :]
 
     def _in_bucket(self, offsets: np.ndarray) -> jax.Array:
-        buckets = position_buckets(offsets, self.config, bidirectional=not self.is_decoder)
+        buckets = position_buckets(offsets, self.config, bidirectional=not self.writes_output)
         return jax.nn.one_hot(buckets, self.config.position_buckets)
 
     def __call__(
@@ -182,8 +182,12 @@ class T5Network(Network):
         config = self.config
         shape = (config.vocab_size, config.model_dim)
         self.embedding = self.param("embedding", layers.normal(1.0, "vocab", "embed"), shape)
-        self.encoder = Stack(config, self.dtype, is_decoder=False, rematerialize=self.rematerialize)
-        self.decoder = Stack(config, self.dtype, is_decoder=True, rematerialize=self.rematerialize)
+        self.encoder = Stack(
+            config, self.dtype, writes_output=False, rematerialize=self.rematerialize
+        )
+        self.decoder = Stack(
+            config, self.dtype, writes_output=True, rematerialize=self.rematerialize
+        )
         if not config.tied_output:
             initializer = layers.normal(config.model_dim**-0.5, "vocab", "embed")
             self.output_embedding = self.param("output_embedding", initializer, shape)
