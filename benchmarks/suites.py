@@ -25,7 +25,7 @@ import transformers
 from structgen import files
 from structgen.cli.output import print_table
 from structgen.eval import suite_files, syntaxgym
-from structgen.eval.formulas import FormulaOutcome
+from structgen.eval.formulas import Verdict
 from structgen.stages.evaluation import evaluate
 
 TARGET, TOLERANCE_IN_BITS = 1.3, 0.01
@@ -72,7 +72,7 @@ def _their_syntaxgym(options: argparse.Namespace, data: Path) -> Record:
     for name, suite in suites.items():
         for item in suite.items:
             own = {c: dict(zip(r, next(rest), strict=True)) for c, r in item.conditions.items()}
-            correct[name] += all(f.judge(own) == FormulaOutcome.CORRECT for f in suite.formulas)
+            correct[name] += all(f.judge(own) == Verdict.CORRECT for f in suite.formulas)
     return {"bits": [*itertools.chain(*bits)], "correct": correct}
 
 
