@@ -44,6 +44,7 @@ _SHARES = {
     "linear": ("opening_class", "linear"),
     "linear_sequence_accuracy": ("output_class", "linear"),
 }
+_REMEDY = "Restore it from a copy."
 _VERDICT_TYPES = dict.fromkeys(("whole", "fronted", "deleted", "class"), pa.string())
 
 
@@ -90,9 +91,10 @@ class ItemReader:
             raise DamageError(
                 f"{part.run.folder} has {count:,} outcomes of {part.name}, for"
                 f" {len(texts.ours['item_id']):,} items",
-                "Restore it from a copy.",
+                _REMEDY,
             )
-        repeated = {"input", "target", "condition"} if "source" in texts.ours else texts.ours
+        # An outcome may repeat its item's text: its `input` is the tag and the source.
+        repeated = {*texts.ours, "input"} if "source" in texts.ours else texts.ours
         return texts, {name: cells for name, cells in outcomes.items() if name not in repeated}
 
     def _texts_of(self, part: Part) -> Texts | None:
@@ -114,7 +116,7 @@ class ItemReader:
 
     def _of_task(self, part: Part) -> Columns:
         run = part.run
-        outputs = _of_checkpoint(part) if run.kind == "finetune" else columns_of(_lines(part))
+        outputs = _of_checkpoint(part) if run.kind == "finetune" else _columns_of(_lines(part))
         if "counts" not in outputs:
             verdicts = self._earlier.verdicts(
                 run,
@@ -122,11 +124,11 @@ class ItemReader:
                 outputs["prediction"].to_pylist(),
                 outputs["class"].to_pylist() if "class" in outputs else None,
             )
-            outputs = {"prediction": outputs["prediction"], **columns_of(verdicts)}
+            outputs = {"prediction": outputs["prediction"], **_columns_of(verdicts)}
         return _with_shares({_RENAMED.get(name, name): cells for name, cells in outputs.items()})
 
 
-def column_of(values: Sequence[Any]) -> pa.Array:
+def _column_of(values: Sequence[Any]) -> pa.Array:
     """Truth values become 1 and 0, which a model can be fitted to, and mixed values become text."""
     try:
         column = pa.array(values)
@@ -137,15 +139,15 @@ def column_of(values: Sequence[Any]) -> pa.Array:
     return _as_numbers(column)
 
 
-def columns_of(rows: Sequence[Mapping[str, Any]], prefix: str = "") -> Columns:
+def _columns_of(rows: Sequence[Mapping[str, Any]], prefix: str = "") -> Columns:
     """A value that has keys of its own gets a column for each."""
     columns: Columns = {}
     for name in dict.fromkeys(itertools.chain.from_iterable(rows)):
         values = [row.get(name) for row in rows]
         if all(isinstance(value, dict) for value in values):
-            columns |= columns_of(values, f"{prefix}{name}_")  # type: ignore[arg-type]
+            columns |= _columns_of(values, f"{prefix}{name}_")  # type: ignore[arg-type]
         else:
-            columns[prefix + name] = column_of(values)
+            columns[prefix + name] = _column_of(values)
     return columns
 
 
@@ -167,8 +169,8 @@ def _as_texts(name: str, asked: Sequence[Item]) -> Texts:
         seen[key := (item.id, item.text.get("condition"))] += 1
         ids.append(f"{name}-{item.id}" if seen[key] == 1 else f"{name}-{item.id}-{seen[key]}")
     return Texts(
-        {"item_id": pa.array(ids), **columns_of(_filled(item.text for item in asked))},
-        columns_of([item.columns for item in asked]),
+        {"item_id": pa.array(ids), **_columns_of(_filled(item.text for item in asked))},
+        _columns_of([item.columns for item in asked]),
     )
 
 
@@ -189,20 +191,20 @@ def _numbered(part: Part, outcomes: Columns, count: int) -> Texts:
 def _content(folder: epath.Path, name: str) -> bytes:
     path = folder / name
     if finding := Checksums(folder).damage(path):
-        raise DamageError(finding, "Restore it from a copy.")
+        raise DamageError(finding, _REMEDY)
     with files.open_bytes(path) as stream:
         return stream.read()
 
 
 def _lines(part: Part) -> list[Line]:
     name = f"items/{file_name(part.name)}.jsonl"
+    content = _content(part.run.folder, name)
     try:
-        return json.loads(b"[%b]" % b",".join(_content(part.run.folder, name).splitlines()))
+        lines = json.loads(b"[%b]" % b",".join(content.splitlines()))
     except ValueError as error:
-        if isinstance(error, DamageError):
-            raise
-        finding = f"{part.run.folder / name} cannot be read ({error})"
-        raise DamageError(finding, "Restore it from a copy.") from None
+        raise DamageError(f"{part.run.folder / name} is damaged ({error})", _REMEDY) from None
+    # A user's evaluator may give a bare number for each item.
+    return [line if isinstance(line, dict) else {"value": line} for line in lines]
 
 
 def _of_checkpoint(part: Part) -> Columns:
@@ -247,7 +249,7 @@ def _of_suite(part: Part) -> Columns:
     elif suite == "glue":
         lines = list(map(_classified, lines))
     renamed = _RENAMED | _OF_PREFERENCE if suite == "preference" else _RENAMED
-    columns = {renamed.get(name, name): cells for name, cells in columns_of(lines).items()}
+    columns = {renamed.get(name, name): cells for name, cells in _columns_of(lines).items()}
     if "correct" not in columns and _has(columns, "outcome", pa.string()):
         columns["correct"] = _as_numbers(pc.equal(columns["outcome"], "correct"))
     if all(_has(columns, name, pa.float64()) for name in ("good_score", "bad_score")):

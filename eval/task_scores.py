@@ -57,16 +57,18 @@ class TaskScores(Evaluator):
     @classmethod
     def requested(cls, model: LanguageModel, request: Request) -> Self:
         require_generative(model)
-        task, found = _open(request, lambda task: editions.for_scoring(task, model, request))
-        found = as_begun(found, request.begun_with)
-        names = evaluator.select(found, request.subtasks, _CORE_SPLITS, request.data or task.name)
+        task, available = _open(request, lambda task: editions.for_scoring(task, model, request))
+        available = as_begun(available, request.begun_with)
+        names = evaluator.select(
+            available, request.subtasks, _CORE_SPLITS, request.data or task.name
+        )
         defaults, vocabulary = read_settings("finetune"), model.vocabulary
-        exposure = request.exposure or exposure_of(model, task, {n: found[n] for n in names})
+        exposure = request.exposure or exposure_of(model, task, {n: available[n] for n in names})
         decoding = model.as_trained(defaults[Decoding])
         trained = Lengths.allowed(model.as_trained(defaults[Examples]), decoding)
         room = Room.of_scoring(trained, model.context)
         splits = encode_splits(
-            exposure.marking_seen({name: found[name][: request.limit] for name in names}),
+            exposure.marking_seen({name: available[name][: request.limit] for name in names}),
             vocabulary,
             room,
             can_spare_dev=task.is_built_in and not request.subtasks,
@@ -74,7 +76,7 @@ class TaskScores(Evaluator):
         names, lengths = list(splits), room.fitted(Lengths.needed(splits))
         decoding = dataclasses.replace(decoding, max_length=lengths.output)
         _warn_of_other_training(model, task)
-        audited = audit(task, {name: found[name] for name in names}, exposure, request.data)
+        audited = audit(task, {name: available[name] for name in names}, exposure, request.data)
         for split, count in audited.contaminated.items():
             if split != "train":
                 logger.warning(
@@ -83,21 +85,23 @@ class TaskScores(Evaluator):
         scores = cls(task, splits, decoding, audited)
         scores._run = request.run
         # Nothing is missing for want of dev, which is optional.
-        scores.whole_suite = [name for name in found if name != "dev" or name in names]
+        scores.whole_suite = [name for name in available if name != "dev" or name in names]
         if request.data is not None and epath.Path(request.data).is_file():
             scores.whole_suite = _CORE_SPLITS
         scores.data = {
-            n: cls.describe_data(list(map(_content, s.examples)), len(found[n]))
-            for n, s in splits.items()
+            name: cls.describe_data(list(map(_content, split.examples)), len(available[name]))
+            for name, split in splits.items()
         }
         return scores
 
     @classmethod
     def fingerprint(cls, request: Request) -> str:
         # Experiments have stored this, so it is the same whichever edition they go on with.
-        task, found = _open(request, editions.first)
-        names = evaluator.select(found, request.subtasks, _CORE_SPLITS, request.data or task.name)
-        return files.digest({name: list(map(_content, found[name])) for name in names})
+        task, available = _open(request, editions.first)
+        names = evaluator.select(
+            available, request.subtasks, _CORE_SPLITS, request.data or task.name
+        )
+        return files.digest({name: list(map(_content, available[name])) for name in names})
 
     def asked(self, subtask: str) -> list[items.Item]:
         return items.of_examples(self.task, self.splits[subtask].examples)
@@ -105,9 +109,8 @@ class TaskScores(Evaluator):
     def score(self, model: LanguageModel, subtask: str) -> Scored:
         split, vocabulary = self.splits[subtask], model.vocabulary
         prompts = [split.prompts[index] for index in range(len(split.examples))]
-        outputs = list(
-            map(vocabulary.decode, require_generative(model).generate(prompts, self.decoding))
-        )
+        written = require_generative(model).generate(prompts, self.decoding)
+        outputs = list(map(vocabulary.decode, written))
         summary, judged = score_outputs(self.scorers[subtask], outputs, vocabulary)
         read = [
             unknowns.Encoded(e.place, e.prompt, ids)
@@ -128,14 +131,16 @@ class TaskScores(Evaluator):
             run.write_text(gold, "".join(map(to_json_line, self.splits[subtask].examples)))
         if not items.path_of(run.path, subtask).is_file():
             items.write(run, subtask, self.asked(subtask))
-        columns = {"prediction": "txt"} | ({"class": "classes.txt"} if "linear" in shares else {})
-        for key, extension in columns.items():
-            lines = "".join(f"{item[key]}\n" for item in scored.items)
-            run.write_text(run.predictions / f"{subtask}-{step}.{extension}", lines)
+        stem = f"{subtask}-{step}"
+        outputs = "".join(f"{item['prediction']}\n" for item in scored.items)
+        run.write_text(run.predictions / f"{stem}.txt", outputs)
+        if "linear" in shares:
+            classes = "".join(f"{item['class']}\n" for item in scored.items)
+            run.write_text(run.predictions / f"{stem}.classes.txt", classes)
         header = [key for key in scored.items[0] if key not in _TEXTS]
         rows = ([_cell(item[key]) for key in header] for item in scored.items)
         lines = "".join("\t".join(row) + "\n" for row in (header, *rows))
-        run.write_text(run.predictions / f"{subtask}-{step}.verdicts.tsv", lines)
+        run.write_text(run.predictions / f"{stem}.verdicts.tsv", lines)
         shown = ", ".join(f"{metric} {share:.3f}" for metric, share in list(shares.items())[:2])
         logger.info(f"step {step:,}, {subtask}: {shown}")
         return {"split": subtask, **shares_of(scored.summary)}
@@ -175,9 +180,9 @@ def _cell(value: object) -> str:
 
 def mark(task: Task, *others: Task) -> Record:
     """What tells a user's task from others of the same name, in a record."""
-    own = {} if task.is_built_in else {"own_task": True}
+    origin = {} if task.is_built_in else {"own_task": True}
     grammar = {"grammar": task.definition} if task.definition else {}
-    return {**own, **grammar, **editions.mark(task, *others)}
+    return {**origin, **grammar, **editions.mark(task, *others)}
 
 
 def as_begun(splits: Splits, begun_with: Collection[str] | None) -> dict[str, list[Example]]:

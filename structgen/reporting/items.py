@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from structgen import files, tables
 from structgen.errors import InputError, unknown
-from structgen.eval.stored_items import Columns, ItemReader, Part, column_of, parts_of
+from structgen.eval.stored_items import Columns, ItemReader, Part, parts_of
 from structgen.reporting import item_files
 from structgen.reporting.long_form import Placed, finished_runs
 
@@ -148,14 +148,10 @@ class _Filler:
 
     def __init__(self) -> None:
         self.nulls = functools.cache(pa.nulls)
-        self._repeated = functools.lru_cache(maxsize=None, typed=True)(self._repeat)
+        self._repeated = functools.lru_cache(maxsize=None, typed=True)(pa.repeat)
 
     def columns(self, values: Mapping[str, Any], rows: int) -> Columns:
         return {name: self._repeated(value, rows) for name, value in values.items()}
-
-    @staticmethod
-    def _repeat(value: Any, rows: int) -> pa.Array:
-        return pa.repeat(column_of([value])[0], rows)
 
 
 def _pieces(
@@ -165,13 +161,16 @@ def _pieces(
     described = {
         "run": run.name,
         "experiment": placed.experiment.name,
+        "scale": placed.experiment.scale,
         "cell": placed.cell_number,
         "marks": ", ".join(run.marks) or None,
         "pretraining_seed": run.labels.get("pretraining_seed", run.pretraining_seed),
         "seed": run.seed,
     }
-    labels = {name: value for name, value in placed.labels.items() if name != "pretraining_seed"}
-    described |= {f"label.{name}": value for name, value in labels.items()}
+    for name, value in placed.labels.items():
+        if name != "pretraining_seed":
+            is_listed = isinstance(value, list | tuple)  # As a control such as `only` is.
+            described[f"label.{name}"] = ", ".join(map(str, value)) if is_listed else value
     for part in parts:
         if not (read := reader.read(part)):
             continue

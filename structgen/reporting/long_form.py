@@ -50,7 +50,9 @@ def results(folders: files.Paths) -> pd.DataFrame:
     placed = finished_runs(folders)
     runs = [each.run for each in placed]
     heads = pd.DataFrame(map(_described, placed), columns=None if runs else ["run", *_OF_RUNS])
-    heads = heads.join(pd.DataFrame(list(_settings(runs))))
+    settings = pd.DataFrame(list(_settings(runs)))
+    # A structural corpus has a `kind` and a `seed` among its settings.
+    heads = heads.join(settings.rename(columns={name: f"{name}_setting" for name in heads}))
     rows = [
         (run.name, *score[:-1], run.is_in_mean(score.step), score.level)
         for run in runs

@@ -90,8 +90,8 @@ def positions(
     names: Sequence[str], columns: Sequence[Column], chosen: Choice, place: str
 ) -> Positions:
     """Refuses a column that two cells name, and a cell that is chosen twice or does not exist."""
-    found = numbered(chosen)
-    for ours, index in found.items():
+    located = numbered(chosen)
+    for ours, index in located.items():
         if not 0 <= index < len(names):
             raise InputError(
                 f"{place}: has no column {chosen[ours]}. Give --columns numbers from 1 to"
@@ -103,7 +103,7 @@ def positions(
                 f"{place}: has both {names[first]!r} and {names[others[0]]!r} as its {ours}"
                 " column. Keep one, and rename the other."
             )
-        found[ours] = first
-    if len(set(found.values())) < len(found):
+        located[ours] = first
+    if len(set(located.values())) < len(located):
         raise InputError(f"{place}: --columns names one column twice. Name different ones.")
-    return found
+    return located

@@ -186,7 +186,7 @@ def test_a_fine_tuning_gives_its_outputs_and_its_measure_at_every_checkpoint(tun
         ("task", 2): 4,
         ("task", 4): 4,
     }
-    gen = table.query("split == 'gen' and step == 4")
+    gen = table.query("in_mean").query("split == 'gen'")
     assert gen["prediction"].tolist() == (tuned / "predictions/gen-4.txt").read_text().splitlines()
     assert gen["linear_target"].tolist() == ["b a c ?", "d a e ?"]
     assert gen["depth"].tolist() == [4, 5]
@@ -204,3 +204,18 @@ def test_it_can_be_narrowed(tuned, checkpoints, steps):
     table = structgen.items(tuned, checkpoints=checkpoints, suite="task", split="gen")
     assert set(table["step"]) == steps
     assert len(table) == 2 * len(steps)
+
+
+def test_a_fine_tunings_nested_scores_are_a_view_of_its_rows(tuned):
+    stored = json.loads((tuned / "results.json").read_text())
+    nested = {
+        (checkpoint["step"], split, metric): value
+        for checkpoint in stored["checkpoints"]
+        for split in ("test", "gen")
+        for metric, value in checkpoint[split].items()
+    }
+    rows = {(row["step"], row["split"], row["metric"]): row["value"] for row in stored["scores"]}
+    assert rows == nested
+    assert {row["count"] for row in stored["scores"] if row["split"] == "test"} == {1}
+    gen = structgen.items(tuned, suite="task", split="gen", checkpoints="last")
+    assert gen["linear"].mean() == rows[4, "gen", "linear"]

@@ -46,6 +46,14 @@ def test_the_long_table(lab):
     assert "unfinished" not in rows
 
 
+def test_a_structural_corpus_is_in_the_long_table(lab):
+    lab.structures("structures/nested", "nested", depth=2.5)
+    (row,) = structgen.results(lab.describe()).itertuples()
+    assert row.kind == "structures"
+    assert row.kind_setting == "nested"
+    assert row.value == 2.5
+
+
 def test_a_run_that_an_experiment_keeps_as_its_input_is_none_of_its_runs(lab):
     start = lab.pretrain("inputs/start")
     lab.stages.clear()
@@ -67,7 +75,8 @@ def negation(lab):
 def test_a_users_task_has_each_gen_split_under_its_own_name(negation, drawn):
     written, figures = drawn(negation.describe())
     cell, _ = written.finetuned("gen_long_pp_sequence_accuracy")
-    assert (cell.labels["task"], cell.mean) == ("negation", pytest.approx(0.175))
+    assert cell.labels["task"] == "negation"
+    assert cell.mean == pytest.approx(0.175)
     first, _ = written.table("general-negation-gen_rc")
     assert float(first["gen_rc hierarchical"]) == pytest.approx(0.7)
     assert float(written.table("gen_rc-further")[0]["dev sequence accuracy"]) == 0.9
@@ -83,7 +92,8 @@ def test_a_users_task_has_each_gen_split_under_its_own_name(negation, drawn):
     seeds = figures["negation-gen_long_pp"].draw().axes[1].collections[-1].get_offsets()
     assert seeds[:, 0].tolist() == pytest.approx([0.05, 0.1])
     error, _ = written.table("gen_rc-errors")
-    assert (error["output"], error["class"]) == ("a not y b", "linear")
+    assert error["output"] == "a not y b"
+    assert error["class"] == "linear"
 
 
 @pytest.mark.parametrize(
@@ -118,7 +128,8 @@ def test_dev_is_averaged_only_where_every_run_has_the_same(lab, report, second, 
     later = {split: found for split, found in scores(0.4).items() if second or split != "dev"}
     lab.own_task("b", later, NONE, seed=1, dev=second)
     (cell,) = report(lab.describe()).finetuned("gen_rc_hierarchical")
-    assert (cell.runs, cell.mean) == (2, pytest.approx(0.3))
+    assert cell.runs == 2
+    assert cell.mean == pytest.approx(0.3)
     assert ("dev_sequence_accuracy" in cell.metrics) == has_dev
 
 
@@ -179,7 +190,9 @@ def test_a_users_suite_and_a_task_scored_by_evaluate(lab, report):
     lab.amend("task", "results.json", subtasks={"gen_rc": split}, scoring_version=SCORING_VERSION)
     written = report(lab.describe())
     row, _ = written.table("general-suites")
-    assert (row["suite"], row["score"], row["items"]) == ("garden-paths", "7.25", "7")
+    assert row["suite"] == "garden-paths"
+    assert row["score"] == "7.25"
+    assert row["items"] == "7"
     assert [row["childes"] for row in written.table("garden-paths-parts")] == ["6.25", "8.25"]
     assert [row["difference"] for row in written.table("controls")] == ["-1.75"]
     assert "725" not in written.text

@@ -27,7 +27,8 @@ def rescored(tmp_path):
 def test_copies_lose_their_share(rescored):
     stored, results = rescored([UNCHANGED, CHANGED], ["a b", "d e"], COPIED)
     nonzero = {name for name, share in results["mean"]["gen"].items() if share}
-    assert (nonzero, results["left_out"]) == ({"copied", "other"}, {"gen": 1})
+    assert nonzero == {"copied", "other"}
+    assert results["left_out"] == {"gen": 1}
     assert earlier_scores.is_current(results)
     assert earlier_scores.if_corrected(stored, results) == results
 
@@ -48,4 +49,5 @@ def test_outputs_that_do_not_give_the_stored_scores_replace_nothing(rescored, ou
 
 def test_a_share_that_cannot_be_scored_again_is_not_passed_off_as_sound(rescored):
     _, results = rescored([UNCHANGED, CHANGED], ["a b", "d e"], COPIED | {"verb_accuracy": 0.5})
-    assert (results["copies_count"], earlier_scores.is_current(results)) == (True, False)
+    assert results["copies_count"]
+    assert not earlier_scores.is_current(results)
