@@ -52,7 +52,7 @@ def _print_contrasts(results: Results) -> None:
     table = ContrastTable.model_validate(results)
     notes = list(dict.fromkeys(note for row in table.contrasts for note in _notes(row)))
     for (suite, metric), rows in itertools.groupby(table.contrasts, lambda r: (r.suite, r.metric)):
-        say(f"{suite}, {metric}: each {table.by} minus {table.baseline}")
+        say(f"{suite}, {metric}: by {table.by}, against {table.baseline}")
         print()
         _print_rows(table.by, list(rows), notes)
         print()

@@ -7,7 +7,7 @@ the training set's fingerprint, and a longer run warms up longer and ends at a l
 import dataclasses
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from structgen import files
 from structgen.contrasts import label_of
@@ -258,11 +258,9 @@ def _vocabulary(stage: Stage) -> str:
     return f"{size}{str(stage.vocabulary)[:_SHORT]}"
 
 
-def _shown(name: str, value: Any) -> str:
-    if name == "TrainingSet.disambiguating":
-        return f"{value * 100:g}%"
-    if type(value) in (int, float):
-        return f"{value:,}"
+def _shown(name: str, value: object) -> str:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return f"{value * 100:g}%" if name == "TrainingSet.disambiguating" else f"{value:,}"
     return "unset" if value is None else str(value)
 
 

@@ -237,7 +237,7 @@ def _choice(group: Group, cells: Sequence[Cell], focus: _Focus) -> str:
 
 def _declaration(pairing: Pairing, focus: _Focus) -> str:
     declared = (
-        f"The plan declared this contrast: each {spoken(pairing.by)} against {pairing.baseline}."
+        f"The plan declared this contrast by {spoken(pairing.by)}, against {pairing.baseline}."
     )
     both = listed([_phrase(focus.cells[0], name) for name in focus.shared])
     sentences = [declared]

@@ -314,11 +314,12 @@ def factors(cells: Sequence[Cell]) -> list[str]:
 
 def needed(cells: Sequence[Cell]) -> list[str]:
     """Those of `factors` that add something to the ones before them. Figures have little room."""
-    names: list[str] = []
-    for name in factors(cells):
+    varying, names = factors(cells), list[str]()
+    # A control is better named by what it has, than by the labels that it lacks.
+    for name in sorted(varying, key=lambda name: any(name not in cell.labels for cell in cells)):
         if not names or len(by_labels(cells, [*names, name])) > len(by_labels(cells, names)):
             names.append(name)
-    return names
+    return [name for name in varying if name in names]
 
 
 def for_each_facet(

@@ -44,7 +44,13 @@ def distinguishing(levels: Levels, given: Sequence[str]) -> list[str]:
 
     labels = [name for cell in levels for name in cell.labels]
     settings = [name for level in levels.values() for name in level]
-    candidates = sorted(dict.fromkeys([*labels, *settings]), key=lambda name: name == VARIANT)
+
+    def precedence(name: str) -> tuple[bool, bool, bool]:
+        """A control is better named by what it has, than by the labels that it lacks."""
+        is_lacked = any(name not in level for level in levels.values())
+        return name == VARIANT, name not in labels, is_lacked
+
+    candidates = sorted(dict.fromkeys([*labels, *settings]), key=precedence)
     further: list[str] = []
     for name in candidates:
         if count([*given, *further, name]) > count([*given, *further]):

@@ -6,6 +6,8 @@ import pydantic
 
 from structgen.contrasts import Label
 
+_Level = Label | bool  # Or True would become 1.
+
 
 class NamedDifference(pydantic.BaseModel, frozen=True):
     setting: str
@@ -45,9 +47,9 @@ class ContrastRow(Evidence, frozen=True):
     """A value minus its baseline. Every pair lists the value first."""
 
     suite: str  # Or task.
-    value: Label
-    baseline: Label
-    within: dict[str, Label]
+    value: _Level
+    baseline: _Level
+    within: dict[str, _Level]
     means: tuple[float, float]
     unit: str
     exceeds_spread: bool | None
@@ -57,7 +59,7 @@ class ContrastRow(Evidence, frozen=True):
 
 class ContrastTable(pydantic.BaseModel, frozen=True):
     by: str
-    baseline: Label
+    baseline: _Level
     correction: str
     contrasts: list[ContrastRow]
     unmatched: list[str]

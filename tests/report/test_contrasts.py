@@ -74,7 +74,7 @@ def test_the_command_prints_a_table_or_what_the_function_returns(grid, cli):
     command = ("compare", grid.describe(), "--by", "layers")
     assert cli(*command, "--json").json == structgen.compare(grid.root, by="layers")
     shown = " ".join(cli(*command, "--where", "learning_rate=0.01").out.split())
-    assert f"question, {MAIN}: each layers minus 2" in shown
+    assert f"question, {MAIN}: by layers, against 2" in shown
     assert "4 0.820 0.112 +0.708 0.00433 * 6, 6" in shown
     assert "gen_sequence_accuracy" in shown
     assert "Bonferroni" in shown
@@ -187,7 +187,7 @@ def test_a_declared_contrast_leads_and_is_corrected_for_itself_alone(grid, repor
     assert first["declared"]
     assert not second["declared"]
     assert first["comparison"]["p"] == pytest.approx(reference_p(HIGH, LOW))
-    assert "The plan declared this contrast: each layers against 2." in first["details"]
+    assert "The plan declared this contrast by layers, against 2." in first["details"]
     assert float(written.table("contrast-layers")[0]["difference"]) == pytest.approx(4.25 / 6)
 
 
@@ -243,3 +243,32 @@ def test_labels_and_values_may_be_spelled_as_they_were_set():
     assert find_value("disambiguating", "7%", [0.0, 0.07]) == 0.07
     with pytest.raises(InputError, match="Did you mean 'childes'"):
         ContrastSpec("pretraining", "childs").check([{"pretraining": "childes"}])
+
+
+def test_a_control_in_a_grid_is_called_a_control(lab, report):
+    for layers in (2, 4):
+        for rate in (0.001, 0.01):
+            labels = {"layers": layers, "pretrain_learning_rate": rate, "pretraining": "childes"}
+            start = lab.pretrain(f"p{layers}-{rate}", labels, rate=rate, layers=layers)
+            tuned(lab, [0.5], labels, start=start, layers=layers)
+        tuned(lab, [0.1], {"layers": layers, "pretraining": "none"}, layers=layers)
+    assert {"pretraining": "none"} in [row["within"] for row in contrasts(lab.describe(), "layers")]
+    (finding,) = report(lab.root).findings
+    assert finding["sentence"].startswith("With no pre-training, ")
+
+
+PLAN = """
+SETTINGS = {"tasks": ["question"], "seeds": [0], "vary.learning_rate": [0.01, 0.02]}
+
+def plan(study):
+    study.finetune(study.model("t5-smoke"))
+    study.compare("learning_rates", baseline=0.02)
+"""
+
+
+def test_a_plans_contrast_is_checked_before_anything_runs(cli, tmp_path):
+    (plan := tmp_path / "plan.py").write_text(PLAN)
+    outcome = cli("run", plan, "--out", tmp_path / "out", "--set", "scale=smoke")
+    assert outcome.code == 2
+    assert "Did you mean 'learning_rate'?" in outcome.err
+    assert not (tmp_path / "out").exists()
