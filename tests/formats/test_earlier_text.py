@@ -54,7 +54,7 @@ def records(monkeypatch):
     """Those of the runs that would be trained."""
     trained = []
 
-    def run(self, run, options):
+    def run(self, run):
         trained.append(self._record())
         return self._results([{"step": 1, "loss": 0, "tokens": 0, "passes": 0}])
 
