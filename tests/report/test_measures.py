@@ -217,3 +217,13 @@ def test_prompted_outputs_and_a_second_tasks_are_shown_as_tasks(lab, report):
     assert second["subject"] == "Passivization, trained with question formation"
     assert few_shot["subject"] == "Passivization, few-shot"
     assert few_shot["sentence"] == "Gen object accuracy is 0.750 (sequence accuracy: 0.250)."
+
+
+@pytest.mark.parametrize(
+    ("steps", "scale"),
+    [([1, 2, 4, 8, 16, 20], "log"), ([500, 1000, 1500, 1600], "linear"), ([500], "linear")],
+)
+def test_checkpoints_at_growing_gaps_get_a_logarithmic_axis(steps, scale):
+    _, (axes,) = plotting.panels(1, 1, 2)
+    plotting.step_axis(axes, steps)
+    assert axes.get_xscale() == scale
