@@ -35,7 +35,7 @@ class PlannedStage(pydantic.BaseModel, frozen=True, extra="allow"):
     name: str
     needs: list[str]
     missing: str | None  # Why it cannot run.
-    flops: int | float = 0
+    flops: int = 0
     fingerprint: str | None = None  # Unknown while it lacks data.
 
 
