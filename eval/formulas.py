@@ -157,4 +157,4 @@ def _judge(node: _Node, bits: Bits) -> Verdict:
         return Verdict.TIE
     else:
         holds = (excess > 0) == (node.operators == ">")
-    return Verdict.CORRECT if holds else FormulaOutcome.WRONG
+    return Verdict.CORRECT if holds else Verdict.WRONG

@@ -15,7 +15,7 @@ from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 
 BITS = {"a": {1: 1.0, 2: 2.0, 3: 0.0}, "no-b_2": {1: 4.0, 2: 2.0}}
-CORRECT, TIE, WRONG = Verdict.CORRECT, FormulaOutcome.TIE, FormulaOutcome.WRONG
+CORRECT, TIE, WRONG = Verdict.CORRECT, Verdict.TIE, Verdict.WRONG
 
 
 @pytest.mark.parametrize(
