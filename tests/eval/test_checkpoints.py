@@ -194,3 +194,14 @@ def test_logarithmic_checkpoints_stay_out_of_the_mean(tmp_path):
     results = structgen.finetune("gpt2-smoke-nl1", task=tmp_path, out=run, batch_size=1, **options)
     assert [checkpoint["step"] for checkpoint in results["checkpoints"]] == [1, 2, 3, 6]
     assert results["mean"]["steps"] == [3, 6]
+
+
+def test_load_takes_a_step_of_a_run(folder, tmp_path):
+    train(folder, tmp_path)
+    early, last = structgen.load(tmp_path, step=2), structgen.load(tmp_path)
+    assert "step 2" in repr(early)
+    assert "step 6" in repr(last)
+    by_path = structgen.load(tmp_path / "checkpoints/2")
+    assert early.log_probs(LINES[0]) == by_path.log_probs(LINES[0]) != last.log_probs(LINES[0])
+    with pytest.raises(structgen.InputError, match="It has steps 2, 4, 6"):
+        structgen.load(tmp_path, step=3)
