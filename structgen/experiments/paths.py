@@ -7,7 +7,7 @@ of the groups of options below. A setting that has no default is absent unless i
 import dataclasses
 import difflib
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -38,7 +38,10 @@ SHORT_NAMES = {
 }
 # Other names that a user may well give these groups after `vary`.
 _SYNONYMS = {"model": ARCHITECTURE, "vocab": VOCABULARY, "evaluation": EVALUATE}
-_NEAREST = 5
+_SEEDS = ("seed", *(f"{recipe}.seed" for recipe in RECIPES if recipe != "glue"))
+# Everyday words for settings, which are too far from their names for letters to tell.
+_EVERYDAY = {"lr": "learning_rate", "width": "model_dim", "depth": "layers", "size": "words"}
+_NEAREST, _ALIKE = 5, 0.6
 
 
 def _fields(spec: type, *without: str) -> dict[str, object]:
@@ -135,26 +138,28 @@ def reached_by(key: str, values: Flat) -> list[str]:
 def varied_by(key: str, values: Flat) -> str:
     """The path of the setting that `vary.GROUP.NAME` names. `vary.NAME` is fine-tuning's."""
     spelled, gin = key.removeprefix(f"{VARY}."), gin_settings(values)
-    group, _, name = spelled.partition(".")
-    last = spelled.rpartition(".")[2]
-    of_a_run = name if group in RECIPES else spelled
-    if of_a_run == "seed" and group != "glue":
+    if spelled.endswith("Training.seed") or spelled in _SEEDS:
         raise InputError(f"{key}: seeds are no cells. Set seeds or pretraining_seeds.")
-    spellings = [f"finetune.{spelled}", f"{_SYNONYMS.get(group, group)}.{name}"]
-    # A run's model, vocabulary and corpus can be named as parts of it.
-    spellings += [f"{ARCHITECTURE}.{of_a_run}", of_a_run.replace("vocab_", f"{VOCABULARY}.")]
-    if group in RECIPES:
-        spellings.append(f"{CORPUS}.{name}")
-    elif group in (*SUITES, *BUILT_IN):
-        spellings.append(f"{EVALUATE}.{spelled}")
-    elif spelled == f"{group}.{last}" and group not in OPTION_GROUPS:
-        spellings.append(f"{CORPUS}.{spelled}")
-    if group == "glue":
-        spellings.append(f"{EVALUATE}.{spelled}")
-    for spelling in spellings:
-        if (path := _path(spelling, values, gin)) and _is_of_a_stage(path):
+    for meaning in _meanings(spelled):
+        if (path := _path(meaning, values, gin)) and _is_of_a_stage(path):
             return path
     raise _unknown_axis(key, values, gin)
+
+
+def _meanings(spelled: str) -> Iterator[str]:
+    """What may follow `vary.`, from the likeliest meaning on."""
+    group, _, name = spelled.partition(".")
+    yield f"finetune.{spelled}"
+    yield f"{_SYNONYMS.get(group, group)}.{name}"
+    # A run's model, vocabulary and corpus can be named as parts of it.
+    part = name if group in RECIPES else spelled
+    yield from (part, f"{ARCHITECTURE}.{part}", part.replace("vocab_", f"{VOCABULARY}."))
+    if group in (*SUITES, *BUILT_IN):
+        yield f"{EVALUATE}.{spelled}"
+    elif group in RECIPES:
+        yield f"{CORPUS}.{name}"
+    elif group not in OPTION_GROUPS and name in _OPTIONS[CORPUS]:  # The group is a corpus's name.
+        yield f"{CORPUS}.{spelled}"
 
 
 def _is_of_a_stage(path: str) -> bool:
@@ -167,7 +172,7 @@ def _is_of_a_stage(path: str) -> bool:
 def is_of_a_corpus(path: str) -> bool:
     """A study has a group for each of its corpora, as in `childes.words`."""
     group, _, name = path.partition(".")
-    return group == CORPUS or (name in ("words", "format") and group not in OPTION_GROUPS)
+    return group == CORPUS or (name == "words" and group not in OPTION_GROUPS)
 
 
 def _path(key: str, values: Flat, gin: Flat) -> str | None:
@@ -217,18 +222,28 @@ def _unknown_axis(key: str, values: Flat, gin: Flat) -> InputError:
         cause = f"{key} varies fine-tuning, and this experiment has none."
     else:
         cause = f"Unknown setting {key!r}."
-    names = {path.lower(): path for path in known}
-    names |= {
-        path.removeprefix("finetune.").lower(): path.removeprefix("finetune.") for path in known
-    }
-    close = [names[name] for name in difflib.get_close_matches(spelled.lower(), names, _NEAREST)]
-    # The right name in a wrong group is far by its letters.
-    namesakes = [path for path in known if path.endswith(f".{spelled.rpartition('.')[2]}")]
-    nearest = [f"{VARY}.{path}" for path in dict.fromkeys([*close, *namesakes[:_NEAREST]])]
+    nearest = [f"{VARY}.{path}" for path in _nearest(spelled, known)]
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     others = f" Others near it: {', '.join(nearest[1:])}." if nearest[1:] else ""
     groups = ", ".join(_groups(known))
     return InputError(f"{cause}{hint}{others} Write vary.GROUP.NAME, with one of: {groups}.")
+
+
+def _nearest(spelled: str, known: Sequence[str]) -> list[str]:
+    """First the settings that have the name which is meant, in the groups that are most alike."""
+    group, _, name = spelled.lower().rpartition(".")
+    meant = _EVERYDAY.get(name, name)
+    names = list(known)
+    if not group:  # `architecture` stands for all the families.
+        names = [path.removeprefix("finetune.") for path in known if path[0].islower()]
+
+    def likeness(path: str) -> float:
+        return difflib.SequenceMatcher(None, spelled.lower(), path.lower()).ratio()
+
+    ranked = sorted(names, key=likeness, reverse=True)
+    namesakes = [path for path in ranked if meant and path.rpartition(".")[2].startswith(meant)]
+    close = [path for path in ranked if likeness(path) >= _ALIKE]
+    return list(dict.fromkeys([*namesakes, *close]))[:_NEAREST]
 
 
 def _groups(paths: Iterable[str]) -> list[str]:

@@ -97,7 +97,8 @@ def pretrain(
     _check_corpora(corpora, held_out)
     corpora = [texts.as_set(draft, corpus) for corpus in corpora]
     on_structure = corpora[0].request is None
-    takes = ["switch_step"] if switch_step is not None else ["rates"] if corpora[1:] else []
+    schedule = "rates" if switch_step is None else "switch_step"
+    takes = [schedule] if len(corpora) > 1 else []
     recipe = read_recipe(draft, model.architecture.recipe(on_structure), model, changes, takes)
     switch_step = switch_step if recipe.switch_step is None else recipe.switch_step
     rates, transfer = recipe.rates or rates, _transfer(draft, recipe, model, transfer)
@@ -105,25 +106,14 @@ def pretrain(
     if transfer and not (model.blank and transfer in get_args(Transfer)):
         raise InputError("transfer is sampled or fresh, for a trained model.")
 
-    labels = _corpus_labels(draft, model, corpora)
+    labels, ending = _corpus_labels(draft, model, corpora), ""
     model = model.in_cell(recipe.labels)
-    vocabulary: Stage | Given | None = None
-    ending = ""
+    vocabulary: Stage | Given | None
     if vocab is None and not on_structure and (transfer or not model.has_words):
-        if f"{paths.VOCABULARY}.size" in draft.values:
-            draft.overrule(f"{paths.VOCABULARY}.size", vocab_size)
-        labels["vocab_size"] = vocab_size = vocabularies.size_as_set(draft, vocab_size)
-        model = model.in_cell(vocabularies.kind_label(draft))
-        vocabulary = vocabularies.for_pretraining(draft, model, corpora, vocab_size)
-        ending = f"_v{vocab_size}"
-    elif vocab_size != DEFAULT_SIZE:
-        raise InputError(
-            "vocab has a size already. Drop vocab_size."
-            if vocab
-            else f"{model.title} gets no new vocabulary here. Drop vocab_size, or transfer."
-        )
-    elif vocab is not None:
-        vocabulary = draft.inputs.pretrained(str(vocab), "vocabulary")
+        model, vocabulary, size = _new_vocabulary(draft, model, corpora, vocab_size)
+        labels["vocab_size"], ending = size, f"_v{size}"
+    else:
+        vocabulary = _given_vocabulary(draft, model, vocab, vocab_size)
     if recipe.group == "structure":
         labels["phase"] = recipe.group
 
@@ -167,6 +157,27 @@ def _check_schedule(corpora: int, rates: Sequence[float] | None, switch_step: in
         raise InputError("rates needs one number for each corpus.")
     if switch_step is not None and (rates or corpora < 2):
         raise InputError("switch_step needs two corpora, and no rates.")
+
+
+def _new_vocabulary(
+    draft: Draft, model: PlannedModel, corpora: Sequence[PlannedCorpus], planned_size: int
+) -> tuple[PlannedModel, Stage, int]:
+    """`model` with the label of any varied kind, the vocabulary, and the size asked of it."""
+    if f"{paths.VOCABULARY}.size" in draft.values:
+        draft.overrule(f"{paths.VOCABULARY}.size", planned_size)
+    size = vocabularies.size_as_set(draft, planned_size)
+    model = model.in_cell(vocabularies.kind_label(draft))
+    return model, vocabularies.for_pretraining(draft, model, corpora, size), size
+
+
+def _given_vocabulary(
+    draft: Draft, model: PlannedModel, vocab: files.PathLike | None, size: int
+) -> Given | None:
+    if size == DEFAULT_SIZE:
+        return None if vocab is None else draft.inputs.pretrained(str(vocab), "vocabulary")
+    if vocab:
+        raise InputError("vocab has a size already. Drop vocab_size.")
+    raise InputError(f"{model.title} gets no new vocabulary here. Drop vocab_size, or transfer.")
 
 
 def _transfer(

@@ -86,8 +86,6 @@ def as_set(draft: Draft, planned: PlannedCorpus) -> PlannedCorpus:
     for option, axis in varied.items():
         if len([group for group in groups[:2] if f"{group}.{option}" in draft.values]) > 1:
             raise InputError(f"{axis.key} and another setting both set {option}. Drop one.")
-    if "format" in varied:  # A study's own setting has already reached the request.
-        options.setdefault("format", request.format)
     labels = draft.labels(varied, options.get)
     if "words" in varied:  # Its runs are labelled with the size that it turns out to have.
         del labels[varied["words"].label]

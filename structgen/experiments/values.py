@@ -18,6 +18,7 @@ LAST = "last"  # As `mean_from_step`: the last checkpoint alone, however many st
 
 _WORDS = {"none": None, "true": True, "false": False}
 _OPTIONAL_COUNTS = ("keep_checkpoints", "eval_limit", "limit")
+_MAY_BE_ZERO = ("seed", "shots", "threshold")
 _IN_THOUSANDS = ("words", "tokens", "size", "steps", "step", "every", "until", "limit")
 _WIDEST_STEP = 5  # Between two neighbouring values of an axis, as a factor.
 
@@ -81,6 +82,8 @@ def _option(path: str, value: Any, annotation: object) -> Any:
         return tuple(dict.fromkeys(filter(None, items)))
     kind = next((kind for kind in (bool, int, float) if kind in kinds), str)
     try:
+        if kind is int and not path.endswith(_MAY_BE_ZERO):
+            return parse_count(",".join(items))
         return _scalar(",".join(items), kind)
     except (KeyError, ValueError):
         wanted = {bool: "true or false", int: "a count, such as 500 or 10k"}.get(kind, "a number")
