@@ -110,9 +110,9 @@ def _open(task: files.PathLike, data: files.PathLike | None) -> Task:
     is_folder = epath.Path(task).is_dir()
     if _is_grammar(task) and not is_folder:
         name = name[: name.lower().rindex(".grammar")] or name
-        own = GrammarTask(name, title=name, data=data, file=os.fspath(task))
-        own.check()
-        return own
+        grammar_task = GrammarTask(name, title=name, data=data, file=os.fspath(task))
+        grammar_task.check()
+        return grammar_task
     if data is not None:
         raise InputError(
             f"{task}: is a folder, so its own splits are read, not those of {data}. "

@@ -17,7 +17,7 @@ from structgen.tasks.grammar import (
     DETERMINERS,
     PREPOSITIONS,
     TRANSFORM_TAG,
-    Sentence,
+    MainClause,
     parse,
     sample_sentence,
     sample_withheld,
@@ -113,12 +113,12 @@ class BuiltIn(Generated):
     def warn_of_undecided(self, examples: Sequence[Example]) -> None:
         super().warn_of_undecided(examples)
         passes = self._has_targeted_word
-        lucky = [e for e in examples if any(passes(e, o) for o in self._wrong_outputs(e, "gen"))]
+        lucky = [example for example in examples if self._is_passed_by_wrong_rule(passes, example)]
         if self.lucky_share < len(lucky) / len(examples) <= PASSING_SHARE:
             consequence = "On them it is no evidence of the hierarchical rule."
             warn_of(lucky, cannot_fail(self.targeted_metric), consequence)
 
-    def _deciding_clause(self, example: Example) -> Sentence | None:
+    def _deciding_clause(self, example: Example) -> MainClause | None:
         """The clause of an example on which the grammar's two rules differ."""
         sentence = example.tag == TRANSFORM_TAG[self.name] and parse(self.name, example.source)
         if not (sentence and sentence.withheld):
@@ -135,7 +135,7 @@ class BuiltIn(Generated):
 
     def _wrong_outputs(self, example: Example, split: str) -> list[str]:
         outputs = super()._wrong_outputs(example, split)
-        if split in ("dev", "test") or outputs[1:] or self.linear_output(example):
+        if split in ("dev", "test") or len(outputs) > 1 or self.linear_output(example):
             return outputs
         # The linear rule is unknown, but it may move a twin of the word that should be moved.
         opening = words_of(example.target)[: self.targeted_word + 1]
@@ -151,7 +151,7 @@ class BuiltInGrammar(GrammarTask):
     published_sizes = SIZES
 
 
-def _distinct(sample: Callable[[], Sentence], taken: Iterable[str]) -> Iterator[Sentence]:
+def _distinct(sample: Callable[[], MainClause], taken: Iterable[str]) -> Iterator[MainClause]:
     seen = set(taken)
     while True:
         sentence = sample()
@@ -160,20 +160,20 @@ def _distinct(sample: Callable[[], Sentence], taken: Iterable[str]) -> Iterator[
             yield sentence
 
 
-def _drawn(tag: str, sentence: Sentence) -> Drawn:
+def _drawn(tag: str, sentence: MainClause) -> Drawn:
     phrases = (sentence.subject, sentence.object)
     shape = [(len(words), len(words) > 2 and words[2] in PREPOSITIONS) for words in phrases]
     source = sentence.declarative
     return Drawn(tag, source, source if tag == COPY_TAG else sentence.transformed, shape)
 
 
-def _fronted_auxiliaries(sentence: Sentence, output: list[str]) -> list[int]:
+def _fronted_auxiliaries(sentence: MainClause, output: list[str]) -> list[int]:
     """The positions in the source that the output's first word may have come from."""
     numbered = enumerate(sentence.words)
     return [index for index, word in numbered if word in AUXILIARIES and [word] == output[:1]]
 
 
-def _fronted_nouns(sentence: Sentence, output: list[str]) -> list[int]:
+def _fronted_nouns(sentence: MainClause, output: list[str]) -> list[int]:
     """The positions in the source where the output's first noun phrase may have started."""
     words = sentence.words
     starts = [index for index, word in enumerate(words) if word in DETERMINERS]
@@ -183,7 +183,7 @@ def _fronted_nouns(sentence: Sentence, output: list[str]) -> list[int]:
     return same_noun
 
 
-def _class_of_fronted(sentence: Sentence, output: list[str]) -> str:
+def _class_of_fronted(sentence: MainClause, output: list[str]) -> str:
     """A subject's modifier holds the linear rule's choice; the main clause's comes after it."""
     trace = _fronted_auxiliaries if sentence.auxiliary else _fronted_nouns
     subject_end = len(sentence.subject)
@@ -195,18 +195,24 @@ def _class_of_fronted(sentence: Sentence, output: list[str]) -> str:
     return "other"
 
 
-def _construction(sentence: Sentence) -> str:
+def _construction(sentence: MainClause) -> str:
     if sentence.auxiliary is None:
         return "object with PP" if len(sentence.object) > 2 else "bare object"
-    verbs_first, transitive = sentence.subject[3] in AUXILIARIES, len(sentence.subject) > 5
-    clause = "object-gap" if not verbs_first else "subject-gap" if transitive else "intransitive"
+    _determiner, _noun, _relativizer, *relative_clause = sentence.subject
+    if relative_clause[0] not in AUXILIARIES:
+        clause = "object-gap"
+    elif len(relative_clause) > 2:
+        clause = "subject-gap"
+    else:
+        clause = "intransitive"
     polarity = "negative" if sentence.auxiliary.endswith("n't") else "affirmative"
     return f"{clause} RC, {polarity} main auxiliary"
 
 
 def _from_file(name: str, title: str, metric: str, published: Published) -> dict[str, Task]:
     file = importlib.resources.files("structgen.tasks.grammars") / f"{name}.grammar"
-    return {name: BuiltInGrammar(name, title, None, metric, published, file=str(file))}
+    task = BuiltInGrammar(name, title, targeted_metric=metric, published=published, file=str(file))
+    return {name: task}
 
 
 BUILT_IN: dict[str, Task] = {

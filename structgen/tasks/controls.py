@@ -51,9 +51,11 @@ class Composed(NamedTuple):
     def as_seen_by(self, task: Task) -> list[Example]:
         """For its audit. What another grammar generated is not sound for it by construction."""
         return [
-            e if own is task or is_added(e) else Example(e.tag, e.source, e.target, own.name)
-            for own, examples in self.by_task
-            for e in examples
+            example
+            if giver is task or is_added(example)
+            else Example(example.tag, example.source, example.target, giver.name)
+            for giver, examples in self.by_task
+            for example in examples
         ]
 
     def contents(self) -> dict[str, Any]:
@@ -68,7 +70,7 @@ def is_added(example: Example) -> bool:
     return example.place.startswith(ADDED)
 
 
-class _Kind(NamedTuple):
+class _ExampleKind(NamedTuple):
     """`[SCOPE:]NAMES`. Each side is tags and constructions, joined by + if all must hold."""
 
     text: str
@@ -76,20 +78,24 @@ class _Kind(NamedTuple):
     names: frozenset[str]  # With those of the scope.
 
     @classmethod
-    def parse(cls, text: str) -> "_Kind":
-        sides = text.lower().rpartition(":")[::2]
-        scope, own = (frozenset(n.strip() for n in side.split("+")) - {""} for side in sides)
-        if not own:
+    def parse(cls, text: str) -> "_ExampleKind":
+        before_colon, _, after_colon = text.lower().rpartition(":")
+        scope, names = _joined_names(before_colon), _joined_names(after_colon)
+        if not names:
             raise InputError(f"{text!r} is no kind of example. Write one like copy:subject-rc.")
-        return cls(text, scope, scope | own)
+        return cls(text, scope, scope | names)
+
+
+def _joined_names(text: str) -> frozenset[str]:
+    return frozenset(name.strip() for name in text.split("+")) - {""}
 
 
 @dataclasses.dataclass(frozen=True)
 class _Sieve:
     """How much each kind of one task's examples counts."""
 
-    only: list[_Kind]
-    factors: dict[_Kind, float]
+    only: list[_ExampleKind]
+    factors: dict[_ExampleKind, float]
     is_copies: bool
 
     @classmethod
@@ -100,10 +106,10 @@ class _Sieve:
         factors = dict(map(_weighted, _items(controls.reweight)))
         if len({kind.names for kind in factors}) < len(_items(controls.reweight)):
             raise InputError(f"reweight names one kind twice, in {controls.reweight}. Drop one.")
-        return cls(list(map(_Kind.parse, _items(controls.only))), factors, is_copies)
+        return cls(list(map(_ExampleKind.parse, _items(controls.only))), factors, is_copies)
 
     @property
-    def kinds(self) -> list[_Kind]:
+    def kinds(self) -> list[_ExampleKind]:
         return [*self.only, *self.factors]
 
     def check_names(self, task: Task, tags: Collection[str]) -> None:
@@ -130,7 +136,7 @@ def open_tasks(
     is_listed = others and not isinstance(others, str)
     paths = files.as_paths(others or ()) if is_listed else _items(controls.with_tasks)
     tasks = [task, *sorted(map(open_task, paths), key=lambda other: other.name)]
-    names = [each.name for each in tasks]
+    names = [opened.name for opened in tasks]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two of the tasks are called {repeated[0]}. Drop or rename one.")
     for name in (*_items(controls.as_copies), controls.disambiguated):
@@ -156,7 +162,7 @@ def compose(parts: Sequence[Part], controls: TrainingSet) -> Composed:
     """The training set. With the default `controls`, it is the one task's train split."""
     if controls == TrainingSet():
         return Composed([(part.task, part.splits["train"]) for part in parts])
-    pools = [_Pool(part, parts, controls) for part in parts]
+    pools = [_ExamplePool(part, parts, controls) for part in parts]
     sizes = _allotted(controls.train_size, pools)
     composed = Composed([])
     for pool, size in zip(pools, sizes, strict=True):
@@ -170,22 +176,26 @@ def compose(parts: Sequence[Part], controls: TrainingSet) -> Composed:
     return composed
 
 
-class _Pool:
+class _ExamplePool:
     """The examples that one task may give, in an order of which each start is a fair sample."""
 
     def __init__(self, part: Part, parts: Sequence[Part], controls: TrainingSet) -> None:
         self.task, self._train = part.task, part.splits["train"]
-        self._held_out = [example for each in parts for example in each.held_out]
+        self._held_out = [example for other in parts for example in other.held_out]
         self._sieve = _Sieve.of(controls, part.task, is_own=part is parts[0])
         tags = {example.tag for example in self._train}
         self._sieve.check_names(self.task, tags)
         self._copy_tags = tags - {e.tag for e in self._train if e.source != e.target}
 
         # A sentence that is in its own task's test is left for the audit to report.
-        foreign = sentences_of(e for each in parts if each is not part for e in each.held_out)
+        foreign = sentences_of(e for other in parts if other is not part for e in other.held_out)
         rng = Random("training set")
         rows = sorted(enumerate(self._train), key=lambda _: rng.random())
-        self._rows = [r for r in rows if normalize(r[1].source) not in foreign] if foreign else rows
+        self._rows = [
+            (place, example)
+            for place, example in rows
+            if not foreign or normalize(example.source) not in foreign
+        ]
         if dropped := len(rows) - len(self._rows):
             logger.info(f"{self.task.name}: leaving out {dropped:,} that another task is scored on")
 
@@ -238,10 +248,11 @@ class _Pool:
     ) -> Iterator[tuple[int, Example]]:
         """All of the heaviest kind, and of each other its exact share. None is repeated."""
         seen, shares = collections.Counter[float](), dict[frozenset[str], float]()
-        for row, own in zip(rows, names, strict=True):
-            if own not in shares:
-                shares[own] = self._sieve.weight(own) / self._heaviest
-            seen[share := shares[own]] += 1
+        for row, kind in zip(rows, names, strict=True):
+            if kind not in shares:
+                shares[kind] = self._sieve.weight(kind) / self._heaviest
+            share = shares[kind]
+            seen[share] += 1
             if _nearest(seen[share] * share) > _nearest((seen[share] - 1) * share):
                 yield row
 
@@ -250,7 +261,7 @@ def _items(listed: str | None) -> list[str]:
     return listed.split(",") if listed else []
 
 
-def _weighted(item: str) -> tuple[_Kind, float]:
+def _weighted(item: str) -> tuple[_ExampleKind, float]:
     kind, _, number = item.rpartition("=")
     try:
         factor = float(number)
@@ -261,7 +272,7 @@ def _weighted(item: str) -> tuple[_Kind, float]:
             f"reweight takes KIND=FACTOR, as in subject-rc=0.5, with a factor from 0 to a million;"
             f" not {item!r}."
         )
-    return _Kind.parse(kind), factor
+    return _ExampleKind.parse(kind), factor
 
 
 def _nearest(number: float) -> int:
@@ -277,10 +288,12 @@ def _count_of(share: float, size: int) -> int:
     return count
 
 
-def _allotted(size: int | None, pools: Sequence[_Pool]) -> list[int]:
+def _allotted(size: int | None, pools: Sequence[_ExamplePool]) -> list[int]:
     """Each task's examples. The tasks keep their proportions, whatever the size."""
-    own = [len(pool.kept) for pool in pools]
-    ends = [_nearest(sum(own[:n]) * (size or sum(own)) / sum(own)) for n in range(len(own) + 1)]
+    available = [len(pool.kept) for pool in pools]
+    total = sum(available)
+    running_totals = itertools.accumulate(available, initial=0)
+    ends = [_nearest(so_far * (size or total) / total) for so_far in running_totals]
     sizes = [end - start for start, end in itertools.pairwise(ends)]
     if 0 in sizes:
         name = pools[sizes.index(0)].task.name
@@ -290,12 +303,12 @@ def _allotted(size: int | None, pools: Sequence[_Pool]) -> list[int]:
 
 def _count_kinds(task: Task, examples: Sequence[Example]) -> Iterator[dict[str, Any]]:
     for tag in sorted({example.tag for example in examples}):
-        own = [example for example in examples if example.tag == tag]
-        found = collections.Counter(name for e in own for name in task.constructions(e))
+        tagged = [example for example in examples if example.tag == tag]
+        counts = collections.Counter(name for e in tagged for name in task.constructions(e))
         yield {
             "task": task.name,
             "tag": tag,
-            "examples": len(own),
-            "disambiguating": sum(map(is_added, own)),
-            "constructions": {name: found[name] for name in sorted(task.construction_names)},
+            "examples": len(tagged),
+            "disambiguating": sum(map(is_added, tagged)),
+            "constructions": {name: counts[name] for name in sorted(task.construction_names)},
         }

@@ -36,7 +36,7 @@ class Published(NamedTuple):
     stem: str
 
 
-class _File(NamedTuple):
+class _NamedFile(NamedTuple):
     stem: str | None
     split: str
     path: epath.Path
@@ -76,13 +76,13 @@ def beside(path: files.PathLike) -> list[epath.Path]:
     return [other.path for other in others if other.stem == file.stem and other.path.is_file()]
 
 
-def _named(path: epath.Path) -> _File | None:
+def _named(path: epath.Path) -> _NamedFile | None:
     name = path.name.lower()
     match = _NAME.fullmatch(name) or _SCAN_NAME.fullmatch(name)
     if not match or name.startswith("~$"):  # Excel's note that a file is open.
         return None
     is_spreadsheet = match["extension"] in _SPREADSHEETS
-    return _File(match["stem"], match["split"], path, is_spreadsheet, match.re is _SCAN_NAME)
+    return _NamedFile(match["stem"], match["split"], path, is_spreadsheet, match.re is _SCAN_NAME)
 
 
 def find_splits(
@@ -92,37 +92,43 @@ def find_splits(
     if not epath.Path(folder).is_dir():
         raise InputError(f"{folder}: is not a folder. Name the folder that holds the splits.")
     paths = beside(train_file) if train_file else files.contents(folder)
-    paths += files.contents(epath.Path(folder, published.folder)) if published else []
+    if published:
+        paths += files.contents(epath.Path(folder, published.folder))
     paths = [path for path in paths if path.name != _COGS_NOTES]
-    found = [file for path in paths if (file := _named(path)) and not path.is_dir()]
-    as_text = {file.split for file in found if not file.is_spreadsheet}
-    found = [file for file in found if not (file.is_spreadsheet and file.split in as_text)]
-    found = _without_other_tasks(found, published.stem) if published else found
-    unread = [path.name for path in paths if path not in (file.path for file in found)]
+    named = [file for path in paths if (file := _named(path)) and not path.is_dir()]
+    as_text = {file.split for file in named if not file.is_spreadsheet}
+    named = [file for file in named if not (file.is_spreadsheet and file.split in as_text)]
+    if published:
+        named = _without_other_tasks(named, published.stem)
+    unread = [path.name for path in paths if path not in (file.path for file in named)]
     if unread := [name for name in unread if _SPLIT_WORD.search(name.lower())]:
         logger.warning(
             f"{folder}: not read as splits of this task: {', '.join(unread)}. "
             f"A task has one file for each split. They share a stem, and are named {_FORM}."
         )
-    if len(stems := sorted({file.stem for file in found if file.stem})) > 1:
+    if len(stems := sorted({file.stem for file in named if file.stem})) > 1:
         raise InputError(
             f"{folder}: holds the splits of several tasks, with the stems {', '.join(stems)}. "
             "Give each a folder of its own, or name the train file of one as the task."
         )
-    present = {file.split for file in found}
-    has_gen = any(is_generalization(file.split) or file.is_of_scan for file in found)
+    present = {file.split for file in named}
+    has_gen = any(is_generalization(file.split) or file.is_of_scan for file in named)
     if "test" not in present or not has_gen:
         missing = "gen" if "test" in present else "test"
         raise InputError(f"{folder}: has no {missing} split. Add a file named {_FORM}.")
     order = [split for split in SPLITS if split in present] + sorted(present.difference(SPLITS))
-    return {split: [file.path for file in found if file.split == split] for split in order}
+    return {split: [file.path for file in named if file.split == split] for split in order}
 
 
-def _without_other_tasks(found: list[_File], stem: str) -> list[_File]:
+def _without_other_tasks(named: list[_NamedFile], stem: str) -> list[_NamedFile]:
     """Beside a published set lie other stems, and beside its gen, gen_* files that are no part."""
-    published = {file.split for file in found if file.stem == stem}
-    stemless = {file.split for file in found if not file.stem}
+    published = {file.split for file in named if file.stem == stem}
+    stemless = {file.split for file in named if not file.stem}
     if not (published or stemless >= {"train", "test", "gen"}):
-        return found
-    own = {*SPLITS, DISAMBIGUATING} if "gen" in published | stemless else published
-    return [file for file in found if not file.stem or (file.stem == stem and file.split in own)]
+        return named
+    wanted_splits = {*SPLITS, DISAMBIGUATING} if "gen" in published | stemless else published
+    return [
+        file
+        for file in named
+        if not file.stem or (file.stem == stem and file.split in wanted_splits)
+    ]

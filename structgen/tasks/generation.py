@@ -35,8 +35,15 @@ class Drawn(NamedTuple):
     constructions: frozenset[str] | None = None
 
     def example(self, place: str) -> Example:
-        known = (self.linear, self.brackets, self.constructions)
-        return Example(self.tag, self.source, self.target, place, *known)
+        return Example(
+            self.tag,
+            self.source,
+            self.target,
+            place,
+            self.linear,
+            self.brackets,
+            self.constructions,
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,10 +117,13 @@ class Generated(Task, abc.ABC):
         return list(dict.fromkeys([*SPLITS, *(self._files() if is_stored else ())]))
 
     def survey(self) -> tuple[str, bool]:
-        digest, is_whole = (
-            (files.digest(self.name), True) if self.data is None else super().survey()
-        )
-        return files.digest([digest, self.definition]) if self.definition else digest, is_whole
+        if self.data is None:
+            digest, is_whole = files.digest(self.name), True
+        else:
+            digest, is_whole = super().survey()
+        if self.definition:
+            digest = files.digest([digest, self.definition])
+        return digest, is_whole
 
     def describes(self, examples: Sequence[Example]) -> bool:
         return len(self._strays(examples)) <= _STRAY_SHARE * len(examples)

@@ -45,7 +45,7 @@ _Option = TypeVar("_Option")
 _Modifier = Callable[[Random, str], Words]
 
 
-class Sentence(NamedTuple):
+class MainClause(NamedTuple):
     """A main clause. A noun phrase is a determiner, its head noun, then any modifier.
 
     The question task's sentences have an auxiliary; the passivization task's have none.
@@ -99,12 +99,13 @@ class Sentence(NamedTuple):
 
     @property
     def constructions(self) -> frozenset[str]:
-        found = {_phrase_kind("subject", self.subject), _phrase_kind("object", self.object)}
-        if "subject-rc" in found:
-            found.add("right-branching" if self.subject[3] in AUXILIARIES else "centre-embedded")
+        names = {_phrase_kind("subject", self.subject), _phrase_kind("object", self.object)}
+        if "subject-rc" in names:
+            names.add("right-branching" if self.subject[3] in AUXILIARIES else "centre-embedded")
         if self.auxiliary:
-            found.add(_AUXILIARY_COUNTS[sum(word in AUXILIARIES for word in self.words) - 1])
-        return frozenset(found)
+            auxiliaries = sum(word in AUXILIARIES for word in self.words)
+            names.add(_AUXILIARY_COUNTS[auxiliaries - 1])
+        return frozenset(names)
 
 
 def _phrase_tree(words: Words) -> Tree:
@@ -120,22 +121,22 @@ def _phrase_kind(role: str, words: Words) -> str:
     return f"{role}-pp" if words[2] in PREPOSITIONS else f"{role}-rc"
 
 
-def sample_sentence(task: str, rng: Random) -> Sentence:
+def sample_sentence(task: str, rng: Random) -> MainClause:
     """Draws one sentence from the grammar of `task`."""
-    language = _LANGUAGES[task]
-    return language.clause(rng, _noun_phrase(rng, _pick(rng, language.modifiers)))
+    grammar = _GRAMMARS[task]
+    return grammar.clause(rng, _noun_phrase(rng, _pick(rng, grammar.modifiers)))
 
 
-def sample_withheld(task: str, rng: Random) -> Sentence:
+def sample_withheld(task: str, rng: Random) -> MainClause:
     """Draws one sentence for the generalization split."""
-    return _LANGUAGES[task].withheld(rng)
+    return _GRAMMARS[task].withheld(rng)
 
 
-def _withheld_passive(rng: Random) -> Sentence:
+def _withheld_passive(rng: Random) -> MainClause:
     return _past_clause(rng, _noun_phrase(rng, _prepositional_phrase))
 
 
-def _withheld_question(rng: Random) -> Sentence:
+def _withheld_question(rng: Random) -> MainClause:
     # The kind is fixed first: object gaps fail the test below more often, yet make up a third.
     relative_clause = _pick(rng, _RELATIVE_CLAUSES)
     while True:
@@ -159,17 +160,17 @@ def _auxiliary(rng: Random, noun: str) -> str:
     return _pick(rng, PLURAL_AUXILIARIES if _is_plural(noun) else SINGULAR_AUXILIARIES)
 
 
-def _perfect_clause(rng: Random, subject: Words) -> Sentence:
+def _perfect_clause(rng: Random, subject: Words) -> MainClause:
     auxiliary = _auxiliary(rng, subject[1])
     if rng.random() < 0.5:
-        return Sentence(subject, auxiliary, _pick(rng, INTRANSITIVE_VERBS), ())
+        return MainClause(subject, auxiliary, _pick(rng, INTRANSITIVE_VERBS), ())
     object_ = _noun_phrase(rng, _pick(rng, _QUESTION_MODIFIERS))
-    return Sentence(subject, auxiliary, _pick(rng, TRANSITIVE_VERBS), object_)
+    return MainClause(subject, auxiliary, _pick(rng, TRANSITIVE_VERBS), object_)
 
 
-def _past_clause(rng: Random, subject: Words) -> Sentence:
+def _past_clause(rng: Random, subject: Words) -> MainClause:
     object_ = _noun_phrase(rng, _pick(rng, _PASSIVE_MODIFIERS))
-    return Sentence(subject, None, _pick(rng, TRANSITIVE_VERBS), object_)
+    return MainClause(subject, None, _pick(rng, TRANSITIVE_VERBS), object_)
 
 
 def _noun_phrase(rng: Random, modifier: _Modifier | None = None) -> Words:
@@ -221,21 +222,21 @@ _QUESTION_PHRASE = f"{_BARE}(?: {_PREPOSITIONAL}| {_RELATIVE})?"
 _PASSIVE_PHRASE = f"{_BARE}(?: {_PREPOSITIONAL})?"
 
 
-class _Language(NamedTuple):
-    clause: Callable[[Random, Words], Sentence]  # Given its subject.
+class _ClauseGrammar(NamedTuple):
+    clause: Callable[[Random, Words], MainClause]  # Given its subject.
     modifiers: Sequence[_Modifier | None]
-    withheld: Callable[[Random], Sentence]
+    withheld: Callable[[Random], MainClause]
     pattern: str
 
 
-_LANGUAGES = {
-    "question": _Language(
+_GRAMMARS = {
+    "question": _ClauseGrammar(
         _perfect_clause,
         _QUESTION_MODIFIERS,
         _withheld_question,
         rf"({_QUESTION_PHRASE}) ({_AUXILIARY}) ({_CONTENT})( {_QUESTION_PHRASE})? \.",
     ),
-    "passivization": _Language(
+    "passivization": _ClauseGrammar(
         _past_clause,
         _PASSIVE_MODIFIERS,
         _withheld_passive,
@@ -244,10 +245,10 @@ _LANGUAGES = {
 }
 
 
-def parse(task: str, source: str) -> Sentence | None:
+def parse(task: str, source: str) -> MainClause | None:
     """The clause in `source`, or None if the grammar of `task` has no such sentence."""
-    match = re.fullmatch(_LANGUAGES[task].pattern, normalize(source))
+    match = re.fullmatch(_GRAMMARS[task].pattern, normalize(source))
     if not match:
         return None
     subject, auxiliary, verb, object_ = match.groups(default="")
-    return Sentence(tuple(subject.split()), auxiliary or None, verb, tuple(object_.split()))
+    return MainClause(tuple(subject.split()), auxiliary or None, verb, tuple(object_.split()))

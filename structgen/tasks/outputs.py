@@ -82,7 +82,9 @@ class Question(NamedTuple):
 
     def deleted(self, output: Words) -> Deleted:
         """Other words may be wrong, but the one that follows a gap must show that it is one."""
-        rest = without_stop(output)[0 if self.fronted(output) is Fronted.OTHER else 1 :]
+        rest = without_stop(output)
+        if self.fronted(output) is not Fronted.OTHER:
+            rest = rest[1:]
         if rest[:1] != self.words[:1] and rest[1:2] == self.words[:1]:
             rest = rest[1:]  # Some third word was put in front.
         for deleted, gap in self._gaps.items():
@@ -139,7 +141,8 @@ class Rivals(NamedTuple):
         if output in map(without_stop, rules):
             return True
         wholes = [*map(without_stop, (self.source, *rules))]
-        wholes += self.question.forms() if self.question else []
+        if self.question:
+            wholes += self.question.forms()
         return written not in wholes and any(whole[: len(written)] == written for whole in wholes)
 
 

@@ -11,6 +11,7 @@ import logging
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from etils import epath
 
@@ -39,7 +40,7 @@ _SYSTEMATIC = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
-class _Line:
+class _Prediction:
     place: str
     example: Example
     outputs: list[str]  # Those of the rules, in normal form.
@@ -74,9 +75,9 @@ def is_of_a_run(path: files.PathLike) -> bool:
     """Whether fine-tuning wrote the file. All that it holds is then the model's doing."""
     folder = files.absolute(path).parent
     is_named_so = re.fullmatch(r".+-\d+\.txt", epath.Path(path).name)
-    return bool(is_named_so and folder.name == "predictions") and (
-        (folder.parent / "run.json").is_file()
-    )
+    if not is_named_so or folder.name != "predictions":
+        return False
+    return (folder.parent / "run.json").is_file()
 
 
 def as_text(
@@ -91,9 +92,10 @@ def as_text(
         written = gold.without_special_tokens(raw, place)
         bare = normalize(written)
         text = bare if bare in outputs or _is_about_spaces(example) else gold.spaced(bare, outputs)
-        respaced += text != bare and not example.is_formal
+        if text != bare and not example.is_formal:
+            respaced += 1
         is_in_pieces = bool(_pieces(written) - gold.pieces)
-        lines.append(_Line(place, example, outputs, written, text, is_in_pieces))
+        lines.append(_Prediction(place, example, outputs, written, text, is_in_pieces))
     _check(lines, gold)
     if respaced:
         logger.info(f"{name}: spaced the clitics or punctuation of {respaced:,} lines as in gold.")
@@ -125,14 +127,17 @@ class _Gold:
         self._spaces_apostrophes = "' " in text and not self._joins and not self._splits
 
     def without_special_tokens(self, line: str, place: str) -> str:
-        found = [match for match in _SPECIAL.finditer(line) if match[0].lower() not in self._tokens]
-        edges = [0, *(edge for match in found for edge in match.span()), len(line)]
+        special = [
+            match for match in _SPECIAL.finditer(line) if match[0].lower() not in self._tokens
+        ]
+        edges = [0, *(edge for match in special for edge in match.span()), len(line)]
         parts = [line[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
         filled = [at for at, part in enumerate(parts) if part.replace(_UNKNOWN, "").strip()]
         if len(filled) > 1:
+            between = special[filled[0]].group()
             raise InputError(
-                f"{place}: has text on both sides of {found[filled[0]][0]}. Give the output alone:"
-                " decode only the new tokens, up to the first end token, without special tokens."
+                f"{place}: has text on both sides of {between}. Give the output alone: decode"
+                " only the new tokens, up to the first end token, without special tokens."
             )
         return parts[filled[0]] if filled else ""
 
@@ -146,31 +151,41 @@ class _Gold:
             text = _JOINED_CLITIC.sub(r" \1", text)
         if text in outputs:
             return text
-        return max((_spaced_as(output, text) for output in outputs), key=lambda pair: pair[0])[1]
+        respacings = (_spaced_as(output, text) for output in outputs)
+        return max(respacings, key=lambda respacing: respacing.shared_letters).text
 
 
-def _spaced_as(model: str, text: str) -> tuple[int, str]:
-    """`text` with the spaces of `model` in the opening that they share; and that one's length."""
-    letters, words = _unspaced(text), [model.split(), text.split()]
-    theirs, ours = (list(itertools.accumulate(map(len, own))) for own in words)
-    shared = sum(itertools.takewhile(bool, map(str.__eq__, letters, _unspaced(model))))
+class _Respacing(NamedTuple):
+    shared_letters: int
+    text: str
+
+
+def _spaced_as(model: str, text: str) -> _Respacing:
+    """`text` with the spaces of `model` in the opening that they share."""
+    letters, model_words, text_words = _unspaced(text), model.split(), text.split()
+    model_ends = list(itertools.accumulate(map(len, model_words)))
+    text_ends = list(itertools.accumulate(map(len, text_words)))
+    are_same = map(str.__eq__, letters, _unspaced(model))
+    shared = sum(itertools.takewhile(bool, are_same))
     # Elsewhere than beside punctuation, a space makes another word.
-    for at in set(theirs) ^ set(ours):
-        if not any(unicodedata.category(c)[0] == "P" for c in letters[at - 1 : at + 1]):
+    for at in set(model_ends) ^ set(text_ends):
+        if not any(unicodedata.category(c).startswith("P") for c in letters[at - 1 : at + 1]):
             shared = min(shared, at - 1)
-    end = max((at for at in set(theirs) & set(ours) if at <= shared), default=0)
+    end = max((at for at in set(model_ends) & set(text_ends) if at <= shared), default=0)
     if not end:
-        return 0, text
-    return end, " ".join(words[0][: theirs.index(end) + 1] + words[1][ours.index(end) + 1 :])
+        return _Respacing(0, text)
+    opening = model_words[: model_ends.index(end) + 1]
+    rest = text_words[text_ends.index(end) + 1 :]
+    return _Respacing(end, " ".join(opening + rest))
 
 
-def _check(lines: Sequence[_Line], gold: _Gold) -> None:
+def _check(lines: Sequence[_Prediction], gold: _Gold) -> None:
     """Refuses what would count as wrong for its form. A few such lines get a warning."""
     in_pieces = [line for line in lines if line.is_in_pieces]
     wrong = [line for line in lines if line.text not in line.outputs]
     near = [line for line in wrong if _holds_an_output(line)]
 
-    def most_of_the_right(is_faulty: Callable[[_Line], object]) -> list[_Line]:
+    def most_of_the_right(is_faulty: Callable[[_Prediction], object]) -> list[_Prediction]:
         faulty = list(filter(is_faulty, near))
         return faulty if len(faulty) > len(lines) - len(wrong) else []
 
@@ -195,26 +210,26 @@ def _check(lines: Sequence[_Line], gold: _Gold) -> None:
         )
 
 
-def _holds_an_output(line: _Line) -> bool:
+def _holds_an_output(line: _Prediction) -> bool:
     """Whether it has all the letters of a rule's output in a row, and is no plain copy."""
     if _is_about_spaces(line.example) or line.text == normalize(line.example.source):
         return False
     letters = _letters(line.text)
-    return any(own and own in letters for own in map(_letters, line.outputs))
+    return any(output and output in letters for output in map(_letters, line.outputs))
 
 
-def _repeats_prompt(line: _Line) -> bool:
+def _repeats_prompt(line: _Prediction) -> bool:
     example = line.example
     prompts = (example.prompt, f"{example.source} {example.tag}")
     return any(_goes_on_after(prompt, line) for prompt in prompts)
 
 
-def _repeats_source(line: _Line) -> bool:
+def _repeats_source(line: _Prediction) -> bool:
     rest = _goes_on_after(line.example.source, line)
     return any(_letters(output) in rest for output in line.outputs)
 
 
-def _goes_on_after(opening: str, line: _Line) -> str:
+def _goes_on_after(opening: str, line: _Prediction) -> str:
     """The letters that follow `opening`, unless the target starts with it too."""
     start, letters = _letters(opening), _letters(line.text)
     if not letters.startswith(start):
@@ -223,12 +238,12 @@ def _goes_on_after(opening: str, line: _Line) -> str:
     return "" if is_asked and line.example.target != opening else letters[len(start) :]
 
 
-def _has_foreign_marks(line: _Line, gold: _Gold) -> bool:
+def _has_foreign_marks(line: _Prediction, gold: _Gold) -> bool:
     foreign = set(line.text.replace(_UNKNOWN, "")) - gold.characters
     return not all(map(str.isalpha, foreign))
 
 
-def _resembles(line: _Line) -> bool:
+def _resembles(line: _Prediction) -> bool:
     """Whether the first word, and most words, are those of either rule's output."""
     expected = set(words_of(" ".join(line.outputs)))
     known = [word in expected for word in line.text.split()]

@@ -68,12 +68,14 @@ class Rules:
             return list(self._checks())
         judged = examples if split == "gen" else _transformed(examples)
         uncounted = set(left_out)
-        wrong = [(e, self._wrong_outputs(e, split)) for e in judged if e not in uncounted]
+        wrong_outputs = [(e, self._wrong_outputs(e, split)) for e in judged if e not in uncounted]
         metrics = []
         for metric, passes in self._checks().items():
-            free = [e for e, outputs in wrong if any(passes(e, output) for output in outputs)]
-            if len(free) > PASSING_SHARE * len(wrong):
-                warn_of(free, cannot_fail(metric), "It is withheld.")
+            passed_anyway = [
+                e for e, outputs in wrong_outputs if any(passes(e, output) for output in outputs)
+            ]
+            if len(passed_anyway) > PASSING_SHARE * len(wrong_outputs):
+                warn_of(passed_anyway, cannot_fail(metric), "It is withheld.")
                 metrics.append(metric)
         return metrics
 
@@ -127,6 +129,10 @@ class Rules:
             return [example.source, linear]
         return [example.source]
 
+    def _is_passed_by_wrong_rule(self, passes: Check, example: Example) -> bool:
+        """Whether a copy or the linear rule would pass a metric on this example of gen."""
+        return any(passes(example, output) for output in self._wrong_outputs(example, "gen"))
+
 
 class Scorer:
     """Scores outputs on one split. Keep it for every checkpoint: it remembers its verdicts."""
@@ -140,9 +146,8 @@ class Scorer:
     ) -> None:
         self.examples, self._rules, self.checks = examples, rules, rules._checks()
         self._rivals = list(map(rules.rivals, examples))
-        passed = zip(
-            examples, rules.passed_by_copy(examples, split.rpartition(".")[2]), strict=True
-        )
+        _task_name, _, split_name = split.rpartition(".")
+        passed = zip(examples, rules.passed_by_copy(examples, split_name), strict=True)
         self._counts = [not (example.is_seen or is_passed) for example, is_passed in passed]
         self.withheld = withheld
         counted = list(itertools.compress(self._rivals, self._counts))
@@ -205,8 +210,9 @@ class Scorer:
 
 
 def has_word_at(position: int, example: Example, output: str) -> bool:
-    word = slice(position, position + 1)
-    return words_of(example.target)[word] == words_of(output)[word] != []
+    wanted = words_of(example.target)[position : position + 1]
+    written = words_of(output)[position : position + 1]
+    return bool(wanted) and written == wanted
 
 
 def metric_title(metric: str) -> str:

@@ -99,8 +99,11 @@ class Task(Rules):
         lines = {split: list(map(to_json_line, examples)) for split, examples in splits.items()}
         if DISAMBIGUATING in self._all_files():
             lines[DISAMBIGUATING] = list(map(to_json_line, self._disambiguating()))
-        sizes = ((split.partition("_")[0], len(examples)) for split, examples in splits.items())
-        return files.digest(lines), all(self.published_sizes.get(s, n) == n for s, n in sizes)
+        has_published_sizes = all(
+            self.published_sizes.get(split.partition("_")[0]) in (None, len(examples))
+            for split, examples in splits.items()
+        )
+        return files.digest(lines), has_published_sizes
 
     def describes(self, examples: Sequence[Example]) -> bool:
         """Whether its title is a true name for these examples."""
@@ -187,7 +190,9 @@ class Task(Rules):
             )
 
     def _files(self) -> SplitFiles:
-        return {s: paths for s, paths in self._all_files().items() if s != DISAMBIGUATING}
+        return {
+            split: paths for split, paths in self._all_files().items() if split != DISAMBIGUATING
+        }
 
     def _all_files(self) -> SplitFiles:
         if self.data is None:

@@ -102,8 +102,8 @@ def test_generated_splits(monkeypatch, name, edition, digest):
     for split, examples in splits.items():
         published = [Example(e.tag, e.source, e.target) for e in examples[:50]]
         assert set(map(task.rules_differ, published)) == {split == "gen"}
-    found = set().union(*map(task.constructions, splits["train"]))
-    assert found == set(task.construction_names)
+    in_train = set().union(*map(task.constructions, splits["train"]))
+    assert in_train == set(task.construction_names)
     # Stored runs resume only while a seed gives the same examples.
     lines = [to_json_line(example) for examples in splits.values() for example in examples]
     assert files.digest(lines)[:12] == digest

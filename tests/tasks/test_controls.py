@@ -24,10 +24,10 @@ def part(name):
     return controls.Part(task, {"train": ambiguous[:SIZE], "test": ambiguous[SIZE:], "gen": gen})
 
 
-def compose(own=None, **values):
-    own = own or part("question")
-    tasks, asked = controls.open_tasks(own.task, None, schema.build(TrainingSet, values))
-    return controls.compose([own, *(part(task.name) for task in tasks[1:])], asked)
+def compose(first=None, **values):
+    first = first or part("question")
+    tasks, asked = controls.open_tasks(first.task, None, schema.build(TrainingSet, values))
+    return controls.compose([first, *(part(task.name) for task in tasks[1:])], asked)
 
 
 def has_subject_rc(example):
@@ -55,12 +55,12 @@ def test_no_control_gives_the_train_split_in_its_order():
 @settings(max_examples=15)
 @given(st.integers(50, 2 * SIZE), st.floats(0.02, 1))
 def test_size_and_share_are_exact_and_no_scored_sentence_is_trained_on(size, share):
-    composed, own = compose(train_size=size, disambiguating=share), part("question")
+    composed, question = compose(train_size=size, disambiguating=share), part("question")
     examples, contents = composed.examples, composed.contents()
     deciding = count(examples, "quest", has_subject_rc)
     assert len(examples) == contents["examples"] == size
     assert deciding == contents["disambiguating"] == pytest.approx(share * size, abs=0.5)
-    assert not sources(examples) & sources(own.held_out)
+    assert not sources(examples) & sources(question.held_out)
 
 
 def test_a_share_changes_nothing_but_the_examples_that_it_replaces():
@@ -101,24 +101,24 @@ def test_a_weight_changes_the_odds_of_its_kind_by_that_factor():
 def test_the_contents_are_counted_from_the_examples():
     composed = compose(reweight="copy=0.5", disambiguating=0.1)
     for kind in composed.contents()["kinds"]:
-        own = [example for example in composed.examples if example.tag == kind["tag"]]
+        tagged = [example for example in composed.examples if example.tag == kind["tag"]]
         auxiliaries = collections.Counter(
-            sum(word in AUXILIARIES for word in example.source.split()) for example in own
+            sum(word in AUXILIARIES for word in example.source.split()) for example in tagged
         )
-        assert kind["examples"] == len(own)
-        assert kind["constructions"]["centre-embedded"] == sum(map(is_centre_embedded, own))
+        assert kind["examples"] == len(tagged)
+        assert kind["constructions"]["centre-embedded"] == sum(map(is_centre_embedded, tagged))
         assert kind["constructions"]["three-auxiliaries"] == auxiliaries[3]
 
 
 def test_several_tasks_with_one_left_as_copies():
     values = {"with_tasks": "passivization", "as_copies": "question"}
-    (_, own), (_, other) = compose(**values).by_task
-    assert own == [e for e in part("question").splits["train"] if e.tag == "decl"]
+    (_, questions), (_, other) = compose(**values).by_task
+    assert questions == [e for e in part("question").splits["train"] if e.tag == "decl"]
     assert other == part("passivization").splits["train"]
     shared = compose(**values, train_size=500, disambiguating=0.1, disambiguated="passivization")
     (_, few), (_, others) = shared.by_task
     assert len(few) + len(others) == 500
-    assert len(few) / len(others) == pytest.approx(len(own) / len(other), abs=0.01)
+    assert len(few) / len(others) == pytest.approx(len(questions) / len(other), abs=0.01)
     added = {k["tag"]: k["disambiguating"] for k in shared.contents()["kinds"]}
     assert added == {"decl": 0, "passiv": round(0.1 * len(others))}
 
@@ -133,13 +133,13 @@ def write_folder(folder, **splits):
 
 
 def test_no_task_trains_on_what_another_is_scored_on(tmp_path):
-    own = part("question")
+    question = part("question")
     other = write_folder(
-        tmp_path, **own.splits | {"train": own.splits["gen"] + own.splits["train"]}
+        tmp_path, **question.splits | {"train": question.splits["gen"] + question.splits["train"]}
     )
-    composed = controls.compose([own, other], TrainingSet(with_tasks=tmp_path.name))
+    composed = controls.compose([question, other], TrainingSet(with_tasks=tmp_path.name))
     assert len(composed.examples) == 2 * SIZE
-    assert not sources(composed.examples) & sources(own.held_out)
+    assert not sources(composed.examples) & sources(question.held_out)
 
 
 def test_a_folder_draws_on_its_own_disambiguating_file_and_never_on_gen(tmp_path):
@@ -147,13 +147,13 @@ def test_a_folder_draws_on_its_own_disambiguating_file_and_never_on_gen(tmp_path
     with pytest.raises(InputError, match="those of gen are never trained on"):
         compose(write_folder(tmp_path, **question.splits), disambiguating=0.01)
     offered = question.task.draw(110, 0, disambiguating=True)  # All but the last ten are gen's.
-    own = write_folder(tmp_path, disambiguating=offered)
-    added = filter(controls.is_added, compose(own, disambiguating=0.01).examples)
+    folder = write_folder(tmp_path, disambiguating=offered)
+    added = filter(controls.is_added, compose(folder, disambiguating=0.01).examples)
     assert set(added) == set(offered[100:])
     with pytest.raises(InputError, match="has 10 distinct sentences that are in no split"):
-        compose(own, disambiguating=0.02)
+        compose(folder, disambiguating=0.02)
     with pytest.raises(InputError, match=r"needs 2,000 examples .* it has 1,000"):
-        compose(own, train_size=2000)
+        compose(folder, train_size=2000)
 
 
 @pytest.mark.parametrize(

@@ -163,7 +163,9 @@ def test_command_repeats_but_never_overwrites(tmp_path, cli):
 def test_a_folder_is_a_task_with_any_stem_and_gen_splits(tmp_path, name, caplog):
     splits = OWN | {"gen_b-2": OWN["gen"], "gen_a": OWN["gen"], "dev": OWN["test"]}
     task = open_task(f"{save(tmp_path / 'negation', splits, name)}/")
-    assert (task.name, task.title, task.targeted_metric) == ("negation", "negation", None)
+    assert task.name == "negation"
+    assert task.title == "negation"
+    assert task.targeted_metric is None
     assert task.splits() == splits
     order = ["train", "dev", "test", "gen", "gen_a", "gen_b-2"]
     assert list(task.splits()) == task.split_names() == order
@@ -175,7 +177,9 @@ def test_a_built_in_wins_over_a_folder_of_its_name(tmp_path, monkeypatch):
     monkeypatch.chdir(save(tmp_path / "question", OWN).parent)
     folder = open_task("./question")
     assert open_task("question").is_built_in
-    assert (folder.name, folder.is_built_in, folder.splits()) == ("question", False, OWN)
+    assert folder.name == "question"
+    assert not folder.is_built_in
+    assert folder.splits() == OWN
     assert recorded_task("question", True).title == "question formation"
     assert recorded_task("question", False).targeted_metric is None
     with pytest.raises(InputError, match="Leave out --data"):

@@ -15,7 +15,7 @@ import structgen
 from structgen.errors import InputError
 from structgen.eval.task_scores import mark
 from structgen.tasks import Example, is_task, open_task
-from structgen.tasks.grammars.sentences import read_grammar
+from structgen.tasks.grammars.definition import read_grammar
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = (ROOT / "examples/negation.grammar").read_text()
@@ -61,7 +61,8 @@ def test_splits_are_sound_by_an_independent_check(save):
                 # The subject's relative clause has four words.
                 words = example.source.split()
                 assert example.target.split() == [*words[:6], "never", *words[6:]]
-                assert (words[2], example.linear) == ("that", linear)
+                assert words[2] == "that"
+                assert example.linear == linear
             else:
                 assert example.target == (linear if example.tag == "negate" else example.source)
 
@@ -133,8 +134,8 @@ def test_weights_decide_the_shares():
     grammar, rng = read_grammar(changed("the my your our", "the (3) my"), "file"), Random(0)
     sentences = [grammar.draw_shape(rng).draw(rng) for _ in range(3000)]
     words = [sentence.words(sentence.shape.source) for sentence in sentences]
-    assert sum(own[0] == "the" for own in words) / 3000 == pytest.approx(0.75, abs=0.03)
-    third = collections.Counter(own[2] for own in words)
+    assert sum(its_words[0] == "the" for its_words in words) / 3000 == pytest.approx(0.75, abs=0.03)
+    third = collections.Counter(its_words[2] for its_words in words)
     assert third["that"] / 3000 == pytest.approx(0.25, abs=0.03)
     assert (third["near"] + third["behind"] + third["beside"]) / 3000 == pytest.approx(
         0.25, abs=0.03
@@ -230,15 +231,18 @@ def test_scores(save):
 )
 def test_a_file_as_people_save_it_is_the_same_task(save, resave):
     clean, other = open_task(save()), open_task(save(resave(TEXT), "Negation.Grammar.txt"))
-    assert (other.name, other.definition) == ("Negation", clean.definition)
+    assert other.name == "Negation"
+    assert other.definition == clean.definition
     assert other.splits() == clean.splits()
 
 
 def test_what_a_file_says_is_part_of_a_runs_identity(save):
     first = open_task(save())
-    before = (mark(first), first.survey(), first.splits())
+    first_mark, first_survey = mark(first), first.survey()
+    first.splits()
     second = open_task(save(TEXT + "construction plural: subject containing N[plural]"))
-    assert (mark(second) == before[0], second.survey() == before[1]) == (False, False)
+    assert mark(second) != first_mark
+    assert second.survey() != first_survey
     assert "plural" in second.construction_names
     assert mark(open_task("tense")) == {"edition": 2}
 
@@ -287,7 +291,7 @@ def test_names(save, tmp_path):
 )  # fmt: skip
 def test_a_fault_is_refused_with_its_line(save, old, new, line, message):
     path = save(text := changed(old, new))
-    number = max(n for n, own in enumerate(text.splitlines(), 1) if line in own)
+    number = max(n for n, written in enumerate(text.splitlines(), 1) if line in written)
     pattern = message if ".*" in message else re.escape(message)
     with pytest.raises(InputError, match=f"^{re.escape(str(path))}:{number}: .*{pattern}"):
         open_task(path)

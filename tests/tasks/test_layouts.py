@@ -155,7 +155,7 @@ def test_a_column_that_does_a_tags_work_is_not_dropped(file):
 def test_untagged_sources_are_whole_prompts_in_every_split(folder, caplog):
     splits = load_splits(path := folder(ARITHMETIC))
     assert {
-        name: [f"{e.prompt}\t{e.target}" for e in own] for name, own in splits.items()
+        name: [f"{e.prompt}\t{e.target}" for e in examples] for name, examples in splits.items()
     } == ARITHMETIC
     assert (
         open_task(path).scored_splits()["test"]
@@ -231,7 +231,8 @@ def test_scan_is_read_as_it_is_shipped(folder, tmp_path):
     with pytest.raises(InputError, match="name the train file of one as the task"):
         load_splits(tmp_path)
     task = open_task(tmp_path / "tasks_train_addprim_hop.txt")
-    assert (task.name, task.splits()) == ("addprim_hop", expected)
+    assert task.name == "addprim_hop"
+    assert task.splits() == expected
 
 
 def test_cogs_is_scored_by_category_and_with_its_letter_case(file):

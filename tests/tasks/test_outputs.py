@@ -53,7 +53,9 @@ MODAL = Example(
 )
 def test_a_question_in_a_users_folder(output, whole, fronted, deleted):
     verdict = FOLDER.judge(MODAL, output)
-    assert (verdict.whole, verdict.fronted, verdict.deleted) == (whole, fronted, deleted)
+    assert verdict.whole == whole
+    assert verdict.fronted == fronted
+    assert verdict.deleted == deleted
 
 
 @pytest.mark.parametrize("name", ["question", "question-do", "question-de"])

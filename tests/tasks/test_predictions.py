@@ -136,8 +136,8 @@ def scored(tmp_path):
 def test_a_runs_own_outputs_are_scored_as_the_run_scored_them(scored, tmp_path):
     (tmp_path / "run.json").write_text("{}")
     outputs = [output.replace("n't", " n't") for output in OUTPUTS]
-    found = scored("question", GEN, outputs, name="predictions/gen-8.txt")
-    assert found == {"examples": 12, **QUESTION.score(GEN, outputs)} != {"examples": 12, **SCORES}
+    scores = scored("question", GEN, outputs, name="predictions/gen-8.txt")
+    assert scores == {"examples": 12, **QUESTION.score(GEN, outputs)} != {"examples": 12, **SCORES}
 
 
 def test_a_few_doubtful_lines_are_counted(caplog):
@@ -171,8 +171,8 @@ CLASSES = {"hierarchical", "linear", "other", *OUTPUT_METRICS}
     ],
 )
 def test_what_a_wrong_rule_would_pass_is_withheld(scored, task, split, examples, metrics):
-    found = scored(task, examples, [example.target for example in examples], gold=split)
-    assert found.keys() - {"left_out"} == {"examples", *metrics}
+    scores = scored(task, examples, [example.target for example in examples], gold=split)
+    assert scores.keys() - {"left_out"} == {"examples", *metrics}
 
 
 def test_a_copy_follows_neither_rule():
@@ -181,7 +181,9 @@ def test_a_copy_follows_neither_rule():
     )
     outputs = [example.source, "owls we see nap nap", "owls we see never", example.linear]
     scores = score_examples(None, [example] * 4, outputs)
-    assert (scores["other"], scores["hierarchical"], scores["linear"]) == (0.5, 0.25, 0.25)
+    assert scores["other"] == 0.5
+    assert scores["hierarchical"] == 0.25
+    assert scores["linear"] == 0.25
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,8 @@ def test_compressed_file_with_places_and_prompts(tmp_path):
     path = tmp_path / "examples.gz"
     path.write_bytes(gzip.compress(f"\n{TSV}".encode()))
     first = read_examples(path)[0]
-    assert (first.place, first.prompt) == (f"{path}:2", "quest: my yak has read .")
+    assert first.place == f"{path}:2"
+    assert first.prompt == "quest: my yak has read ."
 
 
 def test_spreadsheet_quotes_are_removed_and_the_users_own_are_kept(tmp_path):

@@ -167,7 +167,8 @@ def test_counts_must_match(examples, predictions):
 def test_each_rule_is_recognized_on_the_published_gen(real_data, task, name, lucky):
     gen = read_examples(real_data / "transformations" / name, BUILT_IN[task])
     linear = score_examples(task, gen, [parse(task, e.source).transformed_linearly for e in gen])
-    assert (linear["linear"], linear[BUILT_IN[task].targeted_metric]) == (1, lucky)
+    assert linear["linear"] == 1
+    assert linear[BUILT_IN[task].targeted_metric] == lucky
     assert score_examples(task, gen, [example.target for example in gen])["hierarchical"] == 1
     assert score_examples(task, gen, [example.source for example in gen])["other"] == 1
 
@@ -199,7 +200,8 @@ def test_a_blank_line_is_an_empty_prediction(run_score, layout):
 @pytest.mark.parametrize(("text", "count"), [("", 0), ("a\nb\n", 2), ("a\n\nb\nc\n", 4)])
 def test_a_wrong_count_is_refused(run_score, text, count):
     outcome = run_score(text)
-    assert (outcome.code, outcome.out) == (2, "")
+    assert outcome.code == 2
+    assert outcome.out == ""
     assert f"has {count} predictions" in outcome.err
     assert "has 3 examples" in outcome.err
 
@@ -289,7 +291,8 @@ def test_the_command_needs_no_task(tmp_path, cli):
     shares = {"sequence_accuracy": 0.25, "hierarchical": 0.5, "linear": 0.25, "other": 0.25}
     shares |= {"linear_sequence_accuracy": 0.25, "copied": 0, "cut_short": 0.25}
     shares |= {"other_output": 0.25}
-    assert (outcome.json, outcome.err) == ({"examples": 4, **shares}, "")
+    assert outcome.json == {"examples": 4, **shares}
+    assert outcome.err == ""
 
 
 def test_without_a_linear_column_a_folder_has_one_metric(tmp_path):
@@ -315,7 +318,9 @@ def test_a_built_in_uses_the_column_where_its_grammar_does_not_give_that_output(
     modal = Example("quest", "cats that can swim will eat .", "will cats ?", linear="can cats ?")
     other_rule = dataclasses.replace(QUESTION, linear="slept my yak ?")
     scores, warnings = scored("question", [modal, other_rule, QUESTION], ["can", "slept", "has"])
-    assert (scores["linear"], scores["hierarchical"], warnings) == (2 / 3, 1 / 3, "")
+    assert scores["linear"] == 2 / 3
+    assert scores["hierarchical"] == 1 / 3
+    assert warnings == ""
 
 
 def test_outputs_may_look_like_json_if_the_targets_do(scored):
@@ -335,7 +340,8 @@ def test_examples_on_which_the_linear_rule_passes_the_metric_are_counted(scored)
     same = Example("quest", "my yak who has read has slept .", "has my yak who has read slept ?")
     outputs = [LINEAR_QUESTION, "has my yak who read has slept ?"]
     scores, warnings = scored("question", [QUESTION, same], outputs)
-    assert (scores["main_auxiliary_accuracy"], scores["linear"]) == (0.5, 1)
+    assert scores["main_auxiliary_accuracy"] == 0.5
+    assert scores["linear"] == 1
     assert "gold:2: the first of 1 examples on which main_auxiliary_accuracy cannot" in warnings
 
 

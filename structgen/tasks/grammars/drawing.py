@@ -6,7 +6,8 @@ from random import Random
 from structgen.errors import InputError
 from structgen.tasks.examples import normalize
 from structgen.tasks.generation import Drawn
-from structgen.tasks.grammars.sentences import Grammar, Sentence
+from structgen.tasks.grammars.definition import Grammar
+from structgen.tasks.grammars.sentences import DerivedSentence
 from structgen.tasks.grammars.syntax import Syntax
 
 # A grammar has run dry once so many draws in a row give under this share of new sentences.
@@ -39,10 +40,10 @@ def ambiguous(
                 )
         return drawn
 
-    found = _distinct(attempt, count, taken)
-    if len(found) < count:
-        raise _run_dry(grammar, found, count, grammar.phrases.first, "for train, dev and test")
-    return found
+    examples = _distinct(attempt, count, taken)
+    if len(examples) < count:
+        raise _run_dry(grammar, examples, count, grammar.phrases.first, "for train, dev and test")
+    return examples
 
 
 def disambiguating(
@@ -74,21 +75,21 @@ def disambiguating(
             return None
         return drawn
 
-    found = _distinct(attempt, count, taken)
-    if left_out and not found:
+    examples = _distinct(attempt, count, taken)
+    if left_out and not examples:
         raise grammar.error(
             grammar.hierarchical.written,
             "on every sentence for gen, a copy of the source would pass for one rule's output, as"
             f" with {next(iter(left_out))!r}. Give the source a form that both rules change, such"
             " as a verb in the past that they put in the present.",
         )
-    if len(found) < count:
+    if len(examples) < count:
         at = grammar.statement("gen") or grammar.statement("withhold")
         kind = "of this kind on which the two rules differ"
         if left_out:
             kind += f", apart from {len(left_out):,} that a copy of the source would pass"
-        raise _run_dry(grammar, found, count, at, kind)
-    return found, list(left_out.values())
+        raise _run_dry(grammar, examples, count, at, kind)
+    return examples, list(left_out.values())
 
 
 def _is_thinned_out(chance: float, rng: Random) -> bool:
@@ -96,7 +97,9 @@ def _is_thinned_out(chance: float, rng: Random) -> bool:
     return chance < 1 and rng.random() >= chance
 
 
-def _drawn(tag: str, sentence: Sentence, target: str = "", linear: str | None = None) -> Drawn:
+def _drawn(
+    tag: str, sentence: DerivedSentence, target: str = "", linear: str | None = None
+) -> Drawn:
     shape, words = sentence.shape, sentence.words(sentence.shape.source)
     source, brackets = " ".join(words), shape.brackets.format(*words)
     return Drawn(
@@ -106,23 +109,23 @@ def _drawn(tag: str, sentence: Sentence, target: str = "", linear: str | None = 
 
 def _distinct(attempt: Callable[[], Drawn | None], count: int, taken: Iterable[str]) -> list[Drawn]:
     """`count` examples of distinct sentences that are not `taken`, or fewer if they run dry."""
-    found, seen = list[Drawn](), set(taken)
+    examples, seen = list[Drawn](), set(taken)
     while True:
-        before = len(found)
+        before = len(examples)
         for _ in range(_PATIENCE):
-            if len(found) == count:
-                return found
+            if len(examples) == count:
+                return examples
             if (drawn := attempt()) and (sentence := normalize(drawn.source)) not in seen:
                 seen.add(sentence)
-                found.append(drawn)
-        if len(found) - before < _LEAST_YIELD * _PATIENCE:
-            return found
+                examples.append(drawn)
+        if len(examples) - before < _LEAST_YIELD * _PATIENCE:
+            return examples
 
 
 def _run_dry(
-    grammar: Grammar, found: list[Drawn], count: int, at: Syntax | None, kind: str
+    grammar: Grammar, examples: list[Drawn], count: int, at: Syntax | None, kind: str
 ) -> InputError:
-    if not found:
+    if not examples:
         return grammar.error(
             at,
             f"{_PATIENCE:,} draws gave no new sentence {kind}. One of the grammar's sentences is"
@@ -130,7 +133,7 @@ def _run_dry(
         )
     return grammar.error(
         at,
-        f"the grammar gives too few distinct sentences {kind}. It ran dry after {len(found):,},"
-        f" such as {found[0].source!r}, and at least {count:,} are needed. Add words, give the"
+        f"the grammar gives too few distinct sentences {kind}. It ran dry after {len(examples):,},"
+        f" such as {examples[0].source!r}, and at least {count:,} are needed. Add words, give the"
         " rare alternatives more weight, or ask for fewer, as with `size gen: 1000`.",
     )

@@ -16,12 +16,12 @@ _LABEL = re.compile(r'\w+:[A-Z"]')
 _CONDITION = "`RC in subject and not exactly 2 Aux`"
 
 
-class _Kind(NamedTuple):
+class _StatementKind(NamedTuple):
     opening: str  # A pattern.
     advice: str
 
 
-_PHRASE = _Kind(
+_PHRASE = _StatementKind(
     rf"{_SYMBOL}(?:{ARROW})",
     'Write a phrase like `NP[number] -> Det N[number] (2) | Name "of" NP`. A symbol starts with a'
     " capital, and a word stands in double quotes. For an optional part, give one alternative with"
@@ -29,24 +29,28 @@ _PHRASE = _Kind(
 )
 _KINDS = (
     _PHRASE,
-    _Kind(
+    _StatementKind(
         rf"{_SYMBOL}=",
         "Write a class like `Det = the (2) my` or `N[number] = owl/owls fox/foxes`, without quotes."
         ' For an entry of several words, make it a phrase, as in `P -> "near" | "next" "to"`.',
     ),
-    _Kind(
+    _StatementKind(
         r"feature +[\w-]+ *:",
         "Write it like `feature person: first second third`. Each name starts with a small letter.",
     ),
-    _Kind(
+    _StatementKind(
         r"(?:hierarchical|linear) *:",
         'Write steps like `move main to start` or `insert "not" before first V`, one on each line.',
     ),
-    _Kind(r"construction +[\w-]+ *:|(?:withhold|gen) *:", f"Write a condition like {_CONDITION}."),
-    _Kind(r"(?:gen +)?weight +[\d.]+ *:", "Write it like `weight 0.5: PP in subject`."),
-    _Kind(r"metric +[\w-]+ *:", "Write it like `metric verb: main` or `metric m: output word 1`."),
-    _Kind(r"(?:copy +)?tag *:", "A tag is one word without quotes, as in `tag: quest`."),
-    _Kind(r"size +\w+ *:|longest *:", "Write a whole number, as in `size train: 20,000`."),
+    _StatementKind(
+        r"construction +[\w-]+ *:|(?:withhold|gen) *:", f"Write a condition like {_CONDITION}."
+    ),
+    _StatementKind(r"(?:gen +)?weight +[\d.]+ *:", "Write it like `weight 0.5: PP in subject`."),
+    _StatementKind(
+        r"metric +[\w-]+ *:", "Write it like `metric verb: main` or `metric m: output word 1`."
+    ),
+    _StatementKind(r"(?:copy +)?tag *:", "A tag is one word without quotes, as in `tag: quest`."),
+    _StatementKind(r"size +\w+ *:|longest *:", "Write a whole number, as in `size train: 20,000`."),
 )
 _NO_STATEMENT = (
     "A statement opens like `NP ->`, `Det =`, `feature number:`, `tag:`, `linear:`, `withhold:` or"
@@ -73,5 +77,5 @@ def advice(lines: Sequence[str]) -> str:
     return kind.advice if kind else _NO_STATEMENT
 
 
-def _kind_of(line: str) -> _Kind | None:
+def _kind_of(line: str) -> _StatementKind | None:
     return next((kind for kind in _KINDS if re.match(kind.opening, line)), None)

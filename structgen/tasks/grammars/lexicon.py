@@ -29,7 +29,7 @@ class Symbol(NamedTuple):
         return f"{self.name}[{', '.join(sorted(self.values))}]" if self.values else self.name
 
 
-class Choice(Generic[_Option]):
+class WeightedChoice(Generic[_Option]):
     """Options with weights."""
 
     def __init__(self, weighted: Sequence[tuple[_Option, float]]) -> None:
@@ -73,11 +73,11 @@ class Features:
 
     def mentioned(self, symbol: Syntax) -> dict[str, Token]:
         """What the brackets of a symbol say, by feature."""
-        found: dict[str, Token] = {}
+        by_feature: dict[str, Token] = {}
         for name in symbol.children[1:]:
-            if found.setdefault(self.of(name), name) is not name:
+            if by_feature.setdefault(self.of(name), name) is not name:
                 raise Mistake(name, f"{self.of(name)} is given twice in one pair of brackets.")
-        return found
+        return by_feature
 
     def fixed(self, names: Iterable[Token]) -> Values:
         for name in (names := list(names)):
@@ -107,13 +107,13 @@ class Lexicon:
     def __init__(self, statements: Iterable[Syntax], literals: Iterable[str], features: Features):
         self.features = features
         self.signatures: dict[str, list[str]] = {}  # The features of each class of words.
-        found: dict[Symbol, list[tuple[Lexeme, float]]] = {
+        entries: dict[Symbol, list[tuple[Lexeme, float]]] = {
             Symbol(f'"{word}"'): [({frozenset(): word}, 1)] for word in literals
         }
         for statement in statements:
             for symbol, lexeme, weight in self._entries(statement):
-                found.setdefault(symbol, []).append((lexeme, weight))
-        self.words = {symbol: Choice(weighted) for symbol, weighted in found.items()}
+                entries.setdefault(symbol, []).append((lexeme, weight))
+        self.words = {symbol: WeightedChoice(weighted) for symbol, weighted in entries.items()}
         self.readings: dict[str, dict[Symbol, Lexeme]] = {}  # Of each word in normal form.
         for symbol, choice in self.words.items():
             for lexeme in choice.options:

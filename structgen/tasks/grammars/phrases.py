@@ -9,7 +9,7 @@ from random import Random
 import numpy as np
 from lark import Token
 
-from structgen.tasks.grammars.lexicon import Choice, Lexicon, Symbol, weight_of
+from structgen.tasks.grammars.lexicon import Lexicon, Symbol, WeightedChoice, weight_of
 from structgen.tasks.grammars.syntax import Mistake, Syntax, undefined
 
 _MOST_SYMBOLS = 2000
@@ -43,11 +43,11 @@ class Phrases:
         self.lexicon, self.first = lexicon, statements[0]
         expansion = _Expansion(statements, lexicon)
         self.signatures, self.start = expansion.signatures, expansion.start
-        found = _ending(expansion.productions, lexicon)
-        _check_all_are_used(expansion.productions, found, statements)
-        self.choices = {head: _weighted(found[head]) for head in _reached(self.start, found)}
+        ending = _ending(expansion.productions, lexicon)
+        _check_all_are_used(expansion.productions, ending, statements)
+        self.choices = {head: _weighted(ending[head]) for head in _reached(self.start, ending)}
         self._by_first_part: dict[Symbol, list[Production]] = {}
-        self._pending: dict[Production, tuple[int, list[Choice[Production]]]] = {}
+        self._pending: dict[Production, tuple[int, list[WeightedChoice[Production]]]] = {}
         for production in (p for choice in self.choices.values() for p in choice.options):
             self._by_first_part.setdefault(production.parts[0], []).append(production)
             below = [self.choices[part] for part in production.parts if part in self.choices]
@@ -70,14 +70,14 @@ class Phrases:
         chart: list[_Spans] = [{} for _ in range(len(readings) + 1)]
         # From the right, so that all that may follow a phrase's first part is already known.
         for start in reversed(range(len(readings))):
-            found: list[tuple[Symbol, int, Derivation]]
-            found = [(symbol, start + 1, ()) for symbol in readings[start]]
-            for symbol, end, derivation in found:
+            constituents: list[tuple[Symbol, int, Derivation]]
+            constituents = [(symbol, start + 1, ()) for symbol in readings[start]]
+            for symbol, end, derivation in constituents:
                 known = chart[start].setdefault(symbol, {}).setdefault(end, [])
                 if len(known) < _MOST_PARSES:
                     known.append(derivation)
                     for production in self._by_first_part.get(symbol, ()):
-                        found += _completed(production, derivation, end, chart)
+                        constituents += _completed(production, derivation, end, chart)
         return chart[0].get(self.start, {}).get(len(readings), [])
 
     def _count(self) -> int:
@@ -107,7 +107,9 @@ def _completed(
                 known = ways.setdefault(stop, [])
                 known += [opening + rest for opening in openings for rest in rests]
                 del known[_MOST_PARSES:]
-    return [(production.head, stop, way) for stop, own in ways.items() for way in own]
+    return [
+        (production.head, stop, way) for stop, derivations in ways.items() for way in derivations
+    ]
 
 
 class _Expansion:
@@ -131,9 +133,9 @@ class _Expansion:
         pending, count = [(self.start, statements[0])], 0
         for head, at in pending:
             if head not in self.productions and head not in lexicon.words:
-                own = self.productions[head] = list(self._expand(head, at))
-                pending += [(part, p.written or at) for p in own for part in p.parts]
-                count += len(own)
+                expanded = self.productions[head] = list(self._expand(head, at))
+                pending += [(part, p.written or at) for p in expanded for part in p.parts]
+                count += len(expanded)
                 if len(self.productions) > _MOST_SYMBOLS or count > _MOST_PRODUCTIONS:
                     raise Mistake(
                         at,
@@ -157,17 +159,24 @@ class _Expansion:
         self, head: Symbol, bound: Mapping[str, str], written: Syntax
     ) -> Iterator[Production]:
         labels, mentions = zip(*(part.children for part in written.children[:-1]), strict=True)
-        said = [[m] if isinstance(m, Token) else m.children for m in mentions]
+        # Each is a symbol's name, followed by the values and variables in its brackets.
+        said = [[part] if isinstance(part, Token) else part.children for part in mentions]
         roles = tuple(label and str(label) for label in labels)
-        agreeing = tuple(frozenset(self.features.of(n) for n in s[1:] if n in bound) for s in said)
-        names = (name for own in said for name in own[1:])
-        free = {str(n): self.features.of(n) for n in names if n not in self.features.owners}
-        free = {name: feature for name, feature in free.items() if name not in bound}
+        agreeing = tuple(
+            frozenset(self.features.of(name) for name in bracketed if name in bound)
+            for _, *bracketed in said
+        )
+        free = {
+            str(name): self.features.of(name)
+            for _, *bracketed in said
+            for name in bracketed
+            if name not in self.features.owners and name not in bound
+        }
         for values in self.features.combinations(free.values(), written):
             meaning = {**bound, **dict(zip(free, values, strict=True))}
             parts = (
-                Symbol(str(name), frozenset(meaning.get(n, str(n)) for n in own))
-                for name, *own in said
+                Symbol(str(symbol), frozenset(meaning.get(name, str(name)) for name in bracketed))
+                for symbol, *bracketed in said
             )
             yield Production(head, tuple(parts), written, roles, agreeing)
 
@@ -189,12 +198,12 @@ def _ending(productions: _Alternatives, lexicon: Lexicon) -> _Alternatives:
     ends, known = set(lexicon.words), -1
     while len(ends) > known:
         known = len(ends)
-        for head, own in reversed(list(productions.items())):
-            if head not in ends and any(ends.issuperset(p.parts) for p in own):
+        for head, alternatives in reversed(list(productions.items())):
+            if head not in ends and any(ends.issuperset(p.parts) for p in alternatives):
                 ends.add(head)
     return {
-        head: [production for production in own if ends.issuperset(production.parts)]
-        for head, own in productions.items()
+        head: [production for production in alternatives if ends.issuperset(production.parts)]
+        for head, alternatives in productions.items()
         if head in ends
     }
 
@@ -203,15 +212,22 @@ def _check_all_are_used(
     productions: _Alternatives, ending: _Alternatives, statements: Sequence[Syntax]
 ) -> None:
     """Agreement may rule out some values of an alternative, but not all of them."""
-    tried, used = (
-        {id(p.written): p for own in found.values() for p in own} for found in (productions, ending)
-    )
+    tried, used = _by_written(productions), _by_written(ending)
     for written in (written for statement in statements for written in statement.children[1:]):
         if id(written) not in tried:
             start = statements[0].children[0].children[0]
             raise Mistake(written, f"no sentence uses this, as nothing under {start} leads to it.")
         if id(written) not in used:
             raise _dead_end(tried[id(written)], productions, ending)
+
+
+def _by_written(productions: _Alternatives) -> dict[int, Production]:
+    """One production for each alternative in the file, by the identity of its syntax."""
+    return {
+        id(production.written): production
+        for alternatives in productions.values()
+        for production in alternatives
+    }
 
 
 def _dead_end(production: Production, productions: _Alternatives, ending: _Alternatives) -> Mistake:
@@ -235,44 +251,55 @@ def _endless(loop: Sequence[Production], fault: str, remedy: str) -> Mistake:
 
 
 def _reached(start: Symbol, productions: _Alternatives) -> list[Symbol]:
-    found, known = [start], {start}
-    for part in (part for head in found for p in productions[head] for part in p.parts):
+    reached, known = [start], {start}
+    for part in (part for head in reached for p in productions[head] for part in p.parts):
         if part in productions and part not in known:
-            found.append(part)
+            reached.append(part)
             known.add(part)
-    return found
+    return reached
 
 
-def _weighted(productions: Sequence[Production]) -> Choice[Production]:
+def _weighted(productions: Sequence[Production]) -> WeightedChoice[Production]:
     """An alternative's weight is shared evenly among the values that its variables may take."""
     ways: dict[int, list[Production]] = {}
     for production in productions:
         ways.setdefault(id(production.written), []).append(production)
-    return Choice(
-        [
-            (p, weight_of(p.written.children[-1] if p.written else None) / len(own))
-            for own in ways.values()
-            for p in own
-        ]
-    )
+    weighted = []
+    for variants in ways.values():
+        written = variants[0].written
+        weight = weight_of(written.children[-1] if written else None)
+        weighted += [(production, weight / len(variants)) for production in variants]
+    return WeightedChoice(weighted)
 
 
 def _bottom_up(productions: _Alternatives) -> list[Symbol]:
-    below = {head: [part for p in own for part in p.parts] for head, own in productions.items()}
+    below = {
+        head: [part for production in alternatives for part in production.parts]
+        for head, alternatives in productions.items()
+    }
     return list(graphlib.TopologicalSorter(below).static_order())
 
 
 def _check_no_loop(productions: _Alternatives) -> None:
-    single = {head: [p for p in own if len(p.parts) == 1] for head, own in productions.items()}
+    single = {
+        head: [production for production in alternatives if len(production.parts) == 1]
+        for head, alternatives in productions.items()
+    }
     try:
         _bottom_up(single)
     except graphlib.CycleError as error:
-        cycle = error.args[1][:0:-1]
-        loop = [p for head in cycle for p in single[head] if p.parts[0] in cycle]
+        _message, (_repeated, *upward) = error.args
+        cycle = upward[::-1]
+        loop = [
+            production
+            for head in cycle
+            for production in single[head]
+            if production.parts[0] in cycle
+        ]
         raise _endless(loop, "adds no word", "Remove one of its steps.") from None
 
 
-def _check_recursion_ends(choices: Mapping[Symbol, Choice[Production]]) -> None:
+def _check_recursion_ends(choices: Mapping[Symbol, WeightedChoice[Production]]) -> None:
     """Sentences have a finite mean length only if a phrase holds under one of its kind on average.
 
     That average is the spectral radius of the expected counts among phrases that hold each other.

@@ -42,15 +42,16 @@ def nodes_of(derivation: Derivation, phrases: Phrases) -> list[Node]:
             parts = zip(production.parts, production.roles, production.agreeing, strict=True)
             node.children = [Node(*part, node) for part in parts]
         pending += reversed(node.children)
-        position += not node.children
+        if not node.children:
+            position += 1
     for node in reversed(nodes):
         node.end = node.children[-1].end if node.children else node.start + 1
     return nodes
 
 
 Named = Mapping[str, Sequence[Node]]  # What `let` has named, and `it`.
-Selection = Callable[[Sequence[Node], Named], Sequence[Node]]
-Condition = Callable[[Sequence[Node], Collection[str]], bool]  # Also given the constructions.
+NodeSelection = Callable[[Sequence[Node], Named], Sequence[Node]]
+NodeCondition = Callable[[Sequence[Node], Collection[str]], bool]  # Also given the constructions.
 
 _ORDINALS = {"first": 1, "second": 2, "third": 3, "last": 0}
 _RELATIONS: dict[str, Callable[[Node, Node], bool]] = {
@@ -69,12 +70,12 @@ class Selections:
     def __init__(self, phrases: Phrases, roles: Iterable[str]) -> None:
         self.phrases, self.lexicon, self.roles = phrases, phrases.lexicon, set(roles)
 
-    def selection(self, written: Syntax, names: Collection[str] = ()) -> Selection:
+    def selection(self, written: Syntax, names: Collection[str] = ()) -> NodeSelection:
         match written.data, written.children:
             case "nth", [ordinal, inner]:
-                found, word = self.selection(inner, names), ordinal.children[0]
+                select_all, word = self.selection(inner, names), ordinal.children[0]
                 number = _ORDINALS[word] if word in _ORDINALS else int(word[:-2])
-                return lambda nodes, named: found(nodes, named)[number - 1 : number or None]
+                return lambda nodes, named: select_all(nodes, named)[number - 1 : number or None]
             case "related", [left, relation, right]:
                 return _related(
                     self.selection(left, names), relation.children[0], self.selection(right, names)
@@ -106,28 +107,28 @@ class Selections:
                 return lambda node: node.symbol.name == kind and wanted <= node.symbol.values
         return lambda node: not node.children
 
-    def condition(self, written: Syntax, constructions: Collection[str]) -> Condition:
+    def condition(self, written: Syntax, constructions: Collection[str]) -> NodeCondition:
         match written.data, written.children:
             case "any_of" | "all_of" as kind, parts:
                 tests = [self.condition(part, constructions) for part in parts]
                 join = any if kind == "any_of" else all
-                return lambda nodes, had: join(test(nodes, had) for test in tests)
+                return lambda nodes, present: join(test(nodes, present) for test in tests)
             case "negation", [inner]:
                 test = self.condition(inner, constructions)
-                return lambda nodes, had: not test(nodes, had)
+                return lambda nodes, present: not test(nodes, present)
             case "name", [name] if name not in self.roles:
                 if name not in constructions:
                     raise undefined("name", name, [*self.roles, *constructions])
-                return lambda nodes, had: name in had
+                return lambda nodes, present: name in present
             case "exactly", [count, inner]:
                 counted = self.selection(inner)
-                return lambda nodes, had: len(counted(nodes, {})) == int(count)
+                return lambda nodes, present: len(counted(nodes, {})) == int(count)
             case "same" | "different", _:
                 return self._comparison(written)
-        found = self.selection(written)
-        return lambda nodes, had: bool(found(nodes, {}))
+        select = self.selection(written)
+        return lambda nodes, present: bool(select(nodes, {}))
 
-    def _comparison(self, written: Syntax) -> Condition:
+    def _comparison(self, written: Syntax) -> NodeCondition:
         """It holds if some node of one side and some node of the other compare so."""
         feature, *sides = written.children
         if feature not in (known := self.lexicon.features.values):
@@ -135,30 +136,38 @@ class Selections:
         selections, is_same = list(map(self.selection, sides)), written.data == "same"
 
         def value(node: Node) -> frozenset[str]:
-            if not (found := node.symbol.values.intersection(known[feature])):
+            if not (values := node.symbol.values.intersection(known[feature])):
                 raise Mistake(feature, f"{node.symbol.name} has no {feature} to compare.")
-            return found
+            return values
 
-        def compare(nodes: Sequence[Node], had: Collection[str]) -> bool:
-            left, right = (set(map(value, found(nodes, {}))) for found in selections)
-            return any((one == other) == is_same for one in left for other in right)
+        def compare(nodes: Sequence[Node], present: Collection[str]) -> bool:
+            left, right = (set(map(value, select(nodes, {}))) for select in selections)
+            return any(
+                (left_value == right_value) == is_same
+                for left_value in left
+                for right_value in right
+            )
 
         return compare
 
 
-def _related(left: Selection, relation: str, right: Selection) -> Selection:
+def _related(left: NodeSelection, relation: str, right: NodeSelection) -> NodeSelection:
     holds, wanted = _RELATIONS[relation], relation != "outside"
 
     def select(nodes: Sequence[Node], named: Named) -> list[Node]:
         others = right(nodes, named)
-        return [n for n in left(nodes, named) if any(holds(n, o) for o in others) == wanted]
+        return [
+            node
+            for node in left(nodes, named)
+            if any(holds(node, other) for other in others) == wanted
+        ]
 
     return select
 
 
-def _either(kinds: Sequence[Selection]) -> Selection:
+def _either(kinds: Sequence[NodeSelection]) -> NodeSelection:
     def select(nodes: Sequence[Node], named: Named) -> list[Node]:
-        found = {node for kind in kinds for node in kind(nodes, named)}
-        return [node for node in nodes if node in found]
+        selected = {node for kind in kinds for node in kind(nodes, named)}
+        return [node for node in nodes if node in selected]
 
     return select

@@ -12,8 +12,9 @@ from structgen.errors import InputError
 from structgen.tasks.examples import Example, Tree, normalize, spaced, tree_of, warn_of, words_of
 from structgen.tasks.generation import SIZES, Drawn, Generated
 from structgen.tasks.grammars import drawing
-from structgen.tasks.grammars.rules import Template
-from structgen.tasks.grammars.sentences import Grammar, Metric, Sentence, read_grammar, read_text
+from structgen.tasks.grammars.definition import Grammar, read_grammar, read_text
+from structgen.tasks.grammars.rules import SourceWord, Template
+from structgen.tasks.grammars.sentences import DerivedSentence, Metric
 from structgen.tasks.scoring import PASSING_SHARE, Check, has_word_at
 
 logger = logging.getLogger(__name__)
@@ -125,8 +126,8 @@ class GrammarTask(Generated):
         return example.linear
 
     def construction(self, example: Example) -> str | None:
-        found = self.constructions(example)
-        return ", ".join(name for name in self.construction_names if name in found) or None
+        present = self.constructions(example)
+        return ", ".join(name for name in self.construction_names if name in present) or None
 
     def constructions(self, example: Example) -> frozenset[str]:
         # Those in a folder's files may come from another version of the grammar.
@@ -148,27 +149,29 @@ class GrammarTask(Generated):
         return None
 
     def withheld(self, examples: Sequence[Example], split: str = "") -> list[str]:
-        found = super().withheld(examples, split)
+        withheld = super().withheld(examples, split)
         metrics = [name for name, metric in self.grammar.metrics.items() if metric.selection]
         if metrics and (strays := self._strays(examples)):
             what = f"sentences outside the grammar, which {' and '.join(metrics)} cannot judge"
             warn_of(strays, what, "It is withheld.")
-            found += [metric for metric in metrics if metric not in found]
-        return found
+            withheld += [metric for metric in metrics if metric not in withheld]
+        return withheld
 
     @property
     def _stream(self) -> str:
         return f"grammar {self.grammar.tag}"  # Not its name: a renamed file has the same examples.
 
-    def _parse(self, example: Example) -> Sentence | None:
+    def _parse(self, example: Example) -> DerivedSentence | None:
         return next(iter(self.grammar.parse(example.source)), None)
 
     def _accepts(self, example: Example) -> bool:
         return self._parse(example) is not None
 
     def _checks(self) -> dict[str, Check]:
-        metrics = self.grammar.metrics.items()
-        return super()._checks() | {n: functools.partial(self._passes, m) for n, m in metrics}
+        return super()._checks() | {
+            name: functools.partial(self._passes, metric)
+            for name, metric in self.grammar.metrics.items()
+        }
 
     def _copy_scores(self, example: Example) -> bool:
         """Whether the source is one rule's output already, or has the word that a metric wants."""
@@ -205,7 +208,9 @@ class GrammarTask(Generated):
 
     def _check_one_target(self, example: Example) -> None:
         readings = self.grammar.parse(example.source)
-        for sentence in readings if len(readings) > 1 else ():
+        if len(readings) < 2:
+            return
+        for sentence in readings:
             other = example.target
             with contextlib.suppress(InputError):  # The rule may not apply to that reading.
                 other = sentence.text(sentence.shape.hierarchical)
@@ -219,16 +224,19 @@ class GrammarTask(Generated):
 
     def _check_metrics_can_fail(self, gen: Sequence[Example]) -> None:
         for name, passes in self._checks().items():
-            free = [e for e in gen if any(passes(e, o) for o in self._wrong_outputs(e, "gen"))]
-            if len(free) > PASSING_SHARE * len(gen):
+            lucky = [example for example in gen if self._is_passed_by_wrong_rule(passes, example)]
+            if len(lucky) > PASSING_SHARE * len(gen):
+                first = lucky[0]
                 raise self.grammar.error(
                     self.grammar.metrics.get(name, self.grammar.hierarchical).written,
                     f"on most of gen, a copy of the source or the linear rule would pass {name},"
-                    f" as for {free[0].source!r}, whose target is {free[0].target!r}. Change this.",
+                    f" as for {first.source!r}, whose target is {first.target!r}. Change this.",
                 )
 
 
 def _fronted(output: Template) -> int | None:
     """The position of the source's word that opens `output`, if no other word has moved."""
-    rest = [word[0] for word in output[1:] if isinstance(word, tuple)]
-    return output[0][0] if isinstance(output[0], tuple) and rest == sorted(rest) else None
+    if not isinstance(output[0], SourceWord):
+        return None
+    first, *rest = (word.position for word in output if isinstance(word, SourceWord))
+    return first if rest == sorted(rest) else None
