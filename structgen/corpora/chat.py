@@ -56,7 +56,8 @@ def _tiers(source: Source) -> Iterator[_Tier]:
         if tier and tier[0] != "%":
             yield _Tier(max(begins, 1), start, tier, is_mended)
         start, tier, is_mended = number, text, False
-        begins += len(tier) == len("@begin") and tier.lower() == "@begin"
+        if len(tier) == len("@begin") and tier.lower() == "@begin":
+            begins += 1
     yield _Tier(max(begins, 1), start, tier, is_mended)
 
 
@@ -64,7 +65,9 @@ def _goes_on(tier: str, unindented: str) -> bool:
     """Whether a line at the margin is the rest of an unfinished utterance or list."""
     if _ANY_TIER.match(unindented):
         return False
-    return not has_terminator(tier) if tier[0] == "*" else tier[0] == "@" and tier[-1] == ","
+    if tier.startswith("*"):
+        return not has_terminator(tier)
+    return tier.startswith("@") and tier.endswith(",")
 
 
 def _transcript(file: str, tiers: list[_Tier], skips: Skips) -> Transcript:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import logging
+import operator
 import re
 import statistics
 import unicodedata
@@ -32,7 +33,7 @@ _THOUSANDS = re.compile(r"[ '](?=\d{3})|,(?=\d{3}\.)|\.(?=\d{3},)")
 _SELDOM_MONTHS, _LIKELY_DAYS, _SURELY_DAYS = 150, 300, 600
 
 
-class _Row(NamedTuple):
+class _UtteranceRow(NamedTuple):
     """The first four fields give the order. A shorter id comes first, as a number would."""
 
     id_length: int
@@ -48,7 +49,7 @@ class _Row(NamedTuple):
 
 def is_childes_db(sheets: Sequence[tables.Sheet]) -> bool:
     """Whether a header has the speech and one other column of childes-db, if not all."""
-    others = [*_REQUIRED[2:], "speaker_code"]
+    others = ["speaker_role", "target_child_age", "transcript_id", "speaker_code"]
     return any(
         "gloss" in keys and not keys.isdisjoint(map(tables.column_key, others))
         for sheet in sheets
@@ -61,17 +62,21 @@ def read_childes_db(source: Source, age_unit: str | None, skips: Skips) -> Itera
     """The table's transcripts by id, each in the order in which it was spoken."""
     first_lines: dict[float, int] = {}
     speaker = functools.cache(Speaker)
-    with sorted_on_disk(_rows(source, first_lines, skips), len(_Row._fields), keys=4) as cells:
+    by_transcript = operator.attrgetter("transcript_id", "age")
+    unsorted = _rows(source, first_lines, skips)
+    with sorted_on_disk(unsorted, len(_UtteranceRow._fields), keys=4) as cells:
         days = DAYS_IN[_unit(source.name, first_lines, age_unit)]
-        for _, group in itertools.groupby(cells, lambda row: row[:3]):
-            rows = within_limits(source.name, map(_Row._make, group))
-            spoken = [Utterance(r.line_number, speaker(r.code, r.role), r.text) for r in rows]
+        for _, group in itertools.groupby(map(_UtteranceRow._make, cells), by_transcript):
+            rows = within_limits(source.name, group)
+            spoken = [
+                Utterance(row.line_number, speaker(row.code, row.role), row.text) for row in rows
+            ]
             first = rows[0]
             age = first.age * days if first.age else None
             yield Transcript(source.name, first.line_number, age, first.language, spoken)
 
 
-def _rows(source: Source, first_lines: dict[float, int], skips: Skips) -> Iterator[_Row]:
+def _rows(source: Source, first_lines: dict[float, int], skips: Skips) -> Iterator[_UtteranceRow]:
     """Also notes in `first_lines` where each age first stands."""
     remedy = f"It needs the columns {', '.join(_REQUIRED)}; for plain text give --format text."
     layout = tables.layout_of(source.sheets(), _COLUMNS, {}, needs_header=True, remedy=remedy)
@@ -82,19 +87,19 @@ def _rows(source: Source, first_lines: dict[float, int], skips: Skips) -> Iterat
     count_titles(layout, skips)
     positions = layout.positions.items()
     separator = layout.sheet.separator or "\t"
-    for read in layout.unchecked_rows():
-        if not _is_whole(read, layout.width, separator):
+    for raw in layout.unchecked_rows():
+        if not _is_whole(raw, layout.width, separator):
             # There is no telling which cell holds the speech.
-            skips.warn(MALFORMED, layout.place(read), separator.join(read.cells))
+            skips.warn(MALFORMED, layout.place(raw), separator.join(raw.cells))
             continue
-        record = {name: read.cells[index] for name, index in positions}
+        record = {name: raw.cells[index] for name, index in positions}
         try:
-            row = _row(read.line, record)
+            row = _row(raw.line, record)
         except ValueError:
-            skips.warn(MALFORMED, layout.place(read), record["gloss"])
+            skips.warn(MALFORMED, layout.place(raw), record["gloss"])
             continue
         if row.age:
-            first_lines.setdefault(row.age, read.line)
+            first_lines.setdefault(row.age, raw.line)
         yield row
 
 
@@ -106,10 +111,10 @@ def _is_whole(row: tables.Row, width: int, separator: str) -> bool:
     return fits and not has_swallowed
 
 
-def _row(number: int, record: dict[str, str]) -> _Row:
+def _row(number: int, record: dict[str, str]) -> _UtteranceRow:
     gloss = "" if record["gloss"] in NO_VALUE else record["gloss"].replace("\n", " ")
     position = _number(record.get("utterance_order", ""))
-    return _Row(
+    return _UtteranceRow(
         len(record["transcript_id"]),
         record["transcript_id"],
         _number(record["target_child_age"]),

@@ -21,7 +21,7 @@ from structgen.corpora.formats import TRANSCRIPT_FORMATS, detect
 from structgen.corpora.sampling import sample
 from structgen.corpora.sources import Listing, Location, Skips, Source, readable
 from structgen.corpora.talkbank_xml import read_talkbank_xml
-from structgen.corpora.transcripts import MAX_AGE, Selection, Transcript, speech_by_age
+from structgen.corpora.transcripts import MAX_AGE, SpeechSelection, Transcript, speech_by_age
 from structgen.errors import InputError, unknown
 from structgen.upgrades import FIRST_RELEASE, SECOND_RELEASE
 
@@ -83,7 +83,7 @@ class Corpus:
     _format: str | None
     _words: int | None
     _seed: int
-    _selection: Selection
+    _selection: SpeechSelection
     _age_unit: str | None
     _column: str | None
 
@@ -143,7 +143,7 @@ class Corpus:
                 formats[location] = format
             else:
                 skips.warn("empty file", source.name)
-        if self._selection != Selection() and TRANSCRIPT_FORMATS.isdisjoint(formats.values()):
+        if self._selection != SpeechSelection() and TRANSCRIPT_FORMATS.isdisjoint(formats.values()):
             raise InputError(
                 f"{self._name}: speakers and ages apply only to CHAT and childes-db sources. "
                 "Leave those options out."
@@ -151,17 +151,19 @@ class Corpus:
         return formats
 
     def _all_lines(self, account: Account) -> Iterator[str]:
-        lines = itertools.chain.from_iterable(self._parts(account))
+        lines = itertools.chain.from_iterable(self._lines_by_file(account))
         first = next(lines, None)
         if first is None:
-            reasons = "; ".join(f"{reason}: {one.count:,}" for reason, one in account.skips.items())
+            reasons = "; ".join(
+                f"{reason}: {skipped.count:,}" for reason, skipped in account.skips.items()
+            )
             detail = f" Skipped: {reasons}." if reasons else ""
             raise NoText(f"{self._name}: no text.{detail} Check the sources and the options.")
         yield first
         yield from lines
         account.warn_of_unusual_losses(self._name)
 
-    def _parts(self, account: Account) -> Iterator[Iterator[str]]:
+    def _lines_by_file(self, account: Account) -> Iterator[Iterator[str]]:
         """The lines of each file; all transcripts form one part, in the place of the first."""
         skips = account.skips
         formats = self._formats(skips)
@@ -194,7 +196,7 @@ class Corpus:
     @property
     def _name(self) -> str:
         others = len(self._locations) - 1
-        return f"{self._locations[0]}" + (f" and {others:,} more" if others else "")
+        return f"{self._locations[0]} and {others:,} more" if others else str(self._locations[0])
 
 
 def open_corpus(
@@ -227,7 +229,9 @@ def open_corpus(
         raise InputError("`sources` must be a list of one or more files, folders or globs.")
     if isinstance(speakers, str):
         raise InputError(f"`speakers` must be a list, such as [{speakers!r}].")
-    selection = Selection(tuple(sorted({name.lower() for name in speakers})), min_age, max_age)
+    selection = SpeechSelection(
+        tuple(sorted({name.lower() for name in speakers})), min_age, max_age
+    )
     skips = Skips(max_places=math.inf)
     format = "csv" if columns else format
     return Corpus(locate(sources, skips), skips, format, words, seed, selection, age_unit, columns)

@@ -32,7 +32,7 @@ _BABYLM_TRAINING_SET = re.compile(r"(?:babylm|train)_(?:10|50|100)M", re.IGNOREC
 
 def locate(sources: Sequence[files.PathLike], skips: Skips) -> list[Location]:
     """Every corpus file of `sources`, once, in the order given and by name within each."""
-    found: dict[str, Location] = {}
+    by_identity: dict[str, Location] = {}
     for source in sources:
         locations = [member for path in _paths(source, skips) for member in _members(path, skips)]
         if not locations:
@@ -43,11 +43,11 @@ def locate(sources: Sequence[files.PathLike], skips: Skips) -> list[Location]:
         _refuse_several_training_sets(source, locations)
         for location in locations:
             identity = f"{os.path.realpath(location.path)}/{location.member or ''}"
-            if identity in found:
+            if identity in by_identity:
                 skips.warn("file named twice", str(location))
-            found.setdefault(identity, location)
-    _refuse_unpacked_copies(found.values())
-    return list(found.values())
+            by_identity.setdefault(identity, location)
+    _refuse_unpacked_copies(by_identity.values())
+    return list(by_identity.values())
 
 
 def _refuse_several_training_sets(source: files.PathLike, locations: Iterable[Location]) -> None:
@@ -96,13 +96,13 @@ def _paths(source: files.PathLike, skips: Skips) -> list[epath.Path]:
     matches = sorted(map(epath.Path, files.matching(path)))
     if not matches:
         raise InputError(f"{source}: no such file or folder. Check the path.")
-    found = (
+    paths_by_match = (
         _in_folder(match, skips) if match.is_dir() else [match]
         for match in matches
         if _accepted(match, _reason_in_name(match.name), skips)
     )
     # `**` matches a folder and also what is in it.
-    return list(dict.fromkeys(itertools.chain.from_iterable(found)))
+    return list(dict.fromkeys(itertools.chain.from_iterable(paths_by_match)))
 
 
 def _in_folder(folder: epath.Path, skips: Skips) -> list[epath.Path]:
@@ -127,7 +127,9 @@ def _members(path: epath.Path, skips: Skips) -> list[Location]:
     if not is_zip(path):
         return [Location(path)]
     with open_zip(path) as archive:
-        sizes = {one.filename: one.file_size for one in archive.infolist() if not one.is_dir()}
+        sizes = {
+            entry.filename: entry.file_size for entry in archive.infolist() if not entry.is_dir()
+        }
     members = _corpus_files(path, sizes, skips)
     if inner := next(filter(is_zip, members), None):
         raise InputError(
@@ -176,7 +178,8 @@ def _reason_in_type(name: str) -> str | None:
 
 def _accepted(path: object, reason: str | None, skips: Skips) -> bool:
     if reason:
-        (skips.add if reason == "hidden file" else skips.warn)(reason, str(path))
+        report = skips.add if reason == "hidden file" else skips.warn
+        report(reason, str(path))
     return not reason
 
 

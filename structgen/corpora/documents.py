@@ -77,7 +77,7 @@ def _parquet_documents(source: Source) -> Iterator[Document]:
             table = parquet.ParquetFile(stream, pre_buffer=False, buffer_size=2**20)
             names = table.schema_arrow.names
             _require_text(names, source.name)
-            wanted = [name for name in names if name.lower() in Document._fields[1:]]
+            wanted = [name for name in names if name.lower() in ("text", "title", "url")]
             for batch in table.iter_batches(_PARQUET_BATCH_ROWS, columns=wanted, use_threads=False):
                 for row in batch.to_pylist():
                     number += 1
@@ -106,7 +106,7 @@ def _without_non_text(text: str) -> str:
 
 def _require_text(names: list[str], place: str) -> None:
     if "text" not in map(str.lower, names):
-        found = ", ".join(names[:20]) or "no fields"
+        listed = ", ".join(names[:20]) or "no fields"
         raise InputError(
-            f"{place}: has no `text` field, only {found}. Rename the one with the text."
+            f"{place}: has no `text` field, only {listed}. Rename the one with the text."
         )

@@ -20,7 +20,7 @@ from structgen.corpora.dropped import is_listing, start_listing
 from structgen.corpora.foreign import UNSUPPORTED
 from structgen.corpora.formats import BY_EXTENSION
 from structgen.corpora.sources import Listing, Source, extension, is_zip
-from structgen.corpora.statistics import Statistics, Tally
+from structgen.corpora.statistics import CorpusCounter, Statistics
 from structgen.errors import InputError
 from structgen.tokens.cache import in_blocks
 
@@ -47,18 +47,18 @@ def write_corpus(
     corpus = open_corpus(sources, **options)
     if dropped is not None:
         _check_listing_path(epath.Path(dropped), out)
-    for own_file in filter(None, (out, dropped)):
-        corpus = without_file(corpus, own_file)
-    tally = Tally()
+    for output in filter(None, (out, dropped)):
+        corpus = without_file(corpus, output)
+    counter = CorpusCounter()
     with _listing(dropped) as listing, _destination(out) as write:
         lines, account = read(corpus, listing)
         for batch in in_blocks(lines, _BATCH_CHARACTERS):
             write(("\n".join(batch) + "\n").encode())
-            before = tally.words
-            tally.add(batch)
-            if tally.words // _WORDS_BETWEEN_REPORTS > before // _WORDS_BETWEEN_REPORTS:
-                logger.info("%s words written", f"{tally.words:,}")
-    return tally.statistics(account)
+            before = counter.words
+            counter.add(batch)
+            if counter.words // _WORDS_BETWEEN_REPORTS > before // _WORDS_BETWEEN_REPORTS:
+                logger.info("%s words written", f"{counter.words:,}")
+    return counter.statistics(account)
 
 
 def _check_listing_path(path: epath.Path, out: files.PathLike | None) -> None:

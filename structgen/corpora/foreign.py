@@ -97,8 +97,9 @@ def refuse_by_lines(name: str, head: Iterable[tuple[int, str]]) -> None:
     for position, (number, line) in enumerate(head):
         place = f"{name}:{number}"
         if _ANY_NOTATION.match(line):
-            _, kind, remedy = next(row for row in _NOTATIONS if re.match(row[0], line))
-            raise InputError(f"{place}: looks like {kind}. {remedy}. {IF_PLAIN_TEXT}")
+            for pattern, kind, remedy in _NOTATIONS:
+                if re.match(pattern, line):
+                    raise InputError(f"{place}: looks like {kind}. {remedy}. {IF_PLAIN_TEXT}")
         if position == 0 and (tag := _TAGGED_LINE.match(line)):
             raise InputError(
                 f"{place}: starts with <{tag[1] or tag[4]}>, so it looks like HTML or XML."

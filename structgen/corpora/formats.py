@@ -64,8 +64,8 @@ def detect(source: Source, stated: str | None) -> str | None:
         return _agreed(
             "childes-db" if childes_db.is_childes_db(sheets) else "csv", stated, source.name
         )
-    if found := _format_by_start(source):
-        return _agreed(found, stated, f"{source.name}:1")
+    if detected := _format_by_start(source):
+        return _agreed(detected, stated, f"{source.name}:1")
     named = BY_EXTENSION.get(extension(source.name))
     if (stated or named) == "parquet":
         raise InputError(f"{source.name}:1: is not Parquet. Check the file and --format.")
@@ -73,8 +73,9 @@ def detect(source: Source, stated: str | None) -> str | None:
     head = list(itertools.islice(filled, _HEAD_LINES))
     if not head:
         return None
-    if found := _certain_format(source, head, named):
-        return _agreed(found, stated, f"{source.name}:{head[0][0]}")
+    if detected := _certain_format(source, head, named):
+        first_number, _ = head[0]
+        return _agreed(detected, stated, f"{source.name}:{first_number}")
     return stated or _likely_format(source, head, named)
 
 
@@ -94,9 +95,10 @@ def _format_by_start(source: Source) -> str | None:
 
 
 def _certain_format(source: Source, head: _Head, named: str | None) -> str | None:
-    found = _opening(head[0][1])
-    if found not in (None, "chat"):
-        return found
+    _, first_line = head[0]
+    detected = _opening(first_line)
+    if detected not in (None, "chat"):
+        return detected
     if any(_opening(line) == "chat" for _, line in head) and _CHAT_SPEAKERS.search(source.start):
         return "chat"
     sheets = source.sheets()
@@ -106,8 +108,8 @@ def _certain_format(source: Source, head: _Head, named: str | None) -> str | Non
 
 
 def _opening(line: str) -> str | None:
-    found = _first_match(_OPENINGS, line)
-    return "wikiextractor-json" if found == "jsonl" and _is_article_record(line) else found
+    detected = _first_match(_OPENINGS, line)
+    return "wikiextractor-json" if detected == "jsonl" and _is_article_record(line) else detected
 
 
 def _is_article_record(line: str) -> bool:
@@ -116,15 +118,15 @@ def _is_article_record(line: str) -> bool:
     return bool(url and titled and WIKIPEDIA_URL.search(url[1].replace("\\/", "/")))
 
 
-def _agreed(found: str, stated: str | None, place: str) -> str:
-    if found == "wikiextractor-json":
-        found = "jsonl" if stated == "jsonl" else "wikiextractor"
-    elif (found, stated) in _ALSO_READ_AS:
-        found = stated or found
-    if stated in (None, found):
-        return found
+def _agreed(detected: str, stated: str | None, place: str) -> str:
+    if detected == "wikiextractor-json":
+        detected = "jsonl" if stated == "jsonl" else "wikiextractor"
+    elif (detected, stated) in _ALSO_READ_AS:
+        detected = stated or detected
+    if stated in (None, detected):
+        return detected
     raise InputError(
-        f"{place}: looks like {found}, not {stated}. Leave out --format, and if other files need"
+        f"{place}: looks like {detected}, not {stated}. Leave out --format, and if other files need"
         " it, write their text with a command of their own."
     )
 
@@ -134,16 +136,17 @@ def _likely_format(source: Source, head: _Head, named: str | None) -> str:
     # BabyLM's splits are cut anywhere, so their first lines may look like anything.
     if _BABYLM_NAME.fullmatch(plain_name(name)):
         return "babylm"
-    if found := next(filter(None, (_opening(line) for _, line in head)), None):
-        return _agreed(found, None, name)
+    if detected := next(filter(None, (_opening(line) for _, line in head)), None):
+        return _agreed(detected, None, name)
     if text_tables.has_header_unlike_prose(source.sheets()):
         return "csv"
-    found = _first_match(_LIKELY, head[0][1])
-    if not found and named != "csv":
+    _, first_line = head[0]
+    detected = _first_match(_LIKELY, first_line)
+    if not detected and named != "csv":
         foreign.refuse_by_lines(name, head)
-    if found in (None, "chat") and extension(name) in (".train", ".dev", ".test"):
+    if detected in (None, "chat") and extension(name) in (".train", ".dev", ".test"):
         return "babylm"
-    return found or named or "text"
+    return detected or named or "text"
 
 
 def _first_match(patterns: dict[str, re.Pattern[str]], line: str) -> str | None:

@@ -26,12 +26,12 @@ _KEY_BINS = 2**16
 _ROUND_SIZES = (1000, 1500, 2000, 2500, 3000, 4000, 5000, 6000, 7000, 8000, 9000)
 
 # A line's random key and its number of words.
-_Line = tuple[float, int]
+_KeyAndLength = tuple[float, int]
 # Takes a line's number, and its text or the rest of it.
 _LeaveOut = Callable[[int, str], None]
 
 
-class _Choice(NamedTuple):
+class _SampledLines(NamedTuple):
     """The lines with keys up to `last_key`, whole unless `shortened` gives their words."""
 
     last_key: float
@@ -102,7 +102,7 @@ def _candidates(
         )
 
 
-def _choose(by_key: Iterator[_Line], words: int) -> _Choice:
+def _choose(by_key: Iterator[_KeyAndLength], words: int) -> _SampledLines:
     """Ends the sample at the nearest end of a line, or inside a line if no end is near enough."""
     waiting: dict[float, int] = {}
     total, last_key = 0, 0.0
@@ -121,10 +121,10 @@ def _choose(by_key: Iterator[_Line], words: int) -> _Choice:
             100 * TOLERANCE,
             f"{words:,}",
         )
-    return _Choice(last_key, dict.fromkeys(waiting, 0) | {key: kept})
+    return _SampledLines(last_key, dict.fromkeys(waiting, 0) | {key: kept})
 
 
-def _order(by_key: Iterator[_Line], waiting: dict[float, int]) -> Iterator[_Line]:
+def _order(by_key: Iterator[_KeyAndLength], waiting: dict[float, int]) -> Iterator[_KeyAndLength]:
     """Lines by key, except that one which would overshoot a round size is `waiting` until then.
 
     So round samples are made of whole lines, even long ones. The order does not depend on the size

@@ -5,11 +5,11 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-Row = tuple[Any, ...]
+Cells = tuple[Any, ...]
 
 
 @contextlib.contextmanager
-def sorted_on_disk(rows: Iterable[Row], width: int, keys: int) -> Iterator[Iterator[Row]]:
+def sorted_on_disk(rows: Iterable[Cells], width: int, keys: int) -> Iterator[Iterator[Cells]]:
     """Reads all `rows` on entry, and gives them by their first `keys` cells. Ties keep order."""
     columns = [f"cell{index}" for index in range(width)]
     # An empty name gives a database that is deleted even if the process is killed.

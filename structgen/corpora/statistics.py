@@ -42,7 +42,7 @@ class Statistics:
     warnings: list[str]
 
 
-class Tally:
+class CorpusCounter:
     """Statistics in the making."""
 
     def __init__(self) -> None:

@@ -38,9 +38,8 @@ def refuse_table(source: Source) -> None:
     if len(widths) != 1 or (width := widths.pop()) < 2:
         return
     columns = zip(*(row.cells for row in head), strict=False)
-    has_numbers = len(head[0].cells) == width and any(
-        all(map(tables.is_number, c)) for c in columns
-    )
+    has_column_of_numbers = any(all(map(tables.is_number, column)) for column in columns)
+    has_numbers = len(head[0].cells) == width and has_column_of_numbers
     # R gives the column of row names no cell in the header.
     has_header = len(head[0].cells) in (width, max(width - 1, 2)) and tables.opens_with_names(sheet)
     if has_numbers or has_header or sheet.separator == " ":

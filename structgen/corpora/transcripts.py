@@ -50,12 +50,12 @@ class _Numbered(Protocol):
     def text(self) -> str: ...
 
 
-_Part = TypeVar("_Part", bound=_Numbered)
+_TierOrUtterance = TypeVar("_TierOrUtterance", bound=_Numbered)
 
 
-def within_limits(file: str, parts: Iterable[_Part]) -> list[_Part]:
+def within_limits(file: str, parts: Iterable[_TierOrUtterance]) -> list[_TierOrUtterance]:
     """The utterances or tiers of one transcript, refused as soon as they are too large."""
-    held, characters = list[_Part](), 0
+    held, characters = list[_TierOrUtterance](), 0
     for part in parts:
         held.append(part)
         characters += (length := len(part.text))
@@ -81,7 +81,7 @@ def final_mark(utterance_type: str) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
-class Selection:
+class SpeechSelection:
     """Whose speech to keep, by lower-case code or role, and at what ages of the child."""
 
     speakers: tuple[str, ...] = ()
@@ -115,13 +115,13 @@ def parse_age(text: str) -> float:
     match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([dmy]?)", text.strip().lower())
     if not match:
         raise InputError(f"{text!r} is not an age. Write it like 900d, 18m or 2.5y.")
-    return float(match[1]) * next(
-        days for unit, days in DAYS_IN.items() if unit.startswith(match[2])
-    )
+    amount, initial = match.groups()
+    days_in_unit = next(days for unit, days in DAYS_IN.items() if unit.startswith(initial))
+    return float(amount) * days_in_unit
 
 
 def speech_by_age(
-    transcripts: Iterable[Transcript], selection: Selection, skips: Skips
+    transcripts: Iterable[Transcript], selection: SpeechSelection, skips: Skips
 ) -> Iterator[str]:
     """The selected speech, youngest child first; equal ages keep the order of the sources."""
     with sorted_on_disk(_selected(transcripts, selection, skips), width=2, keys=1) as by_age:
@@ -140,7 +140,7 @@ def count_losses(speech: notation.Speech, reason: str | None, place: str, skips:
 
 
 def _selected(
-    transcripts: Iterable[Transcript], selection: Selection, skips: Skips
+    transcripts: Iterable[Transcript], selection: SpeechSelection, skips: Skips
 ) -> Iterator[tuple[float, str]]:
     """The age and the lines of each transcript that is kept."""
     names = {"all"}
@@ -176,7 +176,7 @@ def _in_one_format(transcripts: Iterable[Transcript]) -> Iterator[Transcript]:
         yield transcript
 
 
-def _lines(transcript: Transcript, selection: Selection, skips: Skips) -> Iterator[str]:
+def _lines(transcript: Transcript, selection: SpeechSelection, skips: Skips) -> Iterator[str]:
     reason_against = functools.cache(selection.reason_against_speaker)
     for utterance, speech in _cleaned(transcript):
         reason = reason_against(utterance.speaker) or speech.fault

@@ -57,19 +57,19 @@ def page_too_long(place: str, title: str) -> InputError:
 
 def revisions(source: Source) -> Iterator[Revision]:
     """Every revision in a dump of UTF-8 or UTF-16. A page without any counts as one."""
-    reader = _Reader(source.name)
+    parser = _DumpParser(source.name)
     with source.open() as stream:
         # XML forbids space before its declaration.
         chunk = stream.read(_CHUNK_BYTES).removeprefix(b"\xef\xbb\xbf")
-        reader.lines_before = chunk[: len(chunk) - len(chunk.lstrip())].count(b"\n")
+        parser.lines_before = chunk[: len(chunk) - len(chunk.lstrip())].count(b"\n")
         chunk = chunk.lstrip() or b" "
         while chunk:
             following = stream.read(_CHUNK_BYTES)
-            yield from reader.feed(chunk, is_final=not following)
+            yield from parser.feed(chunk, is_final=not following)
             chunk = following
 
 
-class _Reader:
+class _DumpParser:
     def __init__(self, name: str) -> None:
         self.lines_before = 0
         self._name = name
@@ -92,7 +92,8 @@ class _Reader:
             self._parser.Parse(chunk, is_final)
         except expat.ExpatError as error:
             # At the end of a file, the parser's line is the one after the last.
-            line = max(1, error.lineno - (error.offset == 0 and is_final and bool(self._path)))
+            is_past_the_end = error.offset == 0 and is_final and bool(self._path)
+            line = max(1, error.lineno - 1 if is_past_the_end else error.lineno)
             raise self._broken(line, expat.ErrorString(error.code)) from None
         self._bytes += len(chunk)
         # The parser holds a tag or a comment back until it ends.

@@ -107,22 +107,24 @@ def article_sentences(
 ) -> Iterator[str]:
     """The whole sentences of one article, given as (place, paragraph)."""
     if sum(len(text) for _, text in paragraphs) > wikidump.MAX_PAGE_CHARACTERS:
-        raise wikidump.page_too_long(paragraphs[0][0], title)
-    lines = [(place, without_html(text).strip()) for place, text in paragraphs if text.strip()]
-    if lines and lines[0][1] == title.strip():
-        drop("heading or list item", *lines.pop(0), skips)
-    if not lines:
+        first_place, _ = paragraphs[0]
+        raise wikidump.page_too_long(first_place, title)
+    places = [place for place, text in paragraphs if text.strip()]
+    texts = [without_html(text).strip() for _, text in paragraphs if text.strip()]
+    if texts and texts[0] == title.strip():
+        drop("heading or list item", places.pop(0), texts.pop(0), skips)
+    if not texts:
         return
-    if looks_like_disambiguation(title, lines[0][1]):
-        skips.add("disambiguation page", lines[0][0], " ".join(text for _, text in lines))
+    if looks_like_disambiguation(title, texts[0]):
+        skips.add("disambiguation page", places[0], " ".join(texts))
         return
     named = _URL_LANGUAGE.search(url)
     style = Style(named[1] if named else "en", is_extract=True)
-    if len(_SPACED_MARK.findall(lines[0][1])) > 1 or lines[0][1].islower():
-        style = style_of(" ".join(text for _, text in lines), style.language)
-    headings = _headings([text for _, text in lines], style.language)
+    if len(_SPACED_MARK.findall(texts[0])) > 1 or texts[0].islower():
+        style = style_of(" ".join(texts), style.language)
+    headings = _headings(texts, style.language)
     in_back_matter = False
-    for (place, text), is_heading in zip(lines, headings, strict=True):
+    for place, text, is_heading in zip(places, texts, headings, strict=True):
         if is_heading:
             in_back_matter = is_back_matter(text, style.language)
         if in_back_matter or is_heading:
@@ -185,5 +187,5 @@ def _sentences(text: str, place: str, skips: Skips, style: Style) -> Iterator[st
     if not text.isascii():
         traces.append(_STRANDED_IDEOGRAPHIC_MARK)
     for trace in (*traces, _FLAT_EXPONENT):
-        text = trace.sub(lambda found: found[0] + GAP, text)
+        text = trace.sub(lambda match: match[0] + GAP, text)
     return whole_sentences(text, place, skips, style)

@@ -60,8 +60,9 @@ def _seam(tags: re.Match[str]) -> str:
 
 def _script(tag: re.Match[str]) -> str:
     before, after = _neighbours(tag)
-    space = " " * tag[2].endswith(" ")
-    return _off_the_line(tag[1].lower(), tag[2].strip(), before, space or after) + space
+    kind, content = tag.groups()
+    space = " " if content.endswith(" ") else ""
+    return _off_the_line(kind.lower(), content.strip(), before, space or after) + space
 
 
 def _off_the_line(kind: str, content: str, before: str, after: str) -> str:

@@ -116,7 +116,7 @@ def _linked_title(values: Sequence[str], options: Mapping[str, str]) -> str | No
 def _as_of(values: Sequence[str], options: Mapping[str, str]) -> str | None:
     if not 1 <= len(values) <= 3 or not options.keys() <= {"lc", "df", "url"}:
         return None
-    year, month, day = *values, *[""] * (3 - len(values))
+    year, month, day, *_ = *values, "", ""
     months = dict(enumerate(_MONTHS.split(), start=1))
     if re.fullmatch(r"[0-9]{1,2}", month):
         month = months.get(int(month), "?")

@@ -244,7 +244,9 @@ def _link(inside: str, article: Article) -> str:
 
 
 def _image(parts: list[str], article: Article) -> str:
-    captions = [p for p in parts if not (_FLOATING.fullmatch(p) or _IMAGE_OPTION.fullmatch(p))]
+    captions = [
+        part for part in parts if not (_FLOATING.fullmatch(part) or _IMAGE_OPTION.fullmatch(part))
+    ]
     article.drop("caption", words_of("|" + "|".join(captions)))
     if any(map(_FLOATING.fullmatch, parts)):
         return _NOTE
@@ -258,8 +260,12 @@ def _inline(text: str, article: Article) -> str:
         article.drop("footnote", match[1])
         return _NOTE
 
+    def variants(match: re.Match[str]) -> str:
+        has_several = ":" in match[1]
+        return match[1] + GAP if has_several else match[1]
+
     text = _EXTERNAL_LINK.sub(lambda link: link[1].strip() or GAP, text)
-    text = _SCRIPT_VARIANTS.sub(lambda text: text[1] + GAP * (":" in text[1]), text)
+    text = _SCRIPT_VARIANTS.sub(variants, text)
     return _BRACKETED_NOTE.sub(note, _ODD_SPAN.sub(GAP + "<span", text))
 
 
@@ -275,21 +281,23 @@ def _as_wiki_layout(tag: re.Match[str]) -> str:
 def _paragraphs(text: str, article: Article) -> Iterator[str]:
     """Runs of lines of prose, with a mark wherever something else interrupts them."""
     lines: list[str] = []
-    tables, in_back_matter = 0, False
+    open_tables, in_back_matter = 0, False
     for raw in text.split("\n"):
         line = raw.strip(f" \t{_MARKS}")
         if is_heading := line.startswith("=") and line.endswith("="):
-            tables = 0  # A table that a template closes would otherwise never end.
+            open_tables = 0  # A table that a template closes would otherwise never end.
             if not line.startswith("==="):
                 in_back_matter = is_back_matter(
                     _shown_words(line.strip("=")), article.site.language
                 )
-        tables += line.lstrip(": ").startswith("{|")
+        if line.lstrip(": ").startswith("{|"):
+            open_tables += 1
         if in_back_matter:
             reason = "back matter"
-        elif tables or line.startswith(("|", "!")):
+        elif open_tables or line.startswith(("|", "!")):
             reason = "table"
-            tables = max(0, tables - line.startswith("|}"))
+            if open_tables and line.startswith("|}"):
+                open_tables -= 1
         elif is_heading or line.startswith((*"*#:;", "----")):
             reason = "heading or list item"
         elif raw.startswith(" ") and line and not is_finished(line):

@@ -37,7 +37,7 @@ def test_the_account_of_a_worked_example(cli, save, tmp_path):
     command = ["corpus", tmp_path / "in", "--out", tmp_path / "out.txt"]
     counts = cli(*command, "--json").json
     assert [counts[key] for key in ("words_read", "words", "words_dropped")] == [15, 8, 7]
-    assert {reason: one["words"] for reason, one in counts["skipped"].items()} == {
+    assert {reason: skipped["words"] for reason, skipped in counts["skipped"].items()} == {
         "utterance by the child": 3,
         "transcript of a child over 2190 days": 4,
     }
@@ -55,7 +55,8 @@ def test_a_stray_file_shows_among_very_many(cli, save, tmp_path):
         save(f"in/part-{number}.txt", "Owls fly.\n")
     save("in/notes.txt", "A note that is longer than any part.\n")
     outcome = cli("corpus", tmp_path / "in")
-    assert ("notes.txt" in outcome.err, outcome.err.count("part-")) == (True, 2)
+    assert "notes.txt" in outcome.err
+    assert outcome.err.count("part-") == 2
 
 
 @pytest.mark.parametrize(
@@ -88,7 +89,8 @@ def test_a_vocabulary_warns_once_even_from_the_cache(cli, save, tmp_path):
     source = save("a.cha", transcript("2;", 2, 2) + transcript("9;", 90, 6))
     for out in ("first", "second"):
         outcome = cli("vocab", source, "--size", 300, "--out", tmp_path / out)
-        assert (outcome.code, outcome.err.count("unusual share")) == (0, 1)
+        assert outcome.code == 0
+        assert outcome.err.count("unusual share") == 1
 
 
 @pytest.mark.parametrize("name", ["dropped.tsv", "dropped.csv"])
@@ -169,5 +171,6 @@ def test_every_word_is_kept_or_listed_once(name, patterns, share):
         kept = out.read_text().split()
         lost = [word for row in listed(dropped) for word in row["text"].split()]
     assert Counter(kept + lost) == words
-    assert (counts.words, counts.words_dropped) == (len(kept), len(lost))
+    assert counts.words == len(kept)
+    assert counts.words_dropped == len(lost)
     assert counts.words_read == words.total()

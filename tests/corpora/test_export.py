@@ -47,7 +47,8 @@ def test_output_reads_back_repeats_and_is_never_overwritten(cli, save, read, tmp
     assert read(out) == TEXT.splitlines()
     for other in (TEXT + "more", TEXT.splitlines()[0]):
         outcome = cli("corpus", save("other.txt", other), "--out", out)
-        assert (outcome.code, "exists with other content" in outcome.err) == (2, True)
+        assert outcome.code == 2
+        assert "exists with other content" in outcome.err
     assert out.read_bytes() == again.read_bytes()
 
 
@@ -66,7 +67,8 @@ def test_output_reads_back_repeats_and_is_never_overwritten(cli, save, read, tmp
 def test_mistakes(cli, save, monkeypatch, options, message):
     monkeypatch.chdir(save("a.txt", TEXT).parent)
     outcome = cli("corpus", "a.txt", *options)
-    assert (outcome.code, outcome.out) == (2, "")
+    assert outcome.code == 2
+    assert outcome.out == ""
     assert message in outcome.err
 
 
@@ -75,4 +77,5 @@ def test_a_closed_pipe_ends_quietly(save):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.readline()
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 0)
+        assert process.stderr.read() == b""
+        assert process.wait() == 0

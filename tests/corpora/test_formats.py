@@ -193,7 +193,8 @@ def test_a_truncated_archive_leaves_no_output(cli, save, tmp_path, packing):
     text = "".join(f"line {number}\n" for number in range(30_000))
     name, data = PACKINGS[packing]("a.txt", text.encode())
     outcome = cli("corpus", save(name, data[:-200]), "--out", tmp_path / "out.txt")
-    assert (outcome.code, f"{name}: damaged" in outcome.err) == (2, True)
+    assert outcome.code == 2
+    assert f"{name}: damaged" in outcome.err
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
@@ -212,7 +213,7 @@ def test_what_in_a_folder_is_not_corpus(cli, save, tmp_path):
         save(f"in/{name}", name)
     outcome = cli("corpus", tmp_path / "in", "--json", "--out", tmp_path / "out.txt")
     assert (tmp_path / "out.txt").read_text().split() == sorted(kept)
-    assert {reason: one["count"] for reason, one in outcome.json["skipped"].items()} == {
+    assert {reason: skipped["count"] for reason, skipped in outcome.json["skipped"].items()} == {
         "hidden file": 1,
         "index, licence or metadata file": 6,
         "file of another type": 1,

@@ -61,7 +61,7 @@ def test_a_long_cell_is_whole(save, read):
 def test_what_is_no_row_is_counted(save, tmp_path):
     source = save("a.csv", "Kite study\nid,text\n1,up\n2,NA\n")
     skipped = write_corpus([source], tmp_path / "out.txt").skipped
-    assert {reason: (one.places, one.words) for reason, one in skipped.items()} == {
+    assert {reason: (entry.places, entry.words) for reason, entry in skipped.items()} == {
         "title above the header": ([f"{source}:1"], 2),
         "record without text": ([f"{source}:4"], 1),
     }

@@ -402,8 +402,8 @@ def test_each_word_is_kept_or_counted_once(tmp_path_factory, name, data, age):
     source = tmp_path_factory.getbasetemp() / name
     source.write_text(content)
     kept, dropped = account(source, age_unit="days")
-    found = re.findall(r"q\d+z", " ".join([*kept, *(text for _, text in dropped)]))
-    assert sorted(found) == sorted(re.findall(r"q\d+z", content))
+    accounted_for = re.findall(r"q\d+z", " ".join([*kept, *(text for _, text in dropped)]))
+    assert sorted(accounted_for) == sorted(re.findall(r"q\d+z", content))
 
 
 @pytest.mark.parametrize(

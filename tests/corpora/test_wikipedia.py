@@ -237,7 +237,8 @@ def test_only_the_last_revision_of_articles_is_read(save, tmp_path):
 )
 def test_disambiguation_pages_go(sign):
     kept, dropped = run(wikipedia.read_mediawiki, dump(page(f"Owl has many senses.\n{sign}")))
-    assert (kept, list(dropped)) == ([], ["disambiguation page"])
+    assert kept == []
+    assert list(dropped) == ["disambiguation page"]
 
 
 @pytest.mark.parametrize(
