@@ -143,12 +143,13 @@ class _Pairs(Batches):
         self._tokens, self._widths = self._lengths.sum(axis=1), self._lengths.max(axis=1)
 
     def count_tokens(self, step: int) -> int:
-        return int(self._tokens[self._locate(step, ALL_ROWS)[1]].sum())
+        _, indices = self._locate(step, ALL_ROWS)
+        return int(self._tokens[indices].sum())
 
     def _padded_length(self, step: int, lengths: np.ndarray) -> int:
         """Fits the whole batch, so that hosts agree. Rounding up keeps compiled shapes few."""
-        longest = lengths[self._locate(step, ALL_ROWS)[1]].max()
-        return int(min(longest + -longest % _LENGTH_STEP, lengths.max()))
+        _, indices = self._locate(step, ALL_ROWS)
+        return int(min(packing.rounded_up(lengths[indices].max(), _LENGTH_STEP), lengths.max()))
 
     def _deal(self, step: int, rows: Rows, per_row: int) -> tuple[np.ndarray, np.ndarray, Batch]:
         """The (rows, per_row) examples of a whole batch, those among `rows`, and their seeds.
@@ -157,8 +158,9 @@ class _Pairs(Batches):
         """
         _, indices = self._locate(step, ALL_ROWS)
         dealt = packing.deal(self._tokens[indices], per_row)
-        own = dealt[np.arange(self.batch_size)[rows][::per_row] // per_row]
-        return indices[dealt], indices[own], self._dropout_seeds(step, own)
+        first_of_each_row = np.arange(self.batch_size)[rows][::per_row]
+        local = dealt[first_of_each_row // per_row]
+        return indices[dealt], indices[local], self._dropout_seeds(step, local)
 
 
 class PairBatches(_Pairs):
@@ -185,7 +187,7 @@ class PackedPairBatches(_Pairs):
         self._usual = packing.usual_widths(self._lengths, self.batch_size, per_row)
 
     def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
-        whole, own, batch = self._deal(step, rows, self.per_row)
+        whole, local, batch = self._deal(step, rows, self.per_row)
         needed = self._lengths[whole].sum(axis=1).max(axis=0)
         # The rare batch that does not fit takes twice the room, so that few shapes are compiled.
         widths = self._usual
@@ -194,7 +196,7 @@ class PackedPairBatches(_Pairs):
         sides = {"input": self.prompts, "target": self.targets}
         for (side, store), width in zip(sides.items(), widths, strict=True):
             ids, examples, positions = packing.join(
-                [[store[index] for index in row] for row in own], width
+                [[store[index] for index in row] for row in local], width
             )
             batch |= {f"{side}s": ids, f"{side}_mask": examples != packing.PADDING}
             batch |= {f"{side}_examples": examples, f"{side}_positions": positions}
@@ -212,7 +214,8 @@ class JoinedPairBatches(_Pairs):
         prompts = [self.prompts[index] for index in indices]
         joined = [np.append(p, self.targets[i]) for p, i in zip(prompts, indices, strict=True)]
         ids, real = pad(joined, self._padded_length(step, self._tokens))
-        is_target = real & ~pad(prompts, ids.shape[1])[1]
+        _, is_prompt = pad(prompts, ids.shape[1])
+        is_target = real & ~is_prompt
         return self._dropout_seeds(step, rows) | {
             "inputs": ids[:, :-1],
             "input_mask": (real & ~is_target)[:, :-1],
@@ -239,19 +242,22 @@ class PackedJoinedBatches(_Pairs):
         self._usual = [narrow, wide] if narrow < (1 - _LEAST_SAVING) * wide else [wide]
 
     def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
-        whole, own, batch = self._deal(step, rows, self.per_row)
+        whole, local, batch = self._deal(step, rows, self.per_row)
         needed = self._read[whole].sum(axis=1).max()
         width = next((usual for usual in self._usual if usual >= needed), self._usual[-1])
         while width < needed:
             width *= 2
-        joined = [[np.append(self.prompts[i], self.targets[i]) for i in row] for row in own]
-        inputs, examples, positions = packing.join([[e[:-1] for e in r] for r in joined], width)
+        joined = [[np.append(self.prompts[i], self.targets[i]) for i in row] for row in local]
+        read = [[ids[:-1] for ids in row] for row in joined]
+        predicted = [[ids[1:] for ids in row] for row in joined]
+        inputs, examples, positions = packing.join(read, width)
+        targets, _, _ = packing.join(predicted, width)
         real = examples != packing.PADDING
-        prompt_lengths = np.take_along_axis(self._lengths[own, 0], examples, axis=1)
+        prompt_lengths = np.take_along_axis(self._lengths[local, 0], examples, axis=1)
         return batch | {
             "inputs": inputs,
             "input_examples": examples,
             "input_positions": positions,
-            "targets": packing.join([[e[1:] for e in row] for row in joined], width)[0],
+            "targets": targets,
             "target_mask": real & (self.whole | (positions + 1 >= prompt_lengths)),
         }

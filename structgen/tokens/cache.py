@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from etils import epath
@@ -29,7 +29,8 @@ _WARNINGS = "warnings.txt"
 _MINUTES_TO_BEGIN = 30
 
 Fill = Callable[[epath.Path], None]
-Read = Callable[[Path], Any]  # Opens an entry, and raises InputError if it is damaged.
+_Opened = TypeVar("_Opened")
+Read = Callable[[Path], _Opened]  # Opens an entry, and raises InputError if it is damaged.
 
 
 class Text(Protocol):
@@ -110,7 +111,7 @@ def _writing_to(path: files.PathLike) -> Iterator[None]:
         ) from None
 
 
-def entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
+def entry(shelf: str, key: object, fill: Fill, read: Read[_Opened] = Path) -> _Opened:  # type: ignore[assignment]
     """What `read` makes of the folder for `key`.
 
     If that is new or damaged, one process fills it while any others wait.
@@ -141,19 +142,19 @@ def entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
     return _download(shelf, key, remote, read, f"Delete {whole}, and repeat the command.")
 
 
-def has_entry(shelf: str, key: Any) -> bool:
+def has_entry(shelf: str, key: object) -> bool:
     """Where the cache is a bucket, that alone decides, so that all hosts agree."""
     if shared := bucket():
         return (shared / shelf / f"{_name(key)}.whole").exists()
     return os.path.isdir(place(shelf, key))
 
 
-def place(shelf: str, key: Any) -> Path:
+def place(shelf: str, key: object) -> Path:
     """Where the entry for `key` is on this machine, or would be."""
     return cache_folder() / shelf / _name(key)
 
 
-def local_entry(shelf: str, key: Any, fill: Fill, read: Read = Path) -> Any:
+def local_entry(shelf: str, key: object, fill: Fill, read: Read[_Opened]) -> _Opened:
     folder = place(shelf, key)
     if os.path.isdir(folder):
         with contextlib.suppress(InputError, PermissionError):
@@ -200,14 +201,16 @@ def _repeat_warnings(folder: Path) -> None:
             _account_logger.warning(warning)
 
 
-def _download(shelf: str, key: Any, remote: epath.Path, read: Read, remedy: str) -> Any:
+def _download(
+    shelf: str, key: object, remote: epath.Path, read: Read[_Opened], remedy: str
+) -> _Opened:
     try:
         return local_entry(shelf, key, lambda folder: files.copy_folder(remote, folder), read)
     except DamageError as error:
         raise DamageError(f"{remote}: its copy shows that {error.finding}", remedy) from None
 
 
-def _name(key: Any) -> str:
+def _name(key: object) -> str:
     return files.digest(key)[:32]
 
 
@@ -272,7 +275,7 @@ def find_tokens(fingerprint: str) -> store.TokenStore | None:
     return None
 
 
-def _tokens_key(fingerprint: str, vocabulary: Vocabulary, end_lines: bool) -> list[Any]:
+def _tokens_key(fingerprint: str, vocabulary: Vocabulary, end_lines: bool) -> list[object]:
     return [upgrades.TOKENS.version, fingerprint, vocabulary.fingerprint, end_lines]
 
 

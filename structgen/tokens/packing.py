@@ -39,7 +39,11 @@ def usual_widths(
     trials = lengths[np.random.default_rng(0).choice(len(lengths), (_TRIAL_BATCHES, batch_size))]
     rows = trials[np.arange(_TRIAL_BATCHES)[:, None, None], deal(trials.sum(axis=-1), per_row)]
     widest = np.quantile(rows.sum(axis=2).max(axis=1), share, axis=0, method="higher")
-    return widest + -widest % _WIDTH_STEP
+    return rounded_up(widest, _WIDTH_STEP)
+
+
+def rounded_up(lengths: np.ndarray, step: int) -> np.ndarray:
+    return (lengths + step - 1) // step * step
 
 
 def join(rows: Sequence[Sequence[np.ndarray]], width: int) -> tuple[np.ndarray, ...]:

@@ -28,7 +28,7 @@ class TokenStore:
         self.lost_characters: int = record["lost_characters"]
         self.tokens = self._map("tokens.bin", record["dtype"], record["tokens"])
         self.offsets = self._map("offsets.bin", "<i8", record["sequences"] + 1)
-        if self._found_fingerprint() != self.fingerprint:
+        if self._fingerprint_of_files() != self.fingerprint:
             raise self._damaged(f"{self.folder / 'tokens.bin'} or offsets.bin has changed")
 
     def _map(self, name: str, dtype: str, count: int) -> np.ndarray:
@@ -37,7 +37,7 @@ class TokenStore:
             raise self._damaged(f"{path}: missing or cut short")
         return np.asarray(np.memmap(path, dtype, mode="r")) if count else np.empty(0, dtype)
 
-    def _found_fingerprint(self) -> str:
+    def _fingerprint_of_files(self) -> str:
         """The files are read and not mapped, so that memory stays flat."""
         with (self.folder / "offsets.bin").open("rb") as offsets:
             offsets.seek(self.offsets.itemsize)  # The first is 0, and is not in the fingerprint.

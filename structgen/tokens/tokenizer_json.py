@@ -40,10 +40,12 @@ class TokenizerVocabulary(Vocabulary):
             self.kind = BYTE_PAIR
         if self.kind != BYTE_PAIR or "eos" in self.roles:  # GPT-2's layout has no sentinels.
             names = map("<extra_id_{}>".format, itertools.count())
-            found = (ids.get(name, ids.get(f"▁{name}", -1)) for name in names)
-            self.sentinel_ids = list(itertools.takewhile(lambda token: token >= 0, found))
+            sentinels = (ids.get(name, ids.get(f"▁{name}", -1)) for name in names)
+            self.sentinel_ids = list(itertools.takewhile(lambda token: token >= 0, sentinels))
         added = self.tokenizer.get_added_tokens_decoder()
-        self._special = {t for t in added if added[t].special}.union(self.sentinel_ids)
+        self._special = {token_id for token_id in added if added[token_id].special}.union(
+            self.sentinel_ids
+        )
         if self.kind != BYTE_PAIR and "merges" not in spec["model"]:
             stored = _hide(spec, {name for name in ids if ids[name] in self._special})
         self._for_text = parse_tokenizer(stored)
@@ -74,7 +76,7 @@ class TokenizerVocabulary(Vocabulary):
 
     def find_lost(self, texts: Sequence[str]) -> list[list[int]]:
         by_step = super().find_lost(texts), self._find_cut_out(texts), self._find_dropped(texts)
-        return [sorted({*a, *b, *c}) for a, b, c in zip(*by_step, strict=True)]
+        return [sorted(set().union(*losses)) for losses in zip(*by_step, strict=True)]
 
     def _normalize(self, text: str) -> str:
         normalizer = self.tokenizer.normalizer
@@ -148,7 +150,11 @@ class TokenizerVocabulary(Vocabulary):
         return openers if openers.intersection(*self.encode(["a a"])) else set()
 
     def decode(self, ids: Sequence[int], *, show_special: bool = False) -> str:
-        kept = [int(t) for t in ids if t < self.size and (show_special or t not in self._special)]
+        kept = [
+            int(token)
+            for token in ids
+            if token < self.size and (show_special or token not in self._special)
+        ]
         return self.tokenizer.decode(kept, skip_special_tokens=False)
 
     def _lost_spacing(self, added: Iterable[str]) -> list[decoders.Decoder]:

@@ -89,7 +89,9 @@ def _sample(lines: Iterable[str], max_characters: int) -> list[str]:
         if (key := draw()) > threshold:
             heapq.heappush(kept, (key, line))
             kept_characters += len(line)
-            while len(kept) > (1 if kept_characters > max_characters else MAX_SAMPLE_LINES):
+            while len(kept) > MAX_SAMPLE_LINES or (
+                kept_characters > max_characters and len(kept) > 1
+            ):
                 threshold, dropped = heapq.heappop(kept)
                 kept_characters -= len(dropped)
     return [line for _, line in sorted(kept, reverse=True)]

@@ -30,9 +30,11 @@ class UnigramVocabulary(Vocabulary):
     def __init__(self, stored: bytes, sentinels: int = SENTINELS) -> None:
         self.stored = stored
         self.processor = sentencepiece.SentencePieceProcessor(model_proto=stored)
-        found = (self.processor.pad_id(), self.processor.eos_id(), self.processor.unk_id())
-        if found != (PAD_ID, EOS_ID, UNKNOWN_ID):
-            raise ValueError(f"its pad, end and unknown ids are {found}, and T5's are (0, 1, 2)")
+        special_ids = (self.processor.pad_id(), self.processor.eos_id(), self.processor.unk_id())
+        if special_ids != (PAD_ID, EOS_ID, UNKNOWN_ID):
+            raise ValueError(
+                f"its pad, end and unknown ids are {special_ids}, and T5's are (0, 1, 2)"
+            )
         self.size = self.processor.get_piece_size() + sentinels
         self.sentinel_ids = range(self.size)[::-1][:sentinels]
         self.special_names = _SPECIAL_NAMES | {
@@ -45,7 +47,9 @@ class UnigramVocabulary(Vocabulary):
     def encode_prompt(self, text: str) -> list[int]:
         special = {name: token for token, name in self.special_names.items()}
         parts = re.split(f"({'|'.join(special)})", text)
-        encoded = ([special[p]] if p in special else self.processor.encode(p) for p in parts)
+        encoded = (
+            [special[part]] if part in special else self.processor.encode(part) for part in parts
+        )
         return list(itertools.chain.from_iterable(encoded))
 
     def _normalize(self, text: str) -> str:
@@ -61,12 +65,14 @@ class UnigramVocabulary(Vocabulary):
     def decode(self, ids: Sequence[int], *, show_special: bool = False) -> str:
         known = [int(token) for token in ids if token < self.size]
         if not show_special:
-            return self.processor.decode([t for t in known if t not in self.special_names])
+            return self.processor.decode(
+                [token_id for token_id in known if token_id not in self.special_names]
+            )
         pieces = (
-            f"▁{self.special_names[t]}"
-            if t in self.special_names
-            else self.processor.id_to_piece(t)
-            for t in known
+            f"▁{self.special_names[token_id]}"
+            if token_id in self.special_names
+            else self.processor.id_to_piece(token_id)
+            for token_id in known
         )
         return " ".join("".join(pieces).replace("▁", " ").split())
 

@@ -1,7 +1,7 @@
 """Training and loading a vocabulary of any kind."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from etils import epath
@@ -57,7 +57,7 @@ def trained_vocabulary(
     return vocabulary
 
 
-def _is_reusable(key: list[Any], texts: Iterable[cache.Text]) -> bool:
+def _is_reusable(key: Sequence[object], texts: Iterable[cache.Text]) -> bool:
     """Whether an entry that reads 10³ as 103 is there, and its texts have nothing of that sort."""
     if cache.has_entry(_SHELF, [*key, _KEEPS_NOTATION]) or not cache.has_entry(_SHELF, key):
         return False

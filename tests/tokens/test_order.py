@@ -12,9 +12,9 @@ def test_shares_match_the_rates_and_each_pass_is_a_permutation(sources, seed):
     sizes, rates = zip(*sources, strict=True)
     drawn, indices = Order(sizes, seed, [Phase(0, rates)]).locate(np.arange(2000))
     for source, size in enumerate(sizes):
-        own = indices[drawn == source]
-        assert abs(len(own) - 2000 * rates[source] / sum(rates)) <= len(sizes)
-        passes = own[: len(own) // size * size].reshape(-1, size)
+        of_source = indices[drawn == source]
+        assert abs(len(of_source) - 2000 * rates[source] / sum(rates)) <= len(sizes)
+        passes = of_source[: len(of_source) // size * size].reshape(-1, size)
         assert (np.sort(passes) == np.arange(size)).all()
 
 

@@ -30,7 +30,9 @@ settings = st.builds(
 )
 def test_published_lengths(input_length, chunk, targets):
     lengths = span_lengths(SpanCorruption(input_length, 0.15, 3.0))
-    assert (lengths.chunk, lengths.inputs, lengths.targets) == (chunk, input_length, targets)
+    assert lengths.chunk == chunk
+    assert lengths.inputs == input_length
+    assert lengths.targets == targets
 
 
 def test_worked_example():
@@ -49,7 +51,8 @@ def test_filling_the_blanks_restores_the_chunk(settings, seed):
     # Padding and end ids occur in the text too.
     chunks = rng.integers(0, 53, (3, lengths.chunk))
     inputs, targets = corrupt(chunks, rng.random(chunks.shape), lengths, VOCABULARY)
-    assert (inputs.shape[1], targets.shape[1]) == (lengths.inputs, lengths.targets)
+    assert inputs.shape[1] == lengths.inputs
+    assert targets.shape[1] == lengths.targets
     for chunk, source, target in zip(chunks, inputs, targets, strict=True):
         assert source[-1] == target[-1] == 1
         spans = {}
@@ -72,7 +75,8 @@ def test_all_masks_are_equally_likely():
 
 def test_noise_covers_the_inner_positions_evenly():
     shares = noise_mask(np.random.default_rng(0).random((5000, 141)), span_lengths(PAPER)).mean(0)
-    assert (shares[0], shares[-1]) == (0, 1)
+    assert shares[0] == 0
+    assert shares[-1] == 1
     assert np.abs(shares[12:-12] - 0.14).max() < 0.03
 
 

@@ -79,7 +79,8 @@ def test_the_command_records_the_real_size_and_never_overwrites(cli, small_corpu
     assert cli("vocab", small_corpus, "--out", tmp_path / "v", "--json").json == first.json
     assert cli("vocab", small_corpus, "--out", tmp_path / "v", "--size", 100).code == 2
     too_small = cli("vocab", small_corpus, "--out", tmp_path / "w", "--size", 20)
-    assert (too_small.code, "characters alone need 72" in too_small.err) == (2, True)
+    assert too_small.code == 2
+    assert "characters alone need 72" in too_small.err
     assert [path.name for path in tmp_path.iterdir()] == ["v"]
 
 
@@ -93,7 +94,9 @@ def test_a_swapped_model_file_is_noticed(unigram, tmp_path):
 def test_counting_keeps_common_words_and_all_characters_within_its_bound():
     lines = ["ж"] + [f"common rare{number}" for number in range(5000)]
     counts, characters = training_text.count_words(lines, max_types=10)
-    assert (len(counts), counts["common"], "ж" in characters) == (10, 5000, True)
+    assert len(counts) == 10
+    assert counts["common"] == 5000
+    assert "ж" in characters
 
 
 def test_the_line_sample_is_bounded_and_uniform():
@@ -105,7 +108,8 @@ def test_the_line_sample_is_bounded_and_uniform():
 def test_text_without_spaces_is_bounded_by_the_bytes_of_its_distinct_words():
     lines = [f"{number:04}" + "語" * 32 for number in range(1000)]  # Of 100 bytes each.
     counts, _ = training_text.count_words([*lines, lines[-1]], max_bytes=5000)
-    assert (len(counts), counts[lines[-1]]) == (50, 2)
+    assert len(counts) == 50
+    assert counts[lines[-1]] == 2
     sample = list(training_text.sample_lines(lines, max_bytes=20_000))
     assert len(sample) == 200
     assert 80 < sum(line < "0500" for line in sample) < 120

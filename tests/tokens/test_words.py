@@ -61,7 +61,9 @@ def test_a_special_tokens_name_is_no_word():
 def test_it_is_stored_and_damage_shows(tmp_path):
     WORDS.save(tmp_path)
     loaded = load_vocabulary(tmp_path)
-    assert (loaded.names, loaded.prefix, loaded.start_id) == (WORDS.names, (2,), 2)
+    assert loaded.names == WORDS.names
+    assert loaded.prefix == (2,)
+    assert loaded.start_id == 2
     (tmp_path / "words.txt").write_bytes(WORDS.stored.replace(b"yak", b"gnu"))
     with pytest.raises(DamageError):
         load_vocabulary(tmp_path)
