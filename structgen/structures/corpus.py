@@ -12,7 +12,7 @@ from etils import epath
 from structgen import files, upgrades
 from structgen.errors import InputError
 from structgen.structures import parses, statistics, synthetic
-from structgen.structures.layout import LINE_LENGTH, Draws, Layout, Purpose, draw_ids
+from structgen.structures.layout import LINE_LENGTH, Draws, Pairing, Purpose, draw_ids
 from structgen.structures.settings import (
     DEFAULT_TOKENS,
     PARSED_KINDS,
@@ -90,25 +90,27 @@ def _settings(kind: str, options: Options) -> CorpusSettings:
     return dataclasses.replace(settings, treebank=treebank, text=text)
 
 
-class _Language:
+class _SyntheticLanguage:
     """The lines of a synthetic kind that fill the budget."""
 
     def __init__(self, settings: CorpusSettings, default_lines: int) -> None:
         self._settings = settings
-        self.sequences = -(-settings.tokens // LINE_LENGTH) if settings.tokens else default_lines
+        self.sequences = default_lines
+        if settings.tokens:
+            self.sequences = (settings.tokens + LINE_LENGTH - 1) // LINE_LENGTH
         self.tokens = self.sequences * LINE_LENGTH
 
-    def layouts(self) -> Iterator[Layout]:
+    def pairings(self) -> Iterator[Pairing]:
         starts = range(0, self.sequences, BLOCK_LINES)
         return self._generate(min(BLOCK_LINES, self.sequences - start) for start in starts)
 
     def measure(self) -> dict[str, float | None]:
         """Statistics of the first lines, which are as good a sample as any."""
-        (layout,) = self._generate(iter([min(self.sequences, statistics.MAX_UNITS)]))
-        units = ((line, 0) for line in layout.reach.reshape(-1, LINE_LENGTH))
-        return statistics.measure(units, layout.free_pairs)
+        (pairing,) = self._generate(iter([min(self.sequences, statistics.MAX_UNITS)]))
+        units = ((line, 0) for line in pairing.reach.reshape(-1, LINE_LENGTH))
+        return statistics.measure(units, pairing.free_pairs)
 
-    def _generate(self, counts: Iterator[int]) -> Iterator[Layout]:
+    def _generate(self, counts: Iterator[int]) -> Iterator[Pairing]:
         settings = self._settings
         if settings.kind == "random":
             return synthetic.unpaired(counts)
@@ -123,22 +125,22 @@ def _open(
     *,
     default_lines: int = statistics.MAX_UNITS,
     scratch_in: files.PathLike | None = None,
-) -> Iterator[_Language | Treebank]:
+) -> Iterator[_SyntheticLanguage | Treebank]:
     if settings.kind in PARSED_KINDS:
         with files.scratch_folder(scratch_in) as scratch:
             yield Treebank(settings, scratch)
     else:
-        yield _Language(settings, default_lines)
+        yield _SyntheticLanguage(settings, default_lines)
 
 
-def _blocks(source: _Language | Treebank, settings: CorpusSettings) -> Iterator[Block]:
+def _blocks(source: _SyntheticLanguage | Treebank, settings: CorpusSettings) -> Iterator[Block]:
     draws = Draws(settings.seed, Purpose.IDS)
     zipf, distinct = settings.zipf, settings.distinct_closing_ids
-    for layout in source.layouts():
-        ids = layout.ids
+    for pairing in source.pairings():
+        ids = pairing.ids
         if ids is None:
-            ids = draw_ids(layout.reach, draws, zipf=zipf, distinct_closing_ids=distinct)
-        yield ids, layout.lengths
+            ids = draw_ids(pairing.reach, draws, zipf=zipf, distinct_closing_ids=distinct)
+        yield ids, pairing.lengths
 
 
 def _with_progress(blocks: Iterator[Block], total: int) -> Iterator[Block]:
@@ -160,7 +162,7 @@ def _identity(settings: CorpusSettings) -> dict[str, Any]:
     return identity
 
 
-def _summary(source: _Language | Treebank, settings: CorpusSettings) -> dict[str, Any]:
+def _summary(source: _SyntheticLanguage | Treebank, settings: CorpusSettings) -> dict[str, Any]:
     size = source.size if isinstance(source, Treebank) else None
     return {
         "vocabulary_size": settings.vocabulary_size,

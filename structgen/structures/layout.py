@@ -53,7 +53,7 @@ class Draws:
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class Pairing:
     """Sequences laid end to end, with the true partner of every token.
 
     `reach` is the partner's position minus the token's own: positive where a pair opens, negative

@@ -21,6 +21,7 @@ _BEFORE_TREE = re.compile(
 _ESCAPE = "write brackets in words as -LRB- and -RRB-"
 
 FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
+_ID_FIELD, _HEAD_FIELD = FIELDS.index("ID"), FIELDS.index("HEAD")
 _RANGE_OR_EMPTY_NODE = re.compile(r"[0-9]+[-.][0-9]+")
 _WORD_NUMBER = re.compile(r"[0-9]{1,9}")
 
@@ -127,7 +128,7 @@ def _misplaced(piece: str, line: str, place: str) -> InputError:
 
 def read_conllu(lines: Iterable[tuple[int, str]], name: str) -> Iterator[list[int]]:
     """Yields the reach of each sentence's tokens. Only the basic tree over words counts."""
-    for is_blank, rows in itertools.groupby(lines, lambda row: not row[1].strip()):
+    for is_blank, rows in itertools.groupby(lines, _is_blank):
         if not is_blank:
             heads, places = _read_sentence(rows, name)
             if heads:
@@ -140,10 +141,21 @@ def arc_pairs(heads: Sequence[int], places: Sequence[str]) -> list[int]:
     _check_no_cycle(heads, places)
     arcs = [(word, head) for word, head in enumerate(heads, 1) if head]
     ends = arcs + [(head, word) for word, head in arcs]
-    # At each word, arcs close shortest first, then open longest first.
-    ends.sort(key=lambda end: (end[0], end[1] > end[0], -end[1]))
+    ends.sort(key=_order_of_ends)
     positions = {end: position for position, end in enumerate(ends)}
     return [positions[there, here] - positions[here, there] for here, there in ends]
+
+
+def _order_of_ends(end: tuple[int, int]) -> tuple[int, bool, int]:
+    """At each word, arcs close shortest first, then open longest first."""
+    here, there = end
+    opens = there > here
+    return here, opens, -there
+
+
+def _is_blank(numbered_line: tuple[int, str]) -> bool:
+    _, line = numbered_line
+    return not line.strip()
 
 
 def _read_sentence(rows: Iterable[tuple[int, str]], name: str) -> tuple[list[int], list[str]]:
@@ -180,7 +192,7 @@ def _word_and_head(line: str, place: str) -> tuple[str, str]:
         )
     if "" in fields:
         raise InputError(f"{place}: the field {FIELDS[fields.index('')]} is missing. Fill it in.")
-    return fields[0].strip(), fields[6].strip()
+    return fields[_ID_FIELD].strip(), fields[_HEAD_FIELD].strip()
 
 
 def _check_heads(heads: Sequence[int], places: Sequence[str]) -> None:
@@ -235,7 +247,7 @@ class Parser:
 
     def read(self, lines: Iterable[tuple[int, str]], name: str) -> Iterator[list[int]]:
         """Yields the reach of every sentence that Stanza finds in each line."""
-        numbered, texts = itertools.tee(row for row in lines if row[1].strip())
+        numbered, texts = itertools.tee(itertools.filterfalse(_is_blank, lines))
         documents = self._pipeline.stream(text for _, text in texts)
         for (number, _), document in zip(numbered, documents, strict=True):
             for sentence in document.sentences:

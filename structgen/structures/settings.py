@@ -59,7 +59,9 @@ class CorpusSettings:
 
     @property
     def vocabulary_size(self) -> int:
-        return 2 * self.bracket_types or ID_COUNT * (2 if self.distinct_closing_ids else 1)
+        if self.bracket_types:
+            return 2 * self.bracket_types
+        return 2 * ID_COUNT if self.distinct_closing_ids else ID_COUNT
 
     def describe(self) -> dict[str, Any]:
         """The settings that the kind takes, apart from paths."""
@@ -101,8 +103,8 @@ def _checked(name: str, value: Any) -> Any:
         return files.as_paths(value)
     if name not in _RANGES:
         return bool(value)
-    number, low, high = _RANGES[name]
-    if not low <= value <= high or number(value) != value:
-        what = "whole number" if number is int else "number"
+    number_type, low, high = _RANGES[name]
+    if not low <= value <= high or number_type(value) != value:
+        what = "whole number" if number_type is int else "number"
         raise InputError(f"{_flag(name)} is {value}. Give a {what} from {low} to {high:,}.")
-    return number(value)
+    return number_type(value)

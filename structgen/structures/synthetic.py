@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from structgen.structures.layout import LINE_LENGTH, UNCLOSED, Draws, Layout, Purpose
+from structgen.structures.layout import LINE_LENGTH, UNCLOSED, Draws, Pairing, Purpose
 
 OPEN_PROBABILITY = 0.49
 SLOT_SHIFTS = (0, -1, 1, -2, 2)
@@ -17,13 +17,13 @@ SHUFFLE_OPEN_PROBABILITY = 0.5
 SHUFFLE_MAX_DEPTH = 16
 
 
-def unpaired(counts: Iterable[int]) -> Iterator[Layout]:
+def unpaired(counts: Iterable[int]) -> Iterator[Pairing]:
     """Lines with no structure."""
     for count in counts:
-        yield Layout(np.zeros(count * LINE_LENGTH, np.int32), np.full(count, LINE_LENGTH))
+        yield Pairing(np.zeros(count * LINE_LENGTH, np.int32), np.full(count, LINE_LENGTH))
 
 
-def nested(counts: Iterable[int], seed: int, crossing_rate: float) -> Iterator[Layout]:
+def nested(counts: Iterable[int], seed: int, crossing_rate: float) -> Iterator[Pairing]:
     """Nested lines, in which a share `crossing_rate` of positions starts a pair off the stack."""
     opening = Draws(seed, Purpose.OPENING)
     starts, distances = Draws(seed, Purpose.FREE_START), Draws(seed, Purpose.FREE_DISTANCE)
@@ -33,17 +33,17 @@ def nested(counts: Iterable[int], seed: int, crossing_rate: float) -> Iterator[L
             _place_free_pairs(reach_PL, _free_distances(starts, distances, count, crossing_rate))
         free_pairs = int(np.count_nonzero(reach_PL < 0))
         _fill_from_stack(reach_PL, _coins(opening, count, OPEN_PROBABILITY))
-        yield Layout(_link_openers(reach_PL), np.full(count, LINE_LENGTH), free_pairs=free_pairs)
+        yield Pairing(_link_openers(reach_PL), np.full(count, LINE_LENGTH), free_pairs=free_pairs)
 
 
-def shuffle_dyck(counts: Iterable[int], seed: int, bracket_types: int) -> Iterator[Layout]:
+def shuffle_dyck(counts: Iterable[int], seed: int, bracket_types: int) -> Iterator[Pairing]:
     """k-shuffle Dyck (Hu et al. 2025): type `t` opens with id `t` and closes with id `t + k`."""
     opening, choosing = Draws(seed, Purpose.OPENING), Draws(seed, Purpose.IDS)
     for count in counts:
         coins_PL = _coins(opening, count, SHUFFLE_OPEN_PROBABILITY)
         choices_PL = _transposed(choosing.uniform((count, LINE_LENGTH)))
         reach_PL, ids_PL = _shuffle(coins_PL, choices_PL, bracket_types)
-        yield Layout(_link_openers(reach_PL), np.full(count, LINE_LENGTH), ids_PL.T.ravel())
+        yield Pairing(_link_openers(reach_PL), np.full(count, LINE_LENGTH), ids_PL.T.ravel())
 
 
 @functools.cache

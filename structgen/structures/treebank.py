@@ -14,7 +14,7 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 from structgen.structures import parses, statistics
-from structgen.structures.layout import LINE_LENGTH, Layout
+from structgen.structures.layout import LINE_LENGTH, Pairing
 from structgen.structures.settings import CorpusSettings
 from structgen.tokens.store import Block, TokenStore, as_block, write_tokens
 
@@ -29,12 +29,12 @@ EXTENSIONS = {
     "text": (".txt",),
 }
 
-Reader = Callable[[Iterable[tuple[int, str]], str], Iterator[list[int]]]
+ParseReader = Callable[[Iterable[tuple[int, str]], str], Iterator[list[int]]]
 
 
 def find_files(sources: Sequence[str], content: str) -> list[str]:
     """The files that `sources` name, in order and each once. `content` filters those of folders."""
-    found: dict[str, str] = {}
+    by_real_path: dict[str, str] = {}
     for source in sources:
         extensions = EXTENSIONS[content]
         matches = [source] if source and epath.Path(source).exists() else files.matching(source)
@@ -47,8 +47,8 @@ def find_files(sources: Sequence[str], content: str) -> list[str]:
                 "Name the files, or give a glob."
             )
         for path in paths:
-            found.setdefault(os.path.realpath(path), path)
-    return list(found.values())
+            by_real_path.setdefault(os.path.realpath(path), path)
+    return list(by_real_path.values())
 
 
 def _expand(match: str, extensions: Sequence[str]) -> list[str]:
@@ -92,14 +92,14 @@ class Treebank:
         self._last_pass = self._covering(self._later_pass.start, rest)
         self.tokens, self.sequences = self._total(self._tokens_in), self._total(len)
 
-    def layouts(self) -> Iterator[Layout]:
+    def pairings(self) -> Iterator[Pairing]:
         repeats = itertools.repeat(self._later_pass, self._repeats)
         for sentences in itertools.chain([self._first_pass], repeats, [self._last_pass]):
             for start in sentences[::BLOCK_SENTENCES]:
                 offsets = self._offsets[start : min(start + BLOCK_SENTENCES, sentences.stop) + 1]
-                yield Layout(self._reach[offsets[0] : offsets[-1]], np.diff(offsets))
+                yield Pairing(self._reach[offsets[0] : offsets[-1]], np.diff(offsets))
 
-    def _reader(self, settings: CorpusSettings) -> Reader:
+    def _reader(self, settings: CorpusSettings) -> ParseReader:
         def count_note() -> None:
             self.notes += 1
 
@@ -141,7 +141,7 @@ class Treebank:
         return self._reach[start : start + LINE_LENGTH], already_open
 
 
-def _blocks(paths: Sequence[str], read: Reader) -> Iterator[Block]:
+def _blocks(paths: Sequence[str], read: ParseReader) -> Iterator[Block]:
     for path in paths:
         sentences: list[list[int]] = []
         for reach in read(files.read_lines(path), path):

@@ -23,7 +23,8 @@ def test_the_store_holds_what_show_prints(cli, tmp_path, arguments, vocabulary_s
     store = TokenStore(tmp_path / "out")
     assert [ids.tolist() for ids in store] == cli(*command, "--show", "--json").json["sequences"]
     assert store.lengths.tolist() == [512] * 40
-    assert (record["tokens"], record["sequences"]) == (20_480, 40)
+    assert record["tokens"] == 20_480
+    assert record["sequences"] == 40
     assert store.vocabulary_size == record["vocabulary_size"] == vocabulary_size
     assert set(store.tokens.tolist()) == set(range(vocabulary_size))
     assert record == json.loads((tmp_path / "out" / "structures.json").read_text())
@@ -90,7 +91,8 @@ def test_a_damaged_store_does_not_pass_for_whole(tmp_path):
 def test_mistakes_are_refused(cli, arguments, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     outcome = cli("structures", *arguments.split())
-    assert (outcome.code, outcome.out) == (2, "")
+    assert outcome.code == 2
+    assert outcome.out == ""
     assert message in outcome.err
 
 

@@ -70,7 +70,9 @@ def test_sentences_are_joined_and_cut_into_units(tmp_path):
     # 171 trees of 6 tokens make two units. The 86th and the last are cut, and keep a leaf each.
     (tmp_path / "trees.ptb").write_text("(S (A x) (B y))\n" * 171)
     measured = measure_structures("constituency", treebank=tmp_path)["statistics"]
-    assert (measured["units"], measured["depth"], measured["branching"]) == (2, 2, 2)
+    assert measured["units"] == 2
+    assert measured["depth"] == 2
+    assert measured["branching"] == 2
     assert measured["leaves"] == (2 * 169 + 2) / 2
     assert measured["dependency_length"] == (7 * 169 + 2) / (3 * 169 + 2)
 

@@ -229,7 +229,9 @@ def test_a_small_treebank_is_repeated_with_fresh_ids(tmp_path, monkeypatch):
     assert lines[0] != lines[3]
     assert all(a == b and c == d for a, b, c, d in lines[::3])
     record = measure_structures("dependency", treebank=path, tokens=23)
-    assert (record["tokens"], record["sequences"], record["passes"]) == (24, 7, 2.4)
+    assert record["tokens"] == 24
+    assert record["sequences"] == 7
+    assert record["passes"] == 2.4
     monkeypatch.setattr(treebank, "BLOCK_SENTENCES", 2)
     for budget, count in [(1, 1), (4, 1), (5, 3), (10, 3), (11, 4), (24, 7)]:
         assert generated(budget) == lines[:count]
@@ -331,7 +333,8 @@ def test_what_pre_training_holds_out_of_a_repeated_treebank_is_never_trained_on(
     packing = dataclasses.replace(read_settings("structure")[Packing], held_out_share=0.2)
     packed = Packer(IdVocabulary(500, 0), packing, 8).corpus(open_part(str(tmp_path / "c")))
     lengths = packed.train.store.lengths
-    assert (lengths.sum(), len(lengths)) == (record["tokens"], record["sequences"])
+    assert lengths.sum() == record["tokens"]
+    assert len(lengths) == record["sequences"]
     assert lengths.sum() - lengths[-1] < tokens <= lengths.sum()
     assert set(lengths[: packed.boundary] // 2) == set(range(1, 9))
     assert set(lengths[packed.boundary :] // 2) == set(range(9, 41))
