@@ -69,11 +69,10 @@ class DelimitedText:
         if self.separator not in (*PUNCTUATION, "\t") or f"{self.separator} " not in text:
             return Row(number, stripped, breaks=breaks)
         parts = _QUOTED.sub('""', text).rstrip("\n").split(self.separator)
-        # Space on both sides of a cell is padding.
         continuations = tuple(
             index
             for index, (before, part) in enumerate(itertools.pairwise(parts), 1)
-            if part[:1] == " " and part[-1] != " " and part[1] != '"' and before[-1:].isalnum()
+            if _goes_on_as_prose(before, part)
         )
         return Row(number, stripped, continuations, breaks=breaks)
 
@@ -150,6 +149,12 @@ class DelimitedText:
         return bool(quoted & bare)
 
 
+def _goes_on_as_prose(before: str, part: str) -> bool:
+    """Space on both sides of a cell is padding."""
+    is_spaced = part.startswith(" ") and not part.endswith(" ")
+    return is_spaced and not part.startswith(' "') and before[-1:].isalnum()
+
+
 def _is_bare_text(cell: str) -> bool:
     return not (cell.startswith('"') or cell in ("", *NO_VALUE) or is_number(cell))
 
@@ -162,13 +167,15 @@ def _has_bare_quote(cell: str, text: str) -> bool:
 def readings(name: str, lines: Callable[[], Lines]) -> list[DelimitedText]:
     """The text with each separator that its first lines hold."""
     first_lines = _first_lines(lines)
-    first = first_lines[0][1] if first_lines else ""
+    first = next((line for _, line in first_lines), "")
     if first.startswith('"'):
         lines = functools.partial(_without_backslashes, lines)
         first_lines = _first_lines(lines)
     opening = "\n".join(line for _, line in first_lines[:2])
     is_spaced = _SPACED_HEADER.fullmatch(opening) and are_names(first.split('"')[1::2])
-    held = [s for s in SEPARATORS if s is None or any(s in line for _, line in first_lines)]
+    held = [
+        mark for mark in SEPARATORS if mark is None or any(mark in line for _, line in first_lines)
+    ]
     separators = [" ", None] if is_spaced else held
     return [DelimitedText(name, lines, first_lines, separator) for separator in separators]
 

@@ -73,9 +73,8 @@ def layout_of(
     rows = (row for row in sheet.rows(first.line) if row.filled >= min(first.filled, 2))
     width = max((row.width for row in rows), default=first.width)
     positions = naming.positions([""] * width, (), chosen, f"{sheet.name}:{first.line}")
-    return Layout(
-        sheet, None, first.line, width, positions, max([min(width, 2) - 1, *positions.values()]) + 1
-    )
+    reach = max([min(width, 2), *(index + 1 for index in positions.values())])
+    return Layout(sheet, None, first.line, width, positions, reach)
 
 
 def opens_with_names(sheet: Sheet) -> bool:
@@ -125,7 +124,9 @@ def _with_header(header: Header, columns: Sequence[Column], chosen: Choice) -> L
     required = [positions[column.name] for column in columns if column.required]
     reach = max(required or positions.values(), default=0) + 1
     layout = Layout(sheet, names, names.line, names.width, positions, reach)
-    for row in layout.titles if len(required) > 1 else ():
+    if len(required) < 2:
+        return layout
+    for row in layout.titles:
         if len(row.cells) >= reach and all(_is_sentence(row.cells[index]) for index in required):
             raise InputError(
                 f"{layout.place(row)}: looks like a row of the table, but the header is on line"

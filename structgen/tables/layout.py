@@ -84,8 +84,9 @@ class Layout:
             return True
         if self.sheet.separator == "," and _CUT_NUMBER.search(",".join(row.cells[: row.width])):
             return True
-        others = (other for other in self.sheet.head if other.line >= self.start)
-        return not row.cells[0] and all(o.cells[0] for o in others if o.line != row.line)
+        body = (other for other in self.sheet.head if other.line >= self.start)
+        others = (other for other in body if other.line != row.line)
+        return not row.cells[0] and all(other.cells[0] for other in others)
 
     def _repeats_header(self, row: Row) -> bool:
         """Files that were joined end to end have their header again."""
@@ -95,9 +96,8 @@ class Layout:
         names = self.header.cells[: self.width]
         if row.cells[0].casefold() not in map(str.casefold, names) or row.width != self.width:
             return False
-        keys, again = (
-            [*map(naming.column_key, cells)] for cells in (names, row.cells[: row.width])
-        )
+        keys = list(map(naming.column_key, names))
+        again = list(map(naming.column_key, row.cells[: row.width]))
         if again != keys and sorted(again) == sorted(keys):
             raise InputError(
                 f"{self.place(row)}: is a second header, with its columns in another order. Split"

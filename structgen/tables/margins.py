@@ -36,7 +36,7 @@ def _gaps(rows: Sequence[Row]) -> list[bool]:
 
 def _has_numbered_columns(head: Sequence[Row]) -> bool:
     """pandas heads columns that have no names 0, 1, 2 and so on."""
-    numbers = head[0].text.split() if head[1:] else []
+    numbers = head[0].text.split() if len(head) > 1 else []
     has_texts = all(any(" " in cell for cell in row.cells) for row in head[1:])
     return bool(numbers) and has_texts and numbers == list(map(str, range(head[0].filled)))
 

@@ -34,7 +34,7 @@ def likeliest(sheets: Sequence[Sheet]) -> Sheet:
         return the_only(sheets)
     *separated, single_column = sheets
     divided = [sheet for sheet in separated if _divides(sheet)]
-    even = (s for s in divided if s.separator == "\t" or len({len(r.cells) for r in s.head}) == 1)
+    even = (sheet for sheet in divided if sheet.separator == "\t" or _has_one_width(sheet))
     return next(even, divided[0] if divided else single_column)
 
 
@@ -46,6 +46,10 @@ def the_only(sheets: Sequence[Sheet]) -> Sheet:
             " Save each in a file of its own, or hide all but one."
         )
     return first
+
+
+def _has_one_width(sheet: Sheet) -> bool:
+    return len({len(row.cells) for row in sheet.head}) == 1
 
 
 def _divides(sheet: Sheet) -> bool:

@@ -227,7 +227,8 @@ def test_a_wrong_choice_is_refused(save, chosen, message):
 def test_a_table_without_a_header_is_left_to_its_caller(save, mark):
     path = save(written(None, delimiter=mark), "a.txt")
     table = tables.read(path, COLUMNS, needs_header=False)
-    assert (table.header, table.positions) == (None, {})
+    assert table.header is None
+    assert table.positions == {}
     assert [tuple(row.cells) for row in table.rows] == PAIRS
 
 
