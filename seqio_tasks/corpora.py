@@ -11,7 +11,7 @@ import seqio
 import tensorflow as tf
 
 from seqio_tasks import tables
-from seqio_tasks.vocabularies import Choice, DeferredVocabulary
+from seqio_tasks.vocabularies import DeferredVocabulary, VocabularyChoice
 from structgen import files
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
@@ -34,7 +34,7 @@ def register_corpus(
     name: str,
     corpus: files.PathLike | Text | Sequence[files.PathLike | Text],
     *,
-    vocab: Choice = vocabularies.DEFAULT_SIZE,
+    vocab: VocabularyChoice = vocabularies.DEFAULT_SIZE,
     gin: Sequence[str] = (),
 ) -> str:
     """Registers span corruption, with the splits train and validation, and returns `name`.
@@ -68,7 +68,11 @@ def register_conditions() -> None:
 
 class CorpusTask(tables.TableTask):
     def __init__(
-        self, name: str, parts: Callable[[], list[Part]], vocab: Choice, gin: Sequence[str]
+        self,
+        name: str,
+        parts: Callable[[], list[Part]],
+        vocab: VocabularyChoice,
+        gin: Sequence[str],
     ) -> None:
         self.parts, self.gin = functools.cache(parts), gin
         self._packed: dict[int, dict[str, list[Chunks]]] = {}
@@ -111,7 +115,7 @@ class CorpusTask(tables.TableTask):
             }
         return self._packed[length][split]
 
-    def table(self, split: str, lengths: tables.Lengths) -> tables.Table:
+    def table(self, split: str, lengths: tables.Lengths) -> tables.IndexedRows:
         corpora = self.chunks(split, lengths)
 
         def fetch(rows: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -120,7 +124,9 @@ class CorpusTask(tables.TableTask):
             return {"targets": tf.ensure_shape(chunks, [None, corpora[0].length])}
 
         size = sum(map(len, corpora))
-        return tables.Table(size, lambda rows: rows.batch(_ROWS_PER_CALL).map(fetch).unbatch())
+        return tables.IndexedRows(
+            size, lambda rows: rows.batch(_ROWS_PER_CALL).map(fetch).unbatch()
+        )
 
     def corrupt(self, dataset: tf.data.Dataset, sequence_length: tables.Lengths) -> tf.data.Dataset:
         lengths = self._lengths(sequence_length)

@@ -126,7 +126,11 @@ class Pipeline:
 
 
 def _split_steps(task: seqio.Task) -> tuple[Sequence[Step], Sequence[Step]]:
-    steps = [s for s in task.preprocessors if not isinstance(s, seqio.CacheDatasetPlaceholder)]
+    steps = [
+        preprocessor
+        for preprocessor in task.preprocessors
+        if not isinstance(preprocessor, seqio.CacheDatasetPlaceholder)
+    ]
     for index, step in enumerate(steps):
         if getattr(step, "func", step) in _TOKENIZERS and "output_features" not in _bound(step):
             return steps[:index], steps[index + 1 :]
@@ -195,11 +199,15 @@ def _graph_digest(graph: tf.compat.v1.GraphDef) -> str:
     # Names and labels hold counts of all that the process has built so far.
     for node in _nodes(graph):
         node.attr.pop("metadata", None)
-    graph.library.function.sort(key=lambda f: int("0" + re.split(r"\D", f.signature.name)[-1]))
+    graph.library.function.sort(key=lambda function: _final_number(function.signature.name))
     text = text_format.MessageToString(graph)
     for number, function in enumerate(graph.library.function):
         text = text.replace(f'"{function.signature.name}"', f"function {number}")
     return files.digest(text)
+
+
+def _final_number(name: str) -> int:
+    return int(re.split(r"\D", name)[-1] or 0)
 
 
 def _nodes(graph: tf.compat.v1.GraphDef) -> Iterator[tf.compat.v1.NodeDef]:

@@ -95,14 +95,16 @@ def _shared_vocabulary(name: str, tasks: list[seqio.Task]) -> str:
             raise InputError(f"{task.name} is a transformation. Use `structgen finetune`.")
         if "targets" not in task.output_features:
             raise InputError(f"{task.name}: has no output feature called `targets`. Add one.")
-    found = [vocabularies.from_seqio(t.output_features["targets"].vocabulary) for t in tasks]
-    for task, vocabulary in zip(tasks, found, strict=True):
-        if vocabulary.fingerprint != found[0].fingerprint:
+    of_tasks = [
+        vocabularies.from_seqio(task.output_features["targets"].vocabulary) for task in tasks
+    ]
+    for task, vocabulary in zip(tasks, of_tasks, strict=True):
+        if vocabulary.fingerprint != of_tasks[0].fingerprint:
             raise InputError(
                 f"{name}: {tasks[0].name} and {task.name} have different vocabularies."
                 " Give all of its tasks the same one."
             )
-    return str(vocabularies.stored(found[0]).relative_to(cache.cache_folder()))
+    return str(vocabularies.stored(of_tasks[0]).relative_to(cache.cache_folder()))
 
 
 def _rate(provider: seqio.Task | seqio.Mixture, task: seqio.Task) -> float | None:
@@ -122,12 +124,14 @@ def _mixture_notes(provider: seqio.Task | seqio.Mixture) -> Iterator[str]:
 
 
 def _corpus_parts(task: CorpusTask, rate: float | None) -> list[Record]:
-    parts = [_part(p.name, text) for p, text in zip(task.parts(), task.texts(), strict=True)]
+    parts = [_part(part.name, text) for part, text in zip(task.parts(), task.texts(), strict=True)]
     if rate is None:
         return parts
     # The corpora of one task are concatenated, so they share its rate by size.
     sizes = [len(chunks) for chunks in task.chunks("train", None)] if len(parts) > 1 else [1]
-    return [p | {"rate": rate * size / sum(sizes)} for p, size in zip(parts, sizes, strict=True)]
+    return [
+        part | {"rate": rate * size / sum(sizes)} for part, size in zip(parts, sizes, strict=True)
+    ]
 
 
 def _part(name: str, text: cache.Text) -> Record:
@@ -140,9 +144,14 @@ def _explain(error: Exception, name: str) -> str:
     """One line, placed at the innermost frame of the user's own code."""
     libraries = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<", *_our_folders())
     frames = traceback.extract_tb(error.__traceback__)
-    own = [f"{f.filename}:{f.lineno}" for f in frames if not f.filename.startswith(libraries)]
+    user_places = [
+        f"{frame.filename}:{frame.lineno}"
+        for frame in frames
+        if not frame.filename.startswith(libraries)
+    ]
     cause = re.sub(r"\s+", " ", str(error)).strip().rstrip(".")
-    return f"{own[-1] if own else name}: {type(error).__name__}: {cause}. Repair the task."
+    place = user_places[-1] if user_places else name
+    return f"{place}: {type(error).__name__}: {cause}. Repair the task."
 
 
 def _our_folders() -> list[str]:

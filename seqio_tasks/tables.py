@@ -14,7 +14,7 @@ from structgen.errors import InputError, unknown
 Lengths = Mapping[str, int] | None
 
 
-class Table(NamedTuple):
+class IndexedRows(NamedTuple):
     size: int
     read: Callable[[tf.data.Dataset], tf.data.Dataset]  # From row numbers to examples.
 
@@ -22,7 +22,7 @@ class Table(NamedTuple):
 class TableSource(seqio.DataSource):
     """Shards by row, and shuffles a whole shard anew for every pass over it."""
 
-    def __init__(self, splits: Sequence[str], table: Callable[[str], Table]) -> None:
+    def __init__(self, splits: Sequence[str], table: Callable[[str], IndexedRows]) -> None:
         super().__init__(splits, caching_permitted=False)
         self._table = functools.cache(table)
 
@@ -73,7 +73,7 @@ class TableTask(seqio.Task):
         source = TableSource(splits, lambda split: self.table(split, None))
         super().__init__(name, source, features, **options)
 
-    def table(self, split: str, lengths: Lengths) -> Table:
+    def table(self, split: str, lengths: Lengths) -> IndexedRows:
         raise NotImplementedError
 
     def get_dataset(

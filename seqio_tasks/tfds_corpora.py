@@ -92,17 +92,17 @@ def local_builder(name: str, data_dir: files.PathLike | None) -> tfds.core.Datas
         raise InputError(f"{root}: only local data sets are read. Copy or mount it.")
     dataset, _, version = name.partition(":")
     parent = Path(root).expanduser() / dataset
-    found = [
+    versions = [
         record.parent
         for record in parent.glob(f"{version or '*'}/dataset_info.json")
         if tfds.core.Version.is_valid(record.parent.name)
     ]
-    if not found:
+    if not versions:
         raise InputError(
             f"{parent / version}: holds no prepared data set. Prepare it with `tfds build {name}`,"
             " or set TFDS_DATA_DIR to where it is."
         )
-    return tfds.builder_from_directory(max(found, key=lambda path: tfds.core.Version(path.name)))
+    return tfds.builder_from_directory(max(versions, key=lambda path: tfds.core.Version(path.name)))
 
 
 def shard_digests(builder: tfds.core.DatasetBuilder, split: str) -> list[tuple[str, int, int]]:

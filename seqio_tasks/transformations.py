@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from seqio_tasks import tables
-from seqio_tasks.vocabularies import Choice, DeferredVocabulary
+from seqio_tasks.vocabularies import DeferredVocabulary, VocabularyChoice
 from structgen import files
 from structgen.errors import InputError
 from structgen.tasks import Example, Task, open_task
@@ -24,7 +24,7 @@ def register_transformation(
     name: str,
     task: files.PathLike,
     *,
-    vocab: Choice = vocabularies.DEFAULT_SIZE,
+    vocab: VocabularyChoice = vocabularies.DEFAULT_SIZE,
     data: files.PathLike | None = None,
 ) -> str:
     """Registers a transformation, with all of its splits, and returns `name`.
@@ -39,7 +39,7 @@ def register_transformation(
 
 
 class TransformationTask(tables.TableTask):
-    def __init__(self, name: str, task: Task, vocab: Choice) -> None:
+    def __init__(self, name: str, task: Task, vocab: VocabularyChoice) -> None:
         self._task = task
         self._encoded = functools.cache(self._encode)
         vocabulary = DeferredVocabulary(vocab, lambda: as_texts(self._examples["train"]))
@@ -60,7 +60,7 @@ class TransformationTask(tables.TableTask):
             raise InputError(f"{self._task.data}: has no {split} split. Add {split}.jsonl.")
         return encode_examples(self._examples[split], self.vocabulary.ours)
 
-    def table(self, split: str, lengths: tables.Lengths) -> tables.Table:
+    def table(self, split: str, lengths: tables.Lengths) -> tables.IndexedRows:
         encoded = self._encoded(split)
         stores = {"inputs": encoded.prompts, "targets": encoded.targets}
         for feature, store in stores.items():
@@ -80,7 +80,7 @@ class TransformationTask(tables.TableTask):
         def fetch(row: tf.Tensor) -> dict[str, tf.Tensor]:
             return {feature: column(row) for feature, column in columns.items()}
 
-        return tables.Table(len(encoded.examples), lambda rows: rows.map(fetch))
+        return tables.IndexedRows(len(encoded.examples), lambda rows: rows.map(fetch))
 
     def score(
         self, targets: Sequence[Mapping[str, Any]], predictions: Sequence[str]

@@ -16,13 +16,13 @@ from structgen.tokens.unigram import UnigramVocabulary
 from structgen.tokens.vocabulary import SENTINELS, Vocabulary
 
 # A vocabulary's folder or a run, the size of one to train, or another task's.
-Choice: TypeAlias = files.PathLike | int | seqio.SentencePieceVocabulary
+VocabularyChoice: TypeAlias = files.PathLike | int | seqio.SentencePieceVocabulary
 
 
 class DeferredVocabulary(seqio.SentencePieceVocabulary):
     """Read or trained at its first use, so that registering a task reads no data."""
 
-    def __init__(self, choice: Choice, texts: Callable[[], Iterable[cache.Text]]) -> None:
+    def __init__(self, choice: VocabularyChoice, texts: Callable[[], Iterable[cache.Text]]) -> None:
         super().__init__("", extra_ids=SENTINELS)
         self._choice, self._texts = choice, texts
 

@@ -69,8 +69,11 @@ def test_sizes_are_samples_and_pairs_are_concatenated(data):
 def test_a_curriculum_has_one_vocabulary(cli, data):
     command = ["pretrain", "t5-smoke", "--task", "childes_5m_v8192", "--show", 1, "--then-task"]
     refused = cli(*command, "childes_5m_v32768")
-    assert (refused.code, "One run has one vocabulary" in refused.err) == (2, True)
+    assert refused.code == 2
+    assert "One run has one vocabulary" in refused.err
     decided = cli(*command, "childes_5m_v32768", "--vocab-size", 120)
-    assert (decided.code, "replaces the task's own" in decided.err) == (0, True)
+    assert decided.code == 0
+    assert "replaces the task's own" in decided.err
     agreed = cli(*command, "childes_5m_v8192")
-    assert (agreed.code, "replaces" in agreed.err) == (0, False)
+    assert agreed.code == 0
+    assert "replaces" not in agreed.err

@@ -70,8 +70,8 @@ def test_chunks_are_the_trainers(task, corpora, split, field):
 @pytest.mark.parametrize(("inputs", "targets", "chunk"), [(128, 29, 141), (512, 114, 568)])
 def test_lengths_follow_the_input_length(task, inputs, targets, chunk):
     lengths = {"inputs": inputs, "targets": 200}
-    found = examples(task, lengths, shuffle=False)
-    assert {(len(e["inputs"]), len(e["targets"])) for e in found} == {(inputs, targets)}
+    corrupted = examples(task, lengths, shuffle=False)
+    assert {(len(e["inputs"]), len(e["targets"])) for e in corrupted} == {(inputs, targets)}
     assert len(chunks(task, lengths, shuffle=False)[0]) == chunk
     with pytest.raises(InputError, match=f"targets of {targets}.*Nothing is cut"):
         task.get_dataset({"inputs": inputs, "targets": targets - 1})
@@ -180,8 +180,8 @@ seqio_tasks.register_corpus:
         before = gin.config_str()
         name = gin.query_parameter("%TASK").scoped_configurable_fn()
         with gin.config_scope("train"):
-            found = examples(seqio.TaskRegistry.get(name))
-        assert len(found[0]["targets"]) == 22 + 3 + 1
+            corrupted = examples(seqio.TaskRegistry.get(name))
+        assert len(corrupted[0]["targets"]) == 22 + 3 + 1
         assert gin.config_str() == before
         assert gin.config_is_locked()
     finally:

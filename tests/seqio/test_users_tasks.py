@@ -14,14 +14,15 @@ PREAMBLE = """\
 import functools, pathlib, seqio, seqio_tasks, tensorflow as tf
 from seqio.preprocessors import tokenize, append_eos
 
-def add(name, *steps, path="a.txt", source=None, after=(), inputs="", extra_ids=100, placeholder=1):
+def add(name, *steps, path="a.txt", source=None, after=(), inputs="", extra_ids=100, cached=True):
     feature = seqio.Feature(seqio.SentencePieceVocabulary(VOCAB, extra_ids))
     named = lambda lines: lines.map(lambda line: {"inputs": inputs, "targets": line})
+    placeholders = [seqio.CacheDatasetPlaceholder()] if cached else []
     seqio.TaskRegistry.add(
         name,
         source or seqio.TextLineDataSource({"train": str(pathlib.Path(path).resolve())}),
         {"inputs": feature, "targets": feature},
-        [*steps, named, tokenize, *[seqio.CacheDatasetPlaceholder()] * placeholder, *after],
+        [*steps, named, tokenize, *placeholders, *after],
     )
 
 def each(function):
@@ -129,7 +130,7 @@ def test_nested_rates_carry_over(in_process, module, caplog):
     [
         ("add('t', inputs='translate')", "has content in `inputs`"),
         ("add('t', lambda lines: lines.shuffle(9))", "is random"),
-        ("add('t', lambda lines, sequence_length: lines, placeholder=0)", "takes sequence_len"),
+        ("add('t', lambda lines, sequence_length: lines, cached=False)", "takes sequence_len"),
         ("add('t', lambda lines: lines.take(0))", "has no examples"),
         ("add('t', each(tf.strings.length))", "one string called `targets`"),
         ("add('t', each(lambda line: line + b'\\xff'))", "example 1: not UTF-8"),
