@@ -41,7 +41,7 @@ def losses(
     params = networks.random_params(model.network(), seed)
     params = jax.tree.map(lambda array: array.astype(first_dtype).astype(array.dtype), params)
     state = trainer.for_steps(trainer.initial_state(params))
-    rng, found = np.random.default_rng(seed), []
+    rng, step_losses = np.random.default_rng(seed), []
     for step in range(STEPS):
         starts = rng.integers(LENGTH, len(text) - LENGTH, size=(BATCH, 1))
         chunks = starts + np.arange(LENGTH + 1)
@@ -50,8 +50,8 @@ def losses(
             batch["inputs"] = text[chunks[:, 1:] - LENGTH]  # What comes before the targets.
         batch["dropout_seeds"] = rng.integers(2**32, size=BATCH, dtype=np.uint32)
         state, metrics = trainer.update(state, [batch], step)
-        found.append(float(np.asarray(metrics["loss"])[0]))
-    return np.reshape(found, (-1, STRETCH)).mean(axis=1)
+        step_losses.append(float(np.asarray(metrics["loss"])[0]))
+    return np.reshape(step_losses, (-1, STRETCH)).mean(axis=1)
 
 
 def main(*names: str) -> None:

@@ -22,6 +22,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from structgen import files
 from structgen.cli.output import print_table
@@ -33,6 +34,11 @@ from structgen.tokens.unigram import UnigramVocabulary, train_unigram
 SMALL, LARGE = 10_000_000, 100_000_000
 MAX_GROWTH, MAX_BYTES, MIN_SHARE_OF_ENCODER = 12, 2e9, 0.5
 MAX_VOCABULARY_BYTES = 8e9
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_bytes: int
 
 
 def repeated(text: str, words: int) -> Iterator[str]:
@@ -75,15 +81,14 @@ def encode_alone(corpus: Path, model: Path) -> float:
     return time.perf_counter() - start
 
 
-def _timed(work: Callable[..., float | None], *arguments: object) -> tuple[float, int]:
+def _timed(work: Callable[..., float | None], *arguments: object) -> Cost:
     start = time.perf_counter()
     seconds = work(*arguments) or time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+    return Cost(seconds, peak * (1 if sys.platform == "darwin" else 1024))
 
 
-def measure(work: Callable[..., float | None], *arguments: object) -> tuple[float, int]:
-    """Seconds and peak resident bytes."""
+def measure(work: Callable[..., float | None], *arguments: object) -> Cost:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(_timed, work, *arguments).result()
 
@@ -123,11 +128,14 @@ def main() -> None:
         ("work", "words", "seconds", "peak MB"),
         [(*key, seconds, round(peak / 1e6)) for key, (seconds, peak) in rows.items()],
     )
-    growth = {work: rows[work, LARGE][0] / rows[work, SMALL][0] for work in ("sampling", "caching")}
-    share = rows["SentencePiece alone", SMALL][0] / rows["caching", SMALL][0]
+    growth = {
+        work: rows[work, LARGE].seconds / rows[work, SMALL].seconds
+        for work in ("sampling", "caching")
+    }
+    share = rows["SentencePiece alone", SMALL].seconds / rows["caching", SMALL].seconds
     print("\nTime from 10M to 100M words: " + ", ".join(f"{w} x{g:.1f}" for w, g in growth.items()))
     print(f"Caching runs at {share:.2f} of the speed of SentencePiece alone.")
-    if rows.pop(("vocabulary", size))[1] >= MAX_VOCABULARY_BYTES:
+    if rows.pop(("vocabulary", size)).peak_bytes >= MAX_VOCABULARY_BYTES:
         sys.exit("A target is missed: a vocabulary in under 8 GB.")
     peak = max(peak for _, peak in rows.values())
     if max(growth.values()) > MAX_GROWTH or peak >= MAX_BYTES or share < MIN_SHARE_OF_ENCODER:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import jax
 
-from benchmarks.compiled import devices, programs
+from benchmarks.compiled import devices, operations, programs
 from structgen.cli.output import print_table
 from structgen.experiments import estimates
 from structgen.families.sizes import named_architecture
@@ -49,19 +49,19 @@ _STEPS = {
 
 
 def estimated(row: str, name: str, gin: list[str], number_bytes: int) -> int:
-    model = named_architecture(name, programs.MODELS[row][1])
+    _, vocab_size = programs.MODELS[row]
+    model = named_architecture(name, vocab_size)
     settings = read_settings(_RECIPES.get(row, row), {"gin": gin})
     layout, batch = settings[Layout], settings.as_dict()["Training"]["batch_size"]
-    step = _STEPS[row](at_once := min(batch, layout.microbatch_size or batch), number_bytes)
+    at_once = min(batch, layout.microbatch_size or batch)
+    step = _STEPS[row](at_once, number_bytes)
     working = estimates.step_bytes(model, step, at_once < batch, layout.rematerialize)
     return estimates.state_bytes(model, settings[Optimizer].algorithm) + working
 
 
 def counted(row: str, name: str, gin: list[str], target: devices.Target, dtype: str) -> int:
     program = programs.lower(row, target.devices, dtype, name, gin)
-    memory = program.lowered.compile(target.compiler_options).memory_analysis()
-    results = memory.output_size_in_bytes - memory.alias_size_in_bytes
-    return memory.argument_size_in_bytes + memory.temp_size_in_bytes + results
+    return operations.peak_bytes(program.lowered.compile(target.compiler_options))
 
 
 def main() -> None:

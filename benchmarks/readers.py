@@ -108,11 +108,13 @@ def _write_source(path: Path, format: str, lines: Sequence[str], sample: str, ti
 
 
 def _samples(paths: Sequence[str]) -> dict[str, str]:
-    found: dict[str, str] = {}
+    text_by_format: dict[str, str] = {}
     for source in readable(Location(files.absolute(path)) for path in paths):
         format = str(detect(source, None))
-        found[format] = found.get(format, "") + "".join(f"{line}\n" for _, line in source.lines())
-    return found
+        text_by_format[format] = text_by_format.get(format, "") + "".join(
+            f"{line}\n" for _, line in source.lines()
+        )
+    return text_by_format
 
 
 def _measure(checkout: str, path: Path, format: str, budget: float) -> tuple[float, int] | None:
@@ -147,9 +149,10 @@ def compare(lines: Sequence[str], sample_paths: Sequence[str], against: str | No
             turns = [_measure(c, small, format, _SECONDS_IN_TURN) for c in checkouts * _TURNS]
             [(large_seconds, large_peak)] = filter(None, [_measure(ours, large, format, 0)])
         seconds, peak = min(filter(None, turns[:: len(checkouts)]))
-        other = min(filter(None, turns[1::2]), default=None) if against else None
-        speed = other[0] / seconds if other else None
-        rows.append((format, seconds, large_seconds, peak, large_peak, other and other[0], speed))
+        their_turns = filter(None, turns[1::2]) if against else ()
+        their_seconds = min((taken for taken, _ in their_turns), default=None)
+        speed = None if their_seconds is None else their_seconds / seconds
+        rows.append((format, seconds, large_seconds, peak, large_peak, their_seconds, speed))
         if large_peak > MAX_MEMORY_GROWTH * peak or (speed and speed < MIN_SHARE_OF_SPEED):
             missed.append(format)
     print_table(("format", "CPU s", "at x10", "peak MB", "at x10", "other CPU s", "speed"), rows)

@@ -42,8 +42,9 @@ def ours(options: argparse.Namespace, data: Path) -> Record:
     if options.suite == "zorro":
         bits = [-item[side] / math.log(2) for item in items for side in ("bad", "good")]
     else:
-        bits = [bits for item in items for own in item["bits"].values() for bits in own.values()]
-    return {"bits": bits, "correct": {name: own["correct"] for name, own in subtasks.items()}}
+        conditions = (regions for item in items for regions in item["bits"].values())
+        bits = [surprisal for regions in conditions for surprisal in regions.values()]
+    return {"bits": bits, "correct": {name: scores["correct"] for name, scores in subtasks.items()}}
 
 
 def theirs(options: argparse.Namespace, data: Path) -> Record:
@@ -52,12 +53,12 @@ def theirs(options: argparse.Namespace, data: Path) -> Record:
 
 def _their_zorro(options: argparse.Namespace, data: Path) -> Record:
     lines = {path.stem: path.read_text().splitlines() for path in sorted(data.iterdir())}
-    sentences = [[line] for own in lines.values() for line in own]
+    sentences = [[line] for paradigm in lines.values() for line in paradigm]
     bits = [total for (total,) in _their_bits(options, sentences)]
     pairs = zip(bits[::2], bits[1::2], strict=True)
     correct = {
-        name: sum(good < bad for bad, good in itertools.islice(pairs, len(own) // 2))
-        for name, own in lines.items()
+        name: sum(good < bad for bad, good in itertools.islice(pairs, len(paradigm) // 2))
+        for name, paradigm in lines.items()
     }
     return {"bits": bits, "correct": correct}
 
@@ -67,12 +68,17 @@ def _their_syntaxgym(options: argparse.Namespace, data: Path) -> Record:
     paths = suite_files.files_by_stem(data, (".json",), homes=syntaxgym.HOMES)
     suites = {name: syntaxgym.read_suite(path) for name, path in paths.items()}
     items = [item for suite in suites.values() for item in suite.items]
-    bits = _their_bits(options, [[*own.values()] for i in items for own in i.conditions.values()])
+    sentences = [list(regions.values()) for item in items for regions in item.conditions.values()]
+    bits = _their_bits(options, sentences)
     rest, correct = iter(bits), dict.fromkeys(suites, 0)
     for name, suite in suites.items():
         for item in suite.items:
-            own = {c: dict(zip(r, next(rest), strict=True)) for c, r in item.conditions.items()}
-            correct[name] += all(f.judge(own) == Verdict.CORRECT for f in suite.formulas)
+            surprisals = {
+                condition: dict(zip(regions, next(rest), strict=True))
+                for condition, regions in item.conditions.items()
+            }
+            if all(formula.judge(surprisals) == Verdict.CORRECT for formula in suite.formulas):
+                correct[name] += 1
     return {"bits": [*itertools.chain(*bits)], "correct": correct}
 
 
@@ -91,7 +97,7 @@ def _their_bits(options: argparse.Namespace, sentences: Sequence[list[str]]) -> 
     ]
     encoded = iter(tokenizer(spaced, add_special_tokens=False).input_ids)
     tokens = [[next(encoded) for _ in parts] for parts in sentences]
-    rows = [torch.tensor([tokenizer.bos_token_id, *itertools.chain(*own)]) for own in tokens]
+    rows = [torch.tensor([tokenizer.bos_token_id, *itertools.chain(*parts)]) for parts in tokens]
     order, bits = sorted(range(len(rows)), key=lambda index: len(rows[index])), {}
     for start in range(0, len(order), options.batch_size):
         indices = order[start : start + options.batch_size]
@@ -99,8 +105,10 @@ def _their_bits(options: argparse.Namespace, sentences: Sequence[list[str]]) -> 
         ids = ids.to(device)
         logits = model(ids[:, :-1], use_cache=False).logits
         scores = logits.log_softmax(-1).gather(-1, ids[:, 1:, None])[..., 0] / -math.log(2)
-        for index, own in zip(indices, map(iter, scores.tolist()), strict=True):
-            bits[index] = [math.fsum(itertools.islice(own, len(part))) for part in tokens[index]]
+        for index, token_bits in zip(indices, map(iter, scores.tolist()), strict=True):
+            bits[index] = [
+                math.fsum(itertools.islice(token_bits, len(part))) for part in tokens[index]
+            ]
     return [bits[index] for index in range(len(rows))]
 
 
@@ -117,23 +125,23 @@ def _sample(data: Path, pairs: int, folder: Path) -> Path:
 
 def _timed(side: Callable[..., Record], *arguments: Any) -> Record:
     start, used = time.perf_counter(), time.process_time()
-    found = side(*arguments)
-    return found | {"seconds": time.perf_counter() - start, "cpu": time.process_time() - used}
+    figures = side(*arguments)
+    return figures | {"seconds": time.perf_counter() - start, "cpu": time.process_time() - used}
 
 
-def _compare(own: Record, peer: Record) -> bool:
-    counts = [(name, count, peer["correct"][name]) for name, count in own["correct"].items()]
-    totals = [sum(side["correct"].values()) for side in (own, peer)]
+def _compare(mine: Record, peer: Record) -> bool:
+    counts = [(name, count, peer["correct"][name]) for name, count in mine["correct"].items()]
+    totals = [sum(side["correct"].values()) for side in (mine, peer)]
     print_table(("correct", "structgen", "transformers"), [*counts, ("all", *totals)])
-    difference = np.abs(np.subtract(own["bits"], peer["bits"])).max()
-    speed = peer["seconds"] / own["seconds"]
+    difference = np.abs(np.subtract(mine["bits"], peer["bits"])).max()
+    speed = peer["seconds"] / mine["seconds"]
     print(
-        f"\nThe {len(own['bits']):,} surprisals differ by at most {difference:.1e} bits."
-        f"\nstructgen took {own['seconds']:.0f} s ({own['cpu']:.0f} of CPU), and transformers"
+        f"\nThe {len(mine['bits']):,} surprisals differ by at most {difference:.1e} bits."
+        f"\nstructgen took {mine['seconds']:.0f} s ({mine['cpu']:.0f} of CPU), and transformers"
         f" {peer['seconds']:.0f} s ({peer['cpu']:.0f}): {speed:.2f} times as fast."
         f" The target is {TARGET}."
     )
-    return own["correct"] == peer["correct"] and difference < TOLERANCE_IN_BITS and speed >= TARGET
+    return mine["correct"] == peer["correct"] and difference < TOLERANCE_IN_BITS and speed >= TARGET
 
 
 def main() -> None:

@@ -43,7 +43,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def cpu_seconds() -> float:
     """Of this process and its children, since the GPU's assembler is a program of its own."""
-    return sum(os.times()[:4])
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
 
 
 def measure(row: str, target: devices.Target, arguments: argparse.Namespace) -> dict[str, Any]:
@@ -55,8 +56,7 @@ def measure(row: str, target: devices.Target, arguments: argparse.Namespace) -> 
     runs = operations.count_runs(compiled.as_text(), program.steps)
     if arguments.profile:
         show_costliest(runs, program.steps, arguments.profile)
-    memory = compiled.memory_analysis()
-    results = memory.output_size_in_bytes - memory.alias_size_in_bytes
+
     return {
         "work": program.work,
         "dtype": arguments.dtype,
@@ -65,20 +65,20 @@ def measure(row: str, target: devices.Target, arguments: argparse.Namespace) -> 
         ),
         "kernels": round(runs.total() / program.steps),
         "compile_seconds": round(seconds, 1),
-        "peak_bytes": memory.argument_size_in_bytes + memory.temp_size_in_bytes + results,
+        "peak_bytes": operations.peak_bytes(compiled),
     }
 
 
 def show_costliest(runs: collections.Counter[operations.Operation], steps: int, count: int) -> None:
-    costliest = sorted(runs.items(), key=lambda item: -item[0].cycles * item[1])[:count]
+    costliest = sorted(runs, key=lambda kernel: -kernel.cycles * runs[kernel])[:count]
     lines = [
         [
-            round(kernel.cycles * times / steps),
-            times // steps,
+            round(kernel.cycles * runs[kernel] / steps),
+            runs[kernel] // steps,
             kernel.shape[:50],
             kernel.source[-90:],
         ]
-        for kernel, times in costliest
+        for kernel in costliest
     ]
     print_table(("cycles", "runs", "result", "source"), lines)
 
@@ -97,7 +97,9 @@ def main() -> None:
                 arguments.json.write_text(json.dumps(result, indent=2) + "\n")
     keys = ("work", "cycles", "kernels", "compile_seconds", "peak_bytes")
     lines = [
-        [row, name, *map(own.get, keys)] for row in result for name, own in result[row].items()
+        [row, name, *map(figures.get, keys)]
+        for row in result
+        for name, figures in result[row].items()
     ]
     print_table(
         ("row", "device", "work", "estimated cycles", "kernels", "CPU s", "peak bytes"), lines

@@ -1,4 +1,4 @@
-"""What a compiled program runs and how often, read from its text."""
+"""What a compiled program runs and how often, read from its text, and the memory that it takes."""
 
 import collections
 import json
@@ -6,6 +6,8 @@ import re
 import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
+
+import jax
 
 _COMPUTATION = re.compile(r"^(ENTRY )?%(\S+) \(.*?\{\n(.*?)^\}", re.MULTILINE | re.DOTALL)
 _INSTRUCTION = re.compile(r"^ +(?:ROOT )?%(\S+) = (.*?) ([a-z][\w-]*)\((.*)", re.MULTILINE)
@@ -36,7 +38,13 @@ class Operation(NamedTuple):
         return by_model.get("indexing-cost-model", by_model.get("", 0))
 
     def find(self, pattern: str) -> str | None:
-        return found[1] if (found := re.search(pattern, self.details)) else None
+        return match[1] if (match := re.search(pattern, self.details)) else None
+
+
+def peak_bytes(compiled: jax.stages.Compiled) -> int:
+    memory = compiled.memory_analysis()
+    results = memory.output_size_in_bytes - memory.alias_size_in_bytes
+    return memory.argument_size_in_bytes + memory.temp_size_in_bytes + results
 
 
 def count_runs(text: str, open_trips: int) -> collections.Counter[Operation]:

@@ -14,7 +14,7 @@ from benchmarks.speed.work import DATA_FILES
 from structgen.cli.output import print_table
 
 ROWS = tuple(DATA_FILES)
-T5_ROWS = ROWS[:3]
+T5_ROWS = ("pretrain", "finetune", "decode")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -58,15 +58,15 @@ def show(row: str, measured: dict[str, Any]) -> None:
     lines = [
         [
             name,
-            f"{1000 * own['median']:,.2f}",
-            f"{1000 * own['fastest']:,.2f} to {1000 * own['slowest']:,.2f}",
-            f"{own['ratio']:.2f}x",
-            f"{own['share_of_matrix_rate']:.0%}",
-            f"{own['compile_seconds']:.0f}",
-            f"{own['peak_bytes'] / 1e9:.2f}",
-            None if own["input_share"] is None else f"{own['input_share']:.2%}",
+            f"{1000 * figures['median']:,.2f}",
+            f"{1000 * figures['fastest']:,.2f} to {1000 * figures['slowest']:,.2f}",
+            f"{figures['ratio']:.2f}x",
+            f"{figures['share_of_matrix_rate']:.0%}",
+            f"{figures['compile_seconds']:.0f}",
+            f"{figures['peak_bytes'] / 1e9:.2f}",
+            None if figures["input_share"] is None else f"{figures['input_share']:.2%}",
         ]
-        for name, own in measured["engines"].items()
+        for name, figures in measured["engines"].items()
     ]
     print_table((*header, "compile s", "peak GB", "input"), lines)
 

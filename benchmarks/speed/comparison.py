@@ -23,50 +23,56 @@ class Engine(NamedTuple):
 
 
 def engines(work: Work, is_t5: bool) -> list[Engine]:
-    found = [Engine(OURS, "ours")]
+    entrants = [Engine(OURS, "ours")]
     if work.kind == "train":
-        found.append(Engine(EAGER, "pytorch"))
+        entrants.append(Engine(EAGER, "pytorch"))
         if work.on_gpu:
-            found.append(Engine("torch.compile", "pytorch", {"compiled": True}))
+            entrants.append(Engine("torch.compile", "pytorch", {"compiled": True}))
     else:
         on_cpu = {"decode": (128, 256), "score": (32, 64)}[work.kind]
         on_gpu = {"decode": (512, 2048), "score": (256, 512)}[work.kind]
-        found += [
+        entrants += [
             Engine(f"{EAGER}, batch {size}", "pytorch", {"batch_size": size})
             for size in (on_gpu if work.on_gpu else on_cpu)
         ]
     if work.kind == "decode":
-        found.append(Engine(AUTHORS, "pytorch", {"batch_size": 16, "as_authors": True}))
+        entrants.append(Engine(AUTHORS, "pytorch", {"batch_size": 16, "as_authors": True}))
     # A mere folder named t5x, such as its clone, has no origin.
     if is_t5 and getattr(importlib.util.find_spec("t5x"), "origin", None):
         options = {"batch_size": 2048 if work.on_gpu else 128} if work.kind == "decode" else {}
-        found.append(Engine("T5X", "t5x_peer", options))
-    return found
+        entrants.append(Engine("T5X", "t5x_peer", options))
+    return entrants
 
 
 def compare(work: Work, entrants: list[Engine], turns: int, matrix_rate: float) -> dict[str, Any]:
     """Turn 0 compiles. Engines alternate, so that a machine's changing speed affects all alike."""
     taken: dict[str, list[tuple[float, Done]]] = {engine.name: [] for engine in entrants}
     with contextlib.ExitStack() as stack:
-        processes = [(e, stack.enter_context(workers.new_process())) for e in entrants]
-        for started in [
-            p.submit(workers.start, e.module, _share(work, e), e.options) for e, p in processes
-        ]:
-            started.result()
+        processes = [(engine, stack.enter_context(workers.new_process())) for engine in entrants]
+        starts = [
+            process.submit(workers.start, engine.module, _share(work, engine), engine.options)
+            for engine, process in processes
+        ]
+        for start in starts:
+            start.result()
         for number in range(turns + 1):
-            pending = ((e.name, p.submit(workers.take_turn, number)) for e, p in processes)
+            pending = (
+                (engine.name, process.submit(workers.take_turn, number))
+                for engine, process in processes
+            )
             # A GPU's host has the cores to compile for all engines at once.
             for name, turn in list(pending) if work.on_gpu and number == 0 else pending:
-                taken[name].append(turn.result())
-                print(f"  turn {number}, {name}: {taken[name][-1][0]:.2f} s", file=sys.stderr)
+                seconds, done = turn.result()
+                taken[name].append((seconds, done))
+                print(f"  turn {number}, {name}: {seconds:.2f} s", file=sys.stderr)
         peaks = {
             engine.name: process.submit(workers.peak_bytes, engine.module, work.on_gpu).result()
             for engine, process in processes
         }
     figures = {name: summarize(work, taken[name], matrix_rate) for name in taken}
-    for name, own in figures.items():
-        require_same_work(name, own["witness"], figures[OURS]["witness"], work.kind)
-        own |= {"ratio": own["median"] / figures[OURS]["median"], "peak_bytes": peaks[name]}
+    for name, summary in figures.items():
+        require_same_work(name, summary["witness"], figures[OURS]["witness"], work.kind)
+        summary |= {"ratio": summary["median"] / figures[OURS]["median"], "peak_bytes": peaks[name]}
     eager = [name for name in figures if name.startswith(EAGER)]
     peer = min(eager, key=lambda name: figures[name]["median"])
     described = {"work": work.description, "dtype": work.dtype, "unit": work.unit}

@@ -19,8 +19,8 @@ def new_process() -> ProcessPoolExecutor:
 
 def call(module: str, function: str, *arguments: Any, **options: Any) -> Any:
     """By name, so that only the process that runs an engine imports it."""
-    found = getattr(importlib.import_module(f"{__package__}.{module}"), function)
-    return found(*arguments, **options)
+    target = getattr(importlib.import_module(f"{__package__}.{module}"), function)
+    return target(*arguments, **options)
 
 
 def start(module: str, work: Work, options: dict[str, Any]) -> None:
