@@ -52,7 +52,8 @@ def test_gpu_passes_arguments_and_status(installed, awkward):
     installed.run("gpu.sh", *options, "--", "structgen", "predict", *awkward, code=2)
     (job,) = installed.jobs
     assert job["argv"] == ["predict", *awkward]
-    assert (job["env"]["STRUCTGEN_PLATFORM"], job["env"]["CUDA_VISIBLE_DEVICES"]) == ("gpu", "0,2")
+    assert job["env"]["STRUCTGEN_PLATFORM"] == "gpu"
+    assert job["env"]["CUDA_VISIBLE_DEVICES"] == "0,2"
     assert "STRUCTGEN_DISTRIBUTED" not in job["env"]
 
 
@@ -93,7 +94,8 @@ def test_gpu_detaches(installed):
 )
 def test_a_long_job_follows_a_check_on_each_host(installed, command, checks):
     shown = installed.run(*command)
-    assert (installed.calls("check"), "checked" in shown.out) == (checks, False)
+    assert installed.calls("check") == checks
+    assert "checked" not in shown.out
     assert installed.jobs
 
 

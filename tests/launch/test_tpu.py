@@ -58,10 +58,8 @@ def test_run_logs_status_stop(pod, awkward):
     for job in pod.jobs:
         assert job["argv"] == [*TRAIN[1:], *awkward]
         assert job["env"]["NOTE"] == "it's $5"
-        assert (job["env"]["STRUCTGEN_PLATFORM"], job["env"]["STRUCTGEN_DISTRIBUTED"]) == (
-            "tpu",
-            "1",
-        )
+        assert job["env"]["STRUCTGEN_PLATFORM"] == "tpu"
+        assert job["env"]["STRUCTGEN_DISTRIBUTED"] == "1"
     assert "running already" in pod.run(*run).err
     assert "[0] running\n[1] running\n" in pod.run(*words("status")).out
     logs = pod.start(*words("logs"))
@@ -96,8 +94,8 @@ def test_install_sends_the_working_tree_and_keeps_runs(box):
     (there / "runs").mkdir()
     (box.checkout / "old name.py").rename(box.checkout / "new name.py")
     box.run(*words("install", "--extras", "stanza"))
-    found = {path.name for path in there.glob("[!.]*")}
-    assert found == {"constraints.txt", "launch", "link", "new name.py", "runs"}
+    copied = {path.name for path in there.glob("[!.]*")}
+    assert copied == {"constraints.txt", "launch", "link", "new name.py", "runs"}
     assert (there / "link").is_symlink()
     assert [call[-1] for call in box.calls("--editable")] == [
         f"{there}[tpu]",
@@ -113,7 +111,7 @@ def test_jobs_of_one_host(box, size, command, platform):
     (job,) = box.jobs
     assert job["env"]["STRUCTGEN_PLATFORM"] == platform
     assert "STRUCTGEN_DISTRIBUTED" not in job["env"]
-    checked = ["[0] checked"] * (platform == "tpu")
+    checked = ["[0] checked"] if platform == "tpu" else []
     assert re.findall(r"\[\d] \w+", shown) == [*checked, "[0] training", "[0] done"]
     assert "STILL BILLING" in shown
 
@@ -150,7 +148,8 @@ def test_a_preemption_recreates_and_resumes_with_the_same_code(box, options):
     shown = box.finish(process).err
     assert "Recreating it (1 of 5)" in shown
     assert shown.endswith("it is not billing.\n")
-    assert (len(box.calls("create", "--spot")), len(box.calls("delete"))) == (2, 2)
+    assert len(box.calls("create", "--spot")) == 2
+    assert len(box.calls("delete")) == 2
 
 
 def test_retries_are_bounded(box):
@@ -190,7 +189,8 @@ def test_maintenance_is_waited_out_however_long_it_takes(box):
     box.release()
     shown = box.finish(process).err
     assert shown.count("lab was rebooted") == shown.count("Waiting for lab: MAINTENANCE") == 1
-    assert (len(box.calls("create")), box.calls("delete")) == (1, [])
+    assert len(box.calls("create")) == 1
+    assert box.calls("delete") == []
 
 
 def test_one_rebooted_worker_restarts_the_job_on_all(box):
@@ -227,7 +227,8 @@ def test_a_preemption_while_installing_is_retried(box):
 
 @pytest.mark.parametrize("queued", [False, True])
 def test_a_tpu_that_its_owner_deleted_stays_deleted(box, queued):
-    process = box.start(*cycle("--spot", *["--queued"] * queued, *HOLD, *TRAIN))
+    flags = ["--spot", "--queued"] if queued else ["--spot"]
+    process = box.start(*cycle(*flags, *HOLD, *TRAIN))
     box.await_jobs(2)
     if queued:
         box.preempt("USER")

@@ -60,18 +60,24 @@ class Reference(torch.nn.Module):
             "head.bias": ours["output_bias"],
         }
         for index in range(len(self.layers)):
-            own, name = flat(params[f"layer_{index}"]), f"layers.{index}"
-            kernels = [own[f"attention/{part}/kernel"].T for part in ("query", "key", "value")]
+            weights_of_layer, name = flat(params[f"layer_{index}"]), f"layers.{index}"
+            kernels = [
+                weights_of_layer[f"attention/{part}/kernel"].T for part in ("query", "key", "value")
+            ]
             theirs[f"{name}.self_attn.in_proj_weight"] = np.concatenate(kernels)
-            theirs[f"{name}.self_attn.out_proj.weight"] = own["attention/output/kernel"].T
+            theirs[f"{name}.self_attn.out_proj.weight"] = weights_of_layer[
+                "attention/output/kernel"
+            ].T
             for module, weight in {
                 "linear1": "feed_forward_input/kernel",
                 "linear2": "feed_forward_output/kernel",
                 "norm1": "attention_norm/scale",
                 "norm2": "feed_forward_norm/scale",
             }.items():
-                theirs[f"{name}.{module}.weight"] = own[weight].T
-                theirs[f"{name}.{module}.bias"] = own[f"{weight.partition('/')[0]}/bias"]
+                theirs[f"{name}.{module}.weight"] = weights_of_layer[weight].T
+                theirs[f"{name}.{module}.bias"] = weights_of_layer[
+                    f"{weight.partition('/')[0]}/bias"
+                ]
         return theirs
 
     def forward(self, ids):
@@ -101,9 +107,9 @@ def test_greedy_decoding_with_a_cache_is_that_of_whole_passes():
     inputs, mask = batches.pad([row[:n] for row, n in zip(IDS, lengths, strict=True)], 8)
     ours = networks.greedy_decode(UNTIED.network(), params, inputs, mask, np.array([6, 6]), -1, 6)
     reference = Reference(UNTIED, params)
-    for row, length, found in zip(IDS, lengths, ours, strict=True):
-        logits = reference(torch.tensor([[*row[:length], *found.tolist()[:-1]]]))[0]
-        assert found.tolist() == logits[length - 1 :].argmax(-1).tolist()
+    for row, length, decoded in zip(IDS, lengths, ours, strict=True):
+        logits = reference(torch.tensor([[*row[:length], *decoded.tolist()[:-1]]]))[0]
+        assert decoded.tolist() == logits[length - 1 :].argmax(-1).tolist()
     assert len(np.unique(ours)) > 2
 
 

@@ -138,7 +138,7 @@ def test_nested_rates_carry_over(in_process, module, caplog):
         ("add('t', path='absent.txt')", r"absent\.txt"),
         ("add('t', source=seqio.TextLineDataSource({'dev': 'a.txt'}))", "no train split"),
         ("add('tt')", "Did you mean 'tt'"),
-        ("1 / 0", r"mine\.py:17: ZeroDivisionError"),
+        ("1 / 0", r"mine\.py:18: ZeroDivisionError"),
         ("tokenize = append_eos; add('t')", "has no seqio.preprocessors.tokenize step"),
         ("seqio_tasks.register_transformation('t', 'question')", "structgen finetune"),
         (

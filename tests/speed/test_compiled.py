@@ -33,11 +33,11 @@ def test_a_loops_body_counts_once_for_each_trip(bench, are_trips_given):
         text, removed = re.subn("known_trip_count", "", text)
         assert removed
     runs = bench("operations").count_runs(text, open_trips=3)
-    found = {
+    counts = {
         scope: {times for kernel, times in runs.items() if f"/{scope}/" in kernel.source}
         for scope in ("once", "outer", "inner")
     }
-    assert found == {"once": {1}, "outer": {3}, "inner": {15}}
+    assert counts == {"once": {1}, "outer": {3}, "inner": {15}}
 
 
 def test_an_estimate_that_the_count_does_not_reach_is_not_passed_over(bench):

@@ -35,17 +35,19 @@ def pairs(tmp_path_factory):
 
 def examples_of(batch):
     """Each example's dropout seed, input and target, whichever way the batch is laid out."""
-    seeds, found = batch["dropout_seeds"].reshape(len(batch["inputs"]), -1), []
+    seeds, examples = batch["dropout_seeds"].reshape(len(batch["inputs"]), -1), []
     for row, slot in np.ndindex(seeds.shape):
         sides = []
         for side in ("input", "target"):
-            own = batch[f"{side}_mask"][row]
+            is_in_slot = batch[f"{side}_mask"][row]
             if f"{side}_examples" in batch:
-                own = own & (batch[f"{side}_examples"][row] == slot)
-                assert batch[f"{side}_positions"][row][own].tolist() == list(range(own.sum()))
-            sides.append(batch[f"{side}s"][row][own].tolist())
-        found.append((seeds[row, slot], *sides))
-    return sorted(found)
+                is_in_slot = is_in_slot & (batch[f"{side}_examples"][row] == slot)
+                assert batch[f"{side}_positions"][row][is_in_slot].tolist() == list(
+                    range(is_in_slot.sum())
+                )
+            sides.append(batch[f"{side}s"][row][is_in_slot].tolist())
+        examples.append((seeds[row, slot], *sides))
+    return sorted(examples)
 
 
 @given(
@@ -101,8 +103,8 @@ def assert_alike_when_packed(network, params, plain):
         return summed_loss(network, params, batch, Dropout(batch["dropout_seeds"], 0.3))
 
     expected, packed = (loss(params, stream.read(0)) for stream in (plain, plain.packed(4)))
-    for wanted, found in zip(jax.tree.leaves(expected), jax.tree.leaves(packed), strict=True):
-        np.testing.assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max())
+    for wanted, actual in zip(jax.tree.leaves(expected), jax.tree.leaves(packed), strict=True):
+        np.testing.assert_allclose(actual, wanted, atol=1e-5 * np.abs(wanted).max())
 
 
 def test_loss_and_gradients_are_those_of_the_padded_batch_with_dropout(plain, params):
@@ -123,19 +125,19 @@ def test_weights_are_those_of_padded_batches_taken_one_at_a_time(plain, params, 
 
     fast = Layout(microbatch_size=8)
     results = trained(Layout(examples_per_row=1, steps_per_dispatch=1)), trained(fast)
-    for first, expected, found in zip(jax.tree.leaves(params), *results, strict=True):
-        assert np.linalg.norm(found - expected) < 1e-3 * np.linalg.norm(expected - first)
+    for first, expected, actual in zip(jax.tree.leaves(params), *results, strict=True):
+        assert np.linalg.norm(actual - expected) < 1e-3 * np.linalg.norm(expected - first)
 
 
 def learned_by_a_decoder(batch):
     """The dropout seed, all that has been read and the next token, wherever there is a loss."""
-    seeds, found = batch["dropout_seeds"].reshape(len(batch["inputs"]), -1), []
+    seeds, predictions = batch["dropout_seeds"].reshape(len(batch["inputs"]), -1), []
     examples = batch.get("input_examples", np.zeros_like(batch["inputs"]))
     for row, column in np.argwhere(batch["target_mask"]):
         slot = examples[row, column]
         read = batch["inputs"][row, : column + 1][examples[row, : column + 1] == slot]
-        found.append((seeds[row, slot], read.tolist(), batch["targets"][row, column]))
-    return sorted(found)
+        predictions.append((seeds[row, slot], read.tolist(), batch["targets"][row, column]))
+    return sorted(predictions)
 
 
 @given(

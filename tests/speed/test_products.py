@@ -32,5 +32,5 @@ def test_cross_entropy_is_optaxs_by_the_way_of_either_platform(branch, monkeypat
         return value, *backward(outer)
 
     expected = with_gradient(optax.softmax_cross_entropy_with_integer_labels)
-    for found, wanted in zip(with_gradient(loss.cross_entropy), expected, strict=True):
-        np.testing.assert_allclose(found, wanted, atol=1e-5)
+    for actual, wanted in zip(with_gradient(loss.cross_entropy), expected, strict=True):
+        np.testing.assert_allclose(actual, wanted, atol=1e-5)

@@ -141,10 +141,10 @@ def execute(command, workers):
     for worker in workers:
         home = f"{WORKERS}/{worker}"
         # Like ssh, this passes on none of the client's variables.
-        own = {"PATH": f"{ROOT}/bin", "FAKE_ROOT": ROOT, "HOME": home}
-        own["HOSTNAME"] = f"t1v-n-0-w-{worker}"
-        own["STRUCTGEN_HOST_INDEX"] = worker  # In place of the TPU's metadata.
-        shells.append(subprocess.Popen(["bash", "-c", command], cwd=home, env=own))
+        environment = {"PATH": f"{ROOT}/bin", "FAKE_ROOT": ROOT, "HOME": home}
+        environment["HOSTNAME"] = f"t1v-n-0-w-{worker}"
+        environment["STRUCTGEN_HOST_INDEX"] = worker  # In place of the TPU's metadata.
+        shells.append(subprocess.Popen(["bash", "-c", command], cwd=home, env=environment))
     return max(abs(shell.wait()) for shell in shells)
 
 
