@@ -249,3 +249,22 @@ def test_a_folder_with_a_vocabulary_for_each_corpus_keeps_them(fakes, corpora):
     fakes.since_last_look()
     structgen.run(file, corpora=corpora, jobs=1)
     assert fakes.calls == []
+
+
+def test_a_varied_corpus_size_reaches_the_results_and_is_the_findings_one_difference(
+    small_corpus, small_splits
+):
+    tiny = {"steps": 2, "batch_size": 4}
+    file = write_plan(
+        "s.finetune(s.pretrain('t5-smoke-nl1-dm16', s.corpus('text'), vocab_size=150))",
+        data=str(small_splits),
+        pretrain=tiny | {"input_length": 16, "held_out_chunks": 4},
+        finetune=tiny | {"eval_limit": 2},
+        vary={"corpus.words": ("5k", "6k")},
+    )
+    summary = structgen.run(file, corpora={"text": small_corpus}, out="out", jobs=1)
+    assert set(structgen.results(["out"])["words"]) == {5000, 6000}
+    (finding,) = summary["findings"]
+    (difference,) = finding["comparison"]["differences"]
+    assert sorted(difference["values"]) == ["text, 5k words", "text, 6k words"]
+    assert set(finding["comparison"]["units"]) == {"pre-training seed"}
