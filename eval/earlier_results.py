@@ -1,11 +1,11 @@
-"""Results that version 0.1 stored, given the audit, the scores and the rows that they lack.
+"""Results that version 0.1 stored, given the audit and the scores that they lack.
 
 Their upgrade needs the outputs in their folder, and so is not with those of the records.
 """
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from etils import epath
@@ -13,7 +13,6 @@ from etils import epath
 from structgen import files, tasks
 from structgen.errors import InputError
 from structgen.eval import audit, earlier_scores, scores, suite_files
-from structgen.eval.scores import Score
 from structgen.records import RunRecord
 
 Results = Mapping[str, Any]
@@ -29,10 +28,8 @@ class Upgrader:
     def upgraded(self, folder: epath.Path, record: RunRecord, results: Results) -> Results:
         results = self._audited(folder, record, results)
         if scores.scores_outputs(record) and earlier_scores.VERSION_KEY not in results:
-            results = self._rescored(folder, record, results)
-        elif scores.KEY in results:
-            return results
-        return {**results, scores.KEY: list(_rows(record, results))}
+            return self._rescored(folder, record, results)
+        return results
 
     def _rescored(self, folder: epath.Path, record: RunRecord, results: Results) -> Results:
         scorer_of = functools.partial(self.scorer, folder, record, results.get("withheld", {}))
@@ -74,25 +71,6 @@ class Upgrader:
         if record.suite in suite_files.FOLDERS and "data_name" not in results:
             return {**results, "data_name": suite_files.edition(record.suite, [_data(record)])}
         return results
-
-
-def _rows(record: RunRecord, results: Results) -> Iterator[Score]:
-    """From nested results. A structural corpus, which is no run, has only those."""
-    if record.kind == "pretrain":
-        yield from scores.of_held_out_text(results["held_out"])
-    elif record.kind == "evaluate":
-        known = (key for key in ("accuracy", "score", "perplexity") if key in results)
-        yield from scores.of_evaluation(record, {"main_metric": next(known, None), **results})
-    elif record.kind == "structures":
-        for metric, value in results["statistics"].items():
-            if value is not None:
-                yield Score(None, "structures", "", "", metric, value, None)
-    else:
-        for checkpoint in results["checkpoints"]:
-            for name, size in results["examples"].items():
-                counted = size - results.get("left_out", {}).get(name, 0)
-                split = scores.recorded_split(record.data["task"], name, counted, results)
-                yield from split.scores(checkpoint["step"], checkpoint.get(name, {}))
 
 
 def task_of(record: RunRecord, split: str) -> tuple[str, bool]:

@@ -89,7 +89,7 @@ class FinetuningScores(Evaluator):
         if run and not run.record().conventions.discounts_copies:
             rescored = earlier_scores.of_finetuning(run.path, results, self._scorers.__getitem__)
             return earlier_scores.if_corrected(results, rescored)
-        return results | earlier_scores.described(self._scorers) | scores.stored(rows)
+        return results | earlier_scores.described(self._scorers)
 
     def _scores_in(self, line: Line) -> Iterator[scores.Score]:
         shares = dict(line)

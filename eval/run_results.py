@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import pydantic
 
-from structgen.eval.scores import Score
+from structgen.eval.scores import Score, of_run
+from structgen.records import RunRecord
 
 _OF_TRAINING = ("examples", "training_set", "tokens", "corpora")
 
@@ -58,7 +59,8 @@ class RunResults(pydantic.BaseModel, frozen=True):
     held_out_overlap: list[Overlap] = []
 
     @classmethod
-    def of(cls, kind: str, stored: Mapping[str, Any]) -> Self:
+    def of(cls, record: RunRecord, stored: Mapping[str, Any]) -> Self:
         """A user's evaluator may mean something else by the name of a field of training."""
-        ignored = _OF_TRAINING if kind == "evaluate" else ()
-        return cls.model_validate({key: stored[key] for key in stored if key not in ignored})
+        ignored = _OF_TRAINING if record.kind == "evaluate" else ()
+        fields = {key: stored[key] for key in stored if key not in ignored}
+        return cls.model_validate(fields | {"scores": list(of_run(record, stored))})

@@ -170,7 +170,7 @@ def _read_whole_run(folder: epath.Path, upgrader: Upgrader, labels: Tree | None)
         return dataclasses.replace(run, reason="running, or interrupted")
     if not stored.get("finished", True):
         return dataclasses.replace(run, reason=f"stopped at step {stored['step']:,}")
-    results = RunResults.of(record.kind, upgrader.upgraded(folder, record, stored))
+    results = RunResults.of(record, upgrader.upgraded(folder, record, stored))
     return dataclasses.replace(
         run,
         status="done",

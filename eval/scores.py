@@ -1,6 +1,7 @@
 """A score, which is one row of the long table, and the rows that each kind of run makes.
 
-A run stores its rows under "scores" in results.json. The nested keys there are for people.
+results.json holds each number once, under its documented key, so no copy can disagree with it.
+The rows are made here as a run is read, and all other code reads those.
 """
 
 import itertools
@@ -8,8 +9,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from structgen.records import RunRecord
-
-KEY = "scores"
 
 Json = Mapping[str, Any]
 Shares = Mapping[str, float]  # Of one split, by metric, as a run's log has them.
@@ -55,9 +54,23 @@ class Split(NamedTuple):
                 yield score
 
 
-def stored(scores: Iterable[Score]) -> dict[str, list[dict[str, Any]]]:
-    """The entry for results.json."""
-    return {KEY: [score._asdict() for score in scores]}
+def of_run(record: RunRecord, results: Json) -> Iterator[Score]:
+    """The rows of a run's results, or of a structural corpus's statistics."""
+    if record.kind == "pretrain":
+        yield from _of_held_out_text(results["held_out"])
+    elif record.kind == "evaluate":
+        known = (key for key in ("accuracy", "score", "perplexity") if key in results)
+        yield from _of_evaluation(record, {"main_metric": next(known, None), **results})
+    elif record.kind == "structures":
+        for metric, value in results["statistics"].items():
+            if value is not None:
+                yield Score(None, "structures", "", "", metric, value, None)
+    else:
+        for checkpoint in results["checkpoints"]:
+            for name, size in results["examples"].items():
+                counted = size - results.get("left_out", {}).get(name, 0)
+                split = _recorded_split(record.data["task"], name, counted, results)
+                yield from split.scores(checkpoint["step"], checkpoint.get(name, {}))
 
 
 def by_checkpoint(
@@ -86,7 +99,7 @@ def scores_outputs(record: RunRecord) -> bool:
     return bool(record.task) or record.suite == "few-shot"
 
 
-def of_held_out_text(lines: Iterable[Json]) -> Iterator[Score]:
+def _of_held_out_text(lines: Iterable[Json]) -> Iterator[Score]:
     """Corpora are named by position, since their paths may differ between runs."""
     for step, of_step in itertools.groupby(lines, lambda line: line["step"]):
         for number, line in enumerate(of_step, 1):
@@ -94,18 +107,18 @@ def of_held_out_text(lines: Iterable[Json]) -> Iterator[Score]:
             yield Score(step, "loss", "held_out", str(number), "loss", loss, None, "corpus")
 
 
-def of_evaluation(record: RunRecord, summarized: Json) -> Iterator[Score]:
+def _of_evaluation(record: RunRecord, summarized: Json) -> Iterator[Score]:
     """From the summaries that its evaluator gave, of each subtask and of the whole."""
     step, suite = record.origin.get("step"), str(record.suite)
     if scores_outputs(record):
         for name, summary in summarized["subtasks"].items():
-            split = recorded_split(suite, name, summary["total"], summarized)
+            split = _recorded_split(suite, name, summary["total"], summarized)
             yield from split.scores(step, shares_of(summary))
     else:
         yield from _of_suite(step, suite, summarized)
 
 
-def recorded_split(evaluator: str, name: str, counted: int, results: Json) -> Split:
+def _recorded_split(evaluator: str, name: str, counted: int, results: Json) -> Split:
     categories = results.get("category_sizes", {}).get(name, {})
     return Split(evaluator, name, counted, categories, results.get("withheld", {}).get(name, ()))
 

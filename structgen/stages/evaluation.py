@@ -12,7 +12,7 @@ from etils import epath
 
 from structgen import files, hosts, tables, upgrades
 from structgen.errors import InputError, unknown
-from structgen.eval import items, scores
+from structgen.eval import items
 from structgen.eval.evaluator import Evaluator, Record, Request
 from structgen.eval.few_shot import FewShot
 from structgen.eval.glue import Glue
@@ -253,7 +253,7 @@ def _results(
     unknown_tokens = sum(summary.get("unknown_tokens", 0) for summary in summaries.values())
     tokens = sum(summary.get("tokens", 0) for summary in summaries.values())
     stored = record.to_json()
-    results = {
+    return {
         "suite": record.suite,
         "main_metric": evaluator.main_metric,
         "subtasks": summaries,
@@ -263,7 +263,6 @@ def _results(
         "unknown_token_rate": min(unknown_tokens / tokens, 1.0) if tokens else None,
         **{key: stored[key] for key in ("kind", "model", "settings", "rule", "data")},
     }
-    return results | scores.stored(scores.of_evaluation(record, results))
 
 
 def _saved(run: RunFolder, evaluator: Evaluator, model: LanguageModel, name: str) -> Record:

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import scores, training_sets
+from structgen.eval import training_sets
 from structgen.eval.perplexity import HeldOutLoss
 from structgen.interop import habits_read, notes
 from structgen.interop.starting_point import NamedModel, Start
@@ -139,7 +139,6 @@ def run_pretraining(
             "corpora": uses,
             "held_out": evaluations,
             "held_out_overlap": clean.overlaps,
-            **scores.stored(scores.of_held_out_text(evaluations)),
         } | copies
 
     at_once = job.check_devices(training, spec.layout) if run else 1

@@ -206,7 +206,7 @@ def test_it_can_be_narrowed(tuned, checkpoints, steps):
     assert len(table) == 2 * len(steps)
 
 
-def test_a_fine_tunings_nested_scores_are_a_view_of_its_rows(tuned):
+def test_a_fine_tunings_stored_scores_are_its_rows(tuned):
     stored = json.loads((tuned / "results.json").read_text())
     nested = {
         (checkpoint["step"], split, metric): value
@@ -214,8 +214,9 @@ def test_a_fine_tunings_nested_scores_are_a_view_of_its_rows(tuned):
         for split in ("test", "gen")
         for metric, value in checkpoint[split].items()
     }
-    rows = {(row["step"], row["split"], row["metric"]): row["value"] for row in stored["scores"]}
+    table = structgen.results(tuned).query("split != ''")
+    rows = {(row.step, row.split, row.metric): row.value for row in table.itertuples()}
     assert rows == nested
-    assert {row["count"] for row in stored["scores"] if row["split"] == "test"} == {1}
+    assert set(table.query("split == 'test'")["count"]) == {1}
     gen = structgen.items(tuned, suite="task", split="gen", checkpoints="last")
     assert gen["linear"].mean() == rows[4, "gen", "linear"]
