@@ -19,7 +19,7 @@ from structgen.families.sizes import named_architecture
 from structgen.models import networks
 from structgen.models.architecture import Architecture
 from structgen.settings.schema import Layout, Optimizer, Training
-from structgen.tasks.grammar import sample_sentence
+from structgen.tasks.english_clauses import sample_sentence
 from structgen.tokens.batches import causal_objective
 from structgen.training.trainer import Trainer
 

@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from structgen.cli.output import print_table
-from structgen.tasks.grammar import sample_sentence
+from structgen.tasks.english_clauses import sample_sentence
 
 AIM, CORES, COMPARED_STEPS, TOLERANCE = 1.5, 2, 50, 1e-4
 

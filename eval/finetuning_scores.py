@@ -11,13 +11,13 @@ from structgen.eval.task_scores import TaskScores
 from structgen.inference.language_model import LanguageModel
 from structgen.settings.schema import Decoding
 from structgen.tasks import Scorer
-from structgen.tasks.controls import Part
+from structgen.tasks.controls import TaskSplits
 from structgen.tasks.encoding import EncodedExamples
 from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder
 
 
-def split_name(part: Part, parts: Sequence[Part], split: str) -> str:
+def split_name(part: TaskSplits, parts: Sequence[TaskSplits], split: str) -> str:
     """What a run calls a split of one of its tasks."""
     return split if part is parts[0] or split == "train" else f"{part.task.name}.{split}"
 
@@ -29,7 +29,7 @@ class FinetuningScores(Evaluator):
 
     def __init__(
         self,
-        parts: Sequence[Part],
+        parts: Sequence[TaskSplits],
         encoded: Mapping[str, EncodedExamples],
         exposure: Exposure,
         decoding: Decoding,

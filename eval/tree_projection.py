@@ -19,7 +19,7 @@ from structgen.inference.language_model import LanguageModel, Layered
 from structgen.inference.sentence_rules import space_before_word
 from structgen.settings import limits
 from structgen.tasks import Example, Task, Tree
-from structgen.tasks.grammar import COPY_TAG
+from structgen.tasks.english_clauses import COPY_TAG
 
 STUDY_SENTENCES = 10_000
 _SCORING = (

@@ -10,9 +10,9 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from structgen import files
-from structgen.corpora.account import Account
 from structgen.corpora.corpus import READER_VERSIONS
 from structgen.corpora.documents import as_document, document_lines
+from structgen.corpora.drop_report import DropReport
 from structgen.corpora.sampling import sample
 from structgen.corpora.sources import Skips
 from structgen.errors import InputError
@@ -53,9 +53,9 @@ class TfdsCorpus:
         )
 
     def _all_lines(self) -> Iterator[str]:
-        account = Account(Skips())
-        yield from account.counted(self._record_lines(account.skips), "TFDS")
-        account.warn_of_unusual_losses(self._name)
+        report = DropReport(Skips())
+        yield from report.counted(self._record_lines(report.skips), "TFDS")
+        report.warn_of_unusual_losses(self._name)
 
     def _record_lines(self, skips: Skips) -> Iterator[str]:
         builder = local_builder(self._name, self._data_dir)

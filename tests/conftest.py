@@ -106,7 +106,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def small_corpus(tmp_path_factory):
     """3,000 sentences from the grammar of the question task."""
-    from structgen.tasks.grammar import sample_sentence
+    from structgen.tasks.english_clauses import sample_sentence
 
     rng, path = random.Random(0), tmp_path_factory.mktemp("corpus") / "corpus.txt"
     lines = (sample_sentence("question", rng).declarative + "\n" for _ in range(3000))

@@ -11,11 +11,11 @@ from etils import epath
 
 from structgen import files
 from structgen.corpora import documents, text, text_tables, wikipedia
-from structgen.corpora.account import OUTSIDE_SAMPLE, Account, FileRead
 from structgen.corpora.chat import read_chat
 from structgen.corpora.childes_db import read_childes_db
 from structgen.corpora.copies import first_copy
 from structgen.corpora.discovery import HELD_OUT_FILE, locate
+from structgen.corpora.drop_report import OUTSIDE_SAMPLE, DropReport, FileRead
 from structgen.corpora.dropped import is_listing
 from structgen.corpora.formats import TRANSCRIPT_FORMATS, detect
 from structgen.corpora.sampling import sample
@@ -94,7 +94,7 @@ class Corpus:
 
     def lines(self) -> Iterator[str]:
         """Streams the text as stripped lines that are never empty."""
-        lines = self._all_lines(Account(Skips()))
+        lines = self._all_lines(DropReport(Skips()))
         return sample(lines, self._words, self._seed) if self._words else lines
 
     def fingerprint(self) -> str:
@@ -150,32 +150,32 @@ class Corpus:
             )
         return formats
 
-    def _all_lines(self, account: Account) -> Iterator[str]:
-        lines = itertools.chain.from_iterable(self._lines_by_file(account))
+    def _all_lines(self, report: DropReport) -> Iterator[str]:
+        lines = itertools.chain.from_iterable(self._lines_by_file(report))
         first = next(lines, None)
         if first is None:
             reasons = "; ".join(
-                f"{reason}: {skipped.count:,}" for reason, skipped in account.skips.items()
+                f"{reason}: {skipped.count:,}" for reason, skipped in report.skips.items()
             )
             detail = f" Skipped: {reasons}." if reasons else ""
             raise NoText(f"{self._name}: no text.{detail} Check the sources and the options.")
         yield first
         yield from lines
-        account.warn_of_unusual_losses(self._name)
+        report.warn_of_unusual_losses(self._name)
 
-    def _lines_by_file(self, account: Account) -> Iterator[Iterator[str]]:
+    def _lines_by_file(self, report: DropReport) -> Iterator[Iterator[str]]:
         """The lines of each file; all transcripts form one part, in the place of the first."""
-        skips = account.skips
+        skips = report.skips
         formats = self._formats(skips)
-        account.files = [FileRead(str(key), format, key.bytes()) for key, format in formats.items()]
+        report.files = [FileRead(str(key), format, key.bytes()) for key, format in formats.items()]
         spoken = {key: format for key, format in formats.items() if format in TRANSCRIPT_FORMATS}
         for source, (location, format) in zip(readable(formats), formats.items(), strict=True):
             if location not in spoken:
                 lines = self._lines_of(source, format, skips)
-                yield lines if format in _KEEP_EVERY_WORD else account.counted(lines, format)
+                yield lines if format in _KEEP_EVERY_WORD else report.counted(lines, format)
             elif location == next(iter(spoken)):
                 speech = speech_by_age(self._transcripts(spoken, skips), self._selection, skips)
-                yield account.counted(speech, "transcript")
+                yield report.counted(speech, "transcript")
 
     def _lines_of(self, source: Source, format: str, skips: Skips) -> Iterator[str]:
         if self._column:
@@ -248,20 +248,20 @@ def open_held_out(source: files.PathLike) -> Corpus:
     return corpus
 
 
-def read(corpus: Corpus, listing: Listing | None = None) -> tuple[Iterator[str], Account]:
-    """The lines, and an account of all else that is complete once they have been read."""
-    account = Account(Skips(listing))
+def read(corpus: Corpus, listing: Listing | None = None) -> tuple[Iterator[str], DropReport]:
+    """The lines, and a report of all else that is complete once they have been read."""
+    report = DropReport(Skips(listing))
     for reason, skipped in corpus._skipped_files.items():
         for place in skipped.places:
-            account.skips.add(reason, place)
+            report.skips.add(reason, place)
 
     def leave_out(number: int, text: str) -> None:
-        account.skips.add(OUTSIDE_SAMPLE, f"line {number} of the whole corpus", text)
+        report.skips.add(OUTSIDE_SAMPLE, f"line {number} of the whole corpus", text)
 
-    lines = corpus._all_lines(account)
+    lines = corpus._all_lines(report)
     if corpus._words:
         lines = sample(lines, corpus._words, corpus._seed, leave_out)
-    return lines, account
+    return lines, report
 
 
 def without_file(corpus: Corpus, path: files.PathLike) -> Corpus:

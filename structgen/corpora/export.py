@@ -51,14 +51,14 @@ def write_corpus(
         corpus = without_file(corpus, output)
     counter = CorpusCounter()
     with _listing(dropped) as listing, _destination(out) as write:
-        lines, account = read(corpus, listing)
+        lines, report = read(corpus, listing)
         for batch in in_blocks(lines, _BATCH_CHARACTERS):
             write(("\n".join(batch) + "\n").encode())
             before = counter.words
             counter.add(batch)
             if counter.words // _WORDS_BETWEEN_REPORTS > before // _WORDS_BETWEEN_REPORTS:
                 logger.info("%s words written", f"{counter.words:,}")
-    return counter.statistics(account)
+    return counter.statistics(report)
 
 
 def _check_listing_path(path: epath.Path, out: files.PathLike | None) -> None:

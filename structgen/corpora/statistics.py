@@ -7,7 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from structgen.corpora.account import Account, FileRead
+from structgen.corpora.drop_report import DropReport, FileRead
 from structgen.corpora.sentences import split_sentences
 from structgen.corpora.sources import Skipped
 
@@ -69,8 +69,8 @@ class CorpusCounter:
         )
         self._add_types(counts)
 
-    def statistics(self, account: Account) -> Statistics:
-        sentences, dropped = self._lengths.total(), account.skips.words().total()
+    def statistics(self, report: DropReport) -> Statistics:
+        sentences, dropped = self._lengths.total(), report.skips.words().total()
         return Statistics(
             words=self.words,
             words_without_punctuation=self.words - self._punctuation,
@@ -81,11 +81,11 @@ class CorpusCounter:
             sentence_length=SentenceLength(
                 self.words / sentences, *map(self._length_at, (50, 90, 100))
             ),
-            skipped=dict(account.skips),
+            skipped=dict(report.skips),
             words_read=self.words + dropped,
             words_dropped=dropped,
-            files=account.files,
-            warnings=account.warnings,
+            files=report.files,
+            warnings=report.warnings,
         )
 
     def _add_types(self, words: Collection[str]) -> None:

@@ -67,6 +67,6 @@ def records(
             yield place, record
 
 
-def count_titles(layout: tables.Layout, skips: Skips) -> None:
+def count_titles(layout: tables.TableLayout, skips: Skips) -> None:
     for row in layout.titles:
         skips.add("title above the header", layout.place(row), row.text)

@@ -15,7 +15,7 @@ from structgen.eval.suite_files import PAIR_SUITES
 from structgen.specs import Source, Spec
 from structgen.stages.models import export
 from structgen.tasks import load_splits, to_json_line
-from structgen.tasks.grammar import COPY_TAG, TRANSFORM_TAG, sample_sentence
+from structgen.tasks.english_clauses import COPY_TAG, TRANSFORM_TAG, sample_sentence
 
 EXAMPLES = 256
 _ITEMS = 16

@@ -19,7 +19,7 @@ from structgen.experiments.plan import CorpusRequest, Given, PlannedCorpus, Shor
 from structgen.specs import CorpusSpec, Source, Spec, StructuresSpec
 from structgen.structures import write_structures
 from structgen.structures.settings import PARSED_KINDS, resolve
-from structgen.tasks.grammar import TRANSFORM_TAG
+from structgen.tasks.english_clauses import TRANSFORM_TAG
 
 SMOKE_WORDS = 20_000
 SMOKE_TOKENS = 20_000

@@ -143,7 +143,7 @@ class _EpochBatches(batches.Batches):
         indices = self._shuffled(epoch)[number * self.batch_size :][: self.batch_size]
         return [self.items[index] for index in indices]
 
-    def read(self, step: int, rows: batches.Rows = batches.ALL_ROWS) -> batches.Batch:
+    def read(self, step: int, rows: batches.RowSelection = batches.ALL_ROWS) -> batches.Batch:
         items, batch = self._chosen(step), {}
         batch["inputs"], batch["input_mask"] = batches.pad([i.ids for i in items], self._length)
         batch["targets"], batch["target_mask"] = batches.pad([[i.label] for i in items], 1)

@@ -109,7 +109,7 @@ def run_finetuning(
     job.check_early("finetune", _as_grown(settings, room, run), run)
 
     tasks = editions.as_begun(tasks, run, source.model.history if source.model else [])
-    parts = [controls.Part(each, each.splits()) for each in tasks]
+    parts = [controls.TaskSplits(each, each.splits()) for each in tasks]
     composed = controls.compose(parts, asked)
     held_out = {
         split_name(part, parts, name): examples

@@ -15,7 +15,7 @@ from structgen.tables.columns import (
 )
 from structgen.tables.headers import find_header, layout_of, opens_with_names
 from structgen.tables.json_rows import from_objects, further_fields, opens_json
-from structgen.tables.layout import Layout
+from structgen.tables.layout import TableLayout
 from structgen.tables.margins import below_titles
 from structgen.tables.rows import Row, Sheet
 from structgen.tables.sheets import likeliest, sheets_of
@@ -31,11 +31,11 @@ __all__ = [
     "WORKBOOK_EXTENSIONS",
     "Choice",
     "Column",
-    "Layout",
     "Listed",
     "Row",
     "Sheet",
     "Table",
+    "TableLayout",
     "are_names",
     "below_titles",
     "column_key",

@@ -8,7 +8,7 @@ from structgen.errors import InputError
 from structgen.tables import columns as naming
 from structgen.tables import margins
 from structgen.tables.columns import Choice, Column
-from structgen.tables.layout import Layout
+from structgen.tables.layout import TableLayout
 from structgen.tables.rows import Row, Sheet
 from structgen.tables.sheets import likeliest, the_only
 
@@ -44,7 +44,7 @@ def layout_of(
     *,
     needs_header: bool,
     remedy: str,
-) -> Layout:
+) -> TableLayout:
     """`remedy` ends the error for a column that is not found."""
     header = find_header(sheets, columns, chosen)
     if header and (needs_header or not _is_by_chance(header)):
@@ -74,7 +74,7 @@ def layout_of(
     width = max((row.width for row in rows), default=first.width)
     positions = naming.positions([""] * width, (), chosen, f"{sheet.name}:{first.line}")
     reach = max([min(width, 2), *(index + 1 for index in positions.values())])
-    return Layout(sheet, None, first.line, width, positions, reach)
+    return TableLayout(sheet, None, first.line, width, positions, reach)
 
 
 def opens_with_names(sheet: Sheet) -> bool:
@@ -115,7 +115,7 @@ def _is_by_chance(header: Header) -> bool:
     return not is_set_apart or len(titles) > margins.MOST_TITLES
 
 
-def _with_header(header: Header, columns: Sequence[Column], chosen: Choice) -> Layout:
+def _with_header(header: Header, columns: Sequence[Column], chosen: Choice) -> TableLayout:
     sheet, names = header
     place = f"{sheet.name}:{names.line}"
     knows_first_name = bool(naming.matches(names.cells[:1], columns, chosen))
@@ -123,7 +123,7 @@ def _with_header(header: Header, columns: Sequence[Column], chosen: Choice) -> L
     positions = naming.positions(names.cells[: names.width], columns, chosen, place)
     required = [positions[column.name] for column in columns if column.required]
     reach = max(required or positions.values(), default=0) + 1
-    layout = Layout(sheet, names, names.line, names.width, positions, reach)
+    layout = TableLayout(sheet, names, names.line, names.width, positions, reach)
     if len(required) < 2:
         return layout
     for row in layout.titles:

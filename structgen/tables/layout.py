@@ -16,7 +16,7 @@ _CUT_NUMBER = re.compile(r"\d,(\d+$|\d{3} )")
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class TableLayout:
     sheet: Sheet
     header: Row | None
     start: int  # The line of the header, or else of the first row.

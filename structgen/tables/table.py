@@ -12,7 +12,7 @@ from structgen.errors import InputError
 from structgen.settings import limits
 from structgen.tables.columns import Choice, Column, Positions
 from structgen.tables.headers import layout_of
-from structgen.tables.layout import Layout
+from structgen.tables.layout import TableLayout
 from structgen.tables.rows import Row
 from structgen.tables.sheets import likeliest, sheets_of
 
@@ -114,7 +114,7 @@ def content_of(path: files.PathLike) -> bytes:
     return content
 
 
-def _checked(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
+def _checked(rows: Iterable[Row], layout: TableLayout) -> Iterator[Row]:
     for row in rows:
         if row.line > limits.ITEMS.most:
             raise _too_large(layout.place(row), "the file", limits.ITEMS)

@@ -7,10 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import Random
 
 from structgen.errors import InputError
-from structgen.tasks.examples import Example, Tree, warn_of, words_of
-from structgen.tasks.folders import Published
-from structgen.tasks.generation import SIZES, Drawn, Generated
-from structgen.tasks.grammar import (
+from structgen.tasks.english_clauses import (
     AUXILIARIES,
     CONSTRUCTIONS,
     COPY_TAG,
@@ -22,6 +19,9 @@ from structgen.tasks.grammar import (
     sample_sentence,
     sample_withheld,
 )
+from structgen.tasks.examples import Example, Tree, warn_of, words_of
+from structgen.tasks.folders import Published
+from structgen.tasks.generation import SIZES, Drawn, Generated
 from structgen.tasks.grammars.task import GrammarTask
 from structgen.tasks.scoring import PASSING_SHARE, Check, cannot_fail, has_word_at
 from structgen.tasks.task import Task

@@ -28,7 +28,7 @@ COPY = "copy"  # Stands for whichever tags ask for the source unchanged.
 GENERATED, ADDED = "generated ", "disambiguating example, "
 
 
-class Part(NamedTuple):
+class TaskSplits(NamedTuple):
     """One of a run's tasks. The first is the run's own."""
 
     task: Task
@@ -158,7 +158,7 @@ def open_tasks(
     return tasks, schema.build(TrainingSet, vars(controls) | changes)
 
 
-def compose(parts: Sequence[Part], controls: TrainingSet) -> Composed:
+def compose(parts: Sequence[TaskSplits], controls: TrainingSet) -> Composed:
     """The training set. With the default `controls`, it is the one task's train split."""
     if controls == TrainingSet():
         return Composed([(part.task, part.splits["train"]) for part in parts])
@@ -179,7 +179,9 @@ def compose(parts: Sequence[Part], controls: TrainingSet) -> Composed:
 class _ExamplePool:
     """The examples that one task may give, in an order of which each start is a fair sample."""
 
-    def __init__(self, part: Part, parts: Sequence[Part], controls: TrainingSet) -> None:
+    def __init__(
+        self, part: TaskSplits, parts: Sequence[TaskSplits], controls: TrainingSet
+    ) -> None:
         self.task, self._train = part.task, part.splits["train"]
         self._held_out = [example for other in parts for example in other.held_out]
         self._sieve = _Sieve.of(controls, part.task, is_own=part is parts[0])

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from structgen.errors import InputError
+from structgen.tasks.english_clauses import COPY_TAG
 from structgen.tasks.examples import Example, normalize, warn_of, words_of
 from structgen.tasks.folders import is_generalization
-from structgen.tasks.grammar import COPY_TAG
 from structgen.tasks.outputs import (
     AUXILIARY_METRICS,
     OUTPUT_METRICS,

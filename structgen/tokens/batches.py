@@ -17,7 +17,7 @@ from structgen.tokens.vocabulary import Vocabulary
 Batch = dict[str, np.ndarray]
 # Turns (batch, length) chunks, and as many uniform random numbers, into a batch.
 Objective = Callable[[np.ndarray, np.ndarray], Batch]
-Rows = np.ndarray | slice
+RowSelection = np.ndarray | slice
 ALL_ROWS = slice(None)
 
 _LENGTH_STEP = 8
@@ -72,7 +72,7 @@ class Batches(abc.ABC):
         self.order, self.batch_size = examples, batch_size
 
     @abc.abstractmethod
-    def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
+    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
         """Some `rows` of the batch of update `step`, from 0, with a dropout seed for each."""
 
     @abc.abstractmethod
@@ -90,10 +90,10 @@ class Batches(abc.ABC):
     def passes(self, steps: int) -> float:
         return steps * self.batch_size / sum(self.order.sizes)
 
-    def _locate(self, step: int, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def _locate(self, step: int, rows: RowSelection) -> tuple[np.ndarray, np.ndarray]:
         return self.order.locate(step * self.batch_size + np.arange(self.batch_size)[rows])
 
-    def _dropout_seeds(self, step: int, rows: Rows) -> Batch:
+    def _dropout_seeds(self, step: int, rows: RowSelection) -> Batch:
         draw = order.generator(self.order.seed, order.DROPOUT, step)
         return {"dropout_seeds": draw.integers(2**32, size=self.batch_size, dtype=np.uint32)[rows]}
 
@@ -107,7 +107,7 @@ class ChunkBatches(Batches):
         super().__init__(examples, batch_size)
         self.corpora, self.objective = corpora, objective
 
-    def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
+    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
         sources, indices = self._locate(step, rows)
         chunks = np.empty((len(indices), self.corpora[0].length), np.int32)
         for source, corpus in enumerate(self.corpora):
@@ -151,7 +151,9 @@ class _Pairs(Batches):
         _, indices = self._locate(step, ALL_ROWS)
         return int(min(packing.rounded_up(lengths[indices].max(), _LENGTH_STEP), lengths.max()))
 
-    def _deal(self, step: int, rows: Rows, per_row: int) -> tuple[np.ndarray, np.ndarray, Batch]:
+    def _deal(
+        self, step: int, rows: RowSelection, per_row: int
+    ) -> tuple[np.ndarray, np.ndarray, Batch]:
         """The (rows, per_row) examples of a whole batch, those among `rows`, and their seeds.
 
         `rows` count examples, as in a plain batch: each `per_row` of them stand for a row.
@@ -166,7 +168,7 @@ class _Pairs(Batches):
 class PairBatches(_Pairs):
     """For an encoder-decoder."""
 
-    def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
+    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
         _, indices = self._locate(step, rows)
         length, batch = self._padded_length(step, self._widths), self._dropout_seeds(step, rows)
         batch["inputs"], batch["input_mask"] = pad([self.prompts[i] for i in indices], length)
@@ -186,7 +188,7 @@ class PackedPairBatches(_Pairs):
         self.per_row = per_row
         self._usual = packing.usual_widths(self._lengths, self.batch_size, per_row)
 
-    def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
+    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
         whole, local, batch = self._deal(step, rows, self.per_row)
         needed = self._lengths[whole].sum(axis=1).max(axis=0)
         # The rare batch that does not fit takes twice the room, so that few shapes are compiled.
@@ -209,7 +211,7 @@ class JoinedPairBatches(_Pairs):
 
     whole: bool = False
 
-    def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
+    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
         _, indices = self._locate(step, rows)
         prompts = [self.prompts[index] for index in indices]
         joined = [np.append(p, self.targets[i]) for p, i in zip(prompts, indices, strict=True)]
@@ -241,7 +243,7 @@ class PackedJoinedBatches(_Pairs):
         )
         self._usual = [narrow, wide] if narrow < (1 - _LEAST_SAVING) * wide else [wide]
 
-    def read(self, step: int, rows: Rows = ALL_ROWS) -> Batch:
+    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
         whole, local, batch = self._deal(step, rows, self.per_row)
         needed = self._read[whole].sum(axis=1).max()
         width = next((usual for usual in self._usual if usual >= needed), self._usual[-1])

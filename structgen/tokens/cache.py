@@ -21,7 +21,7 @@ from structgen.tokens import store
 from structgen.tokens.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
-_account_logger = logging.getLogger("structgen.corpora.account")
+_drop_report_logger = logging.getLogger("structgen.corpora.drop_report")
 
 # Large enough to keep the encoder's threads busy, small enough that its ids fit in memory.
 _BLOCK_CHARACTERS = 4_000_000
@@ -186,11 +186,11 @@ def _keeping_warnings(folder: epath.Path) -> Iterator[None]:
         warnings.append(record.getMessage())
         return True
 
-    _account_logger.addFilter(keep)
+    _drop_report_logger.addFilter(keep)
     try:
         yield
     finally:
-        _account_logger.removeFilter(keep)
+        _drop_report_logger.removeFilter(keep)
     if warnings:
         files.write_text(folder / _WARNINGS, "\n".join(dict.fromkeys(warnings)))
 
@@ -198,7 +198,7 @@ def _keeping_warnings(folder: epath.Path) -> Iterator[None]:
 def _repeat_warnings(folder: Path) -> None:
     if (folder / _WARNINGS).is_file():
         for warning in (folder / _WARNINGS).read_text("utf-8", "replace").splitlines():
-            _account_logger.warning(warning)
+            _drop_report_logger.warning(warning)
 
 
 def _download(

@@ -9,7 +9,7 @@ import structgen.reporting
 from structgen import files
 from structgen.experiments import steps, vocabularies
 from structgen.stages import evaluation
-from structgen.tasks.grammar import sample_sentence
+from structgen.tasks.english_clauses import sample_sentence
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ import pytest
 from structgen import files
 from structgen.reporting import plotting, write_report
 from structgen.tasks import BUILT_IN, Example, to_json_line
-from structgen.tasks.grammar import TRANSFORM_TAG, parse, sample_withheld
+from structgen.tasks.english_clauses import TRANSFORM_TAG, parse, sample_withheld
 
 SENTENCES = 100
 ENVIRONMENT = {

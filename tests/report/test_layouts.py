@@ -7,7 +7,7 @@ import pytest
 import scipy.stats
 
 from structgen.tasks import BUILT_IN, Example
-from structgen.tasks.grammar import TRANSFORM_TAG, parse
+from structgen.tasks.english_clauses import TRANSFORM_TAG, parse
 
 MODELS = {
     "t5-tiny": ("size", 10, 0.9),

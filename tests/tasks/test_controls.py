@@ -9,7 +9,7 @@ from structgen.errors import InputError
 from structgen.settings import schema
 from structgen.settings.schema import TrainingSet
 from structgen.tasks import controls, open_task
-from structgen.tasks.grammar import AUXILIARIES, DETERMINERS
+from structgen.tasks.english_clauses import AUXILIARIES, DETERMINERS
 
 SIZE = 1000
 
@@ -21,7 +21,9 @@ def part(name):
     ambiguous = task.draw(SIZE + 100, 7, disambiguating=False)
     # The very examples that a careless draw would give.
     gen = task.draw(100, 0, disambiguating=True)
-    return controls.Part(task, {"train": ambiguous[:SIZE], "test": ambiguous[SIZE:], "gen": gen})
+    return controls.TaskSplits(
+        task, {"train": ambiguous[:SIZE], "test": ambiguous[SIZE:], "gen": gen}
+    )
 
 
 def compose(first=None, **values):
@@ -129,7 +131,7 @@ def write_folder(folder, **splits):
         rows = (f"{e.source} {e.tag}\t{e.target}\n" for e in examples)
         (folder / f"{name}.tsv").write_text("".join(rows))
     task = open_task(folder)
-    return controls.Part(task, task.splits())
+    return controls.TaskSplits(task, task.splits())
 
 
 def test_no_task_trains_on_what_another_is_scored_on(tmp_path):

@@ -17,7 +17,7 @@ from structgen.tasks import (
     score_examples,
     to_json_line,
 )
-from structgen.tasks.grammar import sample_withheld
+from structgen.tasks.english_clauses import sample_withheld
 
 FOLDER = recorded_task("mine", is_built_in=False)
 MODAL = Example(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from structgen.errors import InputError
 from structgen.settings import limits
 from structgen.tasks import BUILT_IN, OUTPUT_METRICS, Example, score, score_examples, to_json_line
-from structgen.tasks.grammar import sample_withheld
+from structgen.tasks.english_clauses import sample_withheld
 
 QUESTION = BUILT_IN["question"]
 _RANDOM = random.Random(0)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from structgen.tasks import BUILT_IN, read_examples
-from structgen.tasks.grammar import parse, sample_sentence
+from structgen.tasks.english_clauses import parse, sample_sentence
 
 
 def both_rules(task, source):

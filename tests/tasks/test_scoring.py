@@ -18,7 +18,7 @@ from structgen.tasks import (
     score_examples,
     to_json_line,
 )
-from structgen.tasks.grammar import parse
+from structgen.tasks.english_clauses import parse
 
 QUESTION = Example(
     "quest", "my yak who hasn't read has slept .", "has my yak who hasn't read slept ?"

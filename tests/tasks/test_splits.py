@@ -7,7 +7,7 @@ import pytest
 
 from structgen import files
 from structgen.tasks import load_splits
-from structgen.tasks.grammar import parse
+from structgen.tasks.english_clauses import parse
 
 AUXILIARIES = {"has", "hasn't", "have", "haven't"}
 TASKS = ["question", "passivization"]

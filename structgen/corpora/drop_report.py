@@ -48,7 +48,7 @@ class FileRead:
     bytes: int
 
 
-class Account:
+class DropReport:
     """Filled in as a corpus is read. Each format is judged alone, so none hides another's loss."""
 
     def __init__(self, skips: Skips) -> None:
