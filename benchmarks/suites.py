@@ -24,8 +24,9 @@ import transformers
 
 from structgen import files
 from structgen.cli.output import print_table
-from structgen.eval import suite_files, syntaxgym
-from structgen.eval.formulas import Verdict
+from structgen.eval import suite_files
+from structgen.eval.words import syntaxgym
+from structgen.eval.words.formulas import FormulaOutcome
 from structgen.stages.evaluation import evaluate
 
 TARGET, TOLERANCE_IN_BITS = 1.3, 0.01
@@ -77,7 +78,9 @@ def _their_syntaxgym(options: argparse.Namespace, data: Path) -> Record:
                 condition: dict(zip(regions, next(rest), strict=True))
                 for condition, regions in item.conditions.items()
             }
-            if all(formula.judge(surprisals) == Verdict.CORRECT for formula in suite.formulas):
+            if all(
+                formula.judge(surprisals) == FormulaOutcome.CORRECT for formula in suite.formulas
+            ):
                 correct[name] += 1
     return {"bits": [*itertools.chain(*bits)], "correct": correct}
 

@@ -85,11 +85,14 @@ def _find(folder: epath.Path, record: RunRecord) -> dict[str, list[Item]]:
 def _subtasks(record: RunRecord, data: str | None) -> Iterator[tuple[str, str, Any, list[Item]]]:
     """Each that was scored: its name, that of its data, what its fingerprint is of, its items."""
     # These load JAX, which only a folder of 0.1 has to wait for.
-    from structgen.eval import glue, glue_tasks, suite_files, syntaxgym
+    from structgen.eval import suite_files
     from structgen.eval.evaluator import Request
-    from structgen.eval.minimal_pairs import MinimalPairs
-    from structgen.eval.own_pairs import OwnPairs
-    from structgen.eval.zorro import Zorro
+    from structgen.eval.glue import glue_tasks
+    from structgen.eval.glue import suite as glue
+    from structgen.eval.pairs.minimal_pairs import MinimalPairs
+    from structgen.eval.pairs.own_pairs import OwnPairs
+    from structgen.eval.pairs.zorro import Zorro
+    from structgen.eval.words import syntaxgym
 
     request = Request(str(record.suite), data, earlier=[record])
     sizes = {name: described["items"] for name, described in record.data.items()}

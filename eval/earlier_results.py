@@ -12,7 +12,8 @@ from etils import epath
 
 from structgen import files, tasks
 from structgen.errors import InputError
-from structgen.eval import audit, earlier_scores, scores, suite_files
+from structgen.eval import earlier_scores, scores, suite_files
+from structgen.eval.tasks import audit
 from structgen.records import RunRecord
 
 Results = Mapping[str, Any]

@@ -12,10 +12,10 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.eval import intervals, likelihood
-from structgen.eval.exposure import Exposure
 from structgen.eval.items import Item
-from structgen.eval.style import Style
-from structgen.eval.writing import Writer
+from structgen.eval.tasks.exposure import Exposure
+from structgen.eval.writing.style import Style
+from structgen.eval.writing.writer import Writer
 from structgen.inference.language_model import LanguageModel
 from structgen.records import RunRecord
 from structgen.specs import SuiteSpec

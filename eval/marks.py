@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from structgen.eval import editions
 from structgen.eval.run_results import RunResults
+from structgen.eval.tasks import editions
 from structgen.records import RunRecord, early_stops
 
 # The words of the corpora that the papers take whole, and the share below which a copy is marked.

@@ -12,8 +12,8 @@ from etils import epath
 from structgen import files, tables
 from structgen.corpora.sources import plain_name
 from structgen.errors import InputError
-from structgen.eval.audit import own_name
 from structgen.eval.items import Item, id_of
+from structgen.eval.tasks.audit import own_name
 from structgen.tasks.examples import read_bounded
 
 logger = logging.getLogger(__name__)

@@ -27,7 +27,7 @@ _EXPORTS = {
     "reporting.comparing": ["compare"],
     "reporting.items": ["items"],
     "reporting.long_form": ["results"],
-    "eval.word_states": ["WordStates"],
+    "eval.words.word_states": ["WordStates"],
     "experiments.progress": ["status"],
     "experiments.runner": ["run"],
     "mixtures": ["list_tasks"],
@@ -69,7 +69,7 @@ if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a publi
     from structgen.corpora import write_corpus as write_corpus
     from structgen.eval.evaluator import Evaluator as Evaluator
     from structgen.eval.evaluator import Scored as Scored
-    from structgen.eval.word_states import WordStates as WordStates
+    from structgen.eval.words.word_states import WordStates as WordStates
     from structgen.experiments.progress import status as status
     from structgen.experiments.runner import run as run
     from structgen.mixtures import list_tasks as list_tasks

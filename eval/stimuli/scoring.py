@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from structgen.errors import InputError
 from structgen.eval.stimuli.results import ScoredText
 from structgen.eval.stimuli.texts import Stimulus
-from structgen.eval.word_surprisal import Flag, Tokenized, surprisals, tokenize
-from structgen.eval.writing import Writer
+from structgen.eval.words.word_surprisal import Flag, Tokenized, surprisals, tokenize
+from structgen.eval.writing.writer import Writer
 from structgen.inference.language_model import Causal
 from structgen.tokens.vocabulary import Vocabulary
 

@@ -1,8 +1,8 @@
 """Estimates of a stage's arithmetic and disk, from its settings alone."""
 
-from structgen.eval import glue_tasks
+from structgen.eval.glue import glue_tasks
+from structgen.eval.measures.tree_projection import STUDY_SENTENCES
 from structgen.eval.suite_files import PAIR_SUITES
-from structgen.eval.tree_projection import STUDY_SENTENCES
 from structgen.experiments import stand_ins
 from structgen.experiments.plan import Input, Stage
 from structgen.settings.schema import (

@@ -17,7 +17,7 @@ from structgen.corpora.corpus import FORMATS
 from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Request
 from structgen.eval.perplexity import Perplexity
-from structgen.eval.task_scores import TaskScores
+from structgen.eval.tasks.task_scores import TaskScores
 from structgen.experiments import listings, plan_code, remedies
 from structgen.experiments.locator import Locator, corpus_name
 from structgen.experiments.manifest import InputKind

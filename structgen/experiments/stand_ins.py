@@ -10,7 +10,7 @@ from typing import Generic
 from etils import epath
 
 from structgen import files
-from structgen.eval import glue_tasks
+from structgen.eval.glue import glue_tasks
 from structgen.eval.suite_files import PAIR_SUITES
 from structgen.specs import Source, Spec
 from structgen.stages.models import export

@@ -12,7 +12,7 @@ import numpy as np
 from structgen.inference.batching import PlacedNetwork, padded_size
 from structgen.inference.language_model import Ids, Piece
 from structgen.models.networks import Arrays, Network, Params
-from structgen.models.places import Segments
+from structgen.models.segments import Segments
 from structgen.tokens.packing import PADDING
 from structgen.training import sharding
 

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from structgen.models.places import Segments
+from structgen.models.segments import Segments
 
 _GOLDEN_RATIO = 0x9E3779B9
 

@@ -11,7 +11,7 @@ from flax import traverse_util
 from jax.typing import DTypeLike
 
 from structgen.models.dropout import NO_DROPOUT, Dropout
-from structgen.models.places import Segments
+from structgen.models.segments import Segments
 
 Params = dict[str, Any]
 Arrays = Mapping[str, jax.Array]

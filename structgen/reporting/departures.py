@@ -3,7 +3,7 @@
 from pathlib import PurePath
 
 from structgen import tasks
-from structgen.eval import editions
+from structgen.eval.tasks import editions
 from structgen.records import RunRecord
 from structgen.reporting.cells import Cell
 from structgen.tasks.controls import GENERATED

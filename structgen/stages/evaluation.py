@@ -14,17 +14,17 @@ from structgen import files, hosts, tables, upgrades
 from structgen.errors import InputError, unknown
 from structgen.eval import items
 from structgen.eval.evaluator import Evaluator, Record, Request
-from structgen.eval.few_shot import FewShot
-from structgen.eval.glue import Glue
-from structgen.eval.minimal_pairs import MinimalPairs
-from structgen.eval.own_pairs import OwnPairs
+from structgen.eval.glue.suite import Glue
+from structgen.eval.measures.few_shot import FewShot
+from structgen.eval.measures.preference import Preference
+from structgen.eval.measures.tree_projection import TreeProjection
+from structgen.eval.pairs.minimal_pairs import MinimalPairs
+from structgen.eval.pairs.own_pairs import OwnPairs
+from structgen.eval.pairs.zorro import Zorro
 from structgen.eval.perplexity import Perplexity
-from structgen.eval.preference import Preference
 from structgen.eval.suite_files import PAIR_SUITES, file_name
-from structgen.eval.syntaxgym import SyntaxGym
-from structgen.eval.task_scores import TaskScores
-from structgen.eval.tree_projection import TreeProjection
-from structgen.eval.zorro import Zorro
+from structgen.eval.tasks.task_scores import TaskScores
+from structgen.eval.words.syntaxgym import SyntaxGym
 from structgen.inference.language_model import LanguageModel
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.checkpoint_choice import Checkpoints, choose_checkpoints

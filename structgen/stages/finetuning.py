@@ -8,10 +8,10 @@ from typing import Any, Literal, Unpack
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import audit, editions, task_scores, training_sets
-from structgen.eval.exposure import Exposure
-from structgen.eval.finetuning_scores import FinetuningScores, split_name
-from structgen.eval.task_lengths import Lengths, Room, encode_splits
+from structgen.eval.tasks import audit, editions, task_scores, training_sets
+from structgen.eval.tasks.exposure import Exposure
+from structgen.eval.tasks.finetuning_scores import FinetuningScores, split_name
+from structgen.eval.tasks.task_lengths import Lengths, Room, encode_splits
 from structgen.interop import habits_read, notes
 from structgen.interop.starting_point import Start
 from structgen.settings import bindings

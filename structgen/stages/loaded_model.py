@@ -9,14 +9,16 @@ import numpy as np
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import likelihood, pair_rules, unknowns, word_states
+from structgen.eval import likelihood, unknowns
 from structgen.eval.continuations import continuations
+from structgen.eval.pairs import pair_rules
 from structgen.eval.stimuli import reading, scoring
 from structgen.eval.stimuli.results import tabulate
 from structgen.eval.stimuli.texts import Cutter
-from structgen.eval.style import Style
-from structgen.eval.word_states import Pooling, WordStates
-from structgen.eval.writing import Writer, style_of
+from structgen.eval.words import word_states
+from structgen.eval.words.word_states import Pooling, WordStates
+from structgen.eval.writing.style import Style
+from structgen.eval.writing.writer import Writer, style_of
 from structgen.inference.language_model import Causal, LanguageModel, Layered
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.checkpoint_choice import choose_checkpoints

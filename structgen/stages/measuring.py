@@ -13,8 +13,8 @@ import jax
 from structgen import files, hosts
 from structgen.errors import unknown
 from structgen.eval.evaluator import Request
-from structgen.eval.style import Style, of_habits
-from structgen.eval.writing import style_of
+from structgen.eval.writing.style import Style, of_habits
+from structgen.eval.writing.writer import style_of
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.habits_read import habits_read
 from structgen.interop.loading import load_weights

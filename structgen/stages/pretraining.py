@@ -9,8 +9,8 @@ from typing import Any, Unpack
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import training_sets
 from structgen.eval.perplexity import HeldOutLoss
+from structgen.eval.tasks import training_sets
 from structgen.interop import habits_read, notes
 from structgen.interop.starting_point import NamedModel, Start
 from structgen.mixtures import open_mixture

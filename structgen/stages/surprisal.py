@@ -11,7 +11,7 @@ from structgen.eval.likelihood import require_causal
 from structgen.eval.stimuli import reading, scoring
 from structgen.eval.stimuli.results import ScoredText, tabulate
 from structgen.eval.stimuli.texts import Cutter, Stimuli, Stimulus
-from structgen.eval.word_surprisal import Tokenized
+from structgen.eval.words.word_surprisal import Tokenized
 from structgen.interop.checkpoint_choice import Checkpoints, choose_checkpoints
 from structgen.settings.limits import PLOTTED_SENTENCES, PLOTTED_WORDS
 from structgen.settings.schema import Precision, checked_precision

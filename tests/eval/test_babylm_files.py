@@ -8,7 +8,8 @@ import torch
 import transformers
 from huggingface_hub.utils import httpx
 
-from structgen.eval import glue_tasks, suite_files
+from structgen.eval import suite_files
+from structgen.eval.glue import glue_tasks
 from structgen.stages.evaluation import evaluate
 
 NAME = "openai-community/gpt2"

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from structgen.errors import InputError
-from structgen.eval import glue, glue_tasks
-from structgen.eval.glue_tasks import TASKS, EncodedItem
+from structgen.eval.glue import glue_tasks
+from structgen.eval.glue import suite as glue
+from structgen.eval.glue.glue_tasks import TASKS, EncodedItem
 from structgen.inference import classification
 from structgen.inference.classification import Classifier
 from structgen.interop.loading import load_model

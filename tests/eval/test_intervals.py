@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from structgen.eval import glue_tasks, intervals
+from structgen.eval import intervals
+from structgen.eval.glue import glue_tasks
 
 
 def bootstrap(samples, statistic, **options):

@@ -7,8 +7,8 @@ import pytest
 from structgen.errors import InputError
 from structgen.eval import suite_files
 from structgen.eval.evaluator import Request
-from structgen.eval.glue import Glue
-from structgen.eval.minimal_pairs import MinimalPairs
+from structgen.eval.glue.suite import Glue
+from structgen.eval.pairs.minimal_pairs import MinimalPairs
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 

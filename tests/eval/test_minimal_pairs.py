@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from structgen.errors import InputError
-from structgen.eval.minimal_pairs import outcome
+from structgen.eval.pairs.minimal_pairs import outcome
 from structgen.eval.suite_files import BLIMP_PHENOMENA, PAIR_SUITES
 from structgen.stages.evaluation import evaluate
 

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from structgen.errors import InputError
-from structgen.eval import zorro
 from structgen.eval.evaluator import Request
-from structgen.eval.own_pairs import OwnPairs
-from structgen.eval.zorro import Zorro
+from structgen.eval.pairs import zorro
+from structgen.eval.pairs.own_pairs import OwnPairs
+from structgen.eval.pairs.zorro import Zorro
 from structgen.stages.evaluation import evaluate
 
 PAIRS = [

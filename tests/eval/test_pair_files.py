@@ -5,7 +5,7 @@ import json
 import pytest
 
 from structgen.errors import InputError
-from structgen.eval.own_pairs import OwnPairs
+from structgen.eval.pairs.own_pairs import OwnPairs
 from structgen.stages.evaluation import as_request
 
 G1, B1, G2, B2 = "The yak hums.", "The yak hum.", "Two yaks hum.", "Two yaks hums."

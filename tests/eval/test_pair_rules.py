@@ -9,8 +9,8 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from structgen.errors import InputError
-from structgen.eval import pair_rules
 from structgen.eval.likelihood import rule_for
+from structgen.eval.pairs import pair_rules
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.huggingface import write_huggingface
 from structgen.interop.loading import load_model

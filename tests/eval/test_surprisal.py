@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import structgen
 from structgen.errors import InputError
-from structgen.eval.surprisal import Divided, divide_text, token_bits
+from structgen.eval.words.regions import Divided, divide_text, token_bits
 from structgen.inference.sentence_rules import LeftToRight
 from structgen.interop.loading import load_model
 from structgen.tokens.tokenizer_json import TokenizerVocabulary

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 
 import structgen
 from structgen.errors import InputError
-from structgen.eval import syntaxgym
 from structgen.eval.evaluator import Request
-from structgen.eval.formulas import Formula, Verdict
+from structgen.eval.words import syntaxgym
+from structgen.eval.words.formulas import Formula, FormulaOutcome
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 
 BITS = {"a": {1: 1.0, 2: 2.0, 3: 0.0}, "no-b_2": {1: 4.0, 2: 2.0}}
-CORRECT, TIE, WRONG = Verdict.CORRECT, Verdict.TIE, Verdict.WRONG
+CORRECT, TIE, WRONG = FormulaOutcome.CORRECT, FormulaOutcome.TIE, FormulaOutcome.WRONG
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 import structgen
 from structgen.errors import InputError
-from structgen.eval.word_surprisal import tokenize
-from structgen.eval.writing import Writer
+from structgen.eval.words.word_surprisal import tokenize
+from structgen.eval.writing.writer import Writer
 from structgen.inference.network_models import ready_to_run
 from structgen.inference.next_tokens import windows
 from structgen.interop.loading import load_model

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import structgen
 from structgen.errors import InputError
-from structgen.eval import cleaning, style
 from structgen.eval.evaluator import Request
-from structgen.eval.glue import Glue
-from structgen.eval.writing import Writer, style_of
+from structgen.eval.glue.suite import Glue
+from structgen.eval.writing import cleaning, style
+from structgen.eval.writing.writer import Writer, style_of
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 from structgen.tokens import habits

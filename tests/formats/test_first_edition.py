@@ -13,8 +13,8 @@ import pytest
 
 import structgen
 from structgen.errors import InputError
-from structgen.eval import editions
 from structgen.eval.evaluator import Request
+from structgen.eval.tasks import editions
 from structgen.interop.loading import load_model
 from structgen.interop.notes import notes_of
 from structgen.tasks import open_task

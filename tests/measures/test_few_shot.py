@@ -90,7 +90,7 @@ def test_a_line_is_scored_up_to_its_end(family, untrained, measure, small_splits
 
 
 def test_the_seed_chooses_the_shots_and_more_only_add_to_them(untrained, small_splits):
-    from structgen.eval.prompts import Prompts
+    from structgen.eval.measures.prompts import Prompts
 
     model, train = (
         ready_to_run(load_model(untrained("gpt2"))),

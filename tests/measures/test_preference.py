@@ -10,7 +10,7 @@ import pytest
 
 import structgen
 from structgen.errors import InputError
-from structgen.eval import rival_outputs
+from structgen.eval.measures import rival_outputs
 from structgen.inference.language_model import TokenRow
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import structgen
-from structgen.eval.span_charts import WordTokens, charts
-from structgen.eval.tree_projection import project, spans_of
+from structgen.eval.measures.span_charts import WordTokens, charts
+from structgen.eval.measures.tree_projection import project, spans_of
 from structgen.families.gpt2 import GPT2
 from structgen.families.t5 import T5
 from structgen.inference.network_models import ready_to_run

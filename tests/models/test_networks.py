@@ -12,7 +12,7 @@ from structgen.families.sizes import named_architecture
 from structgen.interop.starting_point import transfer_embeddings
 from structgen.models.dropout import Dropout
 from structgen.models.networks import param_shapes, random_params
-from structgen.models.places import whole_rows
+from structgen.models.segments import whole_rows
 
 # All of its dimensions differ, so that a scale taken from the wrong one shows.
 T5_1_1 = dataclasses.replace(

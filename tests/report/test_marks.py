@@ -8,7 +8,7 @@ import pytest
 
 from structgen import files
 from structgen.cli.findings import print_findings
-from structgen.eval.audit import UNCHECKED, audit, recovered
+from structgen.eval.tasks.audit import UNCHECKED, audit, recovered
 from structgen.records import RunRecord
 from structgen.tasks import BUILT_IN, OUTPUT_METRICS, Example, to_json_line
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import structgen
 from structgen.errors import InputError
-from structgen.eval.task_scores import mark
+from structgen.eval.tasks.task_scores import mark
 from structgen.tasks import Example, is_task, open_task
 from structgen.tasks.grammars.definition import read_grammar
 

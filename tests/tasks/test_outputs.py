@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from structgen.eval.rival_outputs import SIX_FORMS, six_questions
+from structgen.eval.measures.rival_outputs import SIX_FORMS, six_questions
 from structgen.tasks import (
     BUILT_IN,
     OUTPUT_METRICS,

@@ -8,7 +8,7 @@ import pytest
 
 import structgen
 from structgen.errors import InputError
-from structgen.eval.audit import UNCHECKED
+from structgen.eval.tasks.audit import UNCHECKED
 from structgen.interop.notes import TRAINED_SENTENCES
 
 TRAIN = ["hop\tHOP", "run\tRUN", "hop and run\tHOP RUN", "run and hop\tRUN HOP"]

@@ -9,12 +9,11 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from structgen.families.t5 import START_ID, T5
-from structgen.models import layers, stacking
-from structgen.models import places as segments
+from structgen.models import layers, segments, stacking
 from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
 from structgen.models.layers import Attention, Memory
 from structgen.models.networks import Arrays, Network
-from structgen.models.places import Segments
+from structgen.models.segments import Segments
 
 
 def position_buckets(offset: np.ndarray, config: T5, bidirectional: bool) -> np.ndarray:

@@ -10,12 +10,13 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import earlier_scores, editions, evaluator, items, unknowns
-from structgen.eval.audit import Audit, Splits, audit, exposure_of, without
+from structgen.eval import earlier_scores, evaluator, items, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.likelihood import require_generative
 from structgen.eval.scores import shares_of
-from structgen.eval.task_lengths import Lengths, Room, encode_splits
+from structgen.eval.tasks import editions
+from structgen.eval.tasks.audit import Audit, Splits, audit, exposure_of, without
+from structgen.eval.tasks.task_lengths import Lengths, Room, encode_splits
 from structgen.inference.language_model import LanguageModel
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Decoding, Examples

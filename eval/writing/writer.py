@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from structgen.eval import cleaning, style
-from structgen.eval.edits import Edit
-from structgen.eval.style import Style
-from structgen.eval.style_probe import probe_style
+from structgen.eval.writing import cleaning, style
+from structgen.eval.writing.edits import Edit
+from structgen.eval.writing.style import Style
+from structgen.eval.writing.style_probe import probe_style
 from structgen.inference.language_model import LanguageModel
 from structgen.interop.habits_read import habits_read
 

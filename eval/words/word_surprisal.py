@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from structgen.errors import InputError
-from structgen.eval.surprisal import count_in_parts, finite
+from structgen.eval.words.regions import count_in_parts, finite
 from structgen.inference.language_model import Causal, Expectations, Tokens
 from structgen.inference.sentence_rules import space_before_word
 from structgen.tokens.vocabulary import Vocabulary

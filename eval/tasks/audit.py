@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from structgen import files
-from structgen.eval import training_sets
-from structgen.eval.exposure import Exposure
+from structgen.eval.tasks import training_sets
+from structgen.eval.tasks.exposure import Exposure
 from structgen.records import RunRecord
 from structgen.tasks import Example, Task
 from structgen.tasks.controls import ADDED, GENERATED

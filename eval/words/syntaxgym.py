@@ -13,13 +13,13 @@ from structgen import files, tables
 from structgen.errors import InputError
 from structgen.eval import evaluator, intervals, suite_files, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
-from structgen.eval.formulas import Formula, Verdict
 from structgen.eval.items import Item, id_of
 from structgen.eval.likelihood import require_causal
-from structgen.eval.pair_rules import RULES
-from structgen.eval.surprisal import Divided, divide_text, finite, token_bits
+from structgen.eval.pairs.pair_rules import RULES
 from structgen.eval.unknowns import Encoded
-from structgen.eval.writing import Writer
+from structgen.eval.words.formulas import Formula, FormulaOutcome
+from structgen.eval.words.regions import Divided, divide_text, finite, token_bits
+from structgen.eval.writing.writer import Writer
 from structgen.inference.language_model import LanguageModel
 from structgen.inference.sentence_rules import LeftToRight
 from structgen.settings import limits
@@ -249,7 +249,7 @@ def _judged(
         outcome, *outcomes = ["not_finite"] * (1 + len(formulas))
     else:
         # Under one probability for every token, a formula would compare lengths and nothing else.
-        verdicts = [f.judge(bits) if len(values) > 1 else Verdict.TIE for f in formulas]
+        verdicts = [f.judge(bits) if len(values) > 1 else FormulaOutcome.TIE for f in formulas]
         outcome, *outcomes = (verdict.name.lower() for verdict in (min(verdicts), *verdicts))
     stored = {name: {str(n): finite(regions[n]) for n in regions} for name, regions in bits.items()}
     return {"item": item.number, "outcome": outcome, "predictions": outcomes, "bits": stored}

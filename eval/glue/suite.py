@@ -7,13 +7,14 @@ import numpy as np
 from etils import epath
 
 from structgen.errors import InputError
-from structgen.eval import evaluator, glue_tasks, suite_files, unknowns
+from structgen.eval import evaluator, suite_files, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
-from structgen.eval.glue_tasks import METRICS, TASKS, EncodedItem
+from structgen.eval.glue import glue_tasks
+from structgen.eval.glue.glue_tasks import METRICS, TASKS, EncodedItem
 from structgen.eval.items import Item
 from structgen.eval.suite_files import ItemLine
 from structgen.eval.unknowns import Encoded
-from structgen.eval.writing import Writer
+from structgen.eval.writing.writer import Writer
 from structgen.inference.language_model import Classifying, FittedClassifier, LanguageModel
 from structgen.settings.schema import Classification
 

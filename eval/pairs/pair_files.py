@@ -12,7 +12,8 @@ from etils import epath
 from structgen import files, tables
 from structgen.corpora.sources import plain_name
 from structgen.errors import InputError
-from structgen.eval import labelled_sentences, suite_files
+from structgen.eval import suite_files
+from structgen.eval.pairs import labelled_sentences
 from structgen.eval.suite_files import ItemLine, Pair
 from structgen.tables import Choice, Column, Sheet, columns
 

@@ -5,7 +5,7 @@ from etils import epath
 from structgen.errors import InputError
 from structgen.eval import evaluator, suite_files
 from structgen.eval.evaluator import Request
-from structgen.eval.minimal_pairs import Located, MinimalPairs
+from structgen.eval.pairs.minimal_pairs import Located, MinimalPairs
 from structgen.eval.suite_files import ItemLine, Pair, PairSuite
 from structgen.tasks.examples import read_bounded
 

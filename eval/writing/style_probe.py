@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from structgen.eval import likelihood
-from structgen.eval.style import FEW_CAPITALS, Style
+from structgen.eval.writing.style import FEW_CAPITALS, Style
 from structgen.inference.language_model import EncodedSentence, LanguageModel
 from structgen.tokens.vocabulary import Vocabulary
 

@@ -10,16 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from structgen.errors import InputError
-from structgen.eval import editions, evaluator, intervals, likelihood, rival_outputs, unknowns
-from structgen.eval.audit import audit
+from structgen.eval import evaluator, intervals, likelihood, unknowns
 from structgen.eval.earlier_scores import COPIES_KEY
 from structgen.eval.evaluator import Record, Request, Scored
-from structgen.eval.exposure import Exposure
 from structgen.eval.items import Item, of_examples
-from structgen.eval.minimal_pairs import outcome
-from structgen.eval.prompts import DEFAULT_SHOTS, Prompts, knows_a_task
-from structgen.eval.rival_outputs import SIX_FORMS
-from structgen.eval.task_measures import TaskMeasure, task_of
+from structgen.eval.measures import rival_outputs
+from structgen.eval.measures.prompts import DEFAULT_SHOTS, Prompts, knows_a_task
+from structgen.eval.measures.rival_outputs import SIX_FORMS
+from structgen.eval.measures.task_measures import TaskMeasure, task_of
+from structgen.eval.pairs.minimal_pairs import outcome
+from structgen.eval.tasks import editions
+from structgen.eval.tasks.audit import audit
+from structgen.eval.tasks.exposure import Exposure
 from structgen.inference.language_model import Causal, EncodedSentence, LanguageModel, Tokens
 from structgen.tasks import Example, Task, is_generalization
 

@@ -12,14 +12,16 @@ import numpy as np
 from etils import epath
 
 from structgen.errors import InputError
-from structgen.eval import cleaning, evaluator, intervals, pair_rules, suite_files, unknowns
-from structgen.eval.audit import own_name
+from structgen.eval import evaluator, intervals, suite_files, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.items import Item
 from structgen.eval.likelihood import encode_checked, rule_for, token_scores
+from structgen.eval.pairs import pair_rules
 from structgen.eval.suite_files import BLIMP_OF_2023, PAIR_SUITES, ItemLine, Pair, PairSuite
+from structgen.eval.tasks.audit import own_name
 from structgen.eval.unknowns import Encoded
-from structgen.eval.writing import Writer
+from structgen.eval.writing import cleaning
+from structgen.eval.writing.writer import Writer
 from structgen.inference.language_model import Causal, EncodedSentence, LanguageModel
 
 _WINNING = (

@@ -8,9 +8,10 @@ from etils import epath
 
 from structgen import files, tables
 from structgen.errors import InputError
-from structgen.eval import pair_files, suite_files
+from structgen.eval import suite_files
 from structgen.eval.evaluator import Request
-from structgen.eval.minimal_pairs import Located, MinimalPairs
+from structgen.eval.pairs import pair_files
+from structgen.eval.pairs.minimal_pairs import Located, MinimalPairs
 from structgen.eval.suite_files import Pair, PairSuite, has_extension
 
 _NO_SUITE = PairSuite("", 0, ())

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from structgen.errors import InputError
-from structgen.eval.edits import Edit, edit
+from structgen.eval.writing.edits import Edit, edit
 from structgen.tokens.habits import AT_WORD_END, CLITIC, LETTER, MARKS, Habits
 from structgen.tokens.vocabulary import Vocabulary
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from structgen.errors import InputError, unknown
 from structgen.eval.likelihood import rule_for
-from structgen.eval.writing import Writer
+from structgen.eval.writing.writer import Writer
 from structgen.inference.language_model import (
     Causal,
     EncodedSentence,

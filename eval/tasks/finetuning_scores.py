@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from structgen.eval import earlier_scores, scores
-from structgen.eval.audit import Audit, audit, tags_of
 from structgen.eval.evaluator import Evaluator, Record, Scored
-from structgen.eval.exposure import Exposure
-from structgen.eval.task_scores import TaskScores
+from structgen.eval.tasks.audit import Audit, audit, tags_of
+from structgen.eval.tasks.exposure import Exposure
+from structgen.eval.tasks.task_scores import TaskScores
 from structgen.inference.language_model import LanguageModel
 from structgen.settings.schema import Decoding
 from structgen.tasks import Scorer

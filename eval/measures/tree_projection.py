@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from structgen.errors import InputError
-from structgen.eval import editions, evaluator, intervals, unknowns
+from structgen.eval import evaluator, intervals, unknowns
 from structgen.eval.evaluator import Record, Request, Scored
 from structgen.eval.items import Item, of_examples
-from structgen.eval.span_charts import WordTokens, charts
-from structgen.eval.task_measures import TaskMeasure, task_of
+from structgen.eval.measures.span_charts import WordTokens, charts
+from structgen.eval.measures.task_measures import TaskMeasure, task_of
+from structgen.eval.tasks import editions
 from structgen.inference.language_model import LanguageModel, Layered
 from structgen.inference.sentence_rules import space_before_word
 from structgen.settings import limits

@@ -33,7 +33,7 @@ NUMBER: /([0-9]{1,9}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?/
 Bits = Mapping[str, Mapping[int, float]]  # By condition, then by region.
 
 
-class Verdict(enum.IntEnum):
+class FormulaOutcome(enum.IntEnum):
     """In this order, `&` is the lower of two verdicts and `|` the higher."""
 
     WRONG = 0
@@ -79,7 +79,7 @@ class Formula:
     def regions(self) -> list[Region]:
         return list(_regions(self._root))
 
-    def judge(self, bits: Bits) -> Verdict:
+    def judge(self, bits: Bits) -> FormulaOutcome:
         return _judge(self._root, bits)
 
 
@@ -141,7 +141,7 @@ def _terms(node: _Node, bits: Bits, sign: int = 1) -> Iterator[float]:
         yield sign * node
 
 
-def _judge(node: _Node, bits: Bits) -> Verdict:
+def _judge(node: _Node, bits: Bits) -> FormulaOutcome:
     assert isinstance(node, _Chain)
     if node.operators[0] in _LOGIC:
         verdict, *others = [_judge(operand, bits) for operand in node.operands]
@@ -154,7 +154,7 @@ def _judge(node: _Node, bits: Bits) -> Verdict:
         tolerance = _ABSOLUTE_TOLERANCE + _RELATIVE_TOLERANCE * abs(math.fsum(_terms(right, bits)))
         holds = abs(excess) <= tolerance
     elif excess == 0:
-        return Verdict.TIE
+        return FormulaOutcome.TIE
     else:
         holds = (excess > 0) == (node.operators == ">")
-    return Verdict.CORRECT if holds else Verdict.WRONG
+    return FormulaOutcome.CORRECT if holds else FormulaOutcome.WRONG

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from structgen.eval.edits import Edit, edit
+from structgen.eval.writing.edits import Edit, edit
 from structgen.tokens.habits import LETTER
 
 # Soft hyphens, zero-width spaces, marks of direction, and control characters.

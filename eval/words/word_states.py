@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from structgen.errors import InputError, unknown
 from structgen.eval.stimuli.texts import Stimulus
-from structgen.eval.word_surprisal import Tokenized
+from structgen.eval.words.word_surprisal import Tokenized
 from structgen.inference.language_model import Layered, Tokens
 
 logger = logging.getLogger(__name__)

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 
 from structgen.errors import InputError
-from structgen.eval import editions, evaluator, unknowns
-from structgen.eval.audit import audit
+from structgen.eval import evaluator, unknowns
 from structgen.eval.evaluator import Record, Request, Scored
 from structgen.eval.items import Item, of_examples
-from structgen.eval.prompts import DEFAULT_SHOTS, Prompts
-from structgen.eval.task_measures import TaskMeasure, task_of
-from structgen.eval.task_scores import as_scored_today, score_outputs
+from structgen.eval.measures.prompts import DEFAULT_SHOTS, Prompts
+from structgen.eval.measures.task_measures import TaskMeasure, task_of
+from structgen.eval.tasks import editions
+from structgen.eval.tasks.audit import audit
+from structgen.eval.tasks.task_scores import as_scored_today, score_outputs
 from structgen.inference.language_model import Causal, LanguageModel
 from structgen.tasks import Scorer
 

@@ -4,10 +4,10 @@ import statistics
 from collections.abc import Iterable, Sequence
 
 from structgen.errors import InputError
-from structgen.eval.audit import Audit, Splits, exposure_of, showing_rule
 from structgen.eval.evaluator import Evaluator, Record, Request
-from structgen.eval.exposure import Exposure
-from structgen.eval.task_scores import mark
+from structgen.eval.tasks.audit import Audit, Splits, exposure_of, showing_rule
+from structgen.eval.tasks.exposure import Exposure
+from structgen.eval.tasks.task_scores import mark
 from structgen.inference.language_model import LanguageModel
 from structgen.tasks import BUILT_IN, Example, Task, open_task
 

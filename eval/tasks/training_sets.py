@@ -9,7 +9,7 @@ from etils import epath
 
 from structgen import files, hosts
 from structgen.errors import InputError
-from structgen.eval import editions
+from structgen.eval.tasks import editions
 from structgen.records import RunRecord
 from structgen.tasks import BUILT_IN, Example, Task, read_examples, to_json_line
 from structgen.tasks.controls import ADDED, GENERATED, is_added

@@ -1,0 +1,1 @@
+"""(Super)GLUE, for which a copy of the model is fine-tuned."""

@@ -1,0 +1,1 @@
+"""Minimal pairs: published suites and a user's own."""
