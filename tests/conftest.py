@@ -48,6 +48,22 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+# They start other processes, load other libraries, or train many models.
+SLOW = (
+    *("distributed", "formats", "interop", "launch", "manual", "seqio", "speed", "t5x"),
+    *("test_extending.py", "test_jobs.py", "test_quickstart.py", "test_real_runs.py"),
+    *("test_released_manual.py", "test_remedies.py", "test_structure_study.py"),
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Leave out slow tests and real data.")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return True if config.getoption("--quick") and collection_path.name in SLOW else None
+
+
 def pytest_collection_modifyitems(items):
     # With quick files last, neither worker is left to finish a slow one alone.
     quick = {"corpora", "models", "report", "settings", "tasks"}
@@ -96,7 +112,9 @@ def devices_take(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def real_data():
+def real_data(pytestconfig):
+    if pytestconfig.getoption("--quick"):
+        pytest.skip("--quick reads no real data")
     folder = os.environ.get("STRUCTGEN_TEST_DATA")
     if not folder:
         pytest.skip("needs real data: set STRUCTGEN_TEST_DATA")

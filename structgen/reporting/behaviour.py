@@ -255,4 +255,6 @@ class _Tally:
 
     def _amount(self, metric: str) -> str:
         share = self._shares[metric]
-        return f"{round(share * self._total):,}" if self._total else f"{share:.1%}"
+        if self._total:
+            return f"{round(share * self._total):,}"
+        return f"{round(share, 3):.1%}"  # Rounded as the tables round it.

@@ -128,12 +128,21 @@ class DelimitedText:
         opens_quoted = all(_QUOTED.fullmatch(cell) for cell in first.split(self._delimiter))
         for _, cells, text in self._parsed(start):
             # Where each line is a whole row, a cell that spans lines has swallowed some.
-            if self.separator and len(counts) == 1 and "\n" in text:
+            if self.separator and len(counts) == 1 and self._are_alike_rows(text):
                 return True
             if cells is None or any(_has_bare_quote(cell, text) for cell in cells):
                 # A line with no separator may be a piece of a cell.
                 return not opens_quoted and (self.separator is None or 0 not in counts)
         return bool(self.separator) and not opens_quoted and self._has_quoted_words(start)
+
+    def _are_alike_rows(self, text: str) -> bool:
+        """Whether `text` has several lines, with their numbers in the same columns."""
+        lines = [line.split(self._delimiter) for line in text.split("\n") if line]
+        return len(lines) > 1 and all(
+            all(map(is_number, column))
+            for column in zip(*lines, strict=False)
+            if is_number(column[0])
+        )
 
     def _has_quoted_words(self, start: int) -> bool:
         """Whatever quotes cells quotes all the texts of a column, or only those that need it."""

@@ -17,10 +17,12 @@ from tokenizers import pre_tokenizers as splitters
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.families.sizes import named_architecture
 from structgen.inference.sentence_rules import LeftToRight, WordByWord
 from structgen.interop.hf_tokenizer_files import special_ids, tokenizer_files
 from structgen.interop.loading import load_any_vocabulary
 from structgen.interop.starting_point import NamedModel
+from structgen.specs import StartSpec
 from structgen.stages.models import export
 from structgen.tokens.span_corruption import SpanLengths, corrupt
 from structgen.tokens.tokenizer_json import TokenizerVocabulary
@@ -560,6 +562,6 @@ def test_a_run_that_began_with_a_blank_end_token_keeps_it(tmp_path):
     begun = TokenizerVocabulary(today.stored, {**today.roles, "bos": blank, "eos": blank})
     begun.save((run := RunFolder(tmp_path / "run")).vocabulary)
     run.record_file.write_text("{}")
-    source = NamedModel("gpt2-smoke", {})
-    start = source.start(source.settings("language", None), today, run)
+    source = NamedModel(StartSpec("gpt2-smoke", architecture=named_architecture("gpt2-smoke")))
+    start = source.start(today, run)
     assert start.vocabulary.fingerprint == begun.fingerprint != today.fingerprint

@@ -302,3 +302,8 @@ def test_a_word_in_a_list_is_no_header(save):
     word = [tables.Column("word", required=False)]
     table = tables.read(save("the\nlast\nword\nwins\n"), word, needs_header=False)
     assert [row.cells[0] for row in table.rows] == ["the", "last", "word", "wins"]
+
+
+def test_a_quoted_cell_may_hold_a_line_break_and_a_tab(save):
+    table = tables.read(save('id\ttext\n1\t"up\nand\taway"\n'), [tables.Column("text")])
+    assert [row.cells for row in table.rows] == [["1", "up\nand\taway"]]
