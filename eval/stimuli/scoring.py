@@ -36,8 +36,7 @@ def read(
 ) -> list[Tokenized]:
     written = [writer.write(text.spelling, text.place) for text in texts]
     tokenized = tokenize(vocabulary, written, [text.place for text in texts], space_first)
-    for note in writer.notes():
-        logger.info(note)
+    writer.log_notes()
     return tokenized
 
 

@@ -1,6 +1,7 @@
 """Items as they are meant: cleaned, and written as the model's training text was."""
 
 import collections
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,6 +12,8 @@ from structgen.eval.writing.style import Style
 from structgen.eval.writing.style_probe import probe_style
 from structgen.inference.language_model import LanguageModel
 from structgen.interop.habits_read import habits_read
+
+logger = logging.getLogger(__name__)
 
 _AS_MEANT = "Items are written as the model's training text was, where that is known."
 _AS_WRITTEN = "Items are scored as they stand."
@@ -81,6 +84,10 @@ class Writer:
                 f" {self._rewritten.summary()}. --as-written scores items as they stand."
             )
         return notes
+
+    def log_notes(self) -> None:
+        for note in self.notes():
+            logger.info(note)
 
 
 class _Tally:

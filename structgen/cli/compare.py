@@ -89,4 +89,14 @@ def _print_rows(by: str, rows: Sequence["ContrastRow"], notes: Sequence[str]) ->
         lines.append([*levels, *row.means, difference, p, "{}, {}".format(*row.n), numbers])
     labels = [name.replace("_", "_\n") for name in (by, *within)]
     print_table([*labels, "mean", "baseline", "difference", "p", "n", ""], lines)
-    say(f"n counts each side's units: {'; '.join(dict.fromkeys(row.unit for row in rows))}.")
+    units = "; ".join(dict.fromkeys(row.unit for row in rows))
+    say(f"n counts each side's units: {units}.")
+    _print_checkpoints(rows)
+
+
+def _print_checkpoints(rows: Sequence["ContrastRow"]) -> None:
+    from structgen.reporting.document import listed_steps
+
+    averaged = dict.fromkeys(steps for row in rows for steps in row.steps if steps)
+    if averaged:
+        say(f"Checkpoints in a run's score: {'; or '.join(map(listed_steps, averaged))}.")

@@ -11,6 +11,7 @@ from structgen.eval.results import find_runs
 from structgen.reporting import document, verdicts
 from structgen.reporting.averaging import build_cells
 from structgen.reporting.cells import Cell, header, spoken
+from structgen.reporting.comparisons import Comparison
 from structgen.reporting.document import NOTES, Entry, Row, Table, counted, listed
 from structgen.reporting.groups import Group
 from structgen.reporting.pairing import Contrast, Family, Pairing, pair_up
@@ -103,11 +104,17 @@ def _row(
         baseline=pairing.baseline,
         within=dict(contrast.within),
         means=(ours.estimates[measure].mean, theirs.estimates[measure].mean),
+        steps=(ours.steps, theirs.steps),
         unit=" against ".join(dict.fromkeys(map(verdicts.unit, comparison.sides[::-1]))),
         exceeds_spread=test.exceeds_spread if test and not contrast.obstacles else None,
         marks=marks,
         remarks=list(_remarks(contrast, pairing.by)),
     )
+
+
+def _is_recorded(by: str, comparison: Comparison) -> bool:
+    """Whether `by` is a label of the plan, or names one of the differences."""
+    return by in comparison.second.labels or any(by in d.labels for d in comparison.differences)
 
 
 def _remarks(contrast: Contrast, by: str) -> Iterator[str]:
@@ -121,7 +128,7 @@ def _remarks(contrast: Contrast, by: str) -> Iterator[str]:
     elif contrast.unequal_labels:
         labels = listed([spoken(name) for name in contrast.unequal_labels])
         yield f"No baseline has the same {labels}. The two differ in {ways or 'no setting'}."
-    elif by not in comparison.second.labels and by not in [d.label for d in comparison.differences]:
+    elif not _is_recorded(by, comparison):
         yield f"The {spoken(by)} merely goes with the difference in {ways}."
     if comparison.test and (models := comparison.shared_models):
         earlier = counted(models, "earlier model")

@@ -1,7 +1,8 @@
 """Every way in which two cells differ, from their whole records.
 
 What merely follows from a difference is no second one: a share of disambiguating examples changes
-the training set's fingerprint, and a longer run warms up longer and ends at a later checkpoint.
+the training set's fingerprint, a longer run warms up longer and ends at a later checkpoint, and a
+smaller vocabulary needs room for longer outputs.
 """
 
 import dataclasses
@@ -22,6 +23,10 @@ STAGE_TITLES = {"pretrain": "pre-training", "finetune": "fine-tuning", "evaluate
 
 _SHORT = 6  # Characters of a fingerprint.
 _STEPS, _WARM_UP = "Training.steps", "Optimizer.warmup_steps"
+# These grow to fit the longest target, and so follow from the vocabulary.
+_OUTPUT_LENGTHS = ("Decoding.max_length", "rule.max_length")
+# The kinds of stage that a grid can vary through several groups of settings.
+_GROUPS = {"pretrain": ("pretrain", "language", "structure"), "evaluate": ("evaluate", "glue")}
 # The controls that change a training set's size. A share takes the place of other examples.
 _SIZING = {
     f"TrainingSet.{n}" for n in ("train_size", "only", "reweight", "with_tasks", "as_copies")
@@ -45,7 +50,7 @@ class Difference:
     first: str
     second: str
     _: dataclasses.KW_ONLY
-    label: str | None = None  # That which a grid over the setting gives its cells.
+    labels: frozenset[str] = frozenset()  # Those that a grid over the setting may give its cells.
     is_labelled: bool = False  # Whether the cells' names show it.
     parts: tuple[str, ...] = ()  # Of two named sizes, the dimensions that differ.
 
@@ -117,9 +122,7 @@ def _of_stage(
             shown = _apart([one.name, other.name], _short(one.weights, other.weights))
             yield Difference(MODEL, "imported model", *shown)
     else:
-        settings = [
-            n for n in {**one.settings, **other.settings} if one.setting(n) != other.setting(n)
-        ]
+        settings = _unequal_settings(one, other)
         if one.kind == "pretrain" and not _has_same_corpora(one, other):
             yield _pretraining(first, second)
         if one.name != other.name:
@@ -133,13 +136,24 @@ def _of_stage(
             yield Difference(VOCABULARY, "vocabulary", *map(_vocabulary, (one, other)))
 
 
+def _unequal_settings(one: Stage, other: Stage) -> list[str]:
+    following = _OUTPUT_LENGTHS if one.vocabulary != other.vocabulary else ()
+    return [
+        name
+        for name in {**one.settings, **other.settings}
+        if one.setting(name) != other.setting(name) and name not in following
+    ]
+
+
 def _of_training(one: Stage, other: Stage, settings: Sequence[str]) -> Iterator[Difference]:
     for name in settings:
         if name == _WARM_UP and _STEPS in settings and _warm_up_alike(one, other):
             continue
         title = WORDING["settings"].get(name, spoken(name.rpartition(".")[2]))
         values = (_shown(name, stage.setting(name)) for stage in (one, other))
-        yield Difference(name, title, *values, label=label_of(f"{one.kind}.{name}"))
+        groups = _GROUPS.get(one.kind, [one.kind])
+        labels = frozenset(label_of(f"{group}.{name}") for group in groups)
+        yield Difference(name, title, *values, labels=labels)
     if one.kind == "finetune" and one.name == other.name:
         yield from _of_training_sets(one, other, settings)
     follows = _STEPS in settings and _are_taken_alike(one, other)
@@ -189,7 +203,8 @@ def _of_architectures(first: Cell, second: Cell, one: Stage, other: Stage) -> It
         return
     for dimension, tied in dimensions.items():
         values = ("+".join(_shown(name, shape.get(name)) for name in tied) for shape in shapes)
-        yield Difference(f"{ARCHITECTURE}.{dimension}", spoken(dimension), *values, label=dimension)
+        setting, labels = f"{ARCHITECTURE}.{dimension}", frozenset([dimension])
+        yield Difference(setting, spoken(dimension), *values, labels=labels)
 
 
 def _has_same_corpora(one: Stage, other: Stage) -> bool:
@@ -228,13 +243,13 @@ def _with_labels(first: Cell, second: Cell, recorded: Sequence[Difference]) -> l
     """Marks the differences that labels name. A label that names none is a difference itself."""
     labels = [n for n, value in first.labels.items() if second.labels.get(n, value) != value]
     one_sided = first.labels.keys() ^ second.labels.keys()
-    named = {d for d in recorded if d.label in one_sided or d.is_about(one_sided)}
+    named = {d for d in recorded if d.labels & one_sided or d.is_about(one_sided)}
     unrecorded, of_the_user = dict[str, str](), list[str]()
     for name in (name for name in labels if name not in _NO_SETTINGS):
         meanings = _LABELS.get(name, (name,))
         # Fine-tuning's learning_rate is not about pre-training's, which has a label of its own.
-        exact = [d for d in recorded if d.label == name and name not in _LABELS]
-        free = (d for d in recorded if d.label == name or d.label not in labels)
+        exact = [d for d in recorded if name in d.labels and name not in _LABELS]
+        free = (d for d in recorded if name in d.labels or d.labels.isdisjoint(labels))
         if meant := exact or [d for d in free if d.is_about(meanings)]:
             named.update(meant)
         elif name in _LABELS:

@@ -12,9 +12,12 @@ import pandas as pd
 import pyarrow as pa
 
 from structgen import files, tables
+from structgen.contrasts import Label
 from structgen.errors import InputError, unknown
+from structgen.eval.runs import Run
 from structgen.eval.stored_items import Columns, ItemReader, Part, parts_of
 from structgen.reporting import item_files
+from structgen.reporting.levels import unlabelled_settings
 from structgen.reporting.long_form import Placed, finished_runs
 
 logger = logging.getLogger(__name__)
@@ -126,9 +129,11 @@ def item_table(folders: files.Paths, out: files.PathLike | None, chosen: Selecti
         item_files.check_name(out)
     runs = [placed for placed in finished_runs(folders) if parts_of(placed.run)]
     reader, filler, pieces = ItemReader(), _Filler(), list[_Piece]()
+    settings = unlabelled_settings(list(dict.fromkeys(placed.cell for placed in runs)))
     for placed, parts in chosen.among(runs):
+        described = _described(placed, settings[placed.cell])
         try:
-            pieces += _pieces(placed, parts, reader, filler)
+            pieces += _pieces(placed.run, described, parts, reader, filler)
         except InputError as error:
             logger.warning(f"Left out: the items of {placed.run.folder}. {error}")
     if not pieces:
@@ -154,11 +159,10 @@ class _Filler:
         return {name: self._repeated(value, rows) for name, value in values.items()}
 
 
-def _pieces(
-    placed: Placed, parts: Sequence[Part], reader: ItemReader, filler: _Filler
-) -> list[_Piece]:
-    run, pieces = placed.run, []
-    described = {
+def _described(placed: Placed, settings: Mapping[str, Label]) -> dict[str, object]:
+    """The columns that name a run. Its `settings` stand beside its labels."""
+    run = placed.run
+    described: dict[str, object] = {
         "run": run.name,
         "experiment": placed.experiment.name,
         "scale": placed.experiment.scale,
@@ -167,10 +171,21 @@ def _pieces(
         "pretraining_seed": run.labels.get("pretraining_seed", run.pretraining_seed),
         "seed": run.seed,
     }
-    for name, value in placed.labels.items():
+    for name, value in {**placed.labels, **settings}.items():
         if name != "pretraining_seed":
             is_listed = isinstance(value, list | tuple)  # As a control such as `only` is.
             described[f"label.{name}"] = ", ".join(map(str, value)) if is_listed else value
+    return described
+
+
+def _pieces(
+    run: Run,
+    described: Mapping[str, object],
+    parts: Sequence[Part],
+    reader: ItemReader,
+    filler: _Filler,
+) -> list[_Piece]:
+    pieces = []
     for part in parts:
         if not (read := reader.read(part)):
             continue

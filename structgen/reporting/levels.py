@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from structgen import files
 from structgen.contrasts import Label, label_of
 from structgen.reporting.cells import VARIANT, Cell, group_by
 
@@ -34,6 +35,34 @@ def values_of(levels: Levels, name: str) -> list[Label]:
     values = dict.fromkeys(level[name] for level in levels.values() if name in level)
     numbers = sorted(value for value in values if not isinstance(value, str))
     return [*(value for value in values if isinstance(value, str)), *numbers]
+
+
+def synonyms(levels: Levels, name: str) -> set[str]:
+    """The names that have `name`'s value in every cell that has both, as it does itself."""
+    having = [level for level in levels.values() if name in level]
+    names = {other for level in having for other in level}
+    return {
+        other
+        for other in names
+        if all(level.get(other, level[name]) == level[name] for level in having)
+    }
+
+
+def unlabelled_settings(cells: Sequence[Cell]) -> Levels:
+    """Each cell's values of the settings in which variants differ, since no label shows those."""
+    levels = levels_of(cells)
+    variants = (cell for cell in cells if VARIANT in cell.labels)
+    names: dict[str, None] = {}
+    for alike in group_by(variants, _without_variant).values():
+        among = {cell: levels[cell] for cell in alike}
+        for name in (name for cell in alike for name in levels[cell] if name not in cell.labels):
+            if len(values_of(among, name)) > 1:
+                names[name] = None
+    return {cell: {n: level[n] for n in names if n in level} for cell, level in levels.items()}
+
+
+def _without_variant(cell: Cell) -> str:
+    return files.digest([cell.kind, {**cell.labels, VARIANT: None}])
 
 
 def distinguishing(levels: Levels, given: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ from structgen.reporting.cells import VARIANT, Cell, Measure, group_by
 from structgen.reporting.comparisons import Comparison
 from structgen.reporting.differences import PRETRAINING, Difference
 from structgen.reporting.groups import Group, all_groups, loss_groups
-from structgen.reporting.levels import Levels, distinguishing, levels_of, values_of
+from structgen.reporting.levels import Levels, distinguishing, levels_of, synonyms, values_of
 from structgen.reporting.lineage import IMPORT
 
 _EVERY_SUBTASK = "all"
@@ -53,8 +53,14 @@ def pair_up(cells: Sequence[Cell], spec: ContrastSpec) -> Pairing:
     """No score has a say in which cells are paired, or in the size of a family."""
     chosen = _chosen_measures(cells, spec)
     scored = {cell for group, _ in chosen for cell in group.cells}
-    levels = _restricted(levels_of([cell for cell in cells if cell in scored]), spec.where)
+    levels = levels_of([cell for cell in cells if cell in scored])
     by = _varying_label(spec.by, levels)
+    levels = _restricted(levels, spec.where)
+    if len(values_of(levels, by)) < 2:
+        raise InputError(
+            f"--where leaves no two values of {by} to compare. Let it name other labels, or other"
+            " values. --baseline chooses the value that the rest are set against."
+        )
     levels = {cell: level for cell, level in levels.items() if by in level}
     baseline = _baseline(by, spec.baseline, levels)
     families, unmatched = [], []
@@ -81,6 +87,7 @@ class _Matcher:
     def __init__(self, levels: Levels, by: str, baseline: Label) -> None:
         self._levels, self._by, self._baseline = levels, by, baseline
         self._within = distinguishing(levels, [by])
+        self._may_differ = {*synonyms(levels, by), VARIANT}
         self.unmatched: list[str] = []
 
     def contrasts(self, group: Group, measure: Measure) -> Iterator[Contrast]:
@@ -122,7 +129,7 @@ class _Matcher:
         return [
             name
             for name, value in cell.labels.items()
-            if name not in (self._by, VARIANT) and other.labels.get(name, value) != value
+            if name not in self._may_differ and other.labels.get(name, value) != value
         ]
 
 
@@ -195,8 +202,11 @@ def _chosen_measures(
 
 
 def _names(group: Group) -> set[str]:
-    label = "task" if group.cells[0].kind == "finetune" else "suite"
-    return {group.name, group.cells[0].label(label) or group.name}
+    """A user's data goes by its own name, and by that of the suite or task that scored it."""
+    first = group.cells[0]
+    label = first.label("task" if first.kind == "finetune" else "suite")
+    evaluators = (run.evaluator for cell in group.cells for run in cell.runs)
+    return {name for name in (group.name, label, *evaluators) if name}
 
 
 def _metric_names(measure: Measure) -> tuple[str, str]:

@@ -51,6 +51,7 @@ class ContrastRow(Evidence, frozen=True):
     baseline: _Level
     within: dict[str, _Level]
     means: tuple[float, float]
+    steps: tuple[tuple[int, ...], tuple[int, ...]]  # The checkpoints that each mean is over.
     unit: str
     exceeds_spread: bool | None
     marks: list[str]

@@ -99,6 +99,7 @@ class LoadedModel:
             [[before_written, written]] = named.write(writer, before, [text], place)
             encoded.append(likelihood.encode_checked(scorer, before_written, written, place))
             read.append(unknowns.Encoded(place, before_written + written, encoded[-1].tokens))
+        writer.log_notes()
         unknowns.warn_of_unknown(model.vocabulary, read)
         scores = likelihood.token_scores(model, scorer, encoded)
         return np.array([math.fsum(scores[sentence]) for sentence in encoded])

@@ -220,3 +220,14 @@ def test_a_fine_tunings_stored_scores_are_its_rows(tuned):
     assert set(table.query("split == 'test'")["count"]) == {1}
     gen = structgen.items(tuned, suite="task", split="gen", checkpoints="last")
     assert gen["linear"].mean() == rows[4, "gen", "linear"]
+
+
+def test_a_setting_that_no_label_shows_has_a_column(tuned, tmp_path):
+    for name, rate in (("slow", 0.001), ("fast", 0.01)):
+        shutil.copytree(tuned, tmp_path / name, ignore=shutil.ignore_patterns("measures"))
+        record = json.loads((tmp_path / name / "run.json").read_text())
+        record["settings"]["Optimizer"]["learning_rate"] = rate
+        (tmp_path / name / "run.json").write_text(json.dumps(record))
+    rates = structgen.items(tmp_path).groupby("run")["learning_rate"].first()
+    assert rates.to_dict() == {str(tmp_path / "slow"): 0.001, str(tmp_path / "fast"): 0.01}
+    assert "learning_rate" not in structgen.items(tuned)

@@ -168,6 +168,13 @@ def test_later_calls_compile_nothing(decoder, caplog):
     assert "Compiling" in caplog.text
 
 
+def test_log_probabilities_say_what_was_changed_in_a_text(decoder, caplog):
+    with caplog.at_level("INFO", logger="structgen"):
+        marked, plain = decoder.log_probs(["*Some otter", "Some otter"])
+    assert marked == plain
+    assert "off 1 item, first at sentence 1" in caplog.text
+
+
 def test_no_texts_give_no_results(decoder):
     assert decoder.log_probs([]).shape == (0,)
     assert decoder.surprisal([]).empty

@@ -200,6 +200,20 @@ def test_a_corpus_with_its_own_vocabulary_is_tested_and_both_are_named(lab, repo
     assert "vocabulary (v against w)" in finding["sentence"]
 
 
+@pytest.mark.parametrize(("vocabulary", "second"), [("w", "vocabulary"), ("v", "max length")])
+def test_room_for_longer_outputs_follows_from_another_vocabulary(lab, report, vocabulary, second):
+    def grow(record, _):
+        record["settings"]["Decoding"] = {"max_length": 119}
+
+    pretrained(lab, "childes", [[share] for share in LOW])
+    for seed, share in enumerate(HIGH):
+        start = lab.pretrain(f"more{seed}", corpus="more", seed=seed, vocabulary=vocabulary)
+        seeds(lab, f"f{seed}", [share], start=start, vocabulary=vocabulary, edit=grow)
+    (finding,) = report(lab.root).findings
+    assert titles(finding) == ["pre-training", second]
+    assert finding["exceeds_spread"] is (True if second == "vocabulary" else None)
+
+
 def test_an_imported_model_is_one_unit_unless_both_sides_start_from_it(new_lab, report):
     two, one = new_lab("two"), new_lab("one")
     for lab, start, rate in ((two, "hub/other", 0.001), (one, "hub/model", 0.5)):

@@ -1,6 +1,7 @@
 """The contrast that a user names with `compare`, or that a plan declares."""
 
 import itertools
+import random
 import statistics
 
 import pytest
@@ -9,6 +10,10 @@ import scipy
 import structgen
 from structgen import InputError
 from structgen.contrasts import ContrastSpec, find_label, find_value
+from structgen.eval.results import find_runs
+from structgen.reporting.averaging import build_cells
+from structgen.reporting.cells import Measure
+from structgen.reporting.pairing import pair_up
 
 LOW, HIGH = [0.0, 0.1, 0.05, 0.02, 0.3, 0.2], [0.9, 1.0, 0.95, 0.28, 0.8, 0.99]
 MAIN = "gen_main_auxiliary_accuracy"
@@ -78,6 +83,7 @@ def test_the_command_prints_a_table_or_what_the_function_returns(grid, cli):
     assert "4 0.820 0.112 +0.708 0.00433 * 6, 6" in shown
     assert "gen_sequence_accuracy" in shown
     assert "Bonferroni" in shown
+    assert "Checkpoints in a run's score: 500." in shown
 
 
 @pytest.mark.parametrize(
@@ -91,6 +97,7 @@ def test_the_command_prints_a_table_or_what_the_function_returns(grid, cli):
         (["--by", "layers", "--suite", "questions"], "Did you mean 'question'?"),
         (["--by", "layers", "--subtask", "a"], "has no subtasks"),
         (["--by", "layers", "--where", "rate"], "--where takes LABEL=VALUE"),
+        (["--by", "layers", "--where", "layers=4"], "--where leaves no two values of layers"),
     ],
 )
 def test_an_unknown_name_is_refused_with_the_nearest(grid, cli, options, message):
@@ -168,6 +175,41 @@ def test_subtasks_are_one_family_and_held_out_loss_can_be_chosen(lab):
     assert rows[0]["marks"] == ["SMOKE TEST: not a result"]
     (loss,) = contrasts(folder, by, "loss")
     assert loss["difference"] == pytest.approx(-0.5)
+
+
+def test_a_users_data_is_chosen_by_its_name_or_its_suites(lab):
+    for rate in (0.001, 0.01):
+        scored(lab, [0.5], {"pretrain_learning_rate": rate}, suite="pairs", rate=rate)
+        lab.amend(lab.stages[-1]["name"], "results.json", data_name="mine")
+    for name in ("mine", "pairs"):
+        (row,) = contrasts(lab.describe(), "pretrain_learning_rate", None, suite=name)
+        assert row["suite"] == "mine"
+
+
+def test_a_decoders_labels_name_their_settings(lab, report):
+    for rate, losses in itertools.product((0.001, 0.01), ([3.0], [3.0, 2.0])):
+        labels = {"language_learning_rate": rate, "language_steps": 500 * len(losses)}
+        scored(lab, [0.5], labels, rate=rate, losses=losses)
+    assert "Besides what their names say" not in report(lab.describe()).text
+    for row in contrasts(lab.root, "pretrain.learning_rate", None):
+        assert [way["title"] for way in row["differences"]] == ["pre-training learning rate"]
+        assert not any("No baseline" in remark for remark in row["remarks"])
+
+
+@pytest.mark.parametrize("sizes", [(2, 1), (3, 1), (2, 3)])
+def test_few_tables_have_a_false_claim(lab, sizes):
+    for step, layers in itertools.product(*map(range, sizes)):
+        labels = {"learning_rate": 0.1**step, "layers": layers}
+        tuned(lab, [0.5] * 5, labels, rate=0.1**step, layers=layers)
+    cells, rng = build_cells(find_runs([str(lab.describe())])[0].runs), random.Random(0)
+    measure, draws, claims = Measure("gen", "", "main_auxiliary_accuracy"), 200, 0
+    for _ in range(draws):
+        for cell in cells:  # Seeds fall into two clusters, whatever the condition.
+            scores = (rng.choice([0, 0.9]) + rng.random() / 10 for _ in cell.runs)
+            cell.scores[measure] = dict(zip(cell.units, scores, strict=True))
+        (family,) = pair_up(cells, ContrastSpec("learning_rate", metric=MAIN)).families
+        claims += any(contrast.comparison.test.exceeds_spread for contrast in family.contrasts)
+    assert claims <= 0.05 * draws
 
 
 def test_losses_under_two_vocabularies_are_not_compared(lab):
