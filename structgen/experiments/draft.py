@@ -1,6 +1,6 @@
 """A plan in the making: its stages so far, and the settings of the cell that is being planned."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from ml_collections import ConfigDict
@@ -48,6 +48,7 @@ class Draft:
         self.contrasts: list[ContrastSpec] = []
         self.groups_in_use: set[str] = set()
         self.axes_in_use: set[Axis] = set()
+        self.settings_in_use: set[str] = set()  # Those that have reached a stage, by path.
         self.shared_vocabularies: list[Stage] = []
         self.shared_corpora: list[PlannedCorpus] = []  # Those that are read with them.
         self.from_scratch: list[Stage] = []  # Runs on a task that train a vocabulary, or share one.
@@ -68,6 +69,17 @@ class Draft:
         if path not in self.named:
             self.settings[path] = self.values[path] = value
             self.config = paths.as_config(paths.flatten(self.config.to_dict()) | {path: value})
+
+    def take(self, groups: Sequence[str], names: Iterable[str]) -> Flat:
+        """Those of `names` that are set, for a stage that uses them. A later group overrules."""
+        path_of = {
+            name: f"{group}.{name}"
+            for name in names
+            for group in groups
+            if f"{group}.{name}" in self.values
+        }
+        self.settings_in_use.update(path_of.values())
+        return {name: self.values[path] for name, path in path_of.items()}
 
     def labels(
         self, varied: dict[str, Axis], value_of: Callable[[str], object]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from structgen.contrasts import ContrastSpec
-from structgen.errors import InputError
+from structgen.errors import InputError, unknown
 from structgen.experiments import axes, held_out, paths, vocabularies
 from structgen.experiments.axes import Axis
 from structgen.experiments.draft import Defaults, Draft
@@ -18,9 +18,12 @@ from structgen.experiments.paths import IS_SHARED, SHARED_CORPORA, Flat
 from structgen.experiments.plan import Stage, with_needs
 from structgen.families import FAMILIES
 from structgen.settings import limits
+from structgen.stages.evaluation import SUITES
+from structgen.tasks import BUILT_IN
 
 logger = logging.getLogger(__name__)
 
+_FAMILY_GROUPS = tuple(family.__name__ for family in FAMILIES.values())
 _LISTS = ("architectures", "pretraining_seeds", "tasks", "seeds")
 _SEED_LABELS = ("seed", "pretraining_seed")
 _FEW_SEEDS = 10
@@ -129,10 +132,24 @@ def _refuse_unused(draft: Draft, runs: Sequence[Stage], varied: Sequence[Axis]) 
             raise InputError(
                 f"No stage of this experiment has {axis.path}. {_what_varies(draft, axis)}"
             )
-    for family in (family.__name__ for family in FAMILIES.values()):
+    for path in sorted(draft.named):
+        _refuse_unknown_part(draft, path)
+    for family in _FAMILY_GROUPS:
         is_set = any(path.startswith(f"{family}.") for path in draft.named)
         if is_set and family not in draft.groups_in_use:
             raise InputError(f"The experiment has no {family} to build. Drop its settings.")
+
+
+def _refuse_unknown_part(draft: Draft, path: str) -> None:
+    """A setting can be for one corpus or suite, as `corpus.c4.words` is."""
+    group, _, part = path.rpartition(".")[0].partition(".")
+    if not part or f"{group}.{part}" in draft.groups_in_use:
+        return
+    corpora, suites = {*draft.inputs.asked_for, *draft.inputs.corpora}, [*SUITES, *BUILT_IN]
+    if group == paths.CORPUS and corpora and part not in corpora:
+        raise InputError(f"{path}: {unknown('corpus', part, corpora)}")
+    if group == paths.EVALUATE and part not in suites:
+        raise InputError(f"{path}: {unknown('suite', part, suites)}")
 
 
 def _what_varies(draft: Draft, axis: Axis) -> str:
@@ -140,6 +157,8 @@ def _what_varies(draft: Draft, axis: Axis) -> str:
     name = axis.path.partition(".")[2]
     in_use = sorted(draft.groups_in_use)
     if paths.is_of_a_corpus(axis.path):
+        if axis.path.endswith(".seed"):
+            return "It draws a sample, so name a corpus that is in use, and set corpus.words too."
         corpora = ", ".join(sorted(draft.inputs.asked_for)) or "none"
         return f"Its corpora are: {corpora}. Name one that it trains on, or drop {axis.key}."
     known = draft.settings | paths.gin_settings(draft.settings)
@@ -151,11 +170,19 @@ def _what_varies(draft: Draft, axis: Axis) -> str:
 def _warn_of_unused(draft: Draft, runs: Sequence[Stage], keys: Collection[str]) -> None:
     for control in set(draft.config.controls) - {run.lineage.control for run in runs}:
         logger.warning(f"No stage of this experiment has the control {control}.")
-    idle = {*paths.RECIPES, *paths.OPTION_GROUPS} - {g.split(".")[0] for g in draft.groups_in_use}
+    of_stages = {*paths.RECIPES, *paths.OPTION_GROUPS, *_FAMILY_GROUPS}
+    idle = of_stages - {group.partition(".")[0] for group in draft.groups_in_use}
     used = ", ".join(sorted(draft.groups_in_use & set(paths.RECIPES))) or "none"
     for key in sorted(key for key in keys if "." in key):
-        if {path.partition(".")[0] for path in paths.reached_by(key, draft.settings)} <= idle:
+        reached = paths.reached_by(key, draft.settings)
+        groups = {path.partition(".")[0] for path in reached}
+        if groups <= idle:
             logger.warning(f"{key} has no effect. The groups of settings in use are: {used}.")
+        elif groups <= of_stages and draft.settings_in_use.isdisjoint(reached):
+            logger.warning(
+                f"{key} has no effect. The plan or a narrower setting overrules it, or no stage has"
+                " a use for it."
+            )
 
 
 def _keep_no_weights(runs: Sequence[Stage], draft: Draft, is_done: Callable[[Stage], bool]) -> bool:

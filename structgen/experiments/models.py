@@ -106,12 +106,14 @@ def untrained(draft: Draft, name: str) -> PlannedModel:
         draft.note(f"Models that are labelled with a larger architecture are really {source}.")
     groups = (paths.ARCHITECTURE, family.__name__)
     draft.groups_in_use.update(groups)
-    changes = {
-        f"{family.__name__}.{field}": value
+    path_of = {
+        field: f"{group}.{dimension}"
         for group in groups
-        for dimension, value in paths.within(draft.values, group).items()
+        for dimension in paths.within(draft.values, group)
         for field in _fields(family, dimension)
     }
+    draft.settings_in_use.update(path_of.values())
+    changes = {f"{family.__name__}.{field}": draft.values[path] for field, path in path_of.items()}
     built = read_settings(None, size=size, changes=changes)[family]
     varied = {
         dimension: axis

@@ -51,11 +51,10 @@ def read_recipe(
 ) -> Recipe:
     """`takes` may hold `switch_step` and `rates`, which only some runs have a use for."""
     file, in_cell = _file_and_values(draft, group, model)
-    options = group_values(draft, group, in_cell, changes)
     idle = {"switch_step", "rates"}.difference(takes)
     if model.blank is None:
         idle.add("transfer")
-    options = {name: value for name, value in options.items() if name not in idle}
+    options = group_values(draft, group, in_cell, changes, idle)
     if "rates" in options:
         options["rates"] = _rates(group, options["rates"])
     flags = {name: options.pop(name) for name in FLAGS if name in options}
@@ -71,24 +70,26 @@ def read_recipe(
     return Recipe(group, settings, labels, is_asked, **options)
 
 
-def group_values(draft: Draft, group: str, in_cell: Flat, changes: Changes) -> Flat:
-    """The settings of `group` by their names in it, with those that the plan has changed."""
+def group_values(
+    draft: Draft, group: str, in_cell: Flat, changes: Changes, idle: Collection[str] = ()
+) -> Flat:
+    """The settings of `group` by their names in it, with the plan's `changes` and none `idle`."""
     if f"{group}.learning_rate" not in in_cell:
         raise InputError(f"The setting {group} hides the group of that name. Rename it.")
     draft.groups_in_use.add(group)
-    if changes:
-        planned = {f"{group}.{name}": value for name, value in changes.items()}
-        fixed = paths.named_by(planned, in_cell)
-        for axis in draft.cell.axes_in(group).values():
-            if axis.path in fixed:
-                name = axis.path.rpartition(".")[2]
-                raise InputError(
-                    f"The plan sets {name} itself, so it cannot vary. Drop {axis.key}."
-                )
+    planned = {f"{group}.{name}": value for name, value in (changes or {}).items()}
+    fixed = paths.named_by(planned, in_cell)
+    for axis in draft.cell.axes_in(group).values():
+        if axis.path in fixed:
+            name = axis.path.rpartition(".")[2]
+            raise InputError(f"The plan sets {name} itself, so it cannot vary. Drop {axis.key}.")
+    if planned:
         in_cell = values.changed(in_cell, planned)
+    options = {name: v for name, v in paths.within(in_cell, group).items() if name not in idle}
+    draft.settings_in_use |= {f"{group}.{name}" for name in options} - fixed
     has_dropout = "dropout" in in_cell and "Training.dropout" in paths.gin_defaults(group)
     for_all_groups = {"Training.dropout": in_cell["dropout"]} if has_dropout else {}
-    return for_all_groups | paths.within(in_cell, group)
+    return for_all_groups | options
 
 
 def varied_labels(draft: Draft, group: str, settings: Settings, options: Flat) -> Labels:

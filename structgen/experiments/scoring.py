@@ -126,6 +126,7 @@ def _as_set(draft: Draft, asked: Asked, name: str, kind: type[Evaluator]) -> tup
             if axis := draft.cell.axes_in(group).get(option):
                 varied[option] = axis
             options[option] = value
+    draft.take([EVALUATE, f"{EVALUATE}.{name}"], options)
     labels = draft.labels(varied, options.get)
     if "limit" in options:
         options["limit"] = capped_items(draft, options["limit"])

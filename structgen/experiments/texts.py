@@ -86,6 +86,10 @@ def as_set(draft: Draft, planned: PlannedCorpus) -> PlannedCorpus:
     for option, axis in varied.items():
         if len([group for group in groups[:2] if f"{group}.{option}" in draft.values]) > 1:
             raise InputError(f"{axis.key} and another setting both set {option}. Drop one.")
+    if options.get("words", request.words) is None:  # No sample is drawn, so seeds are all alike.
+        options.pop("seed", None)
+        varied.pop("seed", None)
+    draft.take(groups[:2], options)
     labels = draft.labels(varied, options.get)
     if "words" in varied:  # Its runs are labelled with the size that it turns out to have.
         del labels[varied["words"].label]
@@ -148,6 +152,7 @@ def _shortfall(draft: Draft, request: CorpusRequest, words: int) -> Shortfall | 
 def structures(draft: Draft, kind: str, tokens: int, title: str) -> PlannedCorpus:
     options = paths.within(draft.values, paths.STRUCTURES)
     draft.groups_in_use.add(paths.STRUCTURES)
+    draft.take([paths.STRUCTURES], options)
     labels = draft.labels(draft.cell.axes_in(paths.STRUCTURES), options.get)
     title += name_part({name: values.as_text(value) for name, value in sorted(options.items())})
     if "tokens" in options:

@@ -31,11 +31,9 @@ _SHARE = "held_out_share"
 def size_as_set(draft: Draft, planned: int) -> int:
     """That of a vocabulary which is to be trained."""
     draft.groups_in_use.add(VOCABULARY)
-    if (size := draft.values.get(f"{VOCABULARY}.size")) is None:
-        return planned
     if axis := draft.cell.axes_in(VOCABULARY).get("size"):
         draft.axes_in_use.add(axis)
-    return size
+    return draft.take([VOCABULARY], ["size"]).get("size", planned)
 
 
 def kind_label(draft: Draft) -> Labels:
@@ -70,7 +68,7 @@ def for_pretraining(
     draft: Draft, model: PlannedModel, corpora: Sequence[PlannedCorpus], size: int
 ) -> Stage:
     """A shuffled control takes it too, since shuffling changes no word."""
-    kind = draft.values.get(f"{VOCABULARY}.kind", model.architecture.vocabulary_kind)
+    kind = draft.take([VOCABULARY], ["kind"]).get("kind", model.architecture.vocabulary_kind)
     if kind not in _KINDS:
         raise unknown("kind of vocabulary", kind, _KINDS)
     ending = _ending(size, kind)

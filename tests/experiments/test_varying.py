@@ -268,3 +268,47 @@ def test_a_varied_corpus_size_reaches_the_results_and_is_the_findings_one_differ
     (difference,) = finding["comparison"]["differences"]
     assert sorted(difference["values"]) == ["text, 5k words", "text, 6k words"]
     assert set(finding["comparison"]["units"]) == {"pre-training seed"}
+
+
+@pytest.mark.parametrize(
+    ("body", "in_file", "change"),
+    [
+        (CHAIN.replace("1000)", "1000), changes={'steps': 5}"), {}, "pretrain.steps=9"),
+        (CHAIN, {"T5.model_dim": 32}, "architecture.model_dim=64"),
+        (CHAIN, {"corpus.childes.words": 2000}, "corpus.words=500"),
+        (CHAIN, {}, "pretrain.rates=1:2"),
+        (SCORED("few-shot"), {}, "architecture.encoder_layers=1"),
+        (SCORED("few-shot"), {"evaluate.shots": 2}, "evaluate.length=8"),
+    ],
+)
+def test_a_setting_that_reaches_no_stage_is_named(plan, caplog, body, in_file, change):
+    without = plan(write_plan(body, **in_file))
+    assert "no effect" not in caplog.text
+    changed = plan("mine.py", change)
+    assert f"{change.partition('=')[0]} has no effect" in caplog.text
+    for kind, stages in without.items():
+        assert [s.fingerprint for s in stages] == [s.fingerprint for s in changed[kind]]
+
+
+@pytest.mark.parametrize(
+    ("change", "meant"),
+    [("corpus.childs.words=1k", "childes"), ("evaluate.fewshot.shots=2", "few-shot")],
+)
+def test_a_setting_for_a_misspelled_corpus_or_suite_is_refused(plan, change, meant):
+    with pytest.raises(structgen.InputError, match=f"Did you mean '{meant}'"):
+        plan(write_plan(SCORED("few-shot")), change)
+
+
+def test_the_seed_of_a_sample_varies_only_where_one_is_drawn(plan):
+    file, seeds = write_plan(CHAIN.replace(", words=1000", "")), "vary.corpus.seed=1,2"
+    with pytest.raises(structgen.InputError, match=r"set corpus\.words too"):
+        plan(file, seeds)
+    assert len(plan(file, seeds, "corpus.words=1k")["pretrain"]) == 2
+    runs = plan(file, seeds, "vary.corpus.words=1k,all")["pretrain"]
+    cells = {(run.labels["words"] == 1000, run.labels.get("corpus_seed")) for run in runs}
+    assert cells == {(True, 1), (True, 2), (False, None)}
+
+
+def test_a_setting_for_all_stages_leaves_the_quickstarts_question_as_it_is(plan):
+    assert "pretrain" not in plan("quickstart", "Training.dropout=0.2", given=())
+    assert "pretrain" in plan("quickstart", "pretrain.Training.dropout=0.2", given=())

@@ -85,11 +85,18 @@ def _settle_question(draft: Draft) -> None:
     earlier = draft.inputs.earlier.record
     # A record that lacks the setting is of a plan that always pre-trained.
     has_pretrained = bool(earlier) and earlier["settings"].get("pretrained", True)
-    is_asked = draft.inputs.corpora or any(path.startswith(_OF_PRETRAINING) for path in draft.named)
+    is_asked = draft.inputs.corpora or any(_asks_for_pretraining(p, draft) for p in draft.named)
     draft.settle("pretrained", bool(has_pretrained or is_asked))
     if draft.config.pretrained:
         draft.settle("disambiguating", (0.0,))
         draft.settle("finetune.mean_from_step", 0)
+
+
+def _asks_for_pretraining(path: str, draft: Draft) -> bool:
+    """A gin setting for all stages, such as `Training.dropout`, does not."""
+    name = path.removeprefix("pretrain.")
+    is_for_all = name[0].isupper() and f"finetune.{name}" in draft.named
+    return path.startswith(_OF_PRETRAINING) and not is_for_all
 
 
 def _with_pretraining(
