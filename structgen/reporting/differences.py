@@ -23,8 +23,9 @@ STAGE_TITLES = {"pretrain": "pre-training", "finetune": "fine-tuning", "evaluate
 
 _SHORT = 6  # Characters of a fingerprint.
 _STEPS, _WARM_UP = "Training.steps", "Optimizer.warmup_steps"
-# These grow to fit the longest target, and so follow from the vocabulary.
-_OUTPUT_LENGTHS = ("Decoding.max_length", "rule.max_length")
+# These grow to fit the longest target, and so follow from the vocabulary. The second is an
+# evaluation's.
+_OUTPUT_LENGTHS = ("Decoding.max_length", "max_length")
 # The kinds of stage that a grid can vary through several groups of settings.
 _GROUPS = {"pretrain": ("pretrain", "language", "structure"), "evaluate": ("evaluate", "glue")}
 # The controls that change a training set's size. A share takes the place of other examples.

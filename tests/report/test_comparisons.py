@@ -214,6 +214,16 @@ def test_room_for_longer_outputs_follows_from_another_vocabulary(lab, report, vo
     assert finding["exceeds_spread"] is (True if second == "vocabulary" else None)
 
 
+def test_an_evaluations_room_for_outputs_follows_from_its_vocabulary_too(lab, report):
+    for vocabulary, length in (("v", 118), ("w", 119)):
+        start = lab.pretrain(f"p{vocabulary}", vocabulary=vocabulary)
+        record = lab.evaluate(vocabulary, 0.5, start=start)
+        model = record["model"] | {"vocabulary": vocabulary}
+        lab.amend(vocabulary, "run.json", model=model, rule={"max_length": length})
+    (finding,) = report(lab.root).findings
+    assert titles(finding) == ["vocabulary"]
+
+
 def test_an_imported_model_is_one_unit_unless_both_sides_start_from_it(new_lab, report):
     two, one = new_lab("two"), new_lab("one")
     for lab, start, rate in ((two, "hub/other", 0.001), (one, "hub/model", 0.5)):
