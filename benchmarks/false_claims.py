@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from etils import epath
 
-from structgen.eval.runs import Run
+from structgen.eval.stored.runs import Run
 from structgen.records import RunRecord
 from structgen.reporting import comparisons
 from structgen.reporting.cells import Cell, Measure

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from structgen.eval.run_results import RunResults
+from structgen.eval.stored.run_results import RunResults
 from structgen.eval.tasks import editions
 from structgen.records import RunRecord, early_stops
 

@@ -80,18 +80,17 @@ class FewShot(TaskMeasure):
         assert isinstance(model, Causal)
         examples, vocabulary = self._examples[subtask], model.vocabulary
         questions, limits = self._questions[subtask], self._limits[subtask]
-        size, outputs = (
-            (max(map(len, self._examples.values())), self._longest),
-            dict[int, list[int]](),
-        )
+        most_examples = max(map(len, self._examples.values()))
+        outputs: dict[int, list[int]] = {}
         for tag in self._prompts.openings:
             if indices := [index for index, example in enumerate(examples) if example.tag == tag]:
-                opening = self._prompts.opening(tag)
-                asked = (
+                written = model.complete(
+                    self._prompts.opening(tag),
                     [questions[index] for index in indices],
                     [limits[index] for index in indices],
+                    self._line_ends,
+                    (most_examples, self._longest),
                 )
-                written = model.complete(opening, *asked, self._line_ends, size)
                 outputs.update(zip(indices, written, strict=True))
         lines = [vocabulary.decode(outputs[i]).partition("\n")[0] for i in range(len(examples))]
         summary, items = score_outputs(self._scorers[subtask], lines, vocabulary)

@@ -11,7 +11,6 @@ import numpy as np
 
 from structgen.errors import InputError
 from structgen.eval import evaluator, intervals, likelihood, unknowns
-from structgen.eval.earlier_scores import COPIES_KEY
 from structgen.eval.evaluator import Record, Request, Scored
 from structgen.eval.items import Item, of_examples
 from structgen.eval.measures import rival_outputs
@@ -22,6 +21,7 @@ from structgen.eval.pairs.minimal_pairs import outcome
 from structgen.eval.tasks import editions
 from structgen.eval.tasks.audit import audit
 from structgen.eval.tasks.exposure import Exposure
+from structgen.eval.tasks.split_summaries import COPIES_KEY
 from structgen.inference.language_model import Causal, EncodedSentence, LanguageModel, Tokens
 from structgen.tasks import Example, Task, is_generalization
 
@@ -43,9 +43,8 @@ class _Item(NamedTuple):
     example: Example
     outputs: tuple[str, ...]  # The right one comes first.
     encoded: list[EncodedSentence]
-    rivals: list[
-        EncodedSentence
-    ]  # The right one with other auxiliaries, as far as it takes to differ.
+    # The right one with other auxiliaries, as far as it takes to differ.
+    rivals: list[EncodedSentence]
 
 
 _Contest = tuple[Example, tuple[str, ...]]  # With its outputs.
@@ -71,10 +70,8 @@ class Preference(TaskMeasure):
         self._prompts, self._auxiliaries = None, []
         if shots is not None or knows_a_task(model):
             tags = {example.tag for name in self.subtasks for example, _ in possible[name]}
-            seed = request.seed or 0
-            self._prompts = Prompts(
-                model, tags, task.splits()["train"] if shots else (), shots or 0, seed
-            )
+            train = task.splits()["train"] if shots else ()
+            self._prompts = Prompts(model, tags, train, shots or 0, request.seed or 0)
             surveyed = (example for examples in whole.values() for example in examples[:_SURVEYED])
             self._auxiliaries = rival_outputs.fronted_auxiliaries(task, surveyed)
             scoring = {"scoring": _AFTER_SOURCE, **self._prompts.rule}
@@ -87,11 +84,11 @@ class Preference(TaskMeasure):
 
         exposure = self.exposure(model, request, used, self._prompts.shown if self._prompts else [])
         contests = {name: possible[name] for name in self.subtasks}
-        counted = (
-            _counted(task, contests, exposure) if request.conventions.discounts_copies else contests
-        )
-        if counted != contests:
-            contests, self.rule["left_out"] = counted, _LEFT_OUT
+        if request.conventions.discounts_copies:
+            counted = _counted(task, contests, exposure)
+            if counted != contests:
+                self.rule["left_out"] = _LEFT_OUT
+            contests = counted
         self._items = {name: self._encode(contests[name], name in used) for name in self.subtasks}
         if self.writer and not request.has_first_rules:
             self.rule |= self.writer.rule()
@@ -103,9 +100,8 @@ class Preference(TaskMeasure):
         }
         self._audited = audit(task, used, exposure, request.data)
         self.data_name = self._audited.data_name
-        self._counts_copies = any(
-            task.copy_passes(i.example) for s in self._items.values() for i in s
-        )
+        scored = (item.example for items in self._items.values() for item in items)
+        self._counts_copies = any(map(task.copy_passes, scored))
 
     def asked(self, subtask: str) -> list[Item]:
         return of_examples(self.task, (item.example for item in self._items[subtask]))
@@ -162,20 +158,19 @@ class Preference(TaskMeasure):
     def _encode(self, contests: Sequence[_Contest], has_rivals: bool) -> list[_Item]:
         if (prompts := self._prompts) is None:
             return [self._by_themselves(example, outputs) for example, outputs in contests]
-        auxiliaries, items = self._auxiliaries if has_rivals else (), []
+        auxiliaries = self._auxiliaries if has_rivals else ()
+        items = []
         questions = prompts.questions([example for example, _ in contests])
         for (example, outputs), question in zip(contests, questions, strict=True):
             texts = outputs + rival_outputs.with_other_auxiliaries(outputs[0], auxiliaries)
             self._model.vocabulary.check_words(" ".join(texts), example.place)
             answers = prompts.answers(texts)
             prompts.check_room(example, len(question) + max(map(len, answers)))
-            openings = [
-                answer[: _parting(answers[0], answer) + 1] for answer in answers[len(outputs) :]
-            ]
+            right, others = answers[0], answers[len(outputs) :]
+            openings = [other[: _parting(right, other) + 1] for other in others]
             whole = [EncodedSentence(question, (answer,)) for answer in answers[: len(outputs)]]
-            items.append(
-                _Item(example, outputs, whole, [EncodedSentence(question, (o,)) for o in openings])
-            )
+            rivals = [EncodedSentence(question, (opening,)) for opening in openings]
+            items.append(_Item(example, outputs, whole, rivals))
         return items
 
     def _by_themselves(self, example: Example, outputs: tuple[str, ...]) -> _Item:
@@ -371,7 +366,7 @@ def _of_six(item: _Item, scores: _Scores) -> Record:
             form for form, score in zip(SIX_FORMS, per_word, strict=True) if score == max(per_word)
         ]
         chosen = best[0] if len(best) == 1 and every.min() < every.max() else None
-        result = "tie" if chosen is None else "correct" if chosen == SIX_FORMS[0] else "wrong"
+        result = {None: "tie", SIX_FORMS[0]: "correct"}.get(chosen, "wrong")
     questions = zip(SIX_FORMS, item.outputs, sums, strict=True)
     return {
         "outcome": result,

@@ -55,12 +55,9 @@ class Exposure:
         marked = {}
         for name, examples in splits.items():
             seen = self._holds(map(_pair, examples))
-            marked[name] = [
-                example
-                if example.is_seen == is_seen
-                else dataclasses.replace(example, is_seen=is_seen)
-                for example, is_seen in zip(examples, (seen & ~seen.all()).tolist(), strict=True)
-            ]
+            if seen.all():
+                seen[:] = False
+            marked[name] = list(map(_marked, examples, seen.tolist()))
         return marked
 
     def to_bytes(self) -> bytes:
@@ -72,6 +69,10 @@ class Exposure:
     def _holds(self, keys: Iterable[str]) -> np.ndarray:
         wanted = _hashes(keys)
         return np.searchsorted(self.hashes, wanted, "right") > np.searchsorted(self.hashes, wanted)
+
+
+def _marked(example: Example, is_seen: bool) -> Example:
+    return example if example.is_seen == is_seen else dataclasses.replace(example, is_seen=is_seen)
 
 
 def _sentence(example: Example) -> str:

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from structgen.eval import earlier_scores, scores
+from structgen.eval import scores
 from structgen.eval.evaluator import Evaluator, Record, Scored
+from structgen.eval.tasks import earlier_scores, split_summaries
 from structgen.eval.tasks.audit import Audit, audit, tags_of
 from structgen.eval.tasks.exposure import Exposure
 from structgen.eval.tasks.task_scores import TaskScores
@@ -84,12 +85,12 @@ class FinetuningScores(Evaluator):
             **described,
             **self._audited.as_results(),
             "checkpoints": checkpoints,
-            "mean": earlier_scores.mean(averaged),
+            "mean": split_summaries.mean(averaged),
         }
         if run and not run.record().conventions.discounts_copies:
             rescored = earlier_scores.of_finetuning(run.path, results, self._scorers.__getitem__)
             return earlier_scores.if_corrected(results, rescored)
-        return results | earlier_scores.described(self._scorers)
+        return results | split_summaries.described(self._scorers)
 
     def _scores_in(self, line: Line) -> Iterator[scores.Score]:
         shares = dict(line)

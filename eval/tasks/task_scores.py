@@ -10,11 +10,11 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import earlier_scores, evaluator, items, unknowns
+from structgen.eval import evaluator, items, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.likelihood import require_generative
 from structgen.eval.scores import shares_of
-from structgen.eval.tasks import editions
+from structgen.eval.tasks import earlier_scores, editions, split_summaries
 from structgen.eval.tasks.audit import Audit, Splits, audit, exposure_of, without
 from structgen.eval.tasks.task_lengths import Lengths, Room, encode_splits
 from structgen.inference.language_model import LanguageModel
@@ -158,7 +158,7 @@ def score_outputs(scorer: Scorer, outputs: Sequence[str], vocabulary: Vocabulary
         | items.judged(scorer, verdict)
         for example, prediction, verdict in zip(scorer.examples, predictions, verdicts, strict=True)
     ]
-    summary = earlier_scores.summary(scorer, scorer.shares(verdicts))
+    summary = split_summaries.summary(scorer, scorer.shares(verdicts))
     if by_category := scorer.by_category(verdicts):
         summary["categories"] = by_category
     return Scored(summary, judged)
@@ -172,7 +172,7 @@ def as_scored_today(
     if run and not all(map(earlier_scores.is_current, summaries.values())):
         rescored = earlier_scores.of_evaluation(run.path, results, scorers.__getitem__)
         return earlier_scores.if_corrected(results, rescored)
-    return results | earlier_scores.described(scorers)
+    return results | split_summaries.described(scorers)
 
 
 def _cell(value: object) -> str:

@@ -61,10 +61,8 @@ class NetworkModel(Generative, Layered, Classifying, Trainable):
     def placed(self) -> PlacedNetwork:
         if trainer := self._trainer:
             return PlacedNetwork(cast(Network, trainer.network), self._stored.params, trainer.mesh)
-        network, mesh = (
-            self._stored.architecture.network(self._dtype),
-            sharding.build_mesh(Layout()),
-        )
+        network = self._stored.architecture.network(self._dtype)
+        mesh = sharding.build_mesh(Layout())
         params = sharding.place_params(self._stored.params, sharding.param_shardings(network, mesh))
         return PlacedNetwork(network, params, mesh)
 

@@ -14,7 +14,7 @@ from etils import epath
 from structgen import files
 from structgen.checksums import Checksums
 from structgen.errors import InputError
-from structgen.eval.results import RunSet, find_runs
+from structgen.eval.stored.run_sets import RunSet, find_runs
 from structgen.reporting import (
     architectures,
     findings,
@@ -148,10 +148,8 @@ def _sections(
     elif run_set.layout == "structure":
         study, replicated = "poster", list(suites.poster(cells, run_set.scale))
     is_paper = study == "paper" and bool(replicated)
-    tasks, studies = (
-        [group for group in groups if group.task],
-        Studies(run_set.layout, run_set.scale),
-    )
+    tasks = [group for group in groups if group.task]
+    studies = Studies(run_set.layout, run_set.scale)
     measured = [*groups, *([] if replicated else loss_groups(cells))]
     # Where nothing else was scored, the held-out loss is the result.
     results = groups or [part for group in measured for part in comparable_parts(group)]

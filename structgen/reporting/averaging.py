@@ -6,8 +6,8 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from structgen import files, tasks
-from structgen.eval.results import MEASURED_KINDS
-from structgen.eval.runs import Curve, Run
+from structgen.eval.stored.run_sets import MEASURED_KINDS
+from structgen.eval.stored.runs import Curve, Run
 from structgen.reporting.cells import Cell, Measure, group_by
 from structgen.reporting.statistics import UNBOUNDED, Estimate, estimate
 from structgen.reporting.variants import into_cells

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from structgen.eval.runs import Run
+from structgen.eval.stored.runs import Run
 from structgen.reporting.cells import LEARNED, SEQUENCE, Cell
 from structgen.reporting.document import counted, listed
 from structgen.reporting.groups import Group
@@ -92,8 +92,7 @@ def _checkpoints(run: Run, split: str) -> list[_Shares]:
     """Those that are averaged, in order."""
     by_step = collections.defaultdict[int | None, dict[str, float]](dict)
     for score in run.results.scores:
-        is_averaged = not run.steps or score.step in run.steps
-        if is_averaged and (score.split, score.slice) == (split, ""):
+        if run.is_in_mean(score.step) and (score.split, score.slice) == (split, ""):
             by_step[score.step][score.metric] = score.value
     return list(by_step.values())
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from structgen import files, tasks
-from structgen.eval.run_results import RunResults
-from structgen.eval.runs import Pretraining, Run
+from structgen.eval.stored.run_results import RunResults
+from structgen.eval.stored.runs import Pretraining, Run
 from structgen.records import RunRecord
 from structgen.reporting import lineage
 from structgen.reporting.document import WORDING, Entry, Value, short_count

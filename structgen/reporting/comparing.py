@@ -7,7 +7,7 @@ from typing import Any
 from structgen import files
 from structgen.contrasts import ContrastSpec, Label
 from structgen.errors import InputError
-from structgen.eval.results import find_runs
+from structgen.eval.stored.run_sets import find_runs
 from structgen.reporting import document, verdicts
 from structgen.reporting.averaging import build_cells
 from structgen.reporting.cells import Cell, header, spoken

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from structgen.eval.runs import Run
+from structgen.eval.stored.runs import Run
 from structgen.reporting import differences, permutation
 from structgen.reporting.cells import VARIANT, Cell, Measure, group_by
 from structgen.reporting.differences import PRETRAINING, VOCABULARY, Difference, Divergence

@@ -14,8 +14,8 @@ import pyarrow as pa
 from structgen import files, tables
 from structgen.contrasts import Label
 from structgen.errors import InputError, unknown
-from structgen.eval.runs import Run
-from structgen.eval.stored_items import Columns, ItemReader, Part, parts_of
+from structgen.eval.stored.item_columns import Columns, ItemReader, Part, parts_of
+from structgen.eval.stored.runs import Run
 from structgen.reporting import item_files
 from structgen.reporting.levels import unlabelled_settings
 from structgen.reporting.long_form import Placed, finished_runs

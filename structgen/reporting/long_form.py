@@ -9,9 +9,9 @@ import pandas as pd
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval.results import RunSet, find_runs
-from structgen.eval.runs import Run
 from structgen.eval.scores import Score
+from structgen.eval.stored.run_sets import RunSet, find_runs
+from structgen.eval.stored.runs import Run
 from structgen.records import Tree, default_of
 from structgen.reporting import provenance
 from structgen.reporting.averaging import build_cells

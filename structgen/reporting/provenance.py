@@ -6,8 +6,8 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 
-from structgen.eval.results import MEASURED_KINDS, RunSet
-from structgen.eval.runs import Run
+from structgen.eval.stored.run_sets import MEASURED_KINDS, RunSet
+from structgen.eval.stored.runs import Run
 from structgen.records import RunRecord
 from structgen.reporting.cells import VARIANT, Cell, group_by
 from structgen.reporting.document import Row, Table, Value, counted, listed_steps, table

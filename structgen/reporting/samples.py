@@ -9,7 +9,7 @@ import numpy as np
 
 from structgen import files, tasks
 from structgen.errors import InputError
-from structgen.eval.runs import Run
+from structgen.eval.stored.runs import Run
 from structgen.reporting import behaviour
 from structgen.reporting.averaging import over_seeds
 from structgen.reporting.cells import Cell, Measure

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from structgen import files
-from structgen.eval.runs import Run
+from structgen.eval.stored.runs import Run
 from structgen.records import default_of
 from structgen.reporting.cells import VARIANT, Cell, group_by
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from structgen import files, tasks
-from structgen.eval.results import find_runs
+from structgen.eval.stored.run_sets import find_runs
 from structgen.reporting import behaviour
 from structgen.reporting.averaging import build_cells
 from structgen.reporting.groups import task_groups

@@ -10,7 +10,7 @@ import scipy
 import structgen
 from structgen import InputError
 from structgen.contrasts import ContrastSpec, find_label, find_value
-from structgen.eval.results import find_runs
+from structgen.eval.stored.run_sets import find_runs
 from structgen.reporting.averaging import build_cells
 from structgen.reporting.cells import Measure
 from structgen.reporting.pairing import pair_up

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import structgen
-from structgen.eval import results
+from structgen.eval.stored.run_sets import find_runs
 from structgen.tasks import SCORING_VERSION
 
 NONE = {"pretraining": "none"}
@@ -58,7 +58,7 @@ def test_a_run_that_an_experiment_keeps_as_its_input_is_none_of_its_runs(lab):
     start = lab.pretrain("inputs/start")
     lab.stages.clear()
     lab.finetune("f", 0.5, start=start)
-    (experiment,) = results.find_runs([str(lab.describe())])
+    (experiment,) = find_runs([str(lab.describe())])
     assert [run.folder.name for run in experiment.runs] == ["f"]
 
 

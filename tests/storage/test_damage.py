@@ -16,7 +16,7 @@ import structgen
 from structgen import files
 from structgen.corpora import open_corpus
 from structgen.errors import InputError
-from structgen.eval.results import find_runs
+from structgen.eval.stored.run_sets import find_runs
 from structgen.interop.loading import load_model
 from structgen.mixtures import count_words, prepared
 from structgen.reporting import provenance

@@ -3,7 +3,7 @@
 import pytest
 from etils import epath
 
-from structgen.eval import earlier_scores
+from structgen.eval.tasks import earlier_scores
 from structgen.tasks import Example, Scorer, recorded_task
 
 UNCHANGED = Example("fix", "a b", "a b", linear="a c")

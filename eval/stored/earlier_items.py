@@ -9,9 +9,9 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 from structgen.eval import items
-from structgen.eval.earlier_results import Upgrader, task_of
 from structgen.eval.items import Item
-from structgen.eval.runs import Run
+from structgen.eval.stored.earlier_results import Upgrader, task_of
+from structgen.eval.stored.runs import Run
 from structgen.eval.suite_files import PAIR_SUITES
 from structgen.records import RunRecord
 from structgen.tasks import Scorer, recorded_task

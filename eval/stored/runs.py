@@ -11,10 +11,10 @@ from etils import epath
 
 from structgen import upgrades
 from structgen.errors import InputError
-from structgen.eval.earlier_results import Upgrader
 from structgen.eval.marks import UNDERSIZED, Marks, marks_of
-from structgen.eval.run_results import RunResults
 from structgen.eval.scores import scores_outputs
+from structgen.eval.stored.earlier_results import Upgrader
+from structgen.eval.stored.run_results import RunResults
 from structgen.records import RunRecord, Tree, flatten, identity
 from structgen.training import metrics
 
@@ -83,9 +83,8 @@ class Run:
         """Its scores, by their split, slice and metric."""
         curves: dict[tuple[str, str, str], Curve] = {}
         for score in self.results.scores:
-            curves.setdefault((score.split, score.slice, score.metric), {})[score.step] = (
-                score.value
-            )
+            curve = curves.setdefault((score.split, score.slice, score.metric), {})
+            curve[score.step] = score.value
         return curves
 
     @functools.cached_property

@@ -9,7 +9,8 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import intervals
+from structgen.eval.scores import Shares
+from structgen.eval.tasks.split_summaries import COPIES_KEY, VERSION_KEY, described, mean, summary
 from structgen.records import flatten
 from structgen.tasks import (
     CLASSES,
@@ -23,11 +24,7 @@ from structgen.tasks import (
     normalize,
 )
 
-VERSION_KEY = "scoring_version"
-COPIES_KEY = "copies_count"  # True of results that are known to need a new score, and got none.
-
 Results = Mapping[str, Any]
-Shares = Mapping[str, float]
 ScorerOf = Callable[[str], Scorer]  # Given a split's name.
 
 
@@ -92,36 +89,6 @@ def if_corrected(results: Results, rescored: Results) -> dict[str, Any]:
     shares = ((name, value) for name, value in flatten(results) if isinstance(value, float))
     is_same = all(math.isclose(value, fresh[name]) for name, value in shares)
     return dict(results if is_same and COPIES_KEY not in rescored else rescored)
-
-
-def described(scorers: Mapping[str, Scorer], is_whole: bool = True) -> dict[str, Any]:
-    """What results say of how their splits were scored."""
-    left_out = {split: scorer.left_out for split, scorer in scorers.items() if scorer.left_out}
-    sizes = {split: scorer.categories for split, scorer in scorers.items() if scorer.categories}
-    rule = {VERSION_KEY: SCORING_VERSION} if is_whole else {COPIES_KEY: True}
-    return {"left_out": left_out, **rule} | ({"category_sizes": sizes} if sizes else {})
-
-
-def summary(scorer: Scorer, shares: Shares) -> dict[str, Any]:
-    """What an evaluation stores of a split."""
-    total = scorer.total
-    bounds = {name: intervals.wilson(round(share * total), total) for name, share in shares.items()}
-    return {**shares, "intervals": bounds, "total": total, VERSION_KEY: SCORING_VERSION}
-
-
-def mean(checkpoints: Sequence[Results]) -> dict[str, Any] | None:
-    """Of each share that all the checkpoints have."""
-    if not checkpoints:
-        return None
-    return {"steps": [checkpoint["step"] for checkpoint in checkpoints]} | {
-        split: {
-            metric: statistics.fmean(checkpoint[split][metric] for checkpoint in checkpoints)
-            for metric in shares
-            if all(metric in checkpoint[split] for checkpoint in checkpoints)
-        }
-        for split, shares in checkpoints[0].items()
-        if split != "step"
-    }
 
 
 def _as_stored(results: Results, scorers: Mapping[str, Scorer]) -> Results:

@@ -21,9 +21,9 @@ from structgen import files
 from structgen.checksums import Checksums
 from structgen.errors import DamageError
 from structgen.eval import items
-from structgen.eval.earlier_items import EarlierItems
 from structgen.eval.items import Item
-from structgen.eval.runs import Run
+from structgen.eval.stored.earlier_items import EarlierItems
+from structgen.eval.stored.runs import Run
 from structgen.eval.suite_files import file_name
 
 Columns = dict[str, pa.Array]

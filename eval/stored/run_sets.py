@@ -9,10 +9,10 @@ from etils import epath
 from structgen import files
 from structgen.contrasts import ContrastSpec
 from structgen.errors import InputError
-from structgen.eval.earlier_results import Upgrader
-from structgen.eval.plans import Plan, holds_plan, read_plan
-from structgen.eval.run_results import RunResults
-from structgen.eval.runs import Run, holds_run, read_run
+from structgen.eval.stored.earlier_results import Upgrader
+from structgen.eval.stored.plans import Plan, holds_plan, read_plan
+from structgen.eval.stored.run_results import RunResults
+from structgen.eval.stored.runs import Run, holds_run, read_run
 from structgen.records import Tree, flatten, identity
 
 MAX_FOLDERS = 50_000

@@ -12,8 +12,8 @@ from structgen import files, upgrades
 from structgen.contrasts import ContrastSpec
 from structgen.errors import InputError
 from structgen.eval import marks
-from structgen.eval.earlier_results import Upgrader
-from structgen.eval.runs import Pretraining, Run, holds_run, read_run
+from structgen.eval.stored.earlier_results import Upgrader
+from structgen.eval.stored.runs import Pretraining, Run, holds_run, read_run
 
 _FILE = "experiment.json"
 

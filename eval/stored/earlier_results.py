@@ -12,8 +12,9 @@ from etils import epath
 
 from structgen import files, tasks
 from structgen.errors import InputError
-from structgen.eval import earlier_scores, scores, suite_files
-from structgen.eval.tasks import audit
+from structgen.eval import scores, suite_files
+from structgen.eval.tasks import audit, earlier_scores
+from structgen.eval.tasks.split_summaries import VERSION_KEY
 from structgen.records import RunRecord
 
 Results = Mapping[str, Any]
@@ -28,7 +29,7 @@ class Upgrader:
 
     def upgraded(self, folder: epath.Path, record: RunRecord, results: Results) -> Results:
         results = self._audited(folder, record, results)
-        if scores.scores_outputs(record) and earlier_scores.VERSION_KEY not in results:
+        if scores.scores_outputs(record) and VERSION_KEY not in results:
             return self._rescored(folder, record, results)
         return results
 
