@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from structgen.contrasts import Label, label_of
 from structgen.experiments import paths
@@ -51,18 +51,13 @@ def cells(axes: Sequence[Axis]) -> Iterator[Cell]:
         yield Cell(dict(zip(axes, values, strict=True)))
 
 
-def labels_of(axes: Mapping[str, Axis], value_of: Callable[[str], object]) -> dict[str, Label]:
-    """With each value as its stage has read it, so that 10k and 10000 are one cell."""
-    return {axis.label: _as_label(value_of(name)) for name, axis in axes.items()}
-
-
 def _label(path: str) -> str:
     group, _, name = path.partition(".")
     is_family = group[0].isupper()
     return label_of(f"{paths.ARCHITECTURE}.{name}" if is_family else path)
 
 
-def _as_label(value: object) -> Label:
+def as_label(value: object) -> Label:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value
     if isinstance(value, tuple):

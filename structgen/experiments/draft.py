@@ -1,7 +1,7 @@
 """A plan in the making: its stages so far, and the settings of the cell that is being planned."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ml_collections import ConfigDict
 
@@ -15,14 +15,8 @@ from structgen.experiments.plan import Input, PlannedCorpus, Stage
 from structgen.settings import limits
 from structgen.tasks import Task, with_columns
 
-
-class Defaults(NamedTuple):
-    """An experiment's own settings, and how a user has departed from them."""
-
-    values: Flat
-    task_recipe: str | None  # The gin file that fine-tuning starts from, if not each family's own.
-    named: Collection[str]  # The settings that the user's file or command names.
-    is_built_in: bool
+if TYPE_CHECKING:
+    from structgen.experiments.experiment import Experiment
 
 
 class Splits(NamedTuple):
@@ -39,9 +33,11 @@ class Draft:
     config: ConfigDict  # The same as `values`, for the plan to read.
 
     def __init__(
-        self, settings: Flat, inputs: Inputs, defaults: Defaults, notes: Sequence[str]
+        self, experiment: "Experiment", settings: Flat, named: Collection[str], inputs: Inputs
     ) -> None:
-        self.inputs, self.defaults, self.notes = inputs, defaults, list(notes)
+        """`named` holds the settings that the user's file or command names."""
+        self.experiment, self.inputs, self._named = experiment, inputs, named
+        self.notes: list[str] = []
         self.settings = dict(settings)  # Of the whole grid. `values` are those of one cell.
         self.is_smoke = settings["scale"] == "smoke"
         self.stages: dict[str, Stage] = {}
@@ -59,7 +55,7 @@ class Draft:
         """What is planned from here on has the settings of `cell`."""
         self.cell, self._overruled = cell, dict[str, object]()
         self.values = values.changed(self.settings, cell.changes)
-        self.named = {*self.defaults.named, *cell.changes}
+        self.named = {*self._named, *cell.changes}
         # A plan may have a setting of its own with the name of such a group.
         hidden = [p for p in cell.changes if p.partition(".")[0] in self.settings]
         self.config = paths.as_config({p: v for p, v in self.values.items() if p not in hidden})
@@ -84,13 +80,13 @@ class Draft:
     def labels(
         self, varied: dict[str, Axis], value_of: Callable[[str], object]
     ) -> dict[str, Label]:
-        """Those of a stage that has read the settings of `varied`."""
+        """Those of a stage, with each value as it has read it, so 10k and 10000 are one cell."""
         self.axes_in_use.update(varied.values())
-        return axes.labels_of(varied, value_of)
+        return {axis.label: axes.as_label(value_of(name)) for name, axis in varied.items()}
 
     def overrule(self, path: str, planned: object) -> None:
         """Refuses a setting that would make one of several values which a user's plan has apart."""
-        if self._overruled.setdefault(path, planned) != planned and not self.defaults.is_built_in:
+        if self._overruled.setdefault(path, planned) != planned and not self.experiment.is_built_in:
             raise InputError(
                 f"The plan gives {path} several values itself, so no setting can change or vary"
                 " it. Drop that setting, or give it one value in the plan."

@@ -6,8 +6,9 @@ from typing import Any
 
 from structgen.errors import InputError, unknown
 from structgen.experiments import paths
-from structgen.experiments.draft import Defaults, Draft
+from structgen.experiments.draft import Draft
 from structgen.experiments.paths import Flat
+from structgen.experiments.stored import ExperimentRecord
 from structgen.experiments.values import as_text, changed, scale_of
 
 CONTROLS = ("none", "shuffled")
@@ -51,21 +52,19 @@ class Experiment:
     is_full_size: bool = True  # Whether its defaults are the papers' settings.
     is_built_in: bool = True
     own_keys: frozenset[str] = frozenset()  # The settings that a user's file names.
-    task_recipe: str | None = "finetune"  # As in `Defaults`.
+    # The gin file that fine-tuning starts from, if not each family's own.
+    task_recipe: str | None = "finetune"
 
-    def departed_from(self, changes: Mapping[str, Any]) -> Defaults:
-        named = paths.named_by(self.own_keys | changes.keys(), {"scale": "", **self.defaults})
-        return Defaults(self.defaults, self.task_recipe, named, self.is_built_in)
-
-    def replaced(self, earlier: Mapping[str, Any]) -> list[str]:
+    def replaced(self, earlier: ExperimentRecord | None) -> list[str]:
         """The file's own settings that the smoke scale overrules in the folder of `earlier`.
 
         A record without such a list is of a plan that overruled them all, and its runs stay valid.
         """
-        if earlier.get("scale") != "smoke":
+        if earlier is None or earlier.scale != "smoke":
             return []
-        of_the_file = paths.named_by(self.own_keys, self.defaults)
-        return earlier.get("replaced", sorted(of_the_file & _SMOKE.keys()))
+        if earlier.replaced is not None:
+            return earlier.replaced
+        return sorted(paths.named_by(self.own_keys, self.defaults) & _SMOKE.keys())
 
     def configure(
         self, changes: Mapping[str, Any], replaced: Collection[str]

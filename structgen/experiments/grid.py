@@ -5,17 +5,17 @@ import dataclasses
 import logging
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from structgen.contrasts import ContrastSpec
 from structgen.errors import InputError, unknown
-from structgen.experiments import axes, held_out, paths, vocabularies
+from structgen.experiments import axes, costs, held_out, paths, vocabularies
 from structgen.experiments.axes import Axis
-from structgen.experiments.draft import Defaults, Draft
+from structgen.experiments.draft import Draft
 from structgen.experiments.experiment import Experiment
 from structgen.experiments.inputs import Inputs
 from structgen.experiments.paths import IS_SHARED, SHARED_CORPORA, Flat
-from structgen.experiments.plan import Stage, with_needs
+from structgen.experiments.plan import Plan, Stage, with_needs
+from structgen.experiments.stored import ExperimentRecord, PlannedStage
 from structgen.families import FAMILIES
 from structgen.settings import limits
 from structgen.stages.evaluation import SUITES
@@ -31,32 +31,25 @@ _KEPT = "finetune.keep_checkpoints"
 _LARGE_GRID = 100  # Fine-tuning runs.
 
 
-class Grid(NamedTuple):
-    stages: list[Stage]  # Each after those that it needs.
-    settings: dict[str, Any]  # As they were resolved, in their groups.
-    scale: str
-    notes: list[str]
-    contrasts: list[ContrastSpec]  # Those that the plan has declared.
-    replaced: list[str]  # As `Experiment.replaced` gives them.
-
-
 def expand(
     experiment: Experiment,
     changes: Mapping[str, Any],
     inputs: Inputs,
     is_done: Callable[[Stage], bool],
-) -> Grid:
+) -> Plan:
     replaced = experiment.replaced(inputs.earlier.record)
     values, notes = experiment.configure(changes, replaced)
-    varied, defaults = axes.read_axes(values), experiment.departed_from(changes)
+    varied, keys = axes.read_axes(values), experiment.own_keys | changes.keys()
+    named = paths.named_by(keys, {"scale": "", **experiment.defaults})
     _check_axes(varied, values, paths.named_by(changes, values))
     values = _vocabulary_defaults(experiment, varied, inputs.earlier.record) | values
-    _check_seeds(experiment, values, varied, inputs, defaults)
-    draft = Draft(values, inputs, defaults, notes)
-    _plan_cells(experiment, draft, varied)
+    draft = Draft(experiment, values, named, inputs)
+    draft.notes += notes
+    _check_seeds(draft, varied)
+    _plan_cells(draft, varied)
     runs = [stage for stage in draft.stages.values() if stage.is_run]
     _refuse_unused(draft, runs, varied)
-    _warn_of_unused(draft, runs, experiment.own_keys | changes.keys())
+    _warn_of_unused(draft, runs, keys)
     stages = _finish(draft, runs)
     scale = experiment.scale(draft.settings, has_full_data=inputs.are_full_size)
     tuned = [run for run in runs if run.kind == "finetune"]
@@ -66,23 +59,38 @@ def expand(
             run.revise(dataclasses.replace(run.training, keep_checkpoints=0))
     for contrast in draft.contrasts:
         contrast.check(stage.labels for stage in stages)
-    settings = paths.as_config(draft.settings).to_dict()
-    return Grid(stages, settings, scale, draft.notes, draft.contrasts, replaced)
+    record = ExperimentRecord(
+        experiment=experiment.name,
+        settings=paths.as_config(draft.settings).to_dict(),
+        corpora=list(inputs.corpora),
+        scale=scale,
+        notes=draft.notes,
+        replaced=replaced,
+        layout=experiment.layout,
+        contrasts=draft.contrasts,
+        stages=list(map(_described, stages)),
+    )
+    return Plan(record, stages)
 
 
-def settled_by(record: Mapping[str, Any]) -> Flat:
+def _described(stage: Stage) -> PlannedStage:
+    fingerprint = None if stage.missing else stage.fingerprint
+    return PlannedStage(**stage.describe(), flops=costs.flops(stage), fingerprint=fingerprint)
+
+
+def settled_by(record: ExperimentRecord) -> Flat:
     """The changes under which a new folder plans as the one with this experiment.json does."""
-    settings = paths.flatten(record["settings"])
+    settings = paths.flatten(record.settings)
     settled = {IS_SHARED: False} | {
         k: settings[k] for k in (IS_SHARED, SHARED_CORPORA) if k in settings
     }
-    if record["experiment"] == "quickstart":  # It once always pre-trained.
+    if record.experiment == "quickstart":  # It once always pre-trained.
         settled["pretrained"] = settings.get("pretrained", True)
     return settled
 
 
 def _vocabulary_defaults(
-    experiment: Experiment, varied: Sequence[Axis], earlier: Mapping[str, Any]
+    experiment: Experiment, varied: Sequence[Axis], earlier: ExperimentRecord | None
 ) -> Flat:
     """A folder keeps to its vocabularies, and a study to the paper's unless a corpus varies."""
     if earlier:
@@ -92,10 +100,10 @@ def _vocabulary_defaults(
     return {IS_SHARED: True} if varies_text or not experiment.is_built_in else {}
 
 
-def _plan_cells(experiment: Experiment, draft: Draft, varied: Sequence[Axis]) -> None:
+def _plan_cells(draft: Draft, varied: Sequence[Axis]) -> None:
     for cell in axes.cells(varied):
         draft.enter(cell)
-        experiment.plan(draft)
+        draft.experiment.plan(draft)
 
 
 def _finish(draft: Draft, runs: Sequence[Stage]) -> list[Stage]:
@@ -189,28 +197,28 @@ def _keep_no_weights(runs: Sequence[Stage], draft: Draft, is_done: Callable[[Sta
     """Whether fine-tuning departs from its default, which is to keep each run's last weights."""
     if any(run.must_keep_checkpoints for run in runs):
         return False
-    if draft.defaults.is_built_in and len(runs) >= _LARGE_GRID:
+    if draft.experiment.is_built_in and len(runs) >= _LARGE_GRID:
         logger.info(
             f"The {len(runs):,} fine-tuning runs keep their scores and outputs, but no weights, to"
             f" save disk. For those too, add --set {_KEPT}=1."
         )
         return True
     # The record of runs that ended without their weights stays true.
-    had_none = paths.flatten(draft.inputs.earlier.record.get("settings", {})).get(_KEPT) == 0
+    earlier = draft.inputs.earlier.record
+    had_none = earlier is not None and paths.flatten(earlier.settings).get(_KEPT) == 0
     return had_none and all(map(is_done, runs))
 
 
-def _check_seeds(
-    experiment: Experiment, values: Flat, varied: Sequence[Axis], inputs: Inputs, defaults: Defaults
-) -> None:
+def _check_seeds(whole: Draft, varied: Sequence[Axis]) -> None:
     """Counts the stages that many seeds make, from a plan with the first alone."""
+    values = whole.settings
     seeds = {label: values[f"{label}s"] for label in _SEED_LABELS if values.get(f"{label}s")}
     if math.prod(map(len, seeds.values())) <= _FEW_SEEDS:
         return
     first = {f"{label}s": given[:1] for label, given in seeds.items()}
-    draft = Draft(values | first, inputs, defaults, ())
+    draft = Draft(whole.experiment, values | first, whole.named, whole.inputs)
     with contextlib.suppress(InputError):  # The whole plan shows any real mistake.
-        _plan_cells(experiment, draft, varied)
+        _plan_cells(draft, varied)
     copies = (
         math.prod(len(seeds[label]) for label in seeds.keys() & stage.labels.keys())
         for stage in draft.stages.values()

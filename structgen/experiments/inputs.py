@@ -5,7 +5,6 @@ import functools
 import json
 import logging
 import os
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
@@ -19,7 +18,7 @@ from structgen.eval.evaluator import Evaluator, Request
 from structgen.eval.perplexity import Perplexity
 from structgen.eval.tasks.task_scores import TaskScores
 from structgen.experiments import listings, plan_code, remedies
-from structgen.experiments.locator import Locator, corpus_name
+from structgen.experiments.locator import Locator, in_data_folder, is_same_corpus
 from structgen.experiments.manifest import InputKind
 from structgen.experiments.pins import MOST_COPIED_BYTES, Listing, Pin
 from structgen.experiments.plan import Earlier, Given
@@ -38,7 +37,6 @@ _ORIGINS = {genre.name.replace("_", "-"): genre.origin for genre in GENRES} | {
     "constituency": "a treebank of bracketed trees",
     "dependency": "a treebank in CoNLL-U",
 }
-_EXTENSIONS = r"(\.(txt|conllu|ptb))?(\.(gz|bz2|xz|zip))?"
 _MOST_CORPUS_BYTES = 8 * 10**6  # Of one that is copied. Its text mostly goes into corpus/ anyway.
 _FOLDERS_OF_A_SUITE = 3  # The names of those above its files tell its edition.
 
@@ -88,15 +86,15 @@ class Inputs:
     def named(self, name: str) -> str | None:
         """The path that --corpus gave for `name`."""
         self.asked_for.add(name)
-        return next((p for given, p in self.corpora.items() if _same(given, name)), None)
+        return next((p for given, p in self.corpora.items() if is_same_corpus(given, name)), None)
 
     def refuse_unused(self) -> None:
         for given in self.corpora:
-            if any(_same(given, name) for name in self._locator.corpora()):
+            if any(is_same_corpus(given, name) for name in self._locator.corpora()):
                 continue  # A repeat with other settings may need fewer.
             if not self.asked_for:
                 raise InputError(f"This experiment reads no corpus. Drop --corpus {given}.")
-            if not any(_same(given, name) for name in self.asked_for):
+            if not any(is_same_corpus(given, name) for name in self.asked_for):
                 raise InputError(f"{unknown('corpus', given, self.asked_for)} Write NAME=PATH.")
 
     def text(
@@ -318,12 +316,3 @@ def _pin_suite(request: Request, kind: type[Evaluator], path: str, origin: Input
     most_bytes = MOST_COPIED_BYTES if is_listed and request.suite != "ewok" else 0
     listing: Listing = functools.partial(listings.of_suite, kind, request)
     return pin(listing, most_bytes=most_bytes, folders_above=_FOLDERS_OF_A_SUITE)
-
-
-def _same(first: str, second: str) -> bool:
-    return corpus_name(first) == corpus_name(second)
-
-
-def in_data_folder(name: str) -> list[str]:
-    paths = files.contents(data_folder())
-    return [str(p) for p in paths if _same(re.sub(f"{_EXTENSIONS}$", "", p.name.lower()), name)]

@@ -81,11 +81,11 @@ class Ledger:
     def earlier(self) -> Earlier:
         """What the folder holds, for a plan that goes on from there."""
         if not self.exists():
-            return Earlier(self.folder, {}, {})
+            return Earlier(self.folder, None, {})
         record = self.record()  # A later format is refused here, before anything is planned.
         begun = [r for r in self.receipts() if r.done or (self.folder / r.stage).exists()]
         inputs = {receipt.stage: receipt.input for receipt in begun}
-        return Earlier(self.folder, record.as_stored() if begun else {}, inputs)
+        return Earlier(self.folder, record if begun else None, inputs)
 
     def record(self) -> ExperimentRecord:
         if not self.exists():

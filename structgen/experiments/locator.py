@@ -11,6 +11,9 @@ from etils import epath
 from structgen import files
 from structgen.experiments.manifest import CORPUS_KINDS, InputKind, Roots, StoredInput
 from structgen.experiments.pins import Pin, from_root
+from structgen.mixtures import data_folder
+
+_EXTENSIONS = r"(\.(txt|conllu|ptb))?(\.(gz|bz2|xz|zip))?$"
 
 
 class Locator:
@@ -51,15 +54,15 @@ class Locator:
     def modules(self) -> dict[str, str]:
         return {stored.role: self.places[stored] for stored in self._of_kind("module")}
 
-    def origin(self, pin: Pin) -> StoredInput | None:
+    def _origin(self, pin: Pin) -> StoredInput | None:
         """The input of the repeated experiment that `pin` was read from, if any."""
         located = [stored for stored, place in self.places.items() if place == pin.location]
         return min(located, key=lambda stored: stored.role != pin.role, default=None)
 
     def named(self, pin: Pin) -> Pin:
         """`pin` under the path that the plan knows."""
-        stored = self.origin(pin)
-        return pin.known_as(stored.path) if stored else pin
+        stored = self._origin(pin)
+        return dataclasses.replace(pin, path=stored.path) if stored else pin
 
     def keep(self, pin: Pin) -> None:
         self.read_by_plan.append(self.named(pin))
@@ -74,7 +77,7 @@ class Locator:
                 names[pin.path] = _free_name(pin.path, taken)
                 taken.add(corpus_name(names[pin.path]))
             record = pin.stored(pin.role if pin.kind in CORPUS_KINDS else names[pin.path])
-            if (origin := self.origin(pin)) and origin.has_copy_at(pin.location):
+            if (origin := self._origin(pin)) and origin.has_copy_at(pin.location):
                 record = dataclasses.replace(record, location=origin.location)
             records.append(record)
         return tuple(dict.fromkeys(records))
@@ -95,6 +98,18 @@ class Locator:
 def corpus_name(name: str) -> str:
     """In the one spelling by which the names of --corpus are compared."""
     return name.lower().replace("_", "-")
+
+
+def is_same_corpus(first: str, second: str) -> bool:
+    return corpus_name(first) == corpus_name(second)
+
+
+def in_data_folder(name: str) -> list[str]:
+    return [
+        str(path)
+        for path in files.contents(data_folder())
+        if is_same_corpus(re.sub(_EXTENSIONS, "", path.name.lower()), name)
+    ]
 
 
 def _free_name(path: str, taken: Collection[str]) -> str:

@@ -74,9 +74,6 @@ class Pin:
         listing, size = files.files_under, len(content)
         return cls(kind, location, "", location, listing, digest, size, (".",), layout, content)
 
-    def known_as(self, path: str) -> Self:
-        return dataclasses.replace(self, path=path)
-
     def source(self, experiment: epath.Path) -> str:
         """The path that a stage reads."""
         return str(files.absolute(experiment) / self.copy) if self.copy else self.location

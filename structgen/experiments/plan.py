@@ -11,6 +11,7 @@ from etils import epath
 
 from structgen import files
 from structgen.experiments.pins import Pin
+from structgen.experiments.stored import ExperimentRecord
 from structgen.models.architecture import Architecture
 from structgen.records import RunRecord, identity
 from structgen.settings.bindings import Settings
@@ -29,11 +30,16 @@ class Given:
     pin: Pin | None = None  # Its files as they were planned, unless it is on the hub.
 
 
+class Plan(NamedTuple):
+    record: ExperimentRecord
+    stages: list["Stage"]  # Each after those that it needs.
+
+
 class Earlier(NamedTuple):
     """What an experiment's folder holds from earlier commands. It is empty until a stage begins."""
 
     folder: epath.Path
-    record: Mapping[str, Any]  # Its experiment.json.
+    record: ExperimentRecord | None
     inputs: Mapping[str, Mapping[str, Any]]  # What each stage that has begun was given, by name.
 
 

@@ -1,23 +1,17 @@
 """From an experiment's name, settings and data to its stages."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.experiments import catalogue, costs, grid
+from structgen.experiments import catalogue, grid
 from structgen.experiments.experiment import Experiment
 from structgen.experiments.inputs import Inputs
 from structgen.experiments.ledger import Ledger
 from structgen.experiments.locator import Locator
-from structgen.experiments.plan import Stage
-from structgen.experiments.stored import ExperimentRecord, PlannedStage
+from structgen.experiments.plan import Plan
 from structgen.experiments.values import scale_of
-
-
-class Plan(NamedTuple):
-    record: ExperimentRecord
-    stages: list[Stage]  # Each after those that it needs.
 
 
 def plan(
@@ -36,26 +30,9 @@ def plan(
     paths = {key: str(path) for key, path in corpora.items()}
     inputs = Inputs(paths, ledger.earlier(), locator, use_network=use_network)
     try:
-        planned = grid.expand(experiment, changes, inputs, ledger.is_done)
+        return grid.expand(experiment, changes, inputs, ledger.is_done)
     except InputError as error:
         raise InputError(f"{error}{ledger.lost_files()}") from error.__cause__
-    record = ExperimentRecord(
-        experiment=experiment.name,
-        settings=planned.settings,
-        corpora=list(corpora),
-        scale=planned.scale,
-        notes=planned.notes,
-        replaced=planned.replaced,
-        layout=experiment.layout,
-        contrasts=planned.contrasts,
-        stages=list(map(_described, planned.stages)),
-    )
-    return Plan(record, planned.stages)
-
-
-def _described(stage: Stage) -> PlannedStage:
-    fingerprint = None if stage.missing else stage.fingerprint
-    return PlannedStage(**stage.describe(), flops=costs.flops(stage), fingerprint=fingerprint)
 
 
 def open_ledger(out: files.PathLike | None, experiment: str, scale: str) -> Ledger:

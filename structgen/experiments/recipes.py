@@ -116,7 +116,7 @@ def _file_and_values(draft: Draft, group: str, model: PlannedModel) -> tuple[str
     """A family may have a gin file of its own for tasks. It holds unless the experiment has one."""
     if group != "finetune":
         return group, draft.values
-    if chosen := draft.defaults.task_recipe:
+    if chosen := draft.experiment.task_recipe:
         return chosen, draft.values
     if (file := model.architecture.task_recipe) == group or draft.is_smoke:
         return file, draft.values

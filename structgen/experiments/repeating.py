@@ -15,7 +15,7 @@ from structgen.experiments.ledger import Ledger
 from structgen.experiments.locator import Locator, corpus_name
 from structgen.experiments.manifest import CODE_KINDS, CORPUS_KINDS, Manifest, Roots, StoredInput
 from structgen.experiments.paths import fixed_by, flatten
-from structgen.experiments.plan import Stage
+from structgen.experiments.plan import Plan, Stage
 from structgen.experiments.sightings import Sighting
 from structgen.experiments.stored import ExperimentRecord
 from structgen.experiments.values import as_text
@@ -45,7 +45,7 @@ class Repeat:
 
     def plan(
         self, out: files.PathLike, *, may_lack_data: bool, use_network: bool
-    ) -> tuple[Manifest, planning.Plan]:
+    ) -> tuple[Manifest, Plan]:
         """What the folder's command and this one ask for together, and the plan for that."""
         self._check_destination(out)
         self._warn_of_versions()
@@ -83,7 +83,7 @@ class Repeat:
         """The experiment of a folder that has no manifest."""
         if (name := self._record.experiment) in catalogue.EXPERIMENTS:
             return name
-        settled = grid.settled_by(self._record.as_stored())
+        settled = grid.settled_by(self._record)
         flags = [f"--corpus {corpus}=PATH" for corpus in self._record.corpora]
         flags += [f"--set {key}={as_text(value)}" for key, value in settled.items()]
         raise InputError(
@@ -94,7 +94,7 @@ class Repeat:
 
     def _with_additions(self, experiment: Experiment) -> Manifest:
         kept = self._manifest or _inferred_manifest(experiment, self._record)
-        earlier = grid.settled_by(self._record.as_stored()) | kept.settings
+        earlier = grid.settled_by(self._record) | kept.settings
         settings = _overruled(experiment, earlier, self._settings)
         paths = {**kept.corpora, **self.locator.corpora(), **self._new_corpora}
         # Of two spellings of one name, the first stays, since labels have it, with the last path.

@@ -14,7 +14,6 @@ from structgen.experiments import jobs as side_by_side
 from structgen.experiments.ledger import Ledger
 from structgen.experiments.orders import Order, Planned, ordered
 from structgen.experiments.plan import Stage, with_needs
-from structgen.experiments.planning import plan as plan
 from structgen.experiments.stored import ExperimentRecord
 
 logger = logging.getLogger(__name__)
@@ -73,7 +72,7 @@ def run(
         if sbatch is not None:
             return _queue(planned, runnable, sbatch, redo=redo)
         if not (split := side_by_side.split(runnable, ledger, jobs)):
-            _check_devices(runnable)
+            execution.check_devices(execution.layouts(runnable))
         _open(planned, runnable, redo=redo)
         _run_here(runnable, ledger, split)
         return _conclude(record, stages, ledger) | outcome.summarize(record, share, ledger)
@@ -124,10 +123,6 @@ def _check_data(stages: Sequence[Stage], ledger: Ledger, skip_missing: bool) -> 
     raise InputError(
         f"Data is missing, so nothing was run.{listing}\n{remedy}{ledger.lost_files()}"
     )
-
-
-def _check_devices(stages: Sequence[Stage]) -> None:
-    execution.check_devices(execution.layouts(stages))
 
 
 def _open(planned: Planned, runnable: Sequence[Stage], *, redo: bool) -> None:

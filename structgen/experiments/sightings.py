@@ -9,8 +9,7 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 from structgen.experiments import listings, pins
-from structgen.experiments.inputs import in_data_folder
-from structgen.experiments.locator import corpus_name
+from structgen.experiments.locator import corpus_name, in_data_folder
 from structgen.experiments.manifest import CORPUS_KINDS, StoredInput
 
 logger = logging.getLogger(__name__)

@@ -1,6 +1,5 @@
 """The records in an experiment's folder, as types."""
 
-from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import pydantic
@@ -67,10 +66,6 @@ class ExperimentRecord(_Stored, frozen=True):
     @property
     def fingerprints(self) -> dict[str, str | None]:
         return {stage.name: stage.fingerprint for stage in self.stages}
-
-    def as_stored(self) -> Mapping[str, Any]:
-        """Without the defaults of this type."""
-        return self.model_dump(exclude_unset=True)
 
 
 class Receipt(_Stored, frozen=True):

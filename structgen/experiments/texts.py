@@ -138,7 +138,7 @@ def _other_tasks(draft: Draft) -> tuple[Any, ...]:
 def _shortfall(draft: Draft, request: CorpusRequest, words: int) -> Shortfall | None:
     """Whether a corpus is far smaller than the least that the paper's study takes of it."""
     name = request.name
-    sizes = files.as_paths(draft.defaults.values.get(f"{name}.words", ()))
+    sizes = files.as_paths(draft.experiment.defaults.get(f"{name}.words", ()))
     if draft.is_smoke or not sizes:
         return None
     sizes = ["all"] if request.words is None and "all" in sizes else sizes
@@ -150,9 +150,8 @@ def _shortfall(draft: Draft, request: CorpusRequest, words: int) -> Shortfall | 
 
 
 def structures(draft: Draft, kind: str, tokens: int, title: str) -> PlannedCorpus:
-    options = paths.within(draft.values, paths.STRUCTURES)
+    options = draft.take([paths.STRUCTURES], paths.within(draft.values, paths.STRUCTURES))
     draft.groups_in_use.add(paths.STRUCTURES)
-    draft.take([paths.STRUCTURES], options)
     labels = draft.labels(draft.cell.axes_in(paths.STRUCTURES), options.get)
     title += name_part({name: values.as_text(value) for name, value in sorted(options.items())})
     if "tokens" in options:

@@ -20,7 +20,7 @@ import jax
 import pytest
 
 import structgen
-from structgen.experiments import jobs, machine, runner
+from structgen.experiments import jobs, machine, planning, runner
 from structgen.experiments.worker import EndedError, Worker
 from structgen.interop.loading import load_model
 from structgen.training.chips import CHIPS
@@ -280,7 +280,7 @@ def test_stages_with_a_users_own_code_stay_in_its_process(genre, fakes, monkeypa
 def test_a_process_that_holds_the_chips_shares_none(corpora, monkeypatch, caplog):
     jax.devices()
     monkeypatch.setattr(machine, "survey", lambda: machine.Machine(("0", "1"), CHIPS["h100"]))
-    _, stages = runner.plan("genre", corpora, {"wikipedia.words": "5k"})
+    _, stages = planning.plan("genre", corpora, {"wikipedia.words": "5k"})
     assert jobs.split(stages, jobs.Ledger("out"), 2) is None
     assert "this process's already" in caplog.text
 

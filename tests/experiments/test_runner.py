@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from structgen import Interrupted, TrainingError, files
-from structgen.experiments import execution, runner
+from structgen.experiments import execution, planning, runner
 from structgen.experiments.ledger import Ledger
 from structgen.training.run_folder import BusyError
 
@@ -176,7 +176,7 @@ def test_shards_of_the_full_study_are_disjoint_and_even(cli):
 def test_data_is_uploaded_whole_where_nothing_can_be_locked(fakes, corpora, tmp_path, monkeypatch):
     for module in (files, files.paths):
         monkeypatch.setattr(module, "is_remote", lambda path: "bucket" in str(path).split("/"))
-    _, stages = runner.plan("genre", corpora, {"wikipedia.words": "5k"})
+    _, stages = planning.plan("genre", corpora, {"wikipedia.words": "5k"})
     ledger, data = Ledger(tmp_path / "bucket"), [stage for stage in stages if not stage.is_run]
     files.write_text(ledger.folder / "vocab/childes-all_v8192/run.json", "left by a preemption")
     execution.run_stages(data, ledger)
@@ -207,7 +207,7 @@ def test_a_damaged_corpus_is_made_again_before_a_run_reads_it(genre, fakes, tmp_
 def test_two_commands_on_one_folder_both_end_with_the_whole_result(fakes, corpora, monkeypatch):
     write, both_planned = fakes.write, threading.Barrier(2)
     monkeypatch.setattr(fakes, "write", lambda *given: (time.sleep(0.1), write(*given)))
-    monkeypatch.setattr(runner, "_check_devices", lambda stages: both_planned.wait())
+    monkeypatch.setattr(execution, "check_devices", lambda runs: both_planned.wait())
     small = {"architectures": "t5-tiny", "seeds": "1", "wikipedia.words": "5k"}
     small["wikipedia.vocab_sizes"] = "8192"
     with ThreadPoolExecutor(2) as pool:

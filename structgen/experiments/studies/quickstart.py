@@ -84,7 +84,7 @@ def _settle_question(draft: Draft) -> None:
     """Whoever asks about pre-training, or resumes a folder that did, has that compared."""
     earlier = draft.inputs.earlier.record
     # A record that lacks the setting is of a plan that always pre-trained.
-    has_pretrained = bool(earlier) and earlier["settings"].get("pretrained", True)
+    has_pretrained = earlier is not None and earlier.settings.get("pretrained", True)
     is_asked = draft.inputs.corpora or any(_asks_for_pretraining(p, draft) for p in draft.named)
     draft.settle("pretrained", bool(has_pretrained or is_asked))
     if draft.config.pretrained:
