@@ -13,7 +13,7 @@ import jax
 
 from benchmarks.compiled import devices, operations, programs
 from structgen.cli.output import print_table
-from structgen.experiments import estimates
+from structgen.experiments.machines import estimates
 from structgen.families.sizes import named_architecture
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Layout, Optimizer

@@ -140,8 +140,8 @@ def _print_jobs(summary: Results) -> None:
 
 
 def _print_plan(summary: Results) -> None:
-    from structgen.experiments.paths import flatten
-    from structgen.experiments.values import as_text
+    from structgen.experiments.planning.paths import flatten
+    from structgen.experiments.planning.values import as_text
 
     settings = flatten(summary["settings"])
     print_table(("setting", "value"), [(key, as_text(value)) for key, value in settings.items()])

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from structgen import files
 from structgen.errors import InputError, unknown
-from structgen.experiments import paths, plan_code, values
-from structgen.experiments.draft import Draft
-from structgen.experiments.experiment import Experiment, decoder_study, t5_study
-from structgen.experiments.locator import Locator
+from structgen.experiments.pinning import plan_code
+from structgen.experiments.pinning.locator import Locator
+from structgen.experiments.planning import paths, values
+from structgen.experiments.planning.draft import Draft
+from structgen.experiments.planning.experiment import Experiment, decoder_study, t5_study
+from structgen.experiments.planning.study import Study
 from structgen.experiments.studies import (
     architectures,
     corpora,
@@ -20,7 +22,6 @@ from structgen.experiments.studies import (
     quickstart,
     structure,
 )
-from structgen.experiments.study import Study
 
 EXPERIMENTS: dict[str, Callable[[], Experiment]] = {
     "quickstart": quickstart.quickstart,

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
 from structgen import files
-from structgen.experiments import catalogue, manifest, pins, plan_code, planning
-from structgen.experiments.ledger import Ledger
-from structgen.experiments.locator import Locator
-from structgen.experiments.manifest import Command, Manifest, Roots
-from structgen.experiments.pins import Pin
+from structgen.experiments import catalogue, planner
+from structgen.experiments.pinning import manifest, pins, plan_code
+from structgen.experiments.pinning.locator import Locator
+from structgen.experiments.pinning.manifest import Command, Manifest, Roots
+from structgen.experiments.pinning.pins import Pin
 from structgen.experiments.plan import Stage
 from structgen.experiments.repeating import Repeat
+from structgen.experiments.running.ledger import Ledger
 from structgen.experiments.stored import ExperimentRecord
 from structgen.settings.schema import Precision
 
@@ -77,11 +78,11 @@ def ordered(order: Order, *, redo: bool, dry_run: bool, skip_missing: bool) -> I
             )
             skip_missing |= repeat.lacked(stages)
         else:
-            record, stages = planning.plan(
+            record, stages = planner.plan(
                 name, order.corpora, order.settings, out, use_network=not dry_run, locator=locator
             )
             asked = Manifest(name, dict(order.settings), dict(order.corpora), Roots.here())
-        ledger = planning.open_ledger(out, record.experiment, record.scale)
+        ledger = planner.open_ledger(out, record.experiment, record.scale)
         pinned = _pins(locator, stages, ledger)
         completed = dataclasses.replace(
             asked,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from etils import epath
 
 from structgen import files
-from structgen.experiments.pins import Pin
+from structgen.experiments.pinning.pins import Pin
 from structgen.experiments.stored import ExperimentRecord
 from structgen.models.architecture import Architecture
 from structgen.records import RunRecord, identity

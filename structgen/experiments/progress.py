@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_args
 
 from structgen import files
-from structgen.experiments.ledger import Ledger
+from structgen.experiments.running.ledger import Ledger
 from structgen.experiments.stored import PlannedStage
 from structgen.training import events
 from structgen.training.run_folder import RunFolder

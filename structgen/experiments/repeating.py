@@ -9,16 +9,24 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.experiments import catalogue, grid, manifest, planning, sightings
-from structgen.experiments.experiment import Experiment
-from structgen.experiments.ledger import Ledger
-from structgen.experiments.locator import Locator, corpus_name
-from structgen.experiments.manifest import CODE_KINDS, CORPUS_KINDS, Manifest, Roots, StoredInput
-from structgen.experiments.paths import fixed_by, flatten
+from structgen.experiments import catalogue, planner
+from structgen.experiments.pinning import manifest, sightings
+from structgen.experiments.pinning.locator import Locator, corpus_name
+from structgen.experiments.pinning.manifest import (
+    CODE_KINDS,
+    CORPUS_KINDS,
+    Manifest,
+    Roots,
+    StoredInput,
+)
+from structgen.experiments.pinning.sightings import Sighting
 from structgen.experiments.plan import Plan, Stage
-from structgen.experiments.sightings import Sighting
+from structgen.experiments.planning import grid
+from structgen.experiments.planning.experiment import Experiment
+from structgen.experiments.planning.paths import fixed_by, flatten
+from structgen.experiments.planning.values import as_text
+from structgen.experiments.running.ledger import Ledger
 from structgen.experiments.stored import ExperimentRecord
-from structgen.experiments.values import as_text
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -56,7 +64,7 @@ class Repeat:
         try:
             experiment = catalogue.find(self.experiment, self.locator)
             asked = self._with_additions(experiment)
-            plan = planning.plan(
+            plan = planner.plan(
                 experiment,
                 asked.corpora,
                 asked.settings,
@@ -146,7 +154,7 @@ class Repeat:
     def _refuse_other_data(self, experiment: Experiment, asked: Manifest) -> None:
         """Without a manifest, only the receipts know the data, by the rules of their release."""
         with _quietly():  # What it says is of going on in that folder.
-            plan = planning.plan(experiment, asked.corpora, asked.settings, self._folder)
+            plan = planner.plan(experiment, asked.corpora, asked.settings, self._folder)
         for stage in plan.stages:
             if stage.missing or (stage.is_run and self._settings):
                 continue

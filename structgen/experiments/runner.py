@@ -9,11 +9,12 @@ from typing import Any
 
 from structgen import files, hosts, upgrades
 from structgen.errors import InputError
-from structgen.experiments import execution, forecast, machine, outcome, rehearsal, revision
-from structgen.experiments import jobs as side_by_side
-from structgen.experiments.ledger import Ledger
+from structgen.experiments.machines import forecast, machine
 from structgen.experiments.orders import Order, Planned, ordered
 from structgen.experiments.plan import Stage, with_needs
+from structgen.experiments.running import execution, outcome, rehearsal, revision
+from structgen.experiments.running import jobs as side_by_side
+from structgen.experiments.running.ledger import Ledger
 from structgen.experiments.stored import ExperimentRecord
 
 logger = logging.getLogger(__name__)
@@ -82,7 +83,7 @@ def _queue(
     planned: Planned, runnable: Sequence[Stage], sbatch: Mapping[str, Any], *, redo: bool
 ) -> dict[str, Any]:
     # Not before it is needed, since importing submitit closes the program's log handlers.
-    from structgen.experiments import slurm
+    from structgen.experiments.running import slurm
 
     record, stages, ledger = planned.record, planned.stages, planned.ledger
     slurm.require_cluster()
@@ -93,7 +94,7 @@ def _queue(
 
 
 def _sbatch_options(options: Mapping[str, Any], ledger: Ledger) -> Mapping[str, Any]:
-    from structgen.experiments import slurm
+    from structgen.experiments.running import slurm
 
     return slurm.sbatch_options(options, ledger.folder)
 

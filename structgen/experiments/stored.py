@@ -8,7 +8,7 @@ from etils import epath
 from structgen import upgrades
 from structgen.contrasts import ContrastSpec
 from structgen.errors import InputError
-from structgen.experiments.manifest import Manifest, StoredInput
+from structgen.experiments.pinning.manifest import Manifest, StoredInput
 
 
 class _Stored(pydantic.BaseModel, frozen=True):

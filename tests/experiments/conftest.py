@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-import structgen.experiments.slurm  # submitit resets logging, which must not happen within a test.
+import structgen.experiments.running.slurm  # submitit resets logging, which no test may meet.
 import structgen.reporting
 from structgen import files
-from structgen.experiments import steps, vocabularies
+from structgen.experiments.planning import steps, vocabularies
 from structgen.stages import evaluation
 from structgen.tasks.english_clauses import sample_sentence
 

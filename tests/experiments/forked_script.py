@@ -11,7 +11,8 @@ import types
 
 from jax._src import xla_bridge
 
-from structgen.experiments import machine, runner, worker
+from structgen.experiments import runner
+from structgen.experiments.machines import machine, worker
 
 
 class Forked(subprocess.Popen):

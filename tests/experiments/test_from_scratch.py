@@ -7,7 +7,7 @@ import pytest
 
 import structgen
 from structgen.errors import InputError
-from structgen.experiments import planning
+from structgen.experiments import planner
 from structgen.families.vanilla import Vanilla
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Examples, Optimizer, Training, TrainingSet
@@ -17,7 +17,7 @@ NEGATION = Path(__file__).parents[2] / "examples/negation.grammar"
 
 
 def runs(experiment, kind="finetune", **settings):
-    stages = planning.plan(experiment, {}, {"seeds": 1} | settings)[1]
+    stages = planner.plan(experiment, {}, {"seeds": 1} | settings)[1]
     return [stage for stage in stages if stage.kind == kind]
 
 

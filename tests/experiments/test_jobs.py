@@ -20,8 +20,10 @@ import jax
 import pytest
 
 import structgen
-from structgen.experiments import jobs, machine, planning, runner
-from structgen.experiments.worker import EndedError, Worker
+from structgen.experiments import planner, runner
+from structgen.experiments.machines import machine
+from structgen.experiments.machines.worker import EndedError, Worker
+from structgen.experiments.running import jobs
 from structgen.interop.loading import load_model
 from structgen.training.chips import CHIPS
 
@@ -62,7 +64,9 @@ print(json.dumps({{s["name"]: s["status"] for s in summary["stages"]}}), file=sy
 STAND_IN = """
 import os, pathlib, time
 from structgen import files
-from structgen.experiments import jobs, schedule, steps
+from structgen.experiments.running import jobs
+from structgen.experiments.machines import schedule
+from structgen.experiments.planning import steps
 
 def pretrain(spec, out):
     seed = spec.training.seed
@@ -232,7 +236,7 @@ def test_two_commands_on_one_folder_make_each_stage_once(start, counts):
 
 
 def test_if_no_job_gets_its_chip_the_stages_run_in_turn(start):
-    absent = "\nfrom structgen.experiments import machine\n"
+    absent = "\nfrom structgen.experiments.machines import machine\n"
     absent += "def survey(): return machine.named('h100-2')\nmachine.survey = survey"
     command = start(STAND_IN + absent)
     assert command.finish() == ["done"] * 2
@@ -280,7 +284,7 @@ def test_stages_with_a_users_own_code_stay_in_its_process(genre, fakes, monkeypa
 def test_a_process_that_holds_the_chips_shares_none(corpora, monkeypatch, caplog):
     jax.devices()
     monkeypatch.setattr(machine, "survey", lambda: machine.Machine(("0", "1"), CHIPS["h100"]))
-    _, stages = planning.plan("genre", corpora, {"wikipedia.words": "5k"})
+    _, stages = planner.plan("genre", corpora, {"wikipedia.words": "5k"})
     assert jobs.split(stages, jobs.Ledger("out"), 2) is None
     assert "this process's already" in caplog.text
 

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import structgen
 from structgen import files
 from structgen.corpora import open_corpus
-from structgen.experiments import inputs, texts
-from structgen.experiments.pins import Pin
+from structgen.experiments.pinning.pins import Pin
+from structgen.experiments.planning import inputs, texts
 from structgen.tokens.vocabularies import trained_vocabulary
 
 GRAMMAR = Path(__file__).parents[2] / "examples/negation.grammar"

@@ -13,7 +13,8 @@ import pytest
 
 import structgen
 from structgen import Interrupted, TrainingError
-from structgen.experiments import catalogue, machine, remedies, runner
+from structgen.experiments import catalogue, remedies, runner
+from structgen.experiments.machines import machine
 from structgen.training.trainer import Trainer
 
 PLAN = """

@@ -15,7 +15,8 @@ import pytest
 import structgen
 from structgen import files
 from structgen.corpora import open_corpus
-from structgen.experiments import inputs, manifest
+from structgen.experiments.pinning import manifest
+from structgen.experiments.planning import inputs
 from structgen.tokens.vocabularies import trained_vocabulary
 
 ROOT = Path(__file__).parents[2]

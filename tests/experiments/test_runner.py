@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from structgen import Interrupted, TrainingError, files
-from structgen.experiments import execution, planning, runner
-from structgen.experiments.ledger import Ledger
+from structgen.experiments import planner, runner
+from structgen.experiments.running import execution
+from structgen.experiments.running.ledger import Ledger
 from structgen.training.run_folder import BusyError
 
 CHILDES, WIKIPEDIA = "t5-tiny_childes-all_v8192_p42", "t5-tiny_wikipedia-5k_v8192_p42"
@@ -176,7 +177,7 @@ def test_shards_of_the_full_study_are_disjoint_and_even(cli):
 def test_data_is_uploaded_whole_where_nothing_can_be_locked(fakes, corpora, tmp_path, monkeypatch):
     for module in (files, files.paths):
         monkeypatch.setattr(module, "is_remote", lambda path: "bucket" in str(path).split("/"))
-    _, stages = planning.plan("genre", corpora, {"wikipedia.words": "5k"})
+    _, stages = planner.plan("genre", corpora, {"wikipedia.words": "5k"})
     ledger, data = Ledger(tmp_path / "bucket"), [stage for stage in stages if not stage.is_run]
     files.write_text(ledger.folder / "vocab/childes-all_v8192/run.json", "left by a preemption")
     execution.run_stages(data, ledger)

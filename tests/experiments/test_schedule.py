@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import structgen
-from structgen.experiments import estimates, machine, planning, schedule
-from structgen.experiments.machine import Machine
+from structgen.experiments import planner
+from structgen.experiments.machines import estimates, machine, schedule
+from structgen.experiments.machines.machine import Machine
 from structgen.experiments.plan import Stage
 from structgen.families.sizes import named_architecture
 from structgen.specs import EvaluateSpec, SuiteSpec
@@ -25,7 +26,7 @@ def cores(count, gigabytes=64):
 
 
 def rounds(experiment, on, jobs=None, **settings):
-    runs = [stage for stage in planning.plan(experiment, {}, settings)[1] if stage.is_run]
+    runs = [stage for stage in planner.plan(experiment, {}, settings)[1] if stage.is_run]
     return [(len(each.runs), each.jobs) for each in schedule.arrange(runs, on, jobs)]
 
 
@@ -174,7 +175,7 @@ def test_a_stage_that_will_not_fit_is_told_what_it_needs(caplog):
 
 def test_the_estimates_are_near_the_tpu_compilers_figures():
     """For 16 x (128, 29) in bfloat16 on a v5e, it counted 17.5M cycles at 1.5 GHz, and 0.86 GB."""
-    _, stages = planning.plan("genre", {}, {"architectures": "t5-small-nl8"})
+    _, stages = planner.plan("genre", {}, {"architectures": "t5-small-nl8"})
     run = next(stage for stage in stages if stage.kind == "pretrain")
     run = dataclasses.replace(run, architecture=named_architecture("t5-small-nl8", 8192))
     assert estimates.seconds(run, V5E, 1) == pytest.approx(130_000 * 17.5e6 / 1.5e9, rel=0.1)

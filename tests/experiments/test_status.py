@@ -7,7 +7,7 @@ import types
 import pytest
 
 from structgen import Interrupted, TrainingError
-from structgen.experiments.ledger import Ledger
+from structgen.experiments.running.ledger import Ledger
 from structgen.training import events, journal
 from structgen.training.run_folder import RunFolder
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import structgen
-from structgen.experiments import planning
+from structgen.experiments import planner
 from structgen.settings.schema import Classification
 
 CHAIN = "s.finetune(s.pretrain('t5-smoke', s.corpus('childes', words=1000)))"
@@ -28,7 +28,7 @@ def plan(corpora):
         named = {name: corpora[name] for name in given}
         settings = dict(change.split("=") for change in changes)
         by_kind = {}
-        for stage in planning.plan(experiment, named, settings, out)[1]:
+        for stage in planner.plan(experiment, named, settings, out)[1]:
             by_kind.setdefault(stage.kind, []).append(stage)
         return by_kind
 

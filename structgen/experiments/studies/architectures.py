@@ -6,13 +6,14 @@ from pathlib import PurePath
 from typing import cast
 
 from structgen.errors import InputError
-from structgen.experiments import paths, stand_ins, vocabularies
-from structgen.experiments.draft import Draft
-from structgen.experiments.experiment import Experiment, finetuning, t5_study
-from structgen.experiments.models import PlannedModel, untrained
+from structgen.experiments import stand_ins
 from structgen.experiments.plan import Given, Lineage, Stage
-from structgen.experiments.study import Study
-from structgen.experiments.vocabularies import SMOKE_VOCAB_SIZE
+from structgen.experiments.planning import paths, vocabularies
+from structgen.experiments.planning.draft import Draft
+from structgen.experiments.planning.experiment import Experiment, finetuning, t5_study
+from structgen.experiments.planning.models import PlannedModel, untrained
+from structgen.experiments.planning.study import Study
+from structgen.experiments.planning.vocabularies import SMOKE_VOCAB_SIZE
 from structgen.families import FAMILIES
 from structgen.families.sizes import named_architecture, parse_architecture
 from structgen.families.t5 import T5

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from structgen.counts import parse_count
 from structgen.errors import InputError
-from structgen.experiments import texts
-from structgen.experiments.draft import Draft
-from structgen.experiments.experiment import Experiment, t5_study
-from structgen.experiments.paths import Flat
 from structgen.experiments.plan import PlannedCorpus
-from structgen.experiments.study import Study
-from structgen.experiments.vocabularies import SMOKE_VOCAB_SIZE
+from structgen.experiments.planning import texts
+from structgen.experiments.planning.draft import Draft
+from structgen.experiments.planning.experiment import Experiment, t5_study
+from structgen.experiments.planning.paths import Flat
+from structgen.experiments.planning.study import Study
+from structgen.experiments.planning.vocabularies import SMOKE_VOCAB_SIZE
 from structgen.mixtures import VOCABULARY_SIZES
 
 _CORPORA = ("childes", "wikipedia", "simple-wikipedia", "c4")

@@ -6,12 +6,12 @@ from typing import Any
 
 from structgen.counts import parse_count
 from structgen.errors import InputError, unknown
-from structgen.experiments.draft import Draft
-from structgen.experiments.experiment import Experiment, finetuning
-from structgen.experiments.models import PlannedModel, untrained
-from structgen.experiments.paths import Flat, recipe_defaults
-from structgen.experiments.study import Study
-from structgen.experiments.values import LAST
+from structgen.experiments.planning.draft import Draft
+from structgen.experiments.planning.experiment import Experiment, finetuning
+from structgen.experiments.planning.models import PlannedModel, untrained
+from structgen.experiments.planning.paths import Flat, recipe_defaults
+from structgen.experiments.planning.study import Study
+from structgen.experiments.planning.values import LAST
 from structgen.tasks.controls import COPY
 
 _RECIPE = "grokking"

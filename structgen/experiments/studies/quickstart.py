@@ -4,16 +4,16 @@ import dataclasses
 import itertools
 
 from structgen.errors import InputError
-from structgen.experiments import scoring, steps, texts, vocabularies
-from structgen.experiments.axes import Labels
-from structgen.experiments.draft import Draft
-from structgen.experiments.experiment import Experiment
-from structgen.experiments.models import PlannedModel, name_part, slug, untrained
 from structgen.experiments.plan import Given, Input, Stage
-from structgen.experiments.recipes import read_recipe
+from structgen.experiments.planning import scoring, steps, texts, vocabularies
+from structgen.experiments.planning.axes import Labels
+from structgen.experiments.planning.draft import Draft
+from structgen.experiments.planning.experiment import Experiment
+from structgen.experiments.planning.models import PlannedModel, name_part, slug, untrained
+from structgen.experiments.planning.recipes import read_recipe
+from structgen.experiments.planning.study import Study
+from structgen.experiments.planning.values import LAST
 from structgen.experiments.stand_ins import SyntheticCorpus
-from structgen.experiments.study import Study
-from structgen.experiments.values import LAST
 from structgen.settings.schema import Packing
 from structgen.specs import TextData
 

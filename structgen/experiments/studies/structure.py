@@ -4,14 +4,14 @@ from typing import Any
 
 from structgen.errors import InputError, unknown
 from structgen.eval.suite_files import PAIR_SUITES
-from structgen.experiments import paths, scoring, steps, texts, vocabularies
-from structgen.experiments.draft import Draft
-from structgen.experiments.experiment import Experiment, decoder_study, t5_study
-from structgen.experiments.models import PlannedModel, untrained
 from structgen.experiments.plan import Checkpoint, Given, Input, Stage
-from structgen.experiments.recipes import Changes, read_recipe
-from structgen.experiments.study import Study
-from structgen.experiments.vocabularies import SMOKE_VOCAB_SIZE
+from structgen.experiments.planning import paths, scoring, steps, texts, vocabularies
+from structgen.experiments.planning.draft import Draft
+from structgen.experiments.planning.experiment import Experiment, decoder_study, t5_study
+from structgen.experiments.planning.models import PlannedModel, untrained
+from structgen.experiments.planning.recipes import Changes, read_recipe
+from structgen.experiments.planning.study import Study
+from structgen.experiments.planning.vocabularies import SMOKE_VOCAB_SIZE
 from structgen.settings.schema import Packing
 from structgen.specs import TextData
 from structgen.stages.evaluation import SUITES

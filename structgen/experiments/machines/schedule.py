@@ -1,0 +1,114 @@
+"""Which runs go side by side on a machine, how many at once, and how long that may take."""
+
+import collections
+import heapq
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from structgen.experiments.machines import estimates
+from structgen.experiments.machines.machine import Machine
+from structgen.experiments.machines.worker import can_be_sent
+from structgen.experiments.plan import Stage
+from structgen.settings.schema import Layout
+
+# Each new process imports and compiles for itself.
+_STARTING_SECONDS = 20
+# The estimates are rough, so splitting must save this share of the time, or else this much.
+_WORTHWHILE_SHARE, _WORTHWHILE_SECONDS = 0.2, 600
+
+
+class Round(NamedTuple):
+    """Runs that `jobs` processes take in this order, each when those that it needs are over."""
+
+    runs: list[Stage]
+    jobs: int
+    seconds: float  # An estimate.
+
+
+def arrange(runs: Sequence[Stage], machine: Machine, jobs: int | None) -> list[Round]:
+    """Rounds that follow each other. A round of one job gives each run the whole machine.
+
+    `runs` come after those that they need. Without `jobs`, the estimates decide.
+    """
+    in_turn = [_round(runs, machine, 1)]
+    if jobs == 1 or machine.size == 1:
+        return in_turn
+    rounds = list(_rounds(list(runs), machine, jobs and min(jobs, machine.size)))
+    worthwhile = min(_WORTHWHILE_SHARE * seconds(in_turn), _WORTHWHILE_SECONDS)
+    return rounds if jobs or seconds(in_turn) - seconds(rounds) > worthwhile else in_turn
+
+
+def movable(runs: Sequence[Stage]) -> list[Stage]:
+    """Those that another process can make. The others, and what follows them, use a user's code."""
+    return [run for run in runs if not run.is_rechecked and can_be_sent(run)]
+
+
+def seconds(rounds: Sequence[Round]) -> float:
+    return sum(each.seconds for each in rounds)
+
+
+def width(runs: Sequence[Stage]) -> int:
+    """The most that could be under way at once."""
+    return len(set(runs) - {need for run in runs for need in run.needs})
+
+
+def _rounds(runs: list[Stage], machine: Machine, jobs: int | None) -> Iterator[Round]:
+    large = {run for run in runs if _needs_whole(run, machine, jobs)}
+    while runs:
+        left = set(runs)
+        ready = [run for run in runs if left.isdisjoint(run.needs)]
+        small = _reachable(runs, lambda run: run not in large)
+        if not large.isdisjoint(ready):
+            chosen = _round(_reachable(runs, large.__contains__), machine, 1)
+        elif jobs:
+            chosen = _round(small, machine, jobs)
+        elif len(ready) == 1:
+            chosen = _round(ready, machine, 1)
+        else:
+            options = (_round(small, machine, count) for count in _counts(small, machine))
+            chosen = min(options, key=lambda option: option.seconds)
+        yield chosen._replace(seconds=chosen.seconds + _STARTING_SECONDS)
+        left -= set(chosen.runs)
+        runs = [run for run in runs if run in left]
+
+
+def _needs_whole(run: Stage, machine: Machine, jobs: int | None) -> bool:
+    if machine.chip is None:  # A number that the user gives is not second-guessed.
+        return not jobs and 2 * estimates.host_bytes(run, machine) > machine.host_bytes
+    layout = run.settings[Layout] if run.settings else Layout()
+    is_spread = layout.model_parallelism > 1 or layout.shard_parameters
+    return is_spread or estimates.peak_bytes(run, machine, 1) > machine.memory_bytes
+
+
+def _reachable(runs: Sequence[Stage], is_wanted: Callable[[Stage], bool]) -> list[Stage]:
+    """Those that are wanted, and wait for none that is not."""
+    others: set[Stage] = set()
+    for run in runs:
+        if not (is_wanted(run) and others.isdisjoint(run.needs)):
+            others.add(run)
+    return [run for run in runs if run not in others]
+
+
+def _counts(runs: Sequence[Stage], machine: Machine) -> list[int]:
+    """The numbers of jobs that are worth comparing."""
+    room = machine.host_bytes / max(estimates.host_bytes(run, machine) for run in runs)
+    most = max(int(min(width(runs), room)), 1)
+    return sorted({min(machine.size // units, most) for units in range(1, machine.size + 1)})
+
+
+def _round(runs: Sequence[Stage], machine: Machine, jobs: int) -> Round:
+    """The run with the longest chain of work from its start goes first."""
+    units = machine.units_per_job(jobs)
+    duration = {run: estimates.seconds(run, machine, units) for run in runs}
+    later: dict[Stage, list[Stage]] = collections.defaultdict(list)
+    chain: dict[Stage, float] = {}
+    for run in reversed(runs):
+        chain[run] = duration[run] + max(map(chain.__getitem__, later[run]), default=0)
+        for need in run.needs:
+            later[need].append(run)
+    ordered = sorted(runs, key=lambda run: -chain[run])
+    free_at, ends = [0.0] * jobs, dict[Stage, float]()
+    for run in ordered:
+        ends[run] = max([free_at[0], *(ends.get(need, 0) for need in run.needs)]) + duration[run]
+        heapq.heapreplace(free_at, ends[run])
+    return Round(ordered, jobs, max(free_at))

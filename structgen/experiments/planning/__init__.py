@@ -1,0 +1,1 @@
+"""From an experiment's settings and its plan to a graph of stages. Nothing here writes."""

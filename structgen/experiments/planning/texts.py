@@ -1,0 +1,213 @@
+"""The corpora that a plan pre-trains on: samples of text, their shuffled controls, structures."""
+
+import dataclasses
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic
+
+from structgen import files
+from structgen.corpora import open_corpus, write_corpus
+from structgen.corpora.transcripts import parse_age
+from structgen.counts import parse_count
+from structgen.errors import InputError
+from structgen.eval.marks import FAR_SMALLER, WHOLE_CORPORA
+from structgen.experiments import stand_ins
+from structgen.experiments.plan import CorpusRequest, Given, PlannedCorpus, Shortfall, Stage
+from structgen.experiments.planning import paths, values
+from structgen.experiments.planning.axes import Axis, Labels
+from structgen.experiments.planning.draft import Draft
+from structgen.experiments.planning.models import PlannedModel, name_part, slug
+from structgen.specs import CorpusSpec, Source, Spec, StructuresSpec
+from structgen.structures import write_structures
+from structgen.structures.settings import PARSED_KINDS, resolve
+from structgen.tasks.english_clauses import TRANSFORM_TAG
+
+SMOKE_WORDS = 20_000
+SMOKE_TOKENS = 20_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Shuffled(Spec, Generic[Source]):
+    """The same lines, each with its words in a random order."""
+
+    corpus: Source
+
+    def write(self: "Shuffled[str]", out: files.PathLike) -> None:
+        rng = random.Random("shuffled words")
+        with files.writing(out) as stream:
+            for line in open_corpus([self.corpus]).lines():
+                # Python keeps the stream of `random` across versions, but not that of `shuffle`.
+                words = sorted(line.split(), key=lambda _: rng.random())
+                stream.write(f"{' '.join(words)}\n".encode())
+
+
+def corpus(draft: Draft, request: CorpusRequest) -> PlannedCorpus:
+    name, asked = request.name, request.words
+    title = f"{slug(name)}-{abbreviated(asked)}{name_part(_as_written(request))}"
+    path = f"corpus/{title}.txt"
+    count = asked and draft.capped(asked, SMOKE_WORDS, "corpus, in words,")
+    if draft.is_smoke and draft.inputs.named(name) is None:
+        draft.note(f"Generated text stands in for {name}.")
+        words: int | None = count or SMOKE_WORDS
+        spec = stand_ins.Text(name, count or SMOKE_WORDS, _other_tasks(draft))
+        stage = Stage("corpus", path, stand_ins.Text.write, spec)
+    else:
+        reading = {option: _as_read(option, value) for option, value in request.options.items()}
+        format = reading.pop("format", request.format)
+        source, words = draft.inputs.text(name, format, count, path, **reading)
+        if draft.is_smoke and words and words > SMOKE_WORDS:
+            count = words = draft.capped(words, SMOKE_WORDS, "corpus, in words,")
+        elif source in draft.inputs.read_earlier and path in draft.inputs.earlier.inputs:
+            count = draft.inputs.earlier.inputs[path]["words"]  # It may have been capped.
+        sample = CorpusSpec(source, format, count, **reading)
+        stage = Stage("corpus", path, _write_sample, sample)
+        if words and not source.missing:
+            stage.shortfall = _shortfall(draft, request, words)
+    size = {"words": known} if (known := asked or words) else {}
+    stage.labels = {"pretraining": name, **size}
+    return PlannedCorpus(draft.add(stage), name, title, asked or words, request)
+
+
+def as_set(draft: Draft, planned: PlannedCorpus) -> PlannedCorpus:
+    """A corpus to be trained on, with the options that the settings give it."""
+    if (request := planned.request) is None:
+        return planned
+    options, groups = set_options(draft, request.name), _groups(request.name)
+    varied = {
+        option: axis
+        for group in groups
+        for option, axis in draft.cell.axes_in(group).items()
+        if "." not in option
+    }
+    if not (options or varied):
+        return planned
+    draft.groups_in_use.update(groups)
+    for option in options.keys() & {"words", "format"}:
+        draft.overrule(f"{paths.CORPUS}.{request.name}.{option}", getattr(request, option))
+    for option, axis in varied.items():
+        if len([group for group in groups[:2] if f"{group}.{option}" in draft.values]) > 1:
+            raise InputError(f"{axis.key} and another setting both set {option}. Drop one.")
+    if options.get("words", request.words) is None:  # No sample is drawn, so seeds are all alike.
+        options.pop("seed", None)
+        varied.pop("seed", None)
+    draft.take(groups[:2], options)
+    labels = draft.labels(varied, options.get)
+    if "words" in varied:  # Its runs are labelled with the size that it turns out to have.
+        del labels[varied["words"].label]
+    words = options.pop("words", request.words)
+    sample = corpus(draft, request._replace(words=words, options=options))
+    return dataclasses.replace(sample, labels=labels)
+
+
+def size_axes(draft: Draft, names: Sequence[str]) -> dict[str, Axis]:
+    """For each of these corpora whose size varies, the axis of its size."""
+    axes = ((n, draft.cell.axes_in(group).get("words")) for n in names for group in _groups(n))
+    return {name: axis for name, axis in axes if axis}
+
+
+def is_varied(draft: Draft, name: str, option: str) -> bool:
+    return any(option in draft.cell.axes_in(group) for group in _groups(name))
+
+
+def set_options(draft: Draft, name: str) -> dict[str, Any]:
+    for_all, for_it = (paths.within(draft.values, group) for group in _groups(name)[:2])
+    return {option: value for option, value in (for_all | for_it).items() if "." not in option}
+
+
+def _groups(name: str) -> tuple[str, str, str]:
+    """Those of all corpora, of this one, and of the settings that a study itself has for it."""
+    return paths.CORPUS, f"{paths.CORPUS}.{name}", name
+
+
+def _as_written(request: CorpusRequest) -> Labels:
+    return {option: values.as_text(value) for option, value in sorted(request.options.items())}
+
+
+def _as_read(option: str, value: Any) -> Any:
+    if not option.endswith("_age"):
+        return value
+    return None if (option, value.lower()) == ("max_age", "any") else parse_age(value)
+
+
+def _other_tasks(draft: Draft) -> tuple[Any, ...]:
+    """Generated text is of the paper's tasks, and has no other's words."""
+    tasks = map(draft.task, draft.config.get("tasks", ()))
+    others = [draft.splits(task) for task in tasks if task.path or task.name not in TRANSFORM_TAG]
+    return tuple(splits.data or splits.task for splits in others)
+
+
+def _shortfall(draft: Draft, request: CorpusRequest, words: int) -> Shortfall | None:
+    """Whether a corpus is far smaller than the least that the paper's study takes of it."""
+    name = request.name
+    sizes = files.as_paths(draft.experiment.defaults.get(f"{name}.words", ()))
+    if draft.is_smoke or not sizes:
+        return None
+    sizes = ["all"] if request.words is None and "all" in sizes else sizes
+    expected = min(WHOLE_CORPORA[name] if s == "all" else parse_count(s) for s in sizes)
+    if words >= FAR_SMALLER * expected:
+        return None
+    draft.inputs.are_full_size = False
+    return Shortfall(name, words, expected)
+
+
+def structures(draft: Draft, kind: str, tokens: int, title: str) -> PlannedCorpus:
+    options = draft.take([paths.STRUCTURES], paths.within(draft.values, paths.STRUCTURES))
+    draft.groups_in_use.add(paths.STRUCTURES)
+    labels = draft.labels(draft.cell.axes_in(paths.STRUCTURES), options.get)
+    title += name_part({name: values.as_text(value) for name, value in sorted(options.items())})
+    if "tokens" in options:
+        draft.overrule(f"{paths.STRUCTURES}.tokens", tokens)
+    tokens = draft.capped(options.pop("tokens", tokens), SMOKE_TOKENS, "corpus, in tokens,")
+    treebank = _treebank(draft, kind) if kind in PARSED_KINDS else None
+    checked: Any = options | {"tokens": tokens, "treebank": treebank and kind}
+    resolve(kind, checked)
+    spec = StructuresSpec(kind, tokens, treebank, **options)
+    cell = {"pretraining": kind, **labels}
+    stage = draft.add(Stage("structures", f"structures/{title}", _write_structures, spec, cell))
+    return PlannedCorpus(stage, kind, title, None, labels=labels)
+
+
+def _treebank(draft: Draft, kind: str) -> Stage | Given:
+    if not draft.is_smoke or draft.inputs.named(kind) is not None:
+        return draft.inputs.treebank(kind)
+    draft.note(f"Random trees stand in for the {kind} treebank.")
+    name = f"stand-ins/{kind}.{'ptb' if kind == 'constituency' else 'conllu'}"
+    return draft.add(Stage("stand-in", name, stand_ins.Treebank.write, stand_ins.Treebank(kind)))
+
+
+def with_controls(
+    draft: Draft, model: PlannedModel, corpora: Sequence[PlannedCorpus]
+) -> Mapping[str | None, tuple[Stage, ...]]:
+    """The corpora as they are and, for an untrained model on text, as the shuffled control."""
+    plain = tuple(text.stage for text in corpora)
+    if "shuffled" not in draft.config.controls or not corpora[0].request or model.blank:
+        return {None: plain}
+    controls = []
+    for text in corpora:
+        labels = {**text.stage.labels, "pretraining": f"{text.name} shuffled"}
+        controls.append(shuffled(draft, f"corpus/{text.title}-shuffled.txt", text.stage, labels))
+    return {None: plain, "shuffled": tuple(controls)}
+
+
+def shuffled(draft: Draft, name: str, text: Stage | Given, labels: Labels) -> Stage:
+    return draft.add(Stage("corpus", name, Shuffled.write, Shuffled(text), labels))
+
+
+def parse_words(words: int | str) -> int | None:
+    return None if str(words).lower() == "all" else parse_count(str(words))
+
+
+def abbreviated(count: int | None) -> str:
+    if count is None:
+        return "all"
+    units = (("b", 10**9), ("m", 10**6), ("k", 10**3), ("", 1))
+    return next(f"{count // size}{unit}" for unit, size in units if count % size == 0)
+
+
+def _write_sample(spec: CorpusSpec[str], out: files.PathLike) -> None:
+    options = spec.given()
+    write_corpus([options.pop("source")], out, **options)
+
+
+def _write_structures(spec: StructuresSpec[str], out: files.PathLike) -> None:
+    write_structures(out=out, **spec.given())
