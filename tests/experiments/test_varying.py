@@ -243,6 +243,16 @@ def test_a_grid_that_grows_or_shrinks_keeps_its_vocabulary_and_its_runs(fakes, c
     assert run("2k") == []
 
 
+def test_a_grid_without_one_of_its_corpora_keeps_the_vocabulary_of_both(fakes, corpora):
+    body = "[s.finetune(s.pretrain('t5-smoke', s.corpus(name))) for name in s.settings.texts]"
+    file, narrowed = write_plan(body, texts=list(corpora)), {"texts": "childes"}
+    structgen.run(file, corpora=corpora, out="out", jobs=1)
+    assert len(fakes.since_last_look()) == 5
+    structgen.run("out", settings=narrowed, jobs=1)
+    structgen.run(file, corpora=corpora, settings=narrowed, out="out", jobs=1)
+    assert fakes.calls == []
+
+
 def test_a_folder_with_a_vocabulary_for_each_corpus_keeps_them(fakes, corpora):
     file = write_plan(TWO_CORPORA)
     structgen.run(file, corpora=corpora, settings={"shared_vocabulary": False}, jobs=1)

@@ -49,6 +49,7 @@ def expand(
     _check_seeds(draft, varied)
     _plan_cells(draft, varied)
     runs = [stage for stage in draft.stages.values() if stage.is_run]
+    vocabularies.finish(draft, runs)
     _refuse_unused(draft, runs, varied)
     _warn_of_unused(draft, runs, keys)
     stages = _finish(draft, runs)
@@ -109,7 +110,6 @@ def _plan_cells(draft: Draft, varied: Sequence[Axis]) -> None:
 
 def _finish(draft: Draft, runs: Sequence[Stage]) -> list[Stage]:
     """The runs, and the data that they need."""
-    vocabularies.finish(draft, runs)
     for leak in held_out.leaks(runs, draft.inputs):
         logger.warning(leak)
         draft.note(leak)

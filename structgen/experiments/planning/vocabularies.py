@@ -147,6 +147,11 @@ def _shared_corpora(draft: Draft) -> list[CorpusRequest]:
     by_name = {text.name: text.request for text in reversed(draft.shared_corpora) if text.request}
     chosen = [entry.rpartition(":") for entry in draft.settings.get(SHARED_CORPORA, ())]
     sizes = {name or words: words if name else "all" for name, _, words in chosen}
+    for name in sorted(sizes.keys() - by_name.keys()):
+        if name in draft.inputs.corpora:  # No run reads it, as in a grid that has been narrowed.
+            options = texts.set_options(draft, name)
+            options.pop("words", None)
+            by_name[name] = CorpusRequest(name, None, None, options)
     if SHARED_CORPORA in draft.named:
         for name in sorted(sizes.keys() - by_name.keys()):
             raise InputError(f"{SHARED_CORPORA}: {unknown('corpus', name, by_name)}")
