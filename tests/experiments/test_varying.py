@@ -243,6 +243,15 @@ def test_a_grid_that_grows_or_shrinks_keeps_its_vocabulary_and_its_runs(fakes, c
     assert run("2k") == []
 
 
+def test_a_control_that_the_plan_has_itself_runs_once(plan):
+    models = "s.pretrain('t5-smoke', s.corpus('childes')) + s.model('t5-smoke')"
+    file = write_plan(f"s.evaluate(s.finetune({models}), 'tense')")
+    without, with_control = plan(file), plan(file, "controls=none")
+    for kind in ("finetune", "evaluate"):
+        assert [run.labels["pretraining"] for run in with_control[kind]] == ["childes", "none"]
+        assert [run.name for run in with_control[kind]] == [run.name for run in without[kind]]
+
+
 def test_a_grid_without_one_of_its_corpora_keeps_the_vocabulary_of_both(fakes, corpora):
     body = "[s.finetune(s.pretrain('t5-smoke', s.corpus(name))) for name in s.settings.texts]"
     file, narrowed = write_plan(body, texts=list(corpora)), {"texts": "childes"}

@@ -50,6 +50,7 @@ def expand(
     _plan_cells(draft, varied)
     runs = [stage for stage in draft.stages.values() if stage.is_run]
     vocabularies.finish(draft, runs)
+    runs = vocabularies.without_twins(runs)
     _refuse_unused(draft, runs, varied)
     _warn_of_unused(draft, runs, keys)
     stages = _finish(draft, runs)

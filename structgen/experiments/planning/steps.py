@@ -28,8 +28,6 @@ from structgen.tokens.vocabularies import DEFAULT_SIZE
 
 Run = TrainSpec[Input, TextData[Input] | TaskData[Input]]
 
-_OF_A_VOCABULARY = ("vocab_size", "vocabulary_kind")  # Labels.
-
 
 def run_spec(
     recipe: Recipe,
@@ -240,7 +238,7 @@ def control_for(draft: Draft, model: PlannedModel, *, shares_vocabulary: bool) -
         return control
     path = model.vocab.name if isinstance(model.vocab, Stage) else model.vocab.path
     title = f"{control.title}_{slug(PurePath(path).name.removeprefix('shared_'))}"
-    labels = {name: model.labels[name] for name in _OF_A_VOCABULARY if name in model.labels}
+    labels = {name: model.labels[name] for name in vocabularies.LABELS if name in model.labels}
     labels = {**control.labels, **labels}
     return dataclasses.replace(control, title=title, labels=labels, vocab=model.vocab)
 

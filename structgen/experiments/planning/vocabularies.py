@@ -24,6 +24,7 @@ from structgen.tokens.vocabulary import SENTINELS
 logger = logging.getLogger(__name__)
 
 SMOKE_VOCAB_SIZE = 400
+LABELS = ("vocab_size", "vocabulary_kind")
 _KINDS = ("unigram", "byte-pair")
 _SHARE = "held_out_share"
 
@@ -94,6 +95,19 @@ def finish(draft: Draft, runs: Sequence[Stage]) -> None:
     _spare_held_out_lines(draft, runs)
     for run in draft.from_scratch:
         draft.note(f"Models without pre-training have {_described(run.training.start)}.")
+
+
+def without_twins(runs: Sequence[Stage]) -> list[Stage]:
+    """A control is left out if the plan's own untrained model has come to share its vocabulary."""
+
+    def cell(run: Stage) -> tuple[str, frozenset[tuple[str, object]]]:
+        others = (label for label in run.labels.items() if label[0] not in LABELS)
+        return run.fingerprint, frozenset(others)
+
+    untrained = [run for run in runs if run.lineage.control == "none"]
+    labelled = {run for run in untrained if run.labels.keys() & LABELS}
+    planned = {cell(run) for run in untrained if run not in labelled} if labelled else set()
+    return [run for run in runs if not (run in labelled and cell(run) in planned)]
 
 
 def _described(start: StartSpec[Input]) -> str:
