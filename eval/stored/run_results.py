@@ -51,6 +51,7 @@ class RunResults(pydantic.BaseModel, frozen=True):
     standard_size: bool | None = None
     interval: tuple[float, float] | None = None  # Of its main score, over its items.
     one_answer: list[str] = []
+    unequal_lengths: float = 0.0  # Of a preference's items, those with a shorter output.
     writing: Writing = Writing()
 
     # Of pre-training.

@@ -9,6 +9,7 @@ from structgen.reporting.document import counted, listed
 from structgen.reporting.groups import Group, needed
 
 _NAMED = 3  # The most cells that a caution names.
+_FIRST_DIFFERENCE = Measure("", "", "first_difference")
 
 
 def cautions(group: Group, cells: Sequence[Cell], comparison: Comparison | None) -> Iterator[str]:
@@ -19,6 +20,8 @@ def cautions(group: Group, cells: Sequence[Cell], comparison: Comparison | None)
     for mark in dict.fromkeys(mark for cell in cells for mark in cell.reasons):
         marked = [cell for cell in cells if mark in cell.reasons]
         yield f"Marked as {mark}{_which(marked, names)}. {marked[0].reasons[mark]}"
+    if group.measure.metric == "accuracy" and unequal_lengths(cells):
+        yield _of_lengths(cells)
     if absent := sum(len(cell.absent) for cell in group.cells):
         yield f"This is without {counted(absent, 'run')} of the plan, and may change."
     if comparison and comparison.is_confounded:
@@ -30,6 +33,21 @@ def cautions(group: Group, cells: Sequence[Cell], comparison: Comparison | None)
         )
     if group.set_apart:
         yield _set_apart(group, cells[0])
+
+
+def unequal_lengths(cells: Sequence[Cell]) -> float:
+    """The largest share of a preference's items whose two outputs differ in length."""
+    return max(run.results.unequal_lengths for cell in cells for run in cell.runs)
+
+
+def _of_lengths(cells: Sequence[Cell]) -> str:
+    is_scored = all(_FIRST_DIFFERENCE in cell.estimates for cell in cells)
+    remedy = "" if is_scored else ", which --shots adds"
+    return (
+        f"The two outputs differ in length for up to {unequal_lengths(cells):.1%} of the items, and"
+        " a summed probability favours the shorter. So accuracy need not be 50% without a"
+        f" preference. Read first_difference{remedy}."
+    )
 
 
 def all_of(count: int) -> str:

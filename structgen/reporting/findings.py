@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from structgen.reporting import behaviour, comparisons, samples, verdicts
-from structgen.reporting.cautions import all_of, cautions
+from structgen.reporting.cautions import all_of, cautions, unequal_lengths
 from structgen.reporting.cells import LEARNED, SEQUENCE, VARIANT, Cell, Measure, group_by, spoken
 from structgen.reporting.comparisons import Comparison
 from structgen.reporting.document import WORDING, Entry, capitalized, listed
@@ -82,7 +82,7 @@ def finding(topic: Topic, experiment: str, scale: str) -> Finding:
     group, comparison, cells = topic.group, topic.comparison, topic.cells
     focus, names = _Focus(cells, comparison), dict(zip(group.cells, group.names(), strict=True))
     sentence, *backing = _results(group, cells, focus)
-    meaning = WORDING["meanings"].get(cells[0].record.suite)
+    meaning = _meaning(group, cells)
     choice = _declaration(topic.declared, focus) if topic.declared else _choice(group, cells, focus)
     paragraphs = [
         [*backing, meaning, choice, _spans(group, focus)],
@@ -108,6 +108,14 @@ def finding(topic: Topic, experiment: str, scale: str) -> Finding:
         columns=_narrow_columns(group),
         answers=samples.answers(group, {cell: names[cell] for cell in answering}),
     )
+
+
+def _meaning(group: Group, cells: Sequence[Cell]) -> str:
+    """Of a suite's main metric. Where length can decide that, a caution takes its place."""
+    main = next(iter(cells[0].estimates))
+    if group.measure.metric != main.metric or unequal_lengths(cells):
+        return ""
+    return WORDING["meanings"].get(cells[0].record.suite, "")
 
 
 def _compared_pair(comparison: Comparison, names: dict[Cell, str]) -> ComparedPair:

@@ -160,6 +160,15 @@ def test_a_stage_that_scores_checkpoints_is_one_run(lab, report):
     assert written.path("pre-training-curves.pdf")
 
 
+@pytest.mark.parametrize("share", [0.0, 0.9])
+def test_a_preference_that_length_can_decide_is_not_set_against_a_half(lab, report, share):
+    scores = {500: {"accuracy": 0.0, "first_difference": 0.6}}
+    lab.measure("e", lab.pretrain("p"), scores, suite="preference", unequal_lengths=share)
+    (finding,) = report(lab.root).findings
+    assert ("50% is no preference" in finding["details"]) == (share == 0)
+    assert any("Read first_difference." in text for text in finding["cautions"]) == (share > 0)
+
+
 def test_a_caveat_names_its_models_unless_it_holds_for_all(lab, report):
     for name, caveats in (("big", []), ("small", ["Ties are common."])):
         lab.plan("evaluate", name, {"architecture": name, "suite": "tree-projection"})
