@@ -47,13 +47,13 @@ def connect() -> None:
                 # That service would swallow SIGTERM, also where we want the process to end.
                 jax.config.update("jax_enable_preemption_service", False)
                 jax.distributed.initialize(**_cluster())
-            found = jax.default_backend()
+            backend = jax.default_backend()
     except (RuntimeError, ValueError) as error:
         raise InputError(
             f"JAX could not start: {' '.join(str(error).split()).rstrip('.')}. Check the STRUCTGEN_"
             " variables, that no other program holds the devices, and that every host was started."
         ) from None
-    if platform and found != platform:
+    if platform and backend != platform:
         extra = {"gpu": "cuda"}.get(platform, platform)
         raise InputError(
             f"STRUCTGEN_PLATFORM asks for a {platform.upper()}, and JAX found only a"

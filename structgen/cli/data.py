@@ -221,8 +221,8 @@ def _shown(task: "Task", example: "Example") -> str:
     if task.rules_differ(example):
         linear = str(task.linear_output(example))
         rows = {"gen": example.prompt, "hierarchical": example.target, "linear": linear}
-    if found := task.constructions(example):
-        rows["constructions"] = ", ".join(name for name in task.construction_names if name in found)
+    if held := task.constructions(example):
+        rows["constructions"] = ", ".join(name for name in task.construction_names if name in held)
     return "\n".join(f"{label:<15}{text}" for label, text in rows.items())
 
 
@@ -250,8 +250,9 @@ def _print_listing(listing: Results) -> None:
     print_table(("task", "command", "words", "vocabulary", "data"), map(_row, listing["tasks"]))
     print()
     for name, corpus in listing["corpora"].items():
-        found = " and ".join(corpus["paths"]) + ". Keep only one." * (len(corpus["paths"]) > 1)
-        print(f"{name}: {found or 'missing. ' + corpus['remedy']}")
+        paths = " and ".join(corpus["paths"]) or f"missing. {corpus['remedy']}"
+        advice = ". Keep only one." if len(corpus["paths"]) > 1 else ""
+        print(f"{name}: {paths}{advice}")
 
 
 def _row(task: Results) -> list[object]:

@@ -103,8 +103,10 @@ def _is_cpu_asked_for() -> bool:
 
 
 def _runtimes() -> dict[str, str]:
-    found = importlib.metadata.distributions()
-    return {d.name: d.version for d in found if re.match(r"libtpu|jax.(cuda|rocm)", d.name or "")}
+    installed = importlib.metadata.distributions()
+    return {
+        d.name: d.version for d in installed if re.match(r"libtpu|jax.(cuda|rocm)", d.name or "")
+    }
 
 
 @contextlib.contextmanager
@@ -187,8 +189,8 @@ class _Trial:
         return Trainer(self.architecture.network(dtype), training, _OPTIMIZER, Layout())
 
     def _step(self, trainer: Trainer, state: State, step: int) -> tuple[State, float]:
-        own = {name: array[trainer.own_rows] for name, array in self.batch.items()}
-        state, metrics = trainer.update(trainer.for_steps(state), [own], step)
+        rows = {name: array[trainer.own_rows] for name, array in self.batch.items()}
+        state, metrics = trainer.update(trainer.for_steps(state), [rows], step)
         return trainer.as_stored(state), float(jax.device_get(metrics["loss"])[0])
 
 
