@@ -57,7 +57,7 @@ def connect() -> None:
         extra = {"gpu": "cuda"}.get(platform, platform)
         raise InputError(
             f"STRUCTGEN_PLATFORM asks for a {platform.upper()}, and JAX found only a"
-            f' {found.upper()}. Install the extra, as in pip install ".[{extra}]", and check that'
+            f' {backend.upper()}. Install the extra, as in pip install ".[{extra}]", and check that'
             " no other program holds the device."
         )
     _index, _count = jax.process_index(), jax.process_count()

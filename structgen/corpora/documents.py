@@ -32,8 +32,11 @@ def read_parquet(source: Source, skips: Skips) -> Iterator[str]:
 
 
 def read_table(source: Source, skips: Skips, column: str | None = None) -> Iterator[str]:
-    records = text_tables.records(source, column, skips)
-    return _row_lines((as_document(record, place) for place, record in records), skips)
+    documents = (
+        Document(place, row["text"].replace("\ufeff", ""), row.get("title", ""), row.get("url", ""))
+        for place, row in text_tables.records(source, column, skips)
+    )
+    return _row_lines(documents, skips)
 
 
 def _row_lines(rows: Iterable[Document], skips: Skips) -> Iterator[str]:
