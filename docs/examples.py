@@ -142,8 +142,8 @@ class Block(NamedTuple):
         """Why it can be neither run nor passed over."""
         if not (RUN.fullmatch(self.marker) or self.marker in SHOWN or FILE_NAME.match(self.code)):
             return f"unknown marker {self.marker!r}"
-        if self.is_run() and (found := LEAVES_MACHINE.search(self.code)):
-            return f'{found[0]!r} would leave this machine, so it needs a needs="..."'
+        if self.is_run() and (command := LEAVES_MACHINE.search(self.code)):
+            return f'{command[0]!r} would leave this machine, so it needs a needs="..."'
         return None
 
 
@@ -166,7 +166,8 @@ def lay_samples(code: str, data: Path, folder: Path) -> None:
         word = "dev(?=/)" if top == "dev" else re.escape(top)
         first = re.search(rf"(--out[ =]|out=\"|> )?(?<![\w./-]){word}(?![\w-]|\.\w)", code)
         is_default = top == "evaluation_data" and re.search("blimp|glue|run |evaluate", code)
-        if top not in present and (is_default or (first and not first[1])):
+        is_named = first and not first[1]
+        if top not in present and (is_named or (is_default and (data / source).exists())):
             make(data / source, folder / name)
 
 
