@@ -16,6 +16,13 @@ class Limit(NamedTuple):
         if not 0 < count <= self.most:
             raise InputError(f"{name} must be from 1 to {self.most:,} {self.unit}, not {count:,}.")
 
+    def exceeded(self, place: str, what: str) -> InputError:
+        """The error for a file of items, or a line of one, that is too large."""
+        return InputError(
+            f"{place}: {what} has over {self.most:,} {self.unit}, the limit. Shorten it, or check"
+            " that this is the right file."
+        )
+
     def __call__(self, count: int) -> int:
         """As the validator of a setting."""
         if count > self.most:

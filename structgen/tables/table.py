@@ -110,16 +110,16 @@ def content_of(path: files.PathLike) -> bytes:
         except files.DAMAGED_STREAM_ERRORS as error:
             raise InputError(f"{path}: damaged or cut short ({error}). Get a whole copy.") from None
     if len(content) > limits.ITEM_FILE.most:
-        raise _too_large(os.fspath(path), "the file", limits.ITEM_FILE)
+        raise limits.ITEM_FILE.exceeded(os.fspath(path), "the file")
     return content
 
 
 def _checked(rows: Iterable[Row], layout: TableLayout) -> Iterator[Row]:
     for row in rows:
         if row.line > limits.ITEMS.most:
-            raise _too_large(layout.place(row), "the file", limits.ITEMS)
+            raise limits.ITEMS.exceeded(layout.place(row), "the file")
         if sum(map(len, row.cells)) > limits.ITEM_LENGTH.most:
-            raise _too_large(layout.place(row), "the line", limits.ITEM_LENGTH)
+            raise limits.ITEM_LENGTH.exceeded(layout.place(row), "the line")
         if not _SPREADSHEET_ERRORS.isdisjoint(row.cells):
             for index in layout.positions.values() or range(layout.width):
                 if (cell := row.cells[index]) in _SPREADSHEET_ERRORS:
@@ -128,10 +128,3 @@ def _checked(rows: Iterable[Row], layout: TableLayout) -> Iterator[Row]:
                         " there is lost. Type it again."
                     )
         yield row
-
-
-def _too_large(place: str, what: str, limit: limits.Limit) -> InputError:
-    return InputError(
-        f"{place}: {what} has over {limit.most:,} {limit.unit}, the limit. Shorten it, or check"
-        " that this is the right file."
-    )

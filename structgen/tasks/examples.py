@@ -128,9 +128,6 @@ def bounded(numbered: Iterable[tuple[int, str]], path: files.PathLike) -> list[t
         if is_long or number > limits.ITEMS.most or characters > limits.ITEM_FILE.most:
             whole = limits.ITEMS if number > limits.ITEMS.most else limits.ITEM_FILE
             limit, what = (limits.ITEM_LENGTH, "the line") if is_long else (whole, "the file")
-            raise InputError(
-                f"{path}:{number}: {what} has over {limit.most:,} {limit.unit}, the limit."
-                " Shorten it, or check that this is the right file."
-            )
+            raise limit.exceeded(f"{path}:{number}", what)
         lines.append((number, line))
     return lines
