@@ -1,6 +1,7 @@
 """What every measure offers, to the training loop and to `evaluate` alike."""
 
 import abc
+import collections
 import dataclasses
 import math
 import statistics
@@ -151,6 +152,19 @@ def select(
         if spelling[name.lower()] not in present:
             raise InputError(f"{place}: has no file for {name}. Add it, or change --subtasks.")
     return [name for name in present if name.lower() in map(str.lower, wanted)]
+
+
+def tally(items: Collection[Record]) -> Record:
+    """The counts and the accuracy of items that each have an `outcome`."""
+    counts = collections.Counter(item["outcome"] for item in items)
+    return {
+        "correct": counts["correct"],
+        "ties": counts["tie"],
+        "total": len(items),
+        "not_finite": counts["not_finite"],
+        "accuracy": counts["correct"] / len(items),
+        "interval": intervals.wilson(counts["correct"], len(items)),
+    }
 
 
 def mean(summaries: Collection[Record], key: str) -> Record:

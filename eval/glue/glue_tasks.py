@@ -10,7 +10,7 @@ import numpy as np
 from structgen.errors import InputError
 from structgen.eval import intervals
 from structgen.eval.items import Item
-from structgen.eval.suite_files import ItemLine
+from structgen.eval.suite_items import ItemLine
 from structgen.inference.language_model import Classifying
 
 logger = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.glue import glue_tasks
 from structgen.eval.glue.glue_tasks import METRICS, TASKS, EncodedItem
 from structgen.eval.items import Item
-from structgen.eval.suite_files import ItemLine
+from structgen.eval.suite_items import ItemLine, read_items
 from structgen.eval.unknowns import Encoded
 from structgen.eval.writing.writer import Writer
 from structgen.inference.language_model import Classifying, FittedClassifier, LanguageModel
@@ -68,7 +68,7 @@ class Glue(Evaluator):
         return list(_locate(request)[1].values())
 
     def _read(self, model: Classifying, name: str, path: epath.Path, limit: int | None) -> Record:
-        task, lines = TASKS[name.partition(".")[0]], suite_files.read_items(path)
+        task, lines = TASKS[name.partition(".")[0]], read_items(path)
         examples = [glue_tasks.read_example(task, line) for line in lines][:limit]
         length = self.settings[Classification].length
         written = list(map(self._write, lines, examples))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from structgen.errors import InputError
-from structgen.eval import evaluator, intervals, likelihood, unknowns
+from structgen.eval import evaluator, likelihood, unknowns
 from structgen.eval.evaluator import Record, Request, Scored
 from structgen.eval.items import Item, of_examples
 from structgen.eval.measures import rival_outputs
@@ -116,20 +116,14 @@ class Preference(TaskMeasure):
         else:
             lines = [_of_two(item, scores, self._prompts is not None) for item in items]
             details = _shares(lines)
-        counts = collections.Counter(line["outcome"] for line in lines)
         read = [
             unknowns.Encoded(item.example.place, text, sentence.tokens)
             for item in items
             for text, sentence in zip(item.outputs, item.encoded, strict=True)
         ]
         summary = {
-            "correct": counts["correct"],
-            "ties": counts["tie"],
-            "not_finite": counts["not_finite"],
-            "total": len(lines),
+            **evaluator.tally(lines),
             "left_out": self._used[subtask] - len(lines),
-            "accuracy": counts["correct"] / len(lines),
-            "interval": intervals.wilson(counts["correct"], len(lines)),
             **details,
             **unknowns.count_unknown(model.vocabulary, read),
         }

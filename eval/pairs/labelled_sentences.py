@@ -9,7 +9,7 @@ from etils import epath
 from structgen import tables
 from structgen.corpora.sources import plain_name
 from structgen.errors import InputError
-from structgen.eval.suite_files import ItemLine
+from structgen.eval.suite_items import ItemLine
 
 _WORDS = {
     **dict.fromkeys(("good", "grammatical", "gram", "acceptable", "correct", "ok", "\u2713"), True),

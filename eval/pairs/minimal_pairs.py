@@ -1,6 +1,5 @@
 """Minimal pairs: does a model prefer the good sentence of each pair?"""
 
-import collections
 import dataclasses
 import math
 import os
@@ -12,12 +11,13 @@ import numpy as np
 from etils import epath
 
 from structgen.errors import InputError
-from structgen.eval import evaluator, intervals, suite_files, unknowns
+from structgen.eval import evaluator, suite_files, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.items import Item
 from structgen.eval.likelihood import encode_checked, rule_for, token_scores
 from structgen.eval.pairs import pair_rules
-from structgen.eval.suite_files import BLIMP_OF_2023, PAIR_SUITES, ItemLine, Pair, PairSuite
+from structgen.eval.suite_files import BLIMP_OF_2023, PAIR_SUITES, PairSuite
+from structgen.eval.suite_items import ItemLine, Pair, read_items
 from structgen.eval.tasks.audit import own_name
 from structgen.eval.unknowns import Encoded
 from structgen.eval.writing import cleaning
@@ -103,7 +103,7 @@ class MinimalPairs(Evaluator):
     def read(cls, located: Located, request: Request) -> dict[str, list[Pair]]:
         """The pairs of each subtask."""
         return {
-            name: [_pair(line, located.suite) for line in suite_files.read_items(path)]
+            name: [_pair(line, located.suite) for line in read_items(path)]
             for name, path in located.paths.items()
         }
 
@@ -156,17 +156,11 @@ class MinimalPairs(Evaluator):
         pairs = self._pairs[subtask]
         scores = token_scores(model, self._scoring, [s for pair in pairs for s in pair.sentences])
         items = [_item(pair, *map(scores.__getitem__, pair.sentences)) for pair in pairs]
-        counts = collections.Counter(item["outcome"] for item in items)
         shorter = sum(item["good_tokens"] < item["bad_tokens"] for item in items)
         encoded = [each for pair in pairs for each in pair.encoded]
         summary = {
-            "correct": counts["correct"],
-            "ties": counts["tie"],
+            **evaluator.tally(items),
             **{cause: sum(pair.unseen == cause for pair in pairs) for cause in _UNSEEN},
-            "total": len(items),
-            "not_finite": counts["not_finite"],
-            "accuracy": counts["correct"] / len(items),
-            "interval": intervals.wilson(counts["correct"], len(items)),
             "length_baseline": shorter / len(items),
             **unknowns.count_unknown(self._scoring.vocabulary, encoded),
         }

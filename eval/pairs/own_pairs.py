@@ -12,7 +12,8 @@ from structgen.eval import suite_files
 from structgen.eval.evaluator import Request
 from structgen.eval.pairs import pair_files
 from structgen.eval.pairs.minimal_pairs import Located, MinimalPairs
-from structgen.eval.suite_files import Pair, PairSuite, has_extension
+from structgen.eval.suite_files import PairSuite, has_extension
+from structgen.eval.suite_items import Pair
 
 _NO_SUITE = PairSuite("", 0, ())
 _TEXT_TABLES = (".jsonl", ".csv", ".tsv")

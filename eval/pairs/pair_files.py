@@ -14,7 +14,7 @@ from structgen.corpora.sources import plain_name
 from structgen.errors import InputError
 from structgen.eval import suite_files
 from structgen.eval.pairs import labelled_sentences
-from structgen.eval.suite_files import ItemLine, Pair
+from structgen.eval.suite_items import ItemLine, Pair, read_items
 from structgen.tables import Choice, Column, Sheet, columns
 
 logger = logging.getLogger(__name__)
@@ -125,7 +125,7 @@ def _sheets(path: epath.Path) -> list[Sheet]:
 def _read_json(path: epath.Path, layouts: Sequence[Layout], chosen: Choice) -> list[ItemLine]:
     """Each line, with its fields under the names of their roles."""
     lines, known = [], dict[tuple[str, ...], dict[str, str]]()
-    for line in suite_files.read_items(path):
+    for line in read_items(path):
         if (names := tuple(line.fields)) not in known:
             known[names] = _fields_by_role(line, layouts, chosen)
         by_role = {role: line.fields[name] for role, name in known[names].items()}

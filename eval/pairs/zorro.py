@@ -6,7 +6,8 @@ from structgen.errors import InputError
 from structgen.eval import evaluator, suite_files
 from structgen.eval.evaluator import Request
 from structgen.eval.pairs.minimal_pairs import Located, MinimalPairs
-from structgen.eval.suite_files import ItemLine, Pair, PairSuite
+from structgen.eval.suite_files import PairSuite
+from structgen.eval.suite_items import ItemLine, Pair
 from structgen.tasks.examples import read_bounded
 
 _PARADIGMS = {

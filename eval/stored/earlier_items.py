@@ -13,6 +13,7 @@ from structgen.eval.items import Item
 from structgen.eval.stored.earlier_results import Upgrader, task_of
 from structgen.eval.stored.runs import Run
 from structgen.eval.suite_files import PAIR_SUITES
+from structgen.eval.suite_items import read_items
 from structgen.records import RunRecord
 from structgen.tasks import Scorer, recorded_task
 
@@ -105,7 +106,7 @@ def _subtasks(record: RunRecord, data: str | None) -> Iterator[tuple[str, str, A
         for name, path in glue.files_beside(suite_files.data_path(data)).items():
             if name in sizes and name.endswith(".valid"):
                 task = glue_tasks.TASKS[subtask := name.removesuffix(".valid")]
-                lines = suite_files.read_items(path)[: sizes[name]]
+                lines = read_items(path)[: sizes[name]]
                 content = [glue_tasks.read_example(task, line) for line in lines]
                 yield subtask, name, content, [glue_tasks.as_item(task, line) for line in lines]
     else:

@@ -1,6 +1,5 @@
 """SyntaxGym (Hu et al., 2020): do the surprisals of an item's regions meet its suite's formulas?"""
 
-import collections
 import math
 import weakref
 from collections.abc import Mapping, Sequence
@@ -177,19 +176,13 @@ class SyntaxGym(Evaluator):
             _judged(item, formulas, [(text.divided, bits[text.divided]) for text in texts])
             for item, texts in zip(given, self._texts[subtask], strict=True)
         ]
-        counts = collections.Counter(item["outcome"] for item in items)
         met = [
             outcomes.count("correct")
             for outcomes in zip(*(i["predictions"] for i in items), strict=True)
         ]
         encoded = [text.encoded for item in self._texts[subtask] for text in item]
         summary = {
-            "correct": counts["correct"],
-            "ties": counts["tie"],
-            "total": len(items),
-            "not_finite": counts["not_finite"],
-            "accuracy": counts["correct"] / len(items),
-            "interval": intervals.wilson(counts["correct"], len(items)),
+            **evaluator.tally(items),
             "sg_score": met[0] / len(items),
             "predictions": [
                 {"formula": f.text, "correct": n} for f, n in zip(formulas, met, strict=True)

@@ -8,8 +8,8 @@ import torch
 import transformers
 from huggingface_hub.utils import httpx
 
-from structgen.eval import suite_files
 from structgen.eval.glue import glue_tasks
+from structgen.eval.suite_items import read_items
 from structgen.stages.evaluation import evaluate
 
 NAME = "openai-community/gpt2"
@@ -37,7 +37,7 @@ def test_every_glue_validation_line_is_read(real_data):
     examples = [
         glue_tasks.read_example(task, line)
         for name, task in glue_tasks.TASKS.items()
-        for line in suite_files.read_items(folder / f"{name}.valid.jsonl")
+        for line in read_items(folder / f"{name}.valid.jsonl")
     ]
     assert len(examples) == glue_tasks.VALIDATION_ITEMS
 
