@@ -14,6 +14,8 @@ Json = Mapping[str, Any]
 Shares = Mapping[str, float]  # Of one split, by metric, as a run's log has them.
 Level = Literal["whole", "subtask", "phenomenon", "corpus"]
 
+PERPLEXITIES = ("perplexity", "sentence-perplexity")
+
 # Where a suite's results give the scores of several subtasks together.
 _POOLS = ("phenomena", "circuits")
 _SEQUENCE = "sequence_accuracy"
@@ -127,7 +129,7 @@ def _of_suite(step: int | None, suite: str, summarized: Json) -> Iterator[Score]
     subtasks = summarized["subtasks"]
     total = summarized.get("total") or sum(part.get("total", 0) for part in subtasks.values())
     parts: list[tuple[Level, str, Json]] = [("whole", "", {**summarized, "total": total or None})]
-    if suite != "perplexity":  # It keeps its one text under `subtasks`, but has no parts.
+    if suite not in PERPLEXITIES:  # These keep their one text under `subtasks`, but have no parts.
         parts += [("phenomenon", name, part) for name, part in _pooled(summarized).items()]
         parts += [("subtask", name, part) for name, part in subtasks.items()]
     metrics = dict.fromkeys([summarized["main_metric"], *summarized.get("metrics", ())])
