@@ -27,8 +27,9 @@ from structgen.tasks.scoring import CLASSES
 LONGEST = 100  # Words in a sentence.
 _MOST_CHARACTERS = 1_000_000
 _REMEMBERED = 2**15  # Shapes, and parses.
-_NEEDED = {
-    "phrase": 'S -> NP VP "."',
+# The statements that are needed, each with an example.
+_OF_LANGUAGE = {"phrase": 'S -> NP VP "."'}
+_OF_RULES = {
     "tag": "tag: quest",
     "hierarchical": "hierarchical: move main to start",
     "linear": "linear: move first Aux to start",
@@ -58,9 +59,9 @@ def read_text(path: str) -> str:
 
 
 @functools.lru_cache(maxsize=32)
-def read_grammar(text: str, path: str) -> "Grammar":
+def read_grammar(text: str, path: str, *, needs_rules: bool = True) -> "Grammar":
     try:
-        return Grammar(text, path)
+        return Grammar(text, path, needs_rules=needs_rules)
     except Mistake as mistake:
         raise mistake.in_file(path) from None
     except RecursionError:
@@ -68,11 +69,14 @@ def read_grammar(text: str, path: str) -> "Grammar":
 
 
 class Grammar:
-    def __init__(self, text: str, path: str) -> None:
+    """A language and, unless it only emits sentences, two rules that transform them."""
+
+    def __init__(self, text: str, path: str, *, needs_rules: bool) -> None:
         text = layout.tidied(text)
         self._path, self._file = path, syntax.parse(text)
         self.digest = files.digest(list(syntax.content(self._file)))
-        for kind, example in _NEEDED.items():
+        has_rules = needs_rules or any(map(self._all, _OF_RULES))
+        for kind, example in (_OF_LANGUAGE | _OF_RULES if has_rules else _OF_LANGUAGE).items():
             if not self._all(kind):
                 raise Mistake(None, f"has no {kind} statement. Add one, such as `{example}`.")
         self._read_settings()
@@ -86,13 +90,8 @@ class Grammar:
         self._check_words_are_used()
         selections = Selections(self.phrases, (str(role) for role, _ in parts if role))
         self._read_conditions(selections)
-        self.hierarchical, self.linear = (
-            TransformRule(self._named(kind)[""], selections) for kind in ("hierarchical", "linear")
-        )
-        self.metrics = {
-            name: _metric(statement, selections)
-            for name, statement in self._named("metric", by_name=True).items()
-        }
+        if has_rules:
+            self._read_rules(selections)
         # Thousands of sentences share a shape, and all that depends on structure is found once.
         self._shape = functools.lru_cache(_REMEMBERED)(functools.partial(Shape, self))
         self._derivations = functools.lru_cache(_REMEMBERED)(self.phrases.parse)
@@ -141,8 +140,8 @@ class Grammar:
         return statements
 
     def _read_settings(self) -> None:
-        self.tag = self._named("tag")[""].children[0].lower()
-        copy, longest = self.statement("copy_tag"), self.statement("longest")
+        tag, copy, longest = map(self.statement, ("tag", "copy_tag", "longest"))
+        self.tag: str = tag.children[0].lower() if tag else ""
         self.copy_tag: str | None = copy.children[0].lower() if copy else None
         if self.copy_tag == self.tag:
             raise Mistake(copy, "the rule has this tag too. Give copies another.")
@@ -166,11 +165,6 @@ class Grammar:
                 raise Mistake(statement, f"{name} also names a part or a tag. Rename one.")
             condition = selections.condition(statement.children[1], self.constructions)
             self.constructions[name] = condition
-        withhold = self._named("withhold")[""]
-        self.withhold, self.gen = (
-            selections.condition(statement.children[0], self.constructions)
-            for statement in (withhold, self.statement("gen") or withhold)
-        )
         self.weights, self.gen_weights = (
             [
                 ShapeWeight(weight_of(factor), selections.condition(condition, self.constructions))
@@ -178,6 +172,20 @@ class Grammar:
             ]
             for kind in ("weight", "gen_weight")
         )
+
+    def _read_rules(self, selections: Selections) -> None:
+        withhold = self._named("withhold")[""]
+        self.withhold, self.gen = (
+            selections.condition(statement.children[0], self.constructions)
+            for statement in (withhold, self.statement("gen") or withhold)
+        )
+        self.hierarchical, self.linear = (
+            TransformRule(self._named(kind)[""], selections) for kind in ("hierarchical", "linear")
+        )
+        self.metrics = {
+            name: _metric(statement, selections)
+            for name, statement in self._named("metric", by_name=True).items()
+        }
 
     def _check_words_are_used(self) -> None:
         """A misspelt class would otherwise lose its words in silence."""

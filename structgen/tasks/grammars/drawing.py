@@ -1,6 +1,6 @@
 """Examples drawn from a grammar. Each is checked as it is made, so the splits are sound."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from random import Random
 
 from structgen.errors import InputError
@@ -12,6 +12,19 @@ from structgen.tasks.grammars.syntax import Syntax
 
 # A grammar has run dry once so many draws in a row give under this share of new sentences.
 _PATIENCE, _LEAST_YIELD = 30_000, 0.001
+
+
+def emitted(grammar: Grammar, rng: Random) -> Iterator[str]:
+    """Sentences without end, as the phrases give them. Each is drawn by itself, so some recur."""
+    while True:
+        shapes = (grammar.draw_shape(rng) for _ in range(_PATIENCE))
+        shape = next((s for s in shapes if s and not _is_thinned_out(s.chance, rng)), None)
+        if shape is None:
+            raise grammar.error(
+                grammar.phrases.first,
+                f"{_PATIENCE:,} draws gave no sentence. Check `longest` and the weights.",
+            )
+        yield shape.draw(rng).text(shape.source)
 
 
 def ambiguous(
