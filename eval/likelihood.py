@@ -65,9 +65,6 @@ def token_scores(
     model: LanguageModel, rule: SentenceRule, sentences: Sequence[EncodedSentence]
 ) -> dict[EncodedSentence, np.ndarray]:
     """The log-probability of each of a sentence's tokens. Equal sentences are scored once."""
-    distinct = list(dict.fromkeys(sentences))
-    scores = iter(model.log_probabilities([row for s in distinct for row in rule.rows(s)]))
-    return {
-        sentence: np.concatenate([next(scores)[-len(span) :] for span in sentence.spans])
-        for sentence in distinct
-    }
+    rows = {sentence: list(rule.rows(sentence)) for sentence in dict.fromkeys(sentences)}
+    scores = iter(model.log_probabilities([row for its in rows.values() for row in its]))
+    return {s: rule.token_scores(s, [next(scores) for _ in its]) for s, its in rows.items()}

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+import numpy as np
+
 from structgen.errors import InputError, unknown
 from structgen.eval.likelihood import rule_for
 from structgen.eval.writing.writer import Writer
@@ -132,6 +134,9 @@ class _WithoutGap:
 
     def rows(self, sentence: EncodedSentence) -> Iterator[TokenRow]:
         return self._rule.rows(sentence)
+
+    def token_scores(self, sentence: EncodedSentence, by_row: Sequence[np.ndarray]) -> np.ndarray:
+        return self._rule.token_scores(sentence, by_row)
 
 
 class _ByRule(LeftToRight):

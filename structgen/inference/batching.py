@@ -63,7 +63,7 @@ def in_batches(
     """Rows of like length, as their indices and a batch on the devices that begins with them."""
     by_shape = collections.defaultdict(list)
     for index, row in enumerate(rows):
-        by_shape[tuple(padded_size(len(ids), max_length) for ids in row)].append(index)
+        by_shape[tuple(padded_size(len(ids), max_length) for ids in row[:2])].append(index)
     parts = []
     for lengths, indices in sorted(by_shape.items()):
         size = batch_size(max(lengths), mesh)

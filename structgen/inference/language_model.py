@@ -26,11 +26,12 @@ class TokenRow(NamedTuple):
 
     inputs: Ids
     targets: Ids
+    places: Ids = ()  # For a masked model, where in the inputs each target is predicted.
 
 
 class EncodedSentence(NamedTuple):
     context: Tokens  # Read, and not scored.
-    spans: tuple[Tokens, ...]  # Each is scored by one row.
+    spans: tuple[Tokens, ...]  # All that is scored, whole or in words.
 
     @property
     def tokens(self) -> Tokens:
@@ -47,7 +48,10 @@ class SentenceRule(Protocol):
     def encode(self, context: str, text: str) -> EncodedSentence: ...
 
     def rows(self, sentence: EncodedSentence) -> Iterator[TokenRow]:
-        """One for each span, whose targets end with that span."""
+        """What the model is run on."""
+
+    def token_scores(self, sentence: EncodedSentence, by_row: Sequence[np.ndarray]) -> np.ndarray:
+        """Those that make up its score, among the log-probabilities of its rows' targets."""
 
 
 class LanguageModel(Provenance, Protocol):
@@ -126,6 +130,20 @@ class Causal(Generative, Protocol):
 
         `size` is the most prompts of any call, and the most tokens of a prompt with its limit.
         """
+
+
+@runtime_checkable
+class Masked(LanguageModel, Protocol):
+    """It predicts tokens from both sides. A row's targets stand at its `places`, which may repeat.
+
+    The inputs are all that it reads, with the start token, any masks and the end token.
+    """
+
+    @property
+    def context(self) -> int: ...
+
+    @property
+    def mask_id(self) -> int: ...
 
 
 class Piece(NamedTuple):

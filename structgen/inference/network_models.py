@@ -46,7 +46,7 @@ def ready_to_run(
     model: Model, trainer: Trainer | None = None, dtype: Precision = "float32"
 ) -> "NetworkModel":
     """Its weights go to the devices when first needed, or are a `trainer`'s and lie there."""
-    kind = DecoderModel if isinstance(model.architecture, Decoder) else EncoderDecoderModel
+    kind = DecoderModel if model.architecture.is_causal else EncoderDecoderModel
     return kind(model, trainer, dtype)
 
 

@@ -1,9 +1,11 @@
-"""How a sentence is scored: left to right by a decoder, and word by word by T5."""
+"""How a sentence is scored: left to right, word by word by T5, or by a masked model."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from structgen.inference.language_model import EncodedSentence, TokenRow
+import numpy as np
+
+from structgen.inference.language_model import EncodedSentence, Masked, TokenRow
 from structgen.tokens.vocabulary import Vocabulary
 
 # T5 has no context limit, but a sentence costs one pass for each of its words.
@@ -39,6 +41,9 @@ class LeftToRight:
         ids = sentence.context + sentence.tokens
         yield TokenRow(ids[:-1], ids[1:])
 
+    def token_scores(self, sentence: EncodedSentence, by_row: Sequence[np.ndarray]) -> np.ndarray:
+        return by_row[0][-len(sentence.tokens) :]
+
 
 class WordByWord:
     def __init__(self, vocabulary: Vocabulary) -> None:
@@ -62,6 +67,68 @@ class WordByWord:
         for at, word in enumerate(words):
             masked = (sentence.context, *words[:at], sentinel, *words[at + 1 :], end)
             yield TokenRow(tuple(itertools.chain(*masked)), sentinel + word)
+
+    def token_scores(self, sentence: EncodedSentence, by_row: Sequence[np.ndarray]) -> np.ndarray:
+        return np.concatenate([scores[1:] for scores in by_row])
+
+
+class _FromBothSides:
+    """A masked model reads the start token, any context, the sentence and the end token."""
+
+    def __init__(self, model: Masked) -> None:
+        self.vocabulary, self._mask = model.vocabulary, model.mask_id
+        self.max_tokens = model.context - 1  # The end token takes a place.
+        self._space = space_before_word(self.vocabulary)
+
+    def encode(self, context: str, text: str) -> EncodedSentence:
+        kept = context.rstrip()
+        gap = context[len(kept) :] + self._space if kept else ""
+        before, words = self.vocabulary.encode_words([kept, gap + text])
+        read = (*self.vocabulary.prefix, *itertools.chain(*before))
+        return EncodedSentence(read, tuple(map(tuple, words)))
+
+    def token_scores(self, sentence: EncodedSentence, by_row: Sequence[np.ndarray]) -> np.ndarray:
+        return np.concatenate(by_row)
+
+    def _framed(self, sentence: EncodedSentence) -> tuple[int, ...]:
+        return (*sentence.context, *sentence.tokens, self.vocabulary.eos_id)
+
+
+class TokenByToken(_FromBothSides):
+    """Salazar et al. (2020), or with `hides_rest_of_word`, Kauf and Ivanova (2023)."""
+
+    def __init__(self, model: Masked, *, hides_rest_of_word: bool = True) -> None:
+        super().__init__(model)
+        self._hides_rest_of_word = hides_rest_of_word
+        rest = ", with the later tokens of its word," if hides_rest_of_word else ""
+        self.description = (
+            f"Pseudo-log-likelihood: each token of the sentence in turn is masked{rest} and the"
+            " log-probabilities are summed. Any context, and the start and end tokens, are read and"
+            " not scored. Length is not normalized."
+        )
+
+    def rows(self, sentence: EncodedSentence) -> Iterator[TokenRow]:
+        ids, word_end = self._framed(sentence), len(sentence.context)
+        for word in sentence.spans:
+            word_end += len(word)
+            for at in range(word_end - len(word), word_end):
+                hidden = word_end - at if self._hides_rest_of_word else 1
+                masked = (*ids[:at], *[self._mask] * hidden, *ids[at + hidden :])
+                yield TokenRow(masked, (ids[at],), (at,))
+
+
+class Holistic(_FromBothSides):
+    """Huebner et al. (2021). It suits a model that never had to predict a token that it saw."""
+
+    description = (
+        "The mean log-probability of the sentence's tokens and the start and end tokens, in one"
+        " pass with nothing masked. Any context is read and not scored."
+    )
+
+    def rows(self, sentence: EncodedSentence) -> Iterator[TokenRow]:
+        ids = self._framed(sentence)
+        places = (*range(len(self.vocabulary.prefix)), *range(len(sentence.context), len(ids)))
+        yield TokenRow(ids, [ids[at] for at in places], places)
 
 
 def space_before_word(vocabulary: Vocabulary) -> str:

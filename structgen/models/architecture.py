@@ -40,6 +40,7 @@ class Architecture(abc.ABC):
     family: ClassVar[str]  # transformers' `model_type`. The names of its size files begin with it.
     title: ClassVar[str]
     network_class: ClassVar["type[Network] | str"]  # Or its "module:Class", loaded when needed.
+    objective: ClassVar[type[schema.TextObjective]]  # What it is pre-trained by.
     is_decoder: ClassVar[bool]  # Whether it continues a text, having no encoder.
     vocabulary_kind: ClassVar[str]  # What is trained for it when no vocabulary is named.
     task_recipe: ClassVar[str] = "finetune"  # The file in `t5x_configs/runs` for a task.
@@ -78,6 +79,21 @@ class Architecture(abc.ABC):
     @abc.abstractmethod
     def recipe(cls, on_structure: bool) -> str:
         """The file in `t5x_configs/runs` that it is pre-trained with."""
+
+    @property
+    def is_causal(self) -> bool:
+        """Whether it predicts each token from those before it. Its output continues a prompt."""
+        return self.objective is schema.CausalModeling
+
+    @property
+    def is_encoder_decoder(self) -> bool:
+        """Whether one stack reads an input, and another writes an output."""
+        return self.objective is schema.SpanCorruption
+
+    @property
+    def can_write(self) -> bool:
+        """Whether it gives an output after a prompt, as a task needs."""
+        return self.is_causal or self.is_encoder_decoder
 
     @property
     def context(self) -> int | None:
@@ -131,6 +147,7 @@ class Architecture(abc.ABC):
 class Decoder(Architecture):
     """A causal language model, whose network is a `DecoderNetwork`."""
 
+    objective = schema.CausalModeling
     is_decoder = True
     vocabulary_kind = "byte-pair"
     suffixes: ClassVar[Mapping[str, tuple[str, ...]]] = {

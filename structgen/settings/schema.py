@@ -131,6 +131,21 @@ class CausalModeling:
 
 
 @section
+class MaskedModeling:
+    """An example is one line of a corpus, between a start token and an end token."""
+
+    length: Annotated[Length, Field(ge=3)]  # With those two. A longer line makes several examples.
+    rate: Annotated[float, Field(ge=0.01, lt=1)]  # The chance that a token is to be predicted.
+    # Of such tokens, the shares that are not replaced by the mask.
+    random_share: Share
+    unchanged_share: Share
+
+    def __post_init__(self) -> None:
+        if self.random_share + self.unchanged_share >= 1:
+            raise ValueError("random_share and unchanged_share leave no token to mask; lower one")
+
+
+@section
 class Examples:
     """Fine-tuning examples. One with more tokens than the limits allow is refused."""
 
@@ -203,6 +218,8 @@ class Scoring:
     dtype: Precision = "float32"
 
 
+TextObjective = SpanCorruption | CausalModeling | MaskedModeling
+
 SECTIONS: tuple[type, ...] = (
     Training,
     Optimizer,
@@ -210,6 +227,7 @@ SECTIONS: tuple[type, ...] = (
     Packing,
     SpanCorruption,
     CausalModeling,
+    MaskedModeling,
     Examples,
     TrainingSet,
     Decoding,

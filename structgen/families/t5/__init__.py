@@ -24,6 +24,7 @@ class T5(Architecture):
     title = "T5"
     network_class = f"{__name__}.network:T5Network"
     tokenizer_class = "T5Tokenizer"
+    objective = schema.SpanCorruption
     is_decoder = False
     auto_class = "AutoModelForSeq2SeqLM"
     vocabulary_kind = "unigram"
