@@ -15,11 +15,11 @@ from structgen.errors import InputError, unknown
 from structgen.eval import intervals, likelihood
 from structgen.eval.items import Item
 from structgen.eval.tasks.exposure import Exposure
-from structgen.eval.writing.style import Style
 from structgen.eval.writing.writer import Writer
 from structgen.inference.language_model import LanguageModel
 from structgen.records import RunRecord
 from structgen.specs import SuiteSpec
+from structgen.tokens.style import Style
 from structgen.training.run_folder import RunFolder
 from structgen.upgrades import Conventions
 

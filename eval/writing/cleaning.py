@@ -7,8 +7,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from structgen.eval.writing.edits import Edit, edit
 from structgen.tokens.habits import LETTER
+from structgen.tokens.rewriting import Edit, edit
 
 # Soft hyphens, zero-width spaces, marks of direction, and control characters.
 _INVISIBLE = (

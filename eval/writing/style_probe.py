@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 
 from structgen.eval import likelihood
-from structgen.eval.writing.style import FEW_CAPITALS, Style
 from structgen.inference.language_model import EncodedSentence, LanguageModel
+from structgen.tokens.style import FEW_CAPITALS, Style
 from structgen.tokens.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from structgen.eval.writing import cleaning, style
-from structgen.eval.writing.edits import Edit
-from structgen.eval.writing.style import Style
 from structgen.eval.writing.style_probe import probe_style
 from structgen.inference.language_model import LanguageModel
 from structgen.interop.habits_read import habits_read
+from structgen.tokens.rewriting import Edit
+from structgen.tokens.style import Style, of_habits
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def style_of(model: LanguageModel) -> Style:
     # A rehearsal has no weights, and scores nothing.
     if habits == {} and model.has_weights:
         return probe_style(model)
-    return style.of_habits(habits or {})
+    return of_habits(habits or {})
 
 
 class Writer:

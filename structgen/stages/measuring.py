@@ -13,7 +13,6 @@ import jax
 from structgen import files, hosts
 from structgen.errors import unknown
 from structgen.eval.evaluator import Request
-from structgen.eval.writing.style import Style, of_habits
 from structgen.eval.writing.writer import style_of
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.habits_read import habits_read
@@ -24,6 +23,7 @@ from structgen.models.networks import Params
 from structgen.records import RunRecord
 from structgen.specs import SuiteSpec, TaskData
 from structgen.stages import evaluation
+from structgen.tokens.style import Style, of_habits
 from structgen.training import checkpoints, sharding
 from structgen.training.run_folder import RunFolder
 

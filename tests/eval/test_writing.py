@@ -17,6 +17,7 @@ from structgen.eval.writing.writer import Writer, style_of
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.loading import load_model
 from structgen.tokens import habits
+from structgen.tokens.style import of_habits
 from structgen.tokens.words import WordVocabulary
 
 GPT2 = "gpt2-smoke-nl1-dm16-ff16-nh1"
@@ -45,7 +46,7 @@ def cleaned(*texts):
 def like(lines, text):
     vocabulary = WordVocabulary(["the", "Mira", "is"])
     vocabulary.whole_words = False  # So that spaces matter, as they do to pieces.
-    trained = style.of_habits(habits.of_lines(lines))
+    trained = of_habits(habits.of_lines(lines))
     return edited(style.edits_for(trained, vocabulary, [text]), text)[0]
 
 
@@ -128,7 +129,7 @@ def test_an_item_follows_the_habits_that_a_text_clearly_has(lines, text, expecte
 
 @given(st.lists(st.text("aAi *.,?'\xa0\u2019", max_size=6), min_size=1, max_size=4), st.booleans())
 def test_a_text_is_edited_alike_however_it_is_cut_into_parts(parts, is_speech):
-    trained = style.of_habits(habits.of_lines(SPEECH if is_speech else PROSE))
+    trained = of_habits(habits.of_lines(SPEECH if is_speech else PROSE))
     text = "".join(parts)
     edits = cleaning.edits_for([text]) + style.edits_for(trained, WordVocabulary([]), [text])
     apart = edited(edits, *parts)
