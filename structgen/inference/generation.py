@@ -56,9 +56,9 @@ def generate(
 
 
 def most_rows(network: Network, slots: int, mesh: Mesh) -> int:
-    """The prompts to decode at once, so that caches of this length stay within bounds."""
-    width = network.config.cache_width
-    fitting = _CACHE_BYTES_PER_DEVICE // (slots * 2 * width * np.float32().nbytes)
+    """The prompts to decode at once, so that what is kept of `slots` tokens stays within bounds."""
+    per_prompt = network.config.decoding_numbers(slots) * np.float32().nbytes
+    fitting = _CACHE_BYTES_PER_DEVICE // per_prompt
     per_device = 2 ** max(fitting.bit_length() - 1, 0)
     if jax.default_backend() == "cpu":
         per_device = min(per_device, _CPU_ROWS)

@@ -33,7 +33,6 @@ from structgen.inference.language_model import (
 )
 from structgen.inference.sentence_rules import LeftToRight, WordByWord
 from structgen.interop.model import Model
-from structgen.models.architecture import Decoder
 from structgen.models.networks import Network
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import Classification, Decoding, Layout, Precision
@@ -115,7 +114,7 @@ class DecoderModel(NetworkModel, Causal):
 
     @property
     def context(self) -> int:
-        return cast(Decoder, self._stored.architecture).context_length
+        return cast(int, self._stored.architecture.context)
 
     @property
     def text_end(self) -> Tokens:

@@ -114,9 +114,9 @@ def _plan(parts: Sequence[Window], window: int, mesh: Mesh) -> Iterator[_Batch]:
 
 
 def _check_memory(placed: PlacedNetwork, width: int) -> None:
-    """Logits and attention scores are each held about twice, in float32."""
+    """Logits and any attention scores are each held about twice, in float32."""
     config = placed.network.config
-    size = 2 * 4 * width * (config.vocab_size + config.heads * width)
+    size = 2 * 4 * width * (config.vocab_size + config.numbers_per_pair * width)
     remedy = "Read the text in shorter windows, as with --window 1024."
     sharding.check_memory(f"{width:,} tokens at once", size, remedy)
 

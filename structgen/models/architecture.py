@@ -49,7 +49,7 @@ class Architecture(abc.ABC):
     # What each suffix of a name sets: the `nl` of t5-small-nl8.
     suffixes: ClassVar[Mapping[str, tuple[str, ...]]]
     # For each field: transformers' key, and the value that it assumes where a file omits it.
-    config_keys: ClassVar[Mapping[str, tuple[str, Any]]]
+    config_keys: ClassVar[Mapping[str, tuple[str, Any]]] = {}
     auto_class: ClassVar[str] = "AutoModelForCausalLM"  # What loads it in transformers.
     tokenizer_class: ClassVar[str] = "PreTrainedTokenizerFast"  # For a folder that names none.
     body_prefix: ClassVar[str] = ""  # What tensor names lack if the model was saved without a head.
@@ -57,7 +57,6 @@ class Architecture(abc.ABC):
 
     vocab_size: int  # Rows of the embedding table, which may outnumber the tokens.
     model_dim: int
-    heads: int
 
     def network(self, dtype: str = "float32", rematerialize: bool = False) -> "Network":
         named = self.network_class
@@ -100,10 +99,14 @@ class Architecture(abc.ABC):
         """The most tokens that it can read, if there is a limit."""
         return None
 
-    @property
     @abc.abstractmethod
-    def cache_width(self) -> int:
-        """The numbers in the keys that decoding keeps for one token."""
+    def decoding_numbers(self, tokens: int) -> int:
+        """The numbers that decoding keeps for a text of so many `tokens`."""
+
+    @property
+    def numbers_per_pair(self) -> int:
+        """Those that a layer holds for each pair of tokens, if it compares them."""
+        return 0
 
     @abc.abstractmethod
     def count_parameters(self) -> int: ...
@@ -125,27 +128,45 @@ class Architecture(abc.ABC):
         """The value of each field."""
         return {ours: config.get(key, default) for ours, (key, default) in cls.config_keys.items()}
 
-    @abc.abstractmethod
     def implemented(self) -> dict[str, list[Any]]:
         """The other keys that change what transformers computes, with the values that match us."""
+        return {}
 
     def write_config(self, dropout: float) -> dict[str, Any]:
         """All of `config.json` but the special tokens. It suits transformers 4 and 5."""
         config = {key: getattr(self, ours) for ours, (key, _) in self.config_keys.items()}
         return config | {"model_type": self.family, "dtype": "float32"}
 
-    @abc.abstractmethod
     def weight_table(self) -> Iterable[Weight]:
         """transformers' name for each weight. It serves import and export."""
+        return ()
 
     def complete_tensors(self, tensors: Tensors, config: Config, source: str) -> Tensors:
         """Adds any weight that we have and that a model with `config` does not store."""
         return tensors
 
 
+class Transformer(Architecture):
+    """Its layers attend, and it decodes with a cache of keys and values."""
+
+    heads: int
+
+    @property
+    @abc.abstractmethod
+    def cache_width(self) -> int:
+        """The numbers in the keys that decoding keeps for one token."""
+
+    def decoding_numbers(self, tokens: int) -> int:
+        return 2 * self.cache_width * tokens
+
+    @property
+    def numbers_per_pair(self) -> int:
+        return self.heads
+
+
 @schema.section
-class Decoder(Architecture):
-    """A causal language model, whose network is a `DecoderNetwork`."""
+class Decoder(Transformer):
+    """A causal Transformer, whose network is a `DecoderNetwork`."""
 
     objective = schema.CausalModeling
     is_decoder = True

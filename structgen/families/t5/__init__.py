@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat
 
-from structgen.models.architecture import TANH_GELU, Architecture, Config, Tensors, Weight
+from structgen.models.architecture import TANH_GELU, Config, Tensors, Transformer, Weight
 from structgen.settings import limits, schema
 
 logger = logging.getLogger(__name__)
@@ -17,7 +17,7 @@ _TABLE, _HEAD = "shared.weight", "lm_head.weight"
 
 
 @schema.section
-class T5(Architecture):
+class T5(Transformer):
     """T5 1.0 is ReLU with a tied output; 1.1 is gated and untied."""
 
     family = "t5"

@@ -1,10 +1,8 @@
 """The first Transformer's layers as a language model, as released by Murty et al. (2023)."""
 
-from typing import Any, ClassVar
-
 from pydantic import PositiveFloat
 
-from structgen.models.architecture import Decoder, Weight
+from structgen.models.architecture import Decoder
 from structgen.settings import schema
 
 
@@ -17,16 +15,9 @@ class Vanilla(Decoder):
     published_vocab_size = 71  # The words of `question-do`, and the special tokens.
     # No network there has norms after the residual sums, none elsewhere, and a bias on its output.
     is_in_transformers = False
-    config_keys: ClassVar = {}
 
     tied_output: bool = False
     norm_epsilon: PositiveFloat = 1e-5
-
-    def implemented(self) -> dict[str, list[Any]]:
-        return {}
-
-    def weight_table(self) -> list[Weight]:
-        return []
 
 
 FAMILY = Vanilla
