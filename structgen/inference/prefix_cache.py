@@ -1,11 +1,11 @@
 """Scoring and writing after an opening that many prompts share, which a decoder reads only once.
 
-A row of a batch holds several prompts, which all attend to that row's copy of the opening.
+A row of a batch holds several prompts, which all follow that row's copy of the opening.
 """
 
 import functools
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,6 @@ import numpy as np
 from structgen.inference import generation, scoring
 from structgen.inference.batching import PlacedNetwork, padded_size
 from structgen.inference.language_model import Ids, Opening, TokenRow
-from structgen.models import layers
-from structgen.models.decoder import View, ancestors
-from structgen.models.layers import Memory
 from structgen.models.networks import Arrays, Network, Params
 from structgen.tokens import batches, prefix_trees
 from structgen.training import sharding
@@ -26,39 +23,16 @@ _FORESTS_PER_DEVICE = 8
 _PROMPTS_PER_ROW = 8
 
 
-class _PrefixCache(NamedTuple):
-    """An opening that has been read."""
-
-    memories: list[Memory]  # Of each layer, in a batch of one.
-    length: np.int32  # Without the padding.
-
-    @classmethod
-    def read(cls, placed: PlacedNetwork, opening: Opening) -> "_PrefixCache":
-        padded, _ = batches.pad([opening.ids], max(opening.width, 1))
-        return cls(_remember(placed.network, placed.params, padded), np.int32(len(opening.ids)))
-
-    @property
-    def width(self) -> int:
-        return self.memories[0].keys.shape[2]
-
-    def caches(self, rows: int, slots: int) -> list[Memory]:
-        """A copy for each row, with `slots` to spare."""
-        room = ((0, 0), (0, 0), (0, slots), (0, 0))
-        return jax.tree.map(lambda array: jnp.pad(array, room).repeat(rows, axis=0), self.memories)
-
-    def view(self, positions: jax.Array, visible: jax.Array, slot: jax.Array | int = 0) -> View:
-        """That of tokens which see the opening. The arguments count from its end."""
-        shape = (*visible.shape[:-1], self.width)
-        opened = jnp.broadcast_to(jnp.arange(self.width) < self.length, shape)
-        bias = layers.hide(jnp.concatenate([opened, visible], axis=-1))
-        return View(self.length + positions, bias, slot=self.width + slot)
+def _read(placed: PlacedNetwork, opening: Opening) -> Any:
+    padded, _ = batches.pad([opening.ids], max(opening.width, 1))
+    return _read_opening(placed.network, placed.params, padded, np.int32(len(opening.ids)))
 
 
 def log_probabilities(
     placed: PlacedNetwork, opening: Opening, rows: Sequence[TokenRow]
 ) -> list[np.ndarray]:
     """For rows that follow `opening`. They share their beginnings too."""
-    (network, params, mesh), prefix = placed, _PrefixCache.read(placed, opening)
+    (network, params, mesh), prefix = placed, _read(placed, opening)
     width = max(scoring.FOREST_WIDTH, padded_size(max(len(row.inputs) for row in rows)))
     forests = list(prefix_trees.forests([list(row.inputs) for row in rows], width))
     size, by_index = _FORESTS_PER_DEVICE * mesh.shape["data"], dict[int, np.ndarray]()
@@ -66,7 +40,7 @@ def log_probabilities(
         part = forests[start : start + size]
         batch = prefix_trees.as_batch(part, [row.targets for row in rows], width)
         on_devices = sharding.place_batch(batches.fill_rows(batch, size), mesh)
-        scores = sharding.fetch(_score_forests(network, params, prefix, on_devices))
+        scores = sharding.fetch(scoring.tree_log_probabilities(network, params, on_devices, prefix))
         by_index.update(scoring.by_sequence(part, scores))
     return [by_index[index] for index in range(len(rows))]
 
@@ -80,10 +54,10 @@ def complete(
     size: tuple[int, int],
 ) -> list[list[int]]:
     """The greedy output after each prompt, with the stop that ends it. `size` fixes the shape."""
-    (network, params, mesh), prefix = placed, _PrefixCache.read(placed, opening)
+    (network, params, mesh), prefix = placed, _read(placed, opening)
     (count, steps), outputs = size, {}
     is_stop = np.isin(np.arange(network.config.vocab_size), list(stops))
-    fitting = generation.most_rows(network, steps + prefix.width // _PROMPTS_PER_ROW, mesh)
+    fitting = generation.most_rows(network, steps + opening.width // _PROMPTS_PER_ROW, mesh)
     rows = sharding.round_up(-(-min(count, fitting) // _PROMPTS_PER_ROW), mesh)
     # A batch runs until its slowest prompt ends, so those of like length go together.
     order = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
@@ -102,40 +76,23 @@ def complete(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _remember(network: Network, params: Params, ids: jax.Array) -> Any:
-    return network.apply({"params": params}, ids, method="remember")
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _score_forests(
-    network: Network, params: Params, prefix: _PrefixCache, batch: Arrays
-) -> jax.Array:
-    apply: Any = functools.partial(network.apply, {"params": params})
-    view = prefix.view(batch["depths"], ancestors(batch["ends"]))
-    features, _ = apply(batch["ids"], view, prefix.caches(*batch["ids"].shape), method="extend")
-    return jax.vmap(
-        lambda row, nodes, targets: row[nodes, targets] - jax.nn.logsumexp(row, axis=-1)[nodes]
-    )(apply(features, method="logits"), batch["nodes"], batch["targets"])
+def _read_opening(network: Network, params: Params, ids: jax.Array, length: jax.Array) -> Any:
+    return network.apply({"params": params}, ids, length, method="read_opening")
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _complete(
-    network: Network, params: Params, prefix: _PrefixCache, batch: Arrays, is_stop: jax.Array
+    network: Network, params: Params, prefix: Any, batch: Arrays, is_stop: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """(rows, prompts, steps) ids with the outputs filled in, and where each ends.
 
     Prompts are fed a token at a time too, so no padding is read and the layers compile once.
     """
     apply: Any = functools.partial(network.apply, {"params": params})
-    rows, prompts, steps = batch["ids"].shape
-    written_at, owner = jnp.divmod(jnp.arange(steps * prompts), prompts)
-    is_same_prompt = owner == jnp.arange(prompts)[:, None]
 
     def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-        at, ids, ends, caches = carry
-        visible = (is_same_prompt & (written_at <= at))[None, None]
-        view = prefix.view(jnp.full((1, prompts), at), visible, at * prompts)
-        features, caches = apply(ids[..., at], view, caches, method="extend")
+        at, ids, ends, state = carry
+        features, state = apply(ids[..., at], state, at, method="extend_branches")
         is_writing, given = (batch["lengths"] <= at + 1) & (at + 1 < ends), ids[..., at + 1]
         token = jax.lax.cond(
             is_writing.any(),
@@ -143,7 +100,8 @@ def _complete(
             lambda: given,
         )
         ends = jnp.where(is_writing & is_stop[token], at + 2, ends)
-        return at + 1, ids.at[..., at + 1].set(token), ends, caches
+        return at + 1, ids.at[..., at + 1].set(token), ends, state
 
-    start = (jnp.int32(0), batch["ids"], batch["ends"], prefix.caches(rows, steps * prompts))
+    state = apply(prefix, *batch["ids"].shape, method="start_branches")
+    start = (jnp.int32(0), batch["ids"], batch["ends"], state)
     return jax.lax.while_loop(lambda carry: carry[0] + 1 < carry[2].max(), advance, start)[1:3]

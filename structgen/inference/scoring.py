@@ -46,7 +46,7 @@ def in_forests(placed: PlacedNetwork, rows: Sequence[TokenRow]) -> list[np.ndarr
     by_index = dict[int, np.ndarray]()
     for part, size in batching.with_progress(parts):
         batch = batches.fill_rows(prefix_trees.as_batch(part, targets, width), size)
-        scores = _tree_log_probabilities(network, params, sharding.place_batch(batch, mesh))
+        scores = tree_log_probabilities(network, params, sharding.place_batch(batch, mesh))
         by_index.update(by_sequence(part, sharding.fetch(scores)))
     return [by_index[index] for index in range(len(rows))]
 
@@ -76,9 +76,11 @@ def _log_probabilities(network: nn.Module, params: Params, batch: Arrays) -> jax
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _tree_log_probabilities(network: nn.Module, params: Params, batch: Arrays) -> jax.Array:
+def tree_log_probabilities(
+    network: nn.Module, params: Params, batch: Arrays, opening: Any = None
+) -> jax.Array:
     trees = (batch["ids"], batch["depths"], batch["ends"])
-    logits: Any = network.apply({"params": params}, *trees, method="tree_logits")
+    logits: Any = network.apply({"params": params}, *trees, opening, method="tree_logits")
     return jax.vmap(
         lambda row, nodes, targets: row[nodes, targets] - jax.nn.logsumexp(row, axis=-1)[nodes]
     )(logits, batch["nodes"], batch["targets"])

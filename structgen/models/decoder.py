@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 from structgen.models import layers, segments, stacking
 from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
 from structgen.models.layers import Attention, Memory
-from structgen.models.networks import Arrays, Network
+from structgen.models.networks import Arrays, CausalNetwork
 
 INITIAL_STD = 0.02
 
@@ -30,11 +30,8 @@ def _in_order(length: int, dropout: Dropout = NO_DROPOUT) -> View:
     return View(rows.positions, layers.hide(layers.causal(length)), dropout.over(rows))
 
 
-def ancestors(ends: jax.Array) -> jax.Array:
-    """(batch, 1, queries, keys): whether a key is on the path to a query, in prefix trees.
-
-    A row lists nodes depth first, and a node's descendants stop before its column in `ends`.
-    """
+def _ancestors(ends: jax.Array) -> jax.Array:
+    """(batch, 1, queries, keys): whether a key is on the path to a query, in prefix trees."""
     columns = jnp.arange(ends.shape[1])
     return layers.causal(len(columns)) & (columns[:, None] < ends[:, None, None, :])
 
@@ -91,8 +88,38 @@ class DecodingState(NamedTuple):
     prompt_mask: jax.Array  # Over the cache's first slots: all of the prompt but its last token.
 
 
-class DecoderNetwork(Network):
-    """Padding goes at the end of a row, unmasked. A subclass's `setup` adds `final_norm`."""
+class PrefixCache(NamedTuple):
+    """An opening that has been read."""
+
+    memories: list[Memory]  # Of each layer, in a batch of one.
+    length: jax.Array  # Without the padding.
+
+    @property
+    def width(self) -> int:
+        return self.memories[0].keys.shape[2]
+
+    def caches(self, rows: int, slots: int) -> list[Memory]:
+        """A copy for each row, with `slots` to spare."""
+        room = ((0, 0), (0, 0), (0, slots), (0, 0))
+        return jax.tree.map(lambda array: jnp.pad(array, room).repeat(rows, axis=0), self.memories)
+
+    def view(self, positions: jax.Array, visible: jax.Array, slot: jax.Array | int = 0) -> View:
+        """That of tokens which see the opening. The arguments count from its end."""
+        shape = (*visible.shape[:-1], self.width)
+        opened = jnp.broadcast_to(jnp.arange(self.width) < self.length, shape)
+        bias = layers.hide(jnp.concatenate([opened, visible], axis=-1))
+        return View(self.length + positions, bias, slot=self.width + slot)
+
+
+class Branches(NamedTuple):
+    """The texts of a row share a copy of the opening, and take turns in the slots after it."""
+
+    opening: PrefixCache
+    caches: list[Memory]
+
+
+class DecoderNetwork(CausalNetwork):
+    """A subclass's `setup` adds `final_norm`."""
 
     layer_class: ClassVar[type[DecoderLayer]]
 
@@ -120,9 +147,32 @@ class DecoderNetwork(Network):
     def embed(self, ids: jax.Array, positions: jax.Array) -> jax.Array:
         return jnp.take(self.embedding, ids, axis=0)
 
-    def tree_logits(self, ids: jax.Array, depths: jax.Array, ends: jax.Array) -> jax.Array:
-        """The logits after each node of prefix trees, given the path from its root."""
-        return self.logits(self._transform(ids, View(depths, layers.hide(ancestors(ends)))))
+    def read_opening(self, ids: jax.Array, length: jax.Array) -> PrefixCache:
+        return PrefixCache(self.remember(ids), length)
+
+    def tree_logits(
+        self, ids: jax.Array, depths: jax.Array, ends: jax.Array, opening: PrefixCache | None = None
+    ) -> jax.Array:
+        if opening is None:
+            return self.logits(self._transform(ids, View(depths, layers.hide(_ancestors(ends)))))
+        view = opening.view(depths, _ancestors(ends))
+        return self.logits(self.extend(ids, view, opening.caches(*ids.shape))[0])
+
+    def start_branches(
+        self, opening: PrefixCache, rows: int, branches: int, steps: int
+    ) -> Branches:
+        return Branches(opening, opening.caches(rows, steps * branches))
+
+    def extend_branches(
+        self, ids: jax.Array, state: Branches, step: jax.Array
+    ) -> tuple[jax.Array, Branches]:
+        (opening, caches), branches = state, ids.shape[1]
+        slots = jnp.arange(caches[0].keys.shape[2] - opening.width)
+        written_at, owner = jnp.divmod(slots, branches)
+        visible = (owner == jnp.arange(branches)[:, None]) & (written_at <= step)
+        view = opening.view(jnp.full((1, branches), step), visible[None, None], step * branches)
+        x, caches = self.extend(ids, view, caches)
+        return x, Branches(opening, caches)
 
     def hidden_states(self, x: jax.Array, tokens: segments.Segments, depths: range) -> jax.Array:
         view = View(tokens.positions, layers.hide(tokens.sees(tokens) & layers.causal(x.shape[1])))

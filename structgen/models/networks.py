@@ -1,4 +1,4 @@
-"""What every network offers, its weights, and greedy decoding with its cache."""
+"""What every network offers, its weights, and greedy decoding."""
 
 import functools
 from collections.abc import Mapping
@@ -43,17 +43,49 @@ class Network(nn.Module):
     def start_decoding(
         self, inputs: jax.Array, input_mask: jax.Array, max_length: int
     ) -> tuple[jax.Array, Any]:
-        """The token to feed first, and the cache for `decode_step`."""
+        """The token to feed first, and the state for `decode_step`."""
         raise NotImplementedError
 
     def decode_step(self, token: jax.Array, state: Any, step: jax.Array) -> tuple[jax.Array, Any]:
-        """The logits of the token after `token`, and the cache with `token` in it."""
+        """The logits of the token after `token`, and the state that has read `token`."""
         raise NotImplementedError
 
     @nn.nowrap
     def weight_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
         """By path, as in "layer_0/attention/query/kernel"."""
         return traverse_util.flatten_dict(param_shapes(self), sep="/")
+
+
+class CausalNetwork(Network):
+    """It predicts each token from those before it. Padding goes at the end of a row, unmasked.
+
+    What it keeps of an opening or of a prompt is any tree of arrays, which only it looks into.
+    """
+
+    def logits(self, x: jax.Array) -> jax.Array:
+        """From the last layer's (batch, length, width) states."""
+        raise NotImplementedError
+
+    def read_opening(self, ids: jax.Array, length: jax.Array) -> Any:
+        """What it keeps of the first `length` of (1, width) ids, for all that follows them."""
+        raise NotImplementedError
+
+    def tree_logits(
+        self, ids: jax.Array, depths: jax.Array, ends: jax.Array, opening: Any = None
+    ) -> jax.Array:
+        """The logits after each node of prefix trees, given `opening` and the path from its root.
+
+        A row lists nodes depth first, and a node's descendants stop before its column in `ends`.
+        """
+        raise NotImplementedError
+
+    def start_branches(self, opening: Any, rows: int, branches: int, steps: int) -> Any:
+        """The state of (rows, branches) texts that each follow `opening` for up to `steps`."""
+        raise NotImplementedError
+
+    def extend_branches(self, ids: jax.Array, state: Any, step: jax.Array) -> tuple[jax.Array, Any]:
+        """The last layer's states of one more token of each text, and the state after those."""
+        raise NotImplementedError
 
 
 def _initialize(network: nn.Module, key: jax.Array) -> Params:
