@@ -162,6 +162,7 @@ class MinimalPairs(Evaluator):
             **evaluator.tally(items),
             **{cause: sum(pair.unseen == cause for pair in pairs) for cause in _UNSEEN},
             "length_baseline": shorter / len(items),
+            "probability_delta": _mean_margin(items),
             **unknowns.count_unknown(self._scoring.vocabulary, encoded),
         }
         return Scored(summary, items)
@@ -220,6 +221,13 @@ def _item(pair: _Prepared, good: np.ndarray, bad: np.ndarray) -> Record:
         "good_tokens": len(good),
         "bad_tokens": len(bad),
     }
+
+
+def _mean_margin(items: Sequence[Record]) -> float | None:
+    """The measure of Patil et al. (2024), in the units of the scoring rule."""
+    finite = (item for item in items if None not in (item["good"], item["bad"]))
+    margins = [item["good"] - item["bad"] for item in finite]
+    return statistics.fmean(margins) if margins else None
 
 
 def _pooled(summaries: Sequence[Record]) -> Record:
