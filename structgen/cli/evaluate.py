@@ -25,8 +25,8 @@ from structgen.cli.output import Results, print_results, print_table
 from structgen.errors import InputError
 
 _SUITES = (
-    "perplexity, blimp, blimp-supplement, ewok, glue, pairs (your own), zorro, syntaxgym,"
-    f" preference, tree-projection, few-shot, or a task: {TASKS}"
+    "perplexity, sentence-perplexity, blimp, blimp-supplement, ewok, glue, pairs (your own), zorro,"
+    f" syntaxgym, preference, tree-projection, few-shot, or a task: {TASKS}"
 )
 _RULES = "space, no-space, or babylm-2023 to babylm-2026 [default: that of the files]."
 _GAPS = {"missing": "Missing", "extra": "Not of this suite", "limited": "Cut by --limit"}

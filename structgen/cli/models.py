@@ -46,7 +46,7 @@ def _print_model(model: Results) -> None:
 def _print_models(listing: Results) -> None:
     columns = ("name", "parameters", "layers", "model_dim", "feed_forward_dim", "heads")
     rows = ({"layers": model.get("encoder_layers")} | model for model in listing["models"])
-    print_table(columns, ([row[column] for column in columns] for row in rows))
+    print_table(columns, ([row.get(column) for column in columns] for row in rows))
     print("\nChange one dimension with a suffix, as in t5-small-nl8: nl, dm, ff or nh.")
 
 

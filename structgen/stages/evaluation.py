@@ -21,7 +21,7 @@ from structgen.eval.measures.tree_projection import TreeProjection
 from structgen.eval.pairs.minimal_pairs import MinimalPairs
 from structgen.eval.pairs.own_pairs import OwnPairs
 from structgen.eval.pairs.zorro import Zorro
-from structgen.eval.perplexity import Perplexity
+from structgen.eval.perplexity import Perplexity, SentencePerplexity
 from structgen.eval.suite_files import PAIR_SUITES, file_name
 from structgen.eval.tasks.task_scores import TaskScores
 from structgen.eval.words.syntaxgym import SyntaxGym
@@ -43,6 +43,7 @@ _FIRST_RULES = (
 )
 SUITES: dict[str, type[Evaluator]] = {
     "perplexity": Perplexity,
+    "sentence-perplexity": SentencePerplexity,
     **dict.fromkeys(PAIR_SUITES, MinimalPairs),
     "glue": Glue,
     "pairs": OwnPairs,
