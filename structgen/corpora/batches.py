@@ -1,10 +1,9 @@
 """A corpus as batches of sentences."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from structgen.corpora.corpus import Corpus
-from structgen.corpora.sentences import split_sentences
+from structgen.corpora.sentences import sentences_and_spaces
 from structgen.tokens.cache import in_blocks
 from structgen.trees import DEFAULT_PARSER, Batch, with_trees
 
@@ -24,16 +23,7 @@ def as_batches(lines: Iterable[str]) -> Iterator[Batch]:
     for block in in_blocks(lines, BATCH_CHARACTERS):
         texts, spaces = [], []
         for line in block:
-            *earlier, last = split_sentences(line)
-            end = 0
-            for sentence in earlier:
-                space = _SPACE.match(line, end + len(sentence))
-                texts.append(sentence)
-                spaces.append(space[0])
-                end = space.end()
-            texts.append(last)
-            spaces.append("\n")
+            sentences, between = sentences_and_spaces(line)
+            texts += sentences
+            spaces += [*between, "\n"]
         yield Batch(texts, spaces)
-
-
-_SPACE = re.compile(r"\s*")

@@ -15,6 +15,7 @@ GAP = "\ufffc"
 _UNSPACED_STOPS = ("。", "\uff01", "\uff1f")
 _STOPS = (*".!?…।॥\u06d4؟\u0589።။។།\uff0e", *_UNSPACED_STOPS)
 _CLOSERS = "\"'”“\u2019\u2018»«\u203a)]」』\uff09 "
+_INNER_STOP = re.compile(f"[{''.join(_STOPS)}][{re.escape(_CLOSERS)}]* ")
 # Thai and Lao have no full stop, and Armenian's is mostly typed as a colon.
 _OTHER_END = re.compile(r"[\u0e00-\u0eff]\Z|[\u0531-\u0587]:\Z")
 # These write "the 19th century" as "19. Jahrhundert".
@@ -61,6 +62,22 @@ def split_sentences(paragraph: str) -> list[str]:
     return _parts(
         paragraph, (cut for cut in _cuts(paragraph, "en") if paragraph[cut - 1].isspace())
     )
+
+
+def sentences_and_spaces(line: str) -> tuple[list[str], list[str]]:
+    """The sentences of a stripped line, where the cuts are sure, and the spaces between them."""
+    if not _INNER_STOP.search(line):
+        return [line], []
+    style = Style(has_capitals=not line.islower())
+    cuts = [
+        cut
+        for cut in _cuts(line, style.language)
+        if line[cut - 1] == " " and line[cut : cut + 1].strip() and _is_sure_cut(line, cut, style)
+    ]
+    pieces = [line[start:end] for start, end in itertools.pairwise([0, *cuts, len(line)])]
+    sentences = [piece.rstrip() for piece in pieces]
+    spaces = [piece[len(sentence) :] for piece, sentence in zip(pieces, sentences, strict=True)]
+    return sentences, spaces[:-1]
 
 
 def _cuts(text: str, language: str) -> Iterator[int]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 
@@ -46,3 +46,12 @@ class Sentence:
 
     def __str__(self) -> str:
         return self.text
+
+
+def places_in(text: str, forms: Iterable[str]) -> Iterator[tuple[int, int]]:
+    """Where each form starts and ends in `text`. One that is not there has no width."""
+    end = 0
+    for form in forms:
+        start = text.find(form, end)
+        start, end = (start, start + len(form)) if start >= 0 else (end, end)
+        yield start, end
