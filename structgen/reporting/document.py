@@ -16,6 +16,7 @@ import matplotlib.figure
 import pandas as pd
 
 from structgen.reporting.statistics import Estimate
+from structgen.tables.formulas import guarded
 
 TEMPLATES = Path(__file__).with_name("templates")
 PUBLISHED = tomllib.loads((TEMPLATES / "published.toml").read_text("utf-8"))
@@ -290,8 +291,12 @@ def printable(text: object) -> str:
 
 def to_csv(rows: Iterable[Mapping[str, Any]]) -> bytes:
     """Numbers in full, and text that no spreadsheet takes for a formula."""
-    inert = [{_inert(name): _inert(value) for name, value in row.items()} for row in rows]
-    return pd.DataFrame(inert, dtype=object).to_csv(index=False, lineterminator="\n").encode()
+
+    def cell(value: Any) -> Any:
+        return guarded(printable(value)) if isinstance(value, str) else value
+
+    cells = [{cell(name): cell(value) for name, value in row.items()} for row in rows]
+    return pd.DataFrame(cells, dtype=object).to_csv(index=False, lineterminator="\n").encode()
 
 
 def _worded(kind: str, key: str, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -311,7 +316,3 @@ def _parts(value: Value) -> dict[str, Any]:
     numbers = {"": value.estimate.mean, **value.estimate.spread} if value.estimate else {}
     sequence = value.sequence and value.sequence.mean
     return {**numbers, "marks": ", ".join(value.marks) or None, "sequence": sequence}
-
-
-def _inert(value: Any) -> Any:
-    return re.sub(r"^(?=[-=+@])", "'", printable(value)) if isinstance(value, str) else value

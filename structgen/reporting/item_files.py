@@ -11,11 +11,10 @@ import pyarrow.parquet
 
 from structgen import files, tables
 from structgen.errors import InputError
+from structgen.tables.formulas import FORMULA_START, guarded
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _PARQUET = ".parquet"
-_FORMULA = r"^'*\s*[-=+@]"
-_SIGNED_NUMBER = r"^[-+]((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?|-*|Inf)$"
 # 007 is a name, and a float cannot hold more than 15 digits of a whole number.
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14}|(?=\.\d))(\.\d+)?([eE][-+]?\d{1,2})?", re.ASCII)
 _TRUTH_VALUES = {"true": True, "false": False}
@@ -59,20 +58,17 @@ def _extension(path: files.PathLike) -> str:
 
 
 def _write_text(table: pa.Table, stream: IO[bytes], separator: str) -> None:
-    names = _inert(pa.array(table.column_names)).to_pylist()
+    names = list(map(guarded, table.column_names))
     schema = table.rename_columns(names).schema
     options = pyarrow.csv.WriteOptions(delimiter=separator)
     with pyarrow.csv.CSVWriter(stream, schema, write_options=options) as writer:
         for batch in table.to_batches():
-            writer.write_batch(pa.record_batch(list(map(_inert, batch.columns)), schema=schema))
+            writer.write_batch(pa.record_batch(list(map(_guarded, batch.columns)), schema=schema))
 
 
-def _inert(cells: pa.Array) -> pa.Array:
-    """An apostrophe keeps a spreadsheet from taking text for a formula."""
+def _guarded(cells: pa.Array) -> pa.Array:
     if cells.type != pa.string():
         return cells
-    is_formula = pc.match_substring_regex(cells, _FORMULA)
-    if not is_formula.true_count:
-        return cells
-    is_formula = pc.and_not(is_formula, pc.match_substring_regex(cells, _SIGNED_NUMBER))
-    return pc.if_else(is_formula, pc.binary_join_element_wise("'", cells, ""), cells)
+    suspects = pc.fill_null(pc.match_substring_regex(cells, FORMULA_START), False)
+    texts = [guarded(cell) for cell in cells.filter(suspects).to_pylist()]
+    return pc.replace_with_mask(cells, suspects, pa.array(texts, pa.string())) if texts else cells
