@@ -16,6 +16,7 @@ from structgen.eval.stored.earlier_results import Upgrader
 from structgen.eval.stored.runs import Pretraining, Run, holds_run, read_run
 
 _FILE = "experiment.json"
+_UNSTRUCTURED = "random"  # The kind of structural corpus that is the others' control.
 
 
 class Stage(pydantic.BaseModel):
@@ -54,7 +55,7 @@ class Plan(pydantic.BaseModel):
         run = dataclasses.replace(
             run,
             kind=stage.kind,
-            pretraining=self._pretraining(stage, run.pretraining),
+            pretraining=self._with_structure(self._pretraining(stage, run.pretraining)),
             marks={**run.marks, **marks.of_corpora(stage.undersized or ())},
         )
         is_settled = run.status in ("done", "unreadable")
@@ -65,6 +66,12 @@ class Plan(pydantic.BaseModel):
             return recorded._replace(corpora=stage.corpora, control=stage.control)
         label = stage.labels.get("pretraining")
         return recorded if label is None else _pretraining_in_first_release(str(label), self)
+
+    def _with_structure(self, pretraining: Pretraining) -> Pretraining:
+        made = (s.labels.get("pretraining") for s in self.stages if s.kind == "structures")
+        if not pretraining.corpora or pretraining.corpora[0] not in made:
+            return pretraining
+        return pretraining._replace(unstructured=(_UNSTRUCTURED, *pretraining.corpora[1:]))
 
 
 def holds_plan(folder: epath.Path) -> bool:

@@ -29,6 +29,8 @@ class Pretraining(NamedTuple):
     corpora: tuple[str, ...] = ()
     control: str | None = None  # "none" or "shuffled".
     mixing: str = "joined"  # Or "at rates", or "in turn".
+    # If its plan made its first corpus of structures, the same corpora without any structure.
+    unstructured: tuple[str, ...] | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -10,7 +10,6 @@ from structgen.reporting.document import Entry, Row, Table
 from structgen.reporting.groups import Group, factors, suite_groups, task_groups
 from structgen.reporting.statistics import Estimate
 
-_STRUCTURES = ("nested", "mixed", "constituency", "dependency", "shuffle-dyck")
 # What pre-training decides, and so may differ between a cell and its control.
 _FROM_PRETRAINING = (EARLIER, MODEL, PRETRAINING, TRANSFER, VOCABULARY)
 
@@ -63,11 +62,10 @@ def _is_control(control: Cell, cell: Cell) -> bool:
     in_turn, is_alike = ours.mixing == "in turn", ours.control == theirs.control
     is_part = is_alike and not in_turn and theirs.corpora in [(name,) for name in ours.corpora]
     is_reordered = theirs.mixing != "in turn" and sorted(theirs.corpora) == sorted(ours.corpora)
-    unstructured = ["random" if name in _STRUCTURES else name for name in ours.corpora[:1]]
     if not (
         theirs.control == "none"
         or theirs == ours._replace(control="shuffled")
-        or theirs == ours._replace(corpora=(*unstructured, *ours.corpora[1:]))
+        or theirs == ours._replace(corpora=ours.unstructured or ours.corpora)
         or (is_alike and in_turn and (is_reordered or theirs.corpora == ours.corpora[1:]))
         or is_part
     ):
