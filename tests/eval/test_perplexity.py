@@ -1,4 +1,5 @@
 import math
+import statistics
 
 import pytest
 import torch
@@ -49,3 +50,36 @@ def test_what_has_no_perplexity_is_refused(gpt2, t5, text):
         evaluate(t5, suite="perplexity", data=text)
     with pytest.raises(InputError, match="context, 40 tokens"):
         evaluate(gpt2, suite="perplexity", data=text, length=41)
+
+
+def test_sentence_perplexity_is_the_geometric_mean_of_those_of_transformers(gpt2, tmp_path):
+    lines = ["The otter swims in the lake and the kettles are hot.", "Is it cold here?", "It is."]
+    (tmp_path / "text.txt").write_text("\n".join([*lines, "It", "It" + " swims" * 40]))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(gpt2)
+    network = transformers.AutoModelForCausalLM.from_pretrained(gpt2)
+    sentences = [torch.tensor([tokenizer.encode(line)]) for line in lines]
+    each = [math.exp(network(ids, labels=ids).loss.item()) for ids in sentences]
+    results = evaluate(gpt2, suite="sentence-perplexity", data=tmp_path / "text.txt")
+    assert results["perplexity"] == pytest.approx(statistics.geometric_mean(each), 1e-5)
+    assert results["interval"][0] < results["perplexity"] < results["interval"][1]
+    assert (results["total"], results["left_out_lines"], results["partial"]) == (3, 2, False)
+    assert results["caveats"][0].startswith("Left out: 2 of 5 lines")
+
+
+def test_reordered_sentences_are_known_for_the_same_ones(gpt2, tmp_path):
+    recorded = []
+    for line in ("The otter swims in the lake.", "lake. the in swims otter The", "The otter is."):
+        (tmp_path / "text.txt").write_text(line)
+        results = evaluate(gpt2, suite="sentence-perplexity", data=tmp_path / "text.txt")
+        recorded.append(results["data"]["text"])
+    plain, reordered, other = recorded
+    assert plain["fingerprint"] != reordered["fingerprint"]
+    assert plain["unordered"] == reordered["unordered"] != other["unordered"]
+
+
+def test_text_without_a_sentence_that_fits_is_refused(gpt2, tmp_path):
+    (tmp_path / "text.txt").write_text("It swims. " * 20)
+    with pytest.raises(InputError, match="a sentence on each line"):
+        evaluate(gpt2, suite="sentence-perplexity", data=tmp_path / "text.txt")
+    (tmp_path / "text.txt").write_text("It swims.\n" * 20)
+    assert evaluate(gpt2, suite="sentence-perplexity", data=tmp_path / "text.txt")["total"] == 20
