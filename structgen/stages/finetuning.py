@@ -98,7 +98,13 @@ def run_finetuning(
     tasks, asked = controls.open_tasks(opened, spec.data.with_tasks, spec.data.training_set)
     settings, is_controlled = spec.settings.with_section(asked), asked != TrainingSet()
     training, limits, eval_limit = spec.training, settings[Examples], spec.data.eval_limit
-    if limits.loss == "all" and not source.architecture.is_decoder:
+    if not source.architecture.can_write:
+        raise InputError(
+            f"{source.name} is a {source.architecture.title}, which writes no output, so it cannot"
+            " learn a task. Use a decoder or a T5, or score its preference between a task's outputs"
+            " with `structgen evaluate --suite preference`."
+        )
+    if limits.loss == "all" and not source.architecture.is_causal:
         raise InputError(f"{source.name} has an encoder, and writes only targets. Drop --loss all.")
     if eval_limit is not None and eval_limit < 1:
         raise InputError(f"--eval-limit must be at least 1, not {eval_limit}.")
@@ -139,7 +145,7 @@ def run_finetuning(
     pairs = (train.prompts, train.targets, training.seed, training.batch_size)
     stream = (
         JoinedPairBatches(*pairs, limits.loss == "all")
-        if source.architecture.is_decoder
+        if source.architecture.is_causal
         else PairBatches(*pairs)
     )
     early_steps = set(training.scheduled_steps) - set(training.regular_steps)

@@ -205,7 +205,7 @@ def _vocabulary(
     if id_count is not None:
         if source.spec.vocab or source.spec.vocab_size:
             raise InputError("A structural corpus is ids already. Drop --vocab and --vocab-size.")
-        return IdVocabulary(id_count, 0 if source.architecture.is_decoder else SENTINELS)
+        return IdVocabulary(id_count, 0 if source.architecture.is_causal else SENTINELS)
     parts = (part.content for phase in phases for part in phase.parts)
     texts = [training_text(text, share) for text in parts if not isinstance(text, TokenStore)]
     brought = [phase.vocabulary for phase in phases if phase.vocabulary is not None]
