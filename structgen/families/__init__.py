@@ -14,6 +14,7 @@ _PACKAGES = [
     "llama",
     "gpt_neox",
     "vanilla",
+    "lstm",
 ]
 FAMILIES: dict[str, type[Architecture]] = {
     name: importlib.import_module(f"{__name__}.{name}").FAMILY for name in _PACKAGES
