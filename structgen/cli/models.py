@@ -9,13 +9,16 @@ def vocab(
     corpus: list[str] = argument("CORPUS...", "Text to learn from."),
     out: str = option("DIR", "A new folder for the vocabulary.", default=REQUIRED),
     size: int = option("N", "Most pieces, sentinels apart.", default=8192),
+    kind: str = option(
+        "KIND", "unigram for T5, byte-pair for a decoder, or masked.", "--kind", default="unigram"
+    ),
     held_out_share: float = option(
         "SHARE", "Leave out the first lines of each corpus; T5 holds out 0.05.", default=0.0
     ),
     as_json: bool = AS_JSON,
 ) -> None:
-    """Train a SentencePiece vocabulary, with 100 sentinels."""
-    result = structgen.train_vocabulary(corpus, out=out, size=size, held_out_share=held_out_share)
+    """Train a vocabulary: by default of SentencePiece pieces, with 100 sentinels."""
+    result = structgen.train_vocabulary(**given(locals()))
     summary = f"{out}: {result['pieces']:,} pieces and {result['sentinels']} sentinels"
     print_results(result, as_json, summary)
 

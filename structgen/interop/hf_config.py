@@ -63,8 +63,8 @@ def implemented(architecture: Architecture) -> dict[str, list[Any]]:
         "fusion_config": [None, {}],
         "per_layer_config": [None, {}],
         # In an encoder-decoder, either value would apply to both stacks.
-        "is_causal": [True] if architecture.is_decoder else [],
-        "is_encoder_decoder": [not architecture.is_decoder],
+        "is_causal": [True] if architecture.is_causal else [],
+        "is_encoder_decoder": [architecture.is_encoder_decoder],
         # These decide how much of a text the cache keeps for decoding.
         "sliding_window": [None],
         "attention_chunk_size": [None],

@@ -7,15 +7,9 @@ from collections.abc import Sequence
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
-from structgen.interop.hf_vocabulary import (
-    FORMAT_VERSION,
-    GENERIC_CLASS,
-    ID_LAYOUT,
-    KIND_SETTING,
-    ORIGINAL,
-    TOKENIZER,
-    TOKENIZER_CONFIG,
-)
+from structgen.errors import InputError
+from structgen.interop.hf_tokenizer import GENERIC_CLASS, TOKENIZER, TOKENIZER_CONFIG
+from structgen.interop.hf_vocabulary import FORMAT_VERSION, ID_LAYOUT, KIND_SETTING, ORIGINAL
 from structgen.interop.tokenizer_steps import Json, make_exact, set_t5_steps, template
 from structgen.tokens import words
 from structgen.tokens.tokenizer_json import (
@@ -33,7 +27,11 @@ from structgen.tokens.words import WordVocabulary
 
 
 def tokenizer_files(
-    vocabulary: Vocabulary, context_length: int | None, tags: Sequence[str] | None = None
+    vocabulary: Vocabulary,
+    context_length: int | None,
+    tags: Sequence[str] | None = None,
+    *,
+    is_masked: bool = False,
 ) -> dict[str, bytes]:
     """The content of each file, with which a prompt gets the ids that `predict` gives it.
 
@@ -54,7 +52,7 @@ def tokenizer_files(
     if context_length and tags is not None:  # So that the prompts of a batch end together.
         settings["padding_side"] = "left"
     # A language model continues its prompt. Any other learned that the end token ends it.
-    is_ended = tags is not None or not context_length
+    is_ended = tags is not None or not context_length or is_masked
     suffix = [vocabulary.eos_id] if is_ended else []
     if isinstance(vocabulary, UnigramVocabulary):
         tokenizer, roles["unk"] = _unigram_tokenizer(vocabulary, suffix), UNKNOWN_ID
@@ -62,9 +60,10 @@ def tokenizer_files(
         settings |= {"extra_ids": len(sentinels), "additional_special_tokens": sentinels}
     elif isinstance(vocabulary, WordVocabulary):
         tokenizer = _word_tokenizer(vocabulary, tags or ())
-    else:
-        assert isinstance(vocabulary, TokenizerVocabulary)
+    elif isinstance(vocabulary, TokenizerVocabulary):
         tokenizer = _any_tokenizer(vocabulary, suffix)
+    else:
+        raise InputError("Its tokenizer exists only as Python code. Share the model's own folder.")
     if not isinstance(vocabulary, TokenizerVocabulary):
         contents[TOKENIZER] = tokenizer.to_str().encode()
     elif tokenizer.to_str() != Tokenizer.from_buffer(vocabulary.stored).to_str():

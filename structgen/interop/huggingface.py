@@ -116,15 +116,16 @@ def _contents(model: Model) -> dict[str, bytes]:
     architecture, vocabulary = model.architecture, model.require_vocabulary()
     dropout = model.settings.get("Training", {}).get("dropout", _DEFAULT_DROPOUT)
     tokens, noted = special_ids(vocabulary, architecture.context), notes.notes_of(model)
-    config = architecture.write_config(dropout) | tokens | ({_NOTES: noted} if noted else {})
+    config = tokens | architecture.write_config(dropout) | ({_NOTES: noted} if noted else {})
     tensors = weight_table.to_tensors(model.params, architecture.weight_table())
+    is_masked, decoding = not architecture.can_write, {"max_new_tokens": _longest_output(model)}
     return {
         SAFETENSORS: safetensors_bytes(tensors),
         CONFIG: json_bytes(config),
-        "generation_config.json": json_bytes(tokens | {"max_new_tokens": _longest_output(model)}),
+        **({} if is_masked else {"generation_config.json": json_bytes(tokens | decoding)}),
         CARD: model_card(model).encode(),
         **notes.sentence_files(model),
-        **tokenizer_files(vocabulary, architecture.context, model.tags),
+        **tokenizer_files(vocabulary, architecture.context, model.tags, is_masked=is_masked),
     }
 
 

@@ -15,7 +15,7 @@ from structgen.errors import InputError
 from structgen.families import sizes
 from structgen.interop import notes, t5x
 from structgen.interop.hf_config import read_architecture
-from structgen.interop.hf_vocabulary import VOCABULARY_FILES, read_vocabulary
+from structgen.interop.hf_vocabulary import read_vocabulary
 from structgen.interop.huggingface import load_huggingface
 from structgen.interop.model import Model, check_fit
 from structgen.interop.repository import CONFIG, Repository, open_folder, open_hub
@@ -35,6 +35,8 @@ _OWNERS = {
     r"(t5-efficient|flan-t5)-[\w-]+|t5-v1_1-(small|base|large|xl|xxl)": "google",
     r"gpt2(-medium|-large|-xl)?": "openai-community",
     r"distilgpt2": "distilbert",
+    r"bert-(base|large)-(un)?cased": "google-bert",
+    r"roberta-(base|large)": "FacebookAI",
     r"pythia-[\w.-]+": "EleutherAI",
 }
 
@@ -56,7 +58,7 @@ def load_model(name: files.PathLike, vocab: files.PathLike | None = None) -> Mod
         logger.warning("%s is an architecture: its weights are random.", name)
         return random_model(name, sizes.named_architecture(name, given.size), given, seed=0)
     model = load_weights(name)
-    if given is None or (model.vocabulary and model.vocabulary.fingerprint == given.fingerprint):
+    if given is None or (model.vocabulary and model.vocabulary.reads_like(given)):
         return model
     if model.vocabulary is not None:
         raise InputError(f"{name} brings its own vocabulary, and {vocab} is another. Drop --vocab.")
@@ -173,7 +175,9 @@ def open_repository(name: str, what: Literal["model", "vocabulary"]) -> Reposito
         raise InputError(f"Unknown {what} {name!r}: {_bare_name_advice(name, what)}")
     is_hub_name = _HUB_NAME.fullmatch(name)
     if is_hub_name and not path.parent.is_dir():
-        return open_hub(name, WEIGHT_FILES if what == "model" else VOCABULARY_FILES)
+        return open_hub(
+            name, WEIGHT_FILES if what == "model" else ["tokenizer.json", "spiece.model", CONFIG]
+        )
     advice = _nearest_path(path) or "Check the path."
     if is_hub_name:
         advice += f" For a model on the hub, work in a folder that has no {path.parent}/."

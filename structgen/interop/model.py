@@ -46,7 +46,9 @@ def check_fit(
     if spare < 0 or (spare >= 128 and not is_its_own):
         remedy = "Use the vocabulary that it was trained with"
         if is_its_own:
-            remedy += ", or call resize_token_embeddings in transformers and save it again"
+            remedy += (
+                f", or remove the tokens from id {architecture.vocab_size:,} on from its files"
+            )
         raise InputError(
             f"{name} has {architecture.vocab_size:,} embedding rows, and the vocabulary has"
             f" {vocabulary.size:,} tokens. {remedy}."

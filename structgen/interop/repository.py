@@ -26,6 +26,13 @@ class Repository:
         self.name, self.listing = name, listing
         self.folder = folder  # None while the files come from the hub.
         self.revision: str | None = None  # The hub's commit.
+        self.hub_name: str | None = None
+        self.is_trusted = False  # Whether its Python files may be run.
+
+    @property
+    def code_files(self) -> list[str]:
+        """Those that may be run."""
+        return sorted(name for name in self.listing if name.endswith(".py") and self.is_trusted)
 
     def __contains__(self, file_name: str) -> bool:
         return file_name in self.listing

@@ -20,6 +20,7 @@ from structgen.specs import StartSpec, Transfer
 from structgen.tasks import Example, encoding
 from structgen.tokens import order, vocabularies
 from structgen.tokens.cache import Text
+from structgen.tokens.tokenizer_json import TokenizerVocabulary
 from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
 from structgen.training.run_folder import RunFolder, conventions_of
 
@@ -132,8 +133,8 @@ class NamedModel:
             architecture = architecture.with_vocab_size(vocabulary.size)
         is_its_own = self.model is not None and self.model.vocabulary is vocabulary
         check_fit(architecture, vocabulary, self.name, is_its_own=is_its_own)
-        # The same tokens may since have been read with another start token. A run keeps its own.
-        if (kept := _kept_vocabulary(out)) and _has_same_tokens(kept, vocabulary):
+        # The same files may since have been read another way. A run keeps its own reading.
+        if (kept := _kept_vocabulary(out)) and _has_same_tokens(kept, vocabulary, out):
             vocabulary = kept
         return Start(self.name, architecture, vocabulary, self.model, transfer)
 
@@ -146,7 +147,7 @@ class NamedModel:
                 )
             return None
         trained = self.model.vocabulary
-        if asked or trained is None or trained.fingerprint == vocabulary.fingerprint:
+        if asked or trained is None or trained.reads_like(vocabulary):
             return asked
         if isinstance(trained, IdVocabulary):
             logger.info(
@@ -165,11 +166,16 @@ def _kept_vocabulary(run: RunFolder | None) -> Vocabulary | None:
     return None
 
 
-def _has_same_tokens(kept: Vocabulary, vocabulary: Vocabulary) -> bool:
-    if kept.fingerprint == vocabulary.fingerprint:
+def _has_same_tokens(kept: Vocabulary, vocabulary: Vocabulary, run: RunFolder | None) -> bool:
+    if kept.reads_like(vocabulary):
         return True
-    # A run may have begun with a blank entry as its end token, which is part of the fingerprint.
-    return kept.stored == vocabulary.stored and not kept.decode([kept.eos_id], show_special=True)
+    # Version 0.1 had rules of its own for a tokenizer's steps and its end token.
+    return (
+        isinstance(kept, TokenizerVocabulary)
+        and isinstance(vocabulary, TokenizerVocabulary)
+        and kept.tokenizer.get_vocab() == vocabulary.tokenizer.get_vocab()
+        and conventions_of(run).readers is not None
+    )
 
 
 def transfer_embeddings(

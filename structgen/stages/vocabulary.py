@@ -21,7 +21,7 @@ def train_vocabulary(
     kind: str = "unigram",
     held_out_share: float = 0.0,
 ) -> dict[str, Any]:
-    """Trains at most `size` pieces into `out`: "unigram" with 100 sentinels, or "byte-pair".
+    """Trains at most `size` pieces into `out`: "unigram" with sentinels, "byte-pair" or "masked".
 
     The first `held_out_share` of each corpus's lines are left out, as pre-training leaves them out.
     """

@@ -8,14 +8,24 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import (
+    AddedToken,
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 from structgen.errors import InputError
 from structgen.tokens import characters
 from structgen.tokens.training_text import sample_lines
-from structgen.tokens.vocabulary import Span, Vocabulary, positions_of
+from structgen.tokens.vocabulary import Span, Vocabulary, in_words, positions_of
 
-BYTE_PAIR = "byte-pair"
+BYTE_PAIR, FOR_MASKING = "byte-pair", "masked"
 END_OF_TEXT = "<|endoftext|>"
 _DROPPED, _DROPPED_ID = "\uffff<dropped>", 2**31  # No vocabulary has this token, or this id.
 
@@ -43,9 +53,7 @@ class TokenizerVocabulary(Vocabulary):
             sentinels = (ids.get(name, ids.get(f"▁{name}", -1)) for name in names)
             self.sentinel_ids = list(itertools.takewhile(lambda token: token >= 0, sentinels))
         added = self.tokenizer.get_added_tokens_decoder()
-        self._special = {token_id for token_id in added if added[token_id].special}.union(
-            self.sentinel_ids
-        )
+        self._special = {*special_tokens(self.tokenizer), *self.sentinel_ids}
         if self.kind != BYTE_PAIR and "merges" not in spec["model"]:
             stored = _hide(spec, {name for name in ids if ids[name] in self._special})
         self._for_text = parse_tokenizer(stored)
@@ -70,6 +78,17 @@ class TokenizerVocabulary(Vocabulary):
                 f" ({error}). Leave that text out."
             ) from None
         return [encoding.ids for encoding in encodings]
+
+    def encode_words(self, texts: Sequence[str]) -> list[list[list[int]]]:
+        encodings = self._for_text.encode_batch(list(texts), add_special_tokens=False)
+        return [in_words(encoding.ids, encoding.word_ids) for encoding in encodings]
+
+    def reads_like(self, other: Vocabulary) -> bool:
+        if not isinstance(other, TokenizerVocabulary) or self.eos_id != other.eos_id:
+            return False
+        return self.stored == other.stored or behaviour(self.tokenizer) == behaviour(
+            other.tokenizer
+        )
 
     def encode_prompt(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False).ids
@@ -182,6 +201,25 @@ def parse_tokenizer(stored: bytes) -> Tokenizer:
     return tokenizer
 
 
+def behaviour(tokenizer: Tokenizer) -> list[Any]:
+    """All that decides the ids of a text, in a form that does not vary with who saved it."""
+    spec = json.loads(tokenizer.to_str())
+    model = {key: value for key, value in spec["model"].items() if value}
+    added = [(entry["id"], entry["content"]) for entry in spec["added_tokens"]]
+    return [spec["normalizer"], spec["pre_tokenizer"], model, added]
+
+
+def special_tokens(tokenizer: Tokenizer) -> dict[int, str]:
+    added = tokenizer.get_added_tokens_decoder()
+    return {token: entry.content for token, entry in added.items() if entry.special}
+
+
+def prefix_of(tokenizer: Tokenizer) -> tuple[int, ...]:
+    """What it puts before a text."""
+    encoding = tokenizer.encode("a" + "".join(special_tokens(tokenizer).values()))
+    return tuple(encoding.ids[: encoding.sequence_ids.index(0)])
+
+
 def is_byte_level(tokenizer: Tokenizer) -> bool:
     return "ByteLevel(" in repr(tokenizer.pre_tokenizer)
 
@@ -199,17 +237,36 @@ def _hide(spec: dict[str, Any], special: set[str]) -> bytes:
 
 
 def train_byte_pairs(lines: Iterable[str], size: int) -> TokenizerVocabulary:
+    tokenizer = _byte_pairs(lines, size, [END_OF_TEXT], is_uncased=False)
+    return TokenizerVocabulary(tokenizer.to_str().encode(), {})
+
+
+def train_for_masking(lines: Iterable[str], size: int) -> TokenizerVocabulary:
+    """BabyBERTa's kind: RoBERTa's special tokens, lower case, and a space before the first word."""
+    names = {"bos": "<s>", "pad": "<pad>", "eos": "</s>", "unk": "<unk>", "mask": "<mask>"}
+    # The mask stands for a word together with the space before it.
+    special = [AddedToken(name, lstrip=role == "mask") for role, name in names.items()]
+    tokenizer = _byte_pairs(lines, size, special, is_uncased=True)
+    roles = {role: tokenizer.token_to_id(name) for role, name in names.items()}
+    ends = ((names[role], roles[role]) for role in ("eos", "bos"))
+    tokenizer.post_processor = processors.RobertaProcessing(*ends, trim_offsets=False)
+    vocabulary = TokenizerVocabulary(tokenizer.to_str().encode(), roles)
+    vocabulary.prefix = (roles["bos"],)
+    return vocabulary
+
+
+def _byte_pairs(
+    lines: Iterable[str], size: int, special: list[Any], *, is_uncased: bool
+) -> Tokenizer:
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    if size <= len(alphabet):
-        raise InputError(f"A byte-pair vocabulary needs over {len(alphabet)} pieces, not {size}.")
+    if size <= (too_few := len(alphabet) + len(special) - 1):
+        raise InputError(f"A byte-pair vocabulary needs over {too_few} pieces, not {size}.")
     tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.normalizer = normalizers.Lowercase() if is_uncased else None
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=is_uncased)
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=size,
-        special_tokens=[END_OF_TEXT],
-        initial_alphabet=alphabet,
-        show_progress=False,
+        vocab_size=size, special_tokens=special, initial_alphabet=alphabet, show_progress=False
     )
     tokenizer.train_from_iterator(sample_lines(lines), trainer)
-    return TokenizerVocabulary(tokenizer.to_str().encode(), {})
+    return tokenizer

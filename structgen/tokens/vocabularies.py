@@ -11,7 +11,13 @@ from structgen.errors import DamageError, unknown
 from structgen.settings import limits
 from structgen.tokens import cache
 from structgen.tokens.characters import is_notation
-from structgen.tokens.tokenizer_json import BYTE_PAIR, TokenizerVocabulary, train_byte_pairs
+from structgen.tokens.tokenizer_json import (
+    BYTE_PAIR,
+    FOR_MASKING,
+    TokenizerVocabulary,
+    train_byte_pairs,
+    train_for_masking,
+)
 from structgen.tokens.unigram import UnigramVocabulary, train_unigram
 from structgen.tokens.vocabulary import FORMAT_VERSION, RECORD, IdVocabulary, Vocabulary
 from structgen.tokens.words import WordVocabulary
@@ -25,6 +31,7 @@ _CHARACTERS_AT_ONCE = 1_000_000
 _TRAINERS: dict[str, Callable[[Iterable[str], int], Vocabulary]] = {
     UnigramVocabulary.kind: train_unigram,
     BYTE_PAIR: train_byte_pairs,
+    FOR_MASKING: train_for_masking,
 }
 
 

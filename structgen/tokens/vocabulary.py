@@ -1,7 +1,9 @@
 """What every vocabulary offers, the folder that stores one, and the kind that has no words."""
 
 import abc
+import bisect
 import hashlib
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -21,6 +23,7 @@ PAD_ID, EOS_ID, UNKNOWN_ID = 0, 1, 2
 SENTINELS = 100
 
 Span = tuple[int, int]  # In characters.
+WORD_OR_MARK = re.compile(r"\w+|\S")
 
 _NO_TEXT = (
     "This model was trained on structure alone and has no words."
@@ -46,6 +49,15 @@ class Vocabulary(abc.ABC):
     @abc.abstractmethod
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The ids of each text, and nothing more. Text that spells a special token stays text."""
+
+    def encode_words(self, texts: Sequence[str]) -> list[list[list[int]]]:
+        """`encode`'s ids, grouped into words. Unless the tokenizer says, a mark is a word too."""
+        grouped = []
+        for text, ids in zip(texts, self.encode(texts), strict=True):
+            starts = [word.start() for word in WORD_OR_MARK.finditer(text)]
+            words = (bisect.bisect_right(starts, at) for at in self.token_starts(text))
+            grouped.append(in_words(ids, words))
+        return grouped
 
     @abc.abstractmethod
     def encode_prompt(self, text: str) -> list[int]:
@@ -100,6 +112,11 @@ class Vocabulary(abc.ABC):
         return self.roles.get("bos", self.eos_id)
 
     @property
+    def mask_id(self) -> int | None:
+        """The token that hides another from a masked model."""
+        return self.roles.get("mask")
+
+    @property
     def sentinels(self) -> int:
         return len(self.sentinel_ids)
 
@@ -113,6 +130,10 @@ class Vocabulary(abc.ABC):
         """Of all that decides the ids of a text and of its end."""
         parts = [self.kind, hashlib.sha256(self.stored).hexdigest(), self.sentinels]
         return files.digest([*parts, self.roles["eos"]] if "eos" in self.roles else parts)
+
+    def reads_like(self, other: "Vocabulary") -> bool:
+        """Whether both give every text, and its end, the same ids, however they are stored."""
+        return self.fingerprint == other.fingerprint
 
     def is_trained_like(self, other: "Vocabulary") -> bool:
         """Whether one command trained both. Another machine or release may give other pieces."""
@@ -139,6 +160,11 @@ class Vocabulary(abc.ABC):
         files.write_record(path / RECORD, self.describe() | optional, FORMAT_VERSION)
 
 
+def in_words(ids: Sequence[int], word_numbers: Iterable[int | None]) -> list[list[int]]:
+    words = itertools.groupby(zip(ids, word_numbers, strict=True), lambda pair: pair[1])
+    return [[token for token, _ in pairs] for _, pairs in words]
+
+
 def positions_of(wanted: Iterable[str], texts: Sequence[str]) -> list[list[int]]:
     """Where each text has any of the `wanted` characters."""
     if not (listed := "".join(map(re.escape, wanted))):
@@ -162,6 +188,10 @@ class IdVocabulary(Vocabulary):
         self.first_id = UNKNOWN_ID + 1 if sentinels else 0
         self.size = self.first_id + count + sentinels
         self.sentinel_ids = range(self.size)[::-1][:sentinels]
+
+    @property
+    def mask_id(self) -> int | None:
+        return next(iter(self.sentinel_ids), None)
 
     @property
     def text_ids(self) -> range:

@@ -172,9 +172,9 @@ def test_the_plain_recipe_gives_our_outputs(name, kind, references, unigram, byt
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
     inputs = tokenizer(prompts, return_tensors="pt", padding=True)
-    reference = _reload(tmp_path, "gpt2" if model.architecture.is_decoder else "t5")
+    reference = _reload(tmp_path, "gpt2" if model.architecture.is_causal else "t5")
     outputs = reference.generate(**inputs)
-    if model.architecture.is_decoder:
+    if model.architecture.is_causal:
         outputs = outputs[:, inputs.input_ids.shape[1] :]
     expected = predict(tmp_path, prompts, max_length=22)
     assert all(expected)

@@ -77,7 +77,7 @@ def test_one_weight_format_is_fetched_and_the_revision_recorded(hub):
 
 def test_a_vocabulary_fetches_no_weights(hub, byte_pairs):
     assert load_any_vocabulary(NAME).fingerprint == byte_pairs.fingerprint
-    assert _fetched(hub) == {"tokenizer.json"}
+    assert _fetched(hub) == {"config.json", "tokenizer.json"}
 
 
 def test_another_architecture_fetches_no_weights(hub):

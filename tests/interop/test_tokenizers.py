@@ -464,7 +464,7 @@ def test_sentinels_are_found_wherever_they_are(kind, first, second, tmp_path):
     assert targets.tolist() == [[first, 13, second, 16, 17, 1]]
     rule = WordByWord(ours)
     the, heron = ours.encode_prompt("the heron")
-    assert next(rule.rows(rule.encode("", "the heron"))) == ((first, heron, 1), (first, the))
+    assert next(rule.rows(rule.encode("", "the heron")))[:2] == ((first, heron, 1), (first, the))
     blank = "the <extra_id_0> heron"
     assert ours.decode(ours.encode_prompt(blank), show_special=True) == blank
 
@@ -484,11 +484,15 @@ def test_only_the_end_token_changes_the_fingerprint_of_a_file(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["GPT2Tokenizer", "Qwen2Tokenizer"])
-def test_gpt2s_layout_keeps_its_steps_with_a_warning(name, tmp_path, caplog):
+def test_steps_that_a_class_replaces_can_be_kept(name, tmp_path, caplog):
     tokenizer = _with(_byte_level(END), **LOWER)
     ours = load_any_vocabulary(_save(tmp_path, tokenizer, _class(name)))
-    assert ours.encode(["HERON"]) == [tokenizer.encode("heron").ids]
-    assert f"builds a {name} from it, which may give other ids" in caplog.text
+    assert ours.encode(["HERON"]) == [
+        transformers.AutoTokenizer.from_pretrained(tmp_path).encode("HERON")
+    ]
+    assert "set tokenizer_class to PreTrainedTokenizerFast" in caplog.text
+    as_saved = load_any_vocabulary(_save(tmp_path, tokenizer, _generic()))
+    assert as_saved.encode(["HERON"]) == [tokenizer.encode("heron").ids] != ours.encode(["HERON"])
 
 
 def test_sentencepiece_keeps_its_start_token_and_prefix(tmp_path):
@@ -508,9 +512,7 @@ def test_sentencepiece_keeps_its_start_token_and_prefix(tmp_path):
     [
         (_generic(), "no start or end token. Set eos_token in tokenizer_config.json"),
         ({"config.json": {"model_type": "llama", "eos_token_id": 5}}, "no start or end token"),
-        (_class("XLNetTokenizer", **S_TOKENS), "XLNetTokenizer is not implemented"),
-        (_class("GPT2Tokenizer", **S_TOKENS), "GPT2Tokenizer is not implemented"),
-        (_generic(**S_TOKENS) | {"added_tokens.json": {"<MOT>": 900}}, "id 900 is '<MOT>'"),
+        (_class("XLNetTokenizer", **S_TOKENS), "transformers cannot load its tokenizer"),
     ],
 )
 def test_what_cannot_be_matched_is_refused(beside, message, tmp_path):
@@ -532,7 +534,7 @@ def _with_blank_entry(tokenizer):
 
 
 @pytest.mark.parametrize("kind", ["bert", "no end", "by id", "own start", "prefix space"])
-@pytest.mark.parametrize("unnamed", [{}, {"mask_token": None}, {"mask_token": {"content": ""}}])
+@pytest.mark.parametrize("unnamed", [{}, {"mask_token": None}, {"mask_token": ""}])
 def test_a_blank_entry_takes_no_role(kind, unnamed, tmp_path):
     tokenizer, beside, start, end = KINDS[kind]
     tokenizer = _with_blank_entry(_word_pieces() if kind == "bert" else tokenizer)
@@ -561,7 +563,7 @@ def test_a_run_that_began_with_a_blank_end_token_keeps_it(tmp_path):
     blank = tokenizer.token_to_id("")
     begun = TokenizerVocabulary(today.stored, {**today.roles, "bos": blank, "eos": blank})
     begun.save((run := RunFolder(tmp_path / "run")).vocabulary)
-    run.record_file.write_text("{}")
+    run.record_file.write_text('{"format_version": 1, "kind": "pretrain"}')
     source = NamedModel(StartSpec("gpt2-smoke", architecture=named_architecture("gpt2-smoke")))
     start = source.start(today, run)
     assert start.vocabulary.fingerprint == begun.fingerprint != today.fingerprint
