@@ -6,7 +6,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-_TAKE_MANY_PATHS = ("--corpus", "--then-corpus", "--treebank", "--text")
+_TAKE_MANY = ("--corpus", "--then-corpus", "--treebank", "--text", "--pattern")
 REQUIRED = ...  # As Typer spells it.
 TASKS = "a built-in such as question, a folder of splits, or a grammar file."
 
@@ -22,7 +22,7 @@ class Command(TyperCommand):
         for word in arguments:
             if word.startswith("-"):
                 name = word.partition("=")[0]
-            elif name in _TAKE_MANY_PATHS and spread[-1] != name:
+            elif name in _TAKE_MANY and spread[-1] != name:
                 spread.append(name)
             spread.append(word)
         return super().parse_args(context, spread)
