@@ -6,9 +6,9 @@ import types
 from collections.abc import Callable
 
 from structgen.corpora.sources import Listing, Source
+from structgen.tables.formulas import guarded
 
 _HEADER = re.compile(rb'"?place"?[,;\t]"?reason"?[,;\t]"?text"?\r?\n')
-_FORMULA_SIGNS = ("=", "+", "-", "@")
 # Excel spills what is past 32,767 UTF-16 units into a new row, which could start a formula.
 _CELL = re.compile(r"\S.{0,15998}(?= |$)|\S{16000}")
 
@@ -26,10 +26,6 @@ def start_listing(write: Callable[[bytes], object], delimiter: str) -> Listing:
 
     def add(place: str, reason: str, text: str) -> None:
         for part in _CELL.findall(" ".join(text.split())) or [""]:
-            table.writerow((_inert(place), reason, _inert(part)))
+            table.writerow((guarded(place), reason, guarded(part)))
 
     return add
-
-
-def _inert(cell: str) -> str:
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_SIGNS) else cell

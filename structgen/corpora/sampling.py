@@ -47,6 +47,13 @@ def sample(
     lines: Iterable[str], words: int, seed: int, leave_out: _LeaveOut | None = None
 ) -> Iterator[str]:
     """About `words` words of `lines`, in their order, and part of any larger such sample."""
+    return (text for _, text in numbered_sample(lines, words, seed, leave_out))
+
+
+def numbered_sample(
+    lines: Iterable[str], words: int, seed: int, leave_out: _LeaveOut | None = None
+) -> Iterator[tuple[int, str]]:
+    """The lines of `sample`, each after its number among `lines`, from 1."""
     # An empty name gives a database that is deleted even if the process is killed.
     with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as spool:
         try:
@@ -58,7 +65,7 @@ def sample(
             for number, key, text in spool.execute(in_order, [1 if leave_out else choice.last_key]):
                 kept = choice.kept(key, text)
                 if kept:
-                    yield kept
+                    yield number, kept
                 if leave_out and kept != text:
                     leave_out(number, text.removeprefix(kept))
         except sqlite3.OperationalError as error:
