@@ -26,8 +26,9 @@ from typing import NamedTuple
 
 from structgen import files
 from structgen.cli.output import print_table
-from structgen.corpora import open_corpus, write_corpus
+from structgen.corpora import open_corpus
 from structgen.counts import parse_count
+from structgen.edits import write_corpus
 from structgen.tokens import cache
 from structgen.tokens.unigram import UnigramVocabulary, train_unigram
 

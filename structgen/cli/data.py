@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 
 _KINDS = "random, nested, mixed, shuffle-dyck, constituency or dependency."
 _MAX_FILE_ROWS = 30
+EDITS = option(
+    "EDIT...",
+    "Edit the text, in the order given: 'drop P [share=S]', 'keep P', 'add SOURCE count=N',"
+    " 'rare-words types=N', 'match-length SOURCE', 'shuffle [fixed] [window=N]', even-odd, reverse,"
+    " lower-case, 'drop-random words=N', 'keep-random words=N', or a function FILE.py:NAME.",
+    "--edit",
+)
 
 
 def corpus(
@@ -37,7 +44,10 @@ def corpus(
         "Draw a sample of this many whitespace tokens, such as 10M. "
         "It is part of every larger sample with the same seed.",
     ),
-    seed: int = option("N", "The sample's seed.", default=0),
+    edits: list[str] | None = EDITS,
+    control: bool = flag("--control", "Let each filter lose as many words at random instead."),
+    parser: str | None = option("NAME", "The spaCy model for edits that need trees."),
+    seed: int = option("N", "Decides the sample, and the edits' random choices.", default=0),
     speakers: list[str] | None = option(
         "A,B", "CHILDES codes or roles (MOT,Father), or all. By default, all but the child."
     ),
@@ -54,13 +64,17 @@ def corpus(
     ),
     as_json: bool = AS_JSON,
 ) -> None:
-    """Turn CHILDES, Wikipedia, C4, BabyLM or plain files into clean text, or a sample of it."""
+    """Turn CHILDES, Wikipedia, C4, BabyLM or plain files into clean, sampled or edited text."""
     from structgen.corpora.transcripts import parse_age
+    from structgen.trees import DEFAULT_PARSER
 
     try:
         statistics = structgen.write_corpus(
             sources,
             out,
+            edits=edits or None,
+            control=control,
+            parser=parser or DEFAULT_PARSER,
             dropped=dropped,
             format=format and format.lower(),
             columns=columns,
@@ -92,11 +106,31 @@ def _print_statistics(counts: Results) -> None:
         "sentence length, 90th percentile": length["percentile_90"],
         "sentence length, maximum": length["maximum"],
     }
+    if holds := counts.get("holds"):
+        rows["types, without case and punctuation"] = holds["types"]
+        rows["sentence length without punctuation, mean"] = f"{holds['mean_length']:.1f}"
     print_table(("corpus", "count"), rows.items())
     print()
     print_table(("read", "format", "files", "bytes"), _file_rows(counts["files"]))
     print()
     print_table(("account", "words", "share", "times", "first at"), _account_rows(counts))
+    for edit in counts.get("edits", ()):
+        print()
+        _print_edit(edit)
+
+
+def _print_edit(edit: Results) -> None:
+    kinds = ("before", "dropped", "added", "changed", "after")
+    rows = [(kind, edit[kind]["sentences"], edit[kind]["words"]) for kind in kinds]
+    print_table((edit["edit"], "sentences", "words"), rows)
+    if match := edit["lengths"]:
+        print(
+            f"The mean length is {match['mean']:.1f}, and {match['wanted_mean']:.1f} was wanted."
+            f" For a full match, {match['share_off']:.1%} of the sentences need other lengths."
+        )
+    for example in edit["examples"]:
+        first, *second = filter(None, (example["before"], example["after"]))
+        print(f"{example['kind']:>9}: {first}", *(f"{'to':>9}: {s}" for s in second), sep="\n")
 
 
 def _file_rows(files: Sequence[Results]) -> Iterator[tuple[object, ...]]:
@@ -126,6 +160,8 @@ def _account_rows(counts: Results) -> Iterator[tuple[object, ...]]:
         return name, words, f"{words / counts['words_read']:6.1%}", times, place
 
     yield row("read", counts["words_read"])
+    if added := counts.get("words_added"):
+        yield row("added", added)
     yield row("kept", counts["words"])
     yield row("dropped", counts["words_dropped"])
     for reason, skipped in sorted(counts["skipped"].items(), key=lambda item: -item[1]["words"]):

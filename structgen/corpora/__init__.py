@@ -1,7 +1,12 @@
 """From downloaded files to a corpus: a reader per format, nested samples and statistics."""
 
 from structgen.corpora.corpus import Corpus, open_corpus, open_held_out
-from structgen.corpora.export import write_corpus
 from structgen.corpora.statistics import Statistics
 
-__all__ = ["Corpus", "Statistics", "open_corpus", "open_held_out", "write_corpus"]
+__all__ = ["Corpus", "Statistics", "open_corpus", "open_held_out"]
+
+
+def __getattr__(name: str) -> object:
+    if name != "write_corpus":
+        raise AttributeError(name)
+    return __import__("structgen.edits", fromlist=[name]).write_corpus

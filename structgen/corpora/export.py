@@ -9,18 +9,17 @@ import lzma
 import os
 import sys
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
 from etils import epath
 
 from structgen import files
-from structgen.corpora.corpus import NoText, open_corpus, read, without_file
+from structgen.corpora.corpus import NoText
 from structgen.corpora.dropped import is_listing, start_listing
 from structgen.corpora.foreign import UNSUPPORTED
 from structgen.corpora.formats import BY_EXTENSION
 from structgen.corpora.sources import Listing, Source, extension, is_zip
-from structgen.corpora.statistics import CorpusCounter, Statistics
+from structgen.corpora.statistics import CorpusCounter
 from structgen.errors import InputError
 from structgen.tokens.cache import in_blocks
 
@@ -32,33 +31,25 @@ _WORDS_BETWEEN_REPORTS = 50_000_000
 _Write = Callable[[bytes], object]
 
 
-def write_corpus(
-    sources: Sequence[files.PathLike],
-    out: files.PathLike | None = None,
-    *,
-    dropped: files.PathLike | None = None,
-    **options: Any,
-) -> Statistics:
-    """Writes the lines of `open_corpus(sources, **options)` to `out` or to standard output.
-
-    `out` is compressed as its extension says. If it exists, it must hold the same text already.
-    `dropped` is a TSV or CSV file for the place, reason and text of all that is left out.
-    """
-    corpus = open_corpus(sources, **options)
+@contextlib.contextmanager
+def outputs(
+    out: files.PathLike | None, dropped: files.PathLike | None
+) -> Iterator[tuple[_Write, Listing | None]]:
+    """Where a corpus's text goes, which may be standard output, and the list of what it drops."""
     if dropped is not None:
         _check_listing_path(epath.Path(dropped), out)
-    for output in filter(None, (out, dropped)):
-        corpus = without_file(corpus, output)
-    counter = CorpusCounter()
     with _listing(dropped) as listing, _destination(out) as write:
-        lines, report = read(corpus, listing)
-        for batch in in_blocks(lines, _BATCH_CHARACTERS):
-            write(("\n".join(batch) + "\n").encode())
+        yield write, listing
+
+
+def write_lines(lines: Iterable[str], write: _Write, counter: CorpusCounter | None = None) -> None:
+    for batch in in_blocks(lines, _BATCH_CHARACTERS):
+        write(("\n".join(batch) + "\n").encode())
+        if counter:
             before = counter.words
             counter.add(batch)
             if counter.words // _WORDS_BETWEEN_REPORTS > before // _WORDS_BETWEEN_REPORTS:
                 logger.info("%s words written", f"{counter.words:,}")
-    return counter.statistics(report)
 
 
 def _check_listing_path(path: epath.Path, out: files.PathLike | None) -> None:

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import zlib
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 
 from structgen.corpora.drop_report import DropReport, FileRead
 from structgen.corpora.sentences import split_sentences
@@ -42,6 +42,31 @@ class Statistics:
     warnings: list[str]
 
 
+class TypeCounter:
+    """Past the limit, it keeps a share of the types chosen by hash (adaptive sampling)."""
+
+    def __init__(self) -> None:
+        self._types: set[str] = set()
+        self._one_type_in = 1
+
+    def add(self, words: Iterable[str]) -> None:
+        self._types.update(filter(self._is_sampled, words) if self.is_estimate else words)
+        while len(self._types) > MAX_EXACT_TYPES:
+            self._one_type_in *= 2
+            self._types = set(filter(self._is_sampled, self._types))
+
+    @property
+    def count(self) -> int:
+        return len(self._types) * self._one_type_in
+
+    @property
+    def is_estimate(self) -> bool:
+        return self._one_type_in > 1
+
+    def _is_sampled(self, word: str) -> bool:
+        return zlib.crc32(word.encode()) % self._one_type_in == 0
+
+
 class CorpusCounter:
     """Statistics in the making."""
 
@@ -50,32 +75,34 @@ class CorpusCounter:
         self._lines = 0
         self._punctuation = 0
         self._lengths: Counter[int] = Counter()
-        self._types: set[str] = set()
-        self._one_type_in = 1
+        self._types = TypeCounter()
 
     def add(self, lines: Sequence[str]) -> None:
+        self.add_sentences(itertools.chain.from_iterable(map(split_sentences, lines)), len(lines))
+
+    def add_sentences(self, sentences: Iterable[str], lines: int) -> None:
         words: list[str] = []
-        for sentence in itertools.chain.from_iterable(map(split_sentences, lines)):
+        for sentence in sentences:
             tokens = sentence.split()
             self._lengths[len(tokens)] += 1
             words += tokens
         counts = Counter(words)
         self.words += len(words)
-        self._lines += len(lines)
+        self._lines += lines
         self._punctuation += sum(
             counts[word]
             for word in itertools.filterfalse(str.isalnum, counts)
             if not any(map(str.isalnum, word))
         )
-        self._add_types(counts)
+        self._types.add(counts)
 
     def statistics(self, report: DropReport) -> Statistics:
         sentences, dropped = self._lengths.total(), report.skips.words().total()
         return Statistics(
             words=self.words,
             words_without_punctuation=self.words - self._punctuation,
-            types=len(self._types) * self._one_type_in,
-            types_estimated=self._one_type_in > 1,
+            types=self._types.count,
+            types_estimated=self._types.is_estimate,
             lines=self._lines,
             sentences=sentences,
             sentence_length=SentenceLength(
@@ -87,16 +114,6 @@ class CorpusCounter:
             files=report.files,
             warnings=report.warnings,
         )
-
-    def _add_types(self, words: Collection[str]) -> None:
-        """Past the limit, keeps a share of the types chosen by hash (adaptive sampling)."""
-        self._types.update(words if self._one_type_in == 1 else filter(self._is_sampled, words))
-        while len(self._types) > MAX_EXACT_TYPES:
-            self._one_type_in *= 2
-            self._types = set(filter(self._is_sampled, self._types))
-
-    def _is_sampled(self, word: str) -> bool:
-        return zlib.crc32(word.encode()) % self._one_type_in == 0
 
     def _length_at(self, percentile: int) -> int:
         lengths = sorted(self._lengths)

@@ -13,7 +13,8 @@ from typing import Any
 from etils import epath
 
 from structgen import files
-from structgen.corpora import Statistics, write_corpus
+from structgen.corpora import Statistics
+from structgen.edits import write_corpus
 from structgen.errors import DamageError, InputError
 from structgen.mixtures.parts import Mixture, Part
 from structgen.tokens import cache, vocabularies

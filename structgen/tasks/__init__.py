@@ -50,6 +50,7 @@ __all__ = [
     "Tree",
     "Verdict",
     "is_generalization",
+    "is_grammar",
     "is_task",
     "load_splits",
     "metric_title",
@@ -72,10 +73,10 @@ def is_task(name: files.PathLike) -> bool:
     """Whether `name` is that of a built-in, a folder, a grammar file or a train file."""
     if name in BUILT_IN or not name:
         return bool(name)
-    return epath.Path(name).is_dir() or _is_grammar(name) or bool(stem_of_train(name))
+    return epath.Path(name).is_dir() or is_grammar(name) or bool(stem_of_train(name))
 
 
-def _is_grammar(path: files.PathLike) -> bool:
+def is_grammar(path: files.PathLike) -> bool:
     """An editor may have added .txt to its name."""
     return os.fspath(path).lower().removesuffix(".txt").endswith(".grammar")
 
@@ -108,7 +109,7 @@ def _open(task: files.PathLike, data: files.PathLike | None) -> Task:
         )
     name = os.path.basename(os.path.abspath(task))
     is_folder = epath.Path(task).is_dir()
-    if _is_grammar(task) and not is_folder:
+    if is_grammar(task) and not is_folder:
         name = name[: name.lower().rindex(".grammar")] or name
         grammar_task = GrammarTask(name, title=name, data=data, file=os.fspath(task))
         grammar_task.check()

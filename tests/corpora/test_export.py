@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from structgen.corpora import statistics, write_corpus
+from structgen.corpora import statistics
+from structgen.edits import write_corpus
 
 TEXT = "Owls fly. Bats fly , too !\nOwls\n"
 

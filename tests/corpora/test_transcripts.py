@@ -11,10 +11,11 @@ from etils import epath
 from hypothesis import given
 from hypothesis import strategies as st
 
-from structgen.corpora import corpus, open_corpus, talkbank_xml, transcripts, write_corpus
+from structgen.corpora import corpus, open_corpus, talkbank_xml, transcripts
 from structgen.corpora.chat import read_chat
 from structgen.corpora.sources import Location, Skips, readable
 from structgen.corpora.talkbank_xml import read_talkbank_xml
+from structgen.edits import write_corpus
 from structgen.errors import InputError
 
 

@@ -15,8 +15,9 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
-from structgen.corpora import documents, wikidump, wikipedia, write_corpus
+from structgen.corpora import documents, wikidump, wikipedia
 from structgen.corpora.sources import Skips, Source
+from structgen.edits import write_corpus
 from structgen.errors import InputError
 
 

@@ -1,0 +1,83 @@
+"""The words between spaces, each with the part of speech that its tokens give it."""
+
+import dataclasses
+import functools
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from structgen.edits.words import words_in
+from structgen.trees import Batch, Column
+from structgen.trees.batch import offsets_of
+
+_LAST_SPACE = 0x3000
+
+
+class TaggedWord(NamedTuple):
+    """Without a tree, both tags are empty."""
+
+    written: str
+    upos: str
+    fine_tag: str  # The language's own tag, or the features where there is none.
+
+
+@dataclasses.dataclass(frozen=True)
+class TaggedWords:
+    """Word `i` is `distinct[codes[i]]`, and begins at `starts[i]` in `text`."""
+
+    text: str  # The sentences, with a line break between each two.
+    sentence_starts: np.ndarray
+    starts: np.ndarray
+    codes: np.ndarray
+    distinct: list[TaggedWord]
+    tokens: np.ndarray  # For each word, its main token in the batch's trees, or -1.
+
+    @classmethod
+    def of(cls, batch: Batch) -> Self:
+        assert batch.trees
+        text, words, trees = "\n".join(batch.texts), words_in(batch), batch.trees
+        sentence_starts = offsets_of(np.fromiter(map(len, batch.texts), np.int64) + 1)[:-1]
+        starts = _word_starts(text)
+        tokens = _main_tokens(batch, sentence_starts, starts)
+        has_xpos = trees.xpos.where(bool)
+        fine_codes = np.where(
+            has_xpos, trees.xpos.codes, len(trees.xpos.values) + trees.feats.codes
+        )
+        columns = (
+            words,
+            _of_tokens(trees.upos, tokens),
+            _of_tokens(Column(fine_codes, [*trees.xpos.values, *trees.feats.values]), tokens),
+        )
+        joint = np.ravel_multi_index([c.codes for c in columns], [len(c.values) for c in columns])
+        _, firsts, codes = np.unique(joint, return_index=True, return_inverse=True)
+        distinct = list(map(TaggedWord, *(column.take(firsts).strings() for column in columns)))
+        return cls(text, sentence_starts, starts, codes, distinct, tokens)
+
+
+def _of_tokens(column: Column, tokens: np.ndarray) -> Column:
+    """The token -1 has the value ""."""
+    return Column(np.append(column.codes, len(column.values))[tokens], [*column.values, ""])
+
+
+def _main_tokens(batch: Batch, sentence_starts: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Of a word such as `(dog's`, the first token that is no mark and heads the others."""
+    trees = batch.trees
+    assert trees
+    index = np.arange(count := len(trees.head))
+    word = np.searchsorted(starts, sentence_starts[trees.sentence] + trees.start, "right") - 1
+    is_head = (word[trees.head] != word) | (trees.head == index)
+    merit = 2 * ~trees.upos.isin(["PUNCT", "SYM"]) + is_head
+    best = np.full(len(starts), -1)
+    np.maximum.at(best, word, merit * count + index[::-1])
+    return np.where(best < 0, -1, count - 1 - best % max(count, 1))
+
+
+def _word_starts(text: str) -> np.ndarray:
+    characters = np.frombuffer(f" {text}".encode("utf-32-le"), "<u4")
+    is_space = _spaces().take(characters, mode="clip")
+    return np.flatnonzero(is_space[:-1] & ~is_space[1:])
+
+
+@functools.cache
+def _spaces() -> np.ndarray:
+    return np.array([chr(code).isspace() for code in range(_LAST_SPACE + 2)])

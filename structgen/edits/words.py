@@ -1,0 +1,58 @@
+"""Words apart from their case and punctuation, and how many of each kind a corpus holds."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from structgen.corpora.statistics import TypeCounter
+from structgen.edits.account import Contents
+from structgen.trees import Batch, Column
+
+# From the first letter or digit to the last, with any accents that follow as characters.
+BARE = re.compile(r"[^\W_](?:\S*[^\W_])?[\u0300-\u036f]*")
+
+
+def word_type(word: str) -> str:
+    """`Dog,` is of the type `dog`. Punctuation that stands alone has none."""
+    if word.isalnum():
+        return word.lower()
+    bare = BARE.search(word)
+    return bare[0].lower().replace("\u2019", "'") if bare else ""
+
+
+def words_in(batch: Batch) -> Column:
+    """What stands between spaces, in all the sentences end to end."""
+    return Column.of(" ".join(batch.texts).split())
+
+
+def lengths_of(batch: Batch, words: Column | None = None) -> np.ndarray:
+    """Each sentence's number of words, of which punctuation is none."""
+    is_word = (words or words_in(batch)).where(BARE.search)
+    so_far = np.concatenate([[0], np.cumsum(is_word)])
+    return np.diff(so_far[np.cumsum(batch.words)], prepend=0)
+
+
+class ContentsCounter:
+    def __init__(self) -> None:
+        self._words, self._lengths, self._types = 0, Counter[int](), TypeCounter()
+
+    def add(self, batch: Batch) -> None:
+        words = words_in(batch)
+        self._words += len(words.codes)
+        self._lengths.update(lengths_of(batch, words).tolist())
+        self._types.add(filter(None, map(word_type, words.values)))
+
+    def contents(self) -> Contents:
+        lengths, sentences = dict(sorted(self._lengths.items())), self._lengths.total()
+        bare = sum(itertools.starmap(int.__mul__, lengths.items()))
+        return Contents(sentences, self._words, bare, self._types.count, bare / sentences, lengths)
+
+
+def contents_of(batches: Iterable[Batch]) -> Contents:
+    counter = ContentsCounter()
+    for batch in batches:
+        counter.add(batch)
+    return counter.contents()

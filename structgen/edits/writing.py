@@ -1,0 +1,76 @@
+"""The function behind `structgen corpus`: reading, sampling, editing and writing."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from structgen import files
+from structgen.corpora import Statistics, export, open_corpus
+from structgen.corpora.corpus import read, without_file
+from structgen.corpora.statistics import CorpusCounter
+from structgen.edits.account import Account, write_account
+from structgen.edits.applying import Editing
+from structgen.edits.cached import control_of, edit_corpus
+from structgen.edits.edit import Edit
+from structgen.edits.leaks import TestItems
+from structgen.edits.matching import MatchLength
+from structgen.edits.reading import EditLike, read_edits
+from structgen.errors import InputError
+from structgen.trees import DEFAULT_PARSER
+
+
+def write_corpus(
+    sources: Sequence[files.PathLike],
+    out: files.PathLike | None = None,
+    *,
+    edits: EditLike | Iterable[EditLike] | None = None,
+    seed: int = 0,
+    words: int | None = None,
+    control: bool = False,
+    parser: str = DEFAULT_PARSER,
+    test_items: TestItems | None = None,
+    dropped: files.PathLike | None = None,
+    **options: Any,
+) -> Statistics:
+    """Writes the lines of `open_corpus(sources, **options)` to `out` or to standard output.
+
+    With `edits`, the statistics that it returns also have `edits`, `holds` and `words_added`.
+
+    Args:
+        out: Compressed as its extension says. If it exists, it must hold the same text already.
+        edits: Texts or functions, applied in order. Their account is stored beside `out`.
+        seed: Decides the sample, and every random choice of the edits.
+        words: The size of a sample, which is drawn before the edits, or else by `match-length`.
+        control: Whether each filter is to lose its number of words at random instead.
+        parser: The spaCy model that gives trees to text which has none.
+        test_items: Sentences that no edit may put in, by the name of their suite.
+        dropped: A TSV or CSV file for the place, reason and text of all that is left out.
+    """
+    chain, words = _with_size(read_edits(() if edits is None else edits), words)
+    if control and not any(edit.is_filter for edit in chain):
+        raise InputError("--control needs a filter to match. Give an edit `drop` or `keep`.")
+    corpus = open_corpus(sources, words=words, seed=seed, **options)
+    for output in filter(None, (out, dropped)):
+        corpus = without_file(corpus, output)
+    with export.outputs(out, dropped) as (write, listing):
+        if edits is None:
+            (lines, report), counter = read(corpus, listing), CorpusCounter()
+            export.write_lines(lines, write, counter)
+            return counter.statistics(report)
+        editing = Editing(chain, seed, parser)
+        text = edit_corpus(corpus, control_of(corpus, editing) if control else editing, listing)
+        text.refuse_test_items(test_items or {})
+        export.write_lines(text.lines(), write)
+    statistics = text.statistics
+    if out is not None:
+        write_account(out, Account(seed, control, statistics.edits, statistics.holds))
+    return statistics
+
+
+def _with_size(edits: Sequence[Edit], words: int | None) -> tuple[tuple[Edit, ...], int | None]:
+    """`match-length` is itself a way to draw a sample, so it takes over the sample's size."""
+    for position, edit in enumerate(edits):
+        if isinstance(edit, MatchLength) and edit.words is None:
+            sized = dataclasses.replace(edit, words=words)
+            return (*edits[:position], sized, *edits[position + 1 :]), None
+    return tuple(edits), words
