@@ -11,32 +11,24 @@ from structgen import files
 from structgen.errors import InputError
 from structgen.eval.perplexity import HeldOutLoss
 from structgen.eval.tasks import training_sets
-from structgen.interop import habits_read, notes
-from structgen.interop.starting_point import NamedModel, Start
+from structgen.interop import notes
+from structgen.interop.starting_point import Start
 from structgen.mixtures import open_mixture
 from structgen.mixtures.held_out import (
     check_vocabulary,
-    leaked_files,
-    training_text,
     without_copies,
 )
 from structgen.mixtures.parts import Mixture, PackedCorpus, Packer, Part, holds_ids, open_part
 from structgen.settings.schema import CausalModeling, Packing, SpanCorruption, Training
 from structgen.specs import Objective, TextData, TrainSpec
-from structgen.stages import job, measuring
+from structgen.stages import job, measuring, run_text
 from structgen.stages.options import Command, TrainingOptions
-from structgen.tokens import batches, habits, span_corruption
-from structgen.tokens.habits import Habits
+from structgen.tokens import batches, span_corruption
 from structgen.tokens.order import Order, Phase
-from structgen.tokens.store import TokenStore
-from structgen.tokens.vocabulary import SENTINELS, IdVocabulary, Vocabulary
 from structgen.training.journal import Line
-from structgen.training.recorded_tokens import tokens_for
 from structgen.training.run_folder import RunFolder, conventions_of
 
 logger = logging.getLogger(__name__)
-
-_COPIES = "held_out_copies"  # In a record, the held-out lines that were left out.
 
 
 def pretrain(
@@ -92,18 +84,18 @@ def run_pretraining(
     parts = [part for phase in phases for part in phase.parts]
     held_out = text.held_out
     validation = [] if held_out is None else [open_part(os.fspath(held_out), held_out=True)]
-    id_count = _id_count([*parts, *validation])
+    id_count = run_text.count_ids([*parts, *validation])
     first_steps = _first_steps(len(phases), text.switch_step, training.steps)
     job.check_early("pretrain", spec.settings, run)
-    _check_files(validation, parts, run)
+    run_text.check_files(validation, parts, run)
 
     share = 0.0 if validation else text.packing.held_out_share
-    start = source.start(_vocabulary(source, phases, id_count, share, run), run)
+    start = source.start(run_text.choose_vocabulary(source, phases, id_count, share, run), run)
     check_vocabulary(start.vocabulary, parts if share else validation)
     length, objective = _objective(spec.objective, start)
     packer = Packer(start.vocabulary, text.packing, length)
     ordered = functools.partial(_order, phases, first_steps, training)
-    taken = [_tokenized(part, packer, run) for part in (*parts, *validation)]
+    taken = [run_text.tokenized(part, packer, run) for part in (*parts, *validation)]
     present = [part for part in taken if part]
     if run and len(present) < len(taken):
         return _finished(run, start, taken, packer, ordered)
@@ -111,7 +103,7 @@ def run_pretraining(
     scored = [packer.validation(present[-1], corpora)] if validation else corpora
     began_with_them = not conventions_of(run).drops_held_out_copies
     clean = without_copies(scored, corpora, packer, began_with_them=began_with_them)
-    copies = {_COPIES: clean.copies} if any(clean.copies) else {}
+    copies = {run_text.COPIES: clean.copies} if any(clean.copies) else {}
     order = ordered([len(corpus.train) for corpus in corpora])
     steps, batch_size = training.steps, training.batch_size
     stream = batches.ChunkBatches([c.train for c in corpora], objective, order, batch_size)
@@ -130,7 +122,7 @@ def run_pretraining(
         "corpora": [part.name for part in parts],
         "tasks": [name for name in (text.task, text.then_task) if name],
         "held_out": validation[0].name if validation else None,
-        **({} if id_count else _habits(corpora, start.vocabulary)),
+        **({} if id_count else run_text.habits_of(corpora, start.vocabulary)),
     }
 
     def summarize(evaluations: list[Line], step: int) -> dict[str, Any]:
@@ -150,27 +142,10 @@ def run_pretraining(
     return ready.run(run) if run else ready.examples(show or 0)
 
 
-def _habits(corpora: Sequence[PackedCorpus], vocabulary: Vocabulary) -> dict[str, list[Habits]]:
-    """Kept with the run, so that items can be written like its text wherever it is evaluated."""
-    return {habits_read.KEY: [habits.of_tokens(c.train.store, vocabulary) for c in corpora]}
-
-
 def _inherited_files(start: Start) -> dict[str, bytes]:
     """A fine-tuned model does not forget its task's sentences by reading other text."""
     hashes = start.model.kept_sentences if start.model else None
     return {} if hashes is None else {notes.TRAINED_SENTENCES: hashes.astype("<u8").tobytes()}
-
-
-def _id_count(parts: Sequence[Part]) -> int | None:
-    """How many ids a structural corpus draws from, or None for text."""
-    contents = (part.content for part in parts)
-    counts = {c.vocabulary_size if isinstance(c, TokenStore) else None for c in contents}
-    if len(counts) > 1:
-        raise InputError(
-            "One run has one vocabulary, so a structural corpus mixes only with others of as many"
-            " ids. Pre-train on it first, then give that run as the model for the next corpus."
-        )
-    return counts.pop()
 
 
 def _first_steps(phases: int, switch_step: int | None, steps: int) -> list[int]:
@@ -182,60 +157,6 @@ def _first_steps(phases: int, switch_step: int | None, steps: int) -> list[int]:
     if not 0 < switch_step < steps:
         raise InputError(f"--switch-step must leave each phase some of the {steps:,} steps.")
     return [0, switch_step]
-
-
-def _check_files(validation: Sequence[Part], parts: Sequence[Part], run: RunFolder | None) -> None:
-    """Refuses a held-out file among the training files, unless the run has begun that way."""
-    for leak in leaked_files(validation, parts):
-        if conventions_of(run).keeps_held_out_apart:
-            raise InputError(f"{leak} Move it out of the corpus, or hold out other text.")
-        logger.warning(
-            f"{leak} The run began that way, so its held-out loss is partly or wholly a training"
-            " loss. To redo it, move the file out of the corpus and choose a new --out."
-        )
-
-
-def _vocabulary(
-    source: NamedModel,
-    phases: Sequence[Mixture],
-    id_count: int | None,
-    share: float,
-    run: RunFolder | None,
-) -> Vocabulary:
-    if id_count is not None:
-        if source.spec.vocab or source.spec.vocab_size:
-            raise InputError("A structural corpus is ids already. Drop --vocab and --vocab-size.")
-        return IdVocabulary(id_count, 0 if source.architecture.is_causal else SENTINELS)
-    parts = (part.content for phase in phases for part in phase.parts)
-    texts = [training_text(text, share) for text in parts if not isinstance(text, TokenStore)]
-    brought = [phase.vocabulary for phase in phases if phase.vocabulary is not None]
-    chosen = source.model or source.spec.vocab or source.spec.vocab_size
-    if not chosen and len({getattr(each, "fingerprint", each) for each in brought}) > 1:
-        raise InputError(
-            "One run has one vocabulary, and the two tasks ask for different ones. Choose tasks"
-            " that agree, or decide with --vocab or --vocab-size."
-        )
-    vocabulary = source.text_vocabulary(texts, run, brought[-1] if brought else None)
-    used = (vocabulary.fingerprint, vocabulary.requested_size)
-    if chosen and any(getattr(each, "fingerprint", each) not in used for each in brought):
-        logger.warning("The model's vocabulary, or the one asked for, replaces the task's own.")
-    is_given = source.spec.vocab or (source.model and source.model.vocabulary is vocabulary)
-    saw_held_out = share and not conventions_of(run).keeps_held_out_apart
-    if saw_held_out and vocabulary.requested_size and not is_given:
-        logger.warning(
-            "The run keeps its vocabulary, which was trained on its held-out lines too and flatters"
-            " the held-out loss. To train it without them, choose a new --out."
-        )
-    return vocabulary
-
-
-def _tokenized(part: Part, packer: Packer, run: RunFolder | None) -> Part | None:
-    """`part` with the tokens that `run` takes for it; None if it can do without them."""
-    if isinstance(part.content, TokenStore):
-        return part
-    end_lines = packer.settings.end_lines
-    tokens = tokens_for(run, part.content, part.name, packer.vocabulary, end_lines=end_lines)
-    return None if tokens is None else dataclasses.replace(part, content=tokens)
 
 
 def _finished(
