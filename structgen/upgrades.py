@@ -101,3 +101,4 @@ RECEIPT = Format()  # What an experiment keeps of each stage.
 SPLITS = Format(complete=_complete_splits)  # transformations.json
 STRUCTURES = Format(complete=_complete_structures)  # structures.json
 TOKENS = Format(complete=_complete_tokens)  # tokens.json
+NGRAMS = Format()  # ngrams.json

@@ -1,0 +1,1 @@
+"""N-gram models with modified Kneser-Ney smoothing, in NumPy alone."""
