@@ -1,9 +1,16 @@
 """A corpus as batches of sentences."""
 
+import itertools
 from collections.abc import Iterable, Iterator
+from typing import cast
 
-from structgen.corpora.corpus import Corpus
+import numpy as np
+
+from structgen.corpora.corpus import Corpus, read
+from structgen.corpora.drop_report import DropReport
 from structgen.corpora.sentences import sentences_and_spaces
+from structgen.corpora.sources import Listing
+from structgen.corpora.treebanks import LineWithTree
 from structgen.tokens.cache import in_blocks
 from structgen.trees import DEFAULT_PARSER, Batch, with_trees
 
@@ -18,12 +25,40 @@ def read_batches(
     return with_trees(batches, parser) if trees else batches
 
 
+def read_batches_with_report(
+    corpus: Corpus,
+    listing: Listing | None = None,
+    *,
+    trees: bool = False,
+    parser: str = DEFAULT_PARSER,
+) -> tuple[Iterator[Batch], DropReport]:
+    """The batches, and a report of all else that is complete once they have been read."""
+    lines, report = read(corpus, listing)
+    batches = as_batches(lines)
+    return with_trees(batches, parser) if trees else batches, report
+
+
+def needs_parser(corpus: Corpus) -> bool:
+    """Whether some of the corpus comes without trees."""
+    return corpus.formats() != {"conllu"}
+
+
 def as_batches(lines: Iterable[str]) -> Iterator[Batch]:
-    """The sentences of stripped lines, without trees."""
-    for block in in_blocks(lines, BATCH_CHARACTERS):
-        texts, spaces = [], []
-        for line in block:
-            sentences, between = sentences_and_spaces(line)
-            texts += sentences
-            spaces += [*between, "\n"]
-        yield Batch(texts, spaces)
+    """The sentences of stripped lines. A treebank's line is one sentence, and keeps its tree."""
+    for trees, alike in itertools.groupby(lines, lambda line: getattr(line, "trees", None)):
+        if trees is None:
+            yield from map(_split, in_blocks(alike, BATCH_CHARACTERS))
+        else:
+            sentences = cast(list[LineWithTree], list(alike))
+            positions = np.array([sentence.position for sentence in sentences])
+            yield Batch.of(list(map(str, sentences)), trees.take(positions))
+
+
+def _split(lines: Iterable[str]) -> Batch:
+    texts, spaces = [], []
+    for line in lines:
+        sentences, between = sentences_and_spaces(line)
+        texts += sentences
+        spaces += between
+        spaces.append("\n")
+    return Batch(texts, spaces)

@@ -5,7 +5,7 @@ import importlib.metadata
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from etils import epath
 
@@ -18,10 +18,11 @@ from structgen.corpora.discovery import HELD_OUT_FILE, locate
 from structgen.corpora.drop_report import OUTSIDE_SAMPLE, DropReport, FileRead
 from structgen.corpora.dropped import is_listing
 from structgen.corpora.formats import TRANSCRIPT_FORMATS, detect
-from structgen.corpora.sampling import sample
+from structgen.corpora.sampling import numbered_sample
 from structgen.corpora.sources import Listing, Location, Skips, Source, readable
 from structgen.corpora.talkbank_xml import read_talkbank_xml
 from structgen.corpora.transcripts import MAX_AGE, SpeechSelection, Transcript, speech_by_age
+from structgen.corpora.treebanks import TreebankReader
 from structgen.errors import InputError, unknown
 from structgen.upgrades import FIRST_RELEASE, SECOND_RELEASE
 
@@ -57,7 +58,8 @@ _READERS: dict[str, Callable[[Source, Skips], Iterator[str]]] = {
     "wikiextractor": wikipedia.read_wikiextractor,
     "wikipedia-text": wikipedia.read_wikipedia_text,
 }
-FORMATS = sorted({*_READERS, *TRANSCRIPT_FORMATS})
+FORMATS = sorted({*_READERS, *TRANSCRIPT_FORMATS, "conllu"})
+HELD_OUT_LINE = "held-out line"
 # Counting their words would take as long as reading them.
 _KEEP_EVERY_WORD = frozenset({"text", "jsonl"})
 # The libraries whose releases can change a format's lines.
@@ -86,6 +88,7 @@ class Corpus:
     _selection: SpeechSelection
     _age_unit: str | None
     _column: str | None
+    _skip: int
 
     @property
     def paths(self) -> list[epath.Path]:
@@ -94,8 +97,11 @@ class Corpus:
 
     def lines(self) -> Iterator[str]:
         """Streams the text as stripped lines that are never empty."""
-        lines = self._all_lines(DropReport(Skips()))
-        return sample(lines, self._words, self._seed) if self._words else lines
+        return self._sampled_lines(DropReport(Skips()))
+
+    def formats(self) -> set[str]:
+        """The formats that its files are read in."""
+        return set(self._formats(Skips()).values())
 
     def fingerprint(self) -> str:
         """A digest of the files' content and the settings, which changes if the lines could."""
@@ -130,6 +136,7 @@ class Corpus:
                 "ages": [None if age is None else float(age) for age in ages],
                 "age_unit": self._age_unit,
                 **({"column": self._column} if self._column else {}),
+                **({"skip": self._skip} if self._skip else {}),
             }
         )
 
@@ -143,15 +150,30 @@ class Corpus:
                 formats[location] = format
             else:
                 skips.warn("empty file", source.name)
-        if self._selection != SpeechSelection() and TRANSCRIPT_FORMATS.isdisjoint(formats.values()):
+        # A treebank can say who speaks, but not how old the child is.
+        usable = SpeechSelection(self._selection.speakers if "conllu" in formats.values() else ())
+        if self._selection != usable and TRANSCRIPT_FORMATS.isdisjoint(formats.values()):
             raise InputError(
-                f"{self._name}: speakers and ages apply only to CHAT and childes-db sources. "
-                "Leave those options out."
+                f"{self._name}: speakers and ages apply only to CHAT and childes-db sources, and"
+                " speakers to CoNLL-U. Leave those options out."
             )
         return formats
 
+    def _sampled_lines(
+        self, report: DropReport, leave_out: Callable[[int, str], None] | None = None
+    ) -> Iterator[str]:
+        lines = self._all_lines(report)
+        if not self._words:
+            return lines
+        numbered = numbered_sample(lines, self._words, self._seed, leave_out)
+        if "conllu" not in self.formats():
+            return (text for _, text in numbered)
+        return _with_their_trees(numbered, self._all_lines(DropReport(Skips())))
+
     def _all_lines(self, report: DropReport) -> Iterator[str]:
         lines = itertools.chain.from_iterable(self._lines_by_file(report))
+        for number, line in enumerate(itertools.islice(lines, self._skip), start=1):
+            report.skips.add(HELD_OUT_LINE, f"line {number} of the whole corpus", line)
         first = next(lines, None)
         if first is None:
             reasons = "; ".join(
@@ -169,13 +191,18 @@ class Corpus:
         formats = self._formats(skips)
         report.files = [FileRead(str(key), format, key.bytes()) for key, format in formats.items()]
         spoken = {key: format for key, format in formats.items() if format in TRANSCRIPT_FORMATS}
+        treebanks = TreebankReader(self._selection)
         for source, (location, format) in zip(readable(formats), formats.items(), strict=True):
-            if location not in spoken:
+            if format == "conllu":
+                yield report.counted(treebanks.read(source, skips), format)
+            elif location not in spoken:
                 lines = self._lines_of(source, format, skips)
                 yield lines if format in _KEEP_EVERY_WORD else report.counted(lines, format)
             elif location == next(iter(spoken)):
                 speech = speech_by_age(self._transcripts(spoken, skips), self._selection, skips)
                 yield report.counted(speech, "transcript")
+        if not spoken:
+            treebanks.check_speakers(self._name)
 
     def _lines_of(self, source: Source, format: str, skips: Skips) -> Iterator[str]:
         if self._column:
@@ -199,6 +226,14 @@ class Corpus:
         return f"{self._locations[0]} and {others:,} more" if others else str(self._locations[0])
 
 
+def _with_their_trees(sample: Iterable[tuple[int, str]], lines: Iterable[str]) -> Iterator[str]:
+    """A sample holds only text, so its lines are found again. One that was cut has no tree."""
+    numbered = enumerate(lines, start=1)
+    for number, text in sample:
+        line = next(line for at, line in numbered if at == number)
+        yield line if line == text else text
+
+
 def open_corpus(
     sources: Sequence[files.PathLike],
     *,
@@ -210,6 +245,7 @@ def open_corpus(
     max_age: float | None = MAX_AGE,
     age_unit: str | None = None,
     columns: str | None = None,
+    skip: int = 0,
 ) -> Corpus:
     """Finds the files of `sources` (files, folders, globs, archives) and reads none of their text.
 
@@ -221,6 +257,7 @@ def open_corpus(
         max_age: The child's greatest age, in days; None also admits transcripts without an age.
         age_unit: "days" or "months", for a childes-db table whose ages could be either.
         columns: The name of the column that holds a table's text, or its number from 1.
+        skip: How many lines at the start are held out, before any sample is drawn.
     """
     _check_options(format, words, seed, age_unit)
     if columns and format not in (None, "csv"):
@@ -234,7 +271,8 @@ def open_corpus(
     )
     skips = Skips(max_places=math.inf)
     format = "csv" if columns else format
-    return Corpus(locate(sources, skips), skips, format, words, seed, selection, age_unit, columns)
+    locations = locate(sources, skips)
+    return Corpus(locations, skips, format, words, seed, selection, age_unit, columns, skip)
 
 
 def open_held_out(source: files.PathLike) -> Corpus:
@@ -256,12 +294,9 @@ def read(corpus: Corpus, listing: Listing | None = None) -> tuple[Iterator[str],
             report.skips.add(reason, place)
 
     def leave_out(number: int, text: str) -> None:
-        report.skips.add(OUTSIDE_SAMPLE, f"line {number} of the whole corpus", text)
+        report.skips.add(OUTSIDE_SAMPLE, f"line {corpus._skip + number} of the whole corpus", text)
 
-    lines = corpus._all_lines(report)
-    if corpus._words:
-        lines = sample(lines, corpus._words, corpus._seed, leave_out)
-    return lines, report
+    return corpus._sampled_lines(report, leave_out), report
 
 
 def without_file(corpus: Corpus, path: files.PathLike) -> Corpus:

@@ -16,7 +16,7 @@ from structgen.errors import InputError
 # Shards are numbered in their extension too: part.007, articles1.xml-p1p41242.
 _CORPUS_EXTENSION = re.compile(
     r"|\.(txt|text|raw|tokens|en|train|dev|valid|test|cha|csv|tsv|xml|json|jsonl|ndjson|parquet"
-    r"|.*\d{3}.*|\d+)"
+    r"|conllu?|.*\d{3}.*|\d+)"
 )
 # TalkBank puts a 0 before the names of its notes.
 _ABOUT_THE_CORPUS = re.compile(

@@ -9,13 +9,12 @@ from structgen.errors import InputError
 _SAVE = "Save its text as a plain .txt file"
 _UNPACK = "Unpack it, and name what it holds"
 _EXPORT = "Export it as Parquet, JSON lines or CSV"
-_TREEBANK = "Treebanks are for `structgen structures`"
 IF_PLAIN_TEXT = "If it is plain text, run `structgen corpus` with --format text."
 
 UNSUPPORTED = {
     **dict.fromkeys((".tar", ".tgz", ".7z", ".rar", ".zst"), _UNPACK),
     ".arrow": _EXPORT,
-    **dict.fromkeys((".conllu", ".ptb"), _TREEBANK),
+    ".ptb": "Bracketed trees are for `structgen structures`",
 }
 
 # How a file begins, what that makes it, and the remedy.
@@ -61,11 +60,6 @@ _NOTATIONS = [
     (r"\\(documentclass[\[{]|begin\{document\})", "LaTeX", _SAVE),
     (r"WEBVTT\b|[\d:]+[.,]\d{3} --> \d|\[Script Info\]$", "subtitles with their times", _SAVE),
     (r'File type = "ooTextFile', "a Praat TextGrid", _SAVE),
-    (
-        r"# (sent_id|newdoc id|global\.columns) = |1(\t[^\t]+){5}\t\d+(\t[^\t]+){3}$",
-        "CoNLL-U",
-        _TREEBANK,
-    ),
 ]
 _ANY_NOTATION = re.compile("|".join(f"(?:{pattern})" for pattern, _, _ in _NOTATIONS))
 _HTML_ROOTS = frozenset({"html", "head", "body", "meta", "title"})

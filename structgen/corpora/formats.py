@@ -14,6 +14,8 @@ WIKIPEDIA_URL = re.compile(r"wikipedia\.org/|\?curid=")
 
 BY_EXTENSION = {
     ".cha": "chat",
+    ".conll": "conllu",
+    ".conllu": "conllu",
     **dict.fromkeys(tables.EXTENSIONS, "csv"),
     ".json": "jsonl",
     ".jsonl": "jsonl",
@@ -27,6 +29,8 @@ _XML_ROOT = re.compile(r"(?>\s+|<\?.*?\?>|<!--.*?-->|<![^>]*>)*+<([^\s<>/!?]+)[\
 _XML_DECLARATION = re.compile(r"<(\?xml\s|!doctype\s)", re.IGNORECASE)
 _BY_XML_ROOT = {"mediawiki": "mediawiki", "CHAT": "talkbank-xml"}
 _CHAT_SPEAKERS = re.compile(rb"^\s*@(Participants|ID):", re.IGNORECASE | re.MULTILINE)
+_CONLLU_COMMENT = re.compile(r"# ?(sent_id|newdoc id|global\.columns) ?=")
+_CONLLU_FIRST_WORD = re.compile(r"1(\t[^\t]+){5}\t(\d+|_)(\t[^\t]+){3}")
 
 # These are certain in the first line, and likely in one of the next.
 _OPENINGS = {
@@ -138,6 +142,8 @@ def _likely_format(source: Source, head: _Head, named: str | None) -> str:
         return "babylm"
     if detected := next(filter(None, (_opening(line) for _, line in head)), None):
         return _agreed(detected, None, name)
+    if named == "conllu" or _looks_like_conllu(source, head):
+        return "conllu"
     if text_tables.has_header_unlike_prose(source.sheets()):
         return "csv"
     _, first_line = head[0]
@@ -147,6 +153,15 @@ def _likely_format(source: Source, head: _Head, named: str | None) -> str:
     if detected in (None, "chat") and extension(name) in (".train", ".dev", ".test"):
         return "babylm"
     return detected or named or "text"
+
+
+def _looks_like_conllu(source: Source, head: _Head) -> bool:
+    """Any number of comments, and a range, may come before the first word."""
+    lines = source.start.decode(errors="replace").splitlines()
+    first_rows = [line.strip() for line in lines if line.strip() and line[0] != "#"][:2]
+    return any(map(_CONLLU_FIRST_WORD.fullmatch, first_rows)) or any(
+        _CONLLU_COMMENT.match(line) or _CONLLU_FIRST_WORD.fullmatch(line) for _, line in head
+    )
 
 
 def _first_match(patterns: dict[str, re.Pattern[str]], line: str) -> str | None:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
 
+import numpy as np
+
 from structgen.errors import InputError
 
 MAX_TREE_NODES = 1_000_000
@@ -19,11 +21,7 @@ _BEFORE_TREE = re.compile(
     r"(?=[^\s(])(?:[^()]*\t *|(?=[^\s()]*\d)[^\s()]+(?: +|(?<=[,;])))(?=\([^\s()]*\s*(?:\(|$))"
 )
 _ESCAPE = "write brackets in words as -LRB- and -RRB-"
-
-FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
-_ID_FIELD, _HEAD_FIELD = FIELDS.index("ID"), FIELDS.index("HEAD")
-_RANGE_OR_EMPTY_NODE = re.compile(r"[0-9]+[-.][0-9]+")
-_WORD_NUMBER = re.compile(r"[0-9]{1,9}")
+_TABS_IN_CONLLU = 9
 
 # Stanza adds its multi-word step by itself where the language has one.
 PROCESSORS = {
@@ -115,7 +113,7 @@ def _misplaced(piece: str, line: str, place: str) -> InputError:
         )
     if piece.startswith("("):
         return InputError(f"{place}: a node is empty. Remove it, and {_ESCAPE}.")
-    if line.count("\t") == len(FIELDS) - 1:
+    if line.count("\t") == _TABS_IN_CONLLU:
         remedy = "The line looks like CoNLL-U, which needs the kind dependency."
     elif "\t" in line.strip():
         remedy = "The line has columns. Remove any header, and every column but the tree's."
@@ -127,18 +125,20 @@ def _misplaced(piece: str, line: str, place: str) -> InputError:
 
 
 def read_conllu(lines: Iterable[tuple[int, str]], name: str) -> Iterator[list[int]]:
-    """Yields the reach of each sentence's tokens. Only the basic tree over words counts."""
-    for is_blank, rows in itertools.groupby(lines, _is_blank):
-        if not is_blank:
-            heads, places = _read_sentence(rows, name)
-            if heads:
-                yield arc_pairs(heads, places)
+    """Yields the reach of each sentence's tokens."""
+    from structgen.trees import conllu  # PyArrow is slow to import.
+
+    advice = "Bracketed trees need the kind constituency, and raw text needs --text."
+    for block in conllu.read_conllu(lines, name, advice):
+        trees = block.trees
+        is_root = trees.head == np.arange(len(trees.head))
+        heads = np.where(is_root, 0, trees.head - trees.offsets[trees.sentence] + 1).tolist()
+        for start, stop in itertools.pairwise(trees.offsets.tolist()):
+            yield arc_pairs(heads[start:stop])
 
 
-def arc_pairs(heads: Sequence[int], places: Sequence[str]) -> list[int]:
-    """A pair for every arc but the root's. Word `i` has `heads[i - 1]`; errors cite `places`."""
-    _check_heads(heads, places)
-    _check_no_cycle(heads, places)
+def arc_pairs(heads: Sequence[int]) -> list[int]:
+    """A pair for every arc but the root's. Word `i` has `heads[i - 1]`."""
     arcs = [(word, head) for word, head in enumerate(heads, 1) if head]
     ends = arcs + [(head, word) for word, head in arcs]
     ends.sort(key=_order_of_ends)
@@ -156,69 +156,6 @@ def _order_of_ends(end: tuple[int, int]) -> tuple[int, bool, int]:
 def _is_blank(numbered_line: tuple[int, str]) -> bool:
     _, line = numbered_line
     return not line.strip()
-
-
-def _read_sentence(rows: Iterable[tuple[int, str]], name: str) -> tuple[list[int], list[str]]:
-    heads: list[int] = []
-    places = []
-    for number, line in rows:
-        if line.lstrip().startswith("#"):
-            continue
-        place = f"{name}:{number}"
-        word, head = _word_and_head(line, place)
-        if _RANGE_OR_EMPTY_NODE.fullmatch(word):
-            continue
-        if word != str(len(heads) + 1):
-            raise InputError(
-                f"{place}: ID is {word[:40]!r} where {len(heads) + 1} is due. "
-                "Number words from 1, and put blank lines between sentences only."
-            )
-        if not _WORD_NUMBER.fullmatch(head):
-            raise InputError(
-                f"{place}: HEAD is {head[:40]!r}. Give a word's number, or 0 for the root."
-            )
-        heads.append(int(head))
-        places.append(place)
-    return heads, places
-
-
-def _word_and_head(line: str, place: str) -> tuple[str, str]:
-    fields = line.strip().split("\t")
-    if len(fields) != len(FIELDS):
-        raise InputError(
-            f"{place}: CoNLL-U has {len(FIELDS)} fields separated by tabs; this line has "
-            f"{len(fields)}. Write _ for a missing field. Bracketed trees need the kind "
-            "constituency, and raw text needs --text."
-        )
-    if "" in fields:
-        raise InputError(f"{place}: the field {FIELDS[fields.index('')]} is missing. Fill it in.")
-    return fields[_ID_FIELD].strip(), fields[_HEAD_FIELD].strip()
-
-
-def _check_heads(heads: Sequence[int], places: Sequence[str]) -> None:
-    for head, place in zip(heads, places, strict=True):
-        if not 0 <= head <= len(heads):
-            raise InputError(
-                f"{place}: HEAD {head} is out of range: the sentence ends at word {len(heads)}. "
-                "Correct it, or remove a blank line inside the sentence."
-            )
-    roots = [place for head, place in zip(heads, places, strict=True) if head == 0]
-    if len(roots) > 1:
-        raise InputError(f"{roots[1]}: a second word has HEAD 0. Give each sentence one root.")
-
-
-def _check_no_cycle(heads: Sequence[int], places: Sequence[str]) -> None:
-    first_reached_from = {0: 0}
-    for start in range(1, len(heads) + 1):
-        word = start
-        while word not in first_reached_from:
-            first_reached_from[word] = start
-            word = heads[word - 1]
-        if first_reached_from[word] == start:
-            raise InputError(
-                f"{places[word - 1]}: the heads form a cycle through word {word}. "
-                "Correct HEAD so that every word leads to the root."
-            )
 
 
 def import_stanza() -> ModuleType:
@@ -254,5 +191,4 @@ class Parser:
                 if self._kind == "constituency":
                     yield from read_trees([(number, str(sentence.constituency))], name)
                 else:
-                    heads = [word.head for word in sentence.words]
-                    yield arc_pairs(heads, [f"{name}:{number}"] * len(heads))
+                    yield arc_pairs([word.head for word in sentence.words])

@@ -25,7 +25,10 @@ def with_trees(batches: Iterable[Batch], parser: str = DEFAULT_PARSER) -> Iterat
     """The same batches, of which those without trees get the parser's."""
     progress = _Progress()
     for is_raw, alike in itertools.groupby(batches, lambda batch: batch.trees is None):
-        yield from _parsed(alike, find_parser(parser), progress) if is_raw else alike
+        if is_raw:
+            yield from _parsed(alike, find_parser(parser), progress)
+        else:
+            yield from alike
     progress.report()
 
 

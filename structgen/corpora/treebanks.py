@@ -1,0 +1,70 @@
+"""CoNLL-U as a corpus: a line for each sentence, which keeps its tree."""
+
+import logging
+from collections.abc import Iterator
+from typing import Self
+
+from structgen.corpora.foreign import IF_PLAIN_TEXT
+from structgen.corpora.sources import Skips, Source
+from structgen.corpora.speakers import Speaker
+from structgen.corpora.transcripts import SpeechSelection
+from structgen.errors import InputError, unknown
+from structgen.trees import Trees
+
+logger = logging.getLogger(__name__)
+
+
+class LineWithTree(str):
+    """Text like any other to what needs no more. Its tree is the one at `position` in `trees`."""
+
+    trees: Trees
+    position: int
+
+    @classmethod
+    def of(cls, text: str, trees: Trees, position: int) -> Self:
+        line = cls(text)
+        line.trees, line.position = trees, position
+        return line
+
+
+class TreebankReader:
+    """Reads a corpus's treebanks, which are kept whole unless speakers are named."""
+
+    def __init__(self, selection: SpeechSelection) -> None:
+        self._selection = selection
+        self._roles: set[str] = set()
+
+    def read(self, source: Source, skips: Skips) -> Iterator[str]:
+        from structgen.trees.conllu import read_conllu  # PyArrow is slow to import.
+
+        for block in read_conllu(source.lines(), source.name, IF_PLAIN_TEXT):
+            self._roles.update(block.roles)
+            for position, (text, role) in enumerate(zip(block.texts, block.roles, strict=True)):
+                if self._selection.speakers:
+                    place = f"{source.name}:{block.line_numbers[position]}"
+                    if reason := self._reason_against(role, place):
+                        skips.add(reason, place, text)
+                        continue
+                yield LineWithTree.of(text, block.trees, position)
+
+    def check_speakers(self, corpus_name: str) -> None:
+        """Once all is read: refuses a role that no one had, and points out children's speech."""
+        roles = sorted(role.lower() for role in self._roles if role)
+        for name in self._selection.speakers:
+            if name not in ("all", *roles):
+                raise unknown("speaker", name, ["all", *roles])
+        others = [role for role in roles if not Speaker("", role).is_child]
+        if others and others != roles and not self._selection.speakers:
+            logger.warning(
+                f"{corpus_name}: a treebank is read whole, and this one holds children's own"
+                f" speech. To leave that out, run `structgen corpus` with --speakers"
+                f" {','.join(others)}."
+            )
+
+    def _reason_against(self, role: str, place: str) -> str | None:
+        if not role and "all" not in self._selection.speakers:
+            raise InputError(
+                f"{place}: this sentence has no `# speaker_role = ...`, so speakers cannot be"
+                " chosen. Leave out --speakers."
+            )
+        return self._selection.reason_against_speaker(Speaker("", role))

@@ -1,0 +1,233 @@
+"""Reading CoNLL-U, many sentences at a time. Only the basic tree over words counts."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from structgen.errors import InputError
+from structgen.trees.batch import Column, Trees, offsets_of
+from structgen.trees.sentence import places_in
+
+FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
+
+_BLOCK_LINES = 50_000
+# A file without blank lines is refused before it fills the memory.
+_MAX_SENTENCE_LINES = 1_000_000
+_NUMBER = re.compile(r"[0-9]{1,9}")
+_RANGE = re.compile(r"[0-9]{1,9}-[0-9]{1,9}")
+_EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+")
+
+
+@dataclasses.dataclass(frozen=True)
+class TreebankBlock:
+    """Sentences with their trees, their first lines' numbers, and any `speaker_role` of each."""
+
+    texts: list[str]
+    trees: Trees
+    line_numbers: list[int]
+    roles: list[str]
+
+
+def read_conllu(
+    lines: Iterable[tuple[int, str]], name: str, if_other_format: str = ""
+) -> Iterator[TreebankBlock]:
+    """Errors cite `name`, and give the advice `if_other_format` where a line is no CoNLL-U."""
+    remaining = iter(lines)
+    while block := list(itertools.islice(remaining, _BLOCK_LINES)):
+        rest = itertools.takewhile(lambda numbered: numbered[1].strip(), remaining)
+        if block[-1][1].strip():
+            block += itertools.islice(rest, _MAX_SENTENCE_LINES)
+        first_number, _ = block[0]
+        texts = pa.array([line for _, line in block], pa.large_string())
+        # Files joined end to end carry their byte-order marks into the middle.
+        stripped = pc.utf8_trim(texts, " \t\r\ufeff")
+        yield from _read_block(stripped, first_number, name, if_other_format)
+
+
+class _Rows:
+    """The lines that have ten fields: words, ranges and empty nodes."""
+
+    def __init__(self, lines: pa.Array, numbers: np.ndarray, name: str, advice: str) -> None:
+        self.numbers, self._name = numbers, name
+        fields = pc.split_pattern(lines, "\t")
+        counts = pc.list_value_length(fields).to_numpy()
+        self.refuse(
+            np.flatnonzero(counts != len(FIELDS)),
+            lambda row: (
+                f"CoNLL-U has {len(FIELDS)} fields separated by tabs; this line has"
+                f" {counts[row]}. Write _ for a missing field. {advice}".rstrip()
+            ),
+        )
+        self._cells = fields.flatten()
+        is_empty = pc.binary_length(self._cells).to_numpy().reshape(-1, len(FIELDS)) == 0
+        self.refuse(
+            np.flatnonzero(is_empty.any(axis=1)),
+            lambda row: f"the field {FIELDS[is_empty[row].argmax()]} is missing. Fill it in.",
+        )
+
+    def column(self, field: str) -> Column:
+        places = np.arange(FIELDS.index(field), len(self._cells), len(FIELDS))
+        encoded = pc.utf8_trim(self._cells.take(places), " ").dictionary_encode()
+        return Column(encoded.indices.to_numpy(), encoded.dictionary.to_pylist())
+
+    def refuse(self, rows: np.ndarray, fault: Callable[[int], str]) -> None:
+        if rows.size:
+            raise InputError(f"{self._name}:{self.numbers[rows[0]]}: {fault(rows[0])}")
+
+
+def _read_block(
+    lines: pa.Array, first_number: int, name: str, advice: str
+) -> Iterator[TreebankBlock]:
+    is_blank = pc.binary_length(lines).to_numpy() == 0
+    is_comment = pc.starts_with(lines, "#").to_numpy(zero_copy_only=False)
+    paragraph = np.cumsum(is_blank)
+    row_lines = np.flatnonzero(~is_blank & ~is_comment)
+    rows = _Rows(lines.take(row_lines), first_number + row_lines, name, advice)
+    ids = rows.column("ID")
+    is_range = ids.where(_RANGE.fullmatch)
+    words = np.flatnonzero(~is_range & ~ids.where(_EMPTY_NODE.fullmatch))
+    if not words.size:
+        return
+    paragraphs, lengths = np.unique(paragraph[row_lines[words]], return_counts=True)
+    offsets = offsets_of(lengths)
+    head = _checked_heads(rows, ids, words, offsets)
+
+    comments = lines.filter(is_comment)
+
+    def stated(key: str) -> list[str]:
+        """What each sentence's comment `# key = ...` says."""
+        matches = pc.extract_regex(comments, rf"^#\s*{key}\s*=\s*(?P<value>.*)")
+        owners = paragraph[is_comment][matches.is_valid().to_numpy(zero_copy_only=False)]
+        values = matches.drop_null().field("value").to_pylist()
+        value_in = dict(zip(owners.tolist(), values, strict=True))
+        return [value_in.get(number, "").strip() for number in paragraphs.tolist()]
+
+    texts, start, end = _spell(rows, ids, words, np.flatnonzero(is_range), offsets, stated("text"))
+    form = rows.column("FORM").take(words)
+    lemma, upos, xpos, feats, deprel = (
+        _without_blanks(rows.column(field)).take(words)
+        for field in ("LEMMA", "UPOS", "XPOS", "FEATS", "DEPREL")
+    )
+    trees = Trees(offsets, form, lemma, upos, xpos, feats, deprel, head, start, end)
+    line_numbers = rows.numbers[words[offsets[:-1]]].tolist()
+    yield TreebankBlock(texts, trees, line_numbers, stated("speaker_role"))
+
+
+def _without_blanks(column: Column) -> Column:
+    return Column(column.codes, ["" if value == "_" else value for value in column.values])
+
+
+def _numbers(column: Column) -> np.ndarray:
+    """-1 stands for what is no number."""
+    values = [int(value) if _NUMBER.fullmatch(value) else -1 for value in column.values]
+    return np.array(values, np.int64)[column.codes]
+
+
+def _checked_heads(rows: _Rows, ids: Column, words: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The index of each word's head among `words`, once they are known to make trees."""
+    lengths = np.diff(offsets)
+    first, length = np.repeat(offsets[:-1], lengths), np.repeat(lengths, lengths)
+    index = np.arange(len(words))
+    due = index - first + 1
+    id_texts, head_texts = ids.take(words), rows.column("HEAD").take(words)
+    heads = _numbers(head_texts)
+
+    def refuse(is_faulty: np.ndarray, fault: Callable[[int], str]) -> None:
+        rows.refuse(words[is_faulty], lambda _: fault(int(is_faulty.argmax())))
+
+    refuse(
+        _numbers(id_texts) != due,
+        lambda word: (
+            f"ID is {id_texts.strings()[word][:40]!r} where {due[word]} is due. Number words from"
+            " 1, and put blank lines between sentences only."
+        ),
+    )
+    refuse(
+        heads < 0,
+        lambda word: (
+            f"HEAD is {head_texts.strings()[word][:40]!r}. Give a word's number, or 0 for the root."
+        ),
+    )
+    refuse(
+        heads > length,
+        lambda word: (
+            f"HEAD {heads[word]} is out of range: the sentence ends at word {length[word]}."
+            " Correct it, or remove a blank line inside the sentence."
+        ),
+    )
+    is_root = heads == 0
+    roots_before = offsets_of(is_root)
+    refuse(
+        is_root & (roots_before[index] > roots_before[first]),
+        lambda _: "a second word has HEAD 0. Give each sentence one root.",
+    )
+    head = ancestor = np.where(is_root, index, first + heads - 1)
+    # Each step doubles the distance, so every word ends on its root, or else within a cycle.
+    for _ in range(int(lengths.max()).bit_length()):
+        ancestor = ancestor[ancestor]
+    refuse(
+        ~is_root & (np.bincount(ancestor, minlength=len(words)) > 0),
+        lambda word: (
+            f"the heads form a cycle through word {due[word]}. Correct HEAD so that every word"
+            " leads to the root."
+        ),
+    )
+    return head
+
+
+def _spell(
+    rows: _Rows,
+    ids: Column,
+    words: np.ndarray,
+    ranges: np.ndarray,
+    offsets: np.ndarray,
+    stated_texts: Sequence[str],
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Each sentence's text, as stated or else from its forms, and where its words start and end."""
+    forms = np.array(rows.column("FORM").strings(), object)
+    is_joined = rows.column("MISC").where(lambda misc: "SpaceAfter=No" in misc.split("|"))
+    written, is_spaced = forms[words], ~is_joined[words]
+    fused = []
+    for row, span in zip(ranges, _range_spans(rows, ids, words, ranges, offsets), strict=True):
+        is_spaced[span] = False
+        is_spaced[span.stop - 1] = not is_joined[row]
+        if "".join(written[span]) != forms[row]:
+            written[span] = ""
+            written[span.start] = forms[row]
+            fused.append(span)
+    is_spaced[offsets[1:] - 1] = False
+    widths = np.fromiter(map(len, written), np.int64)
+    positions = offsets_of(widths + is_spaced)
+    start = positions[:-1] - np.repeat(positions[offsets[:-1]], np.diff(offsets))
+    end = start + widths
+    pieces = np.stack([written, np.array(["", " "], object)[is_spaced.astype(int)]], axis=1)
+    joined = "".join(pieces.ravel().tolist())
+    texts = [joined[left:right] for left, right in itertools.pairwise(positions[offsets].tolist())]
+    for sentence, text in enumerate(stated_texts):
+        if text and text != texts[sentence]:
+            texts[sentence], span = text, slice(*offsets[sentence : sentence + 2])
+            start[span], end[span] = zip(*places_in(text, written[span]), strict=True)
+    for span in fused:
+        start[span], end[span] = start[span.start], end[span.start]
+    return texts, start, end
+
+
+def _range_spans(
+    rows: _Rows, ids: Column, words: np.ndarray, ranges: np.ndarray, offsets: np.ndarray
+) -> list[slice]:
+    """Which of `words` each range covers."""
+    bounds = [text.split("-") for text in ids.take(ranges).strings()]
+    low, high = np.array(bounds, np.int64).reshape(-1, 2).T
+    start = np.searchsorted(words, ranges)
+    sentence = np.minimum(np.searchsorted(offsets, start, side="right"), len(offsets) - 1) - 1
+    first, stop = offsets[sentence], offsets[sentence + 1]
+    rows.refuse(
+        ranges[(start != first + low - 1) | (high < low) | (first + high > stop)],
+        lambda _: "this range is not that of the words which follow it. Correct its ID.",
+    )
+    return list(map(slice, start.tolist(), (first + high).tolist()))
