@@ -11,6 +11,8 @@ SEQIO = [
     "tensorflow-text>=2.22",
 ]
 PEERS = ["torch", "transformers>=5.18"]
+PARSER = ["joblib>=1.5", "spacy>=3.8"]
+TRANSFORMERS = ["peft>=0.18", "torch>=2.6", "transformers>=5.18"]
 TEST = [
     "conllu",
     "hypothesis",
@@ -38,6 +40,7 @@ setup(
     packages=find_packages(include=["structgen*", "seqio_tasks*", "t5x_configs*"]),
     package_data={
         "structgen": ["py.typed"],
+        "structgen.patterns": ["built_in/*.yaml"],
         "structgen.reporting": ["templates/*"],
         "structgen.tasks.grammars": ["*.grammar"],
         "t5x_configs": ["**/*.gin"],
@@ -65,6 +68,7 @@ setup(
         "pydantic>=2.10",
         "pylatexenc>=2.10",
         "python-calamine>=0.12",
+        "pyyaml>=6",
         "rich>=14",
         "safetensors>=0.6.1",
         "scipy>=1.15",
@@ -83,9 +87,11 @@ setup(
         # For `make bench-compile`, which needs no device.
         "gpu-compiler": ["jax[cuda13]"],
         "tpu-compiler": ["jax[tpu]"],
+        "parser": PARSER,
         "seqio": SEQIO,
         "stanza": ["stanza>=1.8"],
-        "test": SEQIO + PEERS + TEST,
+        "test": PARSER + SEQIO + TRANSFORMERS + TEST,
+        "transformers": TRANSFORMERS,
     },
     entry_points={"console_scripts": ["structgen = structgen.cli.app:main"]},
 )

@@ -31,6 +31,7 @@ _EXPORTS = {
     "experiments.progress": ["status"],
     "experiments.runner": ["run"],
     "mixtures": ["list_tasks"],
+    "patterns.counting": ["count"],
     "stages.checking": ["check"],
     "stages.evaluation": ["SUITES", "evaluate"],
     "stages.finetuning": ["finetune"],
@@ -73,6 +74,7 @@ if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a publi
     from structgen.experiments.progress import status as status
     from structgen.experiments.runner import run as run
     from structgen.mixtures import list_tasks as list_tasks
+    from structgen.patterns.counting import count as count
     from structgen.reporting import write_report
     from structgen.reporting.comparing import compare as compare
     from structgen.reporting.items import items as items

@@ -12,6 +12,7 @@ from structgen import files, hosts
 from structgen.cli import (
     check,
     compare,
+    count,
     data,
     evaluate,
     items,
@@ -34,6 +35,7 @@ for command in (
     run.run,
     run.status,
     data.corpus,
+    count.count,
     models.vocab,
     data.transformations,
     data.structures,

@@ -229,9 +229,9 @@ class Corpus:
 def _with_their_trees(sample: Iterable[tuple[int, str]], lines: Iterable[str]) -> Iterator[str]:
     """A sample holds only text, so its lines are found again. One that was cut has no tree."""
     numbered = enumerate(lines, start=1)
-    for number, text in sample:
+    for number, kept in sample:
         line = next(line for at, line in numbered if at == number)
-        yield line if line == text else text
+        yield line if line == kept else kept
 
 
 def open_corpus(

@@ -16,7 +16,7 @@ from structgen.errors import InputError
 # Shards are numbered in their extension too: part.007, articles1.xml-p1p41242.
 _CORPUS_EXTENSION = re.compile(
     r"|\.(txt|text|raw|tokens|en|train|dev|valid|test|cha|csv|tsv|xml|json|jsonl|ndjson|parquet"
-    r"|conllu?|.*\d{3}.*|\d+)"
+    r"|conllu|.*\d{3}.*|\d+)"
 )
 # TalkBank puts a 0 before the names of its notes.
 _ABOUT_THE_CORPUS = re.compile(
@@ -47,6 +47,7 @@ def locate(sources: Sequence[files.PathLike], skips: Skips) -> list[Location]:
                 skips.warn("file named twice", str(location))
             by_identity.setdefault(identity, location)
     _refuse_unpacked_copies(by_identity.values())
+    _refuse_text_of_treebanks(by_identity.values())
     return list(by_identity.values())
 
 
@@ -81,6 +82,17 @@ def _refuse_unpacked_copies(locations: Iterable[Location]) -> None:
                     f"{other} and {location} look like one file, packed and unpacked. Remove one,"
                     " or name only the other."
                 )
+
+
+def _refuse_text_of_treebanks(locations: Iterable[Location]) -> None:
+    """A release of Universal Dependencies has each treebank's text beside it."""
+    by_name = {PurePosixPath(str(place)).with_name(plain_name(place)): place for place in locations}
+    for name, treebank in by_name.items():
+        if name.suffix == ".conllu" and (text := by_name.get(name.with_suffix(".txt"))):
+            raise InputError(
+                f"{treebank} and {text} look like one text, with trees and without, which would"
+                " count twice. Name only one of them."
+            )
 
 
 def _paths(source: files.PathLike, skips: Skips) -> list[epath.Path]:

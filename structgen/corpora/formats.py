@@ -105,6 +105,8 @@ def _certain_format(source: Source, head: _Head, named: str | None) -> str | Non
         return detected
     if any(_opening(line) == "chat" for _, line in head) and _CHAT_SPEAKERS.search(source.start):
         return "chat"
+    if named == "conllu" and _looks_like_conllu(source, head):
+        return "conllu"
     sheets = source.sheets()
     if childes_db.is_childes_db(sheets):
         return "childes-db"

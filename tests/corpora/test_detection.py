@@ -53,7 +53,6 @@ def test_what_is_not_text_is_refused_under_any_name_and_format(save, read, conte
     [
         ("a.txt", "% a note\n\\documentclass{article}"),
         ("a.txt", "1\n00:00:01,000 --> 00:00:02,500\nOwls fly."),
-        ("a.txt", "1\tOwls\towl\tNOUN\tNNS\t_\t0\troot\t_\t_"),
         ("a.txt", "HTTP/1.1 200 OK\n<html>"),
         ("a.txt", "<p>Owls fly."),
         ("a.txt", "<corpus>\nOwls fly.\n</corpus>"),
