@@ -21,7 +21,8 @@ __version__ = VERSION
 
 # Imported on first use, because JAX takes seconds to load.
 _EXPORTS = {
-    "corpora": ["open_corpus", "write_corpus"],
+    "corpora": ["open_corpus"],
+    "edits": ["write_corpus"],
     "eval.evaluator": ["Evaluator", "Scored"],
     "reporting": ["report"],
     "reporting.comparing": ["compare"],
@@ -67,7 +68,7 @@ def _preferring_gcsfs(name: str, function: Callable[..., Any]) -> Callable[..., 
 
 if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a public name.
     from structgen.corpora import open_corpus as open_corpus
-    from structgen.corpora import write_corpus as write_corpus
+    from structgen.edits import write_corpus as write_corpus
     from structgen.eval.evaluator import Evaluator as Evaluator
     from structgen.eval.evaluator import Scored as Scored
     from structgen.eval.words.word_states import WordStates as WordStates

@@ -22,7 +22,7 @@ _CORPUS_EXTENSION = re.compile(
 _ABOUT_THE_CORPUS = re.compile(
     r"0*(read_?me|licen[cs]e|copying)([-_. ].*)?|0*(changelog|citation|notice|manifest)(\..*)?"
     r"|0[a-z]+\.(txt|cdc)|(.*[-_.]|0*)(index\d*|metadata|checksums?|(md5|sha\d+)sums?)(\.[^.]*)?"
-    r"|(dataset_infos?|dataset_dict|state|features|dumpstatus)\.json"
+    r"|(dataset_infos?|dataset_dict|state|features|dumpstatus|.*\.account)\.json"
 )
 HELD_OUT_FILE = "held-out file beside training files"
 _TRAINING = re.compile(r"(?<![a-z])train(?![a-z])")
