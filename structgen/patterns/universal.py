@@ -6,6 +6,7 @@ and conjunctions keep the parser's heads.
 
 import dataclasses
 import functools
+import itertools
 
 import numpy as np
 
@@ -41,6 +42,8 @@ _RENAMED = {
 _NOMINAL_TAGS = ("NOUN", "PROPN", "PRON", "NUM", "DET", "SYM")
 _NOMINAL_LABELS = ("nsubj", "nsubjpass", "dobj", "pobj", "attr")
 _FINITE_TAGS = ("VBD", "VBP", "VBZ", "MD")
+# What a copula's predicate can be, from the likeliest.
+_PREDICATES = (("attr", "acomp"), ("ccomp", "xcomp"), ("obl",), ("advmod",))
 
 
 @functools.lru_cache(maxsize=1)  # Several patterns ask for the same batch in turn.
@@ -50,9 +53,11 @@ def as_universal(trees: Trees) -> Trees:
         return trees
     conversion = _Conversion(trees)
     conversion.relabel(conversion.labelled("nmod"), "compound")
-    conversion.relabel(conversion.labelled("aux") & trees.xpos.isin(["TO"]), "mark")
+    conversion.mark_infinitives()
     conversion.raise_subjects_to_objects()
     conversion.demote_prepositions()
+    conversion.find_subjects_of_be()
+    conversion.demote_stranded_auxiliaries()
     conversion.demote_copulas()
     for label, universal in _RENAMED.items():
         conversion.relabel(conversion.labelled(label), universal)
@@ -94,6 +99,12 @@ class _Conversion:
         self.head = successor[self.head]
         self.head[upper] = lower
 
+    def mark_infinitives(self) -> None:
+        """In UD, "to" is no auxiliary, and "things to do" has no relative clause."""
+        markers = self.labelled("aux") & self.trees.xpos.isin(["TO"])
+        self.relabel(markers, "mark")
+        self.relabel(self.labelled("relcl") & self.heads_of(markers), "acl")
+
     def raise_subjects_to_objects(self) -> None:
         """In "want him to go" and "make it red", UD has an object and an xcomp."""
         is_finite = self.trees.xpos.isin(_FINITE_TAGS)
@@ -130,25 +141,49 @@ class _Conversion:
         self.relabel(markers, "case")
         self.relabel(markers[is_clause], "mark")
 
-    def demote_copulas(self) -> None:
-        """A copula depends on its predicate, but "there is" keeps its verb, and has a subject."""
-        is_be = self.trees.lemma.isin(["be"]) & ~self.labelled("aux", "auxpass")
+    def find_subjects_of_be(self) -> None:
+        """The parser calls some subjects `attr`, as it does a predicate."""
+        trees = self.trees
         is_existential = self.heads_of(self.labelled("expl"))
         self.relabel(self.labelled("attr") & is_existential[self.head], "nsubj")
-        copulas = is_be & ~is_existential
 
         # In "what is the thing", the question word is the predicate.
-        nominals = self.labelled("attr") & self.trees.upos.isin(["NOUN", "PROPN", "PRON"])
-        asking = (
-            self.labelled("nsubj")
-            & self.trees.xpos.isin(["WP"])
-            & self.heads_of(nominals)[self.head]
-        )
-        asking &= (copulas & ~self.labelled("relcl"))[self.head]
-        self.relabel(nominals & self.heads_of(asking)[self.head], "nsubj")
-        self.relabel(asking, "attr")
+        nominals = self.labelled("attr") & trees.upos.isin(["NOUN", "PROPN", "PRON"])
+        nominals &= (self.position > self.head) & ~self.labelled("relcl")[self.head]
+        asking = self.labelled("nsubj") & trees.xpos.isin(["WP"])
+        self.relabel(asking & self.heads_of(nominals)[self.head], "attr")
+        lacks_subject = ~self.heads_of(self.labelled("nsubj", "csubj"))
+        is_question = trees.any(trees.form.isin(["?"]))[trees.sentence]
+        asks = (is_question & self.labelled("ROOT")) | self.heads_of(asking)
+        self.relabel(self.first_children(nominals & (lacks_subject & asks)[self.head]), "nsubj")
 
-        for labels in (["attr", "acomp"], ["ccomp", "xcomp"], ["obl"], ["advmod"]):
+    def demote_stranded_auxiliaries(self) -> None:
+        """The parser often takes all of "is the boy who smiles happy" for "is" and a subject.
+
+        The predicate is then somewhere in the subject, and the last word stands for it.
+        """
+        trees = self.trees
+        is_be = trees.lemma.isin(["be"])
+        is_auxiliary = is_be | trees.lemma.isin(["do", "have"]) | trees.xpos.isin(["MD"])
+        is_inverted = self.heads_of(self.labelled("nsubj") & (self.position > self.head))
+        is_complete = self.heads_of(self.labelled("expl", "dobj", *itertools.chain(*_PREDICATES)))
+        verbs = np.flatnonzero(self.labelled("ROOT") & is_auxiliary & is_inverted & ~is_complete)
+
+        words = np.flatnonzero(~trees.upos.isin(["PUNCT"]))
+        last_word = np.full(len(trees.offsets), -1)
+        np.maximum.at(last_word, trees.sentence[words], words)
+        predicates = last_word[trees.sentence[verbs]]
+        is_free = (predicates > verbs) & ~self.labelled("nsubj", "relcl", "ROOT")[predicates]
+        verbs, predicates = verbs[is_free], predicates[is_free]
+        self.promote(predicates, verbs)
+        self.relabel(verbs, "aux")
+        self.relabel(verbs[is_be[verbs]], "cop")
+
+    def demote_copulas(self) -> None:
+        """A copula depends on its predicate, but "there is" keeps its verb."""
+        is_be = self.trees.lemma.isin(["be"]) & ~self.labelled("aux", "auxpass", "cop")
+        copulas = is_be & ~self.heads_of(self.labelled("expl"))
+        for labels in _PREDICATES:
             candidates = self.labelled(*labels) & copulas[self.head] & ~is_be
             if "ccomp" in labels:  # As in "the trouble is that he left".
                 candidates &= self.position > self.head
@@ -159,15 +194,3 @@ class _Conversion:
             self.promote(predicates, verbs)
             self.relabel(verbs, "cop")
             copulas[verbs] = False
-
-        # The parser hides the predicate of "is the boy who smiles happy" in the relative clause.
-        words = np.flatnonzero(~self.trees.upos.isin(["PUNCT"]))
-        last_words = words[np.diff(self.trees.sentence[words], append=-1) != 0]
-        subjects = self.labelled("nsubj") & (self.position > self.head)
-        verbs = np.flatnonzero(copulas & self.labelled("ROOT") & self.heads_of(subjects))
-        last_word = np.full(len(self.trees.offsets), -1)
-        last_word[self.trees.sentence[last_words]] = last_words
-        predicates = last_word[self.trees.sentence[verbs]]
-        is_free = (predicates > verbs) & ~self.labelled("nsubj", "relcl", "ROOT")[predicates]
-        self.promote(predicates[is_free], verbs[is_free])
-        self.relabel(verbs[is_free], "cop")

@@ -1,4 +1,4 @@
-about: A noun as a subject.
+about: A noun or a name as a subject.
 labels: ud
 targets:
   - irregular_plural_subject_verb_agreement_1
@@ -9,4 +9,4 @@ targets:
   - agreement_subject_verb-in_simple_question
 listed: noun
 patterns:
-  - - {RIGHT_ID: noun, RIGHT_ATTRS: {POS: NOUN, DEP: {IN: [nsubj, "nsubj:pass"]}}}
+  - - {RIGHT_ID: noun, RIGHT_ATTRS: {POS: {IN: [NOUN, PROPN]}, DEP: {IN: [nsubj, "nsubj:pass", "nsubj:outer"]}}}

@@ -13,3 +13,6 @@ patterns:
       RIGHT_ATTRS: {LOWER: {IN: [i, you, he, she, it, we, they]}, DEP: {IN: [nsubj, "nsubj:pass"]}}
   - - {RIGHT_ID: reflexive, RIGHT_ATTRS: {LOWER: {REGEX: ".sel(f|ves)$"}, POS: PRON}}
     - {LEFT_ID: reflexive, REL_OP: "$++", RIGHT_ID: clause, RIGHT_ATTRS: {DEP: {IN: [xcomp, advcl]}}}
+  # "Ben thinks about himself calling" is also analysed with the reflexive inside the clause.
+  - - {RIGHT_ID: reflexive, RIGHT_ATTRS: {LOWER: {REGEX: ".sel(f|ves)$"}, POS: PRON, DEP: nsubj}}
+    - {LEFT_ID: reflexive, REL_OP: "<++", RIGHT_ID: clause, RIGHT_ATTRS: {DEP: {IN: [xcomp, advcl]}}}

@@ -10,6 +10,6 @@ patterns:
     - LEFT_ID: mark
       REL_OP: "$++"
       RIGHT_ID: pronoun
-      RIGHT_ATTRS: {LOWER: {IN: [me, you, him, her, it, us, them]}, DEP: {IN: [obj, obl]}}
+      RIGHT_ATTRS: {POS: PRON, DEP: {IN: [obj, obl]}}
   - - {RIGHT_ID: reflexive, RIGHT_ATTRS: {LOWER: {REGEX: ".sel(f|ves)$"}, POS: PRON}}
     - {LEFT_ID: reflexive, REL_OP: "<", RIGHT_ID: clause, RIGHT_ATTRS: {DEP: {IN: [ccomp, xcomp]}}}
