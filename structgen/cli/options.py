@@ -6,7 +6,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-_TAKE_MANY = ("--corpus", "--then-corpus", "--treebank", "--text", "--pattern")
+_TAKE_MANY = ("--corpus", "--then-corpus", "--treebank", "--text", "--pattern", "--edit")
 REQUIRED = ...  # As Typer spells it.
 TASKS = "a built-in such as question, a folder of splits, or a grammar file."
 
