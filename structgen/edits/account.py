@@ -2,10 +2,9 @@
 
 import dataclasses
 import os
-import types
-import typing
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
+import pydantic
 from etils import epath
 
 from structgen import files
@@ -107,20 +106,6 @@ def read_typed(path: files.PathLike, kind: type[_Record]) -> _Record:
     """The dataclass that was stored as a record."""
     record = files.read_record(path, FORMAT_VERSION)
     try:
-        return _typed(record, kind)
-    except (KeyError, TypeError, AttributeError):
+        return pydantic.TypeAdapter(kind).validate_python(record)
+    except pydantic.ValidationError:
         raise DamageError(f"{path}: is not whole", "Delete it, and repeat the command.") from None
-
-
-def _typed(value: Any, kind: Any) -> Any:
-    origin, parts = typing.get_origin(kind), typing.get_args(kind)
-    if dataclasses.is_dataclass(kind) and isinstance(kind, type):
-        hints = typing.get_type_hints(kind)
-        return kind(**{name: _typed(value[name], hint) for name, hint in hints.items()})
-    if origin is types.UnionType:
-        return None if value is None else _typed(value, parts[0])
-    if origin is dict:
-        return {parts[0](key): _typed(each, parts[1]) for key, each in value.items()}
-    if origin in (list, tuple):
-        return origin(_typed(each, parts[0]) for each in value)
-    return value

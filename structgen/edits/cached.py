@@ -11,8 +11,7 @@ from etils import epath
 
 from structgen import files
 from structgen.corpora import Corpus, Statistics
-from structgen.corpora.batches import as_batches
-from structgen.corpora.corpus import read
+from structgen.corpora.batches import read_batches_with_report
 from structgen.corpora.sources import Listing, Skipped
 from structgen.corpora.statistics import CorpusCounter
 from structgen.edits.account import FORMAT_VERSION, Contents, EditAccount, read_typed
@@ -122,8 +121,7 @@ def control_of(corpus: Corpus, editing: Editing) -> Editing:
 def _write(folder: Path, corpus: Corpus, editing: Editing, listing: Listing | None) -> None:
     if editing.edits:
         logger.info(f"Editing the corpus: {'; '.join(map(str, editing.edits))}")
-    lines, report = read(corpus, listing)
-    batches = as_batches(lines)
+    batches, report = read_batches_with_report(corpus, listing)
     counter, contents, accounts = CorpusCounter(), ContentsCounter(), list[EditAccount]()
     with (
         files.open_to_write(folder / _TEXT) as text,

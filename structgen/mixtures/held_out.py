@@ -11,6 +11,7 @@ from etils import epath
 
 from structgen import files
 from structgen.corpora.corpus import Corpus, shared_file
+from structgen.edits.cached import EditedText
 from structgen.mixtures.parts import PackedCorpus, Packer, Part, lines_held_out
 from structgen.tokens import cache
 from structgen.tokens.cache import Text
@@ -50,8 +51,9 @@ class _Remainder:
 def leaked_files(held_out: Sequence[Part], trained: Sequence[Part]) -> Iterator[str]:
     """A sentence for each corpus that reads a held-out file."""
     for first, second in itertools.product(held_out, trained):
-        if isinstance(first.content, Corpus) and isinstance(second.content, Corpus):
-            yield from filter(None, [shared_file(first.content, second.content)])
+        text = second.content.source if isinstance(second.content, EditedText) else second.content
+        if isinstance(first.content, Corpus) and isinstance(text, Corpus):
+            yield from filter(None, [shared_file(first.content, text)])
 
 
 def check_vocabulary(vocabulary: Vocabulary, scored: Sequence[Part]) -> None:
