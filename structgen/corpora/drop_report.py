@@ -31,7 +31,7 @@ _NOT_PROSE = _Loss(0.75, _LOOK)
 _FAULTY = _Loss(0.01, _LOOK)
 _NOT_WHOLE = _Loss(0.2, _LOOK)
 _LOSS_BY_REASON = {
-    re.compile("utterance by another speaker|earlier revision"): _ANY_SHARE,
+    re.compile("utterance by another speaker|earlier revision|held-out line"): _ANY_SHARE,
     re.compile("transcript of a child (over|under)"): _OUTSIDE_AGES,
     re.compile("utterance by the child"): _CHILD_SPEECH,
     re.compile("redirect|page |disambiguation|heading|back matter|table$|caption"): _NOT_PROSE,
