@@ -12,9 +12,9 @@ from structgen.eval.stimuli import columns as known
 from structgen.eval.stimuli.columns import Columns, as_count
 from structgen.eval.stimuli.grouping import group
 from structgen.eval.stimuli.layouts import SentenceRows, WordRows, find_layout, with_likely_header
-from structgen.eval.stimuli.results import unguarded
 from structgen.eval.stimuli.sources import read_source
 from structgen.eval.stimuli.texts import Cutter, Stimuli, Stimulus, StimulusRow
+from structgen.tables.formulas import unguarded
 
 logger = logging.getLogger(__name__)
 

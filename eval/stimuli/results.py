@@ -1,20 +1,17 @@
 """Surprisals as a table, beside the user's own columns."""
 
 import csv
-import re
 import types
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from structgen.eval.stimuli.texts import Stimuli, StimulusRow
+from structgen.tables.formulas import guarded
 
 Cell = str | int | float | None
 ScoredText = Mapping[str, Any]  # An entry of the results' "sentences".
 
 _OUR_PREFIX = "structgen_"
-# Neither a number nor a bare dash can do anything in a spreadsheet. Apostrophes that stand before
-# a formula already are matched, so that the guard can be taken off again.
-_FORMULA = re.compile(r"'*\s*(?![-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?$|-+$|-Inf$)[-=+@]")
 
 
 class Results(NamedTuple):
@@ -31,8 +28,8 @@ class Results(NamedTuple):
         # The writer quotes both halves of its own line ending, so that is changed only afterwards.
         lines: list[str] = []
         writer = csv.writer(types.SimpleNamespace(write=lines.append), delimiter=separator)
-        writer.writerow(map(_guarded, self.header))
-        writer.writerows(map(_guarded, row) for row in self.rows)
+        writer.writerow(map(guarded, self.header))
+        writer.writerows(map(guarded, row) for row in self.rows)
         return "".join(line.removesuffix("\r\n") + "\n" for line in lines).encode()
 
 
@@ -79,13 +76,3 @@ def _unlike(ours: Iterable[str], theirs: Iterable[str]) -> Iterator[str]:
         while free in taken:
             free = _OUR_PREFIX + free
         yield free
-
-
-def _guarded(cell: Cell) -> Cell:
-    """An apostrophe keeps a spreadsheet from taking text for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-
-def unguarded(cell: str) -> str:
-    """A word of a table that `as_csv` wrote, as it was before."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 
 from structgen.errors import InputError
 from structgen.eval.stimuli.reading import from_file
-from structgen.eval.stimuli.results import Results, tabulate, unguarded
+from structgen.eval.stimuli.results import Results, tabulate
 from structgen.eval.stimuli.texts import Cutter
+from structgen.tables.formulas import unguarded
 
 ONE, TWO = "The otter swims.", "The otters swim."
 THAT, BARE = "We know that it swims.", "We know it swims."
