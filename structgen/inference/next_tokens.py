@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -55,11 +55,26 @@ def expectations(
     window: int,
 ) -> dict[Tokens, Expectations]:
     """For `texts` that begin with the start token. `openers` are the tokens that open a word."""
-    of_text = {ids: list(windows(ids, window, vocabulary.prefix)) for ids in sorted(set(texts))}
-    tokens = np.arange(placed.network.config.vocab_size)
-    is_opener = np.isin(tokens, list(openers))
-    classes = np.stack([is_opener | (tokens == vocabulary.eos_id), ~is_opener])
-    scores = dict(_score(placed, list(itertools.chain(*of_text.values())), classes, window))
+    classes = token_classes(placed.network.config.vocab_size, openers, vocabulary.eos_id)
+    score = functools.partial(_score, placed, classes=classes, window=window)
+    return in_windows(score, texts, window, vocabulary.prefix)
+
+
+def token_classes(rows: int, openers: Collection[int], eos_id: int) -> np.ndarray:
+    """(2, rows): the tokens before which a word has ended, and those that open none."""
+    is_opener = np.isin(tokens := np.arange(rows), list(openers))
+    return np.stack([is_opener | (tokens == eos_id), ~is_opener])
+
+
+def in_windows(
+    score: Callable[[Sequence[Window]], Iterable[tuple[Window, np.ndarray]]],
+    texts: Collection[Tokens],
+    window: int,
+    prefix: Tokens,
+) -> dict[Tokens, Expectations]:
+    """`score` gives each window (positions, 3) scores: of the target, and of `token_classes`."""
+    of_text = {ids: list(windows(ids, window, prefix)) for ids in sorted(set(texts))}
+    scores = dict(score(list(itertools.chain(*of_text.values()))))
     expected = {}
     for ids, parts in of_text.items():
         joined = np.concatenate([scores[part][part.overlap :] for part in parts], dtype=float)

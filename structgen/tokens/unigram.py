@@ -58,9 +58,12 @@ class UnigramVocabulary(Vocabulary):
     def _offsets(self, text: str) -> list[Span]:
         return self.processor.encode_as_offset_mapping(text)["offsets"]
 
+    def pieces(self) -> list[str]:
+        named, piece = self.special_names, self.processor.id_to_piece
+        return [named.get(token) or piece(token) for token in range(self.size)]
+
     def word_openers(self) -> set[int]:
-        pieces = self.processor.id_to_piece(list(range(self.processor.get_piece_size())))
-        return {token for token, piece in enumerate(pieces) if piece.startswith("▁")}
+        return {token for token, piece in enumerate(self.pieces()) if piece.startswith("▁")}
 
     def decode(self, ids: Sequence[int], *, show_special: bool = False) -> str:
         known = [int(token) for token in ids if token < self.size]
