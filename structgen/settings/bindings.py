@@ -18,11 +18,19 @@ from gin import config_parser
 from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.settings import limits, schema
-from structgen.settings.schema import CausalModeling, Optimizer, Section, SpanCorruption, Training
+from structgen.settings.schema import (
+    CausalModeling,
+    MaskedModeling,
+    Optimizer,
+    Section,
+    SpanCorruption,
+    Training,
+)
 
 _MAX_NESTING = 50  # Of included files, and of macros that stand for macros.
 FLAGS = ("steps", "batch_size", "learning_rate", "seed", "checkpoint_every")
 _STEPS, _WARMUP, _END = "Training.steps", "Optimizer.warmup_steps", "Optimizer.decay_until"
+_LENGTHS = {SpanCorruption: "input_length", CausalModeling: "length", MaskedModeling: "length"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,7 +124,7 @@ def read_settings(
     settings = bound.build()
     if Training in settings:
         _check_schedule(settings[Training].steps, settings[Optimizer])
-    for section, name in ((SpanCorruption, "input_length"), (CausalModeling, "length")):
+    for section, name in _LENGTHS.items():
         if section in settings:
             tokens = settings[Training].batch_size * getattr(settings[section], name)
             limits.BATCH_TOKENS.check(f"Training.batch_size * {section.__name__}.{name}", tokens)

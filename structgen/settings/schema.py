@@ -82,9 +82,10 @@ class Optimizer:
     epsilon: PositiveFloat = 1e-8
     # For either. With it, a shorter run is the start of a longer one.
     decay_until: Steps | None = None  # The step at which the schedule ends, if not the run's last.
+    bias_correction: bool = True  # AdamW's, of its two moments.
 
     def __post_init__(self) -> None:
-        for name in ("weight_decay", "beta1", "beta2", "epsilon"):
+        for name in ("weight_decay", "beta1", "beta2", "epsilon", "bias_correction"):
             if self.algorithm == "adafactor" and getattr(self, name) != defaults(Optimizer)[name]:
                 raise ValueError(f"{name} has no effect on Adafactor; remove it or choose 'adamw'")
 
@@ -97,7 +98,7 @@ class Layout:
     model_parallelism: Ceiling = 1
     shard_parameters: bool = False  # Weights and optimizer state, over the data axis too.
     rematerialize: bool = False  # Recompute each layer in the backward pass, to save memory.
-    examples_per_row: Ceiling = 4  # The most, when fine-tuning T5. 1 pads and does not pack.
+    examples_per_row: Ceiling = 4  # The most, where lengths vary. 1 pads and does not pack.
     # A signal waits for these.
     steps_per_dispatch: Annotated[PositiveInt, AfterValidator(limits.DISPATCH)] = 4
     # How a step holds and runs the network's layers. By default, the devices decide.
@@ -106,7 +107,7 @@ class Layout:
 
 @section
 class Packing:
-    """How the lines of a corpus become chunks of equal length."""
+    """How the lines of a corpus become chunks."""
 
     held_out_share: Share
     held_out_chunks: Ceiling  # The most that are scored at a checkpoint.
@@ -132,9 +133,9 @@ class CausalModeling:
 
 @section
 class MaskedModeling:
-    """An example is one line of a corpus, between a start token and an end token."""
+    """An example is a chunk between a start token and an end token. It may be a short one."""
 
-    length: Annotated[Length, Field(ge=3)]  # With those two. A longer line makes several examples.
+    length: Annotated[Length, Field(ge=3)]  # The most, with those two.
     rate: Annotated[float, Field(ge=0.01, lt=1)]  # The chance that a token is to be predicted.
     # Of such tokens, the shares that are not replaced by the mask.
     random_share: Share

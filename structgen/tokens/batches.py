@@ -22,7 +22,7 @@ ALL_ROWS = slice(None)
 
 _LENGTH_STEP = 8
 # Attention over a row costs the square of its width, which past this outweighs the padding saved.
-_WIDEST_PACKED_ROW = 256
+WIDEST_PACKED_ROW = 256
 # The lengths of small batches vary so much that most of them gain from a narrower second shape.
 _NARROW_SHARE, _LEAST_SAVING = 0.8, 0.1
 
@@ -117,7 +117,18 @@ class ChunkBatches(Batches):
         return batch | self._dropout_seeds(step, rows)
 
     def count_tokens(self, step: int) -> int:
-        return self.batch_size * self.corpora[0].length
+        sources, indices = self._locate(step, ALL_ROWS)
+        sizes = (corpus.sizes(indices[sources == at]) for at, corpus in enumerate(self.corpora))
+        return int(sum(map(np.sum, sizes)))
+
+    def tokens_drawn(self, steps: int) -> list[int]:
+        """Those that each corpus gives in the first `steps` updates."""
+        return [
+            count * corpus.length
+            if corpus.lengths is None
+            else self.order.total(at, count, corpus.lengths)
+            for at, (corpus, count) in enumerate(zip(self.corpora, self.drawn(steps), strict=True))
+        ]
 
 
 def held_out_batches(chunks: Chunks, objective: Objective, batch_size: int) -> Iterator[Batch]:
@@ -176,7 +187,7 @@ class PairBatches(_Pairs):
         return batch
 
     def packed(self, per_row: int) -> Batches:
-        is_worthwhile = per_row > 1 and per_row * self._widths.mean() <= _WIDEST_PACKED_ROW
+        is_worthwhile = per_row > 1 and per_row * self._widths.mean() <= WIDEST_PACKED_ROW
         return PackedPairBatches(self, per_row) if is_worthwhile else self
 
 
@@ -226,7 +237,7 @@ class JoinedPairBatches(_Pairs):
         }
 
     def packed(self, per_row: int) -> Batches:
-        is_worthwhile = per_row > 1 and per_row * self._tokens.mean() <= _WIDEST_PACKED_ROW
+        is_worthwhile = per_row > 1 and per_row * self._tokens.mean() <= WIDEST_PACKED_ROW
         return PackedJoinedBatches(self, per_row) if is_worthwhile else self
 
 

@@ -60,5 +60,10 @@ class Order:
             indices.append(self._shuffled(source, completed_passes)[place])
         return sources, np.array(indices)
 
+    def total(self, source: int, draws: int, amounts: np.ndarray) -> int:
+        """The sum of `amounts`, which are by example, over a source's first `draws`."""
+        passes, rest = divmod(draws, self.sizes[source])
+        return int(passes * amounts.sum() + amounts[self._shuffled(source, passes)[:rest]].sum())
+
     def _shuffle(self, source: int, pass_number: int) -> np.ndarray:
         return generator(self.seed, SHUFFLING, source, pass_number).permutation(self.sizes[source])

@@ -10,6 +10,7 @@ import numpy as np
 
 from structgen import files, upgrades
 from structgen.errors import DamageError
+from structgen.tokens.packing import PADDING
 
 RECORD = "tokens.json"
 
@@ -109,34 +110,48 @@ def record_lost_characters(folder: files.PathLike, count: int) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Chunks:
-    """A store's lines, joined in file order and cut into chunks of one length."""
+    """A store's lines, joined in file order and cut into chunks of at most `length`."""
 
     store: TokenStore
     starts: np.ndarray
     length: int
     first_id: int = 0  # Added to every id.
+    lengths: np.ndarray | None = None  # If they vary.
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, indices: np.ndarray) -> np.ndarray:
+        """(indices, length) ids. A short chunk ends in `PADDING`."""
         positions = self.starts[indices, None] + np.arange(self.length)
-        return self.store.tokens[positions].astype(np.int32) + self.first_id
+        ids = self.store.tokens.take(positions, mode="clip").astype(np.int32) + self.first_id
+        return np.where(np.arange(self.length) < self.sizes(indices)[:, None], ids, PADDING)
+
+    def sizes(self, indices: np.ndarray) -> np.ndarray:
+        return np.full(len(indices), self.length) if self.lengths is None else self.lengths[indices]
 
     def spread(self, count: int) -> "Chunks":
         """At most `count` of the chunks, evenly spaced."""
         count = min(count, len(self))
         chosen = np.arange(count) * len(self) // max(count, 1)
-        return dataclasses.replace(self, starts=self.starts[chosen])
+        lengths = None if self.lengths is None else self.lengths[chosen]
+        return dataclasses.replace(self, starts=self.starts[chosen], lengths=lengths)
 
 
 def pack(
-    store: TokenStore, lines: range, length: int, lines_per_group: int | None, first_id: int = 0
+    store: TokenStore,
+    lines: range,
+    length: int,
+    lines_per_group: int | None,
+    first_id: int = 0,
+    *,
+    keeps_rest: bool = False,
 ) -> Chunks:
-    """The chunks of `lines`. What is left at the end of each group of lines is dropped."""
+    """The chunks of `lines`. What is left at the end of a group is dropped, or is a short one."""
     firsts = np.arange(lines.start, lines.stop, lines_per_group or max(len(lines), 1))
     offsets = store.offsets[np.append(firsts, lines.stop)]
-    counts = np.diff(offsets) // length
+    counts = -(-np.diff(offsets) // length) if keeps_rest else np.diff(offsets) // length
     place_in_group = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
     starts = np.repeat(offsets[:-1], counts) + place_in_group * length
-    return Chunks(store, starts, length, first_id)
+    lengths = np.minimum(np.repeat(offsets[1:], counts) - starts, length) if keeps_rest else None
+    return Chunks(store, starts, length, first_id, lengths)

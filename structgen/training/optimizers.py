@@ -34,19 +34,30 @@ def build_optimizer(settings: Optimizer, steps: int) -> optax.GradientTransforma
     if settings.algorithm == "adafactor":
         optimizer = optax.adafactor(rate)
     else:
-        optimizer = optax.adamw(
-            rate,
-            settings.beta1,
-            settings.beta2,
-            settings.epsilon,
-            weight_decay=settings.weight_decay,
-            # As in transformers, biases and norms do not decay.
-            mask=lambda params: jax.tree.map(lambda array: array.ndim > 1, params),
+        optimizer = optax.chain(
+            _scale_by_adam(settings),
+            optax.add_decayed_weights(
+                settings.weight_decay,
+                # As in transformers, biases and norms do not decay.
+                mask=lambda params: jax.tree.map(lambda array: array.ndim > 1, params),
+            ),
+            optax.scale_by_learning_rate(rate),
         )
     optimizer = _layer_by_layer(optimizer)
     if settings.clip_norm is None:
         return optimizer
     return optax.chain(optax.clip_by_global_norm(settings.clip_norm), optimizer)
+
+
+def _scale_by_adam(settings: Optimizer) -> optax.GradientTransformation:
+    adam = optax.scale_by_adam(settings.beta1, settings.beta2, settings.epsilon)
+
+    def uncorrected(gradients: Params, state: Any, params: Params) -> tuple[Params, Any]:
+        state = adam.update(gradients, state, params)[1]
+        scales = jax.tree.map(lambda square: jnp.sqrt(square) + settings.epsilon, state.nu)
+        return jax.tree.map(jnp.divide, state.mu, scales), state
+
+    return adam if settings.bias_correction else adam._replace(update=uncorrected)
 
 
 def _layer_by_layer(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:

@@ -10,7 +10,7 @@ from structgen.families import FAMILIES, sizes
 from structgen.settings import limits, schema
 from structgen.settings.bindings import read_settings
 
-RECIPES = ("pretrain", "finetune", "language", "glue")
+RECIPES = ("pretrain", "finetune", "language", "masked", "glue")
 
 
 def counts():
