@@ -46,7 +46,7 @@ def losses(
         starts = rng.integers(LENGTH, len(text) - LENGTH, size=(BATCH, 1))
         chunks = starts + np.arange(LENGTH + 1)
         batch = causal_objective(text[chunks], chunks)
-        if not model.is_decoder:
+        if model.is_encoder_decoder:
             batch["inputs"] = text[chunks[:, 1:] - LENGTH]  # What comes before the targets.
         batch["dropout_seeds"] = rng.integers(2**32, size=BATCH, dtype=np.uint32)
         state, metrics = trainer.update(state, [batch], step)

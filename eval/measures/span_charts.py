@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from structgen.inference.language_model import Causal, Layered, Piece
+from structgen.inference.language_model import Causal, Piece, Piecewise
 
 
 class WordTokens(NamedTuple):
@@ -26,7 +26,9 @@ class WordTokens(NamedTuple):
         return np.r_[: at[0], at[first] : at[stop], at[-1] : len(self.ids)]
 
 
-def charts(model: Layered, sentences: Sequence[WordTokens], threshold: int) -> Iterator[np.ndarray]:
+def charts(
+    model: Piecewise, sentences: Sequence[WordTokens], threshold: int
+) -> Iterator[np.ndarray]:
     """For each sentence, at [first, stop], the cosine of a span's vectors in and out of context.
 
     A vector is the sum of the span's last states. Layers from `threshold` on see only the span.

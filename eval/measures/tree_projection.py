@@ -16,7 +16,7 @@ from structgen.eval.items import Item, of_examples
 from structgen.eval.measures.span_charts import WordTokens, charts
 from structgen.eval.measures.task_measures import TaskMeasure, task_of
 from structgen.eval.tasks import editions
-from structgen.inference.language_model import LanguageModel, Layered
+from structgen.inference.language_model import LanguageModel, Piecewise
 from structgen.inference.sentence_rules import space_before_word
 from structgen.settings import limits
 from structgen.tasks import Example, Task, Tree
@@ -47,10 +47,10 @@ class TreeProjection(TaskMeasure):
     options = ("task", "columns", "threshold")
 
     def __init__(self, model: LanguageModel, request: Request) -> None:
-        if not isinstance(model, Layered):
+        if not isinstance(model, Piecewise):
             raise InputError(
-                f"{model.name} is a {model.title}, which has no hidden states to project a tree"
-                " from. Use a network, or try --suite preference."
+                f"{model.name} is a {model.title}, whose layers cannot be run here on a span"
+                " alone. Use a family that `structgen models` lists, or try --suite preference."
             )
         self.task = task = editions.for_scoring(task_of(request), model, request)
         self._threshold, depth = request.threshold or 0, model.depth
@@ -78,7 +78,7 @@ class TreeProjection(TaskMeasure):
         return of_examples(self.task, self._examples[subtask])
 
     def score(self, model: LanguageModel, subtask: str) -> Scored:
-        assert isinstance(model, Layered)
+        assert isinstance(model, Piecewise)
         sentences = self._sentences[subtask]
         span_charts = charts(model, [sentence.tokens for sentence in sentences], self._threshold)
         phrases, scores = zip(*map(project, span_charts), strict=True)
@@ -181,7 +181,7 @@ def _pooled_f1(projected: Sequence[Spans], gold: Sequence[Spans]) -> float:
     )
 
 
-def _read(examples: Sequence[Example], task: Task, model: Layered) -> list[_ParsedSentence]:
+def _read(examples: Sequence[Example], task: Task, model: Piecewise) -> list[_ParsedSentence]:
     vocabulary = model.vocabulary
     texts = [_words(example.source) for example in examples]
     for example, words in zip(examples, texts, strict=True):

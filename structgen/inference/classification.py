@@ -21,7 +21,7 @@ from structgen.models import layers
 from structgen.models.architecture import Architecture
 from structgen.models.decoder import INITIAL_STD
 from structgen.models.dropout import NO_DROPOUT, Dropout
-from structgen.models.networks import Arrays, Params
+from structgen.models.networks import Arrays, Params, param_shapes
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import Classification, Layout, Optimizer, Precision, Training
 from structgen.tokens import batches, order
@@ -50,8 +50,10 @@ class Classifier(nn.Module):
 
     @nn.nowrap
     def with_new_head(self, network_params: Params, seed: int) -> Params:
+        """Without any weights that only serve to predict tokens."""
+        used = {name: network_params[name] for name in param_shapes(self)["network"]}
         head = jax.random.normal(jax.random.key(seed), (self.classes, self.config.model_dim))
-        return {"network": network_params, "head": INITIAL_STD * head}
+        return {"network": used, "head": INITIAL_STD * head}
 
 
 @dataclasses.dataclass(frozen=True)

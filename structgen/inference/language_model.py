@@ -170,6 +170,11 @@ class Layered(LanguageModel, Protocol):
         The first are the input of the first layer.
         """
 
+
+@runtime_checkable
+class Piecewise(Layered, Protocol):
+    """It can run some of its layers on some of a text's tokens."""
+
     def piece_states(
         self, pieces: Iterable[Piece], depths: range, longest: int
     ) -> Iterator[np.ndarray]:

@@ -1,4 +1,4 @@
-"""This package's networks as language models: decoders, and encoders with a decoder."""
+"""This package's networks as language models: causal, masked, and encoder-decoder."""
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -7,9 +7,11 @@ from typing import cast
 import numpy as np
 
 from structgen.errors import InputError
+from structgen.families.ngram import NGram
 from structgen.inference import (
     classification,
     generation,
+    masked_scoring,
     next_tokens,
     prefix_cache,
     scoring,
@@ -24,18 +26,29 @@ from structgen.inference.language_model import (
     Generative,
     Ids,
     Labelled,
-    Layered,
+    LanguageModel,
+    Masked,
     Opening,
     Piece,
+    Piecewise,
     TokenRow,
     Tokens,
     Trainable,
 )
-from structgen.inference.sentence_rules import LeftToRight, WordByWord
+from structgen.inference.ngram_model import NGramModel
+from structgen.inference.sentence_rules import LeftToRight, TokenByToken, WordByWord
 from structgen.interop.model import Model
 from structgen.models.networks import Network
 from structgen.settings.bindings import Settings
-from structgen.settings.schema import Classification, Decoding, Layout, Precision
+from structgen.settings.schema import (
+    CausalModeling,
+    Classification,
+    Decoding,
+    Layout,
+    MaskedModeling,
+    Precision,
+    SpanCorruption,
+)
 from structgen.tokens.batches import Batch
 from structgen.training import sharding
 from structgen.training.trainer import Trainer
@@ -43,13 +56,14 @@ from structgen.training.trainer import Trainer
 
 def ready_to_run(
     model: Model, trainer: Trainer | None = None, dtype: Precision = "float32"
-) -> "NetworkModel":
+) -> LanguageModel:
     """Its weights go to the devices when first needed, or are a `trainer`'s and lie there."""
-    kind = DecoderModel if model.architecture.is_causal else EncoderDecoderModel
-    return kind(model, trainer, dtype)
+    if isinstance(model.architecture, NGram):
+        return NGramModel(model)
+    return _BY_OBJECTIVE[model.architecture.objective](model, trainer, dtype)
 
 
-class NetworkModel(Generative, Layered, Classifying, Trainable):
+class NetworkModel(Piecewise, Classifying, Trainable):
     def __init__(self, stored: Model, trainer: Trainer | None, dtype: Precision) -> None:
         self._stored, self._trainer, self._dtype = stored, trainer, dtype
         self.name, self.title = stored.name, stored.architecture.title
@@ -69,10 +83,6 @@ class NetworkModel(Generative, Layered, Classifying, Trainable):
     def depth(self) -> int:
         encoder, decoder = self._stored.architecture.layers_per_token()
         return encoder or decoder
-
-    def generate(self, prompts: Sequence[Ids], settings: Decoding) -> list[list[int]]:
-        network, params, mesh = self.placed
-        return generation.generate(network, params, prompts, self.vocabulary.eos_id, settings, mesh)
 
     def states(self, texts: Sequence[Ids]) -> Iterator[tuple[int, np.ndarray]]:
         return states.of_every_layer(self.placed, texts, self.depth)
@@ -107,7 +117,13 @@ class NetworkModel(Generative, Layered, Classifying, Trainable):
         return classification.fit(name, classifier, self._stored.params, train, settings, judge)
 
 
-class DecoderModel(NetworkModel, Causal):
+class _GenerativeModel(NetworkModel, Generative):
+    def generate(self, prompts: Sequence[Ids], settings: Decoding) -> list[list[int]]:
+        network, params, mesh = self.placed
+        return generation.generate(network, params, prompts, self.vocabulary.eos_id, settings, mesh)
+
+
+class DecoderModel(_GenerativeModel, Causal):
     classifier_description = (
         "A linear head on the last token of the texts, joined with no separator."
     )
@@ -176,7 +192,7 @@ def _of_outputs(
     return [scores[-len(output) :] for scores, (_, output) in zip(of_lines, pairs, strict=True)]
 
 
-class EncoderDecoderModel(NetworkModel):
+class EncoderDecoderModel(_GenerativeModel):
     """Its states are the encoder's."""
 
     classifier_description = (
@@ -204,3 +220,42 @@ class EncoderDecoderModel(NetworkModel):
 
     def output_log_probabilities(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[np.ndarray]:
         return self.log_probabilities([TokenRow(*pair) for pair in pairs])
+
+
+class MaskedModel(NetworkModel, Masked):
+    classifier_description = (
+        "A linear head on the start token, with no pooler; one end token follows each text."
+    )
+
+    @property
+    def context(self) -> int:
+        return cast(int, self._stored.architecture.context)
+
+    @property
+    def mask_id(self) -> int:
+        return cast(int, self.vocabulary.mask_id)
+
+    @property
+    def text_end(self) -> Tokens:
+        return (self.vocabulary.eos_id,)
+
+    def frame(self, is_tagged: bool) -> tuple[Tokens, Tokens]:
+        return self.vocabulary.prefix, self.text_end
+
+    def sentence_rule(self, as_written: bool = False) -> TokenByToken:
+        return TokenByToken(self)
+
+    def log_probabilities(self, rows: Sequence[TokenRow]) -> list[np.ndarray]:
+        return masked_scoring.log_probabilities(self.placed, rows)
+
+    def mean_loss(self, stream: Iterable[Batch]) -> float:
+        # As they stand, the batches are mostly padding.
+        rows = [row for batch in stream for row in masked_scoring.rows_of(batch)]
+        return -float(np.concatenate(self.log_probabilities(rows)).mean(dtype=float))
+
+
+_BY_OBJECTIVE: dict[type, type[DecoderModel | EncoderDecoderModel | MaskedModel]] = {
+    CausalModeling: DecoderModel,
+    SpanCorruption: EncoderDecoderModel,
+    MaskedModeling: MaskedModel,
+}

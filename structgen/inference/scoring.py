@@ -27,7 +27,7 @@ def in_padded_rows(placed: PlacedNetwork, rows: Sequence[TokenRow]) -> list[np.n
     network, params, mesh = placed
     by_index = {}
     for indices, batch in batching.in_batches(rows, mesh, network.config.context):
-        scores = sharding.fetch(_log_probabilities(network, params, batch))
+        scores = sharding.fetch(of_targets(network, params, batch))
         for index, padded in zip(indices, scores, strict=False):
             by_index[index] = padded[: len(rows[index].targets)]
     return [by_index[index] for index in range(len(rows))]
@@ -70,7 +70,7 @@ def mean_loss(placed: PlacedNetwork, stream: Iterable[batches.Batch]) -> float:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _log_probabilities(network: nn.Module, params: Params, batch: Arrays) -> jax.Array:
+def of_targets(network: nn.Module, params: Params, batch: Arrays) -> jax.Array:
     logits: Any = network.apply({"params": params}, batch)
     return -optax.softmax_cross_entropy_with_integer_labels(logits, batch["targets"])
 

@@ -72,8 +72,42 @@ class WordByWord:
         return np.concatenate([scores[1:] for scores in by_row])
 
 
+class Infilling(WordByWord):
+    """For a model such as BART, which has one mask and writes the whole text out again."""
+
+    def __init__(self, vocabulary: Vocabulary, mask_id: int, context_length: int) -> None:
+        super().__init__(vocabulary)
+        self._mask, self.max_tokens = mask_id, context_length - 1
+        self.description = (
+            "Pseudo-log-likelihood: each word in turn is replaced by one mask in the encoder's"
+            " input, and the log-probabilities of its tokens, after the decoder has been given the"
+            " text before it, are summed. Length is not normalized."
+        )
+
+    def encode(self, context: str, text: str) -> EncodedSentence:
+        if context := context.rstrip():
+            return super().encode(context, text)
+        first, *others = text.split() or [""]
+        words = self.vocabulary.encode([first, *(self._space + word for word in others)])
+        return EncodedSentence(self.vocabulary.prefix, tuple(tuple(w) for w in words if w))
+
+    def rows(self, sentence: EncodedSentence) -> Iterator[TokenRow]:
+        before = sentence.context
+        for at, word in enumerate(sentence.spans, 1):
+            after = itertools.chain(*sentence.spans[at:])
+            yield TokenRow((*before, self._mask, *after, self.vocabulary.eos_id), before + word)
+            before += word
+
+    def token_scores(self, sentence: EncodedSentence, by_row: Sequence[np.ndarray]) -> np.ndarray:
+        words = zip(by_row, sentence.spans, strict=True)
+        return np.concatenate([scores[-len(word) :] for scores, word in words])
+
+
 class _FromBothSides:
-    """A masked model reads the start token, any context, the sentence and the end token."""
+    """A masked model reads the start token, any context, the sentence and the end token.
+
+    A sentence brings any space that parts it from its context. With no context, it gets none.
+    """
 
     def __init__(self, model: Masked) -> None:
         self.vocabulary, self._mask = model.vocabulary, model.mask_id
@@ -82,8 +116,8 @@ class _FromBothSides:
 
     def encode(self, context: str, text: str) -> EncodedSentence:
         kept = context.rstrip()
-        gap = context[len(kept) :] + self._space if kept else ""
-        before, words = self.vocabulary.encode_words([kept, gap + text])
+        gap = self._space if kept and (kept != context or text.startswith(" ")) else ""
+        before, words = self.vocabulary.encode_words([kept, gap + text.removeprefix(" ")])
         read = (*self.vocabulary.prefix, *itertools.chain(*before))
         return EncodedSentence(read, tuple(map(tuple, words)))
 

@@ -165,12 +165,9 @@ class Transformer(Architecture):
 
 
 @schema.section
-class Decoder(Transformer):
-    """A causal Transformer, whose network is a `DecoderNetwork`."""
+class Stack(Transformer):
+    """A Transformer with one stack of layers, and a limit to its context."""
 
-    objective = schema.CausalModeling
-    is_decoder = True
-    vocabulary_kind = "byte-pair"
     suffixes: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "nl": ("layers",),
         "dm": ("model_dim",),
@@ -192,10 +189,6 @@ class Decoder(Transformer):
         limits.WIDTH.check("heads * head_dim", self.heads * self.head_width)
         limits.PARAMETERS.check("its size", self.least_parameters())
 
-    @classmethod
-    def recipe(cls, on_structure: bool) -> str:
-        return "structure" if on_structure else "language"
-
     @property
     def context(self) -> int:
         return self.context_length
@@ -216,12 +209,6 @@ class Decoder(Transformer):
         layer = 2 * (self.heads * self.head_width + self.feed_forward_dim)
         return (self.vocab_size + self.layers * layer) * self.model_dim
 
-    def weights_per_token(self) -> tuple[int, int]:
-        return 0, self._count("/kernel") + self.vocab_size * self.model_dim
-
-    def layers_per_token(self) -> tuple[int, int]:
-        return 0, self.layers
-
     def token_tables(self, embedding: str, output: str, *other_names: str) -> list[Weight]:
         """The rows of `weight_table` for the input's table and the output's."""
         if self.tied_output:
@@ -233,6 +220,25 @@ class Decoder(Transformer):
 
     def _count(self, ending: str) -> int:
         return sum(size for name, size in _sizes(self).items() if name.endswith(ending))
+
+
+@schema.section
+class Decoder(Stack):
+    """A causal Transformer, whose network is a `DecoderNetwork`."""
+
+    objective = schema.CausalModeling
+    is_decoder = True
+    vocabulary_kind = "byte-pair"
+
+    @classmethod
+    def recipe(cls, on_structure: bool) -> str:
+        return "structure" if on_structure else "language"
+
+    def weights_per_token(self) -> tuple[int, int]:
+        return 0, self._count("/kernel") + self.vocab_size * self.model_dim
+
+    def layers_per_token(self) -> tuple[int, int]:
+        return 0, self.layers
 
 
 def read_rotary(config: Config, kinds: Collection[str] = ()) -> dict[str, Any]:
@@ -251,5 +257,5 @@ def read_rotary(config: Config, kinds: Collection[str] = ()) -> dict[str, Any]:
 
 
 @functools.cache
-def _sizes(decoder: Decoder) -> dict[str, int]:
-    return {name: array.size for name, array in decoder.network().weight_shapes().items()}
+def _sizes(stack: Stack) -> dict[str, int]:
+    return {name: array.size for name, array in stack.network().weight_shapes().items()}

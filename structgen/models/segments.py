@@ -28,11 +28,15 @@ def padded_rows(mask: jax.Array) -> Segments:
     return Segments(jnp.where(mask, 0, PADDING), jnp.arange(mask.shape[1])[None])
 
 
+def of_inputs(batch: Mapping[str, jax.Array]) -> Segments:
+    """In a packed or a padded batch."""
+    if "input_examples" not in batch:
+        return padded_rows(batch["input_mask"])
+    return Segments(batch["input_examples"], batch["input_positions"])
+
+
 def of_pairs(batch: Mapping[str, jax.Array]) -> tuple[Segments, Segments]:
     """The segments of the inputs and of the targets, in a packed or a padded batch."""
     if "input_examples" not in batch:
-        return padded_rows(batch["input_mask"]), whole_rows(batch["targets"].shape[1])
-    return (
-        Segments(batch["input_examples"], batch["input_positions"]),
-        Segments(batch["target_examples"], batch["target_positions"]),
-    )
+        return of_inputs(batch), whole_rows(batch["targets"].shape[1])
+    return of_inputs(batch), Segments(batch["target_examples"], batch["target_positions"])

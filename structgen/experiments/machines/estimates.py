@@ -135,10 +135,10 @@ def _step(run: Stage, devices: int, size: int) -> Step:
     model, examples = _model(run), examples_at_once(run, devices)
     if Classification in run.settings:
         length = run.settings[Classification].length
-        lengths = (0, length) if model.is_decoder else (length, 1)
+        lengths = (0, length) if model.is_causal else (length, 1)
         return Step(examples, *lengths, size, has_logits=False)
     inputs, outputs = costs.lengths(run, _LONG_SENTENCE)
-    if model.is_decoder:
+    if model.is_causal:
         return Step(examples, 0, outputs, size)
     per_row = math.gcd(run.settings[Layout].examples_per_row, examples)
     packed = per_row if run.kind == "finetune" else 1
