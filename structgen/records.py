@@ -83,6 +83,11 @@ class RunRecord:
         return [*parent.history, self] if (parent := self.parent) else [self]
 
     @property
+    def steps(self) -> int:
+        """Those that it trains for. An n-gram model is counted in one."""
+        return self.settings.get("Training", {}).get("steps", 1)
+
+    @property
     def seeds(self) -> tuple[int | None, ...]:
         """The seed of each run in the history."""
         return tuple(
@@ -134,7 +139,7 @@ def early_stops(origin: Tree) -> list[tuple[str, int, int]]:
     if "run" not in origin:
         return list(map(tuple, origin.get("early_stops", ())))
     run, step = origin["run"], origin["step"]
-    steps = run["settings"]["Training"]["steps"]
+    steps = RunRecord.from_json(run).steps
     earlier = early_stops(run["model"])
     return [*earlier, (run["kind"], step, steps)] if step < steps else earlier
 

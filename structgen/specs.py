@@ -260,6 +260,26 @@ class TrainSpec(Spec, Generic[Source, Data]):
         return list(self.training.scheduled_steps)
 
 
+@dataclasses.dataclass(frozen=True)
+class NGramSpec(Spec, Generic[Source]):
+    """An n-gram model, which has no training settings. Its run is one step, and has no seed."""
+
+    start: StartSpec[Source]
+    data: TextData[Source]
+
+    @functools.cached_property
+    def settings(self) -> Settings:
+        architecture = self.start.architecture
+        return Settings({type(architecture): architecture, Packing: self.data.packing})
+
+    def deciding(self) -> dict[str, Any]:
+        fields = self.data.given() | self.start.given()
+        return {name: value for name, value in fields.items() if type(value) not in self.settings}
+
+    def arguments(self) -> dict[str, Any]:
+        return self.deciding() | {"gin": self.settings.as_bindings()}
+
+
 def _training_fields(settings: Settings) -> dict[str, Any]:
     objectives = (SpanCorruption, CausalModeling, Examples)
     return {
