@@ -54,6 +54,7 @@ def as_universal(trees: Trees) -> Trees:
     conversion = _Conversion(trees)
     conversion.relabel(conversion.labelled("nmod"), "compound")
     conversion.mark_infinitives()
+    conversion.part_run_on_questions()
     conversion.raise_subjects_to_objects()
     conversion.demote_prepositions()
     conversion.find_subjects_of_be()
@@ -104,6 +105,17 @@ class _Conversion:
         markers = self.labelled("aux") & self.trees.xpos.isin(["TO"])
         self.relabel(markers, "mark")
         self.relabel(self.labelled("relcl") & self.heads_of(markers), "acl")
+
+    def part_run_on_questions(self) -> None:
+        """A relative clause is never inverted, so "your car where did it go" has none."""
+        is_finite_auxiliary = self.labelled("aux", "auxpass") & self.trees.xpos.isin(_FINITE_TAGS)
+        first_verb = self.position.copy()
+        auxiliaries = self.first_children(is_finite_auxiliary)
+        first_verb[self.head[auxiliaries]] = auxiliaries
+        subjects = self.labelled("nsubj", "nsubjpass")
+        is_early = self.position < first_verb[self.head]
+        is_inverted = self.heads_of(subjects & ~is_early) & ~self.heads_of(subjects & is_early)
+        self.relabel(self.labelled("relcl") & is_inverted, "parataxis")
 
     def raise_subjects_to_objects(self) -> None:
         """In "want him to go" and "make it red", UD has an object and an xcomp."""
