@@ -5,7 +5,7 @@ import functools
 import json
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from etils import epath
@@ -201,6 +201,12 @@ class Evaluation:
                 versions = {"environments": run.record().environments}
                 run.write_record(run.results_file, results | versions)
         return results
+
+    def texts(self) -> Iterator[str]:
+        """Every part of every item, as the user gave it."""
+        for subtask in self._evaluator.subtasks:
+            for item in self._evaluator.asked(subtask):
+                yield from item.text.values()
 
     def _writing(self) -> Record:
         """What was done to the items, for a suite that writes them for its model."""
