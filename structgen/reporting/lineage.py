@@ -137,7 +137,7 @@ def _stage(record: RunRecord, checkpoints: tuple[int, ...]) -> Stage:
 def _schedule(record: RunRecord) -> list[tuple[float, list[float | bool]]]:
     """Corpora that are merely joined have their sizes as rates, which follow from the tokens."""
     sizes = [corpus.get("train_chunks") for corpus in record.data["corpora"]]
-    batch_size, phases = record.settings["Training"]["batch_size"], []
+    batch_size, phases = record.settings.get("Training", {}).get("batch_size", 1), []
     for phase in record.data["phases"]:
         rates = phase["rates"]
         if all(rate in (0, size) for rate, size in zip(rates, sizes, strict=True)):

@@ -130,7 +130,9 @@ def _variants(cells: Sequence[Cell]) -> Iterator[Row]:
 
 
 def _training(record: RunRecord) -> dict[str, Value]:
-    training, start = record.settings["Training"], record.history[0].origin
+    training, start = record.settings.get("Training"), record.history[0].origin
+    if training is None:  # An n-gram model is only counted.
+        return {"first model": start["name"], "vocabulary size": record.vocabulary["size"]}
     revision = f" at {start['revision'][:_SHORT]}" if start.get("revision") else ""
     return {
         "first model": start["name"] + revision,
