@@ -9,17 +9,17 @@ import lzma
 import os
 import sys
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from etils import epath
 
 from structgen import files
-from structgen.corpora.corpus import NoText
+from structgen.corpora.corpus import Corpus, NoText, read
 from structgen.corpora.dropped import is_listing, start_listing
 from structgen.corpora.foreign import UNSUPPORTED
 from structgen.corpora.formats import BY_EXTENSION
 from structgen.corpora.sources import Listing, Source, extension, is_zip
-from structgen.corpora.statistics import CorpusCounter
+from structgen.corpora.statistics import CorpusCounter, Statistics
 from structgen.errors import InputError
 from structgen.tokens.cache import in_blocks
 
@@ -42,14 +42,16 @@ def outputs(
         yield write, listing
 
 
-def write_lines(lines: Iterable[str], write: _Write, counter: CorpusCounter | None = None) -> None:
+def write_unedited(corpus: Corpus, write: _Write, listing: Listing | None) -> Statistics:
+    lines, report = read(corpus, listing)
+    counter = CorpusCounter()
     for batch in in_blocks(lines, _BATCH_CHARACTERS):
         write(("\n".join(batch) + "\n").encode())
-        if counter:
-            before = counter.words
-            counter.add(batch)
-            if counter.words // _WORDS_BETWEEN_REPORTS > before // _WORDS_BETWEEN_REPORTS:
-                logger.info("%s words written", f"{counter.words:,}")
+        before = counter.words
+        counter.add(batch)
+        if counter.words // _WORDS_BETWEEN_REPORTS > before // _WORDS_BETWEEN_REPORTS:
+            logger.info("%s words written", f"{counter.words:,}")
+    return counter.statistics(report)
 
 
 def _check_listing_path(path: epath.Path, out: files.PathLike | None) -> None:

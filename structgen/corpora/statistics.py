@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from structgen.corpora.drop_report import DropReport, FileRead
 from structgen.corpora.sentences import split_sentences
@@ -78,16 +78,18 @@ class CorpusCounter:
         self._types = TypeCounter()
 
     def add(self, lines: Sequence[str]) -> None:
-        self.add_sentences(itertools.chain.from_iterable(map(split_sentences, lines)), len(lines))
-
-    def add_sentences(self, sentences: Iterable[str], lines: int) -> None:
         words: list[str] = []
-        for sentence in sentences:
+        lengths = []
+        for sentence in itertools.chain.from_iterable(map(split_sentences, lines)):
             tokens = sentence.split()
-            self._lengths[len(tokens)] += 1
+            lengths.append(len(tokens))
             words += tokens
-        counts = Counter(words)
-        self.words += len(words)
+        self.add_counts(Counter(words), lengths, len(lines))
+
+    def add_counts(self, counts: Mapping[str, int], lengths: Sequence[int], lines: int) -> None:
+        """Some lines, by how often each word occurs in them and by their sentences' lengths."""
+        self._lengths.update(lengths)
+        self.words += sum(lengths)
         self._lines += lines
         self._punctuation += sum(
             counts[word]

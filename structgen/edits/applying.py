@@ -7,11 +7,10 @@ them, for the text as it then stands.
 import contextlib
 import dataclasses
 import itertools
-import pickle
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from structgen.corpora.sources import Listing
 from structgen.edits.account import EditAccount
 from structgen.edits.adding import Add
 from structgen.edits.edit import Change, Context, Edit
+from structgen.edits.spool import Spool
 from structgen.edits.tally import Tally, amount_of
 from structgen.errors import InputError
 from structgen.tokens import cache
@@ -85,7 +85,7 @@ class _Step:
     def run(self, batches: Iterable[Batch], accounts: list[EditAccount]) -> Iterator[Batch]:
         inputs = self._inputs(batches)
         # What the edit reads ahead waits on disk, so no earlier edit has to run twice.
-        with tempfile.TemporaryFile(dir=cache.writable_shelf(SHELF)) as spool:
+        with _spool() as spool, _spool() as self.context.spool:
             with _named(self.edit):
                 editor = self.edit.editor(_spooling(inputs, spool), self.context)
             for batch, is_of_treebank in itertools.chain(_unspooled(spool), inputs):
@@ -137,17 +137,21 @@ def _named(edit: Edit) -> Iterator[None]:
         raise InputError(f"{edit}: {error}") from error.__cause__
 
 
-def _spooling(inputs: Iterator[_Input], spool: IO[bytes]) -> Iterator[Batch]:
+@contextlib.contextmanager
+def _spool() -> Iterator[Spool]:
+    with tempfile.TemporaryFile(dir=cache.writable_shelf(SHELF)) as file:
+        yield Spool(file)
+
+
+def _spooling(inputs: Iterator[_Input], spool: Spool) -> Iterator[Batch]:
     for each in inputs:
         yield each.batch
-        pickle.dump(each, spool, pickle.HIGHEST_PROTOCOL)
+        spool.put(each)
 
 
-def _unspooled(spool: IO[bytes]) -> Iterator[_Input]:
-    end = spool.tell()
-    spool.seek(0)
-    while spool.tell() < end:
-        yield pickle.load(spool)
+def _unspooled(spool: Spool) -> Iterator[_Input]:
+    while spool:
+        yield spool.take()
 
 
 def _changed(batch: Batch, change: Change, keeps_trees: bool) -> Iterator[Batch]:

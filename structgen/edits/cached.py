@@ -13,7 +13,6 @@ from structgen import files
 from structgen.corpora import Corpus, Statistics
 from structgen.corpora.batches import read_batches_with_report
 from structgen.corpora.sources import Listing, Skipped
-from structgen.corpora.statistics import CorpusCounter
 from structgen.edits.account import FORMAT_VERSION, Contents, EditAccount, read_typed
 from structgen.edits.applying import SHELF, Editing
 from structgen.edits.edit import Edit
@@ -30,6 +29,7 @@ logger = logging.getLogger(__name__)
 # Raise it with any change to the text that an edit gives, or to its account.
 EDITS_VERSION = 1
 
+_BLOCK_BYTES = 2**20
 _TEXT, _INJECTED, _RECORD = "text.txt", "injected.jsonl", "edited.json"
 
 
@@ -62,6 +62,12 @@ class EditedText:
     def lines(self) -> Iterator[str]:
         with (self._folder / _TEXT).open(encoding="utf-8", newline="\n") as stream:
             yield from (line[:-1] for line in stream)
+
+    def blocks(self) -> Iterator[bytes]:
+        """The text, in pieces that end with a line."""
+        with (self._folder / _TEXT).open("rb") as stream:
+            while block := stream.read(_BLOCK_BYTES):
+                yield block + stream.readline()
 
     def fingerprint(self) -> str:
         return self._digests[_TEXT]
@@ -122,7 +128,7 @@ def _write(folder: Path, corpus: Corpus, editing: Editing, listing: Listing | No
     if editing.edits:
         logger.info(f"Editing the corpus: {'; '.join(map(str, editing.edits))}")
     batches, report = read_batches_with_report(corpus, listing)
-    counter, contents, accounts = CorpusCounter(), ContentsCounter(), list[EditAccount]()
+    counter, accounts = ContentsCounter(), list[EditAccount]()
     with (
         files.open_to_write(folder / _TEXT) as text,
         files.open_to_write(folder / _INJECTED) as injected,
@@ -134,9 +140,8 @@ def _write(folder: Path, corpus: Corpus, editing: Editing, listing: Listing | No
 
         for batch in editing.apply(batches, accounts, listing, keep_injected):
             text.write(batch.text().encode())
-            counter.add_sentences(batch.texts, batch.spaces.count("\n"))
-            contents.add(batch)
-    statistics = _with_edits(counter.statistics(report), accounts, contents.contents())
+            counter.add(batch)
+    statistics = _with_edits(counter.as_written.statistics(report), accounts, counter.contents())
     digests = {name: files.file_digest(folder / name) for name in (_TEXT, _INJECTED)}
     record = dataclasses.asdict(_Record(digests, statistics))
     files.write_record(folder / _RECORD, record, FORMAT_VERSION)

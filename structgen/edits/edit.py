@@ -11,6 +11,7 @@ import numpy as np
 
 from structgen import files
 from structgen.edits.account import LengthMatch
+from structgen.edits.spool import Spool
 from structgen.errors import InputError, unknown
 from structgen.trees import Batch, Trees
 
@@ -42,6 +43,8 @@ class Context:
     seed: str
     parser: str
     reordered_by: str | None = None  # An earlier edit that left the words without syntax.
+    # For what it works out of each batch as it reads ahead, and needs again to change that batch.
+    spool: Spool = dataclasses.field(init=False)
     matched: int | None = None
     unparsed: int = 0
     lengths: LengthMatch | None = None

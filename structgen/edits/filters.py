@@ -80,11 +80,13 @@ class Drop(Filter):
     def editor(self, corpus: Iterable[Batch], context: Context) -> Editor:
         if self.share == 1:
             return lambda batch: Change(keep=~self._matches(batch, context))
-        matched = sum(int(self.pattern.matches(batch).sum()) for batch in corpus)
+        for batch in corpus:
+            context.spool.put(self._matches(batch, context))
+        matched = context.matched or 0
         chooser = Chooser({True: round(self.share * matched)}, {True: matched}, context.random())
 
         def drop_some(batch: Batch) -> Change:
-            matches = self._matches(batch, context)
+            matches = context.spool.take()
             keep = ~matches
             keep[matches] = ~chooser.choose(matches[matches])
             return Change(keep=keep)

@@ -13,6 +13,7 @@ from structgen.corpora.batches import read_batches
 from structgen.edits.account import LengthMatch
 from structgen.edits.choosing import Chooser
 from structgen.edits.edit import Change, Context, Editor, EditWithSource, check_count, check_share
+from structgen.edits.spool import Spool
 from structgen.edits.words import contents_of, lengths_of
 from structgen.errors import InputError
 from structgen.trees import Batch
@@ -44,12 +45,13 @@ class MatchLength(EditWithSource):
         return [open_corpus([self.source]).fingerprint(), self.options]
 
     def editor(self, corpus: Iterable[Batch], context: Context) -> Editor:
-        supply = _Supply.of(corpus, contents_of(read_batches(open_corpus([self.source]))).lengths)
+        to_match = contents_of(read_batches(open_corpus([self.source]))).lengths
+        supply = _Supply.of(corpus, to_match, context.spool)
         taken = supply.sample(self._sentences(supply, context))
         context.lengths = supply.match(taken)
         wanted, available = (dict(enumerate(each.tolist())) for each in (taken, supply.sentences))
         chooser = Chooser(wanted, available, context.random())
-        return lambda batch: Change(keep=chooser.choose(lengths_of(batch)))
+        return lambda batch: Change(keep=chooser.choose(context.spool.take()))
 
     def _sentences(self, supply: "_Supply", context: Context) -> int:
         """How many the sample has."""
@@ -90,11 +92,11 @@ class _Supply:
     words: np.ndarray
 
     @classmethod
-    def of(cls, corpus: Iterable[Batch], to_match: Mapping[int, int]) -> Self:
+    def of(cls, corpus: Iterable[Batch], to_match: Mapping[int, int], spool: Spool) -> Self:
         table = np.zeros((3, max(to_match) + 1), np.int64)
         table[0, list(to_match)] = list(to_match.values())
         for batch in corpus:
-            lengths = lengths_of(batch)
+            spool.put(lengths := lengths_of(batch))
             table = np.pad(table, [(0, 0), (0, max(lengths.max() + 1 - table.shape[1], 0))])
             np.add.at(table[1], lengths, 1)
             np.add.at(table[2], lengths, batch.words)

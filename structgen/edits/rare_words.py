@@ -56,7 +56,9 @@ class RareWords(Edit):
         counts = Counter[TaggedWord]()
         for words in map(TaggedWords.of, corpus):
             counts.update(dict(zip(words.distinct, np.bincount(words.codes).tolist(), strict=True)))
-        return functools.partial(_change, _replacements(counts, types, context))
+            context.spool.put(words)
+        replacements = _replacements(counts, types, context)
+        return lambda batch: _change(batch, context.spool.take(), replacements)
 
 
 def _replacements(
@@ -121,8 +123,7 @@ def _in_place_of(written: str, new: str) -> str:
     return before + new + after
 
 
-def _change(replacements: Mapping[TaggedWord, str], batch: Batch) -> Change:
-    words = TaggedWords.of(batch)
+def _change(batch: Batch, words: TaggedWords, replacements: Mapping[TaggedWord, str]) -> Change:
     new = [replacements.get(word, "") for word in words.distinct]
     replaced = np.flatnonzero(np.array(list(map(bool, new)))[words.codes])
     pieces, end = [], 0

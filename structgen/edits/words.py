@@ -1,13 +1,12 @@
 """Words apart from their case and punctuation, and how many of each kind a corpus holds."""
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
-from structgen.corpora.statistics import TypeCounter
+from structgen.corpora.statistics import CorpusCounter, TypeCounter
 from structgen.edits.account import Contents
 from structgen.trees import Batch, Column
 
@@ -36,19 +35,22 @@ def lengths_of(batch: Batch, words: Column | None = None) -> np.ndarray:
 
 
 class ContentsCounter:
+    """`as_written` counts the same words with their case and punctuation."""
+
     def __init__(self) -> None:
-        self._words, self._lengths, self._types = 0, Counter[int](), TypeCounter()
+        self.as_written, self._lengths, self._types = CorpusCounter(), Counter[int](), TypeCounter()
 
     def add(self, batch: Batch) -> None:
         words = words_in(batch)
-        self._words += len(words.codes)
+        counts = dict(zip(words.values, np.bincount(words.codes).tolist(), strict=True))
+        self.as_written.add_counts(counts, batch.words.tolist(), batch.spaces.count("\n"))
         self._lengths.update(lengths_of(batch, words).tolist())
         self._types.add(filter(None, map(word_type, words.values)))
 
     def contents(self) -> Contents:
         lengths, sentences = dict(sorted(self._lengths.items())), self._lengths.total()
-        bare = sum(itertools.starmap(int.__mul__, lengths.items()))
-        return Contents(sentences, self._words, bare, self._types.count, bare / sentences, lengths)
+        words, bare = self.as_written.words, sum(size * count for size, count in lengths.items())
+        return Contents(sentences, words, bare, self._types.count, bare / sentences, lengths)
 
 
 def contents_of(batches: Iterable[Batch]) -> Contents:

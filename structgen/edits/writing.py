@@ -6,8 +6,7 @@ from typing import Any
 
 from structgen import files
 from structgen.corpora import Statistics, export, open_corpus
-from structgen.corpora.corpus import read, without_file
-from structgen.corpora.statistics import CorpusCounter
+from structgen.corpora.corpus import without_file
 from structgen.edits.account import Account, write_account
 from structgen.edits.applying import Editing
 from structgen.edits.cached import control_of, edit_corpus
@@ -54,13 +53,12 @@ def write_corpus(
         corpus = without_file(corpus, output)
     with export.outputs(out, dropped) as (write, listing):
         if edits is None:
-            (lines, report), counter = read(corpus, listing), CorpusCounter()
-            export.write_lines(lines, write, counter)
-            return counter.statistics(report)
+            return export.write_unedited(corpus, write, listing)
         editing = Editing(chain, seed, parser)
         text = edit_corpus(corpus, control_of(corpus, editing) if control else editing, listing)
         text.refuse_test_items(test_items or {})
-        export.write_lines(text.lines(), write)
+        for block in text.blocks():
+            write(block)
     statistics = text.statistics
     if out is not None:
         write_account(out, Account(seed, control, statistics.edits, statistics.holds))
