@@ -15,7 +15,7 @@ from structgen.edits.cached import EditedText
 from structgen.mixtures.parts import PackedCorpus, Packer, Part, lines_held_out
 from structgen.tokens import cache
 from structgen.tokens.cache import Text
-from structgen.tokens.store import TokenStore, pack, write_tokens
+from structgen.tokens.store import TokenStore, write_tokens
 from structgen.tokens.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -135,9 +135,7 @@ def _unrepeated(
         write_tokens(folder, blocks, store.vocabulary_size)
 
     rest = cache.local_entry("tokens", [store.fingerprint, kept], fill, TokenStore)
-    settings, first_id = packer.settings, corpus.held_out.first_id
-    chunks = pack(rest, range(len(rest)), packer.length, settings.lines_per_group, first_id)
-    held_out = chunks.spread(settings.held_out_chunks)
+    held_out = packer.chunks(rest, range(len(rest))).spread(packer.settings.held_out_chunks)
     return dataclasses.replace(corpus, held_out=held_out), corpus.boundary - len(kept)
 
 

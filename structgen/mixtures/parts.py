@@ -75,6 +75,7 @@ class Packer:
     vocabulary: Vocabulary
     settings: Packing
     length: int
+    keeps_rest: bool = False  # Whether what is left of a group of lines makes a short chunk.
 
     def corpus(self, part: Part, *, hold_out: bool = True) -> PackedCorpus:
         """A corpus to train on, less its first lines if `hold_out`."""
@@ -97,14 +98,17 @@ class Packer:
         logger.info("Tokenizing %s, unless it is cached", part.name)
         return cache.cached_tokens(part.content, self.vocabulary, end_lines=self.settings.end_lines)
 
+    def chunks(self, store: TokenStore, lines: range) -> Chunks:
+        group, first_id = self.settings.lines_per_group, self.vocabulary.text_ids.start
+        return pack(store, lines, self.length, group, first_id, keeps_rest=self.keeps_rest)
+
     def _pack(self, part: Part, held_out_share: float) -> PackedCorpus:
-        store, first_id = self.tokens(part), self.vocabulary.text_ids.start
+        store = self.tokens(part)
         boundary = lines_held_out(len(store), held_out_share)
         if part.unrepeated is not None and held_out_share < 1:
             boundary = min(boundary, part.unrepeated)
         train, held_out = (
-            pack(store, lines, self.length, self.settings.lines_per_group, first_id)
-            for lines in (range(boundary, len(store)), range(boundary))
+            self.chunks(store, lines) for lines in (range(boundary, len(store)), range(boundary))
         )
         unknown_rate = store.unknown_share(self.vocabulary.unknown_id)
         if unknown_rate:
