@@ -15,14 +15,13 @@ from structgen.models.architecture import Architecture
 from structgen.settings import schema
 from structgen.settings.bindings import FLAGS, Settings, read_settings
 from structgen.settings.schema import (
-    CausalModeling,
     Decoding,
     Examples,
     Layout,
     Optimizer,
     Packing,
     Precision,
-    SpanCorruption,
+    TextObjective,
     Training,
     TrainingSet,
 )
@@ -31,8 +30,8 @@ Source = TypeVar("Source", covariant=True)
 Data = TypeVar("Data", bound="TextData[Any] | TaskData[Any]")
 
 Transfer = Literal["sampled", "fresh"]
-# What is made of the data: corrupted spans, the next token, or pairs of a source and a target.
-Objective = SpanCorruption | CausalModeling | Examples
+# What is made of the data: what a family is pre-trained by, or pairs of a source and a target.
+Objective = TextObjective | Examples
 
 _GLUE_FLAGS = ("length", "epochs", "batch_size", "learning_rate", "seed", "dtype")
 
@@ -109,6 +108,8 @@ class SuiteSpec(Spec, Generic[Source]):
     task: Source | str | None = None
     columns: str | Sequence[str] | None = None
     rule: str | None = None
+    scoring: str | None = None
+    unigrams: Source | None = None
     as_written: bool | None = None
     dtype: Precision | None = None
     length: int | None = None
@@ -281,9 +282,8 @@ class NGramSpec(Spec, Generic[Source]):
 
 
 def _training_fields(settings: Settings) -> dict[str, Any]:
-    objectives = (SpanCorruption, CausalModeling, Examples)
     return {
-        "objective": next(settings[kind] for kind in objectives if kind in settings),
+        "objective": next(settings[kind] for kind in get_args(Objective) if kind in settings),
         "training": settings[Training],
         "optimizer": settings[Optimizer],
         "layout": settings[Layout],

@@ -13,7 +13,12 @@ from structgen.experiments.pinning import plan_code
 from structgen.experiments.pinning.locator import Locator
 from structgen.experiments.planning import paths, values
 from structgen.experiments.planning.draft import Draft
-from structgen.experiments.planning.experiment import Experiment, decoder_study, t5_study
+from structgen.experiments.planning.experiment import (
+    Experiment,
+    decoder_study,
+    pretraining,
+    t5_study,
+)
 from structgen.experiments.planning.study import Study
 from structgen.experiments.studies import (
     architectures,
@@ -86,7 +91,8 @@ def _defaults(declared: paths.Flat) -> paths.Flat:
         if "." not in key and not difflib.get_close_matches(key, reserved, cutoff=0.85)
     }
     files.digest(added)  # They must be fit for experiment.json.
-    common |= {k: v for k, v in decoder_study().items() if k.partition(".")[0] not in added}
+    of_other_families = decoder_study() | pretraining("masked")
+    common |= {k: v for k, v in of_other_families.items() if k.partition(".")[0] not in added}
     changes = {key: value for key, value in declared.items() if key not in added}
     return values.changed(common | added, changes)
 

@@ -1,5 +1,7 @@
 """Estimates of a stage's arithmetic and disk, from its settings alone."""
 
+import math
+
 from structgen.eval.glue import glue_tasks
 from structgen.eval.measures.tree_projection import STUDY_SENTENCES
 from structgen.eval.suite_files import PAIR_SUITES
@@ -9,7 +11,9 @@ from structgen.settings.schema import (
     CausalModeling,
     Classification,
     Examples,
+    MaskedModeling,
     Optimizer,
+    Packing,
     SpanCorruption,
     Training,
 )
@@ -44,14 +48,19 @@ def flops(stage: Stage) -> int:
     if model is None:
         return 0
     per_input, per_output = model.weights_per_token()
-    if stage.kind == "evaluate" or settings is None:
+    # A masked model reads a sentence once for each of its tokens.
+    passes = _SENTENCE_WORDS if model.objective is MaskedModeling else 1
+    per_scored_token = 2 * (passes * per_input + per_output)
+    if settings is None:
+        return per_scored_token * _evaluated_tokens(stage)
+    if stage.kind == "evaluate":
         return 2 * (per_input + per_output) * _evaluated_tokens(stage)
     has_words = Examples in settings and settings[Examples].whole_words
     inputs, outputs = lengths(stage, _SENTENCE_WORDS if has_words else _SENTENCE_TOKENS)
     trained = settings[Training].steps * settings[Training].batch_size
     updates = (6 * trained + 2 * _decoded(stage)) * (per_input * inputs + per_output * outputs)
     measured = sum(map(_scored_tokens, stage.training.measures))
-    return updates + 2 * (per_input + per_output) * measured * len(stage.scheduled_steps)
+    return updates + per_scored_token * measured * len(stage.scheduled_steps)
 
 
 def lengths(run: Stage, sentence: int = _SENTENCE_TOKENS) -> tuple[int, int]:
@@ -62,7 +71,12 @@ def lengths(run: Stage, sentence: int = _SENTENCE_TOKENS) -> tuple[int, int]:
         return spans.inputs, spans.targets
     if CausalModeling in run.settings:
         return sentence, run.settings[CausalModeling].length
-    return sentence, 2 * sentence if run.architecture and run.architecture.is_decoder else sentence
+    if MaskedModeling in run.settings:
+        masking = run.settings[MaskedModeling]
+        is_by_line = run.settings[Packing].lines_per_group == 1
+        tokens = min(sentence, masking.length) if is_by_line else masking.length
+        return tokens, math.ceil(masking.rate * tokens)
+    return sentence, 2 * sentence if run.architecture and run.architecture.is_causal else sentence
 
 
 def steps(run: Stage) -> int:

@@ -8,7 +8,7 @@ from structgen.errors import InputError, TrainingError
 # In order. `{group}` is the stage's group of settings, such as finetune.
 _WORDINGS = {
     r"--learning-rate in a new --out": "{group}.learning_rate, and add --redo",
-    r"\b((?:Decoding|Examples|CausalModeling)\.\w+) to (?:at least )?(\d+)\b(?!,\d)": (
+    r"\b((?:Decoding|Examples|\w+Modeling)\.\w+) to (?:at least )?(\d+)\b(?!,\d)": (
         r"\1 to \2, with --set {group}.\1=\2"
     ),
     r"--columns (?=\S*[=,]\S)": "--set {group}.columns=",

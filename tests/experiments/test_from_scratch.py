@@ -50,7 +50,7 @@ def test_objectives_differ_in_loss_and_model_alone():
     assert [run.settings[Examples].loss for run in (whole, target, t5)] == ["all", *["target"] * 2]
     assert whole.settings[Vanilla] == target.settings[Vanilla]
     assert whole.settings[Vanilla].tied_output
-    assert not t5.architecture.is_decoder
+    assert t5.architecture.is_encoder_decoder
     assert t5.settings[Examples] == target.settings[Examples]
     assert t5.settings[Optimizer] == whole.settings[Optimizer]
     assert t5.settings[Optimizer].decay_until == 300_000

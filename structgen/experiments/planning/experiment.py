@@ -17,7 +17,7 @@ _SMOKE = {
     "seeds": (1, 2),
     **{
         f"{recipe}.{name}": value
-        for recipe in ("pretrain", "finetune", "structure", "language")
+        for recipe in ("pretrain", "finetune", "structure", "language", "masked")
         for name, value in {"steps": 20, "batch_size": 8, "checkpoint_every": 20}.items()
     },
     "pretrain.Packing.held_out_chunks": 8,
@@ -28,7 +28,7 @@ _SMOKE = {
     "finetune.mean_from_step": 0,
     "finetune.Decoding.batch_size": 16,
     **{f"{recipe}.CausalModeling.length": 32 for recipe in ("structure", "language")},
-    **{f"{recipe}.Packing.held_out_chunks": 8 for recipe in ("structure", "language")},
+    **{f"{recipe}.Packing.held_out_chunks": 8 for recipe in ("structure", "language", "masked")},
     "structure.Packing.held_out_share": 0.05,
     "language.checkpoint_every": 10,
     "glue.Classification.epochs": 1,

@@ -23,7 +23,7 @@ from structgen.tasks import BUILT_IN
 Flat = dict[str, Any]  # Values by path.
 
 # Each is a file in t5x_configs/runs, and a group of settings in the experiments that use it.
-RECIPES = ("pretrain", "finetune", "structure", "language", "glue")
+RECIPES = ("pretrain", "finetune", "structure", "language", "masked", "glue")
 VARY = "vary"  # The group of the settings that a grid crosses, each with its values.
 ARCHITECTURE = "architecture"  # The dimensions of every model, whatever its family.
 CORPUS, STRUCTURES, VOCABULARY, EVALUATE = "corpus", "structures", "vocabulary", "evaluate"

@@ -176,6 +176,11 @@ def _with_data(
     """With its data, and any task that it is taken on, as inputs of the plan."""
     if isinstance(asked.data, PlannedCorpus):
         asked = dataclasses.replace(asked, data=asked.data.stage)
+    if isinstance(counted := asked.unigrams, PlannedCorpus):
+        asked = dataclasses.replace(asked, unigrams=counted.stage)
+    elif counted:
+        corpus, _ = draft.inputs.text(os.fspath(counted), None, None)
+        asked = dataclasses.replace(asked, unigrams=corpus)
     if task is None:
         return dataclasses.replace(asked, **_data(draft, request_for(asked), kind, setting))
     if not asked.data:

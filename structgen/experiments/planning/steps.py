@@ -40,8 +40,13 @@ def run_spec(
     architecture = None if model.blank else model.architecture.with_vocab_size(1)
     start = StartSpec(model.source, architecture=architecture, **vocabulary)
     spec: Run = TrainSpec.of(start, data, recipe.settings)
+    if isinstance(data, TaskData) and not model.architecture.can_write:
+        raise InputError(
+            f"{model.title} is a {model.architecture.title}, which writes no output, so it cannot"
+            " learn a task. Fine-tune the other models, and evaluate this one on preference."
+        )
     learns_input = isinstance(spec.objective, Examples) and spec.objective.loss == "all"
-    if learns_input and not model.architecture.is_decoder:
+    if learns_input and model.architecture.is_encoder_decoder:
         raise InputError(
             f"{model.title} has an encoder, and writes only targets. Give it loss=target."
         )

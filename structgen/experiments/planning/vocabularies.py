@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 SMOKE_VOCAB_SIZE = 400
 LABELS = ("vocab_size", "vocabulary_kind")
-_KINDS = ("unigram", "byte-pair")
+_KINDS = ("unigram", "byte-pair", "masked")
 _SHARE = "held_out_share"
 
 
@@ -213,7 +213,9 @@ def with_table(architecture: Architecture, start: StartSpec[Input]) -> Architect
 
 
 def with_tokens(architecture: Architecture, count: int) -> Architecture:
-    return architecture.with_vocab_size(count + (0 if architecture.is_decoder else SENTINELS))
+    return architecture.with_vocab_size(
+        count + (SENTINELS if architecture.is_encoder_decoder else 0)
+    )
 
 
 def _spec(vocabulary: Stage) -> VocabularySpec[Input]:

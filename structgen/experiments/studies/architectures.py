@@ -136,7 +136,7 @@ def _has_model_settings(draft: Draft) -> bool:
 def at_depth(reference: str, depth: int, rows: int) -> str:
     """The architecture with `depth` layers a stack, and the size and proportions of `reference`."""
     model = cast(T5, named_architecture(reference, rows))
-    if model.is_decoder or depth < 1:
+    if not model.is_encoder_decoder or depth < 1:
         raise InputError("reference must be a T5, and each of depths at least 1.")
     if model.encoder_layers == model.decoder_layers == depth:
         return reference

@@ -88,7 +88,8 @@ def _plan_objectives(draft: Draft) -> None:
             raise unknown("objective", name, _OBJECTIVES)
         label, setting, loss = _OBJECTIVES[name]
         model = untrained(draft, draft.config[setting])
-        if model.architecture.is_decoder != (setting == "decoder"):
+        family = model.architecture
+        if not (family.is_causal if setting == "decoder" else family.is_encoder_decoder):
             raise InputError(f"{model.title} is no {setting.replace('_', '-')}. Change {setting}.")
         Study(draft).finetune([model], changes={"loss": loss}, labels={"objective": label})
 
@@ -138,5 +139,5 @@ def _plan_shares(draft: Draft) -> None:
 def _train(draft: Draft, model: PlannedModel, changes: Flat | None = None, **cell: Any) -> None:
     """An encoder-decoder cannot take the recipe's loss, so unless one is set, it has its own."""
     is_set = "finetune.Examples.loss" in draft.values
-    loss = {} if model.architecture.is_decoder or is_set else {"loss": "target"}
+    loss = {} if model.architecture.is_causal or is_set else {"loss": "target"}
     Study(draft).finetune([model], changes=loss | (changes or {}), **cell)

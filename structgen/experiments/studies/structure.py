@@ -54,7 +54,7 @@ def _plan_structure(draft: Draft) -> None:
     config = draft.config
     step, language = config.evaluation.step, config.language
     for model in (untrained(draft, architecture) for architecture in config.architectures):
-        if not model.architecture.is_decoder:
+        if not model.architecture.is_causal:
             raise InputError(f"structure trains a decoder, such as gpt2-small; not {model.title}.")
         for start in [*_on_structures(draft, model, {}), model]:
             for trained in _on_language(draft, start):
