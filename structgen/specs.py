@@ -7,7 +7,7 @@ earlier stage or the user's data that will lie at that path.
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, Generic, Literal, Self, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, get_args
 
 from structgen.corpora.transcripts import MAX_AGE
 from structgen.errors import InputError, unknown
@@ -25,6 +25,9 @@ from structgen.settings.schema import (
     Training,
     TrainingSet,
 )
+
+if TYPE_CHECKING:
+    from structgen.edits import Edit
 
 Source = TypeVar("Source", covariant=True)
 Data = TypeVar("Data", bound="TextData[Any] | TaskData[Any]")
@@ -145,13 +148,15 @@ class EvaluateSpec(Spec, Generic[Source]):
     model: Source | str
     scoring: SuiteSpec[Source]
     vocab: Source | None = None
+    trust_remote_code: bool = False
 
     def deciding(self) -> dict[str, Any]:
         in_settings = ("gin", *FLAGS)
         return {name: value for name, value in self.arguments().items() if name not in in_settings}
 
     def arguments(self) -> dict[str, Any]:
-        return {"model": self.model, "vocab": self.vocab, **self.scoring.given()}
+        trust = {"trust_remote_code": True} if self.trust_remote_code else {}
+        return {"model": self.model, "vocab": self.vocab, **self.scoring.given(), **trust}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -184,6 +189,9 @@ class TextData(Spec, Generic[Source]):
     then_task: str | None = None
     switch_step: int | None = None
     held_out: Source | None = None
+    # A plan edits its corpora in stages of their own, and leaves these alone.
+    edits: tuple["Edit", ...] = ()  # Of the whole text. The run's seed decides their choices.
+    parser: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -88,7 +88,8 @@ class SizeFile(Spec):
 
     def write(self, out: files.PathLike) -> None:
         family = FAMILIES[self.record["family"]]
-        lines = (f"{family.__name__}.{name} = {self.record[name]!r}\n" for name in bindable(family))
+        names = (name for name in bindable(family) if name in self.record)
+        lines = (f"{family.__name__}.{name} = {self.record[name]!r}\n" for name in names)
         files.write_text(out, "".join(lines))
 
 
