@@ -71,9 +71,9 @@ def export(
     model: str = MODEL,
     out: str = option("DIR", "A new folder for the model.", default=REQUIRED),
     vocab: str | None = VOCAB,
-    format: str = option("F", "huggingface or t5x.", default="huggingface"),
+    format: str | None = option("F", "huggingface, t5x, or arpa for an n-gram model."),
     as_json: bool = AS_JSON,
 ) -> None:
-    """Write a model for transformers, or as a T5X starting checkpoint."""
+    """Write a model for transformers, as a T5X starting checkpoint, or as an ARPA file."""
     result = structgen.export(model, out=out, vocab=vocab, format=format)
     print_results(result, as_json, f"{out}: {', '.join(result['files'])}")

@@ -22,7 +22,7 @@ _T5X_CHECKPOINT = re.compile(r"checkpoint_(\d+)")
 def choose_checkpoints(model: files.PathLike, wanted: Checkpoints) -> dict[int, str]:
     """The name by which each wanted checkpoint loads, from the earliest step to the latest."""
     saved = _saved(model)
-    if not saved and (run := RunFolder(model)).exists() and run.record().kind != "evaluate":
+    if not saved and (run := RunFolder(model)).exists() and "Training" in run.record().settings:
         raise InputError(f"{model}: holds no checkpoints. {run.how_to_get_weights()}")
     if not saved:
         raise InputError(

@@ -46,6 +46,8 @@ def habits_read(model: Provenance) -> Habits | None:
 
 def _passes(run: RunRecord, step: int) -> Sequence[float]:
     """Over each of a run's texts."""
+    if "Training" not in run.settings:  # An n-gram model counts each line once.
+        return [1] * len(run.data["corpora"])
     examples = step * run.settings["Training"]["batch_size"]
     if run.kind == "finetune":
         return [examples / run.data["train"]["examples"]]

@@ -13,6 +13,7 @@ from etils import epath
 from structgen import families, files
 from structgen.errors import InputError
 from structgen.families import sizes
+from structgen.families.ngram import NGram
 from structgen.interop import notes, t5x
 from structgen.interop.hf_config import read_architecture
 from structgen.interop.hf_vocabulary import read_vocabulary
@@ -22,6 +23,7 @@ from structgen.interop.repository import CONFIG, Repository, open_folder, open_h
 from structgen.interop.weight_files import WEIGHT_FILES
 from structgen.models import networks
 from structgen.models.architecture import Architecture
+from structgen.ngrams import storage
 from structgen.tokens import vocabularies
 from structgen.tokens.vocabulary import Vocabulary
 from structgen.training import checkpoints, sharding, supervision
@@ -48,8 +50,12 @@ def load_model(name: files.PathLike, vocab: files.PathLike | None = None) -> Mod
     given = None if vocab is None else load_any_vocabulary(vocab)
     if names_architecture(name):
         refuse_namesake(name)
+        if sizes.parse_architecture(name).section is NGram:
+            raise InputError(
+                f"{name} has counted no text. Make one with `structgen pretrain {name} --corpus"
+                " TEXT --out DIR`, and name that folder."
+            )
         if given is None:
-            sizes.parse_architecture(name)
             example = f", such as {public}" if (public := public_name(name)) else ""
             raise InputError(
                 f"{name} is an architecture: it has random weights and no vocabulary."
@@ -84,8 +90,7 @@ def load_weights(name: str) -> Model:
     """A model that has been stored somewhere."""
     if planned := supervision.current().planned_runs.get(name):  # A rehearsal needs no weights.
         record = planned.record
-        step = record.settings["Training"]["steps"]
-        origin = {"kind": "run", "step": step, "run": record.to_json()}
+        origin = {"kind": "run", "step": record.steps, "run": record.to_json()}
         return Model(
             name, families.from_record(record.architecture), {}, planned.vocabulary, origin
         )
@@ -143,10 +148,12 @@ def _chosen_step(name: str, run: RunFolder) -> int:
     saved = {str(step): step for step in checkpoints.saved_steps(run.checkpoints)}
     if record.kind == "evaluate":
         raise InputError(f"{name}: holds scores. The model was {record.sources['model']}.")
+    if record.architecture["family"] == NGram.family and storage.is_written(run.path):
+        saved = {"1": 1}
     if not saved:
         raise InputError(f"{run.path}: has no checkpoint. {run.how_to_get_weights()}")
     if RunFolder(name).exists():
-        step, planned = max(saved.values()), record.settings["Training"]["steps"]
+        step, planned = max(saved.values()), record.steps
         if step < planned:
             logger.warning(f"{name} is unfinished: using step {step:,} of {planned:,}.")
     elif (step := saved.get(files.absolute(name).name, 0)) == 0:
@@ -156,8 +163,11 @@ def _chosen_step(name: str, run: RunFolder) -> int:
 
 def _load_run(name: str, run: RunFolder) -> Model:
     step, architecture = _chosen_step(name, run), families.from_record(run.record().architecture)
-    shapes = networks.param_shapes(architecture.network())
-    params = checkpoints.read_params(run.checkpoints, step, shapes)
+    if isinstance(architecture, NGram):
+        params = storage.read(run.path).arrays()
+    else:
+        shapes = networks.param_shapes(architecture.network())
+        params = checkpoints.read_params(run.checkpoints, step, shapes)
     origin = {"kind": "run", "step": step, "run": run.stored_record()}
     vocabulary = vocabularies.load_vocabulary(run.vocabulary)
     sentences = notes.read_sentences(run.path / notes.TRAINED_SENTENCES)

@@ -19,6 +19,7 @@ from structgen.eval.words import word_states
 from structgen.eval.words.word_states import Pooling, WordStates
 from structgen.eval.writing.style import Style
 from structgen.eval.writing.writer import Writer, style_of
+from structgen.families.ngram import NGram
 from structgen.inference.language_model import Causal, LanguageModel, Layered
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.checkpoint_choice import choose_checkpoints
@@ -50,6 +51,10 @@ def load(
         (model,) = choose_checkpoints(model, int(step)).values()
     stored = load_model(model, vocab)
     architecture = stored.architecture
+    if isinstance(architecture, NGram):
+        return LoadedModel(
+            ready_to_run(stored), [architecture.title, f"order {architecture.order}"]
+        )
     details = [architecture.title, f"width {architecture.model_dim:,}", dtype]
     if "step" in stored.origin:
         details.append(f"step {stored.origin['step']:,}")

@@ -5,13 +5,15 @@ from typing import Any
 
 from structgen import files
 from structgen.errors import InputError, unknown
+from structgen.families.ngram import NGram
 from structgen.families.sizes import named_architecture
 from structgen.interop import loading
+from structgen.interop.arpa_export import write_arpa
 from structgen.interop.huggingface import write_huggingface
 from structgen.interop.loading import load_model
 from structgen.interop.t5x import write_t5x
 
-_WRITERS = {"huggingface": write_huggingface, "t5x": write_t5x}
+_WRITERS = {"huggingface": write_huggingface, "t5x": write_t5x, "arpa": write_arpa}
 
 
 def describe_model(model: files.PathLike, *, vocab_size: int | None = None) -> dict[str, Any]:
@@ -32,10 +34,21 @@ def export(
     *,
     out: files.PathLike,
     vocab: files.PathLike | None = None,
-    format: str = "huggingface",
+    format: str | None = None,
 ) -> dict[str, Any]:
-    """Writes any model into the new folder `out`, and returns its `format` and `files`."""
-    if format not in _WRITERS:
-        raise unknown("format", format, _WRITERS)
-    _WRITERS[format](load_model(model, vocab), out)
+    """Writes any model into the new folder `out`, and returns its `format` and `files`.
+
+    Unless `format` is given, it is "arpa" for an n-gram model and "huggingface" for any other.
+    """
+    if format not in (None, *_WRITERS):
+        raise unknown("format", str(format), _WRITERS)
+    loaded = load_model(model, vocab)
+    is_ngram = isinstance(loaded.architecture, NGram)
+    format = format or ("arpa" if is_ngram else "huggingface")
+    if is_ngram != (format == "arpa"):
+        raise InputError(
+            f"{loaded.name} cannot be written as {format}: n-gram models are exported as ARPA, and"
+            " no others are. Drop --format."
+        )
+    _WRITERS[format](loaded, out)
     return {"format": format, "files": [entry.name for entry in files.contents(out)]}

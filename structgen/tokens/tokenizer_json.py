@@ -159,6 +159,9 @@ class TokenizerVocabulary(Vocabulary):
     def _offsets(self, text: str) -> list[Span]:
         return self._for_text.encode(text, add_special_tokens=False).offsets
 
+    def pieces(self) -> list[str]:
+        return [self.tokenizer.id_to_token(token) or "" for token in range(self.size)]
+
     def word_openers(self) -> set[int]:
         pieces = self.tokenizer.get_vocab().items()
         if continuation := getattr(self.tokenizer.model, "continuing_subword_prefix", None):

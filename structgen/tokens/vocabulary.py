@@ -102,6 +102,10 @@ class Vocabulary(abc.ABC):
     @abc.abstractmethod
     def _offsets(self, text: str) -> list[Span]: ...
 
+    def pieces(self) -> list[str]:
+        """Each token's own name, with any mark of a space before it."""
+        return [self.decode([token], show_special=True) for token in range(self.size)]
+
     def word_openers(self) -> set[int]:
         """The tokens that are marked as beginning a word. Not every tokenizer marks any."""
         return set()
