@@ -53,9 +53,13 @@ def listed(values: list[str] | None) -> list[str]:
 MODEL = argument(
     "MODEL",
     "An architecture such as t5-small-nl8 (random weights), a run folder, a checkpoint,"
-    " a Hugging Face name or folder, or a T5X checkpoint.",
+    " a Hugging Face folder, name or NAME@REVISION, or a T5X checkpoint.",
 )
 VOCAB = option("DIR", "A vocabulary, or a model to take one from.")
 DTYPE = option("TYPE", "float32, or bfloat16 for speed on an accelerator [default: float32].")
-CHECKPOINTS = option("all|STEP,...", "Take these checkpoints of a run, and not only its last.")
+CHECKPOINTS = option(
+    "STEPS",
+    "Take checkpoints of a run, a Trainer or a hub model: all, 500,1000, 500-2000, or log:N.",
+)
+TRUST_REMOTE_CODE = flag("--trust-remote-code", "Let transformers run a model's own Python files.")
 AS_JSON = flag("--json", "Print one JSON object.")
