@@ -14,6 +14,8 @@ _PACKAGES = [
     "llama",
     "gpt_neox",
     "vanilla",
+    "bert",
+    "roberta",
     "lstm",
 ]
 FAMILIES: dict[str, type[Architecture]] = {

@@ -1,4 +1,4 @@
-"""Pre-training: by span corruption or next-token prediction, as the settings of its recipe say."""
+"""Pre-training: by span corruption, next-token prediction or masking, as its recipe says."""
 
 import dataclasses
 import functools
@@ -19,11 +19,18 @@ from structgen.mixtures.held_out import (
     without_copies,
 )
 from structgen.mixtures.parts import Mixture, PackedCorpus, Packer, Part, holds_ids, open_part
-from structgen.settings.schema import CausalModeling, Packing, SpanCorruption, Training
+from structgen.settings.schema import (
+    CausalModeling,
+    MaskedModeling,
+    Packing,
+    SpanCorruption,
+    Training,
+)
 from structgen.specs import Objective, TextData, TrainSpec
 from structgen.stages import job, measuring, run_text
 from structgen.stages.options import Command, TrainingOptions
 from structgen.tokens import batches, span_corruption
+from structgen.tokens.masking import MaskedBatches, Masking
 from structgen.tokens.order import Order, Phase
 from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder, conventions_of
@@ -93,7 +100,8 @@ def run_pretraining(
     start = source.start(run_text.choose_vocabulary(source, phases, id_count, share, run), run)
     check_vocabulary(start.vocabulary, parts if share else validation)
     length, objective = _objective(spec.objective, start)
-    packer = Packer(start.vocabulary, text.packing, length)
+    is_masked = isinstance(objective, Masking)
+    packer = Packer(start.vocabulary, text.packing, length, keeps_rest=is_masked)
     ordered = functools.partial(_order, phases, first_steps, training)
     taken = [run_text.tokenized(part, packer, run) for part in (*parts, *validation)]
     present = [part for part in taken if part]
@@ -106,7 +114,8 @@ def run_pretraining(
     copies = {run_text.COPIES: clean.copies} if any(clean.copies) else {}
     order = ordered([len(corpus.train) for corpus in corpora])
     steps, batch_size = training.steps, training.batch_size
-    stream = batches.ChunkBatches([c.train for c in corpora], objective, order, batch_size)
+    kind = MaskedBatches if is_masked else batches.ChunkBatches
+    stream = kind([c.train for c in corpora], objective, order, batch_size)
     for use in _uses(corpora, stream, steps):
         logger.info(
             f"{use['name']}: {use['chunks']:,} chunks; {use['share']:.1%} of all examples,"
@@ -190,13 +199,16 @@ def _objective(objective: Objective, start: Start) -> tuple[int, batches.Objecti
     if isinstance(objective, SpanCorruption):
         lengths = span_corruption.span_lengths(objective)
         return lengths.chunk, batches.span_objective(lengths, start.vocabulary)
-    assert isinstance(objective, CausalModeling)
+    assert isinstance(objective, CausalModeling | MaskedModeling)
     length, context = objective.length, start.architecture.context
     if context and length > context:
         raise InputError(
-            f"CausalModeling.length = {length:,} is more than the context of {start.name},"
-            f" {context:,} tokens. Lower it."
+            f"{type(objective).__name__}.length = {length:,} is more than the context of"
+            f" {start.name}, {context:,} tokens. Lower it."
         )
+    if isinstance(objective, MaskedModeling):
+        masking = Masking(objective, start.vocabulary)
+        return masking.chunk_length, masking
     return length, batches.causal_objective
 
 
@@ -212,16 +224,18 @@ def _order(
     return Order(sizes, training.seed, timetable)
 
 
-def _uses(corpora: list[PackedCorpus], stream: batches.Batches, steps: int) -> list[dict[str, Any]]:
+def _uses(
+    corpora: list[PackedCorpus], stream: batches.ChunkBatches, steps: int
+) -> list[dict[str, Any]]:
     drawn = stream.drawn(steps)
     return [
         {
             "name": corpus.name,
             "chunks": len(corpus.train),
             "share": count / sum(drawn),
-            "tokens_seen": count * corpus.train.length,
+            "tokens_seen": tokens,
             "passes": count / len(corpus.train),
             "unknown_token_rate": corpus.unknown_token_rate,
         }
-        for corpus, count in zip(corpora, drawn, strict=True)
+        for corpus, count, tokens in zip(corpora, drawn, stream.tokens_drawn(steps), strict=True)
     ]
