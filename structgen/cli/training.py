@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import structgen
+from structgen.cli.data import EDITS
 from structgen.cli.evaluate import print_steps, read_measure
 from structgen.cli.options import AS_JSON, MODEL, REQUIRED, TASKS, VOCAB, given, option
 from structgen.cli.output import Results, print_results, print_table
@@ -62,6 +63,8 @@ def pretrain(
     then_task: str | None = option("NAME", "The task of a second phase."),
     switch_step: int | None = option("N", "Steps of the first phase [default: half]."),
     held_out: str | None = option("PATH", "Held-out text, in place of each corpus's first lines."),
+    edits: list[str] | None = EDITS,
+    parser: str | None = option("NAME", "The spaCy model for edits that need trees."),
     **shared: Any,
 ) -> None:
     """Pre-train a model. The defaults are the papers' settings."""

@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
 from structgen import files
+from structgen.edits import EditLike, read_edits
 from structgen.errors import InputError
 from structgen.eval.perplexity import HeldOutLoss
 from structgen.eval.tasks import training_sets
 from structgen.interop import notes
 from structgen.interop.starting_point import Start
-from structgen.mixtures import open_mixture
+from structgen.mixtures import edited, open_mixture
 from structgen.mixtures.held_out import (
     check_vocabulary,
     without_copies,
@@ -49,6 +50,8 @@ def pretrain(
     then_task: str | None = None,
     switch_step: int | None = None,
     held_out: files.PathLike | None = None,
+    edits: EditLike | Sequence[EditLike] = (),
+    parser: str | None = None,
     show: int | None = None,
     measure: measuring.Measures = (),
     **options: Unpack[TrainingOptions],
@@ -57,8 +60,9 @@ def pretrain(
 
     Corpora are concatenated, or mixed at `rates`. A curriculum moves on to `then_corpus` or
     `then_task` after `switch_step` steps. `held_out` is a corpus for the held-out loss, in place of
-    each corpus's first lines. Each `measure`, a suite or the arguments of `evaluate`, is taken at
-    every checkpoint. Returns the results, or with `show`, that many decoded examples.
+    each corpus's first lines. `edits` change the text as in `write_corpus`, with the run's seed.
+    Each `measure`, a suite or the arguments of `evaluate`, is taken at every checkpoint. Returns
+    the results, or with `show`, that many decoded examples.
     """
     command = Command(model, measure, options)
     on_structure = any(map(holds_ids, files.as_paths(corpus)))
@@ -72,6 +76,8 @@ def pretrain(
         then_task=then_task,
         switch_step=switch_step,
         held_out=held_out,
+        edits=read_edits(edits),
+        parser=parser,
     )
     return run_pretraining(command.spec(data, settings), out, show)
 
@@ -95,6 +101,8 @@ def run_pretraining(
     first_steps = _first_steps(len(phases), text.switch_step, training.steps)
     job.check_early("pretrain", spec.settings, run)
     run_text.check_files(validation, parts, run)
+    phases = run_text.with_edits(phases, text, training.seed)
+    parts = [part for phase in phases for part in phase.parts]
 
     share = 0.0 if validation else text.packing.held_out_share
     start = source.start(run_text.choose_vocabulary(source, phases, id_count, share, run), run)
@@ -132,6 +140,7 @@ def run_pretraining(
         "tasks": [name for name in (text.task, text.then_task) if name],
         "held_out": validation[0].name if validation else None,
         **({} if id_count else run_text.habits_of(corpora, start.vocabulary)),
+        **edited.recorded_edits(phases[0]),
     }
 
     def summarize(evaluations: list[Line], step: int) -> dict[str, Any]:
@@ -145,8 +154,9 @@ def run_pretraining(
     at_once = job.check_devices(training, spec.layout) if run else 1
     evaluator = HeldOutLoss(clean.corpora, objective, at_once)
     keep = functools.partial(training_sets.keep, _inherited_files(start))
+    check = functools.partial(edited.refuse_injected, phases[0])
     ready = job.Job(
-        "pretrain", start, spec, stream, data, names, evaluator, summarize, measures, keep
+        "pretrain", start, spec, stream, data, names, evaluator, summarize, measures, keep, check
     )
     return ready.run(run) if run else ready.examples(show or 0)
 

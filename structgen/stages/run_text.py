@@ -3,21 +3,26 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
+from typing import Any
 
+from structgen.edits import Editing
 from structgen.errors import InputError
 from structgen.interop import habits_read
 from structgen.interop.starting_point import NamedModel
+from structgen.mixtures import edited
 from structgen.mixtures.held_out import (
     leaked_files,
     training_text,
 )
 from structgen.mixtures.parts import Mixture, PackedCorpus, Packer, Part
+from structgen.specs import TextData
 from structgen.tokens import habits
 from structgen.tokens.habits import Habits
 from structgen.tokens.store import TokenStore
 from structgen.tokens.vocabulary import SENTINELS, IdVocabulary, Vocabulary
 from structgen.training.recorded_tokens import tokens_for
 from structgen.training.run_folder import RunFolder, conventions_of
+from structgen.trees import DEFAULT_PARSER
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +50,17 @@ def check_files(validation: Sequence[Part], parts: Sequence[Part], run: RunFolde
             f"{leak} The run began that way, so its held-out loss is partly or wholly a training"
             " loss. To redo it, move the file out of the corpus and choose a new --out."
         )
+
+
+def with_edits(phases: list[Mixture], text: TextData[Any], seed: int) -> list[Mixture]:
+    """It may parse for minutes, so it follows all checks that need no text."""
+    if not text.edits:
+        if text.parser:
+            raise InputError("--parser has no effect without --edit. Drop it.")
+        return phases
+    if len(phases) > 1:
+        raise InputError(edited.ONE_TEXT)
+    return [edited.edited(phases[0], Editing(text.edits, seed, text.parser or DEFAULT_PARSER))]
 
 
 def choose_vocabulary(
