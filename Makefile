@@ -10,6 +10,8 @@ DEVICES ?= v5e-1,v5e-8$(if $(H100),$(COMMA)h100)
 COMPILERS := $(if $(findstring v5e,$(DEVICES)),tpu-compiler) $(if $(findstring h100,$(DEVICES)),gpu-compiler)
 # The compilers have their own environment, or every other command would look for their devices.
 APART := $(VENV)/compilers
+# PyPI lacks the parser's model, and conda-forge has it. Without a model, its tests skip.
+PARSER_MODEL := $(if $(shell command -v micromamba),$(VENV)/.installed-parser-model)
 # The test extra is installed uncompiled, so each process would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -20,10 +22,10 @@ install: $(VENV)/.installed
 quickstart: $(VENV)/.installed
 	$(BIN)/structgen run quickstart
 
-test: $(VENV)/.installed-test
+test: $(VENV)/.installed-test $(PARSER_MODEL)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-test-quick: $(VENV)/.installed-test
+test-quick: $(VENV)/.installed-test $(PARSER_MODEL)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --quick
 
 lint: $(VENV)/.installed-test
@@ -45,7 +47,7 @@ smoke:
 	  --set evaluation.suites=perplexity; \
 	venv/bin/structgen vocab runs/structure-smoke/corpus/babylm-all.txt --size 400 --out vocabulary
 
-manual: $(VENV)/.installed-test
+manual: $(VENV)/.installed-test $(PARSER_MODEL)
 	$(if $(DATA),,$(error Give the data folder, as in: make manual DATA=DIR PAGES=docs/corpora.md))
 	$(BIN)/python docs/examples.py "$(DATA)" $(PAGES)
 
@@ -73,6 +75,14 @@ $(VENV)/.installed-bench: setup.py constraints.txt | $(BIN)/python
 $(APART)/.installed-%: setup.py constraints.txt
 	$(PYTHON) -m venv $(APART)
 	$(APART)/bin/pip install --quiet --no-compile --constraint constraints.txt --editable ".[$*]"
+	touch $@
+
+$(VENV)/.installed-parser-model: | $(BIN)/python
+	rm -rf $(VENV)/parser-model
+	micromamba create --yes --quiet --no-deps --prefix "$(abspath $(VENV))/parser-model" \
+	  --channel conda-forge spacy-model-en_core_web_sm=3.8.0
+	echo "$(abspath $(VENV))/parser-model" \
+	  > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/parser-model.pth"
 	touch $@
 
 # Compiling every file of TensorFlow and PyTorch takes minutes, and the tests import few of them.

@@ -53,6 +53,7 @@ SLOW = (
     *("distributed", "formats", "interop", "launch", "manual", "seqio", "speed", "t5x"),
     *("test_extending.py", "test_jobs.py", "test_quickstart.py", "test_real_runs.py"),
     *("test_released_manual.py", "test_remedies.py", "test_structure_study.py"),
+    "test_parsing_on_all_cores.py",
 )
 
 
@@ -119,6 +120,18 @@ def real_data(pytestconfig):
     if not folder:
         pytest.skip("needs real data: set STRUCTGEN_TEST_DATA")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def parser():
+    """The default parser, with its real model."""
+    from structgen.errors import InputError
+    from structgen.trees import find_parser
+
+    try:
+        return find_parser()
+    except InputError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

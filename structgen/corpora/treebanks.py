@@ -13,6 +13,8 @@ from structgen.trees import Trees
 
 logger = logging.getLogger(__name__)
 
+_NO_WORDS = "sentence without words"
+
 
 class LineWithTree(str):
     """Text like any other to what needs no more. Its tree is the one at `position` in `trees`."""
@@ -39,13 +41,17 @@ class TreebankReader:
 
         for block in read_conllu(source.lines(), source.name, IF_PLAIN_TEXT):
             self._roles.update(block.roles)
-            for position, (text, role) in enumerate(zip(block.texts, block.roles, strict=True)):
-                if self._selection.speakers:
-                    place = f"{source.name}:{block.line_numbers[position]}"
-                    if reason := self._reason_against(role, place):
-                        skips.add(reason, place, text)
-                        continue
-                yield LineWithTree.of(text, block.trees, position)
+            for number, text in block.wordless:
+                skips.warn(_NO_WORDS, f"{source.name}:{number}", text)
+            sentences = zip(block.line_numbers, block.texts, block.roles, strict=True)
+            for position, (number, text, role) in enumerate(sentences):
+                place = f"{source.name}:{number}"
+                if not text:
+                    skips.warn(_NO_WORDS, place)
+                elif self._selection.speakers and (reason := self._reason_against(role, place)):
+                    skips.add(reason, place, text)
+                else:
+                    yield LineWithTree.of(text, block.trees, position)
 
     def check_speakers(self, corpus_name: str) -> None:
         """Once all is read: refuses a role that no one had, and points out children's speech."""

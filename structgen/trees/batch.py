@@ -4,11 +4,14 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from structgen.trees.sentence import Sentence, Token
+
+if TYPE_CHECKING:
+    import pyarrow
 
 TEXT_FIELDS = ("form", "lemma", "upos", "xpos", "feats", "deprel")
 
@@ -24,6 +27,11 @@ class Column:
     def of(cls, strings: Sequence[str]) -> Self:
         code_of = {value: code for code, value in enumerate(dict.fromkeys(strings))}
         return cls(np.fromiter(map(code_of.__getitem__, strings), np.int32), list(code_of))
+
+    @classmethod
+    def of_arrow(cls, strings: "pyarrow.Array") -> Self:
+        encoded = strings.dictionary_encode()
+        return cls(encoded.indices.to_numpy(), encoded.dictionary.to_pylist())
 
     def where(self, test: Callable[[str], object]) -> np.ndarray:
         """Which tokens pass `test`, which is asked once for each distinct value."""

@@ -30,7 +30,7 @@ CREATE TABLE IF NOT EXISTS labels (
 );
 """
 _NUMBERS = np.dtype([("labels", "<u4"), ("head", "<u2"), ("start", "<u2"), ("end", "<u2")])
-_KEYS_AT_ONCE = 999  # The most that every build of SQLite takes.
+_KEY_BYTES = 16
 _SECONDS_TO_WAIT = 600
 
 
@@ -68,7 +68,7 @@ class TreeCache:
             Column.of(column).take(label_rows)
             for column in list(zip(*labels, strict=True)) or [()] * 4
         )
-        form, lemma = (Column.of("".join(cells).split("\t")[:-1]) for cells in (forms, lemmas))
+        form, lemma = _words(forms), _words(lemmas)
         head = numbers["head"] + np.repeat(offsets[:-1], lengths)
         start, end = numbers["start"].astype(np.int64), numbers["end"].astype(np.int64)
         trees = Trees(offsets, form, lemma, upos, xpos, feats, deprel, head, start, end)
@@ -98,13 +98,17 @@ class TreeCache:
             )
 
     def _select(self, columns: str, keys: Sequence[bytes]) -> list[tuple]:
-        rows = []
-        ordered = sorted(keys)  # Neighbours in the index are then read together.
-        for start in range(0, len(ordered), _KEYS_AT_ONCE):
-            some = ordered[start : start + _KEYS_AT_ONCE]
-            query = f"SELECT {columns} FROM trees WHERE key IN ({','.join('?' * len(some))})"
-            rows += self._database.execute(query, some).fetchall()
-        return rows
+        """By way of their numbers, the rows are read in the order in which they lie on disk."""
+        query = f"""
+            WITH RECURSIVE starts (at) AS (
+                SELECT 1 UNION ALL SELECT at + :size FROM starts WHERE at + :size < length(:keys)
+            )
+            SELECT {columns} FROM trees WHERE rowid IN (
+                SELECT trees.rowid FROM starts CROSS JOIN trees ON key = substr(:keys, at, :size)
+            )
+        """
+        values = {"keys": b"".join(sorted(keys)), "size": _KEY_BYTES}
+        return self._database.execute(query, values).fetchall()
 
 
 @contextlib.contextmanager
@@ -130,5 +134,13 @@ def open_cache(parser: Parser) -> Iterator[TreeCache]:
         ) from None
 
 
+def _words(cells: Iterable[str]) -> Column:
+    import pyarrow
+    from pyarrow import compute
+
+    words = compute.split_pattern(pyarrow.array(["".join(cells)]), "\t").flatten()
+    return Column.of_arrow(words[:-1])
+
+
 def _keys(texts: Iterable[str]) -> list[bytes]:
-    return [hashlib.blake2b(text.encode(), digest_size=16).digest() for text in texts]
+    return [hashlib.blake2b(text.encode(), digest_size=_KEY_BYTES).digest() for text in texts]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -31,22 +32,24 @@ class TreebankBlock:
     trees: Trees
     line_numbers: list[int]
     roles: list[str]
+    # The line number and the text of each `# text` that no words follow.
+    wordless: list[tuple[int, str]]
 
 
 def read_conllu(
     lines: Iterable[tuple[int, str]], name: str, if_other_format: str = ""
 ) -> Iterator[TreebankBlock]:
     """Errors cite `name`, and give the advice `if_other_format` where a line is no CoNLL-U."""
-    remaining = iter(lines)
+    remaining = map(operator.itemgetter(1), lines)
+    first_number = 1
     while block := list(itertools.islice(remaining, _BLOCK_LINES)):
-        rest = itertools.takewhile(lambda numbered: numbered[1].strip(), remaining)
-        if block[-1][1].strip():
-            block += itertools.islice(rest, _MAX_SENTENCE_LINES)
-        first_number, _ = block[0]
-        texts = pa.array([line for _, line in block], pa.large_string())
+        if block[-1].strip():
+            rest = itertools.takewhile(str.strip, remaining)
+            block += [*itertools.islice(rest, _MAX_SENTENCE_LINES), ""]
         # Files joined end to end carry their byte-order marks into the middle.
-        stripped = pc.utf8_trim(texts, " \t\r\ufeff")
-        yield from _read_block(stripped, first_number, name, if_other_format)
+        stripped = pc.utf8_trim(pa.array(block, pa.large_string()), " \t\r\ufeff")
+        yield _read_block(stripped, first_number, name, if_other_format)
+        first_number += len(block)
 
 
 class _Rows:
@@ -69,53 +72,62 @@ class _Rows:
             np.flatnonzero(is_empty.any(axis=1)),
             lambda row: f"the field {FIELDS[is_empty[row].argmax()]} is missing. Fill it in.",
         )
+        self.ids, self.forms = self.column("ID"), self.column("FORM")
+
+    def cells(self, field: str) -> pa.Array:
+        return self._cells.take(np.arange(FIELDS.index(field), len(self._cells), len(FIELDS)))
 
     def column(self, field: str) -> Column:
-        places = np.arange(FIELDS.index(field), len(self._cells), len(FIELDS))
-        encoded = pc.utf8_trim(self._cells.take(places), " ").dictionary_encode()
-        return Column(encoded.indices.to_numpy(), encoded.dictionary.to_pylist())
+        return Column.of_arrow(pc.ascii_trim_whitespace(self.cells(field)))
 
     def refuse(self, rows: np.ndarray, fault: Callable[[int], str]) -> None:
         if rows.size:
             raise InputError(f"{self._name}:{self.numbers[rows[0]]}: {fault(rows[0])}")
 
 
-def _read_block(
-    lines: pa.Array, first_number: int, name: str, advice: str
-) -> Iterator[TreebankBlock]:
+def _read_block(lines: pa.Array, first_number: int, name: str, advice: str) -> TreebankBlock:
     is_blank = pc.binary_length(lines).to_numpy() == 0
-    is_comment = pc.starts_with(lines, "#").to_numpy(zero_copy_only=False)
+    is_comment = _as_mask(pc.starts_with(lines, "#"))
     paragraph = np.cumsum(is_blank)
     row_lines = np.flatnonzero(~is_blank & ~is_comment)
     rows = _Rows(lines.take(row_lines), first_number + row_lines, name, advice)
-    ids = rows.column("ID")
-    is_range = ids.where(_RANGE.fullmatch)
-    words = np.flatnonzero(~is_range & ~ids.where(_EMPTY_NODE.fullmatch))
-    if not words.size:
-        return
+    is_range = rows.ids.where(_RANGE.fullmatch)
+    words = np.flatnonzero(~is_range & ~rows.ids.where(_EMPTY_NODE.fullmatch))
     paragraphs, lengths = np.unique(paragraph[row_lines[words]], return_counts=True)
     offsets = offsets_of(lengths)
-    head = _checked_heads(rows, ids, words, offsets)
-
-    comments = lines.filter(is_comment)
-
-    def stated(key: str) -> list[str]:
-        """What each sentence's comment `# key = ...` says."""
-        matches = pc.extract_regex(comments, rf"^#\s*{key}\s*=\s*(?P<value>.*)")
-        owners = paragraph[is_comment][matches.is_valid().to_numpy(zero_copy_only=False)]
-        values = matches.drop_null().field("value").to_pylist()
-        value_in = dict(zip(owners.tolist(), values, strict=True))
-        return [value_in.get(number, "").strip() for number in paragraphs.tolist()]
-
-    texts, start, end = _spell(rows, ids, words, np.flatnonzero(is_range), offsets, stated("text"))
-    form = rows.column("FORM").take(words)
+    head = _checked_heads(rows, words, offsets)
+    comment_lines = np.flatnonzero(is_comment)
+    comments = lines.take(comment_lines)
+    stated_texts, roles = (
+        _stated(key, comments, paragraph[comment_lines]) for key in ("text", "speaker_role")
+    )
+    sentences = paragraphs.tolist()
+    stated = [stated_texts.pop(sentence, "") for sentence in sentences]
+    texts, start, end = _spell(rows, words, np.flatnonzero(is_range), offsets, stated)
+    form = rows.forms.take(words)
     lemma, upos, xpos, feats, deprel = (
         _without_blanks(rows.column(field)).take(words)
         for field in ("LEMMA", "UPOS", "XPOS", "FEATS", "DEPREL")
     )
     trees = Trees(offsets, form, lemma, upos, xpos, feats, deprel, head, start, end)
     line_numbers = rows.numbers[words[offsets[:-1]]].tolist()
-    yield TreebankBlock(texts, trees, line_numbers, stated("speaker_role"))
+    # Each paragraph but a block's first starts with the blank line before it.
+    first_lines = first_number + np.searchsorted(paragraph, list(stated_texts))
+    first_lines += is_blank[first_lines - first_number]
+    wordless = list(zip(first_lines.tolist(), stated_texts.values(), strict=True))
+    speakers = [roles.get(sentence, "") for sentence in sentences]
+    return TreebankBlock(texts, trees, line_numbers, speakers, wordless)
+
+
+def _stated(key: str, comments: pa.Array, paragraphs: np.ndarray) -> dict[int, str]:
+    """What the comment `# key = ...` says, by the paragraph that it stands in."""
+    matches = pc.extract_regex(comments, rf"^#\s*{key}\s*=(?P<value>.*)")
+    values = map(str.strip, matches.drop_null().field("value").to_pylist())
+    return dict(zip(paragraphs[_as_mask(matches.is_valid())].tolist(), values, strict=True))
+
+
+def _as_mask(booleans: pa.Array) -> np.ndarray:
+    return booleans.to_numpy(zero_copy_only=False)
 
 
 def _without_blanks(column: Column) -> Column:
@@ -128,13 +140,13 @@ def _numbers(column: Column) -> np.ndarray:
     return np.array(values, np.int64)[column.codes]
 
 
-def _checked_heads(rows: _Rows, ids: Column, words: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _checked_heads(rows: _Rows, words: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """The index of each word's head among `words`, once they are known to make trees."""
     lengths = np.diff(offsets)
     first, length = np.repeat(offsets[:-1], lengths), np.repeat(lengths, lengths)
     index = np.arange(len(words))
     due = index - first + 1
-    id_texts, head_texts = ids.take(words), rows.column("HEAD").take(words)
+    id_texts, head_texts = rows.ids.take(words), rows.column("HEAD").take(words)
     heads = _numbers(head_texts)
 
     def refuse(is_faulty: np.ndarray, fault: Callable[[int], str]) -> None:
@@ -168,7 +180,7 @@ def _checked_heads(rows: _Rows, ids: Column, words: np.ndarray, offsets: np.ndar
     )
     head = ancestor = np.where(is_root, index, first + heads - 1)
     # Each step doubles the distance, so every word ends on its root, or else within a cycle.
-    for _ in range(int(lengths.max()).bit_length()):
+    for _ in range(int(lengths.max(initial=0)).bit_length()):
         ancestor = ancestor[ancestor]
     refuse(
         ~is_root & (np.bincount(ancestor, minlength=len(words)) > 0),
@@ -182,18 +194,17 @@ def _checked_heads(rows: _Rows, ids: Column, words: np.ndarray, offsets: np.ndar
 
 def _spell(
     rows: _Rows,
-    ids: Column,
     words: np.ndarray,
     ranges: np.ndarray,
     offsets: np.ndarray,
     stated_texts: Sequence[str],
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
     """Each sentence's text, as stated or else from its forms, and where its words start and end."""
-    forms = np.array(rows.column("FORM").strings(), object)
-    is_joined = rows.column("MISC").where(lambda misc: "SpaceAfter=No" in misc.split("|"))
+    forms = np.array(rows.forms.values, object)[rows.forms.codes]
+    is_joined = _as_mask(pc.match_substring_regex(rows.cells("MISC"), r"(^|\|)SpaceAfter=No\b"))
     written, is_spaced = forms[words], ~is_joined[words]
     fused = []
-    for row, span in zip(ranges, _range_spans(rows, ids, words, ranges, offsets), strict=True):
+    for row, span in _range_spans(rows, words, ranges, offsets):
         is_spaced[span] = False
         is_spaced[span.stop - 1] = not is_joined[row]
         if "".join(written[span]) != forms[row]:
@@ -208,8 +219,8 @@ def _spell(
     pieces = np.stack([written, np.array(["", " "], object)[is_spaced.astype(int)]], axis=1)
     joined = "".join(pieces.ravel().tolist())
     texts = [joined[left:right] for left, right in itertools.pairwise(positions[offsets].tolist())]
-    for sentence, text in enumerate(stated_texts):
-        if text and text != texts[sentence]:
+    for sentence, stated in enumerate(stated_texts):
+        if (text := stated or texts[sentence].strip()) != texts[sentence]:
             texts[sentence], span = text, slice(*offsets[sentence : sentence + 2])
             start[span], end[span] = zip(*places_in(text, written[span]), strict=True)
     for span in fused:
@@ -218,10 +229,12 @@ def _spell(
 
 
 def _range_spans(
-    rows: _Rows, ids: Column, words: np.ndarray, ranges: np.ndarray, offsets: np.ndarray
-) -> list[slice]:
-    """Which of `words` each range covers."""
-    bounds = [text.split("-") for text in ids.take(ranges).strings()]
+    rows: _Rows, words: np.ndarray, ranges: np.ndarray, offsets: np.ndarray
+) -> Iterable[tuple[int, slice]]:
+    """Each range's row, and which of `words` it covers."""
+    if not words.size:
+        return []
+    bounds = [text.split("-") for text in rows.ids.take(ranges).strings()]
     low, high = np.array(bounds, np.int64).reshape(-1, 2).T
     start = np.searchsorted(words, ranges)
     sentence = np.minimum(np.searchsorted(offsets, start, side="right"), len(offsets) - 1) - 1
@@ -230,4 +243,4 @@ def _range_spans(
         ranges[(start != first + low - 1) | (high < low) | (first + high > stop)],
         lambda _: "this range is not that of the words which follow it. Correct its ID.",
     )
-    return list(map(slice, start.tolist(), (first + high).tolist()))
+    return zip(ranges.tolist(), map(slice, start.tolist(), (first + high).tolist()), strict=True)

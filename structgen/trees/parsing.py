@@ -72,6 +72,11 @@ def _fill(cache: TreeCache, texts: Sequence[str], parser: Parser, progress: _Pro
         cache.add(missing, parser.parse(missing))
         progress.add(missing)
         return
+    if not progress.sentences:
+        logger.info(
+            f"Parsing with {parser.name} into {cache.path.parent}. Each sentence is parsed once, so"
+            " a command that is stopped goes on when it is repeated."
+        )
     # The conditions of a grid would otherwise each parse the same text at the same time.
     with files.taking_turns(cache.path.with_suffix(".lock"), "trees"):
         chunks = list(in_blocks(cache.missing(missing), CHUNK_CHARACTERS))

@@ -57,6 +57,13 @@ SAMPLES = {
     ),
 }
 STRUCTURED = sorted(set(SAMPLES) - {"a.txt", "a.train", "a.tsv"})
+# A blank line ends a sentence there, so it cannot take every variant.
+TREEBANK = (
+    "# text = Owls don't.\n1\tOwls\towl\tNOUN\t_\t_\t2\tnsubj\t_\t_\n"
+    "2-3\tdon't\t_\t_\t_\t_\t_\t_\t_\tSpaceAfter=No\n2\tdo\tdo\tAUX\t_\t_\t0\troot\t_\t_\n"
+    "3\tn't\tnot\tPART\t_\t_\t2\tadvmod\t_\t_\n4\t.\t.\tPUNCT\t_\t_\t2\tpunct\t_\t_\n\n"
+    "1\tBats\tbat\tNOUN\t_\t_\t0\troot\t_\t_\n"
+)
 
 
 def zipped(members):
@@ -96,7 +103,14 @@ def test_variants_give_the_same_text(save, read, name, variant):
     assert read(save(*VARIANTS[variant](name, content.encode()))) == lines
 
 
+@pytest.mark.parametrize("variant", sorted(set(VARIANTS) - {"blank lines"}))
+@pytest.mark.parametrize("name", ["a.conllu", "a.txt"])
+def test_variants_of_a_treebank_give_the_same_text(save, read, name, variant):
+    assert read(save(*VARIANTS[variant](name, TREEBANK.encode()))) == ["Owls don't.", "Bats"]
+
+
 SAMPLE_IN_FORMAT = {
+    "conllu": "a.conllu",
     "text": "a.txt",
     "babylm": "a.train",
     "chat": "a.cha",
@@ -119,7 +133,8 @@ JUNK = st.binary(max_size=3) | st.text('",;|\t\r\n<>/&{}[]@*:=0é', max_size=3).
 )
 def test_a_damaged_file_is_read_or_refused_by_name(tmp_path_factory, format, edits, is_stated):
     name = SAMPLE_IN_FORMAT[format]
-    data = as_parquet(text=SENTENCES) if format == "parquet" else SAMPLES[name][0].encode()
+    others = {"parquet": as_parquet(text=SENTENCES), "conllu": TREEBANK.encode()}
+    data = others.get(format) or SAMPLES[name][0].encode()
     for position, cut, junk in edits:
         start = position % (len(data) + 1)
         data = data[:start] + junk + data[start + cut :]
