@@ -29,6 +29,7 @@ _EXPORTS = {
     "reporting.items": ["items"],
     "reporting.long_form": ["results"],
     "eval.words.word_states": ["WordStates"],
+    "experiments.planning.study": ["Study"],
     "experiments.progress": ["status"],
     "experiments.runner": ["run"],
     "mixtures": ["list_tasks"],
@@ -72,6 +73,7 @@ if TYPE_CHECKING:  # A type checker runs nothing, and takes `x as x` for a publi
     from structgen.eval.evaluator import Evaluator as Evaluator
     from structgen.eval.evaluator import Scored as Scored
     from structgen.eval.words.word_states import WordStates as WordStates
+    from structgen.experiments.planning.study import Study as Study
     from structgen.experiments.progress import status as status
     from structgen.experiments.runner import run as run
     from structgen.mixtures import list_tasks as list_tasks
