@@ -15,6 +15,7 @@ from structgen.cli.options import (
     MODEL,
     REQUIRED,
     TASKS,
+    TRUST_REMOTE_CODE,
     VOCAB,
     flag,
     given,
@@ -52,6 +53,7 @@ def evaluate(
     out: str | None = option("DIR", "Save results and each item's score. Repeat to resume."),
     vocab: str | None = VOCAB,
     dtype: str | None = DTYPE,
+    trust_remote_code: bool = TRUST_REMOTE_CODE,
     length: int | None = option("N", "Tokens in a perplexity block, or most in a glue input."),
     epochs: int | None = option("N", "glue: the most epochs."),
     batch_size: int | None = option("N", "glue: examples per update."),
@@ -86,7 +88,7 @@ def read_measure(text: str) -> dict[str, Any]:
         raise InputError(f"--measure {text!r}: {error}. Close the quotation.") from None
     read = typer.main.get_command(reader).make_context("--measure", words).params
     read |= {"model": None, "subtasks": _subtasks(read["suite"], read["subtasks"])}
-    read["as_written"] = read["as_written"] or None
+    read |= {name: read[name] or None for name in ("as_written", "trust_remote_code")}
     return {k: value for k, value in given(read).items() if value not in ((), [])}
 
 
@@ -131,6 +133,8 @@ def _print_evaluation(results: Results) -> None:
 def _print_caveats(results: Results) -> None:
     rule = results["rule"]
     named = [f"Rule: {rule['name']}. {rule['scoring']}"] if "name" in rule else []
+    if results["engine"] != "structgen":
+        named.append(f"Engine: {results['engine']}.")
     notes = results.get("writing", {}).get("notes", ())
     for caveat in (*named, *notes, *results.get("caveats", ())):
         print(textwrap.fill(caveat, 100, break_on_hyphens=False, subsequent_indent="  "))

@@ -1,7 +1,17 @@
 """The commands on one model or its vocabulary: `vocab`, `models`, `predict` and `export`."""
 
 import structgen
-from structgen.cli.options import AS_JSON, DTYPE, MODEL, REQUIRED, VOCAB, argument, given, option
+from structgen.cli.options import (
+    AS_JSON,
+    DTYPE,
+    MODEL,
+    REQUIRED,
+    TRUST_REMOTE_CODE,
+    VOCAB,
+    argument,
+    given,
+    option,
+)
 from structgen.cli.output import Results, print_results, print_table
 
 
@@ -59,6 +69,7 @@ def predict(
     vocab: str | None = VOCAB,
     max_length: int | None = option("N", "Most tokens of an output [default: 100]."),
     dtype: str | None = DTYPE,
+    trust_remote_code: bool = TRUST_REMOTE_CODE,
     as_json: bool = AS_JSON,
 ) -> None:
     """Print a model's greedy output for each text, one a line."""

@@ -8,6 +8,7 @@ from structgen.cli.options import (
     CHECKPOINTS,
     DTYPE,
     MODEL,
+    TRUST_REMOTE_CODE,
     VOCAB,
     argument,
     flag,
@@ -44,6 +45,7 @@ def surprisal(
     checkpoints: str | None = CHECKPOINTS,
     vocab: str | None = VOCAB,
     dtype: str | None = DTYPE,
+    trust_remote_code: bool = TRUST_REMOTE_CODE,
     as_json: bool = AS_JSON,
 ) -> None:
     """Print a decoder's surprisal at each word, in bits."""

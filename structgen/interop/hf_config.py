@@ -3,49 +3,66 @@
 import json
 from typing import Any
 
+from structgen import files
 from structgen.errors import InputError
 from structgen.families import FAMILIES
-from structgen.interop.repository import CONFIG, Repository
+from structgen.interop.repository import ADAPTER_CONFIG, CONFIG, TRAINER_CHECKPOINT, Repository
 from structgen.models.architecture import Architecture
 from structgen.settings import schema
 
-_ADAPTER = "adapter_config.json"
+
+class NoFamilyError(InputError):
+    """A model that no family here computes as transformers would."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason.partition(". Use ")[0].rstrip(".")
+
+    def __str__(self) -> str:
+        return (
+            f"{self.reason}. Such a model can be scored through transformers, as by `structgen"
+            " evaluate`, but not trained or exported. For that, use one of the families that"
+            " `structgen models` lists."
+        )
 
 
 def read_architecture(repository: Repository) -> Architecture:
-    if _ADAPTER in repository:
-        raise InputError(
-            f"{repository.place(_ADAPTER)}: adapters are not implemented. Merge it into the model"
-            " with PEFT's merge_and_unload, and save that in a new folder."
+    if ADAPTER_CONFIG in repository:
+        raise NoFamilyError(
+            f"{repository.name}: is an adapter, and PEFT's merge_and_unload has not merged it"
         )
     if CONFIG not in repository:
-        raise InputError(
-            f"{repository.name}: is not a model. Name a run folder (with run.json), a Hugging Face"
-            f" model (with {CONFIG}) or a T5X checkpoint."
-        )
+        raise InputError(f"{repository.name}: {_why_no_model(repository)}")
     config, place = repository.read_json(CONFIG), repository.place(CONFIG)
     known = [name for name, family in FAMILIES.items() if family.is_in_transformers]
     if (kind := config.get("model_type")) not in known:
-        raise InputError(
-            f"{place}: model_type is {json.dumps(kind)}, which is not implemented. Use a model of"
-            f" one of the types {', '.join(known)}, or add a family (docs/python.md)."
-        )
+        raise NoFamilyError(f"{place}: model_type is {json.dumps(kind)}, which has no family here")
     family = FAMILIES[kind]
     try:
         architecture = schema.build(family, family.read_config(config))
     except InputError as error:
-        raise InputError(f"{place}: {_in_their_words(str(error), family)}") from None
+        raise NoFamilyError(f"{place}: {_in_their_words(str(error), family)}") from None
     window = config.get("sliding_window")
     if isinstance(window, int) and architecture.context and window >= architecture.context:
         del config["sliding_window"]  # No text is long enough for it to slide.
     for key, allowed in implemented(architecture).items():
         if key in config and config[key] not in allowed:
-            wanted = f"with {json.dumps(allowed[0])}" if allowed else "without that key"
-            raise InputError(
-                f"{place}: {key} = {json.dumps(config[key])} is not implemented. Use a model"
-                f" {wanted}."
+            raise NoFamilyError(
+                f"{place}: {key} = {json.dumps(config[key])} is not implemented here"
             )
     return architecture
+
+
+def _why_no_model(repository: Repository) -> str:
+    entries = files.contents(repository.folder) if repository.folder else []
+    if saved := [path for path in entries if TRAINER_CHECKPOINT.fullmatch(path.name)]:
+        return (
+            f"holds a Trainer's checkpoints, and no final model. Name one, such as {saved[0]}, or"
+            " score them all with --checkpoints all."
+        )
+    return (
+        f"is not a model. Name a run folder (with run.json), a Hugging Face model (with {CONFIG})"
+        " or a T5X checkpoint."
+    )
 
 
 def implemented(architecture: Architecture) -> dict[str, list[Any]]:

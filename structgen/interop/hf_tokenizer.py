@@ -80,6 +80,7 @@ class Reading(NamedTuple):
     names: dict[str, str]  # Of the special tokens, by role.
     prefix: tuple[int, ...] = ()
     assumed: tuple[str, ...] = ()  # Special tokens that a class adds, and no file has.
+    as_saved: bytes | None = None  # The tokenizer.json that it was made from, if that differs.
 
 
 def read_as_transformers_does(repository: Repository, settings: Settings, file: str) -> Reading:
@@ -103,7 +104,8 @@ def read_as_transformers_does(repository: Repository, settings: Settings, file: 
     if not isinstance(made.tokenizer, bytes):
         return made
     theirs = parse_tokenizer(made.tokenizer)
-    if behaviour(theirs) == behaviour(saved):  # Runs and caches know a tokenizer by its file.
+    if behaviour(theirs) == behaviour(saved) and theirs.encode("").ids == saved.encode("").ids:
+        # Runs and caches know a tokenizer by its file.
         return made._replace(tokenizer=stored)
     if _ordinary_ids(saved) != _ordinary_ids(theirs):
         logger.warning(
@@ -111,7 +113,7 @@ def read_as_transformers_does(repository: Repository, settings: Settings, file: 
             f" If the model was trained on the latter, set tokenizer_class to {GENERIC_CLASS} in"
             f" {TOKENIZER_CONFIG}."
         )
-    return made
+    return made._replace(as_saved=stored)
 
 
 def text_of(token: Any) -> Any:
@@ -166,7 +168,7 @@ def _made_by_transformers(repository: Repository, reason: str) -> Reading:
         config = next((implied for name, implied in _IMPLIED.items() if name in repository), {})
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
     deciding = [config.get(key) for key in ("model_type", "tokenizer_class")]
-    key = [_FORMAT_VERSION, digests, deciding, repository.hub_name]
+    key = [_FORMAT_VERSION, digests, deciding, repository.hub_name, repository.is_trusted]
 
     @functools.cache
     def load() -> Reading:

@@ -1,6 +1,7 @@
 """Hugging Face tokenizers as our vocabularies, with AutoTokenizer's ids."""
 
 import json
+import re
 from typing import Any
 
 from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
@@ -41,9 +42,18 @@ FORMAT_VERSION = 1
 # Ours: this setting keeps an exported tokenizer.json from being read back as another kind.
 KIND_SETTING = "structgen_kind"
 
+_VOCABULARY_FILE = re.compile(r"(tokenizer|tekken|vocab)\.json|vocab\.txt|.*\.(model|spm)")
+
 
 def has_vocabulary(repository: Repository) -> bool:
-    return ID_LAYOUT in repository or any(map(TOKENIZER_FILE.match, repository.listing))
+    is_named = any(name in repository for name in (ID_LAYOUT, TOKENIZER_CONFIG))
+    return is_named or any(map(_VOCABULARY_FILE.fullmatch, repository.listing))
+
+
+def lend_tokenizer(lender: Repository, borrower: Repository) -> None:
+    """It takes the place of any that `borrower` has."""
+    borrower.listing -= set(filter(TOKENIZER_FILE.match, borrower.listing))
+    borrower.borrow(lender, filter(TOKENIZER_FILE.match, lender.listing))
 
 
 def read_vocabulary(repository: Repository) -> Vocabulary | None:
@@ -58,7 +68,7 @@ def read_vocabulary(repository: Repository) -> Vocabulary | None:
         raise InputError(f"{repository.name}: cannot use its tokenizer: {cause}.") from None
 
 
-def _read(repository: Repository) -> Vocabulary:
+def _read(repository: Repository) -> Vocabulary | None:
     if ID_LAYOUT in repository:
         layout = files.read_record(repository.path(ID_LAYOUT), FORMAT_VERSION)
         return IdVocabulary(int(layout["count"]), int(layout["sentinels"]))
@@ -83,7 +93,8 @@ def _read(repository: Repository) -> Vocabulary:
                 raise ValueError(f"{cause}. Give it a {TOKENIZER}, as transformers saves") from None
     if spec.get("model", {}).get("dropout"):
         raise ValueError(f"its dropout makes ids random. Set it to null in {TOKENIZER}")
-    return _as_vocabulary(read_as_transformers_does(repository, settings, file), config)
+    reading = read_as_transformers_does(repository, settings, file)
+    return _as_vocabulary(reading, config)
 
 
 def _read_settings(repository: Repository, config: Json) -> Settings:
@@ -111,15 +122,19 @@ def _tokenizer_file(repository: Repository) -> str:
     return ORIGINAL if is_same and original.to_str() == in_use.to_str() else TOKENIZER
 
 
-def _as_vocabulary(reading: Reading, config: Json) -> Vocabulary:
+def _as_vocabulary(reading: Reading, config: Json) -> Vocabulary | None:
     if not isinstance(theirs := reading.tokenizer, bytes):
         special = dict(zip(theirs.all_special_ids, theirs.all_special_tokens, strict=False))
         return PythonVocabulary(theirs, _roles(reading.names, theirs.get_vocab(), special, config))
     stored = _without_untrained_tokens(reading, config.get("vocab_size"))
     tokenizer = parse_tokenizer(stored)
+    # Where the files of its pieces are missing, a class makes a tokenizer that has none.
+    if not set(tokenizer.get_vocab()).difference(special_tokens(tokenizer).values(), "▁"):
+        return None
     roles = _roles(reading.names, tokenizer.get_vocab(), special_tokens(tokenizer), config)
     vocabulary = TokenizerVocabulary(stored, roles)
     vocabulary.prefix = tuple(token for token in reading.prefix if token < vocabulary.size)
+    vocabulary.as_saved = reading.as_saved
     return vocabulary
 
 

@@ -35,15 +35,14 @@ def load_huggingface(repository: Repository) -> Model:
     tensors = _as_in_table(read_tensors(repository), architecture)
     tensors = architecture.complete_tensors(tensors, repository.read_json(CONFIG), name)
     params = weight_table.to_params(tensors, architecture.weight_table(), architecture, name)
-    hub = {"repository": name, "revision": repository.revision} if repository.revision else {}
-    origin = {"kind": "huggingface", **hub, **_read_notes(repository)}
+    origin = repository.origin() | read_notes(repository)
     sentences = None
     if notes.EXPORTED_SENTENCES in repository:
         sentences = notes.read_sentences(repository.path(notes.EXPORTED_SENTENCES))
     return Model(name, architecture, params, vocabulary, origin, sentences)
 
 
-def _read_notes(repository: Repository) -> dict[str, Any]:
+def read_notes(repository: Repository) -> dict[str, Any]:
     stored = repository.read_json(CONFIG).get(_NOTES, {})
     noted = notes.read_notes(stored, f"{repository.place(CONFIG)}: its key {_NOTES}")
     if repository.folder is None or CARD not in repository:

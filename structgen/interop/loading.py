@@ -14,12 +14,27 @@ from structgen import families, files
 from structgen.errors import InputError
 from structgen.families import sizes
 from structgen.families.ngram import NGram
-from structgen.interop import notes, t5x
-from structgen.interop.hf_config import read_architecture
-from structgen.interop.hf_vocabulary import read_vocabulary
+from structgen.interop import foreign, notes, t5x
+from structgen.interop.hf_config import NoFamilyError, read_architecture
+from structgen.interop.hf_vocabulary import (
+    ID_LAYOUT,
+    has_vocabulary,
+    lend_tokenizer,
+    read_vocabulary,
+)
 from structgen.interop.huggingface import load_huggingface
 from structgen.interop.model import Model, check_fit
-from structgen.interop.repository import CONFIG, Repository, open_folder, open_hub
+from structgen.interop.repository import (
+    ADAPTER_CONFIG,
+    CONFIG,
+    HUB_NAME,
+    TRAINER_CHECKPOINT,
+    Repository,
+    is_on_hub,
+    open_folder,
+    open_hub,
+    split_revision,
+)
 from structgen.interop.weight_files import WEIGHT_FILES
 from structgen.models import networks
 from structgen.models.architecture import Architecture
@@ -30,7 +45,12 @@ from structgen.training import checkpoints, sharding, supervision
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
-_HUB_NAME = re.compile(r"[A-Za-z0-9][\w-]*/\w[\w.-]*", re.ASCII)
+
+# Without one of these, a cached copy is too partial to stand in for the hub.
+_LANDMARKS = {
+    "model": [*WEIGHT_FILES, *foreign.ADAPTER_WEIGHTS],
+    "vocabulary": ["tokenizer.json", "spiece.model", "vocab.json", "vocab.txt", ID_LAYOUT],
+}
 # The owners of the public models that are often called by their bare names.
 _OWNERS = {
     r"t5-(small|base|large|3b|11b)": "google-t5",
@@ -43,7 +63,9 @@ _OWNERS = {
 }
 
 
-def load_model(name: files.PathLike, vocab: files.PathLike | None = None) -> Model:
+def load_model(
+    name: files.PathLike, vocab: files.PathLike | None = None, *, trust_remote_code: bool = False
+) -> Model:
     """Any model, ready to run. `vocab` is for one that brings none, such as an architecture."""
     sharding.start_devices()
     name = os.fspath(name)
@@ -63,13 +85,21 @@ def load_model(name: files.PathLike, vocab: files.PathLike | None = None) -> Mod
             )
         logger.warning("%s is an architecture: its weights are random.", name)
         return random_model(name, sizes.named_architecture(name, given.size), given, seed=0)
-    model = load_weights(name)
+    model = _in_either_engine(name, trust_remote_code)
     if given is None or (model.vocabulary and model.vocabulary.reads_like(given)):
         return model
     if model.vocabulary is not None:
         raise InputError(f"{name} brings its own vocabulary, and {vocab} is another. Drop --vocab.")
     check_fit(model.architecture, given, name)
     return dataclasses.replace(model, vocabulary=given)
+
+
+def _in_either_engine(name: str, is_trusted: bool) -> Model:
+    try:
+        return load_weights(name, trust_remote_code=is_trusted)
+    except NoFamilyError as refusal:
+        reason = refusal.reason
+    return _foreign_source(name, reason, is_trusted).load()
 
 
 def names_architecture(name: str) -> bool:
@@ -86,8 +116,8 @@ def refuse_namesake(architecture: str) -> None:
         )
 
 
-def load_weights(name: str) -> Model:
-    """A model that has been stored somewhere."""
+def load_weights(name: str, *, trust_remote_code: bool = False) -> Model:
+    """A model of one of our families that has been stored somewhere."""
     if planned := supervision.current().planned_runs.get(name):  # A rehearsal needs no weights.
         record = planned.record
         origin = {"kind": "run", "step": record.steps, "run": record.to_json()}
@@ -98,7 +128,7 @@ def load_weights(name: str) -> Model:
         return _load_run(name, run)
     if t5x.is_t5x_checkpoint(name):
         return t5x.load_t5x(name)
-    return load_huggingface(open_repository(name, "model"))
+    return load_huggingface(open_repository(name, "model", trust_remote_code))
 
 
 def stored_architecture(name: str) -> Architecture:
@@ -109,6 +139,34 @@ def stored_architecture(name: str) -> Architecture:
     if checkpoint := t5x.find_checkpoint(name):
         return t5x.stored_architecture(checkpoint)
     return read_architecture(open_repository(name, "model"))
+
+
+def any_architecture(name: str, *, trust_remote_code: bool = False) -> Architecture:
+    """Like `stored_architecture`, but also of a model that only transformers can run."""
+    try:
+        return stored_architecture(name)
+    except NoFamilyError as refusal:
+        reason = refusal.reason
+    return _foreign_source(name, reason, trust_remote_code).architecture()
+
+
+def _foreign_source(name: str, reason: str, is_trusted: bool) -> foreign.Source:
+    named = open_repository(name, "model", is_trusted)
+    if ADAPTER_CONFIG not in named:
+        return foreign.Source(named, None, reason)
+    adapter, place = named.read_json(ADAPTER_CONFIG), named.place(ADAPTER_CONFIG)
+    base_name = str(adapter.get("base_model_name_or_path") or "")
+    if revision := adapter.get("revision"):
+        base_name += f"@{revision}"
+    if not epath.Path(base_name).is_dir():  # Early adapters name a model without its owner.
+        base_name = public_name(base_name) or base_name
+    try:
+        base = open_repository(base_name, "model", is_trusted)
+        if ADAPTER_CONFIG in base:
+            raise InputError(f"{base_name} is an adapter too. Name a whole model.")
+    except InputError as error:
+        raise InputError(f"{place}: base_model_name_or_path cannot be used. {error}") from None
+    return foreign.Source(base, named, f"{name} is an adapter of {base_name}")
 
 
 def load_any_vocabulary(name: files.PathLike) -> Vocabulary:
@@ -174,22 +232,36 @@ def _load_run(name: str, run: RunFolder) -> Model:
     return Model(name, architecture, params, vocabulary, origin, sentences)
 
 
-def open_repository(name: str, what: Literal["model", "vocabulary"]) -> Repository:
-    """The folder or hub model `name`. Only OWNER/MODEL, with no folder OWNER here, goes online."""
+def open_repository(
+    name: str, what: Literal["model", "vocabulary"], is_trusted: bool = False
+) -> Repository:
+    """The folder or hub model `name`. Only if it `is_trusted` may its Python files be run."""
+    opened = _open(name, what)
+    opened.is_trusted = is_trusted
+    folder = files.absolute(name)
+    if opened.folder and TRAINER_CHECKPOINT.fullmatch(folder.name) and not has_vocabulary(opened):
+        lend_tokenizer(open_folder(os.fspath(folder.parent), folder.parent), opened)
+    return opened
+
+
+def _open(name: str, what: Literal["model", "vocabulary"]) -> Repository:
     path = epath.Path(name)
     if name and path.is_dir():
         return open_folder(name, path)
     if path.is_file():
         raise InputError(f"{name}: is a file. Name the folder that holds the {what}.")
-    if "/" not in name:
-        raise InputError(f"Unknown {what} {name!r}: {_bare_name_advice(name, what)}")
-    is_hub_name = _HUB_NAME.fullmatch(name)
-    if is_hub_name and not path.parent.is_dir():
-        return open_hub(
-            name, WEIGHT_FILES if what == "model" else ["tokenizer.json", "spiece.model", CONFIG]
+    model, revision = split_revision(name)
+    if revision and epath.Path(model).is_dir():
+        raise InputError(
+            f"{name}: only a model on the hub has revisions, and {model} is a folder. Name one of"
+            " its checkpoints, or choose some with --checkpoints."
         )
+    if "/" not in model:
+        raise InputError(f"Unknown {what} {name!r}: {_bare_name_advice(name, what)}")
+    if is_on_hub(name):
+        return open_hub(name, _LANDMARKS[what])
     advice = _nearest_path(path) or "Check the path."
-    if is_hub_name:
+    if HUB_NAME.fullmatch(name):
         advice += f" For a model on the hub, work in a folder that has no {path.parent}/."
     raise InputError(f"{name}: no such folder. {advice}")
 
@@ -201,8 +273,9 @@ def public_name(name: str) -> str | None:
 
 
 def _bare_name_advice(name: str, what: str) -> str:
-    if public := public_name(name):
-        return f"a Hugging Face name needs its owner. Write {public}."
+    model, _ = split_revision(name)
+    if public := public_name(model):
+        return f"a Hugging Face name needs its owner. Write {public}{name.removeprefix(model)}."
     nearest = _nearest_path(epath.Path(name))
     if what != "model":
         return "no such folder. " + (nearest or "Make one with `structgen vocab`, or name a model.")

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -23,6 +23,7 @@ class Model(Provenance):
     vocabulary: Vocabulary | None
     origin: Mapping[str, Any]
     kept_sentences: np.ndarray | None = None
+    engine: ClassVar[str] = "structgen"  # What runs it.
 
     def require_vocabulary(self) -> Vocabulary:
         if self.vocabulary is None:

@@ -1,7 +1,10 @@
 """The files of a Hugging Face model: in a folder, or on the hub and fetched as they are needed."""
 
 import contextlib
+import dataclasses
 import logging
+import os
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,41 +18,56 @@ from structgen.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-CONFIG = "config.json"
+CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+HUB_NAME = re.compile(r"[A-Za-z0-9][\w-]*/\w[\w.-]*(@\S*)?", re.ASCII)
+TRAINER_CHECKPOINT = re.compile(r"checkpoint-(\d+)", re.ASCII)
 
+_STEP = re.compile(r"(?:steps?|checkpoint|ckpt|iter)[-_]?(\d+)(k?)(?![a-z\d]|\.\d)", re.I | re.A)
 _TIMEOUT_SECONDS = 15
 _NETWORK_ERRORS = (OSError, httpx.HTTPError)
 
 
+@dataclasses.dataclass
 class Repository:
-    def __init__(self, name: str, listing: set[str], folder: epath.Path | None = None) -> None:
-        self.name, self.listing = name, listing
-        self.folder = folder  # None while the files come from the hub.
-        self.revision: str | None = None  # The hub's commit.
-        self.hub_name: str | None = None
-        self.is_trusted = False  # Whether its Python files may be run.
+    name: str  # As the user gave it.
+    listing: set[str]
+    folder: epath.Path | None = None  # None while the files come from the hub.
+    hub_name: str | None = None  # OWNER/MODEL, with no revision.
+    commit: str | None = None  # On the hub.
+    is_trusted: bool = False  # Whether its Python files may be run.
+    lenders: dict[str, "Repository"] = dataclasses.field(default_factory=dict)  # By file.
+
+    def __contains__(self, file_name: str) -> bool:
+        return file_name in self.listing
 
     @property
     def code_files(self) -> list[str]:
         """Those that may be run."""
         return sorted(name for name in self.listing if name.endswith(".py") and self.is_trusted)
 
-    def __contains__(self, file_name: str) -> bool:
-        return file_name in self.listing
+    def borrow(self, lender: "Repository", file_names: Iterable[str]) -> None:
+        """Takes these files from `lender` as if they were here."""
+        self.lenders |= dict.fromkeys(file_names, lender)
+        self.listing.update(self.lenders)
 
     def place(self, file_name: str) -> str:
         """What errors call a file."""
-        return f"{self.name.rstrip('/')}/{file_name}"
+        return f"{self.lenders.get(file_name, self).name.rstrip('/')}/{file_name}"
 
     def path(self, file_name: str) -> epath.Path:
         if file_name not in self:
             raise InputError(f"{self.place(file_name)}: is missing. Get a whole copy.")
+        if lender := self.lenders.get(file_name):
+            return lender.path(file_name)
         if self.folder is not None:
             return self.folder / file_name
+        model, revision = split_revision(self.name)
         with _hub_errors(self.name):
-            fetched = huggingface_hub.hf_hub_download(self.name, file_name, revision=self.revision)
+            fetched = huggingface_hub.hf_hub_download(
+                model, file_name, revision=self.commit or revision
+            )
         # The first file fixes the commit, so that the rest belong with it.
-        self.revision = epath.Path(fetched).parent.name
+        self.commit = epath.Path(fetched).parent.name
         return epath.Path(fetched)
 
     def read_bytes(self, file_name: str) -> bytes:
@@ -63,41 +81,99 @@ class Repository:
         text = "\n".join(line for _, line in files.read_lines(self.path(file_name)))
         return files.parse_json_object(text, self.place(file_name))
 
+    def origin(self) -> dict[str, Any]:
+        """For a record, once a file has been read. Checkpoints of one training share a `series`."""
+        origin: dict[str, Any] = {"kind": "huggingface"}
+        if self.hub_name:
+            origin |= {"repository": self.hub_name, "revision": self.commit}
+            revision = split_revision(self.name)[1] or ""
+            step, series = step_of(revision), self.hub_name
+            # A model may have several stages or seeds, each with its own steps.
+            if (named := _STEP.search(revision)) and (branch := revision[: named.start()]):
+                series += f"@{branch}"
+        else:
+            folder = files.absolute(self.name)
+            named = TRAINER_CHECKPOINT.fullmatch(folder.name)
+            step, series = named and int(named[1]), os.fspath(folder.parent)
+        return origin if step is None else origin | {"step": step, "series": series}
+
+
+def is_on_hub(name: str) -> bool:
+    """Only OWNER/MODEL, with no folder OWNER here, goes online."""
+    return bool(HUB_NAME.fullmatch(name)) and not epath.Path(name.partition("/")[0]).is_dir()
+
+
+def split_revision(name: str) -> tuple[str, str | None]:
+    model, _, revision = name.partition("@")
+    return model, revision or None
+
+
+def step_of(revision: str) -> int | None:
+    """The step in a name such as step1000, global_step1000 or stage1-step10k-tokens4B."""
+    named = _STEP.search(revision)
+    return int(named[1]) * (1000 if named[2] else 1) if named else None
+
 
 def open_folder(name: str, folder: epath.Path) -> Repository:
-    return Repository(name, {entry.name for entry in files.contents(folder)}, folder)
+    listing = {entry.name for entry in files.contents(folder) if not entry.is_dir()}
+    return Repository(name, listing, folder)
 
 
 def open_hub(name: str, landmarks: Iterable[str]) -> Repository:
     """A model on the hub or, failing that, a cached copy that has one of the `landmarks`."""
+    if name.endswith("@"):
+        raise InputError(f"{name}: names no revision. Write one after the @, or drop the @.")
+    model, revision = split_revision(name)
     with _hub_errors(name):
         try:
-            siblings = huggingface_hub.model_info(name, timeout=_TIMEOUT_SECONDS).siblings or []
+            found = huggingface_hub.model_info(model, revision=revision, timeout=_TIMEOUT_SECONDS)
         except _NETWORK_ERRORS:
             if (cached := _cached_copy(name, landmarks)) is None:
                 raise
             logger.info("The hub did not provide %s: using the copy fetched before", name)
             return cached
-    return Repository(name, {file.rfilename for file in siblings if "/" not in file.rfilename})
+    listing = {file.rfilename for file in found.siblings or [] if "/" not in file.rfilename}
+    return Repository(name, listing, hub_name=model)
+
+
+def list_revisions(model: str) -> list[str]:
+    """Its branches and tags on the hub."""
+    with _hub_errors(model):
+        references = huggingface_hub.list_repo_refs(model)
+    return sorted({reference.name for reference in (*references.branches, *references.tags)})
 
 
 def _cached_copy(name: str, landmarks: Iterable[str]) -> Repository | None:
+    model, revision = split_revision(name)
     for landmark in landmarks:
-        if isinstance(path := huggingface_hub.try_to_load_from_cache(name, landmark), str):
-            repository = open_folder(name, epath.Path(path).parent)
-            repository.revision = epath.Path(path).parent.name
-            return repository
+        path = huggingface_hub.try_to_load_from_cache(model, landmark, revision=revision)
+        if isinstance(path, str):
+            folder = epath.Path(path).parent
+            return dataclasses.replace(
+                open_folder(name, folder), hub_name=model, commit=folder.name
+            )
     return None
 
 
 @contextlib.contextmanager
 def _hub_errors(name: str) -> Iterator[None]:
+    model, revision = split_revision(name)
     try:
         yield
+    except hub_errors.GatedRepoError:
+        raise InputError(
+            f"{name}: is gated. Ask for access at https://huggingface.co/{model}, and then run"
+            " `hf auth login`."
+        ) from None
+    except hub_errors.RevisionNotFoundError:
+        raise InputError(
+            f"{model}: has no revision {revision or 'main'!r} on the Hugging Face hub. Name one of"
+            " its branches, tags or commits after an @."
+        ) from None
     except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError):
         raise InputError(
-            f"{name}: no such folder, and no such model on the Hugging Face hub. Check the name;"
-            " for a private or gated model, run `hf auth login`."
+            f"{model}: no such folder, and no such model on the Hugging Face hub. Check the name;"
+            " for a private model, run `hf auth login`."
         ) from None
     except _NETWORK_ERRORS as error:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__

@@ -15,11 +15,12 @@ from flax import serialization, traverse_util
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.interop.repository import Repository
+from structgen.interop.repository import CONFIG, Repository
 from structgen.models.architecture import Tensors
 
 SAFETENSORS = "model.safetensors"
 
+_PICKLED = "pytorch_model.bin"
 _CHECKSUM = "structgen_crc32"
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 # Each type, with its name in safetensors and that of its storage in PyTorch.
@@ -157,7 +158,7 @@ def _read_flax(stream: IO[bytes]) -> Tensors:
 # In order of preference.
 _READERS: dict[str, Callable[[IO[bytes]], Tensors]] = {
     SAFETENSORS: _read_safetensors,
-    "pytorch_model.bin": _read_torch,
+    _PICKLED: _read_torch,
     "flax_model.msgpack": _read_flax,
 }
 _INDEX = ".index.json"
@@ -171,6 +172,16 @@ def read_tensors(repository: Repository) -> Tensors:
             parts = [_read(repository, shard, reader) for shard in shards]
             return {name: tensor for part in parts for name, tensor in part.items()}
     raise InputError(f"{repository.name}: has no weights. It needs one of {', '.join(_READERS)}.")
+
+
+def pytorch_files(repository: Repository) -> list[str]:
+    """Those that transformers would load."""
+    named = repository.read_json(CONFIG).get("transformers_weights")
+    names = [named.removesuffix(_INDEX)] if named else [SAFETENSORS, _PICKLED]
+    for name in names:
+        if shards := _shards(repository, name):
+            return shards
+    raise InputError(f"{repository.name}: has no weights. It needs {' or '.join(names)}.")
 
 
 def _shards(repository: Repository, name: str) -> list[str]:

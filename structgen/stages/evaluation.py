@@ -25,9 +25,10 @@ from structgen.eval.perplexity import Perplexity, SentencePerplexity
 from structgen.eval.suite_files import PAIR_SUITES, file_name
 from structgen.eval.tasks.task_scores import TaskScores
 from structgen.eval.words.syntaxgym import SyntaxGym
+from structgen.inference.foreign_models import ready_to_score
 from structgen.inference.language_model import LanguageModel
-from structgen.inference.network_models import ready_to_run
 from structgen.interop.checkpoint_choice import Checkpoints, choose_checkpoints
+from structgen.interop.earlier_vocabulary import as_begun
 from structgen.interop.loading import load_model
 from structgen.interop.model import Model
 from structgen.records import RunRecord
@@ -79,6 +80,7 @@ def evaluate(
     columns: str | Sequence[str] | None = None,
     rule: str | None = None,
     as_written: bool = False,
+    trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Scores `model` on a suite or a task. With `out`, it saves the results or resumes them.
 
@@ -93,8 +95,9 @@ def evaluate(
     decoder scores a pair's sentences. `as_written` scores items as they stand: otherwise they are
     cleaned, and written as the model's training text was.
 
-    `checkpoints` is "all", or steps of the run `model`. The results of each are then listed under
-    "checkpoints", and saved in `out`/STEP.
+    `checkpoints` is "all", steps, a range such as "500-2000", or "log:N", for a run, a Trainer's
+    folder or a hub model. The results of each are then listed under "checkpoints", and saved in
+    `out`/STEP. `trust_remote_code` lets transformers run a model's own Python files.
     """
     scoring = suite_spec(
         suite,
@@ -117,8 +120,9 @@ def evaluate(
         gin=gin,
     )
     find_suite(request_for(scoring))
+    spec = EvaluateSpec(model, scoring, vocab, trust_remote_code)
     if checkpoints is None:
-        return run_evaluation(EvaluateSpec(model, scoring, vocab), out)
+        return run_evaluation(spec, out)
     chosen, scored = choose_checkpoints(model, checkpoints), []
     if out is not None and not all(path.name.isdigit() for path in _occupants(epath.Path(out))):
         raise InputError(
@@ -127,7 +131,8 @@ def evaluate(
     for step, name in chosen.items():
         logger.info(f"Step {step:,}")
         folder = None if out is None else epath.Path(out, str(step))
-        scored.append({"step": step, **run_evaluation(EvaluateSpec(name, scoring, vocab), folder)})
+        results = run_evaluation(dataclasses.replace(spec, model=name), folder)
+        scored.append({"step": step, **results})
     return {key: scored[0][key] for key in ("suite", "main_metric")} | {"checkpoints": scored}
 
 
@@ -167,7 +172,9 @@ def run_evaluation(spec: EvaluateSpec[files.PathLike], out: files.PathLike | Non
         run.check(kind="evaluate")
         run.check(suite=find_suite(request)[0])
         request = dataclasses.replace(request, begun_with=run.begun_with(), run=run)
-    model = load_model(spec.model, spec.vocab)
+    model = load_model(spec.model, spec.vocab, trust_remote_code=spec.trust_remote_code)
+    if run and run.exists():
+        model = as_begun(model, run.record())
     return Evaluation(model, request).results(model, run)
 
 
@@ -176,27 +183,27 @@ class Evaluation:
 
     def __init__(self, model: Model, request: Request) -> None:
         self._suite, kind = find_suite(request)
-        self._evaluator, self._data = kind.requested(ready_to_run(model), request), request.data
+        self._dtype, self._data = checked_precision(request.dtype), request.data
+        self._evaluator = kind.requested(ready_to_score(model, self._dtype), request)
         self._conventions = request.conventions
         self._keeps_first_rules = bool(self._evaluator.writer) and request.has_first_rules
         if self._keeps_first_rules:
             logger.warning(f"{self._suite}: {_FIRST_RULES}")
-        self._dtype = checked_precision(request.dtype)
 
     def results(self, model: Model, run: RunFolder | None) -> Record:
         """Scores `model`. With `run`, it saves the scores, or resumes them."""
         evaluator, record = self._evaluator, self.record(model)
-        running = ready_to_run(model, dtype=self._dtype)
-        writing = self._writing()
+        running = ready_to_score(model, self._dtype)
+        about = {"engine": model.engine} | self._writing()
         if run is None:
             return (
-                _results(evaluator, record, lambda n: evaluator.score(running, n).summary) | writing
+                _results(evaluator, record, lambda n: evaluator.score(running, n).summary) | about
             )
         with run.claimed(record):
             results = _results(
                 evaluator, record, functools.partial(_saved, run, evaluator, running)
             )
-            results |= writing
+            results |= about
             if not run.results_file.exists():
                 versions = {"environments": run.record().environments}
                 run.write_record(run.results_file, results | versions)
@@ -228,7 +235,7 @@ class Evaluation:
             rule=evaluator.rule | prefix,
             data=evaluator.data,
             missing=evaluator.coverage()["missing"],
-            vocabulary={"fingerprint": vocabulary.fingerprint},
+            vocabulary={"fingerprint": vocabulary.recorded_as or vocabulary.fingerprint},
             architecture=model.architecture.record(),
             start={"weights": model.fingerprint()},
             scores_a_task=isinstance(evaluator, TaskScores),

@@ -20,8 +20,8 @@ from structgen.eval.words.word_states import Pooling, WordStates
 from structgen.eval.writing.style import Style
 from structgen.eval.writing.writer import Writer, style_of
 from structgen.families.ngram import NGram
+from structgen.inference.foreign_models import ready_to_score
 from structgen.inference.language_model import Causal, LanguageModel, Layered
-from structgen.inference.network_models import ready_to_run
 from structgen.interop.checkpoint_choice import choose_checkpoints
 from structgen.interop.loading import load_model
 from structgen.settings.schema import Precision, checked_precision
@@ -38,27 +38,27 @@ def load(
     step: int | None = None,
     vocab: files.PathLike | None = None,
     dtype: Precision | None = None,
+    trust_remote_code: bool = False,
 ) -> "LoadedModel":
     """Any model that the commands take, kept ready for many calls.
 
     `step` chooses a checkpoint of a run, which is otherwise the last. `dtype` is float32 unless
-    given, on any device.
+    given, on any device. `trust_remote_code` lets transformers run a model's own Python files.
     """
     dtype = checked_precision(dtype)
     if step is not None:
         if not isinstance(step, int | np.integer):
             raise InputError(f"step takes one whole number, not {step!r}. Load each by itself.")
         (model,) = choose_checkpoints(model, int(step)).values()
-    stored = load_model(model, vocab)
+    stored = load_model(model, vocab, trust_remote_code=trust_remote_code)
     architecture = stored.architecture
     if isinstance(architecture, NGram):
-        return LoadedModel(
-            ready_to_run(stored), [architecture.title, f"order {architecture.order}"]
-        )
-    details = [architecture.title, f"width {architecture.model_dim:,}", dtype]
-    if "step" in stored.origin:
-        details.append(f"step {stored.origin['step']:,}")
-    return LoadedModel(ready_to_run(stored, dtype=dtype), details)
+        details = [architecture.title, f"order {architecture.order}"]
+    else:
+        details = [architecture.title, f"width {architecture.model_dim:,}", dtype]
+        if "step" in stored.origin:
+            details.append(f"step {stored.origin['step']:,}")
+    return LoadedModel(ready_to_score(stored, dtype), details, stored.engine)
 
 
 class LoadedModel:
@@ -69,8 +69,11 @@ class LoadedModel:
     unless `as_written` is set.
     """
 
-    def __init__(self, language_model: LanguageModel, details: Sequence[str]) -> None:
+    def __init__(
+        self, language_model: LanguageModel, details: Sequence[str], engine: str = "structgen"
+    ) -> None:
         self.language_model, self._details = language_model, details
+        self.engine = engine  # What runs it: "structgen" or "transformers".
 
     def __repr__(self) -> str:
         return f"<LoadedModel {self.language_model.name!r}: {', '.join(self._details)}>"

@@ -22,7 +22,7 @@ def describe_model(model: files.PathLike, *, vocab_size: int | None = None) -> d
     if loading.names_architecture(name):
         architecture = named_architecture(name, vocab_size)
     else:
-        architecture = loading.load_weights(name).architecture
+        architecture = loading.any_architecture(name)
         if vocab_size not in (None, architecture.vocab_size):
             raise InputError(f"{name} has {architecture.vocab_size:,} rows. Drop --vocab-size.")
     parameters = architecture.count_parameters()
@@ -42,6 +42,8 @@ def export(
     """
     if format not in (None, *_WRITERS):
         raise unknown("format", str(format), _WRITERS)
+    if not loading.names_architecture(os.fspath(model)):
+        loading.stored_architecture(os.fspath(model))  # It refuses one that has no family here.
     loaded = load_model(model, vocab)
     is_ngram = isinstance(loaded.architecture, NGram)
     format = format or ("arpa" if is_ngram else "huggingface")

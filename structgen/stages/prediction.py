@@ -14,6 +14,8 @@ def predict(
     vocab: files.PathLike | None = None,
     max_length: int | None = None,
     dtype: Precision | None = None,
+    trust_remote_code: bool = False,
 ) -> list[str]:
     """The greedy output, of at most `max_length` tokens, for each text."""
-    return load(model, vocab=vocab, dtype=dtype).generate(texts, max_length=max_length)
+    loaded = load(model, vocab=vocab, dtype=dtype, trust_remote_code=trust_remote_code)
+    return loaded.generate(texts, max_length=max_length)

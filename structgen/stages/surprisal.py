@@ -40,12 +40,13 @@ def surprisal(
     checkpoints: Checkpoints | None = None,
     vocab: files.PathLike | None = None,
     dtype: Precision | None = None,
+    trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """A decoder's surprisal, in bits, at each word of `texts`, or of the lines or table in `file`.
 
     It returns {"sentences": [{"words": [...], "bits": [...], "word_bits": [...], ...}]}, and for a
     table also "rows", with its own columns. `out` names a CSV file to write, and `plot` an SVG, PDF
-    or PNG file. `checkpoints` is "all", or steps of the run `model`: the result is then
+    or PNG file. `checkpoints` chooses steps as in `evaluate`: the result is then
     {"checkpoints": [{"step": ..., "sentences": [...]}]}.
     """
     cutter = Cutter(split_punctuation, boundary, join_with)
@@ -58,20 +59,21 @@ def surprisal(
         {None: model} if checkpoints is None else choose_checkpoints(model, checkpoints)
     )
     results: dict[int | None, dict[str, Any]] = {}
-    tokenized, style = list[Tokenized](), None
+    tokenized, spelling = list[Tokenized](), None
     for step, name in names.items():
         if step is not None:
             logger.info(f"Step {step:,}")
-        loaded = load(name, vocab=vocab, dtype=dtype)
+        loaded = load(name, vocab=vocab, dtype=dtype, trust_remote_code=trust_remote_code)
         causal = require_causal(loaded.language_model, "surprisal")
         size, fresh = scoring.window_size(causal, window), loaded.writer(as_written)
-        # A run's checkpoints share their vocabulary, and most their style.
-        if fresh.style != style:
-            writer, style = fresh, fresh.style
+        # Checkpoints nearly always share their vocabulary, and most their style.
+        if (fresh.style, causal.vocabulary.fingerprint) != spelling:
+            writer, spelling = fresh, (fresh.style, causal.vocabulary.fingerprint)
             tokenized = scoring.read(causal.vocabulary, stimuli.texts, writer, space_first)
             scoring.warn_of_limits(stimuli.texts, tokenized, size)
         sentences = scoring.score(causal, stimuli.texts, tokenized, size)
         results[step] = {"sentences": sentences, "window": size, "writing": writer.account()}
+        results[step]["engine"] = loaded.engine
         if stimuli.entries:
             results[step]["rows"] = tabulate(stimuli, {None: sentences}).records()
     _write(stimuli, {step: result["sentences"] for step, result in results.items()}, out, plot)

@@ -1,5 +1,6 @@
 """A tokenizer that transformers has only as Python code, such as ByT5's. It serves for scoring."""
 
+import functools
 import itertools
 import json
 from collections.abc import Mapping, Sequence
@@ -25,6 +26,10 @@ class PythonVocabulary(Vocabulary):
         self.sentinel_ids = [ids[name] for name in itertools.takewhile(ids.__contains__, names)]
         framed, (first, *_) = tokenizer.encode("a"), self.encode_prompt("a")
         self.prefix = tuple(framed[: framed.index(first)])
+
+    @functools.cached_property
+    def suffix(self) -> tuple[int, ...]:
+        return tuple(self._tokenizer.encode("")[len(self.prefix) :])
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}

@@ -35,6 +35,7 @@ class TokenizerVocabulary(Vocabulary):
 
     kind = "tokenizer"
     file_name = "tokenizer.json"
+    as_saved: bytes | None = None  # The file that transformers made it from, if that differs.
 
     def __init__(self, stored: bytes, roles: Mapping[str, int]) -> None:
         self.stored, self.tokenizer = stored, parse_tokenizer(stored)
@@ -82,6 +83,10 @@ class TokenizerVocabulary(Vocabulary):
     def encode_words(self, texts: Sequence[str]) -> list[list[list[int]]]:
         encodings = self._for_text.encode_batch(list(texts), add_special_tokens=False)
         return [in_words(encoding.ids, encoding.word_ids) for encoding in encodings]
+
+    @functools.cached_property
+    def suffix(self) -> tuple[int, ...]:
+        return tuple(self.tokenizer.encode("").ids[len(self.prefix) :])
 
     def reads_like(self, other: Vocabulary) -> bool:
         if not isinstance(other, TokenizerVocabulary) or self.eos_id != other.eos_id:

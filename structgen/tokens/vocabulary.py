@@ -45,6 +45,7 @@ class Vocabulary(abc.ABC):
     roles: Mapping[str, int] = {}  # The ids of "bos", "pad" and so on, where not the kind's usual.
     requested_size: int | None = None  # The ceiling that it was trained under, if trained here.
     trained_on: Sequence[str] = ()  # The fingerprints of its texts, where they are known.
+    recorded_as: str | None = None  # The fingerprint that an earlier version gave the same files.
 
     @abc.abstractmethod
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
@@ -114,6 +115,11 @@ class Vocabulary(abc.ABC):
     def start_id(self) -> int:
         """The token after which a sentence is scored."""
         return self.roles.get("bos", self.eos_id)
+
+    @property
+    def suffix(self) -> tuple[int, ...]:
+        """What the tokenizer puts after a text that a model reads whole."""
+        return (self.eos_id,)
 
     @property
     def mask_id(self) -> int | None:

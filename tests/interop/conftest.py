@@ -1,6 +1,11 @@
+import functools
+import hashlib
+import http.server
 import json
 import shutil
+import threading
 
+import huggingface_hub
 import pytest
 
 from structgen.tokens.tokenizer_json import train_byte_pairs
@@ -79,7 +84,11 @@ def references(tmp_path_factory):
         ),
         "gpt2": transformers.GPT2Config(**gpt2),
         "gpt2-scaled": transformers.GPT2Config(
-            **gpt2, n_inner=24, scale_attn_by_inverse_layer_idx=True, layer_norm_epsilon=1e-2
+            **gpt2,
+            n_inner=24,
+            scale_attn_by_inverse_layer_idx=True,
+            layer_norm_epsilon=1e-2,
+            activation_function="gelu",
         ),
     }
     made = {}
@@ -167,3 +176,76 @@ def greedy_outputs():
         return ours, theirs(reference, prompts, eos_id, length)
 
     return both
+
+
+class Hub(http.server.HTTPServer):
+    """A stand-in for the hub, with one model."""
+
+    model = "lab/small-gpt2"
+
+    def __init__(self, files):
+        super().__init__(("127.0.0.1", 0), HubRequest)
+        self.revisions, self.requests, self.is_gated = {"main": files}, [], False
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def commit(self, revision):
+        return hashlib.sha1(revision.encode()).hexdigest()
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+
+    def answer(self, path):
+        """The status, the one header that explains it, and the body."""
+        self.requests.append(path)
+        _, is_known, rest = path.partition("?")[0].partition(f"/{self.model}")
+        if not is_known:
+            return 404, ("X-Error-Code", "RepoNotFound"), b""
+        if rest == "/refs":
+            branches = [{"name": name, "ref": name, "targetCommit": ""} for name in self.revisions]
+            listing = {"branches": branches, "tags": [], "converts": []}
+            return 200, ("Content-Type", "application/json"), json.dumps(listing).encode()
+        _, action, asked, *file = (rest or "/revision/main").split("/")
+        revision = next((r for r in self.revisions if asked in (r, self.commit(r))), None)
+        if revision is None:
+            return 404, ("X-Error-Code", "RevisionNotFound"), b""
+        files, commit = self.revisions[revision], ("X-Repo-Commit", self.commit(revision))
+        if action == "revision":
+            listing = {"id": self.model, "siblings": [{"rfilename": name} for name in files]}
+            return 200, commit, json.dumps(listing).encode()
+        if self.is_gated:
+            return 401, ("X-Error-Code", "GatedRepo"), b""
+        return 200, commit, files[file[0]]
+
+
+class HubRequest(http.server.BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        status, header, body = self.server.answer(self.path)
+        self.send_response(status)
+        self.send_header(*header)
+        self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        return body
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(references, byte_pairs, tmp_path, monkeypatch):
+    files = {path.name: path.read_bytes() for path in references["gpt2"][1].iterdir()}
+    hub = Hub(files | {"tokenizer.json": byte_pairs.stored, "pytorch_model.bin": b"a second copy"})
+    options = {"endpoint": f"http://127.0.0.1:{hub.server_port}", "token": False}
+    download = functools.partial(huggingface_hub.hf_hub_download, **options)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    for name in ("model_info", "list_repo_refs"):
+        monkeypatch.setattr(huggingface_hub, name, getattr(huggingface_hub.HfApi(**options), name))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.chdir(tmp_path)
+    yield hub
+    hub.stop()

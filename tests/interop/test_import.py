@@ -236,7 +236,7 @@ def test_an_option_that_is_not_implemented_is_refused(name, key, value, saved):
 
 def test_a_model_under_an_adapter_is_refused(saved):
     (adapter := saved("gpt2") / "adapter_config.json").write_text("{}")
-    with pytest.raises(InputError, match="adapters are not implemented"):
+    with pytest.raises(InputError, match=r"is an adapter.*scored through transformers"):
         load_weights(str(adapter.parent))
 
 

@@ -1,68 +1,15 @@
 """Model names, against a stand-in for the hub on this machine."""
 
-import functools
-import hashlib
-import http.server
 import json
-import threading
-import types
+import shutil
 
-import huggingface_hub
 import pytest
 
 from structgen.errors import InputError
+from structgen.interop.checkpoint_choice import choose_checkpoints
 from structgen.interop.loading import load_any_vocabulary, load_model
 
-NAME, REVISION = "lab/small-gpt2", "ab" * 20
-
-
-class Hub(http.server.BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        state = self.server.state
-        state.requests.append(self.path)
-        body = None
-        if self.path == f"/api/models/{NAME}":
-            listing = [{"rfilename": name} for name in state.files]
-            body = json.dumps({"id": NAME, "sha": REVISION, "siblings": listing}).encode()
-        elif self.path.startswith(f"/{NAME}/resolve/"):
-            body = state.files[self.path.rpartition("/")[2]]
-        self.send_response(404 if body is None else 200)
-        self.send_header(
-            *(("X-Repo-Commit", REVISION) if body else ("X-Error-Code", "RepoNotFound"))
-        )
-        self.send_header("ETag", hashlib.sha256(body or b"").hexdigest())
-        self.send_header("Content-Length", str(len(body or b"")))
-        self.end_headers()
-        return body or b""
-
-    def do_GET(self):
-        self.wfile.write(self.do_HEAD())
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def hub(references, byte_pairs, tmp_path, monkeypatch):
-    files = {path.name: path.read_bytes() for path in references["gpt2"][1].iterdir()}
-    files |= {"tokenizer.json": byte_pairs.stored, "pytorch_model.bin": b"a second copy"}
-    server = http.server.HTTPServer(("127.0.0.1", 0), Hub)
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-
-    def stop():
-        server.shutdown()
-        server.server_close()
-
-    server.state = types.SimpleNamespace(files=files, requests=[], stop=stop)
-    options = {"endpoint": f"http://127.0.0.1:{server.server_port}", "token": False}
-    download = functools.partial(huggingface_hub.hf_hub_download, **options)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    monkeypatch.setattr(huggingface_hub, "model_info", huggingface_hub.HfApi(**options).model_info)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.chdir(tmp_path)
-    yield server.state
-    stop()
+NAME = "lab/small-gpt2"
 
 
 def _fetched(hub):
@@ -71,7 +18,11 @@ def _fetched(hub):
 
 def test_one_weight_format_is_fetched_and_the_revision_recorded(hub):
     model = load_model(NAME)
-    assert model.origin == {"kind": "huggingface", "repository": NAME, "revision": REVISION}
+    assert model.origin == {
+        "kind": "huggingface",
+        "repository": NAME,
+        "revision": hub.commit("main"),
+    }
     assert _fetched(hub) == {"config.json", "tokenizer.json", "model.safetensors"}
 
 
@@ -80,9 +31,9 @@ def test_a_vocabulary_fetches_no_weights(hub, byte_pairs):
     assert _fetched(hub) == {"config.json", "tokenizer.json"}
 
 
-def test_another_architecture_fetches_no_weights(hub):
-    hub.files["config.json"] = b'{"model_type": "bert"}'
-    with pytest.raises(InputError, match='model_type is "bert"'):
+def test_a_model_that_nothing_runs_fetches_no_weights(hub):
+    hub.revisions["main"]["config.json"] = b'{"model_type": "vit"}'
+    with pytest.raises(InputError, match="no language model of the type 'vit'"):
         load_model(NAME)
     assert _fetched(hub) == {"config.json"}
 
@@ -117,6 +68,9 @@ def test_an_unreachable_hub_with_only_the_tokenizer_cached(hub):
         ("t5-small", "such as google-t5/t5-small"),
         ("t5-efficient-small", "Write google/t5-efficient-small"),
         ("gpt2", "Write openai-community/gpt2"),
+        ("pythia-70m@step8", "Write EleutherAI/pythia-70m@step8"),
+        ("runs/first@step8", "only a model on the hub has revisions"),
+        ("lab/small-gpt2@", "names no revision"),
         ("bert", "no such architecture or folder"),
         ("", "no such architecture or folder"),
         ("runs/frist", "no such folder. Did you mean 'runs/first'"),
@@ -149,3 +103,98 @@ def test_an_architecture_never_stands_in_for_a_folder_of_its_name(
     assert cli("pretrain", "./gpt2-smoke", *options).code == 0
     folder.rename("mine")
     assert cli("pretrain", "gpt2-smoke", *options).code == 0
+
+
+def _retrained(hub, references, *revisions):
+    other = {path.name: path.read_bytes() for path in references["gpt2-scaled"][1].iterdir()}
+    hub.revisions |= dict.fromkeys(revisions, hub.revisions["main"] | other)
+
+
+def test_a_revision_is_fetched_recorded_and_kept_for_offline_use(hub, references):
+    _retrained(hub, references, "step1000")
+    model = load_model(f"{NAME}@step1000")
+    assert model.fingerprint() == load_model(references["gpt2-scaled"][1]).fingerprint()
+    place = {"repository": NAME, "revision": hub.commit("step1000")}
+    assert model.origin == {"kind": "huggingface", **place, "step": 1000, "series": NAME}
+    assert load_model(f"{NAME}@{place['revision']}").fingerprint() == model.fingerprint()
+    assert load_model(NAME).fingerprint() != model.fingerprint()
+    hub.stop()
+    assert load_model(f"{NAME}@step1000").origin == model.origin
+
+
+def test_a_revision_that_does_not_exist_is_never_replaced_by_a_cached_one(hub, cli):
+    load_model(NAME)
+    refused = cli("surprisal", f"{NAME}@step7", "The heron")
+    assert refused.code == 2
+    assert f"{NAME}: has no revision 'step7'" in refused.err
+    assert len(refused.err.strip().splitlines()) == 1
+
+
+def test_a_gated_model_says_so_and_loads_once_it_is_opened(hub):
+    hub.is_gated = True
+    with pytest.raises(InputError, match=f"^{NAME}: is gated. Ask for access .*login`.$"):
+        load_model(NAME)
+    hub.is_gated = False
+    assert load_model(NAME).params
+
+
+PYTHIA = [0, *(2**power for power in range(10)), *range(1000, 143_001, 1000)]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "steps"),
+    [
+        ("all", PYTHIA),
+        ("10000,2000,0", [0, 2000, 10_000]),
+        ([512, 8], [8, 512]),
+        ("200-3000,143000", [256, 512, 1000, 2000, 3000, 143_000]),
+        ("log:1", [143_000]),
+        ("log:5", [0, 16, 512, 7000, 143_000]),
+        ("log:999", PYTHIA),
+    ],
+)
+def test_revisions_are_chosen_in_the_order_of_their_steps(wanted, steps, hub):
+    hub.revisions |= {key: {} for key in [*(f"step{step}" for step in PYTHIA), "v1.0", "onnx"]}
+    chosen = choose_checkpoints(NAME, wanted)
+    assert list(chosen.items()) == [(step, f"{NAME}@step{step}") for step in steps]
+
+
+def test_two_stages_that_count_their_steps_apart_are_not_mixed(hub):
+    names = ["stage1-step500-tokens2B", "stage1-step2k-tokens8B", "stage2-step500-tokens2B"]
+    hub.revisions |= {key: {} for key in names}
+    with pytest.raises(InputError, match=r"are of the same step.*MODEL@stage1"):
+        choose_checkpoints(NAME, "all")
+    assert list(choose_checkpoints(f"{NAME}@stage1", "all")) == [500, 2000]
+    with pytest.raises(InputError, match=r"no checkpoint of step 7-9. It has steps 500, 2000."):
+        choose_checkpoints(NAME, "7-9")
+
+
+def test_revisions_are_scored_each_with_its_step(hub, references, cli, tmp_path):
+    hub.revisions["step20"] = hub.revisions["main"]
+    _retrained(hub, references, "step100")
+    (tmp_path / "pairs.csv").write_text("good,bad\nThe heron follows.,The heron follow.\n")
+    options = ("--suite=pairs", "--data=pairs.csv", "--checkpoints=all", "--out=scores", "--json")
+    early, late = cli("evaluate", NAME, *options).json["checkpoints"]
+    assert (early["step"], late["step"]) == (20, 100)
+    assert early["model"]["weights"] != late["model"]["weights"]
+    origin = json.loads((tmp_path / "scores/100/run.json").read_text())["origin"]
+    assert (origin["step"], origin["revision"]) == (100, hub.commit("step100"))
+
+
+def test_a_trainers_checkpoints_take_the_tokenizer_beside_them(
+    references, byte_pairs, tmp_path, cli
+):
+    for step, name in ((9, "gpt2"), (10, "gpt2-scaled")):
+        shutil.copytree(references[name][1], tmp_path / f"checkpoint-{step}")
+    (tmp_path / "tokenizer.json").write_bytes(byte_pairs.stored)
+    refused = cli("surprisal", tmp_path, "The heron")
+    assert refused.code == 2
+    assert "score them all with --checkpoints all" in refused.err
+    early, late = cli("surprisal", tmp_path, "The heron", "--checkpoints=all", "--json").json[
+        "checkpoints"
+    ]
+    alone = cli("surprisal", tmp_path / "checkpoint-10", "The heron", "--json").json
+    assert (early["step"], late["step"]) == (9, 10)
+    assert late["sentences"] == alone["sentences"] != early["sentences"]
+    origin = load_model(tmp_path / "checkpoint-9").origin
+    assert origin == {"kind": "huggingface", "step": 9, "series": str(tmp_path)}

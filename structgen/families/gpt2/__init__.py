@@ -1,7 +1,7 @@
 """GPT-2 (Radford et al. 2019): a decoder with learned positions and a tied output."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import PositiveFloat
 
@@ -36,12 +36,23 @@ class GPT2(Decoder):
         "context_length": ("n_positions", 1024),
         "scale_attention_by_layer": ("scale_attn_by_inverse_layer_idx", False),
         "norm_epsilon": ("layer_norm_epsilon", 1e-5),
+        "activation": ("activation_function", "gelu_new"),
     }
     body_prefix = "transformer."
     unused_tensors = r".*\.attn\.(masked_)?bias"  # Causal masks.
 
     scale_attention_by_layer: bool
     norm_epsilon: PositiveFloat = 1e-5
+    activation: Literal["gelu_new", "gelu", "relu", "silu"] = (
+        "gelu_new"  # The first is tanh's form.
+    )
+
+    def record(self) -> dict[str, Any]:
+        """An experiment knows an imported model by this, which was stored without the default."""
+        record = super().record()
+        if self.activation == "gelu_new":
+            del record["activation"]
+        return record
 
     @classmethod
     def variant_file(cls, size: str) -> str:
@@ -52,6 +63,8 @@ class GPT2(Decoder):
         values = super().read_config(config)
         if values["feed_forward_dim"] is None and isinstance(values["model_dim"], int):
             values["feed_forward_dim"] = 4 * values["model_dim"]
+        if values["activation"] in TANH_GELU:
+            values["activation"] = "gelu_new"
         return values
 
     def implemented(self) -> dict[str, list[Any]]:
@@ -61,7 +74,6 @@ class GPT2(Decoder):
             "max_position_embeddings": [self.context_length],
             "num_attention_heads": [self.heads],
             "num_hidden_layers": [self.layers],
-            "activation_function": TANH_GELU,
             "add_cross_attention": [False],
             "scale_attn_weights": [True],
             "tie_word_embeddings": [True],
@@ -70,7 +82,6 @@ class GPT2(Decoder):
     def write_config(self, dropout: float) -> dict[str, Any]:
         return super().write_config(dropout) | {
             "architectures": ["GPT2LMHeadModel"],
-            "activation_function": TANH_GELU[0],
             **dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), dropout),
         }
 

@@ -1,5 +1,8 @@
 """GPT-2's network."""
 
+import functools
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -7,6 +10,13 @@ import jax.numpy as jnp
 from structgen.families.gpt2 import GPT2
 from structgen.models import layers
 from structgen.models.decoder import INITIAL_STD, DecoderLayer, DecoderNetwork
+
+_ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "gelu_new": nn.gelu,
+    "gelu": functools.partial(nn.gelu, approximate=False),
+    "relu": nn.relu,
+    "silu": nn.silu,
+}
 
 
 class Layer(DecoderLayer):
@@ -23,7 +33,8 @@ class Layer(DecoderLayer):
         self.feed_forward_output = self.new_narrowing(bias=True)
 
     def feed_forward(self, x: jax.Array) -> jax.Array:
-        return self.feed_forward_output(nn.gelu(self.feed_forward_input(x)))
+        activation = _ACTIVATIONS[self.config.activation]
+        return self.feed_forward_output(activation(self.feed_forward_input(x)))
 
 
 class GPT2Network(DecoderNetwork):

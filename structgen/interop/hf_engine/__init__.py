@@ -38,6 +38,22 @@ def explaining(name: str, action: str) -> Iterator[None]:
         ) from None
 
 
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Its reports and progress bars would bury ours. What matters in them is checked."""
+    from transformers.utils import logging
+
+    level, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if has_bars:
+            logging.enable_progress_bar()
+
+
 def needs_trust(name: str) -> InputError:
     return InputError(
         f"{name}: needs Python code of its own, which has not been run. Read that code, and if you"

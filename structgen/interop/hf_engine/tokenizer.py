@@ -7,13 +7,17 @@ from typing import Any
 import transformers
 
 from structgen import files
-from structgen.interop.hf_engine import explaining
+from structgen.interop.hf_engine import explaining, quietly
 from structgen.interop.repository import Repository
 
 
 def load(repository: Repository, contents: Mapping[str, bytes]) -> Any:
     options: dict[str, Any] = {"trust_remote_code": repository.is_trusted}
-    with files.scratch_folder() as folder, explaining(repository.name, "load its tokenizer"):
+    with (
+        files.scratch_folder() as folder,
+        explaining(repository.name, "load its tokenizer"),
+        quietly(),
+    ):
         for name, content in contents.items():
             (folder / name).write_bytes(content)
         with contextlib.suppress(ValueError, OSError):  # A tokenizer may have no model beside it.
