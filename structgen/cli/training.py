@@ -151,7 +151,13 @@ def _print_pretraining(results: Results) -> None:
     columns = ("name", "share", "tokens_seen", "passes")
     rows = ([corpus[column] for column in columns] for corpus in results["corpora"])
     print_table(("corpus", "share", "tokens seen", "passes"), rows)
-    print(f"\nTraining loss at step {results['step']:,}: {results['loss']:.3f}")
+    print()
+    if "ngrams" in results:
+        levels = enumerate(results["ngrams"], 1)
+        header = ("order", "n-grams", "discount of 1", "of 2", "of 3 or more")
+        print_table(header, ([n, level["listed"], *level["discounts"]] for n, level in levels))
+    else:
+        print(f"Training loss at step {results['step']:,}: {results['loss']:.3f}")
     for line in results["held_out"]:
         if line["step"] == results["held_out"][-1]["step"]:
             loss = f"{line['held_out_loss']:.3f}"

@@ -1,4 +1,4 @@
-"""The families of models. Each is a package whose `FAMILY` is a subclass of `Architecture`."""
+"""The families of models. Each has a `FAMILY`, which is a subclass of `Architecture`."""
 
 import importlib
 from collections.abc import Mapping
@@ -17,6 +17,7 @@ _PACKAGES = [
     "bert",
     "roberta",
     "lstm",
+    "ngram",
 ]
 FAMILIES: dict[str, type[Architecture]] = {
     name: importlib.import_module(f"{__name__}.{name}").FAMILY for name in _PACKAGES

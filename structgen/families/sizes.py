@@ -6,9 +6,12 @@ from pathlib import PurePath
 
 from structgen.errors import InputError, unknown
 from structgen.families import FAMILIES
+from structgen.families.ngram import ORDER
 from structgen.models.architecture import Architecture
 from structgen.settings import limits
 from structgen.settings.bindings import Size, read_settings
+
+_NGRAM = r"ngram-([0-9]{1,9})"  # Its one dimension is in its name.
 
 
 def sizes() -> list[str]:
@@ -19,13 +22,18 @@ def sizes() -> list[str]:
 
 def is_architecture(name: str) -> bool:
     """Whether `name` is a user's size file, or a size followed by things shaped like suffixes."""
-    patterns = (rf"{size}(-[a-z][a-z]\d+)*" for size in sizes())
+    patterns = [_NGRAM, *(rf"{size}(-[a-z][a-z]\d+)*" for size in sizes())]
     return name.endswith(".gin") or any(re.fullmatch(p, name.lower()) for p in patterns)
 
 
 def parse_architecture(name: str) -> Size[Architecture]:
     if name.endswith(".gin"):
         return _size(name, {})
+    if match := re.fullmatch(_NGRAM, name.lower()):
+        ORDER.check(f"{name}: N", order := int(match[1]))
+        return _size("t5x_configs/sizes/ngram-5.gin", {"order": order})
+    if name.lower().startswith("ngram"):
+        raise InputError(f"{name}: an n-gram model is named by its order alone, as in ngram-3.")
     size = next((s for s in sizes() if f"{name.lower()}-".startswith(f"{s}-")), None)
     if size is None:
         raise unknown("architecture", name, sizes())

@@ -36,5 +36,15 @@ def read(folder: epath.Path) -> Tables:
     return tables
 
 
+def damage(folder: epath.Path) -> str | None:
+    if not is_written(folder):
+        return f"{folder} lacks {ARRAYS} or {RECORD}"
+    try:
+        read(folder)
+    except DamageError as error:
+        return error.finding
+    return None
+
+
 def _sizes(tables: Tables) -> list[int]:
     return [len(level.keys) for level in tables.levels]

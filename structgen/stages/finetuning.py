@@ -12,6 +12,7 @@ from structgen.eval.tasks import audit, editions, task_scores, training_sets
 from structgen.eval.tasks.exposure import Exposure
 from structgen.eval.tasks.finetuning_scores import FinetuningScores, split_name
 from structgen.eval.tasks.task_lengths import Lengths, Room, encode_splits
+from structgen.families.ngram import NGram
 from structgen.interop import habits_read, notes
 from structgen.interop.starting_point import Start
 from structgen.settings import bindings
@@ -98,6 +99,12 @@ def run_finetuning(
     tasks, asked = controls.open_tasks(opened, spec.data.with_tasks, spec.data.training_set)
     settings, is_controlled = spec.settings.with_section(asked), asked != TrainingSet()
     training, limits, eval_limit = spec.training, settings[Examples], spec.data.eval_limit
+    if isinstance(source.architecture, NGram):
+        raise InputError(
+            f"{source.name} is an n-gram model, which has no weights to fine-tune. Use a network,"
+            " such as lstm-small, or score its preference between a task's outputs with `structgen"
+            " evaluate --suite preference`."
+        )
     if not source.architecture.can_write:
         raise InputError(
             f"{source.name} is a {source.architecture.title}, which writes no output, so it cannot"

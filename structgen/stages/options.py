@@ -12,7 +12,7 @@ from structgen.interop import loading
 from structgen.models.architecture import Architecture
 from structgen.settings.bindings import Settings, read_settings
 from structgen.settings.schema import Precision
-from structgen.specs import Data, StartSpec, TrainSpec, Transfer
+from structgen.specs import Data, NGramSpec, StartSpec, TextData, TrainSpec, Transfer
 from structgen.stages import measuring
 from structgen.training.run_folder import RunFolder
 
@@ -64,6 +64,17 @@ class Command:
             keep_checkpoints=self._options.get("keep_checkpoints"),
             stop_after=self._options.get("stop_after"),
         )
+
+    def ngram_spec(
+        self, data: TextData[files.PathLike], settings: Settings
+    ) -> NGramSpec[files.PathLike]:
+        if self._size is None:
+            raise InputError(
+                f"{self._start.model} is an n-gram model, whose counts cannot be trained further."
+                " Name a size such as ngram-5, and give --corpus all of the text."
+            )
+        start = dataclasses.replace(self._start, architecture=settings[self.family])
+        return NGramSpec(start, data)
 
 
 def _stored_family(name: str) -> type[Architecture]:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Unpack
 
 from structgen import files
@@ -12,6 +12,7 @@ from structgen.edits import EditLike, read_edits
 from structgen.errors import InputError
 from structgen.eval.perplexity import HeldOutLoss
 from structgen.eval.tasks import training_sets
+from structgen.families.ngram import NGram
 from structgen.interop import notes
 from structgen.interop.starting_point import Start
 from structgen.mixtures import edited, open_mixture
@@ -29,6 +30,7 @@ from structgen.settings.schema import (
 )
 from structgen.specs import Objective, TextData, TrainSpec
 from structgen.stages import job, measuring, run_text
+from structgen.stages.counting import run_counting
 from structgen.stages.options import Command, TrainingOptions
 from structgen.tokens import batches, span_corruption
 from structgen.tokens.masking import MaskedBatches, Masking
@@ -37,6 +39,8 @@ from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder, conventions_of
 
 logger = logging.getLogger(__name__)
+
+_OF_NGRAMS = ("vocab", "vocab_size", "gin", "gin_files")
 
 
 def pretrain(
@@ -65,6 +69,11 @@ def pretrain(
     the results, or with `show`, that many decoded examples.
     """
     command = Command(model, measure, options)
+    if command.family is NGram:
+        schedule = {"then_corpus": then_corpus, "then_task": then_task, "switch_step": switch_step}
+        _refuse_for_ngrams(
+            {**options, **schedule, "rates": rates, "measure": measure, "show": show}
+        )
     on_structure = any(map(holds_ids, files.as_paths(corpus)))
     settings = command.settings(command.family.recipe(on_structure))
     data: TextData[files.PathLike] = TextData(
@@ -79,7 +88,20 @@ def pretrain(
         edits=read_edits(edits),
         parser=parser,
     )
+    if command.family is NGram:
+        return run_counting(command.ngram_spec(data, settings), out)
     return run_pretraining(command.spec(data, settings), out, show)
+
+
+def _refuse_for_ngrams(arguments: Mapping[str, object]) -> None:
+    """All but those that choose its text and its vocabulary."""
+    for name, value in arguments.items():
+        if name not in _OF_NGRAMS and value is not None and value not in ((), []):
+            remedy = ", and use `structgen evaluate` afterwards" if name == "measure" else ""
+            raise InputError(
+                f"--{name.replace('_', '-')} has no effect on an n-gram model, which counts each"
+                f" line of its text once. Drop it{remedy}."
+            )
 
 
 def run_pretraining(
