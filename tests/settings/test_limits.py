@@ -16,7 +16,7 @@ RECIPES = ("pretrain", "finetune", "language", "masked", "glue")
 def counts():
     """Every whole-number setting of every section and family, as it is filled by default."""
     filled = [section for recipe in RECIPES for section in read_settings(recipe).sections.values()]
-    filled += [sizes.named_architecture(f"{sizes.prefix(f)}smoke") for f in FAMILIES.values()]
+    filled += map(sizes.named_architecture, sizes.sizes())
     filled.append(schema.Scoring())  # No recipe trains with it.
     assert {type(section) for section in filled} == {*schema.SECTIONS, *FAMILIES.values()}
     for section in filled:

@@ -122,4 +122,5 @@ def _at(places: jax.Array, rows: jax.Array) -> jax.Array:
 
 
 def _gelu(x: jax.Array) -> jax.Array:
-    return nn.gelu(x, approximate=False)
+    """The exact one. JAX's own goes through erfc, which takes over twice as long on a CPU."""
+    return x * (1 + jax.lax.erf(x * 2**-0.5)) / 2
