@@ -52,7 +52,7 @@ class Request(SuiteSpec[files.PathLike]):
     @property
     def has_first_rules(self) -> bool:
         """Whether it goes on with scores from before items were cleaned and rules had names."""
-        return not (self.rule or self.as_written or self.conventions.writes_items)
+        return not (self.rule or self.scoring or self.as_written or self.conventions.writes_items)
 
     def with_task(self, task: files.PathLike) -> Self:
         return dataclasses.replace(self, task=task)

@@ -37,7 +37,7 @@ def require_generative(model: LanguageModel) -> Generative:
     if not isinstance(model, Generative):
         raise InputError(
             f"{model.name} is a {model.title}, which writes no output after a prompt. Use a decoder"
-            " or a T5, or score whole sentences with --suite pairs."
+            f" or a T5. {_suited(model)}"
         )
     return model
 
@@ -45,7 +45,12 @@ def require_generative(model: LanguageModel) -> Generative:
 def _suited(model: LanguageModel) -> str:
     """For a model that is not causal."""
     pairs = "pairs, zorro, blimp, blimp-supplement, ewok, glue, " if model.sentence_rule() else ""
-    return f"These suites do suit it: {pairs}preference, tree-projection, and any task."
+    last = (
+        ", tree-projection, and any task"
+        if isinstance(model, Generative)
+        else " and tree-projection"
+    )
+    return f"These suites do suit it: {pairs}preference{last}."
 
 
 def encode_checked(rule: SentenceRule, context: str, text: str, place: str) -> EncodedSentence:

@@ -10,19 +10,25 @@ from typing import NamedTuple
 import numpy as np
 
 from structgen.errors import InputError
-from structgen.eval import evaluator, likelihood, unknowns
+from structgen.eval import evaluator, likelihood, scoring_rules, unknowns
 from structgen.eval.evaluator import Record, Request, Scored
 from structgen.eval.items import Item, of_examples
 from structgen.eval.measures import rival_outputs
 from structgen.eval.measures.prompts import DEFAULT_SHOTS, Prompts, knows_a_task
 from structgen.eval.measures.rival_outputs import SIX_FORMS
 from structgen.eval.measures.task_measures import TaskMeasure, task_of
-from structgen.eval.pairs.minimal_pairs import outcome
+from structgen.eval.scoring_rules import Scores, ScoringRule, outcome
 from structgen.eval.tasks import editions
 from structgen.eval.tasks.audit import audit
 from structgen.eval.tasks.exposure import Exposure
 from structgen.eval.tasks.split_summaries import COPIES_KEY
-from structgen.inference.language_model import Causal, EncodedSentence, LanguageModel, Tokens
+from structgen.inference.language_model import (
+    Causal,
+    EncodedSentence,
+    Generative,
+    LanguageModel,
+    Tokens,
+)
 from structgen.tasks import Example, Task, is_generalization
 
 SIX_WAY = "six-way"
@@ -48,11 +54,10 @@ class _Item(NamedTuple):
 
 
 _Contest = tuple[Example, tuple[str, ...]]  # With its outputs.
-_Scores = Mapping[EncodedSentence, np.ndarray]
 
 
 class Preference(TaskMeasure):
-    options = ("task", "columns", "shots", "seed", "as_written")
+    options = ("task", "columns", "shots", "seed", "scoring", "unigrams", "as_written")
 
     def __init__(self, model: LanguageModel, request: Request) -> None:
         self.task = task = editions.for_scoring(task_of(request), model, request)
@@ -74,11 +79,14 @@ class Preference(TaskMeasure):
             self._prompts = Prompts(model, tags, train, shots or 0, request.seed or 0)
             surveyed = (example for examples in whole.values() for example in examples[:_SURVEYED])
             self._auxiliaries = rival_outputs.fronted_auxiliaries(task, surveyed)
+            self._scoring = _after_source(model, request)
             scoring = {"scoring": _AFTER_SOURCE, **self._prompts.rule}
         else:
-            self._alone = likelihood.rule_for(model, as_written=True)
+            usual = likelihood.rule_for(model, as_written=True)
+            self._scoring = scoring_rules.choose(model, request.scoring, request.unigrams)
+            self._alone = self._scoring.reading(model, usual)
             self.writer = request.writer(model)
-            scoring = {"scoring": self._alone.description}
+            scoring = self._scoring.record(self._alone)
         self.rule = scoring | {"winning": _WINNING, "auxiliaries": self._auxiliaries}
         self.rule |= self.named_task()
 
@@ -108,9 +116,9 @@ class Preference(TaskMeasure):
 
     def score(self, model: LanguageModel, subtask: str) -> Scored:
         items = self._items[subtask]
-        scores = self._scores(model, items)
+        scores = self._scoring.scores(self._token_scores(model, items))
         if subtask.startswith(SIX_WAY):
-            lines = [_of_six(item, scores) for item in items]
+            lines = [_of_six(item, scores, self._scoring) for item in items]
             chosen = collections.Counter(line["chosen"] for line in lines)
             details = {"chosen": {form: chosen[form] / len(lines) for form in SIX_FORMS}}
         else:
@@ -143,6 +151,7 @@ class Preference(TaskMeasure):
         return whole | {
             "metrics": ["accuracy", *others],
             "task": self.task.name,
+            "scoring": self._scoring.name,
             "shown": self._prompts.shown_lines() if self._prompts else [],
             "contaminated": self._audited.contaminated,
             **({COPIES_KEY: True} if self._counts_copies else {}),
@@ -175,7 +184,9 @@ class Preference(TaskMeasure):
         encoded = [likelihood.encode_checked(self._alone, "", t, example.place) for t in texts]
         return _Item(example, texts, encoded, [])
 
-    def _scores(self, model: LanguageModel, items: Sequence[_Item]) -> _Scores:
+    def _token_scores(
+        self, model: LanguageModel, items: Sequence[_Item]
+    ) -> Mapping[EncodedSentence, np.ndarray]:
         if self._prompts is None:
             sentences = [sentence for item in items for sentence in item.encoded]
             return likelihood.token_scores(model, self._alone, sentences)
@@ -192,23 +203,26 @@ class Preference(TaskMeasure):
         """Whatever would make the accuracy mean something other than it seems to."""
         caveats, known = [], self._model.tags or ()
         unseen = sorted({i.example.tag for items in self._items.values() for i in items} - {*known})
+        can_read = isinstance(self._model, Generative)
         if self._prompts is None:
+            how = " With --shots, the model also reads the source." if can_read else ""
             caveats.append(
                 "The model is not known to have been trained on a task, so each output was scored"
                 " as a sentence by itself. That tells the rules apart only if the linear output is"
-                " ungrammatical. With --shots, the model also reads the source."
+                f" ungrammatical.{how}"
             )
         elif unseen and not self._prompts.shown and "TAG" not in known:  # TAG: none were recorded.
             caveats.append(
                 f"The model is not known to have seen the tag {unseen[0]!r}, so nothing may have"
                 " told it what to write."
             )
-        if unequal := whole.get("unequal_lengths"):
+        if (unequal := whole.get("unequal_lengths")) and not self._scoring.is_per_token:
             how = "" if self._prompts else ", which --shots adds"
+            remedy = f" Length cannot affect first_difference{how}." if can_read else ""
             caveats.append(
                 f"The outputs differ in length for {unequal:.1%} of the items, and a sum favours"
                 f" the shorter, which is the hierarchical one for {whole['length_baseline']:.1%}."
-                f" Length cannot affect first_difference{how}."
+                f"{remedy}"
             )
         if (either := whole.get("probability_of_either", 1)) < _NEGLIGIBLE:
             caveats.append(
@@ -224,6 +238,8 @@ class Preference(TaskMeasure):
 
 
 def _check_shots(model: LanguageModel, request: Request) -> None:
+    if request.shots is not None and not isinstance(model, Generative):
+        raise InputError(f"{model.name} is a {model.title}, which reads no prompt. Drop --shots.")
     if request.shots and not isinstance(model, Causal):
         raise InputError(
             f"{model.name} is a {model.title}, and examples in a prompt suit only decoders, such as"
@@ -231,6 +247,15 @@ def _check_shots(model: LanguageModel, request: Request) -> None:
         )
     if request.seed is not None and not request.shots:
         raise InputError("--seed only chooses the shots of preference. Drop it, or add --shots.")
+
+
+def _after_source(model: LanguageModel, request: Request) -> ScoringRule:
+    if request.scoring not in (None, "sum"):
+        raise InputError(
+            f"{model.name} is scored on each output after its source, which is by sum alone."
+            " Drop --scoring; per_token_accuracy is given where lengths differ."
+        )
+    return ScoringRule()
 
 
 def _needs_source(task: Task, contests: Mapping[str, list[_Contest]], request: Request) -> bool:
@@ -244,10 +269,12 @@ def _needs_source(task: Task, contests: Mapping[str, list[_Contest]], request: R
 
 def _default_shots(model: LanguageModel, task: Task) -> int:
     if not isinstance(model, Causal):
+        remedy = f"Fine-tune {model.name} on the task or, if that was done elsewhere, add --shots 0"
+        if not isinstance(model, Generative):
+            remedy = f"A {model.title} reads none. Use a task such as question, or a decoder"
         raise InputError(
             f"The two rules of {task.name} give sentences of different lengths, which can be"
-            f" compared only after their source. Fine-tune {model.name} on the task or, if that was"
-            " done elsewhere, add --shots 0."
+            f" compared only after their source. {remedy}."
         )
     return DEFAULT_SHOTS
 
@@ -300,27 +327,24 @@ def _parting(right: Tokens, other: Tokens) -> int:
     return next((at for at, (a, b) in both if a != b), min(len(right), len(other)) - 1)
 
 
-def _wins_at_parting(right: EncodedSentence, other: EncodedSentence, scores: _Scores) -> bool:
+def _wins_at_parting(right: EncodedSentence, other: EncodedSentence, scores: Scores) -> bool:
     """Both tokens follow the same text, so neither length nor a word within a word matters."""
     at = _parting(right.tokens, other.tokens)
-    return right.tokens[at] != other.tokens[at] and bool(scores[right][at] > scores[other][at])
+    is_likelier = scores[right].of_tokens[at] > scores[other].of_tokens[at]
+    return right.tokens[at] != other.tokens[at] and bool(is_likelier)
 
 
-def _sum(scores: np.ndarray) -> float | None:
-    return math.fsum(scores) if np.isfinite(scores).all() else None
-
-
-def _of_two(item: _Item, scores: _Scores, saw_source: bool) -> Record:
+def _of_two(item: _Item, scores: Scores, saw_source: bool) -> Record:
     right, linear = item.encoded
-    good, bad = scores[right], scores[linear]
-    result = outcome(good, bad)
+    good, bad = scores[right].of_tokens, scores[linear].of_tokens
+    result = outcome(scores[right], scores[linear])
     is_decided = result in ("correct", "wrong")
     line = {
         "input": item.example.prompt if saw_source else None,
         **dict(zip(("hierarchical", "linear"), item.outputs, strict=True)),
         "outcome": result,
-        "good": _sum(good),
-        "bad": _sum(bad),
+        "good": scores[right].finite,
+        "bad": scores[linear].finite,
         "good_tokens": len(good),
         "bad_tokens": len(bad),
         "per_token": is_decided and math.fsum(good) / len(good) > math.fsum(bad) / len(bad),
@@ -348,20 +372,21 @@ def _shares(lines: Sequence[Record]) -> Record:
     return shares
 
 
-def _of_six(item: _Item, scores: _Scores) -> Record:
+def _of_six(item: _Item, scores: Scores, scoring: ScoringRule) -> Record:
     of_forms = [scores[sentence] for sentence in item.encoded]
-    sums, every = list(map(_sum, of_forms)), np.concatenate(of_forms)
+    every = np.concatenate([form.of_tokens for form in of_forms])
     chosen, result = None, "not_finite"
     if np.isfinite(every).all():
         per_word = [
-            math.fsum(s) / len(text.split()) for s, text in zip(of_forms, item.outputs, strict=True)
+            form.value if scoring.is_per_token else form.value / len(text.split())
+            for form, text in zip(of_forms, item.outputs, strict=True)
         ]
         best = [
             form for form, score in zip(SIX_FORMS, per_word, strict=True) if score == max(per_word)
         ]
         chosen = best[0] if len(best) == 1 and every.min() < every.max() else None
         result = {None: "tie", SIX_FORMS[0]: "correct"}.get(chosen, "wrong")
-    questions = zip(SIX_FORMS, item.outputs, sums, strict=True)
+    questions = zip(SIX_FORMS, item.outputs, (form.finite for form in of_forms), strict=True)
     return {
         "outcome": result,
         "chosen": chosen,

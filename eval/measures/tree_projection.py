@@ -49,8 +49,8 @@ class TreeProjection(TaskMeasure):
     def __init__(self, model: LanguageModel, request: Request) -> None:
         if not isinstance(model, Piecewise):
             raise InputError(
-                f"{model.name} is a {model.title}, whose layers cannot be run here on a span"
-                " alone. Use a family that `structgen models` lists, or try --suite preference."
+                f"{model.name} is a {model.title}, which gives no hidden states for a span by"
+                " itself. Use a network that `structgen models` lists, or try --suite preference."
             )
         self.task = task = editions.for_scoring(task_of(request), model, request)
         self._threshold, depth = request.threshold or 0, model.depth

@@ -1,21 +1,20 @@
 """Minimal pairs: does a model prefer the good sentence of each pair?"""
 
 import dataclasses
-import math
 import os
 import statistics
 from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
-import numpy as np
 from etils import epath
 
 from structgen.errors import InputError
-from structgen.eval import evaluator, suite_files, unknowns
+from structgen.eval import evaluator, scoring_rules, suite_files, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.items import Item
 from structgen.eval.likelihood import encode_checked, rule_for, token_scores
 from structgen.eval.pairs import pair_rules
+from structgen.eval.scoring_rules import SentenceScore, outcome
 from structgen.eval.suite_files import BLIMP_OF_2023, PAIR_SUITES, PairSuite
 from structgen.eval.suite_items import ItemLine, Pair, read_items
 from structgen.eval.tasks.audit import own_name
@@ -53,7 +52,7 @@ class _Prepared(NamedTuple):
 class MinimalPairs(Evaluator):
     """Of BabyLM's suites. For others, a subclass says where the files are and how to read them."""
 
-    options: ClassVar[Collection[str]] = ("rule", "as_written")
+    options: ClassVar[Collection[str]] = ("rule", "scoring", "unigrams", "as_written")
     writer: Writer
 
     def __init__(self, model: LanguageModel, request: Request) -> None:
@@ -61,7 +60,9 @@ class MinimalPairs(Evaluator):
         self._suite, self.data_name = located.suite, located.data_name
         self._is_first = request.has_first_rules
         self._rule = pair_rules.named("babylm-2024" if self._is_first else chosen or located.rule)
-        self._scoring = pair_rules.scorer(model, self._rule, is_chosen=bool(chosen))
+        usual = pair_rules.scorer(model, self._rule, is_chosen=bool(chosen))
+        self._scoring = scoring_rules.choose(model, request.scoring, request.unigrams)
+        self._reading = self._scoring.reading(model, usual)
         available = self.read(located, request)
         self.whole_suite = self._suite.subtasks or list(available)
         if not self._suite.subtasks:  # Only the files' content tells which there are.
@@ -82,7 +83,7 @@ class MinimalPairs(Evaluator):
         self.writer = request.writer(model)
         self._pairs = {name: self._prepare(pairs) for name, pairs in used.items()}
         prepared = (pair for pairs in self._pairs.values() for pair in pairs)
-        unknowns.warn_of_unknown(self._scoring.vocabulary, (e for p in prepared for e in p.encoded))
+        unknowns.warn_of_unknown(self._reading.vocabulary, (e for p in prepared for e in p.encoded))
         self.rule = self._describe_rule(model)
 
     @classmethod
@@ -115,11 +116,11 @@ class MinimalPairs(Evaluator):
         if self._is_first:
             return {"scoring": rule_for(model).description, "winning": _WINNING}
         name = {"name": self._rule.name} if isinstance(model, Causal) else {}
-        scoring = {"scoring": self._scoring.description, "winning": _WINNING + _UNSEEN_TIE}
+        scoring = self._scoring.record(self._reading) | {"winning": _WINNING + _UNSEEN_TIE}
         return name | scoring | self.writer.rule()
 
     def _prepare(self, pairs: Sequence[Pair]) -> list[_Prepared]:
-        prepared, vocabulary = list(map(self._encode, pairs)), self._scoring.vocabulary
+        prepared, vocabulary = list(map(self._encode, pairs)), self._reading.vocabulary
         if self._is_first:
             return [pair._replace(unseen=None) for pair in prepared]
         lost = vocabulary.find_lost(["".join(e.text for e in pair.encoded) for pair in prepared])
@@ -132,7 +133,7 @@ class MinimalPairs(Evaluator):
     def _encode(self, pair: Pair) -> _Prepared:
         place = pair.line.place
         texts = self._write(pair)
-        good, bad = (encode_checked(self._scoring, before, text, place) for before, text in texts)
+        good, bad = (encode_checked(self._reading, before, text, place) for before, text in texts)
         unseen = None
         if good == bad and pair.good != pair.bad:
             unseen = "erased" if texts[0] == texts[1] else "unreadable"
@@ -154,8 +155,9 @@ class MinimalPairs(Evaluator):
 
     def score(self, model: LanguageModel, subtask: str) -> Scored:
         pairs = self._pairs[subtask]
-        scores = token_scores(model, self._scoring, [s for pair in pairs for s in pair.sentences])
-        items = [_item(pair, *map(scores.__getitem__, pair.sentences)) for pair in pairs]
+        scores = token_scores(model, self._reading, [s for pair in pairs for s in pair.sentences])
+        scored = self._scoring.scores(scores)
+        items = [_item(pair, *map(scored.__getitem__, pair.sentences)) for pair in pairs]
         shorter = sum(item["good_tokens"] < item["bad_tokens"] for item in items)
         encoded = [each for pair in pairs for each in pair.encoded]
         summary = {
@@ -163,7 +165,7 @@ class MinimalPairs(Evaluator):
             **{cause: sum(pair.unseen == cause for pair in pairs) for cause in _UNSEEN},
             "length_baseline": shorter / len(items),
             "probability_delta": _mean_margin(items),
-            **unknowns.count_unknown(self._scoring.vocabulary, encoded),
+            **unknowns.count_unknown(self._reading.vocabulary, encoded),
         }
         return Scored(summary, items)
 
@@ -175,7 +177,7 @@ class MinimalPairs(Evaluator):
         }
         parts = {"phenomena": phenomena} if self._suite.phenomena else {}
         whole = _pooled([summaries[name] for name in self._averaged])
-        return whole | parts | {"caveats": self._caveats()}
+        return whole | parts | {"scoring": self._scoring.name, "caveats": self._caveats()}
 
     def _caveats(self) -> list[str]:
         caveats, pairs = [], [pair for pairs in self._pairs.values() for pair in pairs]
@@ -188,19 +190,6 @@ class MinimalPairs(Evaluator):
         return caveats
 
 
-def outcome(good: np.ndarray, bad: np.ndarray) -> str:
-    """The result of a pair, from the log-probabilities of its sentences' tokens."""
-    both = np.concatenate([good, bad])
-    if not np.isfinite(both).all():
-        return "not_finite"
-    # An exact sum does not depend on the order of the tokens.
-    margin = math.fsum([*good, *-bad])
-    # Under one probability for every token, a margin is a difference in length and nothing else.
-    if margin == 0 or both.min() == both.max():
-        return "tie"
-    return "correct" if margin > 0 else "wrong"
-
-
 def _pair(line: ItemLine, suite: PairSuite) -> Pair:
     context = line.text(suite.context_field) if suite.context_field else ""
     further = line.without(filter(None, [suite.context_field, suite.good_field, suite.bad_field]))
@@ -208,7 +197,7 @@ def _pair(line: ItemLine, suite: PairSuite) -> Pair:
     return Pair(dataclasses.replace(line, further=further), context, good, bad)
 
 
-def _item(pair: _Prepared, good: np.ndarray, bad: np.ndarray) -> Record:
+def _item(pair: _Prepared, good: SentenceScore, bad: SentenceScore) -> Record:
     return {
         "line": pair.line.number,
         **(
@@ -216,10 +205,10 @@ def _item(pair: _Prepared, good: np.ndarray, bad: np.ndarray) -> Record:
             if pair.unseen
             else {"outcome": outcome(good, bad)}
         ),
-        "good": math.fsum(good) if np.isfinite(good).all() else None,
-        "bad": math.fsum(bad) if np.isfinite(bad).all() else None,
-        "good_tokens": len(good),
-        "bad_tokens": len(bad),
+        "good": good.finite,
+        "bad": bad.finite,
+        "good_tokens": len(good.of_tokens),
+        "bad_tokens": len(bad.of_tokens),
     }
 
 

@@ -14,6 +14,7 @@ from structgen.inference.language_model import (
     Causal,
     EncodedSentence,
     LanguageModel,
+    Masked,
     SentenceRule,
     TokenRow,
 )
@@ -116,10 +117,10 @@ def scorer(model: LanguageModel, rule: PairRule, *, is_chosen: bool) -> Sentence
         return _ByRule(model.vocabulary, model.context, rule)
     if is_chosen:
         raise InputError(
-            f"{model.name} is a {model.title}, which scores a sentence word by word."
+            f"{model.name} is a {model.title}, which does not read from left to right."
             " Drop --rule, which is for decoders."
         )
-    return _WithoutGap(rule_for(model))
+    return rule_for(model) if isinstance(model, Masked) else _WithoutGap(rule_for(model))
 
 
 class _WithoutGap:

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from structgen.errors import InputError
-from structgen.eval.pairs.minimal_pairs import outcome
+from structgen.eval import scoring_rules
 from structgen.eval.suite_files import BLIMP_PHENOMENA, PAIR_SUITES
 from structgen.stages.evaluation import evaluate
 
@@ -82,6 +82,11 @@ def test_the_same_tokens_tie_and_unknown_ones_are_counted(t5, write_lines):
     scores = results["subtasks"]["a"]
     assert (scores["correct"], scores["ties"], scores["unknown_tokens"]) == (0, 1, 2)
     assert results["unknown_token_rate"] == 2 / scores["tokens"]
+
+
+def outcome(good, bad):
+    rule = scoring_rules.ScoringRule("sum")
+    return scoring_rules.outcome(rule.score(None, good), rule.score(None, bad))
 
 
 @pytest.mark.parametrize("broken", [np.nan, -np.inf])
