@@ -19,15 +19,19 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, types.Ellips
 
 def code_digest(function: Callable[..., Any]) -> str:
     """It is the same in every process. A library's code, and files opened later, are not in it."""
-    return files.digest(_described(function, ()))
+    return files.digest(_described(function, (), set()))
 
 
-def _described(value: Any, within: tuple[int, ...]) -> Any:
+def _described(value: Any, within: tuple[int, ...], code_seen: set[int]) -> Any:
     if isinstance(value, _PLAIN):
         return repr(value)
+    if isinstance(value, types.FunctionType | types.ModuleType | type):
+        if id(value) in code_seen:
+            return value.__name__
+        code_seen.add(id(value))
     if id(value) in within:
         return within.index(id(value))
-    parts = [_described(part, (*within, id(value))) for part in _parts(value)]
+    parts = [_described(part, (*within, id(value)), code_seen) for part in _parts(value)]
     is_unordered = isinstance(value, set | frozenset)
     return [type(value).__name__, sorted(parts, key=repr) if is_unordered else parts]
 

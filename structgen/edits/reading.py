@@ -70,7 +70,7 @@ def _read(kind: type[Edit], text: str) -> Edit:
     """A pattern may hold spaces and backslashes, so the options are taken off its two ends."""
     options: dict[str, object] = {}
     for outer in _OUTER_OPTION:
-        while option := outer.search(text):
+        while text == _unquoted(text) and (option := outer.search(text)):
             name, value = option.groups()
             if name not in kind.option_names():
                 raise InputError(

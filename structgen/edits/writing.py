@@ -4,10 +4,12 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from etils import epath
+
 from structgen import files
 from structgen.corpora import Statistics, export, open_corpus
 from structgen.corpora.corpus import without_file
-from structgen.edits.account import Account, write_account
+from structgen.edits.account import Account, account_path, write_account
 from structgen.edits.applying import Editing
 from structgen.edits.cached import control_of, edit_corpus
 from structgen.edits.edit import Edit
@@ -51,6 +53,8 @@ def write_corpus(
     corpus = open_corpus(sources, words=words, seed=seed, **options)
     for output in filter(None, (out, dropped)):
         corpus = without_file(corpus, output)
+    if out is not None and not epath.Path(out).exists() and account_path(out).is_file():
+        account_path(out).unlink()  # It is that of a text which is gone.
     with export.outputs(out, dropped) as (write, listing):
         if edits is None:
             return export.write_unedited(corpus, write, listing)
