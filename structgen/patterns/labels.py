@@ -36,20 +36,29 @@ _PENN_TAGS = _names(
 )
 # Labels of the same job whose spelling would not lead from one to the other.
 _COUNTERPARTS = {"prep": "case", "pobj": "obl", "attr": "cop", "dative": "iobj", "neg": "advmod"}
+# With a greater share, trees follow another standard, such as UD's first version.
+_MAX_ODD_LABELS = 0.01
 _NOUNS = {"DEP": "label", "POS": "part of speech", "TAG": "tag", "MORPH": "feature"}
 
 
 def has_parser_labels(trees: Trees) -> bool:
-    """Whether the labels are those of spaCy's English parsers, which CoNLL-U may hold too."""
-    return bool(trees.deprel.isin(["ROOT", "pobj", "relcl"]).any())
+    """Whether the labels are those of spaCy's English parsers, which CoNLL-U may hold too.
+
+    Its parsers of most other languages have UD's labels, but write ROOT as these do.
+    """
+    used = set(_used_values(trees.deprel))
+    is_universal = not used.isdisjoint(_UD_LABELS - _PARSER_LABELS)
+    return "pobj" in used or ("ROOT" in used and not is_universal)
 
 
 class Inventory:
-    """The names that a stream of trees has shown so far."""
+    """The names that a stream of trees with one kind of labels has shown so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, of_parser: bool) -> None:
+        self._of_parser = of_parser
         self._used: dict[str, set[str]] = {name: set() for name in (*_NOUNS, "LEMMA")}
-        self._label_standards: set[frozenset[str]] = set()
+        self._labels = _PARSER_LABELS if of_parser else _UD_LABELS
+        self._tokens = self._odd_labels = 0
 
     def add(self, trees: Trees) -> None:
         for attribute, used in self._used.items():
@@ -57,13 +66,11 @@ class Inventory:
                 values = _used_values(getattr(trees, ATTRIBUTES[attribute][0]))
                 used.update(_parts(values) if attribute == "MORPH" else values)
                 used.discard("")
-        if len(trees.head):
-            self._label_standards.add(_PARSER_LABELS if has_parser_labels(trees) else _UD_LABELS)
+        self._tokens += len(trees.head)
+        self._odd_labels += trees.deprel.where(lambda label: not self._allows(label)).sum()
 
     def check(self, conditions: Iterable[Condition], *, is_whole: bool) -> None:
         """Refuses a name that the trees lack; until they are whole, only one that they must."""
-        if not self._label_standards:
-            return
         for condition in conditions:
             attribute = condition.attribute
             if is_whole and attribute in self._used and not self._used[attribute]:
@@ -72,24 +79,28 @@ class Inventory:
                     " does without it."
                 )
             if attribute in _NOUNS and condition.comparison != "REGEX":
-                known = self._known(attribute)
-                for name in sorted(_named(condition) - known):
-                    if is_whole or self._is_impossible(attribute, name):
+                known, named = self._known(attribute), _named(condition)
+                for name in sorted(named - known):
+                    # A list may have both kinds' labels for one thing, as relcl and acl:relcl.
+                    is_twin = name in _UD_LABELS | _PARSER_LABELS and _nearest(name, known) in named
+                    if not is_twin and (is_whole or self._is_impossible(attribute, name)):
                         raise _lacking(condition, name, known)
 
     def _known(self, attribute: str) -> set[str]:
         used = self._used[attribute]
         if attribute == "DEP":
-            return used.union(*self._label_standards)
+            is_standard = self._odd_labels <= _MAX_ODD_LABELS * self._tokens
+            return used | self._labels if is_standard else used
         standard = {"POS": _UD_TAGS, "TAG": _PENN_TAGS}.get(attribute, frozenset())
         return used | standard if len(used & standard) > len(used - standard) else used
 
+    def _allows(self, label: str) -> bool:
+        """A treebank is free to have its own subtypes of UD's labels."""
+        return (label if self._of_parser else label.lower().partition(":")[0]) in self._labels
+
     def _is_impossible(self, attribute: str, name: str) -> bool:
-        """A treebank is free to have its own tags, features and subtypes of UD's labels."""
-        if attribute == "DEP" and _UD_LABELS in self._label_standards:
-            return name.partition(":")[0] not in _UD_LABELS
         if attribute == "DEP":
-            return True
+            return not self._allows(name)
         return attribute == "POS" and name not in _UD_TAGS
 
 
@@ -110,8 +121,8 @@ def _named(condition: Condition) -> set[str]:
 def _lacking(condition: Condition, name: str, known: Set[str]) -> InputError:
     nearest = _nearest(name, known)
     remedy = f"Did you mean {nearest!r}?" if nearest else f"They have: {' '.join(sorted(known))}."
-    if condition.attribute == "DEP" and name in _UD_LABELS:
-        remedy += " To use UD's labels on any trees, give the file the key `labels: ud`."
+    if name in _UD_LABELS and known >= _PARSER_LABELS:
+        remedy += " To use UD's labels on the parser's trees, give the file the key `labels: ud`."
     noun = _NOUNS[condition.attribute]
     return InputError(f"{condition.place}: these trees have no {noun} {name!r}. {remedy}")
 

@@ -10,7 +10,7 @@ import numpy as np
 from etils import epath
 
 from structgen import files
-from structgen.patterns.labels import Inventory
+from structgen.patterns.labels import Inventory, has_parser_labels
 from structgen.patterns.matching import Condition, Step, find
 from structgen.patterns.universal import as_universal
 from structgen.trees import Batch, Trees
@@ -95,12 +95,17 @@ class TreePattern(Pattern):
         return sorted(set(zip(tree.start[tokens].tolist(), tree.end[tokens].tolist(), strict=True)))
 
     def checked(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        inventory = Inventory()
+        # A pattern must suit each kind, in a corpus of both treebanks and parsed text.
+        inventories: dict[bool, Inventory] = {}
         for batch in batches:
-            inventory.add(self._trees(batch))
-            inventory.check(self._conditions(), is_whole=False)
+            if len((trees := self._trees(batch)).head):
+                of_parser = has_parser_labels(trees)
+                inventory = inventories.setdefault(of_parser, Inventory(of_parser))
+                inventory.add(trees)
+                inventory.check(self._conditions(), is_whole=False)
             yield batch
-        inventory.check(self._conditions(), is_whole=True)
+        for inventory in inventories.values():
+            inventory.check(self._conditions(), is_whole=True)
 
     def _conditions(self) -> list[Condition]:
         return [each for steps in self.alternatives for step in steps for each in step.conditions]

@@ -88,6 +88,11 @@ def patterns(draw, relation):
     return steps
 
 
+def has_true_edges(word):
+    under = [other.i for other in word.doc if other == word or word in other.ancestors]
+    return (word.left_edge.i, word.right_edge.i) == (min(under), max(under))
+
+
 @pytest.fixture(scope="module")
 def spacy_matches():
     spacy = pytest.importorskip("spacy")
@@ -105,6 +110,8 @@ def spacy_matches():
             deps=labels,
             heads=heads,
         )
+        # Where arcs cross, spaCy can misplace a subtree's edges, and then overlooks words.
+        hypothesis.assume(all(map(has_true_edges, document)))
         matcher = spacy.matcher.DependencyMatcher(vocabulary)
         matcher.add("pattern", [steps])
         return [match for _, match in matcher(document)]
