@@ -15,8 +15,10 @@ from structgen.errors import InputError
 from structgen.eval import intervals, unknowns
 from structgen.eval.evaluator import Evaluator, Record, Request, Scored
 from structgen.eval.items import Item
+from structgen.eval.likelihood import require_causal
+from structgen.eval.scores import UNORDERED
 from structgen.eval.unknowns import Encoded
-from structgen.inference.language_model import Causal, LanguageModel, TokenRow, Trainable
+from structgen.inference.language_model import LanguageModel, TokenRow, Trainable
 from structgen.mixtures.parts import PackedCorpus
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import CausalModeling, Packing
@@ -28,8 +30,6 @@ from structgen.training.recorded_tokens import tokens_for
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
-
-UNORDERED = "unordered"
 
 _NAME = "text"
 _TRAINED_ON = "The model was pre-trained on this very text, so this is no held-out perplexity."
@@ -50,7 +50,7 @@ class Perplexity(Evaluator):
     _is_trained_on = False
 
     def __init__(self, model: LanguageModel, request: Request) -> None:
-        model = _causal(model)
+        model = require_causal(model, "perplexity")
         defaults, context = read_settings("language"), model.context
         trained = model.as_trained(defaults[CausalModeling]).length
         length = min(trained, context) if request.length is None else request.length
@@ -115,7 +115,7 @@ class SentencePerplexity(Evaluator):
     subtasks = (_NAME,)
 
     def __init__(self, model: LanguageModel, request: Request) -> None:
-        model, text = _causal(model), _text(request)
+        model, text = require_causal(model, "perplexity"), _text(request)
         vocabulary = model.vocabulary
         end_lines = model.as_trained(read_settings("language")[Packing]).end_lines
         store = cache.cached_tokens(text, vocabulary, end_lines=end_lines)
@@ -140,7 +140,6 @@ class SentencePerplexity(Evaluator):
                 "items": len(lines),
                 "available": len(store),
                 "fingerprint": files.digest([list(map(int, s.ids)) for s in self._sentences]),
-                # Texts that differ only in the order of each sentence's words agree in this.
                 UNORDERED: files.digest([vocabulary.fingerprint, *map(_letters, lines)]),
             }
         }
@@ -206,16 +205,6 @@ class HeldOutLoss(Evaluator):
         loss = scored.summary["held_out_loss"]
         logger.info(f"step {step:,}: held-out loss {loss:.3f} on {subtask}")
         return {"corpus": subtask, **scored.summary}
-
-
-def _causal(model: LanguageModel) -> Causal:
-    if not isinstance(model, Causal):
-        raise InputError(
-            f"{model.name} is a {model.title}, which does not predict a word from those before"
-            " it, so it has no perplexity. See the held-out loss of its run, or try"
-            " --suite blimp."
-        )
-    return model
 
 
 def _is_trained_on(model: LanguageModel, store: TokenStore) -> bool:

@@ -5,6 +5,7 @@ The rows are made here as a run is read, and all other code reads those.
 """
 
 import itertools
+import statistics
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +15,9 @@ Json = Mapping[str, Any]
 Shares = Mapping[str, float]  # Of one split, by metric, as a run's log has them.
 Level = Literal["whole", "subtask", "phenomenon", "corpus"]
 
+DELTA = "probability_delta"  # By how much a pair's good sentence outscores its bad one, on average.
 PERPLEXITIES = ("perplexity", "sentence-perplexity")
+UNORDERED = "unordered"  # In a record, what texts agree in if only their word order differs.
 
 # Where a suite's results give the scores of several subtasks together.
 _POOLS = ("phenomena", "circuits")
@@ -136,6 +139,19 @@ def _of_suite(step: int | None, suite: str, summarized: Json) -> Iterator[Score]
     for (level, name, part), metric in itertools.product(parts, metrics):
         if part.get(metric) is not None:
             yield Score(step, suite, "", name, metric, part[metric], part.get("total"), level)
+    if DELTA not in metrics:
+        yield from _deltas(step, suite, summarized, total)
+
+
+def _deltas(step: int | None, suite: str, summarized: Json, total: int) -> Iterator[Score]:
+    """Each subtask's, and their mean over those that the suite's accuracy is the mean of."""
+    subtasks = summarized["subtasks"]
+    deltas = {name: part[DELTA] for name, part in subtasks.items() if part.get(DELTA) is not None}
+    averaged = subtasks.keys() - summarized.get("extra", ()) or subtasks.keys()
+    if deltas and averaged <= deltas.keys():
+        yield Score(step, suite, "", "", DELTA, statistics.fmean(map(deltas.get, averaged)), total)
+    for name, delta in deltas.items():
+        yield Score(step, suite, "", name, DELTA, delta, subtasks[name].get("total"), "subtask")
 
 
 def _pooled(summarized: Json) -> dict[str, Json]:

@@ -9,6 +9,7 @@ import pydantic
 from etils import epath
 
 from structgen import files, upgrades
+from structgen.conditions import Condition
 from structgen.contrasts import ContrastSpec
 from structgen.errors import InputError
 from structgen.eval import marks
@@ -27,6 +28,7 @@ class Stage(pydantic.BaseModel):
     missing: str | None = None
     corpora: tuple[str, ...] | None = None
     control: Literal["none", "shuffled"] | None = None
+    condition: Condition | None = None
     undersized: list[marks.Shortfall] | None = None
 
 
@@ -56,6 +58,8 @@ class Plan(pydantic.BaseModel):
             run,
             kind=stage.kind,
             pretraining=self._with_structure(self._pretraining(stage, run.pretraining)),
+            condition=stage.condition,
+            home=home,
             marks={**run.marks, **marks.of_corpora(stage.undersized or ())},
         )
         is_settled = run.status in ("done", "unreadable")

@@ -78,7 +78,8 @@ def _as_series(runs: Sequence[Run]) -> list[Run]:
     neighbours = collections.Counter(first.folder.parent for first in firsts if first.done)
     joined = []
     for members in series.values():
-        *earlier, last = ordered = sorted(members, key=lambda run: run.steps)
+        by_step = {run.steps: run for run in members}  # A copy counts once.
+        *earlier, last = ordered = [by_step[steps] for steps in sorted(by_step)]
         if earlier:
             folder = last.folder.parent if neighbours[last.folder.parent] == 1 else last.folder
             scores = [score for run in ordered for score in run.results.scores]
@@ -90,6 +91,10 @@ def _as_series(runs: Sequence[Run]) -> list[Run]:
 
 def _series_of(run: Run) -> object:
     """Equal for the evaluations that are steps of one measure."""
+    if run.done and run.imported_series:
+        # No record of its training can stand for its weights, which differ at each step.
+        conditions = {**run.conditions, "start.step": None, "start.weights": None}
+        return run.imported_series, files.digest([run.labels, conditions, run.seeds])
     is_named_by_step = [run.folder.name] == [str(step) for step in run.steps]
     if not (run.done and run.kind == "evaluate" and is_named_by_step):
         return run

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from etils import epath
 
 from structgen import upgrades
+from structgen.conditions import Condition
 from structgen.errors import InputError
 from structgen.eval.marks import UNDERSIZED, Marks, marks_of
 from structgen.eval.scores import scores_outputs
@@ -41,6 +42,8 @@ class Run:
     status: str  # done, unfinished, failed, missing, unreadable or not started.
     reason: str = ""  # Why it is not done; or, if it is, any damage that leaves its results whole.
     pretraining: Pretraining = dataclasses.field(default_factory=Pretraining)
+    condition: Condition | None = None  # Where its plan edits corpora.
+    home: epath.Path | None = None  # The folder of its experiment.
     record: RunRecord | None = None
     conditions: Tree = dataclasses.field(default_factory=dict)  # Its identity.
     seeds: tuple[int | None, ...] = ()
@@ -93,6 +96,19 @@ class Run:
     def scored_steps(self) -> list[int]:
         return sorted({score.step for score in self.results.scores if score.step is not None})
 
+    @property
+    def imported_series(self) -> str | None:
+        """For an evaluation of a step of someone else's training, the name of that model."""
+        is_evaluation = self.record and self.kind == "evaluate" and self.steps
+        return self.record.origin.get("series") if self.record and is_evaluation else None
+
+    def at_step(self, step: int) -> "Run | None":
+        """With that checkpoint's score in the place of its own. None if it has none."""
+        if self.series:
+            members = (member for member in self.series if member.steps == (step,))
+            return next((dataclasses.replace(m, labels=self.labels) for m in members), None)
+        return dataclasses.replace(self, steps=(step,)) if step in self.scored_steps else None
+
     def is_in_mean(self, step: int | None) -> bool:
         return not self.steps or step in self.steps
 
@@ -126,6 +142,8 @@ class Run:
             self,
             labels=_labelled(self.record, host.labels) if self.record else host.labels,
             pretraining=host.pretraining,
+            condition=host.condition,
+            home=host.home,
             marks={**self.marks, **inherited},
             host=host,
         )
@@ -223,6 +241,7 @@ def _origins(record: RunRecord) -> tuple[Pretraining, dict[str, str]]:
     corpora = tuple(name for phase in phases for name in phase)
     mixing = "in turn" if len(phases) > 1 else mixing
     return Pretraining(corpora, None if phases else "none", mixing), {
-        "architecture": first.get("repository") or PurePath(first["name"]).name,
+        "architecture": first.get("repository")
+        or PurePath(first.get("series", first["name"])).name,
         "pretraining": " then ".join(map("+".join, phases)) or "none",
     }

@@ -11,7 +11,7 @@ from structgen.cli.output import Results, print_results, print_table
 from structgen.errors import InputError
 
 if TYPE_CHECKING:
-    from structgen.reporting.statements import ContrastRow
+    from structgen.reporting.statements import ContrastRow, ContrastTable
 
 
 def compare(
@@ -26,7 +26,13 @@ def compare(
     ),
     suite: str | None = option("NAME", "Only this suite or task [default: each]."),
     metric: str | None = option("NAME", "As in test_sequence_accuracy [default: the main one]."),
-    subtask: str | None = option("NAME|all", "A part of a suite, or a category of a task."),
+    subtask: str | None = option(
+        "NAME|all|targeted|others",
+        "A part of a suite or task, or the paradigms that a filter does or does not target.",
+    ),
+    checkpoint: str | None = option(
+        "STEP|last", "The step to compare at [default: a run's score]."
+    ),
     where: list[str] | None = option("LABEL=VALUE", "Only this level of another label."),
     as_json: bool = AS_JSON,
 ) -> None:
@@ -34,7 +40,7 @@ def compare(
     levels = dict(map(_level, where or ()))
     if len(levels) < len(where or ()):
         raise InputError("--where names a label twice. Give each label one value.")
-    choices = {"suite": suite, "metric": metric, "subtask": subtask}
+    choices = {"suite": suite, "metric": metric, "subtask": subtask, "checkpoint": checkpoint}
     results = structgen.compare(folders, by=by, baseline=baseline, where=levels, **choices)
     print_results(results, as_json, _print_contrasts)
 
@@ -54,7 +60,7 @@ def _print_contrasts(results: Results) -> None:
     for (suite, metric), rows in itertools.groupby(table.contrasts, lambda r: (r.suite, r.metric)):
         say(f"{suite}, {metric}: by {table.by}, against {table.baseline}")
         print()
-        _print_rows(table.by, list(rows), notes)
+        _print_rows(table, list(rows), notes)
         print()
     for number, note in enumerate(notes, 1):
         say(f"[{number}] {note}")
@@ -74,12 +80,16 @@ def _notes(row: "ContrastRow") -> list[str]:
     return [*marks, *row.remarks]
 
 
-def _print_rows(by: str, rows: Sequence["ContrastRow"], notes: Sequence[str]) -> None:
+def _print_rows(
+    table: "ContrastTable", rows: Sequence["ContrastRow"], notes: Sequence[str]
+) -> None:
     """Heads and intervals take further lines, so that the table fits 80 columns."""
     within = list(dict.fromkeys(name for row in rows for name in row.within))
+    against = ["against"] if any(row.baseline != table.baseline for row in rows) else []
     lines = []
     for row in rows:
         levels = [str(row.value), *(str(row.within.get(name, "")) for name in within)]
+        levels += [str(row.baseline)] if against else []
         difference, p = "" if row.difference is None else f"{row.difference:+z.3f}", "no test"
         if row.interval:
             low, high = row.interval
@@ -87,7 +97,7 @@ def _print_rows(by: str, rows: Sequence["ContrastRow"], notes: Sequence[str]) ->
             p = f"{row.p:.3g}{' *' if row.exceeds_spread else ''}"
         numbers = " ".join(f"[{notes.index(note) + 1}]" for note in _notes(row))
         lines.append([*levels, *row.means, difference, p, "{}, {}".format(*row.n), numbers])
-    labels = [name.replace("_", "_\n") for name in (by, *within)]
+    labels = [name.replace("_", "_\n") for name in (table.by, *within, *against)]
     print_table([*labels, "mean", "baseline", "difference", "p", "n", ""], lines)
     units = "; ".join(dict.fromkeys(row.unit for row in rows))
     say(f"n counts each side's units: {units}.")

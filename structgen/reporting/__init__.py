@@ -5,7 +5,7 @@ import itertools
 import logging
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -16,7 +16,10 @@ from structgen.checksums import Checksums
 from structgen.errors import InputError
 from structgen.eval.stored.run_sets import RunSet, find_runs
 from structgen.reporting import (
+    accounts,
     architectures,
+    effect_figures,
+    effects,
     findings,
     long_form,
     provenance,
@@ -105,11 +108,15 @@ def _chapter(
         except InputError as error:  # The rest of the report holds without it.
             notes.append(f"The declared contrast by {spec.by} is not shown. {error}")
             logger.warning(notes[-1])
-    topics = findings.topics(groups, declared)
-    leading: dict[str, Iterable[Block]] = {"Declared contrasts": map(declared_table, declared)}
+    of_edits, held = effects.effects_of(cells), accounts.held_by(cells)
+    topics = findings.topics(groups, declared, effects.topics(of_edits, accounts.cautions(held)))
+    leading: dict[str, Iterable[Block]] = {
+        "Declared contrasts": map(declared_table, declared),
+        "Effects of the edits": _effects(of_edits),
+    }
     sections = {
         name: list(blocks)
-        for name, blocks in (leading | _sections(run_set, cells, groups, downstream)).items()
+        for name, blocks in (leading | _sections(run_set, cells, groups, held, downstream)).items()
     }
     main = _main_figure(topics[0], sections.values()) if topics else None
     return _Chapter(
@@ -129,12 +136,24 @@ def _main_figure(topic: findings.Topic, sections: Iterable[Sequence[Block]]) -> 
     """The one that moves up beside the first finding. It is along a declared label, if any is."""
     figures = (block for blocks in sections for block in blocks if isinstance(block, Figure))
     suited = [figure for figure in figures if figure.leads == topic.group.name]
-    along = [figure for figure in suited if topic.declared and figure.axis == topic.declared.by]
+    along = [figure for figure in suited if figure.axis in topic.axes]
     return min(along or suited, key=lambda figure: figure.rank, default=None)
 
 
+def _effects(of_edits: Sequence[effects.Effect]) -> Iterator[Block]:
+    for of_group in effects.by_group(of_edits):
+        yield from effect_figures.squares(of_group[0].group)
+        yield from effects.tables(of_group)
+        yield from effect_figures.doses(of_group)
+        yield from effect_figures.over_checkpoints(of_group)
+
+
 def _sections(
-    run_set: RunSet, cells: Sequence[Cell], groups: Sequence[Group], downstream: pd.DataFrame | None
+    run_set: RunSet,
+    cells: Sequence[Cell],
+    groups: Sequence[Group],
+    held: Sequence[accounts.Held],
+    downstream: pd.DataFrame | None,
 ) -> dict[str, Iterable[Block]]:
     study, replicated = "paper", list[Block]()
     if run_set.layout == "architectures":
@@ -154,10 +173,15 @@ def _sections(
     # Where nothing else was scored, the held-out loss is the result.
     results = groups or [part for group in measured for part in comparable_parts(group)]
     drawn = _IN_THE_PAPERS_FIGURES if is_paper else ()
+
+    def is_reared(group: Group) -> bool:
+        return not group.task and any(cell.condition for cell in group.cells)
+
     chain = itertools.chain.from_iterable
     return {
         f"After {PUBLISHED[study]}": replicated,
         "Published figures": studies.blocks(groups),
+        "What each corpus held": accounts.blocks(held),
         "Structural corpora": suites.structural_corpora(cells, as_figure_4=study == "poster"),
         "Accuracy": chain(transformations.accuracies(g, drawn=not is_paper) for g in tasks),
         "Suites": suites.scores(cells),
@@ -165,7 +189,9 @@ def _sections(
         "Controls": [controls_table(cells)],
         "What the outputs are": chain(map(transformations.rules, tasks)),
         "Over checkpoints": chain(
-            trends.over_steps(group, studies.points, leads=studies.are_over_steps)
+            trends.over_steps(
+                group, studies.points, leads=studies.are_over_steps or is_reared(group)
+            )
             for group in measured
         ),
         "Constructions and errors": chain(map(samples.tables, tasks)),
@@ -192,6 +218,8 @@ def _summary(title: str, scale: str, cell: Cell) -> dict[str, Any]:
         "scale": scale,
         "kind": cell.kind,
         "labels": cell.labels,
+        "scoring": cell.scoring,
+        "engine": cell.engine,
         "runs": len(cell.runs),
         "planned": len(cell.runs) + len(cell.absent),
         "marks": [*cell.states, *dict.fromkeys(mark for run in cell.runs for mark in run.marks)],

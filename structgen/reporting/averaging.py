@@ -3,20 +3,23 @@
 import dataclasses
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from structgen import files, tasks
+from structgen.eval.scores import DELTA, Score
 from structgen.eval.stored.run_sets import MEASURED_KINDS
 from structgen.eval.stored.runs import Curve, Run
 from structgen.reporting.cells import Cell, Measure, group_by
 from structgen.reporting.statistics import UNBOUNDED, Estimate, estimate
 from structgen.reporting.variants import into_cells
 
+TARGETED, OTHERS = POOLS = ("targeted", "others")  # Of a suite's paradigms.
+
 _SCORED_ON = {"finetune": "task", "evaluate": "suite"}
 # The range of each metric that is no share, although its values may all lie between 0 and 1.
 _RANGES = {
     **dict.fromkeys(("loss", "perplexity", "depth", "leaves", "branching"), (0.0, math.inf)),
-    "tree_score": UNBOUNDED,
+    **dict.fromkeys(("tree_score", DELTA), UNBOUNDED),
 }
 _CORRELATED = "cola"  # The part of GLUE whose score is a correlation.
 
@@ -30,6 +33,38 @@ def build_cells(runs: Sequence[Run]) -> list[Cell]:
         _average(cell)
     _name_own_data(cells)
     return cells
+
+
+def pooled(cell: Cell, targets: frozenset[str]) -> Cell:
+    """The cell with two parts for its subtasks: the mean of `targets`, and that of the others."""
+    if targets not in cell.pools:
+        runs = [
+            dataclasses.replace(
+                run, results=run.results.model_copy(update={"scores": list(_pools(run, targets))})
+            )
+            for run in cell.runs
+        ]
+        view = dataclasses.replace(cell, runs=runs, scores={}, estimates={}, pools={})
+        _average(view)
+        cell.pools[targets] = view
+    return cell.pools[targets]
+
+
+def _pools(run: Run, targets: frozenset[str]) -> Iterator[Score]:
+    """Its scores of the whole come first. Without a target among its subtasks, they are all."""
+    yield from (score for score in run.results.scores if score.level == "whole")
+    if targets.isdisjoint(run.results.subtasks):
+        return
+    parts = (score for score in run.results.scores if score.level == "subtask")
+    for (_, _, is_target), scores in group_by(
+        parts, lambda score: (score.step, score.metric, score.slice in targets)
+    ).items():
+        yield scores[0]._replace(
+            slice=TARGETED if is_target else OTHERS,
+            value=statistics.fmean(score.value for score in scores),
+            count=sum(score.count or 0 for score in scores),
+            level="phenomenon",
+        )
 
 
 def _average(cell: Cell) -> None:
@@ -56,6 +91,14 @@ def over_seeds(cell: Cell, measure: Measure, by_run: Mapping[str, float]) -> Est
     values, units = list(by_run.values()), cell.units
     mean = estimate(values, [units[run] for run in by_run], _range(measure, values))
     return dataclasses.replace(mean, marks=tuple(cell.reasons))
+
+
+def over_steps(cell: Cell, measure: Measure) -> dict[int, Estimate]:
+    """For a line, whose name has the cell's marks."""
+    return {
+        step: dataclasses.replace(over_seeds(cell, measure, by_run), marks=())
+        for step, by_run in cell.curve(measure).items()
+    }
 
 
 def _set_tasks(cells: Sequence[Cell], measured: Sequence[Run]) -> None:

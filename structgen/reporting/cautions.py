@@ -31,6 +31,11 @@ def cautions(group: Group, cells: Sequence[Cell], comparison: Comparison | None)
             f"Conditions A ({first}) and B ({second}) differ in {titles}."
             " No one of these can be credited."
         )
+    if any(differences.are_reordered(cells[0], cell) for cell in cells[1:]):
+        yield (
+            "The conditions are scored on the same sentences, each in its own word order. A"
+            " perplexity thus says how well that order was learned."
+        )
     if group.set_apart:
         yield _set_apart(group, cells[0])
 

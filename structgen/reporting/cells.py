@@ -6,8 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from structgen import files, tasks
+from structgen.conditions import EDITS, UNEDITED, Condition
+from structgen.eval import scoring_rules
 from structgen.eval.stored.run_results import RunResults
 from structgen.eval.stored.runs import Pretraining, Run
+from structgen.eval.suite_files import PAIR_SUITES
 from structgen.records import RunRecord
 from structgen.reporting import lineage
 from structgen.reporting.document import WORDING, Entry, Value, short_count
@@ -15,6 +18,7 @@ from structgen.reporting.statistics import Estimate
 
 SEQUENCE = "sequence_accuracy"
 VARIANT = "variant"  # The label that tells apart cells whose other labels agree.
+OUR_ENGINE = "structgen"
 UNLEARNED = "task not learned"
 LEARNED = 0.9  # With less sequence accuracy on test, a run has not learned its task.
 
@@ -69,6 +73,8 @@ class Cell:
     estimates: dict[Measure, Estimate] = dataclasses.field(default_factory=dict)
     data_name: str | None = None  # Of the user's data, where a built-in task or suite scored it.
     remarks: tuple[str, ...] = ()  # Further marks, in one table.
+    # What `averaging.pooled` has made of it, by the targeted paradigms.
+    pools: dict[frozenset[str], "Cell"] = dataclasses.field(default_factory=dict)
 
     @property
     def record(self) -> RunRecord:
@@ -83,6 +89,27 @@ class Cell:
     @property
     def pretraining(self) -> Pretraining:
         return (self.runs or self.absent)[0].pretraining
+
+    @property
+    def condition(self) -> Condition | None:
+        """Its place among the edited corpora of its experiment."""
+        return (self.runs or self.absent)[0].condition
+
+    @property
+    def role(self) -> str | None:
+        return self.condition.role if self.condition else None
+
+    @property
+    def targets(self) -> frozenset[str]:
+        return frozenset(self.condition.targets if self.condition else ())
+
+    def has_as_control(self, other: "Cell") -> bool:
+        """Whether its plan sets it against `other`, which then has all its other labels."""
+        if not (self.condition and self.condition.control):
+            return False
+        kept = {n: v for n, v in self.labels.items() if n not in self.condition.labels}
+        wanted = {**kept, **self.condition.control, VARIANT: None}
+        return {**other.labels, VARIANT: None} == wanted
 
     @property
     def conditions(self) -> Mapping[str, Any]:
@@ -117,6 +144,21 @@ class Cell:
     def scoring_version(self) -> int | None:
         """Of the rule by which a task's outputs were judged."""
         return self.results.scoring_version
+
+    @property
+    def scoring(self) -> str | None:
+        """The name of the rule that scored its sentences, for a suite that has a choice."""
+        rule, has_choice = self.record.rule, self.is_of_pairs or self.record.suite == "preference"
+        return scoring_rules.name_of(rule) if has_choice and "scoring" in rule else None
+
+    @property
+    def is_of_pairs(self) -> bool:
+        return self.record.suite in (*PAIR_SUITES, "zorro", "pairs")
+
+    @property
+    def engine(self) -> str | None:
+        """The library that ran its model."""
+        return self.record.architecture.get("engine", OUR_ENGINE) if self.runs else None
 
     @functools.cached_property
     def scored_parts(self) -> set[str]:
@@ -247,6 +289,10 @@ class Cell:
     def phrase(self, name: str) -> str:
         if name == "pretraining" and self.pretraining.control == "none":
             return "no pre-training"
+        if name == EDITS and self.labels[name] == UNEDITED:
+            return "no edits"
+        if self.condition and name in self.condition.labels and name != EDITS:
+            return f"{name.removeprefix(f'{EDITS}_')}={self.label(name)}"
         form = WORDING["labels"].get(name, "{name} {value}")
         return form.format(name=spoken(name), value=self.label(name))
 

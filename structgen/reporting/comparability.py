@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from structgen.reporting import lineage
+from structgen.reporting import differences, lineage
 from structgen.reporting.cells import Cell
 from structgen.reporting.differences import Difference
 
@@ -54,6 +54,8 @@ def _other_items(first: Cell, second: Cell) -> list[str]:
 def _has_same_items(first: Cell, second: Cell, name: str) -> bool:
     if _count(first, name) != _count(second, name):
         return False
+    if differences.are_reordered(first, second):
+        return True
     if first.kind != "finetune":
         fingerprints = (c.record.data.get(name, {}).get("fingerprint") for c in (first, second))
         return len(set(fingerprints)) == 1

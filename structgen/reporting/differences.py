@@ -11,7 +11,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from structgen import files
+from structgen.conditions import EDITS
 from structgen.contrasts import label_of
+from structgen.eval.scores import UNORDERED
 from structgen.reporting.cells import VARIANT, Cell, group_by, spoken
 from structgen.reporting.document import WORDING, listed_steps
 from structgen.reporting.lineage import IMPORT, Stage
@@ -22,12 +24,16 @@ EARLIER = "before."  # Starts the name of a setting of an earlier stage.
 STAGE_TITLES = {"pretrain": "pre-training", "finetune": "fine-tuning", "evaluate": "evaluation"}
 
 _SHORT = 6  # Characters of a fingerprint.
+_ORDER = "order"
 _STEPS, _WARM_UP = "Training.steps", "Optimizer.warmup_steps"
 # These grow to fit the longest target, and so follow from the vocabulary. The second is an
 # evaluation's.
 _OUTPUT_LENGTHS = ("Decoding.max_length", "max_length")
 # The kinds of stage that a grid can vary through several groups of settings.
-_GROUPS = {"pretrain": ("pretrain", "language", "structure"), "evaluate": ("evaluate", "glue")}
+_GROUPS = {
+    "pretrain": ("pretrain", "language", "structure", "masked"),
+    "evaluate": ("evaluate", "glue"),
+}
 # The controls that change a training set's size. A share takes the place of other examples.
 _SIZING = {
     f"TrainingSet.{n}" for n in ("train_size", "only", "reweight", "with_tasks", "as_copies")
@@ -87,10 +93,20 @@ def between(first: Cell, second: Cell) -> Divergence:
         )
     if PRETRAINING in recorded and len(first.stages) != len(second.stages):
         recorded = {n: d for n, d in recorded.items() if not n.endswith(TRANSFER)}
+    # A model of reordered text is scored on text in its own order, which is then no more.
+    if PRETRAINING not in recorded and are_reordered(first, second):
+        recorded[_ORDER] = Difference(_ORDER, "the word order of the items", "", "")
     differences = _with_labels(first, second, [*recorded.values()])
     if {ARCHITECTURE, PRETRAINING} & ({d.setting for d in differences} - recorded.keys()):
         shared = 0  # The labels know of a difference that the records do not show.
     return Divergence([*differences, *_of_parents(first, second, shared)], shared)
+
+
+def are_reordered(first: Cell, second: Cell) -> bool:
+    """Whether they were scored on the same sentences and vocabulary, in other word orders."""
+    one, other = (cell.record.data.get("text", {}) for cell in (first, second))
+    is_alike = UNORDERED in one and one[UNORDERED] == other.get(UNORDERED)
+    return is_alike and one["fingerprint"] != other["fingerprint"]
 
 
 def unlabelled(cells: Sequence[Cell]) -> list[str]:
@@ -215,8 +231,8 @@ def _has_same_corpora(one: Stage, other: Stage) -> bool:
 
 def _pretraining(first: Cell, second: Cell) -> Difference:
     def named(cell: Cell) -> str:
-        words = [cell.phrase("words")] if "words" in cell.labels else []
-        return ", ".join([str(cell.label("pretraining")), *words])
+        further = (cell.phrase(n) for n in ("words", *_of_edits(cell)) if n in cell.labels)
+        return ", ".join([str(cell.label("pretraining")), *further])
 
     def recorded(cell: Cell) -> str:
         earlier = cell.stages if cell.kind == "pretrain" else cell.stages[:-1]
@@ -227,6 +243,11 @@ def _pretraining(first: Cell, second: Cell) -> Difference:
 
     descriptions = ([describe(first), describe(second)] for describe in (named, recorded, digest))
     return Difference(PRETRAINING, "pre-training", *_apart(*descriptions))
+
+
+def _of_edits(cell: Cell) -> list[str]:
+    """The labels that say how its corpus was edited."""
+    return list(cell.condition.labels) if cell.condition else [EDITS]
 
 
 def _of_parents(first: Cell, second: Cell, shared: int) -> Iterator[Difference]:
@@ -246,14 +267,15 @@ def _with_labels(first: Cell, second: Cell, recorded: Sequence[Difference]) -> l
     one_sided = first.labels.keys() ^ second.labels.keys()
     named = {d for d in recorded if d.labels & one_sided or d.is_about(one_sided)}
     unrecorded, of_the_user = dict[str, str](), list[str]()
+    known = _LABELS | dict.fromkeys([*_of_edits(first), *_of_edits(second)], (PRETRAINING,))
     for name in (name for name in labels if name not in _NO_SETTINGS):
-        meanings = _LABELS.get(name, (name,))
+        meanings = known.get(name, (name,))
         # Fine-tuning's learning_rate is not about pre-training's, which has a label of its own.
-        exact = [d for d in recorded if name in d.labels and name not in _LABELS]
+        exact = [d for d in recorded if name in d.labels and name not in known]
         free = (d for d in recorded if name in d.labels or d.labels.isdisjoint(labels))
         if meant := exact or [d for d in free if d.is_about(meanings)]:
             named.update(meant)
-        elif name in _LABELS:
+        elif name in known:
             unrecorded.setdefault(meanings[0], name)
         else:
             of_the_user.append(name)

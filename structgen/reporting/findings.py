@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from structgen.conditions import EDITS, UNEDITED
 from structgen.reporting import behaviour, comparisons, samples, verdicts
 from structgen.reporting.cautions import all_of, cautions, unequal_lengths
 from structgen.reporting.cells import LEARNED, SEQUENCE, VARIANT, Cell, Measure, group_by, spoken
@@ -12,7 +13,7 @@ from structgen.reporting.comparisons import Comparison
 from structgen.reporting.document import WORDING, Entry, capitalized, listed
 from structgen.reporting.groups import Group, needed
 from structgen.reporting.lineage import IMPORT
-from structgen.reporting.pairing import Pairing
+from structgen.reporting.pairing import OWN_CONTROL, Pairing
 from structgen.reporting.statements import ComparedPair, Condition, Finding, Spread
 from structgen.tasks import OutputClass
 
@@ -26,6 +27,16 @@ class Topic(NamedTuple):
     group: Group
     comparison: Comparison | None  # None for a single condition.
     declared: Pairing | None = None
+    cautions: Sequence[str] = ()
+    remarks: Sequence[str] = ()
+
+    @property
+    def axes(self) -> set[str]:
+        """The labels that a figure of it would be drawn against."""
+        conditions = (cell.condition for cell in self.group.cells if cell.condition)
+        is_of_edits = self.declared and self.declared.by == EDITS
+        doses = {name for condition in conditions if is_of_edits for name in condition.labels}
+        return {self.declared.by, *doses} if self.declared else set()
 
     @property
     def cells(self) -> list[Cell]:
@@ -56,17 +67,20 @@ class _Focus:
         return f"with {listed(phrases) or 'the default settings'}"
 
 
-def topics(groups: Sequence[Group], declared: Sequence[Pairing]) -> list[Topic]:
-    """Declared contrasts lead, and take the place of a search among their groups' cells."""
+def topics(
+    groups: Sequence[Group], declared: Sequence[Pairing], of_edits: Sequence[Topic] = ()
+) -> list[Topic]:
+    """Declared contrasts and edits lead, and take the place of a search among their cells."""
     leading = [topic for pairing in declared for topic in _declared_topics(pairing)]
     covered = {(topic.group.name, topic.group.measure) for topic in leading}
+    edited = {topic.group.name for topic in of_edits}
     searched = []
     for group in groups:
         cells = Topic(group, None).cells
-        if cells and (group.name, group.measure) not in covered:
+        if cells and (group.name, group.measure) not in covered and group.name not in edited:
             pairs = comparisons.candidates(cells, group.measure) if len(cells) > 1 else []
             searched.append(Topic(group, comparisons.widest(pairs) if pairs else None))
-    return [*leading, *searched]
+    return [*leading, *of_edits, *searched]
 
 
 def _declared_topics(pairing: Pairing) -> Iterator[Topic]:
@@ -86,6 +100,7 @@ def finding(topic: Topic, experiment: str, scale: str) -> Finding:
     choice = _declaration(topic.declared, focus) if topic.declared else _choice(group, cells, focus)
     paragraphs = [
         [*backing, meaning, choice, _spans(group, focus)],
+        topic.remarks,
         *([_evidence(group, cell, focus)] for cell in focus.cells),
         [_unclassed(group, focus), _late_rise(group, focus)],
         [_what_differs(comparison), verdicts.remedy(comparison)] if comparison else [],
@@ -98,7 +113,7 @@ def finding(topic: Topic, experiment: str, scale: str) -> Finding:
         scale=scale,
         subject=group.heading,
         declared=topic.declared is not None,
-        cautions=list(cautions(group, cells, comparison)),
+        cautions=[*topic.cautions, *cautions(group, cells, comparison)],
         sentence=sentence,
         details="\n".join(filter(None, details)),
         exceeds_spread=test.exceeds_spread if test else None,
@@ -156,6 +171,8 @@ def _phrase(cell: Cell, name: str) -> str:
     """A label in a sentence, after "with"."""
     if name == "disambiguating" and isinstance(share := cell.labels[name], int | float):
         return f"{cell.label(name) if share else 'no'} disambiguating examples"
+    if name == EDITS and cell.labels[name] != UNEDITED:
+        return f"\u201c{cell.label(name)}\u201d"
     if name == "pretraining" and cell.pretraining.control != "none":
         kinds = [stage.kind for stage in cell.stages]
         is_imported = (
@@ -247,6 +264,8 @@ def _declaration(pairing: Pairing, focus: _Focus) -> str:
     declared = (
         f"The plan declared this contrast by {spoken(pairing.by)}, against {pairing.baseline}."
     )
+    if pairing.baseline == OWN_CONTROL:
+        declared = "The plan sets each edit against its control."
     both = listed([_phrase(focus.cells[0], name) for name in focus.shared])
     sentences = [declared]
     if focus.comparison and (choices := focus.comparison.choices) > 1:

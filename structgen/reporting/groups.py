@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from structgen import tasks
+from structgen.eval.scores import DELTA
 from structgen.reporting import comparability, differences, document
 from structgen.reporting.cells import SEQUENCE, Cell, Measure, group_by
 from structgen.reporting.document import PUBLISHED, WORDING, Block, Entry
@@ -27,6 +28,9 @@ class Group:
     published: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     task: tasks.Task | None = None
     set_apart: Sequence[Cell] = ()  # Of the same task or suite, but by other items or rules.
+    suite_title: str = (
+        ""  # If the name of its scoring rule tells it from those, `title` without it.
+    )
 
     @property
     def sequence(self) -> Measure:
@@ -40,7 +44,8 @@ class Group:
         if self.measure.slice:
             return [self.measure]
         whole = (m for cell in self.cells for m in cell.estimates if not m.slice)
-        return list(dict.fromkeys([self.measure, *whole]))
+        # A delta is in other units than a share, and is shown where edits are compared.
+        return list(dict.fromkeys([self.measure, *(m for m in whole if m.metric != DELTA)]))
 
     @property
     def tested(self) -> list[Measure]:
@@ -64,6 +69,11 @@ class Group:
             if self.measure.metric == task.targeted_metric
             else {}
         )
+
+    @property
+    def is_of_pairs(self) -> bool:
+        """Whether its measure is the accuracy on minimal pairs, half of which a guess earns."""
+        return self.measure.metric == "accuracy" and any(cell.is_of_pairs for cell in self.cells)
 
     @property
     def caveats(self) -> list[str]:
@@ -120,7 +130,8 @@ class Group:
         on = self.sample and f", on {self.sample}"
         model, *rivals = {cell.label("architecture") for cell in cells}
         named = f"The model is {model}. " if model and not rivals else ""
-        return f"{named}A run's score is {which}{on}. {self.confounds}".strip()
+        sentences = (f"{named}A run's score is {which}{on}.", scoring(cells), self.confounds)
+        return " ".join(filter(None, sentences))
 
     @functools.cached_property
     def confounds(self) -> str:
@@ -154,7 +165,8 @@ class Group:
         group = dataclasses.replace(self, measure=measure, style=style)
         if measure.slice == self.measure.slice:
             return group
-        return dataclasses.replace(group, title=f"{self.title}, {measure.slice}", task=None)
+        part = WORDING["pools"].get(measure.slice, measure.slice)
+        return dataclasses.replace(group, title=f"{self.title}, {part}", task=None)
 
     def entry(self, cell: Cell) -> Entry:
         """Its main score, and with a score on one word that of whole outputs."""
@@ -227,11 +239,21 @@ def comparable_parts(group: Group) -> list[Group]:
         return [group]
     reasons = (comparability.obstacles(parts[0][0], part[0]) for part in parts[1:])
     by_items = any(reason.setting == comparability.ITEMS for pair in reasons for reason in pair)
+    rules = [part[0].scoring for part in parts]
+    is_named = not by_items and len(set(rules)) > 1
+
+    def part_title(number: int, rule: str | None) -> str:
+        numbered = f"{'item set' if by_items else 'scoring rule'} {number}"
+        if len(set(rules)) == 1:
+            return numbered
+        return str(rule) if rules.count(rule) == 1 else f"{rule}, {numbered}"
+
     return [
         dataclasses.replace(
             group,
             name=f"{group.name}-{number}" if number > 1 else group.name,
-            title=f"{group.title} ({'item set' if by_items else 'scoring rule'} {number})",
+            title=f"{group.title} ({part_title(number, part[0].scoring)})",
+            suite_title=group.title if is_named else "",
             cells=[c for c in group.cells if c in part or (number == 1 and not c.runs)],
             set_apart=[cell for other in parts if other is not part for cell in other],
         )
@@ -346,6 +368,14 @@ def seeds_behind(cells: Sequence[Cell]) -> str:
     if over := " or ".join(sorted({cell.over for cell in cells if cell.over})):
         return f"Means and their spread are over {over} seeds."
     return "No condition has more than one run, so there is no spread."
+
+
+def scoring(cells: Sequence[Cell]) -> str:
+    """Names the rule that scored their sentences. A table names several in a column."""
+    rules = sorted(filter(None, {cell.scoring for cell in cells}))
+    if rules[1:]:
+        return WORDING["notes"]["rules"]
+    return f"Sentences are scored by the rule {rules[0]}." if rules else ""
 
 
 def basis(groups: Iterable[Group]) -> str:

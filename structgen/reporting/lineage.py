@@ -12,7 +12,7 @@ IMPORT = "import"  # The kind of stage that made weights elsewhere, in ways that
 
 # The parts of an evaluation's rule that a researcher varies. The rest say how a score is defined.
 _VARIED_IN_A_RULE = ("settings", "shots", "drawn_from", "prompt", "threshold", "max_length")
-_FROM_THE_MODEL = ("prefix", "written")
+_FROM_THE_MODEL = ("prefix", "written", "unigrams")
 # These pace the work, or refuse what is too long. They change neither weights nor outputs.
 _WITHOUT_BEARING = (
     "Training.checkpoint_every",

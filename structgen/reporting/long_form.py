@@ -106,7 +106,7 @@ def csv_files(summaries: Mapping[Cell, Tree]) -> dict[str, bytes]:
     """The files with a row for each cell's metric, run's metric and checkpoint."""
     cells, runs, curves = list[Tree](), list[Tree](), list[Tree]()
     for cell, summary in summaries.items():
-        head = {key: summary[key] for key in ("experiment", "scale", "kind")}
+        head = {key: summary[key] for key in ("experiment", "scale", "kind", "scoring", "engine")}
         head |= {f"label.{name}": value for name, value in cell.labels.items()}  # Of any name.
         counts = {key: summary[key] for key in ("runs", "planned", "over")}
         steps = " ".join(map(str, cell.steps))

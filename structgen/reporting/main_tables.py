@@ -4,10 +4,11 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 from structgen import tasks
+from structgen.eval.scores import DELTA
 from structgen.reporting import groups
-from structgen.reporting.cells import Cell, Measure
+from structgen.reporting.cells import OUR_ENGINE, Cell, Measure, group_by
 from structgen.reporting.document import NOTES, WORDING, Entry, Head, Row, Table, listed, table
-from structgen.reporting.groups import Group, by_labels, factors
+from structgen.reporting.groups import Group, factors
 
 _SHORT = WORDING["short"]
 
@@ -50,10 +51,14 @@ def of_suites(suites: Sequence[Group], names: Sequence[str]) -> Iterator[Table]:
     cells = [cell for suite in suites for cell in suite.cells]
     over_items = all(len(cell.runs) <= 1 for cell in cells)
     several = any(len(suite.measures) > 1 for suite in suites)
+    has_rules = len({cell.scoring for cell in cells} - {None}) > 1
+    has_engines = any(cell.engine not in (None, OUR_ENGINE) for cell in cells)
     rows = [
         {
             **cell.columns(names),
-            "suite": suite.title,
+            "suite": suite.suite_title or suite.title,
+            "scoring rule": cell.scoring if has_rules else None,
+            "engine": cell.engine if has_engines else None,
             "metric": measure.title if several else None,
             "based on": cell.based_on if _is_uneven(cells) else None,
             "score": _score(suite, cell, measure, over_items=over_items),
@@ -66,11 +71,18 @@ def of_suites(suites: Sequence[Group], names: Sequence[str]) -> Iterator[Table]:
     ]
     has_intervals = over_items and any(cell.results.interval for cell in cells)
     caption = " ".join([suites_caption(suites), *([NOTES["over_items"]] if has_intervals else [])])
-    titles = listed([suite.title for suite in suites])
-    listing = table("suites", rows, caption=caption, suites=titles)
-    conditions = by_labels(cells, names).values()
-    if len(suites) > 1 and len(conditions) > 1:
-        grid = [_by_suite(suites, alike, names, over_items=over_items) for alike in conditions]
+    titles = list(dict.fromkeys(suite.suite_title or suite.title for suite in suites))
+    listing = table("suites", rows, caption=caption, suites=listed(titles))
+    # A row has the scores of one rule.
+    rules = {cell: cell.scoring for suite in suites if suite.suite_title for cell in suite.cells}
+    conditions = group_by(cells, lambda cell: (*map(cell.labels.get, names), rules.get(cell)))
+    if len(titles) > 1 and len(conditions) > 1:
+        grid = [
+            alike[0].columns(names)
+            | {"scoring rule": rule, "engine": alike[0].engine if has_engines else None}
+            | _by_suite(suites, alike, over_items=over_items)
+            for (*_, rule), alike in conditions.items()
+        ]
         yield table("suites-by-condition", grid, caption=caption)
         listing = dataclasses.replace(listing, open_rows=0)
     yield listing
@@ -80,6 +92,7 @@ def of_parts(suite: Group, names: Sequence[str]) -> Iterator[Table]:
     """A row for each phenomenon that pools subtasks, and for each subtask."""
     done = [cell for cell in suite.cells if cell.runs]
     parts = dict.fromkeys(m for cell in done for m in cell.estimates if m.slice)
+    parts = {m: None for m in parts if m.metric != DELTA}
     levels = {score.slice: score.level for cell in done for score in cell.results.scores}
     several = len(suite.measures) > 1
     what = _wording(suite).get("parts")
@@ -113,6 +126,7 @@ def suites_caption(suites: Sequence[Group]) -> str:
         *groups.attributed(samples),
         sample_size(cells),
         groups.confounds(suites),
+        groups.scoring(cells),
         NOTES["rewritten"] if is_rewritten else "",
         NOTES["epoch"] if chose_epoch else "",
     ]
@@ -182,15 +196,14 @@ def _coverage(suite: Group, cell: Cell) -> Row:
 
 
 def _by_suite(
-    suites: Sequence[Group], alike: Sequence[Cell], names: Sequence[str], *, over_items: bool
-) -> Row:
-    scores = {
+    suites: Sequence[Group], alike: Sequence[Cell], *, over_items: bool
+) -> dict[str, Entry]:
+    return {
         _heading(suite): _score(suite, cell, suite.measure, over_items=over_items)
         for suite in suites
         for cell in alike
         if cell in suite.cells
     }
-    return {**alike[0].columns(names), **scores}
 
 
 def _wording(suite: Group) -> Mapping[str, str]:
@@ -200,7 +213,8 @@ def _wording(suite: Group) -> Mapping[str, str]:
 
 
 def _heading(suite: Group) -> str:
-    return suite.title if _wording(suite) else f"{suite.title}, {suite.measure.title}"
+    title = suite.suite_title or suite.title
+    return title if _wording(suite) else f"{title}, {suite.measure.title}"
 
 
 def _items(cells: Sequence[Cell], part: Measure) -> int | None:

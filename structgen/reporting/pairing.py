@@ -4,15 +4,19 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from structgen.conditions import EDITS
 from structgen.contrasts import ContrastSpec, Label, find_label, find_value
 from structgen.errors import InputError, unknown
 from structgen.reporting import comparability
+from structgen.reporting.averaging import POOLS, pooled
 from structgen.reporting.cells import VARIANT, Cell, Measure, group_by
 from structgen.reporting.comparisons import Comparison
 from structgen.reporting.differences import PRETRAINING, Difference
 from structgen.reporting.groups import Group, all_groups, loss_groups
 from structgen.reporting.levels import Levels, distinguishing, levels_of, synonyms, values_of
 from structgen.reporting.lineage import IMPORT
+
+OWN_CONTROL = "each one's control"  # The baseline of edits, unless another is named.
 
 _EVERY_SUBTASK = "all"
 _CONTROLS = ("none", "shuffled")  # From the plainest.
@@ -23,6 +27,7 @@ class Contrast:
     """One value of a label against its baseline, at one level of the other labels."""
 
     value: Label
+    baseline: Label
     within: Mapping[str, Label]
     comparison: Comparison  # From the baseline's cell to the value's.
     obstacles: Sequence[Difference]  # With any, the two cells' scores do not mean the same.
@@ -75,7 +80,9 @@ def pair_up(cells: Sequence[Cell], spec: ContrastSpec) -> Pairing:
         unmatched += matcher.unmatched
     if not families:
         raise InputError(
-            f"No finished run with {by} {baseline} was scored on the same task or suite as one"
+            "No edited condition and its control have both finished. Let the experiment finish."
+            if baseline == OWN_CONTROL
+            else f"No finished run with {by} {baseline} was scored on the same task or suite as one"
             f" with another {by}. Let the experiment finish, or choose another label or baseline."
         )
     return Pairing(by, baseline, families, list(dict.fromkeys(unmatched)))
@@ -92,6 +99,15 @@ class _Matcher:
 
     def contrasts(self, group: Group, measure: Measure) -> Iterator[Contrast]:
         """Unfinished cells take part in the matching, lest a worse match stand in for them."""
+        for cell, partners in self._partners():
+            if cell in group.cells and measure in _views(measure, cell, *partners)[0].estimates:
+                yield from self._against(cell, partners, measure)
+
+    def _partners(self) -> Iterator[tuple[Cell, list[Cell]]]:
+        if self._baseline == OWN_CONTROL:
+            for cell in (cell for cell in self._levels if cell.role == "edited"):
+                yield cell, list(filter(cell.has_as_control, self._levels))
+            return
         by_value = group_by(self._levels, lambda cell: self._levels[cell][self._by])
         baselines = by_value.pop(self._baseline, [])
         for value in values_of(self._levels, self._by):
@@ -100,13 +116,15 @@ class _Matcher:
             # Some labels go with the value, as a corpus has its size, and are never equal.
             nearest = by_distance[min(by_distance)] if pairs else []
             for cell in by_value.get(value, ()):
-                if cell in group.cells and measure in cell.estimates:
-                    partners = [other for same, other in nearest if same is cell]
-                    yield from self._against(cell, partners, measure)
+                yield cell, [other for same, other in nearest if same is cell]
 
     def _against(self, cell: Cell, partners: Sequence[Cell], measure: Measure) -> list[Contrast]:
         """Of variants, it takes those whose records are most like the cell's."""
-        contrasts = [self._contrast(cell, p, measure) for p in partners if measure in p.estimates]
+        contrasts = [
+            self._contrast(cell, partner, measure)
+            for partner in partners
+            if all(measure in view.estimates for view in _views(measure, cell, partner))
+        ]
         if not contrasts:
             self.unmatched.append(cell.name([self._by, *self._within, VARIANT]))
             return []
@@ -119,8 +137,9 @@ class _Matcher:
         level = {**self._levels[baseline], **self._levels[cell]}
         return Contrast(
             value=level[self._by],
+            baseline=self._levels[baseline][self._by],
             within={name: level[name] for name in self._within if name in level},
-            comparison=Comparison.of(measure, baseline, cell),
+            comparison=Comparison.of(measure, *_views(measure, baseline, cell)),
             obstacles=comparability.obstacles(baseline, cell),
             unequal_labels=self._unequal_labels(cell, baseline),
         )
@@ -131,6 +150,14 @@ class _Matcher:
             for name, value in cell.labels.items()
             if name not in self._may_differ and other.labels.get(name, value) != value
         ]
+
+
+def _views(measure: Measure, *cells: Cell) -> list[Cell]:
+    """The cells, pooled by the targets of them all if `measure` is of a pool."""
+    if measure.slice not in POOLS or measure in cells[0].estimates:
+        return list(cells)
+    targets = frozenset[str]().union(*(cell.targets for cell in cells))
+    return [pooled(cell, targets) for cell in cells]
 
 
 def _corrected(contrasts: Sequence[Contrast]) -> list[Contrast]:
@@ -167,6 +194,8 @@ def _baseline(by: str, given: Label | None, levels: Levels) -> Label:
     values = values_of(levels, by)
     if given is not None:
         return find_value(by, given, values)
+    if by == EDITS and any(cell.role == "edited" for cell in levels):
+        return OWN_CONTROL
     if by == PRETRAINING:
         controls = {cell.pretraining.control: level[by] for cell, level in levels.items()}
         return next((controls[name] for name in _CONTROLS if name in controls), values[0])
@@ -196,6 +225,11 @@ def _chosen_measures(
     if spec.metric and spec.metric not in metrics:
         raise unknown("metric", spec.metric, metrics)
     subtasks = {m.slice for m in every if not spec.metric or spec.metric in _metric_names(m)} - {""}
+    if spec.subtask in POOLS:
+        raise InputError(
+            "No condition has a filter that targets a paradigm which was scored. Name a subtask,"
+            " or all."
+        )
     if not subtasks:
         raise InputError(f"{spec.metric or 'What was scored'} has no subtasks. Name none.")
     raise unknown("subtask", str(spec.subtask), subtasks)
@@ -221,10 +255,17 @@ def _scored_measures(group: Group, earlier: Sequence[Group]) -> list[Measure]:
     return list(measures)
 
 
+def is_targeted(group: Group) -> bool:
+    """Whether some filter aims at paradigms that were scored."""
+    return any(not cell.targets.isdisjoint(cell.results.subtasks) for cell in group.cells)
+
+
 def _selected(group: Group, scored: Sequence[Measure], spec: ContrastSpec) -> list[Measure]:
     """By default the main measure, and with a score on one word that of whole outputs."""
     split = group.measure.split
-    if spec.subtask:
+    if spec.subtask in POOLS and is_targeted(group):
+        parts = [m._replace(slice=spec.subtask) for m in scored if not m.slice]
+    elif spec.subtask:
         parts = [m for m in scored if m.slice and spec.subtask in (m.slice, _EVERY_SUBTASK)]
     else:
         parts = [m for m in scored if m.slice == group.measure.slice]

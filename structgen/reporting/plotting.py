@@ -145,6 +145,32 @@ def band(axes: Axes, name: str, points: Mapping[int, Estimate | None], **style: 
     _ring_marked(axes, zip(x, estimates, strict=True))
 
 
+def curves(axes: Axes, lines: Mapping[str, Mapping[int, Estimate]], group: Group) -> None:
+    """Several conditions over training, on `group`'s measure."""
+    for index, (name, curve) in enumerate(lines.items()):
+        band(axes, name, curve, **look(index), markersize=3)
+    step_axis(axes, [step for curve in lines.values() for step in curve])
+    score_axis(axes, group)
+
+
+def score_axis(axes: Axes, group: Group) -> None:
+    """A y axis that fits what has been drawn of `group`'s measure, and reads as its tables do."""
+    if group.measure.metric == "perplexity":
+        perplexity_axis(axes)
+    elif group.style.endswith("%"):
+        axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:.4g}%")
+    elif group.task:
+        axes.set_ylim(SHARE_LIMITS)
+    chance(axes, group, group.measure)
+    axes.grid(axis="y")
+
+
+def perplexity_axis(axes: Axes) -> None:
+    axes.set_yscale("log")
+    log_ticks(axes.yaxis, axes.get_ylim())
+    axes.yaxis.set_major_formatter("{x:,g}")
+
+
 def _seeds(
     axes: Axes, points: Iterable[tuple[float, Estimate]], colour: str, shift: float = 0
 ) -> None:
@@ -173,9 +199,11 @@ def _shifted(axes: Axes, points: float) -> Transform:
 
 def chance(axes: Axes, group: Group, measure: Measure, *, vertical: bool = False) -> None:
     """Draws the chance level, if the measure has one."""
-    if measure == group.measure and (guess := group.wording.get("guess")):
+    guess = group.wording.get("guess", "")
+    if measure == group.measure and (guess or group.is_of_pairs):
         draw = axes.axvline if vertical else axes.axhline
-        draw(0.5, color="#333333", ls=":", linewidth=1, zorder=0.8, label=f"guessing {guess}")
+        label = f"guessing {guess}".strip()
+        draw(0.5, color="#333333", ls=":", linewidth=1, zorder=0.8, label=label)
 
 
 def accuracy_axes(axes: Axes, group: Group, measure: Measure) -> None:
@@ -234,7 +262,7 @@ def setting_axis(axes: Axes, ticks: Mapping[float, str]) -> str:
 
 def named_axis(axes: Axes, names: Sequence[object]) -> None:
     """A place on the x axis for each name."""
-    if (room := _fitting(104) // len(names)) >= 12:
+    if (room := title_width([axes]) // len(names)) >= 12:
         axes.set_xticks(range(len(names)), [wrapped(name, room) for name in names])
     else:
         texts = [wrapped(name, 24) for name in names]
@@ -278,6 +306,10 @@ def step_axis(axes: Axes, steps: Sequence[int] = ()) -> None:
     if ordered and ordered[0] > 0 and (has_growing_gaps or ordered[-1] > 40 * ordered[0]):
         axes.set_xscale("log")
         axes.xaxis.set_minor_formatter("")
+    elif has_growing_gaps:  # Other people's checkpoints may start at step 0.
+        linear = 10 ** math.floor(math.log10(ordered[1]))
+        axes.set_xscale("symlog", linthresh=linear, linscale=0.5)
+        axes.set_xlim(-0.2 * linear, 1.3 * ordered[-1])
     else:
         ticks = MaxNLocator("auto", integer=True, steps=[1, 2, 2.5, 5, 10])
         axes.xaxis.set_major_locator(ticks)

@@ -90,9 +90,7 @@ def tables(run_set: RunSet, cells: Sequence[Cell]) -> Iterator[Table]:
         yield table(
             "provenance", (c.columns(names) | describe(c) for c in of_kind), kind=kind, title=title
         )
-    records = (cell.record for cell in done if cell.record.suite)
-    rules = ((r.suite, " ".join(v for v in r.rule.values() if isinstance(v, str))) for r in records)
-    yield table("scoring", ({"suite": suite, "rule": rule} for suite, rule in dict.fromkeys(rules)))
+    yield table("scoring", _scoring_rules(done))
     runs = [run for cell in done for run in cell.runs]
     yield table(
         "runs", ({"folder": _path(run_set, r), "seeds": seeds(r, ", ") or None} for r in runs)
@@ -127,6 +125,16 @@ def _variants(cells: Sequence[Cell]) -> Iterator[Row]:
         for cell, values in zip(variants, varying_conditions(variants), strict=True):
             text = ", ".join(f"{key}={value}" for key, value in values.items())
             yield {"cell": name, "variant": cell.labels[VARIANT], "differences": text}
+
+
+def _scoring_rules(cells: Sequence[Cell]) -> Iterator[Row]:
+    def described(cell: Cell) -> str:
+        return " ".join(part for part in cell.record.rule.values() if isinstance(part, str))
+
+    rules = ((cell.record.suite, cell.scoring, described(cell)) for cell in cells)
+    for suite, name, rule in dict.fromkeys(rules):
+        if suite:
+            yield {"suite": suite, "name": name, "rule": rule}
 
 
 def _training(record: RunRecord) -> dict[str, Value]:
@@ -181,6 +189,7 @@ def _evaluation(cell: Cell) -> dict[str, Value]:
     precision = _precision(cell.record)
     return {
         "model": sources["model"],
+        "engine": cell.engine,
         "step": step,
         "data": sources["data"],
         "precision": precision,

@@ -9,7 +9,7 @@ from typing import Any
 from structgen.reporting import departures
 from structgen.reporting.averaging import over_seeds
 from structgen.reporting.cells import Cell, Measure
-from structgen.reporting.document import PUBLISHED, Block, Entry, Row, table
+from structgen.reporting.document import PUBLISHED, Block, Entry, Row, Table, Value, table
 from structgen.reporting.groups import Group, needed
 from structgen.reporting.statistics import Estimate
 
@@ -31,6 +31,8 @@ class Studies:
             yield study["claim"]
             if "series" in study:
                 yield from self._table(name, study, groups)
+            if "rows" in study:
+                yield _as_printed(name, study)
 
     def _table(self, name: str, study: _Tree, groups: Sequence[Group]) -> Iterator[Block]:
         """With ours if some runs are comparable, and otherwise the published figures alone."""
@@ -78,6 +80,19 @@ class Studies:
             settings = cell.runs[0].settings
             return all(settings.get(name) == value for name, value in study["protocol"].items())
         return self._scale == "full"
+
+
+def _as_printed(name: str, study: _Tree) -> Table:
+    """A study's own table, of models and corpora that no run here has."""
+
+    def value(printed: float | str) -> Value:
+        if isinstance(printed, str):
+            return printed or None
+        marks = tuple(study.get("marks", ()))
+        return Entry(Estimate(printed), marks, study["style"], is_published=True)
+
+    rows = [dict(zip(study["columns"], map(value, row), strict=True)) for row in study["rows"]]
+    return table("study", rows, name=name, study=study).apart(reasons=[study["unlike"]])
 
 
 def _match(series: _Tree, group: Group, cell: Cell) -> Measure | None:

@@ -169,9 +169,7 @@ def _draw_perplexities(lines: Mapping[str, Mapping[int, Estimate]]) -> matplotli
     for index, (name, curve) in enumerate(lines.items()):
         plotting.band(axes, name, curve, **plotting.look(index))
     axes.set(xlabel="updates in the language stage", ylabel="held-out perplexity (log scale)")
-    axes.set_yscale("log")
-    plotting.log_ticks(axes.yaxis, axes.get_ylim())
-    axes.yaxis.set_major_formatter("{x:,g}")
+    plotting.perplexity_axis(axes)
     plotting.step_axis(axes, [step for curve in lines.values() for step in curve])
     axes.grid(axis="y")
     return figure

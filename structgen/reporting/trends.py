@@ -14,7 +14,7 @@ import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
 
-from structgen.reporting import differences, document, plotting
+from structgen.reporting import averaging, differences, document, plotting
 from structgen.reporting.cells import VARIANT, Cell, Measure, group_by, spoken
 from structgen.reporting.document import WORDING, Figure
 from structgen.reporting.groups import Group, factors, gaps, marked, marked_names
@@ -23,6 +23,7 @@ from structgen.reporting.statistics import Estimate
 
 CELLS_PER_FIGURE = 24
 SERIES_PER_FIGURE = 6
+LINES_PER_PANEL = len(plotting.COLOURS)
 MIN_TREND = 3  # A setting with fewer values makes a poor main figure.
 
 _DEPTH = "depth"
@@ -52,8 +53,14 @@ def each_seed(group: Group) -> Iterator[Figure]:
 
 
 def over_steps(group: Group, theirs: Theirs, *, leads: bool) -> Iterator[Figure]:
-    """Shares are drawn together, and any other measure alone."""
+    """A few cells share a panel for a suite's one score. Otherwise each has its own, in which
+    shares are drawn together, and any other measure alone.
+    """
     cells = [cell for cell in group.cells if len(cell.scored_steps) > 1]
+    is_suite = not group.task and group.cells[0].kind == "evaluate"
+    if is_suite and len(group.measures) == 1 and 1 < len(cells) <= LINES_PER_PANEL:
+        yield from by_cell("lines", group.only(cells), _draw_together, leads)
+        return
     shares = [measure for measure in group.tested if _is_share(group, measure)]
     others = [[measure] for measure in group.tested if measure not in shares]
     sets = sorted(
@@ -74,7 +81,7 @@ def against_settings(group: Group, without: Collection[str] = ()) -> Iterator[Fi
         title = WORDING["axes"].get(axis, spoken(axis))
         points = {cell: facts[cell][axis] for _, cells in series for cell in cells}
         is_trend = len({fact.value for fact in points.values()}) >= MIN_TREND
-        for part, place in _parts(series, SERIES_PER_FIGURE):
+        for part, place in in_parts(series, SERIES_PER_FIGURE):
             others = {name: _confounds(cells) for name, cells in part}
             joined = {name for name, titles in others.items() if not titles}
             draw = functools.partial(_draw_against, group, part, joined, points, title)
@@ -92,7 +99,7 @@ def by_cell(
 ) -> Iterator[Figure]:
     """The figure that wording.toml describes under `key`, in parts that each fit a page."""
     named = list(zip(group.cells, marked_names(group.cells, group.measure), strict=True))
-    for part, place in _parts(named, CELLS_PER_FIGURE):
+    for part, place in in_parts(named, CELLS_PER_FIGURE):
         subgroup, names = group.only(cell for cell, _ in part), [name for _, name in part]
         if any(cell.runs for cell in subgroup.cells):
             drawing = functools.partial(draw, subgroup, names)
@@ -120,7 +127,7 @@ def seeds_in_rows(axes: Axes, group: Group, measure: Measure) -> None:
     plotting.chance(axes, group, measure, vertical=True)
 
 
-def _parts(items: Sequence[_Item], most: int) -> Iterator[tuple[Sequence[_Item], dict[str, str]]]:
+def in_parts(items: Sequence[_Item], most: int) -> Iterator[tuple[Sequence[_Item], dict[str, str]]]:
     """Parts of equal size, each with what its name and its title end in."""
     count = math.ceil(len(items) / most)
     size = math.ceil(len(items) / count)
@@ -213,6 +220,7 @@ def _draw_against(
             plotting.means(
                 axes, name or "mean", line_points, shift, bars=False, linestyle=line, **look
             )
+        _draw_unedited(axes, group, measure, points)
         scale = plotting.setting_axis(axes, {fact.value: fact.shown for fact in points.values()})
         if _is_share(group, measure):
             axes.set_ylim(plotting.SHARE_LIMITS)
@@ -221,6 +229,26 @@ def _draw_against(
         plotting.chance(axes, group, measure)
     for axes in plotting.lowest(panels):
         axes.set_xlabel(plotting.wrapped(title + scale, 32))
+    return figure
+
+
+def _draw_unedited(axes: Axes, group: Group, measure: Measure, drawn: Collection[Cell]) -> None:
+    """An unedited corpus has no place along a dose, and so is a level."""
+    levels = [
+        (name, cell.estimates[measure].mean)
+        for cell, name in zip(group.cells, group.names(), strict=True)
+        if cell.role == "baseline" and cell not in drawn and measure in cell.estimates
+    ]
+    for (name, mean), dashes in zip(levels, itertools.cycle(("--", "-.")), strict=False):
+        axes.axhline(mean, color=plotting.GREY, ls=dashes, linewidth=1, zorder=1, label=f" {name}")
+
+
+def _draw_together(group: Group, names: list[str]) -> matplotlib.figure.Figure:
+    figure, (axes,) = plotting.panels(1, 1, 2.7)
+    curves = (averaging.over_steps(cell, group.measure) for cell in group.cells)
+    plotting.curves(axes, dict(zip(names, curves, strict=True)), group)
+    scale = " (log scale)" if axes.get_yscale() == "log" else ""
+    axes.set(xlabel="training step", ylabel=group.measure.title + scale)
     return figure
 
 

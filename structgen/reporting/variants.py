@@ -102,7 +102,9 @@ def _is_same(run: Run, other: Run) -> bool:
 
 
 def _variant_names(cells: Sequence[Cell]) -> list[str]:
-    """The first short differences, and a fingerprint of all if those do not tell cells apart."""
+    """Scoring rules, or else the first short differences, with a fingerprint if that is needed."""
+    if len(rules := {cell.scoring: None for cell in cells}) == len(cells) and all(rules):
+        return list(map(str, rules))
     varying = varying_conditions(cells)
     short = [name for name in varying[0] if all(len(str(v[name])) <= 20 for v in varying)]
     names = short[:_SHOWN_DIFFERENCES]

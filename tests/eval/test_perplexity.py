@@ -46,7 +46,7 @@ def test_a_constant_model_is_as_perplexed_as_its_vocabulary_is_large(tiny_model,
 
 
 def test_what_has_no_perplexity_is_refused(gpt2, t5, text):
-    with pytest.raises(InputError, match="has no perplexity"):
+    with pytest.raises(InputError, match="perplexity does not suit it"):
         evaluate(t5, suite="perplexity", data=text)
     with pytest.raises(InputError, match="context, 40 tokens"):
         evaluate(gpt2, suite="perplexity", data=text, length=41)

@@ -274,6 +274,7 @@ def test_any_varied_setting_gets_a_line_for_each_level_of_the_others(lab, drawn)
     assert [(line.get_label(), line.get_linestyle()) for line in axes.lines] == [
         (" 2 layers", "-"),
         (" 4 layers", "-"),
+        ("guessing", ":"),
     ]
 
 

@@ -1,0 +1,286 @@
+"""What each edit of a corpus did to a model: its difference from its control and from no edit."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from structgen.conditions import EDITS, UNEDITED
+from structgen.contrasts import ContrastSpec
+from structgen.errors import InputError
+from structgen.eval.scores import DELTA
+from structgen.reporting import comparisons, document, main_tables, verdicts
+from structgen.reporting.averaging import OTHERS, POOLS, TARGETED
+from structgen.reporting.cells import Cell, Measure, group_by
+from structgen.reporting.document import NOTES, Entry, Head, Row, Table, listed
+from structgen.reporting.findings import Topic
+from structgen.reporting.groups import Group, factors, needed
+from structgen.reporting.pairing import Contrast, Pairing, pair_up
+from structgen.reporting.statistics import Estimate
+
+KNOWN = 0.6  # With less accuracy on its pairs, a model has not learned a paradigm.
+NOT_KNOWN = "target not learned"
+
+_MOST_RANKED = 12  # Of more conditions, a sentence gives no order.
+
+
+class Effect(NamedTuple):
+    """Of one condition on one measure. The cells of a pool are pooled by its targets."""
+
+    group: Group  # Of the task or suite.
+    pairing: Pairing
+    on_control: Contrast
+    on_unedited: Contrast | None  # None until the unedited corpus has a score.
+
+    @property
+    def measure(self) -> Measure:
+        return self.on_control.comparison.measure
+
+    @property
+    def cell(self) -> Cell:
+        return self.on_control.comparison.second
+
+    @property
+    def control(self) -> Cell:
+        return self.on_control.comparison.first
+
+    @property
+    def unedited(self) -> Cell | None:
+        return self.on_unedited.comparison.first if self.on_unedited else None
+
+    @property
+    def cells(self) -> list[Cell]:
+        """From the least edited."""
+        return list(dict.fromkeys(filter(None, (self.unedited, self.control, self.cell))))
+
+    @property
+    def judged(self) -> Group:
+        return self.group.judged_by(self.measure).only(self.cells)
+
+    @property
+    def lacks_target(self) -> bool:
+        """Whether it is that of a filter on paradigms which the unedited model has not learned."""
+        if not (self.unedited and self.measure.slice == TARGETED):
+            return False
+        accuracy = self.unedited.estimates[self.group.measure._replace(slice=TARGETED)]
+        return self.control.role == "control" and accuracy.mean < KNOWN
+
+
+def effects_of(cells: Sequence[Cell]) -> list[Effect]:
+    """They are the rows of `compare --by edits`, and so have its tests."""
+    if all(cell.role != "edited" for cell in cells):
+        return []
+    effects = []
+    for metric, pool in itertools.product((None, DELTA), (*POOLS, None)):
+        on_unedited = {
+            _key(contrast): contrast
+            for _, _, contrast in _contrasts(cells, UNEDITED, metric, pool)
+            if not contrast.obstacles
+        }
+        effects += [
+            Effect(group, pairing, contrast, on_unedited.get(_key(contrast)))
+            for pairing, group, contrast in _contrasts(cells, None, metric, pool)
+            if not contrast.obstacles and group.cells[0].kind != "pretrain"
+        ]
+    return effects
+
+
+def _contrasts(
+    cells: Sequence[Cell], baseline: str | None, metric: str | None, pool: str | None
+) -> Iterator[tuple[Pairing, Group, Contrast]]:
+    with contextlib.suppress(InputError):  # No such score, or no such pair has finished.
+        pairing = pair_up(cells, ContrastSpec(EDITS, baseline, metric=metric, subtask=pool))
+        for group, contrasts in pairing.families:
+            yield from ((pairing, group, contrast) for contrast in contrasts)
+
+
+def _key(contrast: Contrast) -> tuple[Measure, str]:
+    return contrast.comparison.measure, contrast.comparison.second.runs[0].name
+
+
+def by_group(effects: Sequence[Effect]) -> list[list[Effect]]:
+    return list(group_by(effects, lambda effect: effect.group.name).values())
+
+
+def main_effects(effects: Sequence[Effect]) -> list[Effect]:
+    """Of one task or suite: those on its main metric, on the targeted paradigms if it has any."""
+    main = effects[0].group.measure
+    targeted = [e for e in effects if e.measure == main._replace(slice=TARGETED)]
+    return targeted or [effect for effect in effects if effect.measure == main]
+
+
+def topics(effects: Sequence[Effect], cautions: Sequence[str]) -> list[Topic]:
+    """For each task or suite, the widest effect. What cannot show anything comes last."""
+    ranked = []
+    for of_group in by_group(effects):
+        if not (main := main_effects(of_group)):
+            continue
+        telling = [effect for effect in main if not effect.lacks_target] or main
+        tested = [effect for effect in telling if effect.on_control.comparison.test] or telling
+        widest = comparisons.widest([effect.on_control.comparison for effect in tested])
+        effect = next(e for e in tested if {e.cell, e.control} == set(widest.cells))
+        is_pool = effect.measure.slice == TARGETED
+        topic = Topic(
+            effect.judged if is_pool else effect.group,
+            widest,
+            effect.pairing,
+            cautions=[*_unlearned_targets(main), *cautions],
+            remarks=[*_beside(effect, of_group), *([] if is_pool else _order(effect.group))],
+        )
+        is_aimed_at = effect.group.task or is_pool or effect.measure.metric == "perplexity"
+        ranked.append(((effect.lacks_target, not effect.group.task, not is_aimed_at), topic))
+    return [topic for _, topic in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _unlearned_targets(effects: Sequence[Effect]) -> Iterator[str]:
+    scores = [
+        f"{effect.cell.name(needed(effect.group.cells))}"
+        f" ({effect.group.show(effect.unedited.estimates[effect.measure].mean)})"
+        for effect in effects
+        if effect.lacks_target and effect.unedited
+    ]
+    if scores:
+        yield (
+            f"On {effects[0].group.title}, the unedited model has not learned the target of"
+            f" {listed(scores)}. Guessing scores 50%, and the report asks for {KNOWN:.0%}. A filter"
+            " cannot take away what was never learned, so it can show nothing there."
+        )
+
+
+def _beside(effect: Effect, of_group: Sequence[Effect]) -> Iterator[str]:
+    """The same two conditions on the other paradigms and in delta, and the unedited corpus."""
+    if effect.unedited and effect.unedited is not effect.control:
+        mean = effect.unedited.estimates[effect.measure].mean
+        yield f"With no edits, it is {effect.group.show(mean)}."
+    pair = (effect.cell.runs[0].name, effect.control.runs[0].name)
+    wanted = {
+        effect.measure._replace(slice=OTHERS): "On the other paradigms, accuracy",
+        effect.measure._replace(metric=DELTA): "The probability delta",
+    }
+    if effect.measure.slice == TARGETED:
+        wanted[effect.measure._replace(metric=DELTA)] = (
+            "On the targeted ones, the probability delta"
+        )
+    for other in of_group:
+        if other.measure in wanted and pair == (
+            other.cell.runs[0].name,
+            other.control.runs[0].name,
+        ):
+            ours, theirs = (c.estimates[other.measure].mean for c in (other.cell, other.control))
+            yield (
+                f"{wanted[other.measure]} is {other.judged.show(ours)} with"
+                f" \u201c{effect.cell.label(EDITS)}\u201d, and {other.judged.show(theirs)} in its"
+                " control."
+            )
+
+
+def _order(group: Group) -> Iterator[str]:
+    named = zip(group.names(), group.cells, strict=True)
+    scores = [
+        (n, cell.estimates[group.measure]) for n, cell in named if group.measure in cell.estimates
+    ]
+    if not 2 < len(scores) <= _MOST_RANKED:
+        return
+    scores.sort(key=lambda pair: pair[1].mean)
+    order = "; ".join(f"{name} ({group.show(score.mean)})" for name, score in scores)
+    yield f"From the lowest mean to the highest: {order}."
+    if all(len(score.units) > 1 for _, score in scores):
+        pairs = list(itertools.pairwise(score.units for _, score in scores))
+        overlaps = sum(max(lower) >= min(higher) for lower, higher in pairs) or "none"
+        yield f"The seeds overlap in {overlaps} of the {len(pairs)} neighbouring pairs."
+
+
+def tables(effects: Sequence[Effect]) -> Iterator[Table]:
+    """Of one task or suite: a table for each metric, and one of the targeted paradigms."""
+    for of_metric in group_by(effects, lambda effect: effect.measure.metric).values():
+        yield _differences(of_metric)
+    yield _targets(
+        [e for e in main_effects(effects) if e.measure.slice == TARGETED], effects[0].group
+    )
+
+
+def _differences(effects: Sequence[Effect]) -> Table:
+    group, whole = effects[0].group, effects[0].measure._replace(slice="")
+    names, has_pools = factors(group.cells), any(effect.measure.slice for effect in effects)
+    is_chained = any(effect.unedited is not effect.control for effect in effects)
+    has_named_controls = any(effect.control.role == "edited" for effect in effects)
+    rows: list[Row] = []
+    for of_cell in group_by(effects, lambda effect: effect.cell.runs[0].name).values():
+        for effect in of_cell:
+            style, comparison = effect.judged.style, effect.on_control.comparison
+            rows.append(
+                {
+                    **effect.cell.columns(names),
+                    "paradigms": effect.measure.slice or "all" if has_pools else None,
+                    "score": effect.cell.entry(effect.measure, style),
+                    "control": effect.control.phrase(EDITS) if has_named_controls else None,
+                    **_against("control", effect, effect.on_control),
+                    **(_against("unedited", effect, effect.on_unedited) if is_chained else {}),
+                    "no test": verdicts.obstacle(comparison),
+                }
+            )
+    sides = {"control": "its control" if is_chained else "no edits", "unedited": "no edits"}
+    heads = {
+        f"{side} {part}": Head(part, f"against {title}")
+        for side, title in sides.items()
+        for part in ("score", "difference", "p")
+    }
+    obstacles = {row["no test"] for row in rows}
+    untested = ""
+    if len(obstacles) == 1 and (obstacle := obstacles.pop()):
+        rows = [{**row, "no test": None} for row in rows]
+        untested = f"No difference is tested ({obstacle}), so any may be chance."
+    notes = [
+        untested or NOTES["effects_tested"],
+        NOTES["points"] if group.judged_by(whole).style.endswith("%") else "",
+        NOTES["delta"] if whole.metric == DELTA else "",
+        NOTES["random_control"] if any(e.control.role == "control" for e in effects) else "",
+        main_tables.sample_size([cell for effect in effects for cell in effect.cells]),
+    ]
+    built = document.table(
+        "effects", rows, group=group, measure=whole, said=" ".join(filter(None, notes))
+    )
+    return dataclasses.replace(
+        built, heads=heads | {"control": Head("name", "against its control")}
+    )
+
+
+def _against(side: str, effect: Effect, contrast: Contrast | None) -> Row:
+    if contrast is None:
+        return {}
+    comparison, style = contrast.comparison, effect.judged.style
+    test = comparison.test
+    gap = Estimate(comparison.gap, interval=test.interval if test else None)
+    score = comparison.first.entry(effect.measure, style)
+    marks = (*effect.cell.marks, *([NOT_KNOWN] if effect.lacks_target else []))
+    return {
+        f"{side} score": score,
+        f"{side} difference": Entry(gap, tuple(dict.fromkeys([*marks, *score.marks])), style),
+        f"{side} p": document.p_value(test.p_corrected if test else None),
+    }
+
+
+def _targets(effects: Sequence[Effect], group: Group) -> Table:
+    """Each targeted paradigm by itself, since one may be learned and the next not."""
+    whole_cells = {cell.runs[0].name: cell for cell in group.cells if cell.runs}
+    rows: list[Row] = []
+    for effect in effects:
+        sides = {"no edits": effect.unedited, "control": effect.control, "edited": effect.cell}
+        for paradigm in sorted(effect.cell.targets.intersection(effect.cell.results.subtasks)):
+            measure = group.measure._replace(slice=paradigm)
+            entries = {
+                side: whole_cells[cell.runs[0].name].entry(measure, group.style)
+                for side, cell in sides.items()
+                if cell and cell.runs[0].name in whole_cells
+            }
+            if (
+                (plain := entries.get("no edits"))
+                and plain.estimate
+                and plain.estimate.mean < KNOWN
+            ):
+                entries["no edits"] = dataclasses.replace(plain, marks=(*plain.marks, NOT_KNOWN))
+            rows.append(
+                {**effect.cell.columns(factors(group.cells)), "paradigm": paradigm, **entries}
+            )
+    return document.table("targets", rows, group=group)
