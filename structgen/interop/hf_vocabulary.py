@@ -170,7 +170,7 @@ def _roles(
         if (token := given if given in special else roles.get(stand_in)) is not None:
             roles.setdefault(role, token)
     if "eos" not in roles:
-        lacking = f"the model has no embedding for its end token, {names.get('eos')}"
+        lacking = f"the model was not trained with its end token, {names.get('eos')}"
         raise ValueError(
             f"{lacking if 'eos' in names else 'it names no start or end token'}. Set eos_token in"
             f" {TOKENIZER_CONFIG}, and bos_token if it differs, to those that it was trained with"

@@ -251,7 +251,8 @@ def train_byte_pairs(lines: Iterable[str], size: int) -> TokenizerVocabulary:
 
 def train_for_masking(lines: Iterable[str], size: int) -> TokenizerVocabulary:
     """BabyBERTa's kind: RoBERTa's special tokens, lower case, and a space before the first word."""
-    names = {"bos": "<s>", "pad": "<pad>", "eos": "</s>", "unk": "<unk>", "mask": "<mask>"}
+    # seqio takes id 0 for padding, so it goes to a token that bytes never need.
+    names = {"unk": "<unk>", "pad": "<pad>", "eos": "</s>", "bos": "<s>", "mask": "<mask>"}
     # The mask stands for a word together with the space before it.
     special = [AddedToken(name, lstrip=role == "mask") for role, name in names.items()]
     tokenizer = _byte_pairs(lines, size, special, is_uncased=True)

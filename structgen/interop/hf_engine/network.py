@@ -37,6 +37,7 @@ class TorchNetwork:
     def __init__(self, name: str, model: Any) -> None:
         self._name, self._device = name, _device()
         self._model = model.to(self._device).eval()
+        self.dtype: torch.dtype = model.dtype
         self.positions = _POSITIONS_ON_CPU if self._device.type == "cpu" else _POSITIONS_ON_GPU
         self.decoder_start: int | None = getattr(model.config, "decoder_start_token_id", None)
 
@@ -154,11 +155,12 @@ def _adapted(name: str, model: Any, adapter: epath.Path) -> Any:
 
 def _check_causal(name: str, network: TorchNetwork) -> None:
     """Some causal classes attend both ways unless told not to, and would score what they read."""
-    logits = network.logits(np.array([[3, 4, 5, 6], [3, 4, 6, 5]])).float()
-    changes = (logits[0] - logits[1]).abs().amax(dim=-1)
-    if changes[:2].max() > 1e-4 * changes[2:].max() + 1e-6 * logits.abs().max():
+    logits = network.logits(np.array([[3, 4, 5, 6], [3, 4, 7, 8]]))[:, :2]
+    # In a mixture of experts, the later tokens do change how the earlier ones are rounded.
+    rounding = max(4 * torch.finfo(network.dtype).eps, 2e-5) * logits.abs().max()
+    if (logits[0] - logits[1]).abs().max() > rounding:
         raise InputError(
             f"{name}: is saved as a causal model, but each token sees those after it, so its"
-            " probabilities would mean nothing. If it was trained left to right, set is_decoder"
-            " and is_causal to true in its config.json."
+            " probabilities would mean nothing. If it is a kind of BERT that was trained left to"
+            " right, set is_decoder to true in its config.json."
         )
