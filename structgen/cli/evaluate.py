@@ -30,6 +30,7 @@ _SUITES = (
     f" syntaxgym, preference, tree-projection, few-shot, or a task: {TASKS}"
 )
 _RULES = "space, no-space, or babylm-2023 to babylm-2026 [default: that of the files]."
+_SCORINGS = "sum, mean or slor; for a masked model pll-word, pll or holistic [default: the first]."
 _GAPS = {"missing": "Missing", "extra": "Not of this suite", "limited": "Cut by --limit"}
 
 
@@ -47,6 +48,8 @@ def evaluate(
         "GOOD,BAD", "The columns to read, by name or number from 1. For a task, SOURCE,TARGET."
     ),
     rule: str | None = option("RULE", f"How a decoder scores a pair: {_RULES}"),
+    scoring: str | None = option("RULE", f"What a sentence's score is: {_SCORINGS}"),
+    unigrams: str | None = option("CORPUS", "slor: the model's training text, if no run has it."),
     as_written: bool = flag(
         "--as-written", "Score items as they stand, and not written like the training text."
     ),
@@ -132,7 +135,8 @@ def _print_evaluation(results: Results) -> None:
 
 def _print_caveats(results: Results) -> None:
     rule = results["rule"]
-    named = [f"Rule: {rule['name']}. {rule['scoring']}"] if "name" in rule else []
+    names = ", ".join(filter(None, [rule.get("name"), results.get("scoring")]))
+    named = [f"Rule: {names}. {rule['scoring']}"] if names else []
     if results["engine"] != "structgen":
         named.append(f"Engine: {results['engine']}.")
     notes = results.get("writing", {}).get("notes", ())

@@ -12,6 +12,7 @@ from structgen.errors import InputError
 from structgen.interop.provenance import Provenance
 from structgen.models.architecture import Architecture
 from structgen.models.networks import Params
+from structgen.settings.schema import MaskedModeling
 from structgen.tokens.vocabulary import Vocabulary
 
 
@@ -42,6 +43,13 @@ def check_fit(
     architecture: Architecture, vocabulary: Vocabulary, name: str, *, is_its_own: bool = False
 ) -> None:
     """Refuses a vocabulary that these weights cannot have been trained with."""
+    if architecture.objective is MaskedModeling and vocabulary.mask_id is None:
+        remedy = "Make one with `structgen vocab --kind masked`, which decoders take too"
+        if is_its_own:
+            remedy = "Name it as mask_token in tokenizer_config.json"
+        raise InputError(
+            f"{name} is a {architecture.title}, and the vocabulary has no mask. {remedy}."
+        )
     spare = architecture.vocab_size - vocabulary.size
     # Tables are mostly padded to a multiple of 128 rows, so more to spare suggests another model's.
     if spare < 0 or (spare >= 128 and not is_its_own):

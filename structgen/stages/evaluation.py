@@ -12,7 +12,7 @@ from etils import epath
 
 from structgen import files, hosts, tables, upgrades
 from structgen.errors import InputError, unknown
-from structgen.eval import items
+from structgen.eval import items, scoring_rules
 from structgen.eval.evaluator import Evaluator, Record, Request
 from structgen.eval.glue.suite import Glue
 from structgen.eval.measures.few_shot import FewShot
@@ -79,6 +79,8 @@ def evaluate(
     checkpoints: Checkpoints | None = None,
     columns: str | Sequence[str] | None = None,
     rule: str | None = None,
+    scoring: str | None = None,
+    unigrams: files.PathLike | None = None,
     as_written: bool = False,
     trust_remote_code: bool = False,
 ) -> dict[str, Any]:
@@ -95,11 +97,15 @@ def evaluate(
     decoder scores a pair's sentences. `as_written` scores items as they stand: otherwise they are
     cleaned, and written as the model's training text was.
 
+    `scoring` is sum, mean or slor for a left-to-right model, and pll-word, pll or holistic for a
+    masked one; the first is the default. `unigrams` is the training corpus that slor counts, for a
+    model whose run does not have it.
+
     `checkpoints` is "all", steps, a range such as "500-2000", or "log:N", for a run, a Trainer's
     folder or a hub model. The results of each are then listed under "checkpoints", and saved in
     `out`/STEP. `trust_remote_code` lets transformers run a model's own Python files.
     """
-    scoring = suite_spec(
+    asked = suite_spec(
         suite,
         data,
         subtasks,
@@ -107,6 +113,8 @@ def evaluate(
         task=task,
         columns=columns,
         rule=rule,
+        scoring=scoring,
+        unigrams=unigrams,
         as_written=as_written,
         dtype=dtype,
         length=length,
@@ -119,8 +127,8 @@ def evaluate(
         match_pipeline=match_pipeline,
         gin=gin,
     )
-    find_suite(request_for(scoring))
-    spec = EvaluateSpec(model, scoring, vocab, trust_remote_code)
+    find_suite(request_for(asked))
+    spec = EvaluateSpec(model, asked, vocab, trust_remote_code)
     if checkpoints is None:
         return run_evaluation(spec, out)
     chosen, scored = choose_checkpoints(model, checkpoints), []
@@ -314,4 +322,5 @@ def find_suite(request: Request) -> tuple[str, type[Evaluator]]:
     checked_precision(request.dtype)
     for option in sorted(request.given_options().keys() - {*kind.options, "dtype"}):
         raise InputError(f"--{option.replace('_', '-')} has no effect on {name}. Drop it.")
+    scoring_rules.check_options(request.scoring, request.unigrams)
     return name, kind

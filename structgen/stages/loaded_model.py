@@ -1,7 +1,6 @@
 """A model that is kept ready, and takes texts."""
 
 import functools
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.eval import likelihood, unknowns
+from structgen.eval import likelihood, scoring_rules, unknowns
 from structgen.eval.continuations import continuations
 from structgen.eval.pairs import pair_rules
 from structgen.eval.stimuli import reading, scoring
@@ -84,12 +83,14 @@ class LoadedModel:
         *,
         context: Texts = "",
         rule: str | None = None,
+        scoring: str | None = None,
+        unigrams: files.PathLike | None = None,
         as_written: bool = False,
     ) -> np.ndarray:
         """The natural log-probability of each text, as `evaluate --suite pairs` gives it.
 
-        For T5 that is a pseudo-log-likelihood, word by word. `context` is read first and is not
-        scored; it is one string for all texts, or one for each. `rule` is that of `evaluate`.
+        For T5 or a masked model that is a pseudo-log-likelihood. `context` is read first and is not
+        scored; it is one string for all texts, or one for each. The options are `evaluate`'s.
         """
         model, sentences = self.language_model, check_texts(texts)
         contexts = list(check_texts(context, "context").values())
@@ -101,7 +102,8 @@ class LoadedModel:
                 " string for all, or a list with one for each."
             )
         named, writer = pair_rules.named(rule or "space"), self.writer(as_written)
-        scorer = pair_rules.scorer(model, named, is_chosen=rule is not None)
+        chosen = scoring_rules.choose(model, scoring, unigrams)
+        scorer = chosen.reading(model, pair_rules.scorer(model, named, is_chosen=rule is not None))
         encoded, read = [], []
         for (place, text), before in zip(sentences.items(), contexts, strict=True):
             [[before_written, written]] = named.write(writer, before, [text], place)
@@ -109,8 +111,8 @@ class LoadedModel:
             read.append(unknowns.Encoded(place, before_written + written, encoded[-1].tokens))
         writer.log_notes()
         unknowns.warn_of_unknown(model.vocabulary, read)
-        scores = likelihood.token_scores(model, scorer, encoded)
-        return np.array([math.fsum(scores[sentence]) for sentence in encoded])
+        scores = chosen.scores(likelihood.token_scores(model, scorer, encoded))
+        return np.array([scores[sentence].value for sentence in encoded])
 
     def surprisal(
         self,
