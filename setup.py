@@ -11,7 +11,7 @@ SEQIO = [
     "tensorflow-text>=2.22",
 ]
 PEERS = ["torch", "transformers>=5.18"]
-PARSER = ["joblib>=1.5", "spacy>=3.8"]
+PARSER = ["loky>=3.5", "spacy>=3.8"]
 TRANSFORMERS = ["peft>=0.18", "torch>=2.6", "transformers>=5.18"]
 TEST = [
     "conllu",

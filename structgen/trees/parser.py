@@ -37,11 +37,8 @@ class Parser:
 
     name: str
     folder: Path
-
-    @functools.cached_property
-    def digest(self) -> str:
-        """Of the pipeline's files, since one that is trained again often keeps its version."""
-        return files.files_digest(files.files_under(self.folder))
+    # Of all its files, since a pipeline that is trained again often keeps its version.
+    digest: str
 
     def parse(self, texts: Sequence[str]) -> Trees:
         """A tree for each text. One that is too long gets no tokens."""
@@ -58,7 +55,7 @@ class Parser:
 
 def find_parser(name: str = DEFAULT_PARSER) -> Parser:
     """The spaCy pipeline that is installed under `name`, or saved in that folder."""
-    if not importlib.util.find_spec("spacy"):
+    if not all(map(importlib.util.find_spec, ("spacy", "loky"))):
         raise InputError(
             f"Raw text needs a parser. Run {_INSTALL}, and then python -m spacy download"
             f" {DEFAULT_PARSER}. A corpus in CoNLL-U needs neither."
@@ -73,7 +70,7 @@ def find_parser(name: str = DEFAULT_PARSER) -> Parser:
             f"The parser {name!r} is neither an installed spaCy pipeline nor the folder of one."
             f" Check the name, or run python -m spacy download {name}."
         )
-    return Parser(name, folder.resolve())
+    return Parser(name, folder.resolve(), files.files_digest(files.files_under(folder)))
 
 
 @functools.lru_cache(maxsize=1)

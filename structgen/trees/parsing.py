@@ -1,5 +1,6 @@
 """Trees for a stream of raw text: from the cache, or else parsed on all cores and added to it."""
 
+import contextlib
 import dataclasses
 import itertools
 import logging
@@ -17,8 +18,6 @@ logger = logging.getLogger(__name__)
 # About half a second's work, which is the most that an interruption costs each core.
 CHUNK_CHARACTERS = 50_000
 _SECONDS_BETWEEN_REPORTS = 15
-# Workers outlive a process that is killed by this long.
-_SECONDS_IDLE = 10
 
 
 def with_trees(batches: Iterable[Batch], parser: str = DEFAULT_PARSER) -> Iterator[Batch]:
@@ -51,21 +50,21 @@ class _Progress:
 
 
 def _parsed(batches: Iterator[Batch], parser: Parser, progress: _Progress) -> Iterator[Batch]:
+    from structgen.trees import workers  # loky comes with the parser's extra.
+
     with open_cache(parser) as cache:
         for batch in batches:
             if trees := cache.read(batch.texts):
                 yield dataclasses.replace(batch, trees=trees)
                 continue
-            import joblib
-
             # One batch would not keep many cores busy.
-            several = [batch, *itertools.islice(batches, joblib.cpu_count() // 2)]
+            several = [batch, *itertools.islice(batches, workers.cores() // 2)]
             _fill(cache, [text for one in several for text in one.texts], parser, progress)
             yield from (dataclasses.replace(one, trees=cache.read(one.texts)) for one in several)
 
 
 def _fill(cache: TreeCache, texts: Sequence[str], parser: Parser, progress: _Progress) -> None:
-    import joblib
+    from structgen.trees import workers
 
     missing = cache.missing(texts)
     if sum(map(len, missing)) <= CHUNK_CHARACTERS:
@@ -80,10 +79,7 @@ def _fill(cache: TreeCache, texts: Sequence[str], parser: Parser, progress: _Pro
     # The conditions of a grid would otherwise each parse the same text at the same time.
     with files.taking_turns(cache.path.with_suffix(".lock"), "trees"):
         chunks = list(in_blocks(cache.missing(missing), CHUNK_CHARACTERS))
-        workers = joblib.Parallel(
-            -1, return_as="generator", batch_size=1, idle_worker_timeout=_SECONDS_IDLE
-        )
-        parsed = workers(map(joblib.delayed(parser.parse), chunks))
-        for chunk, trees in zip(chunks, parsed, strict=True):
-            cache.add(chunk, trees)
-            progress.add(chunk)
+        with contextlib.closing(workers.parse_chunks(parser, chunks)) as parsed:
+            for chunk, trees in zip(chunks, parsed, strict=True):
+                cache.add(chunk, trees)
+                progress.add(chunk)

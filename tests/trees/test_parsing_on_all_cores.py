@@ -1,3 +1,8 @@
+import os
+import types
+
+import pytest
+
 from structgen.trees import Batch, parsing, with_trees
 
 
@@ -11,3 +16,14 @@ def test_workers_give_the_trees_of_one_process_in_order(parser, monkeypatch, tmp
     alone = Batch.of(texts, parser.parse(texts))
     assert [s.tokens for batch in batches for s in batch] == [s.tokens for s in alone]
     assert "Parsed 40 new sentences, with 260 words." in caplog.text
+
+
+def test_after_a_worker_dies_one_core_can_go_on(parser, monkeypatch):
+    from structgen.trees import workers
+
+    monkeypatch.setattr(workers, "cores", lambda: int(os.environ.get("LOKY_MAX_CPU_COUNT", "2")))
+    with pytest.raises(OSError, match="LOKY_MAX_CPU_COUNT=1"):
+        list(workers.parse_chunks(types.SimpleNamespace(parse=os._exit), [1]))
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    (trees,) = workers.parse_chunks(parser, [["Owls fly."]])
+    assert trees.form.strings() == ["Owls", "fly", "."]
