@@ -16,7 +16,7 @@ from structgen.patterns.universal import as_universal
 from structgen.trees import Batch, Trees
 
 # Raise it with any change to what a tree pattern matches: edited corpora are cached by digest.
-_MATCHING_VERSION = 1
+_MATCHING_VERSION = 2
 
 Span = tuple[int, int]
 

@@ -75,6 +75,7 @@ class _Conversion:
         self.codes = trees.deprel.codes.astype(np.int32)
         self.labels = list(trees.deprel.values)
         self.position = np.arange(len(self.head))
+        self.is_in_question = trees.any(trees.form.isin(["?"]))[trees.sentence]
 
     def labelled(self, *labels: str) -> np.ndarray:
         return Column(self.codes, self.labels).isin(labels)
@@ -165,9 +166,20 @@ class _Conversion:
         asking = self.labelled("nsubj") & trees.xpos.isin(["WP"])
         self.relabel(asking & self.heads_of(nominals)[self.head], "attr")
         lacks_subject = ~self.heads_of(self.labelled("nsubj", "csubj"))
-        is_question = trees.any(trees.form.isin(["?"]))[trees.sentence]
-        asks = (is_question & self.labelled("ROOT")) | self.heads_of(asking)
+        asks = (self.is_in_question & self.labelled("ROOT")) | self.heads_of(asking)
         self.relabel(self.first_children(nominals & (lacks_subject & asks)[self.head]), "nsubj")
+
+    def find_subjects_of_have_and_do(self) -> np.ndarray:
+        """Gives a subject to such a verb that opens a question, and returns those that got one."""
+        trees = self.trees
+        verbs = self.labelled("ROOT") & trees.lemma.isin(["have", "do"]) & self.is_in_question
+        verbs &= self.position == trees.offsets[trees.sentence]
+        verbs &= ~self.heads_of(self.labelled("nsubj"))
+        lower = self.labelled("nsubj") & (self.labelled("ccomp") & verbs[self.head])[self.head]
+        self.head[lower] = self.head[self.head[lower]]
+        subjects = self.first_children(lower | (self.labelled("dobj") & verbs[self.head]))
+        self.relabel(subjects, "nsubj")
+        return self.heads_of(subjects)
 
     def demote_stranded_auxiliaries(self) -> None:
         """The parser often takes all of "is the boy who smiles happy" for "is" and a subject.
@@ -177,8 +189,9 @@ class _Conversion:
         trees = self.trees
         is_be = trees.lemma.isin(["be"])
         is_auxiliary = is_be | trees.lemma.isin(["do", "have"]) | trees.xpos.isin(["MD"])
-        is_inverted = self.heads_of(self.labelled("nsubj") & (self.position > self.head))
         is_complete = self.heads_of(self.labelled("expl", "dobj", *itertools.chain(*_PREDICATES)))
+        is_complete &= ~self.find_subjects_of_have_and_do()
+        is_inverted = self.heads_of(self.labelled("nsubj") & (self.position > self.head))
         verbs = np.flatnonzero(self.labelled("ROOT") & is_auxiliary & is_inverted & ~is_complete)
 
         words = np.flatnonzero(~trees.upos.isin(["PUNCT"]))

@@ -43,6 +43,11 @@ TWINS = {
         f"is/ROOT/0/{IS} he/nsubj/1 who/nsubj/4 left/relcl/2 glad/acomp/4 ?/punct/1/PUNCT",
         {"subject-rc", "subject-rc-question"},
     ),
+    "an auxiliary taken for a main verb": (
+        "has/aux/5/AUX/VBZ/have he/nsubj/5 who/nsubj/4 left/acl:relcl/2 won/root/0 ?/punct/5/PUNCT",
+        "has/ROOT/0/AUX/VBZ/have he/dobj/1 who/nsubj/4 left/relcl/2 won/ccomp/1 ?/punct/1/PUNCT",
+        {"subject-rc", "subject-rc-question"},
+    ),
     "a question word as predicate": (
         f"what/root/0/PRON/WP is/cop/1/{IS} it/nsubj/1/PRON I/nsubj/5 hear/acl:relcl/3 ?/punct/1",
         f"what/nsubj/2/PRON/WP is/ROOT/0/{IS} it/attr/2/PRON I/nsubj/5 hear/relcl/3 ?/punct/2",

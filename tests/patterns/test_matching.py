@@ -14,7 +14,7 @@ FORMS = ["a", "The", "the", "NO", "no", "12", "?", "été"]
 LABELS = ["nsubj", "obj", "nmod"]
 TAGS = ["NOUN", "VERB"]
 FEATURES = ["", "Number=Sing", "Number=Sing|Person=3"]
-PARSER_LABELS = "prep pobj pcomp agent attr acomp nsubj ccomp expl advmod relcl aux mark".split()  # noqa: SIM905
+PARSER_LABELS = "prep pobj pcomp agent attr acomp nsubj dobj ccomp expl advmod relcl aux".split()  # noqa: SIM905
 
 
 def some(values):
@@ -52,7 +52,7 @@ def sentences(draw, labels=LABELS, root="root", tags=TAGS):
     """Any tree, with crossing arcs too."""
     order = draw(st.permutations(range(draw(st.integers(1, 7)))))
     heads = {word: order[draw(st.integers(0, max(0, i - 1)))] for i, word in enumerate(order)}
-    columns = [FORMS, ["a", "be"], tags, ["NN", "VBZ"], FEATURES]
+    columns = [FORMS, ["a", "be", "do"], tags, ["NN", "VBZ"], FEATURES]
     return [
         Token(
             *(draw(st.sampled_from(values)) for values in columns),
