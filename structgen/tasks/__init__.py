@@ -102,6 +102,11 @@ def _open(task: files.PathLike, data: files.PathLike | None) -> Task:
     if isinstance(task, str) and task in BUILT_IN:
         return dataclasses.replace(BUILT_IN[task], data=data)
     if not is_task(task):
+        if epath.Path(task).is_file():
+            raise InputError(
+                f"{task}: is neither a task's train file nor a NAME.grammar. Name the folder that"
+                " holds its splits, or write it in structgen's grammar format (docs/grammars.md)."
+            )
         error = unknown("task", os.fspath(task), BUILT_IN)
         raise InputError(
             f"{error} For a task of your own, name the folder that holds its splits, or a file"
