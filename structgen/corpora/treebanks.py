@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Self
 
 from structgen.corpora.foreign import IF_PLAIN_TEXT
-from structgen.corpora.sources import Skips, Source
+from structgen.corpora.formats import BY_EXTENSION
+from structgen.corpora.sources import Skips, Source, extension
 from structgen.corpora.speakers import Speaker
 from structgen.corpora.transcripts import SpeechSelection
 from structgen.errors import InputError, unknown
@@ -39,7 +40,9 @@ class TreebankReader:
     def read(self, source: Source, skips: Skips) -> Iterator[str]:
         from structgen.trees.conllu import read_conllu  # PyArrow is slow to import.
 
-        for block in read_conllu(source.lines(), source.name, IF_PLAIN_TEXT):
+        # A treebank that is named as one cannot be read in another format.
+        advice = "" if BY_EXTENSION.get(extension(source.name)) == "conllu" else IF_PLAIN_TEXT
+        for block in read_conllu(source.lines(), source.name, advice):
             self._roles.update(block.roles)
             for number, text in block.wordless:
                 skips.warn(_NO_WORDS, f"{source.name}:{number}", text)

@@ -83,6 +83,16 @@ def test_a_fault_has_its_line_wherever_a_block_ends(
         sentences(path)
 
 
+def test_reading_as_text_is_advised_only_where_it_works(cli, treebank, tmp_path):
+    path = treebank("# sent_id = 1\n", "Owls fly.\n")
+    refused = cli("corpus", path)
+    assert refused.code == 2
+    assert "--format" not in refused.err
+    notes = path.rename(tmp_path / "notes.txt")
+    assert "--format text" in cli("corpus", notes).err
+    assert cli("corpus", notes, "--format", "text").out == notes.read_text()
+
+
 @pytest.mark.parametrize("block_lines", [1, 50])
 def test_text_without_words_is_counted(cli, treebank, monkeypatch, block_lines):
     monkeypatch.setattr(conllu, "_BLOCK_LINES", block_lines)
