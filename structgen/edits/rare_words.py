@@ -1,10 +1,7 @@
 """Making a corpus's vocabulary smaller, and leaving its sentences' structure as it is."""
 
 import dataclasses
-import functools
-import hashlib
-import re
-from collections import Counter, defaultdict
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -13,14 +10,11 @@ import numpy as np
 from structgen.corpora import open_corpus
 from structgen.corpora.batches import read_batches
 from structgen.edits.edit import Change, Context, Edit, Editor, check_count
-from structgen.edits.tagged_words import TaggedWord, TaggedWords
-from structgen.edits.words import BARE, contents_of, word_type
+from structgen.edits.replacements import Replacements, choose_replacements
+from structgen.edits.tagged_words import TaggedWords
+from structgen.edits.words import contents_of
 from structgen.errors import InputError
-from structgen.tokens.habits import CLITIC
 from structgen.trees import Batch, Token, Trees
-
-_CLITIC = re.compile(rf"{CLITIC}\Z")
-_Likeness = tuple[object, ...]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,104 +47,42 @@ class RareWords(Edit):
 
     def editor(self, corpus: Iterable[Batch], context: Context) -> Editor:
         types = self.types or contents_of(read_batches(open_corpus([str(self.like)]))).types
-        counts = Counter[TaggedWord]()
-        for words in map(TaggedWords.of, corpus):
-            counts.update(dict(zip(words.distinct, np.bincount(words.codes).tolist(), strict=True)))
-            context.spool.put(words)
-        replacements = _replacements(counts, types, context)
+        code_of: dict[str, int] = {}
+        counts = np.zeros(0, np.int64)
+        for batch in corpus:
+            context.spool.put(words := TaggedWords.of(batch, code_of))
+            counts = np.pad(counts, (0, len(code_of) - len(counts)))
+            np.add.at(counts, words.codes, 1)
+        replacements = choose_replacements(list(code_of), counts, types, context)
         return lambda batch: _change(batch, context.spool.take(), replacements)
 
 
-def _replacements(
-    counts: Counter[TaggedWord], types: int, context: Context
-) -> dict[TaggedWord, str]:
-    """For each rare word as it is written and tagged, what is written in its place."""
-    uses, totals = defaultdict[str, list[TaggedWord]](list), Counter[str]()
-    for word in sorted(sorted(counts), key=counts.__getitem__, reverse=True):
-        if name := word_type(word.written):
-            uses[name].append(word)
-            totals[name] += counts[word]
-    ranked = sorted(sorted(totals), key=totals.__getitem__, reverse=True)
-    if len(ranked) <= types:
-        context.notes.append(f"the corpus has only {len(ranked):,} types, so no word is replaced.")
-    # A common word stands in as what it mostly is, so that it is read as that part of speech.
-    stand_ins = defaultdict[_Likeness, list[str]](list)
-    for name in ranked[:types]:
-        for likeness in _likenesses(name, uses[name][0]):
-            stand_ins[likeness].append(_bare(uses[name][0].written))
-    replacements, spared = {}, []
-    for name in ranked[types:]:
-        for word in uses[name]:
-            alike = next(filter(None, map(stand_ins.get, _likenesses(name, word))), None)
-            if not alike:
-                alike = stand_ins[(word.upos,)] = [_bare(word.written)]
-                spared.append(name)
-            lot = f"{context.seed} {name} {word.upos} {word.fine_tag}".encode()
-            chosen = alike[int.from_bytes(hashlib.sha256(lot).digest()[:8]) % len(alike)]
-            if word_type(chosen) != name:
-                replacements[word] = _in_place_of(word.written, chosen)
-    if spared:
-        context.notes.append(
-            f"some parts of speech have no word among the {types:,} commonest, so each keeps its"
-            f" own commonest: {', '.join(spared)}."
-        )
-    return replacements
-
-
-def _likenesses(name: str, word: TaggedWord) -> Sequence[_Likeness]:
-    """What a replacement should share with a word, from the most to the least."""
-    clitic = match[0] if (match := _CLITIC.search(name)) else ""
-    takes_an = name[0] in "aeiou"
-    return (
-        (word.upos, clitic, word.fine_tag, takes_an),
-        (word.upos, clitic, word.fine_tag),
-        (word.upos, clitic),
-        (word.upos,),
-    )
-
-
-def _bare(written: str) -> str:
-    return BARE.findall(written)[0]
-
-
-def _in_place_of(written: str, new: str) -> str:
-    """`new` with the capital and the punctuation of `written`."""
-    before, old, after = written.partition(_bare(written))
-    if old.islower():
-        new = new.lower()
-    elif old[0].isupper():
-        new = new[0].upper() + new[1:]
-    return before + new + after
-
-
-def _change(batch: Batch, words: TaggedWords, replacements: Mapping[TaggedWord, str]) -> Change:
-    new = [replacements.get(word, "") for word in words.distinct]
-    replaced = np.flatnonzero(np.array(list(map(bool, new)))[words.codes])
-    pieces, end = [], 0
-    for start, code in zip(
-        *(a[replaced].tolist() for a in (words.starts, words.codes)), strict=True
-    ):
-        pieces += words.text[end:start], new[code]
-        end = start + len(words.distinct[code].written)
-    texts = "".join([*pieces, words.text[end:]]).split("\n")
+def _change(batch: Batch, words: TaggedWords, replacements: Replacements) -> Change:
+    replaced = np.flatnonzero(replacements.lengths[words.codes])
+    codes = words.codes[replaced]
+    starts = words.starts[replaced] + replacements.offsets[codes]
+    ends = starts + replacements.lengths[codes]
+    new = list(map(replacements.words.__getitem__, codes.tolist()))
+    text = "\n".join(batch.texts)
+    kept = map(text.__getitem__, map(slice, [0, *ends.tolist()], [*starts.tolist(), None]))
+    texts = "".join(itertools.chain.from_iterable(zip(kept, [*new, ""], strict=True))).split("\n")
     pairs = enumerate(zip(batch.texts, texts, strict=True))
+    changes = zip(replaced, map(range, starts, ends), new, strict=True)
     return Change(
         rewritten={index: text for index, (old, text) in pairs if text != old},
-        trees=functools.partial(_trees, batch, words, new, replaced),
+        trees=lambda: _trees(batch, words, list(changes)),
     )
 
 
-def _trees(batch: Batch, words: TaggedWords, new: Sequence[str], replaced: np.ndarray) -> Trees:
+def _trees(batch: Batch, words: TaggedWords, changes: Sequence[tuple[int, range, str]]) -> Trees:
     """The same trees over the new words, each of which is its own lemma."""
     assert batch.trees
     sentences = [batch.trees.tokens(index) for index in range(len(batch))]
     # From the last, so that the places of those before it still hold.
-    for word in replaced[::-1].tolist():
-        start, code = int(words.starts[word]), words.codes[word]
-        index = int(np.searchsorted(words.sentence_starts, start, "right")) - 1
-        written, form = words.distinct[code].written, _bare(new[code])
-        start += written.index(_bare(written)) - int(words.sentence_starts[index])
-        span = range(start, start + len(_bare(written)))
+    for word, place, form in reversed(changes):
+        index = int(np.searchsorted(words.sentence_starts, place.start, "right")) - 1
+        start = place.start - words.sentence_starts[index]
+        span = range(start, start + len(place))
         tokens = sentences[index] = [_moved(token, span, len(form)) for token in sentences[index]]
         if words.tokens[word] >= 0:
             main = words.tokens[word] - batch.trees.offsets[index]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,27 +13,23 @@ from structgen.trees.batch import offsets_of
 _LAST_SPACE = 0x3000
 
 
-class TaggedWord(NamedTuple):
-    """Without a tree, both tags are empty."""
-
-    written: str
-    upos: str
-    fine_tag: str  # The language's own tag, or the features where there is none.
-
-
 @dataclasses.dataclass(frozen=True)
 class TaggedWords:
-    """Word `i` is `distinct[codes[i]]`, and begins at `starts[i]` in `text`."""
+    """The words of a batch, whose sentences are joined by line breaks.
 
-    text: str  # The sentences, with a line break between each two.
-    sentence_starts: np.ndarray
-    starts: np.ndarray
+    Each has a code, which stands for the word as written, its universal tag, and its fine tag, with
+    tabs between them. The fine tag is the language's own, or else the features. A word without a
+    tree has empty tags.
+    """
+
     codes: np.ndarray
-    distinct: list[TaggedWord]
+    starts: np.ndarray
+    sentence_starts: np.ndarray
     tokens: np.ndarray  # For each word, its main token in the batch's trees, or -1.
 
     @classmethod
-    def of(cls, batch: Batch) -> Self:
+    def of(cls, batch: Batch, code_of: dict[str, int]) -> Self:
+        """`code_of` gains the tagged words that are new."""
         assert batch.trees
         text, words, trees = "\n".join(batch.texts), words_in(batch), batch.trees
         sentence_starts = offsets_of(np.fromiter(map(len, batch.texts), np.int64) + 1)[:-1]
@@ -48,10 +44,16 @@ class TaggedWords:
             _of_tokens(trees.upos, tokens),
             _of_tokens(Column(fine_codes, [*trees.xpos.values, *trees.feats.values]), tokens),
         )
-        joint = np.ravel_multi_index([c.codes for c in columns], [len(c.values) for c in columns])
-        _, firsts, codes = np.unique(joint, return_index=True, return_inverse=True)
-        distinct = list(map(TaggedWord, *(column.take(firsts).strings() for column in columns)))
-        return cls(text, sentence_starts, starts, codes, distinct, tokens)
+        sizes = [len(column.values) for column in columns]
+        joint = np.ravel_multi_index([column.codes for column in columns], sizes)
+        distinct, inverse = np.unique(joint, return_inverse=True)
+        parts = (
+            Column(codes, column.values).strings()
+            for column, codes in zip(columns, np.unravel_index(distinct, sizes), strict=True)
+        )
+        tagged = map("\t".join, zip(*parts, strict=True))
+        codes = np.array([code_of.setdefault(word, len(code_of)) for word in tagged])
+        return cls(codes[inverse], starts, sentence_starts, tokens)
 
 
 def _of_tokens(column: Column, tokens: np.ndarray) -> Column:

@@ -27,9 +27,12 @@ def words_in(batch: Batch) -> Column:
     return Column.of(" ".join(batch.texts).split())
 
 
-def lengths_of(batch: Batch, words: Column | None = None) -> np.ndarray:
+def lengths_of(batch: Batch) -> np.ndarray:
     """Each sentence's number of words, of which punctuation is none."""
-    is_word = (words or words_in(batch)).where(BARE.search)
+    return _by_sentence(batch, words_in(batch).where(BARE.search))
+
+
+def _by_sentence(batch: Batch, is_word: np.ndarray) -> np.ndarray:
     so_far = np.concatenate([[0], np.cumsum(is_word)])
     return np.diff(so_far[np.cumsum(batch.words)], prepend=0)
 
@@ -44,8 +47,9 @@ class ContentsCounter:
         words = words_in(batch)
         counts = dict(zip(words.values, np.bincount(words.codes).tolist(), strict=True))
         self.as_written.add_counts(counts, batch.words.tolist(), batch.spaces.count("\n"))
-        self._lengths.update(lengths_of(batch, words).tolist())
-        self._types.add(filter(None, map(word_type, words.values)))
+        types = Column(words.codes, list(map(word_type, words.values)))
+        self._lengths.update(_by_sentence(batch, types.where(bool)).tolist())
+        self._types.add(filter(None, types.values))
 
     def contents(self) -> Contents:
         lengths, sentences = dict(sorted(self._lengths.items())), self._lengths.total()
