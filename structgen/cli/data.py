@@ -49,7 +49,8 @@ def corpus(
     parser: str | None = option("NAME", "The spaCy model for edits that need trees."),
     seed: int = option("N", "Decides the sample, and the edits' random choices.", default=0),
     speakers: list[str] | None = option(
-        "A,B", "CHILDES codes or roles (MOT,Father), or all. By default, all but the child."
+        "A,B",
+        "Codes or roles (MOT,Father), or all. By default, transcripts lose the child's speech.",
     ),
     min_age: str = option("AGE", "The child's least age: 900d, 18m or 2.5y.", default="0d"),
     max_age: str = option("AGE", "The child's greatest age, or any.", default="2190d"),

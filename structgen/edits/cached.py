@@ -27,7 +27,7 @@ from structgen.trees import find_parser
 logger = logging.getLogger(__name__)
 
 # Raise it with any change to the text that an edit gives, or to its account.
-EDITS_VERSION = 1
+EDITS_VERSION = 2
 
 _BLOCK_BYTES = 2**20
 _TEXT, _INJECTED, _RECORD = "text.txt", "injected.jsonl", "edited.json"

@@ -81,6 +81,9 @@ def test_wrong_task_or_path_is_refused(tmp_path):
         load_splits("question", tmp_path / "gen.jsonl")
     with pytest.raises(InputError, match="Did you mean 'question'"):
         load_splits("questions", tmp_path)
+    (other_format := tmp_path / "question.gr").write_text("1 S NP VP")
+    with pytest.raises(InputError, match="neither a task's train file nor"):
+        load_splits(other_format)
 
 
 def test_a_dead_link_to_train_is_not_replaced_by_generated_data(tmp_path):
