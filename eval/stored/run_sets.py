@@ -3,10 +3,12 @@
 import collections
 import dataclasses
 from collections.abc import Collection, Iterator, Sequence
+from typing import Literal
 
 from etils import epath
 
 from structgen import files
+from structgen.conditions import EDITS, UNEDITED, Condition
 from structgen.contrasts import ContrastSpec
 from structgen.errors import InputError
 from structgen.eval.stored.earlier_results import Upgrader
@@ -52,8 +54,11 @@ def find_runs(folders: Sequence[str]) -> list[RunSet]:
         finder.search(folder)
     experiments = list(finder.sets.values())
     for experiment in experiments:
-        experiment.runs = _with_their_stages(_as_series(experiment.runs))
-    bare = _with_controls(_with_their_stages(_as_series(finder.bare)))
+        # Measures were found by their folders' names, and take the order of the plan.
+        places = {run: place for place, run in enumerate(experiment.runs)}
+        ordered = sorted(experiment.runs, key=lambda run: places[run.host] if run.host else -1)
+        experiment.runs = _with_their_stages(_as_series(ordered))
+    bare = _with_edits(_with_controls(_with_their_stages(_as_series(finder.bare))))
     if not experiments and all(run.status == "unreadable" for run in bare):
         raise InputError(bare[0].reason if bare else "There is no run to report.")
     known = {_evidence(run) for experiment in experiments for run in experiment.runs if run.done}
@@ -125,6 +130,24 @@ def _with_controls(runs: Sequence[Run]) -> list[Run]:
         is_tuned = run.training is not None and run.training.kind == "finetune"
         share = {"disambiguating": 0.0} if has_share and is_tuned else {}
         labelled.append(dataclasses.replace(run, labels={**run.labels, **share, **run.controls}))
+    return labelled
+
+
+def _with_edits(runs: Sequence[Run]) -> list[Run]:
+    """If `pretrain --edit` made some of them, each is a condition whose control is no edit."""
+    if not any(run.edits for run in runs):
+        return list(runs)
+    plain = {EDITS: UNEDITED}
+    labelled = []
+    for run in runs:
+        texts = tuple(dict.fromkeys(edit["edit"] for edit in run.edits))
+        targets = tuple(target for edit in run.edits for target in edit["targets"])
+        labels, control = ({EDITS: "; ".join(texts)}, plain) if texts else (plain, None)
+        role: Literal["edited", "baseline"] = "edited" if texts else "baseline"
+        condition = Condition(role, texts, labels, control, control, targets, (), None)
+        labelled.append(
+            dataclasses.replace(run, labels={**run.labels, **labels}, condition=condition)
+        )
     return labelled
 
 

@@ -102,6 +102,13 @@ class Run:
         is_evaluation = self.record and self.kind == "evaluate" and self.steps
         return self.record.origin.get("series") if self.record and is_evaluation else None
 
+    @property
+    def edits(self) -> list[Tree]:
+        """The account of each edit that `pretrain --edit` made in its history."""
+        history = self.record.history if self.record else ()
+        pretrainings = (record for record in history if record.kind == "pretrain")
+        return [edit for record in pretrainings for edit in record.sources.get("edits", ())]
+
     def at_step(self, step: int) -> "Run | None":
         """With that checkpoint's score in the place of its own. None if it has none."""
         if self.series:

@@ -1,16 +1,21 @@
 """What each edited corpus held, from the account that lies beside its text."""
 
+import dataclasses
+import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import matplotlib.figure
+import pydantic
+from etils import epath
 
-from structgen.edits import Account, EditAccount, read_account
+from structgen.edits import EditAccount, read_account
+from structgen.edits.account import Amount, Contents
 from structgen.errors import InputError
 from structgen.reporting import document, plotting
 from structgen.reporting.cells import Cell, group_by
-from structgen.reporting.document import Block, Entry, Row, listed, table
+from structgen.reporting.document import Block, Entry, Head, Row, Table, listed, table
 from structgen.reporting.statistics import Estimate
 
 logger = logging.getLogger(__name__)
@@ -18,38 +23,40 @@ logger = logging.getLogger(__name__)
 _OF_A_CORPUS = ("pretraining", "words")
 _NEAR_MATCH = 0.05  # The share of sentences of a wrong length from which a finding says so.
 _LONGEST_DRAWN = 50
+_AMOUNTS = ("given", "dropped", "added", "changed")
+_RECORDED = pydantic.TypeAdapter(list[EditAccount])
 
 
 class Held(NamedTuple):
     name: str
-    account: Account | None  # None if it is gone or damaged.
+    edits: Sequence[EditAccount] = ()
+    contents: Contents | None = None
 
 
 def held_by(cells: Sequence[Cell]) -> list[Held]:
     """Each corpus that a finished run was trained on, once."""
-    users: dict[str, Cell] = {}
-    for cell in (cell for cell in cells if cell.runs and cell.condition):
-        users |= {path: cell for path in _corpora(cell) if path not in users}
-    varying = [n for n in _OF_A_CORPUS if len({cell.label(n) for cell in users.values()}) > 1]
-    held = []
-    for path, cell in users.items():
-        assert cell.condition
-        name = cell.name([*varying, *cell.condition.labels])
-        held.append(Held(f"{name} ({path})" if _corpora(cell)[1:] else name, _read(cell, path)))
-    return held
+    users = [(cell, cell.condition) for cell in cells if cell.runs and cell.condition]
+    varying = [n for n in _OF_A_CORPUS if len({cell.label(n) for cell, _ in users}) > 1]
+    held: dict[str, Held] = {}
+    for cell, condition in users:
+        name, run = cell.name([*varying, *condition.labels]), cell.runs[0]
+        if run.edits:
+            held[name] = Held(name, _RECORDED.validate_python(run.edits))
+        for path in condition.corpora:
+            if run.home and path not in held:
+                held[path] = _read(
+                    f"{name} ({path})" if condition.corpora[1:] else name, run.home / path
+                )
+    return list(held.values())
 
 
-def _corpora(cell: Cell) -> tuple[str, ...]:
-    return cell.condition.corpora if cell.condition else ()
-
-
-def _read(cell: Cell, path: str) -> Account | None:
-    assert cell.runs[0].home
+def _read(name: str, text: epath.Path) -> Held:
     try:
-        return read_account(cell.runs[0].home / path)
+        account = read_account(text)
     except InputError as error:
         logger.warning(f"{error} The report does not say what that corpus held.")
-        return None
+        return Held(name)
+    return Held(name, account.edits, account.holds) if account else Held(name)
 
 
 def cautions(held: Sequence[Held]) -> list[str]:
@@ -67,11 +74,11 @@ def cautions(held: Sequence[Held]) -> list[str]:
 
 
 def blocks(held: Sequence[Held]) -> Iterator[Block]:
-    known = {name: account for name, account in held if account}
-    yield table("contents", (_contents(name, account) for name, account in known.items()))
-    if lacking := [name for name, account in held if not account]:
+    known = {each.name: each.contents for each in held if each.contents}
+    yield table("contents", itertools.starmap(_contents, known.items()))
+    if lacking := [each.name for each in held if not (each.contents or each.edits)]:
         yield f"The experiment's folder has no account of the corpus of {listed(lacking)}."
-    yield table("edits", ({"corpus": name, **_changes(edit)} for name, edit in _edits(held)))
+    yield _changes(_edits(held))
     notes = (f"{edit.edit}: {note}" for _, edit in _edits(held) for note in edit.notes)
     yield from dict.fromkeys(notes)
     if any(edit.lengths for _, edit in _edits(held)):
@@ -86,37 +93,46 @@ def blocks(held: Sequence[Held]) -> Iterator[Block]:
 
 
 def _edits(held: Sequence[Held]) -> list[tuple[str, EditAccount]]:
-    return [(name, edit) for name, account in held if account for edit in account.edits]
+    return [(each.name, edit) for each in held for edit in each.edits]
 
 
-def _contents(name: str, account: Account) -> Row:
-    holds = account.holds
+def _contents(name: str, holds: Contents) -> Row:
     return {
         "corpus": name,
         "sentences": holds.sentences,
         "words": holds.words,
-        "without punctuation": holds.words_without_punctuation,
+        "words without punctuation": holds.words_without_punctuation,
         "word types": holds.types,
         "mean length": Entry(Estimate(holds.mean_length), style=".1f"),
     }
 
 
-def _changes(edit: EditAccount) -> Row:
-    amounts = {"given": edit.before, "dropped": edit.dropped, "added": edit.added}
-    amounts |= {"changed": edit.changed}
-    counts = {
-        f"{what} {unit}": getattr(amount, unit)
-        for what, amount in amounts.items()
-        for unit in ("sentences", "words")
-        if amount.sentences or amount.words
-    }
-    return {"edit": edit.edit, "not parsed": edit.unparsed or None, **counts}
+def _changes(edits: Sequence[tuple[str, EditAccount]]) -> Table:
+    """A kind of change that no edit made has no columns."""
+    amounts = [
+        {
+            "given": edit.before,
+            "dropped": edit.dropped,
+            "added": edit.added,
+            "changed": edit.changed,
+        }
+        for _, edit in edits
+    ]
+    made = [what for what in _AMOUNTS if any(each[what] != Amount() for each in amounts)]
+    heads = {f"{what} {unit}": Head(unit, what) for what in made for unit in ("sentences", "words")}
+    rows: list[Row] = [
+        {"corpus": name, "edit": edit.edit}
+        | {column: getattr(amount[head.over], head.name) for column, head in heads.items()}
+        | {"not parsed": edit.unparsed or None}
+        for (name, edit), amount in zip(edits, amounts, strict=True)
+    ]
+    return dataclasses.replace(table("edits", rows), heads=heads)
 
 
-def _draw_lengths(accounts: dict[str, Account]) -> matplotlib.figure.Figure:
+def _draw_lengths(corpora: dict[str, Contents]) -> matplotlib.figure.Figure:
     """Corpora with the same lengths share a line, or one would hide the other."""
     figure, (axes,) = plotting.panels(1, 1, 2.2)
-    alike = group_by(accounts, lambda name: tuple(sorted(accounts[name].holds.lengths.items())))
+    alike = group_by(corpora, lambda name: tuple(sorted(corpora[name].lengths.items())))
     lengths = range(1, _LONGEST_DRAWN + 1)
     for index, (counts, names) in enumerate(alike.items()):
         by_length, total = dict(counts), sum(count for _, count in counts) or 1

@@ -241,6 +241,12 @@ def _pretraining(first: Cell, second: Cell) -> Difference:
     def digest(cell: Cell) -> str:
         return files.digest([(stage.texts, stage.schedule) for stage in cell.stages])[:_SHORT]
 
+    def edits(cell: Cell) -> str:
+        return cell.name(_of_edits(cell))
+
+    is_one_corpus = all(first.label(n) == second.label(n) for n in ("pretraining", "words"))
+    if first.condition and second.condition and is_one_corpus and edits(first) != edits(second):
+        return Difference(PRETRAINING, "the corpus's edits", edits(first), edits(second))
     descriptions = ([describe(first), describe(second)] for describe in (named, recorded, digest))
     return Difference(PRETRAINING, "pre-training", *_apart(*descriptions))
 

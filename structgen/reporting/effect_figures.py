@@ -92,6 +92,12 @@ def _draw_differences(effects: Sequence[Effect]) -> matplotlib.figure.Figure:
         title = ", ".join(filter(None, [measure.title, WORDING["pools"].get(measure.slice)]))
         axes.set(title=title, ylabel="difference in points" if is_share else "difference")
         axes.grid(axis="y")
+    # On one scale, or noise on the other paradigms would look as large as an effect.
+    of_panels = zip(panels, by_measure, strict=True)
+    for alike_panels in group_by(of_panels, lambda pair: pair[1].metric).values():
+        ends = [end for axes, _ in alike_panels for end in axes.get_ylim()]
+        for axes, _ in alike_panels:
+            axes.set_ylim(min(ends), max(ends))
     for axes in plotting.lowest(panels):
         axes.set_xlabel("training step")
     return figure

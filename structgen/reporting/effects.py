@@ -58,13 +58,29 @@ class Effect(NamedTuple):
     def judged(self) -> Group:
         return self.group.judged_by(self.measure).only(self.cells)
 
+    def on_paradigm(self, cell: Cell, paradigm: str) -> Entry:
+        """The accuracy of one of its cells, from before that was pooled."""
+        cells = (each for each in (*self.group.cells, *self.group.set_apart) if each.runs)
+        whole = next(each for each in cells if each.runs[0].name == cell.runs[0].name)
+        return whole.entry(self.group.measure._replace(slice=paradigm), self.group.style)
+
+    @property
+    def paradigms(self) -> list[str]:
+        """The targeted ones, if it is of these."""
+        scored = self.cell.results.subtasks if self.measure.slice == TARGETED else ()
+        return sorted(self.cell.targets.intersection(scored))
+
+    @property
+    def unlearned(self) -> dict[str, float]:
+        """For a filter, those of `paradigms` that the unedited model lacks, with its accuracy."""
+        if not self.unedited or self.control.role == "edited":
+            return {}
+        scores = {name: self.on_paradigm(self.unedited, name).estimate for name in self.paradigms}
+        return {name: score.mean for name, score in scores.items() if score and score.mean < KNOWN}
+
     @property
     def lacks_target(self) -> bool:
-        """Whether it is that of a filter on paradigms which the unedited model has not learned."""
-        if not (self.unedited and self.measure.slice == TARGETED):
-            return False
-        accuracy = self.unedited.estimates[self.group.measure._replace(slice=TARGETED)]
-        return self.control.role == "control" and accuracy.mean < KNOWN
+        return 0 < len(self.unlearned) == len(self.paradigms)
 
 
 def effects_of(cells: Sequence[Cell]) -> list[Effect]:
@@ -125,7 +141,7 @@ def topics(effects: Sequence[Effect], cautions: Sequence[str]) -> list[Topic]:
             effect.judged if is_pool else effect.group,
             widest,
             effect.pairing,
-            cautions=[*_unlearned_targets(main), *cautions],
+            cautions=[*_unlearned_targets(effect, main), *cautions],
             remarks=[*_beside(effect, of_group), *([] if is_pool else _order(effect.group))],
         )
         is_aimed_at = effect.group.task or is_pool or effect.measure.metric == "perplexity"
@@ -133,18 +149,20 @@ def topics(effects: Sequence[Effect], cautions: Sequence[str]) -> list[Topic]:
     return [topic for _, topic in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def _unlearned_targets(effects: Sequence[Effect]) -> Iterator[str]:
-    scores = [
-        f"{effect.cell.name(needed(effect.group.cells))}"
-        f" ({effect.group.show(effect.unedited.estimates[effect.measure].mean)})"
-        for effect in effects
-        if effect.lacks_target and effect.unedited
-    ]
-    if scores:
+def _unlearned_targets(shown: Effect, effects: Sequence[Effect]) -> Iterator[str]:
+    group, names = shown.group, needed(shown.group.cells)
+    if unlearned := shown.unlearned:
+        scores = listed([f"{name} ({group.show(mean)})" for name, mean in unlearned.items()])
+        which = "the target" if shown.lacks_target else "part of the target"
         yield (
-            f"On {effects[0].group.title}, the unedited model has not learned the target of"
-            f" {listed(scores)}. Guessing scores 50%, and the report asks for {KNOWN:.0%}. A filter"
-            " cannot take away what was never learned, so it can show nothing there."
+            f"The unedited model has not learned {which}: {scores}. Guessing scores 50%, and the"
+            f" report asks for {KNOWN:.0%}. A filter cannot take away what was never learned, so it"
+            " can show nothing there."
+        )
+    if others := [e.cell.name(names) for e in effects if e.lacks_target and e is not shown]:
+        yield (
+            f"The unedited model has not learned what these target in {group.title}, so they can"
+            f" show nothing: {'; '.join(others)}."
         )
 
 
@@ -152,7 +170,7 @@ def _beside(effect: Effect, of_group: Sequence[Effect]) -> Iterator[str]:
     """The same two conditions on the other paradigms and in delta, and the unedited corpus."""
     if effect.unedited and effect.unedited is not effect.control:
         mean = effect.unedited.estimates[effect.measure].mean
-        yield f"With no edits, it is {effect.group.show(mean)}."
+        yield f"With no edits, {effect.measure.title} is {effect.group.show(mean)}."
     pair = (effect.cell.runs[0].name, effect.control.runs[0].name)
     wanted = {
         effect.measure._replace(slice=OTHERS): "On the other paradigms, accuracy",
@@ -195,9 +213,7 @@ def tables(effects: Sequence[Effect]) -> Iterator[Table]:
     """Of one task or suite: a table for each metric, and one of the targeted paradigms."""
     for of_metric in group_by(effects, lambda effect: effect.measure.metric).values():
         yield _differences(of_metric)
-    yield _targets(
-        [e for e in main_effects(effects) if e.measure.slice == TARGETED], effects[0].group
-    )
+    yield _targets(effects)
 
 
 def _differences(effects: Sequence[Effect]) -> Table:
@@ -208,16 +224,15 @@ def _differences(effects: Sequence[Effect]) -> Table:
     rows: list[Row] = []
     for of_cell in group_by(effects, lambda effect: effect.cell.runs[0].name).values():
         for effect in of_cell:
-            style, comparison = effect.judged.style, effect.on_control.comparison
             rows.append(
                 {
                     **effect.cell.columns(names),
                     "paradigms": effect.measure.slice or "all" if has_pools else None,
-                    "score": effect.cell.entry(effect.measure, style),
+                    "score": _score(effect, effect.cell),
                     "control": effect.control.phrase(EDITS) if has_named_controls else None,
                     **_against("control", effect, effect.on_control),
                     **(_against("unedited", effect, effect.on_unedited) if is_chained else {}),
-                    "no test": verdicts.obstacle(comparison),
+                    "no test": verdicts.obstacle(effect.on_control.comparison),
                 }
             )
     sides = {"control": "its control" if is_chained else "no edits", "unedited": "no edits"}
@@ -236,6 +251,7 @@ def _differences(effects: Sequence[Effect]) -> Table:
         NOTES["points"] if group.judged_by(whole).style.endswith("%") else "",
         NOTES["delta"] if whole.metric == DELTA else "",
         NOTES["random_control"] if any(e.control.role == "control" for e in effects) else "",
+        NOTES["deviations"] if any(len(effect.cell.runs) > 1 for effect in effects) else "",
         main_tables.sample_size([cell for effect in effects for cell in effect.cells]),
     ]
     built = document.table(
@@ -252,7 +268,7 @@ def _against(side: str, effect: Effect, contrast: Contrast | None) -> Row:
     comparison, style = contrast.comparison, effect.judged.style
     test = comparison.test
     gap = Estimate(comparison.gap, interval=test.interval if test else None)
-    score = comparison.first.entry(effect.measure, style)
+    score = _score(effect, comparison.first)
     marks = (*effect.cell.marks, *([NOT_KNOWN] if effect.lacks_target else []))
     return {
         f"{side} score": score,
@@ -261,26 +277,22 @@ def _against(side: str, effect: Effect, contrast: Contrast | None) -> Row:
     }
 
 
-def _targets(effects: Sequence[Effect], group: Group) -> Table:
+def _targets(effects: Sequence[Effect]) -> Table:
     """Each targeted paradigm by itself, since one may be learned and the next not."""
-    whole_cells = {cell.runs[0].name: cell for cell in group.cells if cell.runs}
-    rows: list[Row] = []
-    for effect in effects:
+    group, rows = effects[0].group, list[Row]()
+    for effect in main_effects(effects):
         sides = {"no edits": effect.unedited, "control": effect.control, "edited": effect.cell}
-        for paradigm in sorted(effect.cell.targets.intersection(effect.cell.results.subtasks)):
-            measure = group.measure._replace(slice=paradigm)
-            entries = {
-                side: whole_cells[cell.runs[0].name].entry(measure, group.style)
-                for side, cell in sides.items()
-                if cell and cell.runs[0].name in whole_cells
-            }
-            if (
-                (plain := entries.get("no edits"))
-                and plain.estimate
-                and plain.estimate.mean < KNOWN
-            ):
-                entries["no edits"] = dataclasses.replace(plain, marks=(*plain.marks, NOT_KNOWN))
-            rows.append(
-                {**effect.cell.columns(factors(group.cells)), "paradigm": paradigm, **entries}
-            )
+        for name in effect.paradigms:
+            scores = {side: effect.on_paradigm(cell, name) for side, cell in sides.items() if cell}
+            if name in effect.unlearned:
+                plain = scores["no edits"]
+                scores["no edits"] = dataclasses.replace(plain, marks=(*plain.marks, NOT_KNOWN))
+            rows.append({**effect.cell.columns(factors(group.cells)), "paradigm": name, **scores})
     return document.table("targets", rows, group=group)
+
+
+def _score(effect: Effect, cell: Cell) -> Entry:
+    """Without its interval, since those of a table are all of its differences."""
+    entry = cell.entry(effect.measure, effect.judged.style)
+    estimate = dataclasses.replace(cell.estimates[effect.measure], interval=None)
+    return dataclasses.replace(entry, estimate=estimate)

@@ -265,7 +265,7 @@ def _declaration(pairing: Pairing, focus: _Focus) -> str:
         f"The plan declared this contrast by {spoken(pairing.by)}, against {pairing.baseline}."
     )
     if pairing.baseline == OWN_CONTROL:
-        declared = "The plan sets each edit against its control."
+        declared = "The report sets each edit against its control, or else against no edits."
     both = listed([_phrase(focus.cells[0], name) for name in focus.shared])
     sentences = [declared]
     if focus.comparison and (choices := focus.comparison.choices) > 1:

@@ -100,8 +100,9 @@ class Group:
     @property
     def heading(self) -> str:
         """A user's own task or data keeps its spelling."""
-        is_ours = self.task and self.task.is_built_in and not self.cells[0].data_name
-        return document.capitalized(self.title) if is_ours else self.title
+        cell = self.cells[0]
+        is_ours = self.task.is_built_in if self.task else cell.label("suite") in WORDING["suites"]
+        return document.capitalized(self.title) if is_ours and not cell.data_name else self.title
 
     @property
     def subject(self) -> str:

@@ -75,9 +75,9 @@ def paradigms(pp, rc=None, others=0.7):
     return {"pp": pp, "rc": pp if rc is None else rc, "a": others + 0.1, "b": others - 0.1}
 
 
-def filtering(lab, unedited=0.8, seeds=3):
+def filtering(lab, unedited=(0.8, 0.8), seeds=3):
     rearing = Rearing(lab, seeds)
-    rearing.condition(NONE, paradigms(unedited))
+    rearing.condition(NONE, paradigms(*unedited))
     rearing.condition(TWIN, paradigms(0.78, others=0.69), role="control", targets=TARGETS)
     scores = paradigms(0.5, 0.7, others=0.66)
     rearing.condition(FILTER, scores, control=TWIN, targets=TARGETS)
@@ -105,7 +105,10 @@ def test_a_filter_is_set_against_its_control_and_against_no_edit(lab, report):
         " seeds each, and may be chance."
     )
     assert (finding["exceeds_spread"], finding["cautions"]) == (None, [])
-    assert "With no edits, it is 81.0%. On the other paradigms, accuracy is 67.0%" in written.text
+    assert (
+        "With no edits, accuracy is 81.0%. On the other paradigms, accuracy is 67.0%"
+        in written.text
+    )
     assert "No difference is tested (needs 4 pre-training seeds)" in written.text
 
 
@@ -121,11 +124,19 @@ def test_enough_seeds_give_the_test_that_compare_gives(lab, report):
 
 
 def test_a_target_that_was_never_learned_is_said_to_show_nothing(lab, report):
-    written = report(filtering(lab, unedited=0.52))
+    written = report(filtering(lab, unedited=(0.52, 0.52)))
     (caution,) = written.findings[0]["cautions"]
-    assert "the unedited model has not learned the target of drop pp (53.0%)" in caution
+    assert "The unedited model has not learned the target: pp (53.0%) and rc (53.0%)." in caution
     marks = [row["control difference marks"] for row in written.table("blimp-effects-accuracy")]
     assert marks == ["target not learned", "", ""]
+
+
+def test_one_learned_paradigm_is_not_hidden_by_the_mean(lab, report):
+    written = report(filtering(lab, unedited=(0.8, 0.2)))
+    (caution,) = written.findings[0]["cautions"]
+    assert "has not learned part of the target: rc (21.0%)." in caution
+    marks = [row["no edits marks"] for row in written.table("blimp-targets")]
+    assert marks == ["", "target not learned"]
 
 
 def test_compare_chooses_a_checkpoint_a_pool_and_a_baseline(lab):
@@ -240,3 +251,18 @@ def test_what_each_corpus_held_is_shown_and_its_text_stays_text(lab, report, tmp
     assert risky in written.text
     assert "script" not in dict(written.tags)
     assert "no account of the corpus of reverse" in written.text
+
+
+def test_runs_that_were_edited_by_hand_are_set_against_the_unedited_one(lab, report, tmp_path):
+    files.write_text(tmp_path / "text.txt", "the dog runs\ncats sleep\n")
+    edited = write_corpus([tmp_path / "text.txt"], tmp_path / "out.txt", edits=["drop c[a]ts"])
+    accounts = list(map(dataclasses.asdict, edited.edits))
+    for name, accuracy, edits in (("plain", 0.75, {}), ("edited", 0.5, {"edits": accounts})):
+        start = lab.pretrain(name, corpus=name)
+        start["sources"] = {"corpora": ["childes.txt"], **edits}
+        lab.amend(name, "run.json", sources=start["sources"])
+        lab.evaluate(f"{name}-blimp", accuracy, start=start)
+    written = report(lab.root)
+    (row,) = written.table("blimp-effects-accuracy")
+    assert (row["edits"], row["control difference"]) == (accounts[0]["edit"], "-0.25")
+    assert written.table("runs-edits")[0]["dropped words"] == "2"
