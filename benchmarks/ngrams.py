@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from structgen import files
 from structgen.cli.output import print_table
-from structgen.corpora import write_corpus
 from structgen.counts import parse_count
+from structgen.edits import write_corpus
 
 
 class Cost(NamedTuple):
