@@ -93,7 +93,7 @@ def step_bytes(model: Architecture, step: Step, has_parts: bool, rematerialize: 
     numbers = (per_input * step.inputs + per_output * step.outputs) / width
     numbers -= model.vocab_size * step.outputs
     pairs = layers[0] * step.inputs**2 + layers[1] * step.outputs * (step.inputs + step.outputs)
-    kept = 1.5 * size * numbers + (4 + size) * model.heads * pairs
+    kept = 1.5 * size * numbers + (4 + size) * model.numbers_per_pair * pairs
     if rematerialize:
         tokens = layers[0] * step.inputs + layers[1] * step.outputs
         kept = min(kept, 2 * kept / max(layers) + size * width * tokens)
@@ -155,7 +155,7 @@ def _decoding_bytes(run: Stage, machine: Machine, devices: int, size: int) -> in
         return 0
     model = _model(run)
     rows = min(most, limit or most) // devices if machine.chip else min(_CPU_ROWS, limit or most)
-    cache = min(rows * 2 * _LONG_SENTENCE * 2 * model.cache_width * 4, _CACHE_BYTES) * size // 4
+    cache = min(rows * model.decoding_numbers(2 * _LONG_SENTENCE) * 4, _CACHE_BYTES) * size // 4
     return 2 * cache + rows * 8 * model.vocab_size + _cast_bytes(size) * model.count_parameters()
 
 
