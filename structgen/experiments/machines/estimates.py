@@ -10,6 +10,7 @@ from typing import NamedTuple
 from structgen.experiments import costs
 from structgen.experiments.machines.machine import Machine
 from structgen.experiments.plan import Stage
+from structgen.families.ngram import NGram
 from structgen.models.architecture import Architecture
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import Classification, Layout, Optimizer, Training
@@ -27,6 +28,7 @@ _SECONDS_PER_RUN = {"cpu": 2, "tpu": 60, "gpu": 60}  # Data, saves and, on a chi
 
 _PROCESS_BYTES = 10**9  # Python, its libraries and the compiler.
 _LONG_SENTENCE = 32
+_SECONDS_PER_NGRAM, _BYTES_PER_NGRAM, _USUAL_WORDS = 2e-7, 24, 10**7  # By benchmarks/ngrams.py.
 # As in `eval.likelihood` and `eval.generation`.
 _SCORED_POSITIONS, _CPU_ROWS, _CACHE_BYTES = 1024, 128, 2**32
 
@@ -43,6 +45,8 @@ class Step(NamedTuple):
 
 def seconds(run: Stage, machine: Machine, units: int) -> float:
     """On `units` of the machine's cores or chips."""
+    if isinstance(run.architecture, NGram):
+        return _SECONDS_PER_RUN["cpu"] + _ngram_work(run) * _SECONDS_PER_NGRAM
     model, flops, steps = _model(run), costs.flops(run), costs.steps(run)
     if (chip := machine.chip) is None:
         serial = min(flops, _SERIAL_FLOPS * steps + _SERIAL_SHARE * flops)
@@ -57,6 +61,8 @@ def seconds(run: Stage, machine: Machine, units: int) -> float:
 
 def peak_bytes(run: Stage, machine: Machine, units: int) -> int:
     """On each of `units` chips; or, on a CPU, of the arrays in all."""
+    if isinstance(run.architecture, NGram):
+        return 0 if machine.chip else _ngram_work(run) * _BYTES_PER_NGRAM
     model, size = _model(run), _number_bytes(run, machine)
     devices = units if machine.chip else 1
     decoding = _decoding_bytes(run, machine, devices, size)
@@ -76,9 +82,18 @@ def peak_bytes(run: Stage, machine: Machine, units: int) -> int:
 
 def host_bytes(run: Stage, machine: Machine) -> int:
     """Beside a chip, a host holds a copy of what is loaded or saved."""
+    if isinstance(run.architecture, NGram):
+        return _PROCESS_BYTES + _ngram_work(run) * _BYTES_PER_NGRAM
     algorithm = run.settings[Optimizer].algorithm if run.settings else ""
     on_device = 0 if machine.chip else peak_bytes(run, machine, 1)
     return _PROCESS_BYTES + on_device + state_bytes(_model(run), algorithm)
+
+
+def _ngram_work(run: Stage) -> int:
+    """Its corpus's words times its order. A corpus that is taken whole has no known size."""
+    assert isinstance(run.architecture, NGram)
+    words = run.labels.get("words")
+    return run.architecture.order * (words if isinstance(words, int) else _USUAL_WORDS)
 
 
 def state_bytes(model: Architecture, algorithm: str) -> int:

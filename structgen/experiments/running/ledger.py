@@ -14,8 +14,10 @@ from structgen.errors import InputError
 from structgen.experiments.pinning import pins
 from structgen.experiments.plan import Earlier, Stage, as_record
 from structgen.experiments.stored import ExperimentRecord, Failure, Receipt
+from structgen.ngrams import storage
 from structgen.records import describe_changes
 from structgen.settings.schema import Precision, Training
+from structgen.specs import NGramSpec
 from structgen.training import checkpoints, precision
 from structgen.training.run_folder import RunFolder
 
@@ -75,6 +77,8 @@ class Ledger:
 
     def lost_steps(self, run: Stage) -> set[int]:
         """The checkpoints that it should keep once it is done, and does not have."""
+        if isinstance(run.spec, NGramSpec):
+            return set()
         wanted = set(run.scheduled_steps) if run.kept_steps is None else run.kept_steps
         return wanted - set(checkpoints.saved_steps(RunFolder(self.folder / run.name).checkpoints))
 
@@ -197,7 +201,9 @@ class Ledger:
 
     def _reopen_if_damaged(self, stage: Stage) -> None:
         out = self.folder / stage.name
-        if stage.is_run:
+        if isinstance(stage.spec, NGramSpec):
+            damage = storage.damage(out)
+        elif stage.is_run:
             last = stage.scheduled_steps[-1]
             damage = checkpoints.damage(RunFolder(out).checkpoints, last, weights_only=True)
         else:

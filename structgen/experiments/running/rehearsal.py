@@ -17,6 +17,7 @@ from structgen.experiments.machines.worker import Worker, can_be_sent
 from structgen.experiments.plan import Stage
 from structgen.experiments.running.ledger import Ledger
 from structgen.records import RunRecord
+from structgen.stages.counting import run_counting
 from structgen.stages.evaluation import run_evaluation
 from structgen.stages.finetuning import run_finetuning
 from structgen.stages.pretraining import run_pretraining
@@ -28,7 +29,7 @@ from structgen.training.supervision import PlannedRun, Supervision
 logger = logging.getLogger(__name__)
 
 # They write nothing before they say so.
-_STOP_WHEN_READY = (run_pretraining, run_finetuning, run_evaluation)
+_STOP_WHEN_READY = (run_pretraining, run_counting, run_finetuning, run_evaluation)
 _MOST_SHOWN = 8
 
 
