@@ -38,6 +38,7 @@ _PENN_TAGS = _names(
 _COUNTERPARTS = {"prep": "case", "pobj": "obl", "attr": "cop", "dative": "iobj", "neg": "advmod"}
 # With a greater share, trees follow another standard, such as UD's first version.
 _MAX_ODD_LABELS = 0.01
+_FEW_TOKENS = 5000
 _NOUNS = {"DEP": "label", "POS": "part of speech", "TAG": "tag", "MORPH": "feature"}
 
 
@@ -79,20 +80,26 @@ class Inventory:
                     " does without it."
                 )
             if attribute in _NOUNS and condition.comparison != "REGEX":
-                known, named = self._known(attribute), _named(condition)
+                named = _named(condition)
+                known = self._known(attribute, named)
                 for name in sorted(named - known):
                     # A list may have both kinds' labels for one thing, as relcl and acl:relcl.
                     is_twin = name in _UD_LABELS | _PARSER_LABELS and _nearest(name, known) in named
                     if not is_twin and (is_whole or self._is_impossible(attribute, name)):
                         raise _lacking(condition, name, known)
 
-    def _known(self, attribute: str) -> set[str]:
+    def _known(self, attribute: str, named: Set[str]) -> set[str]:
         used = self._used[attribute]
-        if attribute == "DEP":
-            is_standard = self._odd_labels <= _MAX_ODD_LABELS * self._tokens
-            return used | self._labels if is_standard else used
-        standard = {"POS": _UD_TAGS, "TAG": _PENN_TAGS}.get(attribute, frozenset())
-        return used | standard if len(used & standard) > len(used - standard) else used
+        if attribute != "DEP":
+            standard = {"POS": _UD_TAGS, "TAG": _PENN_TAGS}.get(attribute, frozenset())
+            return used | standard if _follows(used, standard) else used
+        if self._odd_labels > _MAX_ODD_LABELS * self._tokens:
+            return used
+        # The subtypes are English's. German GSD, for one, labels a relative clause plain `acl`.
+        is_foreign = self._tokens > _FEW_TOKENS and not _follows(self._used["TAG"], _PENN_TAGS)
+        if is_foreign and used.isdisjoint(named):
+            return used | {label for label in self._labels if ":" not in label}
+        return used | self._labels
 
     def _allows(self, label: str) -> bool:
         """A treebank is free to have its own subtypes of UD's labels."""
@@ -104,8 +111,12 @@ class Inventory:
         return attribute == "POS" and name not in _UD_TAGS
 
 
+def _follows(used: Set[str], standard: Set[str]) -> bool:
+    return len(used & standard) > len(used - standard)
+
+
 def _used_values(column: Column) -> list[str]:
-    return [column.values[code] for code in np.flatnonzero(np.bincount(column.codes))]
+    return [column.values[code] for code in np.flatnonzero(np.bincount(column.codes)).tolist()]
 
 
 def _parts(features: Iterable[str]) -> set[str]:
@@ -135,5 +146,6 @@ def _nearest(name: str, known: Set[str]) -> str | None:
         name.partition(":")[2],
         *(other for other in by_lower_case if other.endswith(f":{name}")),
         *difflib.get_close_matches(name.lower(), by_lower_case),
+        name.partition(":")[0],
     ]
     return next((by_lower_case[guess] for guess in guesses if guess in by_lower_case), None)

@@ -110,7 +110,7 @@ class Condition:
 
     attribute: str
     comparison: str
-    operand: str | int | frozenset[str] | frozenset[int]
+    operand: str | int | frozenset[str | int]
     place: str = dataclasses.field(default="", compare=False)
 
     def holds(self, trees: Trees) -> np.ndarray:

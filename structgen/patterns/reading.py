@@ -15,7 +15,9 @@ from structgen.patterns.word_lists import narrowed
 
 BUILT_IN_FOLDER = Path(__file__).with_name("built_in")
 _BUILT_IN_FILES = {path.stem: path for path in sorted(BUILT_IN_FOLDER.glob("*.yaml"))}
-_FILE_NAME = re.compile(r"[^\\|]*\.(jsonl?|ya?ml|txt)|(\.{0,2}|~|gs:/)(/[\w.-]+)+", re.IGNORECASE)
+_FILE_NAME = re.compile(
+    r"[^\\|*+?^$(]*\.(jsonl?|ya?ml|txt)|(\.{0,2}|~|gs:/)(/[\w.-]+)+", re.IGNORECASE
+)
 _NAME = re.compile(r"[a-z]+([-_ ][a-z]+)*", re.IGNORECASE)
 
 

@@ -1,8 +1,5 @@
 import pytest
 
-from structgen.errors import InputError
-from structgen.trees.parser import find_parser
-
 
 def _fields(form, label, head, upos="X", xpos="XX", lemma=None):
     return form, label, head, upos, xpos, lemma or form
@@ -26,11 +23,3 @@ def treebank(tmp_path):
         return path
 
     return write
-
-
-@pytest.fixture(scope="session")
-def english_parser():
-    try:
-        find_parser()
-    except InputError as error:
-        pytest.skip(str(error))

@@ -114,7 +114,7 @@ def test_both_kinds_of_labels_give_one_answer(treebank, universal, parsed, expec
         assert {name for name in names if read_pattern(name).matches(batch)[0]} == expected
 
 
-def test_each_tells_its_construction_from_a_near_miss(english_parser, tmp_path):
+def test_each_tells_its_construction_from_a_near_miss(parser, tmp_path):
     assert sorted(SENTENCES) == sorted(NAMES)
     path = tmp_path / "sentences.txt"
     path.write_text("\n".join(text for pair in SENTENCES.values() for text in pair))

@@ -62,7 +62,7 @@ def test_examples_come_evenly_from_the_whole_corpus(tmp_path, monkeypatch):
     assert structgen.count([corpus], ["line"], show=400)["examples"]["line"] == whole
 
 
-def test_a_sentence_that_the_parser_cannot_take_is_counted(cli, english_parser, tmp_path):
+def test_a_sentence_that_the_parser_cannot_take_is_counted(cli, parser, tmp_path):
     (corpus := tmp_path / "text.txt").write_text("It was eaten.\n" + "it was eaten " * 1000)
     counts = cli("count", corpus, "--pattern", "passive", "--json").json
     assert (counts["sentences"], counts["unparsed"], counts["matches"]["passive"]) == (2, 1, 1)
@@ -224,3 +224,10 @@ def test_labels_of_another_standard_do_not_pass_for_a_count_of_none(cli, treeban
 def test_uds_labels_are_not_converted_for_the_spelling_of_their_root(treebank):
     corpus = treebank("dogs/nsubj/4 on/case/3 mats/nmod/1 eat/ROOT/0 meat/obj/4")
     assert structgen.count([corpus], ["subject-pp"])["matches"] == {"subject-pp": 1}
+
+
+def test_a_large_treebank_of_another_language_has_only_the_subtypes_that_it_uses(cli, treebank):
+    german = "Hunde/nsubj/4/NOUN/NN die/nsubj/3/PRON/PRELS bellen/acl/1/VERB/VVFIN beißen/root/0"
+    refusal = cli("count", treebank(*[german] * 1300), "--pattern", "subject-rc")
+    assert "no label 'acl:relcl'" in refusal.err
+    assert cli("count", treebank(*[PLAIN] * 2600), "--pattern", "subject-rc").code == 0
