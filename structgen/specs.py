@@ -6,6 +6,7 @@ earlier stage or the user's data that will lie at that path.
 
 import dataclasses
 import functools
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, get_args
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 Source = TypeVar("Source", covariant=True)
 Data = TypeVar("Data", bound="TextData[Any] | TaskData[Any]")
 
+CorpusPart = Literal["whole", "train", "held-out"]
 Transfer = Literal["sampled", "fresh"]
 # What is made of the data: what a family is pre-trained by, or pairs of a source and a target.
 Objective = TextObjective | Examples
@@ -63,8 +65,29 @@ class Spec:
 
 
 @dataclasses.dataclass(frozen=True)
+class EditSpec(Spec, Generic[Source]):
+    edit: "Edit"
+    files: tuple[Source, ...] = ()  # One for each that the edit names.
+
+    def located(self: "EditSpec[str]") -> "Edit":
+        return self.edit.with_files(dict(zip(self.edit.files, self.files, strict=True)))
+
+    @property
+    def text(self) -> str:
+        """It names files without their folders, since they count by their content."""
+        text = self.edit.text
+        for path in self.edit.files:
+            text = text.replace(path, os.path.basename(path.rstrip("/")))
+        return text
+
+    def deciding(self) -> dict[str, Any]:
+        is_code = self.edit.verb == "function" and not self.files
+        return self.given() | {"edit": self.text, "code": self.edit.digest() if is_code else None}
+
+
+@dataclasses.dataclass(frozen=True)
 class CorpusSpec(Spec, Generic[Source]):
-    """Text to be read from a source. The other fields are the options of `open_corpus`."""
+    """Text to be read from a source, with the options of `write_corpus`."""
 
     source: Source
     format: str | None
@@ -75,6 +98,23 @@ class CorpusSpec(Spec, Generic[Source]):
     max_age: float | None = MAX_AGE
     age_unit: str | None = None
     columns: str | None = None
+    edits: tuple[EditSpec[Source], ...] | None = None  # Even none give it an account.
+    parser: str | None = None
+    is_control: bool = False  # Whether its filters lose their words at random.
+    part: CorpusPart = "whole"
+
+    def reading(self) -> dict[str, Any]:
+        """The options of `open_corpus` that decide the lines from which a sample is drawn."""
+        others = ("source", "words", "seed", "edits", "parser", "is_control", "part")
+        return {name: value for name, value in self.given().items() if name not in others}
+
+    def deciding(self) -> dict[str, Any]:
+        edits = {} if self.edits is None else {"edits": [edit.deciding() for edit in self.edits]}
+        return self.given() | edits
+
+    def arguments(self) -> dict[str, Any]:
+        located: Any = self.edits
+        return self.given() | ({"edits": [e.located().text for e in located]} if located else {})
 
 
 @dataclasses.dataclass(frozen=True)

@@ -18,7 +18,8 @@ from structgen.errors import InputError, TrainingError
 _EXPERIMENTS = (
     "quickstart, architectures, genre, corpus-size, concatenation, structure, curriculum,"
     " structure-then-syntax, depth-at-fixed-size, grokking, objectives, data-diversity, evidence,"
-    " a .py file of your own, or an experiment's folder, whose plan is then run again."
+    " simplicity, direct-evidence, filtering, impossible, a .py file of your own, or an"
+    " experiment's folder, whose plan is then run again."
 )
 
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import difflib
+import functools
 import os
 import traceback
+import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -23,11 +25,32 @@ from structgen.experiments.planning.study import Study
 from structgen.experiments.studies import (
     architectures,
     corpora,
+    direct_evidence,
+    filtering,
     from_scratch,
+    impossible,
     quickstart,
+    simplicity,
     structure,
 )
 
+
+def _from_module(name: str, module: types.ModuleType) -> Experiment:
+    """A built-in that is written as a user's file is, so that it can be copied."""
+    defaults, smoke = _defaults(paths.flatten(module.SETTINGS)), paths.flatten(module.SMOKE)
+
+    def plan(draft: Draft) -> None:
+        module.plan(Study(draft))
+
+    return Experiment(name, plan, defaults, smoke, name, task_recipe=None, is_shared=True)
+
+
+_MODULES = {
+    "simplicity": simplicity,
+    "direct-evidence": direct_evidence,
+    "filtering": filtering,
+    "impossible": impossible,
+}
 EXPERIMENTS: dict[str, Callable[[], Experiment]] = {
     "quickstart": quickstart.quickstart,
     "architectures": architectures.architectures,
@@ -42,6 +65,7 @@ EXPERIMENTS: dict[str, Callable[[], Experiment]] = {
     "objectives": from_scratch.objectives,
     "data-diversity": from_scratch.data_diversity,
     "evidence": from_scratch.evidence,
+    **{name: functools.partial(_from_module, name, module) for name, module in _MODULES.items()},
 }
 
 
@@ -73,6 +97,8 @@ def _from_file(path: str, locator: Locator) -> Experiment:
         Path(path).stem,
         plan,
         defaults,
+        paths.flatten(names.get("SMOKE", {})),
+        is_shared=True,
         is_full_size=False,
         is_built_in=False,
         own_keys=frozenset(declared),

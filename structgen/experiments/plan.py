@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 from etils import epath
 
 from structgen import files
+from structgen.conditions import Condition
+from structgen.edits import Edit
 from structgen.experiments.pinning.pins import Pin
 from structgen.experiments.stored import ExperimentRecord
 from structgen.models.architecture import Architecture
 from structgen.records import RunRecord, identity
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import Precision
-from structgen.specs import EvaluateSpec, Spec, SuiteSpec, TaskData, TextData, TrainSpec
+from structgen.specs import CorpusPart, EvaluateSpec, Spec, SuiteSpec, TaskData, TextData, TrainSpec
 from structgen.training.supervision import Supervision, supervised
 
 
@@ -56,6 +58,7 @@ class Lineage(NamedTuple):
 
     corpora: tuple[str, ...] = ()  # A shuffled control has those of its original.
     control: str | None = None
+    condition: Condition | None = None  # That of the last corpus which the experiment edits.
 
 
 @dataclasses.dataclass(eq=False)
@@ -74,6 +77,7 @@ class Stage:
     evaluators: Mapping[str, type] = dataclasses.field(default_factory=dict)
     group: str | None = None  # Of the experiment's settings, as in `finetune.steps`.
     must_keep_checkpoints: bool = False  # The user has asked for them, so it is not done without.
+    waits_for: tuple["Stage", ...] = ()  # Checks that must pass first, and that decide nothing.
     # The checkpoints that later stages start from. Planning those stages fills it.
     used_steps: set[int] = dataclasses.field(default_factory=set)
 
@@ -106,7 +110,9 @@ class Stage:
 
     @property
     def needs(self) -> list["Stage"]:
-        stages = (i.run if isinstance(i, Checkpoint) else i for i in self.inputs)
+        stages = (
+            i.run if isinstance(i, Checkpoint) else i for i in (*self.inputs, *self.waits_for)
+        )
         return list(dict.fromkeys(stage for stage in stages if isinstance(stage, Stage)))
 
     @property
@@ -209,6 +215,7 @@ class Stage:
             "labels": dict(self.labels),
             "corpora": list(self.lineage.corpora),
             "control": self.lineage.control,
+            "condition": (condition := self.lineage.condition) and dataclasses.asdict(condition),
             "missing": " ".join(self.missing) or None,
             "undersized": [s.shortfall._asdict() for s in with_needs([self]) if s.shortfall],
         }
@@ -236,6 +243,9 @@ class CorpusRequest(NamedTuple):
     words: int | None  # None for all.
     format: str | None
     options: Mapping[str, Any] = {}  # Those that settings give it, as they were written.
+    edits: tuple[Edit, ...] | None = None
+    part: CorpusPart = "whole"
+    is_control: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -255,8 +265,17 @@ def as_record(deciding: Mapping[str, Any]) -> RunRecord:
 
 def with_needs(stages: Iterable[Stage]) -> list[Stage]:
     """`stages`, each once, and after all that it needs."""
-    ordered = (each for stage in stages for each in (*with_needs(stage.needs), stage))
-    return list(dict.fromkeys(ordered))
+    ordered: dict[Stage, None] = {}
+
+    def visit(stage: Stage) -> None:
+        if stage not in ordered:
+            for need in stage.needs:
+                visit(need)
+            ordered[stage] = None
+
+    for stage in stages:
+        visit(stage)
+    return list(ordered)
 
 
 def _replace(value: Any, replacement: Callable[[Input], Any]) -> Any:

@@ -11,16 +11,37 @@ from etils import epath
 
 from structgen import files
 from structgen.eval.glue import glue_tasks
+from structgen.eval.pairs import zorro
 from structgen.eval.suite_files import PAIR_SUITES
 from structgen.specs import Source, Spec
 from structgen.stages.models import export
 from structgen.tasks import load_splits, to_json_line
-from structgen.tasks.english_clauses import COPY_TAG, TRANSFORM_TAG, sample_sentence
+from structgen.tasks.english_clauses import (
+    COPY_TAG,
+    INTRANSITIVE_VERBS,
+    PREPOSITIONS,
+    SINGULAR_NOUNS,
+    TRANSFORM_TAG,
+    TRANSITIVE_VERBS,
+    sample_sentence,
+)
 
 EXAMPLES = 256
 _ITEMS = 16
 SUITES = (*PAIR_SUITES, "glue")
 SYNTHETIC_SENTENCES = 60_000
+
+# Each word with its tag, head and label. One in capitals is drawn from its class.
+_PARSED_SENTENCES = (
+    "the DET 2 det|NOUN NOUN 3 nsubj|VERB VERB 0 root|. PUNCT 3 punct",
+    "has AUX 4 aux|my DET 3 det|NAME NOUN 4 nsubj|VERB VERB 0 root|? PUNCT 4 punct",
+    "our DET 2 det|NAME NOUN 3 nsubj|TRANSITIVE VERB 0 root|some DET 5 det|NOUN NOUN 3 obj"
+    "|. PUNCT 3 punct",
+    "the DET 2 det|NAME NOUN 6 nsubj|NEAR ADP 5 case|your DET 5 det|NOUN NOUN 2 nmod"
+    "|VERB VERB 0 root|. PUNCT 6 punct",
+    "has AUX 6 aux|her DET 3 det|NOUN NOUN 6 nsubj|that PRON 5 nsubj|VERB VERB 3 acl:relcl"
+    "|VERB VERB 0 root|? PUNCT 6 punct",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +70,34 @@ class Text(Spec, Generic[Source]):
         lines += [
             f"{example.target}\n" for task in self.tasks for example in load_splits(task)["train"]
         ]
+        files.write_text(out, "".join(lines))
+
+
+@dataclasses.dataclass(frozen=True)
+class ParsedText(Spec):
+    """Sentences with their trees, in CoNLL-U, so that edits need no parser."""
+
+    name: str
+    words: int
+
+    def write(self, out: files.PathLike) -> None:
+        rng, words = random.Random(self.name), self.words
+        types = 100 * len(self.name)  # So that two corpora differ in their number of words.
+        classes = {
+            "NAME": ["".join(rng.choices(string.ascii_lowercase, k=6)) for _ in range(types)],
+            "NOUN": SINGULAR_NOUNS,
+            "VERB": INTRANSITIVE_VERBS,
+            "TRANSITIVE": TRANSITIVE_VERBS,
+            "NEAR": PREPOSITIONS,
+        }
+        lines = []
+        while words > 0:
+            for number, token in enumerate(rng.choice(_PARSED_SENTENCES).split("|"), 1):
+                word, tag, head, label = token.split()
+                word = rng.choice(classes.get(word, [word]))
+                lines.append(f"{number}\t{word}\t{word}\t{tag}\t_\t_\t{head}\t{label}\t_\t_\n")
+                words -= 1
+            lines.append("\n")
         files.write_text(out, "".join(lines))
 
 
@@ -120,6 +169,19 @@ class Suites(Spec):
             for name, items in _suite_files(sentences):
                 lines = (json.dumps(item) + "\n" for item in items)
                 files.write_text(folder / f"{name}.jsonl", "".join(lines))
+
+
+@dataclasses.dataclass(frozen=True)
+class Zorro(Spec):
+    def write(self, out: files.PathLike) -> None:
+        if files.contents(out):
+            return
+        rng = random.Random("zorro")
+        sentences = [sample_sentence("passivization", rng).declarative for _ in range(_ITEMS)]
+        pairs = "".join(f"{' '.join(text.split()[::-1])}\n{text}\n" for text in sentences)
+        with files.building_folder(out) as folder:
+            for paradigm in zorro.SUITE.subtasks:
+                files.write_text(folder / f"{paradigm}.txt", pairs)
 
 
 def _suite_files(sentences: list[str]) -> Iterator[tuple[str, list[Mapping[str, object]]]]:

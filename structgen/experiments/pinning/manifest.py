@@ -24,6 +24,7 @@ InputKind = Literal[
     "vocabulary",
     "size file",
     "table",
+    "edit",  # A file that an edit of a corpus reads.
 ]
 CODE_KINDS: tuple[InputKind, ...] = ("plan", "module")
 CORPUS_KINDS: tuple[InputKind, ...] = ("corpus", "treebank")

@@ -12,6 +12,8 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from etils import epath
+
 from structgen import files
 from structgen.experiments.pinning import listings
 from structgen.experiments.pinning.locator import Locator
@@ -73,6 +75,17 @@ def with_local_includes(path: str) -> str:
         is_local = os.path.isfile(included) and not included.startswith("t5x_configs/")
         lines.append(with_local_includes(included) if is_local else f"{line}\n")
     return "".join(lines)
+
+
+def with_modules_beside(path: str) -> list[epath.Path]:
+    """The files at `path` and, for Python, the modules that it imports from its own folder."""
+    listed, folder = files.files_under(path), epath.Path(path).parent
+    for file in listed if path.endswith(".py") else ():  # It grows as it is read.
+        for name in sorted(set(_imported_names(file.read_bytes()))):
+            for module in (folder / f"{name}.py", folder / name):
+                found = listings.of_module(str(module)) if module.exists() else []
+                listed += [each for each in found if each not in listed]
+    return listed
 
 
 class _CopyFinder:

@@ -1,14 +1,15 @@
 """A plan in the making: its stages so far, and the settings of the cell that is being planned."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ml_collections import ConfigDict
 
 from structgen.contrasts import ContrastSpec, Label
+from structgen.edits import Edit
 from structgen.errors import InputError
 from structgen.experiments import stand_ins
-from structgen.experiments.plan import Input, PlannedCorpus, Stage
+from structgen.experiments.plan import CorpusRequest, Input, PlannedCorpus, Stage
 from structgen.experiments.planning import axes, paths, values
 from structgen.experiments.planning.axes import Axis, Cell
 from structgen.experiments.planning.inputs import Inputs
@@ -49,12 +50,16 @@ class Draft:
         self.shared_vocabularies: list[Stage] = []
         self.shared_corpora: list[PlannedCorpus] = []  # Those that are read with them.
         self.from_scratch: list[Stage] = []  # Runs on a task that train a vocabulary, or share one.
+        # What each run does to each corpus. A second draft is told the edits that all share.
+        self.trained_edits: dict[str, list[tuple[Edit, ...] | None]] = {}
+        self.shared_edits: Mapping[str, Collection[Edit]] = {}
         self._tasks: dict[tuple[str, str | None], Task] = {}
         self.enter(Cell())
 
     def enter(self, cell: Cell) -> None:
         """What is planned from here on has the settings of `cell`."""
         self.cell, self._overruled = cell, dict[str, object]()
+        self.requests: dict[str, CorpusRequest] = {}  # The latest that the plan has made of each.
         self.values = values.changed(self.settings, cell.changes)
         self.named = {*self._named, *cell.changes}
         # A plan may have a setting of its own with the name of such a group.
@@ -76,6 +81,7 @@ class Draft:
             if f"{group}.{name}" in self.values
         }
         self.settings_in_use.update(path_of.values())
+        self.groups_in_use.update(path.rpartition(".")[0] for path in path_of.values())
         return {name: self.values[path] for name, path in path_of.items()}
 
     def labels(

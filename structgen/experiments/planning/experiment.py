@@ -40,6 +40,7 @@ _WITHOUT_BEARING = {"data", "downstream", "checkpoints", "format", "keep_checkpo
 _WITHOUT_BEARING |= {"measure", "measure_limit"}  # These add to a run's own scores.
 # These choose among cells and runs, and change none.
 _AXES = {"seeds", "pretraining_seeds", "tasks", "controls", "layers", "objectives", "copies"}
+_AXES |= {"filters", "languages", paths.SHARED_CORPORA}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Experiment:
     layout: str = "general"
     is_full_size: bool = True  # Whether its defaults are the papers' settings.
     is_built_in: bool = True
+    is_shared: bool = False  # Whether its corpora share a vocabulary even if none varies.
     own_keys: frozenset[str] = frozenset()  # The settings that a user's file names.
     # The gin file that fine-tuning starts from, if not each family's own.
     task_recipe: str | None = "finetune"
@@ -96,7 +98,7 @@ class Experiment:
 
     def scale(self, values: Flat, *, has_full_data: bool) -> str:
         """What the results are marked as: full, smoke or custom."""
-        defaults: Flat = {"scale": "full", paths.IS_SHARED: False}
+        defaults: Flat = {"scale": "full", paths.IS_SHARED: self.is_shared}
         defaults |= paths.gin_settings(values, self.task_recipe)
         defaults |= self.defaults
         departures = {key for key, value in values.items() if value != defaults.get(key)} - _AXES

@@ -10,7 +10,7 @@ from typing import Any
 from structgen.errors import InputError, unknown
 from structgen.experiments import costs
 from structgen.experiments.plan import Plan, Stage, with_needs
-from structgen.experiments.planning import axes, held_out, paths, vocabularies
+from structgen.experiments.planning import audit, axes, conditions, held_out, paths, vocabularies
 from structgen.experiments.planning.axes import Axis
 from structgen.experiments.planning.draft import Draft
 from structgen.experiments.planning.experiment import Experiment
@@ -45,9 +45,14 @@ def expand(
     _check_axes(varied, values, paths.named_by(changes, values))
     values = _vocabulary_defaults(experiment, varied, inputs.earlier.record) | values
     draft = Draft(experiment, values, named, inputs)
-    draft.notes += notes
     _check_seeds(draft, varied)
     _plan_cells(draft, varied)
+    if shared_edits := conditions.shared_edits(draft):
+        # Only the whole plan tells which corpora are edited. Their other runs are then baselines.
+        draft = Draft(experiment, values, named, inputs)
+        draft.shared_edits = shared_edits
+        _plan_cells(draft, varied)
+    draft.notes[:0] = notes
     runs = [stage for stage in draft.stages.values() if stage.is_run]
     vocabularies.finish(draft, runs)
     runs = vocabularies.without_twins(runs)
@@ -100,7 +105,7 @@ def _vocabulary_defaults(
         settled = settled_by(earlier)
         return {path: settled[path] for path in (IS_SHARED, SHARED_CORPORA) if settled.get(path)}
     varies_text = any(paths.is_of_a_corpus(axis.path) for axis in varied)
-    return {IS_SHARED: True} if varies_text or not experiment.is_built_in else {}
+    return {IS_SHARED: True} if varies_text or experiment.is_shared else {}
 
 
 def _plan_cells(draft: Draft, varied: Sequence[Axis]) -> None:
@@ -114,6 +119,7 @@ def _finish(draft: Draft, runs: Sequence[Stage]) -> list[Stage]:
     for leak in held_out.leaks(runs, draft.inputs):
         logger.warning(leak)
         draft.note(leak)
+    audit.guard(runs)
     needed = set(with_needs(runs))
     stages = [stage for stage in with_needs(draft.stages.values()) if stage in needed]
     for name, words, expected in filter(None, (stage.shortfall for stage in stages)):

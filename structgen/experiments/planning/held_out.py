@@ -8,7 +8,7 @@ from structgen.corpora.corpus import shared_file
 from structgen.errors import InputError
 from structgen.experiments.plan import Given, Stage, with_needs
 from structgen.experiments.planning.inputs import Inputs
-from structgen.specs import EvaluateSpec, TextData
+from structgen.specs import CorpusSpec, EvaluateSpec, TextData
 
 
 def leaks(runs: Sequence[Stage], inputs: Inputs) -> list[str]:
@@ -29,7 +29,7 @@ def leaks(runs: Sequence[Stage], inputs: Inputs) -> list[str]:
 
     holders: dict[str, list[Stage]] = {}
     for run in runs:
-        scored = list(texts(_scored_on(run)))
+        scored = [] if _is_set_aside(data := _scored_on(run)) else list(texts(data))
         for past in with_needs([run]) if scored else ():
             trained = [text for data in _trained_on(past) for text in texts(data)]
             for fault in filter(None, itertools.starmap(leak, itertools.product(scored, trained))):
@@ -38,6 +38,12 @@ def leaks(runs: Sequence[Stage], inputs: Inputs) -> list[str]:
         if holding and not any(run.name in inputs.earlier.inputs for run in holding):
             raise InputError(f"{fault} Move it out of the corpus, or hold out other text.")
     return [f"{fault} Scores on it are not of held-out text." for fault in holders]
+
+
+def _is_set_aside(data: object) -> bool:
+    """Whether it is the first lines of an edited corpus, which its conditions leave out."""
+    spec = data.spec if isinstance(data, Stage) else None
+    return isinstance(spec, CorpusSpec) and spec.part == "held-out"
 
 
 def _scored_on(run: Stage) -> object:

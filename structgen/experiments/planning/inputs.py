@@ -5,7 +5,8 @@ import functools
 import json
 import logging
 import os
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from etils import epath
@@ -13,9 +14,10 @@ from etils import epath
 from structgen import files
 from structgen.corpora import Corpus, open_corpus, open_held_out
 from structgen.corpora.corpus import FORMATS
+from structgen.edits import Edit, EditLike, read_edits
 from structgen.errors import InputError, unknown
 from structgen.eval.evaluator import Evaluator, Request
-from structgen.eval.perplexity import Perplexity
+from structgen.eval.perplexity import Perplexity, SentencePerplexity
 from structgen.eval.tasks.task_scores import TaskScores
 from structgen.experiments import remedies
 from structgen.experiments.pinning import listings, plan_code
@@ -32,12 +34,14 @@ from structgen.training.recorded_tokens import HOW_TO_REDO
 
 logger = logging.getLogger(__name__)
 
+SCORED_ON_TEXT = (Perplexity, SentencePerplexity)
 _ORIGINS = {genre.name.replace("_", "-"): genre.origin for genre in GENRES} | {
     "babylm": "train_100M from babylm.github.io",
     "babylm-dev": "dev from babylm.github.io",
     "constituency": "a treebank of bracketed trees",
     "dependency": "a treebank in CoNLL-U",
 }
+_PLAIN_PATH = r"""/[^\s:'"]+"""
 _MOST_CORPUS_BYTES = 8 * 10**6  # Of one that is copied. Its text mostly goes into corpus/ anyway.
 _FOLDERS_OF_A_SUITE = 3  # The names of those above its files tell its edition.
 
@@ -83,6 +87,35 @@ class Inputs:
         if epath.Path(path := self.locate(name)).is_file():
             self._locator.keep(Pin.of(path, files.files_under, "table"))
         return path
+
+    def edits(self, given: EditLike | Sequence[EditLike]) -> tuple[Edit, ...]:
+        """A filter reads its files at once, and in a repeat those are the folder's copies."""
+        kept = [re.escape(stored.path) for stored in self._locator.places if stored.kind == "edit"]
+        path = re.compile(rf"""(?<=[\s:'"])(?:{"|".join([*kept, _PLAIN_PATH])})(?![^\s:'"])""")
+
+        def located(edit: EditLike) -> EditLike:
+            if isinstance(edit, str) and kept and edit.lstrip().startswith(("drop ", "keep ")):
+                return path.sub(lambda match: self.locate(match[0]), edit)
+            return edit
+
+        return read_edits(map(located, given if isinstance(given, list | tuple) else [given]))
+
+    def is_a_path(self, name: str) -> bool:
+        """Whether an edit means a file by it, and not a corpus of the experiment."""
+        if any(is_same_corpus(given, name) for given in self.corpora):
+            return False
+        return "." in name or "/" in name or epath.Path(self.locate(name)).exists()
+
+    def of_an_edit(self, name: str) -> Given:
+        """The patterns, grammar, sentences or code that an edit reads."""
+
+        def given() -> Given:
+            if not epath.Path(path).exists():
+                raise InputError("no such file or folder. Check the path in the edit.")
+            pin = Pin.of(path, plan_code.with_modules_beside, "edit")
+            return self._given(pin, pin.sha256)
+
+        return self._check(name, path := self.locate(name), given, "edit")
 
     def named(self, name: str) -> str | None:
         """The path that --corpus gave for `name`."""
@@ -182,7 +215,7 @@ class Inputs:
                 remedy = str(error).replace("use --subtasks ", "use --set glue.subtasks=")
                 remedy = remedies.for_experiment(remedy.replace("--data", setting), None)
                 raise InputError(remedy) from None
-            if kind is Perplexity:
+            if kind in SCORED_ON_TEXT:
                 return self._pinned_text(pin, open_held_out(path))
             return self._given(pin, fingerprint)
 
@@ -203,6 +236,10 @@ class Inputs:
                 pin = self._pin_task(task, data, task.name)
                 self._tasks_as_suites[key]["data"] = Given(data, str(request.data), pin=pin)
         return self._tasks_as_suites[key]
+
+    def has_default_data(self, request: Request) -> bool:
+        """For a suite that looks in a folder of its own name."""
+        return bool(self._locator.default_suite(_role(request))) or os.path.exists(request.suite)
 
     def default_data(self, request: Request, kind: type[Evaluator]) -> dict[str, Given]:
         """`data` for a suite that is given none: nothing, unless it has a folder to look in."""
@@ -308,7 +345,7 @@ def _role(request: Request) -> str:
 
 def _pin_suite(request: Request, kind: type[Evaluator], path: str, origin: InputKind) -> Pin:
     pin = functools.partial(Pin.of, path, kind=origin, role=_role(request))
-    if kind is Perplexity:
+    if kind in SCORED_ON_TEXT:
         return pin(listings.of_corpus, most_bytes=_MOST_CORPUS_BYTES)
     if task := request.suite if kind is TaskScores else request.task:
         return pin(functools.partial(listings.of_task, open_task(task)))

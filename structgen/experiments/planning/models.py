@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from structgen import files
+from structgen.conditions import Condition
 from structgen.contrasts import Label
 from structgen.errors import InputError
 from structgen.experiments.plan import Given, Input, Lineage, Stage
@@ -39,6 +40,7 @@ class PlannedModel:
     has_words: bool = False  # Whether it brings a vocabulary for text.
     vocab: Stage | Given | None = None  # That vocabulary, if it can be had without the weights.
     task: Task | None = None  # That of its last fine-tuning.
+    held_out: Stage | None = None  # The text that its last pre-training was scored on.
     dimensions: Labels = dataclasses.field(default_factory=dict)  # The labels of varied ones.
 
     def made_by(self, source: Input, **changes: Any) -> "PlannedModel":
@@ -48,9 +50,14 @@ class PlannedModel:
             trained |= {"architecture": source.architecture, "lineage": source.lineage}
         return dataclasses.replace(self, **trained | changes)
 
-    def on(self, corpora: Sequence[str], control: str | None = None) -> "PlannedModel":
+    def on(
+        self, corpora: Sequence[str], control: str | None = None, condition: Condition | None = None
+    ) -> "PlannedModel":
         """This model, about to be pre-trained on `corpora`."""
-        lineage = Lineage((*self.lineage.corpora, *corpora), control or self.lineage.control)
+        earlier = self.lineage
+        lineage = Lineage(
+            (*earlier.corpora, *corpora), control or earlier.control, condition or earlier.condition
+        )
         return dataclasses.replace(self, lineage=lineage)
 
     def labelled(self, labels: Labels | None) -> "PlannedModel":

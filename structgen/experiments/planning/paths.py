@@ -12,6 +12,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from structgen.conditions import EDITS
+from structgen.edits import Edit
 from structgen.errors import InputError, unknown
 from structgen.families import FAMILIES
 from structgen.settings.bindings import read_settings
@@ -48,9 +50,14 @@ def _fields(spec: type, *without: str) -> dict[str, object]:
     return {f.name: f.type for f in dataclasses.fields(spec) if f.name not in without}
 
 
+_EDIT_NUMBERS = {"share": float, "count": int, "window": int, "types": int, "tolerance": float}
+EDIT_OPTIONS = {f"{EDITS}_{name}": name for name in _EDIT_NUMBERS}  # Each is a corpus's option.
+
 # The type of each option. Ages are written with their unit, as in 18m.
 _OPTIONS: dict[str, Mapping[str, object]] = {
-    CORPUS: _fields(CorpusSpec, "source") | {"min_age": str, "max_age": str},
+    CORPUS: _fields(CorpusSpec, "source", "is_control", "part")
+    | {"min_age": str, "max_age": str, EDITS: Edit}
+    | {option: _EDIT_NUMBERS[name] for option, name in EDIT_OPTIONS.items()},
     STRUCTURES: _fields(StructuresSpec, "kind", "treebank"),
     VOCABULARY: {"size": int, "kind": str},
     EVALUATE: _fields(SuiteSpec, "suite", "gin"),
@@ -137,7 +144,7 @@ def reached_by(key: str, values: Flat) -> list[str]:
 
 def varied_by(key: str, values: Flat) -> str:
     """The path of the setting that `vary.GROUP.NAME` names. `vary.NAME` is fine-tuning's."""
-    spelled, gin = key.removeprefix(f"{VARY}."), gin_settings(values)
+    spelled, gin = with_edit_options(key).removeprefix(f"{VARY}."), gin_settings(values)
     if spelled.endswith("Training.seed") or spelled in _SEEDS:
         raise InputError(f"{key}: seeds are no cells. Set seeds or pretraining_seeds.")
     for meaning in _meanings(spelled):
@@ -154,7 +161,9 @@ def _meanings(spelled: str) -> Iterator[str]:
     # A run's model, vocabulary and corpus can be named as parts of it.
     part = name if group in RECIPES else spelled
     yield from (part, f"{ARCHITECTURE}.{part}", part.replace("vocab_", f"{VOCABULARY}."))
-    if group in (*SUITES, *BUILT_IN):
+    if group.startswith(EDITS):
+        yield f"{CORPUS}.{spelled}"
+    elif group in (*SUITES, *BUILT_IN):
         yield f"{EVALUATE}.{spelled}"
     elif group in RECIPES:
         yield f"{CORPUS}.{name}"
@@ -179,12 +188,17 @@ def _path(key: str, values: Flat, gin: Flat) -> str | None:
     """That of the one setting which `key` spells."""
     if key.endswith("Training.seed"):
         raise InputError(f"{key} would make all seeds alike. Set seeds or pretraining_seeds.")
-    group, _, name = key.partition(".")
+    group, _, name = (key := with_edit_options(key)).partition(".")
     if name in SHORT_NAMES:
         key = f"{group}.{SHORT_NAMES[name]}"
     if key in values or key in gin or option_type(key, values):
         return key
     return _without_sections(gin).get(key) if group in RECIPES else None
+
+
+def with_edit_options(key: str) -> str:
+    """`edits.count` is kept as `edits_count`, since `edits` is a setting, and so no group."""
+    return key.replace(f".{EDITS}.", f".{EDITS}_")
 
 
 def _without_sections(gin: Flat) -> dict[str, str]:

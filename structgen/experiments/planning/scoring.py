@@ -14,6 +14,7 @@ from structgen.experiments.plan import Given, Input, PlannedCorpus, Stage
 from structgen.experiments.planning import paths, recipes
 from structgen.experiments.planning.axes import Axis, Labels
 from structgen.experiments.planning.draft import Draft
+from structgen.experiments.planning.inputs import SCORED_ON_TEXT
 from structgen.experiments.planning.models import PlannedModel, slug
 from structgen.experiments.planning.paths import EVALUATE
 from structgen.experiments.planning.recipes import Changes, Recipe
@@ -29,15 +30,23 @@ Asked = SuiteSpec[Any]
 
 
 def measures(
-    draft: Draft, recipe: Recipe, asked: measuring.Measures, trained_on: Task | None
+    draft: Draft,
+    recipe: Recipe,
+    asked: measuring.Measures,
+    trained_on: Task | None,
+    held_out: Stage | None = None,
 ) -> list[SuiteSpec[Input]]:
     """Those in the run's settings, then those that the plan has `asked` for."""
     planned = []
     for measure in (*measures_in(recipe), *measuring.read_measures(asked)):
-        kind = _find(draft, measure)[1]
-        capped = dataclasses.replace(measure, limit=capped_items(draft, measure.limit))
+        name, kind = _find(draft, measure)
+        data = measure.data or draft.take([f"{EVALUATE}.{name}"], ["data"]).get("data")
+        if not data and kind in SCORED_ON_TEXT:
+            data = held_out
+        capped = dataclasses.replace(measure, data=data, limit=capped_items(draft, measure.limit))
         tasks = _tasks(draft, capped, kind, trained_on)
-        planned += [_with_data(draft, capped, kind, task, "data") for task in tasks]
+        setting = "data" if measure.data else f"--set {EVALUATE}.{name}.data"
+        planned += [_with_data(draft, capped, kind, task, setting) for task in tasks]
     return planned
 
 
@@ -79,6 +88,8 @@ def evaluate(
     name, kind = _find(draft, asked)
     asked, labels = _as_set(draft, asked, name, kind)
     _find(draft, asked)
+    if not asked.data and kind in SCORED_ON_TEXT:
+        asked = dataclasses.replace(asked, data=model.held_out)
     model, group = model.in_cell(labels), asked.suite if "gin" in kind.options else None
     if group:
         asked, labels = _with_classifier(draft, asked, changes)
@@ -209,4 +220,14 @@ def _data(draft: Draft, request: Request, kind: type[Evaluator], setting: str) -
     if suite in BUILT_IN:
         _, splits, columns = draft.splits(draft.task(suite))
         return {"data": splits, "columns": columns} if columns else {"data": splits}
+    if kind in SCORED_ON_TEXT:
+        reason = f"{suite}: has no text to score. Give the run `held_out`, or add {setting}=PATH."
+        return {"data": Given(suite, missing=reason)}
+    if suite == "zorro" and not draft.inputs.has_default_data(request):
+        if not draft.is_smoke:
+            reason = f"zorro: not given. Get the sentences of phueb/Zorro, and add {setting}=DIR."
+            return {"data": Given(suite, missing=reason)}
+        draft.note("Generated items stand in for Zorro.")
+        stage = Stage("stand-in", "stand-ins/zorro", stand_ins.Zorro.write, stand_ins.Zorro())
+        return {"data": draft.add(stage)}
     return {"data": None} | draft.inputs.default_data(request, kind)

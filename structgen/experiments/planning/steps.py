@@ -6,10 +6,11 @@ from pathlib import PurePath
 from typing import Any, get_args
 
 from structgen import files
+from structgen.conditions import EDITS
 from structgen.contrasts import Label
 from structgen.errors import InputError
 from structgen.experiments.plan import Given, Input, PlannedCorpus, Stage
-from structgen.experiments.planning import paths, scoring, texts, vocabularies
+from structgen.experiments.planning import conditions, paths, scoring, texts, vocabularies
 from structgen.experiments.planning.axes import Labels
 from structgen.experiments.planning.draft import Draft
 from structgen.experiments.planning.models import PlannedModel, slug
@@ -110,10 +111,11 @@ def pretrain(
         raise InputError("transfer is sampled or fresh, for a trained model.")
 
     labels, ending = _corpus_labels(draft, model, corpora), ""
+    heard = conditions.conditions(draft, corpora, held_out)
     model = model.in_cell(recipe.labels)
     vocabulary: Stage | Given | None
     if vocab is None and not on_structure and (transfer or not model.has_words):
-        model, vocabulary, size = _new_vocabulary(draft, model, corpora, vocab_size)
+        model, vocabulary, size = _new_vocabulary(draft, model, heard[0].corpora, vocab_size)
         labels["vocab_size"], ending = size, f"_v{size}"
     else:
         vocabulary = _given_vocabulary(draft, model, vocab, vocab_size)
@@ -121,13 +123,19 @@ def pretrain(
         labels["phase"] = recipe.group
 
     joint, models = " then " if switch_step else " mixed with " if rates else "+", []
-    measures = scoring.measures(draft, recipe, measure, model.task)
-    for control, stages in texts.with_controls(draft, model, corpora).items():
+    controlled = (
+        (text, control, stages)
+        for text in heard
+        for control, stages in texts.with_controls(draft, model, text.corpora).items()
+    )
+    for text, control, stages in controlled:
+        scored = text.held_out.stage if text.held_out else None
+        measures = scoring.measures(draft, recipe, measure, model.task, scored)
         data: TextData[Input] = TextData(
             recipe.settings[Packing],
             stages[0] if on_structure and len(stages) == 1 else stages,
             rates=rates,
-            held_out=held_out.stage if held_out else None,
+            held_out=scored,
         )
         if switch_step is not None:
             step = _reached(draft, switch_step, recipe.settings[Training].steps)
@@ -135,13 +143,16 @@ def pretrain(
                 data, corpus=stages[:-1], then_corpus=stages[-1:], switch_step=step
             )
         suffix = f" {control}" if control else ""
-        title = slug(joint).join(corpus.title for corpus in corpora) + slug(suffix) + ending
+        title = slug(joint).join(corpus.title for corpus in text.corpora) + slug(suffix) + ending
         name = joint.join(corpus.name for corpus in corpora) + suffix
         if earlier := model.labels.get("pretraining"):
             name = f"{earlier} then {name}"
-        start = model.on([corpus.name for corpus in corpora], control)
+        condition = text.condition and conditions.after(text.condition, model.labels.get(EDITS))
+        start = model.on([corpus.name for corpus in corpora], control, condition)
+        start = dataclasses.replace(start, held_out=scored)
+        cell = {"pretraining": name, **(condition.labels if condition else {}), **labels}
         spec = run_spec(recipe, start, data, measures, vocab=vocabulary, transfer=transfer)
-        models += continued(draft, recipe, start, spec, title, {"pretraining": name, **labels})
+        models += continued(draft, recipe, start, spec, title, cell)
     vocabulary = None if on_structure else vocabulary or model.vocab
     return [dataclasses.replace(m, has_words=not on_structure, vocab=vocabulary) for m in models]
 

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from structgen import files
 from structgen.contrasts import ContrastSpec, Label
 from structgen.counts import parse_count
+from structgen.edits import EditLike
 from structgen.errors import InputError, unknown
 from structgen.experiments.plan import Checkpoint, CorpusRequest, PlannedCorpus, Stage
 from structgen.experiments.planning import models as planned_models
@@ -39,10 +40,20 @@ class Study:
         return self._draft.config
 
     def corpus(
-        self, name: str, *, words: int | str = "all", format: str | None = None
+        self,
+        name: str,
+        *,
+        words: int | str = "all",
+        format: str | None = None,
+        edits: EditLike | Sequence[EditLike] | None = None,
     ) -> PlannedCorpus:
-        """The corpus that `--corpus name=PATH` gives, or a sample of it."""
-        request = CorpusRequest(name, texts.parse_words(words), format or None)
+        """The corpus that `--corpus name=PATH` gives, or a sample of it, after any `edits`.
+
+        Pre-training on an edited corpus also plans its controls, and the unedited corpus.
+        """
+        read = None if edits is None else self._draft.inputs.edits(edits)
+        request = CorpusRequest(name, texts.parse_words(words), format or None, edits=read)
+        self._draft.requests[name] = request
         return texts.corpus(self._draft, request)
 
     def structures(self, kind: str, *, tokens: int | str) -> PlannedCorpus:

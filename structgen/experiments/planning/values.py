@@ -3,11 +3,14 @@
 import ast
 import itertools
 import os
+import re
 import types
 from collections.abc import Mapping, Sequence
 from typing import Any, Union, get_args, get_origin
 
+from structgen.conditions import EDITS, UNEDITED
 from structgen.counts import WITH_COMMAS, parse_count
+from structgen.edits import Edit
 from structgen.errors import InputError, unknown
 from structgen.experiments.planning import paths
 from structgen.experiments.planning.paths import VARY, Flat
@@ -18,7 +21,7 @@ LAST = "last"  # As `mean_from_step`: the last checkpoint alone, however many st
 
 _WORDS = {"none": None, "true": True, "false": False}
 _OPTIONAL_COUNTS = ("keep_checkpoints", "eval_limit", "limit")
-_MAY_BE_ZERO = ("seed", "shots", "threshold")
+_MAY_BE_ZERO = ("seed", "shots", "threshold", "edits_count")
 _IN_THOUSANDS = ("words", "tokens", "size", "steps", "step", "every", "until", "limit")
 _WIDEST_STEP = 5  # Between two neighbouring values of an axis, as a factor.
 
@@ -51,7 +54,10 @@ def _as_first_spelled(key: str, values: Flat) -> str:
     """A setting has one axis, whichever of its names it is varied under."""
     axes = (axis for axis in values if axis.startswith(f"{VARY}."))
     path = paths.varied_by(key, values)
-    return next((axis for axis in axes if paths.varied_by(axis, values) == path), key)
+    return next(
+        (axis for axis in axes if paths.varied_by(axis, values) == path),
+        paths.with_edit_options(key),
+    )
 
 
 def _literal(value: Any) -> Any:
@@ -65,6 +71,9 @@ def _literal(value: Any) -> Any:
 
 
 def _axis_values(key: str, value: Any) -> tuple[Any, ...]:
+    if key.endswith(f".{EDITS}"):
+        lists = _split_outside_quotes(value, ",") if isinstance(value, str) else value
+        return tuple("; ".join(_edits(key, edits)) or UNEDITED for edits in lists)
     if any(_reads_as_one(key, *pair) for pair in _joined_by_commas(str(value))):
         raise _ambiguous(key, value)
     items = (item.strip() if isinstance(item, str) else item for item in split_values(key, value))
@@ -73,6 +82,8 @@ def _axis_values(key: str, value: Any) -> tuple[Any, ...]:
 
 def _option(path: str, value: Any, annotation: object) -> Any:
     """A value of the type that a spec gives its field."""
+    if annotation is Edit:
+        return _edits(path, value)
     is_union = get_origin(annotation) in (Union, types.UnionType)
     kinds = get_args(annotation) if is_union else (annotation,)
     if types.NoneType in kinds and str(value).strip().lower() in ("none", "all"):
@@ -88,6 +99,20 @@ def _option(path: str, value: Any, annotation: object) -> Any:
     except (KeyError, ValueError):
         wanted = {bool: "true or false", int: "a count, such as 500 or 10k"}.get(kind, "a number")
         raise InputError(f"{path} takes {wanted}; not {value!r}.") from None
+
+
+def _edits(key: str, value: Any) -> tuple[str, ...]:
+    listed = _split_outside_quotes(value, ";") if isinstance(value, str) else value or ()
+    if not (isinstance(listed, list | tuple) and all(isinstance(edit, str) for edit in listed)):
+        raise InputError(
+            f"{key} takes edits as text. Give a function in the plan, or as FILE.py:NAME."
+        )
+    return tuple(edit for edit in listed if edit.lower() != UNEDITED)
+
+
+def _split_outside_quotes(text: str, separator: str) -> list[str]:
+    parts = re.findall(rf"""(?:(?<![^\s=])(?:'[^']*'|"[^"]*")|[^{separator}])+""", text)
+    return [part.strip() for part in parts if part.strip()]
 
 
 def _like_default(path: str, value: Any, default: Any) -> Any:
