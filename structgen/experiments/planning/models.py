@@ -16,6 +16,7 @@ from structgen.experiments.planning.axes import Labels
 from structgen.experiments.planning.draft import Draft
 from structgen.families import FAMILIES, sizes
 from structgen.interop import loading
+from structgen.interop.foreign import ForeignArchitecture
 from structgen.models.architecture import Architecture
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import bindable
@@ -42,6 +43,7 @@ class PlannedModel:
     task: Task | None = None  # That of its last fine-tuning.
     held_out: Stage | None = None  # The text that its last pre-training was scored on.
     dimensions: Labels = dataclasses.field(default_factory=dict)  # The labels of varied ones.
+    trust_remote_code: bool = False
 
     def made_by(self, source: Input, **changes: Any) -> "PlannedModel":
         """This model once `source` has trained it."""
@@ -153,18 +155,24 @@ def _refuse_overruled(draft: Draft, path: str, family: type[Architecture], dimen
                 raise InputError(f"vary.{path} and {group}.{other} both set {other}. Drop one.")
 
 
-def imported(draft: Draft, name: str) -> PlannedModel:
+def imported(draft: Draft, name: str, trust_remote_code: bool = False) -> PlannedModel:
     """A model that was trained outside the experiment."""
-    architecture, path = loading.stored_architecture(draft.inputs.locate(name)), PurePath(name)
+    located, path = draft.inputs.locate(name), PurePath(name)
+    architecture = loading.any_architecture(located, trust_remote_code=trust_remote_code)
     # A checkpoint is called after its run.
     title = slug("-".join(path.parts[-3::2]) if path.name.isdecimal() else path.name)
-    record = architecture.record()
-    file = f"sizes/{sizes.prefix(type(architecture))}{files.digest(record)[:8]}.gin"
-    size = draft.add(Stage("size", file, SizeFile.write, SizeFile(record)))
+    size: str | Stage = name
+    if not isinstance(
+        architecture, ForeignArchitecture
+    ):  # That is never trained, so has no control.
+        record = architecture.record()
+        file = f"sizes/{sizes.prefix(type(architecture))}{files.digest(record)[:8]}.gin"
+        size = draft.add(Stage("size", file, SizeFile.write, SizeFile(record)))
     blank = PlannedModel(size, architecture, title, {"architecture": title})
     labels = {**blank.labels, "pretraining": "imported"}
     given = draft.inputs.pretrained(name, "model")
-    return blank.made_by(given, labels=labels, lineage=Lineage((title,)), vocab=given)
+    model = blank.made_by(given, labels=labels, lineage=Lineage((title,)), vocab=given)
+    return dataclasses.replace(model, trust_remote_code=trust_remote_code)
 
 
 def name_part(labels: Labels) -> str:

@@ -107,7 +107,7 @@ def evaluate(
             "evaluate",
             f"evaluate/{'_'.join(map(slug, cell.values()))}_{model.title}",
             evaluation.run_evaluation,
-            EvaluateSpec(model.source, scoring, vocabulary),
+            EvaluateSpec(model.source, scoring, vocabulary, model.trust_remote_code),
             {**model.labels, **cell},
             architecture=model.architecture,
             lineage=model.lineage,

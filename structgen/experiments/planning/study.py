@@ -61,11 +61,15 @@ class Study:
         count = parse_count(str(tokens))
         return texts.structures(self._draft, kind, count, f"{kind}-{texts.abbreviated(count)}")
 
-    def model(self, name: files.PathLike, *, labels: Labels | None = None) -> list[PlannedModel]:
+    def model(
+        self, name: files.PathLike, *, labels: Labels | None = None, trust_remote_code: bool = False
+    ) -> list[PlannedModel]:
         """Any model that a command takes: an architecture, a hub name, a folder or a checkpoint."""
         name = os.fspath(name)
-        build = planned_models.untrained if names_architecture(name) else planned_models.imported
-        model = build(self._draft, name)
+        if names_architecture(name):
+            model = planned_models.untrained(self._draft, name)
+        else:
+            model = planned_models.imported(self._draft, name, trust_remote_code)
         blank = model.blank and model.blank.labelled(labels)
         return [dataclasses.replace(model.labelled(labels), blank=blank)]
 
