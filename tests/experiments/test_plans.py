@@ -130,8 +130,11 @@ def test_structure_then_syntax_joins_the_studies():
     }
 
 
+WITHOUT_TASKS = ("filtering", "impossible")
+
+
 @pytest.mark.parametrize(
-    "experiment", sorted(EXPERIMENTS.keys() - {"architectures", *FROM_SCRATCH})
+    "experiment", sorted(EXPERIMENTS.keys() - {"architectures", *FROM_SCRATCH, *WITHOUT_TASKS})
 )
 def test_any_pretraining_takes_seeds_and_controls(experiment):
     settings = {"scale": "smoke", "pretraining_seeds": "3,4", "controls": "none,shuffled"}

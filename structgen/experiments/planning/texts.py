@@ -166,9 +166,11 @@ def _with_settings(draft: Draft, request: CorpusRequest) -> tuple[CorpusRequest,
         options.pop("seed", None)
         varied.pop("seed", None)
     draft.take(groups[:2], options)
-    labels = draft.labels({o: varied[o] for o in varied if o in options}, options.get)
+    for option in paths.EDIT_OPTIONS.keys() - options.keys():
+        varied.pop(option, None)
+    labels = draft.labels(varied, options.get)
     # Its runs are labelled with the size that it turns out to have, and with their condition.
-    for option in options.keys() & varied.keys() & {"words", EDITS, *paths.EDIT_OPTIONS}:
+    for option in varied.keys() & {"words", EDITS, *paths.EDIT_OPTIONS}:
         del labels[varied[option].label]
     words = options.pop("words", request.words)
     reading = {option: value for option, value in options.items() if not option.startswith(EDITS)}

@@ -1,6 +1,6 @@
 """How many questions with a relative clause on the subject must a learner hear?"""
 
-from structgen.experiments.planning.study import Study
+from structgen import Study
 
 SETTINGS = {
     "architectures": ("t5-small-nl8", "gpt2-small-nl8-dm512-ff2048-nh8"),

@@ -1,6 +1,6 @@
 """Patil et al. (2024): does a model learn a construction that it has never heard?"""
 
-from structgen.experiments.planning.study import Study
+from structgen import Study
 
 SETTINGS = {
     "architectures": ("gpt2-small-nl8-ff768", "t5-small-nl8"),

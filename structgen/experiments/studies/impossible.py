@@ -1,6 +1,6 @@
 """Kallini et al. (2024): are languages with impossible orders of words harder to learn?"""
 
-from structgen.experiments.planning.study import Study
+from structgen import Study
 
 SETTINGS = {
     "architectures": ("gpt2-small",),

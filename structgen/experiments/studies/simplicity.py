@@ -1,6 +1,6 @@
 """The open question of Mueller and Linzen (2023): is it simple words, or simple sentences?"""
 
-from structgen.experiments.planning.study import Study
+from structgen import Study
 
 SETTINGS = {
     "architectures": ("t5-small-nl8", "gpt2-small-nl8-dm512-ff2048-nh8"),
