@@ -95,7 +95,7 @@ class Inventory:
             return used | standard if _follows(used, standard) else used
         if self._odd_labels > _MAX_ODD_LABELS * self._tokens:
             return used
-        # The subtypes are English's. German GSD, for one, labels a relative clause plain `acl`.
+        # The subtypes are English's. Other languages may label a relative clause plain `acl`.
         is_foreign = self._tokens > _FEW_TOKENS and not _follows(self._used["TAG"], _PENN_TAGS)
         if is_foreign and used.isdisjoint(named):
             return used | {label for label in self._labels if ":" not in label}
