@@ -8,6 +8,7 @@ from structgen import files
 from structgen.errors import InputError
 from structgen.experiments.plan import Stage, with_needs
 from structgen.experiments.running.ledger import Ledger
+from structgen.specs import NGramSpec
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -63,6 +64,8 @@ def _lacking_checkpoints(
     """A run that is done has kept only those that were needed then."""
     for stage in stages:
         for run, step in stage.checkpoints:
+            if isinstance(run.spec, NGramSpec):  # Its tables are no checkpoint, and always stay.
+                continue
             kept = RunFolder(ledger.folder / run.name).checkpoints / str(step)
             if not ledger.is_done(stage) and ledger.is_done(run) and not kept.is_dir():
                 yield stage, run, step
