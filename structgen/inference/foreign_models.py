@@ -3,8 +3,8 @@
 import collections
 import functools
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -33,15 +33,14 @@ from structgen.settings.schema import Decoding, Precision
 # For a model that states no limit, such as a recurrent one.
 _USUAL_CONTEXT = 2048
 
-Result = TypeVar("Result")
-
 
 def ready_to_score(model: Model, dtype: Precision) -> LanguageModel:
     """Any model, in the engine that can run it."""
     if not isinstance(model, ForeignModel):
         return ready_to_run(model, dtype=dtype)
-    kinds = {"causal": _Causal, "masked": _Masked, "encoder-decoder": _EncoderDecoder}
-    return kinds[model.architecture.kind](model, dtype)
+    if model.architecture.is_causal:
+        return _Causal(model, dtype)
+    return (_EncoderDecoder if model.architecture.can_write else _Masked)(model, dtype)
 
 
 class _Foreign(Layered):
@@ -70,9 +69,7 @@ class _Foreign(Layered):
                 raise InputError(f"{self.name}: has no state for each layer and token.")
             yield index, states
 
-    def _each(
-        self, run: Callable[..., Sequence[Result] | np.ndarray], rows: Sequence[Sequence[Ids]]
-    ) -> list[Result]:
+    def _each(self, run: Callable[..., Iterable[Any]], rows: Sequence[Sequence[Ids]]) -> list[Any]:
         """Runs rows of one shape together. `run` takes an array for each field of a row."""
         by_shape = collections.defaultdict(list)
         for index, row in enumerate(rows):
@@ -81,7 +78,7 @@ class _Foreign(Layered):
         for shape, indices in by_shape.items():
             size = max(self._network.positions // max(*shape, 1), 1)
             parts += [indices[at : at + size] for at in range(0, len(indices), size)]
-        results: dict[int, Result] = {}
+        results: dict[int, Any] = {}
         for part in with_progress(parts):
             fields = zip(*(rows[index] for index in part), strict=True)
             results.update(zip(part, run(*map(np.array, fields)), strict=True))
@@ -194,11 +191,12 @@ class _Masked(_Foreign, Masked):
 class _EncoderDecoder(_Foreign, Generative):
     def __init__(self, stored: ForeignModel, dtype: Precision) -> None:
         super().__init__(stored, dtype)
-        if self._network.decoder_start is None:
+        if (start := self._network.decoder_start) is None:
             raise InputError(
                 f"{self.name}: does not say which token its decoder starts with. Set"
                 " decoder_start_token_id in its config.json."
             )
+        self._start = start
 
     @property
     def context(self) -> int | None:  # type: ignore[override]
@@ -236,4 +234,4 @@ class _EncoderDecoder(_Foreign, Generative):
         return self._each(run, [(self._as_tokenized(prompt),) for prompt in prompts])
 
     def _started(self, outputs: np.ndarray) -> np.ndarray:
-        return np.pad(outputs, ((0, 0), (1, 0)), constant_values=self._network.decoder_start)
+        return np.pad(outputs, ((0, 0), (1, 0)), constant_values=self._start)

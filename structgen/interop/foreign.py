@@ -14,8 +14,9 @@ from structgen.interop import hf_engine
 from structgen.interop.hf_vocabulary import has_vocabulary, lend_tokenizer, read_vocabulary
 from structgen.interop.huggingface import read_notes
 from structgen.interop.model import Model, check_fit
+from structgen.interop.names import open_repository, public_name
 from structgen.interop.repository import ADAPTER_CONFIG, CONFIG, Repository
-from structgen.interop.weight_files import pytorch_files
+from structgen.interop.weight_files import ADAPTER_WEIGHTS, pytorch_files
 from structgen.models.architecture import Architecture
 from structgen.settings import schema
 from structgen.settings.schema import Precision
@@ -35,7 +36,6 @@ _OBJECTIVES = {
     "masked": schema.MaskedModeling,
     "encoder-decoder": schema.SpanCorruption,
 }
-ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 
 
 def _refuse_training(*_: object) -> NoReturn:
@@ -67,7 +67,7 @@ class ForeignArchitecture(Architecture):
 
     @property
     def objective(self) -> type[schema.TextObjective]:  # type: ignore[override]
-        return _OBJECTIVES[self.kind]  # type: ignore[return-value]
+        return _OBJECTIVES[self.kind]
 
     @property
     def context(self) -> int | None:
@@ -154,6 +154,25 @@ class Source:
             network=functools.cache(load),
             digest=files.files_digest(paths),
         )
+
+
+def open_source(name: str, reason: str, is_trusted: bool) -> Source:
+    named = open_repository(name, "model", is_trusted)
+    if ADAPTER_CONFIG not in named:
+        return Source(named, None, reason)
+    adapter, place = named.read_json(ADAPTER_CONFIG), named.place(ADAPTER_CONFIG)
+    base_name = str(adapter.get("base_model_name_or_path") or "")
+    if revision := adapter.get("revision"):
+        base_name += f"@{revision}"
+    if not epath.Path(base_name).is_dir():  # Early adapters name a model without its owner.
+        base_name = public_name(base_name) or base_name
+    try:
+        base = open_repository(base_name, "model", is_trusted)
+        if ADAPTER_CONFIG in base:
+            raise InputError(f"{base_name} is an adapter too. Name a whole model.")
+    except InputError as error:
+        raise InputError(f"{place}: base_model_name_or_path cannot be used. {error}") from None
+    return Source(base, named, f"{name} is an adapter of {base_name}")
 
 
 def _folder(repository: Repository, config: str) -> epath.Path:

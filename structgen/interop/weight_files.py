@@ -19,6 +19,7 @@ from structgen.interop.repository import CONFIG, Repository
 from structgen.models.architecture import Tensors
 
 SAFETENSORS = "model.safetensors"
+ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 
 _PICKLED = "pytorch_model.bin"
 _CHECKSUM = "structgen_crc32"

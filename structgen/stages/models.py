@@ -42,9 +42,7 @@ def export(
     """
     if format not in (None, *_WRITERS):
         raise unknown("format", str(format), _WRITERS)
-    if not loading.names_architecture(os.fspath(model)):
-        loading.stored_architecture(os.fspath(model))  # It refuses one that has no family here.
-    loaded = load_model(model, vocab)
+    loaded = load_model(model, vocab, needs_family=True)
     is_ngram = isinstance(loaded.architecture, NGram)
     format = format or ("arpa" if is_ngram else "huggingface")
     if is_ngram != (format == "arpa"):

@@ -61,5 +61,5 @@ class PythonVocabulary(Vocabulary):
     def save(self, folder: files.PathLike) -> None:
         raise InputError(
             f"{type(self._tokenizer).__name__} exists only as Python code, which a run cannot"
-            " store. Score the model as it is, or train with another --vocab."
+            " store. Score the model as it is, or train with another --vocab and --transfer."
         )

@@ -9,7 +9,7 @@ from etils import epath
 
 from structgen.errors import InputError
 from structgen.families import FAMILIES
-from structgen.interop.hf_engine import explaining, needs_trust, quietly
+from structgen.interop.hf_engine.messages import explaining, needs_trust
 from structgen.interop.repository import CONFIG, Repository
 from structgen.settings import limits
 
@@ -31,7 +31,7 @@ def describe(repository: Repository, folder: epath.Path) -> dict[str, Any]:
     options = {"trust_remote_code": repository.is_trusted}
     if not repository.is_trusted and _has_own_code(repository.read_json(CONFIG)):
         raise needs_trust(repository.name)
-    with explaining(repository.name, f"use its {CONFIG}"), quietly():
+    with explaining(repository.name, f"use its {CONFIG}"):
         config = transformers.AutoConfig.from_pretrained(os.fspath(folder), **options)
         kind = _kind(config, repository.name)
         of_text = config if config.is_encoder_decoder else config.get_text_config()

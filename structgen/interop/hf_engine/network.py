@@ -15,8 +15,8 @@ import transformers
 from etils import epath
 
 from structgen.errors import InputError
-from structgen.interop.hf_engine import explaining, quietly
 from structgen.interop.hf_engine.description import auto_class
+from structgen.interop.hf_engine.messages import explaining
 from structgen.interop.repository import Repository
 from structgen.settings.schema import Precision
 
@@ -92,7 +92,7 @@ class TorchNetwork:
         ids = self._tensor(inputs)
         if decoder_inputs is not None:
             options["decoder_input_ids"] = self._tensor(decoder_inputs)
-        with explaining(self._name, "run it"), quietly(), torch.no_grad():
+        with explaining(self._name, "run it"), torch.no_grad():
             return method(input_ids=ids, attention_mask=torch.ones_like(ids), **options)
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
@@ -107,7 +107,7 @@ def load(
     adapter: epath.Path | None,
     dtype: Precision,
 ) -> TorchNetwork:
-    with explaining(base.name, "load its weights"), quietly():
+    with explaining(base.name, "load its weights"):
         model, report = auto_class(kind).from_pretrained(
             os.fspath(folder),
             dtype=getattr(torch, dtype),

@@ -7,7 +7,7 @@ from typing import Any
 import transformers
 
 from structgen import files
-from structgen.interop.hf_engine import explaining, quietly
+from structgen.interop.hf_engine.messages import explaining
 from structgen.interop.repository import Repository
 
 
@@ -16,7 +16,6 @@ def load(repository: Repository, contents: Mapping[str, bytes]) -> Any:
     with (
         files.scratch_folder() as folder,
         explaining(repository.name, "load its tokenizer"),
-        quietly(),
     ):
         for name, content in contents.items():
             (folder / name).write_bytes(content)
