@@ -311,10 +311,11 @@ class TrainSpec(Spec, Generic[Source, Data]):
 
 @dataclasses.dataclass(frozen=True)
 class NGramSpec(Spec, Generic[Source]):
-    """An n-gram model, which has no training settings. Its run is one step, and has no seed."""
+    """An n-gram model, which has no training settings. Its run is one step."""
 
     start: StartSpec[Source]
     data: TextData[Source]
+    seed: int = 0  # Only edits of its text have a use for one.
 
     @functools.cached_property
     def settings(self) -> Settings:
@@ -322,11 +323,15 @@ class NGramSpec(Spec, Generic[Source]):
         return Settings({type(architecture): architecture, Packing: self.data.packing})
 
     def deciding(self) -> dict[str, Any]:
-        fields = self.data.given() | self.start.given()
-        return {name: value for name, value in fields.items() if type(value) not in self.settings}
+        """With its few settings, which no group of an experiment has."""
+        return self._flags() | self.settings.as_dict()
 
     def arguments(self) -> dict[str, Any]:
-        return self.deciding() | {"gin": self.settings.as_bindings()}
+        return self._flags() | {"gin": self.settings.as_bindings()}
+
+    def _flags(self) -> dict[str, Any]:
+        fields = self.data.given() | self.start.given() | ({"seed": self.seed} if self.seed else {})
+        return {name: value for name, value in fields.items() if type(value) not in self.settings}
 
 
 def _training_fields(settings: Settings) -> dict[str, Any]:

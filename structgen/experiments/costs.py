@@ -7,6 +7,7 @@ from structgen.eval.measures.tree_projection import STUDY_SENTENCES
 from structgen.eval.suite_files import PAIR_SUITES
 from structgen.experiments import stand_ins
 from structgen.experiments.plan import Input, Stage
+from structgen.families.ngram import NGram
 from structgen.settings.schema import (
     CausalModeling,
     Classification,
@@ -45,7 +46,7 @@ _SPAN_TOKENS = 300  # In all the spans of one sentence.
 def flops(stage: Stage) -> int:
     """Two for each weight that a token passes through, and six in training."""
     model, settings = stage.architecture, stage.settings
-    if model is None:
+    if model is None or isinstance(model, NGram):
         return 0
     per_input, per_output = model.weights_per_token()
     # A masked model reads a sentence once for each of its tokens.

@@ -18,7 +18,16 @@ from structgen.models.architecture import Architecture
 from structgen.records import RunRecord, identity
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import Precision
-from structgen.specs import CorpusPart, EvaluateSpec, Spec, SuiteSpec, TaskData, TextData, TrainSpec
+from structgen.specs import (
+    CorpusPart,
+    EvaluateSpec,
+    NGramSpec,
+    Spec,
+    SuiteSpec,
+    TaskData,
+    TextData,
+    TrainSpec,
+)
 from structgen.training.supervision import Supervision, supervised
 
 
@@ -92,6 +101,12 @@ class Stage:
         return self.spec
 
     @property
+    def text(self) -> "TextData[Input] | None":
+        """What it pre-trains on, if it does."""
+        data = self.spec.data if isinstance(self.spec, TrainSpec | NGramSpec) else None
+        return data if isinstance(data, TextData) else None
+
+    @property
     def scoring(self) -> "SuiteSpec[Input]":
         assert isinstance(self.spec, EvaluateSpec)
         return self.spec.scoring
@@ -131,7 +146,7 @@ class Stage:
 
     @property
     def scheduled_steps(self) -> list[int]:
-        return self.training.scheduled_steps
+        return [1] if isinstance(self.spec, NGramSpec) else self.training.scheduled_steps
 
     @property
     def kept_steps(self) -> set[int] | None:

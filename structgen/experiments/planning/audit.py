@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from structgen import files
 from structgen.experiments.edited_corpora import Audit, AuditedText
 from structgen.experiments.plan import Input, Stage, with_needs
-from structgen.specs import CorpusSpec, EvaluateSpec, SuiteSpec, TaskData
+from structgen.specs import CorpusSpec, EvaluateSpec, NGramSpec, SuiteSpec, TaskData
 
 
 def guard(runs: Sequence[Stage]) -> None:
@@ -34,6 +34,8 @@ def _is_generated(source: Input) -> bool:
 
 def _scored_on(run: Stage) -> Iterator[SuiteSpec[Input]]:
     """A task is given as the suite of its name. A corpus's own first lines are no test items."""
+    if isinstance(run.spec, NGramSpec):
+        return
     is_evaluation = isinstance(run.spec, EvaluateSpec)
     for suite in [run.scoring] if is_evaluation else run.training.measures:
         if not (isinstance(suite.data, Stage) and suite.data.kind == "corpus"):

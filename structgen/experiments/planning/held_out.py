@@ -8,7 +8,7 @@ from structgen.corpora.corpus import shared_file
 from structgen.errors import InputError
 from structgen.experiments.plan import Given, Stage, with_needs
 from structgen.experiments.planning.inputs import Inputs
-from structgen.specs import CorpusSpec, EvaluateSpec, TextData
+from structgen.specs import CorpusSpec, EvaluateSpec
 
 
 def leaks(runs: Sequence[Stage], inputs: Inputs) -> list[str]:
@@ -49,10 +49,8 @@ def _is_set_aside(data: object) -> bool:
 def _scored_on(run: Stage) -> object:
     if isinstance(run.spec, EvaluateSpec):
         return run.scoring.data
-    return data.held_out if isinstance(data := run.training.data, TextData) else None
+    return run.text.held_out if run.text else None
 
 
 def _trained_on(stage: Stage) -> tuple[object, ...]:
-    if stage.kind == "pretrain" and isinstance(data := stage.training.data, TextData):
-        return data.corpus, data.then_corpus
-    return ()
+    return (stage.text.corpus, stage.text.then_corpus) if stage.text else ()

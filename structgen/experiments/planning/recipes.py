@@ -39,7 +39,7 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.eval_limit == 0:
             raise InputError("There would be nothing to score. Raise finetune.eval_limit.")
-        if self.mean_from_step > self.settings[Training].steps:
+        if self.mean_from_step and self.mean_from_step > self.settings[Training].steps:
             raise InputError("finetune.mean_from_step is past finetune.steps. Lower it.")
         if self.keep_checkpoints == 0 and self.group != "finetune":
             raise InputError(

@@ -10,11 +10,12 @@ from structgen.conditions import EDITS
 from structgen.contrasts import Label
 from structgen.errors import InputError
 from structgen.experiments.plan import Given, Input, PlannedCorpus, Stage
-from structgen.experiments.planning import conditions, paths, scoring, texts, vocabularies
+from structgen.experiments.planning import conditions, counting, paths, scoring, texts, vocabularies
 from structgen.experiments.planning.axes import Labels
 from structgen.experiments.planning.draft import Draft
 from structgen.experiments.planning.models import PlannedModel, slug
 from structgen.experiments.planning.recipes import Changes, Recipe, in_group, read_recipe
+from structgen.families.ngram import NGram
 from structgen.settings import schema
 from structgen.settings.schema import Decoding, Examples, Packing, Training, TrainingSet
 from structgen.specs import StartSpec, SuiteSpec, TaskData, TextData, TrainSpec, Transfer
@@ -103,7 +104,11 @@ def pretrain(
     on_structure = corpora[0].request is None
     schedule = "rates" if switch_step is None else "switch_step"
     takes = [schedule] if len(corpora) > 1 else []
-    recipe = read_recipe(draft, model.architecture.recipe(on_structure), model, changes, takes)
+    if is_counted := isinstance(model.architecture, NGram):
+        options = {"rates": rates, "switch_step": switch_step, "measure": measure}
+        recipe = counting.recipe(model, changes, options, on_structure=on_structure)
+    else:
+        recipe = read_recipe(draft, model.architecture.recipe(on_structure), model, changes, takes)
     switch_step = switch_step if recipe.switch_step is None else recipe.switch_step
     rates, transfer = recipe.rates or rates, _transfer(draft, recipe, model, transfer)
     _check_schedule(len(corpora), rates, switch_step)
@@ -151,8 +156,11 @@ def pretrain(
         start = model.on([corpus.name for corpus in corpora], control, condition)
         start = dataclasses.replace(start, held_out=scored)
         cell = {"pretraining": name, **(condition.labels if condition else {}), **labels}
-        spec = run_spec(recipe, start, data, measures, vocab=vocabulary, transfer=transfer)
-        models += continued(draft, recipe, start, spec, title, cell)
+        if is_counted:
+            models.append(counting.counted(draft, start, data, vocabulary, title, cell))
+        else:
+            spec = run_spec(recipe, start, data, measures, vocab=vocabulary, transfer=transfer)
+            models += continued(draft, recipe, start, spec, title, cell)
     vocabulary = None if on_structure else vocabulary or model.vocab
     return [dataclasses.replace(m, has_words=not on_structure, vocab=vocabulary) for m in models]
 
@@ -271,6 +279,11 @@ def finetune(
 
     `vocabulary` holds the plan's `vocab`, `vocab_size` and `transfer`.
     """
+    if isinstance(model.architecture, NGram):
+        raise InputError(
+            f"{model.title} is an n-gram model, which has no weights to fine-tune. Leave it out of"
+            " finetune, and evaluate it on the suite preference."
+        )
     recipe, vocabulary = read_recipe(draft, "finetune", model, changes), dict(vocabulary)
     model = model.in_cell(recipe.labels)
     transfer = vocabulary.pop("transfer", None)

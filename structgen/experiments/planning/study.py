@@ -20,6 +20,7 @@ from structgen.experiments.planning.draft import Draft
 from structgen.experiments.planning.models import PlannedModel
 from structgen.experiments.planning.recipes import Changes
 from structgen.interop.loading import names_architecture
+from structgen.specs import TrainSpec
 from structgen.stages.measuring import Measures
 from structgen.tokens.vocabularies import DEFAULT_SIZE
 
@@ -170,9 +171,9 @@ class Study:
 
     def _at_step(self, model: PlannedModel, step: int) -> PlannedModel:
         run = model.source
-        if not (isinstance(run, Stage) and run.is_run):
+        if not (isinstance(run, Stage) and isinstance(run.spec, TrainSpec)):
             raise InputError(
-                f"checkpoint takes what pretrain or finetune returns, not {model.title}."
+                f"checkpoint takes a network that pretrain or finetune returns, not {model.title}."
             )
         saved = run.scheduled_steps
         if step not in saved and not self._draft.is_smoke:

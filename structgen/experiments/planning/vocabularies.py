@@ -16,7 +16,7 @@ from structgen.experiments.planning.paths import IS_SHARED, SHARED_CORPORA, VOCA
 from structgen.models.architecture import Architecture
 from structgen.settings import limits
 from structgen.settings.schema import Examples
-from structgen.specs import StartSpec, TextData, VocabularySpec
+from structgen.specs import NGramSpec, StartSpec, TextData, TrainSpec, VocabularySpec
 from structgen.stages.vocabulary import write_vocabulary
 from structgen.tokens.vocabularies import DEFAULT_SIZE
 from structgen.tokens.vocabulary import SENTINELS
@@ -188,7 +188,7 @@ def _unvaried(draft: Draft, request: CorpusRequest, words: str) -> CorpusRequest
 def _spare_held_out_lines(draft: Draft, runs: Sequence[Stage]) -> None:
     """Has each vocabulary leave out the lines that any run which uses it holds out."""
     shares: dict[Stage, float] = {}
-    for run in (run.training for run in runs if run.kind == "pretrain"):
+    for run in (run.spec for run in runs if isinstance(run.spec, TrainSpec | NGramSpec)):
         vocabulary, text = run.start.vocab, run.data
         if isinstance(text, TextData) and not text.held_out and isinstance(vocabulary, Stage):
             shares[vocabulary] = max(text.packing.held_out_share, shares.get(vocabulary, 0))
