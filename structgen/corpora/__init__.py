@@ -4,9 +4,3 @@ from structgen.corpora.corpus import Corpus, open_corpus, open_held_out
 from structgen.corpora.statistics import Statistics
 
 __all__ = ["Corpus", "Statistics", "open_corpus", "open_held_out"]
-
-
-def __getattr__(name: str) -> object:
-    if name != "write_corpus":
-        raise AttributeError(name)
-    return __import__("structgen.edits", fromlist=[name]).write_corpus
