@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from random import Random
 from typing import Any
 
-from structgen.corpora import open_corpus
+from structgen.corpora import Corpus, open_corpus
 from structgen.corpora.batches import read_batches
 from structgen.edits.edit import Change, Context, Editor, EditWithSource, check_count
 from structgen.errors import InputError
@@ -43,14 +43,14 @@ class Add(EditWithSource):
 
     def _content(self) -> Any:
         grammar = self._grammar()
-        return [grammar.digest if grammar else open_corpus([self.source]).fingerprint(), self.count]
+        return [grammar.digest if grammar else self._corpus().fingerprint(), self.count]
 
     def sentences(self, context: Context) -> list[str]:
         """Those that it puts in, as their source spells them."""
         if grammar := self._grammar():
             return list(itertools.islice(emitted(grammar, Random(context.seed)), self.count))
         random = context.random("sentences")
-        texts = (text for batch in read_batches(open_corpus([self.source])) for text in batch.texts)
+        texts = (text for batch in read_batches(self._corpus()) for text in batch.texts)
         chosen = heapq.nsmallest(self.count, ((random(), text) for text in texts))
         if len(chosen) < self.count:
             raise InputError(
@@ -79,6 +79,13 @@ class Add(EditWithSource):
             return Change(inserted=inserted, injected=list(itertools.chain(*inserted.values())))
 
         return insert
+
+    def _corpus(self) -> Corpus:
+        try:
+            return open_corpus([self.source])
+        except InputError as error:
+            built_in = ", ".join(BUILT_IN_GRAMMARS)
+            raise InputError(f"{error} `add` takes text, a NAME.grammar, or {built_in}.") from None
 
     def _grammar(self) -> Grammar | None:
         path = self.source

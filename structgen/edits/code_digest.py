@@ -10,6 +10,7 @@ import site
 import sysconfig
 import types
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
 from structgen import files
@@ -18,11 +19,13 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, types.Ellips
 
 
 def code_digest(function: Callable[..., Any]) -> str:
-    """It is the same in every process. A library's code, and files opened later, are not in it."""
+    """It is the same in every process. The files that it names are in it, and libraries are not."""
     return files.digest(_described(function, (), set()))
 
 
 def _described(value: Any, within: tuple[int, ...], code_seen: set[int]) -> Any:
+    if isinstance(value, str | PurePath) and _is_file(os.fspath(value)):
+        return [os.fspath(value), files.file_digest(value)]
     if isinstance(value, _PLAIN):
         return repr(value)
     if isinstance(value, types.FunctionType | types.ModuleType | type):
@@ -34,6 +37,11 @@ def _described(value: Any, within: tuple[int, ...], code_seen: set[int]) -> Any:
     parts = [_described(part, (*within, id(value)), code_seen) for part in _parts(value)]
     is_unordered = isinstance(value, set | frozenset)
     return [type(value).__name__, sorted(parts, key=repr) if is_unordered else parts]
+
+
+def _is_file(text: str) -> bool:
+    """A function may hold long lists of words, which are not worth a look on the disk."""
+    return not text.isalnum() and os.path.isfile(text)
 
 
 def _parts(value: Any) -> Any:
@@ -76,7 +84,8 @@ def _of_function(function: types.FunctionType) -> Any:
         return function.__qualname__, getattr(function, "__wrapped__", None)
     names = sorted(set(_names(function.__code__)) & function.__globals__.keys())
     used = {name: function.__globals__[name] for name in names}
-    return function.__code__, function.__defaults__, function.__kwdefaults__, enclosed, used
+    defaults = function.__defaults__, function.__kwdefaults__
+    return function.__code__, defaults, enclosed, used
 
 
 def _names(code: types.CodeType) -> Iterator[str]:

@@ -187,7 +187,7 @@ def test_an_edit_is_known_by_its_files_content_and_not_by_their_place(save, writ
         (["add count=1"], "the source is missing", ["add text.txt count=1"]),
         (["add text.txt count=61"], "Write count=60", ["add text.txt count=60"]),
         (["add text.txt count=-1"], "not a positive whole count", ["add text.txt count=0"]),
-        (["add nothing.txt count=1"], "nothing.txt", ["add text.txt count=1"]),
+        (["add rc count=1"], "or subject-rc-question", ["add subject-rc-question count=1"]),
         (["shuffle window=1"], "2 or more", ["shuffle window=2"]),
         (["reverse all"], "Write `reverse`", ["reverse"]),
         (["drop-random words=271"], "only 270 words", ["drop-random words=200"]),

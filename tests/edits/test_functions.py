@@ -35,6 +35,17 @@ def test_a_file_of_functions_is_read_again_when_it_or_its_words_change(save, tex
     assert edit(text, "mine.py:ban")[:2] == ["dog 0 .", "so there"]
 
 
+def test_a_file_that_a_function_opens_as_it_runs_is_part_of_it(save, text, edit):
+    save(
+        "mine.py",
+        "from pathlib import Path",
+        "def ban(s): return [] if s.words[0] in Path('ban.txt').read_text() else s",
+    )
+    for word in ("dog", "cat"):
+        save("ban.txt", word)
+        assert edit(text, "mine.py:ban") == edit(text, f"drop {word}")
+
+
 def named(sentence):
     return ANIMAL in sentence.words
 

@@ -1,16 +1,12 @@
 """Edits that read trees: a treebank's, the parser's, and those that an earlier edit left."""
 
-import importlib.util
 from pathlib import Path
 
 import pytest
 
 from structgen import write_corpus
 
-needs_parser = pytest.mark.skipif(
-    not (importlib.util.find_spec("spacy") and importlib.util.find_spec("en_core_web_sm")),
-    reason="needs spaCy and en_core_web_sm",
-)
+needs_parser = pytest.mark.usefixtures("parser")
 
 
 def tree(*words):
