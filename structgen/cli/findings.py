@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from structgen.reporting.statements import Answers, Finding
 
 _WIDEST = 96
+_WIDEST_NAME = 36
 _HOW_TO_READ = """\
 test: new sentences like those in training, on which the two rules agree.
 gen: sentences on which they disagree. sequence: the whole output is right.
@@ -53,6 +54,10 @@ def say(text: str) -> None:
     print(textwrap.fill(text, width))
 
 
+def _wrapped(name: str) -> str:
+    return textwrap.fill(name, _WIDEST_NAME, break_on_hyphens=False, break_long_words=False)
+
+
 def _print_conditions(finding: "Finding") -> None:
     """Headers and deviations take further lines, so that the table fits 80 columns."""
     conditions = finding.conditions
@@ -61,7 +66,8 @@ def _print_conditions(finding: "Finding") -> None:
     shared = set.intersection(*marks) if marks[1:] else set()  # The cautions above give these.
     rows = []
     for condition in conditions:
-        name = [condition.name, *(f"[{mark}]" for mark in condition.marks if mark not in shared)]
+        own_marks = (f"[{mark}]" for mark in condition.marks if mark not in shared)
+        name = [_wrapped(condition.name), *own_marks]
         spreads = map(condition.scores.get, finding.columns)
         scores = [spread.shown.replace(" ", "\n") if spread else "" for spread in spreads]
         rows.append(["\n".join(name), *([condition.runs] if is_uneven else []), *scores])
@@ -75,5 +81,5 @@ def _print_answers(answers: "Answers") -> None:
         rows += [("hierarchical rule", answers.hierarchical), ("linear rule", answers.linear)]
     else:
         rows.append(("target", answers.hierarchical))
-    rows += [(answer.name, f"{answer.output}  [{answer.verdict}]") for answer in answers.outputs]
+    rows += [(_wrapped(answer.name), f"{answer.output}  [{answer.verdict}]") for answer in answers.outputs]
     print_table(("", f"one {answers.split} sentence, and each model's answer"), rows)

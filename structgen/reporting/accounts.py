@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import pydantic
 from etils import epath
 
 from structgen.edits import EditAccount, read_account
-from structgen.edits.account import Amount, Contents
+from structgen.edits.account import Contents
 from structgen.errors import InputError
 from structgen.reporting import document, plotting
 from structgen.reporting.cells import Cell, group_by
@@ -24,6 +25,7 @@ _OF_A_CORPUS = ("pretraining", "words")
 _NEAR_MATCH = 0.05  # The share of sentences of a wrong length from which a finding says so.
 _LONGEST_DRAWN = 50
 _AMOUNTS = ("given", "dropped", "added", "changed")
+_ABOVE_CORPORA = re.compile(r"(?<=[ =])/\S*/(?=corpus/)")
 _RECORDED = pydantic.TypeAdapter(list[EditAccount])
 
 
@@ -56,7 +58,13 @@ def _read(name: str, text: epath.Path) -> Held:
     except InputError as error:
         logger.warning(f"{error} The report does not say what that corpus held.")
         return Held(name)
-    return Held(name, account.edits, account.holds) if account else Held(name)
+    return Held(name, list(map(_shortened, account.edits)), account.holds) if account else Held(name)
+
+
+def _shortened(edit: EditAccount) -> EditAccount:
+    """Another corpus of the experiment goes by its path in that folder. A pattern stays as it is."""
+    text = edit.edit if edit.is_filter else _ABOVE_CORPORA.sub("", edit.edit)
+    return dataclasses.replace(edit, edit=text)
 
 
 def cautions(held: Sequence[Held]) -> list[str]:
@@ -64,9 +72,9 @@ def cautions(held: Sequence[Held]) -> list[str]:
     matches = (edit.lengths for _, edit in _edits(held) if edit.lengths)
     return list(
         dict.fromkeys(
-            f"The sentence lengths were not fully matched: their mean is {match.mean:.1f} words"
-            f" where {match.wanted_mean:.1f} was wanted, and {match.share_off:.0%} of the sentences"
-            " would need another length."
+            f"Sentence lengths are only partly matched. Their mean is {match.mean:.1f} words where"
+            f" {match.wanted_mean:.1f} was wanted, and {match.share_off:.0%} of the sentences would"
+            " need another length."
             for match in matches
             if match.share_off >= _NEAR_MATCH
         )
@@ -108,7 +116,7 @@ def _contents(name: str, holds: Contents) -> Row:
 
 
 def _changes(edits: Sequence[tuple[str, EditAccount]]) -> Table:
-    """A kind of change that no edit made has no columns."""
+    """A column that would hold only zeros is left out."""
     amounts = [
         {
             "given": edit.before,
@@ -118,8 +126,11 @@ def _changes(edits: Sequence[tuple[str, EditAccount]]) -> Table:
         }
         for _, edit in edits
     ]
-    made = [what for what in _AMOUNTS if any(each[what] != Amount() for each in amounts)]
-    heads = {f"{what} {unit}": Head(unit, what) for what in made for unit in ("sentences", "words")}
+    heads = {
+        f"{what} {unit}": Head(unit, what)
+        for what, unit in itertools.product(_AMOUNTS, ("sentences", "words"))
+        if any(getattr(each[what], unit) for each in amounts)
+    }
     rows: list[Row] = [
         {"corpus": name, "edit": edit.edit}
         | {column: getattr(amount[head.over], head.name) for column, head in heads.items()}

@@ -268,6 +268,10 @@ def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def quoted(name: object) -> str:
+    return f"\u201c{name}\u201d"
+
+
 def listed(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 

@@ -11,8 +11,8 @@ import matplotlib.figure
 from structgen.conditions import EDITS
 from structgen.reporting import document, main_tables, plotting, trends
 from structgen.reporting.averaging import TARGETED, over_steps, pooled
-from structgen.reporting.cells import VARIANT, Cell, group_by
-from structgen.reporting.document import WORDING, Block, Entry, Figure, Row, Table
+from structgen.reporting.cells import VARIANT, Cell, Measure, group_by
+from structgen.reporting.document import WORDING, Block, Entry, Figure, Row, Table, listed, quoted
 from structgen.reporting.effects import Effect, main_effects
 from structgen.reporting.groups import Group, gaps, needed
 from structgen.reporting.statistics import Estimate
@@ -34,7 +34,7 @@ def over_checkpoints(effects: Sequence[Effect]) -> Iterator[Figure]:
             "targets", draw, gaps(group.cells), group.name, group=group, **place
         )
         yield dataclasses.replace(figure, axis=EDITS)
-    by_cell = list(group_by(trained, lambda effect: effect.cell.runs[0].name).values())
+    by_cell = list(group_by(trained, lambda effect: effect.cell_id).values())
     for cells, place in trends.in_parts(by_cell, trends.SERIES_PER_FIGURE + 1):
         draw = functools.partial(_draw_differences, list(itertools.chain(*cells)))
         yield document.figure("effects", draw, gaps(group.cells), group=group, **place)
@@ -132,7 +132,10 @@ class _Square(NamedTuple):
 
     @property
     def edits(self) -> tuple[str, str]:
-        return str(self.first.label(EDITS)), str(self.second.label(EDITS))
+        """Without their arguments, if their names tell them apart."""
+        texts = str(self.first.label(EDITS)), str(self.second.label(EDITS))
+        first, second = (text.partition(" ")[0] for text in texts)
+        return texts if first == second else (first, second)
 
 
 def squares(group: Group) -> Iterator[Block]:
@@ -141,6 +144,7 @@ def squares(group: Group) -> Iterator[Block]:
         apart = [name for name in needed([each.neither for each in found]) if found[1:]]
         words: dict[str, Any] = {
             "group": group,
+            "edits": listed([quoted(cell.label(EDITS)) for cell in (square.first, square.second)]),
             "place": f" ({square.neither.name(apart)})" if apart else "",
         }
         draw = functools.partial(_draw_square, group, square)
@@ -183,7 +187,7 @@ def _square_table(square: _Square, group: Group, **words: str) -> Table:
         return cell.estimates[group.measure].mean
 
     def gap(value: float) -> Entry:
-        marks = dict.fromkeys(mark for cell in square[:4] for mark in cell.marks)
+        marks = dict.fromkeys(mark for cell in square[:4] for mark in group.entry(cell).marks)
         return Entry(Estimate(value), tuple(marks), group.style)
 
     lines = {
@@ -211,14 +215,24 @@ def _draw_square(group: Group, square: _Square) -> matplotlib.figure.Figure:
         f"{corpus}, without {second}": (square.neither, square.first),
         f"{corpus}, with {second}": (square.second, square.both),
     }
+    cells = [*square[:4], *square.beside]
+    # The figure's heading has the marks that all share, and a ring is for the rest.
+    shared = set(cells[0].reasons).intersection(*(cell.reasons for cell in cells))
+
+    def point(x: int, cell: Cell, measure: Measure) -> plotting.Point:
+        if (estimate := cell.estimates.get(measure)) is None:
+            return x, None
+        marks = tuple(mark for mark in estimate.marks if mark not in shared)
+        return x, dataclasses.replace(estimate, marks=marks)
+
     figure, panels = plotting.panels(len(group.measures), 2, 2.4)
     for axes, measure in zip(panels, group.measures, strict=True):
-        for index, (name, cells) in enumerate(lines.items()):
-            points = [(x, cell.estimates.get(measure)) for x, cell in enumerate(cells)]
+        for index, (name, ends) in enumerate(lines.items()):
+            points = [point(x, cell, measure) for x, cell in enumerate(ends)]
             plotting.means(axes, name, points, 8 * index - 4, bars=False, **plotting.look(index))
         for x, cell in enumerate(square.beside, 2):
-            name, point = str(cell.label("pretraining")), (x, cell.estimates.get(measure))
-            plotting.means(axes, name, [point], bars=False, linestyle="none", **plotting.look(x))
+            name, points = str(cell.label("pretraining")), [point(x, cell, measure)]
+            plotting.means(axes, name, points, bars=False, linestyle="none", **plotting.look(x))
         others = (cell.label("pretraining") for cell in square.beside)
         plotting.named_axis(axes, [f"without {first}", f"with {first}", *others])
         plotting.score_axis(axes, group.judged_by(measure))

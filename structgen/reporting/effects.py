@@ -13,7 +13,7 @@ from structgen.eval.scores import DELTA
 from structgen.reporting import comparisons, document, main_tables, verdicts
 from structgen.reporting.averaging import OTHERS, POOLS, TARGETED
 from structgen.reporting.cells import Cell, Measure, group_by
-from structgen.reporting.document import NOTES, Entry, Head, Row, Table, listed
+from structgen.reporting.document import NOTES, Entry, Head, Row, Table, listed, quoted
 from structgen.reporting.findings import Topic
 from structgen.reporting.groups import Group, factors, needed
 from structgen.reporting.pairing import Contrast, Pairing, pair_up
@@ -40,6 +40,11 @@ class Effect(NamedTuple):
     @property
     def cell(self) -> Cell:
         return self.on_control.comparison.second
+
+    @property
+    def cell_id(self) -> str:
+        """The same for all effects of one cell, however that was pooled."""
+        return self.cell.runs[0].name
 
     @property
     def control(self) -> Cell:
@@ -167,44 +172,39 @@ def _unlearned_targets(shown: Effect, effects: Sequence[Effect]) -> Iterator[str
 
 
 def _beside(effect: Effect, of_group: Sequence[Effect]) -> Iterator[str]:
-    """The same two conditions on the other paradigms and in delta, and the unedited corpus."""
+    """The unedited corpus, and the same two conditions on the other paradigms and in delta."""
+    is_pool, cell = effect.measure.slice == TARGETED, effect.cell
+    assert cell.condition
+    further = [name for name in needed(effect.group.cells) if name not in cell.condition.labels]
+    if is_pool and further:
+        yield f"These figures are for {cell.name(further)}."
     if effect.unedited and effect.unedited is not effect.control:
         mean = effect.unedited.estimates[effect.measure].mean
         yield f"With no edits, {effect.measure.title} is {effect.group.show(mean)}."
-    pair = (effect.cell.runs[0].name, effect.control.runs[0].name)
-    wanted = {
+    delta = "On the targeted ones, the probability delta" if is_pool else "The probability delta"
+    subjects = {
         effect.measure._replace(slice=OTHERS): "On the other paradigms, accuracy",
-        effect.measure._replace(metric=DELTA): "The probability delta",
+        effect.measure._replace(metric=DELTA): delta,
     }
-    if effect.measure.slice == TARGETED:
-        wanted[effect.measure._replace(metric=DELTA)] = (
-            "On the targeted ones, the probability delta"
-        )
+    control = "with no edits" if effect.control.role == "baseline" else "in its control"
     for other in of_group:
-        if other.measure in wanted and pair == (
-            other.cell.runs[0].name,
-            other.control.runs[0].name,
-        ):
-            ours, theirs = (c.estimates[other.measure].mean for c in (other.cell, other.control))
-            yield (
-                f"{wanted[other.measure]} is {other.judged.show(ours)} with"
-                f" \u201c{effect.cell.label(EDITS)}\u201d, and {other.judged.show(theirs)} in its"
-                " control."
-            )
+        if other.measure in subjects and other.cell_id == effect.cell_id:
+            means = (side.estimates[other.measure].mean for side in (other.cell, other.control))
+            ours, theirs = map(other.judged.show, means)
+            edited = quoted(cell.name(list(cell.condition.labels)))
+            yield f"{subjects[other.measure]} is {ours} with {edited}, and {theirs} {control}."
 
 
 def _order(group: Group) -> Iterator[str]:
     named = zip(group.names(), group.cells, strict=True)
-    scores = [
-        (n, cell.estimates[group.measure]) for n, cell in named if group.measure in cell.estimates
-    ]
-    if not 2 < len(scores) <= _MOST_RANKED:
+    scores = {n: c.estimates[group.measure] for n, c in named if group.measure in c.estimates}
+    ranked = sorted(scores, key=lambda name: scores[name].mean)
+    if not 2 < len(ranked) <= _MOST_RANKED or scores[ranked[0]].mean == scores[ranked[-1]].mean:
         return
-    scores.sort(key=lambda pair: pair[1].mean)
-    order = "; ".join(f"{name} ({group.show(score.mean)})" for name, score in scores)
-    yield f"From the lowest mean to the highest: {order}."
-    if all(len(score.units) > 1 for _, score in scores):
-        pairs = list(itertools.pairwise(score.units for _, score in scores))
+    order = listed([f"{quoted(name)} ({group.show(scores[name].mean)})" for name in ranked])
+    yield f"From the lowest mean to the highest, the conditions are {order}."
+    if all(len(score.units) > 1 for score in scores.values()):
+        pairs = list(itertools.pairwise(scores[name].units for name in ranked))
         overlaps = sum(max(lower) >= min(higher) for lower, higher in pairs) or "none"
         yield f"The seeds overlap in {overlaps} of the {len(pairs)} neighbouring pairs."
 
@@ -222,7 +222,7 @@ def _differences(effects: Sequence[Effect]) -> Table:
     is_chained = any(effect.unedited is not effect.control for effect in effects)
     has_named_controls = any(effect.control.role == "edited" for effect in effects)
     rows: list[Row] = []
-    for of_cell in group_by(effects, lambda effect: effect.cell.runs[0].name).values():
+    for of_cell in group_by(effects, lambda effect: effect.cell_id).values():
         for effect in of_cell:
             rows.append(
                 {

@@ -10,7 +10,7 @@ from structgen.reporting import behaviour, comparisons, samples, verdicts
 from structgen.reporting.cautions import all_of, cautions, unequal_lengths
 from structgen.reporting.cells import LEARNED, SEQUENCE, VARIANT, Cell, Measure, group_by, spoken
 from structgen.reporting.comparisons import Comparison
-from structgen.reporting.document import WORDING, Entry, capitalized, listed
+from structgen.reporting.document import WORDING, Entry, capitalized, listed, quoted
 from structgen.reporting.groups import Group, needed
 from structgen.reporting.lineage import IMPORT
 from structgen.reporting.pairing import OWN_CONTROL, Pairing
@@ -172,7 +172,7 @@ def _phrase(cell: Cell, name: str) -> str:
     if name == "disambiguating" and isinstance(share := cell.labels[name], int | float):
         return f"{cell.label(name) if share else 'no'} disambiguating examples"
     if name == EDITS and cell.labels[name] != UNEDITED:
-        return f"\u201c{cell.label(name)}\u201d"
+        return quoted(cell.label(name))
     if name == "pretraining" and cell.pretraining.control != "none":
         kinds = [stage.kind for stage in cell.stages]
         is_imported = (

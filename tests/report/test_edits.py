@@ -226,7 +226,7 @@ def test_perplexities_compare_only_on_the_same_sentences_in_any_order(lab, drawn
     assert any("each in its own word order" in caution for caution in finding["cautions"])
     assert any("not scored alike" in caution for caution in finding["cautions"]) == (words != "w")
     if words == "w":
-        assert "no edits (51.0); shuffle window=3 (52.0); shuffle (301.0)" in finding["details"]
+        assert "“no edits” (51.0), “shuffle window=3” (52.0) and “shuffle” (301.0)" in finding["details"]
         assert "overlap in 1 of the 2" in finding["details"]
         (axes,) = figures["sentence-perplexity-curves"].draw().axes
         assert (axes.get_yscale(), list(axes.lines[2].get_ydata())) == ("log", [602, 301])
