@@ -121,13 +121,13 @@ class SentencePerplexity(Evaluator):
         store = cache.cached_tokens(text, vocabulary, end_lines=end_lines)
         self._is_trained_on = _is_trained_on(model, store)
         lines = list(itertools.islice(text.lines(), request.limit))
-        self._sentences, self._left_out = list[Encoded](), 0
+        self._sentences, self._numbers = list[Encoded](), list[int]()
         for number, (line, ids) in enumerate(zip(lines, vocabulary.encode(lines), strict=True), 1):
             if 2 <= len(ids) <= model.context - len(vocabulary.prefix):
                 place = f"{request.data}, line {number:,} of its text"
                 self._sentences.append(Encoded(place, line, ids))
-            else:
-                self._left_out += 1
+                self._numbers.append(number)
+        self._left_out = len(lines) - len(self._sentences)
         if not self._sentences:
             raise InputError(
                 f"{request.data}: has no line of 2 to {model.context:,} tokens, which the model's"
@@ -170,8 +170,8 @@ class SentencePerplexity(Evaluator):
             **unknowns.count_unknown(model.vocabulary, self._sentences),
         }
         items = [
-            {"perplexity": math.exp(mean), "scored_tokens": len(each)}
-            for mean, each in zip(means, losses, strict=True)
+            {"line": number, "perplexity": math.exp(mean), "scored_tokens": len(each)}
+            for number, mean, each in zip(self._numbers, means, losses, strict=True)
         ]
         return Scored(summary, items)
 

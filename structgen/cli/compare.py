@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import structgen
-from structgen.cli.findings import say
+from structgen.cli.findings import say, wrapped
 from structgen.cli.options import AS_JSON, REQUIRED, argument, option
 from structgen.cli.output import Results, print_results, print_table
 from structgen.errors import InputError
 
 if TYPE_CHECKING:
     from structgen.reporting.statements import ContrastRow, ContrastTable
+
+_WIDEST_LEVEL = 20
 
 
 def compare(
@@ -96,7 +98,8 @@ def _print_rows(
             difference += f"\n[{low:z.3f}, {high:z.3f}]"
             p = f"{row.p:.3g}{' *' if row.exceeds_spread else ''}"
         numbers = " ".join(f"[{notes.index(note) + 1}]" for note in _notes(row))
-        lines.append([*levels, *row.means, difference, p, "{}, {}".format(*row.n), numbers])
+        names = (wrapped(level, _WIDEST_LEVEL) for level in levels)
+        lines.append([*names, *row.means, difference, p, "{}, {}".format(*row.n), numbers])
     labels = [name.replace("_", "_\n") for name in (table.by, *within, *against)]
     print_table([*labels, "mean", "baseline", "difference", "p", "n", ""], lines)
     units = "; ".join(dict.fromkeys(row.unit for row in rows))

@@ -54,8 +54,8 @@ def say(text: str) -> None:
     print(textwrap.fill(text, width))
 
 
-def _wrapped(name: str) -> str:
-    return textwrap.fill(name, _WIDEST_NAME, break_on_hyphens=False, break_long_words=False)
+def wrapped(name: str, width: int = _WIDEST_NAME) -> str:
+    return textwrap.fill(name, width, break_on_hyphens=False, break_long_words=False)
 
 
 def _print_conditions(finding: "Finding") -> None:
@@ -67,7 +67,7 @@ def _print_conditions(finding: "Finding") -> None:
     rows = []
     for condition in conditions:
         own_marks = (f"[{mark}]" for mark in condition.marks if mark not in shared)
-        name = [_wrapped(condition.name), *own_marks]
+        name = [wrapped(condition.name), *own_marks]
         spreads = map(condition.scores.get, finding.columns)
         scores = [spread.shown.replace(" ", "\n") if spread else "" for spread in spreads]
         rows.append(["\n".join(name), *([condition.runs] if is_uneven else []), *scores])
@@ -81,5 +81,7 @@ def _print_answers(answers: "Answers") -> None:
         rows += [("hierarchical rule", answers.hierarchical), ("linear rule", answers.linear)]
     else:
         rows.append(("target", answers.hierarchical))
-    rows += [(_wrapped(answer.name), f"{answer.output}  [{answer.verdict}]") for answer in answers.outputs]
+    rows += [
+        (wrapped(answer.name), f"{answer.output}  [{answer.verdict}]") for answer in answers.outputs
+    ]
     print_table(("", f"one {answers.split} sentence, and each model's answer"), rows)

@@ -58,11 +58,13 @@ def _read(name: str, text: epath.Path) -> Held:
     except InputError as error:
         logger.warning(f"{error} The report does not say what that corpus held.")
         return Held(name)
-    return Held(name, list(map(_shortened, account.edits)), account.holds) if account else Held(name)
+    return (
+        Held(name, list(map(_shortened, account.edits)), account.holds) if account else Held(name)
+    )
 
 
 def _shortened(edit: EditAccount) -> EditAccount:
-    """Another corpus of the experiment goes by its path in that folder. A pattern stays as it is."""
+    """A corpus of the experiment goes by its path in that folder. A pattern stays as it is."""
     text = edit.edit if edit.is_filter else _ABOVE_CORPORA.sub("", edit.edit)
     return dataclasses.replace(edit, edit=text)
 

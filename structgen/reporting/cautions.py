@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from structgen.reporting import comparability, differences
 from structgen.reporting.cells import LEARNED, Cell, Measure
 from structgen.reporting.comparisons import Comparison
-from structgen.reporting.document import counted, listed
+from structgen.reporting.document import NOTES, counted, listed
 from structgen.reporting.groups import Group, needed
 
 _NAMED = 3  # The most cells that a caution names.
@@ -32,10 +32,7 @@ def cautions(group: Group, cells: Sequence[Cell], comparison: Comparison | None)
             " No one of these can be credited."
         )
     if any(differences.are_reordered(cells[0], cell) for cell in cells[1:]):
-        yield (
-            "The conditions are scored on the same sentences, each in its own word order. A"
-            " perplexity thus says how well that order was learned."
-        )
+        yield NOTES["reordered"]
     if group.set_apart:
         yield _set_apart(group, cells[0])
 

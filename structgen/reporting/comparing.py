@@ -13,7 +13,7 @@ from structgen.errors import InputError, unknown
 from structgen.eval.stored.run_results import RunResults
 from structgen.eval.stored.run_sets import find_runs
 from structgen.eval.stored.runs import Run
-from structgen.reporting import document, verdicts
+from structgen.reporting import differences, document, verdicts
 from structgen.reporting.averaging import build_cells
 from structgen.reporting.cells import header, spoken
 from structgen.reporting.comparisons import Comparison
@@ -149,6 +149,8 @@ def _remarks(contrast: Contrast, by: str) -> Iterator[str]:
     if contrast.obstacles:
         yield f"Not compared: the two were not scored alike. They differ in {ways}."
         return
+    if differences.are_reordered(*comparison.cells):
+        yield NOTES["reordered"]
     if comparison.is_confounded:
         yield f"The two differ in {ways}. No one of these can be credited."
     elif contrast.unequal_labels:

@@ -130,10 +130,13 @@ def item_table(folders: files.Paths, out: files.PathLike | None, chosen: Selecti
     runs = [placed for placed in finished_runs(folders) if parts_of(placed.run)]
     reader, filler, pieces = ItemReader(), _Filler(), list[_Piece]()
     settings = unlabelled_settings(list(dict.fromkeys(placed.cell for placed in runs)))
+    has_rules = len({placed.cell.scoring for placed in runs} - {None}) > 1
     for placed, parts in chosen.among(runs):
         described = _described(placed, settings[placed.cell])
+        if has_rules:
+            described["scoring"] = placed.cell.scoring
         try:
-            pieces += _pieces(placed.run, described, parts, reader, filler)
+            pieces += _pieces(placed.run, described, _targets(placed), parts, reader, filler)
         except InputError as error:
             logger.warning(f"Left out: the items of {placed.run.folder}. {error}")
     if not pieces:
@@ -171,6 +174,8 @@ def _described(placed: Placed, settings: Mapping[str, Label]) -> dict[str, objec
         "pretraining_seed": run.labels.get("pretraining_seed", run.pretraining_seed),
         "seed": run.seed,
     }
+    if placed.cell.role:
+        described["role"] = placed.cell.role
     for name, value in {**placed.labels, **settings}.items():
         if name != "pretraining_seed":
             is_listed = isinstance(value, list | tuple)  # As a control such as `only` is.
@@ -178,9 +183,19 @@ def _described(placed: Placed, settings: Mapping[str, Label]) -> dict[str, objec
     return described
 
 
+def _targets(placed: Placed) -> Collection[str]:
+    """An unedited run has those of its experiment's filters, if they all have the same."""
+    if placed.cell.role != "baseline":
+        return placed.cell.targets
+    conditions = (run.condition for run in placed.experiment.runs if run.condition)
+    of_filters = {frozenset(condition.targets) for condition in conditions if condition.targets}
+    return of_filters.pop() if len(of_filters) == 1 else ()
+
+
 def _pieces(
     run: Run,
     described: Mapping[str, object],
+    targets: Collection[str],
     parts: Sequence[Part],
     reader: ItemReader,
     filler: _Filler,
@@ -198,6 +213,8 @@ def _pieces(
             "split": part.name if run.scores_outputs else None,
             "subtask": None if run.scores_outputs else part.name,
         }
+        if targets and not run.scores_outputs:
+            place["targeted"] = int(part.name in targets)
         repeated = filler.columns(described, rows), filler.columns(place, rows)
         pieces.append(_Piece(rows, *repeated, texts.ours, outcomes, texts.theirs))
     return pieces

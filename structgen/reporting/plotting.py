@@ -329,7 +329,9 @@ def log_ticks(axis: Axis, values: Sequence[float]) -> None:
 
 
 def wrapped(text: object, width: int) -> str:
-    return textwrap.fill(printable(text), width, break_on_hyphens=False, max_lines=3, placeholder="\u2026")
+    return textwrap.fill(
+        printable(text), width, break_on_hyphens=False, max_lines=3, placeholder="\u2026"
+    )
 
 
 def _add_legend(figure: matplotlib.figure.Figure) -> None:

@@ -1,6 +1,7 @@
 """Experiments on edited corpora: each condition against its control, and what each corpus held."""
 
 import dataclasses
+import json
 import statistics
 
 import pytest
@@ -154,6 +155,21 @@ def test_compare_chooses_a_checkpoint_a_pool_and_a_baseline(lab):
         differences(checkpoint=700)
 
 
+def test_items_say_which_paradigms_are_targeted_in_every_condition(lab):
+    filtering(lab, seeds=1)
+    for folder in lab.root.glob("pretrain/*/measures/blimp/1000"):
+        for name in paradigms(0):
+            files.write_text(folder / f"items/{name}.jsonl", json.dumps({"outcome": "correct"}))
+    table = structgen.items(lab.root, checkpoints="last")
+    assert table.groupby("edits", sort=False)["role"].first().tolist() == [
+        "baseline",
+        "control",
+        "edited",
+    ]
+    assert sorted(table.query("targeted == 1")["subtask"]) == ["pp"] * 3 + ["rc"] * 3
+    assert table["targeted"].eq(0).sum() == 6
+
+
 def test_a_pool_needs_a_filter_and_a_smoke_test_stays_marked(lab):
     rearing = Rearing(lab)
     rearing.condition(NONE, paradigms(0.8))
@@ -226,7 +242,10 @@ def test_perplexities_compare_only_on_the_same_sentences_in_any_order(lab, drawn
     assert any("each in its own word order" in caution for caution in finding["cautions"])
     assert any("not scored alike" in caution for caution in finding["cautions"]) == (words != "w")
     if words == "w":
-        assert "“no edits” (51.0), “shuffle window=3” (52.0) and “shuffle” (301.0)" in finding["details"]
+        assert (
+            "“no edits” (51.0), “shuffle window=3” (52.0) and “shuffle” (301.0)"
+            in finding["details"]
+        )
         assert "overlap in 1 of the 2" in finding["details"]
         (axes,) = figures["sentence-perplexity-curves"].draw().axes
         assert (axes.get_yscale(), list(axes.lines[2].get_ydata())) == ("log", [602, 301])
