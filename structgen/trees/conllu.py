@@ -5,6 +5,7 @@ import itertools
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,14 @@ _RANGE = re.compile(r"[0-9]{1,9}-[0-9]{1,9}")
 _EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+")
 
 
+class Comment(NamedTuple):
+    line_number: int
+    value: str
+
+
+_NO_COMMENT = Comment(0, "")
+
+
 @dataclasses.dataclass(frozen=True)
 class TreebankBlock:
     """Sentences with their trees, their first lines' numbers, and any `speaker_role` of each."""
@@ -32,8 +41,7 @@ class TreebankBlock:
     trees: Trees
     line_numbers: list[int]
     roles: list[str]
-    # The line number and the text of each `# text` that no words follow.
-    wordless: list[tuple[int, str]]
+    wordless: list[Comment]  # Each `# text` that no words follow.
 
 
 def read_conllu(
@@ -93,17 +101,18 @@ def _read_block(lines: pa.Array, first_number: int, name: str, advice: str) -> T
     rows = _Rows(lines.take(row_lines), first_number + row_lines, name, advice)
     is_range = rows.ids.where(_RANGE.fullmatch)
     words = np.flatnonzero(~is_range & ~rows.ids.where(_EMPTY_NODE.fullmatch))
-    paragraphs, lengths = np.unique(paragraph[row_lines[words]], return_counts=True)
+    sentences, lengths = np.unique(paragraph[row_lines[words]], return_counts=True)
     offsets = offsets_of(lengths)
     head = _checked_heads(rows, words, offsets)
     comment_lines = np.flatnonzero(is_comment)
     comments = lines.take(comment_lines)
-    stated_texts, roles = (
-        _stated(key, comments, paragraph[comment_lines]) for key in ("text", "speaker_role")
+    text_of, role_of = (
+        _comments(key, comments, first_number + comment_lines, paragraph[comment_lines])
+        for key in ("text", "speaker_role")
     )
-    sentences = paragraphs.tolist()
-    stated = [stated_texts.pop(sentence, "") for sentence in sentences]
-    texts, start, end = _spell(rows, words, np.flatnonzero(is_range), offsets, stated)
+    stated_texts = [text_of.pop(sentence, _NO_COMMENT).value for sentence in sentences.tolist()]
+    roles = [role_of.get(sentence, _NO_COMMENT).value for sentence in sentences.tolist()]
+    texts, start, end = _spell(rows, words, np.flatnonzero(is_range), offsets, stated_texts)
     form = rows.forms.take(words)
     lemma, upos, xpos, feats, deprel = (
         _without_blanks(rows.column(field)).take(words)
@@ -111,19 +120,18 @@ def _read_block(lines: pa.Array, first_number: int, name: str, advice: str) -> T
     )
     trees = Trees(offsets, form, lemma, upos, xpos, feats, deprel, head, start, end)
     line_numbers = rows.numbers[words[offsets[:-1]]].tolist()
-    # Each paragraph but a block's first starts with the blank line before it.
-    first_lines = first_number + np.searchsorted(paragraph, list(stated_texts))
-    first_lines += is_blank[first_lines - first_number]
-    wordless = list(zip(first_lines.tolist(), stated_texts.values(), strict=True))
-    speakers = [roles.get(sentence, "") for sentence in sentences]
-    return TreebankBlock(texts, trees, line_numbers, speakers, wordless)
+    return TreebankBlock(texts, trees, line_numbers, roles, wordless=list(text_of.values()))
 
 
-def _stated(key: str, comments: pa.Array, paragraphs: np.ndarray) -> dict[int, str]:
-    """What the comment `# key = ...` says, by the paragraph that it stands in."""
-    matches = pc.extract_regex(comments, rf"^#\s*{key}\s*=(?P<value>.*)")
+def _comments(
+    key: str, lines: pa.Array, numbers: np.ndarray, paragraphs: np.ndarray
+) -> dict[int, Comment]:
+    """Each `# key = ...` among `lines`, by the paragraph that it stands in."""
+    matches = pc.extract_regex(lines, rf"^#\s*{key}\s*=(?P<value>.*)")
+    has_key = _as_mask(matches.is_valid())
     values = map(str.strip, matches.drop_null().field("value").to_pylist())
-    return dict(zip(paragraphs[_as_mask(matches.is_valid())].tolist(), values, strict=True))
+    comments = map(Comment, numbers[has_key].tolist(), values)
+    return dict(zip(paragraphs[has_key].tolist(), comments, strict=True))
 
 
 def _as_mask(booleans: pa.Array) -> np.ndarray:
