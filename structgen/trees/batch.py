@@ -1,5 +1,6 @@
 """Many sentences at once, in columns, so that nothing has to loop over their tokens."""
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -25,7 +26,7 @@ class Column:
 
     @classmethod
     def of(cls, strings: Sequence[str]) -> Self:
-        code_of = {value: code for code, value in enumerate(dict.fromkeys(strings))}
+        code_of = collections.defaultdict[str, int](itertools.count().__next__)
         return cls(np.fromiter(map(code_of.__getitem__, strings), np.int32), list(code_of))
 
     @classmethod

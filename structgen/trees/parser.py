@@ -102,7 +102,7 @@ def _one_sentence(pipeline: "Language", text: str) -> "Doc":
     """spaCy would make a token of any unusual space, and start new sentences where it liked."""
     document = pipeline.make_doc(" ".join(text.split()))
     starts = np.where(np.arange(len(document)) == 0, 1, -1)
-    return document.from_array(["SENT_START"], starts.astype(np.uint64))
+    return document.from_array(["SENT_START"], starts.astype(np.uint64))  # type: ignore[arg-type]
 
 
 def _tokens(document: "Doc", text: str) -> list[Token]:
