@@ -2,11 +2,13 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import seqio
+import tensorflow as tf
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from structgen import files
@@ -16,7 +18,7 @@ from structgen.tokens.unigram import UnigramVocabulary
 from structgen.tokens.vocabulary import SENTINELS, Vocabulary
 
 # A vocabulary's folder or a run, the size of one to train, or another task's.
-VocabularyChoice: TypeAlias = files.PathLike | int | seqio.SentencePieceVocabulary
+VocabularyChoice: TypeAlias = files.PathLike | int | seqio.Vocabulary
 
 
 class DeferredVocabulary(seqio.SentencePieceVocabulary):
@@ -28,13 +30,7 @@ class DeferredVocabulary(seqio.SentencePieceVocabulary):
 
     @functools.cached_property
     def ours(self) -> Vocabulary:
-        if isinstance(self._choice, int):
-            return vocabularies.trained_vocabulary(self._texts(), self._choice)
-        if not isinstance(self._choice, str | os.PathLike):
-            return from_seqio(self._choice)
-        from structgen.interop.loading import load_any_vocabulary
-
-        vocabulary = load_any_vocabulary(self._choice)
+        vocabulary = _chosen(self._choice, self._texts, UnigramVocabulary.kind)
         if not isinstance(vocabulary, UnigramVocabulary):
             raise InputError(
                 f"{self._choice}: is not SentencePiece. Make one with `structgen vocab`."
@@ -65,6 +61,78 @@ class DeferredVocabulary(seqio.SentencePieceVocabulary):
         return hash(self.sp_model)
 
 
+class MaskedVocabulary(seqio.Vocabulary):
+    """One with a mask token. It too is read or trained at its first use."""
+
+    def __init__(self, choice: VocabularyChoice, texts: Callable[[], Iterable[cache.Text]]) -> None:
+        super().__init__()
+        self._choice, self._texts = choice, texts
+
+    @functools.cached_property
+    def ours(self) -> Vocabulary:
+        vocabulary = _chosen(self._choice, self._texts, "masked")
+        # seqio's feature converters take id 0 for padding, and RoBERTa's start token has it.
+        if vocabulary.mask_id is None or 0 in (*vocabulary.prefix, vocabulary.eos_id):
+            raise InputError(
+                f"{self._choice}: has no mask token, or puts id 0 into texts. Make one with"
+                " `structgen vocab --kind masked`."
+            )
+        return vocabulary
+
+    @property
+    def mask_id(self) -> int | None:
+        return self.ours.mask_id
+
+    @property
+    def bos_id(self) -> int:
+        return self.ours.start_id
+
+    @property
+    def eos_id(self) -> int:
+        return self.ours.eos_id
+
+    @property
+    def unk_id(self) -> int | None:
+        return self.ours.unknown_id
+
+    @property
+    def _base_vocab_size(self) -> int:
+        return self.ours.size
+
+    def _encode(self, text: str) -> list[int]:
+        return self.ours.encode([text])[0]
+
+    def _decode(self, ids: Sequence[int]) -> str:
+        return self.ours.decode(ids)
+
+    def _encode_tf(self, text: tf.Tensor) -> tf.Tensor:
+        ids = tf.numpy_function(lambda raw: np.int32(self._encode(raw.decode())), [text], tf.int32)
+        return tf.ensure_shape(ids, [None])
+
+    def _decode_tf(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.numpy_function(self._decode, [ids], tf.string)
+
+    def __eq__(self, other: object) -> bool:
+        if self is other or not isinstance(other, MaskedVocabulary):
+            return self is other
+        return self.ours.fingerprint == other.ours.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.ours.fingerprint)
+
+
+def _chosen(
+    choice: VocabularyChoice, texts: Callable[[], Iterable[cache.Text]], kind: str
+) -> Vocabulary:
+    if isinstance(choice, int):
+        return vocabularies.trained_vocabulary(texts(), choice, kind)
+    if not isinstance(choice, str | os.PathLike):
+        return from_seqio(choice)
+    from structgen.interop.loading import load_any_vocabulary
+
+    return load_any_vocabulary(choice)
+
+
 def vocabulary_of(name: str) -> seqio.Vocabulary:
     """The vocabulary of a registered Task or Mixture, for a model or for another task."""
     return seqio.get_mixture_or_task(name).output_features["targets"].vocabulary
@@ -81,7 +149,7 @@ def _checked(folder: Path) -> Path:
 
 
 def from_seqio(vocabulary: seqio.Vocabulary) -> Vocabulary:
-    if isinstance(vocabulary, DeferredVocabulary):
+    if isinstance(vocabulary, DeferredVocabulary | MaskedVocabulary):
         return vocabulary.ours
     if not isinstance(vocabulary, seqio.SentencePieceVocabulary):
         raise InputError(

@@ -66,7 +66,8 @@ class Masking:
         random, unchanged = self.settings.random_share, self.settings.unchanged_share
         ids = np.where(draws < random + unchanged, chunks, cast(int, self.vocabulary.mask_id))
         is_random = draws < random
-        ids[is_random] = draws[is_random] / random * self.vocabulary.size
+        # Never id 0, which other tools take for padding.
+        ids[is_random] = 1 + draws[is_random] / random * (self.vocabulary.size - 1)
         return ids
 
 

@@ -20,6 +20,7 @@ OPERATIONS = str(Path(__file__).parents[2] / "benchmarks/compiled/operations.py"
 MODELS = {"t5-smoke-nl1-dm128-kv32": "adafactor", "gpt2-smoke-nl1-nh4": "adamw"}
 # These share GPT-2's skeleton, so the last layout, which splits the most, is enough for them.
 ROTARY = ["llama-smoke-nl1", "gpt-neox-smoke-nl1"]
+MASKED = "roberta-smoke-nl3"
 
 
 def train(name, layout, batch_size=16):
@@ -33,6 +34,8 @@ def train(name, layout, batch_size=16):
         inputs, targets = rng.integers(20, size=(2, batch_size, 12), dtype="i4")
         mask = np.arange(12) < rng.integers(1, 13, size=(batch_size, 1))
         batch = {"inputs": inputs, "input_mask": mask, "targets": targets, "target_mask": mask}
+        if name == MASKED:
+            batch["places"] = rng.integers(mask.sum(1, keepdims=True), size=mask.shape, dtype="i4")
         batch["dropout_seeds"] = rng.integers(2**32, size=batch_size, dtype="u4")
         state, metrics = trainer.update(trainer.for_steps(state), [batch], step)
         losses.append(float(metrics["loss"][0]))
@@ -69,6 +72,7 @@ if __name__ == "__main__":
         name: {key: train(name, layout) for key, layout in layouts.items()} for name in MODELS
     }
     outcomes |= {name: train(name, list(layouts.values())[-1]) for name in ROTARY}
+    outcomes[MASKED] = train(MASKED, Layout(model_parallelism=2, shard_parameters=True, layers="looped"))
     try:
         train(next(iter(MODELS)), Layout(), batch_size=12)
     except InputError as error:

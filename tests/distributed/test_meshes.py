@@ -42,8 +42,8 @@ def test_every_mesh_gives_the_losses_of_one_device(on_eight_devices, model):
         assert split["optimizer"] == ([pieces] if "gpt2" in model else []), name
 
 
-@pytest.mark.parametrize("model", ["llama-smoke-nl1", "gpt-neox-smoke-nl1"])
-def test_a_rotary_decoder_trains_alike_when_split_every_way(on_eight_devices, model):
+@pytest.mark.parametrize("model", ["llama-smoke-nl1", "gpt-neox-smoke-nl1", "roberta-smoke-nl3"])
+def test_any_other_family_trains_alike_when_split_every_way(on_eight_devices, model):
     alone, split = runpy.run_path(SCRIPT)["train"](model, Layout()), on_eight_devices[model]
     assert split["losses"] == pytest.approx(alone["losses"], abs=1e-4)
     assert split["params"] == split["optimizer"] == [8]

@@ -80,3 +80,14 @@ def test_adamw_against_pytorch():
     settings = Optimizer("adamw", 0.1, 2, "linear", 1.0, 0.1, 0.9, 0.95, 1e-6)
     for name, array in trajectory(settings, 6, start, gradients).items():
         np.testing.assert_allclose(array, tensors[name].detach(), atol=1e-5)
+
+
+def test_adam_without_bias_correction_follows_its_definition():
+    settings = Optimizer("adamw", 0.1, 0, "constant", epsilon=0.01, bias_correction=False)
+    optimizer, params = optimizers.build_optimizer(settings, 3), {"weight": np.ones(2, "f4")}
+    state, mean, square = optimizer.init(params), 0, 0
+    for gradient in np.float32([[1, -2], [0.5, 3], [-1, 0]]):
+        updates, state = optimizer.update({"weight": gradient}, state, params)
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
+        expected = -0.1 * mean / (np.sqrt(square) + 0.01)
+        assert np.asarray(updates["weight"]) == pytest.approx(expected, rel=1e-4)
