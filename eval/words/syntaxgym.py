@@ -3,7 +3,7 @@
 import math
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import pydantic
 from etils import epath
@@ -56,7 +56,7 @@ _WINNING = (
 
 
 class _Meta(pydantic.BaseModel):
-    metric: Literal["sum"] = "sum"
+    metric: str | list[str] = "sum"
 
 
 class _Prediction(pydantic.BaseModel):
@@ -264,6 +264,12 @@ def _place(path: epath.Path, item: SuiteItem) -> str:
 def read_suite(path: epath.Path) -> Suite:
     stored = _parse(path)
     place = f"{path}: suite {suite_files.stem(path)}"
+    if (metric := stored.meta.metric) not in ("sum", ["sum"]):
+        raise InputError(
+            f"{place}: its metric is {metric!r}, and only the sum over a region is implemented,"
+            " which would test something else. Leave the suite out, or take its words' scores from"
+            " `structgen surprisal`."
+        )
     formulas = [Formula(prediction.formula, place) for prediction in stored.predictions]
     items = [_item(given, path) for given in stored.items]
     for item in items:

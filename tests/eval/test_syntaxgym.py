@@ -192,7 +192,7 @@ def _changed(change):
         ({"items": [_item(1, good=["swim " * 20] * 3, bad=ONE)]}, "condition good: a text has 62"),
         ({"predictions": ["(3;%good%) <"]}, "suite mine: the formula"),
         ({"predictions": []}, "predictions.*at least 1"),
-        ({"meta": {"metric": "mean"}}, "metric.*'sum'"),
+        ({"meta": {"metric": "mean"}}, "metric is 'mean', and only the sum"),
     ],
 )
 def test_a_fault_is_located_before_anything_is_written(gpt2, write_suite, changes, message):
