@@ -106,7 +106,10 @@ class MaskedVocabulary(seqio.Vocabulary):
         return self.ours.decode(ids)
 
     def _encode_tf(self, text: tf.Tensor) -> tf.Tensor:
-        ids = tf.numpy_function(lambda raw: np.int32(self._encode(raw.decode())), [text], tf.int32)
+        def encode(raw: bytes | np.ndarray) -> np.ndarray:
+            return np.array(self._encode(np.asarray(raw).item().decode()), np.int32)
+
+        ids = tf.numpy_function(encode, [text], tf.int32)
         return tf.ensure_shape(ids, [None])
 
     def _decode_tf(self, ids: tf.Tensor) -> tf.Tensor:
