@@ -41,7 +41,6 @@ class Architecture(abc.ABC):
     title: ClassVar[str]
     network_class: ClassVar["type[Network] | str"]  # Or its "module:Class", loaded when needed.
     objective: ClassVar[type[schema.TextObjective]]  # What it is pre-trained by.
-    is_decoder: ClassVar[bool]  # Whether it continues a text, having no encoder.
     vocabulary_kind: ClassVar[str]  # What is trained for it when no vocabulary is named.
     task_recipe: ClassVar[str] = "finetune"  # The file in `t5x_configs/runs` for a task.
     is_in_transformers: ClassVar[bool] = True  # Whether it can be imported and exported.
@@ -227,7 +226,6 @@ class Decoder(Stack):
     """A causal Transformer, whose network is a `DecoderNetwork`."""
 
     objective = schema.CausalModeling
-    is_decoder = True
     vocabulary_kind = "byte-pair"
 
     @classmethod

@@ -25,7 +25,6 @@ class T5(Transformer):
     network_class = f"{__name__}.network:T5Network"
     tokenizer_class = "T5Tokenizer"
     objective = schema.SpanCorruption
-    is_decoder = False
     auto_class = "AutoModelForSeq2SeqLM"
     vocabulary_kind = "unigram"
     published_vocab_size = 32_128
