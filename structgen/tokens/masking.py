@@ -19,7 +19,7 @@ from structgen.tokens.packing import PADDING
 from structgen.tokens.vocabulary import Vocabulary
 
 _SAMPLED_EXAMPLES = 4096
-_NARROW_SHARE = 0.9
+_NARROW_SHARE, _SPARE_ROOM = 0.9, 1.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,12 +86,13 @@ class _PackedBatches(Batches):
         self._plain, sizes = plain, _sampled_sizes(plain)
         fitting = (n for n in range(per_row, 1, -1) if n * sizes[:, 0].mean() <= WIDEST_PACKED_ROW)
         self._per_row = next((n for n in fitting if per_row % n == 0), 1)
-        self._usual = [
+        narrow, widest_seen = (
             packing.usual_widths(sizes, self.batch_size, self._per_row, share)
             for share in (_NARROW_SHARE, 1.0)
-        ]
+        )
+        wide = (_SPARE_ROOM * widest_seen).astype(int)
         # The slots for targets cost little, so only the inputs have a narrow shape.
-        self._usual[0][1] = self._usual[1][1]
+        self._usual = [np.array([narrow[0], wide[1]]), wide]
 
     def count_tokens(self, step: int) -> int:
         return self._plain.count_tokens(step)
@@ -138,6 +139,9 @@ def _sizes(batch: Batch) -> np.ndarray:
 
 def _sampled_sizes(plain: MaskedBatches) -> np.ndarray:
     """They depend on the data alone, so that runs of any seed share their compiled steps."""
-    samples = (corpus.spread(_SAMPLED_EXAMPLES) for corpus in plain.corpora)
-    chunks = np.concatenate([sample[np.arange(len(sample))] for sample in samples])
-    return _sizes(plain.objective(chunks, order.generator(0, order.NOISE).random(chunks.shape)))
+    draw = order.generator(0, order.NOISE)
+    samples = [
+        corpus[draw.integers(len(corpus), size=_SAMPLED_EXAMPLES)] for corpus in plain.corpora
+    ]
+    chunks = np.concatenate(samples)
+    return _sizes(plain.objective(chunks, draw.random(chunks.shape)))

@@ -72,7 +72,9 @@ if __name__ == "__main__":
         name: {key: train(name, layout) for key, layout in layouts.items()} for name in MODELS
     }
     outcomes |= {name: train(name, list(layouts.values())[-1]) for name in ROTARY}
-    outcomes[MASKED] = train(MASKED, Layout(model_parallelism=2, shard_parameters=True, layers="looped"))
+    outcomes[MASKED] = train(
+        MASKED, Layout(model_parallelism=2, shard_parameters=True, layers="looped")
+    )
     try:
         train(next(iter(MODELS)), Layout(), batch_size=12)
     except InputError as error:

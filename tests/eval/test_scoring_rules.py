@@ -57,7 +57,9 @@ def test_each_rule_is_named_and_decides_the_items(counted, pairs, tmp_path, save
     expected = {"sum": sums, "mean": sums / lengths, "slor": slor_by_hand(model, lines[300:])}
     rules, outcomes = set(), set()
     for name, scores in expected.items():
-        results = structgen.evaluate(counted, suite="pairs", data=pairs, scoring=name, out=tmp_path / name)
+        results = structgen.evaluate(
+            counted, suite="pairs", data=pairs, scoring=name, out=tmp_path / name
+        )
         items = saved_items(tmp_path / name, "pairs")
         assert [item[side] for item in items for side in ("good", "bad")] == pytest.approx(scores)
         assert results["accuracy"] == np.mean(scores[::2] > scores[1::2])
@@ -135,17 +137,22 @@ def test_preference_scores_outputs_as_pairs_are(masked, scoring, tmp_path, saved
 
 def test_a_prompted_preference_is_by_sum(gpt2):
     with pytest.raises(InputError, match="Drop --scoring"):
-        structgen.evaluate(gpt2, suite="preference", task="question", shots=0, scoring="mean", limit=1)
+        structgen.evaluate(
+            gpt2, suite="preference", task="question", shots=0, scoring="mean", limit=1
+        )
 
 
-def test_the_other_suites_that_suit_a_masked_model(masked, write_lines):
+def test_a_masked_model_has_a_tree_projection(masked):
     projected = structgen.evaluate(masked, suite="tree-projection", task="question", limit=2)
     assert projected["tree_score"] > 0
-    lines = [{"sentence": TEXTS[n % 2 * 3], "label": n % 2} for n in range(20)]
-    for split in ("train", "valid"):
-        folder = write_lines(f"glue/cola.{split}.jsonl", lines).parent
-    options = {"epochs": 6, "batch_size": 4, "learning_rate": 0.003}
-    assert structgen.evaluate(masked, suite="glue", data=folder, **options)["score"] == 1
+
+
+def test_a_masked_model_learns_to_classify(masked, write_lines):
+    lines = [{"sentence": f"{TEXTS[n % 2 * 3]} {n}", "label": n % 2} for n in range(40)]
+    write_lines("glue/sst2.train.jsonl", lines[:32])
+    data = write_lines("glue/sst2.valid.jsonl", lines[32:]).parent
+    options = {"data": data, "vocab": masked, "batch_size": 4, "learning_rate": 0.003}
+    assert structgen.evaluate("roberta-smoke-nl1", suite="glue", **options)["score"] == 1
 
 
 @pytest.mark.parametrize(

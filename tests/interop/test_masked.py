@@ -35,7 +35,9 @@ def benchmark(monkeypatch):
 
 
 def in_transformers(name):
-    model, faults = transformers.AutoModelForMaskedLM.from_pretrained(name, output_loading_info=True)
+    model, faults = transformers.AutoModelForMaskedLM.from_pretrained(
+        name, output_loading_info=True
+    )
     assert not faults["missing_keys"]
     return model.requires_grad_(False), transformers.AutoTokenizer.from_pretrained(name)
 
@@ -44,10 +46,14 @@ def in_transformers(name):
 def folders(tmp_path_factory):
     """Small random models, saved by transformers. One has RoBERTa's start token as its padding."""
     made = {}
-    for name, family, padding in (("bert", "Bert", 0), ("roberta", "Roberta", 1), ("odd", "Roberta", 0)):
+    for name, family, padding in (
+        ("bert", "Bert", 0),
+        ("roberta", "Roberta", 1),
+        ("odd", "Roberta", 0),
+    ):
         blank = getattr(transformers, f"{family}Tokenizer")()
         tokenizer = blank.train_new_from_iterator(TEXTS, 60 if name == "bert" else 275)
-        config = getattr(transformers, f"{family}Config")(len(tokenizer), **SIZES)
+        config = getattr(transformers, f"{family}Config")(vocab_size=len(tokenizer), **SIZES)
         config.pad_token_id = padding
         torch.manual_seed(0)
         model = transformers.AutoModelForMaskedLM.from_config(config)
@@ -77,12 +83,17 @@ def test_a_context_is_read_and_not_scored(folders):
     rows = torch.tensor([ids] * len(places))
     rows[range(len(places)), places] = tokenizer.mask_token_id
     scores = model(rows).logits.log_softmax(-1)[range(len(places)), places, ids[first:-1]]
-    ours = structgen.load(folders["roberta"]).log_probs("hasn't", context="The heron", scoring="pll")
+    ours = structgen.load(folders["roberta"]).log_probs(
+        "hasn't", context="The heron", scoring="pll"
+    )
     assert ours == pytest.approx([scores.sum().item()], abs=1e-4)
 
 
 def test_equal_inputs_with_other_targets_keep_their_own_scores(folders):
-    rows = [TokenRow((2, 4, 9, 3), targets, places) for targets, places in [([7], [1]), ([8, 9], [1, 2])]]
+    rows = [
+        TokenRow((2, 4, 9, 3), targets, places)
+        for targets, places in [([7], [1]), ([8, 9], [1, 2])]
+    ]
     logits = in_transformers(folders["bert"])[0](torch.tensor([rows[0].inputs])).logits[0]
     scored = structgen.load(folders["bert"]).language_model.log_probabilities(rows)
     for row, scores in zip(rows, scored, strict=True):
@@ -120,7 +131,9 @@ def _assert_export_agrees(start, corpus, folder, benchmark, **options):
     structgen.pretrain(start, corpus=corpus, out=run, steps=10, batch_size=4, **options)
     structgen.export(run, out=export)
     expected = benchmark.reference(*in_transformers(export), texts, "pll-word")
-    assert structgen.load(run).log_probs(texts, as_written=True) == pytest.approx(expected, abs=0.01)
+    assert structgen.load(run).log_probs(texts, as_written=True) == pytest.approx(
+        expected, abs=0.01
+    )
     assert load_model(export).fingerprint() == load_model(run).fingerprint()
     return expected
 
@@ -151,7 +164,9 @@ def test_bert_gives_the_published_scores(public):
 @pytest.mark.parametrize(
     "public", ["google-bert/bert-base-uncased", "FacebookAI/roberta-base"], indirect=True
 )
-def test_a_public_model_agrees_before_and_after_training(public, real_data, small_corpus, tmp_path, benchmark):
+def test_a_public_model_agrees_before_and_after_training(
+    public, real_data, small_corpus, tmp_path, benchmark
+):
     name = public.language_model.name
     texts = benchmark.blimp_sentences(real_data / "babylm_eval/blimp_filtered", 3)
     expected = benchmark.reference(*in_transformers(name), texts, "pll-word")

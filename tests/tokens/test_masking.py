@@ -103,4 +103,6 @@ def test_packing_changes_no_loss_even_with_dropout(chunks):
         return summed_loss(network, params, batch, Dropout(batch["dropout_seeds"], 0.3))
 
     plain = stream(chunks)
-    assert loss(plain.packed(4).read(3)) == pytest.approx(loss(plain.read(3)), rel=1e-5)
+    assert float(loss(plain.packed(4).read(3))) == pytest.approx(
+        float(loss(plain.read(3))), rel=1e-5
+    )

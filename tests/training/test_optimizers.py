@@ -84,7 +84,7 @@ def test_adamw_against_pytorch():
 
 def test_adam_without_bias_correction_follows_its_definition():
     settings = Optimizer("adamw", 0.1, 0, "constant", epsilon=0.01, bias_correction=False)
-    optimizer, params = optimizers.build_optimizer(settings, 3), {"weight": np.ones(2, "f4")}
+    optimizer, params = build_optimizer(settings, 3), {"weight": np.ones(2, "f4")}
     state, mean, square = optimizer.init(params), 0, 0
     for gradient in np.float32([[1, -2], [0.5, 3], [-1, 0]]):
         updates, state = optimizer.update({"weight": gradient}, state, params)
