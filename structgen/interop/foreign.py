@@ -133,10 +133,11 @@ class Source:
         if vocabulary := read_vocabulary(base):
             check_fit(architecture, vocabulary, named.name, is_its_own=True)
             vocabulary = _ending_as_trained(vocabulary, architecture)
-        paths = [base.path(name) for name in (CONFIG, *base.code_files, *pytorch_files(base))]
+        paths = []
         if adapter:
             weights = next((n for n in ADAPTER_WEIGHTS if n in adapter), ADAPTER_WEIGHTS[0])
             paths += [adapter.path(ADAPTER_CONFIG), adapter.path(weights)]
+        paths += [base.path(name) for name in (CONFIG, *base.code_files, *pytorch_files(base))]
 
         from structgen.interop.hf_engine import network
 

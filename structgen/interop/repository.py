@@ -176,7 +176,10 @@ def _hub_errors(name: str) -> Iterator[None]:
             " for a private model, run `hf auth login`."
         ) from None
     except _NETWORK_ERRORS as error:
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        # This one hides the hub's answer behind advice.
+        is_wrapped = isinstance(error, hub_errors.LocalEntryNotFoundError) and error.__cause__
+        first = error.__cause__ if is_wrapped else error
+        cause = str(first).strip().partition("\n")[0] or type(first).__name__
         raise InputError(
             f"{name}: no such folder, and it cannot be fetched from the Hugging Face hub"
             f" ({cause}). Check the name and the connection, or name a downloaded folder."

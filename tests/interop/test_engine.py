@@ -15,6 +15,7 @@ import transformers
 
 import structgen
 from structgen.errors import InputError
+from structgen.inference.language_model import Opening
 
 PAIRS = [
     ("The heron follows those boats.", "The heron follow those boats."),
@@ -181,6 +182,13 @@ def test_both_engines_agree_on_a_model_that_both_can_run(references, saved, byte
     np.testing.assert_allclose(*frames, atol=1e-3)
     np.testing.assert_allclose(*(m.states(texts)[1].vectors for m in (ours, theirs)), atol=1e-4)
     assert ours.generate(texts, max_length=5) == theirs.generate(texts, max_length=5)
+    both, opening = (ours.language_model, theirs.language_model), Opening((0, 7, 9), 3)
+    prompts, answers = [(5, 6), (8, 4), (3,)], [(11,), (12, 13), (14,)]
+    asked = list(zip(prompts, answers, strict=True))
+    scores = (np.concatenate(m.log_probabilities_after(opening, asked)) for m in both)
+    np.testing.assert_allclose(*scores, atol=1e-4)
+    written = [m.complete(opening, prompts, [2, 4, 3], range(0, 300, 3), (3, 8)) for m in both]
+    assert written[0] == written[1]
 
 
 @pytest.mark.parametrize("name", ["opt", "mamba", "bart", "mt5"])
@@ -201,6 +209,23 @@ def test_outputs_are_greedy_whatever_the_model_prefers(name, made):
             ids.append(logits[0, -1].argmax().item())
         expected.append(tokenizer.decode(ids[len(start) :], skip_special_tokens=True))
     assert structgen.predict(folder, SENTENCES, max_length=4) == expected
+
+
+@pytest.mark.parametrize("name", ["opt", "bart"])
+def test_a_task_and_its_preference_are_scored(name, made):
+    folder = made[name][2]
+    assert structgen.evaluate(folder, suite="question", limit=2)["subtasks"]["gen"]["total"] == 2
+    preference = structgen.evaluate(folder, suite="preference", task="question", limit=2)
+    assert all(split["total"] == 2 for split in preference["subtasks"].values())
+
+
+def test_an_encoder_decoders_output_is_scored_as_transformers_labels_are(made):
+    model, tokenizer, folder = made["bart"]
+    prompt, labels = map(tokenizer.encode, PAIRS[0])
+    logits = model(torch.tensor([prompt]), labels=torch.tensor([labels])).logits
+    running = structgen.load(folder).language_model
+    (scores,) = running.output_log_probabilities([(tuple(prompt), tuple(labels[1:]))])
+    np.testing.assert_allclose(scores, _nats(logits, labels)[1:], atol=1e-4)
 
 
 def test_they_stand_in_one_report_beside_ours(made, references, pairs, tmp_path):
@@ -319,9 +344,7 @@ def test_a_causal_model_that_sees_ahead_is_refused(copied):
     with pytest.raises(InputError, match=r"each token sees those after it.*set is_decoder"):
         structgen.load(folder)
     config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(
-        json.dumps(config | {"is_decoder": True, "is_causal": True})
-    )
+    (folder / "config.json").write_text(json.dumps(config | {"is_decoder": True}))
     assert len(structgen.load(folder).surprisal("The heron")) == 2
 
 
@@ -343,3 +366,24 @@ def test_a_model_that_needs_the_extra_names_it(made, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(InputError, match=r"no family here, so .* 'structgen\[transformers\]'"):
         structgen.load(made["opt"][2])
+
+
+PLAN = """
+def plan(study):
+    models = [*study.model({first!r}), *study.model({second!r})]
+    study.{step}
+"""
+
+
+def test_a_plan_scores_them_and_does_not_train_them(made, pairs, tmp_path, cli):
+    def run(step):
+        folders = {"first": str(made["opt"][2]), "second": str(made["distilbert"][2])}
+        (plan := tmp_path / "plan.py").write_text(PLAN.format(**folders, step=step))
+        return cli("run", plan, "--out", tmp_path / "out", "--jobs=1")
+
+    refused = run("finetune(models[:1])")
+    assert refused.code == 2
+    assert "can be scored, but not trained" in refused.err
+    assert run(f"evaluate(models, 'pairs', data={str(pairs)!r})").code == 0
+    items = structgen.items([tmp_path / "out"])
+    assert set(items["architecture"]) == {"opt", "distilbert"}

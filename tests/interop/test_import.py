@@ -206,7 +206,7 @@ def test_one_table_never_stands_in_for_the_other_in_an_untied_t5(lost, saved):
         ("t5-1.0", "decoder_start_token_id", 1),
         ("t5-1.0", "pruned_heads", {"0": [1]}),
         ("t5-1.1", "dense_act_fn", "gelu"),
-        ("gpt2", "activation_function", "gelu"),
+        ("gpt2", "activation_function", "mish"),
         ("gpt2", "scale_attn_weights", False),
         ("gpt2", "add_cross_attention", True),
         ("gpt2", "tie_word_embeddings", False),

@@ -4,9 +4,11 @@ import json
 import shutil
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from structgen.errors import InputError
-from structgen.interop.checkpoint_choice import choose_checkpoints
+from structgen.interop.checkpoint_choice import _log_spaced, choose_checkpoints
 from structgen.interop.loading import load_any_vocabulary, load_model
 
 NAME = "lab/small-gpt2"
@@ -157,6 +159,13 @@ def test_revisions_are_chosen_in_the_order_of_their_steps(wanted, steps, hub):
     hub.revisions |= {key: {} for key in [*(f"step{step}" for step in PYTHIA), "v1.0", "onnx"]}
     chosen = choose_checkpoints(NAME, wanted)
     assert list(chosen.items()) == [(step, f"{NAME}@step{step}") for step in steps]
+
+
+@given(steps=st.sets(st.integers(0, 10**6), min_size=2), count=st.integers(2, 30))
+def test_a_log_scale_gives_as_many_steps_as_asked_with_both_ends(steps, count):
+    chosen = _log_spaced(sorted(steps), count)
+    assert chosen == sorted(steps.intersection(chosen))
+    assert (len(chosen), chosen[0], chosen[-1]) == (min(count, len(steps)), min(steps), max(steps))
 
 
 def test_two_stages_that_count_their_steps_apart_are_not_mixed(hub):
