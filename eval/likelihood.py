@@ -7,9 +7,11 @@ import numpy as np
 from structgen.errors import InputError
 from structgen.inference.language_model import (
     Causal,
+    Classifying,
     EncodedSentence,
     Generative,
     LanguageModel,
+    Piecewise,
     SentenceRule,
 )
 
@@ -18,7 +20,7 @@ def rule_for(model: LanguageModel, as_written: bool = False) -> SentenceRule:
     if (rule := model.sentence_rule(as_written)) is None:
         raise InputError(
             f"{model.name} has no sentinels to mask words with, so it cannot score a sentence. Use"
-            f" a decoder or a T5 that has them. {_suited(model)}"
+            f" a decoder or a T5 that has them. {suited_to(model)}"
         )
     return rule
 
@@ -28,7 +30,7 @@ def require_causal(model: LanguageModel, measure: str) -> Causal:
         raise InputError(
             f"{model.name} is a {model.title}, which does not predict a word from"
             f" those before it, so {measure} does not suit it. Use a decoder, such as GPT-2, Llama"
-            f" or GPT-NeoX. {_suited(model)}"
+            f" or GPT-NeoX. {suited_to(model)}"
         )
     return model
 
@@ -37,20 +39,22 @@ def require_generative(model: LanguageModel) -> Generative:
     if not isinstance(model, Generative):
         raise InputError(
             f"{model.name} is a {model.title}, which writes no output after a prompt. Use a decoder"
-            f" or a T5. {_suited(model)}"
+            f" or a T5. {suited_to(model)}"
         )
     return model
 
 
-def _suited(model: LanguageModel) -> str:
+def suited_to(model: LanguageModel) -> str:
     """For a model that is not causal."""
-    pairs = "pairs, zorro, blimp, blimp-supplement, ewok, glue, " if model.sentence_rule() else ""
-    last = (
-        ", tree-projection, and any task"
-        if isinstance(model, Generative)
-        else " and tree-projection"
-    )
-    return f"These suites do suit it: {pairs}preference{last}."
+    suits = {
+        "pairs, zorro, blimp, blimp-supplement, ewok": model.sentence_rule() is not None,
+        "glue": isinstance(model, Classifying),
+        "preference": True,
+        "tree-projection": isinstance(model, Piecewise),
+        "any task": isinstance(model, Generative),
+    }
+    *suites, last = (name for name in suits if suits[name])
+    return f"These suites do suit it: {', '.join(suites)}{' and ' if suites else ''}{last}."
 
 
 def encode_checked(rule: SentenceRule, context: str, text: str, place: str) -> EncodedSentence:

@@ -38,7 +38,7 @@ class Glue(Evaluator):
         if not isinstance(model, Classifying):
             raise InputError(
                 f"{model.name} is a {model.title}, which cannot be fine-tuned as a classifier. Use"
-                " a network, or try --suite blimp."
+                " a network of a family that `structgen models` lists, or try --suite blimp."
             )
         self.settings = request.classifier_settings
         self.match_pipeline = bool(request.match_pipeline)

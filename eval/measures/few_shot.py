@@ -6,12 +6,13 @@ from structgen.errors import InputError
 from structgen.eval import evaluator, unknowns
 from structgen.eval.evaluator import Record, Request, Scored
 from structgen.eval.items import Item, of_examples
+from structgen.eval.likelihood import suited_to
 from structgen.eval.measures.prompts import DEFAULT_SHOTS, Prompts
 from structgen.eval.measures.task_measures import TaskMeasure, task_of
 from structgen.eval.tasks import editions
 from structgen.eval.tasks.audit import audit
 from structgen.eval.tasks.task_scores import as_scored_today, score_outputs
-from structgen.inference.language_model import Causal, Generative, LanguageModel
+from structgen.inference.language_model import Causal, LanguageModel
 from structgen.tasks import Scorer
 
 # A line that runs this far past the length of its target is wrong, however it would end.
@@ -29,11 +30,9 @@ class FewShot(TaskMeasure):
     def __init__(self, model: LanguageModel, request: Request) -> None:
         self.task = task = editions.for_scoring(task_of(request), model, request)
         if not isinstance(model, Causal):
-            more = ", and so does `structgen finetune`" if isinstance(model, Generative) else ""
             raise InputError(
                 f"{model.name} is a {model.title}, which does not continue a prompt. few-shot suits"
-                " decoders, such as GPT-2, GPT-NeoX and Llama. preference and tree-projection suit"
-                f" this model too{more}."
+                f" decoders, such as GPT-2, GPT-NeoX and Llama. {suited_to(model)}"
             )
         self._count = DEFAULT_SHOTS if request.shots is None else request.shots
         splits = task.splits() if self._count else task.scored_splits()

@@ -106,7 +106,7 @@ def test_the_seed_chooses_the_shots_and_more_only_add_to_them(untrained, small_s
 @pytest.mark.parametrize(
     ("family", "options", "message"),
     [
-        ("t5", {}, "few-shot suits decoders.*preference and tree-projection suit this model"),
+        ("t5", {}, "few-shot suits decoders.*do suit it: .*preference, tree-projection"),
         ("gpt2", {"shots": 60}, r"examples with the tag 'decl', too few for 60 shots"),
         ("gpt2", {"shots": 10**9}, "--shots must be from 0 to 10,000"),
         ("gpt2", {"shots": 12}, "test.tsv:1: .* Nothing is cut: lower --shots"),
