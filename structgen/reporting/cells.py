@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from structgen import files, tasks
-from structgen.conditions import EDITS, UNEDITED, Condition
+from structgen.conditions import EDITS, UNEDITED, Condition, ConditionLabels
 from structgen.eval import scoring_rules
 from structgen.eval.stored.run_results import RunResults
 from structgen.eval.stored.runs import Pretraining, Run
@@ -104,12 +104,17 @@ class Cell:
         return frozenset(self.condition.targets if self.condition else ())
 
     def has_as_control(self, other: "Cell") -> bool:
-        """Whether its plan sets it against `other`, which then has all its other labels."""
-        if not (self.condition and self.condition.control):
+        return self.condition is not None and self._becomes(other, self.condition.control)
+
+    def has_as_baseline(self, other: "Cell") -> bool:
+        return self.condition is not None and self._becomes(other, self.condition.baseline)
+
+    def _becomes(self, other: "Cell", edits: ConditionLabels | None) -> bool:
+        """Whether `other` has its labels, but for `edits` in the place of its own."""
+        if not (self.condition and edits):
             return False
         kept = {n: v for n, v in self.labels.items() if n not in self.condition.labels}
-        wanted = {**kept, **self.condition.control, VARIANT: None}
-        return {**other.labels, VARIANT: None} == wanted
+        return {**other.labels, VARIANT: None} == {**kept, **edits, VARIANT: None}
 
     @property
     def conditions(self) -> Mapping[str, Any]:
@@ -154,6 +159,16 @@ class Cell:
     @property
     def is_of_pairs(self) -> bool:
         return self.record.suite in (*PAIR_SUITES, "zorro", "pairs")
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether its model is made by counting, and so has no training steps and no seed."""
+        training = self.runs[0].training if self.runs else None
+        return (
+            training is not None
+            and training.kind == "pretrain"
+            and not training.settings.get("Training")
+        )
 
     @property
     def engine(self) -> str | None:

@@ -19,7 +19,9 @@ def obstacles(first: Cell, second: Cell) -> list[Difference]:
         sizes = (f"{sum(_count(cell, name) for name in counted):,}" for cell in (first, second))
         reasons.append(Difference(ITEMS, "the items scored", *sizes))
     if _rule(first) != _rule(second):
-        reasons.append(Difference(RULE, "the scoring rule", "", ""))
+        reasons.append(
+            Difference(RULE, "the scoring rule", first.scoring or "", second.scoring or "")
+        )
     return reasons
 
 

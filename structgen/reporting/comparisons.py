@@ -20,7 +20,7 @@ class Side(NamedTuple):
 
     stage: str  # Its kind.
     units: int
-    seeds: frozenset[int]
+    seeds: frozenset[int]  # An imported model has none, and nor has one that is only counted.
 
 
 class _Design(NamedTuple):
@@ -69,6 +69,11 @@ class Comparison:
         """Whether both cells have a spread at the stage where they part."""
         has_runs = all(len(cell.runs) > 1 for cell in self.cells)
         return has_runs and all(side.units > 1 for side in self.sides)
+
+    @property
+    def seedless(self) -> Side | None:
+        """A side of which no further run would be another sample."""
+        return next((side for side in self.sides if not side.seeds), None)
 
     @property
     def has_enough_seeds(self) -> bool:
@@ -173,4 +178,4 @@ def _side(cell: Cell, depth: int) -> Side:
     for at in reversed(range(depth)):
         if seeds := frozenset(seed for unit in units if (seed := unit[at]) is not None):
             return Side(cell.stages[at].kind, len(units), seeds)
-    return Side(IMPORT, len(units), frozenset())
+    return Side("pretrain" if cell.is_counted else IMPORT, len(units), frozenset())

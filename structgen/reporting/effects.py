@@ -98,6 +98,7 @@ def effects_of(cells: Sequence[Cell]) -> list[Effect]:
             _key(contrast): contrast
             for _, _, contrast in _contrasts(cells, UNEDITED, metric, pool)
             if not contrast.obstacles
+            and contrast.comparison.second.has_as_baseline(contrast.comparison.first)
         }
         effects += [
             Effect(group, pairing, contrast, on_unedited.get(_key(contrast)))
@@ -220,7 +221,6 @@ def _differences(effects: Sequence[Effect]) -> Table:
     group, whole = effects[0].group, effects[0].measure._replace(slice="")
     names, has_pools = factors(group.cells), any(effect.measure.slice for effect in effects)
     is_chained = any(effect.unedited is not effect.control for effect in effects)
-    has_named_controls = any(effect.control.role == "edited" for effect in effects)
     rows: list[Row] = []
     for of_cell in group_by(effects, lambda effect: effect.cell_id).values():
         for effect in of_cell:
@@ -229,7 +229,6 @@ def _differences(effects: Sequence[Effect]) -> Table:
                     **effect.cell.columns(names),
                     "paradigms": effect.measure.slice or "all" if has_pools else None,
                     "score": _score(effect, effect.cell),
-                    "control": effect.control.phrase(EDITS) if has_named_controls else None,
                     **_against("control", effect, effect.on_control),
                     **(_against("unedited", effect, effect.on_unedited) if is_chained else {}),
                     "no test": verdicts.obstacle(effect.on_control.comparison),
@@ -251,15 +250,15 @@ def _differences(effects: Sequence[Effect]) -> Table:
         NOTES["points"] if group.judged_by(whole).style.endswith("%") else "",
         NOTES["delta"] if whole.metric == DELTA else "",
         NOTES["random_control"] if any(e.control.role == "control" for e in effects) else "",
+        NOTES["added_control"] if any(e.control.role == "edited" for e in effects) else "",
         NOTES["deviations"] if any(len(effect.cell.runs) > 1 for effect in effects) else "",
         main_tables.sample_size([cell for effect in effects for cell in effect.cells]),
     ]
     built = document.table(
         "effects", rows, group=group, measure=whole, said=" ".join(filter(None, notes))
     )
-    return dataclasses.replace(
-        built, heads=heads | {"control": Head("name", "against its control")}
-    )
+    is_aside = group.task and whole != group.measure
+    return dataclasses.replace(built, heads=heads, open_rows=0 if is_aside else built.open_rows)
 
 
 def _against(side: str, effect: Effect, contrast: Contrast | None) -> Row:

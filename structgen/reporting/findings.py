@@ -283,7 +283,7 @@ def _spans(group: Group, focus: _Focus) -> str:
 
     counts = [len(cell.estimates[group.measure].units) for cell in focus.cells]
     if counts == [1]:
-        return "That is one seed."
+        return "That is one model." if focus.cells[0].runs[0].seed is None else "That is one seed."
     if not focus.comparison:
         return f"Its {counts[0]} seeds {span(focus.cells[0])}."
     lower, higher = focus.cells

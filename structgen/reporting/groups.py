@@ -120,7 +120,7 @@ class Group:
         """`basis`, for a caption that counts the seeds itself."""
         if not (cells := [cell for cell in self.cells if cell.runs]):
             return ""
-        first, *others = {cell.steps for cell in cells}
+        first, *others = {cell.steps for cell in cells if not cell.is_counted} or [()]
         listed = document.listed_steps(first)
         if others:
             which = "the mean over checkpoints that differ between cells (see Provenance)"

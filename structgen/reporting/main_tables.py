@@ -8,7 +8,7 @@ from structgen.eval.scores import DELTA
 from structgen.reporting import groups
 from structgen.reporting.cells import OUR_ENGINE, Cell, Measure, group_by
 from structgen.reporting.document import NOTES, WORDING, Entry, Head, Row, Table, listed, table
-from structgen.reporting.groups import Group, factors
+from structgen.reporting.groups import Group, by_labels, factors
 
 _SHORT = WORDING["short"]
 
@@ -73,15 +73,14 @@ def of_suites(suites: Sequence[Group], names: Sequence[str]) -> Iterator[Table]:
     caption = " ".join([suites_caption(suites), *([NOTES["over_items"]] if has_intervals else [])])
     titles = list(dict.fromkeys(suite.suite_title or suite.title for suite in suites))
     listing = table("suites", rows, caption=caption, suites=listed(titles))
-    # A row has the scores of one rule.
-    rules = {cell: cell.scoring for suite in suites if suite.suite_title for cell in suite.cells}
-    conditions = group_by(cells, lambda cell: (*map(cell.labels.get, names), rules.get(cell)))
+    conditions = [each for alike in by_labels(cells, names).values() for each in _by_rule(alike)]
     if len(titles) > 1 and len(conditions) > 1:
         grid = [
             alike[0].columns(names)
-            | {"scoring rule": rule, "engine": alike[0].engine if has_engines else None}
+            | {"scoring rule": rule if has_rules else None}
+            | {"engine": alike[0].engine if has_engines else None}
             | _by_suite(suites, alike, over_items=over_items)
-            for (*_, rule), alike in conditions.items()
+            for rule, alike in conditions
         ]
         yield table("suites-by-condition", grid, caption=caption)
         listing = dataclasses.replace(listing, open_rows=0)
@@ -116,7 +115,8 @@ def sample_size(cells: Sequence[Cell]) -> str:
 
 def suites_caption(suites: Sequence[Group]) -> str:
     cells = [cell for suite in suites for cell in suite.cells]
-    steps = " or ".join(f"{step:,}" for step in sorted({s for cell in cells for s in cell.steps}))
+    scored = {step for cell in cells if not cell.is_counted for step in cell.steps}
+    steps = " or ".join(f"{step:,}" for step in sorted(scored))
     samples = [(s.title, [f"Scores are on {s.sample}."] if s.sample else []) for s in suites]
     chose_epoch = any(cell.record.rule.get("match_pipeline") for cell in cells)
     is_rewritten = any(cell.record.rule.get("written") for cell in cells)
@@ -193,6 +193,12 @@ def _coverage(suite: Group, cell: Cell) -> Row:
         "out of": sum(size.get("available", 0) for size in sizes) if is_part else None,
         "subtasks": f"{scored} of {scored + missing}",
     }
+
+
+def _by_rule(cells: Sequence[Cell]) -> list[tuple[str | None, list[Cell]]]:
+    """A row has the scores of one rule. Suites that have no choice of rule go with the first."""
+    first = next((cell.scoring for cell in cells if cell.scoring), None)
+    return list(group_by(cells, lambda cell: cell.scoring or first).items())
 
 
 def _by_suite(

@@ -14,7 +14,6 @@ from structgen.reporting.comparisons import Comparison
 from structgen.reporting.differences import PRETRAINING, Difference
 from structgen.reporting.groups import Group, all_groups, loss_groups
 from structgen.reporting.levels import Levels, distinguishing, levels_of, synonyms, values_of
-from structgen.reporting.lineage import IMPORT
 
 OWN_CONTROL = "each one's control"  # The baseline of edits, unless another is named.
 
@@ -36,8 +35,9 @@ class Contrast:
     @property
     def admits_a_test(self) -> bool:
         """Given enough seeds."""
-        is_imported = any(side.stage == IMPORT for side in self.comparison.sides)
-        return self.comparison.has_one_treatment and not (self.obstacles or is_imported)
+        return self.comparison.has_one_treatment and not (
+            self.obstacles or self.comparison.seedless
+        )
 
 
 class Family(NamedTuple):

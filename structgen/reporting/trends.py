@@ -26,6 +26,7 @@ SERIES_PER_FIGURE = 6
 LINES_PER_PANEL = len(plotting.COLOURS)
 MIN_TREND = 3  # A setting with fewer values makes a poor main figure.
 
+_DASHES = ("--", "-.", (0, (8, 2)), (0, (5, 1, 1, 1, 1, 1)))
 _DEPTH = "depth"
 # Names for a model's size, which may stand for the setting on an axis and not for a further one.
 _OF_SIZE = ("architecture", "component", "layers")
@@ -58,8 +59,14 @@ def over_steps(group: Group, theirs: Theirs, *, leads: bool) -> Iterator[Figure]
     """
     cells = [cell for cell in group.cells if len(cell.scored_steps) > 1]
     is_suite = not group.task and group.cells[0].kind == "evaluate"
-    if is_suite and len(group.measures) == 1 and 1 < len(cells) <= LINES_PER_PANEL:
-        yield from by_cell("lines", group.only(cells), _draw_together, leads)
+    if (
+        is_suite
+        and len(group.measures) == 1
+        and 0 < len(cells) <= LINES_PER_PANEL
+        and group.cells[1:]
+    ):
+        counted = [cell for cell in group.cells if cell.is_counted]
+        yield from by_cell("lines", group.only([*cells, *counted]), _draw_together, leads)
         return
     shares = [measure for measure in group.tested if _is_share(group, measure)]
     others = [[measure] for measure in group.tested if measure not in shares]
@@ -210,6 +217,8 @@ def _draw_against(
     group: Group, series: _Series, joined: Collection[str], points: Mapping[Cell, _Fact], title: str
 ) -> matplotlib.figure.Figure:
     measures = group.tested
+    named = zip(group.names(), group.cells, strict=True)
+    unedited = {name: c for name, c in named if c.role == "baseline" and c not in points}
     columns = 2 if len(measures) == 4 else 3
     figure, panels = plotting.panels(len(measures), columns, 1.9)
     for axes, measure in zip(panels, measures, strict=True):
@@ -220,7 +229,7 @@ def _draw_against(
             plotting.means(
                 axes, name or "mean", line_points, shift, bars=False, linestyle=line, **look
             )
-        _draw_unedited(axes, group, measure, points)
+        _draw_levels(axes, unedited, measure)
         scale = plotting.setting_axis(axes, {fact.value: fact.shown for fact in points.values()})
         if _is_share(group, measure):
             axes.set_ylim(plotting.SHARE_LIMITS)
@@ -232,21 +241,25 @@ def _draw_against(
     return figure
 
 
-def _draw_unedited(axes: Axes, group: Group, measure: Measure, drawn: Collection[Cell]) -> None:
-    """An unedited corpus has no place along a dose, and so is a level."""
-    levels = [
-        (name, cell.estimates[measure].mean)
-        for cell, name in zip(group.cells, group.names(), strict=True)
-        if cell.role == "baseline" and cell not in drawn and measure in cell.estimates
-    ]
-    for (name, mean), dashes in zip(levels, itertools.cycle(("--", "-.")), strict=False):
+def _draw_levels(axes: Axes, cells: Mapping[str, Cell], measure: Measure) -> None:
+    """For what has no place on the x axis: no edits along a dose, or an n-gram over steps."""
+    means = {name: c.estimates[measure].mean for name, c in cells.items() if measure in c.estimates}
+    for (name, mean), dashes in zip(means.items(), itertools.cycle(_DASHES), strict=False):
         axes.axhline(mean, color=plotting.GREY, ls=dashes, linewidth=1, zorder=1, label=f" {name}")
 
 
 def _draw_together(group: Group, names: list[str]) -> matplotlib.figure.Figure:
     figure, (axes,) = plotting.panels(1, 1, 2.7)
-    curves = (averaging.over_steps(cell, group.measure) for cell in group.cells)
-    plotting.curves(axes, dict(zip(names, curves, strict=True)), group)
+    named = dict(zip(names, group.cells, strict=True))
+    _draw_levels(
+        axes, {name: cell for name, cell in named.items() if cell.is_counted}, group.measure
+    )
+    curves = {
+        name: averaging.over_steps(cell, group.measure)
+        for name, cell in named.items()
+        if not cell.is_counted
+    }
+    plotting.curves(axes, curves, group)
     scale = " (log scale)" if axes.get_yscale() == "log" else ""
     axes.set(xlabel="training step", ylabel=group.measure.title + scale)
     return figure

@@ -61,10 +61,10 @@ def remedy(comparison: Comparison) -> str:
     if comparison.has_enough_seeds:
         return ""
     if (count := seeds_needed(comparison)) is None:
-        return (
-            "An imported model is a single sample of its pre-training, so no number of further"
-            " seeds would allow a test."
-        )
+        cause = "An n-gram model is the same with any seed"
+        if any(side.stage == IMPORT for side in comparison.sides):
+            cause = "An imported model is a single sample of its pre-training"
+        return f"{cause}, so no number of further seeds would allow a test."
     stages = _lacking(comparison, count)
     kinds = listed([f"{count} {STAGE_TITLES[stage]} seeds" for stage in stages])
     among = f" among {comparison.choices:,} comparisons" if comparison.choices > 1 else ""
@@ -88,14 +88,14 @@ def obstacle(comparison: Comparison) -> str | None:
     if count := seeds_needed(comparison):
         stages = listed([STAGE_TITLES[stage] for stage in _lacking(comparison, count)])
         reasons.append(f"needs {count} {stages} seeds")
-    elif not comparison.has_enough_seeds:
-        reasons.append("imported model")
+    elif comparison.seedless and not comparison.has_enough_seeds:
+        reasons.append(unit(comparison.seedless))
     return "; ".join(reasons) or None
 
 
 def seeds_needed(comparison: Comparison) -> int | None:
     """In each condition. None if there are enough, or if no number would be."""
-    if comparison.has_enough_seeds or any(side.stage == IMPORT for side in comparison.sides):
+    if comparison.has_enough_seeds or comparison.seedless:
         return None
     return permutation.seeds_needed(comparison.choices)
 
@@ -103,7 +103,7 @@ def seeds_needed(comparison: Comparison) -> int | None:
 def sample(sides: Sequence[Side]) -> str:
     """Such as "4 and 5 pre-training seeds"."""
     first, second = sides
-    if first.stage != second.stage:
+    if unit(first) != unit(second):
         return " against ".join(counted(side.units, unit(side)) for side in sides)
     if first.units == second.units:
         return f"{counted(first.units, unit(first))} each"
@@ -133,7 +133,9 @@ def _named(difference: Difference) -> NamedDifference:
 
 
 def unit(side: Side) -> str:
-    return "imported model" if side.stage == IMPORT else f"{STAGE_TITLES[side.stage]} seed"
+    if side.seeds:
+        return f"{STAGE_TITLES[side.stage]} seed"
+    return "imported model" if side.stage == IMPORT else "n-gram model"
 
 
 def _lacking(comparison: Comparison, count: int) -> list[str]:

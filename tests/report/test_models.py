@@ -57,3 +57,27 @@ def test_other_peoples_checkpoints_are_one_curve_wherever_they_lie(lab, drawn, h
     assert axes.get_xscale() == "symlog"
     (contrast,) = structgen.compare(lab.root / "all", by="architecture", checkpoint=10)["contrasts"]
     assert contrast["difference"] == pytest.approx(-0.01)
+
+
+def test_an_n_gram_model_has_no_seeds_and_no_steps(lab, drawn):
+    for corpus, accuracy in (("childes", 0.55), ("wikipedia", 0.52)):
+        labels = {"architecture": "ngram-5", "pretraining": corpus}
+        start = lab.pretrain(f"ngram-{corpus}", labels, corpus=corpus)
+        lab.measure(
+            f"ngram-{corpus}/measures/blimp", start, {1: {"accuracy": accuracy}}, suite="blimp"
+        )
+        start |= {"settings": {}, "architecture": {"family": "ngram", "order": 5}}
+        lab.amend(f"ngram-{corpus}", "run.json", **start)
+        origin = {"name": "pretrain", "kind": "run", "step": 1, "run": start}
+        lab.amend(f"ngram-{corpus}/measures/blimp/1", "run.json", origin=origin)
+    start = lab.pretrain("lstm", {"architecture": "lstm", "pretraining": "childes"}, losses=(4, 3))
+    curve = {500: {"accuracy": 0.5}, 1000: {"accuracy": 0.6}}
+    lab.measure("lstm/measures/blimp", start, curve, suite="blimp")
+    written, figures = drawn(lab.describe("learners"))
+    (finding,) = written.findings
+    assert "cannot be tested with 1 n-gram model each" in finding["sentence"]
+    assert "An n-gram model is the same with any seed" in finding["details"]
+    assert "score is that of step 1,000." in finding["basis"]
+    lines = figures["blimp-curves"].draw().axes[0].lines
+    assert [list(line.get_ydata()) for line in lines[:3]] == [[0.55] * 2, [0.52] * 2, [0.5, 0.6]]
+    assert written.table("padovani-published")[-1]["CHILDES"] == "80.3"
