@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 
+from structgen.interop import hf_engine
 from structgen.interop.model import Model
 from structgen.records import RunRecord
 from structgen.tokens.tokenizer_json import TokenizerVocabulary, prefix_of
@@ -13,12 +14,16 @@ def as_begun(model: Model, begun: RunRecord) -> Model:
     today, recorded = model.vocabulary, begun.vocabulary["fingerprint"]
     if not isinstance(today, TokenizerVocabulary) or today.fingerprint == recorded:
         return model
-    if today.as_saved:  # It began without transformers, or in version 0.1.
+    if model.origin["kind"] != "huggingface" or model.fingerprint() != begun.start["weights"]:
+        return model
+    if today.as_saved:
         saved = TokenizerVocabulary(today.as_saved, {"eos": today.eos_id, **today.roles})
         saved.prefix = prefix_of(saved.tokenizer)
-        if saved.fingerprint == recorded:
+        if saved.fingerprint == recorded:  # It began without transformers, or in version 0.1.
             return dataclasses.replace(model, vocabulary=saved)
-    if begun.conventions.readers is None or model.origin["kind"] != "huggingface":
+        reason = f"{model.name}: these scores were begun with AutoTokenizer's ids."
+        hf_engine.require("transformers", reason=reason)
+    if begun.conventions.readers is None:
         return model
     # Version 0.1 reached AutoTokenizer's ids by rules of its own, and so through another file.
     same = copy.copy(today)

@@ -80,7 +80,7 @@ class Reading(NamedTuple):
     names: dict[str, str]  # Of the special tokens, by role.
     prefix: tuple[int, ...] = ()
     assumed: tuple[str, ...] = ()  # Special tokens that a class adds, and no file has.
-    as_saved: bytes | None = None  # The tokenizer.json that it was made from, if that differs.
+    as_saved: bytes | None = None  # Its tokenizer.json, if AutoTokenizer may give other ids.
 
 
 def read_as_transformers_does(repository: Repository, settings: Settings, file: str) -> Reading:
@@ -91,15 +91,16 @@ def read_as_transformers_does(repository: Repository, settings: Settings, file: 
     saved = parse_tokenizer(stored)
     usual = _USUAL_NAMES.get(settings.class_name or "", {})
     as_saved = Reading(stored, usual | settings.names, prefix_of(saved))
-    is_complete = _has_all_tokens(saved, settings)
-    if is_complete and _has_usual_steps(saved, settings):
+    added = settings.added.items()
+    is_complete = all(saved.token_to_id(entry["content"]) == token for token, entry in added)
+    if is_complete and _marks_named_tokens(saved, settings) and _has_usual_steps(saved, settings):
         return as_saved
     if is_complete and not hf_engine.is_installed("transformers"):
         logger.warning(
             f"{repository.name}: running {TOKENIZER} as it was saved. AutoTokenizer rebuilds this"
             f" kind, which can change a few ids. For its ids, install {hf_engine.EXTRA}."
         )
-        return as_saved
+        return as_saved._replace(as_saved=stored)
     made = _made_by_transformers(repository, f"its other files list tokens that {TOKENIZER} lacks")
     if not isinstance(made.tokenizer, bytes):
         return made
@@ -126,13 +127,11 @@ def _ordinary_ids(tokenizer: Tokenizer) -> list[int] | None:
     return None
 
 
-def _has_all_tokens(saved: Tokenizer, settings: Settings) -> bool:
+def _marks_named_tokens(saved: Tokenizer, settings: Settings) -> bool:
     options = settings.options
     extra = options.get("additional_special_tokens") or options.get("extra_special_tokens") or []
     named = [*settings.names.values(), *(extra.values() if isinstance(extra, dict) else extra)]
-    return set(map(text_of, named)) <= set(special_tokens(saved).values()) and all(
-        saved.token_to_id(entry["content"]) == token for token, entry in settings.added.items()
-    )
+    return set(map(text_of, named)) <= set(special_tokens(saved).values())
 
 
 def _has_usual_steps(saved: Tokenizer, settings: Settings) -> bool:

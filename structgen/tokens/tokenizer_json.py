@@ -35,7 +35,7 @@ class TokenizerVocabulary(Vocabulary):
 
     kind = "tokenizer"
     file_name = "tokenizer.json"
-    as_saved: bytes | None = None  # The file that transformers made it from, if that differs.
+    as_saved: bytes | None = None  # An imported file, if AutoTokenizer may give other ids.
 
     def __init__(self, stored: bytes, roles: Mapping[str, int]) -> None:
         self.stored, self.tokenizer = stored, parse_tokenizer(stored)

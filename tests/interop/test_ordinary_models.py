@@ -184,3 +184,17 @@ def test_an_evaluation_keeps_the_ids_that_it_began_with(tmp_path, monkeypatch):
     for done in ("results.json", "subtasks/pairs.json"):
         (tmp_path / "begun" / done).unlink()
     assert scores(tmp_path / "begun") == first != scores(tmp_path / "new")
+    with monkeypatch.context() as without:
+        without.setitem(sys.modules, "transformers", None)
+        with pytest.raises(InputError, match=r"begun with AutoTokenizer's ids\. Install"):
+            scores(tmp_path / "new")
+
+    # Version 0.1 knew the same ids by another file's fingerprint.
+    record = json.loads((path := tmp_path / "new/run.json").read_text())
+    record["model"]["vocabulary"] = "earlier"
+    path.write_text(json.dumps(record))
+    with pytest.raises(InputError, match="holds a different run"):
+        scores(tmp_path / "new")
+    record["conventions"]["readers"] = "effdfa5"
+    path.write_text(json.dumps(record))
+    assert scores(tmp_path / "new") != first
