@@ -76,8 +76,8 @@ def _log_spaced(steps: Sequence[int], count: int) -> list[int]:
     """The last and the first, and those nearest to equal ratios between them."""
     if count >= len(steps):
         return list(steps)
-    left, logs = list(steps), np.log1p([steps[0], steps[-1]])
-    first, *between, last = np.linspace(*logs, max(count, 2))
+    left = list(steps)
+    first, *between, last = np.linspace(np.log1p(steps[0]), np.log1p(steps[-1]), max(count, 2))
     aims = [last, first, *between][:count]
     return sorted(left.pop(np.abs(np.log1p(left) - aim).argmin()) for aim in aims)
 

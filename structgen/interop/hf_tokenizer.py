@@ -136,8 +136,11 @@ def _marks_named_tokens(saved: Tokenizer, settings: Settings) -> bool:
 
 def _has_usual_steps(saved: Tokenizer, settings: Settings) -> bool:
     """Whether it is an ordinary GPT-2's, GPT-NeoX's, RoBERTa's or BERT's, or has no class."""
-    options, normalizer = settings.options, None
-    splitter = pre_tokenizers.ByteLevel(add_prefix_space=bool(options.get("add_prefix_space")))
+    options = settings.options
+    normalizer: object = None
+    splitter: object = pre_tokenizers.ByteLevel(
+        add_prefix_space=bool(options.get("add_prefix_space"))
+    )
     match settings.class_name:
         case "GPT2Tokenizer" | "RobertaTokenizer":
             pass

@@ -52,7 +52,7 @@ def has_vocabulary(repository: Repository) -> bool:
 
 def lend_tokenizer(lender: Repository, borrower: Repository) -> None:
     """It takes the place of any that `borrower` has."""
-    borrower.listing -= set(filter(TOKENIZER_FILE.match, borrower.listing))
+    borrower.listing -= {name for name in borrower.listing if TOKENIZER_FILE.match(name)}
     borrower.borrow(lender, filter(TOKENIZER_FILE.match, lender.listing))
 
 

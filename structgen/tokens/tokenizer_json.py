@@ -256,9 +256,9 @@ def train_for_masking(lines: Iterable[str], size: int) -> TokenizerVocabulary:
     # The mask stands for a word together with the space before it.
     special = [AddedToken(name, lstrip=role == "mask") for role, name in names.items()]
     tokenizer = _byte_pairs(lines, size, special, is_uncased=True)
-    roles = {role: tokenizer.token_to_id(name) for role, name in names.items()}
-    ends = ((names[role], roles[role]) for role in ("eos", "bos"))
-    tokenizer.post_processor = processors.RobertaProcessing(*ends, trim_offsets=False)
+    roles = {role: token for token, role in enumerate(names)}  # The trainer puts them first.
+    end, start = ((names[role], roles[role]) for role in ("eos", "bos"))
+    tokenizer.post_processor = processors.RobertaProcessing(end, start, trim_offsets=False)
     vocabulary = TokenizerVocabulary(tokenizer.to_str().encode(), roles)
     vocabulary.prefix = (roles["bos"],)
     return vocabulary
