@@ -159,7 +159,7 @@ def test_a_masked_model_learns_to_classify(masked, write_lines):
     ("arguments", "remedy"),
     [
         (["question"], "These suites do suit it: pairs, .* preference and tree-projection"),
-        (["few-shot", "--task", "question"], "few-shot does not suit it.* These suites do"),
+        (["few-shot", "--task", "question"], r"do suit it: .* and tree-projection\."),
         (["preference", "--task", "question", "--shots", "0"], "Drop --shots"),
         (["preference", "--task", "passivization"], "Use a task such as question"),
     ],
