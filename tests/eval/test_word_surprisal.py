@@ -155,7 +155,7 @@ def test_a_window_too_large_for_memory_is_refused_and_a_shorter_one_works(saved,
     architecture = dataclasses.replace(model.architecture, context_length=2**20)
     params = {**model.params, "position_embedding": np.zeros((2**20, 16), np.float32)}
     wide = dataclasses.replace(model, architecture=architecture, params=params)
-    monkeypatch.setattr("structgen.stages.loaded_model.load_model", lambda *_: wide)
+    monkeypatch.setattr("structgen.stages.loaded_model.load_model", lambda *_, **__: wide)
     monkeypatch.setattr("os.sysconf", lambda name: 10**8 if name == "SC_PHYS_PAGES" else 1)
     with pytest.raises(InputError, match="--window 1024"):
         structgen.surprisal("wide", "swims " * 3000)
@@ -165,7 +165,7 @@ def test_a_window_too_large_for_memory_is_refused_and_a_shorter_one_works(saved,
 
 def test_whole_words_need_no_correction(saved, monkeypatch):
     model = dataclasses.replace(load_model(saved["gpt2"]), vocabulary=WordVocabulary(["yak", "."]))
-    monkeypatch.setattr("structgen.stages.loaded_model.load_model", lambda *_: model)
+    monkeypatch.setattr("structgen.stages.loaded_model.load_model", lambda *_, **__: model)
     (sentence,) = structgen.surprisal("words", "yak yak.")["sentences"]
     assert sentence["word_bits"] == sentence["bits"]
 
