@@ -149,7 +149,8 @@ def _deltas(step: int | None, suite: str, summarized: Json, total: int) -> Itera
     deltas = {name: part[DELTA] for name, part in subtasks.items() if part.get(DELTA) is not None}
     averaged = subtasks.keys() - summarized.get("extra", ()) or subtasks.keys()
     if deltas and averaged <= deltas.keys():
-        yield Score(step, suite, "", "", DELTA, statistics.fmean(map(deltas.get, averaged)), total)
+        mean = statistics.fmean(deltas[name] for name in averaged)
+        yield Score(step, suite, "", "", DELTA, mean, total)
     for name, delta in deltas.items():
         yield Score(step, suite, "", name, DELTA, delta, subtasks[name].get("total"), "subtask")
 

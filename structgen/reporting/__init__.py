@@ -19,6 +19,8 @@ from structgen.reporting import (
     accounts,
     architectures,
     effect_figures,
+    effect_findings,
+    effect_tables,
     effects,
     findings,
     long_form,
@@ -109,7 +111,8 @@ def _chapter(
             notes.append(f"The declared contrast by {spec.by} is not shown. {error}")
             logger.warning(notes[-1])
     of_edits, held = effects.effects_of(cells), accounts.held_by(cells)
-    topics = findings.topics(groups, declared, effects.topics(of_edits, accounts.cautions(held)))
+    on_edits = effect_findings.topics(of_edits, accounts.cautions(held))
+    topics = findings.topics(groups, declared, on_edits)
     leading: dict[str, Iterable[Block]] = {
         "Declared contrasts": map(declared_table, declared),
         "Effects of the edits": _effects(of_edits),
@@ -143,7 +146,7 @@ def _main_figure(topic: findings.Topic, sections: Iterable[Sequence[Block]]) -> 
 def _effects(of_edits: Sequence[effects.Effect]) -> Iterator[Block]:
     for of_group in effects.by_group(of_edits):
         yield from effect_figures.squares(of_group[0].group)
-        yield from effects.tables(of_group)
+        yield from effect_tables.tables(of_group)
         yield from effect_figures.doses(of_group)
         yield from effect_figures.over_checkpoints(of_group)
 

@@ -140,6 +140,8 @@ def _of_stage(
             yield Difference(MODEL, "imported model", *shown)
     else:
         settings = _unequal_settings(one, other)
+        if _is_counted(one, other):
+            settings = []
         if one.kind == "pretrain" and not _has_same_corpora(one, other):
             yield _pretraining(first, second)
         if one.name != other.name:
@@ -151,6 +153,11 @@ def _of_stage(
         yield from _of_architectures(first, second, one, other)
         if one.vocabulary != other.vocabulary and "Examples.whole_words" not in settings:
             yield Difference(VOCABULARY, "vocabulary", *map(_vocabulary, (one, other)))
+
+
+def _is_counted(*stages: Stage) -> bool:
+    """Whether one is an n-gram model's. That it has no training follows from its architecture."""
+    return any(stage.kind == "pretrain" and _STEPS not in stage.settings for stage in stages)
 
 
 def _unequal_settings(one: Stage, other: Stage) -> list[str]:
@@ -174,7 +181,7 @@ def _of_training(one: Stage, other: Stage, settings: Sequence[str]) -> Iterator[
     if one.kind == "finetune" and one.name == other.name:
         yield from _of_training_sets(one, other, settings)
     follows = _STEPS in settings and _are_taken_alike(one, other)
-    if one.checkpoints != other.checkpoints and not follows:
+    if one.checkpoints != other.checkpoints and not (follows or _is_counted(one, other)):
         steps = (listed_steps(stage.checkpoints) for stage in (one, other))
         yield Difference("checkpoints", "checkpoints taken", *steps)
 

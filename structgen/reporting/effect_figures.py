@@ -195,8 +195,12 @@ def _square_table(square: _Square, group: Group, **words: str) -> Table:
         f"{corpus}, with {first}": (square.first, square.both),
     }
     rows: list[Row] = [
-        {"corpus": name, heads[0]: group.entry(left), heads[1]: group.entry(right)}
-        | {"difference": gap(mean(right) - mean(left))}
+        {
+            "corpus": name,
+            heads[0]: group.entry(left),
+            heads[1]: group.entry(right),
+            "difference": gap(mean(right) - mean(left)),
+        }
         for name, (left, right) in lines.items()
     ]
     left, right = mean(square.first) - mean(square.neither), mean(square.both) - mean(square.second)

@@ -135,11 +135,12 @@ class _Matcher:
 
     def _contrast(self, cell: Cell, baseline: Cell, measure: Measure) -> Contrast:
         level = {**self._levels[baseline], **self._levels[cell]}
+        theirs, ours = _views(measure, baseline, cell)
         return Contrast(
             value=level[self._by],
             baseline=self._levels[baseline][self._by],
             within={name: level[name] for name in self._within if name in level},
-            comparison=Comparison.of(measure, *_views(measure, baseline, cell)),
+            comparison=Comparison.of(measure, theirs, ours),
             obstacles=comparability.obstacles(baseline, cell),
             unequal_labels=self._unequal_labels(cell, baseline),
         )

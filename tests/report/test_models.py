@@ -71,11 +71,14 @@ def test_an_n_gram_model_has_no_seeds_and_no_steps(lab, drawn):
         origin = {"name": "pretrain", "kind": "run", "step": 1, "run": start}
         lab.amend(f"ngram-{corpus}/measures/blimp/1", "run.json", origin=origin)
     start = lab.pretrain("lstm", {"architecture": "lstm", "pretraining": "childes"}, losses=(4, 3))
+    start["settings"]["Optimizer"]["warmup_steps"] = 10
+    lab.amend("lstm", "run.json", **start)
     curve = {500: {"accuracy": 0.5}, 1000: {"accuracy": 0.6}}
     lab.measure("lstm/measures/blimp", start, curve, suite="blimp")
     written, figures = drawn(lab.describe("learners"))
     (finding,) = written.findings
-    assert "cannot be tested with 1 n-gram model each" in finding["sentence"]
+    assert "with 1 n-gram model against 1 pre-training seed" in finding["sentence"]
+    assert [way["setting"] for way in finding["comparison"]["differences"]] == ["architecture"]
     assert "An n-gram model is the same with any seed" in finding["details"]
     assert "score is that of step 1,000." in finding["basis"]
     lines = figures["blimp-curves"].draw().axes[0].lines
