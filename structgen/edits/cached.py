@@ -160,11 +160,10 @@ def _with_edits(
             reason.places += [place_of(each.sentence) for each in account.examples if each.before]
     dropped = sum(account.dropped.words for account in accounts)
     added = sum(account.added.words for account in accounts)
-    totals = {
-        "skipped": skipped,
-        "words_read": statistics.words_read + dropped - added,
-        "words_dropped": statistics.words_dropped + dropped,
-    }
-    return EditedStatistics(
-        **vars(statistics) | totals, words_added=added, edits=tuple(accounts), holds=holds
+    totals = dataclasses.replace(
+        statistics,
+        skipped=skipped,
+        words_read=statistics.words_read + dropped - added,
+        words_dropped=statistics.words_dropped + dropped,
     )
+    return EditedStatistics(**vars(totals), words_added=added, edits=tuple(accounts), holds=holds)

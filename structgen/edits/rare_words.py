@@ -67,7 +67,7 @@ def _change(batch: Batch, words: TaggedWords, replacements: Replacements) -> Cha
     kept = map(text.__getitem__, map(slice, [0, *ends.tolist()], [*starts.tolist(), None]))
     texts = "".join(itertools.chain.from_iterable(zip(kept, [*new, ""], strict=True))).split("\n")
     pairs = enumerate(zip(batch.texts, texts, strict=True))
-    changes = zip(replaced, map(range, starts, ends), new, strict=True)
+    changes = zip(replaced.tolist(), map(range, starts, ends), new, strict=True)
     return Change(
         rewritten={index: text for index, (old, text) in pairs if text != old},
         trees=lambda: _trees(batch, words, list(changes)),
