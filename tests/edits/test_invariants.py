@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from structgen import InputError
 from structgen.edits import Editing, read_edits
+from structgen.edits.words import words_in
 from structgen.trees import Batch, Token, Trees
 
 TAGS = {
@@ -265,3 +266,8 @@ def test_each_edit_of_a_chain_sees_what_the_last_one_made(corpus, chain, seed):
             edited(corpus, *chain, seed=seed)
     else:
         assert edited(corpus, *chain, seed=seed)[0] == flat(expected)
+
+
+def test_all_counts_agree_on_what_a_space_is():
+    text = "a".join([" ", *map(chr, range(0xD800)), *map(chr, range(0xE000, 0x11000)), "  "])
+    assert words_in(Batch.of([text])).strings() == text.split()
