@@ -65,7 +65,7 @@ def _probabilities(tables: Tables) -> Iterator[np.ndarray]:
 def _spelt(tables: Tables, length: int, ngrams: np.ndarray, words: Sequence[str]) -> list[str]:
     last, earlier = np.array(words, object), np.array(words, object)
     earlier[words.index(END)] = START
-    backwards = []
+    backwards: list[list[str]] = []
     for level in reversed(tables.levels[:length]):
         ngrams, tokens = np.divmod(level.keys[ngrams], tables.size)
         backwards.append((earlier if backwards else last)[tokens].tolist())
