@@ -41,6 +41,8 @@ def run_counting(spec: NGramSpec[files.PathLike], out: files.PathLike | None) ->
     """Makes the model in `out`, unless it is there, and returns what `results.json` holds."""
     if out is None:
         raise InputError("Give --out DIR, a folder for the model.")
+    if not 0 <= spec.seed < 2**32:
+        raise InputError(f"--seed must be from 0 to {2**32 - 1:,}, not {spec.seed:,}.")
     sharding.start_devices()
     run, text = RunFolder(out), spec.data
     if not run.exists():
@@ -51,7 +53,7 @@ def run_counting(spec: NGramSpec[files.PathLike], out: files.PathLike | None) ->
     run.check(kind="pretrain")
     run.check(settings=spec.settings.deciding())
     run_text.check_files(validation, mixture.parts, run)
-    (mixture,) = run_text.with_edits([mixture], text, seed=0)
+    (mixture,) = run_text.with_edits([mixture], text, spec.seed)
 
     source, share = NamedModel(spec.start), 0.0 if validation else text.packing.held_out_share
     start = source.start(run_text.choose_vocabulary(source, [mixture], None, share, run), run)

@@ -8,6 +8,7 @@ from typing import TypedDict
 from structgen import families, files
 from structgen.errors import InputError, unknown
 from structgen.families import sizes
+from structgen.families.ngram import NGram
 from structgen.interop import loading
 from structgen.models.architecture import Architecture
 from structgen.settings.bindings import Settings, read_settings
@@ -53,7 +54,9 @@ class Command:
 
     def settings(self, recipe: str, **flags: object) -> Settings:
         flags |= {name: self._options.get(name) for name in ("dtype", "checkpoint_ratio")}
-        return read_settings(recipe, self._options, self._size, flags=flags)
+        # An n-gram model's seed is its edits', and no setting.
+        options = {**self._options, "seed": None} if self.family is NGram else self._options
+        return read_settings(recipe, options, self._size, flags=flags)
 
     def spec(self, data: Data, settings: Settings) -> TrainSpec[files.PathLike, Data]:
         architecture = settings[self.family] if self._size else None
@@ -74,7 +77,7 @@ class Command:
                 " Name a size such as ngram-5, and give --corpus all of the text."
             )
         start = dataclasses.replace(self._start, architecture=settings[self.family])
-        return NGramSpec(start, data)
+        return NGramSpec(start, data, self._options.get("seed") or 0)
 
 
 def _stored_family(name: str) -> type[Architecture]:

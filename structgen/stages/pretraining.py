@@ -40,8 +40,6 @@ from structgen.training.run_folder import RunFolder, conventions_of
 
 logger = logging.getLogger(__name__)
 
-_OF_NGRAMS = ("vocab", "vocab_size", "gin", "gin_files")
-
 
 def pretrain(
     model: files.PathLike,
@@ -71,9 +69,8 @@ def pretrain(
     command = Command(model, measure, options)
     if command.family is NGram:
         schedule = {"then_corpus": then_corpus, "then_task": then_task, "switch_step": switch_step}
-        _refuse_for_ngrams(
-            {**options, **schedule, "rates": rates, "measure": measure, "show": show}
-        )
+        others = {"rates": rates, "measure": measure, "show": show}
+        _refuse_for_ngrams({**options, **schedule, **others}, is_edited=bool(edits))
     on_structure = any(map(holds_ids, files.as_paths(corpus)))
     settings = command.settings(command.family.recipe(on_structure))
     data: TextData[files.PathLike] = TextData(
@@ -93,10 +90,11 @@ def pretrain(
     return run_pretraining(command.spec(data, settings), out, show)
 
 
-def _refuse_for_ngrams(arguments: Mapping[str, object]) -> None:
+def _refuse_for_ngrams(arguments: Mapping[str, object], *, is_edited: bool) -> None:
     """All but those that choose its text and its vocabulary."""
+    taken = {"vocab", "vocab_size", "gin", "gin_files"} | ({"seed"} if is_edited else set())
     for name, value in arguments.items():
-        if name not in _OF_NGRAMS and value is not None and value not in ((), []):
+        if name not in taken and value is not None and value not in ((), []):
             remedy = ", and use `structgen evaluate` afterwards" if name == "measure" else ""
             raise InputError(
                 f"--{name.replace('_', '-')} has no effect on an n-gram model, which counts each"

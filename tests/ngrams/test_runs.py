@@ -96,6 +96,14 @@ def test_it_reads_a_decoders_own_tokens_and_held_out_blocks(small_corpus, tmp_pa
     assert 0 < results["held_out"][0]["held_out_loss"] < math.log(300) / 2
 
 
+def test_the_seed_decides_an_edit(cli, run, small_corpus, tmp_path):
+    command = ["pretrain", "ngram-2", "--corpus", small_corpus, "--vocab", run, "--edit", "shuffle"]
+    assert cli(*command, "--seed=1", "--out", tmp_path / "r").code == 0
+    assert cli(*command, "--seed=1", "--out", tmp_path / "r").code == 0
+    assert "holds a different run" in cli(*command, "--seed=2", "--out", tmp_path / "r").err
+    assert "--seed must be from 0" in cli(*command, "--seed=-1", "--out", tmp_path / "r").err
+
+
 def test_a_corpus_of_one_word_gives_a_proper_model(cli, tmp_path):
     (tmp_path / "tiny.txt").write_text("a\n")
     outcome = cli("pretrain", "ngram-5", "--corpus", tmp_path / "tiny.txt", "--out", tmp_path / "r")
