@@ -165,7 +165,7 @@ def test_accuracy_needs_every_formula_and_the_sg_score_the_first(gpt2, write_sui
 def test_a_constant_or_broken_model_wins_nothing(tiny_model, write_suite, spread, key, monkeypatch):
     model = load_model(tiny_model("gpt2", 0))
     model.params["embedding"] = model.params["embedding"] + spread
-    monkeypatch.setattr("structgen.stages.evaluation.load_model", lambda *_: model)
+    monkeypatch.setattr("structgen.stages.evaluation.load_model", lambda *_, **__: model)
     results = structgen.evaluate("", suite="syntaxgym", data=write_suite())
     assert (results["correct"], results[key]) == (0, 3)
 
