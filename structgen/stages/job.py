@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from structgen import files, hosts
-from structgen.edits import TestItems
 from structgen.errors import InputError
 from structgen.eval.evaluator import Evaluator, Request
 from structgen.inference.network_models import ready_to_run
@@ -86,7 +85,6 @@ class Job:
     summarize: Summarizer  # From the evaluation lines and the step reached to results.
     measures: Mapping[str, Request] = dataclasses.field(default_factory=dict)
     on_claimed: Callable[[RunFolder], None] = lambda run: None  # Writes any further files.
-    check_test_items: Callable[[TestItems], None] = lambda items: None  # Those of its measures.
 
     def examples(self, count: int) -> dict[str, Any]:
         """The first training examples, decoded, exactly as the model gets them."""
@@ -111,7 +109,6 @@ class Job:
         if self.measures:  # Another run's folder is refused as that, and not for its measures.
             run.check(**vars(record))
         measures = measuring.RunMeasures(self.measures, run, start, record)
-        self.check_test_items(measures.test_items())
         with run.claimed(record, start.vocabulary):
             network = start.architecture.network(training.dtype, layout.rematerialize)
             trainer = Trainer(network, training, self.spec.optimizer, layout)

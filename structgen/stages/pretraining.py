@@ -29,7 +29,7 @@ from structgen.settings.schema import (
     Training,
 )
 from structgen.specs import Objective, TextData, TrainSpec
-from structgen.stages import job, measuring, run_text
+from structgen.stages import job, measuring, run_text, scored_sentences
 from structgen.stages.counting import run_counting
 from structgen.stages.options import Command, TrainingOptions
 from structgen.tokens import batches, span_corruption
@@ -122,6 +122,8 @@ def run_pretraining(
     job.check_early("pretrain", spec.settings, run)
     run_text.check_files(validation, parts, run)
     phases = run_text.with_edits(phases, text, training.seed)
+    test_items = {name: scored_sentences.of_suite(each) for name, each in measures.items()}
+    edited.refuse_injected(phases[0], test_items)
     parts = [part for phase in phases for part in phase.parts]
 
     share = 0.0 if validation else text.packing.held_out_share
@@ -174,9 +176,8 @@ def run_pretraining(
     at_once = job.check_devices(training, spec.layout) if run else 1
     evaluator = HeldOutLoss(clean.corpora, objective, at_once)
     keep = functools.partial(training_sets.keep, _inherited_files(start))
-    check = functools.partial(edited.refuse_injected, phases[0])
     ready = job.Job(
-        "pretrain", start, spec, stream, data, names, evaluator, summarize, measures, keep, check
+        "pretrain", start, spec, stream, data, names, evaluator, summarize, measures, keep
     )
     return ready.run(run) if run else ready.examples(show or 0)
 
