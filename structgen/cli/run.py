@@ -18,7 +18,7 @@ from structgen.errors import InputError, TrainingError
 _EXPERIMENTS = (
     "quickstart, architectures, genre, corpus-size, concatenation, structure, curriculum,"
     " structure-then-syntax, depth-at-fixed-size, grokking, objectives, data-diversity, evidence,"
-    " simplicity, direct-evidence, filtering, impossible, a .py file of your own, or an"
+    " simplicity, direct-evidence, filtering, impossible, learners, a .py file of your own, or an"
     " experiment's folder, whose plan is then run again."
 )
 

@@ -29,6 +29,7 @@ from structgen.experiments.studies import (
     filtering,
     from_scratch,
     impossible,
+    learners,
     quickstart,
     simplicity,
     structure,
@@ -50,6 +51,7 @@ _MODULES = {
     "direct-evidence": direct_evidence,
     "filtering": filtering,
     "impossible": impossible,
+    "learners": learners,
 }
 EXPERIMENTS: dict[str, Callable[[], Experiment]] = {
     "quickstart": quickstart.quickstart,

@@ -1,6 +1,7 @@
 """Writing the text of a condition and its held-out text, and checking what the edits did."""
 
 import dataclasses
+import random
 from collections.abc import Iterator
 from typing import Any, Generic
 
@@ -66,6 +67,21 @@ def _first_lines(corpus: Corpus, words: float) -> Iterator[str]:
         yield line
         if (words := words - len(line.split())) <= 0:
             return
+
+
+@dataclasses.dataclass(frozen=True)
+class Shuffled(Spec, Generic[Source]):
+    """The same lines, each with its words in a random order."""
+
+    corpus: Source
+
+    def write(self: "Shuffled[str]", out: files.PathLike) -> None:
+        rng = random.Random("shuffled words")
+        with files.writing(out) as stream:
+            for line in open_corpus([self.corpus]).lines():
+                # Python keeps the stream of `random` across versions, but not that of `shuffle`.
+                words = sorted(line.split(), key=lambda _: rng.random())
+                stream.write(f"{' '.join(words)}\n".encode())
 
 
 @dataclasses.dataclass(frozen=True)

@@ -93,7 +93,7 @@ def test_names_cannot_leave_the_experiments_folder(plan):
 
 
 CHAIN = """
-SETTINGS = {"seeds": [1], "tasks": ["question"], "pretrain.steps": 9, "language.steps": 1000}
+SETTINGS = {"seeds": [1], "tasks": ["question"], "language.steps": 1000}
 
 def plan(study):
     structured = study.pretrain("llama-135m", study.structures("nested", tokens="1M"))
@@ -108,7 +108,6 @@ def plan(study):
 
 def test_steps_chain_and_keep_the_checkpoints_that_later_ones_need(plan):
     outcome = plan(CHAIN, "--set=finetune.keep_checkpoints=0")
-    assert "pretrain.steps has no effect" in outcome.err
     runs = [s for s in outcome.json["stages"] if "model" in s["arguments"]]
     structure, language, tuned, *evaluations = (stage["arguments"] for stage in runs)
     assert (structure["steps"], language["steps"], language["switch_step"]) == (5000, 1000, 400)

@@ -300,13 +300,31 @@ def test_a_varied_corpus_size_reaches_the_results_and_is_the_findings_one_differ
         (SCORED("few-shot"), {"evaluate.shots": 2}, "evaluate.length=8"),
     ],
 )
-def test_a_setting_that_reaches_no_stage_is_named(plan, caplog, body, in_file, change):
-    without = plan(write_plan(body, **in_file))
-    assert "no effect" not in caplog.text
-    changed = plan("mine.py", change)
-    assert f"{change.partition('=')[0]} has no effect" in caplog.text
-    for kind, stages in without.items():
-        assert [s.fingerprint for s in stages] == [s.fingerprint for s in changed[kind]]
+def test_a_setting_that_reaches_no_stage_is_refused(plan, body, in_file, change):
+    with pytest.raises(structgen.InputError, match=f"{change.partition('=')[0]} has no effect"):
+        plan(write_plan(body, **in_file), change)
+    assert plan("mine.py")["pretrain"]
+
+
+def test_a_files_setting_may_go_unused_once_a_command_has_narrowed_its_plan(plan, caplog):
+    body = "[s.pretrain(name, s.corpus('childes')) for name in s.settings.models]"
+    file = write_plan(body, models=["gpt2-smoke"], pretrain={"steps": 5})
+    with pytest.raises(structgen.InputError, match=r"Did you mean 'language\.steps'"):
+        plan(file)
+    file = write_plan(body, models=["gpt2-smoke", "t5-smoke"], pretrain={"steps": 5})
+    assert len(plan(file, "models=gpt2-smoke")["pretrain"]) == 1
+    assert "pretrain.steps has no effect" in caplog.text
+
+
+def test_a_setting_that_a_repeat_inherits_may_go_unused(fakes, corpora):
+    body = "[s.pretrain(name, s.corpus('childes')) for name in s.settings.models]"
+    file, given = (
+        write_plan(body, models=["gpt2-smoke", "t5-smoke"]),
+        {"childes": corpora["childes"]},
+    )
+    structgen.run(file, corpora=given, settings={"pretrain.steps": 5}, out="first", jobs=1)
+    again = structgen.run("first", settings={"models": "gpt2-smoke"}, out="second", jobs=1)
+    assert [stage["status"] for stage in again["stages"] if stage["kind"] == "pretrain"] == ["done"]
 
 
 @pytest.mark.parametrize(

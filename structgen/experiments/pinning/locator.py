@@ -19,8 +19,10 @@ _EXTENSIONS = r"(\.(txt|conllu|ptb))?(\.(gz|bz2|xz|zip))?$"
 class Locator:
     """`places` has the present location of each input of the experiment that is being repeated."""
 
-    def __init__(self, places: Mapping[StoredInput, str] = {}, roots: Roots | None = None) -> None:
-        self.places, self._roots = dict(places), roots
+    def __init__(
+        self, places: Mapping[StoredInput, str] | None = None, roots: Roots | None = None
+    ) -> None:
+        self.places, self._roots, self.is_repeat = dict(places or {}), roots, places is not None
         self.asked_for: set[StoredInput] = set()
         self.read_by_plan: list[Pin] = []  # The files that no stage is given, such as its own.
 

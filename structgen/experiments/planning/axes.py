@@ -57,7 +57,12 @@ def _label(path: str) -> str:
     return label_of(f"{paths.ARCHITECTURE}.{name}" if is_family else path)
 
 
-def as_label(value: object) -> Label:
+def labels(varied: Mapping[str, Axis], values: Mapping[str, object]) -> dict[str, Label]:
+    """With each value as its stage has read it, so that 10k and 10000 are one cell."""
+    return {axis.label: _as_label(values[name]) for name, axis in varied.items()}
+
+
+def _as_label(value: object) -> Label:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value
     if isinstance(value, tuple):

@@ -9,13 +9,16 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from structgen.conditions import EDITS, UNEDITED, Condition
+from structgen.conditions import EDITS, UNEDITED, Condition, ConditionLabels
 from structgen.contrasts import Label
 from structgen.edits import Edit
 from structgen.edits.adding import Add
-from structgen.experiments.plan import CorpusRequest, PlannedCorpus
+from structgen.experiments.edited_corpora import Shuffled
+from structgen.experiments.plan import CorpusRequest, Given, PlannedCorpus, Stage
 from structgen.experiments.planning import paths, texts
+from structgen.experiments.planning.axes import Labels
 from structgen.experiments.planning.draft import Draft
+from structgen.experiments.planning.models import PlannedModel
 from structgen.specs import EditSpec
 
 Requests = tuple[CorpusRequest, ...]  # One for each corpus of a run.
@@ -25,39 +28,75 @@ class Heard(NamedTuple):
     """The text of a pre-training run."""
 
     corpora: Sequence[PlannedCorpus]
-    held_out: PlannedCorpus | None
+    held_out: Stage | None
     condition: Condition | None = None
+    control: str | None = None
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return tuple(corpus.stage for corpus in self.corpora)
+
+    @property
+    def labels(self) -> ConditionLabels:
+        return self.condition.labels if self.condition else {}
 
 
-def conditions(
-    draft: Draft, corpora: Sequence[PlannedCorpus], held_out: PlannedCorpus | None
+def heard_by(
+    draft: Draft,
+    model: PlannedModel,
+    corpora: Sequence[PlannedCorpus],
+    held_out: PlannedCorpus | None,
 ) -> list[Heard]:
-    """From the unedited corpora, which come first, to those that were asked for."""
+    """The conditions, of which the unedited is first; and for an untrained model each shuffled."""
+    earlier = model.labels.get(EDITS)
+    plain = _conditions(draft, corpora, held_out, f"{earlier} then " if earlier else "")
+    if "shuffled" not in draft.config.controls or not corpora[0].request or model.blank:
+        return plain
+    return [each for heard in plain for each in (heard, _shuffled(draft, heard))]
+
+
+def _shuffled(draft: Draft, heard: Heard) -> Heard:
+    corpora = []
+    for text in heard.corpora:
+        labels = {**text.stage.labels, "pretraining": f"{text.name} shuffled"}
+        stage = shuffled(draft, f"corpus/{text.title}-shuffled.txt", text.stage, labels)
+        corpora.append(dataclasses.replace(text, stage=stage))
+    return heard._replace(corpora=corpora, control="shuffled")
+
+
+def shuffled(draft: Draft, name: str, text: Stage | Given, labels: Labels) -> Stage:
+    return draft.add(Stage("corpus", name, Shuffled.write, Shuffled(text), labels))
+
+
+def _conditions(
+    draft: Draft, corpora: Sequence[PlannedCorpus], held_out: PlannedCorpus | None, earlier: str
+) -> list[Heard]:
+    """`earlier` begins the label of a model that has heard another condition before."""
     requests = tuple(corpus.request for corpus in corpora if corpus.request)
     for request in requests:
         draft.trained_edits.setdefault(request.name, []).append(request.edits)
     if not any(request.name in draft.shared_edits for request in requests):
-        return [Heard(corpora, held_out)]
+        return [Heard(corpora, held_out.stage if held_out else None)]
     chain = list(_chain(draft, tuple(_to_train_on(draft, r, held_out) for r in requests)))
-    labels = [_labels(draft, step) for step in chain]
+    labels = [_labels(draft, step, earlier) for step in chain]
     heard = []
-    for step, own, control in zip(chain, labels, [*labels[1:], None], strict=True):
+    for step, its_labels, control in zip(chain, labels, [*labels[1:], None], strict=True):
         planned = [
             dataclasses.replace(texts.corpus(draft, request), labels=corpus.labels)
             for request, corpus in zip(step, corpora, strict=True)
         ]
-        scored = _held_out(draft, step, held_out)
+        scored = _held_out(draft, step, held_out).stage
         edits = [edit for request in step for edit in texts.distinct_edits(draft, request)]
         is_control = any(request.is_control for request in step)
         condition = Condition(
             role="control" if is_control else "edited" if control else "baseline",
             edits=tuple(EditSpec(edit).text for edit in edits),
-            labels=own,
+            labels=its_labels,
             control=control,
             baseline=labels[-1] if control else None,
             targets=tuple(dict.fromkeys(target for edit in edits for target in edit.targets)),
             corpora=tuple(text.stage.name for text in planned),
-            held_out=scored.stage.name,
+            held_out=scored.name,
         )
         heard.append(Heard(planned, scored, condition))
     return heard[::-1]
@@ -108,7 +147,7 @@ def _varied_options(draft: Draft, request: CorpusRequest) -> list[str]:
     ]
 
 
-def _labels(draft: Draft, requests: Requests) -> dict[str, Label]:
+def _labels(draft: Draft, requests: Requests, earlier: str) -> dict[str, Label]:
     """A varied number is a label of its own, so that the others stay the same along it."""
     numbers: dict[str, Label] = {}
     descriptions = []
@@ -124,7 +163,7 @@ def _labels(draft: Draft, requests: Requests) -> dict[str, Label]:
             corpus = f"{request.name}: " if len(requests) > 1 else ""
             control = " (control)" if request.is_control else ""
             descriptions.append(corpus + "; ".join(_without(e, varied) for e in edits) + control)
-    return {EDITS: "; ".join(descriptions) or UNEDITED, **numbers}
+    return {EDITS: earlier + ("; ".join(descriptions) or UNEDITED), **numbers}
 
 
 def _without(edit: Edit, options: Sequence[str]) -> str:
@@ -147,19 +186,6 @@ def _held_out(draft: Draft, requests: Requests, given: PlannedCorpus | None) -> 
         return given
     seed = {"seed": options["seed"]} if "seed" in options else {}
     return texts.corpus(draft, given.request._replace(edits=edits, options=seed))
-
-
-def after(condition: Condition, earlier: Label | None) -> Condition:
-    """For a model that has heard the condition `earlier` in a run before this one."""
-    if earlier is None:
-        return condition
-
-    def continued(labels: "dict[str, Label] | None") -> "dict[str, Label] | None":
-        return labels and {**labels, EDITS: f"{earlier} then {labels[EDITS]}"}
-
-    names = ("labels", "control", "baseline")
-    changes = {name: continued(getattr(condition, name)) for name in names}
-    return dataclasses.replace(condition, **changes)  # type: ignore[arg-type]
 
 
 def shared_edits(draft: Draft) -> dict[str, frozenset[Edit]]:

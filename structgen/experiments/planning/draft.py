@@ -1,6 +1,6 @@
 """A plan in the making: its stages so far, and the settings of the cell that is being planned."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ml_collections import ConfigDict
@@ -29,6 +29,20 @@ class Splits(NamedTuple):
     columns: str | None = None
 
 
+class Taken(NamedTuple):
+    values: Flat
+    axes: dict[str, Axis]  # Of those that vary.
+
+    @property
+    def labels(self) -> dict[str, Label]:
+        return axes.labels(self.axes, self.values)
+
+
+def only(*names: str) -> Callable[[str], Sequence[str]]:
+    """For `take`, where a stage has a use for some of a group's settings."""
+    return lambda name: [name] if name in names else []
+
+
 class Draft:
     """Stages are checked as they are added, and equal ones are kept once."""
 
@@ -44,9 +58,7 @@ class Draft:
         self.is_smoke = settings["scale"] == "smoke"
         self.stages: dict[str, Stage] = {}
         self.contrasts: list[ContrastSpec] = []
-        self.groups_in_use: set[str] = set()
-        self.axes_in_use: set[Axis] = set()
-        self.settings_in_use: set[str] = set()  # Those that have reached a stage, by path.
+        self.in_use: set[str] = set()  # The settings that have reached a stage, by path.
         self.shared_vocabularies: list[Stage] = []
         self.shared_corpora: list[PlannedCorpus] = []  # Those that are read with them.
         self.from_scratch: list[Stage] = []  # Runs on a task that train a vocabulary, or share one.
@@ -55,6 +67,10 @@ class Draft:
         self.shared_edits: Mapping[str, Collection[Edit]] = {}
         self._tasks: dict[tuple[str, str | None], Task] = {}
         self.enter(Cell())
+
+    @property
+    def runs(self) -> list[Stage]:
+        return [stage for stage in self.stages.values() if stage.is_run]
 
     def enter(self, cell: Cell) -> None:
         """What is planned from here on has the settings of `cell`."""
@@ -72,24 +88,30 @@ class Draft:
             self.settings[path] = self.values[path] = value
             self.config = paths.as_config(paths.flatten(self.config.to_dict()) | {path: value})
 
-    def take(self, groups: Sequence[str], names: Iterable[str]) -> Flat:
-        """Those of `names` that are set, for a stage that uses them. A later group overrules."""
-        path_of = {
-            name: f"{group}.{name}"
-            for name in names
-            for group in groups
-            if f"{group}.{name}" in self.values
-        }
-        self.settings_in_use.update(path_of.values())
-        self.groups_in_use.update(path.rpartition(".")[0] for path in path_of.values())
-        return {name: self.values[path] for name, path in path_of.items()}
+    def take(
+        self, *groups: str, reaches: Callable[[str], Sequence[str]] = lambda name: [name]
+    ) -> Taken:
+        """The settings of `groups` for one stage, under the names of the fields that they reach.
 
-    def labels(
-        self, varied: dict[str, Axis], value_of: Callable[[str], object]
-    ) -> dict[str, Label]:
-        """Those of a stage, with each value as it has read it, so 10k and 10000 are one cell."""
-        self.axes_in_use.update(varied.values())
-        return {axis.label: axes.as_label(value_of(name)) for name, axis in varied.items()}
+        The narrower of two wins: that of the later group, or else that which reaches fewer fields.
+        A varied one cannot lose, since its label would then name a value that has no effect.
+        """
+        axis_of = {axis.path: axis for axis in self.cell.values}
+        path_of: dict[str, str] = {}
+        for group in groups:
+            names = [name for name in paths.within(self.values, group) if "." not in name]
+            for name in sorted(names, key=lambda name: -len(reaches(name))):
+                for field in reaches(name):
+                    if axis := axis_of.get(path_of.get(field, "")):
+                        raise InputError(
+                            f"{axis.key} and {group}.{name} both set {field}. Drop one."
+                        )
+                    path_of[field] = f"{group}.{name}"
+        self.in_use.update(path_of.values())
+        return Taken(
+            {field: self.values[path] for field, path in path_of.items()},
+            {field: axis_of[path] for field, path in path_of.items() if path in axis_of},
+        )
 
     def overrule(self, path: str, planned: object) -> None:
         """Refuses a setting that would make one of several values which a user's plan has apart."""

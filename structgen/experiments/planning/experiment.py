@@ -40,7 +40,7 @@ _WITHOUT_BEARING = {"data", "downstream", "checkpoints", "format", "keep_checkpo
 _WITHOUT_BEARING |= {"measure", "measure_limit"}  # These add to a run's own scores.
 # These choose among cells and runs, and change none.
 _AXES = {"seeds", "pretraining_seeds", "tasks", "controls", "layers", "objectives", "copies"}
-_AXES |= {"filters", "languages", paths.SHARED_CORPORA}
+_AXES |= {"filters", "languages", "suites", paths.NGRAM, paths.SHARED_CORPORA}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,24 +7,29 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from structgen.errors import InputError, unknown
+from structgen.errors import InputError
 from structgen.experiments import costs
 from structgen.experiments.plan import Plan, Stage, with_needs
-from structgen.experiments.planning import audit, axes, conditions, held_out, paths, vocabularies
+from structgen.experiments.planning import (
+    audit,
+    axes,
+    baselines,
+    conditions,
+    held_out,
+    paths,
+    unused,
+    vocabularies,
+)
 from structgen.experiments.planning.axes import Axis
 from structgen.experiments.planning.draft import Draft
 from structgen.experiments.planning.experiment import Experiment
 from structgen.experiments.planning.inputs import Inputs
 from structgen.experiments.planning.paths import IS_SHARED, SHARED_CORPORA, Flat
 from structgen.experiments.stored import ExperimentRecord, PlannedStage
-from structgen.families import FAMILIES
 from structgen.settings import limits
-from structgen.stages.evaluation import SUITES
-from structgen.tasks import BUILT_IN
 
 logger = logging.getLogger(__name__)
 
-_FAMILY_GROUPS = tuple(family.__name__ for family in FAMILIES.values())
 _LISTS = ("architectures", "pretraining_seeds", "tasks", "seeds")
 _SEED_LABELS = ("seed", "pretraining_seed")
 _FEW_SEEDS = 10
@@ -53,11 +58,10 @@ def expand(
         draft.shared_edits = shared_edits
         _plan_cells(draft, varied)
     draft.notes[:0] = notes
-    runs = [stage for stage in draft.stages.values() if stage.is_run]
-    vocabularies.finish(draft, runs)
-    runs = vocabularies.without_twins(runs)
-    _refuse_unused(draft, runs, varied)
-    _warn_of_unused(draft, runs, keys)
+    vocabularies.finish(draft, draft.runs)
+    baselines.add(draft)
+    runs = vocabularies.without_twins(draft.runs)
+    unused.refuse(draft, runs, varied, changes)
     stages = _finish(draft, runs)
     scale = experiment.scale(draft.settings, has_full_data=inputs.are_full_size)
     tuned = [run for run in runs if run.kind == "finetune"]
@@ -137,68 +141,6 @@ def _check_axes(varied: Sequence[Axis], values: Flat, named: Collection[str]) ->
     counts = {name: len(values[name]) for name in _LISTS if isinstance(values.get(name), tuple)}
     counts |= {axis.key: len(axis.values) for axis in varied}
     limits.STAGES.check(" * ".join(counts), math.prod(filter(None, counts.values())))
-
-
-def _refuse_unused(draft: Draft, runs: Sequence[Stage], varied: Sequence[Axis]) -> None:
-    if not runs:
-        raise InputError("The experiment plans no run. Check its settings.")
-    draft.inputs.refuse_unused()
-    for axis in varied:
-        if axis not in draft.axes_in_use:
-            raise InputError(
-                f"No stage of this experiment has {axis.path}. {_what_varies(draft, axis)}"
-            )
-    for path in sorted(draft.named):
-        _refuse_unknown_part(draft, path)
-    for family in _FAMILY_GROUPS:
-        is_set = any(path.startswith(f"{family}.") for path in draft.named)
-        if is_set and family not in draft.groups_in_use:
-            raise InputError(f"The experiment has no {family} to build. Drop its settings.")
-
-
-def _refuse_unknown_part(draft: Draft, path: str) -> None:
-    """A setting can be for one corpus or suite, as `corpus.c4.words` is."""
-    group, _, part = path.rpartition(".")[0].partition(".")
-    if not part or f"{group}.{part}" in draft.groups_in_use:
-        return
-    corpora, suites = {*draft.inputs.asked_for, *draft.inputs.corpora}, [*SUITES, *BUILT_IN]
-    if group == paths.CORPUS and corpora and part not in corpora:
-        raise InputError(f"{path}: {unknown('corpus', part, corpora)}")
-    if group == paths.EVALUATE and part not in suites:
-        raise InputError(f"{path}: {unknown('suite', part, suites)}")
-
-
-def _what_varies(draft: Draft, axis: Axis) -> str:
-    """A T5 pre-trains in the group `pretrain`, but a decoder in `language` or `structure`."""
-    name = axis.path.partition(".")[2]
-    in_use = sorted(draft.groups_in_use)
-    if paths.is_of_a_corpus(axis.path):
-        if axis.path.endswith(".seed"):
-            return "It draws a sample, so name a corpus that is in use, and set corpus.words too."
-        corpora = ", ".join(sorted(draft.inputs.asked_for)) or "none"
-        return f"Its corpora are: {corpora}. Name one that it trains on, or drop {axis.key}."
-    known = draft.settings | paths.gin_settings(draft.settings)
-    alike = [other for other in in_use if other != "finetune" and f"{other}.{name}" in known]
-    hint = f"Did you mean {f'{paths.VARY}.{alike[0]}.{name}'!r}? " if alike else ""
-    return f"{hint}The groups in use are: {', '.join(in_use)}. Use one, or drop {axis.key}."
-
-
-def _warn_of_unused(draft: Draft, runs: Sequence[Stage], keys: Collection[str]) -> None:
-    for control in set(draft.config.controls) - {run.lineage.control for run in runs}:
-        logger.warning(f"No stage of this experiment has the control {control}.")
-    of_stages = {*paths.RECIPES, *paths.OPTION_GROUPS, *_FAMILY_GROUPS}
-    idle = of_stages - {group.partition(".")[0] for group in draft.groups_in_use}
-    used = ", ".join(sorted(draft.groups_in_use & set(paths.RECIPES))) or "none"
-    for key in sorted(key for key in keys if "." in key):
-        reached = paths.reached_by(key, draft.settings)
-        groups = {path.partition(".")[0] for path in reached}
-        if groups <= idle:
-            logger.warning(f"{key} has no effect. The groups of settings in use are: {used}.")
-        elif groups <= of_stages and draft.settings_in_use.isdisjoint(reached):
-            logger.warning(
-                f"{key} has no effect. The plan or a narrower setting overrules it, or no stage has"
-                " a use for it."
-            )
 
 
 def _keep_no_weights(runs: Sequence[Stage], draft: Draft, is_done: Callable[[Stage], bool]) -> bool:

@@ -64,6 +64,11 @@ class Inputs:
         self._checked: dict[tuple[object, ...], Given] = {}
         self._tasks_as_suites: dict[str, dict[str, Given | None]] = {}
 
+    @property
+    def goes_on(self) -> bool:
+        """Whether it resumes or repeats an experiment, whose settings must then stand."""
+        return self._locator.is_repeat or self.earlier.record is not None
+
     def locate(self, path: files.PathLike) -> str:
         """Where to open a user's model or task. Any other name stays as it is."""
         return self._locator.locate(path)

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -11,7 +12,7 @@ from structgen.conditions import Condition
 from structgen.contrasts import Label
 from structgen.errors import InputError
 from structgen.experiments.plan import Given, Input, Lineage, Stage
-from structgen.experiments.planning import paths
+from structgen.experiments.planning import axes, paths
 from structgen.experiments.planning.axes import Labels
 from structgen.experiments.planning.draft import Draft
 from structgen.families import FAMILIES, sizes
@@ -114,26 +115,10 @@ def untrained(draft: Draft, name: str) -> PlannedModel:
         read_settings(None, size=size)  # Only to check it.
         size = sizes.parse_architecture(source := f"{smoke}-nl1")
         draft.note(f"Models that are labelled with a larger architecture are really {source}.")
-    groups = (paths.ARCHITECTURE, family.__name__)
-    draft.groups_in_use.update(groups)
-    path_of = {
-        field: f"{group}.{dimension}"
-        for group in groups
-        for dimension in paths.within(draft.values, group)
-        for field in _fields(family, dimension)
-    }
-    draft.settings_in_use.update(path_of.values())
-    changes = {f"{family.__name__}.{field}": draft.values[path] for field, path in path_of.items()}
+    taken = draft.take(paths.ARCHITECTURE, family.__name__, reaches=partial(_fields, family))
+    changes = {f"{family.__name__}.{field}": value for field, value in taken.values.items()}
     built = read_settings(None, size=size, changes=changes)[family]
-    varied = {
-        dimension: axis
-        for group in groups
-        for dimension, axis in draft.cell.axes_in(group).items()
-        if _fields(family, dimension)
-    }
-    for dimension, axis in varied.items():
-        _refuse_overruled(draft, axis.path, family, dimension)
-    labels = draft.labels(varied, lambda name: getattr(built, _fields(family, name)[0]))
+    labels = axes.labels(taken.axes, vars(built))
     architecture = built.with_vocab_size(family.published_vocab_size)
     model = PlannedModel(source, architecture, title, {"architecture": title}, dimensions=labels)
     return model.in_cell(labels)
@@ -144,15 +129,6 @@ def _fields(family: type[Architecture], dimension: str) -> Sequence[str]:
     if dimension == "layers":
         return family.suffixes.get("nl", ())
     return [dimension] if dimension in bindable(family) else []
-
-
-def _refuse_overruled(draft: Draft, path: str, family: type[Architecture], dimension: str) -> None:
-    """Two settings can reach one field, and a label must not name a value that has no effect."""
-    for group in (paths.ARCHITECTURE, family.__name__):
-        for other in paths.within(draft.values, group):
-            is_shared = set(_fields(family, other)) & set(_fields(family, dimension))
-            if is_shared and f"{group}.{other}" != path:
-                raise InputError(f"vary.{path} and {group}.{other} both set {other}. Drop one.")
 
 
 def imported(draft: Draft, name: str, trust_remote_code: bool = False) -> PlannedModel:

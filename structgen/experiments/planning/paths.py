@@ -30,6 +30,7 @@ VARY = "vary"  # The group of the settings that a grid crosses, each with its va
 ARCHITECTURE = "architecture"  # The dimensions of every model, whatever its family.
 CORPUS, STRUCTURES, VOCABULARY, EVALUATE = "corpus", "structures", "vocabulary", "evaluate"
 OPTION_GROUPS = (ARCHITECTURE, CORPUS, STRUCTURES, VOCABULARY, EVALUATE)
+NGRAM = "ngram"  # The order of the n-gram models that stand beside a plan's networks.
 IS_SHARED, SHARED_CORPORA = "shared_vocabulary", "vocabulary_corpora"
 
 SHORT_NAMES = {
@@ -80,7 +81,7 @@ def _options(values: Flat) -> dict[str, object]:
     for group in (recipe for recipe in RECIPES if f"{recipe}.checkpoint_every" in values):
         further = _OF_FINETUNING if group == "finetune" else _OF_PRETRAINING
         types |= {f"{group}.{name}": kind for name, kind in (_OF_A_RUN | further).items()}
-    return types | {IS_SHARED: bool, SHARED_CORPORA: tuple[str, ...]}
+    return types | {NGRAM: int | None, IS_SHARED: bool, SHARED_CORPORA: tuple[str, ...]}
 
 
 def recipe_defaults(recipe: str, file: str | None = None) -> Flat:

@@ -7,7 +7,7 @@ from typing import Any
 
 from structgen.errors import InputError
 from structgen.experiments import remedies
-from structgen.experiments.planning import paths, values
+from structgen.experiments.planning import axes, paths, values
 from structgen.experiments.planning.axes import Labels
 from structgen.experiments.planning.draft import Draft
 from structgen.experiments.planning.models import PlannedModel
@@ -77,7 +77,6 @@ def group_values(
     """The settings of `group` by their names in it, with the plan's `changes` and none `idle`."""
     if f"{group}.learning_rate" not in in_cell:
         raise InputError(f"The setting {group} hides the group of that name. Rename it.")
-    draft.groups_in_use.add(group)
     planned = {f"{group}.{name}": value for name, value in (changes or {}).items()}
     fixed = paths.named_by(planned, in_cell)
     for axis in draft.cell.axes_in(group).values():
@@ -87,7 +86,7 @@ def group_values(
     if planned:
         in_cell = values.changed(in_cell, planned)
     options = {name: v for name, v in paths.within(in_cell, group).items() if name not in idle}
-    draft.settings_in_use |= {f"{group}.{name}" for name in options} - fixed
+    draft.in_use |= {f"{group}.{name}" for name in options} - fixed
     has_dropout = "dropout" in in_cell and "Training.dropout" in paths.gin_defaults(group)
     for_all_groups = {"Training.dropout": in_cell["dropout"]} if has_dropout else {}
     return for_all_groups | options
@@ -97,7 +96,7 @@ def varied_labels(draft: Draft, group: str, settings: Settings, options: Flat) -
     read = options | paths.flatten(settings.as_dict())
     read |= {short: read[name] for name, short in paths.SHORT_NAMES.items() if name in read}
     varied = {name: axis for name, axis in draft.cell.axes_in(group).items() if name in read}
-    return draft.labels(varied, read.get)
+    return axes.labels(varied, read)
 
 
 def _rates(group: str, text: str) -> tuple[float, ...]:

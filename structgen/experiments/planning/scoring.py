@@ -12,8 +12,8 @@ from structgen.eval.evaluator import Evaluator, Request
 from structgen.experiments import stand_ins
 from structgen.experiments.plan import Given, Input, PlannedCorpus, Stage
 from structgen.experiments.planning import paths, recipes
-from structgen.experiments.planning.axes import Axis, Labels
-from structgen.experiments.planning.draft import Draft
+from structgen.experiments.planning.axes import Labels
+from structgen.experiments.planning.draft import Draft, only
 from structgen.experiments.planning.inputs import SCORED_ON_TEXT
 from structgen.experiments.planning.models import PlannedModel, slug
 from structgen.experiments.planning.paths import EVALUATE
@@ -40,12 +40,13 @@ def measures(
     planned = []
     for measure in (*measures_in(recipe), *measuring.read_measures(asked)):
         name, kind = _find(draft, measure)
-        data = measure.data or draft.take([f"{EVALUATE}.{name}"], ["data"]).get("data")
+        group = f"{EVALUATE}.{name}"
+        data = measure.data or draft.take(group, reaches=only("data")).values.get("data")
         if not data and kind in SCORED_ON_TEXT:
             data = held_out
         capped = dataclasses.replace(measure, data=data, limit=capped_items(draft, measure.limit))
         tasks = _tasks(draft, capped, kind, trained_on)
-        setting = "data" if measure.data else f"--set {EVALUATE}.{name}.data"
+        setting = "data" if measure.data else f"--set {group}.data"
         planned += [_with_data(draft, capped, kind, task, setting) for task in tasks]
     return planned
 
@@ -78,7 +79,7 @@ def evaluate(
     asked: Asked,
     changes: Changes = None,
     vocab: files.PathLike | None = None,
-    data_setting: str = "data",
+    data_setting: str | None = None,
 ) -> None:
     """`data_setting` is how the user gives the suite's data."""
     if not (model.has_words or vocab):
@@ -86,6 +87,7 @@ def evaluate(
             f"{model.title} has no vocabulary to read {asked.suite} with. Train it on text."
         )
     name, kind = _find(draft, asked)
+    data_setting = data_setting or ("data" if asked.data else f"--set {EVALUATE}.{name}.data")
     asked, labels = _as_set(draft, asked, name, kind)
     _find(draft, asked)
     if not asked.data and kind in SCORED_ON_TEXT:
@@ -103,19 +105,24 @@ def evaluate(
     for task in _tasks(draft, asked, kind, model.task):
         cell = {"suite": name, "task": task.name} if task else {"suite": name}
         scoring = _with_data(draft, asked, kind, task, data_setting)
-        stage = Stage(
-            "evaluate",
-            f"evaluate/{'_'.join(map(slug, cell.values()))}_{model.title}",
-            evaluation.run_evaluation,
-            EvaluateSpec(model.source, scoring, vocabulary, model.trust_remote_code),
-            {**model.labels, **cell},
-            architecture=model.architecture,
-            lineage=model.lineage,
-            is_rechecked=is_users or has_unlabelled_seed,
-            evaluators={name: kind} if asked.suite in SUITES else {},
-            group=group,
-        )
+        stage = evaluation_of(model, scoring, cell, vocabulary)
+        stage.is_rechecked, stage.group = is_users or has_unlabelled_seed, group
         draft.add(stage)
+
+
+def evaluation_of(
+    model: PlannedModel, scoring: SuiteSpec[Input], cell: Labels, vocabulary: Given | None = None
+) -> Stage:
+    return Stage(
+        "evaluate",
+        f"evaluate/{'_'.join(map(slug, cell.values()))}_{model.title}",
+        evaluation.run_evaluation,
+        EvaluateSpec(model.source, scoring, vocabulary, model.trust_remote_code),
+        {**model.labels, **cell},
+        architecture=model.architecture,
+        lineage=model.lineage,
+        evaluators={name: kind for name, kind in SUITES.items() if name == scoring.suite},
+    )
 
 
 def _find(draft: Draft, asked: Asked) -> tuple[str, type[Evaluator]]:
@@ -125,21 +132,14 @@ def _find(draft: Draft, asked: Asked) -> tuple[str, type[Evaluator]]:
 
 def _as_set(draft: Draft, asked: Asked, name: str, kind: type[Evaluator]) -> tuple[Asked, Labels]:
     """With the options that the settings give this suite, or give all suites that take them."""
-    taken = {"data", "subtasks", "limit", "dtype", *kind.options}
-    options, varied = dict[str, Any](), dict[str, Axis]()
-    for group in (EVALUATE, f"{EVALUATE}.{name}"):
-        for option, value in paths.within(draft.values, group).items():
-            if "." in option or (group == EVALUATE and option not in taken):
-                continue
-            if option in varied:
-                raise InputError(f"{varied[option].key} and {group}.{option} disagree. Drop one.")
-            draft.groups_in_use.add(group)
-            draft.overrule(f"{EVALUATE}.{name}.{option}", getattr(asked, option))
-            if axis := draft.cell.axes_in(group).get(option):
-                varied[option] = axis
-            options[option] = value
-    draft.take([EVALUATE, f"{EVALUATE}.{name}"], options)
-    labels = draft.labels(varied, options.get)
+    for_all = only("data", "subtasks", "limit", "dtype", *kind.options)
+    named = paths.within(draft.values, f"{EVALUATE}.{name}")  # The suite refuses what it lacks.
+    taken = draft.take(
+        EVALUATE, f"{EVALUATE}.{name}", reaches=lambda n: [n] if n in named else for_all(n)
+    )
+    options, labels = dict(taken.values), taken.labels
+    for option in options:
+        draft.overrule(f"{EVALUATE}.{name}.{option}", getattr(asked, option))
     if "limit" in options:
         options["limit"] = capped_items(draft, options["limit"])
     return dataclasses.replace(asked, **options), labels

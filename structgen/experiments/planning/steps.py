@@ -6,7 +6,6 @@ from pathlib import PurePath
 from typing import Any, get_args
 
 from structgen import files
-from structgen.conditions import EDITS
 from structgen.contrasts import Label
 from structgen.errors import InputError
 from structgen.experiments.plan import Given, Input, PlannedCorpus, Stage
@@ -16,6 +15,7 @@ from structgen.experiments.planning.draft import Draft
 from structgen.experiments.planning.models import PlannedModel, slug
 from structgen.experiments.planning.recipes import Changes, Recipe, in_group, read_recipe
 from structgen.families.ngram import NGram
+from structgen.interop.foreign import ForeignArchitecture
 from structgen.settings import schema
 from structgen.settings.schema import Decoding, Examples, Packing, Training, TrainingSet
 from structgen.specs import StartSpec, SuiteSpec, TaskData, TextData, TrainSpec, Transfer
@@ -39,6 +39,11 @@ def run_spec(
     **vocabulary: Any,
 ) -> Run:
     """`vocabulary` holds further fields of `StartSpec`."""
+    if isinstance(model.architecture, ForeignArchitecture):
+        raise InputError(
+            f"{model.title} runs through transformers, so it can be scored, but not trained. Only"
+            " evaluate it."
+        )
     architecture = None if model.blank else model.architecture.with_vocab_size(1)
     start = StartSpec(model.source, architecture=architecture, **vocabulary)
     spec: Run = TrainSpec.of(start, data, recipe.settings)
@@ -116,7 +121,7 @@ def pretrain(
         raise InputError("transfer is sampled or fresh, for a trained model.")
 
     labels, ending = _corpus_labels(draft, model, corpora), ""
-    heard = conditions.conditions(draft, corpora, held_out)
+    heard = conditions.heard_by(draft, model, corpora, held_out)
     model = model.in_cell(recipe.labels)
     vocabulary: Stage | Given | None
     if vocab is None and not on_structure and (transfer or not model.has_words):
@@ -128,19 +133,14 @@ def pretrain(
         labels["phase"] = recipe.group
 
     joint, models = " then " if switch_step else " mixed with " if rates else "+", []
-    controlled = (
-        (text, control, stages)
-        for text in heard
-        for control, stages in texts.with_controls(draft, model, text.corpora).items()
-    )
-    for text, control, stages in controlled:
-        scored = text.held_out.stage if text.held_out else None
-        measures = scoring.measures(draft, recipe, measure, model.task, scored)
+    for text in heard:
+        stages, control = text.stages, text.control
+        measures = scoring.measures(draft, recipe, measure, model.task, text.held_out)
         data: TextData[Input] = TextData(
             recipe.settings[Packing],
             stages[0] if on_structure and len(stages) == 1 else stages,
             rates=rates,
-            held_out=scored,
+            held_out=text.held_out,
         )
         if switch_step is not None:
             step = _reached(draft, switch_step, recipe.settings[Training].steps)
@@ -152,10 +152,9 @@ def pretrain(
         name = joint.join(corpus.name for corpus in corpora) + suffix
         if earlier := model.labels.get("pretraining"):
             name = f"{earlier} then {name}"
-        condition = text.condition and conditions.after(text.condition, model.labels.get(EDITS))
-        start = model.on([corpus.name for corpus in corpora], control, condition)
-        start = dataclasses.replace(start, held_out=scored)
-        cell = {"pretraining": name, **(condition.labels if condition else {}), **labels}
+        start = model.on([corpus.name for corpus in corpora], control, text.condition)
+        start = dataclasses.replace(start, held_out=text.held_out)
+        cell = {"pretraining": name, **text.labels, **labels}
         if is_counted:
             models.append(counting.counted(draft, start, data, vocabulary, title, cell))
         else:
@@ -188,7 +187,7 @@ def _new_vocabulary(
     if f"{paths.VOCABULARY}.size" in draft.values:
         draft.overrule(f"{paths.VOCABULARY}.size", planned_size)
     size = vocabularies.size_as_set(draft, planned_size)
-    model = model.in_cell(vocabularies.kind_label(draft))
+    model = model.in_cell(vocabularies.kind_as_set(draft).labels)
     return model, vocabularies.for_pretraining(draft, model, corpora, size), size
 
 

@@ -14,7 +14,7 @@ from structgen.edits import EditLike
 from structgen.errors import InputError, unknown
 from structgen.experiments.plan import Checkpoint, CorpusRequest, PlannedCorpus, Stage
 from structgen.experiments.planning import models as planned_models
-from structgen.experiments.planning import scoring, steps, texts, vocabularies
+from structgen.experiments.planning import scoring, steps, structures, texts, vocabularies
 from structgen.experiments.planning.axes import Labels
 from structgen.experiments.planning.draft import Draft
 from structgen.experiments.planning.models import PlannedModel
@@ -60,7 +60,7 @@ class Study:
     def structures(self, kind: str, *, tokens: int | str) -> PlannedCorpus:
         """A structural corpus. A parsed kind reads the treebank that `--corpus kind=PATH` gives."""
         count = parse_count(str(tokens))
-        return texts.structures(self._draft, kind, count, f"{kind}-{texts.abbreviated(count)}")
+        return structures.corpus(self._draft, kind, count, f"{kind}-{texts.abbreviated(count)}")
 
     def model(
         self, name: files.PathLike, *, labels: Labels | None = None, trust_remote_code: bool = False

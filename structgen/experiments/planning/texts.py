@@ -1,107 +1,84 @@
-"""The corpora that a plan pre-trains on: samples of text, their shuffled controls, structures."""
+"""The corpora of text that a plan reads: their samples and edits, as the settings leave them."""
 
 import dataclasses
-import random
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, Generic
+from collections.abc import Sequence
+from typing import Any
 
 from structgen import files
 from structgen.conditions import EDITS, UNEDITED
-from structgen.corpora import open_corpus
 from structgen.corpora.transcripts import parse_age
 from structgen.counts import parse_count
 from structgen.edits import Edit, read_edits
-from structgen.errors import InputError
 from structgen.eval.marks import FAR_SMALLER, WHOLE_CORPORA
 from structgen.experiments import edited_corpora, stand_ins
 from structgen.experiments.plan import CorpusRequest, Given, PlannedCorpus, Shortfall, Stage
-from structgen.experiments.planning import paths, values
+from structgen.experiments.planning import axes, paths, values
 from structgen.experiments.planning.axes import Axis, Labels
-from structgen.experiments.planning.draft import Draft
-from structgen.experiments.planning.models import PlannedModel, name_part, slug
-from structgen.specs import CorpusSpec, EditSpec, Source, Spec, StructuresSpec
-from structgen.structures import write_structures
-from structgen.structures.settings import PARSED_KINDS, resolve
+from structgen.experiments.planning.draft import Draft, only
+from structgen.experiments.planning.models import name_part, slug
+from structgen.specs import CorpusSpec, EditSpec
 from structgen.tasks.english_clauses import TRANSFORM_TAG
 
 SMOKE_WORDS = 20_000
-SMOKE_TOKENS = 20_000
-
-
-@dataclasses.dataclass(frozen=True)
-class Shuffled(Spec, Generic[Source]):
-    """The same lines, each with its words in a random order."""
-
-    corpus: Source
-
-    def write(self: "Shuffled[str]", out: files.PathLike) -> None:
-        rng = random.Random("shuffled words")
-        with files.writing(out) as stream:
-            for line in open_corpus([self.corpus]).lines():
-                # Python keeps the stream of `random` across versions, but not that of `shuffle`.
-                words = sorted(line.split(), key=lambda _: rng.random())
-                stream.write(f"{' '.join(words)}\n".encode())
 
 
 def corpus(draft: Draft, request: CorpusRequest) -> PlannedCorpus:
     name, asked = request.name, request.words
     title = f"{slug(name)}-{abbreviated(asked)}{name_part(_as_written(request))}"
-    if request.edits is not None:
-        return _edited(draft, request, title + _edits_in_a_name(draft, request))
-    path = f"corpus/{title}.txt"
+    title += "" if request.edits is None else _edits_in_a_name(draft, request)
     count = asked and draft.capped(asked, SMOKE_WORDS, "corpus, in words,")
-    if draft.is_smoke and draft.inputs.named(name) is None:
-        draft.note(f"Generated text stands in for {name}.")
-        words: int | None = count or SMOKE_WORDS
-        spec = stand_ins.Text(name, count or SMOKE_WORDS, _other_tasks(draft))
-        stage = Stage("corpus", path, stand_ins.Text.write, spec)
-    else:
-        reading = {option: _as_read(option, value) for option, value in request.options.items()}
-        format = reading.pop("format", request.format)
-        reading.pop("parser", None)
-        source, words = draft.inputs.text(name, format, count, path, **reading)
-        if draft.is_smoke and words and words > SMOKE_WORDS:
-            count = words = draft.capped(words, SMOKE_WORDS, "corpus, in words,")
-        elif source in draft.inputs.read_earlier and path in draft.inputs.earlier.inputs:
-            count = draft.inputs.earlier.inputs[path]["words"]  # It may have been capped.
-        sample = CorpusSpec(source, format, count, **reading)
-        stage = Stage("corpus", path, edited_corpora.write_text, sample)
-        if words and not source.missing:
-            stage.shortfall = _shortfall(draft, request, words)
-    size = {"words": known} if (known := asked or words) else {}
+    is_generated = draft.is_smoke and draft.inputs.named(name) is None
+    make = _generated if is_generated else _read
+    stage, words = make(draft, request, count, f"corpus/{title}.txt")
+    size = {"words": known} if (known := request.part != "held-out" and (asked or words)) else {}
     stage.labels = {"pretraining": name, **size}
-    return PlannedCorpus(draft.add(stage), name, title, asked or words, request)
+    return PlannedCorpus(draft.add(stage), name, title, known or None, request)
 
 
-def _edited(draft: Draft, request: CorpusRequest, title: str) -> PlannedCorpus:
-    """It reads the user's files, and not a sample's text, which would have lost their trees."""
-    name, asked, path = request.name, request.words, f"corpus/{title}.txt"
-    count = asked and draft.capped(asked, SMOKE_WORDS, "corpus, in words,")
-    reading = {option: _as_read(option, value) for option, value in request.options.items()}
-    format, seed = reading.pop("format", request.format), reading.pop("seed", 0)
-    parser = reading.pop("parser", None)
-    source: Stage | Given
-    if draft.is_smoke and draft.inputs.named(name) is None:
-        draft.note(f"Generated text stands in for {name}.")
-        words: int | None = count or SMOKE_WORDS
-        trees = stand_ins.ParsedText(name, 2 * SMOKE_WORDS)
-        source = draft.add(
-            Stage("stand-in", f"stand-ins/{slug(name)}.conllu", stand_ins.ParsedText.write, trees)
+def _generated(
+    draft: Draft, request: CorpusRequest, count: int | None, path: str
+) -> tuple[Stage, int | None]:
+    draft.note(f"Generated text stands in for {request.name}.")
+    count = count or SMOKE_WORDS
+    if request.edits is None:
+        text = stand_ins.Text(request.name, count, _other_tasks(draft))
+        return Stage("corpus", path, stand_ins.Text.write, text), count
+    trees = stand_ins.ParsedText(request.name, 2 * SMOKE_WORDS)
+    name = f"stand-ins/{slug(request.name)}.conllu"
+    source = draft.add(Stage("stand-in", name, stand_ins.ParsedText.write, trees))
+    spec = CorpusSpec(source, None, count, request.options.get("seed", 0))
+    return _written(draft, request, spec, path), count
+
+
+def _read(
+    draft: Draft, request: CorpusRequest, count: int | None, path: str
+) -> tuple[Stage, int | None]:
+    """Each condition reads the user's files, since a sample's text would have lost their trees."""
+    options = {option: _as_read(option, value) for option, value in request.options.items()}
+    spec = CorpusSpec(None, options.pop("format", request.format), count, **options)
+    reading = {option: value for option, value in options.items() if option != "parser"}
+    source, words = draft.inputs.text(request.name, spec.format, count, path, **reading)
+    if draft.is_smoke and words and words > SMOKE_WORDS:
+        count = words = draft.capped(words, SMOKE_WORDS, "corpus, in words,")
+    elif source in draft.inputs.read_earlier and path in draft.inputs.earlier.inputs:
+        count = draft.inputs.earlier.inputs[path]["words"]  # It may have been capped.
+    stage = _written(draft, request, dataclasses.replace(spec, source=source, words=count), path)
+    if words and not source.missing:
+        stage.shortfall = _shortfall(draft, request, words)
+    return stage, words
+
+
+def _written(draft: Draft, request: CorpusRequest, spec: CorpusSpec[Any], path: str) -> Stage:
+    if request.edits is not None:
+        spec = dataclasses.replace(
+            spec,
+            words=None if request.part == "held-out" else spec.words,
+            edits=tuple(_with_files(draft, edit) for edit in request.edits),
+            is_control=request.is_control,
+            part=request.part,
         )
-        count, format, reading = words, None, {}
-    else:
-        source, words = draft.inputs.text(name, format, count, **reading)
-        if draft.is_smoke and words and words > SMOKE_WORDS:
-            count = words = draft.capped(words, SMOKE_WORDS, "corpus, in words,")
-    if request.part == "held-out":
-        count = words = None
-    edits = tuple(_with_files(draft, edit) for edit in request.edits or ())
-    editing: Any = {"edits": edits, "is_control": request.is_control, "part": request.part}
-    spec = CorpusSpec(source, format, count, seed, parser=parser, **reading, **editing)
-    size = {"words": known} if (known := asked or words) else {}
-    stage = Stage("corpus", path, edited_corpora.write_text, spec, {"pretraining": name, **size})
-    return PlannedCorpus(draft.add(stage), name, title, known, request)
+    return Stage("corpus", path, edited_corpora.write_text, spec)
 
 
 def distinct_edits(draft: Draft, request: CorpusRequest) -> list[Edit]:
@@ -129,7 +106,7 @@ def _read_by_an_edit(draft: Draft, name: str) -> Stage | Given:
     if name not in draft.requests and draft.inputs.is_a_path(name):
         return draft.inputs.of_an_edit(name)
     request = draft.requests.get(name, CorpusRequest(name, None, None))
-    request = _with_settings(draft, request)[0]
+    request = with_settings(draft, request)[0]
     return corpus(draft, request._replace(edits=None)).stage
 
 
@@ -137,80 +114,48 @@ def as_set(draft: Draft, planned: PlannedCorpus) -> PlannedCorpus:
     """A corpus to be trained on, with the options that the settings give it."""
     if planned.request is None:
         return planned
-    request, labels = _with_settings(draft, planned.request)
+    request, labels = with_settings(draft, planned.request)
     if request == planned.request and not labels:
         return planned
     return dataclasses.replace(corpus(draft, request), labels=labels)
 
 
-def _with_settings(draft: Draft, request: CorpusRequest) -> tuple[CorpusRequest, Labels]:
-    """With the labels of the options that vary."""
-    options, groups = set_options(draft, request.name), _groups(request.name)
-    varied = {
-        option: axis
-        for group in groups
-        for option, axis in draft.cell.axes_in(group).items()
-        if "." not in option
-    }
-    if not (options or varied):
-        return request, {}
-    draft.groups_in_use.update(groups)
+def with_settings(draft: Draft, request: CorpusRequest) -> tuple[CorpusRequest, Labels]:
+    """With the labels of the options that vary, except its size and edits, which label it later."""
+    *groups, of_the_study = _groups(request.name)
+    draft.in_use.add(f"{of_the_study}.words")
+    # Whether these have a use depends on the others.
+    dependent = ("seed", *paths.EDIT_OPTIONS)
+    options, varied = draft.take(*groups, reaches=lambda name: [] if name in dependent else [name])
     for option in options.keys() & {"words", "format"}:
         draft.overrule(f"{paths.CORPUS}.{request.name}.{option}", getattr(request, option))
-    for option, axis in varied.items():
-        if len([group for group in groups[:2] if f"{group}.{option}" in draft.values]) > 1:
-            raise InputError(f"{axis.key} and another setting both set {option}. Drop one.")
-    edits = _edits_as_set(draft, request, options)
-    is_edited = edits is not None or request.name in draft.shared_edits
-    if options.get("words", request.words) is None and not is_edited:  # Its seeds are all alike.
-        options.pop("seed", None)
-        varied.pop("seed", None)
-    draft.take(groups[:2], options)
-    for option in paths.EDIT_OPTIONS.keys() - options.keys():
-        varied.pop(option, None)
-    labels = draft.labels(varied, options.get)
-    # Its runs are labelled with the size that it turns out to have, and with their condition.
-    for option in varied.keys() & {"words", EDITS, *paths.EDIT_OPTIONS}:
-        del labels[varied[option].label]
-    words = options.pop("words", request.words)
-    reading = {option: value for option, value in options.items() if not option.startswith(EDITS)}
-    return request._replace(words=words, options=reading, edits=edits), labels
+    words, edits = options.pop("words", request.words), request.edits
+    if EDITS in options:  # They go first, so that a pattern meets the text as it was written.
+        edits = read_edits([*draft.inputs.edits(options.pop(EDITS)), *(edits or ())])
+    edits = edits and tuple(_with_numbers(draft, groups, edit) for edit in edits)
+    if words or edits is not None or request.name in draft.shared_edits:
+        seed = draft.take(*groups, reaches=only("seed"))
+        options, varied = options | seed.values, varied | seed.axes
+    labels = axes.labels({name: axis for name, axis in varied.items() if name in options}, options)
+    return request._replace(words=words, options=options, edits=edits), labels
 
 
-def _edits_as_set(
-    draft: Draft, request: CorpusRequest, options: dict[str, Any]
-) -> tuple[Edit, ...] | None:
-    """Those of the settings go first, so that a pattern meets the text as it was written.
-
-    It takes out of `options` the numbers that none of the edits has.
-    """
-    edits = request.edits
-    if EDITS in options:
-        edits = read_edits([*draft.inputs.edits(options[EDITS]), *(edits or ())])
-    for option, name in paths.EDIT_OPTIONS.items():
-        if option in options and any(name in edit.options for edit in edits or ()):
-            edits = tuple(
-                edit.with_option(name, options[option]) if name in edit.options else edit
-                for edit in edits or ()
-            )
-        else:
-            options.pop(option, None)
-    return edits
+def _with_numbers(draft: Draft, groups: Sequence[str], edit: Edit) -> Edit:
+    """With any share, count or the like that a setting gives it."""
+    its_own = (option for option, name in paths.EDIT_OPTIONS.items() if name in edit.options)
+    for option, value in draft.take(*groups, reaches=only(*its_own)).values.items():
+        edit = edit.with_option(paths.EDIT_OPTIONS[option], value)
+    return edit
 
 
 def size_axes(draft: Draft, names: Sequence[str]) -> dict[str, Axis]:
     """For each of these corpora whose size varies, the axis of its size."""
-    axes = ((n, draft.cell.axes_in(group).get("words")) for n in names for group in _groups(n))
-    return {name: axis for name, axis in axes if axis}
+    sized = ((n, draft.cell.axes_in(group).get("words")) for n in names for group in _groups(n))
+    return {name: axis for name, axis in sized if axis}
 
 
 def is_varied(draft: Draft, name: str, option: str) -> bool:
     return any(option in draft.cell.axes_in(group) for group in _groups(name))
-
-
-def set_options(draft: Draft, name: str) -> dict[str, Any]:
-    for_all, for_it = (paths.within(draft.values, group) for group in _groups(name)[:2])
-    return {option: value for option, value in (for_all | for_it).items() if "." not in option}
 
 
 def _groups(name: str) -> tuple[str, str, str]:
@@ -249,49 +194,6 @@ def _shortfall(draft: Draft, request: CorpusRequest, words: int) -> Shortfall | 
     return Shortfall(name, words, expected)
 
 
-def structures(draft: Draft, kind: str, tokens: int, title: str) -> PlannedCorpus:
-    options = draft.take([paths.STRUCTURES], paths.within(draft.values, paths.STRUCTURES))
-    draft.groups_in_use.add(paths.STRUCTURES)
-    labels = draft.labels(draft.cell.axes_in(paths.STRUCTURES), options.get)
-    title += name_part({name: values.as_text(value) for name, value in sorted(options.items())})
-    if "tokens" in options:
-        draft.overrule(f"{paths.STRUCTURES}.tokens", tokens)
-    tokens = draft.capped(options.pop("tokens", tokens), SMOKE_TOKENS, "corpus, in tokens,")
-    treebank = _treebank(draft, kind) if kind in PARSED_KINDS else None
-    checked: Any = options | {"tokens": tokens, "treebank": treebank and kind}
-    resolve(kind, checked)
-    spec = StructuresSpec(kind, tokens, treebank, **options)
-    cell = {"pretraining": kind, **labels}
-    stage = draft.add(Stage("structures", f"structures/{title}", _write_structures, spec, cell))
-    return PlannedCorpus(stage, kind, title, None, labels=labels)
-
-
-def _treebank(draft: Draft, kind: str) -> Stage | Given:
-    if not draft.is_smoke or draft.inputs.named(kind) is not None:
-        return draft.inputs.treebank(kind)
-    draft.note(f"Random trees stand in for the {kind} treebank.")
-    name = f"stand-ins/{kind}.{'ptb' if kind == 'constituency' else 'conllu'}"
-    return draft.add(Stage("stand-in", name, stand_ins.Treebank.write, stand_ins.Treebank(kind)))
-
-
-def with_controls(
-    draft: Draft, model: PlannedModel, corpora: Sequence[PlannedCorpus]
-) -> Mapping[str | None, tuple[Stage, ...]]:
-    """The corpora as they are and, for an untrained model on text, as the shuffled control."""
-    plain = tuple(text.stage for text in corpora)
-    if "shuffled" not in draft.config.controls or not corpora[0].request or model.blank:
-        return {None: plain}
-    controls = []
-    for text in corpora:
-        labels = {**text.stage.labels, "pretraining": f"{text.name} shuffled"}
-        controls.append(shuffled(draft, f"corpus/{text.title}-shuffled.txt", text.stage, labels))
-    return {None: plain, "shuffled": tuple(controls)}
-
-
-def shuffled(draft: Draft, name: str, text: Stage | Given, labels: Labels) -> Stage:
-    return draft.add(Stage("corpus", name, Shuffled.write, Shuffled(text), labels))
-
-
 def parse_words(words: int | str) -> int | None:
     return None if str(words).lower() == "all" else parse_count(str(words))
 
@@ -301,7 +203,3 @@ def abbreviated(count: int | None) -> str:
         return "all"
     units = (("b", 10**9), ("m", 10**6), ("k", 10**3), ("", 1))
     return next(f"{count // size}{unit}" for unit, size in units if count % size == 0)
-
-
-def _write_structures(spec: StructuresSpec[str], out: files.PathLike) -> None:
-    write_structures(out=out, **spec.given())

@@ -8,9 +8,8 @@ from typing import Any
 
 from structgen.errors import InputError, unknown
 from structgen.experiments.plan import CorpusRequest, Given, Input, PlannedCorpus, Stage
-from structgen.experiments.planning import paths, texts
-from structgen.experiments.planning.axes import Labels
-from structgen.experiments.planning.draft import Draft
+from structgen.experiments.planning import texts
+from structgen.experiments.planning.draft import Draft, Taken, only
 from structgen.experiments.planning.models import PlannedModel
 from structgen.experiments.planning.paths import IS_SHARED, SHARED_CORPORA, VOCABULARY
 from structgen.models.architecture import Architecture
@@ -31,15 +30,11 @@ _SHARE = "held_out_share"
 
 def size_as_set(draft: Draft, planned: int) -> int:
     """That of a vocabulary which is to be trained."""
-    draft.groups_in_use.add(VOCABULARY)
-    if axis := draft.cell.axes_in(VOCABULARY).get("size"):
-        draft.axes_in_use.add(axis)
-    return draft.take([VOCABULARY], ["size"]).get("size", planned)
+    return draft.take(VOCABULARY, reaches=only("size")).values.get("size", planned)
 
 
-def kind_label(draft: Draft) -> Labels:
-    varied = {name: axis for name, axis in draft.cell.axes_in(VOCABULARY).items() if name == "kind"}
-    return draft.labels(varied, paths.within(draft.values, VOCABULARY).get)
+def kind_as_set(draft: Draft) -> Taken:
+    return draft.take(VOCABULARY, reaches=only("kind"))
 
 
 def for_a_task(
@@ -69,7 +64,7 @@ def for_pretraining(
     draft: Draft, model: PlannedModel, corpora: Sequence[PlannedCorpus], size: int
 ) -> Stage:
     """A shuffled control takes it too, since shuffling changes no word."""
-    kind = draft.take([VOCABULARY], ["kind"]).get("kind", model.architecture.vocabulary_kind)
+    kind = kind_as_set(draft).values.get("kind", model.architecture.vocabulary_kind)
     if kind not in _KINDS:
         raise unknown("kind of vocabulary", kind, _KINDS)
     ending = _ending(size, kind)
@@ -163,19 +158,17 @@ def _shared_corpora(draft: Draft) -> list[CorpusRequest]:
     sizes = {name or words: words if name else "all" for name, _, words in chosen}
     for name in sorted(sizes.keys() - by_name.keys()):
         if name in draft.inputs.corpora:  # No run reads it, as in a grid that has been narrowed.
-            options = texts.set_options(draft, name)
-            options.pop("words", None)
-            by_name[name] = CorpusRequest(name, None, None, options)
+            by_name[name] = texts.with_settings(draft, CorpusRequest(name, None, None))[0]
     if SHARED_CORPORA in draft.named:
         for name in sorted(sizes.keys() - by_name.keys()):
             raise InputError(f"{SHARED_CORPORA}: {unknown('corpus', name, by_name)}")
     if not sizes or sizes.keys() - by_name.keys():
         sizes = {name: texts.abbreviated(request.words) for name, request in largest.items()}
     draft.settle(SHARED_CORPORA, tuple(f"{name}:{words}" for name, words in sizes.items()))
-    return [_unvaried(draft, by_name[name], words) for name, words in sizes.items()]
+    return [unvaried(draft, by_name[name], words) for name, words in sizes.items()]
 
 
-def _unvaried(draft: Draft, request: CorpusRequest, words: str) -> CorpusRequest:
+def unvaried(draft: Draft, request: CorpusRequest, words: str) -> CorpusRequest:
     """Without the options that would favour one condition. Some are needed to read it at all."""
     options = {
         option: value

@@ -6,7 +6,7 @@ SETTINGS = {
     "architectures": ("t5-small-nl8", "gpt2-small-nl8-dm512-ff2048-nh8"),
     "vary.corpus.edits.count": (0, 1, 10, 100, 1000),
     "vocab_size": 8192,
-    "pretraining_seeds": (1, 2, 3),
+    "pretraining_seeds": (1, 2, 3, 4),
     "tasks": ("question",),
     "pretrain.measure": ("zorro",),
     "language.measure": ("zorro",),

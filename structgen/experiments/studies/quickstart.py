@@ -2,10 +2,12 @@
 
 import dataclasses
 import itertools
+from typing import NamedTuple
 
+from structgen.conditions import Condition
 from structgen.errors import InputError
-from structgen.experiments.plan import Given, Input, Stage
-from structgen.experiments.planning import scoring, steps, texts, vocabularies
+from structgen.experiments.plan import CorpusRequest, Given, Input, Stage
+from structgen.experiments.planning import conditions, paths, scoring, steps, texts, vocabularies
 from structgen.experiments.planning.axes import Labels
 from structgen.experiments.planning.draft import Draft
 from structgen.experiments.planning.experiment import Experiment
@@ -106,21 +108,18 @@ def _with_pretraining(
     name, whole = _corpus(draft)
     size = vocabularies.size_as_set(draft, draft.config.vocab_size)
     sized = {"vocab_size": size} if vocabularies.is_size_varied(draft) else {}
+    samples = _samples(draft, model, name, whole)
+    if unedited := samples[0].request:  # All of it but the held-out lines.
+        whole = texts.corpus(draft, vocabularies.unvaried(draft, unedited, "all")).stage
     vocab = vocabularies.trained(draft, f"vocabulary{name_part(sized)}", [whole], size)
-    recipe = read_recipe(draft, "pretrain", model, None)
-    sample, sampled = _sample(draft, name, whole)
-    varied = {**model.dimensions, **sized, **sampled, **recipe.labels}
-    conditions = {"": sample}
-    if "shuffled" in draft.config.controls:
-        conditions["shuffled"] = texts.shuffled(
-            draft, f"shuffled{name_part(sampled)}.txt", sample, {}
-        )
-    models = []
-    for control, text in conditions.items():
+    recipe, models = read_recipe(draft, "pretrain", model, None), []
+    for sample in samples:
+        control, varied = sample.control, {**model.dimensions, **sized, **sample.labels}
         variant, condition = (f"-{control}", f"{name} {control}") if control else ("", name)
-        start = model.on([name], control or None)
-        data: TextData[Input] = TextData(recipe.settings[Packing], text)
+        start = model.on([name], control, sample.condition)
+        data = TextData[Input](recipe.settings[Packing], sample.text, held_out=sample.held_out)
         spec = steps.run_spec(recipe, start, data, scoring.measures_in(recipe), vocab=vocab)
+        varied |= recipe.labels
         for seed, suffix in _seeds(draft, "pretraining_seeds", "p").items():
             labels = {**model.labels, **varied, "pretraining": condition, "pretraining_seed": seed}
             ending = variant + name_part(varied) + suffix
@@ -157,13 +156,36 @@ def _corpus(draft: Draft) -> tuple[str, Stage | Given]:
     return "synthetic", draft.add(Stage("corpus", "synthetic.txt", SyntheticCorpus.write, spec))
 
 
-def _sample(draft: Draft, name: str, whole: Stage | Given) -> tuple[Stage | Given, Labels]:
-    """What the settings take of a user's corpus, with the labels of those that vary."""
-    if name not in draft.inputs.corpora or not texts.set_options(draft, name):
-        return whole, {}
-    sample = texts.as_set(draft, Study(draft).corpus(name))
-    size = {"words": sample.words or "all"} if texts.is_varied(draft, name, "words") else {}
-    return sample.stage, {**size, **sample.labels}
+class _Sample(NamedTuple):
+    text: Stage | Given
+    labels: Labels
+    held_out: Stage | None = None
+    condition: Condition | None = None
+    control: str | None = None
+    request: CorpusRequest | None = None  # If it is a condition.
+
+
+def _samples(draft: Draft, model: PlannedModel, name: str, whole: Stage | Given) -> list[_Sample]:
+    """What the settings make of a user's corpus, and the shuffled control."""
+    sample = _Sample(whole, {})
+    if name in draft.inputs.corpora and paths.within(draft.values, paths.CORPUS):
+        text = texts.as_set(draft, Study(draft).corpus(name))
+        size = {"words": text.words or "all"} if texts.is_varied(draft, name, "words") else {}
+        sample = _Sample(text.stage, {**size, **text.labels})
+        if (heard := conditions.heard_by(draft, model, [text], None))[0].condition:
+            return [_of_condition(each, sample.labels) for each in heard]
+    if "shuffled" not in draft.config.controls:
+        return [sample]
+    shuffled = conditions.shuffled(
+        draft, f"shuffled{name_part(sample.labels)}.txt", sample.text, {}
+    )
+    return [sample, sample._replace(text=shuffled, control="shuffled")]
+
+
+def _of_condition(heard: conditions.Heard, labels: Labels) -> _Sample:
+    (text,) = heard.corpora
+    labels = {**labels, **heard.labels}
+    return _Sample(text.stage, labels, heard.held_out, heard.condition, heard.control, text.request)
 
 
 def _seeds(draft: Draft, key: str, letter: str) -> dict[int, str]:

@@ -1,11 +1,20 @@
 """Pre-training on structure without words: the poster of Ju et al., and its join with the paper."""
 
+import dataclasses
 from typing import Any
 
 from structgen.errors import InputError, unknown
 from structgen.eval.suite_files import PAIR_SUITES
 from structgen.experiments.plan import Checkpoint, Given, Input, Stage
-from structgen.experiments.planning import paths, scoring, steps, texts, vocabularies
+from structgen.experiments.planning import (
+    conditions,
+    paths,
+    scoring,
+    steps,
+    structures,
+    texts,
+    vocabularies,
+)
 from structgen.experiments.planning.draft import Draft
 from structgen.experiments.planning.experiment import Experiment, decoder_study, t5_study
 from structgen.experiments.planning.models import PlannedModel, untrained
@@ -41,7 +50,7 @@ def structure() -> Experiment:
     }
     smoke = {
         "architectures": ("gpt2-smoke-nl1",),
-        "tokens": texts.SMOKE_TOKENS,
+        "tokens": structures.SMOKE_TOKENS,
         "vocab": SMOKE_VOCAB_SIZE,
         "evaluation.step": 0,
         "evaluation.limit": 8,
@@ -69,7 +78,7 @@ def _plan_structure(draft: Draft) -> None:
 def _on_structures(draft: Draft, model: PlannedModel, changes: Changes) -> list[PlannedModel]:
     models = []
     for kind in draft.config.kinds:
-        corpus = texts.structures(draft, kind, draft.config.tokens, title=kind)
+        corpus = structures.corpus(draft, kind, draft.config.tokens, title=kind)
         models += steps.pretrain(draft, model, [corpus], changes=changes)
     return models
 
@@ -78,9 +87,11 @@ def _on_language(draft: Draft, model: PlannedModel) -> list[PlannedModel]:
     """The second stage. An untrained model has it only as a control."""
     config, models = draft.config, []
     text = Study(draft).corpus("babylm", words=config.babylm.words, format=config.babylm.format)
-    text, held_out = texts.as_set(draft, text), _held_out(draft)
+    text = texts.as_set(draft, text)
+    is_edited = text.name in draft.shared_edits
+    dev = Study(draft).corpus("babylm-dev") if is_edited else None
+    heard = conditions.heard_by(draft, model, [text], dev)
     recipe = read_recipe(draft, "language", model, None)
-    measures = scoring.measures(draft, recipe, (), None)
     model, varied = model.in_cell(recipe.labels), dict(text.labels)
     if texts.is_varied(draft, text.name, "words"):
         varied["words"] = text.words or "all"
@@ -88,21 +99,26 @@ def _on_language(draft: Draft, model: PlannedModel) -> list[PlannedModel]:
     if config.vocab.isdecimal() or f"{paths.VOCABULARY}.size" in draft.values:
         size = vocabularies.size_as_set(draft, int(config.vocab) if config.vocab.isdecimal() else 0)
         model = model.in_cell({"vocab_size": size} if vocabularies.is_size_varied(draft) else {})
-        if draft.values.get(paths.IS_SHARED):
-            vocabulary["vocab"] = vocabularies.for_pretraining(draft, model, [text], size)
+        if draft.values.get(paths.IS_SHARED) or is_edited:
+            vocabulary["vocab"] = vocabularies.for_pretraining(draft, model, heard[0].corpora, size)
         else:
             vocabulary["vocab_size"] = size
     else:
         vocabulary["vocab"] = draft.inputs.pretrained(config.vocab, "vocabulary")
-    for control, corpus in texts.with_controls(draft, model, [text]).items():
+    for each in heard:
+        control, (corpus,) = each.control, each.corpora
         condition = f"babylm {control}" if control else model.labels.get("pretraining", "none")
         is_plain = not (control or model.blank)
         if not is_plain or "none" in config.controls:
-            title = f"{text.title}-{control}" if control else text.title
-            labels = {"pretraining": condition, "phase": "language", **varied}
+            title = f"{corpus.title}-{control}" if control else corpus.title
+            labels = {"pretraining": condition, "phase": "language", **each.labels, **varied}
             # All conditions have this text, so only the shuffled one counts it as its pre-training.
-            start = model.on([text.name] if control else [], "none" if is_plain else control)
-            data: TextData[Input] = TextData(recipe.settings[Packing], corpus, held_out=held_out)
+            names = [text.name] if control else []
+            start = model.on(names, "none" if is_plain else control, each.condition)
+            start = dataclasses.replace(start, held_out=each.held_out)
+            held_out = each.held_out or _held_out(draft)
+            measures = scoring.measures(draft, recipe, (), None, each.held_out)
+            data = TextData[Input](recipe.settings[Packing], each.stages, held_out=held_out)
             spec = steps.run_spec(recipe, start, data, measures, **vocabulary)
             models += steps.continued(draft, recipe, start, spec, title, labels)
     return models
@@ -128,7 +144,7 @@ def _evaluate(draft: Draft, model: PlannedModel, suite: str) -> None:
             " it does, or 0 for the last."
         )
     scored = model.made_by(Checkpoint(model.source, step))
-    data = _held_out(draft) if suite == "perplexity" else chosen.data
+    data = (model.held_out or _held_out(draft)) if suite == "perplexity" else chosen.data
     subtasks = draft.config.glue.subtasks or None if suite == "glue" else None
     asked = scoring.asked_for(suite, data or None, subtasks, limit=chosen.limit)
     scoring.evaluate(draft, scored, asked, data_setting="--set evaluation.data")
@@ -150,7 +166,7 @@ def structure_then_syntax() -> Experiment:
     }
     smoke = {
         "architectures": ("t5-smoke-nl1",),
-        "tokens": texts.SMOKE_TOKENS,
+        "tokens": structures.SMOKE_TOKENS,
         "structure_steps": 20,
         "vocab_size": SMOKE_VOCAB_SIZE,
         "tasks": ("question",),
