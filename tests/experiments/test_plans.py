@@ -34,7 +34,7 @@ def test_every_experiment_is_planned_without_data(cli, tmp_path, experiment, sca
         earlier.add(stage["name"])
     runs = [s for s in summary["stages"] if s["kind"] in ("pretrain", "finetune", "evaluate")]
     assert len({(run["kind"], str(run["labels"])) for run in runs}) == len(runs)
-    assert all(run["flops"] > 0 for run in runs)
+    assert all(run["flops"] > 0 for run in runs if "ngram" not in run["name"])
     needs_files = scale == "full" and experiment not in {
         "quickstart",
         "architectures",

@@ -66,8 +66,13 @@ def _hint(draft: Draft, path: str, prefix: str = "") -> str:
         return f"Its corpora are: {named}. Name one that it trains on, or drop"
     # A T5 pre-trains in the group `pretrain`, but a decoder in `language` or `structure`.
     groups = sorted({used.partition(".")[0] for used in draft.in_use} & {*paths.RECIPES})
+    families = sorted({type(run.architecture).__name__ for run in draft.runs})
     known = draft.settings | paths.gin_settings(draft.settings)
-    alike = [f"{other}.{path.partition('.')[2]}" for other in groups if other != "finetune"]
+    alike = [
+        f"{other}.{path.partition('.')[2]}" for other in [*groups, *families] if other != "finetune"
+    ]
     meant = next((other for other in alike if other in known and other != path), None)
     hint = f"Did you mean {prefix + meant!r}? " if meant else ""
+    if group[0].isupper() and group not in families:
+        return f"The experiment has no {group} to build. {hint}If not, drop"
     return f"{hint}The groups in use are: {', '.join(groups) or 'none'}. Use one, or drop"
