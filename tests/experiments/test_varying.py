@@ -190,7 +190,7 @@ def test_a_control_is_not_repeated_for_a_setting_that_it_has_no_use_for(plan):
         (CHAIN, "vary.corpus.size=1,2", "Did you mean 'vary.corpus.words'"),
         (CHAIN, "vary.architecture.width=1,2", "Did you mean 'vary.architecture.model_dim'"),
         (CHAIN, "vary.corpus.words=0,5", "takes a count"),
-        (CHAIN, "vary.childs.words=1,2", "Did you mean 'childes'"),
+        (CHAIN, "vary.childs.words=1,2", "Its corpora are: childes"),
         (CHAIN, "vary.corpus.words=few,1", "takes a count"),
         (CHAIN, "vary.corpus.words=1,000,2,000", "mark thousands"),
         (CHAIN, "vary.pretrain.steps=2,500", "mark thousands"),

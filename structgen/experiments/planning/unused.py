@@ -53,7 +53,7 @@ def _hint(draft: Draft, path: str, prefix: str = "") -> str:
     """All but the last word of a remedy. A misspelled corpus or suite is refused at once."""
     group, _, part = path.rpartition(".")[0].partition(".")
     corpora, suites = {*draft.inputs.asked_for, *draft.inputs.corpora}, [*SUITES, *BUILT_IN]
-    if group == paths.CORPUS and part and corpora and part not in corpora:
+    if group == paths.CORPUS and part and corpora and part not in corpora and not prefix:
         raise InputError(f"{path}: {unknown('corpus', part, corpora)}")
     if group == paths.EVALUATE and part and part not in suites:
         raise InputError(f"{path}: {unknown('suite', part, suites)}")
