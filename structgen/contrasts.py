@@ -1,6 +1,7 @@
 """A contrast as a user or a plan names it, and the labels by which it does."""
 
 import dataclasses
+import re
 from collections.abc import Collection, Iterable, Mapping
 
 from structgen.counts import parse_count
@@ -50,6 +51,8 @@ def find_label(spelled: str, labels: Collection[str]) -> str:
     spellings = [spelled, path, path.replace(".", "_")]
     if "." in path:
         spellings.append(label_of(path))
+    if of_edits := re.fullmatch(r"corpus\.(?:.+\.)?(edits(?:[._]\w+)?)", path):
+        spellings.append(of_edits[1].replace(".", "_"))
     for spelling in spellings:
         if spelling in labels:
             return spelling

@@ -93,12 +93,9 @@ def _passes_in_the_end(test: Measure, cell: Cell) -> bool:
 
 def _set_apart(group: Group, cell: Cell) -> str:
     """Names the most alike of the cells that were scored otherwise, and all that sets it apart."""
-    rules = sorted({str(other.scoring) for other in group.set_apart})
-    if cell.scoring and cell.scoring not in rules:
-        return (
-            f"Scores by the rule {cell.scoring} are not compared with those by {listed(rules)}, so"
-            f" this finding leaves out {counted(len(group.set_apart), 'condition')}."
-        )
+    if group.suite_title:
+        others = counted(len(group.set_apart), "condition")
+        return f"Not compared with other scoring rules. This finding leaves out {others}."
     ways = {
         other: comparability.obstacles(cell, other) + differences.between(cell, other).differences
         for other in group.set_apart

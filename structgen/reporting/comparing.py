@@ -102,6 +102,8 @@ def _table_rows(family: Family, pairing: Pairing) -> Iterator[Row]:
         levels = {pairing.by: row.value, **row.within}
         yield {header(name): str(value) for name, value in levels.items()} | {
             "measure": f"{judged.title}, {measure.title}",
+            "mean": Entry(Estimate(row.means[0]), tuple(row.marks), judged.style),
+            "baseline's": Entry(Estimate(row.means[1]), tuple(row.marks), judged.style),
             "difference": Entry(gap, tuple(row.marks), judged.style),
             "p": document.p_value(row.p),
             "n": verdicts.sample(contrast.comparison.sides[::-1]),

@@ -238,7 +238,9 @@ def _has_same_corpora(one: Stage, other: Stage) -> bool:
 
 def _pretraining(first: Cell, second: Cell) -> Difference:
     def named(cell: Cell) -> str:
-        further = (cell.phrase(n) for n in ("words", *_of_edits(cell)) if n in cell.labels)
+        is_plain = first.role == second.role == "baseline"
+        names = ("words", *([] if is_plain else _of_edits(cell)))
+        further = (cell.phrase(name) for name in names if name in cell.labels)
         return ", ".join([str(cell.label("pretraining")), *further])
 
     def recorded(cell: Cell) -> str:

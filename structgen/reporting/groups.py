@@ -12,6 +12,8 @@ from structgen.reporting import comparability, differences, document
 from structgen.reporting.cells import SEQUENCE, Cell, Measure, group_by
 from structgen.reporting.document import PUBLISHED, WORDING, Block, Entry
 
+_MOST_NAMED = 5  # Of the settings in which the cells of a table differ.
+
 
 @dataclasses.dataclass(frozen=True)
 class Group:
@@ -137,8 +139,11 @@ class Group:
     @functools.cached_property
     def confounds(self) -> str:
         """What a table or figure of its cells must say, or their names would get the credit."""
-        titles = document.listed(differences.unlabelled(self.cells))
-        return titles and f"Besides what their names say, conditions differ in {titles}."
+        titles = differences.unlabelled(self.cells)
+        if len(titles) > _MOST_NAMED + 1:
+            titles = [*titles[:_MOST_NAMED], f"{len(titles) - _MOST_NAMED} more settings"]
+        named = document.listed(titles)
+        return named and f"Besides what their names say, conditions differ in {named}."
 
     @functools.cached_property
     def sample(self) -> str:
@@ -243,11 +248,18 @@ def comparable_parts(group: Group) -> list[Group]:
     rules = [part[0].scoring for part in parts]
     is_named = not by_items and len(set(rules)) > 1
 
+    models = [{cell.label("architecture") for cell in part} for part in parts]
+
     def part_title(number: int, rule: str | None) -> str:
+        """One name may stand for two rules, as pll-word does for BERT and for T5."""
         numbered = f"{'item set' if by_items else 'scoring rule'} {number}"
         if len(set(rules)) == 1:
             return numbered
-        return str(rule) if rules.count(rule) == 1 else f"{rule}, {numbered}"
+        if rules.count(rule) == 1:
+            return str(rule)
+        model, *others = models[number - 1]
+        is_telling = model and not others and models.count({model}) == 1
+        return f"{rule}, {model if is_telling else numbered}"
 
     return [
         dataclasses.replace(

@@ -101,7 +101,8 @@ def test_half_finished_experiment(lab, report):
     lab.plan("finetune", "e", labels("e"))
     lab.finetune("f", 0.2, labels("f"))
     (lab.root / "f" / "results.json").write_text('{"format_version": 1, "step": 5}')
-    files.write_record(lab.root / "failures" / "vocab--d.json", {"error": "Disk full."}, 1)
+    failure = {"stage": "vocab/d", "type": "OSError", "error": "Disk full."}
+    files.write_record(lab.root / "failures" / "vocab--d.json", failure, 1)
     written = report(lab.describe())
     marks = ["1 of 2 runs", "partial", "missing", "failed", "not started", "unreadable"]
     assert [cell.marks for cell in written.finetuned()] == [[mark] for mark in marks]

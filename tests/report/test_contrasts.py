@@ -282,6 +282,9 @@ def test_labels_and_values_may_be_spelled_as_they_were_set():
     labels = ["learning_rate", "pretrain_learning_rate", "words"]
     assert find_label("pretrain.Optimizer.learning_rate", labels) == "pretrain_learning_rate"
     assert find_label("corpus.words", labels) == "words"
+    of_edits = ["edits", "edits_count"]
+    paths = ("vary.corpus.edits", "corpus.childes.edits.count", "corpus.edits_count")
+    assert [find_label(path, of_edits) for path in paths] == ["edits", "edits_count", "edits_count"]
     assert find_value("words", "1.5M", [1_000_000, 1_500_000]) == 1_500_000
     assert find_value("disambiguating", "7%", [0.0, 0.07]) == 0.07
     with pytest.raises(InputError, match="Did you mean 'childes'"):
