@@ -106,10 +106,10 @@ class MaskedVocabulary(seqio.Vocabulary):
         return self.ours.decode(ids)
 
     def _encode_tf(self, text: tf.Tensor) -> tf.Tensor:
-        def encode(raw: bytes | np.ndarray) -> np.ndarray:
-            return np.array(self._encode(np.asarray(raw).item().decode()), np.int32)
+        def encode(raw: object) -> np.ndarray:
+            return np.array(self._encode(np.asarray(raw, object).item().decode()), np.int32)
 
-        ids = tf.numpy_function(encode, [text], tf.int32)
+        ids = tf.numpy_function(encode, [tf.convert_to_tensor(text)], tf.int32)
         return tf.ensure_shape(ids, [None])
 
     def _decode_tf(self, ids: tf.Tensor) -> tf.Tensor:

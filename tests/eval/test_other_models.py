@@ -55,7 +55,7 @@ def test_pairs_are_scored_by_its_own_rule(bigrams, write_lines):
         ("glue", "cannot be fine-tuned"),
         ("tree-projection", "no hidden states"),
         ("syntaxgym", "does not predict a word from those before it"),
-        ("perplexity", "no perplexity"),
+        ("perplexity", "perplexity does not suit it"),
         ("few-shot", "does not continue a prompt"),
     ],
 )
