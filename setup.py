@@ -10,9 +10,9 @@ SEQIO = [
     "tensorflow-datasets>=4.9.10",
     "tensorflow-text>=2.22",
 ]
-PEERS = ["torch", "transformers>=5.18"]
+PEERS = ["torch"]
 PARSER = ["loky>=3.5", "spacy>=3.8"]
-TRANSFORMERS = ["peft>=0.18", "torch>=2.6", "transformers>=5.18"]
+TRANSFORMERS = ["peft>=0.18", "torch>=2.6"]
 TEST = [
     "conllu",
     "hypothesis",
@@ -78,6 +78,7 @@ setup(
         "tensorboard>=2.20",
         "tensorstore>=0.1.84",
         "tokenizers>=0.23.3,<1",  # 1.0 has another interface, and no trainers.
+        "transformers>=5.18",  # Imported only to make a tokenizer. It needs no PyTorch.
         "typer>=0.20",
     ],
     extras_require={
