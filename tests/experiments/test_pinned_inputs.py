@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 import structgen
 from structgen import files
 from structgen.corpora import open_corpus
+from structgen.experiments import edited_corpora
 from structgen.experiments.pinning.pins import Pin
-from structgen.experiments.planning import inputs, texts
+from structgen.experiments.planning import inputs
 from structgen.tokens.vocabularies import trained_vocabulary
 
 GRAMMAR = Path(__file__).parents[2] / "examples/negation.grammar"
@@ -190,9 +191,11 @@ def test_a_large_corpus_that_changes_while_it_is_read_leaves_nothing(
     genre, fakes, corpora, monkeypatch
 ):
     monkeypatch.setattr(inputs, "_MOST_CORPUS_BYTES", 0)
-    write = texts.write_corpus
+    write = edited_corpora.write_corpus
     with monkeypatch.context() as patch:
-        patch.setattr(texts, "write_corpus", lambda s, *a, **k: (edit(s[0]), write(s, *a, **k)))
+        patch.setattr(
+            edited_corpora, "write_corpus", lambda s, *a, **k: (edit(s[0]), write(s, *a, **k))
+        )
         outcome = genre()
     assert outcome.code == 2
     assert fakes.calls == []

@@ -14,7 +14,7 @@ SETTINGS = {
     "corpus.words": "4M",
     "vocab_size": 8192,
     "lstm_rate": 0.005,  # An LSTM learns little at the decoder's rate.
-    "pretraining_seeds": (1, 2, 3, 4),
+    "pretraining_seeds": (1, 2, 3, 4, 5),
     "tasks": ("question", "passivization"),
     "seeds": (1, 2),
     "language.Packing.end_lines": True,
@@ -43,3 +43,4 @@ def plan(study: Study) -> None:
                 study.evaluate(models, suite)
             if not name.startswith(CANNOT_WRITE):
                 study.finetune(models)
+    study.compare("pretraining", baseline="wikipedia")
