@@ -16,18 +16,16 @@ from structgen.inference.ngram_model import NGramModel
 from structgen.interop import loading
 from structgen.interop.model import Model
 from structgen.interop.starting_point import NamedModel, Start
-from structgen.mixtures import edited, open_mixture
-from structgen.mixtures.held_out import HeldOut, check_vocabulary, without_copies
-from structgen.mixtures.parts import Mixture, PackedCorpus, Packer, Part, open_part
+from structgen.mixtures.held_out import HeldOut
+from structgen.mixtures.parts import PackedCorpus, Packer
 from structgen.ngrams import kneser_ney, storage
-from structgen.records import RunRecord
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import CausalModeling
 from structgen.specs import NGramSpec
-from structgen.stages import run_text
+from structgen.stages import job
+from structgen.stages.run_text import RunText, left_out
 from structgen.tokens import batches
 from structgen.tokens.order import Phase
-from structgen.tokens.vocabularies import is_vocabulary
 from structgen.training import sharding
 from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder
@@ -44,41 +42,33 @@ def run_counting(spec: NGramSpec[files.PathLike], out: files.PathLike | None) ->
     if not 0 <= spec.seed < 2**32:
         raise InputError(f"--seed must be from 0 to {2**32 - 1:,}, not {spec.seed:,}.")
     sharding.start_devices()
-    run, text = RunFolder(out), spec.data
+    run = RunFolder(out)
     if not run.exists():
         loading.refuse_namesake(os.fspath(spec.start.model))
-    mixture, held_out = open_mixture(text.corpus, text.task), text.held_out
-    validation = [] if held_out is None else [open_part(os.fspath(held_out), held_out=True)]
-    _check_text(spec, mixture, validation)
+    text = RunText(spec.data, run)
+    _check_text(spec, text)
     run.check(kind="pretrain")
     run.check(settings=spec.settings.deciding())
-    run_text.check_files(validation, mixture.parts, run)
-    (mixture,) = run_text.with_edits([mixture], text, spec.seed)
-
-    source, share = NamedModel(spec.start), 0.0 if validation else text.packing.held_out_share
-    start = source.start(run_text.choose_vocabulary(source, [mixture], None, share, run), run)
-    check_vocabulary(start.vocabulary, mixture.parts if share else validation)
-    corpora, scored = _pack(spec, start, mixture.parts, validation, run)
-    record = _record(spec, start, mixture, corpora, scored)
+    start = text.prepare(NamedModel(spec.start), spec.seed, test_items={})
+    corpora, scored = _pack(spec, start, text)
+    data = text.described(corpora, scored, [Phase(0, [len(corpus.train) for corpus in corpora])])
+    sources = text.sources(corpora, start.vocabulary)
+    record = job.record_of("pretrain", spec.settings, start, data, sources)
     with run.claimed(record, start.vocabulary):
         if hosts.is_primary() and not _is_done(run):
-            if not is_vocabulary(run.vocabulary):
-                start.vocabulary.save(run.vocabulary)
-            run.write_text(run.gin_file, spec.settings.as_gin())
+            job.keep_vocabulary_and_settings(run, start, spec.settings)
             run.write_record(run.results_file, _count(run, start, corpora, scored))
         hosts.wait_for_all("counted")
-        return {key: value for key, value in run.results().items() if key != "format_version"}
+        return job.stored_results(run)
 
 
-def _check_text(
-    spec: NGramSpec[files.PathLike], mixture: Mixture, validation: Sequence[Part]
-) -> None:
-    if run_text.count_ids([*mixture.parts, *validation]):
+def _check_text(spec: NGramSpec[files.PathLike], text: RunText) -> None:
+    if text.id_count:
         raise InputError(
             "A structural corpus has no sentences to count n-grams in. Give text, or train a"
             " decoder on it, such as lstm-small."
         )
-    if len(mixture.parts) > 1 and any(part.rate for part in mixture.parts):
+    if len(text.parts) > 1 and any(part.rate for part in text.parts):
         raise InputError(
             f"{spec.data.task} mixes its corpora at rates, and an n-gram model counts each line"
             " once. Name the corpora with --corpus."
@@ -88,51 +78,14 @@ def _check_text(
 
 
 def _pack(
-    spec: NGramSpec[files.PathLike],
-    start: Start,
-    parts: Sequence[Part],
-    validation: Sequence[Part],
-    run: RunFolder,
+    spec: NGramSpec[files.PathLike], start: Start, text: RunText
 ) -> tuple[list[PackedCorpus], HeldOut]:
     """Only the held-out loss is taken in blocks. They are a decoder's, unless a text is shorter."""
     block = read_settings("language")[CausalModeling].length
     packer = Packer(start.vocabulary, spec.data.packing, block)
-    taken = [run_text.tokenized(part, packer, run) or part for part in (*parts, *validation)]
+    taken = [text.tokenized(part, packer) or part for part in (*text.parts, *text.validation)]
     shortest = min(len(packer.tokens(part).tokens) for part in taken)
-    packer = dataclasses.replace(packer, length=max(min(block, shortest), 2))
-    corpora = [packer.corpus(part, hold_out=not validation) for part in taken[: len(parts)]]
-    scored = [packer.validation(taken[-1], corpora)] if validation else corpora
-    return corpora, without_copies(scored, corpora, packer, began_with_them=False)
-
-
-def _record(
-    spec: NGramSpec[files.PathLike],
-    start: Start,
-    mixture: Mixture,
-    corpora: Sequence[PackedCorpus],
-    scored: HeldOut,
-) -> RunRecord:
-    held_out = None if spec.data.held_out is None else scored.corpora[0]
-    return RunRecord(
-        "pretrain",
-        settings=spec.settings.deciding(),
-        data={
-            "corpora": [corpus.describe() for corpus in corpora],
-            "held_out": held_out and held_out.describe(),
-            "phases": [dataclasses.asdict(Phase(0, [len(corpus.train) for corpus in corpora]))],
-        },
-        vocabulary=start.vocabulary.describe(),
-        architecture=start.architecture.record(),
-        start=start.describe(),
-        origin=start.origin(),
-        sources={
-            "corpora": [corpus.name for corpus in corpora],
-            "tasks": [spec.data.task] if spec.data.task else [],
-            "held_out": held_out and held_out.name,
-            **run_text.habits_of(corpora, start.vocabulary),
-            **edited.recorded_edits(mixture),
-        },
-    )
+    return text.packed(taken, dataclasses.replace(packer, length=max(min(block, shortest), 2)))
 
 
 def _is_done(run: RunFolder) -> bool:
@@ -180,7 +133,7 @@ def _count(
         ],
         "held_out": list(_held_out_losses(model, scored, run)),
         "held_out_overlap": scored.overlaps,
-    } | ({run_text.COPIES: scored.copies} if any(scored.copies) else {})
+    } | left_out(scored)
 
 
 def _warn_of_fallback(discounts: Sequence[kneser_ney.Discounts]) -> None:

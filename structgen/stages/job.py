@@ -17,7 +17,7 @@ from structgen.interop import loading
 from structgen.interop.model import Model
 from structgen.interop.starting_point import NamedModel, Start
 from structgen.models import networks
-from structgen.records import RunRecord
+from structgen.records import RunRecord, Tree
 from structgen.settings import limits
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import CausalModeling, Layout, SpanCorruption, Training
@@ -73,14 +73,37 @@ def check_early(kind: str, settings: Settings, run: RunFolder | None) -> None:
         run.check(settings=settings.deciding())
 
 
+def record_of(kind: str, settings: Settings, start: Start, data: Tree, sources: Tree) -> RunRecord:
+    return RunRecord(
+        kind,
+        settings=settings.deciding(),
+        data=data,
+        vocabulary=start.vocabulary.describe(),
+        architecture=start.architecture.record(),
+        start=start.describe(),
+        origin=start.origin(),
+        sources=sources,
+    )
+
+
+def keep_vocabulary_and_settings(run: RunFolder, start: Start, settings: Settings) -> None:
+    if hosts.is_primary() and not is_vocabulary(run.vocabulary):
+        start.vocabulary.save(run.vocabulary)
+    run.write_text(run.gin_file, settings.as_gin())
+
+
+def stored_results(run: RunFolder) -> dict[str, Any]:
+    return {key: value for key, value in run.results().items() if key != "format_version"}
+
+
 @dataclasses.dataclass(frozen=True)
 class Job:
     kind: str
     start: Start
     spec: TrainSpec[files.PathLike, Any]
     batches: Batches
-    data: Mapping[str, Any]  # Fingerprints and sizes: what must not change on resuming.
-    sources: Mapping[str, Any]  # Names and paths, which may.
+    data: Tree  # Fingerprints and sizes: what must not change on resuming.
+    sources: Tree  # Names and paths, which may.
     evaluator: Evaluator
     summarize: Summarizer  # From the evaluation lines and the step reached to results.
     measures: Mapping[str, Request] = dataclasses.field(default_factory=dict)
@@ -105,16 +128,15 @@ class Job:
         # A run that is finished or rehearsed may be opened on a far smaller machine.
         if not (run.exists() or supervision.current().is_rehearsal):
             self._check_memory()
-        record = self._record()
+        record = record_of(self.kind, self.spec.settings, start, self.data, self.sources)
+        record = dataclasses.replace(record, parameters=start.architecture.count_parameters())
         if self.measures:  # Another run's folder is refused as that, and not for its measures.
             run.check(**vars(record))
         measures = measuring.RunMeasures(self.measures, run, start, record)
         with run.claimed(record, start.vocabulary):
             network = start.architecture.network(training.dtype, layout.rematerialize)
             trainer = Trainer(network, training, self.spec.optimizer, layout)
-            if hosts.is_primary() and not is_vocabulary(run.vocabulary):
-                start.vocabulary.save(run.vocabulary)
-            run.write_text(run.gin_file, self.spec.settings.as_gin())
+            keep_vocabulary_and_settings(run, start, self.spec.settings)
             self.on_claimed(run)
             weights = "trained" if start.model else "random"
             described = f"{record.parameters:,} parameters, from {weights} weights"
@@ -150,19 +172,6 @@ class Job:
             f"{examples:,} examples at once",
             2 * examples * targets * start.architecture.vocab_size // jax.device_count(),
             "Lower --batch-size, or take it in parts with --gin Layout.microbatch_size=N.",
-        )
-
-    def _record(self) -> RunRecord:
-        return RunRecord(
-            self.kind,
-            settings=self.spec.settings.deciding(),
-            data=self.data,
-            vocabulary=self.start.vocabulary.describe(),
-            architecture=self.start.architecture.record(),
-            start=self.start.describe(),
-            parameters=self.start.architecture.count_parameters(),
-            origin=self.start.origin(),
-            sources=self.sources,
         )
 
     def _evaluate(

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import logging
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Unpack
 
@@ -15,12 +14,7 @@ from structgen.eval.tasks import training_sets
 from structgen.families.ngram import NGram
 from structgen.interop import notes
 from structgen.interop.starting_point import Start
-from structgen.mixtures import edited, open_mixture
-from structgen.mixtures.held_out import (
-    check_vocabulary,
-    without_copies,
-)
-from structgen.mixtures.parts import Mixture, PackedCorpus, Packer, Part, holds_ids, open_part
+from structgen.mixtures.parts import Mixture, PackedCorpus, Packer, Part, holds_ids
 from structgen.settings.schema import (
     CausalModeling,
     MaskedModeling,
@@ -29,14 +23,15 @@ from structgen.settings.schema import (
     Training,
 )
 from structgen.specs import Objective, TextData, TrainSpec
-from structgen.stages import job, measuring, run_text, scored_sentences
+from structgen.stages import job, measuring, scored_sentences
 from structgen.stages.counting import run_counting
 from structgen.stages.options import Command, TrainingOptions
+from structgen.stages.run_text import RunText, left_out
 from structgen.tokens import batches, span_corruption
 from structgen.tokens.masking import MaskedBatches, Masking
 from structgen.tokens.order import Order, Phase
 from structgen.training.journal import Line
-from structgen.training.run_folder import RunFolder, conventions_of
+from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
@@ -110,38 +105,21 @@ def run_pretraining(
     run = job.check_destination(out, show)
     measures = measuring.requests(spec.measures, None)
     spec, source = job.settle(spec, run)
-    text, training = spec.data, spec.training
-    phases = [open_mixture(text.corpus, text.task, text.rates)]
-    if text.then_corpus or text.then_task:
-        phases.append(open_mixture(text.then_corpus, text.then_task))
-    parts = [part for phase in phases for part in phase.parts]
-    held_out = text.held_out
-    validation = [] if held_out is None else [open_part(os.fspath(held_out), held_out=True)]
-    id_count = run_text.count_ids([*parts, *validation])
-    first_steps = _first_steps(len(phases), text.switch_step, training.steps)
+    text, training = RunText(spec.data, run), spec.training
+    first_steps = _first_steps(len(text.phases), spec.data.switch_step, training.steps)
     job.check_early("pretrain", spec.settings, run)
-    run_text.check_files(validation, parts, run)
-    phases = run_text.with_edits(phases, text, training.seed)
     test_items = {name: scored_sentences.of_suite(each) for name, each in measures.items()}
-    edited.refuse_injected(phases[0], test_items)
-    parts = [part for phase in phases for part in phase.parts]
+    start = text.prepare(source, training.seed, test_items)
 
-    share = 0.0 if validation else text.packing.held_out_share
-    start = source.start(run_text.choose_vocabulary(source, phases, id_count, share, run), run)
-    check_vocabulary(start.vocabulary, parts if share else validation)
     length, objective = _objective(spec.objective, start)
     is_masked = isinstance(objective, Masking)
-    packer = Packer(start.vocabulary, text.packing, length, keeps_rest=is_masked)
-    ordered = functools.partial(_order, phases, first_steps, training)
-    taken = [run_text.tokenized(part, packer, run) for part in (*parts, *validation)]
+    packer = Packer(start.vocabulary, spec.data.packing, length, keeps_rest=is_masked)
+    ordered = functools.partial(_order, text.phases, first_steps, training)
+    taken = [text.tokenized(part, packer) for part in (*text.parts, *text.validation)]
     present = [part for part in taken if part]
     if run and len(present) < len(taken):
         return _finished(run, start, taken, packer, ordered)
-    corpora = [packer.corpus(part, hold_out=not validation) for part in present[: len(parts)]]
-    scored = [packer.validation(present[-1], corpora)] if validation else corpora
-    began_with_them = not conventions_of(run).drops_held_out_copies
-    clean = without_copies(scored, corpora, packer, began_with_them=began_with_them)
-    copies = {run_text.COPIES: clean.copies} if any(clean.copies) else {}
+    corpora, scored = text.packed(present, packer)
     order = ordered([len(corpus.train) for corpus in corpora])
     steps, batch_size = training.steps, training.batch_size
     kind = MaskedBatches if is_masked else batches.ChunkBatches
@@ -151,30 +129,19 @@ def run_pretraining(
             f"{use['name']}: {use['chunks']:,} chunks; {use['share']:.1%} of all examples,"
             f" {use['passes']:,.2f} passes in {steps:,} steps"
         )
-    data = {
-        "corpora": [corpus.describe() for corpus in corpora],
-        "held_out": scored[0].describe() if validation else None,
-        "phases": [dataclasses.asdict(phase) for phase in order.phases],
-        **copies,
-    }
-    names = {
-        "corpora": [part.name for part in parts],
-        "tasks": [name for name in (text.task, text.then_task) if name],
-        "held_out": validation[0].name if validation else None,
-        **({} if id_count else run_text.habits_of(corpora, start.vocabulary)),
-        **edited.recorded_edits(phases[0]),
-    }
+    data = text.described(corpora, scored, order.phases) | left_out(scored)
+    names = text.sources(corpora, start.vocabulary)
 
     def summarize(evaluations: list[Line], step: int) -> dict[str, Any]:
-        uses = _uses(corpora, stream, step)
         return {
-            "corpora": uses,
+            "corpora": _uses(corpora, stream, step),
             "held_out": evaluations,
-            "held_out_overlap": clean.overlaps,
-        } | copies
+            "held_out_overlap": scored.overlaps,
+            **left_out(scored),
+        }
 
     at_once = job.check_devices(training, spec.layout) if run else 1
-    evaluator = HeldOutLoss(clean.corpora, objective, at_once)
+    evaluator = HeldOutLoss(scored.corpora, objective, at_once)
     keep = functools.partial(training_sets.keep, _inherited_files(start))
     ready = job.Job(
         "pretrain", start, spec, stream, data, names, evaluator, summarize, measures, keep
@@ -221,8 +188,7 @@ def _finished(
         architecture=start.architecture.record(),
         start=start.describe(),
     )
-    results = run.results()
-    return {key: value for key, value in results.items() if key != "format_version"}
+    return job.stored_results(run)
 
 
 def _objective(objective: Objective, start: Start) -> tuple[int, batches.Objective]:
