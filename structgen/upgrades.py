@@ -5,10 +5,12 @@ had two releases, which are named here by their commits. Both wrote format 1 thr
 """
 
 import dataclasses
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from structgen import files
+from structgen.errors import InputError
 
 Json = dict[str, Any]
 
@@ -48,7 +50,13 @@ class Format:
 
     def read(self, path: files.PathLike) -> Json:
         """The record in today's form. One from a later version is refused."""
-        return self.upgraded(files.read_record(path, self.version))
+        stored = files.read_record(path, self.version)
+        try:
+            return self.upgraded(stored)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{path}: is not as structgen writes it ({error!r}). Restore the file."
+            ) from None
 
     def upgraded(self, stored: Json) -> Json:
         """A record without a version has never been stored by itself, and is taken as it is."""
@@ -80,6 +88,44 @@ def _run_2(run: Json) -> Json:
     return upgraded
 
 
+def _complete_experiment(plan: Json) -> Json:
+    """The first release's stages lack `corpora`, `control` and `undersized`. Their labels tell."""
+    stages = plan.get("stages", [])
+    sources = (stage for stage in stages if stage["kind"] == "corpus" and not stage.get("needs"))
+    names = [stage["labels"].get("pretraining") for stage in sources]
+    by_name = {stage["name"]: stage for stage in stages}
+    for stage in stages:
+        if "corpora" not in stage and (label := stage["labels"].get("pretraining")):
+            stage["corpora"], stage["control"] = _lineage(str(label), names)
+        if "undersized" not in stage:
+            needs = (by_name[need] for need in stage.get("needs", ()))
+            by_corpus = {each["corpus"]: each for need in needs for each in need["undersized"]}
+            if shortfall := _shortfall(stage, plan):
+                by_corpus[shortfall["corpus"]], plan["scale"] = shortfall, "custom"
+            stage["undersized"] = list(by_corpus.values())
+    return plan
+
+
+def _lineage(label: str, names: Sequence[str]) -> tuple[list[str], str | None]:
+    """Its corpora and its control. The `names` of the plan's own corpora are never taken apart."""
+    if label == "none":
+        return [], "none"
+    name = label if label in names else label.removesuffix(" shuffled")
+    corpora = [name] if name in names else re.split(r" then | mixed with |\+", name)
+    return corpora, None if name == label else "shuffled"
+
+
+def _shortfall(stage: Json, plan: Json) -> Json | None:
+    """If the stage writes a whole corpus of the papers, with under half of their words."""
+    name, words = stage["labels"].get("pretraining"), stage["labels"].get("words")
+    if stage["name"] != f"corpus/{name}-all.txt" or name not in plan["settings"]:
+        return None
+    expected = {"childes": 5_000_000, "babylm": 100_000_000}.get(name, 0)
+    if plan["scale"] != "smoke" and isinstance(words, int) and words < expected / 2:
+        return {"corpus": name, "words": words, "expected_words": expected}
+    return None
+
+
 def _complete_splits(splits: Json) -> Json:
     return {"edition": 1, "constructions": [], "sha256": {}} | splits
 
@@ -96,7 +142,7 @@ def _complete_tokens(store: Json) -> Json:
 
 RUN = Format([_run_2])  # run.json
 RESULTS = Format()  # results.json, and an evaluation's subtasks.
-EXPERIMENT = Format()  # experiment.json
+EXPERIMENT = Format(complete=_complete_experiment)  # experiment.json
 RECEIPT = Format()  # What an experiment keeps of each stage.
 SPLITS = Format(complete=_complete_splits)  # transformations.json
 STRUCTURES = Format(complete=_complete_structures)  # structures.json

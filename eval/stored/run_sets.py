@@ -12,7 +12,8 @@ from structgen.conditions import EDITS, UNEDITED, Condition
 from structgen.contrasts import ContrastSpec
 from structgen.errors import InputError
 from structgen.eval.stored.earlier_results import Upgrader
-from structgen.eval.stored.plans import Plan, holds_plan, read_plan
+from structgen.eval.stored.plan_records import PLAN, PlanRecord
+from structgen.eval.stored.plans import holds_plan, read_runs
 from structgen.eval.stored.run_results import RunResults
 from structgen.eval.stored.runs import Run, holds_run, read_run
 from structgen.records import Tree, flatten, identity
@@ -193,27 +194,29 @@ class _Finder:
         runs.append(run)
 
     def _add_planned(self, home: epath.Path, within: epath.Path) -> None:
-        plan, earlier = read_plan(home), dict[str, Run]()
-        runs = self._set(plan, home).runs
+        plan = PlanRecord.read(home / PLAN)
+        runs, unread = self._set(plan, home).runs, {}
         for stage in plan.stages:
             folder = files.absolute(home / stage.name)
             if within in (home, folder, *folder.parents) and folder not in self._read:
-                self._read.add(folder)
-                run = earlier[stage.name] = plan.run_of(stage, home, earlier, self._upgrader)
-                if run.kind in MEASURED_KINDS or run.status in ("failed", "missing"):
-                    runs.append(run)
-                    self._hosts[folder] = run, runs
+                unread[folder] = stage
+        self._read.update(unread)
+        planned = read_runs(plan, list(unread.values()), home, self._upgrader)
+        for folder, run in zip(unread, planned, strict=True):
+            if run.kind in MEASURED_KINDS or run.status in ("failed", "missing"):
+                runs.append(run)
+                self._hosts[folder] = run, runs
 
     def _unplanned(self, home: epath.Path) -> list[Run]:
         """What an earlier plan left in an experiment's folder is shown apart from it."""
-        plan = read_plan(home)
+        plan = PlanRecord.read(home / PLAN)
         if plan.stages:
             name = f"{plan.experiment}, outside its plan"
             scale = "custom" if plan.scale == "full" else plan.scale
-            plan = Plan(experiment=name, scale=scale, notes=plan.notes)
+            plan = PlanRecord(experiment=name, scale=scale, notes=plan.notes)
         return self._set(plan, home).runs
 
-    def _set(self, plan: Plan, home: epath.Path) -> RunSet:
+    def _set(self, plan: PlanRecord, home: epath.Path) -> RunSet:
         settings = dict(flatten(plan.settings))
         # Other seeds alone make a full scale custom, so only a smoke test is kept apart.
         deciding = {name: value for name, value in settings.items() if "seed" not in name}

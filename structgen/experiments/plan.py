@@ -12,8 +12,9 @@ from etils import epath
 from structgen import files
 from structgen.conditions import Condition
 from structgen.edits import Edit
+from structgen.eval.marks import Shortfall
 from structgen.experiments.pinning.pins import Pin
-from structgen.experiments.stored import ExperimentRecord
+from structgen.experiments.stored import Deciding, ExperimentRecord
 from structgen.models.architecture import Architecture
 from structgen.records import RunRecord, identity
 from structgen.settings.bindings import Settings
@@ -52,14 +53,6 @@ class Earlier(NamedTuple):
     folder: epath.Path
     record: ExperimentRecord | None
     inputs: Mapping[str, Mapping[str, Any]]  # What each stage that has begun was given, by name.
-
-
-class Shortfall(NamedTuple):
-    """A corpus that is far smaller than the paper's."""
-
-    corpus: str
-    words: int
-    expected_words: int
 
 
 class Lineage(NamedTuple):
@@ -184,8 +177,8 @@ class Stage:
     def _identity(self, of_need: Callable[["Stage"], Any]) -> dict[str, Any]:
         return identity(as_record(self.deciding(of_need)))
 
-    def deciding(self, of_need: Callable[["Stage"], Any]) -> dict[str, Any]:
-        """All that decides its output, and no path. `of_need` stands for an earlier stage."""
+    def deciding(self, of_need: Callable[["Stage"], Any]) -> Deciding:
+        """It holds no path. `of_need` stands for an earlier stage."""
 
         def fingerprint(source: Input) -> str | None:
             if isinstance(source, Checkpoint):
@@ -221,19 +214,6 @@ class Stage:
             originals |= pin.originals(folder)
         with supervised(dataclasses.replace(supervision, originals=originals)):
             self.function(self.located(folder, with_copies=True), out)
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "name": self.name,
-            "needs": [need.name for need in self.needs],
-            "labels": dict(self.labels),
-            "corpora": list(self.lineage.corpora),
-            "control": self.lineage.control,
-            "condition": (condition := self.lineage.condition) and dataclasses.asdict(condition),
-            "missing": " ".join(self.missing) or None,
-            "undersized": [s.shortfall._asdict() for s in with_needs([self]) if s.shortfall],
-        }
 
     @functools.cached_property
     def inputs(self) -> list["Input"]:
@@ -273,7 +253,7 @@ class PlannedCorpus:
     labels: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Of its varied options.
 
 
-def as_record(deciding: Mapping[str, Any]) -> RunRecord:
+def as_record(deciding: Deciding) -> RunRecord:
     """What decides a stage, in the form that `identity` compares."""
     return RunRecord("stage", deciding["settings"], rule={"input": deciding["input"]})
 

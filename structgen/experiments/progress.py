@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_args
 
 from structgen import files
+from structgen.eval.stored.plan_records import setbacks
 from structgen.experiments.running.ledger import Ledger
-from structgen.experiments.stored import PlannedStage
+from structgen.experiments.stored import Receipt
 from structgen.training import events
 from structgen.training.run_folder import RunFolder
 
@@ -36,42 +37,37 @@ def status(folder: files.PathLike) -> dict[str, Any]:
     `seconds_left` is an estimate from the pace of the runs that are training, or else None.
     """
     ledger = Ledger(folder)
-    record, stages = ledger.record(), dict[str, StageProgress]()
+    record, statuses = ledger.record(), dict[str, Status]()
+    receipts = {receipt.stage: receipt for receipt in ledger.receipts()}
+    for name in (planned.name for planned in record.stages):
+        if name in receipts and receipts[name].done and (ledger.folder / name).exists():
+            statuses[name] = "done"
+        elif ledger.is_taken(name):
+            statuses[name] = "running"
+    held_up = setbacks((s for s in record.stages if s.name not in statuses), ledger.folder)
+    statuses |= {name: setback.status for name, setback in held_up.items()}
+    errors = {name: setback.reason for name, setback in held_up.items() if setback.failure}
+    stages = []
     for planned in record.stages:
-        stages[planned.name] = _progress(planned, ledger, stages)
-    counts = collections.Counter(stage.status for stage in stages.values())
+        name = planned.name
+        stage = StageProgress(
+            planned.kind, name, statuses.get(name, "waiting"), error=errors.get(name)
+        )
+        stages.append(_with_steps(stage, RunFolder(ledger.folder / name), receipts.get(name)))
+    counts = collections.Counter(stage.status for stage in stages)
     flops = {planned.name: planned.flops for planned in record.stages}
     return {
         "experiment": record.experiment,
         "out": str(ledger.folder),
         **{name: counts[name] for name in get_args(Status)},
-        "seconds_left": _seconds_left(list(stages.values()), flops),
-        "stages": list(map(dataclasses.asdict, stages.values())),
+        "seconds_left": _seconds_left(stages, flops),
+        "stages": list(map(dataclasses.asdict, stages)),
     }
 
 
-def _progress(
-    planned: PlannedStage, ledger: Ledger, earlier: Mapping[str, StageProgress]
-) -> StageProgress:
-    name = planned.name
-    run = RunFolder(ledger.folder / name)
-    receipt, failure = ledger.receipt(name), ledger.failure(name)
-    stage = StageProgress(planned.kind, name, "waiting")
-    if receipt and receipt.done and run.path.exists():
-        stage = dataclasses.replace(stage, status="done")
-    elif ledger.is_taken(name):
-        stage = dataclasses.replace(stage, status="running")
-    elif planned.missing:
-        stage = dataclasses.replace(stage, status="missing")
-    elif failure:
-        stage = dataclasses.replace(stage, status="failed", error=failure.error)
-    elif any(earlier[need].status in ("failed", "skipped") for need in planned.needs):
-        stage = dataclasses.replace(stage, status="skipped")
-    steps = receipt.settings.get("Training", {}).get("steps") if receipt else None
-    return _with_steps(stage, run, steps) if steps else stage
-
-
-def _with_steps(stage: StageProgress, run: RunFolder, steps: int) -> StageProgress:
+def _with_steps(stage: StageProgress, run: RunFolder, receipt: Receipt | None) -> StageProgress:
+    if not (receipt and (steps := receipt.settings.get("Training", {}).get("steps"))):
+        return stage
     if stage.status == "done":
         return dataclasses.replace(stage, step=steps, steps=steps)
     step, pace = events.reached(run.tensorboard)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from structgen.errors import InputError, unknown
+from structgen.eval.stored.plan_records import Scale
 from structgen.experiments.planning import paths
 from structgen.experiments.planning.draft import Draft
 from structgen.experiments.planning.paths import Flat
@@ -96,8 +97,8 @@ class Experiment:
                 raise InputError(f"{key} is empty, so there would be nothing to run. Name some.")
         return values, [f"The smoke scale changes the file's {'; '.join(cuts)}."] if cuts else []
 
-    def scale(self, values: Flat, *, has_full_data: bool) -> str:
-        """What the results are marked as: full, smoke or custom."""
+    def scale(self, values: Flat, *, has_full_data: bool) -> Scale:
+        """What the results are marked as."""
         defaults: Flat = {"scale": "full", paths.IS_SHARED: self.is_shared}
         defaults |= paths.gin_settings(values, self.task_recipe)
         defaults |= self.defaults

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from structgen.errors import InputError
+from structgen.eval.stored.plan_records import PlannedStage
 from structgen.experiments import costs
 from structgen.experiments.plan import Plan, Stage, with_needs
 from structgen.experiments.planning import (
@@ -25,7 +26,7 @@ from structgen.experiments.planning.draft import Draft
 from structgen.experiments.planning.experiment import Experiment
 from structgen.experiments.planning.inputs import Inputs
 from structgen.experiments.planning.paths import IS_SHARED, SHARED_CORPORA, Flat
-from structgen.experiments.stored import ExperimentRecord, PlannedStage
+from structgen.experiments.stored import ExperimentRecord
 from structgen.settings import limits
 
 logger = logging.getLogger(__name__)
@@ -86,8 +87,19 @@ def expand(
 
 
 def _described(stage: Stage) -> PlannedStage:
-    fingerprint = None if stage.missing else stage.fingerprint
-    return PlannedStage(**stage.describe(), flops=costs.flops(stage), fingerprint=fingerprint)
+    return PlannedStage(
+        kind=stage.kind,
+        name=stage.name,
+        needs=[need.name for need in stage.needs],
+        labels=dict(stage.labels),
+        corpora=list(stage.lineage.corpora),
+        control=stage.lineage.control,
+        condition=stage.lineage.condition,
+        missing=" ".join(stage.missing) or None,
+        undersized=[each.shortfall for each in with_needs([stage]) if each.shortfall],
+        flops=costs.flops(stage),
+        fingerprint=None if stage.missing else stage.fingerprint,
+    )
 
 
 def settled_by(record: ExperimentRecord) -> Flat:

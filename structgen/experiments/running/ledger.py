@@ -3,17 +3,24 @@
 import contextlib
 import fcntl
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from etils import epath
 
 from structgen import files, upgrades
 from structgen.checksums import Checksums
 from structgen.errors import InputError
+from structgen.eval.stored.plan_records import (
+    FAILURES,
+    PLAN,
+    RECEIPTS,
+    Failure,
+    failure_of,
+    file_of,
+)
 from structgen.experiments.pinning import pins
 from structgen.experiments.plan import Earlier, Stage, as_record
-from structgen.experiments.stored import ExperimentRecord, Failure, Receipt
+from structgen.experiments.stored import Deciding, ExperimentRecord, Receipt
 from structgen.ngrams import storage
 from structgen.records import describe_changes
 from structgen.settings.schema import Precision, Training
@@ -23,15 +30,13 @@ from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
-_RECEIPTS, _FAILURES = "stages", "failures"
-
 
 class Ledger:
     def __init__(self, folder: files.PathLike) -> None:
         self.folder = epath.Path(folder)
-        self._record = self.folder / "experiment.json"
+        self._record = self.folder / PLAN
         self.checksums = Checksums(self.folder)
-        self._spelled: dict[tuple[str, Precision | None], dict[str, Any]] = {}
+        self._spelled: dict[tuple[str, Precision | None], Deciding] = {}
         self._precision_file = self.folder / "precision.json"
         self._precision: Precision | None = None
 
@@ -65,8 +70,9 @@ class Ledger:
         receipt = self.receipt(stage.name)
         if receipt is None or not self._has_output(stage):
             return ""
-        # Without its data a stage will not run, but the report would still show it under this plan.
-        known = self._deciding(stage) | ({"input": receipt.input} if stage.missing else {})
+        known = self._deciding(stage)
+        if stage.missing:  # It will not run, but the report would still show it under this plan.
+            known = Deciding(settings=known["settings"], input=receipt.input)
         return _changes(receipt, known)
 
     def planned_otherwise(self, stages: Sequence[Stage]) -> list[Stage]:
@@ -146,13 +152,17 @@ class Ledger:
         return RunFolder(out).results_file.is_file() if stage.is_run else self._has_output(stage)
 
     def receipts(self) -> list[Receipt]:
-        return list(map(Receipt.read, files.contents(self.folder / _RECEIPTS)))
+        return list(map(Receipt.read, files.contents(self.folder / RECEIPTS)))
 
     def receipt(self, name: str) -> Receipt | None:
-        return Receipt.read(path) if (path := self._path(_RECEIPTS, name)).is_file() else None
+        return (
+            Receipt.read(path)
+            if (path := file_of(self.folder / RECEIPTS, name)).is_file()
+            else None
+        )
 
     def failure(self, name: str) -> Failure | None:
-        return Failure.read(path) if (path := self._path(_FAILURES, name)).is_file() else None
+        return failure_of(self.folder, name)
 
     def is_taken(self, name: str) -> bool:
         """Whether a process has its turn. In a bucket, whether one has begun and not failed."""
@@ -183,11 +193,12 @@ class Ledger:
         self.forget_failure(stage.name)
 
     def forget_failure(self, name: str) -> None:
-        self._path(_FAILURES, name).unlink(missing_ok=True)
+        file_of(self.folder / FAILURES, name).unlink(missing_ok=True)
 
     def fail(self, name: str, error: Exception) -> None:
         kind = InputError if isinstance(error, InputError) else type(error)
-        Failure(stage=name, type=kind.__name__, error=str(error)).write(self._path(_FAILURES, name))
+        failure = Failure(stage=name, type=kind.__name__, error=str(error))
+        failure.write(file_of(self.folder / FAILURES, name))
 
     def reopen_damaged(self, stages: Sequence[Stage]) -> None:
         """A stage is done no longer if what it made is damaged, and another has yet to read it."""
@@ -223,7 +234,7 @@ class Ledger:
                 stack.enter_context(files.taking_turns(self._lock_file(name), name))
             yield
 
-    def _deciding(self, stage: Stage) -> dict[str, Any]:
+    def _deciding(self, stage: Stage) -> Deciding:
         """What decides `stage`, in the words of its receipt if that means the same.
 
         The receipts of later stages hold a digest of those words. They must therefore outlast a
@@ -242,18 +253,11 @@ class Ledger:
 
     def _write_receipt(self, stage: Stage, *, done: bool) -> None:
         receipt = Receipt(stage=stage.name, done=done, **self._deciding(stage))
-        receipt.write(self._path(_RECEIPTS, stage.name))
-
-    def _path(self, shelf: str, name: str) -> epath.Path:
-        return self.folder / shelf / f"{_flat(name)}.json"
+        receipt.write(file_of(self.folder / RECEIPTS, stage.name))
 
     def _lock_file(self, name: str) -> epath.Path:
-        return self.folder / ".locks" / _flat(name)
+        return file_of(self.folder / ".locks", name, suffix="")
 
 
-def _changes(receipt: Receipt, wanted: Mapping[str, Any]) -> str:
+def _changes(receipt: Receipt, wanted: Deciding) -> str:
     return describe_changes(as_record(receipt.deciding), as_record(wanted))
-
-
-def _flat(name: str) -> str:
-    return name.replace("/", "--")

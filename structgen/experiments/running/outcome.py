@@ -2,14 +2,15 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from typing import Any
 
 from etils import epath
 
 from structgen import files
+from structgen.eval.stored.plan_records import setbacks
 from structgen.experiments import costs
-from structgen.experiments.plan import Stage, with_needs
+from structgen.experiments.plan import Stage
 from structgen.experiments.running.ledger import Ledger
 from structgen.experiments.stored import ExperimentRecord
 from structgen.tasks import recorded_task
@@ -22,16 +23,16 @@ def missing(stages: Sequence[Stage]) -> list[str]:
 
 def summarize(record: ExperimentRecord, stages: Sequence[Stage], ledger: Ledger) -> dict[str, Any]:
     """What `run` returns, short of its results and report."""
+    planned = {stage.name: stage for stage in record.stages}
     done = {stage for stage in stages if ledger.is_done(stage)}
-    tried = (stage for stage in stages if stage not in done and not stage.missing)
-    failures = {stage: failure for stage in tried if (failure := ledger.failure(stage.name))}
+    held_up = setbacks((planned[s.name] for s in stages if s not in done), ledger.folder)
+    statuses = {name: setback.status for name, setback in held_up.items()}
     copied = _copied_bytes(stages)
     described = [
         {
             **stage.labels,
-            **stage.describe(),
-            "status": "done" if stage in done else _status(stage, failures.keys()),
-            "flops": costs.flops(stage),
+            **planned[stage.name].model_dump(exclude={"fingerprint"}),
+            "status": "done" if stage in done else statuses.get(stage.name, "pending"),
             "bytes": copied[stage] + _disk(stage, ledger.folder, is_done=stage in done),
             "arguments": stage.resolve(ledger.folder),
         }
@@ -43,7 +44,7 @@ def summarize(record: ExperimentRecord, stages: Sequence[Stage], ledger: Ledger)
         "out": str(ledger.folder),
         "stages": described,
         "missing": missing(stages),
-        "failures": [failure.model_dump() for failure in failures.values()],
+        "failures": [each.failure.model_dump() for each in held_up.values() if each.failure],
         **{key: sum(stage[key] for stage in described) for key in ("flops", "bytes")},
     }
 
@@ -60,14 +61,6 @@ def result(stage: Stage, folder: epath.Path) -> dict[str, Any]:
         "mean": results["mean"],
         **{key: results[key] for key in ("training_set", "measures") if key in results},
     }
-
-
-def _status(unfinished: Stage, failed: Set[Stage]) -> str:
-    if unfinished.missing:
-        return "missing"
-    if unfinished in failed:
-        return "failed"
-    return "pending" if failed.isdisjoint(with_needs([unfinished])) else "skipped"
 
 
 def _copied_bytes(stages: Sequence[Stage]) -> collections.Counter[Stage]:
