@@ -9,7 +9,7 @@ try:
     from seqio_tasks.vocabularies import vocabulary_of
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        f"seqio_tasks needs seqio and TensorFlow ({error}). Install the extra structgen[seqio], "
+        f"seqio_tasks needs seqio and TensorFlow ({error}). Install the extra seqio, "
         'with `pip install ".[seqio]"` in a checkout.',
         name=error.name,
     ) from error

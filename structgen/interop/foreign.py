@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib.util
 import logging
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
@@ -10,7 +11,6 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.interop import hf_engine
 from structgen.interop.hf_vocabulary import has_vocabulary, lend_tokenizer, read_vocabulary
 from structgen.interop.huggingface import read_notes
 from structgen.interop.model import Model, check_fit
@@ -117,8 +117,11 @@ class Source:
 
     def architecture(self) -> ForeignArchitecture:
         """It fetches no weights."""
-        packages = ["torch", "transformers", *(["peft"] if self.adapter else [])]
-        hf_engine.require(*packages, reason=f"{self.reason}, so transformers has to run it.")
+        if not all(map(importlib.util.find_spec, ["torch", "peft"] if self.adapter else ["torch"])):
+            raise InputError(
+                f"{self.reason}, so transformers has to run it. Install the extra, as in"
+                ' pip install ".[transformers]".'
+            )
         from structgen.interop.hf_engine import description
 
         return ForeignArchitecture(**description.describe(self.base, _folder(self.base, CONFIG)))

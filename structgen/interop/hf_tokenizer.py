@@ -1,7 +1,7 @@
 """A tokenizer with AutoTokenizer's ids: a tokenizer.json, or the one that transformers makes.
 
-transformers takes seconds to load and is optional, so it is asked only if the file may not be the
-whole truth, and its answer is kept in the cache.
+transformers takes seconds to load, so it is asked only if the file may not be the whole truth, and
+its answer is kept in the cache.
 """
 
 import contextlib
@@ -17,7 +17,6 @@ from etils import epath
 from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
 from structgen import files
-from structgen.interop import hf_engine
 from structgen.interop.repository import CONFIG, Repository
 from structgen.interop.tokenizer_steps import Json
 from structgen.tokens import cache
@@ -74,9 +73,7 @@ class Settings(NamedTuple):
 
 
 class Reading(NamedTuple):
-    tokenizer: (
-        Any  # A tokenizer.json's bytes, or transformers' object if there can be no such file.
-    )
+    tokenizer: Any  # A tokenizer.json's bytes, or transformers' object if it has no such form.
     names: dict[str, str]  # Of the special tokens, by role.
     prefix: tuple[int, ...] = ()
     assumed: tuple[str, ...] = ()  # Special tokens that a class adds, and no file has.
@@ -86,22 +83,15 @@ class Reading(NamedTuple):
 def read_as_transformers_does(repository: Repository, settings: Settings, file: str) -> Reading:
     """`file` is the name of its tokenizer.json."""
     if file not in repository:
-        return _made_by_transformers(repository, f"it has no {TOKENIZER}")
+        return _made_by_transformers(repository)
     stored = repository.read_bytes(file).removeprefix(b"\xef\xbb\xbf")
     saved = parse_tokenizer(stored)
-    usual = _USUAL_NAMES.get(settings.class_name or "", {})
-    as_saved = Reading(stored, usual | settings.names, prefix_of(saved))
     added = settings.added.items()
     is_complete = all(saved.token_to_id(entry["content"]) == token for token, entry in added)
     if is_complete and _marks_named_tokens(saved, settings) and _has_usual_steps(saved, settings):
-        return as_saved
-    if is_complete and not hf_engine.is_installed("transformers"):
-        logger.warning(
-            f"{repository.name}: running {TOKENIZER} as it was saved. AutoTokenizer rebuilds this"
-            f" kind, which can change a few ids. For its ids, install {hf_engine.EXTRA}."
-        )
-        return as_saved._replace(as_saved=stored)
-    made = _made_by_transformers(repository, f"its other files list tokens that {TOKENIZER} lacks")
+        usual = _USUAL_NAMES[settings.class_name or GENERIC_CLASS]
+        return Reading(stored, usual | settings.names, prefix_of(saved))
+    made = _made_by_transformers(repository)
     if not isinstance(made.tokenizer, bytes):
         return made
     theirs = parse_tokenizer(made.tokenizer)
@@ -162,7 +152,7 @@ def _has_usual_steps(saved: Tokenizer, settings: Settings) -> bool:
     )
 
 
-def _made_by_transformers(repository: Repository, reason: str) -> Reading:
+def _made_by_transformers(repository: Repository) -> Reading:
     names = [name for name in sorted(repository.listing) if TOKENIZER_FILE.match(name)]
     contents = {name: repository.read_bytes(name) for name in [*names, *repository.code_files]}
     config = repository.read_json(CONFIG)
@@ -174,8 +164,6 @@ def _made_by_transformers(repository: Repository, reason: str) -> Reading:
 
     @functools.cache
     def load() -> Reading:
-        why = f"{repository.name}: {reason}, so transformers has to make its tokenizer."
-        hf_engine.require("transformers", reason=why)
         from structgen.interop.hf_engine import tokenizer as engine
 
         model = {CONFIG: json.dumps(config).encode()} if config else {}

@@ -5,7 +5,7 @@ import functools
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from etils import epath
@@ -217,12 +217,6 @@ class Evaluation:
                 run.write_record(run.results_file, results | versions)
         return results
 
-    def texts(self) -> Iterator[str]:
-        """Every part of every item, as the user gave it."""
-        for subtask in self._evaluator.subtasks:
-            for item in self._evaluator.asked(subtask):
-                yield from item.text.values()
-
     def _writing(self) -> Record:
         """What was done to the items, for a suite that writes them for its model."""
         if (writer := self._evaluator.writer) is None:
@@ -243,7 +237,7 @@ class Evaluation:
             rule=evaluator.rule | prefix,
             data=evaluator.data,
             missing=evaluator.coverage()["missing"],
-            vocabulary={"fingerprint": vocabulary.recorded_as or vocabulary.fingerprint},
+            vocabulary={"fingerprint": vocabulary.fingerprint},
             architecture=model.architecture.record(),
             start={"weights": model.fingerprint()},
             scores_a_task=isinstance(evaluator, TaskScores),

@@ -79,10 +79,6 @@ class RunMeasures:
                 wanted = self._evaluation(name, step).record(self._model({}, step, self._record))
                 folder.check(**vars(dataclasses.replace(wanted, start=earlier[step].start)))
 
-    def test_items(self) -> dict[str, Iterable[str]]:
-        """The text that each measure scores. None is gathered until it is asked for."""
-        return {name: self._evaluation(name, 1).texts() for name in self._requests}
-
     def _evaluation(self, name: str, step: int) -> evaluation.Evaluation:
         """The same for all steps, unless a curriculum moves on to text in another style."""
         request = self._requests[name]

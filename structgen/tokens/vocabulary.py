@@ -45,7 +45,6 @@ class Vocabulary(abc.ABC):
     roles: Mapping[str, int] = {}  # The ids of "bos", "pad" and so on, where not the kind's usual.
     requested_size: int | None = None  # The ceiling that it was trained under, if trained here.
     trained_on: Sequence[str] = ()  # The fingerprints of its texts, where they are known.
-    recorded_as: str | None = None  # The fingerprint that an earlier version gave the same files.
 
     @abc.abstractmethod
     def encode(self, texts: Sequence[str]) -> list[list[int]]:

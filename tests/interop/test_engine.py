@@ -364,7 +364,7 @@ def test_training_and_exporting_are_refused(made, small_corpus, tmp_path, cli):
 
 def test_a_model_that_needs_the_extra_names_it(made, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(InputError, match=r"no family here, so .* 'structgen\[transformers\]'"):
+    with pytest.raises(InputError, match=r"no family here, so .* pip install ..\[transformers\]"):
         structgen.load(made["opt"][2])
 
 

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import subprocess
 import sys
 
 import numpy as np
@@ -132,10 +133,6 @@ def test_an_end_token_that_was_never_trained_is_never_used(spare_rows, is_saved_
 
 def test_what_transformers_has_made_once_needs_it_no_more(tmp_path, monkeypatch):
     _byte_pairs(END, "<once>").save_model(str(tmp_path))
-    with monkeypatch.context() as without:
-        without.setitem(sys.modules, "transformers", None)
-        with pytest.raises(InputError, match=r"has no tokenizer.json.*structgen\[transformers\]"):
-            load_any_vocabulary(tmp_path)
     made = load_any_vocabulary(tmp_path)
     monkeypatch.setitem(sys.modules, "transformers", None)
     assert load_any_vocabulary(tmp_path).fingerprint == made.fingerprint
@@ -166,35 +163,62 @@ def test_settings_alone_are_no_tokenizer(tmp_path):
         structgen.load(tmp_path)
 
 
-def test_an_evaluation_keeps_the_ids_that_it_began_with(tmp_path, monkeypatch):
-    """GPT-2's class ignores the lower-casing in a file, which only transformers can tell."""
-    (tokenizer := _byte_pairs(END)).normalizer = tokenizers.normalizers.Lowercase()
-    _save_gpt2(model := tmp_path / "model", 275)
-    tokenizer.save(str(model / "tokenizer.json"))
-    (data := tmp_path / "pairs.tsv").write_text("good\tbad\nA pike hides.\tA pike hide.\n")
+def test_a_tokenizer_is_made_quietly_without_pytorch(tmp_path):
+    (tokenizer := _byte_pairs(END, "<quiet>")).save_model(str(tmp_path))
+    program = (
+        "import sys; sys.modules['torch'] = None\n"
+        "from structgen.interop import hf_vocabulary, names\n"
+        "made = hf_vocabulary.read_vocabulary(names.open_repository(sys.argv[1], 'vocabulary'))\n"
+        "print(*made.encode(sys.argv[2:]))"
+    )
+    ended = subprocess.run(
+        [sys.executable, "-c", program, tmp_path, TEXT], capture_output=True, text=True, check=True
+    )
+    assert (json.loads(ended.stdout), ended.stderr) == (tokenizer.encode(TEXT).ids, "")
 
-    def scores(out):
-        structgen.evaluate(model, suite="pairs", data=data, out=out)
-        (listing,) = (out / "items").glob("*.jsonl")
-        return listing.read_text()
 
-    with monkeypatch.context() as without:
-        without.setitem(sys.modules, "transformers", None)
-        first = scores(tmp_path / "begun")
+def _letters(folder, kind, letters):
+    """Tokenizers that version 0.1 stored otherwise than transformers does."""
+    pieces = [END, "<unk>", "<s>", "</s>", "Ġ", "▁", *letters]
+    ids, is_llama = {piece: token for token, piece in enumerate(pieces)}, kind == "llama"
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ids, [], byte_fallback=is_llama))
+    tokenizer.add_special_tokens(pieces[:4])
+    tokenizer.normalizer = tokenizers.normalizers.Lowercase()
+    if not is_llama:
+        tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    if kind == "merges":
+        tokenizer.model.save(str(folder))
+    else:
+        tokenizer.save(str(folder / "tokenizer.json"))
+    _configure(folder, tokenizer_class="LlamaTokenizer" if is_llama else "GPT2Tokenizer")
+
+
+# What version 0.1 recorded for each.
+FINGERPRINTS = {
+    "merges": "242fee4b3d48475c398c614d42c414eb97809d45b7d2ce5943c95304fb42f9d2",
+    "llama": "d81b944438732ccdb0bec4ba777d9cd41385088a8f53bb23ceeb2aa3a8b8ba16",
+    "lower-cased": "8c3b69df905792b1088ea6b0fdfc6688778680c7477562b9c08baccc821917d7",
+}
+
+
+@pytest.mark.parametrize("kind", FINGERPRINTS)
+def test_an_earlier_evaluation_resumes_only_with_its_own_tokenizer(kind, tmp_path):
+    _save_gpt2(model := tmp_path / "model", 12)
+    _letters(model, kind, "abcA")
+    (data := tmp_path / "pairs.tsv").write_text("good\tbad\nA b\tA c\n")
+
+    def score():
+        structgen.evaluate(model, suite="pairs", data=data, out=tmp_path / "out", as_written=True)
+        return (tmp_path / "out/items/pairs.jsonl").read_text()
+
+    today, record = score(), json.loads((path := tmp_path / "out/run.json").read_text())
+    assert record["model"]["vocabulary"] != FINGERPRINTS[kind]
+    record["model"]["vocabulary"], record["conventions"]["readers"] = FINGERPRINTS[kind], "effdfa5"
+    path.write_text(json.dumps(record))
     for done in ("results.json", "subtasks/pairs.json"):
-        (tmp_path / "begun" / done).unlink()
-    assert scores(tmp_path / "begun") == first != scores(tmp_path / "new")
-    with monkeypatch.context() as without:
-        without.setitem(sys.modules, "transformers", None)
-        with pytest.raises(InputError, match=r"begun with AutoTokenizer's ids\. Install"):
-            scores(tmp_path / "new")
-
-    # Version 0.1 knew the same ids by another file's fingerprint.
-    record = json.loads((path := tmp_path / "new/run.json").read_text())
-    record["model"]["vocabulary"] = "earlier"
-    path.write_text(json.dumps(record))
+        (tmp_path / "out" / done).unlink()
+    # AutoTokenizer ignores the lower-casing in a file, which 0.1 ran in GPT-2's layout.
+    assert (score() == today) == (kind != "lower-cased")
+    _letters(model, kind, "acbA")
     with pytest.raises(InputError, match="holds a different run"):
-        scores(tmp_path / "new")
-    record["conventions"]["readers"] = "effdfa5"
-    path.write_text(json.dumps(record))
-    assert scores(tmp_path / "new") != first
+        score()
