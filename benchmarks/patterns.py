@@ -119,7 +119,7 @@ def main() -> None:
     }
     patterns = dict(sorted(patterns.items()))
     gold = {
-        name: list(read_batches(open_corpus([data / path]), trees=True))
+        name: list(read_batches(open_corpus([data / path], speakers=["all"]), trees=True))
         for name, path in TREEBANKS.items()
     }
     print_counts(patterns, gold["EWT dev"])

@@ -24,7 +24,7 @@ def count(
     columns: str | None = option("TEXT", "The name or number of a table's column of text."),
     speakers: list[str] | None = option(
         "A,B",
-        "CHILDES codes or roles (MOT,Father), or all. Transcripts lose the child's by default.",
+        "CHILDES codes or roles (MOT,Father), or all. By default, all but the child.",
     ),
     words: str | None = option("COUNT", "Count in a sample of this many words, such as 1M."),
     seed: int = option("N", "The seed of the sample and of the examples.", default=0),

@@ -26,21 +26,11 @@ def read_batches(
 
 
 def read_batches_with_report(
-    corpus: Corpus,
-    listing: Listing | None = None,
-    *,
-    trees: bool = False,
-    parser: str = DEFAULT_PARSER,
+    corpus: Corpus, listing: Listing | None
 ) -> tuple[Iterator[Batch], DropReport]:
     """The batches, and a report of all else that is complete once they have been read."""
     lines, report = read(corpus, listing)
-    batches = as_batches(lines)
-    return with_trees(batches, parser) if trees else batches, report
-
-
-def needs_parser(corpus: Corpus) -> bool:
-    """Whether some of the corpus comes without trees."""
-    return corpus.formats() != {"conllu"}
+    return as_batches(lines), report
 
 
 def as_batches(lines: Iterable[str]) -> Iterator[Batch]:

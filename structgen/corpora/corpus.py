@@ -165,8 +165,9 @@ class Corpus:
         lines = self._all_lines(report)
         if not self._words:
             return lines
-        numbered = numbered_sample(lines, self._words, self._seed, leave_out)
-        if "conllu" not in self.formats():
+        has_trees = "conllu" in self.formats()
+        numbered = numbered_sample(lines, self._words, self._seed, leave_out, may_cut=not has_trees)
+        if not has_trees:
             return (text for _, text in numbered)
         return _with_their_trees(numbered, self._all_lines(DropReport(Skips())))
 
@@ -227,11 +228,10 @@ class Corpus:
 
 
 def _with_their_trees(sample: Iterable[tuple[int, str]], lines: Iterable[str]) -> Iterator[str]:
-    """A sample holds only text, so its lines are found again. One that was cut has no tree."""
+    """A sample holds only text, so its lines are found again."""
     numbered = enumerate(lines, start=1)
-    for number, kept in sample:
-        line = next(line for at, line in numbered if at == number)
-        yield line if line == kept else kept
+    for number, _ in sample:
+        yield next(line for at, line in numbered if at == number)
 
 
 def open_corpus(

@@ -14,18 +14,17 @@ from collections.abc import Callable, Iterator
 from etils import epath
 
 from structgen import files
-from structgen.corpora.corpus import Corpus, NoText, read
+from structgen.corpora.batches import read_batches_with_report
+from structgen.corpora.corpus import Corpus, NoText
 from structgen.corpora.dropped import is_listing, start_listing
 from structgen.corpora.foreign import UNSUPPORTED
 from structgen.corpora.formats import BY_EXTENSION
 from structgen.corpora.sources import Listing, Source, extension, is_zip
 from structgen.corpora.statistics import CorpusCounter, Statistics
 from structgen.errors import InputError
-from structgen.tokens.cache import in_blocks
 
 logger = logging.getLogger(__name__)
 
-_BATCH_CHARACTERS = 2**20
 _WORDS_BETWEEN_REPORTS = 50_000_000
 
 _Write = Callable[[bytes], object]
@@ -43,10 +42,10 @@ def outputs(
 
 
 def write_unedited(corpus: Corpus, write: _Write, listing: Listing | None) -> Statistics:
-    lines, report = read(corpus, listing)
+    batches, report = read_batches_with_report(corpus, listing)
     counter = CorpusCounter()
-    for batch in in_blocks(lines, _BATCH_CHARACTERS):
-        write(("\n".join(batch) + "\n").encode())
+    for batch in batches:
+        write(batch.text().encode())
         before = counter.words
         counter.add(batch)
         if counter.words // _WORDS_BETWEEN_REPORTS > before // _WORDS_BETWEEN_REPORTS:

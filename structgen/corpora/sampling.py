@@ -51,7 +51,12 @@ def sample(
 
 
 def numbered_sample(
-    lines: Iterable[str], words: int, seed: int, leave_out: _LeaveOut | None = None
+    lines: Iterable[str],
+    words: int,
+    seed: int,
+    leave_out: _LeaveOut | None = None,
+    *,
+    may_cut: bool = True,
 ) -> Iterator[tuple[int, str]]:
     """The lines of `sample`, each after its number among `lines`, from 1."""
     # An empty name gives a database that is deleted even if the process is killed.
@@ -60,7 +65,8 @@ def numbered_sample(
             spool.execute("CREATE TABLE lines (number INTEGER PRIMARY KEY, key, words, text)")
             candidates = _candidates(lines, words, seed, leave_out)
             spool.executemany("INSERT INTO lines VALUES (?, ?, ?, ?)", candidates)
-            choice = _choose(spool.execute("SELECT key, words FROM lines ORDER BY key"), words)
+            by_key = spool.execute("SELECT key, words FROM lines ORDER BY key")
+            choice = _choose(by_key, words, may_cut)
             in_order = "SELECT number, key, text FROM lines WHERE key <= ? ORDER BY number"
             for number, key, text in spool.execute(in_order, [1 if leave_out else choice.last_key]):
                 kept = choice.kept(key, text)
@@ -109,7 +115,7 @@ def _candidates(
         )
 
 
-def _choose(by_key: Iterator[_KeyAndLength], words: int) -> _SampledLines:
+def _choose(by_key: Iterator[_KeyAndLength], words: int, may_cut: bool) -> _SampledLines:
     """Ends the sample at the nearest end of a line, or inside a line if no end is near enough."""
     waiting: dict[float, int] = {}
     total, last_key = 0, 0.0
@@ -119,8 +125,8 @@ def _choose(by_key: Iterator[_KeyAndLength], words: int) -> _SampledLines:
             break
         total += length
     short, over = words - total, total + length - words
-    if min(short, over) <= TOLERANCE * words:
-        kept = length if over <= short else 0
+    if min(short, over) <= TOLERANCE * words or not may_cut:
+        kept = length if over <= short or not total else 0
     else:
         kept = short
         logger.warning(

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 import sentencex
 
 from structgen.corpora.sources import Skips
+from structgen.trees import english
 
 # Stands where words are missing. A sentence that holds it is never written.
 GAP = "\ufffc"
@@ -57,22 +58,19 @@ class Style:
     has_capitals: bool = True
 
 
-def split_sentences(paragraph: str) -> list[str]:
-    """The sentences of one line. Cuts fall on spaces only, so the words stay as they were."""
-    return _parts(
-        paragraph, (cut for cut in _cuts(paragraph, "en") if paragraph[cut - 1].isspace())
-    )
-
-
 def sentences_and_spaces(line: str) -> tuple[list[str], list[str]]:
     """The sentences of a stripped line, where the cuts are sure, and the spaces between them."""
-    if not _INNER_STOP.search(line):
+    legible = line.replace("\t", " ")
+    if not _INNER_STOP.search(legible):
         return [line], []
     style = Style(has_capitals=not line.islower())
     cuts = [
         cut
-        for cut in _cuts(line, style.language)
-        if line[cut - 1] == " " and line[cut : cut + 1].strip() and _is_sure_cut(line, cut, style)
+        for cut in _cuts(legible, style.language)
+        if legible[cut - 1] == " " and line[cut : cut + 1].strip()
+        if _is_sure_cut(legible, cut, style)
+        # The language is unknown, and many write "am 3. Oktober".
+        if not _ends_as_ordinal(legible, cut) or english.has_common_word(line)
     ]
     pieces = [line[start:end] for start, end in itertools.pairwise([0, *cuts, len(line)])]
     sentences = [piece.rstrip() for piece in pieces]
@@ -169,7 +167,11 @@ def _is_sure_cut(text: str, cut: int, style: Style) -> bool:
         # A small letter follows an abbreviation, or in an extract a lost subject.
         return style.is_extract and bool(_PLAIN_END.search(before))
     has_dotted_ordinals = _LANGUAGE_WITH_DOTTED_ORDINALS.fullmatch(style.language)
-    return not (has_dotted_ordinals and _ORDINAL.search(before))
+    return not (has_dotted_ordinals and _ends_as_ordinal(text, cut))
+
+
+def _ends_as_ordinal(text: str, cut: int) -> bool:
+    return bool(_ORDINAL.search(text[max(0, cut - _GLANCE) : cut]))
 
 
 def _starts_small(text: str, style: Style) -> bool:

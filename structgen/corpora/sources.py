@@ -110,6 +110,11 @@ class Source:
         with self.open() as stream:
             yield from files.decode_lines(stream, self.name)
 
+    def blocks(self) -> Iterator[bytes]:
+        """Yields many lines at a time in UTF-8, with line breaks between them."""
+        with self.open() as stream:
+            yield from files.decode_blocks(stream, self.name)
+
     def sheets(self) -> list[tables.Sheet]:
         """The ways to read it as a table."""
         return tables.sheets_of(self.name, self.open)

@@ -5,11 +5,11 @@ import dataclasses
 import itertools
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from structgen.corpora.drop_report import DropReport, FileRead
-from structgen.corpora.sentences import split_sentences
 from structgen.corpora.sources import Skipped
+from structgen.trees import Batch
 
 MAX_EXACT_TYPES = 4_000_000
 
@@ -77,20 +77,14 @@ class CorpusCounter:
         self._lengths: Counter[int] = Counter()
         self._types = TypeCounter()
 
-    def add(self, lines: Sequence[str]) -> None:
-        words: list[str] = []
-        lengths = []
-        for sentence in itertools.chain.from_iterable(map(split_sentences, lines)):
-            tokens = sentence.split()
-            lengths.append(len(tokens))
-            words += tokens
-        self.add_counts(Counter(words), lengths, len(lines))
+    def add(self, batch: Batch) -> None:
+        self.add_counts(Counter(" ".join(batch.texts).split()), batch)
 
-    def add_counts(self, counts: Mapping[str, int], lengths: Sequence[int], lines: int) -> None:
-        """Some lines, by how often each word occurs in them and by their sentences' lengths."""
-        self._lengths.update(lengths)
-        self.words += sum(lengths)
-        self._lines += lines
+    def add_counts(self, counts: Mapping[str, int], batch: Batch) -> None:
+        """`counts` says how often each word occurs in the batch."""
+        self._lengths.update(batch.words.tolist())
+        self.words += int(batch.words.sum())
+        self._lines += batch.spaces.count("\n")
         self._punctuation += sum(
             counts[word]
             for word in itertools.filterfalse(str.isalnum, counts)

@@ -1,6 +1,7 @@
 """CoNLL-U as a corpus: a line for each sentence, which keeps its tree."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from typing import Self
 
@@ -31,28 +32,34 @@ class LineWithTree(str):
 
 
 class TreebankReader:
-    """Reads a corpus's treebanks, which are kept whole unless speakers are named."""
+    """Reads a corpus's treebanks. Where they say who speaks, speech is chosen as in transcripts."""
 
     def __init__(self, selection: SpeechSelection) -> None:
         self._selection = selection
-        self._roles: set[str] = set()
+        self._roles = Counter[str]()
 
     def read(self, source: Source, skips: Skips) -> Iterator[str]:
         from structgen.trees.conllu import read_conllu  # PyArrow is slow to import.
 
         # A treebank that is named as one cannot be read in another format.
         advice = "" if BY_EXTENSION.get(extension(source.name)) == "conllu" else IF_PLAIN_TEXT
-        for block in read_conllu(source.lines(), source.name, advice):
+        for block in read_conllu(source.blocks(), source.name, advice):
+            if "" in block.roles and self._reason_against(""):
+                raise InputError(
+                    f"{source.name}:{block.line_numbers[block.roles.index('')]}: this sentence has"
+                    " no `# speaker_role = ...`, so speakers cannot be chosen. Leave out"
+                    " --speakers."
+                )
             self._roles.update(block.roles)
-            for number, text in block.wordless:
+            reasons = {role: self._reason_against(role) for role in self._roles}
+            for number, text in block.wordless.items():
                 skips.warn(_NO_WORDS, f"{source.name}:{number}", text)
             sentences = zip(block.line_numbers, block.texts, block.roles, strict=True)
             for position, (number, text, role) in enumerate(sentences):
-                place = f"{source.name}:{number}"
                 if not text:
-                    skips.warn(_NO_WORDS, place)
-                elif self._selection.speakers and (reason := self._reason_against(role, place)):
-                    skips.add(reason, place, text)
+                    skips.warn(_NO_WORDS, f"{source.name}:{number}")
+                elif reason := reasons[role]:
+                    skips.add(reason, f"{source.name}:{number}", text)
                 else:
                     yield LineWithTree.of(text, block.trees, position)
 
@@ -62,18 +69,13 @@ class TreebankReader:
         for name in self._selection.speakers:
             if name not in ("all", *roles):
                 raise unknown("speaker", name, ["all", *roles])
-        others = [role for role in roles if not Speaker("", role).is_child]
-        if others and others != roles and not self._selection.speakers:
+        left_out = sum(count for role, count in self._roles.items() if self._reason_against(role))
+        if left_out and not self._selection.speakers:
             logger.warning(
-                f"{corpus_name}: a treebank is read whole, and this one holds children's own"
-                f" speech. To leave that out, run `structgen corpus` with --speakers"
-                f" {','.join(others)}."
+                f"{corpus_name}: {left_out:,} of {self._roles.total():,} sentences are children's"
+                " own speech, and are left out. To keep them, give `count` or `corpus` the option"
+                " --speakers all."
             )
 
-    def _reason_against(self, role: str, place: str) -> str | None:
-        if not role and "all" not in self._selection.speakers:
-            raise InputError(
-                f"{place}: this sentence has no `# speaker_role = ...`, so speakers cannot be"
-                " chosen. Leave out --speakers."
-            )
+    def _reason_against(self, role: str) -> str | None:
         return self._selection.reason_against_speaker(Speaker("", role))

@@ -28,8 +28,7 @@ def words_in(batch: Batch) -> Column:
     from pyarrow import array, compute, string
 
     pieces = compute.utf8_split_whitespace(array(batch.texts, string())).flatten()
-    words = pieces.filter(compute.not_equal(pieces, "")).dictionary_encode()
-    return Column(words.indices.to_numpy(), words.dictionary.to_pylist())
+    return Column.of_arrow(pieces.filter(compute.not_equal(pieces, "")))
 
 
 def lengths_of(batch: Batch) -> np.ndarray:
@@ -51,7 +50,7 @@ class ContentsCounter:
     def add(self, batch: Batch) -> None:
         words = words_in(batch)
         counts = dict(zip(words.values, np.bincount(words.codes).tolist(), strict=True))
-        self.as_written.add_counts(counts, batch.words.tolist(), batch.spaces.count("\n"))
+        self.as_written.add_counts(counts, batch)
         types = Column(words.codes, list(map(word_type, words.values)))
         self._lengths.update(_by_sentence(batch, types.where(bool)).tolist())
         self._types.add(filter(None, types.values))

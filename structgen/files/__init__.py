@@ -26,6 +26,7 @@ from structgen.files.paths import (
 from structgen.files.reading import (
     DAMAGED_STREAM_ERRORS,
     MAX_LINE_CHARACTERS,
+    decode_blocks,
     decode_lines,
     decompressed,
     open_bytes,
@@ -45,6 +46,7 @@ __all__ = [
     "building_folder",
     "contents",
     "copy_folder",
+    "decode_blocks",
     "decode_lines",
     "decompressed",
     "digest",

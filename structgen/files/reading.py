@@ -19,6 +19,7 @@ from structgen.files.paths import PathLike
 
 MAX_LINE_CHARACTERS = 2**24
 DAMAGED_STREAM_ERRORS = (EOFError, OSError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+_BLOCK_CHARACTERS = 2**22
 
 
 def decompressed(stream: IO[bytes], name: str) -> IO[bytes]:
@@ -49,20 +50,46 @@ def _check_single_member(archive: IO[bytes], path: PathLike) -> None:
 
 def decode_lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, str]]:
     """Yields (line number, line without its ending) from Unicode bytes; errors cite `name`."""
-    buffered, number = io.BufferedReader(stream), 0  # type: ignore[type-var]
+    number = 0
     try:
-        encoding = json.detect_encoding(buffered.peek(4)[:4])
-        # Escaping bad bytes, in place of failing on a whole block, lets the error name the line.
-        text = io.TextIOWrapper(buffered, encoding, errors="surrogateescape")
+        text = _as_text(stream)
         while line := text.readline(MAX_LINE_CHARACTERS):
             number += 1
             if len(line) == MAX_LINE_CHARACTERS or "\0" in line or not line.isascii():
                 _check_line(line, f"{name}:{number}")
             yield number, line.removesuffix("\n")
     except (*DAMAGED_STREAM_ERRORS, UnicodeDecodeError) as error:
-        raise InputError(
-            f"{name}: damaged or cut short after line {number} ({error}). Get a whole copy."
-        ) from None
+        raise _cut_short(name, number, error) from None
+
+
+def decode_blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
+    """The lines of `decode_lines` in UTF-8, many at a time, with line breaks between them."""
+    number = 0
+    try:
+        text = _as_text(stream)
+        while block := text.read(_BLOCK_CHARACTERS) + text.readline(MAX_LINE_CHARACTERS):
+            encoded = block.encode(errors="surrogatepass")
+            # Every escaped byte starts with this one, which little else does.
+            if b"\xed" in encoded or b"\0" in encoded or len(block) >= MAX_LINE_CHARACTERS:
+                for line_number, line in enumerate(block.split("\n"), start=number + 1):
+                    _check_line(line, f"{name}:{line_number}")
+            number += encoded.count(b"\n")
+            yield encoded.removesuffix(b"\n")
+    except (*DAMAGED_STREAM_ERRORS, UnicodeDecodeError) as error:
+        raise _cut_short(name, number, error) from None
+
+
+def _as_text(stream: IO[bytes]) -> IO[str]:
+    buffered = io.BufferedReader(stream)  # type: ignore[type-var]
+    encoding = json.detect_encoding(buffered.peek(4)[:4])
+    # Escaping bad bytes, in place of failing on a whole block, lets the error name the line.
+    return io.TextIOWrapper(buffered, encoding, errors="surrogateescape")
+
+
+def _cut_short(name: str, lines_read: int, error: Exception) -> InputError:
+    return InputError(
+        f"{name}: damaged or cut short after line {lines_read} ({error}). Get a whole copy."
+    )
 
 
 def _check_line(line: str, place: str) -> None:
@@ -78,7 +105,7 @@ def _check_line(line: str, place: str) -> None:
             f"{place}: not UTF-8 text, but perhaps Windows-1252 or another older encoding. Save the"
             ' file as UTF-8, which Excel calls "CSV UTF-8".'
         ) from None
-    if len(line) == MAX_LINE_CHARACTERS:
+    if len(line) >= MAX_LINE_CHARACTERS:
         raise InputError(
             f"{place}: a line must be under {MAX_LINE_CHARACTERS:,} characters. Break it up."
         )

@@ -9,6 +9,7 @@ from types import ModuleType
 import numpy as np
 
 from structgen.errors import InputError
+from structgen.tokens.cache import in_blocks
 
 MAX_TREE_NODES = 1_000_000
 # What opens a node that an editor added, as in the Penn historical corpora and Switchboard: ids,
@@ -21,6 +22,7 @@ _BEFORE_TREE = re.compile(
     r"(?=[^\s(])(?:[^()]*\t *|(?=[^\s()]*\d)[^\s()]+(?: +|(?<=[,;])))(?=\([^\s()]*\s*(?:\(|$))"
 )
 _ESCAPE = "write brackets in words as -LRB- and -RRB-"
+_BLOCK_CHARACTERS = 2**21
 _TABS_IN_CONLLU = 9
 
 # Stanza adds its multi-word step by itself where the language has one.
@@ -129,7 +131,8 @@ def read_conllu(lines: Iterable[tuple[int, str]], name: str) -> Iterator[list[in
     from structgen.trees import conllu  # PyArrow is slow to import.
 
     advice = "Bracketed trees need the kind constituency, and raw text needs --text."
-    for block in conllu.read_conllu(lines, name, advice):
+    blocks = map("\n".join, in_blocks((line for _, line in lines), _BLOCK_CHARACTERS))
+    for block in conllu.read_conllu(blocks, name, advice):
         trees = block.trees
         is_root = trees.head == np.arange(len(trees.head))
         heads = np.where(is_root, 0, trees.head - trees.offsets[trees.sentence] + 1).tolist()

@@ -2,10 +2,8 @@
 
 import dataclasses
 import itertools
-import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,20 +15,11 @@ from structgen.trees.sentence import places_in
 
 FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 
-_BLOCK_LINES = 50_000
 # A file without blank lines is refused before it fills the memory.
 _MAX_SENTENCE_LINES = 1_000_000
 _NUMBER = re.compile(r"[0-9]{1,9}")
 _RANGE = re.compile(r"[0-9]{1,9}-[0-9]{1,9}")
 _EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+")
-
-
-class Comment(NamedTuple):
-    line_number: int
-    value: str
-
-
-_NO_COMMENT = Comment(0, "")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,23 +30,36 @@ class TreebankBlock:
     trees: Trees
     line_numbers: list[int]
     roles: list[str]
-    wordless: list[Comment]  # Each `# text` that no words follow.
+    wordless: dict[int, str]  # By its line's number, each `# text` that no words follow.
 
 
 def read_conllu(
-    lines: Iterable[tuple[int, str]], name: str, if_other_format: str = ""
+    blocks: Iterable[str | bytes], name: str, if_other_format: str = ""
 ) -> Iterator[TreebankBlock]:
-    """Errors cite `name`, and give the advice `if_other_format` where a line is no CoNLL-U."""
-    remaining = map(operator.itemgetter(1), lines)
+    """Each of `blocks` is some lines, joined by line breaks.
+
+    Errors cite `name`, and give the advice `if_other_format` where a line is no CoNLL-U.
+    """
     first_number = 1
-    while block := list(itertools.islice(remaining, _BLOCK_LINES)):
-        if block[-1].strip():
-            rest = itertools.takewhile(str.strip, remaining)
-            block += [*itertools.islice(rest, _MAX_SENTENCE_LINES), ""]
+    for lines in _whole_sentences(blocks):
+        yield _read_block(lines, first_number, name, if_other_format)
+        first_number += len(lines)
+
+
+def _whole_sentences(blocks: Iterable[str | bytes]) -> Iterator[pa.Array]:
+    """The stripped lines, in runs that end where a sentence does."""
+    waiting = pa.array([], pa.large_string())
+    for block in blocks:
+        lines = pc.split_pattern(pa.array([block], pa.large_string()), "\n").flatten()
         # Files joined end to end carry their byte-order marks into the middle.
-        stripped = pc.utf8_trim(pa.array(block, pa.large_string()), " \t\r\ufeff")
-        yield _read_block(stripped, first_number, name, if_other_format)
-        first_number += len(block)
+        waiting = pa.concat_arrays([waiting, pc.utf8_trim(lines, " \t\r\ufeff")])
+        blanks = np.flatnonzero(_is_empty(waiting))
+        if blanks.size or len(waiting) > _MAX_SENTENCE_LINES:
+            end = blanks[-1] + 1 if blanks.size else len(waiting)
+            yield waiting[:end]
+            waiting = waiting[end:]
+    if len(waiting):
+        yield waiting
 
 
 class _Rows:
@@ -75,7 +77,7 @@ class _Rows:
             ),
         )
         self._cells = fields.flatten()
-        is_empty = pc.binary_length(self._cells).to_numpy().reshape(-1, len(FIELDS)) == 0
+        is_empty = _is_empty(self._cells).reshape(-1, len(FIELDS))
         self.refuse(
             np.flatnonzero(is_empty.any(axis=1)),
             lambda row: f"the field {FIELDS[is_empty[row].argmax()]} is missing. Fill it in.",
@@ -86,7 +88,8 @@ class _Rows:
         return self._cells.take(np.arange(FIELDS.index(field), len(self._cells), len(FIELDS)))
 
     def column(self, field: str) -> Column:
-        return Column.of_arrow(pc.ascii_trim_whitespace(self.cells(field)))
+        padded = Column.of_arrow(self.cells(field))
+        return Column.of([value.strip(" ") for value in padded.values]).take(padded.codes)
 
     def refuse(self, rows: np.ndarray, fault: Callable[[int], str]) -> None:
         if rows.size:
@@ -94,7 +97,7 @@ class _Rows:
 
 
 def _read_block(lines: pa.Array, first_number: int, name: str, advice: str) -> TreebankBlock:
-    is_blank = pc.binary_length(lines).to_numpy() == 0
+    is_blank = _is_empty(lines)
     is_comment = _as_mask(pc.starts_with(lines, "#"))
     paragraph = np.cumsum(is_blank)
     row_lines = np.flatnonzero(~is_blank & ~is_comment)
@@ -105,13 +108,17 @@ def _read_block(lines: pa.Array, first_number: int, name: str, advice: str) -> T
     offsets = offsets_of(lengths)
     head = _checked_heads(rows, words, offsets)
     comment_lines = np.flatnonzero(is_comment)
-    comments = lines.take(comment_lines)
+    comments, comment_paragraphs = lines.take(comment_lines), paragraph[comment_lines]
     text_of, role_of = (
-        _comments(key, comments, first_number + comment_lines, paragraph[comment_lines])
-        for key in ("text", "speaker_role")
+        _comment_of(key, comments, comment_paragraphs) for key in ("text", "speaker_role")
     )
-    stated_texts = [text_of.pop(sentence, _NO_COMMENT).value for sentence in sentences.tolist()]
-    roles = [role_of.get(sentence, _NO_COMMENT).value for sentence in sentences.tolist()]
+    stated_texts, roles = (
+        _values(comments, [comment_of.pop(sentence, None) for sentence in sentences.tolist()])
+        for comment_of in (text_of, role_of)
+    )
+    unused = list(text_of.values())
+    unused_numbers = (first_number + comment_lines[unused]).tolist()
+    wordless = dict(zip(unused_numbers, _values(comments, unused), strict=True))
     texts, start, end = _spell(rows, words, np.flatnonzero(is_range), offsets, stated_texts)
     form = rows.forms.take(words)
     lemma, upos, xpos, feats, deprel = (
@@ -120,18 +127,22 @@ def _read_block(lines: pa.Array, first_number: int, name: str, advice: str) -> T
     )
     trees = Trees(offsets, form, lemma, upos, xpos, feats, deprel, head, start, end)
     line_numbers = rows.numbers[words[offsets[:-1]]].tolist()
-    return TreebankBlock(texts, trees, line_numbers, roles, wordless=list(text_of.values()))
+    return TreebankBlock(texts, trees, line_numbers, roles, wordless)
 
 
-def _comments(
-    key: str, lines: pa.Array, numbers: np.ndarray, paragraphs: np.ndarray
-) -> dict[int, Comment]:
-    """Each `# key = ...` among `lines`, by the paragraph that it stands in."""
-    matches = pc.extract_regex(lines, rf"^#\s*{key}\s*=(?P<value>.*)")
-    has_key = _as_mask(matches.is_valid())
-    values = map(str.strip, matches.drop_null().field("value").to_pylist())
-    comments = map(Comment, numbers[has_key].tolist(), values)
-    return dict(zip(paragraphs[has_key].tolist(), comments, strict=True))
+def _comment_of(key: str, comments: pa.Array, paragraphs: np.ndarray) -> dict[int, int]:
+    """The index of each `# key = ...` among `comments`, by the paragraph that it stands in."""
+    indices = np.flatnonzero(_as_mask(pc.match_substring_regex(comments, rf"^#\s*{key}\s*=")))
+    return dict(zip(paragraphs[indices].tolist(), indices.tolist(), strict=True))
+
+
+def _values(comments: pa.Array, indices: Sequence[int | None]) -> list[str]:
+    chosen = comments.take(pa.array(indices, pa.int64())).fill_null("")
+    return [comment.partition("=")[2].strip() for comment in chosen.to_pylist()]
+
+
+def _is_empty(strings: pa.Array) -> np.ndarray:
+    return pc.binary_length(strings).to_numpy() == 0
 
 
 def _as_mask(booleans: pa.Array) -> np.ndarray:

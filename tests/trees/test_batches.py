@@ -34,10 +34,13 @@ def test_no_byte_and_no_word_is_lost(lines):
         ["you see it .", "is it here ?"],
         ["He was in a Got Milk? advertisement."],
         ["It was used by J.-H. Rosny."],
+        ["Er kam am 3. Oktober.", "Sie kam auch."],
+        ["The score was 3.", "October came."],
     ],
 )
-def test_a_line_is_cut_only_where_a_sentence_surely_ends(sentences):
-    (batch,) = as_batches([" ".join(sentences)])
+@pytest.mark.parametrize("space", [" ", "\t"])
+def test_a_line_is_cut_only_where_a_sentence_surely_ends(sentences, space):
+    (batch,) = as_batches([space.join(sentences)])
     assert batch.texts == sentences
 
 

@@ -6,9 +6,10 @@ import re
 import pytest
 
 from structgen.corpora import open_corpus
-from structgen.corpora.batches import needs_parser, read_batches
+from structgen.corpora.batches import read_batches
 from structgen.errors import InputError
-from structgen.trees import Token, conllu
+from structgen.files import reading
+from structgen.trees import Token
 
 
 def row(number, form, head="_", misc="_"):
@@ -28,7 +29,7 @@ def sentences(*sources, **options):
 @pytest.fixture
 def treebank(tmp_path):
     def save(*parts):
-        (tmp_path / "a.conllu").write_text("".join(parts))
+        (tmp_path / "a.conllu").write_text("".join(parts), errors="surrogateescape")
         return tmp_path / "a.conllu"
 
     return save
@@ -64,7 +65,7 @@ def test_text_is_as_stated_or_spelled_from_the_forms(treebank, comment, text):
     assert sentence.tokens[0] == Token("Geht", "geht", "X", "", "", "dep", 0, 0, 4)
 
 
-@pytest.mark.parametrize("block_lines", [1, 2, 3, 4, 5, 50])
+@pytest.mark.parametrize("characters", [1, 30, 60, 90, 120, 5000])
 @pytest.mark.parametrize(
     ("faulty", "message"),
     [
@@ -72,15 +73,25 @@ def test_text_is_as_stated_or_spelled_from_the_forms(treebank, comment, text):
         (row(1, "a", 0) + row("1-2", "ab") + row(2, "b", 1), ":11: this range"),
         (row(1, "a", 0) + row(2, "b", 3) + row(3, "c", 2), ":11: the heads form a cycle"),
         ("Owls fly.", ":10: CoNLL-U has 10 fields"),
+        (row(1, "caf\udce9", 0), ":10: not UTF-8"),
+        (row(1, "a\0", 0), ":10: not UTF-8"),
     ],
 )
 def test_a_fault_has_its_line_wherever_a_block_ends(
-    treebank, monkeypatch, block_lines, faulty, message
+    treebank, monkeypatch, characters, faulty, message
 ):
-    monkeypatch.setattr(conllu, "_BLOCK_LINES", block_lines)
+    monkeypatch.setattr(reading, "_BLOCK_CHARACTERS", characters)
     path = treebank(chain("abc"), "\n", chain("de"), "# note\n", faulty)
     with pytest.raises(InputError, match=re.escape(f"{path}{message}")):
         sentences(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_windows_reads_alike(treebank, encoding):
+    path = treebank(chain("ab"), "# text = Geht's  zum?\n", *GERMAN)
+    expected = [(sentence.text, sentence.tokens) for sentence in sentences(path)]
+    path.write_text(path.read_text(), encoding, newline="\r\n")
+    assert [(sentence.text, sentence.tokens) for sentence in sentences(path)] == expected
 
 
 def test_reading_as_text_is_advised_only_where_it_works(cli, treebank, tmp_path):
@@ -93,9 +104,9 @@ def test_reading_as_text_is_advised_only_where_it_works(cli, treebank, tmp_path)
     assert cli("corpus", notes, "--format", "text").out == notes.read_text()
 
 
-@pytest.mark.parametrize("block_lines", [1, 50])
-def test_text_without_words_is_counted(cli, treebank, monkeypatch, block_lines):
-    monkeypatch.setattr(conllu, "_BLOCK_LINES", block_lines)
+@pytest.mark.parametrize("characters", [1, 5000])
+def test_text_without_words_is_counted(cli, treebank, monkeypatch, characters):
+    monkeypatch.setattr(reading, "_BLOCK_CHARACTERS", characters)
     path = treebank(chain("ab"), "# text = Cut short.\n")
     outcome = cli("corpus", path)
     assert outcome.out == "a b\n"
@@ -112,17 +123,25 @@ def test_a_sample_after_held_out_lines_keeps_each_sentences_own_tree(treebank, t
     assert open_corpus([path], skip=1).fingerprint() != open_corpus([path]).fingerprint()
 
 
-def test_a_line_that_a_sample_cuts_short_loses_its_tree(treebank):
-    (sentence,) = sentences(treebank(chain("abcd")), words=2)
-    assert (sentence.text, sentence.tokens) == ("a b", ())
+@pytest.mark.parametrize(("words", "count"), [(1, 1), (5, 1), (7, 2)])
+def test_a_sample_never_cuts_a_tree_short(treebank, words, count):
+    sample = sentences(treebank(*[chain("abcd")] * 3), words=words)
+    assert [(sentence.text, len(sentence.tokens)) for sentence in sample] == [
+        ("a b c d", 4)
+    ] * count
+
+
+def test_every_command_takes_a_tree_for_one_sentence(cli, treebank, tmp_path):
+    path = treebank(chain(["Owls", "fly.", "Bats", "do."]))
+    assert cli("count", path, "--pattern", "Owls", "--json").json["sentences"] == 1
+    assert cli("corpus", path, "--out", tmp_path / "out.txt", "--json").json["sentences"] == 1
 
 
 def test_only_raw_text_needs_a_parser(treebank, tmp_path):
     treebank(chain("ab"))
     (batch,) = read_batches(open_corpus([tmp_path]), trees=True, parser="absent")
-    assert (batch.texts, needs_parser(open_corpus([tmp_path]))) == (["a b"], False)
+    assert batch.texts == ["a b"]
     (tmp_path / "b.txt").write_text("c d\n")
-    assert needs_parser(open_corpus([tmp_path]))
     assert [len(sentence.tokens) for sentence in sentences(tmp_path)] == [2, 0]
 
 
@@ -134,14 +153,15 @@ def test_a_treebank_beside_its_text_is_refused(treebank, tmp_path):
     assert len(sentences(path)) == 1
 
 
-def test_childrens_speech_is_pointed_out_and_can_be_left_out(cli, treebank):
+def test_childrens_speech_is_left_out_as_in_transcripts(cli, treebank):
     roles = {"a": "Mother", "b": "Target_Child", "c": "Father"}
     path = treebank(*(chain(word, role=role) for word, role in roles.items()))
-    whole = cli("corpus", path)
-    assert whole.out == "a\nb\nc\n"
-    (advised,) = re.findall(r"--speakers ([\w,]+)", whole.err)
-    assert cli("corpus", path, "--speakers", advised).out == "a\nc\n"
-    assert "--speakers" not in cli("corpus", path, "--speakers", "all").err
+    heard = cli("corpus", path)
+    assert heard.out == "a\nc\n"
+    assert "1 of 3 sentences are children's own speech" in heard.err
+    whole = cli("corpus", path, "--speakers", re.findall(r"--speakers (\w+)", heard.err)[0])
+    assert (whole.out, "--speakers" in whole.err) == ("a\nb\nc\n", False)
+    assert cli("corpus", path, "--speakers", "father").out == "c\n"
     assert "Did you mean 'mother'" in cli("corpus", path, "--speakers", "moter").err
     assert "apply only to CHAT" in cli("corpus", path, "--max-age", "2y").err
 
@@ -162,7 +182,7 @@ def test_real_treebanks_agree_with_the_conllu_library(real_data, tmp_path, name)
     text = "\n\n".join(text.split("\n\n")[:600])
     (tmp_path / "stated.conllu").write_text(text)
     (tmp_path / "spelled.conllu").write_text(re.sub(r"(?m)^#.*\n", "", text))
-    ours = sentences(tmp_path / "stated.conllu")
+    ours = sentences(tmp_path / "stated.conllu", speakers=["all"])
     assert sentences(tmp_path / "spelled.conllu") == ours
     for sentence, reference in zip(ours, library.parse(text), strict=True):
         words = [word for word in reference if isinstance(word["id"], int)]
