@@ -73,7 +73,9 @@ def _draw_targets(effects: Sequence[Effect]) -> matplotlib.figure.Figure:
 def _draw_differences(effects: Sequence[Effect]) -> matplotlib.figure.Figure:
     """The whole of a suite is left out where its two pools are drawn."""
     names = needed(effects[0].group.cells)
-    lines = list(dict.fromkeys(effect.cell.name(names) for effect in effects))
+    lines = effects[0].group.names()  # Each keeps its colour from the figure of all conditions.
+    if len(lines) > trends.LINES_PER_PANEL:
+        lines = list(dict.fromkeys(effect.cell.name(names) for effect in effects))
     is_pooled = {effect.cell.name(names) for effect in effects if effect.measure.slice}
     drawn = (e for e in effects if e.measure.slice or e.cell.name(names) not in is_pooled)
     by_measure = group_by(drawn, lambda effect: effect.measure)

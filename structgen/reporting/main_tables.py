@@ -121,7 +121,7 @@ def suites_caption(suites: Sequence[Group]) -> str:
     chose_epoch = any(cell.record.rule.get("match_pipeline") for cell in cells)
     is_rewritten = any(cell.record.rule.get("written") for cell in cells)
     sentences = [
-        NOTES["suites"] if any(map(_wording, suites)) else "",
+        NOTES["suites"] if any(_wording(s) and s.style.endswith("%") for s in suites) else "",
         f"Models are scored at step {steps}." if steps else "",
         *groups.attributed(samples),
         sample_size(cells),
