@@ -41,7 +41,6 @@ RELEASED_COUNTS = {
     "binding-domain": 6,
     "binding-reconstruction": 0,
 }
-WITH_WORD_LISTS = ("agreement-noun", "demonstrative-noun", "passive-verb")
 ITEMS_OF_A_PARADIGM = 100
 
 
@@ -60,7 +59,7 @@ def share(part: int, whole: int) -> str:
 def print_counts(patterns: dict[str, Pattern], gold: list[Batch]) -> None:
     rows = []
     for label, pattern in patterns.items():
-        if (released := RELEASED_COUNTS.get(label.partition(":")[0])) is not None:
+        if (released := RELEASED_COUNTS.get(label)) is not None:
             ours = int(matches(pattern, gold).sum())
             rows.append((label, ours, released, abs(ours - released) <= released / 10))
     rows = [(*row, "yes" if is_close else "no") for *row, is_close in rows]
@@ -86,11 +85,11 @@ def good_sentences(data: Path, paradigm: str) -> list[str]:
     return list(itertools.islice(texts, ITEMS_OF_A_PARADIGM))
 
 
-def print_coverage(patterns: Sequence[Pattern], data: Path) -> None:
+def print_coverage(patterns: dict[str, Pattern], data: Path) -> None:
     """A filter is of use only if it would remove sentences like those that it is tested on."""
     rows = [
-        (pattern.name, target, matches(pattern, parsed(good_sentences(data, target))).mean())
-        for pattern in patterns
+        (label, target, matches(pattern, parsed(good_sentences(data, target))).mean())
+        for label, pattern in patterns.items()
         for target in pattern.targets
     ]
     print_table(("pattern", "target", "good sentences matched"), rows)
@@ -113,11 +112,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
-    patterns = {pattern.name: pattern for pattern in built_in_patterns()}
-    patterns |= {
-        f"{name}:BLIMP": read_pattern(f"{name}:{data / BLIMP}") for name in WITH_WORD_LISTS
+    patterns = {
+        each.name: read_pattern(f"{each.name}:{data / BLIMP}") if each.listed else each
+        for each in built_in_patterns()
     }
-    patterns = dict(sorted(patterns.items()))
     gold = {
         name: list(read_batches(open_corpus([data / path], speakers=["all"]), trees=True))
         for name, path in TREEBANKS.items()
@@ -127,7 +125,7 @@ def main() -> None:
         print()
         print_accuracy(patterns, name, batches)
     print()
-    print_coverage(built_in_patterns(), data)
+    print_coverage(patterns, data)
     print()
     print_speed(patterns, gold["EWT dev"])
 

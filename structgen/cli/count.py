@@ -76,14 +76,22 @@ def _marked(example: Results) -> str:
 def _built_ins() -> Results:
     from structgen.patterns.reading import BUILT_IN_FOLDER, built_in_patterns
 
-    patterns = {p.name: {"about": p.about, "targets": p.targets} for p in built_in_patterns()}
+    patterns = {
+        pattern.name: {
+            "about": pattern.about,
+            "targets": pattern.targets,
+            "needs_words": bool(pattern.listed),
+        }
+        for pattern in built_in_patterns()
+    }
     return {"folder": str(BUILT_IN_FOLDER), "patterns": patterns}
 
 
 def _print_built_ins(listing: Results) -> None:
     rows = [
-        (name, pattern["about"], "\n".join(pattern["targets"]))
-        for name, pattern in listing["patterns"].items()
+        (f"{name}:PATH" if row["needs_words"] else name, row["about"], "\n".join(row["targets"]))
+        for name, row in listing["patterns"].items()
     ]
     print_table(("pattern", "matches", "targets in BLiMP and Zorro"), rows)
-    print(f"\nEach is a file in {listing['folder']}, which you can copy and change.")
+    print("\nPATH is your folder of BLiMP or Zorro, or a file of words.")
+    print(f"Each is a file in {listing['folder']}, which you can copy and change.")

@@ -5,13 +5,15 @@ standard that they follow, beside those that they use.
 """
 
 import difflib
+import re
+from collections import Counter
 from collections.abc import Iterable, Set
 
 import numpy as np
 
 from structgen.errors import InputError
-from structgen.patterns.matching import ATTRIBUTES, Condition
-from structgen.trees import Column, Trees
+from structgen.patterns.matching import ATTRIBUTES, Condition, features
+from structgen.trees import Column, Trees, english
 
 
 def _names(text: str) -> frozenset[str]:
@@ -34,11 +36,16 @@ _PENN_TAGS = _names(
     """CC CD DT EX FW IN JJ JJR JJS LS MD NN NNP NNPS NNS PDT POS PRP PRP$ RB RBR RBS RP SYM TO UH
     VB VBD VBG VBN VBP VBZ WDT WP WP$ WRB . , : `` '' $ -LRB- -RRB- HYPH"""
 )
+PARSER_ONLY_LABELS = _PARSER_LABELS - _UD_LABELS
+# UD's first version had some of the parser's labels, but none of these.
+_NEVER_IN_UD = _names("pobj relcl attr acomp")
 # Labels of the same job whose spelling would not lead from one to the other.
 _COUNTERPARTS = {"prep": "case", "pobj": "obl", "attr": "cop", "dative": "iobj", "neg": "advmod"}
 # With a greater share, trees follow another standard, such as UD's first version.
 _MAX_ODD_LABELS = 0.01
 _FEW_TOKENS = 5000
+# A subtype with a smaller share of its label's tokens is a slip of the annotators.
+_STRAY_SHARE = 0.02
 _NOUNS = {"DEP": "label", "POS": "part of speech", "TAG": "tag", "MORPH": "feature"}
 
 
@@ -49,17 +56,27 @@ def has_parser_labels(trees: Trees) -> bool:
     """
     used = set(_used_values(trees.deprel))
     is_universal = not used.isdisjoint(_UD_LABELS - _PARSER_LABELS)
-    return "pobj" in used or ("ROOT" in used and not is_universal)
+    return not used.isdisjoint(_NEVER_IN_UD) or ("ROOT" in used and not is_universal)
 
 
 class Inventory:
     """The names that a stream of trees with one kind of labels has shown so far."""
 
-    def __init__(self, of_parser: bool) -> None:
-        self._of_parser = of_parser
+    def __init__(self, of_parser: bool, relies_on_ud: bool) -> None:
+        self._of_parser, self._relies_on_ud = of_parser, relies_on_ud
         self._used: dict[str, set[str]] = {name: set() for name in (*_NOUNS, "LEMMA")}
         self._labels = _PARSER_LABELS if of_parser else _UD_LABELS
-        self._tokens = self._odd_labels = 0
+        self._label_counts = Counter[str]()
+        self._first_words: list[str] = []
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether the trees are surely of another language than English."""
+        return (
+            len(self._first_words) == _FEW_TOKENS
+            and not _follows(self._used["TAG"], _PENN_TAGS)
+            and english.is_surely_not_english(" ".join(self._first_words))
+        )
 
     def add(self, trees: Trees) -> None:
         for attribute, used in self._used.items():
@@ -67,8 +84,9 @@ class Inventory:
                 values = _used_values(getattr(trees, ATTRIBUTES[attribute][0]))
                 used.update(_parts(values) if attribute == "MORPH" else values)
                 used.discard("")
-        self._tokens += len(trees.head)
-        self._odd_labels += trees.deprel.where(lambda label: not self._allows(label)).sum()
+        counts = np.bincount(trees.deprel.codes).tolist()
+        self._label_counts += Counter(dict(zip(trees.deprel.values, counts, strict=False)))
+        self._first_words += trees.form.take(slice(_FEW_TOKENS - len(self._first_words))).strings()
 
     def check(self, conditions: Iterable[Condition], *, is_whole: bool) -> None:
         """Refuses a name that the trees lack; until they are whole, only one that they must."""
@@ -79,27 +97,51 @@ class Inventory:
                     f"{condition.place}: these trees have no {attribute} at all. Use a pattern that"
                     " does without it."
                 )
-            if attribute in _NOUNS and condition.comparison != "REGEX":
-                named = _named(condition)
-                known = self._known(attribute, named)
-                for name in sorted(named - known):
-                    # A list may have both kinds' labels for one thing, as relcl and acl:relcl.
-                    is_twin = name in _UD_LABELS | _PARSER_LABELS and _nearest(name, known) in named
-                    if not is_twin and (is_whole or self._is_impossible(attribute, name)):
-                        raise _lacking(condition, name, known)
+            if attribute not in _NOUNS:
+                continue
+            if condition.comparison != "REGEX":
+                self._check_names(condition, is_whole)
+            elif is_whole:
+                self._check_expression(condition)
+
+    def _check_names(self, condition: Condition, is_whole: bool) -> None:
+        named = _named(condition)
+        known = self._known(condition.attribute, named)
+        for name in sorted(named - known):
+            # A list may have both kinds' labels for one thing, as relcl and acl:relcl.
+            is_twin = name in _UD_LABELS | _PARSER_LABELS and _nearest(name, known) in named
+            if not is_twin and (is_whole or self._is_impossible(condition.attribute, name)):
+                raise _lacking(condition, name, known)
+
+    def _check_expression(self, condition: Condition) -> None:
+        attribute, expression = condition.attribute, str(condition.operand)
+        known = self._known(attribute, set())
+        # An expression for features may span several of them.
+        if attribute != "MORPH" and not any(re.search(expression, name) for name in known):
+            raise InputError(
+                f"{condition.place}: these trees have no {_NOUNS[attribute]} that {expression!r}"
+                f" matches. They have: {' '.join(sorted(known))}."
+            )
 
     def _known(self, attribute: str, named: Set[str]) -> set[str]:
         used = self._used[attribute]
         if attribute != "DEP":
             standard = {"POS": _UD_TAGS, "TAG": _PENN_TAGS}.get(attribute, frozenset())
             return used | standard if _follows(used, standard) else used
-        if self._odd_labels > _MAX_ODD_LABELS * self._tokens:
+        counts = self._label_counts
+        odd_labels = sum(count for label, count in counts.items() if not self._allows(label))
+        if odd_labels > _MAX_ODD_LABELS * counts.total():
             return used
         # The subtypes are English's. Other languages may label a relative clause plain `acl`.
-        is_foreign = self._tokens > _FEW_TOKENS and not _follows(self._used["TAG"], _PENN_TAGS)
-        if is_foreign and used.isdisjoint(named):
-            return used | {label for label in self._labels if ":" not in label}
+        if self.is_foreign:
+            regular = {label for label in used if not self._is_stray(label)}
+            if regular.isdisjoint(named):
+                return regular | {label for label in self._labels if ":" not in label}
         return used | self._labels
+
+    def _is_stray(self, label: str) -> bool:
+        counts = self._label_counts
+        return self._relies_on_ud and counts[label] < _STRAY_SHARE * counts[label.partition(":")[0]]
 
     def _allows(self, label: str) -> bool:
         """A treebank is free to have its own subtypes of UD's labels."""
@@ -119,8 +161,8 @@ def _used_values(column: Column) -> list[str]:
     return [column.values[code] for code in np.flatnonzero(np.bincount(column.codes)).tolist()]
 
 
-def _parts(features: Iterable[str]) -> set[str]:
-    return {part for joined in features for part in joined.split("|")}
+def _parts(joined: Iterable[str]) -> set[str]:
+    return set[str]().union(*map(features, joined))
 
 
 def _named(condition: Condition) -> set[str]:

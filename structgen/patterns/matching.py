@@ -23,8 +23,10 @@ def _is_punctuation(form: str) -> bool:
     return all(unicodedata.category(character).startswith("P") for character in form)
 
 
-def _features(feats: str) -> frozenset[str]:
-    return frozenset(filter(None, feats.split("|")))
+def features(feats: str) -> frozenset[str]:
+    """As in spaCy, PronType=Int,Rel is two features."""
+    parts = (feature.partition("=") for feature in feats.split("|") if feature)
+    return frozenset(f"{name}={value}" for name, _, values in parts for value in values.split(","))
 
 
 # The column that each of spaCy's token attributes is read from, and how.
@@ -57,9 +59,9 @@ COMPARISONS: dict[str, Callable[[Any, Any], object]] = {
     "IN": lambda value, wanted: value in wanted,
     "NOT_IN": lambda value, unwanted: value not in unwanted,
     "REGEX": lambda value, expression: re.search(expression, value),
-    "IS_SUBSET": lambda feats, wanted: _features(feats) <= wanted,
-    "IS_SUPERSET": lambda feats, wanted: _features(feats) >= wanted,
-    "INTERSECTS": lambda feats, wanted: _features(feats) & wanted,
+    "IS_SUBSET": lambda feats, wanted: features(feats) <= wanted,
+    "IS_SUPERSET": lambda feats, wanted: features(feats) >= wanted,
+    "INTERSECTS": lambda feats, wanted: features(feats) & wanted,
 }
 
 # Takes every token's head, and the left and right tokens of some pairs.

@@ -10,6 +10,7 @@ import numpy as np
 from etils import epath
 
 from structgen import files
+from structgen.errors import InputError
 from structgen.patterns.labels import Inventory, has_parser_labels
 from structgen.patterns.matching import Condition, Step, find
 from structgen.patterns.universal import as_universal
@@ -74,6 +75,8 @@ class TreePattern(Pattern):
 
     alternatives: tuple[tuple[Step, ...], ...]
     is_universal: bool = False  # Whether it sees the parser's trees converted to UD.
+    is_english: bool = False  # Whether it names English words.
+    listed: str | None = None  # The token that must be one of a list of words.
 
     @property
     def digest(self) -> str:
@@ -100,8 +103,16 @@ class TreePattern(Pattern):
         for batch in batches:
             if len((trees := self._trees(batch)).head):
                 of_parser = has_parser_labels(trees)
-                inventory = inventories.setdefault(of_parser, Inventory(of_parser))
+                inventory = inventories.setdefault(
+                    of_parser, Inventory(of_parser, self.is_universal)
+                )
                 inventory.add(trees)
+                if self.is_english and inventory.is_foreign:
+                    raise InputError(
+                        f"{self.name}: names English words, and these trees are of another"
+                        " language. Copy its file (see `structgen count --list`), translate the"
+                        " words, and take out the key `language`."
+                    )
                 inventory.check(self._conditions(), is_whole=False)
             yield batch
         for inventory in inventories.values():

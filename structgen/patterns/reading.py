@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import os
 import re
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from etils import epath
 
 from structgen import files
 from structgen.errors import InputError, unknown
-from structgen.patterns.pattern import Pattern, TextPattern
+from structgen.patterns.pattern import Pattern, TextPattern, TreePattern
 from structgen.patterns.tree_files import read_tree_file
 from structgen.patterns.word_lists import narrowed
 
@@ -21,8 +22,9 @@ _FILE_NAME = re.compile(
 _NAME = re.compile(r"[a-z]+([-_ ][a-z]+)*", re.IGNORECASE)
 
 
-def built_in_patterns() -> list[Pattern]:
-    return [read_pattern(name) for name in _BUILT_IN_FILES]
+def built_in_patterns() -> list[TreePattern]:
+    """As their files have them, so that one with a `listed` token takes any word there."""
+    return [read_tree_file(path, name) for name, path in _BUILT_IN_FILES.items()]
 
 
 def read_pattern(text: files.PathLike) -> Pattern:
@@ -35,14 +37,19 @@ def read_pattern(text: files.PathLike) -> Pattern:
     if name not in _BUILT_IN_FILES and not _is_file(name):
         _refuse_mistyped(with_words[1] if with_words else text, text)
         return _read_expression(text)
-    tree_file = read_tree_file(_BUILT_IN_FILES.get(name, name), text)
-    paths = () if name in _BUILT_IN_FILES else (epath.Path(name),)
-    pattern = dataclasses.replace(tree_file.pattern, paths=paths)
+    pattern = read_tree_file(_BUILT_IN_FILES.get(name, name), text)
+    if name not in _BUILT_IN_FILES:
+        pattern = dataclasses.replace(pattern, paths=(epath.Path(name),))
+    if pattern.listed and word_list is None:
+        raise InputError(
+            f"{name}: is for the words of its test items. Write {name}:PATH, where PATH is your"
+            " folder of BLiMP or Zorro, or a file of words."
+        )
     if word_list is None:
         return pattern
-    if tree_file.listed is None:
+    if not pattern.listed:
         raise InputError(f"{name}: takes no list of words. Leave out `:{word_list}`.")
-    return narrowed(pattern, tree_file.listed, epath.Path(word_list))
+    return narrowed(pattern, epath.Path(word_list))
 
 
 def _is_file(text: str) -> bool:
@@ -59,6 +66,8 @@ def _refuse_mistyped(name: str, text: str) -> None:
     if _FILE_NAME.fullmatch(name):
         raise InputError(f"{name}: no such file of patterns. Check the path. {remedy}")
     if _NAME.fullmatch(name):
+        if os.path.isfile(name):
+            raise InputError(f"{name}: is also a file's name. For that, write './{name}'. {remedy}")
         parts = set(re.split("[-_]", name.lower()))
         built_in_parts = {part for known in _BUILT_IN_FILES for part in known.split("-")}
         is_like_a_name = len(parts) > 1 and parts & {*built_in_parts, "clause"}

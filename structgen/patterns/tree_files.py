@@ -3,7 +3,6 @@
 It walks YAML's nodes, which know their lines, and in which `no` and `1` are still words.
 """
 
-import dataclasses
 import re
 from collections.abc import Collection
 
@@ -14,7 +13,7 @@ from structgen.errors import InputError, unknown
 from structgen.patterns.matching import ATTRIBUTES, RELATIONS, Condition, Step
 from structgen.patterns.pattern import TreePattern
 
-_FILE_KEYS = ("about", "labels", "listed", "patterns", "targets")
+_FILE_KEYS = ("about", "labels", "language", "listed", "patterns", "targets")
 _STEP_KEYS = ("LEFT_ID", "REL_OP", "RIGHT_ID", "RIGHT_ATTRS")
 _OF_LISTS = ("IN", "NOT_IN", "IS_SUBSET", "IS_SUPERSET", "INTERSECTS")
 _OF_TEXT = ("IN", "NOT_IN", "REGEX")
@@ -22,16 +21,12 @@ _COMPARISONS = {
     "LENGTH": ("IN", "NOT_IN", "==", "!=", "<", "<=", ">", ">="),
     "MORPH": (*_OF_LISTS, "REGEX"),
 }
+# spaCy's manual shows each pattern as Python: pattern = [...].
+_ASSIGNMENT = re.compile(r"^\w+ *=(?= *\[)", re.MULTILINE)
 _EXAMPLE = '[{"RIGHT_ID": "subject", "RIGHT_ATTRS": {"DEP": "nsubj"}}]'
 
 
-@dataclasses.dataclass(frozen=True)
-class TreeFile:
-    pattern: TreePattern
-    listed: str | None  # The name of the token that a list of words can narrow.
-
-
-def read_tree_file(path: files.PathLike, name: str) -> TreeFile:
+def read_tree_file(path: files.PathLike, name: str) -> TreePattern:
     """A file holds one pattern, a list of them, or a mapping that has them under `patterns`."""
     root = _parse(path)
     keys = _mapping(root, _FILE_KEYS) if isinstance(root, yaml.MappingNode) else {"patterns": root}
@@ -41,20 +36,22 @@ def read_tree_file(path: files.PathLike, name: str) -> TreeFile:
     if isinstance(patterns[0], yaml.MappingNode):
         patterns = [keys["patterns"]]
     alternatives = tuple(map(_steps, patterns))
-    pattern = TreePattern(
+    names = {step.right for steps in alternatives for step in steps}
+    return TreePattern(
         name=name,
         about=_text(keys["about"]) if "about" in keys else "",
         targets=tuple(map(_text, _items(keys["targets"]))) if "targets" in keys else (),
         alternatives=alternatives,
         is_universal="labels" in keys and bool(_choice(keys["labels"], "kind of labels", ["ud"])),
+        is_english="language" in keys and bool(_choice(keys["language"], "language", ["en"])),
+        listed=_choice(keys["listed"], "token", names) if "listed" in keys else None,
     )
-    names = {step.right for steps in alternatives for step in steps}
-    return TreeFile(pattern, _choice(keys["listed"], "token", names) if "listed" in keys else None)
 
 
 def _parse(path: files.PathLike) -> yaml.Node:
     # JSON may be indented with tabs, which YAML forbids.
     text = "\n".join(line.expandtabs() for _, line in files.read_lines(path))
+    text = _ASSIGNMENT.sub(lambda start: " " * len(start[0]), text)
     try:
         loader = yaml.BaseLoader(text)
         loader.name = str(path)

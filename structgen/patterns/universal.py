@@ -10,7 +10,7 @@ import itertools
 
 import numpy as np
 
-from structgen.patterns.labels import has_parser_labels
+from structgen.patterns.labels import PARSER_ONLY_LABELS, has_parser_labels
 from structgen.trees import Column, Trees
 
 # What remains to be done once the heads have moved.
@@ -42,6 +42,12 @@ _RENAMED = {
 _NOMINAL_TAGS = ("NOUN", "PROPN", "PRON", "NUM", "DET", "SYM")
 _NOMINAL_LABELS = ("nsubj", "nsubjpass", "dobj", "pobj", "attr")
 _FINITE_TAGS = ("VBD", "VBP", "VBZ", "MD")
+# For trees without lemmas.
+_FORMS = {
+    "be": ("be", "am", "is", "are", "was", "were", "been", "being", "'m", "'s", "'re"),
+    "do": ("do", "does", "did"),
+    "have": ("have", "has", "had", "'ve"),
+}
 # What a copula's predicate can be, from the likeliest.
 _PREDICATES = (("attr", "acomp"), ("ccomp", "xcomp"), ("obl",), ("advmod",))
 
@@ -52,6 +58,7 @@ def as_universal(trees: Trees) -> Trees:
     if not has_parser_labels(trees):
         return trees
     conversion = _Conversion(trees)
+    conversion.relabel(conversion.labelled("root"), "ROOT")
     conversion.relabel(conversion.labelled("nmod"), "compound")
     conversion.mark_infinitives()
     conversion.part_run_on_questions()
@@ -62,8 +69,11 @@ def as_universal(trees: Trees) -> Trees:
     conversion.demote_copulas()
     for label, universal in _RENAMED.items():
         conversion.relabel(conversion.labelled(label), universal)
-    labels = Column(conversion.codes, conversion.labels)
-    return dataclasses.replace(trees, head=conversion.head, deprel=labels)
+    # A file that was joined from two may have both kinds of tree.
+    is_converted = trees.any(trees.deprel.isin(PARSER_ONLY_LABELS))[trees.sentence]
+    head = np.where(is_converted, conversion.head, trees.head)
+    codes = np.where(is_converted, conversion.codes, trees.deprel.codes)
+    return dataclasses.replace(trees, head=head, deprel=Column(codes, conversion.labels))
 
 
 class _Conversion:
@@ -79,6 +89,13 @@ class _Conversion:
 
     def labelled(self, *labels: str) -> np.ndarray:
         return Column(self.codes, self.labels).isin(labels)
+
+    def is_form_of(self, *lemmas: str) -> np.ndarray:
+        is_form = self.trees.lemma.isin(lemmas)
+        if (lacks_lemma := self.trees.lemma.isin([""])).any():
+            forms = {form for lemma in lemmas for form in _FORMS[lemma]}
+            is_form |= lacks_lemma & self.trees.form.where(lambda form: form.lower() in forms)
+        return is_form
 
     def relabel(self, tokens: np.ndarray, label: str) -> None:
         if label not in self.labels:
@@ -120,7 +137,7 @@ class _Conversion:
 
     def raise_subjects_to_objects(self) -> None:
         """In "want him to go" and "make it red", UD has an object and an xcomp."""
-        is_finite = self.trees.xpos.isin(_FINITE_TAGS)
+        is_finite = self.trees.xpos.isin([*_FINITE_TAGS, ""])  # Without tags, most clauses are.
         has_tense = is_finite | self.heads_of(is_finite & self.labelled("aux", "auxpass"))
         is_marked = self.heads_of(self.labelled("mark") & ~self.trees.xpos.isin(["TO"]))
         clauses = self.labelled("ccomp") & ~has_tense & ~is_marked & (self.position > self.head)
@@ -172,7 +189,7 @@ class _Conversion:
     def find_subjects_of_have_and_do(self) -> np.ndarray:
         """Gives a subject to such a verb that opens a question, and returns those that got one."""
         trees = self.trees
-        verbs = self.labelled("ROOT") & trees.lemma.isin(["have", "do"]) & self.is_in_question
+        verbs = self.labelled("ROOT") & self.is_form_of("have", "do") & self.is_in_question
         verbs &= self.position == trees.offsets[trees.sentence]
         verbs &= ~self.heads_of(self.labelled("nsubj"))
         lower = self.labelled("nsubj") & (self.labelled("ccomp") & verbs[self.head])[self.head]
@@ -187,8 +204,8 @@ class _Conversion:
         The predicate is then somewhere in the subject, and the last word stands for it.
         """
         trees = self.trees
-        is_be = trees.lemma.isin(["be"])
-        is_auxiliary = is_be | trees.lemma.isin(["do", "have"]) | trees.xpos.isin(["MD"])
+        is_be = self.is_form_of("be")
+        is_auxiliary = is_be | self.is_form_of("do", "have") | trees.xpos.isin(["MD"])
         is_complete = self.heads_of(self.labelled("expl", "dobj", *itertools.chain(*_PREDICATES)))
         is_complete &= ~self.find_subjects_of_have_and_do()
         is_inverted = self.heads_of(self.labelled("nsubj") & (self.position > self.head))
@@ -206,7 +223,7 @@ class _Conversion:
 
     def demote_copulas(self) -> None:
         """A copula depends on its predicate, but "there is" keeps its verb."""
-        is_be = self.trees.lemma.isin(["be"]) & ~self.labelled("aux", "auxpass", "cop")
+        is_be = self.is_form_of("be") & ~self.labelled("aux", "auxpass", "cop")
         copulas = is_be & ~self.heads_of(self.labelled("expl"))
         for labels in _PREDICATES:
             candidates = self.labelled(*labels) & copulas[self.head] & ~is_be

@@ -16,8 +16,8 @@ _WORD = re.compile(r"[^\W\d_]+")
 _BLIMP_FIELDS = ("sentence_good", "sentence_bad")
 
 
-def narrowed(pattern: TreePattern, token: str, source: epath.Path) -> TreePattern:
-    """The pattern, whose `token` must be a word of a file, or of the targets' files in a folder."""
+def narrowed(pattern: TreePattern, source: epath.Path) -> TreePattern:
+    """The pattern, whose listed token must be a word of a file, or of the targets in a folder."""
     paths = _files(source, pattern.targets)
     words = {
         word for path in paths for text in _texts(path) for word in _WORD.findall(text.lower())
@@ -27,8 +27,9 @@ def narrowed(pattern: TreePattern, token: str, source: epath.Path) -> TreePatter
     is_listed = Condition("LOWER", "IN", frozenset(words))
 
     def narrow(step: Step) -> Step:
-        conditions = (*step.conditions, is_listed) if step.right == token else step.conditions
-        return dataclasses.replace(step, conditions=conditions)
+        if step.right != pattern.listed:
+            return step
+        return dataclasses.replace(step, conditions=(*step.conditions, is_listed))
 
     alternatives = tuple(tuple(map(narrow, steps)) for steps in pattern.alternatives)
     return dataclasses.replace(pattern, alternatives=alternatives, paths=(*pattern.paths, *paths))

@@ -15,6 +15,7 @@ from structgen.patterns.reading import BUILT_IN_FOLDER
 from structgen.patterns.universal import as_universal
 
 NAMES = [pattern.name for pattern in built_in_patterns()]
+LISTED = [pattern.name for pattern in built_in_patterns() if pattern.listed]
 IS = "AUX/VBZ/be"
 # A sentence's tree in UD, the parser's tree, and which of the three subject patterns match.
 TWINS = {
@@ -114,13 +115,37 @@ def test_both_kinds_of_labels_give_one_answer(treebank, universal, parsed, expec
         assert {name for name in names if read_pattern(name).matches(batch)[0]} == expected
 
 
+@pytest.mark.parametrize(
+    "parsed",
+    [
+        "Is/ROOT/0/_/_/_ he/nsubj/1 who/nsubj/4 left/relcl/2 glad/acomp/1 ?/punct/1",
+        f"is/root/0/{IS} he/nsubj/1 who/nsubj/4 left/relcl/2 glad/acomp/1 ?/punct/1",
+    ],
+    ids=["without a lemma", "with UD's root"],
+)
+def test_the_parsers_trees_are_known_among_those_of_ud(treebank, parsed):
+    universal = TWINS["a modifier before the head"][0]
+    corpus = treebank(universal, parsed, universal)
+    matches = structgen.count([corpus], ["subject-pp", "subject-rc-question"])["matches"]
+    assert matches == {"subject-pp": 2, "subject-rc-question": 1}
+
+
+def test_a_clause_without_tags_keeps_its_subject(treebank):
+    corpus = treebank("say/ROOT/0 he/nsubj/5 who/nsubj/4 left/relcl/2 won/ccomp/1/_/_")
+    assert structgen.count([corpus], ["subject-rc"])["matches"] == {"subject-rc": 1}
+
+
+def with_words(name, words, text=None):
+    return f"{text or name}:{words}" if name in LISTED else str(text or name)
+
+
 def test_each_tells_its_construction_from_a_near_miss(parser, tmp_path):
     assert sorted(SENTENCES) == sorted(NAMES)
     path = tmp_path / "sentences.txt"
     path.write_text("\n".join(text for pair in SENTENCES.values() for text in pair))
-    shown = structgen.count([path], NAMES, show=100)["examples"]
+    shown = structgen.count([path], [with_words(name, path) for name in NAMES], show=100)
     for name, (match, miss) in SENTENCES.items():
-        texts = {example["text"] for example in shown[name]}
+        texts = {example["text"] for example in shown["examples"][with_words(name, path)]}
         assert match in texts, name
         assert miss not in texts, name
 
@@ -133,8 +158,10 @@ def test_targets_are_paradigms_of_blimp_and_zorro():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_copy_is_the_same_pattern(name, tmp_path):
-    copy = read_pattern(shutil.copy(BUILT_IN_FOLDER / f"{name}.yaml", tmp_path / "mine.yaml"))
-    assert (copy.digest, copy.targets) == (read_pattern(name).digest, read_pattern(name).targets)
+    (words := tmp_path / "words.txt").write_text("dogs")
+    path = shutil.copy(BUILT_IN_FOLDER / f"{name}.yaml", tmp_path / "mine.yaml")
+    copy, original = (read_pattern(with_words(name, words, text)) for text in (path, name))
+    assert (copy.digest, copy.targets) == (original.digest, original.targets)
 
 
 def test_words_come_from_the_targets_or_from_a_file(treebank, tmp_path):
@@ -149,10 +176,10 @@ def test_words_come_from_the_targets_or_from_a_file(treebank, tmp_path):
     (tmp_path / "words.txt").write_text("hens\n")
 
     lists = [suites, suites / "zorro", tmp_path / "words.txt"]
-    texts = ["agreement-noun", *(f"agreement-noun:{path}" for path in lists)]
-    assert list(structgen.count([corpus], texts)["matches"].values()) == [3, 2, 1, 1]
-    assert len({read_pattern(text).digest for text in texts}) == 4
-    assert [str(path) for path in read_pattern(texts[2]).paths] == [str(paradigm)]
+    texts = [f"agreement-noun:{path}" for path in lists]
+    assert list(structgen.count([corpus], texts)["matches"].values()) == [2, 1, 1]
+    assert len({read_pattern(text).digest for text in texts}) == 3
+    assert [str(path) for path in read_pattern(texts[1]).paths] == [str(paradigm)]
 
 
 def test_counts_on_ewt_are_near_those_of_the_released_filters(real_data):

@@ -8,7 +8,8 @@ import pytest
 
 import structgen
 from structgen.corpora import batches
-from structgen.patterns import read_pattern
+from structgen.patterns import built_in_patterns, read_pattern
+from structgen.patterns.reading import BUILT_IN_FOLDER
 
 UD = "dogs/nsubj/4/NOUN/NNS that/nsubj/3/PRON/WDT bark/acl:relcl/1/VERB/VBP bite/root/0/VERB/VBP"
 PARSED = UD.replace("acl:relcl", "relcl").replace("root", "ROOT")
@@ -76,6 +77,7 @@ def test_a_sentence_that_the_parser_cannot_take_is_counted(cli, parser, tmp_path
         {"patterns": [token(LOWER="cats")], "targets": ["passive_1"]},
         "- RIGHT_ID: word\n  RIGHT_ATTRS: {LOWER: {IN: [cats, no, 1]}}",
         repr(token(LOWER="cats", IS_ALPHA=True)),
+        f"# As in spaCy's manual.\npattern = {token(LOWER='cats')}",
     ],
 )
 def test_the_shapes_of_a_file(content, pattern_file, treebank):
@@ -98,7 +100,8 @@ def test_a_mistyped_name_is_no_expression(cli, text, tmp_path):
     (corpus := tmp_path / "text.txt").write_text(f"a {text} b\n")
     refusal = cli("count", corpus, "--pattern", text)
     assert refusal.code == 2
-    assert read_pattern(re.search("Did you mean '(.+?)'", refusal.err)[1]).needs_trees
+    names = [pattern.name for pattern in built_in_patterns()]
+    assert re.search("Did you mean '(.+?)'", refusal.err)[1] in names
     expression = re.search("write it as '(.+)'", refusal.err)[1]
     assert cli("count", corpus, "--pattern", expression, "--json").json["matches"][expression] == 1
 
@@ -111,6 +114,8 @@ def test_a_mistyped_name_is_no_expression(cli, text, tmp_path):
         ("", "A pattern is empty", "a"),
         (json.dumps(token()), "are read from a file", "saved.json"),
         ("subject-rc:words", "takes no list of words", "subject-rc"),
+        ("passive-verb", "Write passive-verb:PATH", "passive-verb:words"),
+        ("saved", "For that, write './saved'", "./saved"),
         ("passive-verb:nowhere", "nowhere: does not exist", "passive-verb:words"),
         ("passive-verb:.", "none of the pattern's targets (passive_1", "passive-verb:words"),
         ("passive-verb:blank", "has no words", "passive-verb:words"),
@@ -118,7 +123,12 @@ def test_a_mistyped_name_is_no_expression(cli, text, tmp_path):
 )
 def test_bad_texts(cli, treebank, pattern_file, tmp_path, monkeypatch, text, message, mended):
     monkeypatch.chdir(tmp_path)
-    for name, content in {"saved.json": token(), "words": "eaten", "blank": "\n"}.items():
+    for name, content in {
+        "saved.json": token(),
+        "saved": token(),
+        "words": "eaten",
+        "blank": "\n",
+    }.items():
         pattern_file(content, name)
     refusal = cli("count", treebank(UD), "--pattern", text)
     assert refusal.code == 2
@@ -183,6 +193,21 @@ def test_a_name_that_the_trees_lack(cli, treebank, pattern_file, tree, attribute
     assert count(nearest).code == 0
 
 
+def test_an_expression_for_a_label_that_the_trees_lack(cli, treebank, pattern_file):
+    path = pattern_file(token(DEP={"REGEX": "^acl:rel"}))
+    assert (
+        "no label that '^acl:rel' matches" in cli("count", treebank(PARSED), "--pattern", path).err
+    )
+    assert cli("count", treebank(PLAIN), "--pattern", path).code == 0
+
+
+def test_a_feature_with_two_values_has_both(treebank, pattern_file):
+    corpus = treebank(PLAIN)
+    corpus.write_text(corpus.read_text().replace("NNS\t_", "NNS\tCase=Acc,Nom"))
+    path = pattern_file(token(MORPH={"IS_SUPERSET": ["Case=Nom"]}))
+    assert structgen.count([corpus], [path])["matches"] == {str(path): 1}
+
+
 def test_a_file_can_ask_for_the_labels_of_ud(cli, treebank, pattern_file):
     corpus, pattern = treebank(PARSED), token(DEP="acl:relcl")
     assert "`labels: ud`" in cli("count", corpus, "--pattern", pattern_file(pattern)).err
@@ -226,8 +251,16 @@ def test_uds_labels_are_not_converted_for_the_spelling_of_their_root(treebank):
     assert structgen.count([corpus], ["subject-pp"])["matches"] == {"subject-pp": 1}
 
 
-def test_a_large_treebank_of_another_language_has_only_the_subtypes_that_it_uses(cli, treebank):
+def test_a_large_treebank_of_another_language(cli, treebank, pattern_file):
     german = "Hunde/nsubj/4/NOUN/NN die/nsubj/3/PRON/PRELS bellen/acl/1/VERB/VVFIN beißen/root/0"
-    refusal = cli("count", treebank(*[german] * 1300), "--pattern", "subject-rc")
-    assert "no label 'acl:relcl'" in refusal.err
-    assert cli("count", treebank(*[PLAIN] * 2600), "--pattern", "subject-rc").code == 0
+    corpus = treebank(*[german] * 1300, german.replace("acl", "acl:relcl"), name="de.conllu")
+    assert "no label 'acl:relcl'" in cli("count", corpus, "--pattern", "subject-rc").err
+    path = pattern_file(token(DEP="acl:relcl"))
+    assert structgen.count([corpus], [path])["matches"] == {str(path): 1}
+
+    assert "names English words" in cli("count", corpus, "--pattern", "binding-c-command").err
+    english = (BUILT_IN_FOLDER / "demonstrative-adjective.yaml").read_text()
+    path = pattern_file(english.replace("language: en\n", "").replace("this", "dies"), "de.yaml")
+    assert cli("count", corpus, "--pattern", path).code == 0
+    patterns = ("subject-rc", "binding-c-command")
+    assert cli("count", treebank(*[PLAIN] * 2600), "--pattern", *patterns).code == 0

@@ -1,4 +1,4 @@
-about: A noun or a name as a subject.
+about: A listed noun or name as a subject.
 labels: ud
 targets:
   - irregular_plural_subject_verb_agreement_1

@@ -1,5 +1,6 @@
 about: A subject with a relative clause, and then a reflexive of the same head.
 labels: ud
+language: en
 targets:
   - principle_A_c_command
 patterns:

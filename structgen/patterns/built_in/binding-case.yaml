@@ -1,5 +1,6 @@
 about: A ccomp's mark and then a subject pronoun, or a reflexive and then an xcomp or advcl of its head.
 labels: ud
+language: en
 targets:
   - principle_A_case_1
   - principle_A_case_2

@@ -1,5 +1,6 @@
 about: A marked ccomp with a later pronoun as its object or oblique, or a reflexive in a ccomp or xcomp.
 labels: ud
+language: en
 targets:
   - principle_A_domain_1
   - principle_A_domain_2

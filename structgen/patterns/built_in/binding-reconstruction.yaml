@@ -1,5 +1,6 @@
 about: A reflexive that has a subject, as in a cleft.
 labels: ud
+language: en
 targets:
   - principle_A_reconstruction
 patterns:

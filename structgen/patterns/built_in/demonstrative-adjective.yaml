@@ -1,5 +1,6 @@
 about: A demonstrative determiner whose next word is no noun.
 labels: ud
+language: en
 targets:
   - determiner_noun_agreement_with_adj_2
   - determiner_noun_agreement_with_adj_irregular_1

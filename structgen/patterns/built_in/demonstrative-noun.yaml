@@ -1,5 +1,6 @@
-about: A demonstrative as the determiner of a noun.
+about: A demonstrative as the determiner of a listed noun.
 labels: ud
+language: en
 targets:
   - determiner_noun_agreement_1
   - determiner_noun_agreement_2

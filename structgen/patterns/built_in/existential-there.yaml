@@ -1,5 +1,6 @@
 about: The verb "be" with an expletive "there" and a quantified subject.
 labels: ud
+language: en
 targets:
   - existential_there_quantifiers_1
   - quantifiers-existential_there

@@ -1,5 +1,6 @@
-about: A participle that is passive or has a copula.
+about: A listed participle that is passive or has a copula.
 labels: ud
+language: en
 targets:
   - passive_1
   - passive_2
