@@ -4,6 +4,7 @@ import dataclasses
 import heapq
 import importlib.resources
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterable
 from random import Random
@@ -64,8 +65,10 @@ class Add(EditWithSource):
         lines, sample = _count_and_sample(corpus)
         for rewriting in style.rewritings(style.of_habits(habits.of_lines(sample))):
             sentences = [rewriting.apply([sentence])[0] for sentence in sentences]
+        first = min(math.ceil(context.held_out_share * (lines + self.count)), lines)
         # A place is the number of lines that go before it, and a fraction to settle ties.
-        waiting = deque(sorted((random() * (lines + 1), sentence) for sentence in sentences))
+        places = (first + random() * (lines + 1 - first) for _ in sentences)
+        waiting = deque(sorted(zip(places, sentences, strict=True)))
         lines_passed = 0
 
         def insert(batch: Batch) -> Change:

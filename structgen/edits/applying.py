@@ -7,7 +7,6 @@ them, for the text as it then stands.
 import contextlib
 import dataclasses
 import itertools
-import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -18,11 +17,10 @@ from structgen.corpora.sources import Listing
 from structgen.edits.account import EditAccount
 from structgen.edits.adding import Add
 from structgen.edits.edit import Change, Context, Edit
-from structgen.edits.spool import Spool
 from structgen.edits.tally import Tally, amount_of
 from structgen.errors import InputError
-from structgen.tokens import cache
 from structgen.trees import DEFAULT_PARSER, Batch, with_trees
+from structgen.trees.spool import Spool, open_spool
 
 SHELF = "edits"
 
@@ -37,13 +35,16 @@ class Editing:
     edits: tuple[Edit, ...]
     seed: int = 0
     parser: str = DEFAULT_PARSER
+    held_out_share: float = 0.0  # Of the result's first lines, among which `add` puts nothing.
 
     def context(self, position: int) -> Context:
         """An edit's random numbers stay the same when edits of other kinds come or go."""
         verb, earlier = self.edits[position].verb, self.edits[:position]
         repeats = sum(edit.verb == verb for edit in earlier)
         reordering = next((edit.text for edit in earlier if edit.reorders), None)
-        return Context(f"{self.seed} {verb} {repeats}", self.parser, reordering)
+        return Context(
+            f"{self.seed} {verb} {repeats}", self.parser, reordering, self.held_out_share
+        )
 
     def additions(self) -> Iterator[tuple[str, str]]:
         """Each `add`'s text with each sentence that it will put in. No corpus is needed."""
@@ -85,10 +86,10 @@ class _Step:
     def run(self, batches: Iterable[Batch], accounts: list[EditAccount]) -> Iterator[Batch]:
         inputs = self._inputs(batches)
         # What the edit reads ahead waits on disk, so no earlier edit has to run twice.
-        with _spool() as spool, _spool() as self.context.spool:
+        with open_spool(SHELF) as spool, open_spool(SHELF) as self.context.spool:
             with _named(self.edit):
                 editor = self.edit.editor(_spooling(inputs, spool), self.context)
-            for batch, is_of_treebank in itertools.chain(_unspooled(spool), inputs):
+            for batch, is_of_treebank in itertools.chain(spool.take_all(), inputs):
                 with _named(self.edit):
                     change = editor(batch)
                 self.tally.count(batch, change)
@@ -137,21 +138,10 @@ def _named(edit: Edit) -> Iterator[None]:
         raise InputError(f"{edit}: {error}") from error.__cause__
 
 
-@contextlib.contextmanager
-def _spool() -> Iterator[Spool]:
-    with tempfile.TemporaryFile(dir=cache.writable_shelf(SHELF)) as file:
-        yield Spool(file)
-
-
 def _spooling(inputs: Iterator[_Input], spool: Spool) -> Iterator[Batch]:
     for each in inputs:
         yield each.batch
         spool.put(each)
-
-
-def _unspooled(spool: Spool) -> Iterator[_Input]:
-    while spool:
-        yield spool.take()
 
 
 def _changed(batch: Batch, change: Change, keeps_trees: bool) -> Iterator[Batch]:

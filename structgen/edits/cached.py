@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib.metadata
 import json
 import logging
 from collections.abc import Iterator, Sequence
@@ -27,7 +28,7 @@ from structgen.trees import find_parser
 logger = logging.getLogger(__name__)
 
 # Raise it with any change to the text that an edit gives, or to its account.
-EDITS_VERSION = 2
+EDITS_VERSION = 3
 
 _BLOCK_BYTES = 2**20
 _TEXT, _INJECTED, _RECORD = "text.txt", "injected.jsonl", "edited.json"
@@ -94,6 +95,8 @@ def edit_corpus(corpus: Corpus, editing: Editing, listing: Listing | None = None
         "corpus": [corpus.fingerprint(), *map(str, corpus.paths)],
         "edits": [[edit.text, edit.digest(), edit.targets] for edit in editing.edits],
         "seed": editing.seed,
+        "held_out_share": editing.held_out_share,
+        "splitter": importlib.metadata.version("sentencex"),
         "parser": _parser_digest(editing),
     }
     text = cache.entry(SHELF, key, fill, lambda folder: EditedText(corpus, folder))

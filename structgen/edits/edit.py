@@ -11,9 +11,9 @@ import numpy as np
 
 from structgen import files
 from structgen.edits.account import LengthMatch
-from structgen.edits.spool import Spool
 from structgen.errors import InputError, unknown
 from structgen.trees import Batch, Trees
+from structgen.trees.spool import Spool
 
 OPTION = r"""([a-z][\w-]*)=("[^"]*"|'[^']*'|\S*)"""
 
@@ -33,6 +33,12 @@ class Change:
     trees: Callable[[], Trees] | None = None
 
 
+def differences(batch: Batch, texts: Sequence[str]) -> dict[int, str]:
+    """Those of `texts` that differ from the batch's, by their index."""
+    pairs = enumerate(zip(batch.texts, texts, strict=True))
+    return {index: new for index, (old, new) in pairs if new != old}
+
+
 Editor = Callable[[Batch], Change]
 
 
@@ -43,6 +49,7 @@ class Context:
     seed: str
     parser: str
     reordered_by: str | None = None  # An earlier edit that left the words without syntax.
+    held_out_share: float = 0.0
     # For what it works out of each batch as it reads ahead, and needs again to change that batch.
     spool: Spool = dataclasses.field(init=False)
     matched: int | None = None

@@ -13,10 +13,10 @@ from structgen.corpora.batches import read_batches
 from structgen.edits.account import LengthMatch
 from structgen.edits.choosing import Chooser
 from structgen.edits.edit import Change, Context, Editor, EditWithSource, check_count, check_share
-from structgen.edits.spool import Spool
 from structgen.edits.words import contents_of, lengths_of
 from structgen.errors import InputError
 from structgen.trees import Batch
+from structgen.trees.spool import Spool
 
 _ROUNDING = 1e-9
 _SLIVER = 0.05  # Of a corpus's words.

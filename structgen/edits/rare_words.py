@@ -2,19 +2,21 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from structgen.corpora import open_corpus
 from structgen.corpora.batches import read_batches
-from structgen.edits.edit import Change, Context, Edit, Editor, check_count
+from structgen.edits.edit import Change, Context, Edit, Editor, check_count, differences
+from structgen.edits.places import token_places, with_places
 from structgen.edits.replacements import Replacements, choose_replacements
 from structgen.edits.tagged_words import TaggedWords
 from structgen.edits.words import contents_of
 from structgen.errors import InputError
-from structgen.trees import Batch, Token, Trees
+from structgen.trees import Batch, Column, Trees
+from structgen.trees.batch import offsets_of
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -66,37 +68,28 @@ def _change(batch: Batch, words: TaggedWords, replacements: Replacements) -> Cha
     text = "\n".join(batch.texts)
     kept = map(text.__getitem__, map(slice, [0, *ends.tolist()], [*starts.tolist(), None]))
     texts = "".join(itertools.chain.from_iterable(zip(kept, [*new, ""], strict=True))).split("\n")
-    pairs = enumerate(zip(batch.texts, texts, strict=True))
-    changes = zip(replaced.tolist(), map(range, starts, ends), new, strict=True)
-    return Change(
-        rewritten={index: text for index, (old, text) in pairs if text != old},
-        trees=lambda: _trees(batch, words, list(changes)),
-    )
+
+    def trees() -> Trees:
+        """The same trees over the new words, each of which is its own lemma."""
+        assert batch.trees
+        lengths = np.fromiter(map(len, new), np.int64)
+        moved = with_places(batch.trees, texts, *_moved(batch, starts, ends, lengths))
+        has_token = words.tokens[replaced] >= 0
+        tokens, forms = words.tokens[replaced[has_token]], Column.of(new).take(has_token)
+        form = moved.form.replaced(tokens, forms)
+        lemma = moved.lemma.replaced(tokens, forms.map(str.lower))
+        return dataclasses.replace(moved, form=form, lemma=lemma)
+
+    return Change(rewritten=differences(batch, texts), trees=trees)
 
 
-def _trees(batch: Batch, words: TaggedWords, changes: Sequence[tuple[int, range, str]]) -> Trees:
-    """The same trees over the new words, each of which is its own lemma."""
-    assert batch.trees
-    sentences = [batch.trees.tokens(index) for index in range(len(batch))]
-    # From the last, so that the places of those before it still hold.
-    for word, place, form in reversed(changes):
-        index = int(np.searchsorted(words.sentence_starts, place.start, "right")) - 1
-        start = place.start - words.sentence_starts[index]
-        span = range(start, start + len(place))
-        tokens = sentences[index] = [_moved(token, span, len(form)) for token in sentences[index]]
-        if words.tokens[word] >= 0:
-            main = words.tokens[word] - batch.trees.offsets[index]
-            tokens[main] = tokens[main]._replace(form=form, lemma=form.lower())
-    return Trees.of(sentences)
-
-
-def _moved(token: Token, span: range, length: int) -> Token:
-    """The token once `span` has `length` characters. One inside it has the place of the whole."""
-    if token.end <= span.start:
-        return token
-    growth = length - len(span)
-    if token.start >= span.stop:
-        return token._replace(start=token.start + growth, end=token.end + growth)
-    return token._replace(
-        start=min(token.start, span.start), end=max(token.end, span.stop) + growth
-    )
+def _moved(
+    batch: Batch, starts: np.ndarray, ends: np.ndarray, lengths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The tokens' places once each span has its new length. One inside a span takes all of it."""
+    start, end = token_places(batch)
+    growth = offsets_of(lengths - (ends - starts))
+    spans_ended, spans_begun = np.searchsorted(ends, start, "right"), np.searchsorted(starts, end)
+    start = np.minimum(start, np.append(starts, start.max(initial=0))[spans_ended])
+    end = np.maximum(end, np.append(0, ends)[spans_begun])
+    return start + growth[spans_ended], end + growth[spans_begun]

@@ -1,16 +1,13 @@
 """The words between spaces, each with the part of speech that its tokens give it."""
 
 import dataclasses
-import functools
 from typing import Self
 
 import numpy as np
 
+from structgen.edits.places import code_points, is_space, token_places
 from structgen.edits.words import words_in
-from structgen.trees import Batch, Column
-from structgen.trees.batch import offsets_of
-
-_LAST_SPACE = 0x3000
+from structgen.trees import Batch, Column, Trees
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,17 +21,16 @@ class TaggedWords:
 
     codes: np.ndarray
     starts: np.ndarray
-    sentence_starts: np.ndarray
     tokens: np.ndarray  # For each word, its main token in the batch's trees, or -1.
 
     @classmethod
     def of(cls, batch: Batch, code_of: dict[str, int]) -> Self:
         """`code_of` gains the tagged words that are new."""
         assert batch.trees
-        text, words, trees = "\n".join(batch.texts), words_in(batch), batch.trees
-        sentence_starts = offsets_of(np.fromiter(map(len, batch.texts), np.int64) + 1)[:-1]
-        starts = _word_starts(text)
-        tokens = _main_tokens(batch, sentence_starts, starts)
+        words, trees = words_in(batch), batch.trees
+        is_gap = np.append(True, is_space(code_points(batch.texts)))
+        starts = np.flatnonzero(is_gap[:-1] & ~is_gap[1:])
+        tokens = _main_tokens(trees, token_places(batch)[0], starts)
         has_xpos = trees.xpos.where(bool)
         fine_codes = np.where(
             has_xpos, trees.xpos.codes, len(trees.xpos.values) + trees.feats.codes
@@ -53,7 +49,7 @@ class TaggedWords:
         )
         tagged = map("\t".join, zip(*parts, strict=True))
         codes = np.array([code_of.setdefault(word, len(code_of)) for word in tagged])
-        return cls(codes[inverse], starts, sentence_starts, tokens)
+        return cls(codes[inverse], starts, tokens)
 
 
 def _of_tokens(column: Column, tokens: np.ndarray) -> Column:
@@ -61,25 +57,12 @@ def _of_tokens(column: Column, tokens: np.ndarray) -> Column:
     return Column(np.append(column.codes, len(column.values))[tokens], [*column.values, ""])
 
 
-def _main_tokens(batch: Batch, sentence_starts: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def _main_tokens(trees: Trees, token_starts: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Of a word such as `(dog's`, the first token that is no mark and heads the others."""
-    trees = batch.trees
-    assert trees
     index = np.arange(count := len(trees.head))
-    word = np.searchsorted(starts, sentence_starts[trees.sentence] + trees.start, "right") - 1
+    word = np.searchsorted(starts, token_starts, "right") - 1
     is_head = (word[trees.head] != word) | (trees.head == index)
     merit = 2 * ~trees.upos.isin(["PUNCT", "SYM"]) + is_head
     best = np.full(len(starts), -1)
     np.maximum.at(best, word, merit * count + index[::-1])
     return np.where(best < 0, -1, count - 1 - best % max(count, 1))
-
-
-def _word_starts(text: str) -> np.ndarray:
-    characters = np.frombuffer(f" {text}".encode("utf-32-le"), "<u4")
-    is_space = _spaces().take(characters, mode="clip")
-    return np.flatnonzero(is_space[:-1] & ~is_space[1:])
-
-
-@functools.cache
-def _spaces() -> np.ndarray:
-    return np.array([chr(code).isspace() for code in range(_LAST_SPACE + 2)])

@@ -166,8 +166,8 @@ def import_stanza() -> ModuleType:
         import stanza
     except ImportError:
         raise InputError(
-            "--text needs Stanza. Run pip install 'structgen[stanza]', or give any parser's "
-            "output with --treebank."
+            "--text needs Stanza. In structgen's checkout, run pip install '.[stanza]', or give "
+            "any parser's output with --treebank."
         ) from None
     return stanza
 

@@ -44,6 +44,15 @@ class Column:
     def take(self, tokens: np.ndarray | slice) -> "Column":
         return Column(self.codes[tokens], self.values)
 
+    def map(self, change: Callable[[str], str]) -> "Column":
+        return Column.of([change(value) for value in self.values]).take(self.codes)
+
+    def replaced(self, tokens: np.ndarray, others: "Column") -> "Column":
+        """With `others` in the place of the strings of `tokens`."""
+        codes = self.codes.copy()
+        codes[tokens] = len(self.values) + others.codes
+        return Column.of([*self.values, *others.values]).take(codes)
+
     def strings(self) -> list[str]:
         return list(map(self.values.__getitem__, self.codes.tolist()))
 

@@ -21,6 +21,7 @@ from structgen.trees.parser import Parser
 
 # Raise it with any change to the tables, or to the trees that a pipeline gives.
 FORMAT_VERSION = 1
+SHELF = "trees"
 
 # Each form and lemma ends in a tab. `numbers` holds a `_NUMBERS` for each token.
 _TABLES = """
@@ -113,7 +114,7 @@ class TreeCache:
 
 @contextlib.contextmanager
 def open_cache(parser: Parser) -> Iterator[TreeCache]:
-    path = writable_shelf("trees") / f"{files.digest([FORMAT_VERSION, parser.digest])[:32]}.sqlite"
+    path = writable_shelf(SHELF) / f"{files.digest([FORMAT_VERSION, parser.digest])[:32]}.sqlite"
     try:
         with (
             files.naming(path),

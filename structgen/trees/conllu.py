@@ -88,8 +88,7 @@ class _Rows:
         return self._cells.take(np.arange(FIELDS.index(field), len(self._cells), len(FIELDS)))
 
     def column(self, field: str) -> Column:
-        padded = Column.of_arrow(self.cells(field))
-        return Column.of([value.strip(" ") for value in padded.values]).take(padded.codes)
+        return Column.of_arrow(self.cells(field)).map(str.strip)
 
     def refuse(self, rows: np.ndarray, fault: Callable[[int], str]) -> None:
         if rows.size:

@@ -22,7 +22,6 @@ DEFAULT_PARSER = "en_core_web_sm"
 # What is longer is no sentence, but text without full stops.
 MAX_SENTENCE_CHARACTERS = 10_000
 
-_INSTALL = "pip install 'structgen[parser]'"
 _UNUSED_COMPONENTS = (
     *("ner", "entity_ruler", "entity_linker", "span_ruler", "spancat"),
     *("senter", "sentencizer", "textcat", "textcat_multilabel"),
@@ -57,8 +56,8 @@ def find_parser(name: str = DEFAULT_PARSER) -> Parser:
     """The spaCy pipeline that is installed under `name`, or saved in that folder."""
     if not all(map(importlib.util.find_spec, ("spacy", "loky"))):
         raise InputError(
-            f"Raw text needs a parser. Run {_INSTALL}, and then python -m spacy download"
-            f" {DEFAULT_PARSER}. A corpus in CoNLL-U needs neither."
+            "Raw text needs a parser. In structgen's checkout, run pip install '.[parser]', and"
+            f" then python -m spacy download {DEFAULT_PARSER}. A corpus in CoNLL-U needs neither."
         )
     package = importlib.util.find_spec(name) if name.isidentifier() else None
     folders = [Path(name)]

@@ -9,77 +9,96 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from structgen import files
 from structgen.tokens.cache import in_blocks
+from structgen.trees import english
 from structgen.trees.batch import Batch
-from structgen.trees.cache import TreeCache, open_cache
+from structgen.trees.cache import SHELF, TreeCache, open_cache
 from structgen.trees.parser import DEFAULT_PARSER, Parser, find_parser
+from structgen.trees.spool import open_spool
 
 logger = logging.getLogger(__name__)
 
 # About half a second's work, which is the most that an interruption costs each core.
 CHUNK_CHARACTERS = 50_000
 _SECONDS_BETWEEN_REPORTS = 15
+_SAMPLED_SENTENCES = 1000
 
 
 def with_trees(batches: Iterable[Batch], parser: str = DEFAULT_PARSER) -> Iterator[Batch]:
     """The same batches, of which those without trees get the parser's."""
-    progress = _Progress()
     for is_raw, alike in itertools.groupby(batches, lambda batch: batch.trees is None):
         if is_raw:
-            yield from _parsed(alike, find_parser(parser), progress)
+            yield from _parsed(alike, find_parser(parser))
         else:
             yield from alike
-    progress.report()
+
+
+def _parsed(batches: Iterator[Batch], parser: Parser) -> Iterator[Batch]:
+    with open_cache(parser) as cache:
+        for number, batch in enumerate(batches):
+            if number == 0 and parser.name == DEFAULT_PARSER:
+                _warn_if_not_english(batch)
+            if trees := cache.read(batch.texts):
+                yield dataclasses.replace(batch, trees=trees)
+            elif sum(map(len, missing := cache.missing(batch.texts))) <= CHUNK_CHARACTERS:
+                cache.add(missing, parser.parse(missing))
+                yield dataclasses.replace(batch, trees=cache.read(batch.texts))
+            else:
+                yield from _parsed_on_all_cores(itertools.chain([batch], batches), cache, parser)
+
+
+def _warn_if_not_english(batch: Batch) -> None:
+    if english.is_surely_not_english(" ".join(batch.texts[:_SAMPLED_SENTENCES])):
+        logger.warning(
+            f"This text is not English, so the trees of {DEFAULT_PARSER} mean nothing. Name a spaCy"
+            " pipeline of its language with --parser, or give CoNLL-U."
+        )
+
+
+def _parsed_on_all_cores(
+    batches: Iterable[Batch], cache: TreeCache, parser: Parser
+) -> Iterator[Batch]:
+    """Reading is far quicker than parsing. Done first, it gives a total and finds any bad line."""
+    from structgen.trees import workers  # loky comes with the parser's extra.
+
+    with open_spool(SHELF) as spool:
+        progress = _Progress()
+        for batch in batches:
+            spool.put(batch)
+            progress.total += len(batch)
+        logger.info(
+            f"Parsing {progress.total:,} sentences with {parser.name} into {cache.path.parent}."
+            " Each is parsed once, so a command that is stopped goes on when it is repeated."
+        )
+        waiting = spool.take_all()
+        # One batch would not keep many cores busy.
+        while several := list(itertools.islice(waiting, 1 + workers.cores() // 2)):
+            texts = [text for batch in several for text in batch.texts]
+            # The conditions of a grid would otherwise each parse the same text at the same time.
+            with files.taking_turns(cache.path.with_suffix(".lock"), "trees"):
+                missing = cache.missing(texts)
+                progress.done += len(texts) - len(missing)
+                chunks = list(in_blocks(missing, CHUNK_CHARACTERS))
+                with contextlib.closing(workers.parse_chunks(parser, chunks)) as parsed:
+                    for chunk, trees in zip(chunks, parsed, strict=True):
+                        cache.add(chunk, trees)
+                        progress.add(chunk)
+            yield from (dataclasses.replace(one, trees=cache.read(one.texts)) for one in several)
+        progress.report()
 
 
 @dataclasses.dataclass
 class _Progress:
-    sentences: int = 0
-    words: int = 0
+    done: int = 0
+    total: int = 0
     reported: float = dataclasses.field(default_factory=time.monotonic)
 
     def add(self, texts: Sequence[str]) -> None:
-        self.sentences += len(texts)
-        self.words += sum(len(text.split()) for text in texts)
+        self.done += len(texts)
         if time.monotonic() > self.reported + _SECONDS_BETWEEN_REPORTS:
             self.report()
 
     def report(self) -> None:
         self.reported = time.monotonic()
-        if self.sentences:
-            logger.info(f"Parsed {self.sentences:,} new sentences, with {self.words:,} words.")
-
-
-def _parsed(batches: Iterator[Batch], parser: Parser, progress: _Progress) -> Iterator[Batch]:
-    from structgen.trees import workers  # loky comes with the parser's extra.
-
-    with open_cache(parser) as cache:
-        for batch in batches:
-            if trees := cache.read(batch.texts):
-                yield dataclasses.replace(batch, trees=trees)
-                continue
-            # One batch would not keep many cores busy.
-            several = [batch, *itertools.islice(batches, workers.cores() // 2)]
-            _fill(cache, [text for one in several for text in one.texts], parser, progress)
-            yield from (dataclasses.replace(one, trees=cache.read(one.texts)) for one in several)
-
-
-def _fill(cache: TreeCache, texts: Sequence[str], parser: Parser, progress: _Progress) -> None:
-    from structgen.trees import workers
-
-    missing = cache.missing(texts)
-    if sum(map(len, missing)) <= CHUNK_CHARACTERS:
-        cache.add(missing, parser.parse(missing))
-        progress.add(missing)
-        return
-    if not progress.sentences:
         logger.info(
-            f"Parsing with {parser.name} into {cache.path.parent}. Each sentence is parsed once, so"
-            " a command that is stopped goes on when it is repeated."
+            f"Parsed {self.done:,} of {self.total:,} sentences ({self.done / self.total:.0%})."
         )
-    # The conditions of a grid would otherwise each parse the same text at the same time.
-    with files.taking_turns(cache.path.with_suffix(".lock"), "trees"):
-        chunks = list(in_blocks(cache.missing(missing), CHUNK_CHARACTERS))
-        with contextlib.closing(workers.parse_chunks(parser, chunks)) as parsed:
-            for chunk, trees in zip(chunks, parsed, strict=True):
-                cache.add(chunk, trees)
-                progress.add(chunk)

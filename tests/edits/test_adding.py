@@ -7,6 +7,7 @@ import pytest
 
 from structgen import InputError, write_corpus
 from structgen.edits import Editing, read_edits, refuse_test_items
+from structgen.trees import Batch
 
 GRAMMAR = ('S -> "the" N "sleeps" "."', "N = owl (9) fox")
 
@@ -42,6 +43,13 @@ def test_places_are_spread_over_the_corpus_and_never_inside_a_line(save, edit):
     lines = edit(save("a.txt", *paragraphs), add)
     places = [-1, *map(lines.index, paragraphs), len(lines)]
     assert all(25 < places[n + 1] - places[n] < 80 for n in range(10))
+
+
+def test_nothing_is_put_among_the_lines_that_will_be_held_out():
+    lines = [f"line {n}" for n in range(100)]
+    editing = Editing(read_edits("add subject-rc-question count=100"), held_out_share=0.1)
+    edited = [text for batch in editing.apply([Batch.of(lines)], []) for text in batch.texts]
+    assert (edited[:20], len(edited)) == (lines[:20], 200)
 
 
 @pytest.mark.parametrize(

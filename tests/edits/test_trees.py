@@ -32,6 +32,25 @@ def test_a_treebanks_trees_outlast_earlier_edits(save, treebank, edit):
     assert edit(treebank, *edits, options=["--parser", "none"]) == ["dogs dogs bark"]
 
 
+def test_respelled_words_keep_their_trees_and_places(save):
+    words = ("( PUNCT 2 punct", "\u0130zmir NOUN 0 root", "'s PART 2 case", ") PUNCT 2 punct")
+    odd = "# text = (\u0130zmir's) Elk.\n" + tree(*words, "Elk NOUN 2 nmod", ". PUNCT 2 punct")
+    common = tree("Giraffes NOUN 0 root", "! PUNCT 1 punct")
+    source = save("trees.conllu", common, odd, common)
+
+    def spelled(sentence):
+        return " ".join(f"{t.form}={sentence.text[t.start : t.end]}" for t in sentence.tokens)
+
+    for name, expected in {
+        "lower-case": "(=( i\u0307zmir=i\u0307zmir 's='s )=) elk=elk .=.",
+        "rare-words types=1": "(=( Giraffes=Giraffes 's=Giraffes )=) Giraffes=Giraffes .=.",
+    }.items():
+        write_corpus([source], name, edits=[name, spelled], parser="none")
+        first, second, third = Path(name).read_text().splitlines()
+        assert second == expected
+        assert first.lower() == third.lower() == "giraffes=giraffes !=!"
+
+
 def test_reordered_words_have_no_trees(save, treebank, edit, refusal):
     save("mine.py", "def first(s): return s.tokens[0].form")
     for needy in ("drop subject-pp", "rare-words types=2", "mine.py:first"):

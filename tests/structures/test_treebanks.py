@@ -274,7 +274,7 @@ def test_raw_text_without_stanza_names_the_extra(cli, tmp_path, monkeypatch):
     (tmp_path / "raw.txt").write_text("Dogs bark.")
     outcome = cli("structures", "dependency", "--text", tmp_path, "--show")
     assert outcome.code == 2
-    assert "structgen[stanza]" in outcome.err
+    assert "'.[stanza]'" in outcome.err
 
 
 def test_real_trees_agree_with_nltk(real_data):

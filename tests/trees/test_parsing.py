@@ -95,6 +95,13 @@ def test_an_interrupted_parse_resumes(parsed, monkeypatch):
     assert parsed == TEXTS
 
 
+def test_text_of_another_language_is_pointed_out(caplog):
+    trees_of(TEXTS * 400)
+    assert not caplog.text
+    trees_of(["Der Hund, der bellt, beißt nicht."] * 400)
+    assert "is not English" in caplog.text
+
+
 def test_a_pipeline_is_known_by_its_content(parser, parsed, tmp_path):
     folder = shutil.copytree(parser.folder, tmp_path / "mine")
     trees_of(TEXTS)
@@ -140,5 +147,5 @@ def test_what_is_no_parser_is_refused(tmp_path):
 
 def test_without_spacy_the_message_names_the_extra_and_the_model(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"structgen\[parser\].*spacy download en_core_web_sm"):
+    with pytest.raises(InputError, match=r"\.\[parser\].*spacy download en_core_web_sm"):
         trees_of(TEXTS)

@@ -15,7 +15,7 @@ def test_workers_give_the_trees_of_one_process_in_order(parser, monkeypatch, tmp
         batches = list(with_trees([Batch.of(texts[:25]), Batch.of(texts[25:])]))
     alone = Batch.of(texts, parser.parse(texts))
     assert [s.tokens for batch in batches for s in batch] == [s.tokens for s in alone]
-    assert "Parsed 40 new sentences, with 260 words." in caplog.text
+    assert "Parsed 40 of 40 sentences (100%)." in caplog.text
 
 
 def test_after_a_worker_dies_one_core_can_go_on(parser, monkeypatch):
