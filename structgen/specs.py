@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, get_args
 
 from structgen.corpora.transcripts import MAX_AGE
 from structgen.errors import InputError, unknown
-from structgen.models.architecture import Architecture
 from structgen.settings import schema
 from structgen.settings.bindings import FLAGS, Settings, read_settings
 from structgen.settings.schema import (
@@ -29,6 +28,7 @@ from structgen.settings.schema import (
 
 if TYPE_CHECKING:
     from structgen.edits import Edit
+    from structgen.models.architecture import Architecture
 
 Source = TypeVar("Source", covariant=True)
 Data = TypeVar("Data", bound="TextData[Any] | TaskData[Any]")
@@ -70,6 +70,8 @@ class EditSpec(Spec, Generic[Source]):
     files: tuple[Source, ...] = ()  # One for each that the edit names.
 
     def located(self: "EditSpec[str]") -> "Edit":
+        if self.files == self.edit.files:  # A filter would read its files again.
+            return self.edit
         return self.edit.with_files(dict(zip(self.edit.files, self.files, strict=True)))
 
     @property
@@ -87,9 +89,9 @@ class EditSpec(Spec, Generic[Source]):
 
 @dataclasses.dataclass(frozen=True)
 class CorpusSpec(Spec, Generic[Source]):
-    """Text to be read from a source, with the options of `write_corpus`."""
+    """Text to be read from some sources, with the options of `write_corpus`."""
 
-    source: Source
+    source: Source | tuple[Source, ...]
     format: str | None
     words: int | None
     seed: int = 0
@@ -102,6 +104,10 @@ class CorpusSpec(Spec, Generic[Source]):
     parser: str | None = None
     is_control: bool = False  # Whether its filters lose their words at random.
     part: CorpusPart = "whole"
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return self.source if isinstance(self.source, tuple) else (self.source,)
 
     def reading(self) -> dict[str, Any]:
         """The options of `open_corpus` that decide the lines from which a sample is drawn."""
@@ -122,8 +128,9 @@ class StructuresSpec(Spec, Generic[Source]):
     """A structural corpus. The fields are the options of `write_structures`."""
 
     kind: str
-    tokens: int
-    treebank: Source | None = None
+    tokens: int | None = None
+    treebank: Source | Sequence[Source] | None = None
+    text: Source | Sequence[Source] | None = None
     seed: int | None = None
     crossing_rate: float | None = None
     bracket_types: int | None = None
@@ -208,7 +215,7 @@ class StartSpec(Spec, Generic[Source]):
     vocab_size: int | None = None
     transfer: Transfer | None = None
     # Only for random weights. It has one embedding row until the run has its vocabulary.
-    architecture: Architecture | None = None
+    architecture: "Architecture | None" = None
 
     def __post_init__(self) -> None:
         if self.transfer and self.transfer not in get_args(Transfer):

@@ -5,7 +5,7 @@ from structgen.edits.applying import Editing
 from structgen.edits.edit import Edit
 from structgen.edits.leaks import TestItems, refuse_test_items
 from structgen.edits.reading import EditLike, read_edit, read_edits
-from structgen.edits.writing import write_corpus
+from structgen.edits.writing import run_corpus, write_corpus
 
 __all__ = [
     "Account",
@@ -19,5 +19,6 @@ __all__ = [
     "read_edit",
     "read_edits",
     "refuse_test_items",
+    "run_corpus",
     "write_corpus",
 ]

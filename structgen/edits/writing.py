@@ -17,6 +17,7 @@ from structgen.edits.leaks import TestItems
 from structgen.edits.matching import MatchLength
 from structgen.edits.reading import EditLike, read_edits
 from structgen.errors import InputError
+from structgen.specs import CorpusSpec, EditSpec
 from structgen.trees import DEFAULT_PARSER
 
 
@@ -30,6 +31,8 @@ def write_corpus(
     control: bool = False,
     parser: str = DEFAULT_PARSER,
     test_items: TestItems | None = None,
+    format: str | None = None,
+    skip: int = 0,
     dropped: files.PathLike | None = None,
     **options: Any,
 ) -> Statistics:
@@ -47,18 +50,36 @@ def write_corpus(
         test_items: Sentences that no edit may put in, by the name of their suite.
         dropped: A TSV or CSV file for the place, reason and text of all that is left out.
     """
-    chain, words = _with_size(read_edits(() if edits is None else edits), words)
+    read = None if edits is None else tuple(EditSpec(e, e.files) for e in read_edits(edits))
+    paths = tuple(files.as_paths(sources))
+    spec = CorpusSpec(
+        paths, format, words, seed, edits=read, parser=parser, is_control=control, **options
+    )
+    return run_corpus(spec, out, skip=skip, test_items=test_items, dropped=dropped)
+
+
+def run_corpus(
+    spec: CorpusSpec[str],
+    out: files.PathLike | None,
+    *,
+    skip: int = 0,
+    test_items: TestItems | None = None,
+    dropped: files.PathLike | None = None,
+) -> Statistics:
+    """What `write_corpus` does, to all but the first `skip` lines."""
+    chain, words = _with_size(read_edits(each.located() for each in spec.edits or ()), spec.words)
+    seed, control = spec.seed, spec.is_control
     if control and not any(edit.is_filter for edit in chain):
         raise InputError("--control needs a filter to match. Give an edit `drop` or `keep`.")
-    corpus = open_corpus(sources, words=words, seed=seed, **options)
+    corpus = open_corpus(spec.sources, words=words, seed=seed, skip=skip, **spec.reading())
     for output in filter(None, (out, dropped)):
         corpus = without_file(corpus, output)
     if out is not None and not epath.Path(out).exists() and account_path(out).is_file():
         account_path(out).unlink()  # It is that of a text which is gone.
     with export.outputs(out, dropped) as (write, listing):
-        if edits is None:
+        if spec.edits is None:
             return export.write_unedited(corpus, write, listing)
-        editing = Editing(chain, seed, parser)
+        editing = Editing(chain, seed, spec.parser or DEFAULT_PARSER)
         text = edit_corpus(corpus, control_of(corpus, editing) if control else editing, listing)
         text.refuse_test_items(test_items or {})
         for block in text.blocks():

@@ -102,7 +102,7 @@ def disk(stage: Stage, kept: int | None = None) -> int:
         words = spec.words if isinstance(spec, CorpusSpec | stand_ins.Text) else None
         return _BYTES_PER_WORD * (words or stage.labels.get("words", 0))
     if isinstance(stage.spec, StructuresSpec):
-        return 2 * stage.spec.tokens
+        return 2 * (stage.spec.tokens or 0)
     if stage.kind == "evaluate" or not (stage.architecture and stage.settings):
         return 0
     if kept is None:

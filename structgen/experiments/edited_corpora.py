@@ -8,13 +8,12 @@ from typing import Any, Generic
 from structgen import files
 from structgen.corpora import Corpus, open_corpus
 from structgen.corpora.sampling import sample
-from structgen.edits import Edit, TestItems, read_account, write_corpus
+from structgen.edits import TestItems, read_account, run_corpus
 from structgen.errors import InputError
 from structgen.mixtures import count_words
 from structgen.specs import CorpusSpec, Source, Spec, SuiteSpec
 from structgen.stages import scored_sentences
 from structgen.stages.evaluation import find_suite, request_for
-from structgen.trees import DEFAULT_PARSER
 
 # The first lines are held out, as in `pretrain`, so that they are of other documents than the rest.
 _HELD_OUT_SHARE, _MOST_HELD_OUT_WORDS = 0.02, 200_000
@@ -27,19 +26,9 @@ def write_text(
 ) -> None:
     if spec.part == "held-out":
         _write_held_out_text(spec, out)
-        return
-    write_corpus(
-        [spec.source],
-        out,
-        edits=None if spec.edits is None else _edits(spec),
-        control=spec.is_control,
-        words=spec.words,
-        seed=spec.seed,
-        parser=spec.parser or DEFAULT_PARSER,
-        skip=sum(1 for _ in _held_out_lines(spec)) if spec.part == "train" else 0,
-        test_items=test_items,
-        **spec.reading(),
-    )
+    else:
+        skip = sum(1 for _ in _held_out_lines(spec)) if spec.part == "train" else 0
+        run_corpus(spec, out, skip=skip, test_items=test_items)
 
 
 def _write_held_out_text(spec: CorpusSpec[str], out: files.PathLike) -> None:
@@ -49,16 +38,12 @@ def _write_held_out_text(spec: CorpusSpec[str], out: files.PathLike) -> None:
         lines = list(sample(lines, _SCORED_WORDS, seed=0))
     with files.scratch_folder() as scratch:
         files.write_text(text := scratch / "held-out.txt", "".join(f"{line}\n" for line in lines))
-        write_corpus([text], out, format="text", edits=_edits(spec), seed=spec.seed)
-
-
-def _edits(spec: CorpusSpec[str]) -> list[Edit]:
-    return [each.located() for each in spec.edits or ()]
+        run_corpus(CorpusSpec(str(text), "text", None, spec.seed, edits=spec.edits or ()), out)
 
 
 def _held_out_lines(spec: CorpusSpec[str]) -> Iterator[str]:
-    whole = open_corpus([spec.source], **spec.reading())
-    words = count_words(whole, spec.source, round(_MOST_HELD_OUT_WORDS / _HELD_OUT_SHARE))
+    whole = open_corpus(spec.sources, **spec.reading())
+    words = count_words(whole, spec.sources[0], round(_MOST_HELD_OUT_WORDS / _HELD_OUT_SHARE))
     return _first_lines(whole, min(_HELD_OUT_SHARE * words, _MOST_HELD_OUT_WORDS))
 
 

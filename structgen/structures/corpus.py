@@ -11,6 +11,7 @@ from etils import epath
 
 from structgen import files, upgrades
 from structgen.errors import InputError
+from structgen.specs import StructuresSpec
 from structgen.structures import parses, statistics, synthetic
 from structgen.structures.layout import LINE_LENGTH, Draws, Pairing, Purpose, draw_ids
 from structgen.structures.settings import (
@@ -19,6 +20,7 @@ from structgen.structures.settings import (
     CorpusSettings,
     Options,
     resolve,
+    spec_of,
 )
 from structgen.structures.treebank import Treebank, find_files
 from structgen.tokens.store import Block, TokenStore, write_tokens
@@ -39,7 +41,11 @@ def write_structures(kind: str, out: files.PathLike, **options: Unpack[Options])
     """
     if options.get("tokens") is None:
         options["tokens"] = DEFAULT_TOKENS
-    settings = _settings(kind, options)
+    return run_structures(spec_of(kind, options), out)
+
+
+def run_structures(spec: StructuresSpec[files.PathLike], out: files.PathLike) -> dict[str, Any]:
+    settings = _settings(spec)
     identity = _identity(settings)
     if not (epath.Path(out) / RECORD).is_file():
         with files.building_folder(out) as folder, _open(settings, scratch_in=folder) as source:
@@ -48,7 +54,7 @@ def write_structures(kind: str, out: files.PathLike, **options: Unpack[Options])
             record = {"settings": identity, **_summary(source, settings)}
             upgrades.STRUCTURES.write(folder / RECORD, record)
     record = _stored_record(epath.Path(out), identity)
-    if record.pop("has_first_reader") and kind == "constituency":
+    if record.pop("has_first_reader") and spec.kind == "constituency":
         _check_has_no_notes(epath.Path(out), settings)
     return record
 
@@ -70,7 +76,7 @@ def unrepeated_sequences(folder: files.PathLike) -> int | None:
 
 def generate_structures(kind: str, **options: Unpack[Options]) -> Iterator[np.ndarray]:
     """Yields the ids of each sequence: without `tokens`, of three lines or one treebank pass."""
-    settings = _settings(kind, options)
+    settings = _settings(spec_of(kind, options))
     with _open(settings, default_lines=SHOWN_LINES) as source:
         for ids, lengths in _blocks(source, settings):
             yield from np.split(ids, np.cumsum(lengths)[:-1])
@@ -78,15 +84,15 @@ def generate_structures(kind: str, **options: Unpack[Options]) -> Iterator[np.nd
 
 def measure_structures(kind: str, **options: Unpack[Options]) -> dict[str, Any]:
     """The record that `write_structures` gives: without `tokens`, of 4,096 lines or a pass."""
-    settings = _settings(kind, options)
+    settings = _settings(spec_of(kind, options))
     with _open(settings) as source:
         return {"settings": _identity(settings), **_summary(source, settings)}
 
 
-def _settings(kind: str, options: Options) -> CorpusSettings:
+def _settings(spec: StructuresSpec[files.PathLike]) -> CorpusSettings:
     """The checked options, with folders and globs replaced by their files."""
-    settings = resolve(kind, options)
-    treebank, text = find_files(settings.treebank, kind), find_files(settings.text, "text")
+    settings = resolve(spec)
+    treebank, text = find_files(settings.treebank, spec.kind), find_files(settings.text, "text")
     return dataclasses.replace(settings, treebank=treebank, text=text)
 
 

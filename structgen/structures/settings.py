@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.settings import limits
+from structgen.specs import StructuresSpec
 from structgen.structures.layout import ID_COUNT
 
 DEFAULT_TOKENS = 10**9
@@ -69,15 +70,19 @@ class CorpusSettings:
         return {name: getattr(self, name) for name in names if name not in ("treebank", "text")}
 
 
-def resolve(kind: str, options: Options) -> CorpusSettings:
-    """Refuses what does not fit `kind`, and fills in the rest."""
-    if kind not in _DEFAULTS:
+def spec_of(kind: str, options: Options) -> StructuresSpec[files.PathLike]:
+    for name in sorted(options.keys() - Options.__optional_keys__):
+        raise unknown("option", name, Options.__annotations__)
+    return StructuresSpec(kind, **options)
+
+
+def resolve(spec: StructuresSpec[files.PathLike]) -> CorpusSettings:
+    """Refuses what does not fit its kind, and fills in the rest."""
+    if (kind := spec.kind) not in _DEFAULTS:
         raise unknown("kind of structure", kind, _DEFAULTS)
     given: dict[str, Any] = {}
-    for name, value in options.items():
-        if name not in Options.__annotations__:
-            raise unknown("option", name, Options.__annotations__)
-        if value is not None and value is not False:
+    for name, value in spec.given().items():
+        if name != "kind" and value is not False:
             _check_applies(name, kind)
             given[name] = _checked(name, value)
     settings = CorpusSettings(kind, **_DEFAULTS[kind] | given)

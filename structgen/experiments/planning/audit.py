@@ -14,7 +14,7 @@ from structgen.specs import CorpusSpec, EvaluateSpec, NGramSpec, SuiteSpec, Task
 def guard(runs: Sequence[Stage]) -> None:
     ready = [run for run in runs if not run.missing]
     texts = [
-        AuditedText(stage, stage.spec, is_generated=_is_generated(stage.spec.source))
+        AuditedText(stage, stage.spec, is_generated=_is_generated(stage.spec.sources[0]))
         for stage in with_needs(ready)
         if isinstance(stage.spec, CorpusSpec) and stage.spec.edits and not stage.spec.is_control
     ]

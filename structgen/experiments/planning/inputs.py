@@ -103,7 +103,8 @@ class Inputs:
                 return path.sub(lambda match: self.locate(match[0]), edit)
             return edit
 
-        return read_edits(map(located, given if isinstance(given, list | tuple) else [given]))
+        is_one = isinstance(given, str) or not isinstance(given, Sequence)
+        return read_edits(map(located, [given] if is_one else given))  # type: ignore[arg-type]
 
     def is_a_path(self, name: str) -> bool:
         """Whether an edit means a file by it, and not a corpus of the experiment."""

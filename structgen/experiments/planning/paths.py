@@ -59,7 +59,7 @@ _OPTIONS: dict[str, Mapping[str, object]] = {
     CORPUS: _fields(CorpusSpec, "source", "is_control", "part")
     | {"min_age": str, "max_age": str, EDITS: Edit}
     | {option: _EDIT_NUMBERS[name] for option, name in EDIT_OPTIONS.items()},
-    STRUCTURES: _fields(StructuresSpec, "kind", "treebank"),
+    STRUCTURES: _fields(StructuresSpec, "kind", "treebank", "text") | {"tokens": int},
     VOCABULARY: {"size": int, "kind": str},
     EVALUATE: _fields(SuiteSpec, "suite", "gin"),
 }

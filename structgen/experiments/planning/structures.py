@@ -1,15 +1,12 @@
 """The structural corpora that a plan pre-trains on."""
 
-from typing import Any
-
-from structgen import files
 from structgen.experiments import stand_ins
 from structgen.experiments.plan import Given, PlannedCorpus, Stage
 from structgen.experiments.planning import paths, values
 from structgen.experiments.planning.draft import Draft
 from structgen.experiments.planning.models import name_part
 from structgen.specs import StructuresSpec
-from structgen.structures import write_structures
+from structgen.structures.corpus import run_structures
 from structgen.structures.settings import PARSED_KINDS, resolve
 
 SMOKE_TOKENS = 20_000
@@ -23,11 +20,10 @@ def corpus(draft: Draft, kind: str, tokens: int, title: str) -> PlannedCorpus:
         draft.overrule(f"{paths.STRUCTURES}.tokens", tokens)
     tokens = draft.capped(options.pop("tokens", tokens), SMOKE_TOKENS, "corpus, in tokens,")
     treebank = _treebank(draft, kind) if kind in PARSED_KINDS else None
-    checked: Any = options | {"tokens": tokens, "treebank": treebank and kind}
-    resolve(kind, checked)
+    resolve(StructuresSpec(kind, tokens, kind if treebank else None, **options))  # To check them.
     spec = StructuresSpec(kind, tokens, treebank, **options)
     cell = {"pretraining": kind, **labels}
-    stage = draft.add(Stage("structures", f"structures/{title}", _write_structures, spec, cell))
+    stage = draft.add(Stage("structures", f"structures/{title}", run_structures, spec, cell))
     return PlannedCorpus(stage, kind, title, None, labels=labels)
 
 
@@ -37,7 +33,3 @@ def _treebank(draft: Draft, kind: str) -> Stage | Given:
     draft.note(f"Random trees stand in for the {kind} treebank.")
     name = f"stand-ins/{kind}.{'ptb' if kind == 'constituency' else 'conllu'}"
     return draft.add(Stage("stand-in", name, stand_ins.Treebank.write, stand_ins.Treebank(kind)))
-
-
-def _write_structures(spec: StructuresSpec[str], out: files.PathLike) -> None:
-    write_structures(out=out, **spec.given())
