@@ -88,6 +88,17 @@ def _run_2(run: Json) -> Json:
     return upgraded
 
 
+def _complete_notes(notes: Json) -> Json:
+    """In the exports of 0.1, only the tags of its task say that a model was fine-tuned."""
+    return {"is_fine_tuned": True} | notes if "tags" in notes else notes
+
+
+def _complete_run(run: Json) -> Json:
+    """The origin of its weights holds the notes of any export that it started from."""
+    key = "origin" if run["kind"] == "evaluate" else "model"
+    return run | {key: _complete_notes(run[key])} if key in run else run
+
+
 def _complete_experiment(plan: Json) -> Json:
     """The first release's stages lack `corpora`, `control` and `undersized`. Their labels tell."""
     stages = plan.get("stages", [])
@@ -140,11 +151,12 @@ def _complete_tokens(store: Json) -> Json:
     return {"lost_characters": 0} | store
 
 
-RUN = Format([_run_2])  # run.json
+RUN = Format([_run_2], _complete_run)  # run.json
 RESULTS = Format()  # results.json, and an evaluation's subtasks.
 EXPERIMENT = Format(complete=_complete_experiment)  # experiment.json
 RECEIPT = Format()  # What an experiment keeps of each stage.
 SPLITS = Format(complete=_complete_splits)  # transformations.json
 STRUCTURES = Format(complete=_complete_structures)  # structures.json
 TOKENS = Format(complete=_complete_tokens)  # tokens.json
+NOTES = Format(complete=_complete_notes)  # What an export says of its model's training.
 NGRAMS = Format()  # ngrams.json

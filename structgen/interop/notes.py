@@ -6,7 +6,7 @@ import numpy as np
 import pydantic
 from etils import epath
 
-from structgen import files
+from structgen import files, upgrades
 from structgen.errors import DamageError, InputError
 from structgen.interop.habits_read import habits_read
 from structgen.interop.model import Model
@@ -48,9 +48,10 @@ def notes_of(model: Model) -> dict[str, Any]:
 
 def read_notes(stored: Any, place: str) -> dict[str, Any]:
     try:
-        return Notes.model_validate(stored).model_dump(exclude_defaults=True)
+        notes = Notes.model_validate(stored).model_dump(exclude_defaults=True)
     except pydantic.ValidationError:
         raise InputError(f"{place} has been changed. Restore it, or export again.") from None
+    return upgrades.NOTES.upgraded(notes)
 
 
 def sentence_files(model: Model) -> dict[str, bytes]:

@@ -39,7 +39,7 @@ class Provenance(Protocol):
     def is_fine_tuned(self) -> bool:
         """Whether it was trained on a task at any stage, here or before an export."""
         first = self.history[0].origin if self.run else self.origin
-        is_export_of_one = first.get("is_fine_tuned", "tags" in first)
+        is_export_of_one = first.get("is_fine_tuned", False)
         return is_export_of_one or any(run.kind == "finetune" for run in self.history)
 
     @property
