@@ -63,8 +63,9 @@ def run(
         share = execution.share(stages, shard_index, shard_count)
         if target:
             target = dataclasses.replace(target, dtype=ledger.precision() or planned.precision)
-            summary = outcome.summarize(record, share, ledger) | {"device": device}
-            return forecast.add(summary, share, target, jobs if slurm is None else 1)
+            done = set(filter(ledger.is_done, share))
+            predicted = forecast.predict(share, done, target, jobs if slurm is None else 1)
+            return outcome.with_forecast(record, share, ledger, predicted) | {"device": device}
         if dry_run:
             return outcome.summarize(record, share, ledger)
         _check_data(stages, ledger, planned.skips_missing)

@@ -2,8 +2,8 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from rich import filesize
 
@@ -24,38 +24,47 @@ METHOD = (
 _RATES = {False: "a fixed rate for a core", True: "a third of the chip's peak"}
 
 
-def add(
-    summary: dict[str, Any], stages: Sequence[Stage], machine: Machine, jobs: int | None
-) -> dict[str, Any]:
-    """`summary`, which describes `stages`, with the estimates. The hours are of what is left."""
-    pairs = list(zip(stages, summary["stages"], strict=True))
-    left = [stage for stage, known in pairs if stage.is_run and known["status"] != "done"]
+class Estimate(NamedTuple):
+    """Preparing data is left out, and so has the defaults."""
+
+    hours: float = 0.0
+    peak_bytes: int = 0
+    fits: bool = True
+    remedy: str | None = None
+
+
+class Forecast(NamedTuple):
+    stages: list[Estimate]
+    hours: float  # Of what is left.
+    at_once: int
+    memory_bytes: float
+    method: str
+
+
+def predict(
+    stages: Sequence[Stage], done: Collection[Stage], machine: Machine, jobs: int | None
+) -> Forecast:
+    left = [stage for stage in stages if stage.is_run and stage not in done]
     rounds = schedule.arrange(schedule.movable(left), machine, jobs)
     units = {run: machine.units_per_job(each.jobs) for each in rounds for run in each.runs}
     rounds += schedule.arrange([run for run in left if run not in units], machine, 1)
-    described = [
-        known | _describe(stage, machine, units.get(stage, machine.size)) for stage, known in pairs
-    ]
-    _warn([known for known in described if known["status"] != "done"])
-    return summary | {
-        "stages": described,
-        "hours": schedule.seconds(rounds) / 3600,
-        "at_once": max(min(each.jobs, schedule.width(each.runs)) for each in rounds),
-        "memory_bytes": machine.memory_bytes,
-        "method": METHOD.format(rate=_RATES[bool(machine.chip)]),
-    }
+    by_stage = {s: _estimate(s, machine, units.get(s, machine.size)) for s in stages}
+    _warn({run.name: by_stage[run] for run in left})
+    return Forecast(
+        list(by_stage.values()),
+        hours=schedule.seconds(rounds) / 3600,
+        at_once=max(min(each.jobs, schedule.width(each.runs)) for each in rounds),
+        memory_bytes=machine.memory_bytes,
+        method=METHOD.format(rate=_RATES[bool(machine.chip)]),
+    )
 
 
-def _describe(stage: Stage, machine: Machine, units: int) -> dict[str, Any]:
+def _estimate(stage: Stage, machine: Machine, units: int) -> Estimate:
     if not stage.is_run:
-        return {"hours": 0.0, "peak_bytes": 0, "fits": True, "remedy": None}
-    fits = _fits(stage, machine, units)
-    return {
-        "hours": estimates.seconds(stage, machine, units) / 3600,
-        "peak_bytes": estimates.peak_bytes(stage, machine, units),
-        "fits": fits,
-        "remedy": None if fits else _remedy(stage, machine, units),
-    }
+        return Estimate()
+    hours, fits = estimates.seconds(stage, machine, units) / 3600, _fits(stage, machine, units)
+    remedy = None if fits else _remedy(stage, machine, units)
+    return Estimate(hours, estimates.peak_bytes(stage, machine, units), fits, remedy)
 
 
 def _fits(run: Stage, machine: Machine, units: int) -> bool:
@@ -112,12 +121,12 @@ def _leaner_layouts(run: Stage, devices: int) -> Iterator[dict[str, Any]]:
             yield from (lean | {"microbatch_size": size} for size in halved)
 
 
-def _warn(stages: Sequence[dict[str, Any]]) -> None:
+def _warn(by_run: Mapping[str, Estimate]) -> None:
     """Once for the seeds and tasks that share a need."""
-    alike: dict[tuple[int, str], list[str]] = {}
-    for stage in stages:
-        if not stage["fits"]:
-            alike.setdefault((stage["peak_bytes"], stage["remedy"]), []).append(stage["name"])
+    alike: dict[tuple[int, str | None], list[str]] = {}
+    for name, estimate in by_run.items():
+        if not estimate.fits:
+            alike.setdefault((estimate.peak_bytes, estimate.remedy), []).append(name)
     for (peak, remedy), (name, *others) in alike.items():
         like = f" (and {len(others):,} like it)" if others else ""
         logger.warning(f"{name}{like} will not fit, at about {filesize.decimal(peak)}. {remedy}")

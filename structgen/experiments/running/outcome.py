@@ -10,6 +10,7 @@ from etils import epath
 from structgen import files
 from structgen.eval.stored.plan_records import setbacks
 from structgen.experiments import costs
+from structgen.experiments.machines.forecast import Forecast
 from structgen.experiments.plan import Stage
 from structgen.experiments.running.ledger import Ledger
 from structgen.experiments.stored import ExperimentRecord
@@ -47,6 +48,15 @@ def summarize(record: ExperimentRecord, stages: Sequence[Stage], ledger: Ledger)
         "failures": [each.failure.model_dump() for each in held_up.values() if each.failure],
         **{key: sum(stage[key] for stage in described) for key in ("flops", "bytes")},
     }
+
+
+def with_forecast(
+    record: ExperimentRecord, stages: Sequence[Stage], ledger: Ledger, forecast: Forecast
+) -> dict[str, Any]:
+    summary = summarize(record, stages, ledger)
+    pairs = zip(summary["stages"], forecast.stages, strict=True)
+    described = [stage | estimate._asdict() for stage, estimate in pairs]
+    return summary | forecast._asdict() | {"stages": described}
 
 
 def result(stage: Stage, folder: epath.Path) -> dict[str, Any]:
