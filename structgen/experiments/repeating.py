@@ -1,9 +1,9 @@
 """Planning an experiment again from its folder, and holding it to the same inputs and stages."""
 
-import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
 from etils import epath
 
@@ -26,6 +26,7 @@ from structgen.experiments.planning.experiment import Experiment
 from structgen.experiments.planning.paths import fixed_by, flatten
 from structgen.experiments.planning.values import as_text
 from structgen.experiments.running.ledger import Ledger
+from structgen.experiments.running.rehearsal import quieted
 from structgen.experiments.stored import ExperimentRecord
 from structgen.training.run_folder import RunFolder
 
@@ -153,7 +154,7 @@ class Repeat:
 
     def _refuse_other_data(self, experiment: Experiment, asked: Manifest) -> None:
         """Without a manifest, only the receipts know the data, by the rules of their release."""
-        with _quietly():  # What it says is of going on in that folder.
+        with quieted("structgen", logging.ERROR):  # What it says is of going on in that folder.
             plan = planner.plan(experiment, asked.corpora, asked.settings, self._folder)
         for stage in plan.stages:
             if stage.missing or (stage.is_run and self._settings):
@@ -211,18 +212,9 @@ def _overruled(experiment: Experiment, earlier: Changes, later: Changes) -> dict
 
 def _is_named_in(settings: Changes, stored: StoredInput) -> bool:
     """A file that this command's --set names is meant as it is now, if it is there."""
-    values = (v if isinstance(v, list | tuple) else str(v).split(",") for v in settings.values())
-    named = {str(item).strip() for items in values for item in items}
+    values = (v if isinstance(v, list | tuple) else [v] for v in settings.values())
+    text = ",".join(str(item) for items in values for item in items)
+    # It may stand in a list, or among the words of an edit.
+    is_named = re.search(rf"""(^|[\s,;:='"]){re.escape(stored.path)}($|[\s,;:'"])""", text)
     can_be_set = stored.kind not in (*CODE_KINDS, *CORPUS_KINDS)
-    return can_be_set and stored.path in named and epath.Path(stored.path).exists()
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    program = logging.getLogger("structgen")
-    level = program.level
-    program.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        program.setLevel(level)
+    return can_be_set and bool(is_named) and epath.Path(stored.path).exists()

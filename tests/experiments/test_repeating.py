@@ -31,6 +31,7 @@ FILES = {
     "data/evaluation_data/blimp_filtered/wh_island.jsonl": PAIR.replace("Owl", "Elk"),
     "sizes/narrow.gin": "include 't5x_configs/sizes/t5-smoke.gin'\nT5.heads = 1\n",
     "t5-mine.gin": "include 'sizes/narrow.gin'  # Shared.\n",
+    "added.txt": "yaks grunt .\n",
     "names.py": "from lab.tasks import NAME\n",
     "lab/tasks.py": "NAME = 'swap'\n",
 }
@@ -144,6 +145,18 @@ def test_a_file_that_set_names_is_read_as_it_is_now(begin, cli, monkeypatch):
     assert "swap is not among the inputs" in outcome.err
     assert receipts("again").keys() == receipts("../sent").keys()
     assert receipts("again") != receipts("../sent")
+
+
+def test_so_is_a_file_in_an_edit_that_set_names(begin, cli, monkeypatch):
+    edit = "--set=corpus.edits=add added.txt count=1"
+    plan = "s.finetune(s.pretrain(tiny, s.corpus('stories')))"
+    begin(plan, "--corpus=stories=text.txt", edit)
+    monkeypatch.chdir("author")
+    Path("added.txt").write_text("elks bugle .\n")
+    assert cli("run", "../sent", "--out=again", edit).code == 0
+    texts = [path.read_text() for path in Path("again/corpus").glob("*.txt")]
+    assert [text for text in texts if "elks bugle" in text]
+    assert not [text for text in texts if "yaks grunt" in text]
 
 
 def test_a_folder_resumes_in_place_and_later_settings_count(begin, cli, fakes):

@@ -114,7 +114,8 @@ def _rehearse(
             starts |= dict.fromkeys(map(str, (folder.path, folder.checkpoints / str(step))), start)
     supervision = Supervision(on_ready=stop, is_rehearsal=True, planned_runs=starts)
     try:
-        with _quietly():
+        # The run will say it all again, except of a corpus, which the cache spares it from reading.
+        with quieted("structgen", logging.ERROR), quieted("structgen.corpora", logging.WARNING):
             run.call(ledger.folder, ledger.folder / run.name, supervision)
     except _Ready as ready:
         return ready.planned
@@ -122,14 +123,11 @@ def _rehearse(
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """The run will say it all again, except of a corpus, which the cache spares it from reading."""
-    with contextlib.ExitStack() as stack:
-        for name, level in {
-            "structgen": logging.ERROR,
-            "structgen.corpora": logging.WARNING,
-        }.items():
-            quieted = logging.getLogger(name)
-            stack.callback(quieted.setLevel, quieted.level)
-            quieted.setLevel(max(level, quieted.level))
+def quieted(name: str, least_level: int) -> Iterator[None]:
+    log = logging.getLogger(name)
+    usual = log.level
+    log.setLevel(max(usual, least_level))
+    try:
         yield
+    finally:
+        log.setLevel(usual)
