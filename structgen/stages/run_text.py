@@ -51,9 +51,9 @@ class RunText:
     def prepare(self, model: NamedModel, seed: int, test_items: TestItems) -> Start:
         """Edits it and finds its vocabulary. That may take minutes, so it follows other checks."""
         _check_files(self.validation, self.parts, self._run)
-        self.phases = _with_edits(self.phases, self._data, seed)
-        edited.refuse_injected(self.phases[0], test_items)
         share = 0.0 if self.validation else self._data.packing.held_out_share
+        self.phases = _with_edits(self.phases, self._data, seed, share)
+        edited.refuse_injected(self.phases[0], test_items)
         vocabulary = _choose_vocabulary(model, self.phases, self.id_count, share, self._run)
         start = model.start(vocabulary, self._run)
         check_vocabulary(start.vocabulary, self.parts if share else self.validation)
@@ -126,14 +126,17 @@ def _check_files(validation: Sequence[Part], parts: Sequence[Part], run: RunFold
         )
 
 
-def _with_edits(phases: list[Mixture], text: TextData[files.PathLike], seed: int) -> list[Mixture]:
+def _with_edits(
+    phases: list[Mixture], text: TextData[files.PathLike], seed: int, held_out_share: float
+) -> list[Mixture]:
     if not text.edits:
         if text.parser:
             raise InputError("--parser has no effect without --edit. Drop it.")
         return phases
     if len(phases) > 1:
         raise InputError(edited.ONE_TEXT)
-    return [edited.edited(phases[0], Editing(text.edits, seed, text.parser or DEFAULT_PARSER))]
+    editing = Editing(text.edits, seed, text.parser or DEFAULT_PARSER, held_out_share)
+    return [edited.edited(phases[0], editing)]
 
 
 def _choose_vocabulary(
