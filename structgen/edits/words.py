@@ -1,6 +1,7 @@
 """Words apart from their case and punctuation, and how many of each kind a corpus holds."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
@@ -10,8 +11,10 @@ from structgen.corpora.statistics import CorpusCounter, TypeCounter
 from structgen.edits.account import Contents
 from structgen.trees import Batch, Column
 
-# From the first letter or digit to the last, with any accents that follow as characters.
-BARE = re.compile(r"[^\W_](?:\S*[^\W_])?[\u0300-\u036f]*")
+# Accents, and the vowel signs of scripts such as Devanagari, are no letters to `re`.
+_MARKS = "".join(filter(lambda c: unicodedata.category(c)[0] == "M", map(chr, range(0x3100))))
+# From the first letter or digit to the last, with any marks that follow it.
+BARE = re.compile(rf"[^\W_](?:\S*[^\W_])?[{_MARKS}]*")
 
 
 def word_type(word: str) -> str:

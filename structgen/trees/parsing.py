@@ -25,25 +25,32 @@ _SAMPLED_SENTENCES = 1000
 
 def with_trees(batches: Iterable[Batch], parser: str = DEFAULT_PARSER) -> Iterator[Batch]:
     """The same batches, of which those without trees get the parser's."""
-    for is_raw, alike in itertools.groupby(batches, lambda batch: batch.trees is None):
-        if is_raw:
-            yield from _parsed(alike, find_parser(parser))
+    remaining = iter(batches)
+    for batch in remaining:
+        if batch.trees is not None:
+            yield batch
+            continue
+        # Only now is it sure that a parser is needed.
+        pipeline = find_parser(parser)
+        if parser == DEFAULT_PARSER:
+            _warn_if_not_english(batch)
+        with open_cache(pipeline) as cache:
+            yield from _parsed(itertools.chain([batch], remaining), cache, pipeline)
+
+
+def _parsed(batches: Iterator[Batch], cache: TreeCache, parser: Parser) -> Iterator[Batch]:
+    for batch in batches:
+        if (batch := _from_cache(batch, cache)).trees:
+            yield batch
+        elif sum(map(len, missing := cache.missing(batch.texts))) <= CHUNK_CHARACTERS:
+            cache.add(missing, parser.parse(missing))
+            yield _from_cache(batch, cache)
         else:
-            yield from alike
+            yield from _parsed_on_all_cores(itertools.chain([batch], batches), cache, parser)
 
 
-def _parsed(batches: Iterator[Batch], parser: Parser) -> Iterator[Batch]:
-    with open_cache(parser) as cache:
-        for number, batch in enumerate(batches):
-            if number == 0 and parser.name == DEFAULT_PARSER:
-                _warn_if_not_english(batch)
-            if trees := cache.read(batch.texts):
-                yield dataclasses.replace(batch, trees=trees)
-            elif sum(map(len, missing := cache.missing(batch.texts))) <= CHUNK_CHARACTERS:
-                cache.add(missing, parser.parse(missing))
-                yield dataclasses.replace(batch, trees=cache.read(batch.texts))
-            else:
-                yield from _parsed_on_all_cores(itertools.chain([batch], batches), cache, parser)
+def _from_cache(batch: Batch, cache: TreeCache) -> Batch:
+    return dataclasses.replace(batch, trees=batch.trees or cache.read(batch.texts))
 
 
 def _warn_if_not_english(batch: Batch) -> None:
@@ -64,7 +71,7 @@ def _parsed_on_all_cores(
         progress = _Progress()
         for batch in batches:
             spool.put(batch)
-            progress.total += len(batch)
+            progress.total += 0 if batch.trees else len(batch)
         logger.info(
             f"Parsing {progress.total:,} sentences with {parser.name} into {cache.path.parent}."
             " Each is parsed once, so a command that is stopped goes on when it is repeated."
@@ -72,7 +79,7 @@ def _parsed_on_all_cores(
         waiting = spool.take_all()
         # One batch would not keep many cores busy.
         while several := list(itertools.islice(waiting, 1 + workers.cores() // 2)):
-            texts = [text for batch in several for text in batch.texts]
+            texts = [text for batch in several if not batch.trees for text in batch.texts]
             # The conditions of a grid would otherwise each parse the same text at the same time.
             with files.taking_turns(cache.path.with_suffix(".lock"), "trees"):
                 missing = cache.missing(texts)
@@ -82,7 +89,7 @@ def _parsed_on_all_cores(
                     for chunk, trees in zip(chunks, parsed, strict=True):
                         cache.add(chunk, trees)
                         progress.add(chunk)
-            yield from (dataclasses.replace(one, trees=cache.read(one.texts)) for one in several)
+            yield from (_from_cache(batch, cache) for batch in several)
         progress.report()
 
 

@@ -51,6 +51,12 @@ def test_respelled_words_keep_their_trees_and_places(save):
         assert first.lower() == third.lower() == "giraffes=giraffes !=!"
 
 
+def test_a_vowel_sign_is_a_part_of_its_word(save, edit):
+    nouns = ("लड़का", "लड़का", "लड़की")
+    source = save("hindi.conllu", *(tree(f"{noun} NOUN 0 root") for noun in nouns))
+    assert edit(source, "rare-words types=1") == ["लड़का"] * 3
+
+
 def test_reordered_words_have_no_trees(save, treebank, edit, refusal):
     save("mine.py", "def first(s): return s.tokens[0].form")
     for needy in ("drop subject-pp", "rare-words types=2", "mine.py:first"):

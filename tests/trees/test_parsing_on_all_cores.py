@@ -11,10 +11,12 @@ def test_workers_give_the_trees_of_one_process_in_order(parser, monkeypatch, tmp
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")
     monkeypatch.setattr(parsing, "CHUNK_CHARACTERS", 100)
     texts = [f"The {'big ' * (n % 4)}dog has {n} bones." for n in range(40)]
+    treebank = Batch.of(["Own."], parser.parse(["Its own"]))
     with caplog.at_level("INFO"):
-        batches = list(with_trees([Batch.of(texts[:25]), Batch.of(texts[25:])]))
+        first, own, second = with_trees([Batch.of(texts[:25]), treebank, Batch.of(texts[25:])])
+    assert own[0].tokens == treebank[0].tokens
     alone = Batch.of(texts, parser.parse(texts))
-    assert [s.tokens for batch in batches for s in batch] == [s.tokens for s in alone]
+    assert [s.tokens for batch in (first, second) for s in batch] == [s.tokens for s in alone]
     assert "Parsed 40 of 40 sentences (100%)." in caplog.text
 
 
