@@ -144,8 +144,9 @@ def _print_plan(summary: Results) -> None:
     from structgen.experiments.planning.paths import flatten
     from structgen.experiments.planning.values import as_text
 
-    settings = flatten(summary["settings"])
-    print_table(("setting", "value"), [(key, as_text(value)) for key, value in settings.items()])
+    settings, unused = flatten(summary["settings"]), summary["unused_settings"]
+    rows = [(key, as_text(value)) for key, value in settings.items() if key not in unused]
+    print_table(("setting", "value"), rows)
     print()
     on_device = ("hours", "peak memory") if "device" in summary else ()
     print_table(

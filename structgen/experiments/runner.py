@@ -61,13 +61,14 @@ def run(
         if not redo:
             revision.refuse_changes(stages, ledger, is_shard=shard_count > 1)
         share = execution.share(stages, shard_index, shard_count)
-        if target:
-            target = dataclasses.replace(target, dtype=ledger.precision() or planned.precision)
-            done = set(filter(ledger.is_done, share))
-            predicted = forecast.predict(share, done, target, jobs if slurm is None else 1)
-            return outcome.with_forecast(record, share, ledger, predicted) | {"device": device}
         if dry_run:
-            return outcome.summarize(record, share, ledger)
+            summary = outcome.summarize(record, share, ledger)
+            if target:
+                target = dataclasses.replace(target, dtype=ledger.precision() or planned.precision)
+                done = set(filter(ledger.is_done, share))
+                predicted = forecast.predict(share, done, target, jobs if slurm is None else 1)
+                summary = outcome.with_forecast(summary, predicted) | {"device": device}
+            return summary | {"unused_settings": record.unused_settings}
         _check_data(stages, ledger, planned.skips_missing)
         needed = set(with_needs(stage for stage in share if stage.is_run and not stage.missing))
         runnable = [stage for stage in share if stage in needed]

@@ -2,6 +2,8 @@
 
 from typing import Any, TypedDict
 
+import pydantic
+
 from structgen.eval.stored.plan_records import PlanRecord, Stored
 from structgen.experiments.pinning.manifest import Manifest, StoredInput
 
@@ -11,6 +13,7 @@ class ExperimentRecord(PlanRecord, frozen=True):
 
     corpora: list[str]
     replaced: list[str] | None = None
+    unused_settings: list[str] = pydantic.Field([], exclude=True)  # Only a dry run needs them.
     manifest: Manifest | None = None  # None if an earlier release made the folder.
 
     @property

@@ -313,3 +313,15 @@ def test_a_corpus_far_smaller_than_the_papers_is_recorded_on_all_that_depends_on
 def test_each_study_expects_its_own_sizes(corpora, experiment, name, words, expected):
     texts = planned(experiment, "corpus", {name: corpora["childes"]}, **{f"{name}.words": words})
     assert [small["expected_words"] for text in texts for small in text["undersized"]] == [expected]
+
+
+def test_a_dry_run_lists_only_the_settings_that_apply(cli):
+    def listed(*arguments):
+        table = cli("run", *arguments, "--dry-run").out.partition("\n\n")[0]
+        return {line.split()[0].partition(".")[0] for line in table.splitlines()}
+
+    of_tasks = {"finetune", "tasks", "data", "seeds"}
+    filtering, genre = listed("filtering"), listed("genre")
+    assert filtering >= {"language", "pretrain", "pretraining_seeds", "filters"}
+    assert filtering.isdisjoint({"structure", "masked", "glue", *of_tasks})
+    assert genre >= of_tasks

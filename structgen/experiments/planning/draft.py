@@ -65,7 +65,7 @@ class Draft:
         # What each run does to each corpus. A second draft is told the edits that all share.
         self.trained_edits: dict[str, list[tuple[Edit, ...] | None]] = {}
         self.shared_edits: Mapping[str, Collection[Edit]] = {}
-        self._tasks: dict[tuple[str, str | None], Task] = {}
+        self.tasks: dict[tuple[str, str | None], Task] = {}  # Those opened, by name and columns.
         self.enter(Cell())
 
     @property
@@ -148,10 +148,10 @@ class Draft:
 
     def task(self, name: str) -> Task:
         columns = self.values.get("finetune.columns") or None
-        if (name, columns) not in self._tasks:  # A grammar file is checked whenever it is opened.
+        if (name, columns) not in self.tasks:  # A grammar file is checked whenever it is opened.
             task = self.inputs.task(name, self.config.get("data") or None)
-            self._tasks[name, columns] = with_columns(task, columns if task.data else None)
-        return self._tasks[name, columns]
+            self.tasks[name, columns] = with_columns(task, columns if task.data else None)
+        return self.tasks[name, columns]
 
     def splits(self, task: Task, *, are_whole: bool = False) -> Splits:
         """At smoke scale, they have a few examples."""

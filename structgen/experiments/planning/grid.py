@@ -79,6 +79,7 @@ def expand(
         scale=scale,
         notes=draft.notes,
         replaced=replaced,
+        unused_settings=unused.defaults(draft, runs),
         layout=experiment.layout,
         contrasts=draft.contrasts,
         stages=list(map(_described, stages)),

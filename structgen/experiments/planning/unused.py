@@ -1,4 +1,4 @@
-"""Refusing what a user has given, and that no stage of the plan takes."""
+"""The settings that no stage of a plan takes. Those that a user has given are refused."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -41,6 +41,16 @@ def refuse(
             if not (draft.inputs.goes_on or (is_narrowed and key not in changed)):
                 raise InputError(f"{fault} {hint} it.")
             logger.warning(fault)
+
+
+def defaults(draft: Draft, runs: Sequence[Stage]) -> list[str]:
+    """The common settings that nobody has named, of kinds of stage which this plan lacks."""
+    idle = set(paths.RECIPES) - {path.partition(".")[0] for path in draft.in_use}
+    idle |= _SEEDS - {f"{label}s" for run in runs for label in run.labels}
+    if not draft.tasks:
+        idle |= {"tasks", "data"}
+    unnamed = (path for path in draft.settings if path not in draft.named)
+    return [path for path in unnamed if path.partition(".")[0] in idle]
 
 
 def _is_taken_by_stages(path: str) -> bool:

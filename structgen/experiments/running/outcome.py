@@ -50,10 +50,7 @@ def summarize(record: ExperimentRecord, stages: Sequence[Stage], ledger: Ledger)
     }
 
 
-def with_forecast(
-    record: ExperimentRecord, stages: Sequence[Stage], ledger: Ledger, forecast: Forecast
-) -> dict[str, Any]:
-    summary = summarize(record, stages, ledger)
+def with_forecast(summary: dict[str, Any], forecast: Forecast) -> dict[str, Any]:
     pairs = zip(summary["stages"], forecast.stages, strict=True)
     described = [stage | estimate._asdict() for stage, estimate in pairs]
     return summary | forecast._asdict() | {"stages": described}
