@@ -11,6 +11,7 @@ from etils import epath
 
 from structgen import files
 from structgen.conditions import Condition
+from structgen.contrasts import Label
 from structgen.edits import Edit
 from structgen.eval.marks import Shortfall
 from structgen.experiments.pinning.pins import Pin
@@ -250,7 +251,7 @@ class PlannedCorpus:
     title: str
     words: int | None  # Unknown for structures, and for the whole of a missing corpus.
     request: CorpusRequest | None = None  # None for structures.
-    labels: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Of its varied options.
+    labels: Mapping[str, Label] = dataclasses.field(default_factory=dict)  # Of its varied options.
 
 
 def as_record(deciding: Deciding) -> RunRecord:

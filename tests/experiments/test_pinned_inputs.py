@@ -191,10 +191,10 @@ def test_a_large_corpus_that_changes_while_it_is_read_leaves_nothing(
     genre, fakes, corpora, monkeypatch
 ):
     monkeypatch.setattr(inputs, "_MOST_CORPUS_BYTES", 0)
-    write = edited_corpora.write_corpus
+    write = edited_corpora.run_corpus
     with monkeypatch.context() as patch:
         patch.setattr(
-            edited_corpora, "write_corpus", lambda s, *a, **k: (edit(s[0]), write(s, *a, **k))
+            edited_corpora, "run_corpus", lambda s, *a, **k: (edit(s.source), write(s, *a, **k))
         )
         outcome = genre()
     assert outcome.code == 2

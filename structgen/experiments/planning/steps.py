@@ -1,9 +1,9 @@
 """The runs that pre-training and fine-tuning add to a plan, over all seeds and controls."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
-from typing import Any, get_args
+from typing import Unpack, get_args
 
 from structgen import files
 from structgen.contrasts import Label
@@ -36,16 +36,15 @@ def run_spec(
     model: PlannedModel,
     data: TextData[Input] | TaskData[Input],
     measures: Sequence[SuiteSpec[Input]],
-    **vocabulary: Any,
+    **vocabulary: Unpack[vocabularies.Choice],
 ) -> Run:
-    """`vocabulary` holds further fields of `StartSpec`."""
     if isinstance(model.architecture, ForeignArchitecture):
         raise InputError(
             f"{model.title} runs through transformers, so it can be scored, but not trained. Only"
             " evaluate it."
         )
     architecture = None if model.blank else model.architecture.with_vocab_size(1)
-    start = StartSpec(model.source, architecture=architecture, **vocabulary)
+    start = StartSpec[Input](model.source, architecture=architecture, **vocabulary)
     spec: Run = TrainSpec.of(start, data, recipe.settings)
     if isinstance(data, TaskData) and not model.architecture.can_write:
         raise InputError(
@@ -271,19 +270,16 @@ def finetune(
     model: PlannedModel,
     task: Task,
     changes: Changes,
-    vocabulary: Mapping[str, Any],
+    vocabulary: vocabularies.Choice,
     measure: Measures = (),
 ) -> list[PlannedModel]:
-    """`model` after fine-tuning: with its own seed if it has one, or else with each.
-
-    `vocabulary` holds the plan's `vocab`, `vocab_size` and `transfer`.
-    """
+    """`model` after fine-tuning: with its own seed if it has one, or else with each."""
     if isinstance(model.architecture, NGram):
         raise InputError(
             f"{model.title} is an n-gram model, which has no weights to fine-tune. Leave it out of"
             " finetune, and evaluate it on the suite preference."
         )
-    recipe, vocabulary = read_recipe(draft, "finetune", model, changes), dict(vocabulary)
+    recipe, vocabulary = read_recipe(draft, "finetune", model, changes), vocabulary.copy()
     model = model.in_cell(recipe.labels)
     transfer = vocabulary.pop("transfer", None)
     if model.blank:

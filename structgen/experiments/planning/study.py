@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from ml_collections import ConfigDict
 
@@ -23,8 +23,6 @@ from structgen.interop.loading import names_architecture
 from structgen.specs import TrainSpec
 from structgen.stages.measuring import Measures
 from structgen.tokens.vocabularies import DEFAULT_SIZE
-
-_VOCABULARY_OPTIONS = ("vocab", "vocab_size", "transfer")
 
 
 class Study:
@@ -114,16 +112,16 @@ class Study:
         `options` are `vocab`, `vocab_size` and `transfer`.
         """
         draft, tuned = self._draft, dict[str, PlannedModel]()
-        for name in options.keys() - set(_VOCABULARY_OPTIONS):
-            raise unknown("option", name, _VOCABULARY_OPTIONS)
+        for name in options.keys() - (known := vocabularies.Choice.__optional_keys__):
+            raise unknown("option", name, known)
         if "vocab" in options:
             options["vocab"] = draft.inputs.pretrained(os.fspath(options["vocab"]), "vocabulary")
         names = files.as_paths(self.settings.tasks if tasks is None else tasks)
         for model in _models(models, "finetune"):
             for condition in self._with_control(model, is_vocabulary_chosen=bool(options)):
-                start, vocabulary = condition.labelled(labels), options
+                start, vocabulary = condition.labelled(labels), cast(vocabularies.Choice, options)
                 if not (model.blank or "vocab" in options):
-                    start, vocabulary = vocabularies.for_a_task(draft, start, options)
+                    start, vocabulary = vocabularies.for_a_task(draft, start, vocabulary)
                 for task in map(draft.task, names):
                     runs = steps.finetune(draft, start, task, changes, vocabulary, measure)
                     tuned |= {run.title: run for run in runs}

@@ -3,8 +3,8 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TypedDict
 
 from structgen.errors import InputError, unknown
 from structgen.experiments.plan import CorpusRequest, Given, Input, PlannedCorpus, Stage
@@ -15,7 +15,7 @@ from structgen.experiments.planning.paths import IS_SHARED, SHARED_CORPORA, VOCA
 from structgen.models.architecture import Architecture
 from structgen.settings import limits
 from structgen.settings.schema import Examples
-from structgen.specs import NGramSpec, StartSpec, TextData, TrainSpec, VocabularySpec
+from structgen.specs import NGramSpec, StartSpec, TextData, TrainSpec, Transfer, VocabularySpec
 from structgen.stages.vocabulary import write_vocabulary
 from structgen.tokens.vocabularies import DEFAULT_SIZE
 from structgen.tokens.vocabulary import SENTINELS
@@ -28,6 +28,14 @@ _KINDS = ("unigram", "byte-pair", "masked")
 _SHARE = "held_out_share"
 
 
+class Choice(TypedDict, total=False):
+    """The fields of a `StartSpec` that decide a run's vocabulary."""
+
+    vocab: Stage | Given | None
+    vocab_size: int
+    transfer: Transfer | None
+
+
 def size_as_set(draft: Draft, planned: int) -> int:
     """That of a vocabulary which is to be trained."""
     return draft.take(VOCABULARY, reaches=only("size")).values.get("size", planned)
@@ -37,12 +45,10 @@ def kind_as_set(draft: Draft) -> Taken:
     return draft.take(VOCABULARY, reaches=only("kind"))
 
 
-def for_a_task(
-    draft: Draft, model: PlannedModel, options: Mapping[str, Any]
-) -> tuple[PlannedModel, dict[str, Any]]:
+def for_a_task(draft: Draft, model: PlannedModel, options: Choice) -> tuple[PlannedModel, Choice]:
     """A model that learns a task alone, and the plan's options with any size that is set."""
     if f"{VOCABULARY}.size" not in draft.values:
-        return model, dict(options)
+        return model, options
     size = size_as_set(draft, options.get("vocab_size", DEFAULT_SIZE))
     labels = {"vocab_size": size} if is_size_varied(draft) else {}
     return model.in_cell(labels), {**options, "vocab_size": size}

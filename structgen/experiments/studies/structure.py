@@ -1,7 +1,6 @@
 """Pre-training on structure without words: the poster of Ju et al., and its join with the paper."""
 
 import dataclasses
-from typing import Any
 
 from structgen.errors import InputError, unknown
 from structgen.eval.suite_files import PAIR_SUITES
@@ -95,7 +94,7 @@ def _on_language(draft: Draft, model: PlannedModel) -> list[PlannedModel]:
     model, varied = model.in_cell(recipe.labels), dict(text.labels)
     if texts.is_varied(draft, text.name, "words"):
         varied["words"] = text.words or "all"
-    vocabulary: dict[str, Any] = {"transfer": recipe.transfer} if model.blank else {}
+    vocabulary: vocabularies.Choice = {"transfer": recipe.transfer} if model.blank else {}
     if config.vocab.isdecimal() or f"{paths.VOCABULARY}.size" in draft.values:
         size = vocabularies.size_as_set(draft, int(config.vocab) if config.vocab.isdecimal() else 0)
         model = model.in_cell({"vocab_size": size} if vocabularies.is_size_varied(draft) else {})
