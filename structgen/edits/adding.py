@@ -46,7 +46,7 @@ class Add(EditWithSource):
         grammar = self._grammar()
         return [grammar.digest if grammar else self._corpus().fingerprint(), self.count]
 
-    def sentences(self, context: Context) -> list[str]:
+    def _sentences(self, context: Context) -> list[str]:
         """Those that it puts in, as their source spells them."""
         if grammar := self._grammar():
             return list(itertools.islice(emitted(grammar, Random(context.seed)), self.count))
@@ -61,7 +61,7 @@ class Add(EditWithSource):
         return [text for _, text in chosen]
 
     def editor(self, corpus: Iterable[Batch], context: Context) -> Editor:
-        sentences, random = self.sentences(context), context.random("places")
+        sentences, random = self._sentences(context), context.random("places")
         lines, sample = _count_and_sample(corpus)
         for rewriting in style.rewritings(style.of_habits(habits.of_lines(sample))):
             sentences = [rewriting.apply([sentence])[0] for sentence in sentences]

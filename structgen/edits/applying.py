@@ -15,7 +15,6 @@ import numpy as np
 
 from structgen.corpora.sources import Listing
 from structgen.edits.account import EditAccount
-from structgen.edits.adding import Add
 from structgen.edits.edit import Change, Context, Edit
 from structgen.edits.tally import Tally, amount_of
 from structgen.errors import InputError
@@ -45,14 +44,6 @@ class Editing:
         return Context(
             f"{self.seed} {verb} {repeats}", self.parser, reordering, self.held_out_share
         )
-
-    def additions(self) -> Iterator[tuple[str, str]]:
-        """Each `add`'s text with each sentence that it will put in. No corpus is needed."""
-        for position, edit in enumerate(self.edits):
-            if isinstance(edit, Add):
-                with _named(edit):
-                    sentences = edit.sentences(self.context(position))
-                yield from ((edit.text, sentence) for sentence in sentences)
 
     def apply(
         self,

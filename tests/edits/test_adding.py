@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from structgen import InputError, write_corpus
-from structgen.edits import Editing, read_edits, refuse_test_items
+from structgen.edits import Editing, read_edits
 from structgen.trees import Batch
 
 GRAMMAR = ('S -> "the" N "sleeps" "."', "N = owl (9) fox")
@@ -76,8 +76,6 @@ def test_a_test_item_is_refused_whatever_its_case_and_spacing(save, text):
         write_corpus([text], "a.txt", edits=[add, "shuffle"], test_items=items)
     with pytest.raises(InputError, match="test item of mine"):
         write_corpus([text], "a.txt", edits=add, test_items=items)
-    with pytest.raises(InputError, match="test item of mine"):
-        refuse_test_items(Editing(read_edits(add)).additions(), items)
     assert not Path("a.txt").exists()
     save("more.txt", "is the dog here ?", "hello .")
     assert write_corpus([text], "a.txt", edits=add, test_items=items).lines == 62

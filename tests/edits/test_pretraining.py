@@ -25,6 +25,15 @@ def test_a_model_reads_what_corpus_writes_with_the_runs_seed(cli, save, small_co
     assert "b.txt: is also trained on" in leak.err
 
 
+def test_no_added_sentence_is_held_out(cli, text):
+    command = ("pretrain", "ngram-2", "--corpus", text, "--vocab-size", 300, "--out", "run")
+    edit = ("--edit", "add subject-rc-question count=20", "--gin", "Packing.held_out_share=0.5")
+    outcome = cli(*command, *edit)
+    assert outcome.code == 0, outcome.err
+    (recorded,) = json.loads(Path("run/run.json").read_text())["sources"]["edits"]
+    assert min(example["sentence"] for example in recorded["examples"]) >= 40
+
+
 def test_a_run_records_its_edits_and_resumes_with_no_others(cli, text):
     command = ("pretrain", "ngram-2", "--corpus", text, "--vocab-size", 300, "--out", "run")
     assert cli(*command, "--edit", "drop dog").code == 0
