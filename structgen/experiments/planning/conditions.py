@@ -47,10 +47,14 @@ def heard_by(
     corpora: Sequence[PlannedCorpus],
     held_out: PlannedCorpus | None,
 ) -> list[Heard]:
-    """The conditions, of which the unedited is first; and for an untrained model each shuffled."""
+    """The conditions, of which the unedited is first."""
     earlier = model.labels.get(EDITS)
-    plain = _conditions(draft, corpora, held_out, f"{earlier} then " if earlier else "")
-    if "shuffled" not in draft.config.controls or not corpora[0].request or model.blank:
+    return _conditions(draft, corpora, held_out, f"{earlier} then " if earlier else "")
+
+
+def with_shuffled(draft: Draft, model: PlannedModel, plain: Sequence[Heard]) -> Sequence[Heard]:
+    """For an untrained model on text, each is followed by that control, if it is asked for."""
+    if "shuffled" not in draft.config.controls or not plain[0].corpora[0].request or model.blank:
         return plain
     return [each for heard in plain for each in (heard, _shuffled(draft, heard))]
 

@@ -132,7 +132,7 @@ def pretrain(
         labels["phase"] = recipe.group
 
     joint, models = " then " if switch_step else " mixed with " if rates else "+", []
-    for text in heard:
+    for text in conditions.with_shuffled(draft, model, heard):
         stages, control = text.stages, text.control
         measures = scoring.measures(draft, recipe, measure, model.task, text.held_out)
         data: TextData[Input] = TextData(

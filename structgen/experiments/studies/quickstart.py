@@ -173,7 +173,8 @@ def _samples(draft: Draft, model: PlannedModel, name: str, whole: Stage | Given)
         size = {"words": text.words or "all"} if texts.is_varied(draft, name, "words") else {}
         sample = _Sample(text.stage, {**size, **text.labels})
         if (heard := conditions.heard_by(draft, model, [text], None))[0].condition:
-            return [_of_condition(each, sample.labels) for each in heard]
+            controlled = conditions.with_shuffled(draft, model, heard)
+            return [_of_condition(each, sample.labels) for each in controlled]
     if "shuffled" not in draft.config.controls:
         return [sample]
     shuffled = conditions.shuffled(

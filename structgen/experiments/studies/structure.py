@@ -104,7 +104,7 @@ def _on_language(draft: Draft, model: PlannedModel) -> list[PlannedModel]:
             vocabulary["vocab_size"] = size
     else:
         vocabulary["vocab"] = draft.inputs.pretrained(config.vocab, "vocabulary")
-    for each in heard:
+    for each in conditions.with_shuffled(draft, model, heard):
         control, (corpus,) = each.control, each.corpora
         condition = f"babylm {control}" if control else model.labels.get("pretraining", "none")
         is_plain = not (control or model.blank)
