@@ -4,7 +4,7 @@ import collections
 import functools
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -84,12 +84,6 @@ class _Foreign(Layered):
             results.update(zip(part, run(*map(np.array, fields)), strict=True))
         return [results[index] for index in range(len(rows))]
 
-    def _as_tokenized(self, inputs: Ids) -> Tokens:
-        """Callers end an input with the end token, and its tokenizer may end it otherwise."""
-        if len(inputs) and inputs[-1] == self.vocabulary.eos_id:
-            return (*inputs[:-1], *self.vocabulary.suffix)
-        return tuple(inputs)
-
 
 class _Causal(_Foreign, Causal):
     @functools.cached_property
@@ -161,18 +155,9 @@ def _to_stop(ids: list[int], stops: Collection[int]) -> list[int]:
 
 
 class _Masked(_Foreign, Masked):
-    def __init__(self, stored: ForeignModel, dtype: Precision) -> None:
-        if (mask_id := stored.require_vocabulary().mask_id) is None:
-            raise InputError(
-                f"{stored.name}: is a masked model, and its tokenizer names no mask. Set mask_token"
-                " in its tokenizer_config.json."
-            )
-        super().__init__(stored, dtype)
-        self._mask_id = mask_id
-
     @property
     def mask_id(self) -> int:
-        return self._mask_id
+        return cast(int, self.vocabulary.mask_id)
 
     def sentence_rule(self, as_written: bool = False) -> TokenByToken:
         return TokenByToken(self)
@@ -181,11 +166,7 @@ class _Masked(_Foreign, Masked):
         def run(inputs: np.ndarray, targets: np.ndarray, places: np.ndarray) -> np.ndarray:
             return self._network.log_probabilities(inputs, targets, places=places)[..., 0]
 
-        def framed(row: TokenRow) -> TokenRow:
-            is_end_scored = len(row.inputs) - 1 in row.places
-            return row if is_end_scored else row._replace(inputs=self._as_tokenized(row.inputs))
-
-        return self._each(run, [framed(row) for row in rows])
+        return self._each(run, rows)
 
 
 class _EncoderDecoder(_Foreign, Generative):
@@ -232,6 +213,12 @@ class _EncoderDecoder(_Foreign, Generative):
             return [list(itertools.takewhile(end.__ne__, row)) for row in written.tolist()]
 
         return self._each(run, [(self._as_tokenized(prompt),) for prompt in prompts])
+
+    def _as_tokenized(self, inputs: Ids) -> Tokens:
+        """Callers end an input with the end token, and its tokenizer may end it otherwise."""
+        if len(inputs) and inputs[-1] == self.vocabulary.eos_id:
+            return (*inputs[:-1], *self.vocabulary.suffix)
+        return tuple(inputs)
 
     def _started(self, outputs: np.ndarray) -> np.ndarray:
         return np.pad(outputs, ((0, 0), (1, 0)), constant_values=self._start)

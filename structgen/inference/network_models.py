@@ -237,10 +237,10 @@ class MaskedModel(NetworkModel, Masked):
 
     @property
     def text_end(self) -> Tokens:
-        return (self.vocabulary.eos_id,)
+        return self.vocabulary.suffix or (self.vocabulary.eos_id,)
 
     def frame(self, is_tagged: bool) -> tuple[Tokens, Tokens]:
-        return self.vocabulary.prefix, self.text_end
+        return self.vocabulary.prefix, self.vocabulary.suffix
 
     def sentence_rule(self, as_written: bool = False) -> TokenByToken:
         return TokenByToken(self)

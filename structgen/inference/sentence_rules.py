@@ -104,14 +104,14 @@ class Infilling(WordByWord):
 
 
 class _FromBothSides:
-    """A masked model reads the start token, any context, the sentence and the end token.
+    """A masked model reads any context and the sentence, between its tokenizer's start and end.
 
     A sentence brings any space that parts it from its context. With no context, it gets none.
     """
 
     def __init__(self, model: Masked) -> None:
         self.vocabulary, self._mask = model.vocabulary, model.mask_id
-        self.max_tokens = model.context - 1  # The end token takes a place.
+        self.max_tokens = model.context - len(self.vocabulary.suffix)
         self._space = space_before_word(self.vocabulary)
 
     def encode(self, context: str, text: str) -> EncodedSentence:
@@ -125,7 +125,7 @@ class _FromBothSides:
         return np.concatenate(by_row)
 
     def _framed(self, sentence: EncodedSentence) -> tuple[int, ...]:
-        return (*sentence.context, *sentence.tokens, self.vocabulary.eos_id)
+        return (*sentence.context, *sentence.tokens, *self.vocabulary.suffix)
 
 
 class TokenByToken(_FromBothSides):

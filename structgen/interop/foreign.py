@@ -20,8 +20,6 @@ from structgen.interop.weight_files import ADAPTER_WEIGHTS, pytorch_files
 from structgen.models.architecture import Architecture
 from structgen.settings import schema
 from structgen.settings.schema import Precision
-from structgen.tokens.tokenizer_json import TokenizerVocabulary
-from structgen.tokens.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from structgen.interop.hf_engine.network import TorchNetwork
@@ -63,7 +61,7 @@ class ForeignArchitecture(Architecture):
 
     @property
     def title(self) -> str:  # type: ignore[override]
-        return f"{self.model_type} model"
+        return f"model of the type {self.model_type}"
 
     @property
     def objective(self) -> type[schema.TextObjective]:  # type: ignore[override]
@@ -135,7 +133,6 @@ class Source:
             lend_tokenizer(adapter, base)
         if vocabulary := read_vocabulary(base):
             check_fit(architecture, vocabulary, named.name, is_its_own=True)
-            vocabulary = _ending_as_trained(vocabulary, architecture)
         paths = []
         if adapter:
             weights = next((n for n in ADAPTER_WEIGHTS if n in adapter), ADAPTER_WEIGHTS[0])
@@ -186,16 +183,3 @@ def _folder(repository: Repository, config: str) -> epath.Path:
     for name in repository.code_files:
         repository.path(name)
     return repository.path(config).parent
-
-
-def _ending_as_trained(vocabulary: Vocabulary, architecture: ForeignArchitecture) -> Vocabulary:
-    """A masked model's texts end with a separator, even if it has an end token too."""
-    if architecture.kind != "masked" or not isinstance(vocabulary, TokenizerVocabulary):
-        return vocabulary
-    if len(vocabulary.suffix) != 1 or vocabulary.suffix == (vocabulary.eos_id,):
-        return vocabulary
-    ended = TokenizerVocabulary(
-        vocabulary.stored, {**vocabulary.roles, "eos": vocabulary.suffix[0]}
-    )
-    ended.prefix = vocabulary.prefix
-    return ended

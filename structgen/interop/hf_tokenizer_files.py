@@ -52,8 +52,9 @@ def tokenizer_files(
     if context_length and tags is not None:  # So that the prompts of a batch end together.
         settings["padding_side"] = "left"
     # A language model continues its prompt. Any other learned that the end token ends it.
-    is_ended = tags is not None or not context_length or is_masked
-    suffix = [vocabulary.eos_id] if is_ended else []
+    suffix = [vocabulary.eos_id] if tags is not None or not context_length else []
+    if is_masked:
+        suffix = list(vocabulary.suffix)
     if isinstance(vocabulary, UnigramVocabulary):
         tokenizer, roles["unk"] = _unigram_tokenizer(vocabulary, suffix), UNKNOWN_ID
         sentinels = [vocabulary.special_names[token] for token in vocabulary.sentinel_ids]

@@ -31,21 +31,21 @@ class Masking:
 
     @property
     def chunk_length(self) -> int:
-        return self.settings.length - len(self.vocabulary.prefix) - 1
+        return self.settings.length - len(self.vocabulary.prefix) - len(self.vocabulary.suffix)
 
     def __call__(self, chunks: np.ndarray, randomness: np.ndarray) -> Batch:
-        is_text, prefix = chunks != PADDING, self.vocabulary.prefix
+        is_text, prefix, suffix = chunks != PADDING, self.vocabulary.prefix, self.vocabulary.suffix
         is_chosen, draws = self._choose(is_text, randomness)
         text = np.where(is_chosen, self._stand_ins(chunks, draws), np.maximum(chunks, 0))
-        inputs = np.pad(text, [(0, 0), (len(prefix), 1)]).astype(np.int32)
+        inputs = np.pad(text, [(0, 0), (len(prefix), len(suffix))]).astype(np.int32)
         ends = len(prefix) + is_text.sum(axis=1, keepdims=True)
         inputs[:, : len(prefix)] = prefix
-        np.put_along_axis(inputs, ends, self.vocabulary.eos_id, axis=1)
+        np.put_along_axis(inputs, ends + np.arange(len(suffix)), suffix, axis=1)
         chosen_first = np.argsort(~is_chosen, axis=1, kind="stable")
         target_mask = np.take_along_axis(is_chosen, chosen_first, axis=1)
         return {
             "inputs": inputs,
-            "input_mask": np.arange(inputs.shape[1]) <= ends,
+            "input_mask": np.arange(inputs.shape[1]) < ends + len(suffix),
             "targets": np.where(target_mask, np.take_along_axis(chunks, chosen_first, axis=1), 0),
             "target_mask": target_mask,
             "places": np.where(target_mask, len(prefix) + chosen_first, 0).astype(np.int32),

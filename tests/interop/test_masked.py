@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tokenizers
 import torch
 import transformers
 
@@ -74,6 +75,25 @@ def test_each_rule_gives_the_scores_of_transformers(folders, name, benchmark):
     assert ours.log_probs(TEXTS) == pytest.approx(expected["pll-word"], abs=1e-3)
     for scoring in ("pll", "holistic"):
         assert ours.log_probs(TEXTS, scoring=scoring) == pytest.approx(expected[scoring], abs=1e-3)
+
+
+@pytest.mark.parametrize("engine", ["structgen", "transformers"])
+@pytest.mark.parametrize("template", ["[CLS] $A [SEP]", "$A"])
+def test_a_text_ends_as_its_tokenizer_ends_it(folders, engine, template, tmp_path, benchmark):
+    """Its end token may be another, or none."""
+    folder = shutil.copytree(folders["bert"], tmp_path / "model")
+    core = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    ends = [(name, core.token_to_id(name)) for name in ("[CLS]", "[SEP]")]
+    core.post_processor = tokenizers.processors.TemplateProcessing(template, None, ends)
+    names = {"mask_token": "[MASK]", "pad_token": "[PAD]", "eos_token": "[PAD]"}
+    transformers.PreTrainedTokenizerFast(tokenizer_object=core, **names).save_pretrained(folder)
+    if engine == "transformers":
+        config = json.loads((folder / "config.json").read_text()) | {"hidden_act": "relu"}
+        (folder / "config.json").write_text(json.dumps(config))
+    assert (ours := structgen.load(folder)).engine == engine
+    for scoring in ("pll-word", "holistic"):
+        expected = benchmark.reference(*in_transformers(folder), TEXTS, scoring)
+        assert ours.log_probs(TEXTS, scoring=scoring) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_context_is_read_and_not_scored(folders):

@@ -176,4 +176,4 @@ def test_it_learns_a_task_and_is_measured(cli, tmp_path):
     assert len(model.surprisal("gnus do swim .")) == 4
     refused = cli("export", run, "--out", tmp_path / "exported")
     assert refused.code == 2
-    assert "transformers has no LSTM" in refused.err
+    assert "transformers has no recurrent model (LSTM)" in refused.err

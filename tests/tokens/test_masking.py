@@ -1,3 +1,6 @@
+import copy
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -54,6 +57,15 @@ def test_the_targets_restore_the_text_and_there_is_always_one(lengths, rate, see
         assert read.tolist() == [START, *text, END]
         alone = masking(rate)(padded[at : at + 1], randomness[at : at + 1])
         assert (alone["places"][0] == batch["places"][at]).all()
+
+
+def test_a_tokenizer_that_adds_no_end_gets_none():
+    bare = copy.copy(VOCABULARY)
+    bare.prefix = bare.suffix = ()
+    objective = dataclasses.replace(masking(random_share=0), vocabulary=bare)
+    batch = objective(np.array([[7, 8, PADDING]]), np.array([[0.9, 0.1, 0.1]]))
+    assert batch["inputs"][batch["input_mask"]].tolist() == [7, MASK]
+    assert objective.chunk_length == 16
 
 
 def test_the_choice_is_that_of_drawing_again_until_it_is_not_empty():

@@ -11,7 +11,7 @@ GATES = 4  # Input, forget, candidate and output, in PyTorch's order.
 @schema.section
 class LSTM(Architecture):
     family = "lstm"
-    title = "LSTM"
+    title = "recurrent model (LSTM)"
     network_class = f"{__name__}.network:LSTMNetwork"
     objective = schema.CausalModeling
     is_in_transformers = False
