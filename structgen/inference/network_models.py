@@ -59,6 +59,10 @@ def ready_to_run(
 ) -> LanguageModel:
     """Its weights go to the devices when first needed, or are a `trainer`'s and lie there."""
     if isinstance(model.architecture, NGram):
+        if dtype != "float32":
+            raise InputError(
+                f"{model.name} is an n-gram model, which has no {dtype}. Drop --dtype."
+            )
         return NGramModel(model)
     return _BY_OBJECTIVE[model.architecture.objective](model, trainer, dtype)
 

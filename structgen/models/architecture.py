@@ -43,6 +43,7 @@ class Architecture(abc.ABC):
     objective: ClassVar[type[schema.TextObjective]]  # What it is pre-trained by.
     vocabulary_kind: ClassVar[str]  # What is trained for it when no vocabulary is named.
     task_recipe: ClassVar[str] = "finetune"  # The file in `t5x_configs/runs` for a task.
+    text_recipes: ClassVar[Mapping[str, str]] = {}  # Its files there, in place of a `recipe`'s.
     is_in_transformers: ClassVar[bool] = True  # Whether it can be imported and exported.
     published_vocab_size: ClassVar[int]  # The table that published parameter counts include.
     # What each suffix of a name sets: the `nl` of t5-small-nl8.
@@ -77,6 +78,11 @@ class Architecture(abc.ABC):
     @abc.abstractmethod
     def recipe(cls, on_structure: bool) -> str:
         """The file in `t5x_configs/runs` that it is pre-trained with."""
+
+    @classmethod
+    def recipe_file(cls, recipe: str) -> str:
+        """The file in `t5x_configs/runs` that it takes for `recipe`, or for "finetune"."""
+        return cls.task_recipe if recipe == "finetune" else cls.text_recipes.get(recipe, recipe)
 
     @property
     def is_causal(self) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 from structgen.ngrams.tables import ABSENT, Level, Tables
 
 FALLBACK = (0.5, 1.0, 1.5)
+BYTES_PER_NGRAM = 24  # For each word of a text and each order, by benchmarks/ngrams.py.
 
 
 class Discounts(NamedTuple):

@@ -22,13 +22,18 @@ def is_written(folder: epath.Path) -> bool:
     return (folder / RECORD).is_file() and (folder / ARRAYS).is_file()
 
 
+def sizes(folder: epath.Path) -> list[int]:
+    """How many n-grams of each length it has."""
+    return upgrades.NGRAMS.read(folder / RECORD)["ngrams"]
+
+
 def read(folder: epath.Path) -> Tables:
     """The archive has a checksum for each array."""
-    record, path = upgrades.NGRAMS.read(folder / RECORD), folder / ARRAYS
+    recorded, path = sizes(folder), folder / ARRAYS
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             tables = Tables.from_arrays(archive)
-        if _sizes(tables) != record["ngrams"]:
+        if _sizes(tables) != recorded:
             raise ValueError(f"it is not what {RECORD} describes")
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
         remedy = "Repeat the command that made it, which counts the n-grams again."

@@ -228,6 +228,9 @@ class _Bindings:
         self, overrides: Mapping[str, Any], flags: Mapping[str, Any], changes: Mapping[str, Any]
     ) -> None:
         paper = self.get(_STEPS), self.get(_WARMUP)
+        if paper[0] and (overrides.get("steps") or paper[0]) < paper[0]:
+            # Uncorrected, Adam's first steps are up to six times too long. A full warm-up hides it.
+            self.values.pop("Optimizer.bias_correction", None)
         for path in files.as_paths(overrides.get("gin_files", ())):
             self.include(path)
         named = {name: overrides.get(name) for name in FLAGS} | dict(flags)

@@ -3,6 +3,8 @@
 import os
 from typing import Any
 
+from etils import epath
+
 from structgen import files
 from structgen.errors import InputError, unknown
 from structgen.families.ngram import NGram
@@ -12,6 +14,7 @@ from structgen.interop.arpa_export import write_arpa
 from structgen.interop.huggingface import write_huggingface
 from structgen.interop.loading import load_model
 from structgen.interop.t5x import write_t5x
+from structgen.ngrams import storage
 
 _WRITERS = {"huggingface": write_huggingface, "t5x": write_t5x, "arpa": write_arpa}
 
@@ -25,8 +28,11 @@ def describe_model(model: files.PathLike, *, vocab_size: int | None = None) -> d
         architecture = loading.any_architecture(name)
         if vocab_size not in (None, architecture.vocab_size):
             raise InputError(f"{name} has {architecture.vocab_size:,} rows. Drop --vocab-size.")
-    parameters = architecture.count_parameters()
-    return {"name": name, "parameters": parameters, **architecture.record()}
+    described = {"name": name, "parameters": architecture.count_parameters()}
+    if isinstance(architecture, NGram):  # It has one for each n-gram, once a text is counted.
+        is_counted = not loading.names_architecture(name)
+        described["parameters"] = sum(storage.sizes(epath.Path(name))) if is_counted else None
+    return described | architecture.record()
 
 
 def export(

@@ -65,13 +65,18 @@ def count_microbatches(batch_size: int, layout: Layout, mesh: Mesh) -> int:
     )
 
 
+def host_memory() -> int:
+    """In bytes."""
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    allowed, _ = resource.getrlimit(resource.RLIMIT_AS)
+    return installed if allowed == resource.RLIM_INFINITY else min(installed, allowed)
+
+
 def check_memory(what: str, size: int, remedy: str) -> None:
     """Refuses `size` bytes on one device if it cannot hold them. Trying could take minutes."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if (allowed := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            room = min(room, allowed)
+        room = host_memory()
     else:
         room = (device.memory_stats() or {}).get("bytes_limit", size)
     if size > room:

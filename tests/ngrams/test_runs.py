@@ -31,6 +31,15 @@ def next_token(model, read):
     return np.exp([scores[-1] for scores in model.log_probabilities(rows)])
 
 
+def test_its_size_is_its_ngrams_and_it_has_one_precision(cli, run):
+    listed = [order["listed"] for order in json.loads((run / "results.json").read_text())["ngrams"]]
+    assert cli("models", run, "--json").json["parameters"] == sum(listed)
+    assert cli("models", "ngram-5", "--json").json["parameters"] is None
+    assert "None" not in cli("models").out + cli("models", "ngram-5").out
+    for command in (("evaluate", run, "--suite=question"), ("surprisal", run, "a yak")):
+        assert "has no bfloat16. Drop --dtype" in cli(*command, "--dtype=bfloat16").err
+
+
 def test_it_knows_neighbours_and_nothing_further(model):
     near = model.log_probs(["the yak has slept .", "the yak slept has ."])
     assert near[0] > near[1] + 3

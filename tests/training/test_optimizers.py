@@ -91,3 +91,13 @@ def test_adam_without_bias_correction_follows_its_definition():
         mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
         expected = -0.1 * mean / (np.sqrt(square) + 0.01)
         assert np.asarray(updates["weight"]) == pytest.approx(expected, rel=1e-4)
+
+
+def test_only_a_masked_run_of_full_length_goes_without_bias_correction():
+    def is_corrected(**overrides):
+        return read_settings("masked", overrides)[Optimizer].bias_correction
+
+    assert not is_corrected()
+    assert not is_corrected(steps=260_000)
+    assert is_corrected(steps=600)
+    assert not is_corrected(steps=600, gin=["Optimizer.bias_correction=False"])

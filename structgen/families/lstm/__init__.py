@@ -16,6 +16,8 @@ class LSTM(Architecture):
     objective = schema.CausalModeling
     is_in_transformers = False
     vocabulary_kind = "byte-pair"
+    task_recipe = "lstm_finetune"
+    text_recipes: ClassVar = {"language": "lstm_language", "structure": "lstm_structure"}
     published_vocab_size = 50_000
     suffixes: ClassVar = {"nl": ("layers",), "dm": ("model_dim",)}
 
@@ -30,7 +32,7 @@ class LSTM(Architecture):
 
     @classmethod
     def recipe(cls, on_structure: bool) -> str:
-        """The other decoders', so that a comparison with them changes the network alone."""
+        """The other decoders', so that a comparison with them has the same text and steps."""
         return "structure" if on_structure else "language"
 
     @property
