@@ -1,12 +1,14 @@
 """Pre-training an n-gram model: one pass of counting, which its run calls step 1."""
 
 import dataclasses
+import itertools
 import logging
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from rich import filesize
 
 from structgen import files, hosts
 from structgen.errors import InputError
@@ -26,6 +28,7 @@ from structgen.stages import job
 from structgen.stages.run_text import RunText, left_out
 from structgen.tokens import batches
 from structgen.tokens.order import Phase
+from structgen.tokens.store import TokenStore
 from structgen.training import sharding
 from structgen.training.journal import Line
 from structgen.training.run_folder import RunFolder
@@ -49,7 +52,11 @@ def run_counting(spec: NGramSpec[files.PathLike], out: files.PathLike | None) ->
     _check_text(spec, text)
     run.check(kind="pretrain")
     run.check(settings=spec.settings.deciding())
+    if not (run.exists() or spec.data.edits):  # Edits may leave little of a large text.
+        _check_memory(spec, text)
     start = text.prepare(NamedModel(spec.start), spec.seed, test_items={})
+    if not run.exists() and spec.data.edits:
+        _check_memory(spec, text)
     corpora, scored = _pack(spec, start, text)
     data = text.described(corpora, scored, [Phase(0, [len(corpus.train) for corpus in corpora])])
     sources = text.sources(corpora, start.vocabulary)
@@ -75,6 +82,21 @@ def _check_text(spec: NGramSpec[files.PathLike], text: RunText) -> None:
         )
     if spec.data.packing.lines_per_group:
         raise InputError("Packing.lines_per_group has no effect on an n-gram model. Remove it.")
+
+
+def _check_memory(spec: NGramSpec[files.PathLike], text: RunText) -> None:
+    """It reads no further than the first word that is too many."""
+    architecture, room = spec.start.architecture, sharding.host_memory()
+    assert isinstance(architecture, NGram)
+    most = room // (architecture.order * kneser_ney.BYTES_PER_NGRAM)
+    texts = (part.content for part in text.parts if not isinstance(part.content, TokenStore))
+    words = itertools.accumulate(line.count(" ") + 1 for each in texts for line in each.lines())
+    if any(count > most for count in words):
+        raise InputError(
+            f"{spec.start.model} is counted in memory, and this machine's {filesize.decimal(room)}"
+            f" have room for {most:,} words. The text has more. Lower the order, or take a sample"
+            " with `structgen corpus --words`."
+        )
 
 
 def _pack(

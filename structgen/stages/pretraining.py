@@ -67,7 +67,7 @@ def pretrain(
         others = {"rates": rates, "measure": measure, "show": show}
         _refuse_for_ngrams({**options, **schedule, **others}, is_edited=bool(edits))
     on_structure = any(map(holds_ids, files.as_paths(corpus)))
-    settings = command.settings(command.family.recipe(on_structure))
+    settings = command.settings(command.family.recipe_file(command.family.recipe(on_structure)))
     data: TextData[files.PathLike] = TextData(
         settings[Packing],
         corpus=tuple(files.as_paths(corpus)),

@@ -36,6 +36,24 @@ def test_it_is_counted_once_with_the_vocabulary_of_the_decoders(run):
     assert len({stage["arguments"]["vocab"] for stage in trained}) == 1
 
 
+def test_a_family_keeps_its_own_defaults_unless_they_are_set(run):
+    def planned(*settings):
+        source = PLAN.replace("MODELS", "['ngram-3', 'lstm-smoke', 'gpt2-smoke', 'roberta-smoke']")
+        stages = run(source, *settings, "--dry-run", "--json").json["stages"]
+        return {(s["kind"], s.get("architecture")): str(s["arguments"]) for s in stages}
+
+    usual = planned()
+    assert "learning_rate = 0.005" in usual["pretrain", "lstm-smoke"]
+    assert "learning_rate = 0.0004" in usual["pretrain", "gpt2-smoke"]
+    assert "bias_correction = False" in usual["pretrain", "roberta-smoke"]
+    settings = ("language.learning_rate=0.1", "masked.steps=600", "evaluate.dtype=bfloat16")
+    changed = planned(*(f"--set={setting}" for setting in settings))
+    assert "learning_rate = 0.1" in changed["pretrain", "lstm-smoke"]
+    assert "bias_correction = False" not in changed["pretrain", "roberta-smoke"]
+    assert "bfloat16" in changed["evaluate", "lstm-smoke"]
+    assert "bfloat16" not in changed["evaluate", "ngram-3"]
+
+
 def test_it_runs_and_is_made_again_if_damaged(run, monkeypatch, read):
     monkeypatch.setattr(
         structgen.reporting, "write_report", lambda *_, out: {"page": "", "cells": []}

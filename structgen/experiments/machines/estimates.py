@@ -12,6 +12,7 @@ from structgen.experiments.machines.machine import Machine
 from structgen.experiments.plan import Stage
 from structgen.families.ngram import NGram
 from structgen.models.architecture import Architecture
+from structgen.ngrams.kneser_ney import BYTES_PER_NGRAM
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import Classification, Layout, Optimizer, Training
 from structgen.specs import TaskData
@@ -28,7 +29,7 @@ _SECONDS_PER_RUN = {"cpu": 2, "tpu": 60, "gpu": 60}  # Data, saves and, on a chi
 
 _PROCESS_BYTES = 10**9  # Python, its libraries and the compiler.
 _LONG_SENTENCE = 32
-_SECONDS_PER_NGRAM, _BYTES_PER_NGRAM, _USUAL_WORDS = 2e-7, 24, 10**7  # By benchmarks/ngrams.py.
+_SECONDS_PER_NGRAM, _USUAL_WORDS = 2e-7, 10**7  # By benchmarks/ngrams.py.
 # As in `eval.likelihood` and `eval.generation`.
 _SCORED_POSITIONS, _CPU_ROWS, _CACHE_BYTES = 1024, 128, 2**32
 
@@ -62,7 +63,7 @@ def seconds(run: Stage, machine: Machine, units: int) -> float:
 def peak_bytes(run: Stage, machine: Machine, units: int) -> int:
     """On each of `units` chips; or, on a CPU, of the arrays in all."""
     if isinstance(run.architecture, NGram):
-        return 0 if machine.chip else _ngram_work(run) * _BYTES_PER_NGRAM
+        return 0 if machine.chip else _ngram_work(run) * BYTES_PER_NGRAM
     model, size = _model(run), _number_bytes(run, machine)
     devices = units if machine.chip else 1
     decoding = _decoding_bytes(run, machine, devices, size)
@@ -83,7 +84,7 @@ def peak_bytes(run: Stage, machine: Machine, units: int) -> int:
 def host_bytes(run: Stage, machine: Machine) -> int:
     """Beside a chip, a host holds a copy of what is loaded or saved."""
     if isinstance(run.architecture, NGram):
-        return _PROCESS_BYTES + _ngram_work(run) * _BYTES_PER_NGRAM
+        return _PROCESS_BYTES + _ngram_work(run) * BYTES_PER_NGRAM
     algorithm = run.settings[Optimizer].algorithm if run.settings else ""
     on_device = 0 if machine.chip else peak_bytes(run, machine, 1)
     return _PROCESS_BYTES + on_device + state_bytes(_model(run), algorithm)

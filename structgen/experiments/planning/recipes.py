@@ -113,16 +113,15 @@ def in_group(error: InputError, group: str) -> InputError:
 
 
 def _file_and_values(draft: Draft, group: str, model: PlannedModel) -> tuple[str, Flat]:
-    """A family may have a gin file of its own for tasks. It holds unless the experiment has one."""
-    if group != "finetune":
-        return group, draft.values
-    if chosen := draft.experiment.task_recipe:
+    """A family may have a gin file of its own. It holds unless the experiment has one."""
+    if group == "finetune" and (chosen := draft.experiment.task_recipe):
         return chosen, draft.values
-    if (file := model.architecture.task_recipe) == group or draft.is_smoke:
+    if (file := model.architecture.recipe_file(group)) == group or draft.is_smoke:
         return file, draft.values
+    where = "on a task " if group == "finetune" else ""
     draft.note(
-        f"Models of the family {model.architecture.family} are trained on a task with the"
+        f"Models of the family {model.architecture.family} are trained {where}with the"
         f" settings of {file}.gin, except those that the experiment sets itself."
     )
-    defaults = paths.recipe_defaults(group, file).items()
-    return file, draft.values | {path: v for path, v in defaults if path not in draft.named}
+    changed = paths.recipe_defaults(group, file).items() - paths.recipe_defaults(group).items()
+    return file, draft.values | {path: v for path, v in changed if path not in draft.named}

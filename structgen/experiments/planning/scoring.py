@@ -18,6 +18,7 @@ from structgen.experiments.planning.inputs import SCORED_ON_TEXT
 from structgen.experiments.planning.models import PlannedModel, slug
 from structgen.experiments.planning.paths import EVALUATE
 from structgen.experiments.planning.recipes import Changes, Recipe
+from structgen.families.ngram import NGram
 from structgen.specs import EvaluateSpec, SuiteSpec
 from structgen.stages import evaluation, measuring
 from structgen.stages.evaluation import SUITES, find_suite, request_for
@@ -90,6 +91,8 @@ def evaluate(
     data_setting = data_setting or ("data" if asked.data else f"--set {EVALUATE}.{name}.data")
     asked, labels = _as_set(draft, asked, name, kind)
     _find(draft, asked)
+    if isinstance(model.architecture, NGram):  # The setting is for the grid's networks.
+        asked = dataclasses.replace(asked, dtype=None)
     if not asked.data and kind in SCORED_ON_TEXT:
         asked = dataclasses.replace(asked, data=model.held_out)
     model, group = model.in_cell(labels), asked.suite if "gin" in kind.options else None
