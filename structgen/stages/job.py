@@ -128,8 +128,7 @@ class Job:
         # A run that is finished or rehearsed may be opened on a far smaller machine.
         if not (run.exists() or supervision.current().is_rehearsal):
             self._check_memory()
-        record = record_of(self.kind, self.spec.settings, start, self.data, self.sources)
-        record = dataclasses.replace(record, parameters=start.architecture.count_parameters())
+        record = self._record()
         if self.measures:  # Another run's folder is refused as that, and not for its measures.
             run.check(**vars(record))
         measures = measuring.RunMeasures(self.measures, run, start, record)
@@ -173,6 +172,10 @@ class Job:
             2 * examples * targets * start.architecture.vocab_size // jax.device_count(),
             "Lower --batch-size, or take it in parts with --gin Layout.microbatch_size=N.",
         )
+
+    def _record(self) -> RunRecord:
+        record = record_of(self.kind, self.spec.settings, self.start, self.data, self.sources)
+        return dataclasses.replace(record, parameters=self.start.architecture.count_parameters())
 
     def _evaluate(
         self,
