@@ -122,10 +122,11 @@ def _chapter(
         for name, blocks in (leading | _sections(run_set, cells, groups, held, downstream)).items()
     }
     main = _main_figure(topics[0], sections.values()) if topics else None
+    unfinished = [run for cell in cells for run in cell.absent]
     return _Chapter(
         title,
         run_set.scale,
-        findings=[findings.finding(topic, title, run_set.scale) for topic in topics],
+        findings=[findings.finding(topic, title, run_set.scale, unfinished) for topic in topics],
         main=renderer.figure(main) if main else None,
         notes=[*notes, *provenance.progress(run_set, cells)],
         sections={

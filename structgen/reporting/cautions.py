@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from structgen.eval.stored.runs import Run
 from structgen.reporting import comparability, differences
 from structgen.reporting.cells import LEARNED, Cell, Measure
 from structgen.reporting.comparisons import Comparison
@@ -12,8 +13,10 @@ _NAMED = 3  # The most cells that a caution names.
 _FIRST_DIFFERENCE = Measure("", "", "first_difference")
 
 
-def cautions(group: Group, cells: Sequence[Cell], comparison: Comparison | None) -> Iterator[str]:
-    """`cells` are those of the group that have a score."""
+def cautions(
+    group: Group, cells: Sequence[Cell], comparison: Comparison | None, unfinished: Sequence[Run]
+) -> Iterator[str]:
+    """`cells` are those of the group that have a score. `unfinished` is of the whole experiment."""
     names = dict(zip(group.cells, group.names(), strict=True))
     if failing := [cell for cell in cells if cell.unlearned(group.measure)]:
         yield _unlearned(group, cells, failing, _which(failing, names))
@@ -22,7 +25,10 @@ def cautions(group: Group, cells: Sequence[Cell], comparison: Comparison | None)
         yield f"Marked as {mark}{_which(marked, names)}. {marked[0].reasons[mark]}"
     if group.measure.metric == "accuracy" and unequal_lengths(cells):
         yield _of_lengths(cells)
-    if absent := sum(len(cell.absent) for cell in group.cells):
+    # A run that has not started has no folder for its measures, so no cell lacks them.
+    hosts = {run.host.kind for cell in cells for run in cell.runs if run.host}
+    to_measure = sum(run.kind in hosts and not run.host for run in unfinished)
+    if absent := max(to_measure, sum(len(cell.absent) for cell in group.cells)):
         yield f"This is without {counted(absent, 'run')} of the plan, and may change."
     if comparison and comparison.is_confounded:
         titles = listed([difference.title for difference in comparison.differences])

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from structgen.conditions import EDITS, UNEDITED
+from structgen.eval.stored.runs import Run
 from structgen.reporting import behaviour, comparisons, samples, verdicts
 from structgen.reporting.cautions import all_of, cautions, unequal_lengths
 from structgen.reporting.cells import LEARNED, SEQUENCE, VARIANT, Cell, Measure, group_by, spoken
@@ -92,7 +93,7 @@ def _declared_topics(pairing: Pairing) -> Iterator[Topic]:
             yield Topic(family.group.judged_by(widest.measure), widest, pairing)
 
 
-def finding(topic: Topic, experiment: str, scale: str) -> Finding:
+def finding(topic: Topic, experiment: str, scale: str, unfinished: Sequence[Run] = ()) -> Finding:
     group, comparison, cells = topic.group, topic.comparison, topic.cells
     focus, names = _Focus(cells, comparison), dict(zip(group.cells, group.names(), strict=True))
     sentence, *backing = _results(group, cells, focus)
@@ -113,7 +114,7 @@ def finding(topic: Topic, experiment: str, scale: str) -> Finding:
         scale=scale,
         subject=group.heading,
         declared=topic.declared is not None,
-        cautions=[*topic.cautions, *cautions(group, cells, comparison)],
+        cautions=[*topic.cautions, *cautions(group, cells, comparison, unfinished)],
         sentence=sentence,
         details="\n".join(filter(None, details)),
         exceeds_spread=test.exceeds_spread if test else None,

@@ -132,6 +132,13 @@ def test_a_target_that_was_never_learned_is_said_to_show_nothing(lab, report):
     assert marks == ["target not learned", "", ""]
 
 
+def test_a_finding_on_measures_counts_the_runs_that_have_not_started(lab, report):
+    filtering(lab, seeds=1)
+    lab.plan("pretrain", "later", {"pretraining": "wikipedia", **FILTER, "pretraining_seed": 1})
+    cautions = report(lab.describe()).findings[0]["cautions"]
+    assert cautions == ["This is without 1 run of the plan, and may change."]
+
+
 def test_one_learned_paradigm_is_not_hidden_by_the_mean(lab, report):
     written = report(filtering(lab, unedited=(0.8, 0.2)))
     (caution,) = written.findings[0]["cautions"]
