@@ -117,7 +117,7 @@ def main() -> None:
         for each in built_in_patterns()
     }
     gold = {
-        name: list(read_batches(open_corpus([data / path], speakers=["all"]), trees=True))
+        name: list(read_batches(open_corpus([data / path]), trees=True))
         for name, path in TREEBANKS.items()
     }
     print_counts(patterns, gold["EWT dev"])

@@ -1,7 +1,6 @@
 """CoNLL-U as a corpus: a line for each sentence, which keeps its tree."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterator
 from typing import Self
 
@@ -32,11 +31,11 @@ class LineWithTree(str):
 
 
 class TreebankReader:
-    """Reads a corpus's treebanks. Where they say who speaks, speech is chosen as in transcripts."""
+    """Unless speakers are named, a treebank is kept whole, so that it has its published size."""
 
     def __init__(self, selection: SpeechSelection) -> None:
         self._selection = selection
-        self._roles = Counter[str]()
+        self._roles: set[str] = set()
 
     def read(self, source: Source, skips: Skips) -> Iterator[str]:
         from structgen.trees.conllu import read_conllu  # PyArrow is slow to import.
@@ -69,13 +68,15 @@ class TreebankReader:
         for name in self._selection.speakers:
             if name not in ("all", *roles):
                 raise unknown("speaker", name, ["all", *roles])
-        left_out = sum(count for role, count in self._roles.items() if self._reason_against(role))
-        if left_out and not self._selection.speakers:
+        adults = [role for role in roles if not Speaker("", role).is_child]
+        if adults and adults != roles and not self._selection.speakers:
             logger.warning(
-                f"{corpus_name}: {left_out:,} of {self._roles.total():,} sentences are children's"
-                " own speech, and are left out. To keep them, give `count` or `corpus` the option"
-                " --speakers all."
+                f"{corpus_name}: a treebank is read whole, and this one holds children's own"
+                " speech. To leave that out, give `count` or `corpus` the option --speakers"
+                f" {','.join(adults)}."
             )
 
     def _reason_against(self, role: str) -> str | None:
+        if not self._selection.speakers:
+            return None
         return self._selection.reason_against_speaker(Speaker("", role))

@@ -153,14 +153,14 @@ def test_a_treebank_beside_its_text_is_refused(treebank, tmp_path):
     assert len(sentences(path)) == 1
 
 
-def test_childrens_speech_is_left_out_as_in_transcripts(cli, treebank):
+def test_childrens_speech_is_pointed_out_and_can_be_left_out(cli, treebank):
     roles = {"a": "Mother", "b": "Target_Child", "c": "Father"}
     path = treebank(*(chain(word, role=role) for word, role in roles.items()))
-    heard = cli("corpus", path)
-    assert heard.out == "a\nc\n"
-    assert "1 of 3 sentences are children's own speech" in heard.err
-    whole = cli("corpus", path, "--speakers", re.findall(r"--speakers (\w+)", heard.err)[0])
-    assert (whole.out, "--speakers" in whole.err) == ("a\nb\nc\n", False)
+    whole = cli("corpus", path)
+    assert whole.out == "a\nb\nc\n"
+    (advised,) = re.findall(r"--speakers ([\w,]+)", whole.err)
+    assert cli("corpus", path, "--speakers", advised).out == "a\nc\n"
+    assert "--speakers" not in cli("corpus", path, "--speakers", "all").err
     assert cli("corpus", path, "--speakers", "father").out == "c\n"
     assert "Did you mean 'mother'" in cli("corpus", path, "--speakers", "moter").err
     assert "apply only to CHAT" in cli("corpus", path, "--max-age", "2y").err
@@ -182,7 +182,7 @@ def test_real_treebanks_agree_with_the_conllu_library(real_data, tmp_path, name)
     text = "\n\n".join(text.split("\n\n")[:600])
     (tmp_path / "stated.conllu").write_text(text)
     (tmp_path / "spelled.conllu").write_text(re.sub(r"(?m)^#.*\n", "", text))
-    ours = sentences(tmp_path / "stated.conllu", speakers=["all"])
+    ours = sentences(tmp_path / "stated.conllu")
     assert sentences(tmp_path / "spelled.conllu") == ours
     for sentence, reference in zip(ours, library.parse(text), strict=True):
         words = [word for word in reference if isinstance(word["id"], int)]
