@@ -85,7 +85,7 @@ class MaskedVocabulary(seqio.Vocabulary):
 
     @property
     def bos_id(self) -> int:
-        return self.ours.start_id
+        return next(iter(self.ours.prefix), self.ours.start_id)
 
     @property
     def eos_id(self) -> int:

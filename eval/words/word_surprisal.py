@@ -83,7 +83,7 @@ def _divide(
 
 def surprisals(model: Causal, texts: Sequence[Tokenized], window: int) -> list[Surprisals]:
     expected = model.expectations([text.ids for text in texts], window)
-    return [_of_parts(text, expected[text.ids], model.word_openers()) for text in texts]
+    return [_of_parts(text, expected[text.ids], model.vocabulary.word_openers) for text in texts]
 
 
 def _of_parts(text: Tokenized, expected: Expectations, openers: Collection[int]) -> Surprisals:

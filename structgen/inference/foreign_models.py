@@ -86,13 +86,6 @@ class _Foreign(Layered):
 
 
 class _Causal(_Foreign, Causal):
-    @functools.cached_property
-    def _word_openers(self) -> Collection[int]:
-        return self.vocabulary.word_openers()
-
-    def word_openers(self) -> Collection[int]:
-        return self._word_openers
-
     def frame(self, is_tagged: bool) -> tuple[Tokens, Tokens]:
         return (self.vocabulary.start_id,), ()
 
@@ -119,7 +112,7 @@ class _Causal(_Foreign, Causal):
 
     def expectations(self, texts: Collection[Tokens], window: int) -> dict[Tokens, Expectations]:
         rows, vocabulary = self._architecture.vocab_size, self.vocabulary
-        classes = next_tokens.token_classes(rows, self._word_openers, vocabulary.eos_id)
+        classes = next_tokens.token_classes(rows, vocabulary)
         run = functools.partial(self._network.log_probabilities, classes=list(classes))
 
         def score(parts: Sequence[Window]) -> Iterator[tuple[Window, np.ndarray]]:

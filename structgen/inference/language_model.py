@@ -107,9 +107,6 @@ class Causal(Generative, Protocol):
     @property
     def context(self) -> int: ...
 
-    def word_openers(self) -> Collection[int]:
-        """Its vocabulary's, which it keeps, as they take long to find."""
-
     def expectations(self, texts: Collection[Tokens], window: int) -> dict[Tokens, Expectations]:
         """For `texts` of any length, from the start token on, read `window` tokens at a time."""
 

@@ -140,13 +140,6 @@ class DecoderModel(_GenerativeModel, Causal):
     def text_end(self) -> Tokens:
         return ()
 
-    @functools.cached_property
-    def _word_openers(self) -> Collection[int]:
-        return self.vocabulary.word_openers()
-
-    def word_openers(self) -> Collection[int]:
-        return self._word_openers
-
     def frame(self, is_tagged: bool) -> tuple[Tokens, Tokens]:
         return (self.vocabulary.start_id,), ()
 
@@ -170,9 +163,7 @@ class DecoderModel(_GenerativeModel, Causal):
         )
 
     def expectations(self, texts: Collection[Tokens], window: int) -> dict[Tokens, Expectations]:
-        return next_tokens.expectations(
-            self.placed, self.vocabulary, texts, self._word_openers, window
-        )
+        return next_tokens.expectations(self.placed, self.vocabulary, texts, window)
 
     def complete(
         self,

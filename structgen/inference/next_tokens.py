@@ -51,19 +51,18 @@ def expectations(
     placed: PlacedNetwork,
     vocabulary: Vocabulary,
     texts: Collection[Tokens],
-    openers: Collection[int],
     window: int,
 ) -> dict[Tokens, Expectations]:
-    """For `texts` that begin with the start token. `openers` are the tokens that open a word."""
-    classes = token_classes(placed.network.config.vocab_size, openers, vocabulary.eos_id)
+    """For `texts` that begin with the start token."""
+    classes = token_classes(placed.network.config.vocab_size, vocabulary)
     score = functools.partial(_score, placed, classes=classes, window=window)
     return in_windows(score, texts, window, vocabulary.prefix)
 
 
-def token_classes(rows: int, openers: Collection[int], eos_id: int) -> np.ndarray:
+def token_classes(rows: int, vocabulary: Vocabulary) -> np.ndarray:
     """(2, rows): the tokens before which a word has ended, and those that open none."""
-    is_opener = np.isin(tokens := np.arange(rows), list(openers))
-    return np.stack([is_opener | (tokens == eos_id), ~is_opener])
+    is_opener = np.isin(tokens := np.arange(rows), list(vocabulary.word_openers))
+    return np.stack([is_opener | (tokens == vocabulary.eos_id), ~is_opener])
 
 
 def in_windows(

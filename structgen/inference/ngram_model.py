@@ -1,6 +1,5 @@
 """An n-gram model as a language model. It runs on the host, in NumPy."""
 
-import functools
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
@@ -14,7 +13,7 @@ from structgen.inference.language_model import (
     Tokens,
     Trainable,
 )
-from structgen.inference.next_tokens import windows
+from structgen.inference.next_tokens import token_classes, windows
 from structgen.inference.sentence_rules import LeftToRight
 from structgen.interop.model import Model
 from structgen.ngrams.tables import Tables
@@ -36,13 +35,6 @@ class NGramModel(Causal, Trainable):
     def context(self) -> int:
         assert self._architecture.context
         return self._architecture.context
-
-    @functools.cached_property
-    def _word_openers(self) -> Collection[int]:
-        return self.vocabulary.word_openers()
-
-    def word_openers(self) -> Collection[int]:
-        return self._word_openers
 
     def sentence_rule(self, as_written: bool = False) -> LeftToRight:
         return LeftToRight(self.vocabulary, self.context, as_written)
@@ -79,12 +71,10 @@ class NGramModel(Causal, Trainable):
         contexts, _ = self._contexts([part.inputs for part in parts])
         is_new = np.concatenate([np.arange(len(part.inputs)) >= part.overlap for part in parts])
         contexts, targets = contexts[:, is_new], _joined(part.targets for part in parts)[is_new]
-        tokens = np.arange(self._tables.size)
-        is_opener = np.isin(tokens, list(self._word_openers))
+        classes = token_classes(self._tables.size, self.vocabulary)
         chances = [
             np.roll(self._tables.probabilities(contexts, targets), 1),
-            self._tables.class_probabilities(contexts, is_opener | (tokens == self._end)),
-            self._tables.class_probabilities(contexts, ~is_opener),
+            *(self._tables.class_probabilities(contexts, members) for members in classes),
         ]
         by_text = np.split(np.log(chances), np.cumsum(list(map(len, of_text)))[:-1], axis=1)
         for scores in by_text:

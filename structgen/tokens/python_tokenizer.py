@@ -53,6 +53,7 @@ class PythonVocabulary(Vocabulary):
             spans += [part.span()] * (min(begun, len(ids)) - len(spans))
         return spans + [(len(text), len(text))] * (len(ids) - len(spans))
 
+    @functools.cached_property
     def word_openers(self) -> set[int]:
         pieces = self._tokenizer.get_vocab().items()
         openers = {token for piece, token in pieces if piece.startswith((" ", "Ġ", "▁"))}

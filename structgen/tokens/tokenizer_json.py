@@ -167,6 +167,7 @@ class TokenizerVocabulary(Vocabulary):
     def pieces(self) -> list[str]:
         return [self.tokenizer.id_to_token(token) or "" for token in range(self.size)]
 
+    @functools.cached_property
     def word_openers(self) -> set[int]:
         pieces = self.tokenizer.get_vocab().items()
         if continuation := getattr(self.tokenizer.model, "continuing_subword_prefix", None):
@@ -252,15 +253,16 @@ def train_byte_pairs(lines: Iterable[str], size: int) -> TokenizerVocabulary:
 def train_for_masking(lines: Iterable[str], size: int) -> TokenizerVocabulary:
     """BabyBERTa's kind: RoBERTa's special tokens, lower case, and a space before the first word."""
     # seqio takes id 0 for padding, so it goes to a token that bytes never need.
-    names = {"unk": "<unk>", "pad": "<pad>", "eos": "</s>", "bos": "<s>", "mask": "<mask>"}
+    names = {"unk": "<unk>", "pad": "<pad>", "eos": "</s>", "cls": "<s>", "mask": "<mask>"}
     # The mask stands for a word together with the space before it.
     special = [AddedToken(name, lstrip=role == "mask") for role, name in names.items()]
     tokenizer = _byte_pairs(lines, size, special, is_uncased=True)
     roles = {role: token for token, role in enumerate(names)}  # The trainer puts them first.
-    end, start = ((names[role], roles[role]) for role in ("eos", "bos"))
+    end, start = ((names[role], roles[role]) for role in ("eos", "cls"))
     tokenizer.post_processor = processors.RobertaProcessing(end, start, trim_offsets=False)
-    vocabulary = TokenizerVocabulary(tokenizer.to_str().encode(), roles)
-    vocabulary.prefix = (roles["bos"],)
+    # It names no "bos", so a decoder starts from the end token, as in its pre-training.
+    vocabulary = TokenizerVocabulary(tokenizer.to_str().encode(), roles | {"sep": roles["eos"]})
+    vocabulary.prefix = (roles["cls"],)
     return vocabulary
 
 

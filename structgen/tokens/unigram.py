@@ -1,5 +1,6 @@
 """T5's vocabulary: SentencePiece Unigram pieces, followed by sentinels."""
 
+import functools
 import io
 import itertools
 import re
@@ -62,6 +63,7 @@ class UnigramVocabulary(Vocabulary):
         named, piece = self.special_names, self.processor.id_to_piece
         return [named.get(token) or piece(token) for token in range(self.size)]
 
+    @functools.cached_property
     def word_openers(self) -> set[int]:
         return {token for token, piece in enumerate(self.pieces()) if piece.startswith("▁")}
 

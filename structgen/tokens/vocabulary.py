@@ -2,6 +2,7 @@
 
 import abc
 import bisect
+import functools
 import hashlib
 import itertools
 import re
@@ -106,6 +107,7 @@ class Vocabulary(abc.ABC):
         """Each token's own name, with any mark of a space before it."""
         return [self.decode([token], show_special=True) for token in range(self.size)]
 
+    @functools.cached_property
     def word_openers(self) -> set[int]:
         """The tokens that are marked as beginning a word. Not every tokenizer marks any."""
         return set()

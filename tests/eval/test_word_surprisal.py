@@ -173,7 +173,7 @@ def test_whole_words_need_no_correction(saved, monkeypatch):
 def test_sentencepiece_marks_the_first_word_too(t5):
     vocabulary = load_model(t5).vocabulary
     (text,) = tokenize(vocabulary, [["Otter", " swims", "."]], ["here"])
-    opens = [token in vocabulary.word_openers() for token in text.ids[1:]]
+    opens = [token in vocabulary.word_openers for token in text.ids[1:]]
     assert np.flatnonzero(opens).tolist() == text.edges[:2].tolist()
 
 

@@ -49,7 +49,7 @@ def test_it_knows_neighbours_and_nothing_further(model):
 
 def test_surprisal_agrees_with_scores_and_whole_distributions(model):
     ours = model.language_model
-    vocabulary, openers = ours.vocabulary, list(ours.word_openers())
+    vocabulary, openers = ours.vocabulary, list(ours.vocabulary.word_openers)
     texts = [(vocabulary.start_id, *ids) for ids in vocabulary.encode(SENTENCES)]
     for ids, expected in ours.expectations(texts, ours.context).items():
         each = np.array([next_token(ours, ids[:stop]) for stop in range(1, len(ids) + 1)])

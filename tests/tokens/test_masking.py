@@ -19,7 +19,7 @@ from structgen.tokens.tokenizer_json import train_for_masking
 from structgen.training.trainer import summed_loss
 
 VOCABULARY = train_for_masking(["the otter swims in the lake"] * 3, 270)
-START, END, MASK = VOCABULARY.start_id, VOCABULARY.eos_id, VOCABULARY.mask_id
+START, END, MASK = VOCABULARY.prefix[0], VOCABULARY.eos_id, VOCABULARY.mask_id
 LINES = [list(range(10 + n, 10 + n + n * 7 % 23)) for n in range(60)]
 
 
@@ -57,6 +57,10 @@ def test_the_targets_restore_the_text_and_there_is_always_one(lengths, rate, see
         assert read.tolist() == [START, *text, END]
         alone = masking(rate)(padded[at : at + 1], randomness[at : at + 1])
         assert (alone["places"][0] == batch["places"][at]).all()
+
+
+def test_a_decoder_that_shares_the_vocabulary_starts_from_a_token_that_it_has_seen():
+    assert VOCABULARY.start_id == END != START
 
 
 def test_a_tokenizer_that_adds_no_end_gets_none():
