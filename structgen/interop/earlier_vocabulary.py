@@ -47,7 +47,8 @@ def _earlier_files(today: TokenizerVocabulary) -> Iterator[bytes]:
 def _earlier_parts(today: TokenizerVocabulary, saved: Json) -> dict[str, list[object]]:
     """The forms that each could take, where 0.1 wrote it otherwise than transformers does."""
     tokenizer = parse_tokenizer(today.stored)
-    ends = (list(map(tokenizer.id_to_token, ids)) for ids in (today.prefix, today.suffix))
+    names = today.pieces()
+    ends = ([names[token] for token in ids] for ids in (today.prefix, today.suffix))
     tokenizer.post_processor, tokenizer.decoder = template(tokenizer, *ends), decoders.ByteLevel()
     usual, pieces = json.loads(tokenizer.to_str()), saved["model"]
     of_merges = [

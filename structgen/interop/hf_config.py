@@ -8,7 +8,7 @@ from structgen.errors import InputError
 from structgen.families import FAMILIES
 from structgen.interop.repository import ADAPTER_CONFIG, CONFIG, TRAINER_CHECKPOINT, Repository
 from structgen.models.architecture import Architecture
-from structgen.settings import schema
+from structgen.settings import limits, schema
 
 
 class NoFamilyError(InputError):
@@ -40,7 +40,9 @@ def read_architecture(repository: Repository) -> Architecture:
     try:
         architecture = schema.build(family, family.read_config(config))
     except InputError as error:
-        raise NoFamilyError(f"{place}: {_in_their_words(str(error), family)}") from None
+        # transformers would only try to allocate what is over a limit.
+        refusal = InputError if limits.IS_OVER in str(error) else NoFamilyError
+        raise refusal(f"{place}: {_in_their_words(str(error), family)}") from None
     window = config.get("sliding_window")
     if isinstance(window, int) and architecture.context and window >= architecture.context:
         del config["sliding_window"]  # No text is long enough for it to slide.

@@ -6,6 +6,8 @@ from pydantic import AfterValidator, PositiveInt
 
 from structgen.errors import InputError
 
+IS_OVER = "the limit. Lower it"  # How the refusal of a setting ends.
+
 
 class Limit(NamedTuple):
     most: int
@@ -26,7 +28,7 @@ class Limit(NamedTuple):
     def __call__(self, count: int) -> int:
         """As the validator of a setting."""
         if count > self.most:
-            raise ValueError(f"is over {self.most:,} {self.unit}, the limit. Lower it")
+            raise ValueError(f"is over {self.most:,} {self.unit}, {IS_OVER}")
         return count
 
 
