@@ -16,9 +16,11 @@ from structgen.interop.model import Model
 from structgen.models import stacking
 from structgen.models.dropout import NO_DROPOUT, Dropout
 from structgen.models.networks import random_params
-from structgen.settings.schema import Decoding
+from structgen.settings.bindings import read_settings
+from structgen.settings.schema import Decoding, Optimizer
 from structgen.tokens import packing
 from structgen.tokens.vocabulary import IdVocabulary
+from structgen.training.run_folder import RunFolder
 from structgen.training.trainer import summed_loss
 
 TOKENS, WIDTH = 23, 12
@@ -177,3 +179,10 @@ def test_it_learns_a_task_and_is_measured(cli, tmp_path):
     refused = cli("export", run, "--out", tmp_path / "exported")
     assert refused.code == 2
     assert "transformers has no recurrent model (LSTM)" in refused.err
+
+
+def test_it_has_learning_rates_of_its_own(small_corpus, tmp_path):
+    options = {"steps": 1, "batch_size": 2, "vocab_size": 300, "gin": ["CausalModeling.length=8"]}
+    structgen.pretrain("lstm-smoke-nl1-dm8", corpus=small_corpus, out=tmp_path, **options)
+    assert RunFolder(tmp_path).record().settings["Optimizer"]["learning_rate"] == 5e-3
+    assert read_settings(LSTM.recipe_file("finetune"))[Optimizer].learning_rate == 1e-3
