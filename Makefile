@@ -12,8 +12,6 @@ COMPILERS := $(if $(findstring v5e,$(DEVICES)),tpu-compiler) $(if $(findstring h
 APART := $(VENV)/compilers
 # PyPI lacks the parser's model, and conda-forge has it. Without a model, its tests skip.
 PARSER_MODEL := $(if $(shell command -v micromamba),$(VENV)/.installed-parser-model)
-# Without a compiler, the test of ARPA files against KenLM skips.
-KENLM := $(if $(shell command -v g++),$(VENV)/.installed-kenlm)
 # The test extra is installed uncompiled, so each process would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -24,7 +22,7 @@ install: $(VENV)/.installed
 quickstart: $(VENV)/.installed
 	$(BIN)/structgen run quickstart
 
-test: $(VENV)/.installed-test $(PARSER_MODEL) $(KENLM)
+test: $(VENV)/.installed-test $(PARSER_MODEL)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-quick: $(VENV)/.installed-test $(PARSER_MODEL)
@@ -85,17 +83,6 @@ $(VENV)/.installed-parser-model: | $(BIN)/python
 	  --channel conda-forge spacy-model-en_core_web_sm=3.8.0
 	echo "$(abspath $(VENV))/parser-model" \
 	  > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/parser-model.pth"
-	touch $@
-
-# KenLM has no wheels, and pip would compile it twice with every optimization, which takes minutes.
-$(VENV)/.installed-kenlm: | $(BIN)/python
-	set -e; source=$$(mktemp -d); trap 'rm -rf "$$source"' EXIT; \
-	path() { $(abspath $(BIN))/python -c "import sysconfig; print(sysconfig.get_path('$$1'))"; }; \
-	$(BIN)/pip download --quiet --no-deps --dest "$$source" kenlm==0.3.0; \
-	cd "$$source"; tar --extract --strip-components=1 --file kenlm-*.tar.gz; \
-	find . -name '*main.cc' -delete -o -name '*test.cc' -delete; \
-	g++ -shared -fPIC -w -DNDEBUG -DKENLM_MAX_ORDER=6 -I. -I"$$(path include)" util/*.cc lm/*.cc \
-	  util/double-conversion/*.cc python/*.cc python/kenlm.cpp -o "$$(path platlib)/kenlm.so"
 	touch $@
 
 # Compiling every file of TensorFlow and PyTorch takes minutes, and the tests import few of them.
