@@ -72,7 +72,7 @@ class Programs:
     def score(self) -> Program:
         forests = [*prefix_trees.forests([[0]], FOREST_WIDTH)] * FORESTS_PER_DEVICE
         batch = prefix_trees.as_batch(forests * len(self.devices), [[0]], FOREST_WIDTH)
-        lowered = scoring._tree_log_probabilities.lower(*self._forward_arguments(batch))
+        lowered = scoring.tree_log_probabilities.lower(*self._forward_arguments(batch))
         return Program(f"{len(batch['ids'])} prefix trees of {FOREST_WIDTH} tokens", lowered)
 
     def _settings(self, run: str) -> Settings:

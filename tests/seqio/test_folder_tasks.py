@@ -59,5 +59,5 @@ def test_importing_without_the_extra_names_it(monkeypatch, missing):
     for name in [name for name in sys.modules if name.startswith("seqio_tasks")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, missing, None)
-    with pytest.raises(ImportError, match=r"Install the extra structgen\[seqio\]"):
+    with pytest.raises(ImportError, match=r'pip install "\.\[seqio\]"'):
         importlib.import_module("seqio_tasks")
