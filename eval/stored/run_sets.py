@@ -15,7 +15,7 @@ from structgen.eval.stored.earlier_results import Upgrader
 from structgen.eval.stored.plan_records import PLAN, PlanRecord
 from structgen.eval.stored.plans import holds_plan, read_runs
 from structgen.eval.stored.run_results import RunResults
-from structgen.eval.stored.runs import Run, holds_run, read_run
+from structgen.eval.stored.runs import SEED_LABELS, Run, holds_run, read_run
 from structgen.records import Tree, flatten, identity
 
 MAX_FOLDERS = 50_000
@@ -58,7 +58,7 @@ def find_runs(folders: Sequence[str]) -> list[RunSet]:
         # Measures were found by their folders' names, and take the order of the plan.
         places = {run: place for place, run in enumerate(experiment.runs)}
         ordered = sorted(experiment.runs, key=lambda run: places[run.host] if run.host else -1)
-        experiment.runs = _with_their_stages(_as_series(ordered))
+        experiment.runs = _with_measures_to_come(_with_their_stages(_as_series(ordered)))
     bare = _with_edits(_with_controls(_with_their_stages(_as_series(finder.bare))))
     if not experiments and all(run.status == "unreadable" for run in bare):
         raise InputError(bare[0].reason if bare else "There is no run to report.")
@@ -121,6 +121,37 @@ def _with_their_stages(runs: Sequence[Run]) -> list[Run]:
         else:
             kept.append(run)
     return kept
+
+
+def _with_measures_to_come(runs: Sequence[Run]) -> list[Run]:
+    """An unfinished run may have no folder yet for the measures that its other seeds have."""
+
+    def cell(run: Run) -> str:
+        labels = {name: v for name, v in run.labels.items() if name not in SEED_LABELS}
+        return files.digest([run.kind, labels])
+
+    measures: dict[str, dict[str, Run]] = {}
+    for run in runs:
+        if run.done and run.host and run.host.done:
+            measures.setdefault(cell(run.host), {})[cell(run)] = run
+    hosts = {run.host for run in runs}
+    to_come = [
+        Run(
+            run.folder / "measures" / measure.evaluator,
+            measure.kind,
+            {**measure.labels, **run.labels},
+            run.status,
+            run.reason,
+            pretraining=run.pretraining,
+            condition=run.condition,
+            home=run.home,
+            host=run,
+        )
+        for run in runs
+        if not (run.done or run.host or run in hosts)
+        for measure in measures.get(cell(run), {}).values()
+    ]
+    return [*runs, *to_come]
 
 
 def _with_controls(runs: Sequence[Run]) -> list[Run]:

@@ -19,6 +19,7 @@ from structgen.eval.stored.run_results import RunResults
 from structgen.records import RunRecord, Tree, flatten, identity
 from structgen.training import metrics
 
+SEED_LABELS = ("pretraining_seed", "seed")
 _CONTROLS = "TrainingSet."
 
 Curve = dict[int | None, float]  # A score at each step. Weights from elsewhere have no step.

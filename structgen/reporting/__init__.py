@@ -1,6 +1,5 @@
 """The report: run folders in; one HTML page, CSV and LaTeX tables and PDF figures out."""
 
-import importlib.metadata
 import itertools
 import logging
 import os
@@ -43,6 +42,7 @@ from structgen.reporting.pairing import Pairing, pair_up
 from structgen.reporting.rendering import Exhibit, Renderer, unused_name
 from structgen.reporting.statements import Finding
 from structgen.reporting.studies import Studies
+from structgen.version import VERSION
 
 __all__ = ["read_downstream", "write_report"]
 
@@ -86,8 +86,7 @@ def write_report(
         logger.info(f"Drawing the report of {title}")
         renderer = Renderer(slug, run_set.scale, contents)
         chapters[slug] = _chapter(run_set, title, cells, scores, renderer)
-    version = importlib.metadata.version("structgen")
-    page = template("page.html").render(chapters=chapters, smoke=SMOKE, version=version)
+    page = template("page.html").render(chapters=chapters, smoke=SMOKE, version=VERSION)
     contents[PAGE] = page.encode()
     contents |= long_form.csv_files(summaries)
     stated = [f.model_dump(mode="json") for chapter in chapters.values() for f in chapter.findings]

@@ -87,6 +87,8 @@ def _order(group: Group) -> Iterator[str]:
     order = listed([f"{quoted(name)} ({group.show(scores[name].mean)})" for name in ranked])
     yield f"From the lowest mean to the highest, the conditions are {order}."
     if all(len(score.units) > 1 for score in scores.values()):
-        pairs = list(itertools.pairwise(scores[name].units for name in ranked))
-        overlaps = sum(max(lower) >= min(higher) for lower, higher in pairs) or "none"
-        yield f"The seeds overlap in {overlaps} of the {len(pairs)} neighbouring pairs."
+        pairs = itertools.pairwise(scores[name].units for name in ranked)
+        if all(max(lower) < min(higher) for lower, higher in pairs):
+            yield "Every seed of each condition scores below every seed of the next."
+        else:
+            yield "Single seeds do not all keep to that order."

@@ -53,7 +53,7 @@ def _differences(effects: Sequence[Effect]) -> Table:
         NOTES["points"] if group.judged_by(whole).style.endswith("%") else "",
         NOTES["delta"] if whole.metric == DELTA else "",
         NOTES["random_control"] if any(e.control.role == "control" for e in effects) else "",
-        NOTES["added_control"] if any(e.control.role == "edited" for e in effects) else "",
+        NOTES["added_control"] if any(map(_adds_sentences, effects)) else "",
         NOTES["deviations"] if any(len(effect.cell.runs) > 1 for effect in effects) else "",
         main_tables.sample_size([cell for effect in effects for cell in effect.cells]),
     ]
@@ -62,6 +62,11 @@ def _differences(effects: Sequence[Effect]) -> Table:
     )
     is_aside = group.task and whole != group.measure
     return dataclasses.replace(built, heads=heads, open_rows=0 if is_aside else built.open_rows)
+
+
+def _adds_sentences(effect: Effect) -> bool:
+    edits = effect.cell.condition.edits if effect.cell.condition else ()
+    return effect.control.role == "edited" and any(edit.startswith("add ") for edit in edits)
 
 
 def _against(side: str, effect: Effect, contrast: Contrast | None) -> Row:

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from structgen import files
-from structgen.eval.stored.runs import Run
+from structgen.eval.stored.runs import SEED_LABELS, Run
 from structgen.records import default_of
 from structgen.reporting.cells import VARIANT, Cell, group_by
 
 logger = logging.getLogger(__name__)
 
-_SEED_LABELS = ("pretraining_seed", "seed")
 _SHOWN_DIFFERENCES = 2
 _SECTION = re.compile(r"\b(Training|TrainingSet|Optimizer)\.")
 
@@ -47,7 +46,7 @@ def varying_conditions(cells: Sequence[Cell]) -> list[dict[str, Any]]:
 
 
 def _factors(run: Run) -> dict[str, Any]:
-    return {name: value for name, value in run.labels.items() if name not in _SEED_LABELS}
+    return {name: value for name, value in run.labels.items() if name not in SEED_LABELS}
 
 
 def _variants(runs: Sequence[Run]) -> list[Cell]:

@@ -40,8 +40,8 @@ def _judged(comparison: Comparison, subject: str, show: Callable[[float], str]) 
     test = comparison.test
     if test is None:
         seeds, choices = sample(comparison.sides), comparison.choices
-        picked = f" as the widest of {choices:,}" if choices > 1 else ""
-        return f"{subject} cannot be tested{picked} with {seeds}, and may be chance."
+        picked = f" is the widest of {choices:,} comparisons. It" if choices > 1 else ""
+        return f"{subject}{picked} cannot be tested with {seeds}, and may be chance."
     low, high = map(show, test.interval)
     correction = "uncorrected, as the only comparison"
     if test.comparisons > 1:

@@ -135,8 +135,11 @@ def test_a_target_that_was_never_learned_is_said_to_show_nothing(lab, report):
 def test_a_finding_on_measures_counts_the_runs_that_have_not_started(lab, report):
     filtering(lab, seeds=1)
     lab.plan("pretrain", "later", {"pretraining": "wikipedia", **FILTER, "pretraining_seed": 1})
-    cautions = report(lab.describe()).findings[0]["cautions"]
-    assert cautions == ["This is without 1 run of the plan, and may change."]
+    written = report(lab.describe())
+    assert written.findings[0]["cautions"] == ["This is without 1 run of the plan, and may change."]
+    row = written.table("blimp-effects-accuracy")[0]
+    assert row["score marks"] == "1 of 2 runs"
+    assert not row.get("control score marks")
 
 
 def test_one_learned_paradigm_is_not_hidden_by_the_mean(lab, report):
@@ -253,7 +256,7 @@ def test_perplexities_compare_only_on_the_same_sentences_in_any_order(lab, drawn
             "“no edits” (51.0), “shuffle window=3” (52.0) and “shuffle” (301.0)"
             in finding["details"]
         )
-        assert "overlap in 1 of the 2" in finding["details"]
+        assert "Single seeds do not all keep to that order." in finding["details"]
         (axes,) = figures["sentence-perplexity-curves"].draw().axes
         assert (axes.get_yscale(), list(axes.lines[2].get_ydata())) == ("log", [602, 301])
     assert written.table("kallini-published")[0]["perplexity marks"] == "read off a plot"
