@@ -10,6 +10,7 @@ from structgen.errors import InputError
 TestItems = Mapping[str, Iterable[str]]
 
 _NOT_LETTERS = re.compile(r"[\W_]+")
+_AFTER_A_SENTENCE = re.compile(r"(?<=[.?!])\s")
 
 
 def letters_of(sentence: str) -> str:
@@ -18,13 +19,14 @@ def letters_of(sentence: str) -> str:
 
 
 def refuse_test_items(injected: Iterable[tuple[str, str]], test_items: TestItems) -> None:
-    """`injected` has the text of an edit and a sentence that it puts in."""
+    """`injected` has the text of an edit and a text that it puts in, of one sentence or more."""
     suites: dict[str, str] | None = None
-    for edit, sentence in injected if test_items else ():
+    for edit, text in injected if test_items else ():
         if suites is None:  # Most edits put nothing in, and then no suite is read.
             suites = {letters_of(item): name for name in test_items for item in test_items[name]}
-        if (letters := letters_of(sentence)) and letters in suites:
-            raise InputError(
-                f"{edit}: puts in {sentence!r}, which is a test item of {suites[letters]}. Take it"
-                " out of what is put in, or test on other items."
-            )
+        for sentence in dict.fromkeys([text, *_AFTER_A_SENTENCE.split(text)]):
+            if (letters := letters_of(sentence)) and letters in suites:
+                raise InputError(
+                    f"{edit}: puts in {sentence!r}, which is a test item of {suites[letters]}. Take"
+                    " it out of what is put in, or test on other items."
+                )

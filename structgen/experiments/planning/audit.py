@@ -16,16 +16,25 @@ def guard(runs: Sequence[Stage]) -> None:
     texts = [
         AuditedText(stage, stage.spec, is_generated=_is_generated(stage.spec.sources[0]))
         for stage in with_needs(ready)
-        if isinstance(stage.spec, CorpusSpec) and stage.spec.edits and not stage.spec.is_control
+        if isinstance(stage.spec, CorpusSpec) and _is_checked(stage.spec)
     ]
     if not texts:
         return
-    may_leak = any(each.edit.adds for text in texts for each in text.spec.edits or ())
+    may_leak = any(_adds(text.spec) for text in texts)
     suites = {_key(suite): suite for run in ready for suite in _scored_on(run) if may_leak}
     stage = Stage("audit", "", Audit.write, Audit(tuple(texts), tuple(suites.values())))
     stage.name = f"audits/{stage.fingerprint[:12]}.txt"
     for run in ready:
         run.waits_for = (stage,)
+
+
+def _is_checked(spec: CorpusSpec[Input]) -> bool:
+    """In a control, a function meets sentences that the filter would have kept from it."""
+    return _adds(spec) if spec.is_control else bool(spec.edits)
+
+
+def _adds(spec: CorpusSpec[Input]) -> bool:
+    return any(each.edit.adds for each in spec.edits or ())
 
 
 def _is_generated(source: Input) -> bool:
