@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import structgen
-from structgen.experiments import catalogue, planner
+from structgen.experiments import catalogue, planner, stand_ins
 from structgen.tasks import load_splits
 
 FILTER = r"drop \bwho\b"
@@ -110,6 +110,25 @@ def test_lower_case_is_a_condition_where_only_some_have_it(runs):
     assert [run.labels["edits"] for run in planned] == ["none", "lower-case"]
 
 
+def test_a_control_is_written_and_cut_as_its_condition_is(runs):
+    body = "[s.pretrain('t5-smoke', s.corpus('wikipedia', edits=e)) for e in {}]"
+    prepared = "lower-case; keep-random words=900"
+    planned = runs(write_plan([[], ["reverse", *prepared.split("; ")]], body))
+    assert {run.labels["edits"]: run.lineage.condition.control for run in planned} == {
+        "none": None,
+        prepared: {"edits": "none"},
+        f"reverse; {prepared}": {"edits": prepared},
+    }
+
+
+def test_two_functions_of_one_name_are_refused(runs):
+    body = "[s.pretrain('t5-smoke', s.corpus('wikipedia', edits=e)) for e in {}]"
+    head = "def one(s): return s.text + 'a'\ndef two(s): return s.text + 'b'"
+    with pytest.raises(structgen.InputError, match="function and file of its edits another name"):
+        runs(write_plan("[lambda s: one(s), lambda s: two(s)]", body, head))
+    assert len(runs(write_plan("[one, two]", body, head))) == 3
+
+
 @pytest.mark.parametrize("key", ["vary.corpus.edits.count", "vary.edits.count"])
 def test_each_condition_names_a_control_that_differs_in_one_respect(runs, key):
     both = "drop subject-pp; add subject-rc-question"
@@ -169,7 +188,7 @@ def test_a_pointless_filter_stops_the_grid_before_any_run(cli, fakes, wikipedia,
     assert len(fakes.calls) == 3
 
 
-@pytest.mark.parametrize("by", ["file", "function"])
+@pytest.mark.parametrize("by", ["file", "function", "joined", "control"])
 @pytest.mark.parametrize("test", ["task", "suite"])
 def test_an_injected_test_item_is_refused(fakes, wikipedia, small_splits, by, test):
     item = load_splits("question", small_splits)["gen"][0].target
@@ -179,7 +198,12 @@ def test_an_injected_test_item_is_refused(fakes, wikipedia, small_splits, by, te
 
     def run(sentence, out):
         Path("extra.txt").write_text(sentence)
-        edit = "'add extra.txt count=1'" if by == "file" else f"lambda x: [x, {sentence!r}]"
+        edit = {
+            "file": "'add extra.txt count=1'",
+            "function": f"lambda x: [x, {sentence!r}]",
+            "joined": f"lambda x: x.text + '.\\n' + {sentence!r}",
+            "control": f"[{FILTER!r}, lambda x: [x, {sentence!r}] if 'who' in x.words else x]",
+        }[by]
         file = write_plan(edit, scored.format(ON_TEXT))
         return structgen.run(file, corpora=wikipedia, settings=settings, out=out, jobs=1)
 
@@ -245,6 +269,24 @@ def test_a_copy_of_a_study_plans_the_same_stages(name):
     copy = shutil.copy(catalogue._MODULES[name].__file__, "copy.py")
     original, copied = (planner.plan(e, {}, {"scale": "smoke"}).record for e in (name, copy))
     assert original.fingerprints == copied.fingerprints
+
+
+def test_filtering_takes_the_words_of_three_filters_from_its_blimp(runs, caplog, tmp_path):
+    suites = tmp_path / "my suites"
+    stand_ins.Suites().write(suites)
+
+    def filters(settings):
+        planned = runs("filtering", {"pretraining_seeds": 1, "corpus.words": "1k", **settings})
+        return {
+            run.labels["edits"]: run for run in planned if run.lineage.condition.role == "edited"
+        }
+
+    assert len(filters({})) == 9
+    assert "passive-verb is left out. For it, add --set evaluate.blimp.data=DIR." in caplog.text
+    *_, last = planned = filters({"evaluate.blimp.data": str(suites)}).values()
+    assert len(planned) == 12
+    (folder,) = (source for source in last.spec.data.corpus[0].inputs if source.path == str(suites))
+    assert folder.pin.layout is None  # It holds EWoK.
 
 
 def test_an_ngram_baseline_has_each_text_its_vocabulary_and_its_suites(wikipedia):

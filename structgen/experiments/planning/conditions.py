@@ -1,7 +1,7 @@
 """The conditions that edits make of a corpus: the edited text, its controls, and the unedited.
 
 Each differs from the next in one respect. What is added goes first, then the filters become
-random, and last all edits go.
+random, then only what prepares the text is left, and last all edits go.
 """
 
 import dataclasses
@@ -116,7 +116,7 @@ def _to_train_on(
 
 def _chain(draft: Draft, requests: Requests) -> Iterator[Requests]:
     yield requests
-    for simplified in (_without_additions, _at_random, _unedited):
+    for simplified in (_without_additions, _at_random, _only_prepared, _unedited):
         simpler = tuple(simplified(draft, r) if r.edits else r for r in requests)
         if simpler != requests:
             yield (requests := simpler)
@@ -135,6 +135,12 @@ def _at_random(draft: Draft, request: CorpusRequest) -> CorpusRequest:
     edits = tuple(edit for edit in request.edits or () if not isinstance(edit, Add))
     has_filter = any(edit.is_filter for edit in edits)
     return request._replace(edits=edits, is_control=True) if has_filter else request
+
+
+def _only_prepared(draft: Draft, request: CorpusRequest) -> CorpusRequest:
+    """A control is written and cut as its condition is, even where other runs are not."""
+    edits = tuple(edit for edit in request.edits or () if edit.is_neutral)
+    return request._replace(edits=edits, is_control=False)
 
 
 def _unedited(draft: Draft, request: CorpusRequest) -> CorpusRequest:

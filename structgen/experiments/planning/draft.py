@@ -127,7 +127,9 @@ class Draft:
         kept = self.stages.setdefault(stage.name.lower(), stage)
         is_new = kept is stage
         if not is_new and (kept.deciding(id), kept.labels) != (stage.deciding(id), stage.labels):
-            raise InputError(f"Two different stages are both {stage.name}. Give each its `labels`.")
+            has_edits = getattr(stage.spec, "edits", None) and stage.kind == "corpus"
+            remedy = "function and file of its edits another name" if has_edits else "its `labels`"
+            raise InputError(f"Two different stages are both {stage.name}. Give each {remedy}.")
         if len(self.stages) > (most := limits.STAGES.most):
             raise InputError(f"An experiment has at most {most:,} stages. Split the grid.")
         for run, step in stage.checkpoints:

@@ -118,7 +118,10 @@ class Inputs:
         def given() -> Given:
             if not epath.Path(path).exists():
                 raise InputError("no such file or folder. Check the path in the edit.")
-            pin = Pin.of(path, plan_code.with_modules_beside, "edit")
+            # A filter may take its words from a folder of suites, and EWoK must not be passed on.
+            has_ewok = any("ewok" in entry.parent.name for entry in files.files_under(path))
+            most_bytes = 0 if has_ewok else MOST_COPIED_BYTES
+            pin = Pin.of(path, plan_code.with_modules_beside, "edit", most_bytes=most_bytes)
             return self._given(pin, pin.sha256)
 
         return self._check(name, path := self.locate(name), given, "edit")

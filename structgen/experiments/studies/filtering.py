@@ -1,10 +1,14 @@
 """Patil et al. (2024): does a model learn a construction that it has never heard?"""
 
+import logging
+
 from structgen import Study
 
+logger = logging.getLogger(__name__)
+
+TAKE_BLIMPS_WORDS = ("agreement-noun", "demonstrative-noun", "passive-verb")
 SETTINGS = {
     "architectures": ("gpt2-small-nl8-ff768", "t5-small-nl8"),
-    # Three more take their words from BLiMP, as in agreement-noun:DIR.
     "filters": (
         "subject-pp",
         "agreement-rc",
@@ -15,6 +19,7 @@ SETTINGS = {
         "binding-case",
         "binding-domain",
         "binding-reconstruction",
+        *TAKE_BLIMPS_WORDS,
     ),
     "corpus.words": "66M",
     "vocab_size": 32_768,
@@ -29,7 +34,12 @@ SMOKE = {"architectures": ("gpt2-small",), "filters": ("subject-pp",), "pretrain
 
 
 def plan(study: Study) -> None:
-    for pattern in study.settings.filters:
+    blimp = study.settings.get("evaluate.blimp.data")
+    for name in study.settings.filters:
+        if name in TAKE_BLIMPS_WORDS and not blimp:
+            logger.warning(f"{name} is left out. For it, add --set evaluate.blimp.data=DIR.")
+            continue
+        pattern = f"'{name}:{blimp}'" if name in TAKE_BLIMPS_WORDS else name
         text = study.corpus("wikipedia", edits=[f"drop {pattern}", "lower-case"])
         for architecture in study.settings.architectures:
             study.pretrain(architecture, text, vocab_size=study.settings.vocab_size)

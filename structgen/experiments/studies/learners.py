@@ -13,7 +13,6 @@ SETTINGS = {
     "suites": ("zorro", "blimp"),
     "corpus.words": "4M",
     "vocab_size": 8192,
-    "lstm_rate": 0.005,  # An LSTM learns little at the decoder's rate.
     "pretraining_seeds": (1, 2, 3, 4, 5),
     "tasks": ("question", "passivization"),
     "seeds": (1, 2),
@@ -37,8 +36,7 @@ def plan(study: Study) -> None:
     alike = ["lower-case", f"keep-random words={settings.corpus.words}"]
     for text in (study.corpus(name, edits=alike) for name in ("childes", "wikipedia")):
         for name in settings.architectures:
-            changes = {"learning_rate": settings.lstm_rate} if name.startswith("lstm") else {}
-            models = study.pretrain(name, text, vocab_size=settings.vocab_size, changes=changes)
+            models = study.pretrain(name, text, vocab_size=settings.vocab_size)
             for suite in settings.suites:
                 study.evaluate(models, suite)
             if not name.startswith(CANNOT_WRITE):
