@@ -22,6 +22,7 @@ from structgen.inference.language_model import (
     Opening,
     TokenRow,
     Tokens,
+    of_outputs,
 )
 from structgen.inference.network_models import ready_to_run
 from structgen.inference.next_tokens import Window
@@ -101,9 +102,7 @@ class _Causal(_Foreign, Causal):
         return self._each(run, [row[:2] for row in rows])
 
     def output_log_probabilities(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[np.ndarray]:
-        lines = [prompt + output for prompt, output in pairs]
-        scores = self.log_probabilities([TokenRow(line[:-1], line[1:]) for line in lines])
-        return [row[-len(output) :] for row, (_, output) in zip(scores, pairs, strict=True)]
+        return of_outputs(self.log_probabilities, pairs)
 
     def log_probabilities_after(
         self, opening: Opening, pairs: Sequence[tuple[Tokens, Tokens]]

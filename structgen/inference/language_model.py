@@ -100,6 +100,15 @@ class Opening(NamedTuple):
     width: int  # The length of the longest that will be used, so that all can share one shape.
 
 
+def of_outputs(
+    score: Callable[[Sequence[TokenRow]], list[np.ndarray]], pairs: Sequence[tuple[Tokens, Tokens]]
+) -> list[np.ndarray]:
+    """What a causal model's `score` gives each output's tokens, when they follow their prompt."""
+    lines = (prompt + output for prompt, output in pairs)
+    scores = score([TokenRow(line[:-1], line[1:]) for line in lines])
+    return [line[-len(output) :] for line, (_, output) in zip(scores, pairs, strict=True)]
+
+
 @runtime_checkable
 class Causal(Generative, Protocol):
     """It predicts each token from those before it. A row's targets are its inputs, one step on."""

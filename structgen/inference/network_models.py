@@ -34,6 +34,7 @@ from structgen.inference.language_model import (
     TokenRow,
     Tokens,
     Trainable,
+    of_outputs,
 )
 from structgen.inference.ngram_model import NGramModel
 from structgen.inference.sentence_rules import LeftToRight, TokenByToken, WordByWord
@@ -153,14 +154,13 @@ class DecoderModel(_GenerativeModel, Causal):
         return scoring.in_padded_rows(self.placed, rows)
 
     def output_log_probabilities(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[np.ndarray]:
-        return _of_outputs(pairs, self.log_probabilities(_joined(pairs)))
+        return of_outputs(self.log_probabilities, pairs)
 
     def log_probabilities_after(
         self, opening: Opening, pairs: Sequence[tuple[Tokens, Tokens]]
     ) -> list[np.ndarray]:
-        return _of_outputs(
-            pairs, prefix_cache.log_probabilities(self.placed, opening, _joined(pairs))
-        )
+        score = functools.partial(prefix_cache.log_probabilities, self.placed, opening)
+        return of_outputs(score, pairs)
 
     def expectations(self, texts: Collection[Tokens], window: int) -> dict[Tokens, Expectations]:
         return next_tokens.expectations(self.placed, self.vocabulary, texts, window)
@@ -174,17 +174,6 @@ class DecoderModel(_GenerativeModel, Causal):
         size: tuple[int, int],
     ) -> list[list[int]]:
         return prefix_cache.complete(self.placed, opening, prompts, limits, stops, size)
-
-
-def _joined(pairs: Sequence[tuple[Tokens, Tokens]]) -> list[TokenRow]:
-    lines = (prompt + output for prompt, output in pairs)
-    return [TokenRow(line[:-1], line[1:]) for line in lines]
-
-
-def _of_outputs(
-    pairs: Sequence[tuple[Tokens, Tokens]], of_lines: Sequence[np.ndarray]
-) -> list[np.ndarray]:
-    return [scores[-len(output) :] for scores, (_, output) in zip(of_lines, pairs, strict=True)]
 
 
 class EncoderDecoderModel(_GenerativeModel):

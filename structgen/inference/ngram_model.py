@@ -12,6 +12,7 @@ from structgen.inference.language_model import (
     TokenRow,
     Tokens,
     Trainable,
+    of_outputs,
 )
 from structgen.inference.next_tokens import token_classes, windows
 from structgen.inference.sentence_rules import LeftToRight
@@ -54,9 +55,8 @@ class NGramModel(Causal, Trainable):
     def log_probabilities_after(
         self, opening: Opening, pairs: Sequence[tuple[Tokens, Tokens]]
     ) -> list[np.ndarray]:
-        lines = (self._last(opening.ids + prompt) + output for prompt, output in pairs)
-        scores = self.log_probabilities([TokenRow(line[:-1], line[1:]) for line in lines])
-        return [line[-len(output) :] for line, (_, output) in zip(scores, pairs, strict=True)]
+        shortened = [(self._last(opening.ids + prompt), output) for prompt, output in pairs]
+        return of_outputs(self.log_probabilities, shortened)
 
     def mean_loss(self, stream: Iterable[Batch]) -> float:
         losses = []
