@@ -37,7 +37,8 @@ from structgen.reporting.corpora import CORPUS_LAYOUTS, corpus_blocks
 from structgen.reporting.document import PUBLISHED, SMOKE, Block, Figure, template
 from structgen.reporting.downstream import read_downstream
 from structgen.reporting.folder import PAGE, earlier_files, replace_report
-from structgen.reporting.groups import Group, all_groups, comparable_parts, loss_groups
+from structgen.reporting.grouping import all_groups, comparable_parts, loss_groups
+from structgen.reporting.groups import Group
 from structgen.reporting.pairing import Pairing, pair_up
 from structgen.reporting.rendering import Exhibit, Renderer, unused_name
 from structgen.reporting.statements import Finding

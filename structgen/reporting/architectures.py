@@ -14,7 +14,8 @@ from structgen.families.t5 import model_key
 from structgen.reporting import document, plotting, statistics
 from structgen.reporting.cells import Cell, Measure
 from structgen.reporting.document import PUBLISHED, Block, Entry, Row, Table, table
-from structgen.reporting.groups import Group, basis, confounds, for_each_facet, gaps, task_groups
+from structgen.reporting.grouping import task_groups
+from structgen.reporting.groups import Group, basis, confounds, for_each_facet, gaps
 from structgen.reporting.statistics import Estimate
 
 _COMPONENTS = {

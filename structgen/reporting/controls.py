@@ -7,7 +7,8 @@ from structgen.reporting.cells import VARIANT, Cell
 from structgen.reporting.comparisons import Comparison
 from structgen.reporting.differences import EARLIER, MODEL, PRETRAINING, TRANSFER, VOCABULARY
 from structgen.reporting.document import Entry, Row, Table
-from structgen.reporting.groups import Group, factors, suite_groups, task_groups
+from structgen.reporting.grouping import suite_groups, task_groups
+from structgen.reporting.groups import Group, factors
 from structgen.reporting.statistics import Estimate
 
 # What pre-training decides, and so may differ between a cell and its control.

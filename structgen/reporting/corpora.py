@@ -12,7 +12,8 @@ from structgen import tasks
 from structgen.reporting import document, main_tables, plotting
 from structgen.reporting.cells import Cell, Measure
 from structgen.reporting.document import NOTES, PUBLISHED, Block, Entry, Row, short_count, table
-from structgen.reporting.groups import Group, basis, by_labels, for_each_facet, gaps, task_groups
+from structgen.reporting.grouping import task_groups
+from structgen.reporting.groups import Group, basis, by_labels, for_each_facet, gaps
 from structgen.reporting.statistics import Estimate
 
 _CHOSEN = "chosen on gen"

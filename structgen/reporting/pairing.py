@@ -12,7 +12,8 @@ from structgen.reporting.averaging import POOLS, pooled
 from structgen.reporting.cells import VARIANT, Cell, Measure, group_by
 from structgen.reporting.comparisons import Comparison
 from structgen.reporting.differences import PRETRAINING, Difference
-from structgen.reporting.groups import Group, all_groups, loss_groups
+from structgen.reporting.grouping import all_groups, loss_groups
+from structgen.reporting.groups import Group
 from structgen.reporting.levels import Levels, distinguishing, levels_of, synonyms, values_of
 
 OWN_CONTROL = "each one's control"  # The baseline of edits, unless another is named.

@@ -22,7 +22,8 @@ from structgen.reporting.document import (
     Table,
     table,
 )
-from structgen.reporting.groups import Group, by_labels, factors, suite_groups
+from structgen.reporting.grouping import suite_groups
+from structgen.reporting.groups import Group, by_labels, factors
 from structgen.reporting.statistics import Estimate
 
 _STATISTICS = {

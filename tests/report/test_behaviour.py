@@ -10,7 +10,7 @@ from structgen import files, tasks
 from structgen.eval.stored.run_sets import find_runs
 from structgen.reporting import behaviour
 from structgen.reporting.averaging import build_cells
-from structgen.reporting.groups import task_groups
+from structgen.reporting.grouping import task_groups
 from structgen.tasks import Example, to_json_line
 from tests.report.conftest import Lab
 
