@@ -4,127 +4,49 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import PartitionSpec
 
 from structgen.models import networks, stacking
-from structgen.models.dropout import Dropout
-from structgen.models.loss import cross_entropy
 from structgen.models.networks import Arrays, Params
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.tokens.batches import Batch, Batches
-from structgen.training import optimizers, sharding
+from structgen.training import sharding
+from structgen.training.update import METRICS, State, Update
+from structgen.training.update import summed_loss as summed_loss
 
-METRICS = ("loss", "learning_rate", "gradient_norm")
 # A TPU's compiler is slow enough to need the loop, which on a GPU costs half as many kernels again.
 _LAYERS_BY_PLATFORM = {"tpu": "looped", "gpu": "stacked"}
 
 
-class State(NamedTuple):
-    params: Params
-    optimizer: Any
+def _dispatch(
+    update: Update, state: State, batches: Arrays, first: jax.Array, count: jax.Array
+) -> tuple[State, Arrays]:
+    """`count` steps from `first` on. Axis 1 of `batches`, and each metric, runs over steps.
 
+    Several steps share the cost of a dispatch, which on a CPU is mostly that of mapping fresh
+    memory. The count is not compiled in, so it cannot change a result.
+    """
 
-def summed_loss(network: nn.Module, params: Params, batch: Arrays, dropout: Dropout) -> jax.Array:
-    """Cross-entropy in nats, summed over the targets that `target_mask` marks."""
-    logits: Any = network.apply({"params": params}, batch, dropout)
-    return jnp.where(batch["target_mask"], cross_entropy(logits, batch["targets"]), 0).sum()
+    def advance(index: jax.Array, carry: tuple[State, Arrays]) -> tuple[State, Arrays]:
+        batch = {name: array[:, index] for name, array in batches.items()}
+        state, metrics = update.step(carry[0], batch, first + index)
+        return state, {name: carry[1][name].at[index].set(metrics[name]) for name in METRICS}
 
-
-@dataclasses.dataclass(frozen=True)
-class Update:
-    """All that the compiled step depends on. The seed is not part of it: batches carry that."""
-
-    network: nn.Module
-    settings: Optimizer
-    steps: int
-    dropout: float
-    microbatches: int
-    mesh: Mesh
-    shard_parameters: bool
-    layers: str = "separate"  # As in `Layout`.
-
-    @functools.cached_property
-    def optimizer(self) -> optax.GradientTransformation:
-        return optimizers.build_optimizer(self.settings, self.steps)
-
-    @functools.cached_property
-    def shardings(self) -> State:
-        where = (self.network, self.mesh, self.shard_parameters)
-        optimizer = sharding.optimizer_shardings(self.optimizer, *where)
-        return self._in_form(State(sharding.param_shardings(*where), optimizer))
-
-    def _in_form(self, places: Any) -> Any:
-        return places if self.layers == "separate" else stacking.stack(places, sharding.by_layer)
-
-    def __call__(
-        self, state: State, batches: Arrays, first: jax.Array, count: jax.Array
-    ) -> tuple[State, Arrays]:
-        """`count` steps from `first` on. Axis 1 of `batches`, and each metric, runs over steps.
-
-        Several steps share the cost of a dispatch, which on a CPU is mostly that of mapping fresh
-        memory. The count is not compiled in, so it cannot change a result.
-        """
-
-        def advance(index: jax.Array, carry: tuple[State, Arrays]) -> tuple[State, Arrays]:
-            batch = {name: array[:, index] for name, array in batches.items()}
-            state, metrics = self.step(carry[0], batch, first + index)
-            return state, {name: carry[1][name].at[index].set(metrics[name]) for name in METRICS}
-
-        blank = dict.fromkeys(METRICS, jnp.zeros(batches["inputs"].shape[1]))
-        return jax.lax.fori_loop(0, count, advance, (state, blank))
-
-    def step(self, state: State, batch: Arrays, step: jax.Array) -> tuple[State, Arrays]:
-        loss, gradients = self.loss_and_gradients(state.params, batch)
-        updates, optimizer = self.optimizer.update(gradients, state.optimizer, state.params)
-        metrics = {
-            "loss": loss,
-            "learning_rate": jnp.asarray(optimizers.schedule(self.settings, self.steps)(step)),
-            "gradient_norm": optax.tree.norm(gradients),
-        }
-        return State(optax.apply_updates(state.params, updates), optimizer), metrics
-
-    def loss_and_gradients(self, params: Params, batch: Arrays) -> tuple[jax.Array, Params]:
-        """The mean is over the whole batch's targets, however many parts it is computed in."""
-        targets = batch["target_mask"].sum()
-        # Weights travel to the examples; unasked, the compiler may send the examples to them.
-        gathered = self._in_form(sharding.param_shardings(self.network, self.mesh))
-        params = jax.lax.with_sharding_constraint(params, gathered)
-
-        @jax.value_and_grad
-        def share(params: Params, part: Arrays) -> jax.Array:
-            # This moves nothing forward, but keeps the gradients as whole as the weights.
-            params = jax.lax.with_sharding_constraint(params, gathered)
-            if self.layers == "stacked":
-                params = stacking.unstack(params, jnp.unstack)
-            dropout = Dropout(part["dropout_seeds"], self.dropout)
-            return summed_loss(self.network, params, part, dropout) / targets
-
-        if self.microbatches == 1:
-            return share(params, batch)
-        # Every n-th example makes a part, so that each device keeps the examples that it has.
-        parts = jax.tree.map(
-            lambda array: array.reshape(-1, self.microbatches, *array.shape[1:]).swapaxes(0, 1),
-            batch,
-        )
-        return jax.lax.scan(
-            lambda total, part: (optax.tree.add(total, share(params, part)), None),
-            (jnp.zeros(()), optax.tree.zeros_like(params)),
-            parts,
-        )[0]
+    blank = dict.fromkeys(METRICS, jnp.zeros(batches["inputs"].shape[1]))
+    return jax.lax.fori_loop(0, count, advance, (state, blank))
 
 
 @functools.lru_cache(maxsize=8)
 def compiled(update: Update) -> jax.stages.Wrapped:
     """Runs that differ only in seed, data or first weights share one compilation."""
     outputs = (update.shardings, sharding.replicated(update.mesh))
-    return jax.jit(update.__call__, donate_argnums=0, out_shardings=outputs)
+    return jax.jit(functools.partial(_dispatch, update), donate_argnums=0, out_shardings=outputs)
 
 
 class Trainer:
