@@ -57,7 +57,7 @@ def _plan_public(draft: Draft) -> None:
             " no settings of a model. The genre experiment has both."
         )
     if config.downstream:
-        from structgen.reporting import read_downstream  # Slow to import.
+        from structgen.reporting.downstream import read_downstream  # Slow to import.
 
         read_downstream(draft.inputs.table(config.downstream))
     for name in config.architectures:
