@@ -5,6 +5,7 @@ import functools
 import ipaddress
 import logging
 import os
+import resource
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -28,6 +29,13 @@ def is_primary() -> bool:
 
 def are_several() -> bool:
     return _count > 1
+
+
+def memory() -> int:
+    """This host's, in bytes."""
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    allowed, _ = resource.getrlimit(resource.RLIMIT_AS)
+    return installed if allowed == resource.RLIM_INFINITY else min(installed, allowed)
 
 
 @functools.cache

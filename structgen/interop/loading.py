@@ -4,8 +4,7 @@ import dataclasses
 import logging
 import os
 
-import jax
-from etils import epath
+from etils import epath, epy
 
 from structgen import families, files
 from structgen.errors import InputError
@@ -22,13 +21,18 @@ from structgen.interop.names import open_repository, public_name
 from structgen.interop.repository import (
     CONFIG,
 )
-from structgen.models import networks
 from structgen.models.architecture import Architecture
 from structgen.ngrams import storage
 from structgen.tokens import vocabularies
 from structgen.tokens.vocabulary import Vocabulary
-from structgen.training import checkpoints, sharding, supervision
+from structgen.training import checkpoints, devices, supervision
 from structgen.training.run_folder import RunFolder
+
+with epy.lazy_imports():
+    import jax
+
+    from structgen.models import networks
+    from structgen.training import sharding
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +48,7 @@ def load_model(
 
     Unless the caller `needs_family`, a model that has none here is left to transformers.
     """
-    sharding.start_devices()
+    devices.join_hosts()
     name = os.fspath(name)
     given = None if vocab is None else load_any_vocabulary(vocab, trust_remote_code)
     if names_architecture(name):
@@ -144,6 +148,7 @@ def load_any_vocabulary(name: files.PathLike, is_trusted: bool = False) -> Vocab
 
 def random_model(name: str, architecture: Architecture, vocabulary: Vocabulary, seed: int) -> Model:
     check_fit(architecture, vocabulary, name)
+    sharding.start_devices()
     sharding.check_weights(name, architecture)
     params = jax.device_get(networks.random_params(architecture.network(), seed))
     return Model(name, architecture, params, vocabulary, {"kind": "architecture"})
@@ -182,6 +187,7 @@ def _load_run(name: str, run: RunFolder) -> Model:
     if isinstance(architecture, NGram):
         params = storage.read(run.path).arrays()
     else:
+        sharding.start_devices()
         shapes = networks.param_shapes(architecture.network())
         params = checkpoints.read_params(run.checkpoints, step, shapes)
     origin = {"kind": "run", "step": step, "run": run.stored_record()}

@@ -8,13 +8,15 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import huggingface_hub
-from etils import epath
-from huggingface_hub import errors as hub_errors
-from huggingface_hub.utils import httpx
+from etils import epath, epy
 
 from structgen import files
 from structgen.errors import InputError
+
+with epy.lazy_imports():
+    import huggingface_hub
+    from huggingface_hub import errors as hub_errors
+    from huggingface_hub import utils as hub_utils
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +26,6 @@ TRAINER_CHECKPOINT = re.compile(r"checkpoint-(\d+)", re.ASCII)
 
 _STEP = re.compile(r"(?:steps?|checkpoint|ckpt|iter)[-_]?(\d+)(k?)(?![a-z\d]|\.\d)", re.I | re.A)
 _TIMEOUT_SECONDS = 15
-_NETWORK_ERRORS = (OSError, httpx.HTTPError)
 
 
 @dataclasses.dataclass
@@ -127,7 +128,7 @@ def open_hub(name: str, landmarks: Iterable[str]) -> Repository:
     with _hub_errors(name):
         try:
             found = huggingface_hub.model_info(model, revision=revision, timeout=_TIMEOUT_SECONDS)
-        except _NETWORK_ERRORS:
+        except (OSError, hub_utils.httpx.HTTPError):
             if (cached := _cached_copy(name, landmarks)) is None:
                 raise
             logger.info("The hub did not provide %s: using the copy fetched before", name)
@@ -175,7 +176,7 @@ def _hub_errors(name: str) -> Iterator[None]:
             f"{model}: no such folder, and no such model on the Hugging Face hub. Check the name;"
             " for a private model, run `hf auth login`."
         ) from None
-    except _NETWORK_ERRORS as error:
+    except (OSError, hub_utils.httpx.HTTPError) as error:
         # This one hides the hub's answer behind advice.
         is_wrapped = isinstance(error, hub_errors.LocalEntryNotFoundError) and error.__cause__
         first = error.__cause__ if is_wrapped else error

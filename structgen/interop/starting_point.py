@@ -6,15 +6,13 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
+from etils import epy
 
 from structgen import files
 from structgen.errors import InputError
 from structgen.interop import loading
-from structgen.interop.model import Model, check_fit
-from structgen.models import networks
+from structgen.interop.model import Model, Params, check_fit
 from structgen.models.architecture import Architecture
-from structgen.models.networks import Params
 from structgen.settings.schema import Examples
 from structgen.specs import StartSpec, Transfer
 from structgen.tasks import Example, encoding
@@ -23,6 +21,11 @@ from structgen.tokens.cache import Text
 from structgen.tokens.tokenizer_json import TokenizerVocabulary
 from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
 from structgen.training.run_folder import RunFolder, conventions_of
+
+with epy.lazy_imports():
+    import jax
+
+    from structgen.models import networks
 
 logger = logging.getLogger(__name__)
 

@@ -10,23 +10,26 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
-import orbax.checkpoint as ocp
-import tensorstore
-from etils import epath
-from flax import serialization, traverse_util
+from etils import epath, epy
 
 from structgen import files
 from structgen.errors import InputError
 from structgen.families.t5 import T5
 from structgen.families.t5 import t5x as t5x_architecture
 from structgen.interop import notes, weight_table
-from structgen.interop.model import Model, check_fit
+from structgen.interop.model import Model, Params, as_tree, by_path, check_fit
 from structgen.models.architecture import Tensors
-from structgen.models.networks import Params
 from structgen.tokens import vocabularies
 from structgen.tokens.vocabulary import Vocabulary
+
+with epy.lazy_imports():
+    import jax
+    import orbax.checkpoint as ocp
+    import tensorstore
+    from flax import serialization
+
+    from structgen.training import sharding
 
 logger = logging.getLogger(__name__)
 
@@ -157,7 +160,7 @@ def _read_checkpoint(path: epath.Path) -> tuple[Tensors, int]:
     """The weights, by their names under `target/`, and the step."""
     with _reading(path):
         state = _read_orbax(path / _STATE) if (path / _STATE).is_dir() else _read_msgpack(path)
-        return traverse_util.flatten_dict(state["target"], sep="/"), int(state["state"]["step"])
+        return by_path(state["target"]), int(state["state"]["step"])
 
 
 @contextlib.contextmanager
@@ -177,9 +180,10 @@ def _reading(path: epath.Path) -> Iterator[None]:
 def _write_checkpoint(folder: epath.Path, tensors: Tensors) -> None:
     """Writes `checkpoint_0`, which holds no optimizer state."""
     state = {
-        "target": traverse_util.unflatten_dict(tensors, sep="/"),
+        "target": as_tree(tensors),
         "state": {"step": np.zeros((), np.int32)},
     }
+    sharding.start_devices()
     options = ocp.CheckpointManagerOptions(step_prefix=_PREFIX, enable_async_checkpointing=False)
     with ocp.CheckpointManager(folder.resolve(), options=options) as manager:
         manager.save(0, args=ocp.args.Composite(**{_STATE: ocp.args.PyTreeSave(state)}))
@@ -191,6 +195,7 @@ def _step_in_name(path: epath.Path) -> int | None:
 
 
 def _read_orbax(path: epath.Path) -> dict[str, Any]:
+    sharding.start_devices()
     with ocp.PyTreeCheckpointer() as checkpointer:
         stored = checkpointer.handler.metadata(path.resolve()).tree
         wanted = {"target": stored["target"], "state": {"step": stored["state"]["step"]}}

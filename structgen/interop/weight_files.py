@@ -1,7 +1,10 @@
 """A Hugging Face model's tensors under PyTorch's names: from any format, and to safetensors."""
 
 import collections
+import io
 import json
+import math
+import mmap
 import pickle
 import zipfile
 import zlib
@@ -10,19 +13,24 @@ from typing import IO, Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
-import safetensors.numpy
-from flax import serialization, traverse_util
+from etils import epy
 
 from structgen import files
 from structgen.errors import InputError
+from structgen.interop.model import by_path
 from structgen.interop.repository import CONFIG, Repository
 from structgen.models.architecture import Tensors
+
+with epy.lazy_imports():
+    import flax.serialization
+    import safetensors.numpy
 
 SAFETENSORS = "model.safetensors"
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 
 _PICKLED = "pytorch_model.bin"
 _CHECKSUM = "structgen_crc32"
+_LONGEST_HEADER = 10**8  # As in the safetensors library.
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 # Each type, with its name in safetensors and that of its storage in PyTorch.
 _TYPES = (
@@ -129,24 +137,44 @@ def _checksum(tensors: Tensors) -> str:
     crc = 0
     for name in sorted(tensors):
         crc = zlib.crc32(tensors[name].data, crc)
+        release(tensors[name])
     return f"{crc:08x}"
 
 
+def release(tensor: np.ndarray) -> None:
+    """Gives back the memory of a mapped tensor that has been read. It can still be read again."""
+    if isinstance(tensor.base, mmap.mmap):
+        tensor.base.madvise(mmap.MADV_DONTNEED)
+
+
 def _read_safetensors(stream: IO[bytes]) -> Tensors:
-    tensors = {
-        name: np.frombuffer(t["data"], _SAFETENSORS_TYPES[t["dtype"]]).reshape(t["shape"])
-        for name, t in safetensors.deserialize(stream.read())
-    }
-    stream.seek(0)
-    header = stream.read(int.from_bytes(stream.read(8), "little"))
-    stored = (json.loads(header).get("__metadata__") or {}).get(_CHECKSUM)
+    """Views of the file, which is mapped if it is on a disk. The library's reader would copy it."""
+    content: Any = (
+        mmap.mmap(stream.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
+        if isinstance(stream, io.BufferedReader)
+        else stream.read()
+    )
+    end = start = 8 + int.from_bytes(content[:8], "little")
+    if start > min(len(content), _LONGEST_HEADER):
+        raise ValueError("it has no whole header")
+    header, tensors = json.loads(content[8:start]), {}
+    stored = (header.pop("__metadata__", None) or {}).get(_CHECKSUM)
+    for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
+        dtype = np.dtype(_SAFETENSORS_TYPES[entry["dtype"]])
+        begin, end = end, end + math.prod(entry["shape"]) * dtype.itemsize
+        if entry["data_offsets"] != [begin - start, end - start] or end > len(content):
+            raise ValueError(f"it is cut short or damaged at {name}")
+        tensors[name] = np.ndarray(entry["shape"], dtype, content, begin)
+    if end != len(content):
+        raise ValueError("it has more bytes than its tensors")
     if stored and stored != _checksum(tensors):
         raise ValueError("its weights have changed since structgen exported them")
     return tensors
 
 
 def _read_flax(stream: IO[bytes]) -> Tensors:
-    flat = traverse_util.flatten_dict(serialization.msgpack_restore(stream.read()))
+    stored = by_path(flax.serialization.msgpack_restore(stream.read()))
+    flat = {tuple(path.split("/")): array for path, array in stored.items()}
     # transformers' Flax models held every kernel transposed, GPT-2's too.
     return {
         ".".join([*path, "bias" if leaf == "bias" else "weight"]): (

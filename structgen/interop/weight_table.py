@@ -1,20 +1,24 @@
 """Moving weights to and from another format's tensors, by a table that pairs their names."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
-from flax import traverse_util
 
 from structgen.checksums import LARGEST_WEIGHT
 from structgen.errors import InputError
+from structgen.interop import weight_files
+from structgen.interop.model import Params, as_tree, by_path
 from structgen.models.architecture import Architecture, Tensors, Weight
-from structgen.models.networks import Params
+
+Shape = tuple[int, ...]
+_ALIGNMENT, _STRIP = 64, 64
 
 
 def to_tensors(params: Params, table: Iterable[Weight]) -> Tensors:
     """Our weights under the other format's names."""
-    flat, tensors = traverse_util.flatten_dict(params, sep="/"), {}
+    flat, tensors = by_path(params), {}
     for name, weights in _by_tensor(table).items():
         parts = [np.split(np.asarray(flat[w.ours]), w.blocks, axis=-1) for w in weights]
         joined = np.concatenate([part for turn in zip(*parts, strict=True) for part in turn], -1)
@@ -28,20 +32,46 @@ def to_params(
     architecture: Architecture,
     source: str,
 ) -> Params:
-    """Our weights, in float32, from exactly the tensors in `table`. Errors cite `source`."""
-    wanted = architecture.network().weight_shapes()
-    grouped, flat = _by_tensor(table), {}
+    """Our weights, in float32, from exactly the tensors in `table`. Errors cite `source`.
+
+    Each is copied once, to where a CPU can run it. None is left as a view of a mapped file: XLA
+    would copy that to align it, and the file could be overwritten while the model is held.
+    """
+    wanted, grouped = architecture.network().weight_shapes(), _by_tensor(table)
+    wanted = {path: array.shape for path, array in wanted.items()}
     tensors = _without_copies(tensors, [weights[0] for weights in grouped.values()], source)
     check_names(tensors.keys(), grouped.keys(), source)
+    for name, (first, *others) in grouped.items():
+        *leading, last = wanted[first.ours]
+        shape = (*leading, last * (1 + len(others)))[:: -1 if first.transposed else 1]
+        _check_form(tensors[name], shape, f"{source}: tensor {name}")
+    arrays = _allocate(wanted)
     for name, weights in grouped.items():
-        first, count = weights[0], len(weights)
-        *leading, last = wanted[first.ours].shape
-        shape = (*leading, last * count)[:: -1 if first.transposed else 1]
-        tensor = _checked(tensors[name], shape, f"{source}: tensor {name}")
-        parts = np.split(tensor.T if first.transposed else tensor, count * first.blocks, axis=-1)
+        tensor = tensors[name].T if weights[0].transposed else tensors[name]
+        in_turns = tensor.reshape(*tensor.shape[:-1], weights[0].blocks, len(weights), -1)
         for turn, weight in enumerate(weights):
-            flat[weight.ours] = np.ascontiguousarray(np.concatenate(parts[turn::count], axis=-1))
-    return traverse_util.unflatten_dict({path: flat[path] for path in wanted}, sep="/")
+            part = in_turns[..., turn, :]
+            _copy(part, arrays[weight.ours].reshape(part.shape))
+            _check_values(arrays[weight.ours], f"{source}: tensor {name}")
+        weight_files.release(tensors[name])
+    return as_tree(arrays)
+
+
+def _allocate(shapes: Mapping[str, Shape]) -> Tensors:
+    """In one block, which gets huge pages, with each array aligned as XLA needs it."""
+    sizes = [4 * math.prod(shape) for shape in shapes.values()]
+    offsets = np.cumsum([0, *(size + -size % _ALIGNMENT for size in sizes)])
+    block = np.empty(offsets[-1] + _ALIGNMENT, np.uint8)
+    offsets += -block.ctypes.data % _ALIGNMENT
+    placed = zip(shapes.items(), offsets, strict=False)
+    return {path: np.ndarray(shape, np.float32, block, at) for (path, shape), at in placed}
+
+
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """A transposed matrix goes in strips, which the processor's cache can hold."""
+    strip = source.shape[-1] if source.strides[-1] == source.itemsize else _STRIP
+    for start in range(0, source.shape[-1], strip):
+        target[..., start : start + strip] = source[..., start : start + strip]
 
 
 def _by_tensor(table: Iterable[Weight]) -> dict[str, list[Weight]]:
@@ -82,7 +112,7 @@ def check_names(present: Collection[str], expected: Collection[str], source: str
         )
 
 
-def _checked(tensor: np.ndarray, shape: tuple[int, ...], place: str) -> np.ndarray:
+def _check_form(tensor: np.ndarray, shape: Shape, place: str) -> None:
     if tensor.shape != shape:
         raise InputError(
             f"{place} has shape {tensor.shape}, and the architecture needs {shape}."
@@ -90,11 +120,12 @@ def _checked(tensor: np.ndarray, shape: tuple[int, ...], place: str) -> np.ndarr
         )
     if "float" not in tensor.dtype.name or tensor.itemsize < 2:
         raise InputError(f"{place} holds {tensor.dtype.name}. Use weights that are not quantized.")
-    tensor = tensor.astype(np.float32, copy=False)
-    if not (largest := max(tensor.max(), -tensor.min())) <= LARGEST_WEIGHT:
+
+
+def _check_values(weight: np.ndarray, place: str) -> None:
+    if not (largest := max(weight.max(), -weight.min())) <= LARGEST_WEIGHT:
         absurd = f"a weight of {largest:.1e}" if np.isfinite(largest) else "NaN or infinity"
         raise InputError(
             f"{place} holds {absurd}, so its file is damaged or its training diverged. Get a whole"
             " copy, or use an earlier checkpoint."
         )
-    return tensor

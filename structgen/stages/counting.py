@@ -29,8 +29,8 @@ from structgen.stages.run_text import RunText, left_out
 from structgen.tokens import batches
 from structgen.tokens.order import Phase
 from structgen.tokens.store import TokenStore
-from structgen.training import sharding
-from structgen.training.journal import Line
+from structgen.training import devices
+from structgen.training.metrics import Line
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def run_counting(spec: NGramSpec[files.PathLike], out: files.PathLike | None) ->
         raise InputError("Give --out DIR, a folder for the model.")
     if not 0 <= spec.seed < 2**32:
         raise InputError(f"--seed must be from 0 to {2**32 - 1:,}, not {spec.seed:,}.")
-    sharding.start_devices()
+    devices.join_hosts()
     run = RunFolder(out)
     if not run.exists():
         loading.refuse_namesake(os.fspath(spec.start.model))
@@ -86,7 +86,7 @@ def _check_text(spec: NGramSpec[files.PathLike], text: RunText) -> None:
 
 def _check_memory(spec: NGramSpec[files.PathLike], text: RunText) -> None:
     """It reads no further than the first word that is too many."""
-    architecture, room = spec.start.architecture, sharding.host_memory()
+    architecture, room = spec.start.architecture, hosts.memory()
     assert isinstance(architecture, NGram)
     most = room // (architecture.order * kneser_ney.BYTES_PER_NGRAM)
     texts = (part.content for part in text.parts if not isinstance(part.content, TokenStore))

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from etils import epath
+from etils import epath, epy
 
 from structgen import files, hosts, tables, upgrades
 from structgen.errors import InputError, unknown
@@ -25,7 +25,6 @@ from structgen.eval.perplexity import Perplexity, SentencePerplexity
 from structgen.eval.suite_files import PAIR_SUITES, file_name
 from structgen.eval.tasks.task_scores import TaskScores
 from structgen.eval.words.syntaxgym import SyntaxGym
-from structgen.inference.foreign_models import ready_to_score
 from structgen.inference.language_model import LanguageModel
 from structgen.interop.checkpoint_choice import Checkpoints, choose_checkpoints
 from structgen.interop.earlier_vocabulary import as_begun
@@ -36,6 +35,9 @@ from structgen.settings.schema import Precision, Scoring, checked_precision
 from structgen.specs import EvaluateSpec, SuiteSpec
 from structgen.tasks import BUILT_IN, is_task, open_task
 from structgen.training.run_folder import RunFolder
+
+with epy.lazy_imports():
+    from structgen.inference import foreign_models
 
 logger = logging.getLogger(__name__)
 _FIRST_RULES = (
@@ -192,7 +194,7 @@ class Evaluation:
     def __init__(self, model: Model, request: Request) -> None:
         self._suite, kind = find_suite(request)
         self._dtype, self._data = checked_precision(request.dtype), request.data
-        self._evaluator = kind.requested(ready_to_score(model, self._dtype), request)
+        self._evaluator = kind.requested(foreign_models.ready_to_score(model, self._dtype), request)
         self._conventions = request.conventions
         self._keeps_first_rules = bool(self._evaluator.writer) and request.has_first_rules
         if self._keeps_first_rules:
@@ -201,7 +203,7 @@ class Evaluation:
     def results(self, model: Model, run: RunFolder | None) -> Record:
         """Scores `model`. With `run`, it saves the scores, or resumes them."""
         evaluator, record = self._evaluator, self.record(model)
-        running = ready_to_score(model, self._dtype)
+        running = foreign_models.ready_to_score(model, self._dtype)
         about = {"engine": model.engine} | self._writing()
         if run is None:
             return (

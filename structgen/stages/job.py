@@ -1,22 +1,22 @@
 """A run that is ready to train: everything has been checked, and nothing compiled or written."""
 
+from __future__ import annotations
+
 import dataclasses
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import jax
 import numpy as np
+from etils import epy
 
 from structgen import files, hosts
 from structgen.errors import InputError
 from structgen.eval.evaluator import Evaluator, Request
-from structgen.inference.network_models import ready_to_run
 from structgen.interop import loading
 from structgen.interop.model import Model
 from structgen.interop.starting_point import NamedModel, Start
-from structgen.models import networks
 from structgen.records import RunRecord, Tree
 from structgen.settings import limits
 from structgen.settings.bindings import Settings
@@ -26,10 +26,17 @@ from structgen.stages import measuring
 from structgen.tokens.batches import Batches
 from structgen.tokens.span_corruption import span_lengths
 from structgen.tokens.vocabularies import is_vocabulary
-from structgen.training import checkpoints, loop, precision, sharding, supervision
-from structgen.training.journal import Line
+from structgen.training import checkpoints, devices, precision, supervision
+from structgen.training.metrics import Line
 from structgen.training.run_folder import RunFolder
-from structgen.training.trainer import Trainer
+
+with epy.lazy_imports():
+    import jax
+
+    from structgen.inference import network_models
+    from structgen.models import networks
+    from structgen.training import loop, sharding
+    from structgen.training import trainer as trainers
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +49,7 @@ def check_destination(out: files.PathLike | None, show: int | None) -> RunFolder
         raise InputError("Give either --out DIR, to train, or --show N, to look at examples.")
     if show is not None:
         limits.SHOWN.check("--show", show)
-    sharding.start_devices()
+    devices.join_hosts()
     return None if out is None else RunFolder(out)
 
 
@@ -54,6 +61,8 @@ def settle(
     if spec.start.architecture and not has_begun:
         loading.refuse_namesake(os.fspath(spec.start.model))
     model = NamedModel(spec.start)
+    if run is None:  # Examples are the same in any precision.
+        return spec, model
     return spec.with_settings(precision.settled(spec.settings, run)), model
 
 
@@ -134,7 +143,7 @@ class Job:
         measures = measuring.RunMeasures(self.measures, run, start, record)
         with run.claimed(record, start.vocabulary):
             network = start.architecture.network(training.dtype, layout.rematerialize)
-            trainer = Trainer(network, training, self.spec.optimizer, layout)
+            trainer = trainers.Trainer(network, training, self.spec.optimizer, layout)
             keep_vocabulary_and_settings(run, start, self.spec.settings)
             self.on_claimed(run)
             weights = "trained" if start.model else "random"
@@ -179,7 +188,7 @@ class Job:
 
     def _evaluate(
         self,
-        trainer: Trainer,
+        trainer: trainers.Trainer,
         run: RunFolder,
         measures: measuring.RunMeasures,
         params: networks.Params,
@@ -187,7 +196,7 @@ class Job:
     ) -> Iterator[Line]:
         start, evaluator = self.start, self.evaluator
         model = Model(str(run.path), start.architecture, params, start.vocabulary, {})
-        runner = ready_to_run(model, trainer)
+        runner = network_models.ready_to_run(model, trainer)
         for subtask in evaluator.subtasks:
             yield evaluator.log(evaluator.score(runner, subtask), subtask, run, step)
         measures.take(params, step)

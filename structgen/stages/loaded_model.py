@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from etils import epy
 
 from structgen import files
 from structgen.errors import InputError
@@ -19,11 +20,13 @@ from structgen.eval.words.word_states import Pooling, WordStates
 from structgen.eval.writing.style import Style
 from structgen.eval.writing.writer import Writer, style_of
 from structgen.families.ngram import NGram
-from structgen.inference.foreign_models import ready_to_score
 from structgen.inference.language_model import Causal, LanguageModel, Layered
 from structgen.interop.checkpoint_choice import choose_checkpoints
 from structgen.interop.loading import load_model
 from structgen.settings.schema import Precision, checked_precision
+
+with epy.lazy_imports():
+    from structgen.inference import foreign_models
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +60,7 @@ def load(
         details = [architecture.title, f"width {architecture.model_dim:,}", dtype]
         if "step" in stored.origin:
             details.append(f"step {stored.origin['step']:,}")
-    return LoadedModel(ready_to_score(stored, dtype), details, stored.engine)
+    return LoadedModel(foreign_models.ready_to_score(stored, dtype), details, stored.engine)
 
 
 class LoadedModel:

@@ -1,5 +1,7 @@
 """Measures taken during training. Each is saved just as `evaluate --out` would save it."""
 
+from __future__ import annotations
+
 import collections
 import dataclasses
 import functools
@@ -8,24 +10,29 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import jax
+from etils import epy
 
 from structgen import files, hosts
 from structgen.errors import unknown
 from structgen.eval.evaluator import Request
 from structgen.eval.writing.writer import style_of
-from structgen.inference.network_models import ready_to_run
 from structgen.interop.habits_read import habits_read
 from structgen.interop.loading import load_weights
 from structgen.interop.model import Model
 from structgen.interop.starting_point import Start
-from structgen.models.networks import Params
 from structgen.records import RunRecord
 from structgen.specs import SuiteSpec, TaskData
 from structgen.stages import evaluation
 from structgen.tokens.style import Style, of_habits
-from structgen.training import checkpoints, sharding
+from structgen.training import checkpoints
 from structgen.training.run_folder import RunFolder
+
+with epy.lazy_imports():
+    import jax
+
+    from structgen.inference import network_models
+    from structgen.models import networks
+    from structgen.training import sharding
 
 logger = logging.getLogger(__name__)
 
@@ -95,9 +102,9 @@ class RunMeasures:
     @functools.cached_property
     def _style_of_start(self) -> Style:
         """Where an earlier run's text is gone, only the weights that it gave can tell."""
-        return style_of(ready_to_run(self._start.model)) if self._start.model else {}
+        return style_of(network_models.ready_to_run(self._start.model)) if self._start.model else {}
 
-    def take(self, params: Params, step: int) -> None:
+    def take(self, params: networks.Params, step: int) -> None:
         if not self._requests:
             return
         model = self._model(jax.tree.map(sharding.fetch, params), step, self._run.stored_record())
@@ -134,7 +141,7 @@ class RunMeasures:
     def _folder(self, name: str, step: int) -> RunFolder:
         return RunFolder(self._run.measures / name / str(step))
 
-    def _model(self, params: Params, step: int, record: Mapping[str, Any]) -> Model:
+    def _model(self, params: networks.Params, step: int, record: Mapping[str, Any]) -> Model:
         start, origin = self._start, {"kind": "run", "step": step, "run": record}
         return Model(str(self._run.path), start.architecture, params, start.vocabulary, origin)
 

@@ -30,7 +30,7 @@ from structgen.stages.run_text import RunText, left_out
 from structgen.tokens import batches, span_corruption
 from structgen.tokens.masking import MaskedBatches, Masking
 from structgen.tokens.order import Order, Phase
-from structgen.training.journal import Line
+from structgen.training.metrics import Line
 from structgen.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -104,8 +104,9 @@ def run_pretraining(
 ) -> dict[str, Any]:
     run = job.check_destination(out, show)
     measures = measuring.requests(spec.measures, None)
+    text = RunText(spec.data, run)
     spec, source = job.settle(spec, run)
-    text, training = RunText(spec.data, run), spec.training
+    training = spec.training
     first_steps = _first_steps(len(text.phases), spec.data.switch_step, training.steps)
     job.check_early("pretrain", spec.settings, run)
     test_items = {name: scored_sentences.of_suite(each) for name, each in measures.items()}

@@ -1,5 +1,7 @@
 """Orbax checkpoints: `STEP/params` and `STEP/optimizer`, readable on any set of devices."""
 
+from __future__ import annotations
+
 import bisect
 import contextlib
 import functools
@@ -9,17 +11,20 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import jax
 import numpy as np
-import orbax.checkpoint as ocp
-from etils import epath
+from etils import epath, epy
 
 from structgen import files, hosts
 from structgen.checksums import LARGEST_WEIGHT, Checksums
 from structgen.errors import DamageError, InputError, TrainingError
-from structgen.models.networks import Params
 from structgen.settings.schema import Training
-from structgen.training.trainer import State
+
+with epy.lazy_imports():
+    import jax
+    import orbax.checkpoint as ocp
+
+    from structgen.models import networks
+    from structgen.training import trainer
 
 _CHECKPOINT = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?")
 # Orbax compresses its arrays, so no whole file has a disk sector's worth of zeros in a row.
@@ -27,15 +32,18 @@ _ZEROED_SECTOR = bytes(512)
 # An optimizer keeps counts of steps, and squares of gradients.
 _LARGEST = {"params": LARGEST_WEIGHT, "optimizer": LARGEST_WEIGHT**3}
 # A folder that cannot be made fails at once, and slow storage gets more than Orbax's minutes.
-_IN_BACKGROUND = ocp.AsyncOptions(timeout_secs=6 * 3600, create_directories_asynchronously=False)
+_IN_BACKGROUND = {"timeout_secs": 6 * 3600, "create_directories_asynchronously": False}
 
 
 def saved_steps(folder: epath.Path) -> list[int]:
-    """The steps whose checkpoints were written to the end."""
-    return sorted(ocp.utils.checkpoint_steps(folder)) if folder.is_dir() else []
+    """The steps whose checkpoints were written to the end. On a disk, only those have a number."""
+    if files.is_remote(folder) and folder.is_dir():
+        return sorted(ocp.utils.checkpoint_steps(folder))
+    numbered = (path for path in files.contents(folder) if path.name.isdecimal())
+    return sorted(int(path.name) for path in numbered if path.is_dir())
 
 
-def begin_save(folder: epath.Path, step: int, state: State) -> Callable[[], None]:
+def begin_save(folder: epath.Path, step: int, state: trainer.State) -> Callable[[], None]:
     """Takes `state` off the devices. What it returns waits for the writing, on any thread.
 
     It replaces any checkpoint of `step`, which the run has stepped back from.
@@ -46,7 +54,8 @@ def begin_save(folder: epath.Path, step: int, state: State) -> Callable[[], None
         _remove_torn(files.make_folder(folder))
         remove(folder, step)
     _report_a_failed_write_once()
-    writer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), async_options=_IN_BACKGROUND)
+    options = ocp.AsyncOptions(**_IN_BACKGROUND)
+    writer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), async_options=options)
     with _explaining(folder, step):
         writer.save(files.absolute(path), args=ocp.args.Composite(**items), force=True)
 
@@ -68,7 +77,7 @@ def _report_a_failed_write_once() -> None:
         is_in_background = record.threadName != "MainThread" and "orbax" in record.pathname
         return not (record.exc_info and is_in_background)
 
-    def unless_abandoned(fault: "sys.UnraisableHookArgs") -> None:
+    def unless_abandoned(fault: sys.UnraisableHookArgs) -> None:
         # TensorStore calls back into the event loop that Orbax closed at the first failure.
         if fault.object is not None or str(fault.exc_value) != "Event loop is closed":
             usual_hook(fault)
@@ -147,19 +156,18 @@ def prune(folder: epath.Path, training: Training, keep: int | None, reached: int
             remove(folder, step)
 
 
-def restore(folder: epath.Path, step: int, abstract: State) -> State:
+def restore(folder: epath.Path, step: int, abstract: trainer.State) -> trainer.State:
     """Without checksums, some damage shows only in the attempt."""
     path, items = folder / str(step), abstract._asdict().items()
-    state = State(*(_restore(path / name, tree) for name, tree in items))
+    state = trainer.State(*(_restore(path / name, tree) for name, tree in items))
     if not Checksums(folder.parent).covers(path):
         for name, tree in state._asdict().items():
-            _refuse_absurd(path / name, _largest_on_devices(tree))
+            _refuse_absurd(path / name, jax.jit(_largest)(tree))
     return state
 
 
-@jax.jit
-def _largest_on_devices(tree: Any) -> Any:
-    """Of each array, which may lie on several hosts."""
+def _largest(tree: Any) -> Any:
+    """The largest magnitude in each array."""
     return jax.tree.map(lambda array: abs(array).max(initial=0), tree)
 
 
@@ -173,7 +181,7 @@ def _refuse_absurd(path: epath.Path, largest_of_each: Any) -> None:
     raise DamageError(f"{finding}, so it is damaged", _remedy(checkpoint))
 
 
-def read_params(folder: epath.Path, step: int, shapes: Params) -> Params:
+def read_params(folder: epath.Path, step: int, shapes: networks.Params) -> networks.Params:
     """The weights alone, as NumPy arrays."""
     path = folder / str(step)
     if finding := damage(folder, step, weights_only=True):
@@ -183,7 +191,7 @@ def read_params(folder: epath.Path, step: int, shapes: Params) -> Params:
         lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=on_host), shapes
     )
     params = jax.device_get(_restore(path / "params", abstract))
-    _refuse_absurd(path / "params", jax.tree.map(lambda array: abs(array).max(), params))
+    _refuse_absurd(path / "params", _largest(params))
     return params
 
 

@@ -2,11 +2,16 @@
 
 import logging
 
-import jax
+from etils import epy
 
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import Precision, Training
 from structgen.training.run_folder import RunFolder
+
+with epy.lazy_imports():
+    import jax
+
+    from structgen.training import sharding
 
 logger = logging.getLogger(__name__)
 
@@ -16,6 +21,7 @@ _FIRST_WITH_BFLOAT16 = 8
 
 def of_devices() -> Precision:
     """What new work takes on this machine."""
+    sharding.start_devices()
     device = jax.devices()[0]
     generation = str(getattr(device, "compute_capability", "")).partition(".")[0]
     is_old = generation.isdecimal() and int(generation) < _FIRST_WITH_BFLOAT16

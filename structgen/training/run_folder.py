@@ -11,16 +11,22 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import filelock
-from etils import epath
+from etils import epath, epy
 
 from structgen import families, files, hosts, upgrades
 from structgen.checksums import Checksums
 from structgen.errors import DamageError, InputError, TrainingError
+from structgen.families.ngram import NGram
 from structgen.records import RunRecord, describe_changes
 from structgen.tokens.vocabulary import IdVocabulary, Vocabulary
 from structgen.training import metrics, supervision
 from structgen.upgrades import Conventions
 from structgen.version import VERSION
+
+with epy.lazy_imports():
+    import jax
+
+    from structgen.training import sharding
 
 logger = logging.getLogger(__name__)
 
@@ -196,13 +202,15 @@ class RunFolder:
         if not self.holds(self.results_file):
             self.results_file.unlink(missing_ok=True)
         if not self.exists():
-            self._store(record.to_json() | {"environments": [environment()]})
+            present = environment(record.architecture.get("family"))
+            self._store(record.to_json() | {"environments": [present]})
         elif not self.is_finished():
             self.add_environment()
 
     def add_environment(self) -> None:
         """Notes that this machine and these packages do some of the run's work."""
-        stored, present = self.stored_record(), environment()
+        stored = self.stored_record()
+        present = environment(self.record().architecture.get("family"))
         if present not in stored["environments"]:
             self._store(stored | {"environments": [*stored["environments"], present]})
 
@@ -231,14 +239,15 @@ def conventions_of(run: RunFolder | None) -> Conventions:
     return run.record().conventions if run and run.exists() else Conventions()
 
 
-def environment() -> dict[str, Any]:
-    import jax  # A report reads run folders, and should not wait seconds for this.
-
+def environment(family: str | None = None) -> dict[str, Any]:
+    """Where a model of `family` runs. An n-gram model needs no devices, and starts none."""
+    devices = {"device": "cpu", "devices": 1, "hosts": 1}
+    if family != NGram.family:
+        sharding.start_devices()
+        kind = jax.devices()[0].device_kind
+        devices = {"device": kind, "devices": jax.device_count(), "hosts": jax.process_count()}
     packages = {name: importlib.metadata.version(name) for name in _PACKAGES}
-    return {
-        "device": jax.devices()[0].device_kind,
-        "devices": jax.device_count(),
-        "hosts": jax.process_count(),
+    return devices | {
         "python": platform.python_version(),
         "packages": {"structgen": VERSION, **packages},
         "variables": {name: os.environ[name] for name in _COMPILER_VARIABLES if name in os.environ},

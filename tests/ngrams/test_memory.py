@@ -2,7 +2,7 @@ def test_a_text_that_cannot_fit_is_refused_at_once(cli, small_corpus, tmp_path, 
     def pretrain(model, corpus, out, *flags):
         return cli("pretrain", model, "--corpus", corpus, "--out", tmp_path / out, *flags)
 
-    monkeypatch.setattr("structgen.training.sharding.host_memory", lambda: 1_200_000)
+    monkeypatch.setattr("structgen.hosts.memory", lambda: 1_200_000)
     refused = pretrain("ngram-5", small_corpus, "whole")
     assert refused.code == 2
     assert "1.2 MB have room for 10,000 words" in refused.err
