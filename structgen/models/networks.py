@@ -46,6 +46,14 @@ class Network(nn.Module):
         """The token to feed first, and the state for `decode_step`."""
         raise NotImplementedError
 
+    def read_begun(self, begun: jax.Array, state: Any) -> tuple[jax.Array, Any]:
+        """Like `start_decoding`, which it follows, for outputs that have begun with these ids.
+
+        PADDING comes before them, and counts as steps. A causal network has no need of this, as it
+        reads them as more of its prompt.
+        """
+        raise NotImplementedError
+
     def decode_step(self, token: jax.Array, state: Any, step: jax.Array) -> tuple[jax.Array, Any]:
         """The logits of the token after `token`, and the state that has read `token`."""
         raise NotImplementedError
@@ -116,6 +124,13 @@ def logical_axes(network: nn.Module) -> Params:
     return nn.get_partition_spec(_annotated_shapes(network))
 
 
+def likeliest(logits: jax.Array) -> jax.Array:
+    """The first token with the highest logit. `argmax` takes five times as long on a CPU."""
+    tokens = jnp.arange(logits.shape[-1], dtype=jnp.float32)
+    is_beaten = logits < logits.max(axis=-1, keepdims=True)
+    return jnp.where(is_beaten, jnp.inf, tokens).min(axis=-1).astype(jnp.int32)
+
+
 @functools.partial(jax.jit, static_argnames=("network", "eos_id", "max_length"))
 def greedy_decode(
     network: Network,
@@ -125,9 +140,14 @@ def greedy_decode(
     limits: jax.Array,
     eos_id: int,
     max_length: int,
+    begun: jax.Array | None = None,
 ) -> jax.Array:
-    """(batch, max_length) ids. A row holds only `eos_id` after its first one, or its limit."""
+    """(batch, max_length) ids, which follow any that `Network.read_begun` is given.
+
+    A row holds only `eos_id` after its first one, or its limit.
+    """
     apply: Any = functools.partial(network.apply, {"params": params})
+    taken = 0 if begun is None else begun.shape[1]
 
     def unfinished(carry: tuple[Any, ...]) -> jax.Array:
         step, _, _, _, ended = carry
@@ -135,12 +155,14 @@ def greedy_decode(
 
     def extend(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         step, token, state, outputs, ended = carry
-        logits, state = apply(token, state, step, method="decode_step")
-        token = jnp.where(ended, eos_id, logits.argmax(axis=-1)).astype(inputs.dtype)
+        logits, state = apply(token, state, taken + step, method="decode_step")
+        token = jnp.where(ended, eos_id, likeliest(logits)).astype(inputs.dtype)
         ended = (token == eos_id) | (step + 1 >= limits)
         return step + 1, token, state, outputs.at[:, step].set(token), ended
 
-    first, state = apply(inputs, input_mask, max_length, method="start_decoding")
+    first, state = apply(inputs, input_mask, taken + max_length, method="start_decoding")
+    if begun is not None:
+        first, state = apply(begun, state, method="read_begun")
     outputs = jnp.full((len(inputs), max_length), eos_id, inputs.dtype)
     start = (jnp.int32(0), first, state, outputs, jnp.zeros(len(inputs), bool))
     return jax.lax.while_loop(unfinished, extend, start)[3]

@@ -14,6 +14,7 @@ from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
 from structgen.models.layers import Attention, Memory
 from structgen.models.networks import Arrays, Network
 from structgen.models.segments import Segments
+from structgen.tokens.packing import PADDING
 
 
 def position_buckets(offset: np.ndarray, config: T5, bidirectional: bool) -> np.ndarray:
@@ -163,8 +164,9 @@ class Stack(_Part):
     def extend(
         self, x: jax.Array, state: "DecodingState", step: jax.Array
     ) -> tuple[jax.Array, list[Cache]]:
-        """The pass of one more token, and the caches with it."""
-        bias, caches = jax.lax.dynamic_slice_in_dim(state.bias, step, 1, axis=1), []
+        """The pass of more tokens, of which the first is at `step`, and the caches with them."""
+        bias = jax.lax.dynamic_slice_in_dim(state.bias, step, x.shape[1], axis=1)
+        bias, caches = layers.hide(state.is_output[:, None, None, :], bias), []
         for layer, cache in zip(self.layer, state.caches, strict=True):
             x, earlier = layer(x, bias, TokenDropout(), state.source, cache, step)
             caches.append(cache._replace(earlier=earlier))
@@ -175,6 +177,7 @@ class DecodingState(NamedTuple):
     source: EncoderOutput
     caches: list[Cache]
     bias: jax.Array
+    is_output: jax.Array  # (batch or 1, slots). The others are padding before an output.
 
 
 class T5Network(Network):
@@ -230,8 +233,18 @@ class T5Network(Network):
             )
             for layer in self.decoder.layer
         ]
-        state = DecodingState(source, caches, self.decoder.relative_bias(max_length))
+        bias = self.decoder.relative_bias(max_length)
+        state = DecodingState(source, caches, bias, jnp.ones((1, max_length), bool))
         return jnp.full(batch, START_ID, inputs.dtype), state
+
+    def read_begun(self, begun: jax.Array, state: DecodingState) -> tuple[jax.Array, DecodingState]:
+        """Positions are relative, so the padding before an output only has to be hidden."""
+        is_output = jnp.ones((len(begun), state.is_output.shape[1]), bool)
+        state = state._replace(is_output=is_output.at[:, : begun.shape[1]].set(begun != PADDING))
+        ids = jnp.pad(begun, ((0, 0), (1, 0)), constant_values=PADDING)
+        ids = jnp.where(ids == PADDING, START_ID, ids)
+        _, caches = self.decoder.extend(self._embed(ids[:, :-1]), state, jnp.int32(0))
+        return ids[:, -1], state._replace(caches=caches)
 
     def decode_step(
         self, token: jax.Array, state: DecodingState, step: jax.Array
