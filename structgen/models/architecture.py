@@ -5,6 +5,7 @@ Nothing here or in a family's `__init__` loads JAX, since reports and records ne
 
 import abc
 import functools
+import math
 import pkgutil
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -22,6 +23,7 @@ TANH_GELU = ["gelu_new", "gelu_pytorch_tanh", "gelu_fast"]
 
 Config = Mapping[str, Any]  # transformers' config.json.
 Tensors = dict[str, np.ndarray]
+Shape = tuple[int, ...]
 
 
 class Weight(NamedTuple):
@@ -146,6 +148,10 @@ class Architecture(abc.ABC):
         """transformers' name for each weight. It serves import and export."""
         return ()
 
+    def weight_shapes(self) -> Mapping[str, Shape]:
+        """By path, as in "layer_0/attention/query/kernel". This traces the network."""
+        return {path: array.shape for path, array in self.network().weight_shapes().items()}
+
     def complete_tensors(self, tensors: Tensors, config: Config, source: str) -> Tensors:
         """Adds any weight that we have and that a model with `config` does not store."""
         return tensors
@@ -155,6 +161,38 @@ class Transformer(Architecture):
     """Its layers attend, and it decodes with a cache of keys and values."""
 
     heads: int
+    feed_forward_dim: int
+
+    @property
+    @abc.abstractmethod
+    def head_width(self) -> int: ...
+
+    def weight_shapes(self) -> Mapping[str, Shape]:
+        """Our own networks name their parts alike, so the names tell, and JAX need not load."""
+        if not str(self.network_class).startswith("structgen."):
+            return super().weight_shapes()
+        parts, shapes = self.part_shapes(), {}
+        for path in self.weight_paths():
+            module, _, leaf = path.replace("feed_forward/", "feed_forward_").rpartition("/")
+            part = leaf if leaf in parts else module.rpartition("/")[2]
+            shape = (self.model_dim,) if part.endswith("norm") else parts[part]
+            shapes[path] = shape[-1:] if leaf == "bias" else shape
+        return shapes
+
+    def weight_paths(self) -> Iterable[str]:
+        return (weight.ours for weight in self.weight_table())
+
+    def part_shapes(self) -> dict[str, Shape]:
+        """Of each table, and of each projection's kernel."""
+        width, inner, wide = self.model_dim, self.heads * self.head_width, self.feed_forward_dim
+        return {
+            **dict.fromkeys(("embedding", "output_embedding"), (self.vocab_size, width)),
+            **dict.fromkeys(("query", "key", "value"), (width, inner)),
+            **dict.fromkeys(("feed_forward_gate", "feed_forward_input"), (width, wide)),
+            "output": (inner, width),
+            "feed_forward_output": (wide, width),
+            "output_bias": (self.vocab_size,),
+        }
 
     @property
     @abc.abstractmethod
@@ -210,7 +248,7 @@ class Stack(Transformer):
         return self._count("")
 
     def least_parameters(self) -> int:
-        """The largest matrices alone, since an exact count traces every layer."""
+        """The largest matrices alone, since an exact count goes through every layer."""
         layer = 2 * (self.heads * self.head_width + self.feed_forward_dim)
         return (self.vocab_size + self.layers * layer) * self.model_dim
 
@@ -262,4 +300,4 @@ def read_rotary(config: Config, kinds: Collection[str] = ()) -> dict[str, Any]:
 
 @functools.cache
 def _sizes(stack: Stack) -> dict[str, int]:
-    return {name: array.size for name, array in stack.network().weight_shapes().items()}
+    return {path: math.prod(shape) for path, shape in stack.weight_shapes().items()}

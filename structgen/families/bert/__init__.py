@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, PositiveFloat
 
-from structgen.models.architecture import Stack, Weight
+from structgen.models.architecture import Shape, Stack, Weight
 from structgen.settings import schema
 
 _LAYER = {
@@ -79,6 +79,13 @@ class BERT(Stack):
             "architectures": [self.saved_class],
             "hidden_act": "gelu",
             **dict.fromkeys(("attention_probs_dropout_prob", "hidden_dropout_prob"), dropout),
+        }
+
+    def part_shapes(self) -> dict[str, Shape]:
+        return super().part_shapes() | {
+            "position_embedding": (self.position_rows, self.model_dim),
+            "type_embedding": (self.text_types, self.model_dim),
+            "head": (self.model_dim, self.model_dim),
         }
 
     def weight_table(self) -> Iterator[Weight]:

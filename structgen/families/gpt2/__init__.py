@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import PositiveFloat
 
-from structgen.models.architecture import TANH_GELU, Config, Decoder, Weight
+from structgen.models.architecture import TANH_GELU, Config, Decoder, Shape, Weight
 from structgen.settings import schema
 
 _LAYER = {
@@ -84,6 +84,9 @@ class GPT2(Decoder):
             "architectures": ["GPT2LMHeadModel"],
             **dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), dropout),
         }
+
+    def part_shapes(self) -> dict[str, Shape]:
+        return super().part_shapes() | {"position_embedding": (self.context_length, self.model_dim)}
 
     def weight_table(self) -> Iterator[Weight]:
         yield from self.token_tables("transformer.wte.weight", "lm_head.weight")

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from pydantic import PositiveFloat
 
 from structgen.errors import InputError
-from structgen.models.architecture import Config, Decoder, Weight, read_rotary
+from structgen.models.architecture import Config, Decoder, Shape, Weight, read_rotary
 from structgen.settings import limits, schema
 
 _NORMS = {"attention_norm": "input_layernorm", "feed_forward_norm": "post_attention_layernorm"}
@@ -106,6 +106,10 @@ class Llama(Decoder):
             "attention_dropout": dropout,
             "rope_scaling": scaling,
         }
+
+    def part_shapes(self) -> dict[str, Shape]:
+        shared = (self.model_dim, (self.key_value_heads or self.heads) * self.head_width)
+        return super().part_shapes() | {"key": shared, "value": shared}
 
     def weight_table(self) -> Iterator[Weight]:
         yield from self.token_tables("model.embed_tokens.weight", "lm_head.weight")

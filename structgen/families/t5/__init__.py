@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat
 
-from structgen.models.architecture import TANH_GELU, Config, Tensors, Transformer, Weight
+from structgen.models.architecture import TANH_GELU, Config, Shape, Tensors, Transformer, Weight
 from structgen.settings import limits, schema
 
 logger = logging.getLogger(__name__)
@@ -86,6 +86,10 @@ class T5(Transformer):
         return {"encoder": self.encoder_layers, "decoder": self.decoder_layers}
 
     @property
+    def head_width(self) -> int:
+        return self.head_dim
+
+    @property
     def cache_width(self) -> int:
         return self.decoder_layers * self.heads * self.head_dim
 
@@ -138,6 +142,9 @@ class T5(Transformer):
             # Without this, transformers 5 gives the decoder's cache the encoder's depth.
             "decoder_layers": self.decoder_layers,
         }
+
+    def part_shapes(self) -> dict[str, Shape]:
+        return super().part_shapes() | {"position_bias": (self.position_buckets, self.heads)}
 
     def weight_table(self) -> Iterator[Weight]:
         copies = tuple(f"{stack}.embed_tokens.weight" for stack in self.depths)
