@@ -8,7 +8,7 @@ from typing import NoReturn
 import typer
 
 import structgen
-from structgen import files, hosts
+from structgen import files, hosts, process
 from structgen.cli import (
     check,
     compare,
@@ -115,6 +115,8 @@ class _StandardError(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     """Runs one command. A user's mistake exits 2, a failed run 1, and a signal 128 + its number."""
+    if arguments is None:  # It runs as the program, and not within another.
+        process.tune()
     # epath would reach buckets through TensorFlow, which is slow to load, wherever it is installed.
     os.environ.setdefault("EPATH_USE_TF", "0")
     logger = logging.getLogger("structgen")

@@ -101,6 +101,9 @@ class ForeignModel(Model):
     network: Callable[[Precision], "TorchNetwork"]  # It loads the weights, once.
     digest: str  # Of all the files that decide what it computes.
 
+    def count_bytes(self) -> int:
+        return 4 * self.architecture.parameters
+
     def fingerprint(self) -> str:
         return self.digest
 
@@ -152,6 +155,7 @@ class Source:
             params={},
             vocabulary=vocabulary,
             origin=origin,
+            sources=[base, named],
             network=functools.cache(load),
             digest=files.files_digest(paths),
         )

@@ -78,6 +78,7 @@ class Reading(NamedTuple):
     prefix: tuple[int, ...] = ()
     assumed: tuple[str, ...] = ()  # Special tokens that a class adds, and no file has.
     as_saved: bytes | None = None  # Its tokenizer.json, if AutoTokenizer may give other ids.
+    parsed: Tokenizer | None = None  # Its `tokenizer`, if that has been parsed, which is slow.
 
 
 def read_as_transformers_does(repository: Repository, settings: Settings, file: str) -> Reading:
@@ -90,7 +91,7 @@ def read_as_transformers_does(repository: Repository, settings: Settings, file: 
     is_complete = all(saved.token_to_id(entry["content"]) == token for token, entry in added)
     if is_complete and _marks_named_tokens(saved, settings) and _has_usual_steps(saved, settings):
         usual = _USUAL_NAMES[settings.class_name or GENERIC_CLASS]
-        return Reading(stored, usual | settings.names, prefix_of(saved))
+        return Reading(stored, usual | settings.names, prefix_of(saved), parsed=saved)
     made = _made_by_transformers(repository)
     if not isinstance(made.tokenizer, bytes):
         return made
@@ -184,6 +185,7 @@ def _made_by_transformers(repository: Repository) -> Reading:
 
     def write(folder: epath.Path) -> None:
         record = load()._asdict()
+        del record["parsed"]
         record["tokenizer"] = record["tokenizer"].decode()
         files.write_record(folder / _RECORD, record, _FORMAT_VERSION)
 

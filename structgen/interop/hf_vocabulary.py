@@ -127,12 +127,12 @@ def _as_vocabulary(reading: Reading, config: Json) -> Vocabulary | None:
         special = dict(zip(theirs.all_special_ids, theirs.all_special_tokens, strict=False))
         return PythonVocabulary(theirs, _roles(reading.names, theirs.get_vocab(), special, config))
     stored = _without_untrained_tokens(reading, config.get("vocab_size"))
-    tokenizer = parse_tokenizer(stored)
+    tokenizer = (stored is reading.tokenizer and reading.parsed) or parse_tokenizer(stored)
+    ids, special = tokenizer.get_vocab(), special_tokens(tokenizer)
     # Where the files of its pieces are missing, a class makes a tokenizer that has none.
-    if not set(tokenizer.get_vocab()).difference(special_tokens(tokenizer).values(), "▁"):
+    if not set(ids).difference(special.values(), "▁"):
         return None
-    roles = _roles(reading.names, tokenizer.get_vocab(), special_tokens(tokenizer), config)
-    vocabulary = TokenizerVocabulary(stored, roles)
+    vocabulary = TokenizerVocabulary(stored, _roles(reading.names, ids, special, config), tokenizer)
     vocabulary.prefix = tuple(token for token in reading.prefix if token < vocabulary.size)
     vocabulary.as_saved = reading.as_saved
     return vocabulary

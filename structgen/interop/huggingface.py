@@ -39,7 +39,7 @@ def load_huggingface(repository: Repository) -> Model:
     sentences = None
     if notes.EXPORTED_SENTENCES in repository:
         sentences = notes.read_sentences(repository.path(notes.EXPORTED_SENTENCES))
-    return Model(name, architecture, params, vocabulary, origin, sentences)
+    return Model(name, architecture, params, vocabulary, origin, sentences, [repository])
 
 
 def read_notes(repository: Repository) -> dict[str, Any]:

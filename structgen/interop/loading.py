@@ -1,8 +1,10 @@
 """Turns whatever a user calls a model or a vocabulary into one."""
 
 import dataclasses
+import functools
 import logging
 import os
+from collections.abc import Hashable
 
 from etils import epath, epy
 
@@ -10,7 +12,7 @@ from structgen import families, files
 from structgen.errors import InputError
 from structgen.families import sizes
 from structgen.families.ngram import NGram
-from structgen.interop import foreign, notes, t5x
+from structgen.interop import foreign, kept, notes, t5x
 from structgen.interop.hf_config import NoFamilyError, read_architecture
 from structgen.interop.hf_vocabulary import (
     read_vocabulary,
@@ -20,6 +22,7 @@ from structgen.interop.model import Model, check_fit
 from structgen.interop.names import open_repository, public_name
 from structgen.interop.repository import (
     CONFIG,
+    is_on_hub,
 )
 from structgen.models.architecture import Architecture
 from structgen.ngrams import storage
@@ -43,10 +46,12 @@ def load_model(
     *,
     needs_family: bool = False,
     trust_remote_code: bool = False,
+    keep: bool = False,
 ) -> Model:
     """Any model, ready to run. `vocab` is for one that brings none, such as an architecture.
 
-    Unless the caller `needs_family`, a model that has none here is left to transformers.
+    Unless the caller `needs_family`, a model that has none here is left to transformers. With
+    `keep`, later calls may get the same object, which must therefore not be changed.
     """
     devices.join_hosts()
     name = os.fspath(name)
@@ -66,13 +71,22 @@ def load_model(
             )
         logger.warning("%s is an architecture: its weights are random.", name)
         return random_model(name, sizes.named_architecture(name, given.size), given, seed=0)
-    model = load_weights(name) if needs_family else _in_either_engine(name, trust_remote_code)
+    load = functools.partial(_in_either_engine, name, trust_remote_code)
+    if needs_family:
+        model = load_weights(name)
+    else:
+        model = kept.model(_meaning(name, trust_remote_code), load) if keep else load()
     if given is None or (model.vocabulary and model.vocabulary.reads_like(given)):
         return model
     if model.vocabulary is not None:
         raise InputError(f"{name} brings its own vocabulary, and {vocab} is another. Drop --vocab.")
     check_fit(model.architecture, given, name)
     return dataclasses.replace(model, vocabulary=given)
+
+
+def _meaning(name: str, is_trusted: bool) -> Hashable:
+    """All that decides what a name loads, apart from the content of its files."""
+    return name, os.path.realpath(name), is_on_hub(name), is_trusted, *families.FAMILIES.items()
 
 
 def _in_either_engine(name: str, is_trusted: bool) -> Model:
@@ -184,13 +198,15 @@ def _chosen_step(name: str, run: RunFolder) -> int:
 
 def _load_run(name: str, run: RunFolder) -> Model:
     step, architecture = _chosen_step(name, run), families.from_record(run.record().architecture)
+    sources = [run.path, run.vocabulary]
     if isinstance(architecture, NGram):
         params = storage.read(run.path).arrays()
     else:
         sharding.start_devices()
         shapes = networks.param_shapes(architecture.network())
         params = checkpoints.read_params(run.checkpoints, step, shapes)
+        sources += [run.checkpoints, *files.files_under(run.checkpoints / str(step) / "params")]
     origin = {"kind": "run", "step": step, "run": run.stored_record()}
     vocabulary = vocabularies.load_vocabulary(run.vocabulary)
     sentences = notes.read_sentences(run.path / notes.TRAINED_SENTENCES)
-    return Model(name, architecture, params, vocabulary, origin, sentences)
+    return Model(name, architecture, params, vocabulary, origin, sentences, sources)

@@ -3,13 +3,15 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
+from structgen import files
 from structgen.errors import InputError
 from structgen.interop.provenance import Provenance
+from structgen.interop.repository import Repository
 from structgen.models.architecture import Architecture, Tensors
 from structgen.settings.schema import MaskedModeling
 from structgen.tokens.vocabulary import Vocabulary
@@ -25,12 +27,17 @@ class Model(Provenance):
     vocabulary: Vocabulary | None
     origin: Mapping[str, Any]
     kept_sentences: np.ndarray | None = None
+    # The files and folders that decide what loading it gives. Without any, it is never kept.
+    sources: Sequence[files.PathLike | Repository] = dataclasses.field(default=(), compare=False)
     engine: ClassVar[str] = "structgen"  # What runs it.
 
     def require_vocabulary(self) -> Vocabulary:
         if self.vocabulary is None:
             raise InputError(f"{self.name} brings no vocabulary. Name one with --vocab.")
         return self.vocabulary
+
+    def count_bytes(self) -> int:
+        return sum(array.nbytes for array in by_path(self.params).values())
 
     def fingerprint(self) -> str:
         """Of the weights alone, so that it survives moving and converting them."""

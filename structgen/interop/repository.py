@@ -37,6 +37,7 @@ class Repository:
     commit: str | None = None  # On the hub.
     is_trusted: bool = False  # Whether its Python files may be run.
     lenders: dict[str, "Repository"] = dataclasses.field(default_factory=dict)  # By file.
+    folders: set[epath.Path] = dataclasses.field(default_factory=set)  # Where it was read from.
 
     def __contains__(self, file_name: str) -> bool:
         return file_name in self.listing
@@ -50,6 +51,7 @@ class Repository:
         """Takes these files from `lender` as if they were here."""
         self.lenders |= dict.fromkeys(file_names, lender)
         self.listing.update(self.lenders)
+        self.folders |= lender.folders
 
     def place(self, file_name: str) -> str:
         """What errors call a file."""
@@ -69,7 +71,17 @@ class Repository:
             )
         # The first file fixes the commit, so that the rest belong with it.
         self.commit = epath.Path(fetched).parent.name
+        self.folders.add(epath.Path(fetched).parent)
         return epath.Path(fetched)
+
+    def is_outdated(self) -> bool:
+        """Whether the hub now has another commit under its name."""
+        if self.hub_name is None:
+            return False
+        try:
+            return _model_info(self.name).sha != self.commit
+        except (OSError, hub_utils.httpx.HTTPError):
+            return False  # Loading it again would take the copy that was fetched before.
 
     def read_bytes(self, file_name: str) -> bytes:
         with files.open_bytes(self.path(file_name)) as stream:
@@ -117,24 +129,28 @@ def step_of(revision: str) -> int | None:
 
 def open_folder(name: str, folder: epath.Path) -> Repository:
     listing = {entry.name for entry in files.contents(folder) if not entry.is_dir()}
-    return Repository(name, listing, folder)
+    return Repository(name, listing, folder, folders={folder})
 
 
 def open_hub(name: str, landmarks: Iterable[str]) -> Repository:
     """A model on the hub or, failing that, a cached copy that has one of the `landmarks`."""
     if name.endswith("@"):
         raise InputError(f"{name}: names no revision. Write one after the @, or drop the @.")
-    model, revision = split_revision(name)
     with _hub_errors(name):
         try:
-            found = huggingface_hub.model_info(model, revision=revision, timeout=_TIMEOUT_SECONDS)
+            found = _model_info(name)
         except (OSError, hub_utils.httpx.HTTPError):
             if (cached := _cached_copy(name, landmarks)) is None:
                 raise
             logger.info("The hub did not provide %s: using the copy fetched before", name)
             return cached
     listing = {file.rfilename for file in found.siblings or [] if "/" not in file.rfilename}
-    return Repository(name, listing, hub_name=model)
+    return Repository(name, listing, hub_name=split_revision(name)[0])
+
+
+def _model_info(name: str) -> "huggingface_hub.ModelInfo":
+    model, revision = split_revision(name)
+    return huggingface_hub.model_info(model, revision=revision, timeout=_TIMEOUT_SECONDS)
 
 
 def list_revisions(model: str) -> list[str]:

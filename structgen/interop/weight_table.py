@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -10,10 +11,9 @@ from structgen.checksums import LARGEST_WEIGHT
 from structgen.errors import InputError
 from structgen.interop import weight_files
 from structgen.interop.model import Params, as_tree, by_path
-from structgen.models.architecture import Architecture, Tensors, Weight
+from structgen.models.architecture import Architecture, Shape, Tensors, Weight
 
-Shape = tuple[int, ...]
-_ALIGNMENT, _STRIP = 64, 64
+_ALIGNMENT, _STRIP, _THREADS = 64, 64, 4
 
 
 def to_tensors(params: Params, table: Iterable[Weight]) -> Tensors:
@@ -37,8 +37,7 @@ def to_params(
     Each is copied once, to where a CPU can run it. None is left as a view of a mapped file: XLA
     would copy that to align it, and the file could be overwritten while the model is held.
     """
-    wanted, grouped = architecture.network().weight_shapes(), _by_tensor(table)
-    wanted = {path: array.shape for path, array in wanted.items()}
+    wanted, grouped = architecture.weight_shapes(), _by_tensor(table)
     tensors = _without_copies(tensors, [weights[0] for weights in grouped.values()], source)
     check_names(tensors.keys(), grouped.keys(), source)
     for name, (first, *others) in grouped.items():
@@ -46,7 +45,8 @@ def to_params(
         shape = (*leading, last * (1 + len(others)))[:: -1 if first.transposed else 1]
         _check_form(tensors[name], shape, f"{source}: tensor {name}")
     arrays = _allocate(wanted)
-    for name, weights in grouped.items():
+
+    def fill(name: str, weights: list[Weight]) -> None:
         tensor = tensors[name].T if weights[0].transposed else tensors[name]
         in_turns = tensor.reshape(*tensor.shape[:-1], weights[0].blocks, len(weights), -1)
         for turn, weight in enumerate(weights):
@@ -54,6 +54,9 @@ def to_params(
             _copy(part, arrays[weight.ours].reshape(part.shape))
             _check_values(arrays[weight.ours], f"{source}: tensor {name}")
         weight_files.release(tensors[name])
+
+    with ThreadPoolExecutor(_THREADS) as pool:  # NumPy copies without the interpreter's lock.
+        list(pool.map(fill, grouped, grouped.values()))
     return as_tree(arrays)
 
 

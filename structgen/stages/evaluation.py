@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from etils import epath, epy
+from etils import epath
 
 from structgen import files, hosts, tables, upgrades
 from structgen.errors import InputError, unknown
@@ -26,6 +26,7 @@ from structgen.eval.suite_files import PAIR_SUITES, file_name
 from structgen.eval.tasks.task_scores import TaskScores
 from structgen.eval.words.syntaxgym import SyntaxGym
 from structgen.inference.language_model import LanguageModel
+from structgen.interop import kept
 from structgen.interop.checkpoint_choice import Checkpoints, choose_checkpoints
 from structgen.interop.earlier_vocabulary import as_begun
 from structgen.interop.loading import load_model
@@ -33,11 +34,9 @@ from structgen.interop.model import Model
 from structgen.records import RunRecord
 from structgen.settings.schema import Precision, Scoring, checked_precision
 from structgen.specs import EvaluateSpec, SuiteSpec
+from structgen.stages.loaded_model import ready_to_score
 from structgen.tasks import BUILT_IN, is_task, open_task
 from structgen.training.run_folder import RunFolder
-
-with epy.lazy_imports():
-    from structgen.inference import foreign_models
 
 logger = logging.getLogger(__name__)
 _FIRST_RULES = (
@@ -132,7 +131,7 @@ def evaluate(
     find_suite(request_for(asked))
     spec = EvaluateSpec(model, asked, vocab, trust_remote_code)
     if checkpoints is None:
-        return run_evaluation(spec, out)
+        return run_evaluation(spec, out, keep=True)
     chosen, scored = choose_checkpoints(model, checkpoints), []
     if out is not None and not all(path.name.isdigit() for path in _occupants(epath.Path(out))):
         raise InputError(
@@ -174,15 +173,17 @@ def as_request(*arguments: Any, **options: Any) -> Request:
     return request_for(suite_spec(*arguments, **options))
 
 
-def run_evaluation(spec: EvaluateSpec[files.PathLike], out: files.PathLike | None) -> Record:
-    """What `evaluate` does for one model."""
+def run_evaluation(
+    spec: EvaluateSpec[files.PathLike], out: files.PathLike | None, *, keep: bool = False
+) -> Record:
+    """What `evaluate` does for one model. With `keep`, that stays loaded for later calls."""
     request = request_for(spec.scoring)
     run = None if out is None else RunFolder(out)
     if run:
         run.check(kind="evaluate")
         run.check(suite=find_suite(request)[0])
         request = dataclasses.replace(request, begun_with=run.begun_with(), run=run)
-    model = load_model(spec.model, spec.vocab, trust_remote_code=spec.trust_remote_code)
+    model = load_model(spec.model, spec.vocab, trust_remote_code=spec.trust_remote_code, keep=keep)
     if run and run.exists():
         model = as_begun(model, run.record())
     return Evaluation(model, request).results(model, run)
@@ -194,7 +195,7 @@ class Evaluation:
     def __init__(self, model: Model, request: Request) -> None:
         self._suite, kind = find_suite(request)
         self._dtype, self._data = checked_precision(request.dtype), request.data
-        self._evaluator = kind.requested(foreign_models.ready_to_score(model, self._dtype), request)
+        self._evaluator = kind.requested(ready_to_score(model, self._dtype), request)
         self._conventions = request.conventions
         self._keeps_first_rules = bool(self._evaluator.writer) and request.has_first_rules
         if self._keeps_first_rules:
@@ -203,7 +204,7 @@ class Evaluation:
     def results(self, model: Model, run: RunFolder | None) -> Record:
         """Scores `model`. With `run`, it saves the scores, or resumes them."""
         evaluator, record = self._evaluator, self.record(model)
-        running = foreign_models.ready_to_score(model, self._dtype)
+        running = ready_to_score(model, self._dtype)
         about = {"engine": model.engine} | self._writing()
         if run is None:
             return (
@@ -241,7 +242,7 @@ class Evaluation:
             missing=evaluator.coverage()["missing"],
             vocabulary={"fingerprint": vocabulary.fingerprint},
             architecture=model.architecture.record(),
-            start={"weights": model.fingerprint()},
+            start={"weights": kept.derived(model, "fingerprint", model.fingerprint)},
             scores_a_task=isinstance(evaluator, TaskScores),
             conventions=self._conventions,
             origin=model.origin,

@@ -14,7 +14,7 @@ from etils import epy
 from structgen import files, hosts
 from structgen.errors import InputError
 from structgen.eval.evaluator import Evaluator, Request
-from structgen.interop import loading
+from structgen.interop import kept, loading
 from structgen.interop.model import Model
 from structgen.interop.starting_point import NamedModel, Start
 from structgen.records import RunRecord, Tree
@@ -134,6 +134,7 @@ class Job:
     def run(self, run: RunFolder) -> dict[str, Any]:
         """Trains, or resumes, and returns what `results.json` holds."""
         start, training, layout = self.start, self.spec.training, self.spec.layout
+        kept.forget()  # Training may need all of the memory.
         # A run that is finished or rehearsed may be opened on a far smaller machine.
         if not (run.exists() or supervision.current().is_rehearsal):
             self._check_memory()

@@ -21,8 +21,10 @@ from structgen.eval.writing.style import Style
 from structgen.eval.writing.writer import Writer, style_of
 from structgen.families.ngram import NGram
 from structgen.inference.language_model import Causal, LanguageModel, Layered
+from structgen.interop import kept
 from structgen.interop.checkpoint_choice import choose_checkpoints
 from structgen.interop.loading import load_model
+from structgen.interop.model import Model
 from structgen.settings.schema import Precision, checked_precision
 
 with epy.lazy_imports():
@@ -52,7 +54,18 @@ def load(
         if not isinstance(step, int | np.integer):
             raise InputError(f"step takes one whole number, not {step!r}. Load each by itself.")
         (model,) = choose_checkpoints(model, int(step)).values()
-    stored = load_model(model, vocab, trust_remote_code=trust_remote_code)
+    return open_model(model, vocab, dtype, trust_remote_code, keep=True)
+
+
+def open_model(
+    name: files.PathLike,
+    vocab: files.PathLike | None,
+    dtype: Precision,
+    trust_remote_code: bool,
+    *,
+    keep: bool,
+) -> "LoadedModel":
+    stored = load_model(name, vocab, trust_remote_code=trust_remote_code, keep=keep)
     architecture = stored.architecture
     if isinstance(architecture, NGram):
         details = [architecture.title, f"order {architecture.order}"]
@@ -60,7 +73,12 @@ def load(
         details = [architecture.title, f"width {architecture.model_dim:,}", dtype]
         if "step" in stored.origin:
             details.append(f"step {stored.origin['step']:,}")
-    return LoadedModel(foreign_models.ready_to_score(stored, dtype), details, stored.engine)
+    return LoadedModel(ready_to_score(stored, dtype), details, stored.engine)
+
+
+def ready_to_score(stored: Model, dtype: Precision) -> LanguageModel:
+    """A model that is kept also keeps its weights on the devices."""
+    return kept.derived(stored, dtype, lambda: foreign_models.ready_to_score(stored, dtype))
 
 
 class LoadedModel:

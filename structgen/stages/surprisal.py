@@ -15,7 +15,7 @@ from structgen.eval.words.word_surprisal import Tokenized
 from structgen.interop.checkpoint_choice import Checkpoints, choose_checkpoints
 from structgen.settings.limits import PLOTTED_SENTENCES, PLOTTED_WORDS
 from structgen.settings.schema import Precision, checked_precision
-from structgen.stages.loaded_model import check_texts, load
+from structgen.stages.loaded_model import check_texts, open_model
 
 logger = logging.getLogger(__name__)
 
@@ -63,12 +63,12 @@ def surprisal(
     for step, name in names.items():
         if step is not None:
             logger.info(f"Step {step:,}")
-        loaded = load(name, vocab=vocab, dtype=dtype, trust_remote_code=trust_remote_code)
+        loaded = open_model(name, vocab, dtype, trust_remote_code, keep=step is None)
         causal = require_causal(loaded.language_model, "surprisal")
         size, fresh = scoring.window_size(causal, window), loaded.writer(as_written)
         # Checkpoints nearly always share their vocabulary, and most their style.
-        if (fresh.style, causal.vocabulary.fingerprint) != spelling:
-            writer, spelling = fresh, (fresh.style, causal.vocabulary.fingerprint)
+        if (needed := (fresh.style, causal.vocabulary.fingerprint)) != spelling:
+            writer, spelling = fresh, needed
             tokenized = scoring.read(causal.vocabulary, stimuli.texts, writer, space_first)
             scoring.warn_of_limits(stimuli.texts, tokenized, size)
         sentences = scoring.score(causal, stimuli.texts, tokenized, size)

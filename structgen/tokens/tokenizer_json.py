@@ -37,8 +37,10 @@ class TokenizerVocabulary(Vocabulary):
     file_name = "tokenizer.json"
     as_saved: bytes | None = None  # An imported file, if AutoTokenizer may give other ids.
 
-    def __init__(self, stored: bytes, roles: Mapping[str, int]) -> None:
-        self.stored, self.tokenizer = stored, parse_tokenizer(stored)
+    def __init__(
+        self, stored: bytes, roles: Mapping[str, int], parsed: Tokenizer | None = None
+    ) -> None:
+        self.stored, self.tokenizer = stored, parsed or parse_tokenizer(stored)
         ids, spec = self.tokenizer.get_vocab(), json.loads(stored)
         self.size = max(ids.values()) + 1
         self.eos_id = roles["eos"] if "eos" in roles else ids[END_OF_TEXT]

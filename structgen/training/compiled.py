@@ -14,12 +14,15 @@ from structgen.tokens import cache
 logger = logging.getLogger(__name__)
 
 _FOLDER = "jax_compilation_cache_dir"
+_LEAST_SECONDS = "jax_persistent_cache_min_compile_time_secs"
 
 
 def open_cache() -> None:
     """In structgen's own cache, unless the user has given JAX a folder."""
     if jax.config.values[_FOLDER] is None:
         jax.config.update(_FOLDER, cache.compiled_programs())
+        # JAX's own limit, of a second, would leave out most programs that score.
+        jax.config.update(_LEAST_SECONDS, min(jax.config.values[_LEAST_SECONDS], 0.1))
         # XLA would tune GPU kernels in that folder, but can neither reach a bucket nor share one.
         jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
     _discard_torn_entries()

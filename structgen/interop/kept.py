@@ -1,0 +1,112 @@
+"""Models that stay loaded from one call to the next, for as long as their files stay the same."""
+
+import dataclasses
+import os
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+from structgen import files
+from structgen.interop.model import Model
+from structgen.interop.repository import Repository
+
+Value = TypeVar("Value")
+
+# Beside the model that was loaded last, which may be of any size.
+_MOST_OTHERS, _BYTES_OF_OTHERS = 3, 2**30
+# The hub takes longer to answer than a sentence takes to score, so a loop asks it only so often.
+_SECONDS_BETWEEN_QUESTIONS = 5
+# A file's times advance in ticks: the kernel's, or on some file systems up to two whole seconds.
+_SECOND, _FINE_TICK, _COARSE_TICK = 10**9, 2 * 10**7, 2 * 10**9
+
+
+class _Stamp(NamedTuple):
+    inode: int
+    size: int
+    modified_at: int
+    changed_at: int  # Unlike the time of modification, this cannot be set back.
+
+    def is_older_than(self, moment: int) -> bool:
+        """By so much that any change after `moment` must give another stamp."""
+        tick = _FINE_TICK if self.changed_at % _SECOND else _COARSE_TICK
+        return self.changed_at + tick < moment
+
+
+@dataclasses.dataclass
+class _Entry:
+    model: Model
+    stamps: dict[str, _Stamp]
+    asked_at: float = dataclasses.field(default_factory=time.monotonic)
+    derived: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
+
+    def is_current(self) -> bool:
+        if time.monotonic() - self.asked_at > _SECONDS_BETWEEN_QUESTIONS:
+            if any(isinstance(s, Repository) and s.is_outdated() for s in self.model.sources):
+                return False
+            self.asked_at = time.monotonic()
+        return _stamps(self.model) == self.stamps
+
+
+_entries: dict[Hashable, _Entry] = {}  # From the least recently used.
+_lock = threading.RLock()
+
+
+def model(key: Hashable, load: Callable[[], Model]) -> Model:
+    """What `load` gave for `key` before, unless it could give something else now."""
+    with _lock:
+        if (entry := _entries.pop(key, None)) and entry.is_current():
+            _entries[key] = entry
+            return entry.model
+        del entry
+        _make_room()
+        began_at, loaded = time.time_ns(), load()
+        stamps = _stamps(loaded)
+        if stamps and all(stamp.is_older_than(began_at) for stamp in stamps.values()):
+            _entries[key] = _Entry(loaded, stamps)
+        return loaded
+
+
+def derived(source: Model, key: Hashable, make: Callable[[], Value]) -> Value:
+    """What `make` gives. It is kept for as long as `source` is."""
+    with _lock:
+        known = next((entry.derived for entry in _entries.values() if entry.model is source), {})
+        if key not in known:
+            known[key] = make()
+        return known[key]
+
+
+def forget() -> None:
+    """Frees their memory, on the devices too."""
+    with _lock:
+        _entries.clear()
+
+
+def _make_room() -> None:
+    while len(_entries) > _MOST_OTHERS or _total_bytes() > _BYTES_OF_OTHERS:
+        del _entries[next(iter(_entries))]
+
+
+def _total_bytes() -> int:
+    return sum(entry.model.count_bytes() for entry in _entries.values())
+
+
+def _stamps(stored: Model) -> dict[str, _Stamp]:
+    """Of its sources, and of what lies directly in them. It is empty if any cannot be had."""
+    try:
+        return {path: _stamp(path) for source in stored.sources for path in _paths(source)}
+    except OSError:
+        return {}
+
+
+def _paths(source: files.PathLike | Repository) -> Iterable[str]:
+    """A bucket's paths are no files to `os`, so a model in one is never kept."""
+    for path in map(os.fspath, source.folders if isinstance(source, Repository) else [source]):
+        yield path
+        if os.path.isdir(path):
+            yield from (os.path.join(path, name) for name in os.listdir(path))
+
+
+def _stamp(path: str) -> _Stamp:
+    status = os.stat(path)
+    return _Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)

@@ -1,0 +1,22 @@
+"""Settings for a process that is ours alone, as the program's is, and never for a caller's."""
+
+import atexit
+import gc
+import os
+
+_DEFAULTS = {
+    # A command compiles dozens of small programs, and each is far quicker to read than to compile.
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    # NumPy's threads would spin on every core while they wait for work.
+    "OPENBLAS_THREAD_TIMEOUT": "4",
+}
+
+
+def tune() -> None:
+    """Precedes the import of NumPy and JAX."""
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    # Importing and tracing make millions of objects that stay, and the collector would walk through
+    # them again and again, the last time as the process ends.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
