@@ -1,8 +1,8 @@
 """Marks: the caveats that stand beside a finished run's scores, wherever those are shown."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
+from structgen.eval.stored.plan_records import Shortfall
 from structgen.eval.stored.run_results import RunResults
 from structgen.eval.tasks import editions
 from structgen.records import RunRecord, early_stops
@@ -15,14 +15,6 @@ UNDERSIZED = "undersized corpus"
 Marks = Mapping[str, str]  # Each mark, with its reason in a sentence or two.
 
 _STAGES = {"pretrain": "pre-training", "finetune": "fine-tuning"}
-
-
-class Shortfall(NamedTuple):
-    """A corpus that is far smaller than the paper's, as an experiment's plan says."""
-
-    corpus: str
-    words: int
-    expected_words: int
 
 
 def marks_of(record: RunRecord, results: RunResults) -> Marks:

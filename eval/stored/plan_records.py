@@ -10,9 +10,9 @@ from structgen import upgrades
 from structgen.conditions import Condition
 from structgen.contrasts import ContrastSpec
 from structgen.errors import InputError
-from structgen.eval.marks import Shortfall
 
 PLAN, RECEIPTS, FAILURES = "experiment.json", "stages", "failures"
+DOWNSTREAM = "downstream.csv"  # The copy of a user's table of scores.
 
 Scale = Literal["full", "smoke", "custom"]
 
@@ -31,6 +31,14 @@ class Stored(pydantic.BaseModel, frozen=True):
 
     def write(self, path: epath.Path) -> None:
         self.format.write(path, self.model_dump())
+
+
+class Shortfall(NamedTuple):
+    """A corpus that is far smaller than the paper's, as an experiment's plan says."""
+
+    corpus: str
+    words: int
+    expected_words: int
 
 
 class PlannedStage(pydantic.BaseModel, frozen=True):

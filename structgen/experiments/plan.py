@@ -13,7 +13,7 @@ from structgen import files
 from structgen.conditions import Condition
 from structgen.contrasts import Label
 from structgen.edits import Edit
-from structgen.eval.marks import Shortfall
+from structgen.eval.stored.plan_records import Shortfall
 from structgen.experiments.pinning.pins import Pin
 from structgen.experiments.stored import Deciding, ExperimentRecord
 from structgen.models.architecture import Architecture

@@ -5,12 +5,14 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_args
 
+from etils import epath, epy
+
 from structgen import files
 from structgen.eval.stored.plan_records import setbacks
-from structgen.experiments.running.ledger import Ledger
-from structgen.experiments.stored import Receipt
-from structgen.training import events
-from structgen.training.run_folder import RunFolder
+from structgen.experiments.stored import ExperimentFolder, Receipt
+
+with epy.lazy_imports():
+    from structgen.training import events
 
 Status = Literal["done", "running", "failed", "waiting", "skipped", "missing"]
 
@@ -36,15 +38,15 @@ def status(folder: files.PathLike) -> dict[str, Any]:
 
     `seconds_left` is an estimate from the pace of the runs that are training, or else None.
     """
-    ledger = Ledger(folder)
-    record, statuses = ledger.record(), dict[str, Status]()
-    receipts = {receipt.stage: receipt for receipt in ledger.receipts()}
+    stored = ExperimentFolder(folder)
+    record, statuses = stored.record(), dict[str, Status]()
+    receipts = {receipt.stage: receipt for receipt in stored.receipts()}
     for name in (planned.name for planned in record.stages):
-        if name in receipts and receipts[name].done and (ledger.folder / name).exists():
+        if name in receipts and receipts[name].done and (stored.folder / name).exists():
             statuses[name] = "done"
-        elif ledger.is_taken(name):
+        elif stored.is_taken(name):
             statuses[name] = "running"
-    held_up = setbacks((s for s in record.stages if s.name not in statuses), ledger.folder)
+    held_up = setbacks((s for s in record.stages if s.name not in statuses), stored.folder)
     statuses |= {name: setback.status for name, setback in held_up.items()}
     errors = {name: setback.reason for name, setback in held_up.items() if setback.failure}
     stages = []
@@ -53,24 +55,24 @@ def status(folder: files.PathLike) -> dict[str, Any]:
         stage = StageProgress(
             planned.kind, name, statuses.get(name, "waiting"), error=errors.get(name)
         )
-        stages.append(_with_steps(stage, RunFolder(ledger.folder / name), receipts.get(name)))
+        stages.append(_with_steps(stage, stored.folder / name, receipts.get(name)))
     counts = collections.Counter(stage.status for stage in stages)
     flops = {planned.name: planned.flops for planned in record.stages}
     return {
         "experiment": record.experiment,
-        "out": str(ledger.folder),
+        "out": str(stored.folder),
         **{name: counts[name] for name in get_args(Status)},
         "seconds_left": _seconds_left(stages, flops),
         "stages": list(map(dataclasses.asdict, stages)),
     }
 
 
-def _with_steps(stage: StageProgress, run: RunFolder, receipt: Receipt | None) -> StageProgress:
+def _with_steps(stage: StageProgress, run: epath.Path, receipt: Receipt | None) -> StageProgress:
     if not (receipt and (steps := receipt.settings.get("Training", {}).get("steps"))):
         return stage
     if stage.status == "done":
         return dataclasses.replace(stage, step=steps, steps=steps)
-    step, pace = events.reached(run.tensorboard)
+    step, pace = events.reached(run / "tensorboard")
     stage = dataclasses.replace(stage, step=step, steps=steps)
     if stage.status == "running" and pace:
         return dataclasses.replace(stage, seconds_per_step=pace, seconds_left=pace * (steps - step))

@@ -9,6 +9,7 @@ from typing import Any
 
 from structgen import files, hosts, upgrades
 from structgen.errors import InputError
+from structgen.eval.stored.plan_records import DOWNSTREAM
 from structgen.experiments.machines import forecast, machine
 from structgen.experiments.orders import Order, Planned, ordered
 from structgen.experiments.plan import Stage, with_needs
@@ -16,6 +17,7 @@ from structgen.experiments.running import execution, outcome, rehearsal, revisio
 from structgen.experiments.running import jobs as side_by_side
 from structgen.experiments.running.ledger import Ledger
 from structgen.experiments.stored import ExperimentRecord
+from structgen.reporting.keeping import current_report
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +76,10 @@ def run(
         runnable = [stage for stage in share if stage in needed]
         if sbatch is not None:
             return _queue(planned, runnable, sbatch, redo=redo)
-        if not (split := side_by_side.split(runnable, ledger, jobs)):
+        split = side_by_side.split(runnable, ledger, jobs)
+        due = [stage for stage in runnable if stage.is_rechecked or not ledger.is_done(stage)]
+        # A finished experiment needs no device, but hosts must be joined to tell which one writes.
+        if not split and (due or hosts.is_distributed()):
             execution.check_devices(execution.layouts(runnable))
         _open(planned, runnable, redo=redo)
         _run_here(runnable, ledger, split)
@@ -149,14 +154,12 @@ def _write_plan(planned: Planned, *, redo: bool) -> None:
             pin.secure(ledger.folder)
         if pin.kind == "table":  # The report reads it there.
             lines = (f"{line}\n" for _, line in files.read_lines(pin.source(ledger.folder)))
-            files.write_text(copy := ledger.folder / "downstream.csv", "".join(lines))
+            files.write_text(copy := ledger.folder / DOWNSTREAM, "".join(lines))
             ledger.checksums.record(copy)
 
 
 def _conclude(record: ExperimentRecord, stages: Sequence[Stage], ledger: Ledger) -> dict[str, Any]:
     """Writes the results and the report of all that is done, on this machine or another."""
-    from structgen.reporting import write_report  # It takes seconds to import.
-
     # Of two commands that end together, the one that writes last must also have looked last.
     with ledger.turn("report") if hosts.is_primary() else contextlib.nullcontext():
         summary = outcome.summarize(record, stages, ledger)
@@ -165,6 +168,6 @@ def _conclude(record: ExperimentRecord, stages: Sequence[Stage], ledger: Ledger)
         report: dict[str, Any] = {"page": None, "findings": [], "cells": []}
         if hosts.is_primary():
             upgrades.RESULTS.write(ledger.folder / "results.json", summary)
-            report = write_report([ledger.folder], out=ledger.folder / "report")
+            report = current_report(ledger.folder)
     hosts.wait_for_all("reported")
     return summary | {"report": report.pop("page"), **report}

@@ -1,10 +1,22 @@
 """The records by which an experiment is resumed and repeated."""
 
+import fcntl
 from typing import Any, TypedDict
 
 import pydantic
+from etils import epath
 
-from structgen.eval.stored.plan_records import PlanRecord, Stored
+from structgen import files
+from structgen.errors import InputError
+from structgen.eval.stored.plan_records import (
+    PLAN,
+    RECEIPTS,
+    Failure,
+    PlanRecord,
+    Stored,
+    failure_of,
+    file_of,
+)
 from structgen.experiments.pinning.manifest import Manifest, StoredInput
 
 
@@ -48,3 +60,48 @@ class Receipt(Stored, frozen=True):
     @property
     def deciding(self) -> Deciding:
         return Deciding(settings=self.settings, input=self.input)
+
+
+class ExperimentFolder:
+    """Reads those records. It needs no plan, and so none of the code that makes or runs one."""
+
+    def __init__(self, folder: files.PathLike) -> None:
+        self.folder = epath.Path(folder)
+        self._record = self.folder / PLAN
+
+    def exists(self) -> bool:
+        return self._record.is_file()
+
+    def record(self) -> ExperimentRecord:
+        if not self.exists():
+            raise InputError(f"{self.folder}: is not an experiment. Name the --out of `run`.")
+        return ExperimentRecord.read(self._record)
+
+    def receipts(self) -> list[Receipt]:
+        return list(map(Receipt.read, files.contents(self.folder / RECEIPTS)))
+
+    def receipt(self, name: str) -> Receipt | None:
+        return (
+            Receipt.read(path)
+            if (path := file_of(self.folder / RECEIPTS, name)).is_file()
+            else None
+        )
+
+    def failure(self, name: str) -> Failure | None:
+        return failure_of(self.folder, name)
+
+    def is_taken(self, name: str) -> bool:
+        """Whether a process has its turn. In a bucket, whether one has begun and not failed."""
+        if files.is_remote(self.folder):
+            return bool(self.receipt(name)) and not self.failure(name)
+        # Unlike `filelock`, this needs no right to write.
+        try:
+            with open(self._lock_file(name)) as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            is_soft = bool(files.stale_lock_advice(self._lock_file(name)))
+            return is_soft or isinstance(error, BlockingIOError)
+        return False
+
+    def _lock_file(self, name: str) -> epath.Path:
+        return file_of(self.folder / ".locks", name, suffix="")

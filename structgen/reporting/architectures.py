@@ -1,13 +1,14 @@
 """Mueller and Linzen's section 5: which dimension of T5 matters, and the user's scores for 5.3."""
 
+from __future__ import annotations
+
 import functools
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import matplotlib.figure
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from structgen.families.t5 import model_key
@@ -17,6 +18,9 @@ from structgen.reporting.document import PUBLISHED, Block, Entry, Row, Table, ta
 from structgen.reporting.grouping import task_groups
 from structgen.reporting.groups import Group, basis, confounds, for_each_facet, gaps
 from structgen.reporting.statistics import Estimate
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _COMPONENTS = {
     "nl": "layers (NL)",

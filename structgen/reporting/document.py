@@ -1,22 +1,30 @@
 """What a report is made of, how it writes numbers, and its tables as CSV."""
 
+from __future__ import annotations
+
+import csv
 import dataclasses
 import functools
+import io
 import itertools
 import math
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jinja2
-import markupsafe
-import matplotlib.figure
-import pandas as pd
+from etils import epy
 
 from structgen.reporting.statistics import Estimate
 from structgen.tables.formulas import guarded
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+with epy.lazy_imports():
+    import jinja2
+    import markupsafe
 
 TEMPLATES = Path(__file__).with_name("templates")
 PUBLISHED = tomllib.loads((TEMPLATES / "published.toml").read_text("utf-8"))
@@ -57,7 +65,7 @@ class Entry:
         return f"sequence {self.show(self.sequence.mean)}" if self.sequence else ""
 
     @classmethod
-    def printed(cls, *numbers: Any) -> "Entry | None":
+    def printed(cls, *numbers: Any) -> Entry | None:
         """A figure of the paper: a mean, perhaps with its deviation."""
         return cls(Estimate(*numbers), style=".2f", is_published=True) if numbers else None
 
@@ -65,7 +73,7 @@ class Entry:
         return format(value, f"z{self.style}").replace("-", "\u2212")
 
 
-Drawing = Callable[[], matplotlib.figure.Figure]
+Drawing = Callable[[], "matplotlib.figure.Figure"]
 Value = Entry | str | int | None
 Row = Mapping[str, Value]
 
@@ -119,7 +127,7 @@ class Table:
         spans = [(name, len(list(members))) for name, members in runs]
         return spans if any(name for name, _ in spans) else []
 
-    def compared(self, beside: Sequence[Row], keys: int = 1, whole: Sequence[Row] = ()) -> "Table":
+    def compared(self, beside: Sequence[Row], keys: int = 1, whole: Sequence[Row] = ()) -> Table:
         """With a paper's figures. `keys` columns name a row; `whole` may have further rows."""
         pairs = zip(self.rows, beside, strict=True)
         named = [
@@ -127,7 +135,7 @@ class Table:
         ]
         return dataclasses.replace(self, beside=beside, published=whole or named)
 
-    def apart(self, rows: Sequence[Row] = (), reasons: Iterable[str] = ()) -> "Table":
+    def apart(self, rows: Sequence[Row] = (), reasons: Iterable[str] = ()) -> Table:
         """Published figures alone: `rows`, or else its own. `reasons` say why ours are absent."""
         name, title = f"{self.name}-published", f"{self.title}, as published (not comparable)"
         caption = f"{self.source} {' '.join(dict.fromkeys(reasons)) or NOTES['other_settings']}"
@@ -181,7 +189,7 @@ class Table:
             }
             yield " ".join(name for name, applies in classes.items() if applies)
 
-    def placed(self, scale: str) -> list["Table"]:
+    def placed(self, scale: str) -> list[Table]:
         """Published figures stand beside ours at full scale, and otherwise in their own table."""
         if scale == "full" and _filled(self.beside):
             rows = [{**row, **more} for row, more in zip(self.rows, self.beside, strict=True)]
@@ -295,12 +303,18 @@ def printable(text: object) -> str:
 
 def to_csv(rows: Iterable[Mapping[str, Any]]) -> bytes:
     """Numbers in full, and text that no spreadsheet takes for a formula."""
+    text = functools.cache(lambda words: guarded(printable(words)))  # Rows repeat their labels.
 
     def cell(value: Any) -> Any:
-        return guarded(printable(value)) if isinstance(value, str) else value
+        is_unknown = isinstance(value, float) and math.isnan(value)
+        return text(value) if isinstance(value, str) else None if is_unknown else value
 
-    cells = [{cell(name): cell(value) for name, value in row.items()} for row in rows]
-    return pd.DataFrame(cells, dtype=object).to_csv(index=False, lineterminator="\n").encode()
+    cells = [{text(name): cell(value) for name, value in row.items()} for row in rows]
+    names, stream = list(dict.fromkeys(itertools.chain.from_iterable(cells))), io.StringIO()
+    writer = csv.DictWriter(stream, names, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(cells)
+    return stream.getvalue().encode()
 
 
 def _worded(kind: str, key: str, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,15 +1,20 @@
 """A user's table of downstream scores: a row for each model, and a column for each score."""
 
+from __future__ import annotations
+
 import contextlib
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-import pandas as pd
+from etils import epy
 
 from structgen import files, tables
 from structgen.errors import InputError
 from structgen.families.t5 import model_key
+
+with epy.lazy_imports():
+    import pandas as pd
 
 # Of those that a table has, the first names its models.
 _MODEL_COLUMNS = [

@@ -1,6 +1,11 @@
 """A report's folder, which is replaced whole, and never holds anything else."""
 
+import logging
+import os
 from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from etils import epath
 
 from structgen import files
 from structgen.errors import InputError
@@ -9,6 +14,23 @@ FORMAT_VERSION = 1
 PAGE = "index.html"
 
 _RECORD = "report.json"
+
+# All that a report warns of goes through this one, so that a report which is kept can repeat it.
+logger = logging.getLogger("structgen.reporting")
+
+
+class Report(NamedTuple):
+    contents: Mapping[str, bytes]  # By their paths in the folder.
+    result: Mapping[str, Any]  # What its caller gets.
+
+
+def page_of(out: files.PathLike) -> str:
+    return os.fspath(epath.Path(out) / PAGE)
+
+
+def stored_result(out: epath.Path) -> dict[str, Any]:
+    record = files.read_record(out / _RECORD, FORMAT_VERSION)
+    return {key: value for key, value in record.items() if key not in ("format_version", "files")}
 
 
 def earlier_files(out: files.PathLike) -> list[str]:
@@ -29,10 +51,9 @@ def earlier_files(out: files.PathLike) -> list[str]:
     return [name for name in present if name != _RECORD]
 
 
-def replace_report(
-    out: files.PathLike, contents: Mapping[str, bytes], result: Mapping[str, object]
-) -> None:
+def replace_report(out: files.PathLike, report: Report) -> None:
     """The page goes first and comes back last, so a report that has one is whole."""
+    contents, result = report
     old, folder = earlier_files(out), files.make_folder(out)
     record = folder / _RECORD
     # If this is interrupted, the next attempt must still know every file for its own.

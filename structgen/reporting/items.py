@@ -1,5 +1,7 @@
 """Every item of every run, a row each: the table that a mixed-effects model is fitted to."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import keyword
@@ -8,8 +10,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-import pandas as pd
 import pyarrow as pa
+from etils import epy
 
 from structgen import files, tables
 from structgen.contrasts import Label
@@ -19,6 +21,9 @@ from structgen.eval.stored.runs import Run
 from structgen.reporting import item_files
 from structgen.reporting.levels import unlabelled_settings
 from structgen.reporting.long_form import Placed, finished_runs
+
+with epy.lazy_imports():
+    import pandas as pd
 
 logger = logging.getLogger(__name__)
 

@@ -1,11 +1,13 @@
 """Every number, a row each: as a DataFrame, and as a report's CSV files."""
 
+from __future__ import annotations
+
 import collections
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import pandas as pd
+from etils import epy
 
 from structgen import files
 from structgen.errors import InputError
@@ -17,6 +19,9 @@ from structgen.reporting import provenance
 from structgen.reporting.averaging import build_cells
 from structgen.reporting.cells import Cell, Measure
 from structgen.reporting.document import counted, to_csv
+
+with epy.lazy_imports():
+    import pandas as pd
 
 logger = logging.getLogger(__name__)
 

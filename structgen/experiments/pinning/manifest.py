@@ -8,9 +8,12 @@ import platform
 from collections.abc import Mapping
 from typing import Literal, Self
 
-import numpy as np
+from etils import epy
 
 from structgen.version import VERSION
+
+with epy.lazy_imports():
+    import numpy as np
 
 InputKind = Literal[
     "plan",

@@ -10,7 +10,8 @@ from structgen.conditions import EDITS, UNEDITED
 from structgen.corpora.transcripts import parse_age
 from structgen.counts import parse_count
 from structgen.edits import Edit, read_edits
-from structgen.eval.marks import FAR_SMALLER, WHOLE_CORPORA, Shortfall
+from structgen.eval.marks import FAR_SMALLER, WHOLE_CORPORA
+from structgen.eval.stored.plan_records import Shortfall
 from structgen.experiments import edited_corpora, stand_ins
 from structgen.experiments.plan import CorpusRequest, Given, PlannedCorpus, Stage
 from structgen.experiments.planning import axes, paths, values

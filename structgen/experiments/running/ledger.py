@@ -1,7 +1,6 @@
 """An experiment's folder: what was planned, what each stage was run with, and what failed."""
 
 import contextlib
-import fcntl
 import logging
 from collections.abc import Iterator, Sequence
 
@@ -10,17 +9,10 @@ from etils import epath
 from structgen import files, upgrades
 from structgen.checksums import Checksums
 from structgen.errors import InputError
-from structgen.eval.stored.plan_records import (
-    FAILURES,
-    PLAN,
-    RECEIPTS,
-    Failure,
-    failure_of,
-    file_of,
-)
+from structgen.eval.stored.plan_records import FAILURES, RECEIPTS, Failure, file_of
 from structgen.experiments.pinning import pins
 from structgen.experiments.plan import Earlier, Stage, as_record
-from structgen.experiments.stored import Deciding, ExperimentRecord, Receipt
+from structgen.experiments.stored import Deciding, ExperimentFolder, ExperimentRecord, Receipt
 from structgen.ngrams import storage
 from structgen.records import describe_changes
 from structgen.settings.schema import Precision, Training
@@ -31,10 +23,9 @@ from structgen.training.run_folder import RunFolder
 logger = logging.getLogger(__name__)
 
 
-class Ledger:
+class Ledger(ExperimentFolder):
     def __init__(self, folder: files.PathLike) -> None:
-        self.folder = epath.Path(folder)
-        self._record = self.folder / PLAN
+        super().__init__(folder)
         self.checksums = Checksums(self.folder)
         self._spelled: dict[tuple[str, Precision | None], Deciding] = {}
         self._precision_file = self.folder / "precision.json"
@@ -57,9 +48,6 @@ class Ledger:
                 f"{len(left):,} earlier runs, such as {left[0]}, are not in this plan. They are"
                 " kept, and the report shows them apart."
             )
-
-    def exists(self) -> bool:
-        return self._record.is_file()
 
     def has_begun(self) -> bool:
         names = {entry.name for entry in files.contents(self.folder)}
@@ -96,11 +84,6 @@ class Ledger:
         begun = [r for r in self.receipts() if r.done or (self.folder / r.stage).exists()]
         inputs = {receipt.stage: receipt.input for receipt in begun}
         return Earlier(self.folder, record if begun else None, inputs)
-
-    def record(self) -> ExperimentRecord:
-        if not self.exists():
-            raise InputError(f"{self.folder}: is not an experiment. Name the --out of `run`.")
-        return ExperimentRecord.read(self._record)
 
     def lost_files(self) -> str:
         """For an error: a line for each input that is gone, and that the experiment has kept."""
@@ -150,32 +133,6 @@ class Ledger:
             return False
         out = self.folder / stage.name
         return RunFolder(out).results_file.is_file() if stage.is_run else self._has_output(stage)
-
-    def receipts(self) -> list[Receipt]:
-        return list(map(Receipt.read, files.contents(self.folder / RECEIPTS)))
-
-    def receipt(self, name: str) -> Receipt | None:
-        return (
-            Receipt.read(path)
-            if (path := file_of(self.folder / RECEIPTS, name)).is_file()
-            else None
-        )
-
-    def failure(self, name: str) -> Failure | None:
-        return failure_of(self.folder, name)
-
-    def is_taken(self, name: str) -> bool:
-        """Whether a process has its turn. In a bucket, whether one has begun and not failed."""
-        if files.is_remote(self.folder):
-            return bool(self.receipt(name)) and not self.failure(name)
-        # Unlike `filelock`, this needs no right to write.
-        try:
-            with open(self._lock_file(name)) as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError as error:
-            is_soft = bool(files.stale_lock_advice(self._lock_file(name)))
-            return is_soft or isinstance(error, BlockingIOError)
-        return False
 
     def begin(self, stage: Stage) -> None:
         # A job that waited in a queue may find that another command has come first.
@@ -254,9 +211,6 @@ class Ledger:
     def _write_receipt(self, stage: Stage, *, done: bool) -> None:
         receipt = Receipt(stage=stage.name, done=done, **self._deciding(stage))
         receipt.write(file_of(self.folder / RECEIPTS, stage.name))
-
-    def _lock_file(self, name: str) -> epath.Path:
-        return file_of(self.folder / ".locks", name, suffix="")
 
 
 def _changes(receipt: Receipt, wanted: Deciding) -> str:
