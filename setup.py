@@ -51,6 +51,7 @@ setup(
         "flax>=0.12.8",
         "fsspec>=2026.3",
         "gin-config>=0.5",
+        "google-crc32c>=1.7",
         "huggingface-hub>=2.8",
         "jax>=0.10.2",
         "jinja2>=3.1",

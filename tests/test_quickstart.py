@@ -34,7 +34,7 @@ def test_it_ends_in_a_finding_and_a_repeat_trains_nothing(
     changes = changes | {"data": small_splits}
     first = quickstart(cli, tmp_path, **changes)
     assert first.out.endswith(f"The report is {tmp_path}/report/index.html\n")
-    monkeypatch.setattr(Trainer, "update", None)
+    monkeypatch.setattr(Trainer, "dispatch", None)
     results = quickstart(cli, tmp_path, "--json", **changes).json["results"]
     assert [row[label] for row in results] == conditions
 

@@ -145,12 +145,18 @@ class _EpochBatches(batches.Batches):
         indices = self._shuffled(epoch)[number * self.batch_size :][: self.batch_size]
         return [self.items[index] for index in indices]
 
-    def read(self, step: int, rows: batches.RowSelection = batches.ALL_ROWS) -> batches.Batch:
+    def _whole(self, step: int) -> batches.Batch:
         items, batch = self._chosen(step), {}
         batch["inputs"], batch["input_mask"] = batches.pad([i.ids for i in items], self._length)
         batch["targets"], batch["target_mask"] = batches.pad([[i.label] for i in items], 1)
-        of_host = {name: a[rows] for name, a in batches.fill_rows(batch, self.batch_size).items()}
-        return of_host | self._dropout_seeds(step, rows)
+        return batches.fill_rows(batch, self.batch_size)
 
-    def count_tokens(self, step: int) -> int:
-        return sum(len(item.ids) for item in self._chosen(step))
+    def stacks(
+        self, steps: np.ndarray, rows: batches.RowSelection = batches.ALL_ROWS
+    ) -> Iterator[batches.Stack]:
+        arrays = batches.stacked([self._whole(step) for step in steps.tolist()])
+        arrays["dropout_seeds"] = self._dropout_seeds(steps)
+        yield batches.Stack(steps, {name: array[:, rows] for name, array in arrays.items()})
+
+    def count_tokens(self, steps: np.ndarray) -> np.ndarray:
+        return np.array([sum(len(i.ids) for i in self._chosen(step)) for step in steps.tolist()])

@@ -25,7 +25,7 @@ from structgen.tasks import Example, Task, controls, open_task
 from structgen.tasks.columns import Listed
 from structgen.tasks.encoding import EncodedExamples
 from structgen.tokens import habits
-from structgen.tokens.batches import JoinedPairBatches, PairBatches
+from structgen.tokens.pairs import JoinedPairBatches, PairBatches
 from structgen.training.run_folder import RunFolder
 
 

@@ -1,14 +1,17 @@
-"""Batches, each a pure function of the seed and the step."""
+"""Batches, each a pure function of the seed and the step.
+
+Those of many steps are made at once, since NumPy's cost on one batch is mostly that of its calls.
+"""
 
 import abc
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from structgen.tokens import order, packing, span_corruption
+from structgen.tokens import order, span_corruption
 from structgen.tokens.order import Order
-from structgen.tokens.store import Chunks, TokenStore
+from structgen.tokens.store import Chunks
 from structgen.tokens.vocabulary import Vocabulary
 
 # Arrays with a row for each example: `inputs`, `input_mask`, `targets` and `target_mask`.
@@ -20,11 +23,12 @@ Objective = Callable[[np.ndarray, np.ndarray], Batch]
 RowSelection = np.ndarray | slice
 ALL_ROWS = slice(None)
 
-_LENGTH_STEP = 8
-# Attention over a row costs the square of its width, which past this outweighs the padding saved.
-WIDEST_PACKED_ROW = 256
-# The lengths of small batches vary so much that most of them gain from a narrower second shape.
-_NARROW_SHARE, _LEAST_SAVING = 0.8, 0.1
+
+class Stack(NamedTuple):
+    """The batches of some steps, which have one shape. Each array's first axis runs over them."""
+
+    steps: np.ndarray
+    arrays: Batch
 
 
 def span_objective(lengths: span_corruption.SpanLengths, vocabulary: Vocabulary) -> Objective:
@@ -67,17 +71,28 @@ def fill_rows(batch: Batch, rows: int) -> Batch:
     return filled
 
 
+def stacked(batches: Sequence[Batch]) -> Batch:
+    return {name: np.stack([batch[name] for batch in batches]) for name in batches[0]}
+
+
 class Batches(abc.ABC):
     def __init__(self, examples: Order, batch_size: int) -> None:
         self.order, self.batch_size = examples, batch_size
 
     @abc.abstractmethod
-    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
-        """Some `rows` of the batch of update `step`, from 0, with a dropout seed for each."""
+    def stacks(self, steps: np.ndarray, rows: RowSelection = ALL_ROWS) -> Iterator[Stack]:
+        """Some `rows` of the batches of `steps`, from 0, with a dropout seed for each example.
+
+        The whole batch decides the shape, so that hosts agree.
+        """
 
     @abc.abstractmethod
-    def count_tokens(self, step: int) -> int:
-        """The tokens of text in a whole batch, before any noise and without padding."""
+    def count_tokens(self, steps: np.ndarray) -> np.ndarray:
+        """The tokens of text in each whole batch, before any noise and without padding."""
+
+    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
+        (stack,) = self.stacks(np.array([step]), rows)
+        return {name: array[0] for name, array in stack.arrays.items()}
 
     def packed(self, per_row: int) -> "Batches":
         """The same batches with `per_row` examples to a row, where that saves padding."""
@@ -90,12 +105,33 @@ class Batches(abc.ABC):
     def passes(self, steps: int) -> float:
         return steps * self.batch_size / sum(self.order.sizes)
 
-    def _locate(self, step: int, rows: RowSelection) -> tuple[np.ndarray, np.ndarray]:
-        return self.order.locate(step * self.batch_size + np.arange(self.batch_size)[rows])
+    def _locate(self, steps: np.ndarray, rows: RowSelection) -> tuple[np.ndarray, np.ndarray]:
+        """The source of each example, and its index there. Both are (steps, rows)."""
+        positions = steps[:, None] * self.batch_size + np.arange(self.batch_size)[rows]
+        sources, indices = self.order.locate(positions.ravel())
+        return sources.reshape(positions.shape), indices.reshape(positions.shape)
 
-    def _dropout_seeds(self, step: int, rows: RowSelection) -> Batch:
-        draw = order.generator(self.order.seed, order.DROPOUT, step)
-        return {"dropout_seeds": draw.integers(2**32, size=self.batch_size, dtype=np.uint32)[rows]}
+    def _dropout_seeds(self, steps: np.ndarray) -> np.ndarray:
+        """(steps, batch)."""
+        draws = self._generators(order.DROPOUT, steps)
+        return np.stack([draw.integers(2**32, size=self.batch_size, dtype="u4") for draw in draws])
+
+    def _generators(self, stream: int, steps: np.ndarray) -> Iterator[np.random.Generator]:
+        return (order.generator(self.order.seed, stream, step) for step in steps.tolist())
+
+    def _own(self, dealt: np.ndarray, rows: RowSelection) -> np.ndarray:
+        """Of (steps, rows, per_row) examples, those of `rows`.
+
+        `rows` count examples, as in a plain batch: each `per_row` of them stand for a row.
+        """
+        per_row = dealt.shape[2]
+        return dealt[:, np.arange(self.batch_size)[rows][::per_row] // per_row]
+
+
+def by_shape(widths: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[int, ...]]]:
+    """For each shape among (steps, sides) `widths`: which steps have it, and the shape."""
+    for shape in sorted(set(map(tuple, widths.tolist()))):
+        yield (widths == shape).all(axis=1), shape
 
 
 class ChunkBatches(Batches):
@@ -107,19 +143,25 @@ class ChunkBatches(Batches):
         super().__init__(examples, batch_size)
         self.corpora, self.objective = corpora, objective
 
-    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
-        sources, indices = self._locate(step, rows)
-        chunks = np.empty((len(indices), self.corpora[0].length), np.int32)
+    def stacks(self, steps: np.ndarray, rows: RowSelection = ALL_ROWS) -> Iterator[Stack]:
+        sources, indices = self._locate(steps, rows)
+        length = self.corpora[0].length
+        chunks = np.empty((*indices.shape, length), np.int32)
         for source, corpus in enumerate(self.corpora):
             chunks[sources == source] = corpus[indices[sources == source]]
-        noise = order.generator(self.order.seed, order.NOISE, step)
-        batch = self.objective(chunks, noise.random((self.batch_size, chunks.shape[1]))[rows])
-        return batch | self._dropout_seeds(step, rows)
+        noise = np.empty((len(steps), self.batch_size, length))
+        for draw, of_step in zip(self._generators(order.NOISE, steps), noise, strict=True):
+            draw.random(out=of_step)
+        examples = self.objective(chunks.reshape(-1, length), noise[:, rows].reshape(-1, length))
+        arrays = {name: array.reshape(*indices.shape, -1) for name, array in examples.items()}
+        yield Stack(steps, arrays | {"dropout_seeds": self._dropout_seeds(steps)[:, rows]})
 
-    def count_tokens(self, step: int) -> int:
-        sources, indices = self._locate(step, ALL_ROWS)
-        sizes = (corpus.sizes(indices[sources == at]) for at, corpus in enumerate(self.corpora))
-        return int(sum(map(np.sum, sizes)))
+    def count_tokens(self, steps: np.ndarray) -> np.ndarray:
+        sources, indices = self._locate(steps, ALL_ROWS)
+        sizes = np.empty_like(indices)
+        for source, corpus in enumerate(self.corpora):
+            sizes[sources == source] = corpus.sizes(indices[sources == source])
+        return sizes.sum(axis=1)
 
     def tokens_drawn(self, steps: int) -> list[int]:
         """Those that each corpus gives in the first `steps` updates."""
@@ -137,140 +179,3 @@ def held_out_batches(chunks: Chunks, objective: Objective, batch_size: int) -> I
     for start in range(0, len(chunks), batch_size):
         rows = chunks[np.arange(start, min(start + batch_size, len(chunks)))]
         yield fill_rows(objective(rows, noise.random(rows.shape)), batch_size)
-
-
-@dataclasses.dataclass
-class _Pairs(Batches):
-    """Fine-tuning batches of prompts and their targets."""
-
-    prompts: TokenStore
-    targets: TokenStore
-    seed: int
-    batch_size: int
-
-    def __post_init__(self) -> None:
-        self.order = Order([len(self.prompts)], self.seed)
-        self._lengths = np.stack([self.prompts.lengths, self.targets.lengths], axis=1)
-        self._tokens, self._widths = self._lengths.sum(axis=1), self._lengths.max(axis=1)
-
-    def count_tokens(self, step: int) -> int:
-        _, indices = self._locate(step, ALL_ROWS)
-        return int(self._tokens[indices].sum())
-
-    def _padded_length(self, step: int, lengths: np.ndarray) -> int:
-        """Fits the whole batch, so that hosts agree. Rounding up keeps compiled shapes few."""
-        _, indices = self._locate(step, ALL_ROWS)
-        return int(min(packing.rounded_up(lengths[indices].max(), _LENGTH_STEP), lengths.max()))
-
-    def _deal(
-        self, step: int, rows: RowSelection, per_row: int
-    ) -> tuple[np.ndarray, np.ndarray, Batch]:
-        """The (rows, per_row) examples of a whole batch, those among `rows`, and their seeds.
-
-        `rows` count examples, as in a plain batch: each `per_row` of them stand for a row.
-        """
-        _, indices = self._locate(step, ALL_ROWS)
-        dealt = packing.deal(self._tokens[indices], per_row)
-        first_of_each_row = np.arange(self.batch_size)[rows][::per_row]
-        local = dealt[first_of_each_row // per_row]
-        return indices[dealt], indices[local], self._dropout_seeds(step, local)
-
-
-class PairBatches(_Pairs):
-    """For an encoder-decoder."""
-
-    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
-        _, indices = self._locate(step, rows)
-        length, batch = self._padded_length(step, self._widths), self._dropout_seeds(step, rows)
-        batch["inputs"], batch["input_mask"] = pad([self.prompts[i] for i in indices], length)
-        batch["targets"], batch["target_mask"] = pad([self.targets[i] for i in indices], length)
-        return batch
-
-    def packed(self, per_row: int) -> Batches:
-        is_worthwhile = per_row > 1 and per_row * self._widths.mean() <= WIDEST_PACKED_ROW
-        return PackedPairBatches(self, per_row) if is_worthwhile else self
-
-
-class PackedPairBatches(_Pairs):
-    """The examples and dropout seeds of `plain`, step for step, with `per_row` to a row."""
-
-    def __init__(self, plain: PairBatches, per_row: int) -> None:
-        super().__init__(plain.prompts, plain.targets, plain.seed, plain.batch_size)
-        self.per_row = per_row
-        self._usual = packing.usual_widths(self._lengths, self.batch_size, per_row)
-
-    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
-        whole, local, batch = self._deal(step, rows, self.per_row)
-        needed = self._lengths[whole].sum(axis=1).max(axis=0)
-        # The rare batch that does not fit takes twice the room, so that few shapes are compiled.
-        widths = self._usual
-        while (needed > widths).any():
-            widths = 2 * widths
-        sides = {"input": self.prompts, "target": self.targets}
-        for (side, store), width in zip(sides.items(), widths, strict=True):
-            ids, examples, positions = packing.join(
-                [[store[index] for index in row] for row in local], width
-            )
-            batch |= {f"{side}s": ids, f"{side}_mask": examples != packing.PADDING}
-            batch |= {f"{side}_examples": examples, f"{side}_positions": positions}
-        return batch
-
-
-@dataclasses.dataclass
-class JoinedPairBatches(_Pairs):
-    """For a decoder alone: the target continues the prompt, which is learned too if `whole`."""
-
-    whole: bool = False
-
-    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
-        _, indices = self._locate(step, rows)
-        prompts = [self.prompts[index] for index in indices]
-        joined = [np.append(p, self.targets[i]) for p, i in zip(prompts, indices, strict=True)]
-        ids, real = pad(joined, self._padded_length(step, self._tokens))
-        _, is_prompt = pad(prompts, ids.shape[1])
-        is_target = real & ~is_prompt
-        return self._dropout_seeds(step, rows) | {
-            "inputs": ids[:, :-1],
-            "input_mask": (real & ~is_target)[:, :-1],
-            "targets": ids[:, 1:],
-            "target_mask": (real if self.whole else is_target)[:, 1:],
-        }
-
-    def packed(self, per_row: int) -> Batches:
-        is_worthwhile = per_row > 1 and per_row * self._tokens.mean() <= WIDEST_PACKED_ROW
-        return PackedJoinedBatches(self, per_row) if is_worthwhile else self
-
-
-class PackedJoinedBatches(_Pairs):
-    """The examples and dropout seeds of `plain`, step for step, with `per_row` to a row."""
-
-    def __init__(self, plain: JoinedPairBatches, per_row: int) -> None:
-        super().__init__(plain.prompts, plain.targets, plain.seed, plain.batch_size)
-        self.whole, self.per_row = plain.whole, per_row
-        self._read = self._tokens - 1  # The end token is no input.
-        narrow, wide = (
-            packing.usual_widths(self._read[:, None], self.batch_size, per_row, share).item()
-            for share in (_NARROW_SHARE, 1.0)
-        )
-        self._usual = [narrow, wide] if narrow < (1 - _LEAST_SAVING) * wide else [wide]
-
-    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
-        whole, local, batch = self._deal(step, rows, self.per_row)
-        needed = self._read[whole].sum(axis=1).max()
-        width = next((usual for usual in self._usual if usual >= needed), self._usual[-1])
-        while width < needed:
-            width *= 2
-        joined = [[np.append(self.prompts[i], self.targets[i]) for i in row] for row in local]
-        read = [[ids[:-1] for ids in row] for row in joined]
-        predicted = [[ids[1:] for ids in row] for row in joined]
-        inputs, examples, positions = packing.join(read, width)
-        targets, _, _ = packing.join(predicted, width)
-        real = examples != packing.PADDING
-        prompt_lengths = np.take_along_axis(self._lengths[local, 0], examples, axis=1)
-        return batch | {
-            "inputs": inputs,
-            "input_examples": examples,
-            "input_positions": positions,
-            "targets": targets,
-            "target_mask": real & (self.whole | (positions + 1 >= prompt_lengths)),
-        }

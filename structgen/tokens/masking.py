@@ -1,6 +1,7 @@
 """The masked objective: which tokens are predicted, what stands in their place, and its batches."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
@@ -9,13 +10,14 @@ from structgen.settings.schema import MaskedModeling
 from structgen.tokens import order, packing
 from structgen.tokens.batches import (
     ALL_ROWS,
-    WIDEST_PACKED_ROW,
     Batch,
     Batches,
     ChunkBatches,
     RowSelection,
+    Stack,
+    by_shape,
 )
-from structgen.tokens.packing import PADDING
+from structgen.tokens.packing import PADDING, of_dealt
 from structgen.tokens.vocabulary import Vocabulary
 
 _SAMPLED_EXAMPLES = 4096
@@ -35,36 +37,43 @@ class Masking:
 
     def __call__(self, chunks: np.ndarray, randomness: np.ndarray) -> Batch:
         is_text, prefix, suffix = chunks != PADDING, self.vocabulary.prefix, self.vocabulary.suffix
-        is_chosen, draws = self._choose(is_text, randomness)
-        text = np.where(is_chosen, self._stand_ins(chunks, draws), np.maximum(chunks, 0))
-        inputs = np.pad(text, [(0, 0), (len(prefix), len(suffix))]).astype(np.int32)
+        chosen, draws = self._choose(is_text, randomness)
+        rows, columns = np.divmod(chosen, chunks.shape[1])
+        hidden = chunks[rows, columns]
+        inputs = np.pad(np.maximum(chunks, 0, dtype=np.int32), [(0, 0), (len(prefix), len(suffix))])
         ends = len(prefix) + is_text.sum(axis=1, keepdims=True)
         inputs[:, : len(prefix)] = prefix
         np.put_along_axis(inputs, ends + np.arange(len(suffix)), suffix, axis=1)
-        chosen_first = np.argsort(~is_chosen, axis=1, kind="stable")
-        target_mask = np.take_along_axis(is_chosen, chosen_first, axis=1)
+        inputs[rows, len(prefix) + columns] = self._stand_ins(hidden, draws)
+        target_mask = np.arange(chunks.shape[1]) < np.bincount(rows, minlength=len(chunks))[:, None]
+        targets, places = np.zeros((2, *chunks.shape), np.int32)
+        targets[target_mask], places[target_mask] = hidden, len(prefix) + columns
         return {
             "inputs": inputs,
             "input_mask": np.arange(inputs.shape[1]) < ends + len(suffix),
-            "targets": np.where(target_mask, np.take_along_axis(chunks, chosen_first, axis=1), 0),
+            "targets": targets,
             "target_mask": target_mask,
-            "places": np.where(target_mask, len(prefix) + chosen_first, 0).astype(np.int32),
+            "places": places,
         }
 
     def _choose(self, is_text: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """At least one token of each row, and a new uniform number for each that is chosen.
+        """The flat indices of at least one token of each row, and a new uniform number for each.
 
         A uniform number is still uniform within the side of `rate` on which it fell. Stretched,
         it serves for the next draw, so a row needs no randomness but its own.
         """
-        rate = self.settings.rate
-        while not (has_choice := (is_text & (draws < rate)).any(axis=1, keepdims=True)).all():
-            draws = np.where(has_choice | ~is_text, draws, (draws - rate) / (1 - rate))
-        return is_text & (draws < rate), draws / rate
+        rate, tokens = self.settings.rate, np.flatnonzero(is_text)
+        rows, draws = tokens // is_text.shape[1], draws.take(tokens)
+        has_choice, left = np.zeros(len(is_text), bool), np.arange(len(tokens))
+        while len(left):
+            has_choice[rows[left[draws[left] < rate]]] = True
+            left = left[~has_choice[rows[left]]]
+            draws[left] = (draws[left] - rate) / (1 - rate)
+        return tokens[draws < rate], draws[draws < rate] / rate
 
-    def _stand_ins(self, chunks: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    def _stand_ins(self, hidden: np.ndarray, draws: np.ndarray) -> np.ndarray:
         random, unchanged = self.settings.random_share, self.settings.unchanged_share
-        ids = np.where(draws < random + unchanged, chunks, cast(int, self.vocabulary.mask_id))
+        ids = np.where(draws < random + unchanged, hidden, cast(int, self.vocabulary.mask_id))
         is_random = draws < random
         # Never id 0, which other tools take for padding.
         ids[is_random] = 1 + draws[is_random] / random * (self.vocabulary.size - 1)
@@ -84,7 +93,7 @@ class _PackedBatches(Batches):
     def __init__(self, plain: MaskedBatches, per_row: int) -> None:
         super().__init__(plain.order, plain.batch_size)
         self._plain, sizes = plain, _sampled_sizes(plain)
-        fitting = (n for n in range(per_row, 1, -1) if n * sizes[:, 0].mean() <= WIDEST_PACKED_ROW)
+        fitting = (n for n in range(per_row, 1, -1) if n * sizes[:, 0].mean() <= packing.WIDEST_ROW)
         self._per_row = next((n for n in fitting if per_row % n == 0), 1)
         narrow, widest_seen = (
             packing.usual_widths(sizes, self.batch_size, self._per_row, share)
@@ -92,49 +101,46 @@ class _PackedBatches(Batches):
         )
         wide = (_SPARE_ROOM * widest_seen).astype(int)
         # The slots for targets cost little, so only the inputs have a narrow shape.
-        self._usual = [np.array([narrow[0], wide[1]]), wide]
+        self._usual = np.array([[narrow[0], wide[1]], wide])
 
-    def count_tokens(self, step: int) -> int:
-        return self._plain.count_tokens(step)
+    def count_tokens(self, steps: np.ndarray) -> np.ndarray:
+        return self._plain.count_tokens(steps)
 
-    def read(self, step: int, rows: RowSelection = ALL_ROWS) -> Batch:
-        whole = self._plain.read(step)  # All hosts must agree on the shape.
+    def stacks(self, steps: np.ndarray, rows: RowSelection = ALL_ROWS) -> Iterator[Stack]:
+        ((_, whole),) = self._plain.stacks(steps)
         sizes = _sizes(whole)
-        dealt = packing.deal(sizes[:, 0], self._per_row)
-        shape = self._shape(sizes[dealt].sum(axis=1).max(axis=0))
-        width, slots = np.minimum(shape, self._per_row * whole["inputs"].shape[1])
-        local = dealt[np.arange(self.batch_size)[rows][:: self._per_row] // self._per_row]
+        dealt = packing.deal(sizes[..., 0], self._per_row)
+        shapes = packing.fitting_widths(of_dealt(sizes, dealt).sum(axis=2).max(axis=1), self._usual)
+        # Examples are numbered through all the steps.
+        own = self._own(dealt, rows) + self.batch_size * np.arange(len(steps))[:, None, None]
+        for chosen, shape in by_shape(np.minimum(shapes, self._per_row * whole["inputs"].shape[2])):
+            yield Stack(steps[chosen], _joined(whole, sizes.reshape(-1, 2), own[chosen], *shape))
 
-        def joined(name: str, lengths: np.ndarray, room: int) -> tuple[np.ndarray, ...]:
-            return packing.join(
-                [[whole[name][i, : lengths[i]] for i in row] for row in local], room
-            )
 
-        inputs, examples, positions = joined("inputs", sizes[:, 0], width)
-        targets, owners, _ = joined("targets", sizes[:, 1], slots)
-        places, _, _ = joined("places", sizes[:, 1], slots)
-        starts = sizes[local, 0].cumsum(axis=1) - sizes[local, 0]
-        return {
-            "inputs": inputs,
-            "input_examples": examples,
-            "input_positions": positions,
-            "targets": targets,
-            "target_mask": owners != PADDING,
-            "places": (places + np.take_along_axis(starts, owners, axis=1)).astype(np.int32),
-            "dropout_seeds": whole["dropout_seeds"][local],
-        }
+def _joined(whole: Batch, sizes: np.ndarray, examples: np.ndarray, width: int, slots: int) -> Batch:
+    lengths = sizes[examples, 0]
+    read, predicted = packing.Rows(lengths, width), packing.Rows(sizes[examples, 1], slots)
 
-    def _shape(self, needed: np.ndarray) -> np.ndarray:
-        """The rare batch that fits no usual shape takes twice the room, to keep shapes few."""
-        shape = next((usual for usual in self._usual if (needed <= usual).all()), self._usual[-1])
-        while (needed > shape).any():
-            shape = 2 * shape
-        return shape
+    def take(name: str, rows: packing.Rows) -> np.ndarray:
+        return rows.take(whole[name].ravel(), examples * whole[name].shape[2])
+
+    # An empty slot points to the start of its row's last example, as any place would serve.
+    starts = lengths.cumsum(axis=2, dtype=np.int32) - lengths.astype(np.int32)
+    starts = np.where(predicted.mask, predicted.repeat(starts), starts[..., -1:])
+    return {
+        "inputs": take("inputs", read),
+        "input_examples": read.examples(),
+        "input_positions": read.positions(),
+        "targets": take("targets", predicted),
+        "target_mask": predicted.mask,
+        "places": take("places", predicted) + starts,
+        "dropout_seeds": whole["dropout_seeds"].take(examples),
+    }
 
 
 def _sizes(batch: Batch) -> np.ndarray:
-    """(examples, 2): the tokens that each reads, and those that it predicts."""
-    return np.stack([batch["input_mask"].sum(axis=1), batch["target_mask"].sum(axis=1)], axis=1)
+    """(..., examples, 2): the tokens that each reads, and those that it predicts."""
+    return np.stack([batch[name].sum(axis=-1) for name in ("input_mask", "target_mask")], axis=-1)
 
 
 def _sampled_sizes(plain: MaskedBatches) -> np.ndarray:

@@ -32,7 +32,7 @@ class Order:
     def __init__(self, sizes: Sequence[int], seed: int, phases: Sequence[Phase] = ()) -> None:
         self.sizes, self.seed = list(sizes), seed
         self.phases = list(phases) or [Phase(0, self.sizes)]
-        # A batch can span the end of one pass and the start of the next.
+        # Batches can span the end of one pass and the start of the next.
         self._shuffled = functools.lru_cache(2 * len(sizes))(self._shuffle)
 
     def drawn_before(self, positions: np.ndarray) -> np.ndarray:
@@ -54,11 +54,14 @@ class Order:
         before = self.drawn_before(positions)
         sources = (self.drawn_before(positions + 1) - before).argmax(axis=1)
         draws = before[np.arange(len(positions)), sources]
-        indices = []
-        for source, draw in zip(sources.tolist(), draws.tolist(), strict=True):
-            completed_passes, place = divmod(draw, self.sizes[source])
-            indices.append(self._shuffled(source, completed_passes)[place])
-        return sources, np.array(indices)
+        indices = np.empty_like(draws)
+        for source, size in enumerate(self.sizes):
+            (own,) = np.nonzero(sources == source)
+            passes, places = np.divmod(draws[own], size)
+            for number in np.unique(passes).tolist():
+                in_pass = passes == number
+                indices[own[in_pass]] = self._shuffled(source, number)[places[in_pass]]
+        return sources, indices
 
     def total(self, source: int, draws: int, amounts: np.ndarray) -> int:
         """The sum of `amounts`, which are by example, over a source's first `draws`."""

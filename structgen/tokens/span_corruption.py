@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -54,8 +55,11 @@ def corrupt(
     chunks: np.ndarray, randomness: np.ndarray, lengths: SpanLengths, vocabulary: Vocabulary
 ) -> tuple[np.ndarray, np.ndarray]:
     """The inputs and targets of (batch, chunk) ids. `randomness` is uniform, of the same shape."""
-    noisy = noise_mask(randomness, lengths)
-    return _collapse(chunks, noisy, vocabulary), _collapse(chunks, ~noisy, vocabulary)
+    noisy, sentinels = noise_mask(randomness, lengths), vocabulary.sentinel_ids[: lengths.spans]
+    inputs, targets = (
+        _collapse(chunks, cut, sentinels, vocabulary.eos_id) for cut in (noisy, ~noisy)
+    )
+    return inputs, targets
 
 
 def noise_mask(randomness: np.ndarray, lengths: SpanLengths) -> np.ndarray:
@@ -63,7 +67,7 @@ def noise_mask(randomness: np.ndarray, lengths: SpanLengths) -> np.ndarray:
     noisy = _composition(randomness[:, : lengths.noise], lengths.spans)
     clean = _composition(randomness[:, lengths.noise :], lengths.spans)
     span_sizes = np.stack([clean, noisy], axis=-1).ravel()
-    return np.repeat(np.arange(span_sizes.size) % 2 == 1, span_sizes).reshape(randomness.shape)
+    return np.repeat(np.tile([False, True], clean.size), span_sizes).reshape(randomness.shape)
 
 
 def _composition(randomness: np.ndarray, parts: int) -> np.ndarray:
@@ -73,10 +77,13 @@ def _composition(randomness: np.ndarray, parts: int) -> np.ndarray:
     return np.diff(cuts, axis=1, prepend=0, append=total)
 
 
-def _collapse(chunks: np.ndarray, removed: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
+def _collapse(
+    chunks: np.ndarray, removed: np.ndarray, sentinels: Sequence[int], end: int
+) -> np.ndarray:
     """Replaces each run of `removed` tokens by the next sentinel, and appends the end token."""
-    starts = removed & ~np.pad(removed[:, :-1], ((0, 0), (1, 0)))
-    sentinels = np.take(vocabulary.sentinel_ids, np.cumsum(starts, axis=1) - 1)
-    marked = np.where(starts, sentinels, chunks)
+    starts = removed.copy()
+    starts[:, 1:] &= ~removed[:, :-1]
+    marked = chunks.astype(np.int32)
+    marked[starts] = np.tile(sentinels, len(chunks))
     kept = marked[starts | ~removed].reshape(len(chunks), -1)
-    return np.pad(kept, ((0, 0), (0, 1)), constant_values=vocabulary.eos_id).astype(np.int32)
+    return np.pad(kept, ((0, 0), (0, 1)), constant_values=end)

@@ -10,7 +10,7 @@ import numpy as np
 
 from structgen import files, upgrades
 from structgen.errors import DamageError
-from structgen.tokens.packing import PADDING
+from structgen.tokens.packing import PADDING, Rows
 
 RECORD = "tokens.json"
 
@@ -123,9 +123,12 @@ class Chunks:
 
     def __getitem__(self, indices: np.ndarray) -> np.ndarray:
         """(indices, length) ids. A short chunk ends in `PADDING`."""
-        positions = self.starts[indices, None] + np.arange(self.length)
-        ids = self.store.tokens.take(positions, mode="clip").astype(np.int32) + self.first_id
-        return np.where(np.arange(self.length) < self.sizes(indices)[:, None], ids, PADDING)
+        starts, tokens = self.starts[indices], self.store.tokens
+        if self.lengths is None and len(starts):
+            windows = np.lib.stride_tricks.sliding_window_view(tokens, self.length)
+            return np.add(windows[starts], self.first_id, dtype=np.int32)
+        rows = Rows(self.sizes(indices)[:, None], self.length)
+        return rows.take(tokens, starts[:, None], PADDING - self.first_id) + self.first_id
 
     def sizes(self, indices: np.ndarray) -> np.ndarray:
         return np.full(len(indices), self.length) if self.lengths is None else self.lengths[indices]

@@ -3,14 +3,14 @@
 import contextlib
 import struct
 import time
-from collections.abc import Iterator
-from typing import IO, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+import google_crc32c
 from etils import epath
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 from structgen import files
 from structgen.training.metrics import Line
@@ -29,26 +29,41 @@ def new_file(folder: epath.Path) -> epath.Path:
     return folder / f"events.out.tfevents.{time.time_ns()}"
 
 
-def begin(stream: IO[bytes], step: int) -> None:
+def beginning(step: int) -> bytes:
     """Tells TensorBoard to forget what earlier files hold after `step`."""
-    _write(stream, Event(file_version="brain.Event:2"))
-    _write(stream, Event(step=step + 1, session_log=SessionLog(status=SessionLog.START)))
+    now, restart = time.time(), SessionLog(status=SessionLog.START)
+    version = Event(wall_time=now, file_version="brain.Event:2")
+    return _record(version) + _record(Event(wall_time=now, step=step + 1, session_log=restart))
 
 
-def log(stream: IO[bytes], line: Line) -> None:
-    group = "/".join(value for value in line.values() if isinstance(value, str)) or "train"
-    values = [
-        Summary.Value(tag=f"{group}/{name}", simple_value=value)
-        for name, value in line.items()
-        if name != "step" and not isinstance(value, str)
-    ]
-    _write(stream, Event(step=line["step"], summary=Summary(value=values)))
+def of_lines(lines: Sequence[Line]) -> bytes:
+    """The lines differ only in their numbers, so one event is filled in again for each."""
+    group = "/".join(value for value in lines[0].values() if isinstance(value, str)) or "train"
+    event, records = Event(wall_time=time.time(), summary=Summary()), []
+    scalars = {
+        name: event.summary.value.add(tag=f"{group}/{name}")
+        for name, value in lines[0].items()
+        if name != "step" and not isinstance(value, str | None)
+    }
+    for line in lines:
+        event.step = line["step"]
+        for name, scalar in scalars.items():
+            scalar.simple_value = line[name]
+        records.append(_record(event))
+    return b"".join(records)
 
 
-def _write(stream: IO[bytes], event: Event) -> None:
-    event.wall_time = time.time()
-    RecordWriter(stream).write(event.SerializeToString())
-    stream.flush()
+def _record(event: Event) -> bytes:
+    """TensorBoard's own writer sums in Python, which takes longer than all else in a step."""
+    data = event.SerializeToString()
+    length = len(data).to_bytes(8, "little")
+    return b"".join([length, _checksum(length), data, _checksum(data)])
+
+
+def _checksum(data: bytes) -> bytes:
+    crc: int = google_crc32c.value(data)
+    masked = (crc >> 15 | crc << 17) + 0xA282EAD8
+    return (masked % 2**32).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def reached(folder: epath.Path) -> Reached:

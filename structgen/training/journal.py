@@ -7,7 +7,7 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
 from etils import epath
@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from structgen import files, hosts
-from structgen.training import events, metrics, supervision
+from structgen.training import events, metrics
 from structgen.training.metrics import Line as Line
 from structgen.training.run_folder import RunFolder
 
@@ -37,8 +37,11 @@ class _Log:
             files.write_text(path, start)
             self.stream = stack.enter_context(files.open_to_write(path, "ab"))
 
-    def commit(self) -> None:
+    def append(self, data: bytes) -> None:
+        self.stream.write(data)
         self.stream.flush()
+
+    def commit(self) -> None:
         if files.is_remote(self.path):
             self.stream.seek(0)
             self.path.write_bytes(self.stream.read())
@@ -53,24 +56,26 @@ class Journal:
     def __init__(self, run: RunFolder, step: int, stack: contextlib.ExitStack) -> None:
         self.lines = metrics.read(run.metrics_file, step)
         if hosts.is_primary():
-            kept = "".join(json.dumps(line) + "\n" for line in self.lines)
-            self._metrics = _Log(run.metrics_file, kept, stack)
+            self._metrics = _Log(run.metrics_file, _as_text(self.lines), stack)
             self._events = _Log(events.new_file(run.tensorboard), "", stack)
-            events.begin(self._events.stream, step)
+            self._events.append(events.beginning(step))
 
-    def log(self, line: Line) -> None:
-        line = supervision.current().with_originals(line)
-        self.lines.append(line)
-        if hosts.is_primary():
-            self._metrics.stream.write(json.dumps(line).encode() + b"\n")
-            self._metrics.stream.flush()
-            events.log(self._events.stream, line)
+    def log(self, lines: Sequence[Line]) -> None:
+        """Writes lines that differ only in their numbers."""
+        self.lines += lines
+        if lines and hosts.is_primary():
+            self._metrics.append(_as_text(lines).encode())
+            self._events.append(events.of_lines(lines))
 
     def commit(self) -> None:
         """Makes the lines so far outlast this machine. It precedes every checkpoint."""
         if hosts.is_primary():
             self._metrics.commit()
             self._events.commit()
+
+
+def _as_text(lines: Sequence[Line]) -> str:
+    return "".join(json.dumps(line) + "\n" for line in lines)
 
 
 @contextlib.contextmanager

@@ -1,22 +1,24 @@
 """The training loop: for any family, objective and devices."""
 
 import functools
+import itertools
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from structgen import hosts
 from structgen.errors import DamageError, Interrupted, TrainingError
 from structgen.models.networks import Arrays, Params
 from structgen.settings.schema import Training
 from structgen.tokens.batches import Batches
-from structgen.training import checkpoints, metrics, signals
-from structgen.training.journal import Line, open_journal, progress
+from structgen.training import checkpoints, feed, metrics, signals, supervision
+from structgen.training.journal import Journal, Line, open_journal, progress
+from structgen.training.pacing import Pace, StopRequest
 from structgen.training.run_folder import RunFolder
 from structgen.training.saver import Saver
 from structgen.training.trainer import State, Trainer
@@ -25,7 +27,23 @@ logger = logging.getLogger(__name__)
 
 Evaluate = Callable[[Params, int], Iterable[Line]]
 
-_largest = jax.jit(jnp.max)
+
+class _Round(NamedTuple):
+    """Steps that have been dispatched, and whose metrics have not been read."""
+
+    counts: list[Line]
+    measured: list[tuple[int, Arrays]]  # For each dispatch, its number of steps and their metrics.
+
+    def lines(self) -> list[Line]:
+        sizes, parts = zip(*self.measured, strict=True)
+        fetched, lines = jax.device_get(parts), self.counts
+        for name in fetched[0]:
+            values = np.concatenate(
+                [part[name][:n] for part, n in zip(fetched, sizes, strict=True)]
+            )
+            for line, value in zip(lines, values.tolist(), strict=True):
+                line[name] = value
+        return lines
 
 
 def advance(
@@ -41,22 +59,31 @@ def advance(
 
     A pause yields the state, the step reached and the signal or 0. Going on consumes that state.
     """
-    step, unread = steps.start, list[tuple[list[Line], Arrays]]()
-    while step < steps.stop:
-        pause = min(checkpoints.next_scheduled(step, trainer.training), steps.stop)
-        group = trainer.read(batches, range(step, pause))
-        state, measured = trainer.update(trainer.for_steps(state), group, step)
-        counts = list(_counts(batches, range(step, step + len(group)), tokens))
-        step, tokens = counts[-1]["step"], counts[-1]["tokens"]
-        unread.append((counts, measured))
-        received = signalled()
-        is_pause = step == pause or received
-        # Metrics are read one dispatch late, so that the devices never wait for the host.
-        while len(unread) > (0 if is_pause else 1):
-            log(list(_with_metrics(*unread.pop(0))))
-        if is_pause:
-            state = trainer.as_stored(state)
-            yield state, step, received
+    step, unread = steps.start, list[_Round]()
+    pace = Pace(trainer.mesh, trainer.steps_per_dispatch, trainer.steps_per_block)
+    for block in feed.blocks(trainer, batches, steps):
+        while step in block.steps:
+            pause = min(checkpoints.next_scheduled(step, trainer.training), steps.stop)
+            of_round = range(step, min(step + pace.steps, block.steps.stop, pause))
+            unread.append(begun := _Round([], []))
+            state = trainer.for_steps(state)
+            for placed, part in block.dispatches(of_round):
+                state, measured = trainer.dispatch(state, placed, part)
+                begun.measured.append((len(part), measured))
+            for step in (made + 1 for made in of_round):
+                tokens += block.tokens[step - 1]
+                begun.counts.append(
+                    {"step": step, "tokens": tokens, "passes": batches.passes(step)}
+                )
+            received = signalled()
+            is_pause = step == pause or received
+            # Metrics are read one round late, so that the devices never wait for the host.
+            while len(unread) > (0 if is_pause else 1):
+                log(lines := unread.pop(0).lines())
+                pace.note_finished(len(lines))
+            if is_pause:
+                state = trainer.as_stored(state)
+                yield state, step, received
 
 
 def train(
@@ -96,11 +123,10 @@ def train(
 
         def log(lines: list[Line]) -> None:
             saver.raise_if_failed()
-            for line in lines:
-                journal.log(_checked(saver, line))
+            _log_while_finite(journal, saver, lines)
             show(lines[-1])
 
-        stop = _StopRequest(trainer.mesh, stop_signals)
+        stop = StopRequest(trainer.mesh, stop_signals)
         tokens = max((line.get("tokens", 0) for line in journal.lines), default=0)
         steps = range(step, last_step)
         pauses = advance(trainer, batches, first, steps, log, tokens, stop.agreed_signal)
@@ -112,7 +138,8 @@ def train(
             for line in (
                 evaluate(state.params, step) if checkpoints.is_scheduled(step, settings) else ()
             ):
-                journal.log(_checked(saver, {"step": step} | line))
+                named = supervision.current().with_originals({"step": step} | line)
+                _log_while_finite(journal, saver, [named])
             run.confirm_ownership()
             journal.commit()
             received = signalled or stop.latest_signal()
@@ -176,23 +203,16 @@ def _step_back(finding: str, step: int) -> None:
     logger.warning(f"{finding}. Stepping back from the checkpoint of step {step:,}.")
 
 
-def _counts(batches: Batches, steps: range, tokens: int) -> Iterator[Line]:
-    for step in steps:
-        tokens += batches.count_tokens(step)
-        yield {"step": step + 1, "tokens": tokens, "passes": batches.passes(step + 1)}
+def _log_while_finite(journal: Journal, saver: Saver, lines: list[Line]) -> None:
+    finite = list(itertools.takewhile(lambda line: not _not_finite(line), lines))
+    journal.log(finite)
+    for line in lines[len(finite) :]:
+        name = min(_not_finite(line), key=lambda name: name != "loss")
+        raise _diverged(saver, line["step"], f"the {name.replace('_', ' ')}")
 
 
-def _with_metrics(counts: list[Line], measured: Arrays) -> Iterator[Line]:
-    fetched = jax.device_get(measured)
-    for index, line in enumerate(counts):
-        yield line | {name: float(values[index]) for name, values in fetched.items()}
-
-
-def _checked(saver: Saver, line: Line) -> Line:
-    for name in sorted(line, key=lambda name: name != "loss"):
-        if isinstance(line[name], float) and not math.isfinite(line[name]):
-            raise _diverged(saver, line["step"], f"the {name.replace('_', ' ')}")
-    return line
+def _not_finite(line: Line) -> list[str]:
+    return [name for name, x in line.items() if isinstance(x, float) and not math.isfinite(x)]
 
 
 @jax.jit
@@ -208,27 +228,3 @@ def _diverged(saver: Saver, step: int, what: str) -> TrainingError:
         f"{saver.folder.parent}: {what} is not finite at step {step:,}. {kept}."
         " Try a lower --learning-rate in a new --out."
     )
-
-
-class _StopRequest:
-    """A signal or Ctrl-C becomes a request to stop, which all hosts act on at the same step."""
-
-    def __init__(self, mesh: Mesh, received: Sequence[int]) -> None:
-        self._one_per_device = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
-        self._received = received
-        self._vote: jax.Array | int = 0
-
-    def agreed_signal(self) -> int:
-        """The signal that any host has received, or 0. Every host must ask equally often."""
-        number = self._received[-1] if self._received else 0
-        if not hosts.are_several():
-            return number
-        local_votes = np.full(jax.local_device_count(), number, np.int32)
-        votes = jax.make_array_from_process_local_data(self._one_per_device, local_votes)
-        # Reading the previous vote never makes the devices wait.
-        earlier, self._vote = self._vote, _largest(votes)
-        return int(earlier)
-
-    def latest_signal(self) -> int:
-        """Like `agreed_signal`, but it waits to hear of one that has only just arrived."""
-        return self.agreed_signal() or self.agreed_signal()

@@ -15,30 +15,33 @@ from jax.sharding import PartitionSpec
 from structgen.models import networks, stacking
 from structgen.models.networks import Arrays, Params
 from structgen.settings.schema import Layout, Optimizer, Training
-from structgen.tokens.batches import Batch, Batches
+from structgen.tokens.batches import Batch, Stack, stacked
 from structgen.training import sharding
 from structgen.training.update import METRICS, State, Update
 from structgen.training.update import summed_loss as summed_loss
 
 # A TPU's compiler is slow enough to need the loop, which on a GPU costs half as many kernels again.
 _LAYERS_BY_PLATFORM = {"tpu": "looped", "gpu": "stacked"}
+# A block has enough steps to hide the cost of a call, and few enough examples to take little room.
+_BLOCK_STEPS, _BLOCK_EXAMPLES = 128, 4096
 
 
 def _dispatch(
     update: Update, state: State, batches: Arrays, first: jax.Array, count: jax.Array
 ) -> tuple[State, Arrays]:
-    """`count` steps from `first` on. Axis 1 of `batches`, and each metric, runs over steps.
+    """`count` steps from `first` on, with batches from `Trainer.place`. Metrics run over steps.
 
     Several steps share the cost of a dispatch, which on a CPU is mostly that of mapping fresh
     memory. The count is not compiled in, so it cannot change a result.
     """
+    slots = batches["inputs"].shape[1]
 
     def advance(index: jax.Array, carry: tuple[State, Arrays]) -> tuple[State, Arrays]:
-        batch = {name: array[:, index] for name, array in batches.items()}
+        batch = {name: array[:, (first + index) % slots] for name, array in batches.items()}
         state, metrics = update.step(carry[0], batch, first + index)
         return state, {name: carry[1][name].at[index].set(metrics[name]) for name in METRICS}
 
-    blank = dict.fromkeys(METRICS, jnp.zeros(batches["inputs"].shape[1]))
+    blank = dict.fromkeys(METRICS, jnp.zeros(slots))
     return jax.lax.fori_loop(0, count, advance, (state, blank))
 
 
@@ -67,6 +70,8 @@ class Trainer:
         at_once = training.batch_size // self.mesh.shape["data"] // self.microbatches
         self.examples_per_row = math.gcd(layout.examples_per_row, at_once)
         self.steps_per_dispatch = layout.steps_per_dispatch
+        fitting = min(_BLOCK_STEPS, _BLOCK_EXAMPLES // training.batch_size)
+        self.steps_per_block = max(fitting, layout.steps_per_dispatch)
         update = Update(
             network,
             optimizer,
@@ -100,29 +105,32 @@ class Trainer:
         """The inverse of `for_steps`, which consumes its state too."""
         return stacking.unstack(state, _unstacked)
 
-    def read(self, stream: Batches, steps: range) -> list[Batch]:
-        """This host's rows for the first of `steps`, and for those that can share its dispatch."""
-        batches: list[Batch] = []
-        for step in steps[: self.steps_per_dispatch]:
-            batch = stream.read(step, self.own_rows)
-            if batches and any(batch[name].shape != batches[0][name].shape for name in batch):
-                break
-            batches.append(batch)
-        return batches
+    def place(self, stack: Stack) -> Arrays:
+        """Puts this host's `own_rows` of batches from one block of steps on the devices.
 
-    def update(self, state: State, batches: Sequence[Batch], step: int) -> tuple[State, Arrays]:
-        """Updates from number `step`, counted from 0, on batches or this host's `own_rows` of them.
+        Axis 1 has a slot for each step of a block, so that any of them can make a dispatch.
+        """
+        slots, filled = self.steps_per_block, {}
+        for name, array in stack.arrays.items():
+            filled[name] = np.zeros((array.shape[1], slots, *array.shape[2:]), array.dtype)
+            filled[name][:, stack.steps % slots] = array.swapaxes(0, 1)
+        rows = self.training.batch_size // stack.arrays["dropout_seeds"][0, 0].size
+        return sharding.place_batch(filled, self.mesh, rows)
+
+    def dispatch(self, state: State, placed: Arrays, steps: range) -> tuple[State, Arrays]:
+        """Makes `steps`, counted from 0, whose batches are among `placed`.
 
         It consumes `state`, keeps its form, and returns before the devices have finished. Each
-        metric begins with a value for each batch.
+        metric begins with a value for each step.
         """
-        padding = [batches[-1]] * (self.steps_per_dispatch - len(batches))
-        filled = [*batches, *padding]
-        stacked = {name: np.stack([batch[name] for batch in filled], axis=1) for name in filled[0]}
-        rows = self.training.batch_size // batches[0]["dropout_seeds"][0].size
-        placed = sharding.place_batch(stacked, self.mesh, rows)
-        update = self._chosen if stacking.is_stacked(state.params) else self._separate
-        return compiled(update)(state, placed, step, len(batches))
+        is_stacked = self._chosen.layers != "separate" and stacking.is_stacked(state.params)
+        update = self._chosen if is_stacked else self._separate
+        return compiled(update)(state, placed, steps.start, len(steps))
+
+    def update(self, state: State, batches: Sequence[Batch], step: int) -> tuple[State, Arrays]:
+        """Places and dispatches batches of one shape, from update number `step` on."""
+        steps = range(step, step + len(batches))
+        return self.dispatch(state, self.place(Stack(np.array(steps), stacked(batches))), steps)
 
     def trace(self, batches: Arrays) -> jax.stages.Traced:
         """The program of a dispatch, for `batches` whose axis 1 runs over steps. Nothing runs."""

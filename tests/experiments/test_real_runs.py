@@ -42,7 +42,7 @@ def test_it_ends_in_a_report_and_a_repeat_loads_no_weights(curriculum, summary, 
     assert [os.listdir(run / "checkpoints") for run in folders(summary, "finetune").values()] == [
         ["2"]
     ] * 6
-    monkeypatch.setattr(Trainer, "update", None)
+    monkeypatch.setattr(Trainer, "dispatch", None)
     monkeypatch.setattr(loading, "load_weights", None)
     again = curriculum()
     assert (again["failures"], again["results"]) == ([], summary["results"])
@@ -84,12 +84,12 @@ class Seen(BaseException):
 def test_seeds_differ_in_order_dropout_and_untrained_weights(
     summary, small_splits, monkeypatch, tmp_path, pretraining
 ):
-    def update(trainer, state, batches, step):
-        batch = batches[0]
+    def dispatch(trainer, state, placed, steps):
+        batch = {name: array[:, 0] for name, array in placed.items()}
         weights = [float(leaf.sum()) for leaf in jax.tree.leaves(state.params)]
         raise Seen(batch["inputs"].tolist(), batch["dropout_seeds"].tolist(), weights)
 
-    monkeypatch.setattr(Trainer, "update", update)
+    monkeypatch.setattr(Trainer, "dispatch", dispatch)
     settings = SETTINGS | {"data": small_splits, "seeds": "1,2", "controls": "none,shuffled"}
     plan = structgen.run("curriculum", out=summary["out"], settings=settings, dry_run=True)
     seen = []

@@ -46,7 +46,7 @@ def test_time_left_is_at_the_pace_since_the_run_resumed(cli, genre, fakes, monke
     for steps in (range(1, 4), range(29_991, 30_001)):
         with journal.open_journal(run, steps.start - 1) as log:
             for step in steps:
-                log.log({"step": step, "loss": 1.0})
+                log.log([{"step": step, "loss": 1.0}])
     with open(max(run.tensorboard.iterdir()), "ab") as stream:
         stream.write(b"\x40\0\0\0\0\0\0\0half")
     assert cli("status", "out", "--json").json["seconds_left"] is None

@@ -11,8 +11,10 @@ from structgen.models import networks
 from structgen.models.dropout import Dropout
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.tokens import packing, store
-from structgen.tokens.batches import JoinedPairBatches, PairBatches
-from structgen.training.trainer import Trainer, summed_loss
+from structgen.tokens.pairs import JoinedPairBatches, PairBatches
+from structgen.training import loop
+from structgen.training.trainer import Trainer
+from structgen.training.update import summed_loss
 
 # Wide enough for Adafactor to factor its matrices.
 ARCHITECTURE = named_architecture("t5-smoke-nl1-dm128-kv32", 50)
@@ -69,9 +71,7 @@ def test_a_rare_long_example_widens_its_own_batch_alone(pairs, monkeypatch):
     plain = pairs([(4, 4)] * 7 + [(3, 25)], batch_size=4)
     batches = [plain.packed(2).read(step) for step in range(2)]
     assert sorted(batch["targets"].shape[1] for batch in batches) == [8, 32]
-    settings = Training(2, 4, 2, 0, dropout=0.1), Optimizer("adamw", 0.01, 0, "linear"), Layout()
-    trainer = Trainer(ARCHITECTURE.network(), *settings)
-    assert len(trainer.read(plain.packed(2), range(2))) == 1
+    assert len(list(plain.packed(2).stacks(np.arange(2)))) == 2
     assert [examples_of(b) for b in batches] == [examples_of(plain.read(s)) for s in range(2)]
 
 
@@ -119,8 +119,7 @@ def test_weights_are_those_of_padded_batches_taken_one_at_a_time(plain, params, 
         trainer = Trainer(network, Training(5, 16, 5, 0, dropout=0.1), optimizer, layout)
         state, stream = trainer.initial_state(params), plain.packed(trainer.examples_per_row)
         assert len(stream.read(0)["inputs"]) == 16 // layout.examples_per_row
-        for step in range(0, 5, layout.steps_per_dispatch):
-            state, _ = trainer.update(state, trainer.read(stream, range(step, 5)), step)
+        ((state, _, _),) = loop.advance(trainer, stream, state, range(5), lambda lines: None)
         return jax.tree.leaves(jax.device_get(state.params))
 
     fast = Layout(microbatch_size=8)

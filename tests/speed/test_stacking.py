@@ -35,12 +35,14 @@ RUNS = {
 
 
 class RandomBatches(batches.Batches):
-    def read(self, step, rows=batches.ALL_ROWS):
-        ids = np.random.default_rng(step).integers(20, size=(self.batch_size, 7), dtype="i4")
-        return batches.causal_objective(ids, ids) | self._dropout_seeds(step, rows)
+    def stacks(self, steps, rows=batches.ALL_ROWS):
+        shape = (self.batch_size, 7)
+        ids = [np.random.default_rng(step).integers(20, size=shape, dtype="i4") for step in steps]
+        arrays = batches.stacked([batches.causal_objective(each, each) for each in ids])
+        yield batches.Stack(steps, arrays | {"dropout_seeds": self._dropout_seeds(steps)})
 
-    def count_tokens(self, step):
-        return 0
+    def count_tokens(self, steps):
+        return 0 * steps
 
 
 STREAM = RandomBatches(Order([100], 0), TRAINING.batch_size)

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from structgen.settings.schema import SpanCorruption
 from structgen.tokens import batches, store
-from structgen.tokens.batches import JoinedPairBatches
 from structgen.tokens.order import Order
+from structgen.tokens.pairs import JoinedPairBatches
 from structgen.tokens.span_corruption import span_lengths
 from structgen.tokens.store import pack
 from structgen.tokens.vocabulary import IdVocabulary

@@ -97,7 +97,7 @@ def test_a_batch_depends_on_the_seed_and_the_step_alone(chunks):
 def test_tokens_are_counted_exactly(chunks):
     plain = stream(chunks)
     read = [plain.read(step)["input_mask"].sum() - 2 * 8 for step in range(25)]
-    assert [plain.count_tokens(step) for step in range(25)] == read
+    assert plain.count_tokens(np.arange(25)).tolist() == read
     assert plain.tokens_drawn(25) == [sum(read)]
 
 

@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import structgen
 from structgen.interop.loading import load_model
-from structgen.tokens.batches import ChunkBatches
+from structgen.training import pacing
 from structgen.training.trainer import Trainer
 
 MODEL = "t5-smoke-nl1"
@@ -62,12 +62,13 @@ def test_a_paused_and_moved_run_ends_as_an_undisturbed_one(cli, whole, small_cor
 
 
 def test_a_crash_loses_only_the_steps_since_the_checkpoint(whole, small_corpus, tmp_path):
-    def crash_at_step_nine(batches, step, rows):
-        return original(batches, step, rows) if step < 9 else 1 / 0
+    def crash_at_step_nine(trainer, state, placed, steps):
+        return original(trainer, state, placed, steps) if 9 not in steps else 1 / 0
 
-    original = ChunkBatches.read
+    original = Trainer.dispatch
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ChunkBatches, "read", crash_at_step_nine)
+        patch.setattr(pacing, "_SECONDS_PER_ROUND", 0)
+        patch.setattr(Trainer, "dispatch", crash_at_step_nine)
         with pytest.raises(ZeroDivisionError):
             structgen.pretrain(MODEL, corpus=small_corpus, out=tmp_path, **OPTIONS)
     with (tmp_path / "metrics.jsonl").open("a") as torn:
@@ -86,14 +87,15 @@ def test_a_crash_loses_only_the_steps_since_the_checkpoint(whole, small_corpus, 
 def test_divergence_keeps_the_last_good_checkpoint(
     cli, whole, small_corpus, tmp_path, monkeypatch, poisoned, message
 ):
-    def update(trainer, state, batches, step):
-        state, results = original(trainer, state, batches, step)
-        if step + len(batches) == poisoned:
+    def dispatch(trainer, state, placed, steps):
+        state, results = original(trainer, state, placed, steps)
+        if steps.stop == poisoned:
             state.params["embedding"] *= float("nan")
         return state, results
 
-    original = Trainer.update
-    monkeypatch.setattr(Trainer, "update", update)
+    original = Trainer.dispatch
+    monkeypatch.setattr(Trainer, "dispatch", dispatch)
+    monkeypatch.setattr(pacing, "_SECONDS_PER_ROUND", 0)  # So that a dispatch ends at step 9.
     outcome = cli("pretrain", MODEL, "--corpus", small_corpus, *FLAGS, "--out", tmp_path)
     assert outcome.code == 1
     assert message in outcome.err
