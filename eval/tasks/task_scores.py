@@ -16,8 +16,9 @@ from structgen.eval.likelihood import require_generative
 from structgen.eval.scores import shares_of
 from structgen.eval.tasks import earlier_scores, editions, split_summaries
 from structgen.eval.tasks.audit import Audit, Splits, audit, exposure_of, without
+from structgen.eval.tasks.drafts import drafts_of
 from structgen.eval.tasks.task_lengths import Lengths, Room, encode_splits
-from structgen.inference.language_model import LanguageModel
+from structgen.inference.language_model import Ids, LanguageModel
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Decoding, Examples
 from structgen.tasks import (
@@ -54,6 +55,7 @@ class TaskScores(Evaluator):
             for name, split in splits.items()
         }
         self._run: RunFolder | None = None
+        self._drafts = dict[str, list[list[Ids]]]()
 
     @classmethod
     def requested(cls, model: LanguageModel, request: Request) -> Self:
@@ -110,7 +112,9 @@ class TaskScores(Evaluator):
     def score(self, model: LanguageModel, subtask: str) -> Scored:
         split, vocabulary = self.splits[subtask], model.vocabulary
         prompts = [split.prompts[index] for index in range(len(split.examples))]
-        written = require_generative(model).generate(prompts, self.decoding)
+        if subtask not in self._drafts:
+            self._drafts[subtask] = drafts_of(self.task, split, vocabulary)
+        written = require_generative(model).generate(prompts, self.decoding, self._drafts[subtask])
         outputs = list(map(vocabulary.decode, written))
         summary, judged = score_outputs(self.scorers[subtask], outputs, vocabulary)
         read = [

@@ -1,25 +1,30 @@
 """Any number of sequences as batches, in few compiled shapes and bounded memory."""
 
 import collections
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+import jax
+import numpy as np
 from jax.sharding import Mesh
-from rich.console import Console
-from rich.progress import track
 
 from structgen.inference.language_model import TokenRow
+from structgen.inference.progress import with_progress
 from structgen.models.networks import Arrays, Network, Params
 from structgen.tokens import batches
 from structgen.training import sharding
 
 # With GPT-2's vocabulary, the logits of this many positions take 200 MB.
 _POSITIONS_PER_DEVICE = 1024
-_SHORTEST = 8
-# A call for a sentence or two, as in a notebook, gets a small shape of its own and so ends sooner.
-FEW_TOKENS, _FEW_ROWS = 32, 16
+_SHORTEST, _FEW_ROWS = 8, 16
+# Short texts share rows of this width. Wider ones would lose more to attention than they save.
+SHARED_WIDTH = 128
+# For fewer tokens than this, a pass takes as long as reading the weights does.
+_NARROWEST = 16
 
-Member = TypeVar("Member")
+Row = TypeVar("Row")
+Program = Callable[[Network, Params, Arrays], jax.Array]
 
 
 class PlacedNetwork(NamedTuple):
@@ -30,21 +35,59 @@ class PlacedNetwork(NamedTuple):
     mesh: Mesh
 
 
+def by_width(lengths: Sequence[int], limit: int | None) -> dict[int, list[int]]:
+    """The indices of the texts that share rows of each width.
+
+    A call for a sentence or two, as in a notebook, gets one narrow row and so ends sooner.
+    """
+    narrowest = min(SHARED_WIDTH, max(_NARROWEST, next_power_of_two(sum(lengths))))
+    indices = collections.defaultdict(list)
+    for index, length in enumerate(lengths):
+        indices[narrowest if length <= narrowest else padded_size(length, limit)].append(index)
+    return indices
+
+
+def run(
+    placed: PlacedNetwork,
+    program: Program,
+    rows: Sequence[Row],
+    as_batch: Callable[[Sequence[Row]], batches.Batch],
+    width: int,
+) -> Iterator[tuple[Row, np.ndarray]]:
+    """Each row with its part of the program's result."""
+    network, params, mesh = placed
+
+    def start(part: Sequence[Row], size: int) -> jax.Array:
+        batch = batches.fill_rows(as_batch(part), size)
+        return program(network, params, sharding.place_batch(batch, mesh))
+
+    parts = _cut(rows, batch_size(width, mesh), mesh)
+    results = fetched(itertools.starmap(start, with_progress(parts)))
+    for (part, _), result in zip(parts, results, strict=True):
+        yield from zip(part, result, strict=False)
+
+
+def fetched(results: Iterable[jax.Array]) -> Iterator[np.ndarray]:
+    """The next is begun before one is waited for, so that the devices never wait for the host."""
+    waiting = collections.deque[jax.Array]()
+    for result in results:
+        waiting.append(result)
+        if len(waiting) > 1:
+            yield sharding.fetch(waiting.popleft())
+    yield from map(sharding.fetch, waiting)
+
+
 def batch_size(width: int, mesh: Mesh) -> int:
     return max(1, _POSITIONS_PER_DEVICE // width) * mesh.shape["data"]
 
 
-def cut(items: Sequence[Member], size: int, mesh: Mesh) -> list[tuple[Sequence[Member], int]]:
+def _cut(rows: Sequence[Row], size: int, mesh: Mesh) -> list[tuple[Sequence[Row], int]]:
     """Full batches, then small ones for what is left, each with its size."""
-    full, small = len(items) - len(items) % size, sharding.round_up(-(-size // 4), mesh)
+    full = len(rows) - len(rows) % size
+    small = sharding.round_up(min(-(-size // 4), next_power_of_two(len(rows))), mesh)
     starts = [(at, size) for at in range(0, full, size)]
-    starts += [(at, small) for at in range(full, len(items), small)]
-    return [(items[at : at + count], count) for at, count in starts]
-
-
-def with_progress(parts: Sequence[Member]) -> Iterable[Member]:
-    console = Console(stderr=True)
-    return track(parts, "scoring", console=console, transient=True, disable=not console.is_terminal)
+    starts += [(at, small) for at in range(full, len(rows), small)]
+    return [(rows[at : at + count], count) for at, count in starts]
 
 
 def next_power_of_two(size: int) -> int:

@@ -9,8 +9,6 @@ from typing import Any, cast
 import numpy as np
 
 from structgen.errors import InputError
-from structgen.inference import next_tokens
-from structgen.inference.batching import with_progress
 from structgen.inference.language_model import (
     Causal,
     Expectations,
@@ -25,8 +23,9 @@ from structgen.inference.language_model import (
     of_outputs,
 )
 from structgen.inference.network_models import ready_to_run
-from structgen.inference.next_tokens import Window
+from structgen.inference.progress import with_progress
 from structgen.inference.sentence_rules import Infilling, LeftToRight, TokenByToken, WordByWord
+from structgen.inference.windows import Window, in_windows, token_classes
 from structgen.interop.foreign import ForeignModel
 from structgen.interop.model import Model
 from structgen.settings.schema import Decoding, Precision
@@ -111,15 +110,17 @@ class _Causal(_Foreign, Causal):
 
     def expectations(self, texts: Collection[Tokens], window: int) -> dict[Tokens, Expectations]:
         rows, vocabulary = self._architecture.vocab_size, self.vocabulary
-        classes = next_tokens.token_classes(rows, vocabulary)
+        classes = token_classes(rows, vocabulary)
         run = functools.partial(self._network.log_probabilities, classes=list(classes))
 
         def score(parts: Sequence[Window]) -> Iterator[tuple[Window, np.ndarray]]:
             return zip(parts, self._each(run, [part[:2] for part in parts]), strict=True)
 
-        return next_tokens.in_windows(score, texts, window, vocabulary.prefix)
+        return in_windows(score, texts, window, vocabulary.prefix)
 
-    def generate(self, prompts: Sequence[Ids], settings: Decoding) -> list[list[int]]:
+    def generate(
+        self, prompts: Sequence[Ids], settings: Decoding, drafts: Sequence[Sequence[Ids]] = ()
+    ) -> list[list[int]]:
         limits = [min(settings.max_length, self.context + 1 - len(prompt)) for prompt in prompts]
         end = self.vocabulary.eos_id
         outputs = self.complete(Opening((), 0), prompts, limits, [end], (0, 0))
@@ -195,7 +196,9 @@ class _EncoderDecoder(_Foreign, Generative):
         rows = [TokenRow(prompt, prefix + output) for prompt, output in pairs]
         return [scores[len(prefix) :] for scores in self.log_probabilities(rows)]
 
-    def generate(self, prompts: Sequence[Ids], settings: Decoding) -> list[list[int]]:
+    def generate(
+        self, prompts: Sequence[Ids], settings: Decoding, drafts: Sequence[Sequence[Ids]] = ()
+    ) -> list[list[int]]:
         prefix, end = self.vocabulary.prefix, self.vocabulary.eos_id
         room = self.context - len(prefix) if self.context else settings.max_length
 

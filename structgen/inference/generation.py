@@ -1,21 +1,25 @@
 """Text from a model: greedy decoding over any number of prompts.
 
-A batch runs until its slowest row ends, and each step reads the whole cache. So prompts are sorted
-by length and first get little more room than they take themselves. The few outputs that need more
-are decoded again, together.
+A batch runs until its slowest row ends, and each step reads the whole cache. So where there is much
+to do, a few prompts are tried first, and their outputs choose a way for the others. If they follow
+a draft, that is checked in one pass. If they are short, prompts of like length get little more room
+than they take themselves. What is then unfinished is decoded together, with all the room allowed.
 """
 
-import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from structgen.inference.batching import next_power_of_two
-from structgen.models.networks import Network, Params, greedy_decode
+from structgen.inference import batching, drafting
+from structgen.inference.batching import PlacedNetwork
+from structgen.inference.language_model import Ids
+from structgen.models.networks import CausalNetwork, Network, Params, greedy_decode
 from structgen.settings.schema import Decoding
 from structgen.tokens import batches
+from structgen.tokens.packing import PADDING
 from structgen.training import sharding
 
 # Prompts are padded to a multiple of one of these, so that few shapes are compiled.
@@ -24,35 +28,45 @@ _SPARE_ROOM = 2
 # A CPU gains nothing from more rows, and loses by the wider range of lengths in a batch.
 _CPU_ROWS = 128
 _CACHE_BYTES_PER_DEVICE = 2**32
+# Fewer multiplications than this take a CPU less time than compiling a second program does.
+_WORTH_COMPILING = 1e11
+# An output that a shortcut leaves unfinished is paid for twice, so nearly all must suit it.
+_SUITED_SHARE = 0.9
 
 
 def generate(
     network: Network,
     params: Params,
-    prompts: Sequence[Sequence[int] | np.ndarray],
+    prompts: Sequence[Ids],
     eos_id: int,
     settings: Decoding,
     mesh: Mesh,
     limits: Sequence[int] | None = None,
+    drafts: Iterable[Sequence[Ids]] = (),
 ) -> list[list[int]]:
     """The ids that follow each prompt, in the prompts' order, without the end token.
 
-    `limits` holds each output to fewer tokens than `settings.max_length`.
+    `limits` holds each output to fewer tokens than `settings.max_length`. Each of `drafts` has a
+    guess at every prompt's output. They can save time, and change no output.
     """
     allowed = np.full(len(prompts), settings.max_length) if limits is None else np.array(limits)
-    decoder = _Decoder(network, params, prompts, allowed, eos_id, settings, mesh)
+    decoder = _Decoder(PlacedNetwork(network, params, mesh), prompts, allowed, eos_id, settings)
     waiting = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
-    outputs: dict[int, list[int]] = {}
-    longest = len(prompts[waiting[-1]])
-    rows = decoder.rows(2 * longest + _SPARE_ROOM)
-    if len(prompts) > rows:
-        outputs.update(decoder.in_little_room(waiting, rows))
-        # Fewer rows, since few are left of a trained model's, and each now has a long cache.
-        waiting, rows = [index for index in waiting if index not in outputs], -(-rows // 4)
-    needed = min(next_power_of_two(len(prompts)), len(prompts) + -len(prompts) % _COARSE_STEP)
-    rows = min(rows, needed, decoder.rows(longest + settings.max_length))
-    outputs.update(decoder.in_full_room(waiting, rows))
-    return [outputs[index] for index in range(len(prompts))]
+    rows = decoder.rows(2 * len(prompts[waiting[-1]]) + _SPARE_ROOM)
+    work = sum(map(len, prompts)) * sum(network.config.weights_per_token())
+    written: dict[int, list[int]] = {}  # With the end token, once an output has one.
+    if len(prompts) > rows and work > _WORTH_COMPILING:
+        few = -(-rows // 4)
+        tried = dict(decoder.in_full_room(waiting[:: -(-len(waiting) // few)], few, {}))
+        others = [index for index in waiting if index not in tried]
+        written = tried | decoder.by_shortcut(others, rows, tried, drafts)
+        waiting = [i for i in waiting if not decoder.is_finished(i, written.get(i, []))]
+        waiting.sort(key=lambda index: len(written.get(index, ())))
+        rows = few if len(waiting) < len(others) else rows
+    else:
+        rows = min(rows, batching.next_power_of_two(len(prompts)), _up(len(prompts), _COARSE_STEP))
+    written |= dict(decoder.in_full_room(waiting, rows, written))
+    return [[token for token in written[i] if token != eos_id] for i in range(len(prompts))]
 
 
 def most_rows(network: Network, slots: int, mesh: Mesh) -> int:
@@ -65,48 +79,106 @@ def most_rows(network: Network, slots: int, mesh: Mesh) -> int:
     return per_device * mesh.shape["data"]
 
 
-@dataclasses.dataclass(frozen=True)
-class _Decoder:
-    network: Network
-    params: Params
-    prompts: Sequence[Sequence[int] | np.ndarray]
+class _Shape(NamedTuple):
+    rows: int
+    width: int  # Of the prompts. A causal network reads what has begun as more of them.
+    room: int  # For what is still to be written.
+    begun: int = 0  # The width of what an encoder-decoder has written.
+
+
+class _Decoder(NamedTuple):
+    placed: PlacedNetwork
+    prompts: Sequence[Ids]
     limits: np.ndarray
     eos_id: int
     settings: Decoding
-    mesh: Mesh
 
     def rows(self, slots: int) -> int:
-        return min(self.settings.batch_size, most_rows(self.network, slots, self.mesh))
+        network, _, mesh = self.placed
+        return min(self.settings.batch_size, most_rows(network, slots, mesh))
 
-    def in_little_room(self, indices: list[int], rows: int) -> Iterator[tuple[int, list[int]]]:
-        """The outputs that end in time."""
-        for start in range(0, len(indices), rows):
-            part = indices[start : start + rows]
+    def is_finished(self, index: int, output: Sequence[int]) -> bool:
+        return len(output) >= self.limits[index] or self.eos_id in output
+
+    def by_shortcut(
+        self,
+        indices: list[int],
+        rows: int,
+        tried: Mapping[int, list[int]],
+        drafts: Iterable[Sequence[Ids]],
+    ) -> dict[int, list[int]]:
+        """Outputs or their beginnings, in a way that would have suited the outputs in `tried`."""
+        least = _SUITED_SHARE * len(tried)
+        for draft in drafts:
+            if sum(self._ended(i, draft[i]) == output for i, output in tried.items()) >= least:
+                pairs = [(self.prompts[i], self._ended(i, draft[i])) for i in indices]
+                return dict(zip(indices, drafting.confirmed(self.placed, pairs), strict=True))
+        if sum(len(ids) <= len(self.prompts[i]) + _SPARE_ROOM for i, ids in tried.items()) >= least:
+            return {
+                i: ids for i, ids in self._in_little_room(indices, rows) if self.is_finished(i, ids)
+            }
+        return {}
+
+    def in_full_room(
+        self, indices: list[int], rows: int, begun: Mapping[int, list[int]]
+    ) -> Iterator[tuple[int, list[int]]]:
+        """Whole outputs. Those that have `begun` go on from there."""
+        lengths = [len(prompt) for prompt in self.prompts]
+        ahead = max((len(begun.get(index, ())) for index in indices), default=0)
+        if isinstance(self.placed.network, CausalNetwork):
+            lengths += [lengths[index] + len(begun.get(index, ())) for index in indices]
+            ahead = 0
+        width, room = self._padded(max(lengths), _COARSE_STEP), self.settings.max_length
+        shape = _Shape(
+            min(rows, self.rows(width + ahead + room)), width, room, _up(ahead, _COARSE_STEP)
+        )
+        return self._decode([(part, shape) for part in _cut(indices, shape.rows)], begun)
+
+    def _in_little_room(self, indices: list[int], rows: int) -> Iterator[tuple[int, list[int]]]:
+        planned = []
+        for part in _cut(indices, rows):
             width = self._padded(len(self.prompts[part[-1]]), _FINE_STEP)
             room = min(width + _SPARE_ROOM, self.settings.max_length)
-            for index, ids in self._decode(part, rows, width, room):
-                if len(ids) < room or room >= self.limits[index]:
-                    yield index, ids
-
-    def in_full_room(self, indices: list[int], rows: int) -> Iterator[tuple[int, list[int]]]:
-        width = self._padded(max(map(len, self.prompts)), _COARSE_STEP)
-        for start in range(0, len(indices), rows):
-            part = indices[start : start + rows]
-            yield from self._decode(part, rows, width, self.settings.max_length)
-
-    def _padded(self, length: int, step: int) -> int:
-        padded = length + -length % step
-        return min(padded, self.network.config.context or padded)
+            planned.append((part, _Shape(rows, width, room)))
+        return self._decode(planned, {})
 
     def _decode(
-        self, indices: list[int], rows: int, width: int, room: int
+        self, planned: Sequence[tuple[list[int], _Shape]], begun: Mapping[int, list[int]]
     ) -> Iterator[tuple[int, list[int]]]:
-        inputs, mask = batches.pad([self.prompts[index] for index in indices], width)
-        batch = {"inputs": inputs, "input_mask": mask, "limits": self.limits[indices]}
-        filled = batches.fill_rows(batch, sharding.round_up(rows, self.mesh))
-        placed = sharding.place_batch(filled, self.mesh)
-        ids = greedy_decode(
-            self.network, self.params, **placed, eos_id=self.eos_id, max_length=room
-        )
-        for index, row in zip(indices, sharding.fetch(ids), strict=False):
-            yield index, row[row != self.eos_id].tolist()
+        results = batching.fetched(self._start(part, shape, begun) for part, shape in planned)
+        for (part, _), rows in zip(planned, results, strict=True):
+            for index, row in zip(part, rows.tolist(), strict=False):
+                output = begun.get(index, []) + row
+                yield index, self._ended(index, output)[: len(output)]
+
+    def _start(
+        self, indices: list[int], shape: _Shape, begun: Mapping[int, list[int]]
+    ) -> jax.Array:
+        network, params, mesh = self.placed
+        prompts, outputs = [self.prompts[i] for i in indices], [begun.get(i, []) for i in indices]
+        batch = {"limits": self.limits[indices] - list(map(len, outputs))}
+        if shape.begun:
+            padded = [[PADDING] * (shape.begun - len(ids)) + ids for ids in outputs]
+            batch["begun"] = np.array(padded, np.int32)
+        elif any(outputs):
+            prompts = [[*prompt, *ids] for prompt, ids in zip(prompts, outputs, strict=True)]
+        batch["inputs"], batch["input_mask"] = batches.pad(prompts, shape.width)
+        filled = batches.fill_rows(batch, sharding.round_up(shape.rows, mesh))
+        placed = sharding.place_batch(filled, mesh)
+        return greedy_decode(network, params, **placed, eos_id=self.eos_id, max_length=shape.room)
+
+    def _ended(self, index: int, ids: Ids) -> list[int]:
+        """Up to its first end token, which it is given if it has none, or up to its limit."""
+        ended = [*map(int, ids), self.eos_id]
+        return ended[: min(ended.index(self.eos_id) + 1, self.limits[index])]
+
+    def _padded(self, length: int, step: int) -> int:
+        return min(_up(length, step), self.placed.network.config.context or _up(length, step))
+
+
+def _up(length: int, step: int) -> int:
+    return length + -length % step
+
+
+def _cut(indices: list[int], rows: int) -> list[list[int]]:
+    return [indices[start : start + rows] for start in range(0, len(indices), rows)]

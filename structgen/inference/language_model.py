@@ -78,8 +78,13 @@ class LanguageModel(Provenance, Protocol):
 class Generative(LanguageModel, Protocol):
     """It writes an output after a prompt."""
 
-    def generate(self, prompts: Sequence[Ids], settings: Decoding) -> list[list[int]]:
-        """The greedy output after each prompt, without the end token."""
+    def generate(
+        self, prompts: Sequence[Ids], settings: Decoding, drafts: Sequence[Sequence[Ids]] = ()
+    ) -> list[list[int]]:
+        """The greedy output after each prompt, without the end token.
+
+        Each of `drafts` has a guess at every prompt's output. They change none, and may be ignored.
+        """
 
     def output_log_probabilities(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[np.ndarray]:
         """For each prompt and output, that of each of the output's tokens."""

@@ -1,23 +1,16 @@
 """This package's networks as language models: causal, masked, and encoder-decoder."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
+from etils import epy
 
 from structgen.errors import InputError
 from structgen.families.ngram import NGram
-from structgen.inference import (
-    classification,
-    generation,
-    masked_scoring,
-    next_tokens,
-    prefix_cache,
-    scoring,
-    states,
-)
-from structgen.inference.batching import PlacedNetwork
 from structgen.inference.language_model import (
     Causal,
     Classifying,
@@ -38,8 +31,8 @@ from structgen.inference.language_model import (
 )
 from structgen.inference.ngram_model import NGramModel
 from structgen.inference.sentence_rules import LeftToRight, TokenByToken, WordByWord
+from structgen.inference.windows import in_windows, token_classes
 from structgen.interop.model import Model
-from structgen.models.networks import Network
 from structgen.settings.bindings import Settings
 from structgen.settings.schema import (
     CausalModeling,
@@ -51,8 +44,24 @@ from structgen.settings.schema import (
     SpanCorruption,
 )
 from structgen.tokens.batches import Batch
-from structgen.training import sharding
-from structgen.training.trainer import Trainer
+
+with epy.lazy_imports():
+    import jax
+
+    from structgen.inference import (
+        batching,
+        classification,
+        generation,
+        next_tokens,
+        prefix_cache,
+        scoring,
+        states,
+    )
+    from structgen.training import sharding
+
+if TYPE_CHECKING:
+    from structgen.models.networks import Network
+    from structgen.training.trainer import Trainer
 
 
 def ready_to_run(
@@ -76,13 +85,19 @@ class NetworkModel(Piecewise, Classifying, Trainable):
         self.vocabulary, self.has_weights = stored.require_vocabulary(), bool(stored.params)
 
     @functools.cached_property
-    def placed(self) -> PlacedNetwork:
+    def placed(self) -> batching.PlacedNetwork:
+        params = self._stored.params
         if trainer := self._trainer:
-            return PlacedNetwork(cast(Network, trainer.network), self._stored.params, trainer.mesh)
-        network = self._stored.architecture.network(self._dtype)
+            return batching.PlacedNetwork(cast("Network", trainer.network), params, trainer.mesh)
         mesh = sharding.build_mesh(Layout())
-        params = sharding.place_params(self._stored.params, sharding.param_shardings(network, mesh))
-        return PlacedNetwork(network, params, mesh)
+        everywhere = sharding.replicated(mesh)
+
+        def place(array: np.ndarray) -> jax.Array:
+            """A CPU uses the array where it lies, so no program may donate it."""
+            return jax.make_array_from_callback(array.shape, everywhere, lambda _: array)
+
+        network = self._stored.architecture.network(self._dtype)
+        return batching.PlacedNetwork(network, jax.tree.map(place, params), mesh)
 
     @property
     def depth(self) -> int:
@@ -123,9 +138,11 @@ class NetworkModel(Piecewise, Classifying, Trainable):
 
 
 class _GenerativeModel(NetworkModel, Generative):
-    def generate(self, prompts: Sequence[Ids], settings: Decoding) -> list[list[int]]:
-        network, params, mesh = self.placed
-        return generation.generate(network, params, prompts, self.vocabulary.eos_id, settings, mesh)
+    def generate(
+        self, prompts: Sequence[Ids], settings: Decoding, drafts: Sequence[Sequence[Ids]] = ()
+    ) -> list[list[int]]:
+        (network, params, mesh), end = self.placed, self.vocabulary.eos_id
+        return generation.generate(network, params, prompts, end, settings, mesh, drafts=drafts)
 
 
 class DecoderModel(_GenerativeModel, Causal):
@@ -148,10 +165,7 @@ class DecoderModel(_GenerativeModel, Causal):
         return LeftToRight(self.vocabulary, self.context, as_written)
 
     def log_probabilities(self, rows: Sequence[TokenRow]) -> list[np.ndarray]:
-        # Sentences share prefixes and leave padding; blocks of running text do neither.
-        if rows and all(len(row.inputs) <= scoring.FOREST_WIDTH for row in rows):
-            return scoring.in_forests(self.placed, rows)
-        return scoring.in_padded_rows(self.placed, rows)
+        return scoring.left_to_right(self.placed, rows)
 
     def output_log_probabilities(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[np.ndarray]:
         return of_outputs(self.log_probabilities, pairs)
@@ -163,7 +177,12 @@ class DecoderModel(_GenerativeModel, Causal):
         return of_outputs(score, pairs)
 
     def expectations(self, texts: Collection[Tokens], window: int) -> dict[Tokens, Expectations]:
-        return next_tokens.expectations(self.placed, self.vocabulary, texts, window)
+        score = functools.partial(next_tokens.of_windows, self.placed, self._token_classes, window)
+        return in_windows(score, texts, window, self.vocabulary.prefix)
+
+    @functools.cached_property
+    def _token_classes(self) -> np.ndarray:
+        return token_classes(self._stored.architecture.vocab_size, self.vocabulary)
 
     def complete(
         self,
@@ -200,7 +219,7 @@ class EncoderDecoderModel(_GenerativeModel):
         return WordByWord(self.vocabulary) if self.vocabulary.sentinels else None
 
     def log_probabilities(self, rows: Sequence[TokenRow]) -> list[np.ndarray]:
-        return scoring.in_padded_rows(self.placed, rows)
+        return scoring.in_packed_rows(self.placed, rows)
 
     def output_log_probabilities(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[np.ndarray]:
         return self.log_probabilities([TokenRow(*pair) for pair in pairs])
@@ -230,12 +249,10 @@ class MaskedModel(NetworkModel, Masked):
         return TokenByToken(self)
 
     def log_probabilities(self, rows: Sequence[TokenRow]) -> list[np.ndarray]:
-        return masked_scoring.log_probabilities(self.placed, rows)
+        return scoring.from_both_sides(self.placed, rows)
 
     def mean_loss(self, stream: Iterable[Batch]) -> float:
-        # As they stand, the batches are mostly padding.
-        rows = [row for batch in stream for row in masked_scoring.rows_of(batch)]
-        return -float(np.concatenate(self.log_probabilities(rows)).mean(dtype=float))
+        return scoring.mean_masked_loss(self.placed, stream)
 
 
 _BY_OBJECTIVE: dict[type, type[DecoderModel | EncoderDecoderModel | MaskedModel]] = {

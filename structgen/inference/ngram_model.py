@@ -14,8 +14,8 @@ from structgen.inference.language_model import (
     Trainable,
     of_outputs,
 )
-from structgen.inference.next_tokens import token_classes, windows
 from structgen.inference.sentence_rules import LeftToRight
+from structgen.inference.windows import token_classes, windows
 from structgen.interop.model import Model
 from structgen.ngrams.tables import Tables
 from structgen.settings.schema import Decoding
@@ -81,7 +81,9 @@ class NGramModel(Causal, Trainable):
             scores[0, 0] = 0  # The start token is given.
         return {ids: Expectations(*scores) for ids, scores in zip(of_text, by_text, strict=True)}
 
-    def generate(self, prompts: Sequence[Ids], settings: Decoding) -> list[list[int]]:
+    def generate(
+        self, prompts: Sequence[Ids], settings: Decoding, drafts: Sequence[Sequence[Ids]] = ()
+    ) -> list[list[int]]:
         outputs = (self._write(tuple(ids), settings.max_length, [self._end]) for ids in prompts)
         return [[token for token in output if token != self._end] for output in outputs]
 

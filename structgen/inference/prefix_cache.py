@@ -12,13 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from structgen.inference import generation, scoring
-from structgen.inference.batching import PlacedNetwork, padded_size
+from structgen.inference.batching import PlacedNetwork
 from structgen.inference.language_model import Ids, Opening, TokenRow
-from structgen.models.networks import Arrays, Network, Params
-from structgen.tokens import batches, prefix_trees
+from structgen.models.networks import Arrays, Network, Params, likeliest
+from structgen.tokens import batches
 from structgen.training import sharding
 
-_FORESTS_PER_DEVICE = 8
 # With more, each prompt pays for attention over the others; with fewer, for copies of the opening.
 _PROMPTS_PER_ROW = 8
 
@@ -32,17 +31,8 @@ def log_probabilities(
     placed: PlacedNetwork, opening: Opening, rows: Sequence[TokenRow]
 ) -> list[np.ndarray]:
     """For rows that follow `opening`. They share their beginnings too."""
-    (network, params, mesh), prefix = placed, _read(placed, opening)
-    width = max(scoring.FOREST_WIDTH, padded_size(max(len(row.inputs) for row in rows)))
-    forests = list(prefix_trees.forests([list(row.inputs) for row in rows], width))
-    size, by_index = _FORESTS_PER_DEVICE * mesh.shape["data"], dict[int, np.ndarray]()
-    for start in range(0, len(forests), size):
-        part = forests[start : start + size]
-        batch = prefix_trees.as_batch(part, [row.targets for row in rows], width)
-        on_devices = sharding.place_batch(batches.fill_rows(batch, size), mesh)
-        scores = sharding.fetch(scoring.tree_log_probabilities(network, params, on_devices, prefix))
-        by_index.update(scoring.by_sequence(part, scores))
-    return [by_index[index] for index in range(len(rows))]
+    program = functools.partial(scoring.tree_log_probabilities, opening=_read(placed, opening))
+    return scoring.in_forests(placed, program, rows)
 
 
 def complete(
@@ -96,7 +86,7 @@ def _complete(
         is_writing, given = (batch["lengths"] <= at + 1) & (at + 1 < ends), ids[..., at + 1]
         token = jax.lax.cond(
             is_writing.any(),
-            lambda: jnp.where(is_writing, apply(features, method="logits").argmax(-1), given),
+            lambda: jnp.where(is_writing, likeliest(apply(features, method="logits")), given),
             lambda: given,
         )
         ends = jnp.where(is_writing & is_stop[token], at + 2, ends)

@@ -1,78 +1,100 @@
 """A network's log-probabilities of many rows. They are in float32, whatever the products are in."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
-import optax
+from etils import epy
 
-from structgen.inference import batching
-from structgen.inference.batching import PlacedNetwork
-from structgen.inference.language_model import TokenRow
+from structgen.inference import batching, packed_rows
+from structgen.inference.batching import PlacedNetwork, Program
+from structgen.inference.language_model import TokenRow, Tokens
 from structgen.models.dropout import NO_DROPOUT
-from structgen.models.networks import Arrays, Params
+from structgen.models.loss import cross_entropy
+from structgen.models.networks import Arrays, Network, Params
 from structgen.tokens import batches, prefix_trees
 from structgen.training import sharding
-from structgen.training.trainer import summed_loss
 
-FOREST_WIDTH = 128
-
-_summed_loss = jax.jit(summed_loss, static_argnums=0)
+with epy.lazy_imports():
+    from structgen.training import update
 
 
-def in_padded_rows(placed: PlacedNetwork, rows: Sequence[TokenRow]) -> list[np.ndarray]:
-    network, params, mesh = placed
+def left_to_right(placed: PlacedNetwork, rows: Sequence[TokenRow]) -> list[np.ndarray]:
+    """Sentences share their beginnings, and blocks of running text do not."""
+    if all(len(row.inputs) <= batching.SHARED_WIDTH for row in rows):
+        return in_forests(placed, tree_log_probabilities, rows)
+    return in_packed_rows(placed, [row._replace(places=range(len(row.inputs))) for row in rows])
+
+
+def from_both_sides(placed: PlacedNetwork, rows: Sequence[TokenRow]) -> list[np.ndarray]:
+    """Equal inputs are read once, as when a pair's sentences differ in the word that is masked."""
+    merged, asked = dict[Tokens, tuple[list[int], list[int]]](), []
+    for row in rows:
+        targets, places = merged.setdefault(ids := tuple(row.inputs), ([], []))
+        asked.append((ids, slice(len(places), len(places) + len(row.places))))
+        targets.extend(row.targets)
+        places.extend(row.places)
+    distinct = [TokenRow(ids, *predicted) for ids, predicted in merged.items()]
+    scores = dict(zip(merged, in_packed_rows(placed, distinct), strict=True))
+    return [scores[ids][its] for ids, its in asked]
+
+
+def in_packed_rows(placed: PlacedNetwork, rows: Sequence[TokenRow]) -> list[np.ndarray]:
+    return packed_rows.run(placed, _packed_log_probabilities, rows)
+
+
+def in_forests(
+    placed: PlacedNetwork, program: Program, rows: Sequence[TokenRow], limit: int | None = None
+) -> list[np.ndarray]:
+    """What `program` gives each row's targets. A prefix that rows share is read once.
+
+    The two sentences of a minimal pair begin alike, as do many pairs of a paradigm.
+    """
     by_index = {}
-    for indices, batch in batching.in_batches(rows, mesh, network.config.context):
-        scores = sharding.fetch(of_targets(network, params, batch))
-        for index, padded in zip(indices, scores, strict=False):
-            by_index[index] = padded[: len(rows[index].targets)]
+    for width, indices in batching.by_width([len(row.inputs) for row in rows], limit).items():
+        inputs = [list(map(int, rows[index].inputs)) for index in indices]
+        targets = [rows[index].targets for index in indices]
+        forests = list(prefix_trees.forests(inputs, width))
+        as_batch = functools.partial(prefix_trees.as_batch, targets=targets, width=width)
+        for forest, joined in batching.run(placed, program, forests, as_batch, width):
+            start = 0
+            for member, path in forest.paths.items():
+                by_index[indices[member]] = joined[start : start + len(path)]
+                start += len(path)
     return [by_index[index] for index in range(len(rows))]
-
-
-def in_forests(placed: PlacedNetwork, rows: Sequence[TokenRow]) -> list[np.ndarray]:
-    """The two sentences of a minimal pair begin alike, as do many pairs of a paradigm."""
-    network, params, mesh = placed
-    inputs = [list(map(int, row.inputs)) for row in rows]
-    targets = [row.targets for row in rows]
-    if sum(map(len, inputs)) <= batching.FEW_TOKENS:
-        width, full_size = batching.FEW_TOKENS, mesh.shape["data"]
-    else:
-        width, full_size = FOREST_WIDTH, batching.batch_size(FOREST_WIDTH, mesh)
-    parts = batching.cut(list(prefix_trees.forests(inputs, width)), full_size, mesh)
-    by_index = dict[int, np.ndarray]()
-    for part, size in batching.with_progress(parts):
-        batch = batches.fill_rows(prefix_trees.as_batch(part, targets, width), size)
-        scores = tree_log_probabilities(network, params, sharding.place_batch(batch, mesh))
-        by_index.update(by_sequence(part, sharding.fetch(scores)))
-    return [by_index[index] for index in range(len(rows))]
-
-
-def by_sequence(
-    forests: Sequence[prefix_trees.Forest], scores: np.ndarray
-) -> Iterator[tuple[int, np.ndarray]]:
-    """The index and the scores of each sequence in a batch of forests."""
-    for forest, joined in zip(forests, scores, strict=False):
-        ends = np.cumsum([len(path) for path in forest.paths.values()])
-        yield from zip(forest.paths, np.split(joined, ends), strict=False)
 
 
 def mean_loss(placed: PlacedNetwork, stream: Iterable[batches.Batch]) -> float:
     network, params, mesh = placed
     total, targets = 0.0, 0
     for batch in stream:
-        total += float(_summed_loss(network, params, sharding.place_batch(batch, mesh), NO_DROPOUT))
+        total += float(_summed_loss(network, params, sharding.place_batch(batch, mesh)))
         targets += int(batch["target_mask"].sum())
     return total / targets
 
 
+def mean_masked_loss(placed: PlacedNetwork, stream: Iterable[batches.Batch]) -> float:
+    """As they stand, the batches of the masked objective are mostly padding."""
+    rows = []
+    for batch in stream:
+        for at in np.flatnonzero(batch["target_mask"].any(axis=1)):
+            read, predicted = (at, batch["input_mask"][at]), (at, batch["target_mask"][at])
+            inputs, targets = batch["inputs"][read], batch["targets"][predicted]
+            rows.append(TokenRow(inputs, targets, batch["places"][predicted]))
+    return -float(np.concatenate(from_both_sides(placed, rows)).mean(dtype=float))
+
+
 @functools.partial(jax.jit, static_argnums=0)
-def of_targets(network: nn.Module, params: Params, batch: Arrays) -> jax.Array:
-    logits: Any = network.apply({"params": params}, batch)
-    return -optax.softmax_cross_entropy_with_integer_labels(logits, batch["targets"])
+def _summed_loss(network: Network, params: Params, batch: Arrays) -> jax.Array:
+    return update.summed_loss(network, params, batch, NO_DROPOUT)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _packed_log_probabilities(network: Network, params: Params, batch: Arrays) -> jax.Array:
+    return -cross_entropy(packed_rows.logits(network, params, batch), batch["targets"])
 
 
 @functools.partial(jax.jit, static_argnums=0)

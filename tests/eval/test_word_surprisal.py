@@ -17,7 +17,7 @@ from structgen.errors import InputError
 from structgen.eval.words.word_surprisal import tokenize
 from structgen.eval.writing.writer import Writer
 from structgen.inference.network_models import ready_to_run
-from structgen.inference.next_tokens import windows
+from structgen.inference.windows import windows
 from structgen.interop.loading import load_model
 from structgen.tokens.tokenizer_json import TokenizerVocabulary
 from structgen.tokens.words import WordVocabulary

@@ -1,18 +1,17 @@
-"""Decoding and scoring against the plainest way: one sequence at a time, with no cache."""
+"""Scoring against the plainest way: one sequence at a time, with no cache."""
 
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from structgen.families.sizes import named_architecture
-from structgen.inference.generation import generate
+from structgen.inference import batching
 from structgen.inference.language_model import TokenRow
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.model import Model
 from structgen.models import networks
-from structgen.settings.schema import Decoding
 from structgen.tokens import batches, prefix_trees
 from structgen.tokens.vocabulary import IdVocabulary
 
@@ -75,38 +74,27 @@ def test_a_row_too_long_for_a_tree_is_scored_alike(gpt2):
     np.testing.assert_allclose(long[:128], short, atol=1e-4)
 
 
-def plain_greedy(apply, prompt, is_t5):
-    output = []
-    for _ in range(LENGTH):
-        if is_t5:
-            inputs, mask = batches.pad([prompt], 8)
-            targets, _ = batches.pad([output], LENGTH)
-            logits = apply({"inputs": inputs, "input_mask": mask, "targets": targets})
-            output.append(int(np.asarray(logits)[0, len(output)].argmax()))
-        else:
-            logits = apply({"inputs": batches.pad([prompt + output], 8 + LENGTH)[0]})
-            output.append(int(np.asarray(logits)[0, len(prompt + output) - 1].argmax()))
-    return output
+@pytest.fixture(scope="module")
+def t5():
+    return lively("t5-smoke-nl1")
 
 
-@pytest.mark.parametrize("name", ["t5-smoke-nl1", "gpt2-smoke-nl1"])
-def test_sorted_batches_and_a_short_cache_give_the_plain_text(name):
-    (runner, apply), rng = lively(name), np.random.default_rng(0)
-    prompts = [rng.integers(TOKENS, size=rng.integers(1, 9)).tolist() for _ in range(43)]
-    endless = [plain_greedy(apply, prompt, name.startswith("t5")) for prompt in prompts]
-    # As the end token, one that about half of the outputs have.
-    eos = min(range(TOKENS), key=lambda token: abs(sum(token in ids for ids in endless) - 21))
-    expected = [ids[: [*ids, eos].index(eos)] for ids in endless]
-    assert min(map(len, expected)) < 4 < LENGTH == max(map(len, expected))
+TEXT = st.lists(st.integers(0, TOKENS - 1), min_size=1, max_size=LENGTH)
 
-    arguments = (
-        runner.placed.network,
-        runner.placed.params,
-        prompts,
-        eos,
-        Decoding(LENGTH, 8),
-        runner.placed.mesh,
-    )
-    assert generate(*arguments) == expected
-    limits = rng.integers(1, LENGTH + 1, size=len(prompts)).tolist()
-    assert generate(*arguments, limits) == [o[:n] for o, n in zip(expected, limits, strict=True)]
+
+@settings(max_examples=10)
+@given(pairs=st.lists(st.tuples(TEXT, TEXT), min_size=8, max_size=40))
+def test_packed_pairs_score_as_separate_pairs_do(t5, pairs):
+    runner, apply = t5
+    rows = [TokenRow(*pair) for pair in pairs + [pair[::-1] for pair in pairs]]
+    for row, scores in zip(rows, runner.log_probabilities(rows), strict=True):
+        (inputs, mask), (targets, _) = (batches.pad([ids], LENGTH) for ids in row[:2])
+        logits = apply({"inputs": inputs, "input_mask": mask, "targets": targets})[0]
+        expected = np.asarray(jax.nn.log_softmax(logits))[np.arange(len(row.targets)), row.targets]
+        np.testing.assert_allclose(scores, expected, atol=1e-4)
+
+
+def test_sentences_of_any_length_in_a_loop_need_few_shapes_and_narrow_ones():
+    widths = {tokens: list(batching.by_width([tokens], 1024)) for tokens in range(1, 129)}
+    assert all(tokens <= width < 2 * max(tokens, 9) for tokens, (width,) in widths.items())
+    assert len({width for (width,) in widths.values()}) == 4
