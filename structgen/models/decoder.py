@@ -10,6 +10,7 @@ from jax.typing import DTypeLike
 
 from structgen.models import layers, segments, stacking
 from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
+from structgen.models.fusion import computed_once
 from structgen.models.layers import Attention, Memory
 from structgen.models.networks import Arrays, CausalNetwork
 
@@ -47,9 +48,11 @@ class DecoderLayer(nn.Module):
         update, memory = self.attention.attend_to_self(
             self.attention_norm(x), view.bias, view.dropout, cache, view.slot, view.positions
         )
-        attended = x + view.dropout(update, *self.path, "after attention")
+        attended = computed_once(x + view.dropout(update, *self.path, "after attention"))
         update = self.feed_forward(self.feed_forward_norm(x if self.is_parallel else attended))
-        return attended + view.dropout(update, *self.path, "after feed-forward"), memory
+        return computed_once(
+            attended + view.dropout(update, *self.path, "after feed-forward")
+        ), memory
 
     def feed_forward(self, x: jax.Array) -> jax.Array:
         raise NotImplementedError

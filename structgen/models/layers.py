@@ -1,6 +1,5 @@
-"""The layers that families share, and the matrix product of their projections."""
+"""The layers that families share."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+from structgen.models import products
 from structgen.models.dropout import TokenDropout
 
 _HIDDEN = -1e30
-# Accelerators otherwise round float32 operands to fewer bits. It does not slow bfloat16.
-PRECISION = jax.lax.Precision.HIGHEST
+PRECISION = products.PRECISION
 
 
 def normal(std: float, *axes: str | None) -> nn.initializers.Initializer:
@@ -51,7 +50,7 @@ def projection(
 
 
 def _project(x: jax.Array, kernel: jax.Array, *_: object, **__: object) -> jax.Array:
-    return project(x, kernel)
+    return products.product(x, kernel)
 
 
 def layer_norm(epsilon: float, dtype: DTypeLike) -> nn.LayerNorm:
@@ -61,23 +60,7 @@ def layer_norm(epsilon: float, dtype: DTypeLike) -> nn.LayerNorm:
 
 def token_logits(x: jax.Array, table: jax.Array) -> jax.Array:
     """Scores (batch, length, width) against a (vocabulary, width) table, in float32."""
-    return _scores("bld,vd->blv", x, table.astype(x.dtype))
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _scores(axes: str, left: jax.Array, right: jax.Array) -> jax.Array:
-    """An einsum with a float32 result, whose gradient multiplies in the operands' type too."""
-    return jnp.einsum(axes, left, right, precision=PRECISION, preferred_element_type=jnp.float32)
-
-
-def _gradients_of_scores(
-    axes: str, operands: tuple[jax.Array, jax.Array], outer: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    scores, backward = jax.vjp(functools.partial(jnp.einsum, axes, precision=PRECISION), *operands)
-    return backward(outer.astype(scores.dtype))
-
-
-_scores.defvjp(lambda axes, *operands: (_scores(axes, *operands), operands), _gradients_of_scores)
+    return products.scores(x, table.astype(x.dtype))
 
 
 def hide(visible: jax.Array, bias: jax.Array | float = 0.0) -> jax.Array:
@@ -160,13 +143,12 @@ class Attention(nn.Module):
         # The heads of a group count as further queries, so that their keys need no copies.
         grouped = (batch, self.heads // self.group, self.group * length, -1)
         queries = self._split_heads(self.query(x), positions).reshape(grouped)
-        scores = _scores("bhqd,bhkd->bhqk", queries, memory.keys)
+        scores = products.scores(queries, memory.keys)
         scores = scores.reshape(batch, self.heads, length, -1)
         weights = jax.nn.softmax(scores * self.scale + bias).astype(self.dtype)
         weights = dropout.of_attention(weights, *self.path).reshape(grouped)
-        mixed = jnp.einsum("bhqk,bhkd->bqhd", weights, memory.values, precision=PRECISION)
-        by_head = jnp.moveaxis(mixed.reshape(batch, self.group, length, -1, self.head_dim), 1, 3)
-        return self.output(by_head.reshape(batch, length, -1))
+        mixed = products.product(weights, memory.values).reshape(batch, self.heads, length, -1)
+        return self.output(mixed.swapaxes(1, 2).reshape(batch, length, -1))
 
     def attend_to_self(
         self,
@@ -187,37 +169,3 @@ class Attention(nn.Module):
         if positions is None or not self.frequencies:
             return split
         return rotate(split, positions, self.frequencies)
-
-
-def _product(left: jax.Array, right: jax.Array) -> jax.Array:
-    return jnp.matmul(left, right, precision=PRECISION)
-
-
-@jax.custom_vjp
-def project(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """`x @ kernel`, with a gradient that is faster on a CPU."""
-    return _product(x, kernel)
-
-
-def _gradients(
-    operands: tuple[jax.Array, jax.Array], outer: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    x, kernel = operands
-    of_kernel = jax.lax.platform_dependent(x, outer, cpu=_over_tokens_on_cpu, default=_over_tokens)
-    return _product(outer, kernel.T), of_kernel
-
-
-def _over_tokens(x: jax.Array, outer: jax.Array) -> jax.Array:
-    return jnp.einsum("bli,blo->io", x, outer, precision=PRECISION)
-
-
-def _over_tokens_on_cpu(x: jax.Array, outer: jax.Array) -> jax.Array:
-    """One operand must be transposed in memory. Left alone, XLA always takes `outer`, however wide,
-    and recomputes dropout column by column as it does."""
-    if x.shape[-1] > outer.shape[-1]:
-        return _over_tokens_on_cpu(outer, x).T
-    transposed = jax.lax.optimization_barrier(jax.lax.collapse(x, 0, -1).T)
-    return _product(transposed, jax.lax.collapse(outer, 0, -1))
-
-
-project.defvjp(lambda x, kernel: (_product(x, kernel), (x, kernel)), _gradients)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from jax.sharding import Mesh
 
-from structgen.models import stacking
+from structgen.models import fusion, stacking
 from structgen.models.dropout import Dropout
 from structgen.models.loss import cross_entropy
 from structgen.models.networks import Arrays, Params
@@ -53,6 +53,10 @@ class Update:
         where = (self.network, self.mesh, self.shard_parameters)
         optimizer = sharding.optimizer_shardings(self.optimizer, *where)
         return self._in_form(State(sharding.param_shardings(*where), optimizer))
+
+    @property
+    def compiler_options(self) -> dict[str, Any]:
+        return fusion.CPU_OPTIONS if self.mesh.devices.flat[0].platform == "cpu" else {}
 
     def _in_form(self, places: Any) -> Any:
         return places if self.layers == "separate" else stacking.stack(places, sharding.by_layer)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from structgen.families.lstm import GATES
-from structgen.models import layers
+from structgen.models import products
 
 
 class State(NamedTuple):
@@ -24,7 +24,7 @@ class State(NamedTuple):
 
 def advance(state: State, from_input: jax.Array, kernel: jax.Array) -> State:
     """The state after one more token."""
-    from_state = jnp.matmul(state.hidden.astype(kernel.dtype), kernel, precision=layers.PRECISION)
+    from_state = jnp.matmul(state.hidden.astype(kernel.dtype), kernel, precision=products.PRECISION)
     gates = from_input.astype(jnp.float32) + from_state
     admitted, kept, candidate, shown = jnp.split(gates, GATES, axis=-1)
     cell = jax.nn.sigmoid(kept) * state.cell + jax.nn.sigmoid(admitted) * jnp.tanh(candidate)
@@ -70,7 +70,7 @@ def _backward(saved: tuple, outer: jax.Array) -> tuple[jax.Array, jax.Array, Non
     backward, hidden, kernel, goes_on = saved
     (of_gates,) = backward(outer)
     before = jnp.where(goes_on[..., None], jnp.pad(hidden[:, :-1], ((0, 0), (1, 0), (0, 0))), 0)
-    _, of_kernel = jax.vjp(layers.project, before, kernel)[1](of_gates)
+    _, of_kernel = jax.vjp(products.product, before, kernel)[1](of_gates)
     return of_gates, of_kernel, None
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from structgen.families.t5 import START_ID, T5
-from structgen.models import layers, segments, stacking
+from structgen.models import layers, products, segments, stacking
 from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
+from structgen.models.fusion import computed_once
 from structgen.models.layers import Attention, Memory
 from structgen.models.networks import Arrays, Network
 from structgen.models.segments import Segments
@@ -99,14 +100,14 @@ class Layer(_Part):
     ) -> tuple[jax.Array, Memory]:
         normed, earlier = self.attention_norm(x), cache.earlier if cache else None
         update, memory = self.attention.attend_to_self(normed, bias, dropout, earlier, position)
-        x += dropout(update, *self.path, "after attention")
+        x = computed_once(x + dropout(update, *self.path, "after attention"))
         if source is not None:
             normed, across = self.cross_attention_norm(x), dropout.towards(source.segments)
             seen = cache.source if cache else self.cross_attention.remember(source.features)
             update = self.cross_attention(normed, seen, source.bias, across)
-            x += dropout(update, *self.path, "after cross-attention")
+            x = computed_once(x + dropout(update, *self.path, "after cross-attention"))
         update = self.feed_forward(self.feed_forward_norm(x), dropout)
-        return x + dropout(update, *self.path, "after feed-forward"), memory
+        return computed_once(x + dropout(update, *self.path, "after feed-forward")), memory
 
 
 class Stack(_Part):
@@ -134,7 +135,9 @@ class Stack(_Part):
 
     def _bias_by_product(self, length: int) -> jax.Array:
         in_bucket = self._in_bucket(np.arange(length) - np.arange(length)[:, None])
-        return jnp.einsum("qkn,nh->hqk", in_bucket, self.position_bias, precision=layers.PRECISION)
+        return jnp.einsum(
+            "qkn,nh->hqk", in_bucket, self.position_bias, precision=products.PRECISION
+        )
 
     def _bias_by_skewing(self, length: int) -> jax.Array:
         in_bucket = self._in_bucket(np.arange(1 - length, length + 1))
