@@ -99,7 +99,7 @@ class Layout:
     shard_parameters: bool = False  # Weights and optimizer state, over the data axis too.
     rematerialize: bool = False  # Recompute each layer in the backward pass, to save memory.
     examples_per_row: Ceiling = 4  # The most, where lengths vary. 1 pads and does not pack.
-    # A signal waits for these.
+    # The least, and a signal waits for these. Quick steps are taken more at a time.
     steps_per_dispatch: Annotated[PositiveInt, AfterValidator(limits.DISPATCH)] = 4
     # How a step holds and runs the network's layers. By default, the devices decide.
     layers: Literal["separate", "stacked", "looped"] | None = None

@@ -90,13 +90,16 @@ def model(params):
 
 
 def packed(rows):
-    inputs, examples, positions = packing.join([[ids[:-1] for ids in row] for row in rows], 12)
+    tokens = np.concatenate([ids for row in rows for ids in row])
+    lengths = np.array([[len(ids) for ids in row] for row in rows])
+    starts = lengths.cumsum().reshape(lengths.shape) - lengths
+    laid = packing.Rows(lengths - 1, 12)
     return {
-        "inputs": inputs,
-        "input_examples": examples,
-        "input_positions": positions,
-        "targets": packing.join([[ids[1:] for ids in row] for row in rows], 12)[0],
-        "target_mask": examples != packing.PADDING,
+        "inputs": laid.take(tokens, starts),
+        "input_examples": laid.examples(),
+        "input_positions": laid.positions(),
+        "targets": laid.take(tokens, starts + 1),
+        "target_mask": laid.mask,
     }
 
 

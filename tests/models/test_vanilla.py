@@ -13,7 +13,7 @@ from structgen.models import networks
 from structgen.models.dropout import Dropout, TokenDropout
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Layout, Optimizer, Training
-from structgen.tokens import batches, store
+from structgen.tokens import batches, pairs, store
 from structgen.training import loop
 from structgen.training.optimizers import schedule
 from structgen.training.trainer import Trainer
@@ -123,7 +123,7 @@ def test_packed_steps_of_the_recipe(tmp_path):
     faster = ["Optimizer.warmup_steps=2", "Optimizer.decay_until=9", "Training.dropout=0.0"]
     settings = read_settings("grokking", {"steps": 5, "learning_rate": 0.003, "gin": faster})
     trainer = Trainer(UNTIED.network(), *(settings[s] for s in (Training, Optimizer, Layout)))
-    stream = batches.JoinedPairBatches(*sides, 0, 8, whole=True).packed(trainer.examples_per_row)
+    stream = pairs.JoinedPairBatches(*sides, 0, 8, whole=True).packed(trainer.examples_per_row)
     params, lines = drawn(UNTIED), []
     list(loop.advance(trainer, stream, trainer.initial_state(params), range(5), lines.extend))
 
