@@ -105,6 +105,19 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def runs_in_turn():
+    """Unless a test gives `jobs`. New processes would lack its patches and compiled programs."""
+    from structgen.experiments.running import jobs
+
+    split = jobs.split
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            jobs, "split", lambda stages, ledger, count: split(stages, ledger, count or 1)
+        )
+        yield
+
+
 @pytest.fixture
 def devices_take(monkeypatch):
     """Makes this CPU pass for devices whose new runs take a given precision."""

@@ -13,7 +13,7 @@ from structgen.eval.stored.plan_records import DOWNSTREAM
 from structgen.experiments.machines import forecast, machine
 from structgen.experiments.orders import Order, Planned, ordered
 from structgen.experiments.plan import Stage, with_needs
-from structgen.experiments.running import execution, outcome, rehearsal, revision
+from structgen.experiments.running import execution, outcome, revision
 from structgen.experiments.running import jobs as side_by_side
 from structgen.experiments.running.ledger import Ledger
 from structgen.experiments.stored import ExperimentRecord
@@ -76,13 +76,13 @@ def run(
         runnable = [stage for stage in share if stage in needed]
         if sbatch is not None:
             return _queue(planned, runnable, sbatch, redo=redo)
-        split = side_by_side.split(runnable, ledger, jobs)
         due = [stage for stage in runnable if stage.is_rechecked or not ledger.is_done(stage)]
-        # A finished experiment needs no device, but hosts must be joined to tell which one writes.
-        if not split and (due or hosts.is_distributed()):
-            execution.check_devices(execution.layouts(runnable))
-        _open(planned, runnable, redo=redo)
-        _run_here(runnable, ledger, split)
+        with side_by_side.split(runnable, ledger, jobs) as split:
+            # A finished experiment needs no device, but hosts are joined to tell which one writes.
+            if not split and (due or hosts.is_distributed()):
+                execution.check_devices(execution.layouts(runnable))
+            _open(planned, runnable, redo=redo)
+            side_by_side.run_stages(runnable, ledger, split)
         return _conclude(record, stages, ledger) | outcome.summarize(record, share, ledger)
 
 
@@ -104,16 +104,6 @@ def _sbatch_options(options: Mapping[str, Any], ledger: Ledger) -> Mapping[str, 
     from structgen.experiments.running import slurm
 
     return slurm.sbatch_options(options, ledger.folder)
-
-
-def _run_here(stages: Sequence[Stage], ledger: Ledger, split: side_by_side.Split | None) -> None:
-    if rehearsal.is_needed(stages, ledger):
-        data = [stage for stage in stages if not stage.is_run and not ledger.is_done(stage)]
-        side_by_side.prepare(data, ledger, split)
-        rehearsal.rehearse(stages, ledger)
-        stages = [stage for stage in stages if stage.is_run]
-    left = side_by_side.run_stages(stages, ledger, split) if split else stages
-    execution.run_stages(left, ledger)
 
 
 def _check_data(stages: Sequence[Stage], ledger: Ledger, skip_missing: bool) -> None:

@@ -33,6 +33,7 @@ class Supervision:
     # A rehearsal ends there, and may be made on other devices than the run's.
     is_rehearsal: bool = False
     planned_runs: Mapping[str, PlannedRun] = dataclasses.field(default_factory=dict)  # By path.
+    compiles_ahead: bool = False  # A rehearsal on the run's own devices may compile its step.
 
     def announce_ready(self, record: RunRecord, vocabulary: Vocabulary | None) -> None:
         on_ready, self.on_ready = self.on_ready, None

@@ -23,7 +23,7 @@ import structgen
 from structgen.experiments import planner, runner
 from structgen.experiments.machines import machine
 from structgen.experiments.machines.worker import EndedError, Worker
-from structgen.experiments.running import jobs
+from structgen.experiments.running import jobs, pool
 from structgen.interop.loading import load_model
 from structgen.training.chips import CHIPS
 
@@ -64,7 +64,7 @@ print(json.dumps({{s["name"]: s["status"] for s in summary["stages"]}}), file=sy
 STAND_IN = """
 import os, pathlib, time
 from structgen import files
-from structgen.experiments.running import jobs
+from structgen.experiments.running import pool
 from structgen.experiments.machines import schedule
 from structgen.experiments.planning import steps
 
@@ -244,6 +244,42 @@ def test_if_no_job_gets_its_chip_the_stages_run_in_turn(start):
     assert {pid for _, pid, *_ in calls()} == {command.pid}
 
 
+def test_runs_of_any_length_go_side_by_side_and_the_last_takes_the_idle_cores(start):
+    two = sorted(os.sched_getaffinity(0))[:2]
+    Path("fault-1").write_text("time.sleep(600 * (len(os.sched_getaffinity(0)) == 1))")
+    prelude = f"{STAND_IN}pool.IDLE_SECONDS = 0.5\nos.sched_setaffinity(0, {two})"
+    command = start(prelude, None, pretraining_seeds="1,2,3")
+    assert command.finish() == ["done"] * 3
+    *shared, alone = calls()
+    assert sorted((seed, len(cores)) for seed, _, *cores in shared) == [(1, 1), (2, 1), (3, 1)]
+    assert alone == (1, command.pid, *two)
+    assert not Path("out/failures").exists()
+
+
+def test_jobs_compile_a_program_once_on_all_cores(tmp_path):
+    program = """
+import os, time, jax
+from jax._src import compiler
+usual = compiler.backend_compile_and_load
+def noted(*arguments):
+    print(len(os.sched_getaffinity(0)), file=open("compiled", "a"), flush=True)
+    time.sleep(1)
+    return usual(*arguments)
+compiler.backend_compile_and_load = noted
+assert int(jax.jit(lambda x: x + 1)(1)) == 2
+"""
+    variables = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "programs")}
+    cores = sorted(os.sched_getaffinity(0))
+    with Worker(cores[:1], variables) as first, Worker(cores[1:2], variables) as second:
+        for function, *arguments in [(pool._start_job, {}, True), (exec, program, {})]:
+            for worker in (first, second):
+                worker.send(function, *arguments)
+            assert [worker.receive().error for worker in (first, second)] == [None, None]
+        assert first.call(os.sched_getaffinity, 0) == {cores[0]}
+        assert second.call(os.sched_getaffinity, 0) == {cores[1]}
+    assert Path("compiled").read_text().split() == [str(len(cores))]
+
+
 def test_a_worker_is_a_new_interpreter_on_its_share(tmp_path, monkeypatch):
     (tmp_path / "logging.py").write_text("raise SystemExit")  # In the working folder.
     monkeypatch.setattr(sys, "path", [*filter(None, sys.path), "/added"])
@@ -263,18 +299,18 @@ def test_a_scripts_options_of_jax_reach_its_workers(start):
     # A fork would inherit the option, so it is set only once the worker is there.
     late = """
 import jax
-class Worker(jobs.Worker):
+class Worker(pool.Worker):
     def __init__(self, *share):
         jax.config.update("jax_default_matmul_precision", None)
         super().__init__(*share)
         jax.config.update("jax_default_matmul_precision", "bfloat16")
-jobs.Worker = Worker
+pool.Worker = Worker
 """
     assert start(STAND_IN + late).finish() == ["done"] * 2
 
 
 def test_stages_with_a_users_own_code_stay_in_its_process(genre, fakes, monkeypatch):
-    monkeypatch.setattr(jobs, "Worker", None)
+    monkeypatch.setattr(pool, "Worker", None)
     outcome = genre("--jobs=2")
     assert outcome.code == 0
     assert len(fakes.calls) == 8
@@ -285,7 +321,8 @@ def test_a_process_that_holds_the_chips_shares_none(corpora, monkeypatch, caplog
     jax.devices()
     monkeypatch.setattr(machine, "survey", lambda: machine.Machine(("0", "1"), CHIPS["h100"]))
     _, stages = planner.plan("genre", corpora, {"wikipedia.words": "5k"})
-    assert jobs.split(stages, jobs.Ledger("out"), 2) is None
+    with jobs.split(stages, jobs.Ledger("out"), 2) as split:
+        assert split is None
     assert "this process's already" in caplog.text
 
 

@@ -13,8 +13,9 @@ import pytest
 
 import structgen
 from structgen import Interrupted, TrainingError
-from structgen.experiments import catalogue, remedies, runner
+from structgen.experiments import catalogue, remedies
 from structgen.experiments.machines import machine
+from structgen.experiments.running import jobs
 from structgen.training.trainer import Trainer
 
 PLAN = """
@@ -88,8 +89,8 @@ def test_from_a_limit_that_is_too_low_to_weights_that_are_brought_back(run, cli,
     Path("next.py").write_text(
         f"def plan(s): s.evaluate(s.model('{tuned}/checkpoints/2'), 'swap', subtasks=['gen'])"
     )
-    run_here = runner._run_here
-    monkeypatch.setattr(runner, "_run_here", lambda *a: (shutil.rmtree(tuned), run_here(*a)))
+    run_stages = jobs.run_stages
+    monkeypatch.setattr(jobs, "run_stages", lambda *a: (shutil.rmtree(tuned), run_stages(*a)))
     assert cli("run", "next.py", "--json").json["failures"] == []
 
 
@@ -114,6 +115,17 @@ def test_no_run_begins_if_a_later_one_would_fail(run, monkeypatch, line, fault):
     assert refusal.code == 2, refusal.err
     assert not os.path.exists("out/pretrain")
     assert fault in refusal.err
+
+
+@pytest.mark.skipif(machine.named("cpu").size < 2, reason="needs two cores")
+def test_jobs_share_the_checks_and_find_what_one_process_finds(run):
+    arguments = ("--set=controls=", "--set=vary.Decoding.max_length=5,6,24")
+    shared, alone = (run(*arguments, f"--jobs={count}") for count in (2, 1))
+    assert (shared.code, alone.code) == (2, 2)
+    assert len(re.findall(r"\] Checking finetune", shared.err)) == 3
+    assert shared.err.partition("error: ")[2] == alone.err.partition("error: ")[2]
+    assert len(os.listdir("out/failures")) == 2
+    assert not os.path.exists("out/pretrain")
 
 
 def test_a_parent_that_must_leave_the_chips_to_its_jobs_checks_in_another_process(run, monkeypatch):

@@ -30,19 +30,24 @@ def rounds(experiment, on, jobs=None, **settings):
     return [(len(each.runs), each.jobs) for each in schedule.arrange(runs, on, jobs)]
 
 
-def test_only_what_gains_by_it_is_split():
+def test_independent_runs_go_side_by_side_however_short():
     grid = {"seeds": "1,2,3,4", "controls": ""}
-    assert rounds("quickstart", cores(2)) == [(2, 1)]
-    assert rounds("quickstart", cores(2), pretrained=True) == [(3, 1)]
-    assert rounds("quickstart", cores(16), controls="") == [(2, 1)]
-    short = {"scale": "smoke", "c4.words": "", "controls": "shuffled"}
-    assert rounds("curriculum", cores(16), **short) == [(12, 1)]
+    assert rounds("quickstart", cores(2)) == [(2, 2)]
+    assert rounds("quickstart", cores(2), pretrained=True) == [(3, 2)]
+    assert rounds("quickstart", cores(16), controls="") == [(1, 1), (1, 1)]
+    assert rounds("quickstart", cores(3), seeds="1,2,3,4", **{"finetune.steps": 1}) == [(8, 3)]
     assert rounds("quickstart", cores(1), 2, **grid) == rounds("quickstart", cores(8), 1, **grid)
     # The run that all others wait for has the whole machine.
     assert rounds("quickstart", cores(2), **grid) == [(1, 1), (4, 2)]
     assert rounds("quickstart", cores(64), **grid) == [(1, 1), (4, 4)]
     assert rounds("quickstart", cores(64), 2, **grid) == [(5, 2)]
     assert rounds("genre", V5E) == [(144, 8)]
+
+
+def test_a_few_large_runs_do_not_leave_most_chips_idle():
+    large = {"architectures": "t5-large", "wikipedia.words": "", "seeds": "1,2"}
+    large |= {"finetune.batch_size": 1024, "finetune.Layout.microbatch_size": 128}
+    assert rounds("genre", machine.named("h100-8"), **large, tasks="question") == [(1, 1), (2, 1)]
 
 
 def test_memory_limits_the_jobs():
@@ -78,7 +83,7 @@ def test_any_forest_of_runs_is_arranged_whole_and_in_order(links, data):
         assert each.jobs <= on.size
         assert each.seconds >= max(*durations, sum(durations) / each.jobs)
         assert jobs or each.jobs * max(durations) * 1e8 <= on.host_bytes
-    assert jobs or schedule.seconds(arranged) <= sum(lengths.values())
+    assert schedule.seconds(arranged) <= sum(lengths.values())
 
 
 def surveyed(monkeypatch, platform, kind, devices, **environment):

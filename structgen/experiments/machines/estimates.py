@@ -27,7 +27,8 @@ _UPDATE_BYTES, _EXCHANGE_BYTES = 56, 17
 _SECONDS_PER_LAYER = {"tpu": 0, "gpu": 5e-4}  # A GPU starts some 200 kernels for each.
 _SECONDS_PER_RUN = {"cpu": 2, "tpu": 60, "gpu": 60}  # Data, saves and, on a chip, compiling.
 
-_PROCESS_BYTES = 10**9  # Python, its libraries and the compiler.
+PROCESS_BYTES = 10**9  # Python, its libraries and the compiler.
+_PREPARING_BYTES = 6 * 10**9  # The most: for a vocabulary of a billion words.
 _LONG_SENTENCE = 32
 _SECONDS_PER_NGRAM, _USUAL_WORDS = 2e-7, 10**7  # By benchmarks/ngrams.py.
 # As in `eval.likelihood` and `eval.generation`.
@@ -83,11 +84,13 @@ def peak_bytes(run: Stage, machine: Machine, units: int) -> int:
 
 def host_bytes(run: Stage, machine: Machine) -> int:
     """Beside a chip, a host holds a copy of what is loaded or saved."""
+    if not run.is_run:
+        return _PREPARING_BYTES
     if isinstance(run.architecture, NGram):
-        return _PROCESS_BYTES + _ngram_work(run) * BYTES_PER_NGRAM
+        return PROCESS_BYTES + _ngram_work(run) * BYTES_PER_NGRAM
     algorithm = run.settings[Optimizer].algorithm if run.settings else ""
     on_device = 0 if machine.chip else peak_bytes(run, machine, 1)
-    return _PROCESS_BYTES + on_device + state_bytes(_model(run), algorithm)
+    return PROCESS_BYTES + on_device + state_bytes(_model(run), algorithm)
 
 
 def _ngram_work(run: Stage) -> int:

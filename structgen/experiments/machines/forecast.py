@@ -53,7 +53,7 @@ def predict(
     return Forecast(
         list(by_stage.values()),
         hours=schedule.seconds(rounds) / 3600,
-        at_once=max(min(each.jobs, schedule.width(each.runs)) for each in rounds),
+        at_once=max(each.at_once for each in rounds),
         memory_bytes=machine.memory_bytes,
         method=METHOD.format(rate=_RATES[bool(machine.chip)]),
     )

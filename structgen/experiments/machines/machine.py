@@ -6,18 +6,23 @@ import importlib.metadata
 import importlib.util
 import math
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-import jax
 import numpy as np
-from jax._src import xla_bridge
+from etils import epy
 
 from structgen.errors import unknown
 from structgen.settings.schema import Precision
-from structgen.training import sharding
 from structgen.training.chips import CHIPS, Chip, chip_of, usable_bytes
+
+with epy.lazy_imports():
+    import jax
+    from jax._src import xla_bridge
+
+    from structgen.training import sharding
 
 _SIZES = {"gpu": (1, 2, 4, 8), "tpu": (1, 4, 8)}  # The chips that one host can have.
 _FIRST_TPU_PORT = 8476
@@ -108,16 +113,22 @@ def named(device: str) -> Machine:
 
 def would_take_chips() -> bool:
     """Whether `survey` might start an accelerator, which no other process could then have."""
-    if "cpu" in (os.environ.get("STRUCTGEN_PLATFORM"), jax.config.values["jax_platforms"]):
+    if not _has_plugin() or os.environ.get("STRUCTGEN_PLATFORM") == "cpu":
         return False
-    packages = map(importlib.util.find_spec, ("libtpu", "jax_plugins"))
-    has_plugin = any(packages) or bool(importlib.metadata.entry_points(group="jax_plugins"))
     # No public function asks this without starting them.
-    return has_plugin and not xla_bridge.backends_are_initialized()
+    return jax.config.values["jax_platforms"] != "cpu" and not xla_bridge.backends_are_initialized()
+
+
+def _has_plugin() -> bool:
+    """JAX reaches any accelerator through one."""
+    packages = map(importlib.util.find_spec, ("libtpu", "jax_plugins"))
+    return any(packages) or bool(importlib.metadata.entry_points(group="jax_plugins"))
 
 
 def survey() -> Machine | None:
-    """Starts the devices, and describes them. A host that is one of several cannot be shared."""
+    """Starts any accelerators, and describes them. A host that is one of several is not shared."""
+    if "jax" not in sys.modules and not _has_plugin():
+        return _cores()
     sharding.start_devices()
     devices, host = jax.local_devices(), _cores()
     if jax.process_count() > 1:

@@ -11,11 +11,6 @@ from structgen.experiments.machines.worker import can_be_sent
 from structgen.experiments.plan import Stage
 from structgen.settings.schema import Layout
 
-# Each new process imports and compiles for itself.
-_STARTING_SECONDS = 20
-# The estimates are rough, so splitting must save this share of the time, or else this much.
-_WORTHWHILE_SHARE, _WORTHWHILE_SECONDS = 0.2, 600
-
 
 class Round(NamedTuple):
     """Runs that `jobs` processes take in this order, each when those that it needs are over."""
@@ -24,18 +19,20 @@ class Round(NamedTuple):
     jobs: int
     seconds: float  # An estimate.
 
+    @property
+    def at_once(self) -> int:
+        return min(self.jobs, width(self.runs))
+
 
 def arrange(runs: Sequence[Stage], machine: Machine, jobs: int | None) -> list[Round]:
     """Rounds that follow each other. A round of one job gives each run the whole machine.
 
-    `runs` come after those that they need. Without `jobs`, the estimates decide.
+    `runs` come after those that they need. Without `jobs`, there are as many as cores and memory
+    allow, but a run that all others wait for has the whole machine.
     """
-    in_turn = [_round(runs, machine, 1)]
     if jobs == 1 or machine.size == 1:
-        return in_turn
-    rounds = list(_rounds(list(runs), machine, jobs and min(jobs, machine.size)))
-    worthwhile = min(_WORTHWHILE_SHARE * seconds(in_turn), _WORTHWHILE_SECONDS)
-    return rounds if jobs or seconds(in_turn) - seconds(rounds) > worthwhile else in_turn
+        return [_round(runs, machine, 1)]
+    return list(_rounds(list(runs), machine, jobs and min(jobs, machine.size)))
 
 
 def movable(runs: Sequence[Stage]) -> list[Stage]:
@@ -52,24 +49,34 @@ def width(runs: Sequence[Stage]) -> int:
     return len(set(runs) - {need for run in runs for need in run.needs})
 
 
+def ready(stages: Sequence[Stage]) -> list[Stage]:
+    """Those that wait for none of the others."""
+    left = set(stages)
+    return [stage for stage in stages if left.isdisjoint(stage.needs)]
+
+
+def most_jobs(stages: Sequence[Stage], machine: Machine) -> int:
+    """As many as there are stages, cores or chips, and memory for."""
+    room = machine.host_bytes / max(estimates.host_bytes(stage, machine) for stage in stages)
+    return max(int(min(width(stages), machine.size, room)), 1)
+
+
 def _rounds(runs: list[Stage], machine: Machine, jobs: int | None) -> Iterator[Round]:
     large = {run for run in runs if _needs_whole(run, machine, jobs)}
     while runs:
-        left = set(runs)
-        ready = [run for run in runs if left.isdisjoint(run.needs)]
-        small = _reachable(runs, lambda run: run not in large)
-        if not large.isdisjoint(ready):
+        first, small = ready(runs), _reachable(runs, lambda run: run not in large)
+        if not large.isdisjoint(first):
             chosen = _round(_reachable(runs, large.__contains__), machine, 1)
-        elif jobs:
-            chosen = _round(small, machine, jobs)
-        elif len(ready) == 1:
-            chosen = _round(ready, machine, 1)
+        elif len(first) == 1 and not jobs:
+            chosen = _round(first, machine, 1)
         else:
-            options = (_round(small, machine, count) for count in _counts(small, machine))
-            chosen = min(options, key=lambda option: option.seconds)
-        yield chosen._replace(seconds=chosen.seconds + _STARTING_SECONDS)
-        left -= set(chosen.runs)
-        runs = [run for run in runs if run in left]
+            chosen = _round(small, machine, jobs or most_jobs(small, machine))
+            # A job has a single chip, so a few large runs would leave most of them idle.
+            if machine.chip and chosen.jobs < machine.size and not jobs:
+                chosen = min(chosen, _round(small, machine, 1), key=lambda each: each.seconds)
+        yield chosen
+        taken = set(chosen.runs)
+        runs = [run for run in runs if run not in taken]
 
 
 def _needs_whole(run: Stage, machine: Machine, jobs: int | None) -> bool:
@@ -87,13 +94,6 @@ def _reachable(runs: Sequence[Stage], is_wanted: Callable[[Stage], bool]) -> lis
         if not (is_wanted(run) and others.isdisjoint(run.needs)):
             others.add(run)
     return [run for run in runs if run not in others]
-
-
-def _counts(runs: Sequence[Stage], machine: Machine) -> list[int]:
-    """The numbers of jobs that are worth comparing."""
-    room = machine.host_bytes / max(estimates.host_bytes(run, machine) for run in runs)
-    most = max(int(min(width(runs), room)), 1)
-    return sorted({min(machine.size // units, most) for units in range(1, machine.size + 1)})
 
 
 def _round(runs: Sequence[Stage], machine: Machine, jobs: int) -> Round:

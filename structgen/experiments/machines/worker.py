@@ -17,12 +17,13 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
+from structgen import process
 from structgen.errors import Interrupted, TrainingError
 
 Value = TypeVar("Value")
 
 _PROGRAM = f"import sys, {__name__} as worker; worker.serve(*map(int, sys.argv[1:]))"
-_PACKAGES = {"structgen", "etils", "numpy", *sys.stdlib_module_names}
+_PACKAGES = {"structgen", "etils", "numpy", "sentencepiece", "tokenizers", *sys.stdlib_module_names}
 
 
 class Reply(NamedTuple):
@@ -140,6 +141,7 @@ def serve(descriptor: int, *cores: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too, and passes it on.
     if cores and hasattr(os, "sched_setaffinity"):  # XLA and BLAS then start as many threads.
         os.sched_setaffinity(0, cores)
+    process.tune()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     connection = multiprocessing.connection.Connection(descriptor)
     logger, parent = logging.getLogger("structgen"), _ToParent(connection)

@@ -8,6 +8,8 @@ import traceback
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from etils import epy
+
 from structgen import files, hosts
 from structgen.errors import InputError, TrainingError
 from structgen.experiments import costs, remedies
@@ -16,9 +18,12 @@ from structgen.experiments.running.ledger import Ledger
 from structgen.settings.schema import Layout, Training
 from structgen.specs import TrainSpec
 from structgen.stages import job
-from structgen.training import checkpoints, chips, sharding
+from structgen.training import checkpoints, chips
 from structgen.training.run_folder import BusyError, RunFolder, TakenOverError
 from structgen.training.supervision import Supervision
+
+with epy.lazy_imports():
+    from structgen.training import sharding
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,10 @@ weights yet stands in by its record and its vocabulary, which are all that those
 
 import contextlib
 import dataclasses
+import functools
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from structgen import files, hosts
 from structgen.errors import InputError
@@ -16,6 +18,7 @@ from structgen.experiments.machines import machine
 from structgen.experiments.machines.worker import Worker, can_be_sent
 from structgen.experiments.plan import Stage
 from structgen.experiments.running.ledger import Ledger
+from structgen.experiments.running.pool import Pool
 from structgen.records import RunRecord
 from structgen.stages.counting import run_counting
 from structgen.stages.evaluation import run_evaluation
@@ -40,6 +43,14 @@ class _Ready(Exception):
         self.planned = PlannedRun(record, vocabulary) if vocabulary else None
 
 
+class _Check(NamedTuple):
+    """All that any process needs to rehearse a run."""
+
+    run: Stage
+    ledger: Ledger
+    starts: Mapping[str, PlannedRun]  # By their paths.
+
+
 def is_needed(stages: Sequence[Stage], ledger: Ledger) -> bool:
     """Whether a run that has yet to begin waits for another. Any other meets its faults at once."""
     due = {s for s in stages if s.function in _STOP_WHEN_READY and not ledger.is_done(s)}
@@ -47,14 +58,21 @@ def is_needed(stages: Sequence[Stage], ledger: Ledger) -> bool:
     return not all(RunFolder(ledger.folder / stage.name).exists() for stage in waiting)
 
 
-def rehearse(stages: Sequence[Stage], ledger: Ledger) -> None:
-    """Refuses the experiment if one of its runs would. It follows the stages that prepare data."""
+def rehearse(
+    stages: Sequence[Stage], ledger: Ledger, pool: Pool | None = None
+) -> dict[str, Callable[[], None]]:
+    """Refuses the experiment if one of its runs would. It follows the stages that prepare data.
+
+    The jobs of `pool` share the work. For each cell that no other starts from, it returns a call
+    that has a process prepare and compile for it.
+    """
     logger.info("\nChecking the input of every run, before any trains.")
-    if machine.would_take_chips():  # The jobs could not then have them.
+    checks: list[_Check] = []
+    if machine.would_take_chips() and not (pool and pool.size):  # Jobs could not then have them.
         with Worker(environment={"STRUCTGEN_PLATFORM": "cpu"}) as worker:
-            faults = worker.call(_faults, list(filter(can_be_sent, stages)), ledger)
+            faults, _ = worker.call(_faults, list(filter(can_be_sent, stages)), ledger)
     else:
-        faults = _faults(stages, ledger)
+        faults, checks = _faults(stages, ledger, pool)
     first_runs: dict[str, str] = {}
     for name, fault in faults.items():
         first_runs.setdefault(fault, name)
@@ -63,10 +81,16 @@ def rehearse(stages: Sequence[Stage], ledger: Ledger) -> None:
         lines.append(f"This is enough for all of them: {' '.join(flags)}")
     if lines:
         raise InputError("\n".join(["These runs would fail, so none was begun.", *lines]))
+    return {check.run.cell: functools.partial(_warm_up, check) for check in checks}
 
 
-def _faults(stages: Sequence[Stage], ledger: Ledger) -> dict[str, str]:
-    """By the name of a run. The seeds of a cell have the same input, so one stands for all."""
+def _faults(
+    stages: Sequence[Stage], ledger: Ledger, pool: Pool | None = None
+) -> tuple[dict[str, str], list[_Check]]:
+    """By the name of a run. The seeds of a cell have the same input, so one stands for all.
+
+    Also gives the checks that no other waits for, which are those that jobs may make.
+    """
     runs = [stage for stage in stages if stage.function in _STOP_WHEN_READY]
     begun = {run.cell: run for run in runs if RunFolder(ledger.folder / run.name).exists()}
     started_from = {need.cell for run in runs if run.cell not in begun for need in run.needs}
@@ -74,23 +98,21 @@ def _faults(stages: Sequence[Stage], ledger: Ledger) -> dict[str, str]:
         cell: _stored(RunFolder(ledger.folder / run.name)) if cell in started_from else None
         for cell, run in begun.items()
     }
-    faults = {}
+    faults, last = dict[Stage, str | None](), list[_Check]()
     for run in runs:
         if run.cell in planned:
             continue
         planned[run.cell] = None
         if all(planned.get(n.cell) if n.is_run else ledger.is_done(n) for n in run.needs):
-            try:
-                planned[run.cell] = _rehearse(run, ledger, planned)
-                if hosts.is_primary():
-                    ledger.forget_failure(run.name)
-            except InputError as error:
-                faults[run.name] = remedies.for_experiment(str(error), run.group)
-                if hosts.is_primary():
-                    ledger.fail(run.name, InputError(faults[run.name]))
-            except Exception as error:  # It need not be the run's. If so, the run will report it.
-                logger.warning(f"{run.name} could not be checked ahead of its turn: {error!r}")
-    return faults
+            check = _Check(run, Ledger(ledger.folder), _starts(run, ledger, planned))
+            if pool and run.cell not in started_from and can_be_sent(check):
+                last.append(check)
+            else:
+                planned[run.cell], faults[run] = _judge(check)
+    if pool and len(last) > 1:
+        faults |= pool.call_each({check.run: functools.partial(_fault, check) for check in last})
+    faults |= {check.run: _fault(check) for check in last if check.run not in faults}
+    return {run.name: fault for run in runs if (fault := faults.get(run))}, last
 
 
 def _stored(run: RunFolder) -> PlannedRun | None:
@@ -100,19 +122,53 @@ def _stored(run: RunFolder) -> PlannedRun | None:
     return PlannedRun(record, load_vocabulary(run.vocabulary))
 
 
-def _rehearse(
+def _starts(
     run: Stage, ledger: Ledger, planned: Mapping[str, PlannedRun | None]
-) -> PlannedRun | None:
-    def stop(record: RunRecord, vocabulary: Vocabulary | None) -> None:
-        raise _Ready(record, vocabulary)
-
-    logger.info(f"Checking {run.name}")
+) -> dict[str, PlannedRun]:
     starts: dict[str, PlannedRun] = {}
     for need, step in run.checkpoints:
         folder = RunFolder(files.absolute(ledger.folder) / need.name)
         if start := planned[need.cell]:
             starts |= dict.fromkeys(map(str, (folder.path, folder.checkpoints / str(step))), start)
-    supervision = Supervision(on_ready=stop, is_rehearsal=True, planned_runs=starts)
+    return starts
+
+
+def _fault(check: _Check) -> str | None:
+    return _judge(check)[1]
+
+
+def _judge(check: _Check) -> tuple[PlannedRun | None, str | None]:
+    """What stands in for the run, or else its fault."""
+    run, ledger, _ = check
+    logger.info(f"Checking {run.name}")
+    try:
+        planned = _rehearse(check)
+    except InputError as error:
+        fault = remedies.for_experiment(str(error), run.group)
+        if hosts.is_primary():
+            ledger.fail(run.name, InputError(fault))
+        return None, fault
+    except Exception as error:  # It need not be the run's. If so, the run will report it.
+        logger.warning(f"{run.name} could not be checked ahead of its turn: {error!r}")
+        return None, None
+    if hosts.is_primary():
+        ledger.forget_failure(run.name)
+    return planned, None
+
+
+def _warm_up(check: _Check) -> None:
+    with contextlib.suppress(Exception):  # The run will report it.
+        _rehearse(check._replace(run=check.ledger.in_its_precision(check.run)), compiles=True)
+
+
+def _rehearse(check: _Check, *, compiles: bool = False) -> PlannedRun | None:
+    def stop(record: RunRecord, vocabulary: Vocabulary | None) -> None:
+        raise _Ready(record, vocabulary)
+
+    run, ledger, starts = check
+    supervision = Supervision(
+        on_ready=stop, is_rehearsal=True, planned_runs=starts, compiles_ahead=compiles
+    )
     try:
         # The run will say it all again, except of a corpus, which the cache spares it from reading.
         with quieted("structgen", logging.ERROR), quieted("structgen.corpora", logging.WARNING):
