@@ -212,7 +212,7 @@ class Hub(http.server.HTTPServer):
         files, commit = self.revisions[revision], ("X-Repo-Commit", self.commit(revision))
         if action == "revision":
             listing = {"id": self.model, "siblings": [{"rfilename": name} for name in files]}
-            return 200, commit, json.dumps(listing).encode()
+            return 200, commit, json.dumps(listing | {"sha": commit[1]}).encode()
         if self.is_gated:
             return 401, ("X-Error-Code", "GatedRepo"), b""
         return 200, commit, files[file[0]]

@@ -2,12 +2,14 @@
 
 import json
 import shutil
+import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from structgen.errors import InputError
+from structgen.interop import kept
 from structgen.interop.checkpoint_choice import _log_spaced, choose_checkpoints
 from structgen.interop.loading import load_any_vocabulary, load_model
 
@@ -207,3 +209,15 @@ def test_a_trainers_checkpoints_take_the_tokenizer_beside_them(
     assert late["sentences"] == alone["sentences"] != early["sentences"]
     origin = load_model(tmp_path / "checkpoint-9").origin
     assert origin == {"kind": "huggingface", "step": 9, "series": str(tmp_path)}
+
+
+def test_a_kept_model_asks_the_hub_only_now_and_then_and_follows_a_new_commit(hub, monkeypatch):
+    load_model(hub.model)
+    time.sleep(0.05)  # Files that have only just been written are not trusted to stay.
+    first, asked = load_model(hub.model, keep=True), len(hub.requests)
+    monkeypatch.setattr(kept, "_SECONDS_BETWEEN_QUESTIONS", 1000)
+    assert (load_model(hub.model, keep=True) is first, len(hub.requests)) == (True, asked)
+    monkeypatch.setattr(kept, "_SECONDS_BETWEEN_QUESTIONS", 0)
+    assert load_model(hub.model, keep=True) is first
+    monkeypatch.setattr(hub, "commit", lambda _: "a" * 40)
+    assert load_model(hub.model, keep=True).origin["revision"] == "a" * 40
