@@ -1,6 +1,6 @@
 """The host's time for a training step, with the device's work taken out.
 
-    python benchmarks/host.py CORPUS [--rows pretrain,finetune] [--json]
+    python -m benchmarks.host DATA [--rows pretrain,finetune] [--json FILE]
 
 Each row is a real `pretrain` or `finetune`, which makes its batches, places and dispatches them,
 reads the metrics, and writes `metrics.jsonl`, TensorBoard's events and a terminal's progress bar.
@@ -35,12 +35,13 @@ import jax.numpy as jnp
 import numpy as np
 
 import structgen
+from benchmarks.speed.work import CHILDES
 from structgen.cli.output import print_table
 from structgen.models import networks
 from structgen.training import loop, pacing, trainer
 from structgen.training.update import METRICS, Update
 
-_TURNS, _STEPS = 5, 100_000
+_STEPS, _PIECES = 100_000, 8192
 _SMALL_BLOCKS = {"batch_size": 32, "gin": ["CausalModeling.length = 64"]}
 
 
@@ -49,15 +50,20 @@ class Row(NamedTuple):
     model: str
     options: dict[str, Any]
     steps_per_turn: int = 1024
+    # Compiling is so dear there that a task's batches have one shape. A CPU may add a narrower one.
+    packs_for_accelerator: bool = True
 
 
 ROWS = {
     "pretrain": Row("span corruption, 16 x 128", "t5-smoke-nl8", {}),
-    "finetune": Row("128 questions", "t5-smoke-nl8", {"task": "question"}),
+    "finetune": Row("128 questions, in one shape", "t5-smoke-nl8", {"task": "question"}),
+    "finetune-cpu": Row(
+        "128 questions, in a CPU's two shapes", "t5-smoke-nl8", {"task": "question"}, 1024, False
+    ),
     "causal": Row("next tokens, 32 x 64", "gpt2-smoke-nl4", _SMALL_BLOCKS),
     "gpt2": Row("next tokens, 128 x 512", "gpt2-smoke-nl12", {}, 256),
     "masked": Row("masked tokens, 16 sentences", "roberta-smoke-nl8", {}),
-    "grokking": Row("8 questions", "vanilla-smoke-nl6", {"task": "question-do"}),
+    "grokking": Row("8 questions, in one shape", "vanilla-smoke-nl6", {"task": "question-do"}),
 }
 
 
@@ -88,7 +94,7 @@ def _terminal() -> Iterator[None]:
         yield
 
 
-def milliseconds(row: Row, train: Callable[..., Any], step_ms: float) -> list[float]:
+def milliseconds(row: Row, train: Callable[..., Any], turns: int, step_ms: float) -> list[float]:
     """For a step, in each turn. One turn before them is for compiling."""
     marks: list[tuple[int, float]] = []
     advance, reached = loop.advance, 0
@@ -101,16 +107,22 @@ def milliseconds(row: Row, train: Callable[..., Any], step_ms: float) -> list[fl
             log(lines)
             if (reached := lines[-1]["step"]) >= (len(marks) + 1) * row.steps_per_turn:
                 marks.append((reached, time.process_time()))
-            if len(marks) > _TURNS:
+            if len(marks) > turns:
                 raise _Timed
 
         return advance(*before, marking, tokens, signalled)
 
+    cost = (
+        trainer._COMPILING_ON_ACCELERATOR
+        if row.packs_for_accelerator
+        else trainer._COMPILING_ON_CPU
+    )
     clock = types.SimpleNamespace(monotonic=lambda: reached * step_ms / 1000)
     with (
         tempfile.TemporaryDirectory() as out,
         _terminal(),
         mock.patch.object(trainer, "_dispatch", _idle),
+        mock.patch.object(trainer, "_COMPILING_ON_CPU", cost),
         mock.patch.object(networks, "random_params", _zeros),
         mock.patch.object(loop, "advance", timed),
         mock.patch.object(pacing, "time", clock) if step_ms else contextlib.nullcontext(),
@@ -121,33 +133,35 @@ def milliseconds(row: Row, train: Callable[..., Any], step_ms: float) -> list[fl
     return [1000 * (end - start) / (last - first) for (first, start), (last, end) in pairs]
 
 
+def _command(name: str, corpus: Path, folder: str) -> Callable[..., Any]:
+    if "task" not in ROWS[name].options:
+        return functools.partial(structgen.pretrain, corpus=corpus, vocab_size=_PIECES)
+    if name == "grokking":  # It has a token for each word of its task.
+        return functools.partial(structgen.finetune, eval_limit=1)
+    structgen.train_vocabulary(corpus, out=(vocab := Path(folder, "vocabulary")), size=_PIECES)
+    return functools.partial(structgen.finetune, vocab=vocab, eval_limit=1)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", type=Path, help="text to pre-train on, and for the vocabulary")
+    parser.add_argument("data", type=Path, help=f"a folder that holds {CHILDES}")
     parser.add_argument("--rows", default=",".join(ROWS))
     parser.add_argument("--step-ms", type=float, default=0.0)
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--smoke", action="store_true", help="one turn, in place of five")
+    parser.add_argument("--json", type=Path, help="a file for each turn's time")
     arguments, results = parser.parse_args(), {}
-    with tempfile.TemporaryDirectory() as folder:
-        vocabulary = Path(folder, "vocabulary")
-        structgen.train_vocabulary(arguments.corpus, out=vocabulary, size=8192)
-        for name in arguments.rows.split(","):
-            row = ROWS[name]
-            train = functools.partial(structgen.pretrain, corpus=arguments.corpus, vocab_size=8192)
-            if "task" in row.options:
-                # The grokking model has a token for each word of its task.
-                vocab = vocabulary if name == "finetune" else None
-                train = functools.partial(structgen.finetune, vocab=vocab, eval_limit=1)
-            turns = milliseconds(row, train, arguments.step_ms)
-            results[name] = {"work": row.work, "ms": statistics.median(turns), "turns": turns}
+    turns = 1 if arguments.smoke else 5
+    for name in arguments.rows.split(","):
+        with tempfile.TemporaryDirectory() as folder:
+            train = _command(name, arguments.data / CHILDES, folder)
+            results[name] = milliseconds(ROWS[name], train, turns, arguments.step_ms)
     if arguments.json:
-        print(json.dumps(results))
-        return
+        arguments.json.write_text(json.dumps({"milliseconds": results}))
     print_table(
         ["row", "work", "CPU ms a step", "least", "most"],
         (
-            [name, each["work"], each["ms"], min(each["turns"]), max(each["turns"])]
-            for name, each in results.items()
+            [name, ROWS[name].work, statistics.median(times), min(times), max(times)]
+            for name, times in results.items()
         ),
     )
 
