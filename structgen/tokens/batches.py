@@ -4,6 +4,7 @@ Those of many steps are made at once, since NumPy's cost on one batch is mostly 
 """
 
 import abc
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -94,8 +95,11 @@ class Batches(abc.ABC):
         (stack,) = self.stacks(np.array([step]), rows)
         return {name: array[0] for name, array in stack.arrays.items()}
 
-    def packed(self, per_row: int) -> "Batches":
-        """The same batches with `per_row` examples to a row, where that saves padding."""
+    def packed(self, per_row: int, least_saving: float = math.inf) -> "Batches":
+        """The same batches with up to `per_row` examples to a row, where that saves padding.
+
+        A task's get a second shape if that saves `least_saving` tokens in the average step.
+        """
         return self
 
     def drawn(self, steps: int) -> list[int]:

@@ -1,6 +1,7 @@
 """The masked objective: which tokens are predicted, what stands in their place, and its batches."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import cast
 
@@ -21,7 +22,7 @@ from structgen.tokens.packing import PADDING, of_dealt
 from structgen.tokens.vocabulary import Vocabulary
 
 _SAMPLED_EXAMPLES = 4096
-_NARROW_SHARE, _SPARE_ROOM = 0.9, 1.25
+_SPARE_ROOM = 1.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Masking:
 class MaskedBatches(ChunkBatches):
     """Its rows have room for the longest example that there could be, until they are packed."""
 
-    def packed(self, per_row: int) -> Batches:
+    def packed(self, per_row: int, least_saving: float = math.inf) -> Batches:
         return _PackedBatches(self, per_row)
 
 
@@ -93,12 +94,9 @@ class _PackedBatches(Batches):
     def __init__(self, plain: MaskedBatches, per_row: int) -> None:
         super().__init__(plain.order, plain.batch_size)
         self._plain, sizes = plain, _sampled_sizes(plain)
-        fitting = (n for n in range(per_row, 1, -1) if n * sizes[:, 0].mean() <= packing.WIDEST_ROW)
-        self._per_row = next((n for n in fitting if per_row % n == 0), 1)
-        narrow, widest_seen = (
-            packing.usual_widths(sizes, self.batch_size, self._per_row, share)
-            for share in (_NARROW_SHARE, 1.0)
-        )
+        self._per_row = packing.fitting_per_row(per_row, sizes[:, 0].mean())
+        shares = [packing.NARROW_SHARE, 1.0]
+        narrow, widest_seen = packing.usual_widths(sizes, self.batch_size, self._per_row, shares)
         wide = (_SPARE_ROOM * widest_seen).astype(int)
         # The slots for targets cost little, so only the inputs have a narrow shape.
         self._usual = np.array([[narrow[0], wide[1]], wide])

@@ -4,14 +4,24 @@ Every row gets the same number of the batch's own examples. The count of rows is
 they divide over devices and microbatches as the examples would.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 PADDING = -1
 # Attention over a row costs the square of its width, which past this outweighs the padding saved.
-WIDEST_ROW = 256
+_WIDEST_ROW = 256
+# The share of batches that a second, narrower shape is for. Each change of shape costs a dispatch.
+NARROW_SHARE = 0.9
 
 _TRIAL_BATCHES = 1000
 _WIDTH_STEP = 4
+
+
+def fitting_per_row(most: int, mean_length: float) -> int:
+    """The largest divisor of `most` that leaves rows narrow enough."""
+    fitting = (n for n in range(most, 1, -1) if n * mean_length <= _WIDEST_ROW)
+    return next((n for n in fitting if most % n == 0), 1)
 
 
 def deal(lengths: np.ndarray, per_row: int) -> np.ndarray:
@@ -35,15 +45,15 @@ def of_dealt(values: np.ndarray, dealt: np.ndarray) -> np.ndarray:
 
 
 def usual_widths(
-    lengths: np.ndarray, batch_size: int, per_row: int, share: float = 1.0
+    lengths: np.ndarray, batch_size: int, per_row: int, shares: Sequence[float]
 ) -> np.ndarray:
-    """A width for each side of (examples, sides) `lengths`, which about `share` of batches fit.
+    """(shares, sides) widths that about each share of batches fit, from (examples, sides) lengths.
 
-    It depends on the data alone, so that runs of any seed share their compiled steps.
+    They depend on the data alone, so that runs of any seed share their compiled steps.
     """
     trials = np.random.default_rng(0).choice(len(lengths), (_TRIAL_BATCHES, batch_size))
     dealt = of_dealt(trials, deal(lengths.sum(axis=1)[trials], per_row))
-    widest = np.quantile(widest_rows(lengths, dealt), share, axis=0, method="higher")
+    widest = np.quantile(widest_rows(lengths, dealt), shares, axis=0, method="higher")
     return rounded_up(widest, _WIDTH_STEP)
 
 
@@ -70,34 +80,34 @@ class Rows:
     """Sequences of (..., rows, per_row) `lengths`, laid end to end in rows of `width`."""
 
     def __init__(self, lengths: np.ndarray, width: int) -> None:
-        self._lengths = lengths
-        self._firsts = lengths.cumsum().reshape(lengths.shape) - lengths
-        self._numbers = np.arange(lengths.sum())
-        self.mask = np.arange(width) < lengths.sum(axis=-1, keepdims=True)
+        self._firsts, self._columns = (
+            lengths.cumsum(axis=-1) - lengths,
+            np.arange(width, dtype="i4"),
+        )
+        filled = lengths.sum(axis=-1, keepdims=True, dtype=np.int32)
+        # A row's padding counts as one more sequence.
+        self._sizes = np.concatenate([lengths, width - filled], axis=-1)
+        self.mask = self._columns < filled
 
-    def take(self, tokens: np.ndarray, starts: np.ndarray, padding: int = 0) -> np.ndarray:
-        """The rows, where each sequence is a part of `tokens` that begins at its start."""
-        return self._padded(tokens.take(self._counting_from(starts)), padding)
+    def take(self, tokens: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """The rows, padded with 0, where each sequence is the part of `tokens` from its start."""
+        sources = self.repeat(starts - self._firsts, dtype=np.intp)
+        sources += self._columns
+        return np.multiply(tokens.take(sources, mode="clip"), self.mask, dtype=np.int32)
 
     def positions(self) -> np.ndarray:
         """Of each token in its sequence."""
-        return self._padded(self._counting_from(0), 0)
+        positions = self.repeat(-self._firsts)
+        positions += self._columns
+        positions *= self.mask
+        return positions
 
     def examples(self) -> np.ndarray:
         """Which of its row's sequences each token is in."""
-        return self.repeat(np.arange(self._lengths.shape[-1]), PADDING)
+        return self.repeat(np.arange(self._firsts.shape[-1]), PADDING)
 
-    def repeat(self, values: np.ndarray, padding: int = 0) -> np.ndarray:
+    def repeat(self, values: np.ndarray, padding: int = 0, dtype: type = np.int32) -> np.ndarray:
         """Each sequence's value, at all of its tokens."""
-        by_sequence = np.broadcast_to(values, self._lengths.shape).astype(np.int32)
-        return self._padded(by_sequence.repeat(self._lengths.ravel()), padding)
-
-    def _counting_from(self, starts: np.ndarray | int) -> np.ndarray:
-        numbers = (starts - self._firsts).repeat(self._lengths.ravel())
-        numbers += self._numbers
-        return numbers
-
-    def _padded(self, values: np.ndarray, padding: int) -> np.ndarray:
-        rows = np.full(self.mask.shape, padding, np.int32)
-        rows[self.mask] = values.astype(np.int32, copy=False)
-        return rows
+        by_sequence: np.ndarray = np.full(self._sizes.shape, padding, dtype)
+        by_sequence[..., :-1] = values
+        return by_sequence.repeat(self._sizes.ravel()).reshape(self.mask.shape)

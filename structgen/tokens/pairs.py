@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +15,28 @@ from structgen.tokens.packing import of_dealt
 from structgen.tokens.store import TokenStore
 
 _LENGTH_STEP = 8
-# The lengths of small batches vary so much that most of them gain from a narrower second shape.
-_NARROW_SHARE, _LEAST_SAVING = 0.8, 0.1
+
+
+class _Packing(NamedTuple):
+    lengths: np.ndarray  # (examples, sides).
+    per_row: int
+    usual_widths: np.ndarray  # (shapes, sides).
+
+
+def _choose_packing(
+    lengths: np.ndarray, batch_size: int, most: int, least_saving: float
+) -> _Packing | None:
+    """None if examples are better off with a row each."""
+    per_row = packing.fitting_per_row(most, lengths.max(axis=1).mean())
+    if per_row == 1:
+        return None
+    narrow, wide = packing.usual_widths(lengths, batch_size, per_row, [packing.NARROW_SHARE, 1.0])
+    saving = packing.NARROW_SHARE * (wide - narrow).mean() * batch_size / per_row
+    usual = np.array([narrow, wide] if saving > least_saving else [wide])
+    # A few very long examples would widen every packed batch, but only their own padded ones.
+    median = packing.usual_widths(lengths, batch_size, 1, [0.5]).max()
+    is_worthwhile = usual[0].mean() <= per_row * packing.rounded_up(median, _LENGTH_STEP)
+    return _Packing(lengths, per_row, usual) if is_worthwhile else None
 
 
 @dataclasses.dataclass
@@ -45,18 +67,13 @@ class _Pairs(Batches):
             yield Stack(steps[chosen], seeds), indices[chosen][:, rows, None], width
 
     def _packed(
-        self,
-        steps: np.ndarray,
-        rows: RowSelection,
-        per_row: int,
-        lengths: np.ndarray,
-        usual: np.ndarray,
+        self, steps: np.ndarray, rows: RowSelection, plan: _Packing
     ) -> Iterator[tuple[Stack, np.ndarray, tuple[int, ...]]]:
-        """Like `_padded`, with `per_row` examples to a row and a width for each side."""
+        """Like `_padded`, with several examples to a row and a width for each side."""
         _, indices = self._locate(steps, ALL_ROWS)
-        dealt = packing.deal(self._tokens[indices], per_row)
-        needed = packing.widest_rows(lengths, of_dealt(indices, dealt))
-        for chosen, widths in by_shape(packing.fitting_widths(needed, usual)):
+        dealt = packing.deal(self._tokens[indices], plan.per_row)
+        needed = packing.widest_rows(plan.lengths, of_dealt(indices, dealt))
+        for chosen, widths in by_shape(packing.fitting_widths(needed, plan.usual_widths)):
             own = self._own(dealt[chosen], rows)
             seeds = {"dropout_seeds": of_dealt(self._dropout_seeds(steps[chosen]), own)}
             yield Stack(steps[chosen], seeds), of_dealt(indices[chosen], own), widths
@@ -77,22 +94,20 @@ class PairBatches(_Pairs):
                 stack.arrays[f"{side}_mask"] = laid.mask
             yield stack
 
-    def packed(self, per_row: int) -> Batches:
-        is_worthwhile = per_row > 1 and per_row * self._widths.mean() <= packing.WIDEST_ROW
-        return PackedPairBatches(self, per_row) if is_worthwhile else self
+    def packed(self, per_row: int, least_saving: float = math.inf) -> Batches:
+        plan = _choose_packing(self._lengths, self.batch_size, per_row, least_saving)
+        return _PackedPairs(self, plan) if plan else self
 
 
-class PackedPairBatches(_Pairs):
-    """The examples and dropout seeds of `plain`, step for step, with `per_row` to a row."""
+class _PackedPairs(_Pairs):
+    """The examples and dropout seeds of `plain`, step for step."""
 
-    def __init__(self, plain: PairBatches, per_row: int) -> None:
+    def __init__(self, plain: PairBatches, plan: _Packing) -> None:
         super().__init__(plain.prompts, plain.targets, plain.seed, plain.batch_size)
-        self.per_row = per_row
-        self._usual = packing.usual_widths(self._lengths, self.batch_size, per_row)[None]
+        self._plan = plan
 
     def stacks(self, steps: np.ndarray, rows: RowSelection = ALL_ROWS) -> Iterator[Stack]:
-        shapes = self._packed(steps, rows, self.per_row, self._lengths, self._usual)
-        for stack, examples, widths in shapes:
+        for stack, examples, widths in self._packed(steps, rows, self._plan):
             sides = zip(self._sides.items(), self._lengths.T, widths, strict=True)
             for (side, store), lengths, width in sides:
                 laid = packing.Rows(lengths[examples], width)
@@ -135,28 +150,23 @@ class JoinedPairBatches(_JoinedPairs):
             )
             yield stack
 
-    def packed(self, per_row: int) -> Batches:
-        is_worthwhile = per_row > 1 and per_row * self._tokens.mean() <= packing.WIDEST_ROW
-        return PackedJoinedBatches(self, per_row) if is_worthwhile else self
+    def packed(self, per_row: int, least_saving: float = math.inf) -> Batches:
+        read = self._tokens[:, None] - 1  # The end token is no input.
+        plan = _choose_packing(read, self.batch_size, per_row, least_saving)
+        return _PackedJoinedPairs(self, plan) if plan else self
 
 
-class PackedJoinedBatches(_JoinedPairs):
-    """The examples and dropout seeds of `plain`, step for step, with `per_row` to a row."""
+class _PackedJoinedPairs(_JoinedPairs):
+    """The examples and dropout seeds of `plain`, step for step."""
 
-    def __init__(self, plain: JoinedPairBatches, per_row: int) -> None:
+    def __init__(self, plain: JoinedPairBatches, plan: _Packing) -> None:
         super().__init__(plain.prompts, plain.targets, plain.seed, plain.batch_size, plain.whole)
-        self.per_row = per_row
-        self._read = self._tokens[:, None] - 1  # The end token is no input.
-        narrow, wide = (
-            packing.usual_widths(self._read, self.batch_size, per_row, share)
-            for share in (_NARROW_SHARE, 1.0)
-        )
-        self._usual = np.array([narrow, wide] if narrow < (1 - _LEAST_SAVING) * wide else [wide])
+        self._plan = plan
 
     def stacks(self, steps: np.ndarray, rows: RowSelection = ALL_ROWS) -> Iterator[Stack]:
-        shapes = self._packed(steps, rows, self.per_row, self._read, self._usual)
-        for stack, examples, (width,) in shapes:
-            laid, starts = packing.Rows(self._read[examples, 0], width), self._starts(examples)
+        for stack, examples, (width,) in self._packed(steps, rows, self._plan):
+            laid = packing.Rows(self._plan.lengths[examples, 0], width)
+            starts = self._starts(examples)
             positions = laid.positions()
             is_past_prompt = positions + 1 >= laid.repeat(self._lengths[examples, 0])
             stack.arrays.update(

@@ -10,7 +10,7 @@ import numpy as np
 
 from structgen import files, upgrades
 from structgen.errors import DamageError
-from structgen.tokens.packing import PADDING, Rows
+from structgen.tokens.packing import PADDING
 
 RECORD = "tokens.json"
 
@@ -127,8 +127,11 @@ class Chunks:
         if self.lengths is None and len(starts):
             windows = np.lib.stride_tricks.sliding_window_view(tokens, self.length)
             return np.add(windows[starts], self.first_id, dtype=np.int32)
-        rows = Rows(self.sizes(indices)[:, None], self.length)
-        return rows.take(tokens, starts[:, None], PADDING - self.first_id) + self.first_id
+        is_text = np.arange(self.length) < self.sizes(indices)[:, None]
+        rows, columns = np.divmod(np.flatnonzero(is_text), self.length)
+        ids = np.full(is_text.shape, PADDING, np.int32)
+        ids[is_text] = np.add(tokens[starts[rows] + columns], self.first_id, dtype=np.int32)
+        return ids
 
     def sizes(self, indices: np.ndarray) -> np.ndarray:
         return np.full(len(indices), self.length) if self.lengths is None else self.lengths[indices]

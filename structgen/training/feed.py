@@ -37,6 +37,7 @@ def blocks(trainer: Trainer, batches: Batches, steps: range) -> Iterator[Block]:
 
     with concurrent.futures.ThreadPoolExecutor(1, "batches") as thread:
         begun = (thread.submit(prepare, start) for start in steps[:: trainer.steps_per_block])
-        for current, _ in itertools.pairwise(itertools.chain(begun, [None])):
-            assert current
+        ahead = next(begun, None)
+        while current := ahead:
+            ahead = next(begun, None)
             yield current.result()

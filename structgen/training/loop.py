@@ -28,22 +28,9 @@ logger = logging.getLogger(__name__)
 Evaluate = Callable[[Params, int], Iterable[Line]]
 
 
-class _Round(NamedTuple):
-    """Steps that have been dispatched, and whose metrics have not been read."""
-
-    counts: list[Line]
-    measured: list[tuple[int, Arrays]]  # For each dispatch, its number of steps and their metrics.
-
-    def lines(self) -> list[Line]:
-        sizes, parts = zip(*self.measured, strict=True)
-        fetched, lines = jax.device_get(parts), self.counts
-        for name in fetched[0]:
-            values = np.concatenate(
-                [part[name][:n] for part, n in zip(fetched, sizes, strict=True)]
-            )
-            for line, value in zip(lines, values.tolist(), strict=True):
-                line[name] = value
-        return lines
+class _Dispatch(NamedTuple):
+    counts: list[Line]  # For each step, what the host knows of it.
+    metrics: Arrays
 
 
 def advance(
@@ -55,31 +42,28 @@ def advance(
     tokens: int = 0,
     signalled: Callable[[], int] = lambda: 0,
 ) -> Iterator[tuple[State, int, int]]:
-    """Makes `steps`. It pauses at each scheduled checkpoint, at the end, and on a signal.
+    """Makes `steps`, in rounds. It pauses at each scheduled checkpoint, at the end, and on a signal.
 
     A pause yields the state, the step reached and the signal or 0. Going on consumes that state.
     """
-    step, unread = steps.start, list[_Round]()
+    step, unread = steps.start, list[list[_Dispatch]]()
     pace = Pace(trainer.mesh, trainer.steps_per_dispatch, trainer.steps_per_block)
     for block in feed.blocks(trainer, batches, steps):
         while step in block.steps:
             pause = min(checkpoints.next_scheduled(step, trainer.training), steps.stop)
             of_round = range(step, min(step + pace.steps, block.steps.stop, pause))
-            unread.append(begun := _Round([], []))
-            state = trainer.for_steps(state)
+            state, dispatched = trainer.for_steps(state), []
             for placed, part in block.dispatches(of_round):
                 state, measured = trainer.dispatch(state, placed, part)
-                begun.measured.append((len(part), measured))
-            for step in (made + 1 for made in of_round):
-                tokens += block.tokens[step - 1]
-                begun.counts.append(
-                    {"step": step, "tokens": tokens, "passes": batches.passes(step)}
-                )
+                counts = list(_counts(batches, block, part, tokens))
+                step, tokens = part.stop, counts[-1]["tokens"]
+                dispatched.append(_Dispatch(counts, measured))
+            unread.append(dispatched)
             received = signalled()
             is_pause = step == pause or received
             # Metrics are read one round late, so that the devices never wait for the host.
             while len(unread) > (0 if is_pause else 1):
-                log(lines := unread.pop(0).lines())
+                log(lines := list(_with_metrics(unread.pop(0))))
                 pace.note_finished(len(lines))
             if is_pause:
                 state = trainer.as_stored(state)
@@ -203,10 +187,25 @@ def _step_back(finding: str, step: int) -> None:
     logger.warning(f"{finding}. Stepping back from the checkpoint of step {step:,}.")
 
 
+def _counts(batches: Batches, block: feed.Block, steps: range, tokens: int) -> Iterator[Line]:
+    for step in steps:
+        tokens += block.tokens[step]
+        yield {"step": step + 1, "tokens": tokens, "passes": batches.passes(step + 1)}
+
+
+def _with_metrics(dispatches: list[_Dispatch]) -> Iterator[Line]:
+    fetched = jax.device_get([dispatch.metrics for dispatch in dispatches])
+    for dispatch, measured in zip(dispatches, fetched, strict=True):
+        columns = {name: values.tolist() for name, values in measured.items()}
+        for index, line in enumerate(dispatch.counts):
+            yield line | {name: column[index] for name, column in columns.items()}
+
+
 def _log_while_finite(journal: Journal, saver: Saver, lines: list[Line]) -> None:
     finite = list(itertools.takewhile(lambda line: not _not_finite(line), lines))
     journal.log(finite)
-    for line in lines[len(finite) :]:
+    if len(finite) < len(lines):
+        line = lines[len(finite)]
         name = min(_not_finite(line), key=lambda name: name != "loss")
         raise _diverged(saver, line["step"], f"the {name.replace('_', ' ')}")
 

@@ -15,7 +15,7 @@ from jax.sharding import PartitionSpec
 from structgen.models import networks, stacking
 from structgen.models.networks import Arrays, Params
 from structgen.settings.schema import Layout, Optimizer, Training
-from structgen.tokens.batches import Batch, Stack, stacked
+from structgen.tokens.batches import Batch, Batches, Stack, stacked
 from structgen.training import sharding
 from structgen.training.update import METRICS, State, Update
 from structgen.training.update import summed_loss as summed_loss
@@ -23,7 +23,9 @@ from structgen.training.update import summed_loss as summed_loss
 # A TPU's compiler is slow enough to need the loop, which on a GPU costs half as many kernels again.
 _LAYERS_BY_PLATFORM = {"tpu": "looped", "gpu": "stacked"}
 # A block has enough steps to hide the cost of a call, and few enough examples to take little room.
-_BLOCK_STEPS, _BLOCK_EXAMPLES = 128, 4096
+_BLOCK_STEPS, _BLOCK_EXAMPLES = 128, 8192
+# For each array of weights, compiling takes about as long as training this many on one token.
+_COMPILING_ON_CPU, _COMPILING_ON_ACCELERATOR = 3e9, 5e12
 
 
 def _dispatch(
@@ -49,7 +51,17 @@ def _dispatch(
 def compiled(update: Update) -> jax.stages.Wrapped:
     """Runs that differ only in seed, data or first weights share one compilation."""
     outputs = (update.shardings, sharding.replicated(update.mesh))
-    return jax.jit(functools.partial(_dispatch, update), donate_argnums=0, out_shardings=outputs)
+    return jax.jit(
+        functools.partial(_dispatch, update),
+        donate_argnums=0,
+        out_shardings=outputs,
+        compiler_options=update.compiler_options,
+    )
+
+
+@functools.lru_cache(maxsize=8)
+def _initializer(update: Update) -> jax.stages.Wrapped:
+    return jax.jit(update.optimizer.init, out_shardings=update.shardings.optimizer)
 
 
 class Trainer:
@@ -88,8 +100,7 @@ class Trainer:
 
     def initial_state(self, params: Params) -> State:
         params = sharding.place_params(params, self.shardings.params)
-        initialize = jax.jit(self.optimizer.init, out_shardings=self.shardings.optimizer)
-        return State(params, initialize(params))
+        return State(params, _initializer(self._separate)(params))
 
     def abstract_state(self) -> State:
         """The shapes, types and shardings that a checkpoint is restored to."""
@@ -105,15 +116,25 @@ class Trainer:
         """The inverse of `for_steps`, which consumes its state too."""
         return stacking.unstack(state, _unstacked)
 
+    def packed(self, batches: Batches) -> Batches:
+        """With a second shape only if the run is long enough to repay its compilation."""
+        is_cpu = self.mesh.devices.flat[0].platform == "cpu"
+        cost = _COMPILING_ON_CPU if is_cpu else _COMPILING_ON_ACCELERATOR
+        sizes = [array.size for array in jax.tree.leaves(networks.param_shapes(self.network))]
+        tokens = cost * len(sizes) / sum(sizes)
+        return batches.packed(self.examples_per_row, tokens / self.training.steps)
+
     def place(self, stack: Stack) -> Arrays:
         """Puts this host's `own_rows` of batches from one block of steps on the devices.
 
         Axis 1 has a slot for each step of a block, so that any of them can make a dispatch.
         """
-        slots, filled = self.steps_per_block, {}
-        for name, array in stack.arrays.items():
-            filled[name] = np.zeros((array.shape[1], slots, *array.shape[2:]), array.dtype)
-            filled[name][:, stack.steps % slots] = array.swapaxes(0, 1)
+        sources = np.zeros(self.steps_per_block, int)  # The other steps' slots are never read.
+        sources[stack.steps % len(sources)] = np.arange(len(stack.steps))
+        filled = {
+            name: array[sources, np.arange(array.shape[1])[:, None]]
+            for name, array in stack.arrays.items()
+        }
         rows = self.training.batch_size // stack.arrays["dropout_seeds"][0, 0].size
         return sharding.place_batch(filled, self.mesh, rows)
 

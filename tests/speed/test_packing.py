@@ -67,7 +67,9 @@ def test_a_packed_batch_holds_the_same_examples_and_hosts_divide_it(pairs, lengt
 
 
 def test_a_rare_long_example_widens_its_own_batch_alone(pairs, monkeypatch):
-    monkeypatch.setattr(packing, "usual_widths", lambda *_: np.array([8, 8]))
+    monkeypatch.setattr(
+        packing, "usual_widths", lambda *arguments: np.full((len(arguments[3]), 2), 8)
+    )
     plain = pairs([(4, 4)] * 7 + [(3, 25)], batch_size=4)
     batches = [plain.packed(2).read(step) for step in range(2)]
     assert sorted(batch["targets"].shape[1] for batch in batches) == [8, 32]
@@ -77,6 +79,29 @@ def test_a_rare_long_example_widens_its_own_batch_alone(pairs, monkeypatch):
 
 def test_long_examples_keep_a_row_each(pairs):
     assert len(pairs([(200, 5)], batch_size=8).packed(4).read(0)["inputs"]) == 8
+
+
+def test_longer_examples_go_fewer_to_a_row(pairs):
+    assert len(pairs([(100, 5), (60, 5)], batch_size=8).packed(4).read(0)["inputs"]) == 4
+
+
+def test_a_few_very_long_examples_do_not_widen_every_batch(pairs):
+    stream = pairs([(8, 8)] * 99 + [(500, 500)], batch_size=8).packed(4)
+    sizes = [stream.read(step)["inputs"].size for step in range(12)]
+    assert np.median(sizes) == 8 * 8
+
+
+@pytest.mark.parametrize(("model", "shapes"), [("t5-smoke", 1), ("t5-small-nl1", 2)])
+def test_only_a_run_that_repays_it_gets_a_narrower_shape(pairs, model, shapes):
+    lengths = np.random.default_rng(0).integers(6, 50, size=2000)
+    plain = pairs([(n + 2, n) for n in lengths], batch_size=32)
+    settings = Training(500, 32, 500, 0, 0.1), Optimizer("adamw", 0.01, 0, "linear"), Layout()
+    stream = Trainer(named_architecture(model, 50).network(), *settings).packed(plain)
+    stacks = list(stream.stacks(np.arange(100)))
+    assert len(stacks) == shapes
+    assert len(stacks[0].steps) > 80
+    for step in (stack.steps[0] for stack in stacks):
+        assert examples_of(stream.read(step)) == examples_of(plain.read(step))
 
 
 def test_sentences_leave_little_padding_in_one_shape_for_any_seed(pairs):

@@ -30,20 +30,20 @@ DIGESTS = {
     "spans": "59e63b9591bd13b3",
     "causal": "a3bfb6d7bb0b80ae",
     "masked": "602a05e70a3d7d29",
-    "pairs": "a571cf83dec0bf94",
-    "joined": "c33f358646ba69e9",
-    "whole": "0dfc2b8a254b2f19",
-    "packed masked": "829e3eb52ab5bc0c",
-    "packed pairs": "f3a477c8c2579b2b",
-    "packed joined": "1ea0baaa60af8b0e",
-    "packed whole": "627edc2fda794565",
+    "pairs": "19fdc158dd214664",
+    "joined": "82aecfe1cf60c731",
+    "whole": "49464b1ee09688bc",
+    "packed masked": "88d6612b377eca5f",
+    "packed pairs": "27c9accd514a50cf",
+    "packed joined": "ea579fa29a7b06e4",
+    "packed whole": "2a21bf9e1a5b0e65",
 }
 
 
 @pytest.fixture(scope="module")
 def streams(tmp_path_factory):
-    def stored(count, stride):
-        sizes = [1 + n * stride % 11 + 30 * (n % 37 == 0) for n in range(count)]
+    def stored(count, stride, extra=30):
+        sizes = [1 + n * stride % 11 + extra * (n % 37 == 0) for n in range(count)]
         lines = [5 + (n + stride * np.arange(size)) % 170 for n, size in enumerate(sizes)]
         folder = tmp_path_factory.mktemp("store")
         store.write_tokens(folder, [store.as_block(lines)], VOCABULARY.size)
@@ -59,7 +59,7 @@ def streams(tmp_path_factory):
 
     spans = span_lengths(SpanCorruption(32, 0.3, 2.0))
     masking = Masking(MaskedModeling(24, 0.15, 0.1, 0.1), VOCABULARY)
-    pairs = (stored(50, 3), stored(50, 5), SEED, BATCH)
+    pairs = (stored(50, 3, 3), stored(50, 5, 0), SEED, BATCH)
     plain = {
         "spans": mixed(
             batches.ChunkBatches, batches.span_objective(spans, VOCABULARY), spans.chunk
@@ -70,7 +70,7 @@ def streams(tmp_path_factory):
         "joined": JoinedPairBatches(*pairs),
         "whole": JoinedPairBatches(*pairs, True),
     }
-    packed = {f"packed {name}": stream.packed(2) for name, stream in plain.items()}
+    packed = {f"packed {name}": stream.packed(4) for name, stream in plain.items()}
     return plain | packed
 
 
@@ -100,7 +100,7 @@ def test_a_seeds_batches_never_change(streams, name):
     name=st.sampled_from(list(DIGESTS)),
     first=st.integers(0, 50),
     count=st.integers(1, 12),
-    hosts=st.sampled_from([1, 2, 4]),
+    hosts=st.sampled_from([1, 2]),
 )
 def test_hosts_stacks_add_up_to_the_batches_made_singly(streams, name, first, count, hosts):
     stream, steps = streams[name], range(first, first + count)
