@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from structgen import hosts
 from structgen.errors import DamageError, Interrupted, TrainingError
@@ -42,7 +41,7 @@ def advance(
     tokens: int = 0,
     signalled: Callable[[], int] = lambda: 0,
 ) -> Iterator[tuple[State, int, int]]:
-    """Makes `steps`, in rounds. It pauses at each scheduled checkpoint, at the end, and on a signal.
+    """Makes `steps` in rounds, pausing at each scheduled checkpoint, at the end, and on a signal.
 
     A pause yields the state, the step reached and the signal or 0. Going on consumes that state.
     """
