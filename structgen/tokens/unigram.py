@@ -14,7 +14,15 @@ import sentencepiece
 from structgen.errors import InputError
 from structgen.tokens.characters import is_notation
 from structgen.tokens.training_text import count_words, scaled_down
-from structgen.tokens.vocabulary import EOS_ID, PAD_ID, SENTINELS, UNKNOWN_ID, Span, Vocabulary
+from structgen.tokens.vocabulary import (
+    EOS_ID,
+    PAD_ID,
+    SENTINELS,
+    UNKNOWN_ID,
+    Span,
+    Vocabulary,
+    are_few,
+)
 
 _NORMALIZATION = "nmt_nfkc_cf"  # Clean-up, NFKC and lower-casing.
 _COMMON_COUNT = 100
@@ -43,7 +51,8 @@ class UnigramVocabulary(Vocabulary):
         }
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        return self.processor.encode(list(texts))
+        encode = self.processor.encode
+        return list(map(encode, texts)) if are_few(texts) else encode(list(texts))
 
     def encode_prompt(self, text: str) -> list[int]:
         special = {name: token for token, name in self.special_names.items()}

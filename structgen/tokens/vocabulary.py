@@ -26,6 +26,7 @@ SENTINELS = 100
 Span = tuple[int, int]  # In characters.
 WORD_OR_MARK = re.compile(r"\w+|\S")
 
+_FEW_CHARACTERS = 1000
 _NO_TEXT = (
     "This model was trained on structure alone and has no words."
     " Train it on text first: structgen pretrain MODEL --corpus TEXT --out DIR."
@@ -174,6 +175,11 @@ class Vocabulary(abc.ABC):
 def in_words(ids: Sequence[int], word_numbers: Iterable[int | None]) -> list[list[int]]:
     words = itertools.groupby(zip(ids, word_numbers, strict=True), lambda pair: pair[1])
     return [[token for token, _ in pairs] for _, pairs in words]
+
+
+def are_few(texts: Sequence[str]) -> bool:
+    """Whether sharing them out among threads would take longer than tokenizing them in turn."""
+    return sum(map(len, texts)) < _FEW_CHARACTERS
 
 
 def positions_of(wanted: Iterable[str], texts: Sequence[str]) -> list[list[int]]:
