@@ -15,7 +15,7 @@ PARSER_MODEL := $(if $(shell command -v micromamba),$(VENV)/.installed-parser-mo
 # The test extra is installed uncompiled, so each process would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install quickstart test test-quick lint smoke manual bench bench-compile
+.PHONY: install quickstart test test-quick lint smoke manual bench bench-commands bench-compile
 
 install: $(VENV)/.installed
 
@@ -54,6 +54,11 @@ manual: $(VENV)/.installed-test $(PARSER_MODEL)
 bench: $(VENV)/.installed-bench
 	$(if $(DATA),,$(error Give the data folder, as in: make bench DATA=DIR JSON=FILE))
 	$(BIN)/python -m benchmarks.speed "$(DATA)" $(if $(JSON),--json "$(JSON)") $(if $(ROWS),--rows "$(ROWS)")
+
+bench-commands: $(VENV)/.installed-test $(PARSER_MODEL)
+	$(if $(DATA),,$(error Give the data folder, as in: make bench-commands DATA=DIR JSON=FILE))
+	$(BIN)/python -m benchmarks.commands "$(DATA)" $(if $(JSON),--json "$(JSON)") \
+	  $(if $(ROWS),--rows "$(ROWS)") $(if $(KEEP),--keep "$(KEEP)") $(if $(SEED),--seed "$(SEED)")
 
 # Without a network, on which libtpu would look for a cloud metadata host.
 bench-compile: $(COMPILERS:%=$(APART)/.installed-%)

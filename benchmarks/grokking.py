@@ -16,7 +16,8 @@ from structgen.specs import StartSpec
 from structgen.stages.options import Command
 from structgen.tasks import open_task
 from structgen.tasks.encoding import encode_examples
-from structgen.tokens.batches import Batches, JoinedPairBatches
+from structgen.tokens.batches import Batches
+from structgen.tokens.pairs import JoinedPairBatches
 from structgen.training import loop, precision
 from structgen.training.trainer import Trainer
 
@@ -24,7 +25,7 @@ from structgen.training.trainer import Trainer
 def ours(start: Start, settings: Settings, plain: Batches, steps: range) -> float:
     network = start.architecture.network()
     trainer = Trainer(network, settings[Training], settings[Optimizer], settings[Layout])
-    stream, state = plain.packed(trainer.examples_per_row), trainer.initial_state(start.params(0))
+    stream, state = trainer.packed(plain), trainer.initial_state(start.params(0))
     batches = [stream.read(step) for step in steps]
     for batch in {batch["inputs"].shape: batch for batch in batches}.values():  # To compile.
         state, _ = trainer.update(trainer.for_steps(state), [batch], 0)

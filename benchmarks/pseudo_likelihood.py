@@ -1,15 +1,13 @@
-"""Masked models on BLiMP, here and in transformers: how far their scores differ, and their speed.
+"""Masked models on BLiMP, here and in transformers: how far their scores differ.
 
     python benchmarks/pseudo_likelihood.py BLIMP_FOLDER [--pairs 200] [--models NAME...]
 
 The pairs are taken from all paradigms in turn. Given one paradigm's file, they are its first.
-Speed is in processor time, from texts to scores, and ours includes compiling. Pin it to one core.
 """
 
 import argparse
 import itertools
 import json
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,7 +28,7 @@ def reference(model: Any, tokenizer: Any, texts: Sequence[str], scoring: str) ->
     rows = [
         (number, *row)
         for number, text in enumerate(texts)
-        for row in _rows(tokenizer(text), tokenizer.mask_token_id, scoring)
+        for row in masked_rows(tokenizer(text), tokenizer.mask_token_id, scoring)
     ]
     rows.sort(key=lambda row: len(row[1]))
     scores = np.zeros(len(texts))
@@ -43,7 +41,9 @@ def reference(model: Any, tokenizer: Any, texts: Sequence[str], scoring: str) ->
     return scores
 
 
-def _rows(encoded: Any, mask: int, scoring: str) -> list[tuple[list[int], list[int], list[int]]]:
+def masked_rows(
+    encoded: Any, mask: int, scoring: str = "pll-word"
+) -> list[tuple[list[int], list[int], list[int]]]:
     """What is read, the places that are scored, and their ids."""
     ids, words = encoded["input_ids"], encoded.word_ids()
     if scoring == "holistic":
@@ -69,14 +69,11 @@ def blimp_sentences(data: Path, pairs: int) -> list[str]:
 def compare(name: str, texts: Sequence[str], scoring: str) -> list[object]:
     ours, tokenizer = structgen.load(name), transformers.AutoTokenizer.from_pretrained(name)
     theirs = transformers.AutoModelForMaskedLM.from_pretrained(name).eval()
-    start = time.process_time()
     scores = ours.log_probs(texts, scoring=scoring, as_written=True)
-    middle = time.process_time()
     expected = reference(theirs, tokenizer, texts, scoring)
-    seconds = middle - start, time.process_time() - middle
     accuracies = (float(np.mean(each[::2] > each[1::2])) for each in (scores, expected))
     gap = f"{np.abs(scores - expected).max():.1e}"
-    return [name, gap, *accuracies, *map(round, seconds), seconds[1] / seconds[0]]
+    return [name, gap, *accuracies]
 
 
 def main() -> None:
@@ -87,7 +84,7 @@ def main() -> None:
     parser.add_argument("--scoring", choices=("pll-word", "pll", "holistic"), default="pll-word")
     options = parser.parse_args()
     texts = blimp_sentences(options.data, options.pairs)
-    header = ("model", "largest gap", "accuracy", "theirs", "seconds", "theirs", "speed-up")
+    header = ("model", "largest gap", "accuracy", "theirs")
     print_table(header, [compare(name, texts, options.scoring) for name in options.models])
 
 

@@ -85,7 +85,7 @@ class Programs:
         network = self.architecture.network(self.dtype, layout.rematerialize)
         trainer = Trainer(network, training, settings[Optimizer], layout, self.devices)
         per_row = trainer.examples_per_row if is_packed else 1
-        rows = (training.batch_size // per_row, trainer.steps_per_dispatch)
+        rows = (training.batch_size // per_row, trainer.steps_per_block)
         batch = {"dropout_seeds": np.zeros((*rows, per_row) if per_row > 1 else rows, np.uint32)}
         for side, length in {"input": inputs, "target": targets}.items():
             ids = np.zeros((*rows, per_row * length), np.int32)

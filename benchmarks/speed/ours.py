@@ -4,20 +4,17 @@ import time
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from benchmarks.speed.work import WITNESSED_SEQUENCES, Done, Turn, Work
-from structgen.inference.generation import generate
-from structgen.inference.language_model import TokenRow
-from structgen.inference.network_models import ready_to_run
+import structgen
+from benchmarks.speed.work import Done, Turn, Work
+from structgen.eval.evaluator import Record
+from structgen.inference.language_model import LanguageModel
 from structgen.interop.loading import load_model
 from structgen.models.layers import PRECISION
-from structgen.settings.bindings import read_settings
-from structgen.settings.schema import Decoding, Layout, Optimizer, Training
-from structgen.training import sharding
+from structgen.settings.schema import Layout, Optimizer, Training
+from structgen.stages import evaluation
+from structgen.training import loop
 from structgen.training.trainer import Trainer
-
-NO_END_TOKEN = -1
 
 
 def train(work: Work) -> Turn:
@@ -25,52 +22,60 @@ def train(work: Work) -> Turn:
     model = load_model(work.model)
     sections = [kind(**work.settings[kind.__name__]) for kind in (Training, Optimizer, Layout)]
     trainer = Trainer(model.architecture.network(work.dtype), *sections)
-    stream, state = (
-        work.stream().packed(trainer.examples_per_row),
-        trainer.for_steps(trainer.initial_state(model.params)),
-    )
+    stream = trainer.packed(work.stream())
+    state = trainer.initial_state(model.params)
+
+    def shapes(step: int) -> tuple[tuple[int, ...], ...]:
+        return tuple(array.shape for array in stream.read(step).values())
+
+    # Turn 0 makes one step of each shape, so that no later turn compiles.
+    firsts = {shapes(step): step for step in reversed(range(len(work.batches)))}
+    warming = [range(step, step + 1) for step in sorted(firsts.values())]
 
     def turn(number: int) -> Done:
         nonlocal state
-        steps, losses, reading = work.steps(number), [], 0.0
-        step = steps.start
-        while step < steps.stop:
-            start = time.perf_counter()
-            group = trainer.read(stream, range(step, steps.stop))
-            reading += time.perf_counter() - start
-            state, metrics = trainer.update(state, group, step)
-            step += len(group)
-            losses.append(metrics["loss"])
+        lines = []
+        for steps in [work.steps(number)] if number else warming:
+            *_, (state, _, _) = loop.advance(trainer, stream, state, steps, lines.extend)
         jax.block_until_ready(state)
-        return Done(len(steps), float(np.asarray(losses[0])[0]), reading)
+        return Done(len(lines), [lines[0]["loss"]])
 
     return turn
 
 
 def decode(work: Work) -> Turn:
-    model, mesh = load_model(work.model), sharding.build_mesh(Layout())
-    network = model.architecture.network(work.dtype)
-    params = sharding.place_params(model.params, sharding.param_shardings(network, mesh))
-    settings = read_settings("finetune")[Decoding]
+    model = structgen.load(work.model, dtype=work.dtype).language_model
 
-    def turn(_: int) -> Done:
-        outputs = generate(
-            network, params, work.sequences, NO_END_TOKEN, settings, mesh, work.gold_lengths
-        )
-        return Done(len(outputs), np.mean([len(ids) for ids in outputs[:WITNESSED_SEQUENCES]]))
+    def turn(number: int) -> Done:
+        items = _evaluated(model, "question", work.parts[number].data)
+        return Done(len(items), [item["prediction"] for item in items])
 
     return turn
 
 
 def score(work: Work) -> Turn:
-    runner = ready_to_run(load_model(work.model))
-    rows = [TokenRow(ids[:-1], ids[1:]) for ids in work.sequences]
+    model = structgen.load(work.model).language_model
 
-    def turn(_: int) -> Done:
-        sums = [scores.sum() for scores in runner.log_probabilities(rows)]
-        return Done(len(sums), float(np.mean(sums[:WITNESSED_SEQUENCES])))
+    def turn(number: int) -> Done:
+        pairs = _evaluated(model, "blimp", work.parts[number].data)
+        return Done(2 * len(pairs), [pair[side] for pair in pairs for side in ("good", "bad")])
 
     return turn
+
+
+def surprisal(work: Work) -> Turn:
+    def turn(number: int) -> Done:
+        results = [structgen.surprisal(work.model, [text]) for text in work.parts[number].texts]
+        return Done(len(results), [sum(r["sentences"][0]["bits"]) for r in results])
+
+    return turn
+
+
+def _evaluated(model: LanguageModel, suite: str, data: str) -> list[Record]:
+    """What `evaluate` does once the model is loaded: it reads, checks, tokenizes and judges."""
+    request = evaluation.as_request(suite, data)
+    evaluator = evaluation.find_suite(request)[1].requested(model, request)
+    return [item for name in evaluator.subtasks for item in evaluator.score(model, name).items]
 
 
 def device_peak_bytes() -> int:

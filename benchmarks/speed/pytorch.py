@@ -1,20 +1,30 @@
 """transformers with PyTorch, as a careful user would write it."""
 
 import functools
+import math
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
+from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from benchmarks.speed.work import WITNESSED_SEQUENCES, Done, Turn, Work
+from benchmarks.pseudo_likelihood import masked_rows
+from benchmarks.speed.work import Done, Turn, Work
 
 IGNORED = -100
+MAX_OUTPUT = 100  # As in structgen's settings.
+_CPU_BATCHES, _GPU_BATCHES = (32, 64, 128, 256), (256, 512, 2048)
+
+Row = tuple[Any, ...]  # The ids that are read, and whatever else is needed to score them.
 
 
 def train(work: Work, compiled: bool = False) -> Turn:
-    model, settings = _load(work).train(), work.settings["Optimizer"]
+    model, settings = load(work.model, work.on_gpu).train(), work.settings["Optimizer"]
+    _set_dropout(model, work.settings["Training"]["dropout"])
     optimizer = _optimizer(model, settings)
     forward = torch.compile(model) if compiled else model
     batches = [_arguments(model, batch) for batch in work.batches]
@@ -32,64 +42,150 @@ def train(work: Work, compiled: bool = False) -> Turn:
             losses.append(loss.detach())
         if work.on_gpu:
             torch.cuda.synchronize()
-        return Done(len(losses), losses[0].item())
+        return Done(len(losses), None if number else [losses[0].item()])
 
     return turn
 
 
-def decode(work: Work, batch_size: int, as_authors: bool = False) -> Turn:
-    """The authors decode in file order, so a few batches stand for all."""
-    model = _load(work).eval()
+def decode(work: Work) -> Turn:
+    model, tokenizer = load(work.model, work.on_gpu), load_tokenizer(work.model)
 
-    @torch.inference_mode()
+    def rows(texts: list[str]) -> list[Row]:
+        return [(ids,) for ids in tokenizer(texts)["input_ids"]]
+
+    def outputs(batch: Sequence[Row]) -> list[str]:
+        with _precision(work):
+            return tokenizer.batch_decode(greedy(model, batch), skip_special_tokens=True)
+
+    return _in_best_batches(work, rows, outputs, lambda _, results: results)
+
+
+def score(work: Work) -> Turn:
+    model, tokenizer = load(work.model, work.on_gpu), load_tokenizer(work.model)
+
+    def left_to_right_rows(texts: list[str]) -> list[Row]:
+        encoded = tokenizer([f" {text}" for text in texts], add_special_tokens=False)["input_ids"]
+        return [([tokenizer.bos_token_id, *ids], number) for number, ids in enumerate(encoded)]
+
+    def left_to_right(batch: Sequence[Row]) -> list[float]:
+        ids, mask = padded([row[0] for row in batch], model.device)
+        return (token_scores(model, ids) * mask[:, 1:]).sum(1).tolist()
+
+    def pll_word_rows(texts: list[str]) -> list[Row]:
+        return [
+            (read, number, place, target)
+            for number, text in enumerate(texts)
+            for read, [place], [target] in masked_rows(tokenizer(text), tokenizer.mask_token_id)
+        ]
+
+    def at_masked_places(batch: Sequence[Row]) -> list[float]:
+        read, _, places, targets = zip(*batch, strict=True)
+        states = model.base_model(*padded(read, model.device)).last_hidden_state
+        logits = model.lm_head(states[range(len(batch)), places])
+        return logits.log_softmax(-1)[range(len(batch)), targets].tolist()
+
+    def by_text(rows: list[Row], scores: list[float]) -> list[float]:
+        return np.bincount([row[1] for row in rows], scores).tolist()
+
+    if model.can_generate():
+        return _in_best_batches(work, left_to_right_rows, left_to_right, by_text)
+    return _in_best_batches(work, pll_word_rows, at_masked_places, by_text)
+
+
+def surprisal(work: Work) -> Turn:
+    model, tokenizer = load(work.model, work.on_gpu), load_tokenizer(work.model)
+
     def turn(number: int) -> Done:
-        order = work.shortest_first(number)
-        if as_authors:
-            order = list(range(WITNESSED_SEQUENCES))
-        lengths = {}
-        for start in range(0, len(order), batch_size):
-            indices = order[start : start + batch_size]
-            ids, mask = _padded(work, indices, model.device)
-            steps = max(work.gold_lengths[index] for index in indices)
-            with _precision(work):
-                outputs = model.generate(
-                    ids, attention_mask=mask, max_new_tokens=steps, eos_token_id=None
-                )
-            for index, row in zip(indices, outputs[:, 1:].tolist(), strict=True):
-                lengths[index] = len(row[: work.gold_lengths[index]])
-        return Done(len(order), np.mean([lengths[i] for i in range(WITNESSED_SEQUENCES)]))
+        totals = [sum(token_bits(model, tokenizer, text)) for text in work.parts[number].texts]
+        return Done(len(totals), totals)
 
     return turn
 
 
-def score(work: Work, batch_size: int) -> Turn:
-    model = _load(work).eval()
+@torch.inference_mode()
+def token_bits(model: Any, tokenizer: Any, text: str) -> list[float]:
+    ids = [tokenizer.bos_token_id, *tokenizer(text, add_special_tokens=False)["input_ids"]]
+    return (
+        -token_scores(model, torch.tensor([ids], device=model.device))[0] / math.log(2)
+    ).tolist()
 
-    @torch.inference_mode()
-    def turn(number: int) -> Done:
-        order = work.shortest_first(number)
-        sums = np.empty(len(order))
-        for start in range(0, len(order), batch_size):
-            indices = order[start : start + batch_size]
-            ids, mask = _padded(work, indices, model.device)
-            logits = model(ids[:, :-1], use_cache=False).logits
-            scores = logits.log_softmax(-1).gather(-1, ids[:, 1:, None])[..., 0]
-            sums[indices] = (scores * mask[:, 1:]).sum(1).cpu()
-        return Done(len(sums), sums[:WITNESSED_SEQUENCES].mean())
 
-    return turn
+def token_scores(model: Any, ids: torch.Tensor) -> torch.Tensor:
+    logits = model(ids[:, :-1], use_cache=False).logits
+    losses = cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten(), reduction="none")
+    return -losses.view(len(ids), -1)
+
+
+def greedy(model: Any, batch: Sequence[Row]) -> list[list[int]]:
+    ids, mask = padded([row[0] for row in batch], model.device)
+    return model.generate(ids, attention_mask=mask, max_new_tokens=MAX_OUTPUT)[:, 1:].tolist()
 
 
 def device_peak_bytes() -> int:
     return torch.cuda.max_memory_allocated()
 
 
-def _load(work: Work) -> Any:
+def load(folder: str, on_gpu: bool = False) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    is_t5 = transformers.AutoConfig.from_pretrained(work.model).is_encoder_decoder
-    kind = transformers.AutoModelForSeq2SeqLM if is_t5 else transformers.AutoModelForCausalLM
-    return kind.from_pretrained(work.model).to("cuda" if work.on_gpu else "cpu")
+    kind = getattr(transformers, transformers.AutoConfig.from_pretrained(folder).architectures[0])
+    return kind.from_pretrained(folder).to("cuda" if on_gpu else "cpu")
+
+
+def load_tokenizer(folder: str) -> Any:
+    return transformers.AutoTokenizer.from_pretrained(folder)
+
+
+def padded(rows: Sequence[Sequence[int]], device: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True)
+    mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
+    return ids.to(device), mask.to(device)
+
+
+@torch.inference_mode()
+def in_sorted_batches(run: Callable[[list[Row]], list], rows: Sequence[Row], size: int) -> list:
+    order, results = sorted(range(len(rows)), key=lambda index: len(rows[index][0])), {}
+    for start in range(0, len(order), size):
+        indices = order[start : start + size]
+        results.update(zip(indices, run([rows[index] for index in indices]), strict=True))
+    return [results[index] for index in range(len(rows))]
+
+
+def _in_best_batches(
+    work: Work,
+    rows_of: Callable[[list[str]], list[Row]],
+    run: Callable[[Sequence[Row]], list],
+    by_text: Callable[[list[Row], list], list],
+) -> Turn:
+    """Turn 0 tries each batch size on rows of middling length."""
+    sizes = _GPU_BATCHES if work.on_gpu else _CPU_BATCHES
+    best = sizes[0]
+
+    def seconds(rows: Sequence[Row], size: int) -> float:
+        began = time.perf_counter()
+        in_sorted_batches(run, rows, size)
+        return time.perf_counter() - began
+
+    def turn(number: int) -> Done:
+        nonlocal best
+        texts = work.parts[number or 1].texts
+        rows = rows_of(texts)
+        if number:
+            results = by_text(rows, in_sorted_batches(run, rows, best))
+            return Done(len(texts), results, f"batch {best}")
+        sample = sorted(rows, key=lambda row: len(row[0]))[len(rows) // 2 :][: max(sizes)]
+        if len(tried := [size for size in sizes if size < 2 * len(sample)]) > 1:
+            seconds(sample[:best], best)
+            best = min(tried, key=functools.partial(seconds, sample))
+        return Done(0)
+
+    return turn
+
+
+def _set_dropout(model: Any, rate: float) -> None:
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = rate
 
 
 def _precision(work: Work) -> torch.autocast:
@@ -117,9 +213,3 @@ def _arguments(model: Any, batch: dict[str, np.ndarray]) -> dict[str, torch.Tens
     if batch["input_mask"].all():
         return arguments
     return arguments | {"attention_mask": tensor(batch["input_mask"])}
-
-
-def _padded(work: Work, indices: Any, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    rows = [torch.tensor(work.sequences[index]) for index in indices]
-    mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
-    return pad_sequence(rows, batch_first=True).to(device), mask.to(device)

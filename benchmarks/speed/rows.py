@@ -4,52 +4,51 @@ import dataclasses
 import functools
 import itertools
 import json
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from flax import traverse_util
 
-from benchmarks.speed.work import BLIMP, CHILDES, GEN, WIKIPEDIA, Work
+from benchmarks.speed.models import Models
+from benchmarks.speed.work import BLIMP, CHILDES, QUESTIONS, Part, Work
 from structgen.corpora import open_corpus
-from structgen.eval.likelihood import rule_for
-from structgen.families.sizes import named_architecture
-from structgen.inference.network_models import ready_to_run
 from structgen.interop import loading
-from structgen.interop.huggingface import write_huggingface
-from structgen.interop.model import Model
 from structgen.settings.bindings import Settings, read_settings
 from structgen.settings.schema import CausalModeling, Packing, SpanCorruption, Training
 from structgen.tasks import load_splits, read_examples
 from structgen.tasks.encoding import encode_examples
-from structgen.tokens import batches, cache, span_corruption, vocabularies
-from structgen.tokens.batches import PairBatches
+from structgen.tokens import batches, cache, span_corruption
 from structgen.tokens.order import Order
+from structgen.tokens.pairs import PairBatches
 from structgen.tokens.store import pack
 from structgen.tokens.vocabulary import Vocabulary
 
 
 @dataclasses.dataclass(frozen=True)
 class Amounts:
-    steps_per_turn: int
+    steps_per_turn: int  # Of the slowest rows.
     gpt2_batch: int
-    sentences: int
-    paradigms: int  # Spread evenly over BLiMP's.
-    pairs: int  # Of each paradigm.
+    sentences: int  # Of each split.
+    pairs: int | None  # Of each paradigm, if not all.
+    warming_pairs: int | None
+    calls: int
 
 
-ON_CPU = Amounts(steps_per_turn=2, gpt2_batch=2, sentences=512, paradigms=8, pairs=24)
-ON_GPU = Amounts(steps_per_turn=20, gpt2_batch=16, sentences=10_000, paradigms=8, pairs=1000)
-SMOKE = Amounts(steps_per_turn=1, gpt2_batch=1, sentences=64, paradigms=1, pairs=32)
+ON_CPU = Amounts(2, gpt2_batch=2, sentences=512, pairs=None, warming_pairs=128, calls=40)
+ON_GPU = Amounts(20, gpt2_batch=16, sentences=5000, pairs=None, warming_pairs=None, calls=200)
+SMOKE = Amounts(1, gpt2_batch=1, sentences=16, pairs=16, warming_pairs=16, calls=2)
 
 
 @dataclasses.dataclass(frozen=True)
 class Bench:
+    """Each row is a method."""
+
     data: Path
-    folder: Path
+    models: Models
+    scratch: Path
     turns: int
-    smoke: bool
 
     @functools.cached_property
     def on_gpu(self) -> bool:
@@ -57,115 +56,142 @@ class Bench:
 
     @property
     def amounts(self) -> Amounts:
-        return SMOKE if self.smoke else ON_GPU if self.on_gpu else ON_CPU
+        return SMOKE if self.models.smoke else ON_GPU if self.on_gpu else ON_CPU
 
     @property
     def dtype(self) -> str:
         return "bfloat16" if self.on_gpu else "float32"
 
     def pretrain(self) -> Work:
-        model, settings = self._t5(), self._settings("pretrain")
-        stream = functools.partial(_chunks, self.data / CHILDES, self._saved(model), "pretrain", 16)
-        return self._training(model, settings, stream, "span corruption of CHILDES", is_quick=True)
+        return self._on_childes(self.models.t5(), self._settings("pretrain"), quickness=2)
 
     def finetune(self) -> Work:
-        model, settings = self._t5(), self._settings("finetune")
-        stream = functools.partial(_questions, self._saved(model))
-        return self._training(model, settings, stream, "question formation")
+        model = self.models.t5()
+        stream = functools.partial(_questions, model)
+        return self._training(model, self._settings("finetune"), stream, "questions", quickness=1)
 
     def gpt2(self) -> Work:
-        model, size = self._gpt2(), self.amounts.gpt2_batch
+        size = self.amounts.gpt2_batch
         # A real step spreads the cost of a dispatch over 16 microbatches; this step is only one.
         layout = (f"Layout.microbatch_size = {size}", "Layout.steps_per_dispatch = 4")
         settings = self._settings("language", *layout, batch_size=size)
-        folder = self._saved(model)
-        stream = functools.partial(_chunks, self.data / CHILDES, folder, "language", size)
-        return self._training(model, settings, stream, "blocks of 512 tokens of CHILDES")
+        return self._on_childes(self.models.gpt2(), settings, quickness=1)
+
+    def small_gpt2(self) -> Work:
+        """As the experiments of docs/findings.md train it."""
+        gin = ("CausalModeling.length = 64", "Training.dropout = 0.0")
+        settings = self._settings("language", *gin, batch_size=32)
+        return self._on_childes(self.models.small_gpt2(), settings, quickness=20)
 
     def decode(self) -> Work:
-        model = self._t5()
-        whole = encode_examples(read_examples(self.data / GEN), model.require_vocabulary())
-        chosen = _like_sorted_batches(whole.prompts.lengths, self.amounts.sentences)
-        examples = [whole.examples[index] for index in chosen]
-        gen = encode_examples(examples, model.require_vocabulary())
-        flops = _forward_flops(model, gen.prompts.lengths.mean(), gen.targets.lengths.mean())
-        return Work(
-            "decode",
-            f"{model.name}, {len(examples):,} gen sentences, held to the gold length",
-            *(self._saved(model), self.dtype, self.on_gpu, "sentence", flops),
-            sequences=[gen.prompts[index].tolist() for index in range(len(examples))],
-            gold_lengths=gen.targets.lengths.tolist(),
-        )
+        """Both splits, as at each checkpoint of a fine-tuning."""
+        model, prompts = self.models.trained_t5(), []
+        for name in QUESTIONS.values():
+            lines = (self.data / name).read_text("utf-8").splitlines(keepends=True)
+            vocabulary = loading.load_any_vocabulary(model)
+            whole = encode_examples(read_examples(self.data / name), vocabulary)
+            chosen = _like_sorted_batches(whole.prompts.lengths, self.amounts.sentences)
+            (self.scratch / Path(name).name).write_text("".join(lines[i] for i in chosen), "utf-8")
+            prompts += [whole.examples[index].prompt for index in chosen]
+        learned = json.loads(Path(self.models.narrow_t5(), "results.json").read_text())["mean"]
+        right = [f"{learned[split]['sequence_accuracy']:.0%} of {split}" for split in QUESTIONS]
+        described = f"{len(prompts):,} test and gen sentences; it gets {' and '.join(right)} right"
+        parts = [Part(prompts, str(self.scratch))] * (1 + self.turns)
+        return self._inference("decode", model, described, parts, self.dtype)
 
     def blimp(self) -> Work:
-        model, amounts = self._gpt2(), self.amounts
-        paths, rule = sorted((self.data / BLIMP).glob("*.jsonl")), rule_for(ready_to_run(model))
-        chosen = np.array_split(np.arange(len(paths)), amounts.paradigms)
-        sequences = [
-            list((sentence := rule.encode("", json.loads(line)[field])).context + sentence.tokens)
-            for part in chosen
-            for line in paths[part[len(part) // 2]].read_text("utf-8").splitlines()[: amounts.pairs]
-            for field in ("sentence_good", "sentence_bad")
-        ]
-        length = np.mean([len(sequence) - 1 for sequence in sequences])
-        # Lower precision makes ties, so pairs are scored in float32 on any device.
-        return Work(
-            "score",
-            f"{model.name}, {len(sequences) // 2:,} BLiMP pairs",
-            *(self._saved(model), "float32", self.on_gpu, "sentence"),
-            _forward_flops(model, length, length),
-            sequences=sequences,
-        )
+        """A short, a middling and a long paradigm, since short sentences share more prefixes."""
+        thirds = np.array_split(self._shortest_paradigms_first(), 3)
+        return self._scoring(self.models.gpt2(), [third[len(third) // 2] for third in thirds])
+
+    def pll_word(self) -> Work:
+        """The two shortest paradigms, as others take a CPU many minutes.
+
+        Those are left out whose sentences differ in one word: masked there, they read alike.
+        """
+        paths = itertools.filterfalse(_differs_in_one_word, self._shortest_paradigms_first())
+        return self._scoring(self.models.roberta(), list(itertools.islice(paths, 2)))
+
+    def further_call(self) -> Work:
+        """No sentence comes twice."""
+        paradigms = [path.read_text("utf-8").splitlines() for path in self._paradigms()]
+        good = _sentences(itertools.chain.from_iterable(paradigms))[::2]
+        shape = (1 + self.turns, self.amounts.calls)
+        drawn = np.random.default_rng(0).choice(good, shape, replace=False)
+        parts = [Part(texts) for texts in drawn.tolist()]
+        return self._inference("surprisal", self.models.gpt2(), "a sentence in each call", parts)
+
+    def _paradigms(self) -> list[Path]:
+        return sorted((self.data / BLIMP).glob("*.jsonl"))
+
+    def _shortest_paradigms_first(self) -> list[Path]:
+        def letters(path: Path) -> int:
+            return sum(map(len, _sentences(path.read_text("utf-8").splitlines())))
+
+        return sorted(self._paradigms(), key=letters)
+
+    def _scoring(self, model: str, paths: Sequence[Path]) -> Work:
+        """Each turn is a paradigm."""
+        parts = [_paradigm(paths[0], self.amounts.warming_pairs, self.scratch / "warming")]
+        parts += [_paradigm(path, self.amounts.pairs, self.scratch / path.stem) for path in paths]
+        return self._inference("score", model, ", ".join(path.stem for path in paths), parts)
+
+    def _inference(
+        self, kind: str, model: str, task: str, parts: list[Part], dtype: str = "float32"
+    ) -> Work:
+        """Lower precision makes ties, so scores are in float32 on any device."""
+        described = f"{_title(model)}, {task}"
+        turns = len(parts) - 1
+        return Work(kind, described, model, dtype, self.on_gpu, "sentence", turns, parts=parts)
 
     def _settings(self, run: str, *gin: str, batch_size: int | None = None) -> Settings:
         bindings = [f"Training.dtype = {self.dtype!r}", *gin]
         return read_settings(run, {"gin": bindings, "batch_size": batch_size})
 
+    def _on_childes(self, model: str, settings: Settings, quickness: int) -> Work:
+        stream = functools.partial(_chunks, self.data / CHILDES, model, settings)
+        return self._training(model, settings, stream, "CHILDES", quickness)
+
     def _training(
-        self, model: Model, settings: Settings, stream: Any, task: str, is_quick: bool = False
+        self,
+        model: str,
+        settings: Settings,
+        stream: Callable[[], batches.Batches],
+        task: str,
+        quickness: int,
     ) -> Work:
-        plain, steps = stream(), self.amounts.steps_per_turn * (2 if is_quick else 1)
+        plain, steps = stream(), self.amounts.steps_per_turn * quickness
         padded = [_trimmed(plain.read(step)) for step in range(1 + self.turns * steps)]
         tokens = [
             np.mean([b[mask].sum() for b in padded]) for mask in ("input_mask", "target_mask")
         ]
+        weights = loading.stored_architecture(model).weights_per_token()
         return Work(
             "train",
-            f"{model.name}, {task}, batch {plain.batch_size}",
-            *(self._saved(model), self.dtype, self.on_gpu, "step"),
-            3 * _forward_flops(model, *tokens),
+            f"{_title(model)}, {task}, batches of {padded[0]['inputs'].shape}",
+            *(model, self.dtype, self.on_gpu, "step", self.turns),
             settings=settings.as_dict(),
             stream=stream,
             batches=padded,
             steps_per_turn=steps,
+            flops_per_step=6 * float(np.dot(weights, tokens)),
         )
 
-    def _t5(self) -> Model:
-        vocabulary = vocabularies.trained_vocabulary([open_corpus([self.data / CHILDES])], 8192)
-        name = "t5-smoke" if self.smoke else "t5-small-nl8"
-        return loading.random_model(name, named_architecture(name, vocabulary.size), vocabulary, 0)
 
-    def _gpt2(self) -> Model:
-        """With byte pairs of its own, so that a machine without a network can run this."""
-        name, size = ("gpt2-smoke", 1000) if self.smoke else ("gpt2-small", 50_257)
-        lines = itertools.islice(open_corpus([self.data / WIKIPEDIA]).lines(), 10 * size)
-        vocabulary = vocabularies.trained_vocabulary(
-            [cache.TextInMemory(list(lines))], size, "byte-pair"
-        )
-        return loading.random_model(name, named_architecture(name, size), vocabulary, 0)
-
-    def _saved(self, model: Model) -> str:
-        if not (folder := self.folder / model.name).exists():
-            write_huggingface(model, folder)
-        return str(folder)
+def prepare(row: str, data: Path, scratch: Path, turns: int, **options: Any) -> Work:
+    """`options` are those of `Models`."""
+    bench = Bench(data, Models(data, **options), scratch, turns)
+    return getattr(bench, row.replace("-", "_"))()
 
 
-def prepare(row: str, data: Path, folder: Path, turns: int, smoke: bool) -> Work:
-    return getattr(Bench(data, folder, turns, smoke), row)()
+def _title(model: str) -> str:
+    folder = Path(model)
+    is_from_hub = folder.parent.name == "snapshots"
+    return folder.parents[1].name.rpartition("--")[2] if is_from_hub else folder.name
 
 
-def _chunks(corpus: Path, model: str, run: str, batch_size: int) -> batches.Batches:
-    settings, vocabulary = read_settings(run), loading.load_any_vocabulary(model)
+def _chunks(corpus: Path, model: str, settings: Settings) -> batches.Batches:
+    vocabulary, batch_size = loading.load_any_vocabulary(model), settings[Training].batch_size
     length, objective = _objective(settings, vocabulary)
     packing = settings[Packing]
     store = cache.cached_tokens(open_corpus([corpus]), vocabulary, end_lines=packing.end_lines)
@@ -206,12 +232,20 @@ def _trimmed(batch: batches.Batch) -> batches.Batch:
     return trimmed
 
 
-def _forward_flops(model: Model, inputs: float, targets: float) -> float:
-    """Two for each weight that a token is multiplied by."""
-    sizes = {n: a.size for n, a in traverse_util.flatten_dict(model.params, sep="/").items()}
-    on_inputs = ("encoder/", "cross_attention/key", "cross_attention/value")
-    return 2.0 * sum(
-        size * (inputs if any(part in name for part in on_inputs) else targets)
-        for name, size in sizes.items()
-        if name.endswith("kernel") or name == "embedding"
-    )
+def _paradigm(path: Path, pairs: int | None, folder: Path) -> Part:
+    lines = path.read_text("utf-8").splitlines(keepends=True)[:pairs]
+    folder.mkdir()
+    (folder / path.name).write_text("".join(lines), "utf-8")
+    return Part(_sentences(lines), str(folder / path.name))
+
+
+def _sentences(lines: Iterable[str]) -> list[str]:
+    pairs = map(json.loads, lines)
+    return [pair[field] for pair in pairs for field in ("sentence_good", "sentence_bad")]
+
+
+def _differs_in_one_word(path: Path) -> bool:
+    """Whether the sentences of most pairs do."""
+    words = [sentence.split() for sentence in _sentences(path.read_text("utf-8").splitlines())]
+    pairs = zip(words[::2], words[1::2], strict=True)
+    return np.median([sum(a != b for a, b in itertools.zip_longest(*pair)) for pair in pairs]) <= 1

@@ -1,4 +1,4 @@
-"""T5X's own network, training step and decoder, without its input pipeline."""
+"""T5X's own network and training step, without its input pipeline."""
 
 import functools
 import types
@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
-from t5x import decoding, models, optimizers, train_state, trainer
+from t5x import models, optimizers, train_state, trainer
 from t5x.examples.t5 import network
 
 from benchmarks.speed.work import Done, Turn, Work
@@ -16,7 +16,6 @@ from structgen.families.t5 import T5
 from structgen.interop.loading import load_model
 from structgen.interop.t5x import as_tensors
 from structgen.settings.schema import Optimizer
-from structgen.tokens.batches import pad
 from structgen.training.optimizers import build_optimizer
 
 
@@ -39,30 +38,7 @@ def train(work: Work) -> Turn:
             losses.append(metrics["loss_per_nonpadding_target_token"])
         jax.block_until_ready(state)
         targets = work.batches[work.steps(number).start]["target_mask"].sum()
-        return Done(len(losses), float(losses[0].compute() * targets))
-
-    return turn
-
-
-def decode(work: Work, batch_size: int) -> Turn:
-    model, params = _load(work, dropout=0.0)
-    inputs, _ = pad(work.sequences, max(map(len, work.sequences)))
-    blank = np.zeros((batch_size, max(work.gold_lengths)), np.int32)
-
-    @jax.jit
-    def predict(params: Any, inputs: jax.Array, steps: jax.Array) -> jax.Array:
-        batch = {"encoder_input_tokens": inputs, "decoder_input_tokens": blank}
-        options = {"temperature": 0.0, "max_decode_steps": steps}
-        return model.predict_batch_with_aux(params, batch, decoder_params=options)[0]
-
-    def turn(number: int) -> Done:
-        order = work.shortest_first(number)
-        for start in range(0, len(order), batch_size):
-            indices = order[start : start + batch_size]
-            steps = max(work.gold_lengths[index] for index in indices)
-            predict(params, inputs[np.resize(indices, batch_size)], steps).block_until_ready()
-        # Its output has a fixed width, which says nothing of how long it ran.
-        return Done(len(order), witness=None)
+        return Done(len(losses), None if number else [float(losses[0].compute() * targets)])
 
     return turn
 
@@ -84,12 +60,10 @@ def _load(work: Work, dropout: float) -> tuple[Any, Any]:
         dropout_rate=dropout,
         logits_via_embedding=True,
     )
-    # No token is the end token, so that outputs run to the gold length.
-    vocabulary = types.SimpleNamespace(eos_id=size.vocab_size, vocab_size=size.vocab_size)
+    vocabulary = types.SimpleNamespace(vocab_size=size.vocab_size)
     model = models.EncoderDecoderModel(
         network.Transformer(config),
         *(vocabulary, vocabulary, None),
-        decode_fn=decoding.temperature_sample,
         loss_normalizing_factor="NUM_REAL_TARGET_TOKENS",
     )
     params = traverse_util.unflatten_dict(as_tensors(loaded.params, size), sep="/")

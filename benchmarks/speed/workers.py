@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 from benchmarks.speed.work import Done, Turn, Work
+from structgen import process
 
 _turn: Turn
 
@@ -25,6 +26,8 @@ def call(module: str, function: str, *arguments: Any, **options: Any) -> Any:
 
 def start(module: str, work: Work, options: dict[str, Any]) -> None:
     global _turn  # noqa: PLW0603
+    if module == "ours" and work.kind != "surprisal":  # That one is a call from a user's program.
+        process.tune()
     _turn = call(module, work.kind, work, **options)
 
 
