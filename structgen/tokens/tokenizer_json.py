@@ -5,11 +5,12 @@ import itertools
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tokenizers import (
     AddedToken,
+    Encoding,
     Regex,
     Tokenizer,
     decoders,
@@ -23,7 +24,7 @@ from tokenizers import (
 from structgen.errors import InputError
 from structgen.tokens import characters
 from structgen.tokens.training_text import sample_lines
-from structgen.tokens.vocabulary import Span, Vocabulary, in_words, positions_of
+from structgen.tokens.vocabulary import Span, Vocabulary, are_few, in_words, positions_of
 
 BYTE_PAIR, FOR_MASKING = "byte-pair", "masked"
 END_OF_TEXT = "<|endoftext|>"
@@ -70,7 +71,7 @@ class TokenizerVocabulary(Vocabulary):
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         try:
-            encodings = self._for_text.encode_batch_fast(list(texts), add_special_tokens=False)
+            encodings = self._encodings(texts, self._for_text.encode_batch_fast)
         except Exception as error:  # tokenizers raises plain Exception.
             if type(error) is not Exception:
                 raise
@@ -83,8 +84,13 @@ class TokenizerVocabulary(Vocabulary):
         return [encoding.ids for encoding in encodings]
 
     def encode_words(self, texts: Sequence[str]) -> list[list[list[int]]]:
-        encodings = self._for_text.encode_batch(list(texts), add_special_tokens=False)
+        encodings = self._encodings(texts, self._for_text.encode_batch)
         return [in_words(encoding.ids, encoding.word_ids) for encoding in encodings]
+
+    def _encodings(self, texts: Sequence[str], in_threads: Callable[..., Any]) -> list[Encoding]:
+        if are_few(texts):
+            return [self._for_text.encode(text, add_special_tokens=False) for text in texts]
+        return in_threads(list(texts), add_special_tokens=False)
 
     @functools.cached_property
     def suffix(self) -> tuple[int, ...]:
