@@ -117,12 +117,8 @@ def place_batch(
     batch: Mapping[str, np.ndarray], mesh: Mesh, batch_size: int | None = None
 ) -> dict[str, jax.Array]:
     """Spreads a whole batch over the devices; or, given its size, this host's `own_rows` of it."""
-    return {
-        name: jax.make_array_from_process_local_data(
-            by_example(mesh), array, (batch_size or len(array), *array.shape[1:])
-        )
-        for name, array in batch.items()
-    }
+    shapes = {name: (batch_size or len(array), *array.shape[1:]) for name, array in batch.items()}
+    return jax.make_array_from_process_local_data(by_example(mesh), dict(batch), shapes)
 
 
 def place_params(params: networks.Params, shardings: networks.Params) -> networks.Params:
