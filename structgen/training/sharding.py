@@ -1,14 +1,12 @@
 """The devices, their (data, model) mesh, and where each array lives on it."""
 
-import os
-import resource
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
-import optax
+from etils import epy
 from jax.experimental import mesh_utils, multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from rich import filesize
@@ -19,6 +17,9 @@ from structgen.models import networks
 from structgen.models.architecture import Architecture
 from structgen.settings.schema import Layout
 from structgen.training import chips, compiled
+
+with epy.lazy_imports():
+    import optax
 
 # The one table from logical axes to mesh axes.
 # Weights are split along "embed" only where they are stored, and if `Layout.shard_parameters`.
@@ -65,18 +66,11 @@ def count_microbatches(batch_size: int, layout: Layout, mesh: Mesh) -> int:
     )
 
 
-def host_memory() -> int:
-    """In bytes."""
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    allowed, _ = resource.getrlimit(resource.RLIMIT_AS)
-    return installed if allowed == resource.RLIM_INFINITY else min(installed, allowed)
-
-
 def check_memory(what: str, size: int, remedy: str) -> None:
     """Refuses `size` bytes on one device if it cannot hold them. Trying could take minutes."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        room = host_memory()
+        room = hosts.memory()
     else:
         room = (device.memory_stats() or {}).get("bytes_limit", size)
     if size > room:
@@ -167,7 +161,7 @@ def param_shardings(network: nn.Module, mesh: Mesh, fully: bool = False) -> netw
 
 
 def optimizer_shardings(
-    optimizer: optax.GradientTransformation, network: nn.Module, mesh: Mesh, fully: bool
+    optimizer: "optax.GradientTransformation", network: nn.Module, mesh: Mesh, fully: bool
 ) -> Any:
     """A moment lives where its weight does. Counters and Adafactor's vectors are replicated."""
     shapes = networks.param_shapes(network)

@@ -16,7 +16,7 @@ from structgen.tokens.order import Order
 from structgen.tokens.packing import PADDING
 from structgen.tokens.store import TokenStore, as_block, pack, write_tokens
 from structgen.tokens.tokenizer_json import train_for_masking
-from structgen.training.trainer import summed_loss
+from structgen.training.update import summed_loss
 
 VOCABULARY = train_for_masking(["the otter swims in the lake"] * 3, 270)
 START, END, MASK = VOCABULARY.prefix[0], VOCABULARY.eos_id, VOCABULARY.mask_id
