@@ -134,13 +134,13 @@ class DecoderNetwork(CausalNetwork):
             self.output_embedding = self.param("output_embedding", *table)
         self.layer = [self.layer_class(config, self.dtype, n + 1) for n in range(config.layers)]
 
-    def __call__(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
+    def features(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
         if "input_examples" not in batch:
-            return self.logits(self._read(batch["inputs"], dropout))
+            return self._read(batch["inputs"], dropout)
         packed = segments.Segments(batch["input_examples"], batch["input_positions"])
         bias = layers.hide(layers.causal(batch["inputs"].shape[1]) & packed.sees(packed))
         view = View(packed.positions, bias, dropout.over(packed))
-        return self.logits(self._transform(batch["inputs"], view))
+        return self._transform(batch["inputs"], view)
 
     def summary(self, batch: Arrays, dropout: Dropout) -> jax.Array:
         """The last real token."""
@@ -153,13 +153,13 @@ class DecoderNetwork(CausalNetwork):
     def read_opening(self, ids: jax.Array, length: jax.Array) -> PrefixCache:
         return PrefixCache(self.remember(ids), length)
 
-    def tree_logits(
+    def tree_features(
         self, ids: jax.Array, depths: jax.Array, ends: jax.Array, opening: PrefixCache | None = None
     ) -> jax.Array:
         if opening is None:
-            return self.logits(self._transform(ids, View(depths, layers.hide(_ancestors(ends)))))
+            return self._transform(ids, View(depths, layers.hide(_ancestors(ends))))
         view = opening.view(depths, _ancestors(ends))
-        return self.logits(self.extend(ids, view, opening.caches(*ids.shape))[0])
+        return self.extend(ids, view, opening.caches(*ids.shape))[0]
 
     def start_branches(
         self, opening: PrefixCache, rows: int, branches: int, steps: int

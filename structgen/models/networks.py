@@ -26,6 +26,14 @@ class Network(nn.Module):
 
     def __call__(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
         """The logits of each of `targets`, given `inputs`, `input_mask` and the targets before."""
+        return self.logits(self.features(batch, dropout))
+
+    def features(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
+        """(batch, targets, width): the last layer's states, from which the logits are made."""
+        raise NotImplementedError
+
+    def logits(self, x: jax.Array) -> jax.Array:
+        """From the last layer's (batch, length, width) states."""
         raise NotImplementedError
 
     def summary(self, batch: Arrays, dropout: Dropout) -> jax.Array:
@@ -70,18 +78,17 @@ class CausalNetwork(Network):
     What it keeps of an opening or of a prompt is any tree of arrays, which only it looks into.
     """
 
-    def logits(self, x: jax.Array) -> jax.Array:
-        """From the last layer's (batch, length, width) states."""
-        raise NotImplementedError
+    def tree_logits(self, *trees: Any) -> jax.Array:
+        return self.logits(self.tree_features(*trees))
 
     def read_opening(self, ids: jax.Array, length: jax.Array) -> Any:
         """What it keeps of the first `length` of (1, width) ids, for all that follows them."""
         raise NotImplementedError
 
-    def tree_logits(
+    def tree_features(
         self, ids: jax.Array, depths: jax.Array, ends: jax.Array, opening: Any = None
     ) -> jax.Array:
-        """The logits after each node of prefix trees, given `opening` and the path from its root.
+        """The features of each node of prefix trees, given `opening` and the path from its root.
 
         A row lists nodes depth first, and a node's descendants stop before its column in `ends`.
         """

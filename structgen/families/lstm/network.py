@@ -69,15 +69,12 @@ class LSTMNetwork(CausalNetwork):
         self.output_bias = self.param("output_bias", layers.uniform(0, "vocab"), shape[:1])
         self.layer = [Layer(config, self.dtype, n + 1) for n in range(config.layers)]
 
-    def __call__(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
-        return self.logits(self._read(batch, dropout))
-
     def logits(self, x: jax.Array) -> jax.Array:
         return layers.token_logits(x.astype(self.dtype), self.output_embedding) + self.output_bias
 
     def summary(self, batch: Arrays, dropout: Dropout) -> jax.Array:
         """The last real token."""
-        return _at(self._read(batch, dropout), batch["input_mask"].sum(axis=1) - 1)
+        return _at(self.features(batch, dropout), batch["input_mask"].sum(axis=1) - 1)
 
     def hidden_states(self, x: jax.Array, tokens: Segments, depths: range) -> jax.Array:
         x = x.astype(self.dtype) if depths.start else self._embed(x)
@@ -85,10 +82,10 @@ class LSTMNetwork(CausalNetwork):
             x = self.layer[depth](x, tokens, TokenDropout())
         return x
 
-    def tree_logits(
+    def tree_features(
         self, ids: jax.Array, depths: jax.Array, ends: jax.Array, opening: States | None = None
     ) -> jax.Array:
-        return self.logits(self._along_trees(ids, depths, opening)[-1].hidden)
+        return self._along_trees(ids, depths, opening)[-1].hidden
 
     def read_opening(self, ids: jax.Array, length: jax.Array) -> States:
         """Any number of rows may each have a `length`, which may be 0."""
@@ -125,7 +122,7 @@ class LSTMNetwork(CausalNetwork):
     def _embed(self, ids: jax.Array) -> jax.Array:
         return jnp.take(self.embedding, ids, axis=0).astype(self.dtype)
 
-    def _read(self, batch: Arrays, dropout: Dropout) -> jax.Array:
+    def features(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
         tokens = segments.whole_rows(batch["inputs"].shape[1])
         if "input_examples" in batch:
             tokens = Segments(batch["input_examples"], batch["input_positions"])

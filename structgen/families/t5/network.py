@@ -198,9 +198,6 @@ class T5Network(Network):
             initializer = layers.normal(config.model_dim**-0.5, "vocab", "embed")
             self.output_embedding = self.param("output_embedding", initializer, shape)
 
-    def __call__(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
-        return self._logits(self.features(batch, dropout))
-
     def summary(self, batch: Arrays, dropout: Dropout) -> jax.Array:
         """The decoder's first step."""
         return self.features({**batch, "targets": jnp.zeros_like(batch["inputs"][:, :1])}, dropout)
@@ -253,7 +250,7 @@ class T5Network(Network):
         self, token: jax.Array, state: DecodingState, step: jax.Array
     ) -> tuple[jax.Array, DecodingState]:
         x, caches = self.decoder.extend(self._embed(token[:, None]), state, step)
-        return self._logits(x)[:, 0], state._replace(caches=caches)
+        return self.logits(x)[:, 0], state._replace(caches=caches)
 
     def _encode(
         self, ids: jax.Array, inputs: Segments, targets: Segments, dropout: Dropout = NO_DROPOUT
@@ -265,7 +262,7 @@ class T5Network(Network):
     def _embed(self, ids: jax.Array) -> jax.Array:
         return jnp.take(self.embedding, ids, axis=0).astype(self.dtype)
 
-    def _logits(self, x: jax.Array) -> jax.Array:
+    def logits(self, x: jax.Array) -> jax.Array:
         if not self.config.tied_output:
             return layers.token_logits(x, self.output_embedding)
         # The shared table has unit variance, which is too large for an output layer.
