@@ -1,13 +1,14 @@
 """What every network offers, its weights, and greedy decoding."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import traverse_util
+from jax.interpreters import partial_eval
 from jax.typing import DTypeLike
 
 from structgen.models.dropout import NO_DROPOUT, Dropout
@@ -103,32 +104,43 @@ class CausalNetwork(Network):
         raise NotImplementedError
 
 
-def _initialize(network: nn.Module, key: jax.Array) -> Params:
-    """The inputs are only shapes, so that no layer is run, or compiled, to find its weights."""
-    ids, mask = (jax.ShapeDtypeStruct((1, 1), dtype) for dtype in (jnp.int32, bool))
-    return dict(
-        network.lazy_init(key, {"inputs": ids, "input_mask": mask, "targets": ids})["params"]
+class _Initializer(NamedTuple):
+    """What is left of a traced pass once all is cut that no weight depends on."""
+
+    fill: Callable[[jax.Array], Sequence[jax.Array]]  # From a key to the leaves of `shapes`.
+    shapes: Params  # Annotated with logical axes.
+
+
+@functools.lru_cache(maxsize=8)
+def _initializer(network: nn.Module) -> _Initializer:
+    def initialize(key: jax.Array) -> Params:
+        ids, mask = jnp.zeros((1, 1), jnp.int32), jnp.ones((1, 1), bool)
+        batch = {"inputs": ids, "input_mask": mask, "targets": ids}
+        return dict(network.init(key, batch)["params"])
+
+    traced, shapes = jax.make_jaxpr(initialize, return_shape=True)(
+        jax.eval_shape(jax.random.key, 0)
     )
+    needed, _ = partial_eval.dce_jaxpr(
+        traced.jaxpr, [True] * len(traced.out_avals), instantiate=True
+    )
+    return _Initializer(functools.partial(jax.core.eval_jaxpr, needed, traced.consts), shapes)
 
 
 def random_params(network: nn.Module, seed: int) -> Params:
     # Not under jit: one program for all arrays takes far longer to compile than they take to fill.
-    return nn.unbox(_initialize(network, jax.random.key(seed)))
-
-
-@functools.lru_cache(maxsize=8)
-def _annotated_shapes(network: nn.Module) -> Params:
-    return jax.eval_shape(lambda: _initialize(network, jax.random.key(0)))
+    fill, shapes = _initializer(network)
+    return nn.unbox(jax.tree.unflatten(jax.tree.structure(shapes), fill(jax.random.key(seed))))
 
 
 def param_shapes(network: nn.Module) -> Params:
     """The weights' shapes and types, without making them."""
-    return nn.unbox(_annotated_shapes(network))
+    return nn.unbox(_initializer(network).shapes)
 
 
 def logical_axes(network: nn.Module) -> Params:
     """A PartitionSpec of logical axis names for each weight."""
-    return nn.get_partition_spec(_annotated_shapes(network))
+    return nn.get_partition_spec(_initializer(network).shapes)
 
 
 def likeliest(logits: jax.Array) -> jax.Array:
