@@ -35,7 +35,7 @@ with epy.lazy_imports():
 
     from structgen.inference import network_models
     from structgen.models import networks
-    from structgen.training import loop, sharding
+    from structgen.training import feed, loop, sharding
     from structgen.training import trainer as trainers
 
 logger = logging.getLogger(__name__)
@@ -133,7 +133,7 @@ class Job:
 
     def run(self, run: RunFolder) -> dict[str, Any]:
         """Trains, or resumes, and returns what `results.json` holds."""
-        start, training, layout = self.start, self.spec.training, self.spec.layout
+        start, training = self.start, self.spec.training
         kept.forget()  # Training may need all of the memory.
         # A run that is finished or rehearsed may be opened on a far smaller machine.
         if not (run.exists() or supervision.current().is_rehearsal):
@@ -142,9 +142,10 @@ class Job:
         if self.measures:  # Another run's folder is refused as that, and not for its measures.
             run.check(**vars(record))
         measures = measuring.RunMeasures(self.measures, run, start, record)
+        if supervision.current().compiles_ahead:
+            self._compile_step()
         with run.claimed(record, start.vocabulary):
-            network = start.architecture.network(training.dtype, layout.rematerialize)
-            trainer = trainers.Trainer(network, training, self.spec.optimizer, layout)
+            trainer = self._trainer()
             keep_vocabulary_and_settings(run, start, self.spec.settings)
             self.on_claimed(run)
             weights = "trained" if start.model else "random"
@@ -153,7 +154,7 @@ class Job:
             lines = loop.train(
                 trainer,
                 run,
-                self.batches.packed(trainer.examples_per_row),
+                trainer.packed(self.batches),
                 lambda: start.params(training.seed),
                 lambda params, step: self._evaluate(trainer, run, measures, params, step),
                 len(self.evaluator.subtasks),
@@ -165,6 +166,19 @@ class Job:
             results |= measuring.summary(run, results["step"])
             run.write_record(run.results_file, results)
         return results
+
+    def _trainer(self) -> trainers.Trainer:
+        training, layout = self.spec.training, self.spec.layout
+        network = self.start.architecture.network(training.dtype, layout.rematerialize)
+        return trainers.Trainer(network, training, self.spec.optimizer, layout)
+
+    def _compile_step(self) -> None:
+        """For the shapes of the first batches. It needs no weights."""
+        trainer = self._trainer()
+        steps = range(self.spec.training.steps)[: trainer.steps_per_block]
+        for block in feed.blocks(trainer, trainer.packed(self.batches), steps):
+            for placed in block.placed:
+                trainer.trace(placed).lower().compile()
 
     def _check_memory(self) -> None:
         """By floors that no compiler gets under: the weights, and the logits in half precision."""

@@ -9,13 +9,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 import structgen
 from structgen import Interrupted, TrainingError
-from structgen.experiments import catalogue, remedies
+from structgen.experiments import catalogue, remedies, runner
 from structgen.experiments.machines import machine
-from structgen.experiments.running import jobs
+from structgen.experiments.running import execution, jobs, rehearsal
+from structgen.experiments.running.pool import Pool
 from structgen.training.trainer import Trainer
 
 PLAN = """
@@ -126,6 +128,33 @@ def test_jobs_share_the_checks_and_find_what_one_process_finds(run):
     assert shared.err.partition("error: ")[2] == alone.err.partition("error: ")[2]
     assert len(os.listdir("out/failures")) == 2
     assert not os.path.exists("out/pretrain")
+
+
+def test_a_process_that_has_warmed_up_compiles_no_step_for_its_run(run, monkeypatch):
+    compiled, warm_ups, rehearse = [], [], rehearsal.rehearse
+
+    def note(event, seconds, fun_name="", **_):
+        if event.endswith("backend_compile_duration"):
+            compiled.append(fun_name)
+
+    def rehearse_and_warm_up(stages, ledger, _):
+        warm_ups.extend(rehearse(stages, ledger, Pool(stages, ledger)).values())
+        execution.run_stages([stage for stage in stages if stage.kind == "pretrain"], ledger)
+        compiled.clear()
+        warm_ups[0]()
+        assert not os.path.exists("out/finetune")
+        assert any("dispatch" in name for name in compiled), compiled
+        compiled.clear()
+
+    monkeypatch.setattr(rehearsal, "rehearse", rehearse_and_warm_up)
+    monkeypatch.setattr(runner, "_conclude", lambda *arguments: {})
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        summary = run("--set=controls=", "--set=finetune.Training.steps=3", "--json").json
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)
+    assert {stage["status"] for stage in summary["stages"]} == {"done"}
+    assert not any("dispatch" in name for name in compiled)
 
 
 def test_a_parent_that_must_leave_the_chips_to_its_jobs_checks_in_another_process(run, monkeypatch):
