@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import hashlib
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,14 +24,14 @@ class Exposure:
 
     def with_examples(self, examples: Sequence[Example], rule_shown: Iterable[Example]) -> Self:
         """`rule_shown` are those that give away the rule which gen tests."""
-        keys = [key for example in examples for key in (_sentence(example), _pair(example))]
+        keys = []
         for tag, count in collections.Counter(example.tag for example in rule_shown).items():
             earlier = self.rule_shown(tag)
             keys += [_RULE_SHOWN.format(tag=tag, number=earlier + n) for n in range(count)]
-        return self._with(keys)
+        return self._with(np.concatenate([_hashes_of(tuple(examples)), _hashes(keys)]))
 
     def with_gap(self) -> Self:
-        return self._with([_GAP])
+        return self._with(_hashes([_GAP]))
 
     @property
     def has_gap(self) -> bool:
@@ -63,8 +64,10 @@ class Exposure:
     def to_bytes(self) -> bytes:
         return self.hashes.astype(_HASH).tobytes()
 
-    def _with(self, keys: Iterable[str]) -> Self:
-        return dataclasses.replace(self, hashes=np.union1d(self.hashes, _hashes(keys)))
+    def _with(self, hashes: np.ndarray) -> Self:
+        # Asked for counts, NumPy sorts, which is many times as fast as its table of hashes.
+        distinct, _ = np.unique(np.concatenate([self.hashes, hashes]), return_counts=True)
+        return dataclasses.replace(self, hashes=distinct)
 
     def _holds(self, keys: Iterable[str]) -> np.ndarray:
         wanted = _hashes(keys)
@@ -81,6 +84,11 @@ def _sentence(example: Example) -> str:
 
 def _pair(example: Example) -> str:
     return f"{normalize(example.source)}\n{normalize(example.target)}"
+
+
+@functools.lru_cache(maxsize=1)  # Each seed of a grid asks again.
+def _hashes_of(examples: tuple[Example, ...]) -> np.ndarray:
+    return _hashes(key for example in examples for key in (_sentence(example), _pair(example)))
 
 
 def _hashes(keys: Iterable[str]) -> np.ndarray:

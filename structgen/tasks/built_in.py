@@ -15,6 +15,7 @@ from structgen.tasks.english_clauses import (
     PREPOSITIONS,
     TRANSFORM_TAG,
     MainClause,
+    Words,
     parse,
     sample_sentence,
     sample_withheld,
@@ -161,10 +162,12 @@ def _distinct(sample: Callable[[], MainClause], taken: Iterable[str]) -> Iterato
 
 
 def _drawn(tag: str, sentence: MainClause) -> Drawn:
-    phrases = (sentence.subject, sentence.object)
-    shape = [(len(words), len(words) > 2 and words[2] in PREPOSITIONS) for words in phrases]
-    source = sentence.declarative
+    source, shape = sentence.declarative, (*_shape(sentence.subject), *_shape(sentence.object))
     return Drawn(tag, source, source if tag == COPY_TAG else sentence.transformed, shape)
+
+
+def _shape(phrase: Words) -> tuple[int, bool]:
+    return len(phrase), len(phrase) > 2 and phrase[2] in PREPOSITIONS
 
 
 def _fronted_auxiliaries(sentence: MainClause, output: list[str]) -> list[int]:

@@ -5,6 +5,7 @@ No choice here depends on a run's seed, so the seeds of one condition share thei
 
 import collections
 import dataclasses
+import functools
 import itertools
 import logging
 import math
@@ -303,10 +304,19 @@ def _allotted(size: int | None, pools: Sequence[_ExamplePool]) -> list[int]:
     return sizes
 
 
+@functools.lru_cache(maxsize=4)
+def _count_constructions(
+    task: Task, examples: tuple[Example, ...], version: object
+) -> collections.Counter[str]:
+    """Each seed of a grid asks again. `version` only keys the cache."""
+    return collections.Counter(itertools.chain.from_iterable(map(task.constructions, examples)))
+
+
 def _count_kinds(task: Task, examples: Sequence[Example]) -> Iterator[dict[str, Any]]:
     for tag in sorted({example.tag for example in examples}):
-        tagged = [example for example in examples if example.tag == tag]
-        counts = collections.Counter(name for e in tagged for name in task.constructions(e))
+        tagged = tuple(example for example in examples if example.tag == tag)
+        version = (task.definition, *(example.constructions for example in tagged))
+        counts = _count_constructions(task, tagged, version)
         yield {
             "task": task.name,
             "tag": tag,

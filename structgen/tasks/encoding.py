@@ -17,6 +17,9 @@ from structgen.tokens.words import SPECIAL_NAMES, WordVocabulary, distinct_words
 
 logger = logging.getLogger(__name__)
 
+# The latest splits that have passed, with their vocabularies. Each seed of a grid asks again.
+_well_spelled = collections.deque[tuple[str, tuple[Example, ...]]](maxlen=8)
+
 
 @dataclasses.dataclass(frozen=True)
 class EncodedExamples:
@@ -58,11 +61,12 @@ def prompt_text(example: Example, vocabulary: Vocabulary) -> str:
 
 def word_vocabulary(splits: Mapping[str, Sequence[Example]]) -> WordVocabulary:
     """The words of every split, so that a small train set does not stop the others' scoring."""
-    words = distinct_words(text for split in splits.values() for e in split for text in _texts(e))
+    trained = distinct_words(text for e in splits["train"] for text in (e.tag, e.source, e.target))
+    others = (e for name, split in splits.items() for e in split if name != "train" or e.linear)
+    words = trained | distinct_words(text for example in others for text in _texts(example))
     if reserved := words.intersection(SPECIAL_NAMES):
         example, word = next(_uses(splits, reserved))
         raise InputError(f"{example.place}: {word} is a special token's name. Use another word.")
-    trained = distinct_words(text for e in splits["train"] for text in (e.tag, e.source, e.target))
     if untrained := words - trained:
         example, word = next(_uses(splits, untrained))
         logger.warning(
@@ -105,24 +109,21 @@ def encode_examples(examples: Sequence[Example], vocabulary: Vocabulary) -> Enco
     """Tokenizes examples. A target that the vocabulary cannot spell is refused."""
     inputs = cache.TextInMemory([prompt_text(example, vocabulary) for example in examples])
     outputs = cache.TextInMemory([example.target for example in examples])
-    for example, prompt in zip(examples, inputs.content, strict=True):
-        vocabulary.check_words(f"{prompt} {example.target}", example.place)
     untagged = [example for example in examples if not example.tag]
     if vocabulary.whole_words and 0 < len(untagged) < len(examples):
         raise InputError(
             f"{untagged[0].place}: has no tag, and the run's other tasks have. Add a tag column."
         )
     is_ended = bool(untagged) or not vocabulary.whole_words
-    prompts = cache.cached_tokens(inputs, vocabulary, end_lines=is_ended, prefix=vocabulary.prefix)
-    targets = cache.cached_tokens(outputs, vocabulary, end_lines=True)
-    spelled = [vocabulary.decode(targets[index].tolist()) for index in range(len(examples))]
-    for example, decoded in zip(examples, with_case(spelled, examples, vocabulary), strict=True):
-        if not example.is_target(decoded):
-            raise InputError(
-                f"{example.place}: the vocabulary turns the target {example.target!r} into"
-                f" {decoded!r}, so the model could never be right. Use one that covers it,"
-                " as --whole-words gives a model that is not yet trained."
-            )
+    try:
+        prefix = vocabulary.prefix
+        prompts = cache.cached_tokens(inputs, vocabulary, end_lines=is_ended, prefix=prefix)
+        targets = cache.cached_tokens(outputs, vocabulary, end_lines=True)
+    except InputError:  # If it is of an unknown word, this finds the place.
+        for example, prompt in zip(examples, inputs.content, strict=True):
+            vocabulary.check_words(f"{prompt} {example.target}", example.place)
+        raise
+    _check_spelling(examples, targets, vocabulary)
     if (unknown := np.flatnonzero(prompts.tokens == vocabulary.unknown_id)).size:
         first = examples[np.searchsorted(prompts.offsets, unknown[0], side="right") - 1]
         logger.warning(
@@ -134,3 +135,19 @@ def encode_examples(examples: Sequence[Example], vocabulary: Vocabulary) -> Enco
         what = "inputs of which the tokenizer loses characters"
         warn_of([example for example, lost in losses if lost], what, "They count as unknown.")
     return EncodedExamples(examples, prompts, targets)
+
+
+def _check_spelling(
+    examples: Sequence[Example], targets: TokenStore, vocabulary: Vocabulary
+) -> None:
+    if (case := (vocabulary.fingerprint, tuple(examples))) in _well_spelled:
+        return
+    spelled = [vocabulary.decode(targets[index].tolist()) for index in range(len(examples))]
+    for example, decoded in zip(examples, with_case(spelled, examples, vocabulary), strict=True):
+        if not example.is_target(decoded):
+            raise InputError(
+                f"{example.place}: the vocabulary turns the target {example.target!r} into"
+                f" {decoded!r}, so the model could never be right. Use one that covers it,"
+                " as --whole-words gives a model that is not yet trained."
+            )
+    _well_spelled.append(case)

@@ -16,6 +16,7 @@ PREPOSITIONS = ("around", "near", "with", "upon", "by", "behind", "above", "belo
 SINGULAR_AUXILIARIES = ("has", "hasn't")
 PLURAL_AUXILIARIES = ("have", "haven't")
 AUXILIARIES = SINGULAR_AUXILIARIES + PLURAL_AUXILIARIES
+_AUXILIARY_SET = frozenset(AUXILIARIES)
 SINGULAR_NOUNS = (
     "newt", "orangutan", "peacock", "quail", "raven", "salamander", "tyrannosaurus",
     "unicorn", "vulture", "walrus", "xylophone", "yak", "zebra",
@@ -87,7 +88,7 @@ class MainClause(NamedTuple):
     def withheld(self) -> bool:
         """Whether the subject holds a word that the linear rule would move by mistake."""
         if self.auxiliary:
-            return any(word in AUXILIARIES for word in self.subject)
+            return not _AUXILIARY_SET.isdisjoint(self.subject)
         return len(self.subject) > 2
 
     @property
@@ -103,7 +104,7 @@ class MainClause(NamedTuple):
         if "subject-rc" in names:
             names.add("right-branching" if self.subject[3] in AUXILIARIES else "centre-embedded")
         if self.auxiliary:
-            auxiliaries = sum(word in AUXILIARIES for word in self.words)
+            auxiliaries = sum(map(_AUXILIARY_SET.__contains__, self.words))
             names.add(_AUXILIARY_COUNTS[auxiliaries - 1])
         return frozenset(names)
 

@@ -1,6 +1,7 @@
 """A token for each word of a task, as in studies that train on the task alone."""
 
 import difflib
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -70,5 +71,5 @@ def split_words(text: str) -> list[str]:
 
 
 def distinct_words(texts: Iterable[str]) -> set[str]:
-    spaced = {part for text in texts for part in text.split()}
+    spaced = set(itertools.chain.from_iterable(map(str.split, set(texts))))
     return {word for part in spaced for word in split_words(part)}
