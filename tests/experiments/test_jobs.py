@@ -8,6 +8,7 @@ import json
 import multiprocessing
 import os
 import random
+import re
 import runpy
 import signal
 import subprocess
@@ -256,6 +257,21 @@ def test_runs_of_any_length_go_side_by_side_and_the_last_takes_the_idle_cores(st
     assert not Path("out/failures").exists()
 
 
+def test_corpora_are_prepared_side_by_side_as_they_are_in_turn(start):
+    prelude = (
+        f"{STAND_IN}from structgen.experiments.running import jobs\njobs._BYTES_WORTH_JOBS = 0"
+    )
+    grid, texts = {"vary.corpus.words": "2k,3k", "pretraining_seeds": "1"}, []
+    for count in (2, 1):
+        command = start(prelude, count, **grid)
+        assert command.finish() == ["done"] * 2
+        assert bool(re.search(r"2 at a time.*\n.*\] corpus", command.log)) == (count == 2)
+        texts.append({path.name: path.read_text() for path in Path("out").glob("corp*/**/*.txt")})
+        os.rename("out", f"with {count}")
+    assert len(texts[0]) >= 2
+    assert texts[0] == texts[1]
+
+
 def test_jobs_compile_a_program_once_on_all_cores(tmp_path):
     program = """
 import os, time, jax
@@ -280,7 +296,7 @@ assert int(jax.jit(lambda x: x + 1)(1)) == 2
     assert Path("compiled").read_text().split() == [str(len(cores))]
 
 
-def test_a_worker_is_a_new_interpreter_on_its_share(tmp_path, monkeypatch):
+def test_a_worker_is_a_new_interpreter_on_its_share(tmp_path, monkeypatch, caplog):
     (tmp_path / "logging.py").write_text("raise SystemExit")  # In the working folder.
     monkeypatch.setattr(sys, "path", [*filter(None, sys.path), "/added"])
     core = max(os.sched_getaffinity(0))
@@ -288,6 +304,9 @@ def test_a_worker_is_a_new_interpreter_on_its_share(tmp_path, monkeypatch):
         assert worker.call(os.sched_getaffinity, 0) == {core}
         assert worker.call(os.getenv, "CUDA_VISIBLE_DEVICES") == "3"
         assert worker.call(eval, "'/added' in __import__('sys').path")
+        worker.send(eval, "__import__('logging').getLogger('structgen.tasks').warning('a fault')")
+        assert (worker.receive("[1/2] "), worker.receive().error) == (None, None)
+        assert caplog.messages == ["a fault"]
         with pytest.raises(ZeroDivisionError):
             worker.call(divmod, 1, 0)
         with pytest.raises(EndedError, match="with exit code 7"):

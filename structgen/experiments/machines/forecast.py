@@ -48,11 +48,14 @@ def predict(
     rounds = schedule.arrange(schedule.movable(left), machine, jobs)
     units = {run: machine.units_per_job(each.jobs) for each in rounds for run in each.runs}
     rounds += schedule.arrange([run for run in left if run not in units], machine, 1)
+    seconds = schedule.seconds(rounds)
+    if not (jobs or machine.chip):  # A long run does not stay on a small share of the cores.
+        seconds = min(seconds, schedule.seconds(schedule.arrange(left, machine, 1)))
     by_stage = {s: _estimate(s, machine, units.get(s, machine.size)) for s in stages}
     _warn({run.name: by_stage[run] for run in left})
     return Forecast(
         list(by_stage.values()),
-        hours=schedule.seconds(rounds) / 3600,
+        hours=seconds / 3600,
         at_once=max(each.at_once for each in rounds),
         memory_bytes=machine.memory_bytes,
         method=METHOD.format(rate=_RATES[bool(machine.chip)]),

@@ -81,6 +81,8 @@ class Worker:
         if isinstance(message, Reply):
             return message
         name, level, text = message
+        if level >= logging.WARNING and name.startswith(("structgen.corpora", "structgen.tasks")):
+            prefix = ""  # A fault of the data is that of all its stages, and is shown once.
         with contextlib.suppress(OSError):  # A terminal that hangs up must not prevent a save.
             logging.getLogger(name).log(level, prefix + text)
         return None
