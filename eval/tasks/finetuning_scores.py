@@ -14,7 +14,7 @@ from structgen.settings.schema import Decoding
 from structgen.tasks import Scorer
 from structgen.tasks.controls import TaskSplits
 from structgen.tasks.encoding import EncodedExamples
-from structgen.training.journal import Line
+from structgen.training.metrics import Line
 from structgen.training.run_folder import RunFolder
 
 

@@ -23,13 +23,13 @@ from structgen.tokens.packing import PADDING
 from structgen.training import sharding
 
 # Prompts are padded to a multiple of one of these, so that few shapes are compiled.
-_FINE_STEP, _COARSE_STEP = 2, 16
+_FINE_STEP, _MIDDLE_STEP, _COARSE_STEP = 2, 8, 16
 _SPARE_ROOM = 2
 # A CPU gains nothing from more rows, and loses by the wider range of lengths in a batch.
 _CPU_ROWS = 128
 _CACHE_BYTES_PER_DEVICE = 2**32
-# Fewer multiplications than this take a CPU less time than compiling a second program does.
-_WORTH_COMPILING = 1e11
+# The multiplications that repay the compiling of a few more programs, and of a dozen.
+_WORTH_SHORTCUTS, _WORTH_FINE_STEP = 3e10, 5e11
 # An output that a shortcut leaves unfinished is paid for twice, so nearly all must suit it.
 _SUITED_SHARE = 0.9
 
@@ -53,9 +53,8 @@ def generate(
     decoder = _Decoder(PlacedNetwork(network, params, mesh), prompts, allowed, eos_id, settings)
     waiting = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
     rows = decoder.rows(2 * len(prompts[waiting[-1]]) + _SPARE_ROOM)
-    work = sum(map(len, prompts)) * sum(network.config.weights_per_token())
     written: dict[int, list[int]] = {}  # With the end token, once an output has one.
-    if len(prompts) > rows and work > _WORTH_COMPILING:
+    if len(prompts) > rows and decoder.work > _WORTH_SHORTCUTS:
         few = -(-rows // 4)
         tried = dict(decoder.in_full_room(waiting[:: -(-len(waiting) // few)], few, {}))
         others = [index for index in waiting if index not in tried]
@@ -92,6 +91,11 @@ class _Decoder(NamedTuple):
     limits: np.ndarray
     eos_id: int
     settings: Decoding
+
+    @property
+    def work(self) -> int:
+        """In multiplications, if outputs are as long as their prompts."""
+        return sum(map(len, self.prompts)) * sum(self.placed.network.config.weights_per_token())
 
     def rows(self, slots: int) -> int:
         network, _, mesh = self.placed
@@ -135,9 +139,11 @@ class _Decoder(NamedTuple):
         return self._decode([(part, shape) for part in _cut(indices, shape.rows)], begun)
 
     def _in_little_room(self, indices: list[int], rows: int) -> Iterator[tuple[int, list[int]]]:
-        planned = []
+        step, planned = _FINE_STEP if self.work > _WORTH_FINE_STEP else _MIDDLE_STEP, []
+        # Rows are shared out evenly, lest the last batch be mostly filling.
+        rows = min(rows, _up(-(-len(indices) // len(_cut(indices, rows))), _MIDDLE_STEP))
         for part in _cut(indices, rows):
-            width = self._padded(len(self.prompts[part[-1]]), _FINE_STEP)
+            width = self._padded(len(self.prompts[part[-1]]), step)
             room = min(width + _SPARE_ROOM, self.settings.max_length)
             planned.append((part, _Shape(rows, width, room)))
         return self._decode(planned, {})

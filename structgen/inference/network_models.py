@@ -53,6 +53,7 @@ with epy.lazy_imports():
         classification,
         generation,
         next_tokens,
+        packed_rows,
         prefix_cache,
         scoring,
         states,
@@ -219,7 +220,7 @@ class EncoderDecoderModel(_GenerativeModel):
         return WordByWord(self.vocabulary) if self.vocabulary.sentinels else None
 
     def log_probabilities(self, rows: Sequence[TokenRow]) -> list[np.ndarray]:
-        return scoring.in_packed_rows(self.placed, rows)
+        return packed_rows.log_probabilities(self.placed, rows)
 
     def output_log_probabilities(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[np.ndarray]:
         return self.log_probabilities([TokenRow(*pair) for pair in pairs])

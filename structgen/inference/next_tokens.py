@@ -2,18 +2,13 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from structgen.inference import batching, scoring
 from structgen.inference.batching import PlacedNetwork
 from structgen.inference.language_model import TokenRow
 from structgen.inference.windows import Window
-from structgen.models.networks import Arrays, Params
 from structgen.training import sharding
 
 
@@ -23,7 +18,7 @@ def of_windows(
     """Each window with (positions, 3) scores: of the target, and of each class of tokens."""
     _check_memory(placed, batching.padded_size(max(len(part.inputs) for part in parts), window))
     rows = [TokenRow(part.inputs, part.targets) for part in parts]
-    program = functools.partial(_reduce, classes=classes)
+    program = functools.partial(scoring.tree_log_probabilities, classes=classes)
     return zip(parts, scoring.in_forests(placed, program, rows, window), strict=True)
 
 
@@ -33,17 +28,3 @@ def _check_memory(placed: PlacedNetwork, width: int) -> None:
     size = 2 * 4 * width * (config.vocab_size + config.numbers_per_pair * width)
     remedy = "Read the text in shorter windows, as with --window 1024."
     sharding.check_memory(f"{width:,} tokens at once", size, remedy)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _reduce(network: nn.Module, params: Params, batch: Arrays, classes: jax.Array) -> jax.Array:
-    trees = (batch["ids"], batch["depths"], batch["ends"])
-    logits: Any = network.apply({"params": params}, *trees, method="tree_logits")
-    in_class = jnp.where(classes, 0, -jnp.inf)  # On a CPU, a sum is quicker than a choice.
-
-    def of_row(row: jax.Array, nodes: jax.Array, targets: jax.Array) -> jax.Array:
-        of_classes = [jax.nn.logsumexp(row + kept, axis=-1)[nodes] for kept in in_class]
-        totals = jax.nn.logsumexp(row, axis=-1)[nodes]
-        return jnp.stack([row[nodes, targets], *of_classes], axis=-1) - totals[:, None]
-
-    return jax.vmap(of_row)(logits, batch["nodes"], batch["targets"])

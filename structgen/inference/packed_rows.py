@@ -13,10 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from structgen.inference import batching
-from structgen.inference.batching import PlacedNetwork, Program
+from structgen.inference import batching, head
+from structgen.inference.batching import PlacedNetwork
 from structgen.inference.language_model import Ids, TokenRow
-from structgen.models import segments
 from structgen.models.networks import Arrays, CausalNetwork, Network, Params
 from structgen.tokens.batches import Batch
 from structgen.tokens.packing import PADDING, rounded_up
@@ -25,8 +24,8 @@ _SLOT_STEP = 8
 _SPARE_SLOTS = 1.05  # Over the mean, since a row of short texts has more targets.
 
 
-def run(placed: PlacedNetwork, program: Program, texts: Sequence[TokenRow]) -> list[np.ndarray]:
-    """What `program` gives each text's targets. Only an encoder-decoder's need no `places`."""
+def log_probabilities(placed: PlacedNetwork, texts: Sequence[TokenRow]) -> list[np.ndarray]:
+    """Those of each text's targets. Only an encoder-decoder's need no `places`."""
     sizes, by_index = [(len(text.inputs), len(text.targets)) for text in texts], {}
     context = placed.network.config.context
     for width, indices in batching.by_width(list(map(max, sizes)), context).items():
@@ -35,7 +34,7 @@ def run(placed: PlacedNetwork, program: Program, texts: Sequence[TokenRow]) -> l
         slots = int(rounded_up(counts.max(initial=max(usual, 1)), _SLOT_STEP))
         rows = list(_packed(sizes, indices, width, slots))
         as_batch = functools.partial(_as_batch, texts=texts, width=width, slots=slots)
-        for row, joined in batching.run(placed, program, rows, as_batch, width):
+        for row, joined in batching.run(placed, _of_batch, rows, as_batch, width):
             start = 0
             for index in row:
                 by_index[index] = joined[start : start + sizes[index][1]]
@@ -43,16 +42,13 @@ def run(placed: PlacedNetwork, program: Program, texts: Sequence[TokenRow]) -> l
     return [by_index[index] for index in range(len(texts))]
 
 
-def logits(network: Network, params: Params, batch: Arrays) -> Any:
-    """Those of each slot, for a program to reduce."""
-    method = _at_places if isinstance(network, CausalNetwork) else None
-    return network.apply({"params": params}, batch, method=method)
-
-
-def _at_places(network: CausalNetwork, batch: Arrays) -> jax.Array:
-    _, depth = network.config.layers_per_token()
-    x = network.hidden_states(batch["inputs"], segments.of_inputs(batch), range(depth))
-    return network.logits(jnp.take_along_axis(x, batch["places"][..., None], axis=1))
+@functools.partial(jax.jit, static_argnums=0)
+def _of_batch(network: Network, params: Params, batch: Arrays) -> jax.Array:
+    x: Any = network.apply({"params": params}, batch, method="features")
+    if isinstance(network, CausalNetwork):  # It has features at every column.
+        x = jnp.take_along_axis(x, batch["places"][..., None], axis=1)
+    slots = jnp.indices(batch["targets"].shape)[1]
+    return head.log_probabilities(network, params, x, slots, batch["targets"])
 
 
 def _packed(

@@ -4,16 +4,14 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import flax.linen as nn
 import jax
 import numpy as np
 from etils import epy
 
-from structgen.inference import batching, packed_rows
+from structgen.inference import batching, head, packed_rows
 from structgen.inference.batching import PlacedNetwork, Program
 from structgen.inference.language_model import TokenRow, Tokens
 from structgen.models.dropout import NO_DROPOUT
-from structgen.models.loss import cross_entropy
 from structgen.models.networks import Arrays, Network, Params
 from structgen.tokens import batches, prefix_trees
 from structgen.training import sharding
@@ -26,7 +24,9 @@ def left_to_right(placed: PlacedNetwork, rows: Sequence[TokenRow]) -> list[np.nd
     """Sentences share their beginnings, and blocks of running text do not."""
     if all(len(row.inputs) <= batching.SHARED_WIDTH for row in rows):
         return in_forests(placed, tree_log_probabilities, rows)
-    return in_packed_rows(placed, [row._replace(places=range(len(row.inputs))) for row in rows])
+    return packed_rows.log_probabilities(
+        placed, [row._replace(places=range(len(row.inputs))) for row in rows]
+    )
 
 
 def from_both_sides(placed: PlacedNetwork, rows: Sequence[TokenRow]) -> list[np.ndarray]:
@@ -38,12 +38,8 @@ def from_both_sides(placed: PlacedNetwork, rows: Sequence[TokenRow]) -> list[np.
         targets.extend(row.targets)
         places.extend(row.places)
     distinct = [TokenRow(ids, *predicted) for ids, predicted in merged.items()]
-    scores = dict(zip(merged, in_packed_rows(placed, distinct), strict=True))
+    scores = dict(zip(merged, packed_rows.log_probabilities(placed, distinct), strict=True))
     return [scores[ids][its] for ids, its in asked]
-
-
-def in_packed_rows(placed: PlacedNetwork, rows: Sequence[TokenRow]) -> list[np.ndarray]:
-    return packed_rows.run(placed, _packed_log_probabilities, rows)
 
 
 def in_forests(
@@ -93,16 +89,10 @@ def _summed_loss(network: Network, params: Params, batch: Arrays) -> jax.Array:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _packed_log_probabilities(network: Network, params: Params, batch: Arrays) -> jax.Array:
-    return -cross_entropy(packed_rows.logits(network, params, batch), batch["targets"])
-
-
-@functools.partial(jax.jit, static_argnums=0)
 def tree_log_probabilities(
-    network: nn.Module, params: Params, batch: Arrays, opening: Any = None
+    network: Network, params: Params, batch: Arrays, opening: Any = None, classes: Any = None
 ) -> jax.Array:
+    """Those of the targets. With `classes`, a last axis has those and then each class's."""
     trees = (batch["ids"], batch["depths"], batch["ends"])
-    logits: Any = network.apply({"params": params}, *trees, opening, method="tree_logits")
-    return jax.vmap(
-        lambda row, nodes, targets: row[nodes, targets] - jax.nn.logsumexp(row, axis=-1)[nodes]
-    )(logits, batch["nodes"], batch["targets"])
+    x: Any = network.apply({"params": params}, *trees, opening, method="tree_features")
+    return head.log_probabilities(network, params, x, batch["nodes"], batch["targets"], classes)

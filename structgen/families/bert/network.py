@@ -68,11 +68,13 @@ class BERTNetwork(Network):
             "output_bias", layers.normal(0, "vocab"), (config.vocab_size,)
         )
 
-    def __call__(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
-        """The logits at the batch's `places`, or without those at every place."""
+    def features(self, batch: Arrays, dropout: Dropout = NO_DROPOUT) -> jax.Array:
+        """Those at the batch's `places`, or without those at every place."""
         ids, tokens = batch["inputs"], segments.of_inputs(batch)
         places = batch.get("places", jnp.arange(ids.shape[1])[None])
-        x = self._states_at(places, self._embed(ids, tokens), tokens, dropout)
+        return self._states_at(places, self._embed(ids, tokens), tokens, dropout)
+
+    def logits(self, x: jax.Array) -> jax.Array:
         x = self.head_norm(_gelu(self.head(x)))
         return layers.token_logits(x, self.embedding) + self.output_bias
 
