@@ -39,7 +39,8 @@ def _gradients_of_scores(operands: Pair, outer: jax.Array) -> Pair:
     return _matmul(outer, right), _over_tokens(outer, left, right.ndim)
 
 
-product.defvjp(lambda *operands: (product(*operands), operands), _gradients_of_product)
+# A loop over layers keeps the products that it can see, and recomputes the scores, which are large.
+product.defvjp(lambda *operands: (_matmul(*operands), operands), _gradients_of_product)
 scores.defvjp(lambda *operands: (scores(*operands), operands), _gradients_of_scores)
 
 
