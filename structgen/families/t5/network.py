@@ -9,7 +9,7 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from structgen.families.t5 import START_ID, T5
-from structgen.models import layers, products, segments, stacking
+from structgen.models import layers, segments, stacking
 from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
 from structgen.models.fusion import computed_once
 from structgen.models.layers import Attention, Memory
@@ -127,28 +127,15 @@ class Stack(_Part):
 
     def relative_bias(self, length: int) -> jax.Array:
         """(heads, length, length), shared by all layers; causal in the decoder."""
-        # Either way has a gradient that needs no scatter, unlike a look-up. The second needs no
-        # float32 product, but sums in another order, which would move a float32 run's losses.
-        is_exact = self.dtype == jnp.float32
-        bias = self._bias_by_product(length) if is_exact else self._bias_by_skewing(length)
-        return layers.hide(layers.causal(length), bias) if self.writes_output else bias
-
-    def _bias_by_product(self, length: int) -> jax.Array:
-        in_bucket = self._in_bucket(np.arange(length) - np.arange(length)[:, None])
-        return jnp.einsum(
-            "qkn,nh->hqk", in_bucket, self.position_bias, precision=products.PRECISION
-        )
-
-    def _bias_by_skewing(self, length: int) -> jax.Array:
-        in_bucket = self._in_bucket(np.arange(1 - length, length + 1))
-        by_offset = (in_bucket * self.position_bias.T[:, None, :]).sum(axis=-1)
+        # Unlike a look-up, this has a gradient that needs no scatter.
+        offsets = np.arange(1 - length, length + 1)
+        buckets = position_buckets(offsets, self.config, bidirectional=not self.writes_output)
+        in_bucket = jax.nn.one_hot(buckets, self.config.position_buckets)
+        by_offset = computed_once((in_bucket * self.position_bias.T[:, None, :]).sum(axis=-1))
         # Copies laid end to end, and cut into rows that are one shorter, each start one earlier.
         skewed = jnp.tile(by_offset, length)[:, :-length].reshape(-1, length, 2 * length - 1)
-        return skewed[:, :, length - 1 :]
-
-    def _in_bucket(self, offsets: np.ndarray) -> jax.Array:
-        buckets = position_buckets(offsets, self.config, bidirectional=not self.writes_output)
-        return jax.nn.one_hot(buckets, self.config.position_buckets)
+        bias = computed_once(skewed[:, :, length - 1 :])
+        return layers.hide(layers.causal(length), bias) if self.writes_output else bias
 
     def __call__(
         self,
