@@ -46,7 +46,16 @@ def build_optimizer(settings: Optimizer, steps: int) -> optax.GradientTransforma
     optimizer = _layer_by_layer(optimizer)
     if settings.clip_norm is None:
         return optimizer
-    return optax.chain(optax.clip_by_global_norm(settings.clip_norm), optimizer)
+    return optax.chain(_clip_by_global_norm(settings.clip_norm), optimizer)
+
+
+def _clip_by_global_norm(limit: float) -> optax.GradientTransformation:
+    """Optax's divides each gradient, for which XLA makes a copy. A product fuses with its uses."""
+
+    def clip(gradients: Params, _: Params | None) -> Params:
+        return optax.tree.scale(limit / jnp.maximum(optax.tree.norm(gradients), limit), gradients)
+
+    return optax.stateless(clip)
 
 
 def _scale_by_adam(settings: Optimizer) -> optax.GradientTransformation:
