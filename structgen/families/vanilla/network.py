@@ -8,6 +8,7 @@ import numpy as np
 from structgen.families.vanilla import Vanilla
 from structgen.models import layers
 from structgen.models.decoder import DecoderLayer, DecoderNetwork, View
+from structgen.models.fusion import computed_once
 from structgen.models.layers import Attention, Memory
 
 _POSITION_BASE = 10_000
@@ -46,10 +47,11 @@ class Layer(DecoderLayer):
 
     def __call__(self, x: jax.Array, view: View, cache: Memory | None) -> tuple[jax.Array, Memory]:
         update, memory = self.attention.attend_to_self(x, view.bias, view.dropout, cache, view.slot)
-        x = self.attention_norm(x + view.dropout(update, *self.path, "after attention"))
+        update = view.dropout(update, *self.path, "after attention")
+        x = self.attention_norm(computed_once(x + update))
         hidden = view.dropout(nn.relu(self.feed_forward_input(x)), *self.path, "after activation")
         update = view.dropout(self.feed_forward_output(hidden), *self.path, "after feed-forward")
-        return self.feed_forward_norm(x + update), memory
+        return self.feed_forward_norm(computed_once(x + update)), memory
 
 
 class VanillaNetwork(DecoderNetwork):
