@@ -79,9 +79,6 @@ class CausalNetwork(Network):
     What it keeps of an opening or of a prompt is any tree of arrays, which only it looks into.
     """
 
-    def tree_logits(self, *trees: Any) -> jax.Array:
-        return self.logits(self.tree_features(*trees))
-
     def read_opening(self, ids: jax.Array, length: jax.Array) -> Any:
         """What it keeps of the first `length` of (1, width) ids, for all that follows them."""
         raise NotImplementedError
