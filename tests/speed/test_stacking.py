@@ -111,6 +111,15 @@ def test_a_looped_step_is_no_longer_for_more_layers():
     assert len(step_of(shallow, "looped")) == len(step_of(deep, "looped"))
 
 
+def test_a_loop_recomputes_no_product_but_attentions_scores():
+    network = dataclasses.replace(GPT2, layers=1).network()
+    looped, stacked = (
+        sum(equation.primitive.name == "dot_general" for equation in step_of(network, layers))
+        for layers in ("looped", "stacked")
+    )
+    assert looped == stacked + 1
+
+
 @pytest.mark.parametrize(
     ("name", "layers", "classes"),
     [
