@@ -99,9 +99,7 @@ def milliseconds(row: Row, train: Callable[..., Any], turns: int, step_ms: float
     marks: list[tuple[int, float]] = []
     advance, reached = loop.advance, 0
 
-    def timed(*arguments: Any) -> Any:
-        *before, log, tokens, signalled = arguments
-
+    def timed(runner: Any, batches: Any, state: Any, steps: range, log: Any, *rest: Any) -> Any:
         def marking(lines: list[dict[str, Any]]) -> None:
             nonlocal reached
             log(lines)
@@ -110,7 +108,7 @@ def milliseconds(row: Row, train: Callable[..., Any], turns: int, step_ms: float
             if len(marks) > turns:
                 raise _Timed
 
-        return advance(*before, marking, tokens, signalled)
+        return advance(runner, batches, state, steps, marking, *rest)
 
     cost = (
         trainer._COMPILING_ON_ACCELERATOR
