@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import importlib
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -81,6 +82,8 @@ def run(
             # A finished experiment needs no device, but hosts are joined to tell which one writes.
             if not split and (due or hosts.is_distributed()):
                 execution.check_devices(execution.layouts(runnable))
+            if split:
+                split.pool.errands.append(_load_report)
             _open(planned, runnable, redo=redo)
             side_by_side.run_stages(runnable, ledger, split)
         return _conclude(record, stages, ledger) | outcome.summarize(record, share, ledger)
@@ -146,6 +149,11 @@ def _write_plan(planned: Planned, *, redo: bool) -> None:
             lines = (f"{line}\n" for _, line in files.read_lines(pin.source(ledger.folder)))
             files.write_text(copy := ledger.folder / DOWNSTREAM, "".join(lines))
             ledger.checksums.record(copy)
+
+
+def _load_report() -> None:
+    """Its libraries take a second to load, which is best spent while jobs are at work."""
+    importlib.import_module("structgen.reporting.chapters")
 
 
 def _conclude(record: ExperimentRecord, stages: Sequence[Stage], ledger: Ledger) -> dict[str, Any]:

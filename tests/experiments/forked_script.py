@@ -44,4 +44,5 @@ sys.stdin = open(0)  # noqa: SIM115
 worker.subprocess = types.SimpleNamespace(Popen=Forked, PIPE=subprocess.PIPE)
 machine.would_take_chips = lambda: True
 runner._conclude = lambda *arguments: {}  # The report takes seconds too.
+runner._load_report = lambda: None
 runpy.run_path(script, run_name="__main__")

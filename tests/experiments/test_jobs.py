@@ -272,6 +272,19 @@ def test_corpora_are_prepared_side_by_side_as_they_are_in_turn(start):
     assert texts[0] == texts[1]
 
 
+def test_a_command_that_only_hands_out_runs_has_a_job_check_their_layout():
+    program = """
+import sys, structgen
+try:
+    structgen.run("quickstart", out="out", settings={"Layout.model_parallelism": 2})
+except structgen.InputError as error:
+    print(error, "jax" in sys.modules)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert re.fullmatch(r".* does not divide the 1 devices.* False\n", printed)
+    assert not os.path.exists("out")
+
+
 def test_jobs_compile_a_program_once_on_all_cores(tmp_path):
     program = """
 import os, time, jax

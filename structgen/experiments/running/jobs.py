@@ -5,6 +5,7 @@ Where there are accelerators, this process holds none, and only hands out the st
 
 import contextlib
 import dataclasses
+import functools
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -82,7 +83,11 @@ def _split(stages: Sequence[Stage], ledger: Ledger, jobs: int | None, pool: Pool
             return None
         _staff_ahead(pool, rounds, host)
         whole = [run for run in due if not (host.chip and run in shared)]
-        call(execution.check_devices, execution.layouts(whole))
+        check = functools.partial(execution.check_devices, execution.layouts(whole))
+        # If this process has nothing to do but hand out runs, it need not load JAX.
+        is_idle = not (scout or rounds[0].jobs == 1 or any(run.needs for run in due))
+        if not (is_idle and pool.call_each({runs[0]: check})):
+            call(check)
     return Split(host, rounds, jobs, pool)
 
 

@@ -57,6 +57,7 @@ class Pool:
         """`stages` are all that it may be given, in the order in which they are numbered."""
         self.numbers = {stage: f"[{n}/{len(stages)}] " for n, stage in enumerate(stages, 1)}
         self.has_given_up = False  # No job could start.
+        self.errands: list[Callable[[], object]] = []  # For this process, while all jobs are busy.
         self._ledger, self._has_devices = ledger, any(stage.is_run for stage in stages)
         self._jobs: list[_Job] = []
         self._waiting: list[Stage] = []
@@ -127,6 +128,8 @@ class Pool:
                 if not signals:  # One to the whole group has ended workers, and failed nothing.
                     self._settle(job, reply)
                     self._hand_out()
+            if self.errands and all(job.stage for job in self._jobs):
+                self.errands.pop()()
             if not (may_pause and self._is_half_idle()):
                 last_well_used = time.monotonic()
             elif time.monotonic() - last_well_used > IDLE_SECONDS:
