@@ -24,6 +24,7 @@ from structgen.corpora.talkbank_xml import read_talkbank_xml
 from structgen.corpora.transcripts import MAX_AGE, SpeechSelection, Transcript, speech_by_age
 from structgen.corpora.treebanks import TreebankReader
 from structgen.errors import InputError, unknown
+from structgen.tokens import digests
 from structgen.upgrades import FIRST_RELEASE, SECOND_RELEASE
 
 # Raise a format's version with any change to the lines that it gives: caches are keyed on it.
@@ -124,12 +125,17 @@ class Corpus:
         libraries = {name: importlib.metadata.version(name) for name in names}
         if version == 1 and "mediawiki" in formats.values():
             libraries["mwparserfromhell"] = "0.7.2"  # The first reader's parser.
+        content = digests.remembered(
+            self.paths,
+            lambda: [source.digest() for source in readable(formats)],
+            list(map(str, formats)),
+        )
         ages = (self._selection.min_age, self._selection.max_age)
         return files.digest(
             {
                 "version": version,
                 "libraries": libraries,
-                "content": [source.digest() for source in readable(formats)],
+                "content": content,
                 "formats": list(formats.values()),
                 "sample": self._words and [self._words, self._seed],
                 "speakers": self._selection.speakers,

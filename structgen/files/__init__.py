@@ -34,6 +34,7 @@ from structgen.files.reading import (
     read_json_lines,
     read_lines,
 )
+from structgen.files.stamps import Stamp, stamp
 from structgen.files.versioned import digest, file_digest, files_digest, read_record, write_record
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "MAX_LINE_CHARACTERS",
     "PathLike",
     "Paths",
+    "Stamp",
     "absolute",
     "as_paths",
     "building_folder",
@@ -66,6 +68,7 @@ __all__ = [
     "read_record",
     "scratch_folder",
     "stale_lock_advice",
+    "stamp",
     "taking_turns",
     "write_record",
     "write_text",

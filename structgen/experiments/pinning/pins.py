@@ -16,6 +16,7 @@ from etils import epath
 from structgen import files
 from structgen.errors import InputError
 from structgen.experiments.pinning.manifest import CORPUS_KINDS, InputKind, StoredInput
+from structgen.tokens import digests
 
 FOLDER = "inputs"
 MOST_COPIED_BYTES = 64 * 10**6
@@ -137,7 +138,8 @@ class Pin:
 
 def sha256(paths: Sequence[files.PathLike]) -> str:
     """That of a single file is what `sha256sum` prints."""
-    return files.file_digest(paths[0]) if len(paths) == 1 else files.files_digest(paths)
+    of_files = digests.of_files(paths)
+    return of_files[0] if len(paths) == 1 else files.digest(of_files)
 
 
 def sha256_at(path: str, listing: Listing) -> str | None:

@@ -30,6 +30,7 @@ from structgen.interop import loading, t5x
 from structgen.mixtures import GENRES, count_words, data_folder
 from structgen.settings.bindings import read_settings
 from structgen.tasks import BUILT_IN, Task, open_task
+from structgen.tokens import digests
 from structgen.training.recorded_tokens import HOW_TO_REDO
 
 logger = logging.getLogger(__name__)
@@ -62,6 +63,7 @@ class Inputs:
         self.texts: dict[Given, Corpus] = {}
         self.read_earlier: set[Given] = set()  # Texts whose reader has been corrected since.
         self._checked: dict[tuple[object, ...], Given] = {}
+        self._counts: dict[tuple[Given, int | None], int] = {}
         self._tasks_as_suites: dict[str, dict[str, Given | None]] = {}
 
     @property
@@ -162,7 +164,7 @@ class Inputs:
             kept = open_corpus([self.earlier.folder / stage])
             return given, self.earlier.inputs[stage]["words"] or count_words(kept, name)
         try:
-            count = count_words(self.texts[given], name, words)
+            count = self._count_words(given, name, words)
         except InputError as error:
             return Given(given.path, missing=f"{name}: {error}"), words
         if words and count < words:
@@ -180,7 +182,7 @@ class Inputs:
         def given(path: str) -> Given:
             listing = functools.partial(listings.of_treebank, kind)
             pin = Pin.of(path, listing, "treebank", kind, most_bytes=_MOST_CORPUS_BYTES)
-            return self._given(pin, files.files_digest(listing(path)))
+            return self._given(pin, files.digest(digests.of_files(listing(path))))
 
         return self._corpus(kind, given, "treebank")
 
@@ -276,7 +278,7 @@ class Inputs:
                 # T5X keeps some of a checkpoint in hidden files, and some outside it.
                 most_bytes = 0 if t5x.is_t5x_checkpoint(name) else MOST_COPIED_BYTES
                 pin = Pin.of(name, listings.of_model, what, most_bytes=most_bytes)
-                return self._given(pin, files.files_digest(files.files_under(folder)))
+                return self._given(pin, files.digest(digests.of_files(files.files_under(folder))))
             if self._use_network or folder.parent.is_dir() or name.count("/") != 1:
                 loading.open_repository(name, what)
             return Given(name, name)
@@ -318,6 +320,12 @@ class Inputs:
             given = Given(path, corpus.fingerprint(), pin=pin)
         self.texts[given] = corpus
         return given
+
+    def _count_words(self, text: Given, name: str, enough: int | None) -> int:
+        """Each cell of a grid asks again, and even the cache must look at every file."""
+        if (text, enough) not in self._counts:
+            self._counts[text, enough] = count_words(self.texts[text], name, enough)
+        return self._counts[text, enough]
 
     def _has_written(self, stage: str) -> bool:
         return stage in self.earlier.inputs and (self.earlier.folder / stage).is_file()

@@ -214,4 +214,6 @@ class Ledger(ExperimentFolder):
 
 
 def _changes(receipt: Receipt, wanted: Deciding) -> str:
+    if receipt.deciding == wanted:  # As for every stage of a repeat, many times over.
+        return ""
     return describe_changes(as_record(receipt.deciding), as_record(wanted))
