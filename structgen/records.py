@@ -1,6 +1,7 @@
 """A run's record, and the one rule for when two runs are the same."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
@@ -175,6 +176,7 @@ def identity(record: RunRecord, *, across_seeds: bool = False) -> dict[str, Any]
     return shared
 
 
+@functools.cache
 def default_of(name: str, family: str | None = None) -> Any:
     """The value that a name stands for where an identity lacks it."""
     owner, field = ["", *name.split(".")][-2:]

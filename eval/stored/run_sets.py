@@ -34,7 +34,7 @@ _RUN_FOLDERS = {
 }
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class RunSet:
     """The runs of one experiment, from all its folders that differ in nothing but seeds."""
 
@@ -62,6 +62,8 @@ def find_runs(folders: Sequence[str]) -> list[RunSet]:
     bare = _with_edits(_with_controls(_with_their_stages(_as_series(finder.bare))))
     if not experiments and all(run.status == "unreadable" for run in bare):
         raise InputError(bare[0].reason if bare else "There is no run to report.")
+    if not bare:
+        return experiments
     known = {_evidence(run) for experiment in experiments for run in experiment.runs if run.done}
     bare = [run for run in bare if _evidence(run) not in known]
     return [*experiments, RunSet("runs", runs=bare)] if bare else experiments

@@ -55,7 +55,7 @@ class Run:
     host: "Run | None" = None
     series: Sequence["Run"] = ()  # For a measure of several checkpoints, the evaluation of each.
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         return os.fspath(self.folder)
 

@@ -79,7 +79,7 @@ class Cell:
     @property
     def record(self) -> RunRecord:
         """Of its first run. It is empty until one has finished."""
-        return next((run.record for run in self.runs if run.record), RunRecord(self.kind))
+        return (self.runs and self.runs[0].record) or RunRecord(self.kind)
 
     @property
     def results(self) -> RunResults:

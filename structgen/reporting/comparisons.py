@@ -150,21 +150,29 @@ def has_learned(cell: Cell, measure: Measure) -> bool:
 
 
 def _most_alike(cells: Sequence[Cell], measure: Measure) -> list[Comparison]:
+    """The pairs that differ in the fewest settings and, of those, in the fewest labels."""
     names = [name for name in needed(cells) if name != VARIANT]
 
-    def distance(pair: Comparison) -> tuple[int, int]:
-        settings = {difference.setting for difference in pair.differences}
-        if PRETRAINING in settings:  # A study of corpora is of these pairs, vocabularies and all.
-            settings.discard(VOCABULARY)
-        first, second = (cell.labels for cell in pair.cells)
-        labels = sum(
-            first[name] != second[name] for name in names if name in first and name in second
-        )
-        return len(settings), max(labels, 1)
+    def unequal_labels(pair: tuple[Cell, Cell]) -> int:
+        first, second = pair[0].labels, pair[1].labels
+        return max(1, sum(first[n] != second[n] for n in names if n in first and n in second))
 
-    pairs = (Comparison.of(measure, *pair) for pair in itertools.combinations(cells, 2))
-    by_distance = group_by(pairs, distance)
-    return by_distance[min(by_distance)]
+    by_labels = group_by(itertools.combinations(cells, 2), unequal_labels)
+    closest: dict[int, list[Comparison]] = {}
+    for count in sorted(by_labels):
+        pairs = (Comparison.of(measure, *pair) for pair in by_labels[count])
+        closest = group_by(pairs, _unequal_settings) | closest
+        # Cells that differ in two labels differ in a setting, so the rest can be no more alike.
+        if min(closest) <= 1:
+            break
+    return closest[min(closest)]
+
+
+def _unequal_settings(pair: Comparison) -> int:
+    settings = {difference.setting for difference in pair.differences}
+    if PRETRAINING in settings:  # A study of corpora is of these pairs, vocabularies and all.
+        settings.discard(VOCABULARY)
+    return len(settings)
 
 
 def _by_seeds(

@@ -17,6 +17,7 @@ from structgen import files, tables
 from structgen.contrasts import Label
 from structgen.errors import InputError, unknown
 from structgen.eval.stored.item_columns import Columns, ItemReader, Part, parts_of
+from structgen.eval.stored.run_sets import RunSet
 from structgen.eval.stored.runs import Run
 from structgen.reporting import item_files
 from structgen.reporting.levels import unlabelled_settings
@@ -136,12 +137,15 @@ def item_table(folders: files.Paths, out: files.PathLike | None, chosen: Selecti
     reader, filler, pieces = ItemReader(), _Filler(), list[_Piece]()
     settings = unlabelled_settings(list(dict.fromkeys(placed.cell for placed in runs)))
     has_rules = len({placed.cell.scoring for placed in runs} - {None}) > 1
+    common_targets = functools.cache(_common_targets)
     for placed, parts in chosen.among(runs):
+        is_unedited = placed.cell.role == "baseline"
+        targets = common_targets(placed.experiment) if is_unedited else placed.cell.targets
         described = _described(placed, settings[placed.cell])
         if has_rules:
             described["scoring"] = placed.cell.scoring
         try:
-            pieces += _pieces(placed.run, described, _targets(placed), parts, reader, filler)
+            pieces += _pieces(placed.run, described, targets, parts, reader, filler)
         except InputError as error:
             logger.warning(f"Left out: the items of {placed.run.folder}. {error}")
     if not pieces:
@@ -188,11 +192,9 @@ def _described(placed: Placed, settings: Mapping[str, Label]) -> dict[str, objec
     return described
 
 
-def _targets(placed: Placed) -> Collection[str]:
+def _common_targets(experiment: RunSet) -> Collection[str]:
     """An unedited run has those of its experiment's filters, if they all have the same."""
-    if placed.cell.role != "baseline":
-        return placed.cell.targets
-    conditions = (run.condition for run in placed.experiment.runs if run.condition)
+    conditions = (run.condition for run in experiment.runs if run.condition)
     of_filters = {frozenset(condition.targets) for condition in conditions if condition.targets}
     return of_filters.pop() if len(of_filters) == 1 else ()
 

@@ -60,9 +60,9 @@ def _code() -> str:
     return files.digest([stamps, list(map(importlib.metadata.version, _LIBRARIES))])
 
 
-def _stamps(top: files.PathLike, skipped: Collection[str] = ()) -> list[tuple[object, ...]]:
-    """Each file's path, with what any writing of it changes. Links are followed."""
-    stamps: list[tuple[object, ...]] = []
+def _stamps(top: files.PathLike, skipped: Collection[str] = ()) -> list[tuple[str, object]]:
+    """Each file's path and stamp, and where each folder leads. Links are followed."""
+    stamps: list[tuple[str, object]] = []
     folders = [os.path.realpath(top)]
     seen = set(folders)
     for folder in folders:  # It grows as it is read.
@@ -73,10 +73,7 @@ def _stamps(top: files.PathLike, skipped: Collection[str] = ()) -> list[tuple[ob
                 if is_skipped or entry.name.startswith((".", "__pycache__")):
                     continue
                 if entry.is_file():
-                    stat = entry.stat()
-                    stamps.append(
-                        (entry.path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
-                    )
+                    stamps.append((entry.path, files.stamp(entry)))
                 elif entry.is_dir():
                     target = os.path.realpath(entry) if entry.is_symlink() else entry.path
                     stamps.append((entry.path, target))

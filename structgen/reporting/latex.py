@@ -1,6 +1,7 @@
 """A table as LaTeX that can go into a paper: narrow, and explained by its caption."""
 
 import decimal
+import functools
 import itertools
 import re
 import string
@@ -90,7 +91,8 @@ def to_latex(table: Table, scale: str, label: str) -> bytes:
     return text.encode()
 
 
-def escape(text: object) -> str:
+@functools.lru_cache(maxsize=4096)  # Tables repeat their labels and numbers.
+def escape(text: str) -> str:
     """Text as LaTeX. A character that the default fonts lack is shown by its code point."""
     return re.sub("-(?=-)", "-{}", _ENCODER.unicode_to_latex(printable(text)))
 

@@ -13,10 +13,13 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.collections import LineCollection
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import Transform, offset_copy
 
-from structgen.reporting.cells import UNLEARNED, Measure
+from structgen.reporting.cells import UNLEARNED, Measure, group_by
 from structgen.reporting.document import SMOKE, TEMPLATES, Figure, printable, short_count
 from structgen.reporting.groups import Group
 from structgen.reporting.statistics import Estimate
@@ -40,6 +43,8 @@ _RING: dict[str, Any] = {
     "ls": "none",
     "zorder": BEHIND,
 }
+_POINTS_PER_INCH = 72  # At which SVG and PDF measure text.
+_MARKED_POINTS = 8  # A run's line with fewer has a dot at each.
 _ROW_NAME_WIDTH = 36
 _LOG_SPAN = 8  # Settings whose largest value is this many times the least get a logarithmic axis.
 # The font for characters that DejaVu Sans lacks takes seconds to embed, and shows only boxes.
@@ -59,11 +64,21 @@ def save(figure: Figure, scale: str, width: float = WIDTH) -> tuple[bytes, bytes
         drawn = figure.draw()
         _add_legend(drawn)
         _warn(drawn, figure.warning, smoke=scale == "smoke")
+        _lay_out(drawn)
         drawn.savefig(svg, format="svg", metadata={"Date": None})
         if width == WIDTH:
-            drawn.set_layout_engine("none")
             drawn.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return svg.getvalue(), pdf.getvalue()
+
+
+def _lay_out(figure: matplotlib.figure.Figure) -> None:
+    """Once and for all. A figure that keeps its layout engine is drawn twice for each format."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if not axis.get_label_text():  # Finding its place would measure all the ticks again.
+            axis.set_label_coords(0.5, 0.5)
+    FigureCanvasSVG(figure)
+    figure.set_dpi(_POINTS_PER_INCH)
+    ConstrainedLayoutEngine().execute(figure)
 
 
 def _width() -> float:
@@ -81,7 +96,7 @@ def panels(
     """`count` panels, in rows of `height` inches."""
     columns = 1 if _width() == NARROW else min(count, columns)
     rows = math.ceil(count / columns)
-    figure = matplotlib.figure.Figure((_width(), rows * height + 0.6), layout="constrained")
+    figure = matplotlib.figure.Figure((_width(), rows * height + 0.6))
     grid = figure.subplots(rows, columns, squeeze=False, sharex=sharex, sharey=sharey)
     axes = list(grid.flat)
     for at in range(count, len(axes)):
@@ -134,6 +149,19 @@ def means(
     _ring_marked(axes, scored, shift)
 
 
+def lines_alike(axes: Axes, lines: Sequence[np.ndarray], label: str, **style: Any) -> None:
+    """Each is [points, 2]. An artist for each of a grid's runs would be slow to draw."""
+    first, *others = lines
+    # The legend shows a collection without markers, so the first stands for all.
+    axes.plot(*first.T, marker="." if len(first) < _MARKED_POINTS else "", label=label, **style)
+    if others:
+        axes.add_collection(
+            LineCollection(others, capstyle="projecting", joinstyle="round", **style)
+        )
+    if short := [line for line in others if len(line) < _MARKED_POINTS]:
+        axes.plot(*np.concatenate(short).T, ".", **style)
+
+
 def band(axes: Axes, name: str, points: Mapping[int, Estimate | None], **style: Any) -> None:
     """A line in a band of one standard deviation. It breaks where a point is missing."""
     x = sorted(points)
@@ -183,13 +211,15 @@ def _seeds(
 
 
 def _ring_marked(axes: Axes, points: Iterable[tuple[float, Estimate]], shift: float = 0) -> None:
-    for x, estimate in points:
-        if estimate.marks:
-            # One entry in the legend, however many runs each cell's mark counts.
-            label = ", ".join(UNLEARNED if m.startswith(UNLEARNED) else m for m in estimate.marks)
-            axes.plot(x, estimate.mean, label=label, **_RING)[0].set_transform(
-                _shifted(axes, shift)
-            )
+    def label(point: tuple[float, Estimate]) -> str:
+        """One entry in the legend, however many runs each cell's mark counts."""
+        return ", ".join(UNLEARNED if m.startswith(UNLEARNED) else m for m in point[1].marks)
+
+    for name, marked in group_by((point for point in points if point[1].marks), label).items():
+        (rings,) = axes.plot(
+            [x for x, _ in marked], [e.mean for _, e in marked], label=name, **_RING
+        )
+        rings.set_transform(_shifted(axes, shift))
 
 
 def _shifted(axes: Axes, points: float) -> Transform:

@@ -1,6 +1,7 @@
 """A task's stored outputs: typical ones to show, and shares by construction."""
 
 import collections
+import functools
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -68,13 +69,27 @@ class _Usual:
         return output.kind != self.kind, round(abs(output.relative_length - self._length), 1)
 
 
+class _Split:
+    """A group's split, as a cell was scored on it."""
+
+    def __init__(self, group: Group, cell: Cell) -> None:
+        assert group.task
+        name, self._group = group.measure.split, group
+        self.examples = tasks.read_examples(cell.runs[0].folder / "predictions" / f"{name}.jsonl")
+        self.scorer = tasks.Scorer(group.task, self.examples[:CANDIDATES], split=name)
+
+    @functools.cached_property
+    def constructions(self) -> dict[str, np.ndarray]:
+        return _constructions(self._group, self.examples)
+
+
 def answers(group: Group, names: Mapping[Cell, str]) -> Answers | None:
     """Each cell's output for the one gen sentence on which the cells are most typical."""
     task, cells = group.task, list(names)
     if not task or any(cell.kind != "finetune" for cell in cells):
         return None
     try:
-        written = [_candidates(group, cell, _examples(group, cell)) for cell in cells]
+        written = [_candidates(group, cell, _Split(group, cell)) for cell in cells]
     except InputError:  # `tables` says why.
         return None
     by_example = [{output.example: output for output in outputs} for outputs in written]
@@ -107,15 +122,14 @@ def tables(group: Group) -> Iterator[Block]:
     """Shares by construction, and a typical error of each class."""
     cells, names = group.cells, factors(group.cells)
     errors, problems, sliced = list[Row](), list[InputError](), _Estimates()
-    read = {}  # By fingerprint: most runs share theirs.
+    read: dict[str, _Split] = {}  # By fingerprint: most runs share theirs.
     for cell in (c for c in cells if c.kind == "finetune" and group.sequence in c.estimates):
         try:
             if (fingerprint := cell.record.data[group.measure.split]["fingerprint"]) not in read:
-                examples = _examples(group, cell)
-                read[fingerprint] = examples, _constructions(group, examples)
-            examples, members = read[fingerprint]
-            shares = _by_construction(group, cell, examples, members)
-            errors += [{**cell.columns(names), **row} for row in _errors(group, cell, examples)]
+                read[fingerprint] = _Split(group, cell)
+            split = read[fingerprint]
+            shares = _by_construction(group, cell, split.examples, split.constructions)
+            errors += [{**cell.columns(names), **row} for row in _errors(group, cell, split)]
             sliced[cell] = shares
         except InputError as error:
             problems.append(error)
@@ -151,11 +165,6 @@ def _answer(name: str, output: _Output) -> Answer:
     )
 
 
-def _examples(group: Group, cell: Cell) -> list[Example]:
-    path = cell.runs[0].folder / "predictions" / f"{group.measure.split}.jsonl"
-    return tasks.read_examples(path)
-
-
 def _lines(run: Run, name: str, count: int) -> list[bytes]:
     """Read in one piece, as a full grid has millions."""
     path = run.folder / "predictions" / name
@@ -166,21 +175,18 @@ def _lines(run: Run, name: str, count: int) -> list[bytes]:
     return lines
 
 
-def _candidates(group: Group, cell: Cell, examples: Sequence[Example]) -> list[_Output]:
+def _candidates(group: Group, cell: Cell, split: _Split) -> list[_Output]:
     """Of a typical run, at its last checkpoint. None is of a sentence that a copy would pass."""
-    assert group.task
     name = f"{group.measure.split}-{cell.steps[-1]}.txt"
-    lines = _lines(behaviour.typical_run(group, cell), name, len(examples))
+    lines = _lines(behaviour.typical_run(group, cell), name, len(split.examples))
     texts = [line.decode(errors="replace") for line in lines[:CANDIDATES]]
-    scorer = tasks.Scorer(group.task, examples[:CANDIDATES], split=group.measure.split)
-    verdicts = scorer.verdicts(texts)
-    outputs = map(_Output, examples, texts, verdicts)
+    outputs = map(_Output, split.examples, texts, split.scorer.verdicts(texts))
     return [output for output in outputs if output.verdict.counts]
 
 
-def _errors(group: Group, cell: Cell, examples: Sequence[Example]) -> Iterator[Row]:
+def _errors(group: Group, cell: Cell, split: _Split) -> Iterator[Row]:
     """The commonest class comes first."""
-    wrong = [o for o in _candidates(group, cell, examples) if not o.verdict.is_correct]
+    wrong = [o for o in _candidates(group, cell, split) if not o.verdict.is_correct]
     for name, count in collections.Counter(output.name for output in wrong).most_common():
         alike = [output for output in wrong if output.name == name]
         typical = min(alike, key=_Usual(alike).distance)

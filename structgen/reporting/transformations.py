@@ -1,11 +1,13 @@
 """What every task gets: its scores, and what each condition's outputs are."""
 
+import collections
 import dataclasses
 from collections.abc import Iterator, Mapping
 
 import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 
 from structgen import tasks
 from structgen.reporting import main_tables, plotting, trends
@@ -31,6 +33,8 @@ _WORD_BARS = {
     "other": ("other", _OTHER),
 }
 _LABELLED = 0.12  # The least share that has room for its number.
+
+_Outline = list[tuple[float, float]]
 
 
 def accuracies(group: Group, *, drawn: bool) -> Iterator[Block]:
@@ -102,16 +106,22 @@ def _draw_bars(
 ) -> None:
     """Each bar is a seed, so that a split shows."""
     measures = [group.measure._replace(metric=metric) for metric in looks]
+    outlines = collections.defaultdict[tuple[str, str], list[_Outline]](list)
     for row, cell in enumerate(group.cells):
         if not all(measure in cell.estimates for measure in measures):
             continue
         shares = np.array([cell.estimates[measure].units for measure in measures])
-        count, left = shares.shape[1], shares.cumsum(axis=0) - shares
-        places = row + 0.8 * ((np.arange(count) + 0.5) / count - 0.5)
-        for (name, colour), widths, starts in zip(looks.values(), shares, left, strict=True):
-            bars = axes.barh(places, widths, 0.7 / count, starts, color=colour)
-            bars[0].set_label(name)
+        count, rights = shares.shape[1], shares.cumsum(axis=0)
+        places, half = row + 0.8 * ((np.arange(count) + 0.5) / count - 0.5), 0.35 / count
+        for (name, colour), widths, ends in zip(looks.values(), shares, rights, strict=True):
+            outlines[name, colour] += [
+                [(left, y - half), (right, y - half), (right, y + half), (left, y + half)]
+                for left, right, y in zip(ends - widths, ends, places, strict=True)
+            ]
             if count == 1 and widths[0] >= _LABELLED:
-                text_colour = "black" if colour == _OTHER else ink
-                axes.bar_label(bars, [f"{widths[0]:.2f}"], label_type="center", color=text_colour)
+                middle, shade = ends[0] - widths[0] / 2, "black" if colour == _OTHER else ink
+                axes.text(middle, row, f"{widths[0]:.2f}", color=shade, ha="center", va="center")
+    # `barh` would make an artist of each, and a large grid has thousands.
+    for (name, colour), bars in outlines.items():
+        axes.add_collection(PolyCollection(bars, facecolor=colour, linewidth=0, label=name))
     axes.set(xlim=(0, 1), xticks=(0, 0.5, 1), title=plotting.wrapped(title, 40))

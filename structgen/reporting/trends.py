@@ -117,16 +117,20 @@ def by_cell(
 
 def seeds_in_rows(axes: Axes, group: Group, measure: Measure) -> None:
     """A dot for each seed and a stroke for their mean, in the row of each cell."""
+    seeds, means = list[tuple[float, float]](), list[tuple[float, int]]()
     for row, cell in enumerate(group.cells):
         if estimate := cell.estimates.get(measure):
             count = len(estimate.units)
             # One above the other, or equal seeds would look like one.
             rows = row + np.linspace(-1, 1, count) * min(0.06 * (count - 1), 0.3)
-            axes.scatter(
-                estimate.units, rows, 16, plotting.COLOURS[0], alpha=0.8, lw=0, label="a seed"
-            )
+            seeds += zip(estimate.units, rows, strict=True)
             if count > 1:
-                axes.plot(estimate.mean, row, "k|", markersize=12, zorder=0.9, label="mean")
+                means.append((estimate.mean, row))
+    if seeds:
+        x, y = np.transpose(seeds)
+        axes.scatter(x, y, 16, plotting.COLOURS[0], alpha=0.8, lw=0, label="a seed")
+    if means:
+        axes.plot(*np.transpose(means), "k|", markersize=12, zorder=0.9, label="mean")
     if _is_share(group, measure):
         axes.set(xlim=plotting.SHARE_LIMITS, xticks=(0, 0.5, 1))
     axes.set_title(plotting.wrapped(measure.title, 24))
@@ -296,11 +300,9 @@ def _draw_runs(axes: Axes, cell: Cell, colours: Mapping[Measure, str]) -> None:
     style: dict[str, Any] = {"linewidth": 0.9, "alpha": 0.85 if len(cell.runs) <= 5 else 0.6}
     for measure, colour in colours.items():
         label = f" {'held-out loss' if measure.metric == 'loss' else measure.title}"
-        for run in cell.runs:
-            if curve := run.curves.get(measure):
-                steps, values = np.array(list(curve.items()), float).T
-                marker = "." if len(curve) < 8 else ""
-                axes.plot(steps, values, c=colour, marker=marker, label=label, **style)
+        curves = filter(None, (run.curves.get(measure) for run in cell.runs))
+        if points := [np.array(list(curve.items()), float) for curve in curves]:
+            plotting.lines_alike(axes, points, label, color=colour, **style)
     if len(cell.steps) > 1 and (before := [at for at in cell.scored_steps if at < cell.steps[0]]):
         span = before[0], (before[-1] + cell.steps[0]) / 2
         axes.axvspan(*span, color="#eceef1", linewidth=0, zorder=0, label="not in the mean")

@@ -321,6 +321,15 @@ def drawn(report, monkeypatch):
     return write
 
 
+@pytest.fixture
+def bar_widths():
+    """Of a panel of stacked bars: a list for each class, with a width for each bar."""
+    return lambda axes: [
+        [pytest.approx(bar.get_extents().width) for bar in bars.get_paths()]
+        for bars in axes.collections
+    ]
+
+
 @pytest.fixture(scope="session")
 def splits(tmp_path_factory):
     return Splits(tmp_path_factory.mktemp("splits"))

@@ -320,12 +320,12 @@ def test_the_example_is_typical_of_its_class_and_of_its_condition(lab, report):
     assert {shown["output"], error["output"]} <= set(outputs("no main clause"))
 
 
-def test_the_figure_and_tables_give_each_class(lab, drawn):
+def test_the_figure_and_tables_give_each_class(lab, drawn, bar_widths):
     store(lab, "f", [outputs({"hierarchical": 2, "linear": 4, "copy": 6, "doubled": 8})])
     written, figures = drawn(lab.root)
     whole, word = figures["question-rules"].draw().axes
-    assert [bar.get_width() for bar in whole.patches] == pytest.approx([0.1, 0.2, 0.3, 0, 0.4])
-    assert [bar.get_width() for bar in word.patches] == pytest.approx([0.1, 0.6, 0.3])
+    assert bar_widths(whole) == [[0.1], [0.2], [0.3], [0], [0.4]]
+    assert bar_widths(word) == [[0.1], [0.6], [0.3]]
     (row,) = written.table("auxiliaries")
     assert row["fronted first"] == "0.6"
     assert row["deleted first"] == "0.2"

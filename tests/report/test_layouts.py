@@ -239,7 +239,7 @@ def test_differences_from_controls(lab, report):
     assert rows[0]["no test"] == "needs 4 fine-tuning and pre-training seeds"
 
 
-def test_general_figures(lab, drawn):
+def test_general_figures(lab, drawn, bar_widths):
     for layers, share in ((8, 0.75), (2, 0.25)):
         lab.finetune(
             f"f{layers}", [0.0, share], {"architecture": f"nl{layers}"}, layers=layers, skip=1
@@ -247,8 +247,8 @@ def test_general_figures(lab, drawn):
     _, figures = drawn(lab.describe())
     assert [(4, 0.25), (16, 0.75)] in plotted(figures["question-depth"].draw().axes[2])
     assert [(500, 0), (1000, 0.75)] in plotted(figures["question-curves"].draw().axes[0])
-    widths = [bar.get_width() for bar in figures["question-rules"].draw().axes[1].patches]
-    assert widths == [0.75, 0.25, 0, 0.25, 0.75, 0]
+    widths = bar_widths(figures["question-rules"].draw().axes[1])
+    assert widths == [[0.75, 0.25], [0.25, 0.75], [0, 0]]
 
 
 def test_accuracy_by_construction_and_errors(lab, report, splits):

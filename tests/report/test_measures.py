@@ -1,7 +1,11 @@
 """Measures over steps and against settings, and the long table as a DataFrame."""
 
+import itertools
+
 import matplotlib.figure
 import pytest
+from matplotlib.collections import LineCollection
+from matplotlib.colors import same_color
 
 import structgen
 from structgen import files
@@ -13,7 +17,16 @@ TREES = {500: {"score": 0.2, "f1": 0.5}, 1000: {"score": 0.6, "f1": 0.7}}
 
 
 def lines(axes, label):
-    return [line.get_xydata().tolist() for line in axes.lines if line.get_label().strip() == label]
+    """The other runs of a cell are a collection, in the colour of the first one's line."""
+    labelled = [line for line in axes.lines if line.get_label().strip() == label]
+    alike = (
+        points
+        for line, others in itertools.product(labelled, axes.collections)
+        if isinstance(others, LineCollection)
+        and same_color(others.get_color()[0, :3], line.get_color())
+        for points in others.get_segments()
+    )
+    return [points.tolist() for points in (*(line.get_xydata() for line in labelled), *alike)]
 
 
 @pytest.fixture

@@ -90,7 +90,8 @@ def test_a_users_task_has_each_gen_split_under_its_own_name(negation, drawn):
         *("gen_long_pp", "gen_long_pp-curves"),
     }
     seeds = figures["negation-gen_long_pp"].draw().axes[1].collections[-1].get_offsets()
-    assert seeds[:, 0].tolist() == pytest.approx([0.05, 0.1])
+    assert seeds[:, 0].tolist() == pytest.approx([0.15, 0.2, 0.05, 0.1])
+    assert seeds[:, 1].round().tolist() == [0, 0, 1, 1]  # A row for each cell.
     error, _ = written.table("gen_rc-errors")
     assert error["output"] == "a not y b"
     assert error["class"] == "linear"
