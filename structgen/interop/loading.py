@@ -202,9 +202,7 @@ def _load_run(name: str, run: RunFolder) -> Model:
     if isinstance(architecture, NGram):
         params = storage.read(run.path).arrays()
     else:
-        sharding.start_devices()
-        shapes = networks.param_shapes(architecture.network())
-        params = checkpoints.read_params(run.checkpoints, step, shapes)
+        params = checkpoints.read_params(run.checkpoints, step, architecture.weight_shapes())
         sources += [run.checkpoints, *files.files_under(run.checkpoints / str(step) / "params")]
     origin = {"kind": "run", "step": step, "run": run.stored_record()}
     vocabulary = vocabularies.load_vocabulary(run.vocabulary)

@@ -1,7 +1,6 @@
 """A model as it is stored, wherever it came from."""
 
 import dataclasses
-import functools
 import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -12,11 +11,10 @@ from structgen import files
 from structgen.errors import InputError
 from structgen.interop.provenance import Provenance
 from structgen.interop.repository import Repository
-from structgen.models.architecture import Architecture, Tensors
+from structgen.models.architecture import Architecture
+from structgen.models.host_weights import Params, by_path
 from structgen.settings.schema import MaskedModeling
 from structgen.tokens.vocabulary import Vocabulary
-
-Params = dict[str, Any]  # Arrays, or further such dictionaries.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,24 +43,6 @@ class Model(Provenance):
         for array in by_path(self.params).values():
             running.update(np.ascontiguousarray(array).data)
         return running.hexdigest()
-
-
-def by_path(tree: Mapping[str, Any], prefix: str = "") -> Tensors:
-    """The arrays, under names such as "layer_0/attention/query/kernel", in JAX's order."""
-    arrays = {}
-    for key, value in sorted(tree.items()):
-        is_branch = isinstance(value, Mapping)
-        arrays |= by_path(value, f"{prefix}{key}/") if is_branch else {prefix + key: value}
-    return arrays
-
-
-def as_tree(arrays: Tensors) -> Params:
-    """The reverse of `by_path`."""
-    tree: Params = {}
-    for path, array in arrays.items():
-        *branches, leaf = path.split("/")
-        functools.reduce(lambda node, key: node.setdefault(key, {}), branches, tree)[leaf] = array
-    return tree
 
 
 def check_fit(

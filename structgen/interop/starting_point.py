@@ -11,8 +11,9 @@ from etils import epy
 from structgen import files
 from structgen.errors import InputError
 from structgen.interop import loading
-from structgen.interop.model import Model, Params, check_fit
+from structgen.interop.model import Model, check_fit
 from structgen.models.architecture import Architecture
+from structgen.models.host_weights import Params
 from structgen.settings.schema import Examples
 from structgen.specs import StartSpec, Transfer
 from structgen.tasks import Example, encoding

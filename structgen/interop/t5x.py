@@ -4,7 +4,6 @@ T5X stores weights as `checkpoint_N/state` in Orbax, or as the older `checkpoint
 """
 
 import contextlib
-import json
 import logging
 import re
 from collections.abc import Iterator
@@ -18,8 +17,9 @@ from structgen.errors import InputError
 from structgen.families.t5 import T5
 from structgen.families.t5 import t5x as t5x_architecture
 from structgen.interop import notes, weight_table
-from structgen.interop.model import Model, Params, as_tree, by_path, check_fit
+from structgen.interop.model import Model, check_fit
 from structgen.models.architecture import Tensors
+from structgen.models.host_weights import Params, as_tree, by_path
 from structgen.tokens import vocabularies
 from structgen.tokens.vocabulary import Vocabulary
 
@@ -29,7 +29,7 @@ with epy.lazy_imports():
     import tensorstore
     from flax import serialization
 
-    from structgen.training import sharding
+    from structgen.training import sharding, stored_arrays
 
 logger = logging.getLogger(__name__)
 
@@ -208,22 +208,9 @@ def _read_orbax(path: epath.Path) -> dict[str, Any]:
 
 
 def _orbax_shapes(path: epath.Path) -> Tensors:
-    """Arrays that take no memory. Orbax's own reader would ask JAX for its devices."""
-    layout, base = json.loads((path / "_METADATA").read_text()), _kvstore(path.resolve())
-    is_one_store = (path / "manifest.ocdbt").is_file()
-    driver, tensors = "zarr3" if layout.get("use_zarr3") else "zarr", {}
-    for entry in layout["tree_metadata"].values():
-        root, *keys = (part["key"] for part in entry["key_metadata"])
-        if root == "target":
-            name = ".".join([root, *keys])
-            store = {"driver": "ocdbt", "base": base} if is_one_store else base
-            array = tensorstore.open({"driver": driver, "kvstore": store, "path": name}).result()
-            tensors["/".join(keys)] = np.broadcast_to(np.float32(0), array.shape)
-    return tensors
-
-
-def _kvstore(folder: epath.Path) -> str | dict[str, str]:
-    return f"{folder}/" if files.is_remote(folder) else {"driver": "file", "path": f"{folder}/"}
+    """Arrays that take no memory."""
+    arrays = stored_arrays.open_arrays(path, "target/").items()
+    return {name: np.broadcast_to(np.float32(0), array.shape) for name, array in arrays}
 
 
 def _read_msgpack(path: epath.Path) -> dict[str, Any]:
@@ -242,7 +229,7 @@ def is_array_spec(value: Any) -> bool:
 
 def _read_zarr(checkpoint: epath.Path, stored_path: str) -> np.ndarray:
     # A spec also names the file system or bucket of its day; the array is wherever its folder is.
-    store = _kvstore(checkpoint.resolve() / epath.Path(stored_path).name)
+    store = stored_arrays.location(checkpoint.resolve() / epath.Path(stored_path).name)
     # T5X writes every chunk, so an absent one was lost, and must not be read as zeros.
     spec = {"driver": "zarr", "kvstore": store, "fill_missing_data_reads": False}
     return tensorstore.open(spec, read=True).result().read().result()

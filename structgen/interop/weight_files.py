@@ -17,9 +17,9 @@ from etils import epy
 
 from structgen import files
 from structgen.errors import InputError
-from structgen.interop.model import by_path
 from structgen.interop.repository import CONFIG, Repository
 from structgen.models.architecture import Tensors
+from structgen.models.host_weights import by_path
 
 with epy.lazy_imports():
     import flax.serialization

@@ -1,6 +1,5 @@
 """Moving weights to and from another format's tensors, by a table that pairs their names."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +9,10 @@ import numpy as np
 from structgen.checksums import LARGEST_WEIGHT
 from structgen.errors import InputError
 from structgen.interop import weight_files
-from structgen.interop.model import Params, as_tree, by_path
 from structgen.models.architecture import Architecture, Shape, Tensors, Weight
+from structgen.models.host_weights import Params, allocate, as_tree, by_path
 
-_ALIGNMENT, _STRIP, _THREADS = 64, 64, 4
+_STRIP, _THREADS = 64, 4
 
 
 def to_tensors(params: Params, table: Iterable[Weight]) -> Tensors:
@@ -44,7 +43,7 @@ def to_params(
         *leading, last = wanted[first.ours]
         shape = (*leading, last * (1 + len(others)))[:: -1 if first.transposed else 1]
         _check_form(tensors[name], shape, f"{source}: tensor {name}")
-    arrays = _allocate(wanted)
+    arrays = allocate(wanted)
 
     def fill(name: str, weights: list[Weight]) -> None:
         tensor = tensors[name].T if weights[0].transposed else tensors[name]
@@ -58,16 +57,6 @@ def to_params(
     with ThreadPoolExecutor(_THREADS) as pool:  # NumPy copies without the interpreter's lock.
         list(pool.map(fill, grouped, grouped.values()))
     return as_tree(arrays)
-
-
-def _allocate(shapes: Mapping[str, Shape]) -> Tensors:
-    """In one block, which gets huge pages, with each array aligned as XLA needs it."""
-    sizes = [4 * math.prod(shape) for shape in shapes.values()]
-    offsets = np.cumsum([0, *(size + -size % _ALIGNMENT for size in sizes)])
-    block = np.empty(offsets[-1] + _ALIGNMENT, np.uint8)
-    offsets += -block.ctypes.data % _ALIGNMENT
-    placed = zip(shapes.items(), offsets, strict=False)
-    return {path: np.ndarray(shape, np.float32, block, at) for (path, shape), at in placed}
 
 
 def _copy(source: np.ndarray, target: np.ndarray) -> None:

@@ -8,7 +8,7 @@ import functools
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,16 @@ from etils import epath, epy
 from structgen import files, hosts
 from structgen.checksums import LARGEST_WEIGHT, Checksums
 from structgen.errors import DamageError, InputError, TrainingError
+from structgen.models import host_weights
+from structgen.models.architecture import Shape
 from structgen.settings.schema import Training
 
 with epy.lazy_imports():
     import jax
     import orbax.checkpoint as ocp
+    import tensorstore
 
-    from structgen.models import networks
-    from structgen.training import trainer
+    from structgen.training import stored_arrays, trainer
 
 _CHECKPOINT = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?")
 # Orbax compresses its arrays, so no whole file has a disk sector's worth of zeros in a row.
@@ -162,17 +164,21 @@ def restore(folder: epath.Path, step: int, abstract: trainer.State) -> trainer.S
     state = trainer.State(*(_restore(path / name, tree) for name, tree in items))
     if not Checksums(folder.parent).covers(path):
         for name, tree in state._asdict().items():
-            _refuse_absurd(path / name, jax.jit(_largest)(tree))
+            _refuse_absurd(path / name, jax.jit(_largest_of_each)(tree))
     return state
 
 
-def _largest(tree: Any) -> Any:
-    """The largest magnitude in each array."""
-    return jax.tree.map(lambda array: abs(array).max(initial=0), tree)
+def _largest(array: Any) -> Any:
+    return abs(array).max(initial=0)
 
 
-def _refuse_absurd(path: epath.Path, largest_of_each: Any) -> None:
-    largest = np.max([0.0, *map(float, jax.tree.leaves(largest_of_each))])
+def _largest_of_each(tree: Any) -> list[Any]:
+    """Under `jit`, it takes arrays that lie on several hosts."""
+    return list(map(_largest, jax.tree.leaves(tree)))
+
+
+def _refuse_absurd(path: epath.Path, largest_of_each: Iterable[Any]) -> None:
+    largest = np.max([0.0, *map(float, largest_of_each)])
     if largest <= _LARGEST[path.name]:
         return
     finding, checkpoint = f"{path}: holds a number as large as {largest:.1e}", path.parent
@@ -181,24 +187,32 @@ def _refuse_absurd(path: epath.Path, largest_of_each: Any) -> None:
     raise DamageError(f"{finding}, so it is damaged", _remedy(checkpoint))
 
 
-def read_params(folder: epath.Path, step: int, shapes: networks.Params) -> networks.Params:
+def read_params(folder: epath.Path, step: int, shapes: Mapping[str, Shape]) -> host_weights.Params:
     """The weights alone, as NumPy arrays."""
     path = folder / str(step)
     if finding := damage(folder, step, weights_only=True):
         raise DamageError(f"{path / 'params'}: cannot be restored ({finding})", _remedy(path))
-    on_host = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
-    abstract = jax.tree.map(
-        lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=on_host), shapes
-    )
-    params = jax.device_get(_restore(path / "params", abstract))
-    _refuse_absurd(path / "params", _largest(params))
-    return params
+    params = host_weights.allocate(shapes)
+    with _restoring(path / "params"):
+        stored = stored_arrays.open_arrays(path / "params")
+        if {name: array.shape for name, array in stored.items()} != shapes:
+            raise ValueError("its arrays are not those of the run's architecture")
+        targets = {name: tensorstore.array(array, copy=False) for name, array in params.items()}
+        for copying in [targets[name].write(array) for name, array in stored.items()]:
+            copying.result()
+    _refuse_absurd(path / "params", map(_largest, params.values()))
+    return host_weights.as_tree(params)
 
 
 def _restore(path: epath.Path, abstract: Any) -> Any:
+    with _restoring(path), ocp.StandardCheckpointer() as checkpointer:
+        return checkpointer.restore(files.absolute(path), abstract)
+
+
+@contextlib.contextmanager
+def _restoring(path: epath.Path) -> Iterator[None]:
     try:
-        with ocp.StandardCheckpointer() as checkpointer:
-            return checkpointer.restore(files.absolute(path), abstract)
+        yield
     # Orbax reports an unreadable array with a bare Exception.
     except Exception as error:
         if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
+import structgen
 from structgen.families.gpt2 import GPT2
 from structgen.interop.huggingface import write_huggingface
-from structgen.interop.model import Model, as_tree
+from structgen.interop.model import Model
+from structgen.models.host_weights import as_tree
 from structgen.tokens.tokenizer_json import train_byte_pairs
 
 
@@ -21,3 +23,13 @@ def save_model(tmp_path_factory):
         return folder
 
     return save
+
+
+@pytest.fixture(scope="session")
+def tiny_run(small_corpus, tmp_path_factory):
+    """It has the checkpoints of steps 1 and 2."""
+    run = tmp_path_factory.mktemp("trained") / "run"
+    options = {"steps": 2, "checkpoint_every": 1, "batch_size": 2, "vocab_size": 260}
+    gin = ["CausalModeling.length=16"]
+    structgen.pretrain("gpt2-smoke-nl1", corpus=small_corpus, out=run, gin=gin, **options)
+    return run

@@ -100,16 +100,12 @@ def test_one_name_follows_its_link_and_the_working_folder(save_model, tmp_path, 
         assert bits("model") == bits(link) == bits(folder)
 
 
-def test_a_run_gives_its_newest_checkpoint(small_corpus, tmp_path, loads):
-    run = tmp_path / "run"
-    options = {"corpus": small_corpus, "out": run, "steps": 2, "batch_size": 2, "vocab_size": 260}
-    options |= {"checkpoint_every": 1, "gin": ["CausalModeling.length=16"]}
-    structgen.pretrain("gpt2-smoke-nl1", stop_after=1, **options)
-    shutil.copytree(run, copy := tmp_path / "copy")
-    structgen.pretrain("gpt2-smoke-nl1", **options)
+def test_a_run_gives_its_newest_checkpoint(tiny_run, tmp_path, loads):
+    copy = shutil.copytree(tiny_run, tmp_path / "run")
+    shutil.rmtree(copy / "checkpoints/2")
     assert all("step 1" in repr(structgen.load(settled(copy))) for _ in range(2))
     assert len(loads) == 1
-    shutil.copytree(run / "checkpoints/2", copy / "checkpoints/2")
+    shutil.copytree(tiny_run / "checkpoints/2", copy / "checkpoints/2")
     assert "step 2" in repr(structgen.load(copy))
     assert "step 1" in repr(structgen.load(copy, step=1))
 

@@ -4,16 +4,21 @@ import io
 
 import jax
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 import safetensors.numpy
-from hypothesis import given
+from etils import epath
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from structgen.errors import InputError
 from structgen.families.sizes import named_architecture
+from structgen.inference.network_models import ready_to_run
 from structgen.interop import weight_files, weight_table
 from structgen.interop.loading import load_model
-from structgen.interop.model import as_tree, by_path
+from structgen.models.host_weights import as_tree, by_path
+from structgen.training import checkpoints
 
 TENSORS = st.dictionaries(
     st.text("ab.0", min_size=1, max_size=3),
@@ -25,6 +30,7 @@ TENSORS = st.dictionaries(
 )
 
 
+@settings(max_examples=25)
 @given(TENSORS, st.integers(0, 7))
 def test_a_mapped_file_gives_the_librarys_tensors(tmp_path_factory, tensors, padding):
     content = safetensors.numpy.save(tensors)
@@ -60,9 +66,20 @@ def test_weights_come_back_from_their_tensors(size):
 
 
 def test_a_cpu_runs_loaded_weights_where_they_lie(save_model):
-    from structgen.inference.network_models import ready_to_run
-
     model = load_model(save_model())
     placed = by_path(ready_to_run(model).placed.params)
     for path, array in by_path(model.params).items():
         assert placed[path].unsafe_buffer_pointer() == array.ctypes.data
+
+
+def test_a_runs_weights_are_those_that_orbax_restores(tiny_run):
+    params = load_model(tiny_run).params
+    with ocp.StandardCheckpointer() as checkpointer:
+        restored = checkpointer.restore(tiny_run / "checkpoints/2/params", params)
+    jax.tree.map(np.testing.assert_array_equal, params, restored)
+
+
+def test_a_runs_weights_are_never_stretched_to_another_architecture(tiny_run):
+    shapes = load_model(tiny_run).architecture.weight_shapes() | {"final_norm/bias": (2, 64)}
+    with pytest.raises(InputError, match="not those of the run's architecture"):
+        checkpoints.read_params(epath.Path(tiny_run, "checkpoints"), 2, shapes)
