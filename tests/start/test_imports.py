@@ -47,7 +47,7 @@ WITHOUT_DEVICES = {
     "count {corpus} --pattern yak": 0,
     "vocab {corpus} --kind byte-pair --size 270 --out pieces": 0,
     "structures nested --tokens 1000 --out nested": 0,
-    "score question --data {splits} --split dev --predictions missing.txt": 2,
+    "score --gold {splits}/dev.tsv --predictions targets.txt --task question": 0,
     "pretrain ngram-2 --corpus {corpus} --vocab pieces --out counted": 0,
     "surprisal counted 'my yak'": 0,
     "predict counted my --max-length 2": 0,
@@ -60,7 +60,7 @@ WITHOUT_DEVICES = {
     "pretrain gpt2-smoke --corpus {corpus} --vocab pieces --show 1": 0,
     "finetune t5-smoke --task {splits} --whole-words --show 1": 0,
     "run quickstart --dry-run": 0,
-    "run grokking --dry-run --device h100": 0,
+    "run grokking --dry-run --device h100-1": 0,
     "items scores --out items.csv": 0,
     "compare scores --by nothing": 2,
     "report scores --out report": 0,
@@ -88,6 +88,7 @@ def test_a_command_that_needs_no_device_loads_no_jax(
     small_corpus, small_splits, tiny_run, tmp_path
 ):
     (tmp_path / "pairs.csv").write_text("good,bad\nmy yak has slept .,my yak have slept .\n")
+    (tmp_path / "targets.txt").write_text("my yak has slept .\n" * 64)
     paths = {"corpus": small_corpus, "splits": small_splits, "run": tiny_run}
     check_imports(WITHOUT_DEVICES, FOR_DEVICES, tmp_path, **paths)
 
