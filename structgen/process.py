@@ -18,5 +18,5 @@ def tune() -> None:
         os.environ.setdefault(name, value)
     # Importing and tracing make millions of objects that stay, and the collector would walk through
     # them again and again, the last time as the process ends.
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000, 1, 1)
     atexit.register(gc.freeze)

@@ -14,12 +14,11 @@ from structgen.cli.findings import print_findings
 from structgen.cli.options import AS_JSON, REQUIRED, argument, flag, option
 from structgen.cli.output import Results, print_results, print_table
 from structgen.errors import InputError, TrainingError
+from structgen.experiments import names
 
 _EXPERIMENTS = (
-    "quickstart, architectures, genre, corpus-size, concatenation, structure, curriculum,"
-    " structure-then-syntax, depth-at-fixed-size, grokking, objectives, data-diversity, evidence,"
-    " simplicity, direct-evidence, filtering, impossible, learners, a .py file of your own, or an"
-    " experiment's folder, whose plan is then run again."
+    f"{', '.join(names.BUILT_IN)}, a .py file of your own, or an experiment's folder, whose plan is"
+    " then run again."
 )
 
 
@@ -49,6 +48,7 @@ def run(
     as_json: bool = AS_JSON,
 ) -> None:
     """Run a whole experiment, up to its report. Repeating the command resumes it."""
+    names.refuse_mistyped(experiment)
     corpora = dict(map(_named_path, corpus or ()))
     if len({name.lower().replace("_", "-") for name in corpora}) < len(corpus or ()):
         raise InputError("Two corpora have the same name. Name each, as in --corpus NAME=PATH.")

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from structgen import files
-from structgen.errors import InputError, unknown
+from structgen.errors import InputError
+from structgen.experiments.names import unknown_experiment
 from structgen.experiments.pinning import plan_code
 from structgen.experiments.pinning.locator import Locator
 from structgen.experiments.planning import paths, values
@@ -76,8 +77,7 @@ def find(experiment: files.PathLike, locator: Locator | None = None) -> Experime
     if name.endswith(".py"):
         return _from_file(name, locator or Locator())
     if name not in EXPERIMENTS:
-        error = unknown("experiment", name, EXPERIMENTS)
-        raise InputError(f"{error} Or name a .py file, or the --out of an earlier `run`.")
+        raise unknown_experiment(name)
     return EXPERIMENTS[name]()
 
 

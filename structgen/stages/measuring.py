@@ -22,7 +22,6 @@ from structgen.interop.model import Model
 from structgen.interop.starting_point import Start
 from structgen.records import RunRecord
 from structgen.specs import SuiteSpec, TaskData
-from structgen.stages import evaluation
 from structgen.tokens.style import Style, of_habits
 from structgen.training import checkpoints
 from structgen.training.run_folder import RunFolder
@@ -32,6 +31,7 @@ with epy.lazy_imports():
 
     from structgen.inference import network_models
     from structgen.models import networks
+    from structgen.stages import evaluation
     from structgen.training import sharding
 
 logger = logging.getLogger(__name__)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 from structgen.cli.app import app
+from structgen.experiments import catalogue, names
 
 # In one process, since a library that one command has loaded is still there after the next.
 PROGRAM = """
@@ -78,6 +79,10 @@ def check_imports(commands, libraries, folder, **paths):
 def test_every_command_is_tried():
     tried = {command.split()[0] for command in AT_ONCE | WITHOUT_DEVICES}
     assert {command.callback.__name__ for command in app.registered_commands} - tried == {"check"}
+
+
+def test_every_built_in_experiment_is_among_the_names():
+    assert list(names.BUILT_IN) == list(catalogue.EXPERIMENTS)
 
 
 def test_a_listing_or_a_mistake_loads_no_slow_library(small_corpus, tmp_path):
