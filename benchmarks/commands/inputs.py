@@ -25,15 +25,19 @@ _MODELS = ("t5", "narrow_t5", "trained_t5", "small_gpt2", "gpt2")
 
 @dataclasses.dataclass(frozen=True)
 class _Scaled:
-    scale: int
+    scale: float
 
     def __format__(self, amount: str) -> str:
-        return str(self.scale * int(amount))
+        return str(round(self.scale * int(amount)))
 
 
 @dataclasses.dataclass
 class Inputs:
-    """Those of one size. `{scaled:20}` is 20 times the scale, and `{text}` calls `text()`."""
+    """Those of one size.
+
+    `{text}` calls `text()`, `{scaled:20}` is 20 times the scale, and `{full:1500}` is 1500 except
+    in a smoke run.
+    """
 
     data: Path
     keep: Path  # For models and a finished experiment, which last from one benchmark to the next.
@@ -46,6 +50,7 @@ class Inputs:
         self.folder = self.new_folder()
         self._made: dict[str, object] = {"data": self.data, "seed": self.seed}
         self._made["scaled"] = _Scaled(self.scale)
+        self._made["full"] = _Scaled(0.02 if self.smoke else 1)
 
     def __getitem__(self, name: str) -> object:
         if name not in self._made:
@@ -105,10 +110,6 @@ class Inputs:
     def prompts(self) -> str:
         sources = (line.partition(" quest\t")[0] for line in _lines(self["gen"])[::25])
         return "\n".join(f"quest: {source}" for source in sources)
-
-    def steps(self) -> int:
-        """Those of a fine-tuning in the quickstart."""
-        return 30 if self.smoke else 1500
 
     def splits(self) -> Path:
         self._make("structgen transformations question --out splits")

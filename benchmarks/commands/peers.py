@@ -50,10 +50,10 @@ def vocab(file: str, size: str) -> None:
     sentencepiece.SentencePieceTrainer.train(input=file, model_prefix="out", vocab_size=size)
 
 
-def seeds(splits: str, count: str, steps: str) -> None:
+def seeds(splits: str, count: str, steps: str, limit: str) -> None:
     from benchmarks.commands import quickstart_peer
 
-    quickstart_peer.train_side_by_side(Path(splits), range(int(count)), int(steps))
+    quickstart_peer.train_side_by_side(Path(splits), range(int(count)), int(steps), int(limit))
 
 
 def _lines(file: str) -> list[str]:

@@ -16,14 +16,14 @@ import transformers
 
 from benchmarks.speed import pytorch
 
-BATCH, RATE, CHECKPOINTS, SCORED, DECODING_BATCH = 32, 3e-3, 3, 1000, 256
+BATCH, RATE, CHECKPOINTS, DECODING_BATCH = 32, 3e-3, 3, 256
 _SIZE = {"d_model": 64, "d_ff": 256, "d_kv": 16, "num_heads": 4, "num_layers": 2}
 _START, _END = 0, 1
 
 Pairs = Sequence[tuple[list[int], list[int]]]
 
 
-def train_side_by_side(folder: Path, seeds: Sequence[int], steps: int) -> None:
+def train_side_by_side(folder: Path, seeds: Sequence[int], steps: int, limit: int) -> None:
     torch.set_num_threads(1)
     ids = {"<pad>": _START, "</s>": _END}
 
@@ -35,9 +35,11 @@ def train_side_by_side(folder: Path, seeds: Sequence[int], steps: int) -> None:
         examples = (json.loads(line)["translation"] for line in lines)
         return [(encode(each["prefix"] + each["src"]), encode(each["tgt"])) for each in examples]
 
-    scored = {split: read(split)[:SCORED] for split in ("dev", "test", "gen")}
+    scored = {split: read(split)[:limit] for split in ("dev", "test", "gen")}
     train = functools.partial(_train, read("train"), scored, len(ids), steps)
-    with multiprocessing.get_context("fork").Pool(min(os.cpu_count(), len(seeds))) as pool:
+    with multiprocessing.get_context("fork").Pool(
+        min(len(os.sched_getaffinity(0)), len(seeds))
+    ) as pool:
         pool.map(train, seeds, chunksize=1)
 
 

@@ -1,11 +1,13 @@
 """One case at two sizes, each with an empty cache and then with the cache that this leaves."""
 
+import functools
 import shutil
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from benchmarks.commands import processes
-from benchmarks.commands.cases import CASES, Case
+from benchmarks.commands.cases import Case
 from benchmarks.commands.inputs import Inputs
 from benchmarks.commands.processes import Cost
 from structgen.cli.output import print_table
@@ -25,11 +27,10 @@ def measure(case: Case, small: Inputs, large: Inputs) -> dict[str, Any]:
         *_, (size, inputs) = sizes.items()
         folder = inputs.new_folder()
         costs[size]["peer"] = processes.run(inputs.command(case.peer), folder, folder).cost
-    start_up = _cold_and_warm(CASES["help"].command, small, ("warm",))["warm"]
     figures = {
         size: {k: cost._asdict() for k, cost in each.items()} for size, each in costs.items()
     }
-    faults = growth(costs["small"], costs["large"], start_up, case) if "large" in costs else []
+    faults = growth(costs["small"], costs["large"], _start_up(), case) if "large" in costs else []
     return {"command": case.command, "peer": case.peer, **figures, "grows_too_fast": faults}
 
 
@@ -74,11 +75,14 @@ def show(measured: Mapping[str, Mapping[str, Any]]) -> None:
     print_table(("seconds (CPU)", "cold", "warm", "MB", *larger), rows)
 
 
-def _cold_and_warm(
-    template: str, inputs: Inputs, states: tuple[str, ...] = ("cold", "warm")
-) -> dict[str, Cost]:
+@functools.cache
+def _start_up() -> Cost:
+    return processes.run([*processes.program("structgen"), "--help"], Path(), Path()).cost
+
+
+def _cold_and_warm(template: str, inputs: Inputs) -> dict[str, Cost]:
     command, folder, costs = inputs.command(template), inputs.new_folder(), {}
-    for state in states:
+    for state in ("cold", "warm"):
         (folder / state).mkdir()
         costs[state] = processes.run(command, folder / state, folder / "cache").cost
     shutil.rmtree(folder)

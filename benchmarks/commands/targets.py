@@ -116,10 +116,13 @@ def _like_help(command: str, exit_code: int = 0) -> Quick:
 
 
 _SENTENCE = "{gpt2} 'The keys to the cabinet are on the table.'"
-_FOUR = "structgen run quickstart --out out --set seeds=1,2,3,4 --set finetune.steps={steps}"
+_FOUR = (
+    "structgen run quickstart --out out --set seeds=1,2,3,4"
+    " --set finetune.steps={full:1500} --set finetune.eval_limit={full:1000}"
+)
 _SEEDS = f"{_FOUR} --set disambiguating=0"
 # The pre-training is about as long as one fine-tuning, so 2 cores can give 5/3 at most.
-_GRID = f"{_FOUR} --set pretrained=true --set controls= --set pretrain.steps=300"
+_GRID = f"{_FOUR} --set pretrained=true --set controls= --set pretrain.steps={{full:300}}"
 
 ROWS: dict[str, Steady | Race | Quick | Host] = {
     "one-sentence": Race(
@@ -133,7 +136,9 @@ ROWS: dict[str, Steady | Race | Quick | Host] = {
     "start-mistyped": _like_help("structgen surprisal gpt2-smal Hello", exit_code=2),
     "finished-run": Quick(f"{QUICKSTART} --out {{experiment}}", Target(1.5, "CPU s")),
     "report-500": Quick("structgen report {runs_500} --out out", Target(15, "CPU s"), turns=2),
-    "four-seeds": Race(_SEEDS, "peer seeds {splits} 4 {steps}", Target(2.5), _test_accuracy, 0.1),
+    "four-seeds": Race(
+        _SEEDS, "peer seeds {splits} 4 {full:1500} {full:1000}", Target(2.5), _test_accuracy, 0.1
+    ),
     "small-gpt2": Steady("small-gpt2", Target(1.7)),
     "grid": Race(_GRID, f"{_GRID} --jobs 1", Target(1.6), _test_accuracy, 0.02),
     "blimp-gpt2": Steady("blimp", Target(2)),
