@@ -19,7 +19,8 @@ from structgen.models import networks
 from structgen.models.dropout import Dropout
 from structgen.settings.bindings import read_settings
 from structgen.settings.schema import Layout, Optimizer, Training
-from structgen.training.trainer import Trainer, summed_loss
+from structgen.training.trainer import Trainer
+from structgen.training.update import summed_loss
 
 DEVICES = 8
 # The input and target lengths of span corruption, and a generous one for the transformations.

@@ -13,7 +13,6 @@ from benchmarks import machine
 from benchmarks.commands import sweep, targets
 from benchmarks.commands.cases import CASES
 from benchmarks.commands.inputs import DATA_FILES, Inputs
-from benchmarks.commands.processes import CommandError
 
 GROUPS = {"table": list(targets.ROWS), "sweep": list(CASES)}
 
@@ -56,8 +55,8 @@ def main() -> None:
                     results["sweep"][row] = sweep.measure(CASES[row], small, large)
                 else:
                     results["table"][row] = targets.ROWS[row].measure(small)
-            except CommandError as failure:
-                results["failures"][row] = str(failure)
+            except (Exception, SystemExit) as failure:  # The other rows can still be measured.
+                results["failures"][row] = repr(failure)
             results["seconds"][row] = round(time.perf_counter() - began, 1)
             outcome = results["failures"].get(row, f"took {results['seconds'][row]} s")
             print(f"{row}: {outcome}", file=sys.stderr)

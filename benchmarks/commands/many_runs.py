@@ -26,8 +26,10 @@ def multiply(experiment: Path, out: Path, *, conditions: int, repeats: int) -> i
     plan = json.loads((experiment / "experiment.json").read_text())
     runs = [stage for stage in plan["stages"] if stage["kind"] in _RUNS]
     stages = [stage for stage in plan["stages"] if stage["kind"] not in _RUNS]
-    left_out = shutil.ignore_patterns(*_RUNS, "report", "results.json", "experiment.json", "*--*")
+    of_runs = (run["name"].partition("/")[0] for run in runs)
+    left_out = shutil.ignore_patterns(*of_runs, "report", "stages", "experiment.json", "results.json")
     shutil.copytree(experiment, out, ignore=left_out, copy_function=os.link)
+    (out / "stages").mkdir()
     for stage in stages:
         os.link(_receipt(experiment, stage["name"]), _receipt(out, stage["name"]))
     for rate, repeat in itertools.product(range(1, conditions + 1), range(repeats)):

@@ -53,7 +53,7 @@ def _train(train: Pairs, scored: Mapping[str, Pairs], words: int, steps: int, se
     optimizer = torch.optim.AdamW(weights, RATE, weight_decay=0, fused=True)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, 0, steps)
     order, checkpoints = np.random.default_rng(seed).permutation(len(train)), []
-    out = Path("out", "finetune", str(seed))
+    out = Path("out", f"question-{seed}")
     for step, indices in enumerate(np.resize(order, (steps, BATCH)), 1):
         sides = zip(*(train[index] for index in indices), strict=True)
         (ids, mask), (targets, is_real) = (pytorch.padded(side, "cpu") for side in sides)

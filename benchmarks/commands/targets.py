@@ -34,10 +34,7 @@ class Steady(NamedTuple):
 
     def measure(self, inputs: Inputs) -> dict[str, Any]:
         models = {"keep": inputs.keep, "smoke": inputs.smoke, "public": True}
-        try:
-            measured = comparison.measure(self.row, inputs.data, 2, **models)
-        except SystemExit as refusal:
-            raise CommandError(refusal) from None
+        measured = comparison.measure(self.row, inputs.data, 2, **models)
         peer = measured["engines"][comparison.EAGER]
         return self.target.judge(peer["ratio"], peer["ratio_range"], **measured)
 
@@ -107,7 +104,7 @@ def _bits(_: Path, printed: str) -> float:
 
 
 def _test_accuracy(folder: Path, _: str) -> float:
-    runs = (json.loads(path.read_text()) for path in folder.glob("out/finetune/*/results.json"))
+    runs = (json.loads(path.read_text()) for path in folder.glob("out/question-*/results.json"))
     return statistics.fmean(run["checkpoints"][-1]["test"]["sequence_accuracy"] for run in runs)
 
 

@@ -10,7 +10,7 @@ from benchmarks.speed.work import Done, Turn, Work
 from structgen.eval.evaluator import Record
 from structgen.inference.language_model import LanguageModel
 from structgen.interop.loading import load_model
-from structgen.models.layers import PRECISION
+from structgen.models.products import PRECISION
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.stages import evaluation
 from structgen.training import loop
