@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from structgen import files
 from structgen.interop.model import Model
@@ -17,26 +17,12 @@ Value = TypeVar("Value")
 _MOST_OTHERS, _BYTES_OF_OTHERS = 3, 2**30
 # The hub takes longer to answer than a sentence takes to score, so a loop asks it only so often.
 _SECONDS_BETWEEN_QUESTIONS = 5
-# A file's times advance in ticks: the kernel's, or on some file systems up to two whole seconds.
-_SECOND, _FINE_TICK, _COARSE_TICK = 10**9, 2 * 10**7, 2 * 10**9
-
-
-class _Stamp(NamedTuple):
-    inode: int
-    size: int
-    modified_at: int
-    changed_at: int  # Unlike the time of modification, this cannot be set back.
-
-    def is_older_than(self, moment: int) -> bool:
-        """By so much that any change after `moment` must give another stamp."""
-        tick = _FINE_TICK if self.changed_at % _SECOND else _COARSE_TICK
-        return self.changed_at + tick < moment
 
 
 @dataclasses.dataclass
 class _Entry:
     model: Model
-    stamps: dict[str, _Stamp]
+    stamps: dict[str, files.Stamp]
     asked_at: float = dataclasses.field(default_factory=time.monotonic)
     derived: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
 
@@ -91,22 +77,17 @@ def _total_bytes() -> int:
     return sum(entry.model.count_bytes() for entry in _entries.values())
 
 
-def _stamps(stored: Model) -> dict[str, _Stamp]:
+def _stamps(stored: Model) -> dict[str, files.Stamp]:
     """Of its sources, and of what lies directly in them. It is empty if any cannot be had."""
     try:
-        return {path: _stamp(path) for source in stored.sources for path in _paths(source)}
+        return {path: files.stamp(path) for source in stored.sources for path in _paths(source)}
     except OSError:
         return {}
 
 
 def _paths(source: files.PathLike | Repository) -> Iterable[str]:
     """A bucket's paths are no files to `os`, so a model in one is never kept."""
-    for path in map(os.fspath, source.folders if isinstance(source, Repository) else [source]):
-        yield path
+    for place in source.folders if isinstance(source, Repository) else [source]:
+        yield (path := os.fspath(place))
         if os.path.isdir(path):
             yield from (os.path.join(path, name) for name in os.listdir(path))
-
-
-def _stamp(path: str) -> _Stamp:
-    status = os.stat(path)
-    return _Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)

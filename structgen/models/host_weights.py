@@ -16,7 +16,7 @@ _ALIGNMENT = 64
 
 def by_path(tree: Mapping[str, Any], prefix: str = "") -> Tensors:
     """The arrays, under names such as "layer_0/attention/query/kernel", in JAX's order."""
-    arrays = {}
+    arrays: Tensors = {}
     for key, value in sorted(tree.items()):
         is_branch = isinstance(value, Mapping)
         arrays |= by_path(value, f"{prefix}{key}/") if is_branch else {prefix + key: value}

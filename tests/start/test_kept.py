@@ -9,6 +9,7 @@ import weakref
 import pytest
 
 import structgen
+from structgen import files
 from structgen.interop import kept, loading
 
 TEXT, WEIGHTS = "the otter swims .", "model.safetensors"
@@ -73,11 +74,11 @@ def test_a_model_that_has_not_run_yet_outlives_its_file(save_model):
 
 
 def test_a_clock_of_whole_seconds_hides_no_change(save_model, monkeypatch):
-    folder, other, stamp = save_model(0), save_model(1), kept._stamp
+    folder, other, stamp = save_model(0), save_model(1), files.stamp
     second = time.time_ns() // 10**9 * 10**9
     monkeypatch.setattr(time, "time_ns", lambda: second + 9 * 10**8)
     monkeypatch.setattr(
-        kept, "_stamp", lambda path: stamp(path)._replace(modified_at=second, changed_at=second)
+        files, "stamp", lambda path: stamp(path)._replace(modified_at=second, changed_at=second)
     )
     before = bits(folder)
     shutil.copyfile(other / WEIGHTS, folder / WEIGHTS)
