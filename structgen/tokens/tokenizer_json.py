@@ -69,6 +69,11 @@ class TokenizerVocabulary(Vocabulary):
             joining = self.tokenizer.decoder or decoders.WordPiece(_DROPPED, False)  # With spaces.
             self.tokenizer.decoder = decoders.Sequence([joining, decoders.Fuse(), *spacing])
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A tokenizer that is sent to another process loses this setting."""
+        vars(self).update({name: value for name, value in state.items() if name != "_witness"})
+        self._for_text.encode_special_tokens = True
+
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         try:
             encodings = self._encodings(texts, self._for_text.encode_batch_fast)
