@@ -118,9 +118,8 @@ class _Decoder(NamedTuple):
                 pairs = [(self.prompts[i], self._ended(i, draft[i])) for i in indices]
                 return dict(zip(indices, drafting.confirmed(self.placed, pairs), strict=True))
         if sum(len(ids) <= len(self.prompts[i]) + _SPARE_ROOM for i, ids in tried.items()) >= least:
-            return {
-                i: ids for i, ids in self._in_little_room(indices, rows) if self.is_finished(i, ids)
-            }
+            outputs = self._in_little_room(indices, rows)
+            return {index: ids for index, ids in outputs if self.is_finished(index, ids)}
         return {}
 
     def in_full_room(
@@ -133,10 +132,9 @@ class _Decoder(NamedTuple):
             lengths += [lengths[index] + len(begun.get(index, ())) for index in indices]
             ahead = 0
         width, room = self._padded(max(lengths), _COARSE_STEP), self.settings.max_length
-        shape = _Shape(
-            min(rows, self.rows(width + ahead + room)), width, room, _up(ahead, _COARSE_STEP)
-        )
-        return self._decode([(part, shape) for part in _cut(indices, shape.rows)], begun)
+        rows = min(rows, self.rows(width + ahead + room))
+        shape = _Shape(rows, width, room, _up(ahead, _COARSE_STEP))
+        return self._decode([(part, shape) for part in _cut(indices, rows)], begun)
 
     def _in_little_room(self, indices: list[int], rows: int) -> Iterator[tuple[int, list[int]]]:
         step, planned = _FINE_STEP if self.work > _WORTH_FINE_STEP else _MIDDLE_STEP, []

@@ -14,6 +14,7 @@ from jax.typing import DTypeLike
 from structgen.families.bert import BERT
 from structgen.models import layers, segments, stacking
 from structgen.models.dropout import NO_DROPOUT, Dropout, TokenDropout
+from structgen.models.fusion import computed_once
 from structgen.models.networks import Arrays, Network
 from structgen.models.segments import Segments
 
@@ -41,9 +42,10 @@ class Layer(nn.Module):
     ) -> jax.Array:
         """The next states of `x`, which is all of `text` or some places of it."""
         update = self.attention(x, self.attention.remember(text), bias, dropout)
-        x = self.attention_norm(x + dropout(update, *self.path, "after attention"))
+        x = self.attention_norm(computed_once(x + dropout(update, *self.path, "after attention")))
         update = self.feed_forward_output(_gelu(self.feed_forward_input(x)))
-        return self.feed_forward_norm(x + dropout(update, *self.path, "after feed-forward"))
+        update = dropout(update, *self.path, "after feed-forward")
+        return self.feed_forward_norm(computed_once(x + update))
 
 
 class BERTNetwork(Network):
