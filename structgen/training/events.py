@@ -3,7 +3,7 @@
 import contextlib
 import struct
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import google_crc32c
@@ -67,24 +67,33 @@ def _checksum(data: bytes) -> bytes:
 
 
 def reached(folder: epath.Path) -> Reached:
+    """Only the events at the file's two ends are parsed, since a long run has a great many."""
     paths = files.contents(folder)
-    events = list(_parse(paths[-1].read_bytes())) if paths else []
-    logged = [event for event in events if event.HasField("summary")]
-    if not logged:  # It has only said which step comes next.
-        return Reached(max([0, *(event.step - 1 for event in events)]), None)
-    first, last = logged[0], logged[-1]
+    records = list(_records(paths[-1].read_bytes())) if paths else []
+    first, last = (
+        next((event for event in _parse(ordered) if event.HasField("summary")), None)
+        for ordered in (records, reversed(records))
+    )
+    if first is None or last is None:  # It has only said which step comes next.
+        return Reached(max([0, *(event.step - 1 for event in _parse(records))]), None)
     seconds, steps = last.wall_time - first.wall_time, max(last.step - first.step, 1)
     return Reached(last.step, seconds / steps if seconds > _LEAST_SECONDS else None)
 
 
-def _parse(stored: bytes) -> Iterator[Event]:
+def _parse(records: Iterable[bytes]) -> Iterator[Event]:
+    for record in records:
+        with contextlib.suppress(DecodeError):
+            yield Event.FromString(record)
+
+
+def _records(stored: bytes) -> Iterator[bytes]:
     """The end may be half written. TensorBoard's reader is slow, as it checks sums in Python."""
     start = 0
-    with contextlib.suppress(struct.error, DecodeError):
+    with contextlib.suppress(struct.error):
         while True:
             (size,) = _HEADER.unpack_from(stored, start)
             end = start + _HEADER.size + size
             if end > len(stored):
                 return
-            yield Event.FromString(stored[end - size : end])
+            yield stored[end - size : end]
             start = end + _CHECKSUM_BYTES

@@ -19,7 +19,7 @@ def read(path: epath.Path, until_step: int) -> list[Line]:
     """The lines before any damage, up to a checkpoint's step. Later ones belong to lost work."""
     lines: list[Line] = []
     with contextlib.suppress(ValueError, KeyError, TypeError):
-        for text in _unbroken(path):
+        for text in _unbroken(path).split(b"\n")[:-1]:
             if (line := json.loads(text))["step"] <= until_step:
                 lines.append(line)
     return lines
@@ -42,7 +42,7 @@ def damage(path: epath.Path, results: Mapping[str, Any]) -> str | None:
     if not path.is_file():
         return None
     _, *scores = in_results(results)
-    whole, written = len(_unbroken(path)), results["step"] + len(scores)
+    whole, written = _unbroken(path).count(b"\n"), results["step"] + len(scores)
     if whole >= written:
         return None
     return (
@@ -51,7 +51,7 @@ def damage(path: epath.Path, results: Mapping[str, Any]) -> str | None:
     )
 
 
-def _unbroken(path: epath.Path) -> list[bytes]:
+def _unbroken(path: epath.Path) -> bytes:
     """What follows the last line break is empty, or was torn by a crash."""
     stored = path.read_bytes() if path.is_file() else b""
-    return stored.partition(b"\0")[0].split(b"\n")[:-1]
+    return stored.partition(b"\0")[0]
