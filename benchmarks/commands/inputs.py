@@ -76,9 +76,10 @@ class Inputs:
         return self._sample("sentences.txt", CHILDES, words=3000)
 
     def transcripts(self) -> Path:
+        """Enough to fill the reader's buffer, which would otherwise pass for growth."""
         (folder := self.folder / "transcripts").mkdir()
         paths = sorted((self.data / "chat").glob("*.cha"))
-        for number, path in enumerate(self._random().choices(paths, k=10 * self.scale)):
+        for number, path in enumerate(self._random().choices(paths, k=40 * self.scale)):
             (folder / f"{number}.cha").write_bytes(path.read_bytes())
         return folder
 

@@ -27,7 +27,9 @@ def multiply(experiment: Path, out: Path, *, conditions: int, repeats: int) -> i
     runs = [stage for stage in plan["stages"] if stage["kind"] in _RUNS]
     stages = [stage for stage in plan["stages"] if stage["kind"] not in _RUNS]
     of_runs = (run["name"].partition("/")[0] for run in runs)
-    left_out = shutil.ignore_patterns(*of_runs, "report", "stages", "experiment.json", "results.json")
+    left_out = shutil.ignore_patterns(
+        *of_runs, "report", "stages", "experiment.json", "results.json"
+    )
     shutil.copytree(experiment, out, ignore=left_out, copy_function=os.link)
     (out / "stages").mkdir()
     for stage in stages:
