@@ -32,7 +32,8 @@ computed_once.defvjp(lambda x: (_barrier_on_cpu(x), None), lambda _, x: (_barrie
 def transposed(matrix: jax.Array) -> jax.Array:
     """For a CPU, on which two passes over whole cache lines are quicker than one that strides."""
     *batch, rows, columns = matrix.shape
-    height = math.gcd(rows, _ROWS_AT_ONCE)
+    # No strip may lie on two devices, however the rows are shared out.
+    height = math.gcd(rows // math.gcd(rows, jax.device_count()), _ROWS_AT_ONCE)
     strips = optimization_barrier(matrix).reshape(*batch, -1, height, columns)
     turned = optimization_barrier(strips.mT)
     return optimization_barrier(turned.swapaxes(-2, -3).reshape(*batch, columns, rows))

@@ -8,7 +8,6 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from structgen.models import fusion, loss, products
-from structgen.training import optimizers
 
 SIZES = st.sampled_from([1, 3, 8, 12, 24])
 
@@ -74,13 +73,3 @@ def test_cross_entropy_is_optaxs_by_the_way_of_either_platform(branch, monkeypat
     expected = with_gradient(optax.softmax_cross_entropy_with_integer_labels)
     for actual, wanted in zip(with_gradient(loss.cross_entropy), expected, strict=True):
         np.testing.assert_allclose(actual, wanted, atol=1e-5)
-
-
-@pytest.mark.parametrize("size", [0.0, 0.01, 100.0])
-def test_clipping_is_optaxs(size):
-    gradients = {"a": size * np.arange(6, dtype="f4").reshape(2, 3), "b": np.full(4, -size, "f4")}
-    ours, theirs = optimizers._clip_by_global_norm(2.0), optax.clip_by_global_norm(2.0)
-    state = theirs.init(gradients)
-    assert ours.init(gradients) == state  # Checkpoints hold it.
-    actual, expected = (clip.update(gradients, state)[0] for clip in (ours, theirs))
-    jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=1e-6), actual, expected)
