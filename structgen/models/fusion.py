@@ -10,7 +10,7 @@ import math
 import jax
 from jax.lax import optimization_barrier
 
-# Barriers must outlast fusion, as they do by default from JAX 0.12 on. Only speed depends on this.
+# Barriers must outlast fusion, as they do by default in JAX 0.12.1. Only speed depends on this.
 CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander", "xla_cpu_prefer_vector_width": 512}
 _ROWS_AT_ONCE = 8
 

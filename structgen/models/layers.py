@@ -13,7 +13,6 @@ from structgen.models import products
 from structgen.models.dropout import TokenDropout
 
 _HIDDEN = -1e30
-PRECISION = products.PRECISION
 
 
 def normal(std: float, *axes: str | None) -> nn.initializers.Initializer:

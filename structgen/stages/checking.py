@@ -25,7 +25,8 @@ from structgen.settings.schema import Layout, Optimizer, Precision, Training
 from structgen.tokens.batches import Batch
 from structgen.training import checkpoints, chips, precision, run_folder, sharding
 from structgen.training.saver import Saver
-from structgen.training.trainer import State, Trainer, summed_loss
+from structgen.training.trainer import Trainer
+from structgen.training.update import State, summed_loss
 
 logger = logging.getLogger(__name__)
 

@@ -18,7 +18,6 @@ from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.tokens.batches import Batch, Batches, Stack, stacked
 from structgen.training import sharding
 from structgen.training.update import METRICS, State, Update
-from structgen.training.update import summed_loss as summed_loss
 
 # A TPU's compiler is slow enough to need the loop, which on a GPU costs half as many kernels again.
 _LAYERS_BY_PLATFORM = {"tpu": "looped", "gpu": "stacked"}

@@ -21,7 +21,7 @@ from structgen.settings.schema import Decoding, Optimizer
 from structgen.tokens import packing
 from structgen.tokens.vocabulary import IdVocabulary
 from structgen.training.run_folder import RunFolder
-from structgen.training.trainer import summed_loss
+from structgen.training.update import summed_loss
 
 TOKENS, WIDTH = 23, 12
 LSTM = named_architecture(f"lstm-smoke-dm{WIDTH}", TOKENS)
