@@ -18,7 +18,7 @@ def _scoring(suite: str, model: str = "small_gpt2") -> Case:
 
 
 _SHORT = "--batch-size 8 --vocab-size 1000 --out out"
-_GRID = "--set finetune.steps={scaled:20} --set finetune.eval_limit=8 --set disambiguating=0"
+_GRID = "--set finetune.steps=20 --set finetune.eval_limit=8 --set disambiguating=0"
 _TEXTS = "open('{sentences}').read().splitlines()"
 
 CASES = {
