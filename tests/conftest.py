@@ -9,6 +9,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+import submitit  # noqa: F401  Its import closes every log handler's stream, so it comes first.
 
 # Libraries must not look for a cloud metadata host.
 os.environ["NO_GCE_CHECK"] = "true"

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-import structgen.experiments.running.slurm  # submitit resets logging, which no test may meet.
 import structgen.reporting
 from structgen import files
 from structgen.experiments.planning import steps, vocabularies
