@@ -4,8 +4,6 @@ from pathlib import Path
 
 import pytest
 
-import structgen.reporting
-
 PLAN = """
 def plan(study):
     text = study.corpus("childes")
@@ -54,10 +52,7 @@ def test_a_family_keeps_its_own_defaults_unless_they_are_set(run):
     assert "bfloat16" not in changed["evaluate", "ngram-3"]
 
 
-def test_it_runs_and_is_made_again_if_damaged(run, monkeypatch, read):
-    monkeypatch.setattr(
-        structgen.reporting, "write_report", lambda *_, out: {"page": "", "cells": []}
-    )
+def test_it_runs_and_is_made_again_if_damaged(run, read):
     source = PLAN.replace("MODELS", "['ngram-3']")
     assert run(source).code == 0
     (scores,), (tables,) = Path("out/evaluate").iterdir(), Path("out").glob("pretrain/*/ngrams.npz")

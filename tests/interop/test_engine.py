@@ -16,6 +16,7 @@ import transformers
 import structgen
 from structgen.errors import InputError
 from structgen.inference.language_model import Opening
+from structgen.interop import kept
 
 PAIRS = [
     ("The heron follows those boats.", "The heron follow those boats."),
@@ -363,6 +364,7 @@ def test_training_and_exporting_are_refused(made, small_corpus, tmp_path, cli):
 
 
 def test_a_model_that_needs_the_extra_names_it(made, monkeypatch):
+    kept.forget()  # Another test has loaded it, with the extra.
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(InputError, match=r"no family here, so .* pip install ..\[transformers\]"):
         structgen.load(made["opt"][2])
