@@ -1,5 +1,6 @@
 """What must be known before a finding is read."""
 
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
 from structgen.eval.stored.runs import Run
@@ -11,6 +12,7 @@ from structgen.reporting.groups import Group, needed
 
 _NAMED = 3  # The most cells that a caution names.
 _FIRST_DIFFERENCE = Measure("", "", "first_difference")
+_UNLIKE_INPUTS = 1.1  # The ratio of mean lengths from which a masked model's steps are not alike.
 
 
 def cautions(
@@ -37,6 +39,8 @@ def cautions(
             f"Conditions A ({first}) and B ({second}) differ in {titles}."
             " No one of these can be credited."
         )
+    if comparison:
+        yield from _of_masked_inputs(comparison.cells, names)
     if any(differences.are_reordered(cells[0], cell) for cell in cells[1:]):
         yield NOTES["reordered"]
     if group.set_apart:
@@ -56,6 +60,25 @@ def _of_lengths(cells: Sequence[Cell]) -> str:
         " a summed probability favours the shorter. So accuracy need not be 50% without a"
         f" preference. Read first_difference{remedy}."
     )
+
+
+def _of_masked_inputs(cells: Sequence[Cell], names: Mapping[Cell, str]) -> Iterator[str]:
+    lengths = {names[cell]: length for cell in cells if (length := _masked_input_length(cell))}
+    if len(lengths) > 1 and max(lengths.values()) > _UNLIKE_INPUTS * min(lengths.values()):
+        means = listed([f"{length:.1f} ({name})" for name, length in lengths.items()])
+        yield (
+            "Equal steps are not equal amounts of text. A masked model's input is one sentence,"
+            f" and their mean lengths in tokens are {means}."
+        )
+
+
+def _masked_input_length(cell: Cell) -> float | None:
+    """In its last pre-training, if that was of a masked model."""
+    records = [record for record in cell.record.history if record.kind == "pretrain"]
+    if not (records and "MaskedModeling" in records[-1].settings):
+        return None
+    corpora, rates = records[-1].data["corpora"], records[-1].data["phases"][-1]["rates"]
+    return statistics.fmean([each["tokens"] / each["train_chunks"] for each in corpora], rates)
 
 
 def all_of(count: int) -> str:

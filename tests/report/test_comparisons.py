@@ -224,6 +224,28 @@ def test_an_evaluations_room_for_outputs_follows_from_its_vocabulary_too(lab, re
     assert titles(finding) == ["vocabulary"]
 
 
+@pytest.mark.parametrize(
+    ("objective", "tokens", "is_noted"),
+    [
+        ("MaskedModeling", 4070, True),
+        ("MaskedModeling", 650, False),
+        ("CausalModeling", 4070, False),
+    ],
+)
+def test_masked_models_that_read_unequal_amounts_in_a_step_are_noted(
+    lab, report, objective, tokens, is_noted
+):
+    for corpus, count in (("childes", 640), ("wikipedia", tokens)):
+        start = lab.pretrain(f"p-{corpus}", corpus=corpus)
+        start["settings"][objective] = {"length": 128}
+        start["data"]["corpora"][0] |= {"tokens": count, "train_chunks": 100}
+        lab.evaluate(corpus, count / 10_000, start=start)
+    (finding,) = report(lab.root).findings
+    noted = [caution for caution in finding["cautions"] if "amounts of text" in caution]
+    assert len(noted) == is_noted
+    assert all("6.4 (childes) and 40.7 (wikipedia)" in caution for caution in noted)
+
+
 def test_an_imported_model_is_one_unit_unless_both_sides_start_from_it(new_lab, report):
     two, one = new_lab("two"), new_lab("one")
     for lab, start, rate in ((two, "hub/other", 0.001), (one, "hub/model", 0.5)):
