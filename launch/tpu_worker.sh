@@ -53,7 +53,7 @@ start() {
   echo 0 >"$here/lines-seen"
   if [[ -f $here/log ]]; then mv "$here/log" "$here/previous-log"; fi
   setsid --fork bash "$here/tpu_worker.sh" supervise "$@" >"$here/log" 2>&1 </dev/null
-  until [[ -s $here/pid ]]; do sleep 0.05; done
+  until [[ -s $here/pid || ! -d $here ]]; do sleep 0.05; done
 }
 
 supervise() {
