@@ -19,7 +19,7 @@ from structgen.inference.language_model import Ids
 from structgen.models.networks import CausalNetwork, Network, Params, greedy_decode
 from structgen.settings.schema import Decoding
 from structgen.tokens import batches
-from structgen.tokens.packing import PADDING
+from structgen.tokens.packing import PADDING, rounded_up
 from structgen.training import sharding
 
 # Prompts are padded to a multiple of one of these, so that few shapes are compiled.
@@ -63,7 +63,9 @@ def generate(
         waiting.sort(key=lambda index: len(written.get(index, ())))
         rows = few if len(waiting) < len(others) else rows
     else:
-        rows = min(rows, batching.next_power_of_two(len(prompts)), _up(len(prompts), _COARSE_STEP))
+        rows = min(
+            rows, batching.next_power_of_two(len(prompts)), rounded_up(len(prompts), _COARSE_STEP)
+        )
     written |= dict(decoder.in_full_room(waiting, rows, written))
     return [[token for token in written[i] if token != eos_id] for i in range(len(prompts))]
 
@@ -133,13 +135,13 @@ class _Decoder(NamedTuple):
             ahead = 0
         width, room = self._padded(max(lengths), _COARSE_STEP), self.settings.max_length
         rows = min(rows, self.rows(width + ahead + room))
-        shape = _Shape(rows, width, room, _up(ahead, _COARSE_STEP))
+        shape = _Shape(rows, width, room, rounded_up(ahead, _COARSE_STEP))
         return self._decode([(part, shape) for part in _cut(indices, rows)], begun)
 
     def _in_little_room(self, indices: list[int], rows: int) -> Iterator[tuple[int, list[int]]]:
         step, planned = _FINE_STEP if self.work > _WORTH_FINE_STEP else _MIDDLE_STEP, []
         # Rows are shared out evenly, lest the last batch be mostly filling.
-        rows = min(rows, _up(-(-len(indices) // len(_cut(indices, rows))), _MIDDLE_STEP))
+        rows = min(rows, rounded_up(-(-len(indices) // len(_cut(indices, rows))), _MIDDLE_STEP))
         for part in _cut(indices, rows):
             width = self._padded(len(self.prompts[part[-1]]), step)
             room = min(width + _SPARE_ROOM, self.settings.max_length)
@@ -177,11 +179,8 @@ class _Decoder(NamedTuple):
         return ended[: min(ended.index(self.eos_id) + 1, self.limits[index])]
 
     def _padded(self, length: int, step: int) -> int:
-        return min(_up(length, step), self.placed.network.config.context or _up(length, step))
-
-
-def _up(length: int, step: int) -> int:
-    return length + -length % step
+        padded = rounded_up(length, step)
+        return min(padded, self.placed.network.config.context or padded)
 
 
 def _cut(indices: list[int], rows: int) -> list[list[int]]:

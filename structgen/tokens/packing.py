@@ -5,8 +5,11 @@ they divide over devices and microbatches as the examples would.
 """
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
+
+Lengths = TypeVar("Lengths", int, np.ndarray)
 
 PADDING = -1
 # Attention over a row costs the square of its width, which past this outweighs the padding saved.
@@ -62,7 +65,7 @@ def widest_rows(lengths: np.ndarray, dealt: np.ndarray) -> np.ndarray:
     return np.stack([side[dealt].sum(axis=2).max(axis=1) for side in lengths.T], axis=1)
 
 
-def rounded_up(lengths: np.ndarray, step: int) -> np.ndarray:
+def rounded_up(lengths: Lengths, step: int) -> Lengths:
     return (lengths + step - 1) // step * step
 
 
