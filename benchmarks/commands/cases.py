@@ -17,8 +17,12 @@ def _scoring(suite: str, model: str = "small_gpt2") -> Case:
     return Case(f"structgen evaluate {{{model}}} --out out --suite {suite}")
 
 
-_SHORT = "--batch-size 8 --vocab-size 1000 --out out"
-_GRID = "--set finetune.steps=20 --set finetune.eval_limit=8 --set disambiguating=0"
+def _pretraining(model: str) -> Case:
+    sizes = "--steps {scaled:10} --batch-size 8 --vocab-size 1000"
+    return Case(f"structgen pretrain {model} --corpus {{text}} {sizes} --out out")
+
+
+_GRID = "--set finetune.steps={scaled:20} --set finetune.eval_limit={scaled:8}"
 _TEXTS = "open('{sentences}').read().splitlines()"
 
 CASES = {
@@ -42,15 +46,9 @@ CASES = {
     "structures-statistics": Case(
         "structgen structures dependency --treebank {treebank} --statistics"
     ),
-    "pretrain": Case(
-        f"structgen pretrain t5-smoke --corpus {{text}} --steps {{scaled:10}} {_SHORT}"
-    ),
-    "pretrain-lstm": Case(
-        f"structgen pretrain lstm-smoke --corpus {{data}}/chat --steps 5 {_SHORT}"
-    ),
-    "pretrain-masked": Case(
-        f"structgen pretrain roberta-smoke --corpus {{data}}/chat --steps 5 {_SHORT}"
-    ),
+    "pretrain": _pretraining("t5-smoke"),
+    "pretrain-lstm": _pretraining("lstm-smoke"),
+    "pretrain-masked": _pretraining("roberta-smoke"),
     "pretrain-ngram": Case("structgen pretrain ngram-5 --corpus {text} --vocab {t5} --out out"),
     "finetune": Case(
         "structgen finetune gpt2-smoke --task question --whole-words --steps {scaled:20}"
@@ -59,13 +57,15 @@ CASES = {
     "evaluate-task": _scoring("question --data {gen}", "narrow_t5"),
     "evaluate-blimp": _scoring("blimp --data {blimp}"),
     "evaluate-zorro": _scoring("zorro --data {data}/zorro --limit {scaled:10}"),
-    "evaluate-syntaxgym": _scoring("syntaxgym --data {data}/syntaxgym --limit 2"),
+    "evaluate-syntaxgym": _scoring("syntaxgym --data {data}/syntaxgym --limit {scaled:2}"),
     "evaluate-perplexity": _scoring("perplexity --data {sentences}"),
     "evaluate-preference": _scoring("preference --task question --limit {scaled:50}"),
-    "evaluate-few-shot": _scoring("few-shot --task question --shots 2 --limit 8"),
-    "evaluate-tree-projection": _scoring("tree-projection --task question --limit 8", "narrow_t5"),
+    "evaluate-few-shot": _scoring("few-shot --task question --shots 2 --limit {scaled:8}"),
+    "evaluate-tree-projection": _scoring(
+        "tree-projection --task question --limit {scaled:8}", "narrow_t5"
+    ),
     "evaluate-glue": _scoring(
-        "glue --data {data}/babylm_eval --subtasks cola --limit 64 --epochs 1 --length 32"
+        "glue --data {data}/babylm_eval --subtasks cola --limit {scaled:64} --epochs 1 --length 32"
     ),
     "score": Case("structgen score --task question --gold {gen} --predictions {outputs}"),
     "surprisal": Case(
@@ -75,9 +75,9 @@ CASES = {
     "predict": Case(
         "structgen predict {trained_t5} {prompts}", "peer predict {trained_t5} {prompts}"
     ),
-    "export": Case("structgen export {t5} --out out"),
-    "export-t5x": Case("structgen export {t5} --format t5x --out out"),
-    "run": Case(f"structgen run quickstart {_GRID} --out out"),
+    "export": Case("structgen export {deep_t5} --out out"),
+    "export-t5x": Case("structgen export {deep_t5} --format t5x --out out"),
+    "run": Case(f"structgen run quickstart {_GRID} --set disambiguating=0 --out out"),
     "run-dry": Case("structgen run genre --dry-run --device v5e-8"),
     "status": Case("structgen status {runs}"),
     "report": Case("structgen report {runs} --out out"),
@@ -88,7 +88,7 @@ CASES = {
     "open_corpus": _calling("sum(1 for _ in structgen.open_corpus(['{wikipedia}']).lines())"),
     "score_examples": _calling(
         "gen = structgen.load_splits('question')['gen'][:{scaled:1000}];"
-        " structgen.score_examples('question', gen, [each.linear for each in gen])"
+        " structgen.score_examples('question', gen, [each.target for each in gen])"
     ),
     "load": _calling(
         f"model, texts = structgen.load('{{small_gpt2}}'), {_TEXTS}; model.log_probs(texts);"

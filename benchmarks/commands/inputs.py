@@ -96,10 +96,6 @@ class Inputs:
             self._written(folder / path.name, self._drawn(_lines(path), 5))
         return folder
 
-    def paradigm(self) -> Path:
-        path = self._random().choice(sorted((self.data / BLIMP).glob("*.jsonl")))
-        return self._written(path.name, self._drawn(_lines(path), 60))
-
     def gen(self) -> Path:
         lines = self._drawn(_lines(self.data / QUESTIONS["gen"]), 500)
         return self._written("questions.gen", lines)
@@ -115,6 +111,11 @@ class Inputs:
     def splits(self) -> Path:
         self._make("structgen transformations question --out splits")
         return self.folder / "splits"
+
+    def deep_t5(self) -> Path:
+        vocabulary = shlex.quote(str(self["t5"]))
+        self._make(f"structgen export t5-small-nl{self.scale} --vocab {vocabulary} --out deep")
+        return self.folder / "deep"
 
     def experiment(self) -> Path:
         if not (folder := self.keep / "quickstart").joinpath("results.json").exists():
