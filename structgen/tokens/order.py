@@ -32,8 +32,12 @@ class Order:
     def __init__(self, sizes: Sequence[int], seed: int, phases: Sequence[Phase] = ()) -> None:
         self.sizes, self.seed = list(sizes), seed
         self.phases = list(phases) or [Phase(0, self.sizes)]
-        # Batches can span the end of one pass and the start of the next.
-        self._shuffled = functools.lru_cache(2 * len(sizes))(self._shuffle)
+        # Batches can span the end of one pass and the start of the next. Each source keeps its own,
+        # so that the many passes over a small one do not make a large one shuffle again.
+        self._shuffled = [
+            functools.lru_cache(2)(functools.partial(self._shuffle, source))
+            for source in range(len(sizes))
+        ]
 
     def drawn_before(self, positions: np.ndarray) -> np.ndarray:
         """(positions, sources): how many examples each source has given before each position."""
@@ -60,13 +64,13 @@ class Order:
             passes, places = np.divmod(draws[own], size)
             for number in np.unique(passes).tolist():
                 in_pass = passes == number
-                indices[own[in_pass]] = self._shuffled(source, number)[places[in_pass]]
+                indices[own[in_pass]] = self._shuffled[source](number)[places[in_pass]]
         return sources, indices
 
     def total(self, source: int, draws: int, amounts: np.ndarray) -> int:
         """The sum of `amounts`, which are by example, over a source's first `draws`."""
         passes, rest = divmod(draws, self.sizes[source])
-        return int(passes * amounts.sum() + amounts[self._shuffled(source, passes)[:rest]].sum())
+        return int(passes * amounts.sum() + amounts[self._shuffled[source](passes)[:rest]].sum())
 
     def _shuffle(self, source: int, pass_number: int) -> np.ndarray:
         return generator(self.seed, SHUFFLING, source, pass_number).permutation(self.sizes[source])

@@ -26,6 +26,20 @@ def test_a_position_does_not_depend_on_what_was_read_before(sources, positions):
     np.testing.assert_array_equal(alone, np.array(whole)[:, positions])
 
 
+def test_a_small_source_does_not_make_a_large_one_shuffle_again(monkeypatch):
+    shuffled, shuffle = [], Order._shuffle
+
+    def counting(order, source, pass_number):
+        shuffled.append(source)
+        return shuffle(order, source, pass_number)
+
+    monkeypatch.setattr(Order, "_shuffle", counting)
+    order = Order([1000, 3], 0, [Phase(0, [1, 1])])
+    for positions in np.arange(1000).reshape(10, -1):
+        order.locate(positions)
+    assert shuffled.count(0) == 1
+
+
 def test_without_rates_sources_are_concatenated():
     drawn, indices = Order([30, 10], seed=0).locate(np.arange(40))
     assert sorted(zip(drawn, indices, strict=True)) == [
