@@ -219,6 +219,15 @@ def test_a_key_is_made_and_given_to_the_agent_before_a_pod_bills(box):
     assert len(box.calls("ssh-keygen")) == 1
 
 
+def test_a_preemption_just_as_the_job_starts_leaves_nothing_waiting(box):
+    (box.root / ".structgen-launch").mkdir()
+    # The job never gets to say that it runs, and the worker's disk goes.
+    (setsid := box.root / "bin/setsid").unlink()
+    setsid.write_text('#!/bin/sh\nrm -r "$HOME/.structgen-launch"\n')
+    setsid.chmod(0o755)
+    assert box.start("tpu_worker.sh", "start", "job", "true").wait(timeout=60) == 0
+
+
 def test_a_preemption_while_installing_is_retried(box):
     once = 'test -e "$FAKE_ROOT/once" || { touch "$FAKE_ROOT/once"; gcloud fake preempt; false; }'
     assert "Recreating" in box.run(*cycle("--spot", "--setup", once, *TRAIN, size="v4-8")).err
