@@ -13,6 +13,7 @@ from structgen.tasks.encoding import encode_examples
 from structgen.tokens import training_text
 from structgen.tokens.cache import TextInMemory
 from structgen.tokens.vocabularies import load_vocabulary, trained_vocabulary
+from structgen.tokens.vocabulary import are_few
 
 LINES = ["the dog hasn't seen 123 dogs ."] * 500 + ["a cafe\u0301 in Łódź — 中"]
 
@@ -57,6 +58,15 @@ def test_byte_pairs_lose_nothing(byte_pairs, text):
 def test_a_corpus_cannot_spell_a_special_token(unigram, byte_pairs, text):
     for vocabulary in (unigram, byte_pairs):
         assert vocabulary.decode(vocabulary.encode([text])[0]) == text
+
+
+@given(st.lists(st.text(max_size=20) | st.just("a <|endoftext|> </s>"), max_size=4))
+def test_a_few_texts_are_read_as_they_are_among_many(unigram, byte_pairs, texts):
+    many = [*texts, *LINES[:50]]
+    assert are_few(texts)
+    assert not are_few(many)
+    for encode in (unigram.encode, byte_pairs.encode, byte_pairs.encode_words):
+        assert encode(texts) == encode(many)[: len(texts)]
 
 
 def test_odd_ids_decode(unigram):
