@@ -45,8 +45,14 @@ def advance(
 
     A pause yields the state, the step reached and the signal or 0. Going on consumes that state.
     """
-    step, unread = steps.start, list[list[_Dispatch]]()
+    step, unread = steps.start, list[_Dispatch]()
     pace = Pace(trainer.mesh, trainer.steps_per_dispatch, trainer.steps_per_block)
+
+    def await_and_log(dispatched: list[_Dispatch]) -> None:
+        if lines := list(_with_metrics(dispatched)):
+            log(lines)
+            pace.note_finished(len(lines))
+
     for block in feed.blocks(trainer, batches, steps):
         while step in block.steps:
             pause = min(checkpoints.next_scheduled(step, trainer.training), steps.stop)
@@ -57,15 +63,12 @@ def advance(
                 counts = list(_counts(batches, block, part, tokens))
                 step, tokens = part.stop, counts[-1]["tokens"]
                 dispatched.append(_Dispatch(counts, measured))
-            unread.append(dispatched)
-            received = signalled()
-            is_pause = step == pause or received
             # Metrics are read one round late, so that the devices never wait for the host.
-            while len(unread) > (0 if is_pause else 1):
-                log(lines := list(_with_metrics(unread.pop(0))))
-                pace.note_finished(len(lines))
-            if is_pause:
-                state = trainer.as_stored(state)
+            await_and_log(unread)
+            unread, received = dispatched, signalled()
+            if step == pause or received:
+                await_and_log(unread)
+                state, unread = trainer.as_stored(state), []
                 yield state, step, received
 
 
