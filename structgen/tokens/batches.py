@@ -95,6 +95,10 @@ class Batches(abc.ABC):
         (stack,) = self.stacks(np.array([step]), rows)
         return {name: array[0] for name, array in stack.arrays.items()}
 
+    def room(self) -> int:
+        """The tokens in one batch of each shape together, padding included. Here there is one."""
+        return self.read(0)["inputs"].size
+
     def packed(self, per_row: int, least_saving: float = math.inf) -> "Batches":
         """The same batches with up to `per_row` examples to a row, where that saves padding.
 

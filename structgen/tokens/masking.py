@@ -104,6 +104,9 @@ class _PackedBatches(Batches):
     def count_tokens(self, steps: np.ndarray) -> np.ndarray:
         return self._plain.count_tokens(steps)
 
+    def room(self) -> int:
+        return self._plain.room()  # Its batches are made first, and are the larger.
+
     def stacks(self, steps: np.ndarray, rows: RowSelection = ALL_ROWS) -> Iterator[Stack]:
         ((_, whole),) = self._plain.stacks(steps)
         sizes = _sizes(whole)

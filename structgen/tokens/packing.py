@@ -83,10 +83,8 @@ class Rows:
     """Sequences of (..., rows, per_row) `lengths`, laid end to end in rows of `width`."""
 
     def __init__(self, lengths: np.ndarray, width: int) -> None:
-        self._firsts, self._columns = (
-            lengths.cumsum(axis=-1) - lengths,
-            np.arange(width, dtype="i4"),
-        )
+        self._firsts = lengths.cumsum(axis=-1) - lengths
+        self._columns = np.arange(width, dtype=np.int32)
         filled = lengths.sum(axis=-1, keepdims=True, dtype=np.int32)
         # A row's padding counts as one more sequence.
         self._sizes = np.concatenate([lengths, width - filled], axis=-1)

@@ -1,15 +1,15 @@
 """Fine-tuning batches of prompts and their targets."""
 
+import abc
 import dataclasses
 import functools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from structgen.tokens import packing
-from structgen.tokens.batches import ALL_ROWS, Batches, RowSelection, Stack, by_shape
+from structgen.tokens.batches import ALL_ROWS, Batch, Batches, RowSelection, Stack, by_shape
 from structgen.tokens.order import Order
 from structgen.tokens.packing import of_dealt
 from structgen.tokens.store import TokenStore
@@ -17,110 +17,110 @@ from structgen.tokens.store import TokenStore
 _LENGTH_STEP = 8
 
 
-class _Packing(NamedTuple):
-    lengths: np.ndarray  # (examples, sides).
-    per_row: int
-    usual_widths: np.ndarray  # (shapes, sides).
-
-
-def _choose_packing(
-    lengths: np.ndarray, batch_size: int, most: int, least_saving: float
-) -> _Packing | None:
-    """None if examples are better off with a row each."""
-    per_row = packing.fitting_per_row(most, lengths.max(axis=1).mean())
-    if per_row == 1:
-        return None
-    narrow, wide = packing.usual_widths(lengths, batch_size, per_row, [packing.NARROW_SHARE, 1.0])
-    saving = packing.NARROW_SHARE * (wide - narrow).mean() * batch_size / per_row
-    usual = np.array([narrow, wide] if saving > least_saving else [wide])
-    # A few very long examples would widen every packed batch, but only their own padded ones.
-    median = packing.usual_widths(lengths, batch_size, 1, [0.5]).max()
-    is_worthwhile = usual[0].mean() <= per_row * packing.rounded_up(median, _LENGTH_STEP)
-    return _Packing(lengths, per_row, usual) if is_worthwhile else None
+def _rounded_widths(lengths: np.ndarray) -> np.ndarray:
+    """(shapes, 1) widths for rows of one example. Rounding up keeps compiled shapes few."""
+    return np.unique(np.minimum(packing.rounded_up(lengths, _LENGTH_STEP), lengths.max()))[:, None]
 
 
 @dataclasses.dataclass
 class _Pairs(Batches):
+    """A step has the same examples and dropout seeds, however many share a row."""
+
     prompts: TokenStore
     targets: TokenStore
     seed: int
     batch_size: int
+    _: dataclasses.KW_ONLY
+    per_row: int = 1
+    packed_widths: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         self.order = Order([len(self.prompts)], self.seed)
         self._lengths = np.stack([self.prompts.lengths, self.targets.lengths], axis=1)
-        self._tokens, self._widths = self._lengths.sum(axis=1), self._lengths.max(axis=1)
+        self._tokens = self._lengths.sum(axis=1)
+        # (shapes, sides), from the narrowest on.
+        self._widths = self._padded_widths() if self.packed_widths is None else self.packed_widths
+
+    @property
+    @abc.abstractmethod
+    def _places(self) -> np.ndarray:
+        """(examples, sides): how many each takes in a row."""
+
+    @abc.abstractmethod
+    def _padded_widths(self) -> np.ndarray:
+        """(shapes, sides), for rows of one example."""
+
+    @abc.abstractmethod
+    def _laid_out(self, examples: np.ndarray, widths: tuple[int, ...]) -> Batch:
+        """The arrays of (steps, rows, per_row) `examples`."""
+
+    def stacks(self, steps: np.ndarray, rows: RowSelection = ALL_ROWS) -> Iterator[Stack]:
+        _, indices = self._locate(steps, ALL_ROWS)
+        if self.per_row > 1:
+            dealt = packing.deal(self._tokens[indices], self.per_row)
+        else:
+            dealt = np.indices((*indices.shape, 1))[1]
+        needed = packing.widest_rows(self._places, of_dealt(indices, dealt))
+        own = self._own(dealt, rows)
+        examples, seeds = of_dealt(indices, own), of_dealt(self._dropout_seeds(steps), own)
+        seeds = seeds if self.per_row > 1 else seeds[..., 0]
+        for chosen, widths in by_shape(packing.fitting_widths(needed, self._widths)):
+            arrays = self._laid_out(examples[chosen], widths)
+            yield Stack(steps[chosen], {"dropout_seeds": seeds[chosen], **arrays})
 
     def count_tokens(self, steps: np.ndarray) -> np.ndarray:
         _, indices = self._locate(steps, ALL_ROWS)
         return self._tokens[indices].sum(axis=1)
 
-    def _padded(
-        self, steps: np.ndarray, rows: RowSelection, lengths: np.ndarray
-    ) -> Iterator[tuple[Stack, np.ndarray, int]]:
-        """For each width: a stack with its seeds, its (steps, rows, 1) examples, and the width."""
-        _, indices = self._locate(steps, ALL_ROWS)
-        # Rounding up keeps compiled shapes few.
-        widths = packing.rounded_up(lengths[indices].max(axis=1, keepdims=True), _LENGTH_STEP)
-        for chosen, (width,) in by_shape(np.minimum(widths, lengths.max())):
-            seeds = {"dropout_seeds": self._dropout_seeds(steps[chosen])[:, rows]}
-            yield Stack(steps[chosen], seeds), indices[chosen][:, rows, None], width
+    def room(self) -> int:
+        return self.batch_size // self.per_row * int(self._widths.max(axis=1).sum())
 
-    def _packed(
-        self, steps: np.ndarray, rows: RowSelection, plan: _Packing
-    ) -> Iterator[tuple[Stack, np.ndarray, tuple[int, ...]]]:
-        """Like `_padded`, with several examples to a row and a width for each side."""
-        _, indices = self._locate(steps, ALL_ROWS)
-        dealt = packing.deal(self._tokens[indices], plan.per_row)
-        needed = packing.widest_rows(plan.lengths, of_dealt(indices, dealt))
-        for chosen, widths in by_shape(packing.fitting_widths(needed, plan.usual_widths)):
-            own = self._own(dealt[chosen], rows)
-            seeds = {"dropout_seeds": of_dealt(self._dropout_seeds(steps[chosen]), own)}
-            yield Stack(steps[chosen], seeds), of_dealt(indices[chosen], own), widths
-
-    @property
-    def _sides(self) -> dict[str, TokenStore]:
-        return {"input": self.prompts, "target": self.targets}
+    def packed(self, per_row: int, least_saving: float = math.inf) -> Batches:
+        lengths, size = self._places, self.batch_size
+        per_row = packing.fitting_per_row(per_row, lengths.max(axis=1).mean())
+        if per_row == 1:
+            return self
+        narrow, wide = packing.usual_widths(lengths, size, per_row, [packing.NARROW_SHARE, 1.0])
+        saving = packing.NARROW_SHARE * (wide - narrow).mean() * size / per_row
+        usual = np.array([narrow, wide] if saving > least_saving else [wide])
+        # A few very long examples would widen every packed batch, but only their own padded ones.
+        median = packing.usual_widths(lengths, size, 1, [0.5]).max()
+        if usual[0].mean() > per_row * packing.rounded_up(median, _LENGTH_STEP):
+            return self
+        return dataclasses.replace(self, per_row=per_row, packed_widths=usual)
 
 
 class PairBatches(_Pairs):
     """For an encoder-decoder."""
 
-    def stacks(self, steps: np.ndarray, rows: RowSelection = ALL_ROWS) -> Iterator[Stack]:
-        for stack, examples, width in self._padded(steps, rows, self._widths):
-            for lengths, (side, store) in zip(self._lengths.T, self._sides.items(), strict=True):
-                laid = packing.Rows(lengths[examples], width)
-                stack.arrays[f"{side}s"] = laid.take(store.tokens, store.offsets[examples])
-                stack.arrays[f"{side}_mask"] = laid.mask
-            yield stack
+    @property
+    def _places(self) -> np.ndarray:
+        return self._lengths
 
-    def packed(self, per_row: int, least_saving: float = math.inf) -> Batches:
-        plan = _choose_packing(self._lengths, self.batch_size, per_row, least_saving)
-        return _PackedPairs(self, plan) if plan else self
+    def _padded_widths(self) -> np.ndarray:
+        return _rounded_widths(self._lengths.max(axis=1)).repeat(2, axis=1)
 
-
-class _PackedPairs(_Pairs):
-    """The examples and dropout seeds of `plain`, step for step."""
-
-    def __init__(self, plain: PairBatches, plan: _Packing) -> None:
-        super().__init__(plain.prompts, plain.targets, plain.seed, plain.batch_size)
-        self._plan = plan
-
-    def stacks(self, steps: np.ndarray, rows: RowSelection = ALL_ROWS) -> Iterator[Stack]:
-        for stack, examples, widths in self._packed(steps, rows, self._plan):
-            sides = zip(self._sides.items(), self._lengths.T, widths, strict=True)
-            for (side, store), lengths, width in sides:
-                laid = packing.Rows(lengths[examples], width)
-                stack.arrays[f"{side}s"] = laid.take(store.tokens, store.offsets[examples])
-                stack.arrays[f"{side}_mask"] = laid.mask
-                stack.arrays[f"{side}_examples"] = laid.examples()
-                stack.arrays[f"{side}_positions"] = laid.positions()
-            yield stack
+    def _laid_out(self, examples: np.ndarray, widths: tuple[int, ...]) -> Batch:
+        sides, arrays = {"input": self.prompts, "target": self.targets}, {}
+        for at, (side, store) in enumerate(sides.items()):
+            laid = packing.Rows(self._lengths[:, at][examples], widths[at])
+            arrays[f"{side}s"] = laid.take(store.tokens, store.offsets[examples])
+            arrays[f"{side}_mask"] = laid.mask
+            if self.per_row > 1:
+                arrays[f"{side}_examples"] = laid.examples()
+                arrays[f"{side}_positions"] = laid.positions()
+        return arrays
 
 
 @dataclasses.dataclass
-class _JoinedPairs(_Pairs):
+class JoinedPairBatches(_Pairs):
+    """For a decoder alone: the target continues the prompt, which is learned too if `whole`."""
+
     whole: bool = False
+
+    @functools.cached_property
+    def _places(self) -> np.ndarray:
+        return self._tokens[:, None] - 1  # The end token is no input.
 
     @functools.cached_property
     def _joined(self) -> np.ndarray:
@@ -130,50 +130,24 @@ class _JoinedPairs(_Pairs):
         tokens[is_prompt], tokens[~is_prompt] = self.prompts.tokens, self.targets.tokens
         return tokens
 
-    def _starts(self, examples: np.ndarray) -> np.ndarray:
-        return self.prompts.offsets[examples] + self.targets.offsets[examples]
+    def _padded_widths(self) -> np.ndarray:
+        return _rounded_widths(self._tokens) - 1
 
-
-class JoinedPairBatches(_JoinedPairs):
-    """For a decoder alone: the target continues the prompt, which is learned too if `whole`."""
-
-    def stacks(self, steps: np.ndarray, rows: RowSelection = ALL_ROWS) -> Iterator[Stack]:
-        for stack, examples, width in self._padded(steps, rows, self._tokens):
-            laid = packing.Rows(self._tokens[examples], width)
-            ids = laid.take(self._joined, self._starts(examples))
-            is_prompt = np.arange(width) < self._lengths[examples, 0]
-            stack.arrays.update(
-                inputs=ids[..., :-1],
-                input_mask=is_prompt[..., :-1],
-                targets=ids[..., 1:],
-                target_mask=(laid.mask & (self.whole | ~is_prompt))[..., 1:],
-            )
-            yield stack
-
-    def packed(self, per_row: int, least_saving: float = math.inf) -> Batches:
-        read = self._tokens[:, None] - 1  # The end token is no input.
-        plan = _choose_packing(read, self.batch_size, per_row, least_saving)
-        return _PackedJoinedPairs(self, plan) if plan else self
-
-
-class _PackedJoinedPairs(_JoinedPairs):
-    """The examples and dropout seeds of `plain`, step for step."""
-
-    def __init__(self, plain: JoinedPairBatches, plan: _Packing) -> None:
-        super().__init__(plain.prompts, plain.targets, plain.seed, plain.batch_size, plain.whole)
-        self._plan = plan
-
-    def stacks(self, steps: np.ndarray, rows: RowSelection = ALL_ROWS) -> Iterator[Stack]:
-        for stack, examples, (width,) in self._packed(steps, rows, self._plan):
-            laid = packing.Rows(self._plan.lengths[examples, 0], width)
-            starts = self._starts(examples)
-            positions = laid.positions()
-            is_past_prompt = positions + 1 >= laid.repeat(self._lengths[examples, 0])
-            stack.arrays.update(
-                inputs=laid.take(self._joined, starts),
-                input_examples=laid.examples(),
-                input_positions=positions,
-                targets=laid.take(self._joined, starts + 1),
-                target_mask=laid.mask & (self.whole | is_past_prompt),
-            )
-            yield stack
+    def _laid_out(self, examples: np.ndarray, widths: tuple[int, ...]) -> Batch:
+        (width,), prompts = widths, self._lengths[examples, 0]
+        starts = self.prompts.offsets[examples] + self.targets.offsets[examples]
+        laid = packing.Rows(self._places[examples, 0], width)
+        positions = laid.positions()
+        is_learned = self.whole | (positions + 1 >= laid.repeat(prompts))
+        arrays = {
+            "targets": laid.take(self._joined, starts + 1),
+            "target_mask": laid.mask & is_learned,
+        }
+        if self.per_row > 1:
+            return arrays | {
+                "inputs": laid.take(self._joined, starts),
+                "input_examples": laid.examples(),
+                "input_positions": positions,
+            }
+        with_end = packing.Rows(self._tokens[examples], width + 1).take(self._joined, starts)
+        return arrays | {"inputs": with_end[..., :-1], "input_mask": np.arange(width) < prompts}

@@ -11,6 +11,9 @@ from structgen.models.networks import Arrays
 from structgen.tokens.batches import Batches
 from structgen.training.trainer import Trainer
 
+# Making and placing a block takes some 60 bytes for each of its tokens.
+_BLOCK_TOKENS = 2**21
+
 
 class Block(NamedTuple):
     steps: range
@@ -27,16 +30,18 @@ class Block(NamedTuple):
 
 def blocks(trainer: Trainer, batches: Batches, steps: range) -> Iterator[Block]:
     """A thread prepares the next block, since a dispatch may not return until its work is done."""
+    fitting = max(_BLOCK_TOKENS // batches.room(), trainer.steps_per_dispatch)
+    length = min(fitting, trainer.steps_per_block)
 
     def prepare(start: int) -> Block:
-        of_block = range(start, min(start + trainer.steps_per_block, steps.stop))
+        of_block = range(start, min(start + length, steps.stop))
         stacks = list(batches.stacks(np.array(of_block), trainer.own_rows))
         tokens = dict(zip(of_block, batches.count_tokens(np.array(of_block)).tolist(), strict=True))
         shapes = {step: at for at, stack in enumerate(stacks) for step in stack.steps.tolist()}
-        return Block(of_block, tokens, shapes, list(map(trainer.place, stacks)))
+        return Block(of_block, tokens, shapes, [trainer.place(stack, length) for stack in stacks])
 
     with concurrent.futures.ThreadPoolExecutor(1, "batches") as thread:
-        begun = (thread.submit(prepare, start) for start in steps[:: trainer.steps_per_block])
+        begun = (thread.submit(prepare, start) for start in steps[::length])
         ahead = next(begun, None)
         while current := ahead:
             ahead = next(begun, None)

@@ -21,7 +21,7 @@ from structgen.training.update import METRICS, State, Update
 
 # A TPU's compiler is slow enough to need the loop, which on a GPU costs half as many kernels again.
 _LAYERS_BY_PLATFORM = {"tpu": "looped", "gpu": "stacked"}
-# A block has enough steps to hide the cost of a call, and few enough examples to take little room.
+# The most in a block, which hide the cost of a call. One of long examples has fewer.
 _BLOCK_STEPS, _BLOCK_EXAMPLES = 128, 8192
 # For each array of weights, compiling takes about as long as training this many on one token.
 _COMPILING_ON_CPU, _COMPILING_ON_ACCELERATOR = 3e9, 5e12
@@ -123,13 +123,13 @@ class Trainer:
         tokens = cost * len(sizes) / sum(sizes)
         return batches.packed(self.examples_per_row, tokens / self.training.steps)
 
-    def place(self, stack: Stack) -> Arrays:
+    def place(self, stack: Stack, slots: int) -> Arrays:
         """Puts this host's `own_rows` of batches from one block of steps on the devices.
 
         Axis 1 has a slot for each step of a block, so that any of them can make a dispatch.
         """
-        sources = np.zeros(self.steps_per_block, int)  # The other steps' slots are never read.
-        sources[stack.steps % len(sources)] = np.arange(len(stack.steps))
+        sources = np.zeros(slots, int)  # The other steps' slots are never read.
+        sources[stack.steps % slots] = np.arange(len(stack.steps))
         filled = {
             name: array[sources, np.arange(array.shape[1])[:, None]]
             for name, array in stack.arrays.items()
@@ -150,7 +150,8 @@ class Trainer:
     def update(self, state: State, batches: Sequence[Batch], step: int) -> tuple[State, Arrays]:
         """Places and dispatches batches of one shape, from update number `step` on."""
         steps = range(step, step + len(batches))
-        return self.dispatch(state, self.place(Stack(np.array(steps), stacked(batches))), steps)
+        placed = self.place(Stack(np.array(steps), stacked(batches)), self.steps_per_block)
+        return self.dispatch(state, placed, steps)
 
     def trace(self, batches: Arrays) -> jax.stages.Traced:
         """The program of a dispatch, for `batches` whose axis 1 runs over steps. Nothing runs."""

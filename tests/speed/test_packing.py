@@ -11,8 +11,10 @@ from structgen.models import networks
 from structgen.models.dropout import Dropout
 from structgen.settings.schema import Layout, Optimizer, Training
 from structgen.tokens import packing, store
+from structgen.tokens.batches import ChunkBatches, causal_objective
+from structgen.tokens.order import Order
 from structgen.tokens.pairs import JoinedPairBatches, PairBatches
-from structgen.training import loop
+from structgen.training import feed, loop
 from structgen.training.trainer import Trainer
 from structgen.training.update import summed_loss
 
@@ -102,6 +104,20 @@ def test_only_a_run_that_repays_it_gets_a_narrower_shape(pairs, model, shapes):
     assert len(stacks[0].steps) > 80
     for step in (stack.steps[0] for stack in stacks):
         assert examples_of(stream.read(step)) == examples_of(plain.read(step))
+
+
+@pytest.mark.parametrize("kind", [ChunkBatches, PairBatches, JoinedPairBatches])
+def test_a_block_of_long_or_uneven_examples_takes_little_room(pairs, kind):
+    lengths = [(n, 5) for n in np.random.default_rng(0).integers(1, 1000, size=300)]
+    if kind is ChunkBatches:
+        chunks = store.pack(pairs(lengths, 8).prompts, range(300), 2**14, None)
+        stream = ChunkBatches([chunks], causal_objective, Order([len(chunks)], 0), 8)
+    else:
+        stream = pairs(lengths, 8, kind=kind)
+    settings = Training(128, 8, 128, 0, 0.1), Optimizer("adamw", 0.01, 0, "linear"), Layout()
+    trainer = Trainer(ARCHITECTURE.network(), *settings, jax.devices()[:1])
+    block = next(feed.blocks(trainer, trainer.packed(stream), range(128)))
+    assert sum(placed["inputs"].size for placed in block.placed) <= 2**21
 
 
 def test_sentences_leave_little_padding_in_one_shape_for_any_seed(pairs):

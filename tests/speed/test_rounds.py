@@ -81,8 +81,13 @@ def rounds(trainer, steps, seconds, signal_at=None):
     return logged, pauses
 
 
-@pytest.mark.parametrize(("seconds", "longest"), [(9.0, 4), (1 / 16, 16), (0.0, 128)])
-def test_every_step_gets_its_batch_and_its_line_at_any_pace(trainer, seconds, longest):
+@pytest.mark.parametrize(
+    ("seconds", "room", "longest"), [(9.0, 6, 4), (1 / 16, 6, 16), (0.0, 6, 128), (0.0, 10**5, 20)]
+)
+def test_every_step_gets_its_batch_and_its_line_at_any_pace(
+    trainer, monkeypatch, seconds, room, longest
+):
+    monkeypatch.setattr(STREAM, "room", lambda: room)
     logged, pauses = rounds(trainer, range(5, 650), seconds)
     assert max(map(len, logged)) == longest
     assert pauses == [(300, 0), (600, 0), (650, 0)]
@@ -99,8 +104,8 @@ def test_every_step_gets_its_batch_and_its_line_at_any_pace(trainer, seconds, lo
     ]
 
 
-@pytest.mark.parametrize(("seconds", "most"), [(9.0, 8), (1 / 16, 32)])
-def test_a_signal_waits_for_two_rounds_at_most(trainer, seconds, most):
+@pytest.mark.parametrize(("seconds", "most"), [(9.0, 4), (1 / 16, 16)])
+def test_a_signal_waits_for_the_round_under_way_and_one_more(trainer, seconds, most):
     logged, ((step, signal),) = rounds(trainer, range(650), seconds, signal_at=140)
     arrived = next(lines[-1]["step"] for lines in logged if lines[-1]["step"] >= 140)
     assert signal == 15
