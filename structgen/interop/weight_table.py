@@ -37,6 +37,11 @@ def to_params(
     would copy that to align it, and the file could be overwritten while the model is held.
     """
     wanted, grouped = architecture.weight_shapes(), _by_tensor(table)
+    if unlisted := wanted.keys() - {w.ours for weights in grouped.values() for w in weights}:
+        raise InputError(
+            f"{source}: the weight_table of {type(architecture).__name__} lacks {min(unlisted)},"
+            " which its network has. Add it to the one, or take it out of the other."
+        )
     tensors = _without_copies(tensors, [weights[0] for weights in grouped.values()], source)
     check_names(tensors.keys(), grouped.keys(), source)
     for name, (first, *others) in grouped.items():

@@ -65,6 +65,15 @@ def test_weights_come_back_from_their_tensors(size):
     assert list(map(id, by_path(params).values())) == list(map(id, jax.tree.leaves(params)))
 
 
+def test_a_weight_that_a_familys_table_lacks_is_not_left_as_it_was_in_memory():
+    architecture = named_architecture("gpt2-smoke", 70)
+    shapes = architecture.weight_shapes()
+    params = as_tree({path: np.ones(shape, np.float32) for path, shape in shapes.items()})
+    table = [weight for weight in architecture.weight_table() if weight.ours != "final_norm/bias"]
+    with pytest.raises(InputError, match="weight_table of GPT2 lacks final_norm/bias"):
+        weight_table.to_params(weight_table.to_tensors(params, table), table, architecture, "mine")
+
+
 def test_a_cpu_runs_loaded_weights_where_they_lie(save_model):
     model = load_model(save_model())
     placed = by_path(ready_to_run(model).placed.params)
