@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from structgen import files
+from structgen import files, process
 from structgen.edits.code_digest import code_digest
 from structgen.edits.edit import Change, Context, Edit, Editor
 from structgen.edits.leaks import letters_of
@@ -64,6 +64,7 @@ class Function(Edit):
         path = str(self.path)
         if not os.path.isfile(path):
             raise InputError(f"{path}: no such file. Name a Python file and a function in it.")
+        process.admit_users_code()
         sys.path.append(os.path.dirname(os.path.abspath(path)))  # For the modules beside it.
         try:
             defined = runpy.run_path(path)

@@ -14,7 +14,7 @@ from typing import Any
 
 from etils import epath
 
-from structgen import files
+from structgen import files, process
 from structgen.experiments.pinning import listings
 from structgen.experiments.pinning.locator import Locator
 from structgen.experiments.pinning.pins import Pin
@@ -33,6 +33,7 @@ def execute(path: str, locator: Locator) -> dict[str, Any]:
     source = Path(location).read_bytes()
     module = sys.modules[_MODULE] = types.ModuleType(_MODULE)  # A dataclass looks for its module.
     module.__file__ = path
+    process.admit_users_code()
     try:
         exec(compile(source, location, "exec"), vars(module))
     finally:
