@@ -67,7 +67,7 @@ def _of_masked_inputs(cells: Sequence[Cell], names: Mapping[Cell, str]) -> Itera
     if len(lengths) > 1 and max(lengths.values()) > _UNLIKE_INPUTS * min(lengths.values()):
         means = listed([f"{length:.1f} ({name})" for name, length in lengths.items()])
         yield (
-            "Equal steps are not equal amounts of text. A masked model's input is one sentence,"
+            "Equal steps are not equal amounts of text. A masked model's inputs are not filled up,"
             f" and their mean lengths in tokens are {means}."
         )
 
@@ -78,7 +78,12 @@ def _masked_input_length(cell: Cell) -> float | None:
     if not (records and "MaskedModeling" in records[-1].settings):
         return None
     corpora, rates = records[-1].data["corpora"], records[-1].data["phases"][-1]["rates"]
-    return statistics.fmean([each["tokens"] / each["train_chunks"] for each in corpora], rates)
+    share = records[-1].settings["Packing"]["held_out_share"]
+    lengths = [
+        corpus["tokens"] * (1 - share if corpus["held_out_chunks"] else 1) / corpus["train_chunks"]
+        for corpus in corpora
+    ]
+    return statistics.fmean(lengths, rates)
 
 
 def all_of(count: int) -> str:

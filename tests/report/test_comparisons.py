@@ -237,8 +237,10 @@ def test_masked_models_that_read_unequal_amounts_in_a_step_are_noted(
 ):
     for corpus, count in (("childes", 640), ("wikipedia", tokens)):
         start = lab.pretrain(f"p-{corpus}", corpus=corpus)
-        start["settings"][objective] = {"length": 128}
-        start["data"]["corpora"][0] |= {"tokens": count, "train_chunks": 100}
+        start["settings"] |= {objective: {"length": 128}, "Packing": {"held_out_share": 0.2}}
+        held_out = 20 if corpus == "childes" else 0
+        chunks = {"train_chunks": 100 - held_out, "held_out_chunks": held_out}
+        start["data"]["corpora"][0] |= {"tokens": count, **chunks}
         lab.evaluate(corpus, count / 10_000, start=start)
     (finding,) = report(lab.root).findings
     noted = [caution for caution in finding["cautions"] if "amounts of text" in caution]
