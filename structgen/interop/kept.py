@@ -1,15 +1,18 @@
 """Models that stay loaded from one call to the next, for as long as their files stay the same."""
 
 import dataclasses
+import logging
 import os
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
-from structgen import files
+from structgen import files, warned
 from structgen.interop.model import Model
 from structgen.interop.repository import Repository
+
+logger = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
@@ -17,12 +20,15 @@ Value = TypeVar("Value")
 _MOST_OTHERS, _BYTES_OF_OTHERS = 3, 2**30
 # The hub takes longer to answer than a sentence takes to score, so a loop asks it only so often.
 _SECONDS_BETWEEN_QUESTIONS = 5
+# These warn of what a model is. Others warn of what passes, such as a wait for the cache.
+_OF_MODELS = ("structgen.interop", "structgen.families")
 
 
 @dataclasses.dataclass
 class _Entry:
     model: Model
     stamps: dict[str, files.Stamp]
+    warnings: list[str]
     asked_at: float = dataclasses.field(default_factory=time.monotonic)
     derived: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
 
@@ -39,17 +45,20 @@ _lock = threading.RLock()
 
 
 def model(key: Hashable, load: Callable[[], Model]) -> Model:
-    """What `load` gave for `key` before, unless it could give something else now."""
+    """What `load` gave for `key` before, with its warnings, unless it could give another now."""
     with _lock:
         if (entry := _entries.pop(key, None)) and entry.is_current():
             _entries[key] = entry
+            for warning in entry.warnings:
+                logger.warning(warning)
             return entry.model
         del entry
-        _make_room()
-        began_at, loaded = time.time_ns(), load()
+        began_at = time.time_ns()
+        with warned.noting(*_OF_MODELS) as warnings:
+            loaded = load()
         stamps = _stamps(loaded)
         if stamps and all(stamp.is_older_than(began_at) for stamp in stamps.values()):
-            _entries[key] = _Entry(loaded, stamps)
+            _entries[key] = _Entry(loaded, stamps, warnings)
         return loaded
 
 
@@ -68,9 +77,11 @@ def forget() -> None:
         _entries.clear()
 
 
-def _make_room() -> None:
-    while len(_entries) > _MOST_OTHERS or _total_bytes() > _BYTES_OF_OTHERS:
-        del _entries[next(iter(_entries))]
+def make_room() -> None:
+    """Precedes loading any model, whether or not that will be kept."""
+    with _lock:
+        while len(_entries) > _MOST_OTHERS or _total_bytes() > _BYTES_OF_OTHERS:
+            del _entries[next(iter(_entries))]
 
 
 def _total_bytes() -> int:

@@ -14,16 +14,11 @@ from structgen.families import sizes
 from structgen.families.ngram import NGram
 from structgen.interop import foreign, kept, notes, t5x
 from structgen.interop.hf_config import NoFamilyError, read_architecture
-from structgen.interop.hf_vocabulary import (
-    read_vocabulary,
-)
+from structgen.interop.hf_vocabulary import read_vocabulary
 from structgen.interop.huggingface import load_huggingface
 from structgen.interop.model import Model, check_fit
 from structgen.interop.names import open_repository, public_name
-from structgen.interop.repository import (
-    CONFIG,
-    is_on_hub,
-)
+from structgen.interop.repository import CONFIG, is_on_hub
 from structgen.models.architecture import Architecture
 from structgen.ngrams import storage
 from structgen.tokens import vocabularies
@@ -113,6 +108,7 @@ def refuse_namesake(architecture: str) -> None:
 
 def load_weights(name: str, *, trust_remote_code: bool = False) -> Model:
     """A model of one of our families that has been stored somewhere."""
+    kept.make_room()
     if planned := supervision.current().planned_runs.get(name):  # A rehearsal needs no weights.
         record = planned.record
         origin = {"kind": "run", "step": record.steps, "run": record.to_json()}
@@ -198,7 +194,8 @@ def _chosen_step(name: str, run: RunFolder) -> int:
 
 def _load_run(name: str, run: RunFolder) -> Model:
     step, architecture = _chosen_step(name, run), families.from_record(run.record().architecture)
-    sources = [run.path, run.vocabulary]
+    trained_on = run.path / notes.TRAINED_SENTENCES
+    sources = [run.path, run.vocabulary, *filter(os.path.exists, [trained_on])]
     if isinstance(architecture, NGram):
         params = storage.read(run.path).arrays()
     else:
@@ -206,5 +203,5 @@ def _load_run(name: str, run: RunFolder) -> Model:
         sources += [run.checkpoints, *files.files_under(run.checkpoints / str(step) / "params")]
     origin = {"kind": "run", "step": step, "run": run.stored_record()}
     vocabulary = vocabularies.load_vocabulary(run.vocabulary)
-    sentences = notes.read_sentences(run.path / notes.TRAINED_SENTENCES)
+    sentences = notes.read_sentences(trained_on)
     return Model(name, architecture, params, vocabulary, origin, sentences, sources)

@@ -75,13 +75,14 @@ class Repository:
         return epath.Path(fetched)
 
     def is_outdated(self) -> bool:
-        """Whether the hub now has another commit under its name."""
+        """Whether its name now stands for another commit: on the hub, or else in the cache."""
         if self.hub_name is None:
             return False
         try:
             return _model_info(self.name).sha != self.commit
         except (OSError, hub_utils.httpx.HTTPError):
-            return False  # Loading it again would take the copy that was fetched before.
+            cached = _cached_copy(self.name, [CONFIG, ADAPTER_CONFIG])
+            return cached is None or cached.commit != self.commit
 
     def read_bytes(self, file_name: str) -> bytes:
         with files.open_bytes(self.path(file_name)) as stream:

@@ -65,7 +65,9 @@ def load_t5x(name: files.PathLike) -> Model:
     record, place = _read_record(checkpoint.parent), str(checkpoint.parent / NOTES)
     origin = {"kind": "t5x", "step": step, **notes.read_notes(record, place)}
     sentences = notes.read_sentences(checkpoint.parent / notes.EXPORTED_SENTENCES)
-    sources = [checkpoint.parent, *files.files_under(checkpoint)]
+    # A later checkpoint that is being copied counts once its state has some more files.
+    states = checkpoint.parent.glob(f"*/{_STATE}")
+    sources = [checkpoint.parent, *states, *files.files_under(checkpoint)]
     sources += [checkpoint.parent / VOCABULARY] if vocabulary else []
     model = Model(str(name), architecture, params, vocabulary, origin, sentences, sources)
     if step == 0 and "weights" in record and record["weights"] != model.fingerprint():

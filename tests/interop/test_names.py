@@ -221,3 +221,18 @@ def test_a_kept_model_asks_the_hub_only_now_and_then_and_follows_a_new_commit(hu
     assert load_model(hub.model, keep=True) is first
     monkeypatch.setattr(hub, "commit", lambda _: "a" * 40)
     assert load_model(hub.model, keep=True).origin["revision"] == "a" * 40
+
+
+def test_offline_a_kept_model_follows_the_copy_that_was_fetched_last(hub, references, monkeypatch):
+    monkeypatch.setattr(kept, "_SECONDS_BETWEEN_QUESTIONS", 0)
+    load_model(hub.model)
+    time.sleep(0.05)
+    first = load_model(hub.model, keep=True)
+    _retrained(hub, references, "main")
+    monkeypatch.setattr(hub, "commit", lambda _: "a" * 40)
+    fetched = load_model(hub.model)  # As on a machine that shares the cache, and is online.
+    hub.stop()
+    time.sleep(0.05)
+    second = load_model(hub.model, keep=True)
+    assert second.fingerprint() == fetched.fingerprint() != first.fingerprint()
+    assert load_model(hub.model, keep=True) is second

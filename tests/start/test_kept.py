@@ -1,16 +1,22 @@
 """A model stays loaded between calls, and never outlasts a change to its files."""
 
 import json
+import logging
 import os
 import shutil
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import structgen
 from structgen import files
-from structgen.interop import kept, loading
+from structgen.families.sizes import named_architecture
+from structgen.interop import kept, loading, t5x
+from structgen.interop.model import Model
+from structgen.models.host_weights import as_tree
 
 TEXT, WEIGHTS = "the otter swims .", "model.safetensors"
 
@@ -109,6 +115,62 @@ def test_a_run_gives_its_newest_checkpoint(tiny_run, tmp_path, loads):
     shutil.copytree(tiny_run / "checkpoints/2", copy / "checkpoints/2")
     assert "step 2" in repr(structgen.load(copy))
     assert "step 1" in repr(structgen.load(copy, step=1))
+
+
+@pytest.mark.parametrize("has_handlers", [True, False])
+def test_each_call_warns_once_that_a_run_is_unfinished(
+    tiny_run, tmp_path, loads, capsys, monkeypatch, has_handlers
+):
+    monkeypatch.setattr(logger := logging.getLogger("structgen"), "propagate", False)
+    monkeypatch.setattr(logger, "handlers", [logging.StreamHandler()] if has_handlers else [])
+    shutil.rmtree((copy := shutil.copytree(tiny_run, tmp_path / "run")) / "checkpoints/2")
+    for _ in range(2):
+        structgen.load(settled(copy))
+        assert capsys.readouterr().err == f"{copy} is unfinished: using step 1 of 2.\n"
+    assert len(loads) == 1
+
+
+def test_a_t5x_checkpoint_counts_as_soon_as_its_copy_is_whole(tiny_run, tmp_path):
+    vocabulary = loading.load_any_vocabulary(tiny_run)
+    architecture = named_architecture("t5-smoke-nl1", vocabulary.size)
+    shapes = architecture.weight_shapes().items()
+    for weight, name in enumerate(("copy", "later")):
+        params = as_tree({path: np.full(shape, weight, np.float32) for path, shape in shapes})
+        t5x.write_t5x(Model(name, architecture, params, vocabulary, {}), tmp_path / name)
+    (copy := tmp_path / "copy").joinpath(t5x.NOTES).unlink()
+    (copy / "checkpoint_5/state").mkdir(parents=True)
+    assert not loading.load_model(settled(copy), keep=True).params["embedding"].any()
+    whole = tmp_path / "later/checkpoint_0/state"
+    shutil.copytree(whole, copy / "checkpoint_5/state", dirs_exist_ok=True)
+    assert loading.load_model(copy, keep=True).params["embedding"].all()
+
+
+def emptied(result):
+    if isinstance(result, dict | list):
+        for part in result.values() if isinstance(result, dict) else result:
+            emptied(part)
+        result.clear()
+
+
+def test_threads_that_change_their_results_change_no_others(tiny_run, tmp_path, loads):
+    (pairs := tmp_path / "pairs.csv").write_text("good,bad\nthe otter swims .,the otter swim .\n")
+
+    def outcome(_):
+        scores = structgen.evaluate(tiny_run, suite="pairs", data=pairs)
+        text = json.dumps(results := [scores, structgen.surprisal(tiny_run, TEXT)])
+        emptied(results)
+        return text
+
+    with ThreadPoolExecutor(2) as pool:
+        assert len(set(pool.map(outcome, settled(range(4))))) == len(loads) == 1
+
+
+def test_a_sweep_does_not_hold_a_large_model_beside_its_own(tiny_run, monkeypatch):
+    monkeypatch.setattr(kept, "_BYTES_OF_OTHERS", 0)
+    earlier = weakref.ref(structgen.load(settled(tiny_run)).language_model)
+    assert earlier()
+    structgen.surprisal(tiny_run, TEXT, checkpoints=1)
+    assert earlier() is None
 
 
 @pytest.mark.parametrize(("room", "left"), [(0, 1), (2**30, 4)])
