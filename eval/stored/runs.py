@@ -54,6 +54,7 @@ class Run:
     # For a measure that is kept in the folder of the run whose checkpoints it scored, that run.
     host: "Run | None" = None
     series: Sequence["Run"] = ()  # For a measure of several checkpoints, the evaluation of each.
+    is_upgraded: bool = False  # Whether its results were completed, from files that may lie apart.
 
     @functools.cached_property
     def name(self) -> str:
@@ -197,7 +198,8 @@ def _read_whole_run(folder: epath.Path, upgrader: Upgrader, labels: Tree | None)
         return dataclasses.replace(run, reason="running, or interrupted")
     if not stored.get("finished", True):
         return dataclasses.replace(run, reason=f"stopped at step {stored['step']:,}")
-    results = RunResults.of(record, upgrader.upgraded(folder, record, stored))
+    upgraded = upgrader.upgraded(folder, record, stored)
+    results = RunResults.of(record, upgraded)
     return dataclasses.replace(
         run,
         status="done",
@@ -205,6 +207,7 @@ def _read_whole_run(folder: epath.Path, upgrader: Upgrader, labels: Tree | None)
         results=results,
         steps=_steps_in_mean(record, stored),
         marks=marks_of(record, results),
+        is_upgraded=upgraded != stored,
     )
 
 

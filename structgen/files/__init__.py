@@ -34,11 +34,12 @@ from structgen.files.reading import (
     read_json_lines,
     read_lines,
 )
-from structgen.files.stamps import Stamp, stamp
+from structgen.files.stamps import IMPORTED_AT, Stamp, stamp
 from structgen.files.versioned import digest, file_digest, files_digest, read_record, write_record
 
 __all__ = [
     "DAMAGED_STREAM_ERRORS",
+    "IMPORTED_AT",
     "MAX_LINE_CHARACTERS",
     "PathLike",
     "Paths",

@@ -1,9 +1,12 @@
 """Telling that a file has changed, without reading it."""
 
 import os
+import time
 from typing import NamedTuple
 
 from structgen.files.paths import PathLike
+
+IMPORTED_AT = time.time_ns()  # Nearly all of the package is imported after this.
 
 # A file's times advance in ticks: the kernel's, or on some file systems up to two whole seconds.
 _SECOND, _FINE_TICK, _COARSE_TICK = 10**9, 2 * 10**7, 2 * 10**9

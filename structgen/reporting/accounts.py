@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -16,8 +17,9 @@ from structgen.errors import InputError
 from structgen.reporting import document, plotting
 from structgen.reporting.cells import Cell, group_by
 from structgen.reporting.document import Block, Entry, Head, Row, Table, listed, table
-from structgen.reporting.folder import logger
 from structgen.reporting.statistics import Estimate
+
+logger = logging.getLogger(__name__)
 
 _OF_A_CORPUS = ("pretraining", "words")
 _NEAR_MATCH = 0.05  # The share of sentences of a wrong length from which a finding says so.

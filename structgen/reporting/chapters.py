@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -34,7 +35,7 @@ from structgen.reporting.controls import controls_table
 from structgen.reporting.corpora import CORPUS_LAYOUTS, corpus_blocks
 from structgen.reporting.document import PUBLISHED, SMOKE, Block, Figure, template
 from structgen.reporting.downstream import read_downstream
-from structgen.reporting.folder import PAGE, Report, logger
+from structgen.reporting.folder import PAGE, Report
 from structgen.reporting.grouping import all_groups, comparable_parts, loss_groups
 from structgen.reporting.groups import Group
 from structgen.reporting.pairing import Pairing, pair_up
@@ -45,6 +46,8 @@ from structgen.version import VERSION
 
 if TYPE_CHECKING:
     import pandas as pd
+
+logger = logging.getLogger(__name__)
 
 _IN_THE_PAPERS_FIGURES = ("depth", "words", "vocab_size")
 
@@ -65,7 +68,8 @@ def drawn(folders: Sequence[str], downstream: files.PathLike | None) -> Report:
     run_sets = find_runs(folders)
     if scores is not None and all(run_set.layout != "architectures" for run_set in run_sets):
         raise InputError("--downstream is for the architectures experiment alone. Drop it.")
-    for run in (run for run_set in run_sets for run in run_set.runs if run.status == "unreadable"):
+    runs = [run for run_set in run_sets for run in run_set.runs]
+    for run in (run for run in runs if run.status == "unreadable"):
         logger.warning(f"{run.reason} The run is left out of every mean.")
     chapters, summaries, contents = dict[str, _Chapter](), dict[Cell, Any](), dict[str, bytes]()
     for run_set in run_sets:
@@ -78,7 +82,9 @@ def drawn(folders: Sequence[str], downstream: files.PathLike | None) -> Report:
     contents[PAGE] = page.encode()
     contents |= long_form.csv_files(summaries)
     stated = [f.model_dump(mode="json") for chapter in chapters.values() for f in chapter.findings]
-    return Report(contents, {"findings": stated, "cells": list(summaries.values())})
+    is_self_contained = not any(part.is_upgraded for run in runs for part in run.series or [run])
+    result = {"findings": stated, "cells": list(summaries.values())}
+    return Report(contents, result, is_self_contained)
 
 
 def _chapter(

@@ -1,6 +1,5 @@
 """A report's folder, which is replaced whole, and never holds anything else."""
 
-import logging
 import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -15,13 +14,11 @@ PAGE = "index.html"
 
 _RECORD = "report.json"
 
-# All that a report warns of goes through this one, so that a report which is kept can repeat it.
-logger = logging.getLogger("structgen.reporting")
-
 
 class Report(NamedTuple):
     contents: Mapping[str, bytes]  # By their paths in the folder.
     result: Mapping[str, Any]  # What its caller gets.
+    is_self_contained: bool  # Whether it follows from the runs' folders alone.
 
 
 def page_of(out: files.PathLike) -> str:
@@ -53,8 +50,7 @@ def earlier_files(out: files.PathLike) -> list[str]:
 
 def replace_report(out: files.PathLike, report: Report) -> None:
     """The page goes first and comes back last, so a report that has one is whole."""
-    contents, result = report
-    old, folder = earlier_files(out), files.make_folder(out)
+    contents, old, folder = report.contents, earlier_files(out), files.make_folder(out)
     record = folder / _RECORD
     # If this is interrupted, the next attempt must still know every file for its own.
     files.write_record(record, {"files": sorted({*old, *contents})}, FORMAT_VERSION)
@@ -63,4 +59,4 @@ def replace_report(out: files.PathLike, report: Report) -> None:
     for name in sorted(contents, key=lambda name: name == PAGE):
         with files.writing(folder / name) as stream:
             stream.write(contents[name])
-    files.write_record(record, {**result, "files": sorted(contents)}, FORMAT_VERSION)
+    files.write_record(record, {**report.result, "files": sorted(contents)}, FORMAT_VERSION)

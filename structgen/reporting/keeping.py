@@ -1,23 +1,24 @@
 """An experiment's own report, which is drawn again only if that could give another."""
 
 import contextlib
-import functools
-import importlib.metadata
+import importlib.util
 import logging
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 from etils import epath
 
 import structgen
-from structgen import files, reporting
+from structgen import files, reporting, warned
 from structgen.errors import InputError
 from structgen.eval.stored.plan_records import DOWNSTREAM, PLAN, RECEIPTS, PlanRecord
-from structgen.reporting.folder import FORMAT_VERSION, logger, page_of, stored_result
+from structgen.reporting.folder import FORMAT_VERSION, page_of, stored_result
+
+logger = logging.getLogger(__name__)
 
 _FOLDER, _ORIGIN = "report", ".origin.json"
-_LIBRARIES = ("jinja2", "matplotlib", "numpy", "scipy")
+_LIBRARIES = ("jinja2", "matplotlib", "numpy", "pandas", "pylatexenc", "scipy")
 # Every command writes these anew. The report reads two of them, which count by their content.
 _REWRITTEN = (_FOLDER, RECEIPTS, "results.json", PLAN, DOWNSTREAM)
 
@@ -27,7 +28,8 @@ def current_report(experiment: epath.Path) -> dict[str, Any]:
     out = experiment / _FOLDER
     if files.is_remote(experiment):  # Asking a bucket about each file is as slow as reading it.
         return reporting.write_report([experiment], out=out)
-    source = _source(experiment)  # Before the drawing, during which other runs may finish.
+    code = _code()
+    source = _source(experiment, code)  # Before the drawing, during which other runs may finish.
     with contextlib.suppress(InputError, KeyError):
         origin = files.read_record(out / _ORIGIN, FORMAT_VERSION)
         if (origin["source"], origin["content"]) == (source, _content(out)):
@@ -35,18 +37,21 @@ def current_report(experiment: epath.Path) -> dict[str, Any]:
             for warning in origin["warnings"]:
                 logger.warning(warning)
             return {"page": page_of(out), **result}
-    with _noted_warnings() as warnings:
-        result = reporting.write_report([experiment], out=out)
-    origin = {"source": source, "content": _content(out), "warnings": warnings}
-    files.write_record(out / _ORIGIN, origin, FORMAT_VERSION)
-    return result
+    with warned.noting("structgen") as warnings:
+        report = reporting.redraw([os.fspath(experiment)], out)
+    # After an upgrade, a process goes on with the code that it has loaded.
+    is_as_loaded = all(stamp.is_older_than(files.IMPORTED_AT) for stamp in code.values())
+    if report.is_self_contained and is_as_loaded and logger.isEnabledFor(logging.WARNING):
+        origin = {"source": source, "content": _content(out), "warnings": warnings}
+        files.write_record(out / _ORIGIN, origin, FORMAT_VERSION)
+    return {"page": page_of(out), **report.result}
 
 
-def _source(experiment: epath.Path) -> str:
+def _source(experiment: epath.Path, code: dict[str, files.Stamp]) -> str:
     """A fingerprint of all that decides the report."""
     plan, table = PlanRecord.read(experiment / PLAN), experiment / DOWNSTREAM
     scores = files.file_digest(table) if table.is_file() else None
-    return files.digest([_code(), plan.model_dump_json(), scores, _stamps(experiment, _REWRITTEN)])
+    return files.digest([code, plan.model_dump_json(), scores, _listing(experiment, _REWRITTEN)])
 
 
 def _content(out: epath.Path) -> str:
@@ -54,15 +59,17 @@ def _content(out: epath.Path) -> str:
     return files.digest({str(path.relative_to(out)): files.file_digest(path) for path in paths})
 
 
-@functools.cache  # A process goes on with the code that it has loaded.
-def _code() -> str:
-    stamps = _stamps(os.path.dirname(structgen.__file__))
-    return files.digest([stamps, list(map(importlib.metadata.version, _LIBRARIES))])
+def _code() -> dict[str, files.Stamp]:
+    """Each of our own files, and the first of each library, which any installation replaces."""
+    ours = _listing(os.path.dirname(structgen.__file__)).items()
+    theirs = (spec.origin for spec in map(importlib.util.find_spec, _LIBRARIES) if spec)
+    stamps = {path: stamp for path, stamp in ours if isinstance(stamp, files.Stamp)}
+    return stamps | {path: files.stamp(path) for path in theirs if path}
 
 
-def _stamps(top: files.PathLike, skipped: Collection[str] = ()) -> list[tuple[str, object]]:
-    """Each file's path and stamp, and where each folder leads. Links are followed."""
-    stamps: list[tuple[str, object]] = []
+def _listing(top: files.PathLike, skipped: Collection[str] = ()) -> dict[str, files.Stamp | str]:
+    """Each file's stamp, and where each folder leads. Links are followed."""
+    listing: dict[str, files.Stamp | str] = {}
     folders = [os.path.realpath(top)]
     seen = set(folders)
     for folder in folders:  # It grows as it is read.
@@ -73,27 +80,11 @@ def _stamps(top: files.PathLike, skipped: Collection[str] = ()) -> list[tuple[st
                 if is_skipped or entry.name.startswith((".", "__pycache__")):
                     continue
                 if entry.is_file():
-                    stamps.append((entry.path, files.stamp(entry)))
+                    listing[entry.path] = files.stamp(entry)
                 elif entry.is_dir():
                     target = os.path.realpath(entry) if entry.is_symlink() else entry.path
-                    stamps.append((entry.path, target))
+                    listing[entry.path] = target
                     if target not in seen:
                         seen.add(target)
                         folders.append(target)
-    return stamps
-
-
-@contextlib.contextmanager
-def _noted_warnings() -> Iterator[list[str]]:
-    warnings: list[str] = []
-
-    def note(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.WARNING:
-            warnings.append(record.getMessage())
-        return True
-
-    logger.addFilter(note)
-    try:
-        yield warnings
-    finally:
-        logger.removeFilter(note)
+    return listing

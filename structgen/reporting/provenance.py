@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import logging
 import os
 from collections.abc import Iterator, Sequence
 
@@ -10,10 +11,11 @@ from structgen.eval.stored.runs import Run
 from structgen.records import RunRecord
 from structgen.reporting.cells import VARIANT, Cell, group_by
 from structgen.reporting.document import Row, Table, Value, counted, listed_steps, table
-from structgen.reporting.folder import logger
 from structgen.reporting.groups import factors, needed
 from structgen.reporting.variants import varying_conditions
 from structgen.settings.schema import Training
+
+logger = logging.getLogger(__name__)
 
 _SHORT = 10  # Characters of a fingerprint.
 

@@ -1,5 +1,6 @@
 """Which runs share a cell, and what tells apart the cells that share their labels."""
 
+import logging
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +9,8 @@ from structgen import files
 from structgen.eval.stored.runs import SEED_LABELS, Run
 from structgen.records import default_of
 from structgen.reporting.cells import VARIANT, Cell, group_by
-from structgen.reporting.folder import logger
+
+logger = logging.getLogger(__name__)
 
 _SHOWN_DIFFERENCES = 2
 _SECTION = re.compile(r"\b(Training|TrainingSet|Optimizer)\.")

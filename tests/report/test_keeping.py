@@ -1,7 +1,10 @@
 """An experiment's report is kept for as long as drawing it again would give the same."""
 
+import logging
 import os
 import shutil
+import time
+from pathlib import Path
 
 import pytest
 from etils import epath
@@ -10,12 +13,15 @@ import structgen
 from structgen import files
 from structgen.reporting import chapters, keeping, plotting, write_report
 
+ARCHIVE = Path(__file__).parents[1] / "formats/0ea2285.tar.xz"
+
 
 @pytest.fixture
 def experiment(lab, monkeypatch):
     monkeypatch.setattr(plotting, "save", lambda *_: (b"-", b"%PDF"))
     for seed in (0, 1):
         lab.finetune(f"f{seed}", 0.25 * (seed + 1), {"seed": seed}, seed=seed, outputs=True)
+        lab.amend(f"f{seed}", "results.json", withheld={})  # Only version 0.1 left that out.
     return epath.Path(lab.describe())
 
 
@@ -97,12 +103,45 @@ def test_a_moved_folder_gets_a_report_with_its_new_path(experiment, tmp_path):
     assert str(moved / "f0") in (moved / "report/runs.csv").read_text()
 
 
-def test_changed_code_draws_it_again(experiment, tmp_path, drawings, monkeypatch):
-    (package := tmp_path / "package/templates").mkdir(parents=True)
-    monkeypatch.setattr(structgen, "__file__", str(package.with_name("__init__.py")))
-    monkeypatch.setattr(keeping, "_code", keeping._code.__wrapped__)  # As in a new process.
-    for count, words in enumerate(("", "Other words."), 1):
-        (package / "wording.toml").write_text(words)
+def test_a_report_that_was_drawn_in_silence_warns_when_it_is_repeated(experiment, caplog):
+    (experiment / "f1/results.json").write_text("{")
+    with caplog.at_level(logging.ERROR, logger="structgen"):
         keeping.current_report(experiment)
+    keeping.current_report(experiment)
+    assert "left out of every mean" in caplog.text
+
+
+def test_a_report_of_the_first_release_follows_its_train_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(plotting, "save", lambda *_: (b"-", b"%PDF"))
+    shutil.unpack_archive(ARCHIVE, tmp_path, filter="data")
+    experiment, train = epath.Path(tmp_path / "own-experiment"), tmp_path / "question/train.tsv"
+    first = keeping.current_report(experiment)
+    lines = train.read_text().splitlines(keepends=True)
+    lines[-1] = train.with_name("gen.tsv").read_text().splitlines(keepends=True)[-1]
+    train.write_text("".join(lines))
+    fresh = write_report([experiment], out=tmp_path / "fresh")
+    assert keeping.current_report(experiment)["cells"] == fresh["cells"] != first["cells"]
+
+
+@pytest.mark.parametrize("upgraded", ["package/templates/wording.toml", "library.py"])
+def test_a_report_of_earlier_code_is_drawn_again(
+    experiment, tmp_path, drawings, monkeypatch, upgraded
+):
+    def count_drawings_in_a_new_process():
+        time.sleep(0.05)  # Files that have only just been written are not trusted to stay.
+        monkeypatch.setattr(files, "IMPORTED_AT", time.time_ns())
+        drawings.clear()
         keeping.current_report(experiment)
-        assert len(drawings) == count
+        return len(drawings)
+
+    (tmp_path / "package/templates").mkdir(parents=True)
+    (tmp_path / upgraded).write_text("")
+    monkeypatch.setattr(structgen, "__file__", str(tmp_path / "package/__init__.py"))
+    monkeypatch.setattr(keeping, "_LIBRARIES", ["library"])
+    monkeypatch.syspath_prepend(tmp_path)
+    assert [count_drawings_in_a_new_process() for _ in range(2)] == [1, 0]
+    (tmp_path / upgraded).write_text("# Another version.")
+    assert [count_drawings_in_a_new_process() for _ in range(2)] == [1, 0]
+    (tmp_path / upgraded).write_text("# One that came while an experiment ran.")
+    keeping.current_report(experiment)
+    assert [count_drawings_in_a_new_process() for _ in range(2)] == [1, 0]
