@@ -1,12 +1,10 @@
 """The surprisal of each part of a sentence: its words, or SyntaxGym's regions."""
 
+import bisect
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import ArrayLike
 
 from structgen.eval.likelihood import encode_checked, token_scores
 from structgen.inference.language_model import EncodedSentence, LanguageModel
@@ -32,14 +30,15 @@ def divide_text(rule: LeftToRight, parts: Sequence[str], place: str) -> Divided:
     text = "".join(parts)
     sentence = encode_checked(rule, "", text, place)
     starts = [start - len(rule.lead) for start in rule.vocabulary.token_starts(rule.lead + text)]
-    return Divided(sentence, tuple(count_in_parts(starts, parts).tolist()))
+    return Divided(sentence, tuple(count_in_parts(starts, parts)))
 
 
-def count_in_parts(positions: ArrayLike, parts: Sequence[str]) -> np.ndarray:
+def count_in_parts(positions: Iterable[int], parts: Sequence[str]) -> list[int]:
     """How many of the `positions` lie in each part, in the text that the parts spell."""
-    ends = np.cumsum(list(map(len, parts)))
-    holders = np.searchsorted(ends, np.clip(positions, 0, ends[-1] - 1), side="right")
-    return np.bincount(holders, minlength=len(parts))
+    ends, counts = list(itertools.accumulate(map(len, parts))), [0] * len(parts)
+    for position in positions:
+        counts[bisect.bisect(ends, min(max(position, 0), ends[-1] - 1))] += 1
+    return counts
 
 
 def token_bits(

@@ -1,6 +1,7 @@
 """Each word's surprisal: as the sum over its tokens, and corrected for where words end."""
 
 import enum
+import itertools
 import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -66,19 +67,18 @@ def _divide(
     sizes = count_in_parts(starts, parts)
     # A space at a token's end belongs to the next part, and is no reason to doubt either.
     lasts = [start + max(len(text[start:end].rstrip()) - 1, 0) for start, end in spans]
-    firsts_so_far, lasts_so_far = np.cumsum(sizes), np.cumsum(count_in_parts(lasts, parts))
-    runs_on = firsts_so_far > lasts_so_far
+    edges = list(itertools.accumulate(sizes, initial=0))
+    ended = itertools.accumulate(count_in_parts(lasts, parts), initial=0)
+    is_crossed = [begun > whole for begun, whole in zip(edges, ended, strict=True)]
     faults = {
-        Flag.LOST: count_in_parts(lost, parts) > 0,
-        Flag.UNKNOWN: count_in_parts(unknown, parts) > 0,
-        Flag.SHARED: runs_on | np.append(False, runs_on[:-1]),
-        Flag.NO_TOKEN: sizes == 0,
+        Flag.LOST: count_in_parts(lost, parts),
+        Flag.UNKNOWN: count_in_parts(unknown, parts),
+        Flag.SHARED: list(map(any, itertools.pairwise(is_crossed))),
+        Flag.NO_TOKEN: [size == 0 for size in sizes],
     }
-    flags: list[Flag | None] = [None] * len(parts)
-    for flag, is_faulty in faults.items():
-        for index in np.flatnonzero(is_faulty):
-            flags[index] = flags[index] or flag
-    return Tokenized(text, (vocabulary.start_id, *ids), np.append(0, firsts_so_far), flags)
+    by_part = zip(*faults.values(), strict=True)
+    flags = [next(itertools.compress(faults, its), None) for its in by_part]
+    return Tokenized(text, (vocabulary.start_id, *ids), np.array(edges), flags)
 
 
 def surprisals(model: Causal, texts: Sequence[Tokenized], window: int) -> list[Surprisals]:
