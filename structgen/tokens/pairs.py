@@ -136,18 +136,21 @@ class JoinedPairBatches(_Pairs):
     def _laid_out(self, examples: np.ndarray, widths: tuple[int, ...]) -> Batch:
         (width,), prompts = widths, self._lengths[examples, 0]
         starts = self.prompts.offsets[examples] + self.targets.offsets[examples]
+        if self.per_row == 1:
+            laid = packing.Rows(self._tokens[examples], width + 1)
+            ids, is_prompt = laid.take(self._joined, starts), np.arange(width + 1) < prompts
+            return {
+                "inputs": ids[..., :-1],
+                "input_mask": is_prompt[..., :-1],
+                "targets": ids[..., 1:],
+                "target_mask": (laid.mask & (self.whole | ~is_prompt))[..., 1:],
+            }
         laid = packing.Rows(self._places[examples, 0], width)
         positions = laid.positions()
-        is_learned = self.whole | (positions + 1 >= laid.repeat(prompts))
-        arrays = {
+        return {
+            "inputs": laid.take(self._joined, starts),
+            "input_examples": laid.examples(),
+            "input_positions": positions,
             "targets": laid.take(self._joined, starts + 1),
-            "target_mask": laid.mask & is_learned,
+            "target_mask": laid.mask & (self.whole | (positions + 1 >= laid.repeat(prompts))),
         }
-        if self.per_row > 1:
-            return arrays | {
-                "inputs": laid.take(self._joined, starts),
-                "input_examples": laid.examples(),
-                "input_positions": positions,
-            }
-        with_end = packing.Rows(self._tokens[examples], width + 1).take(self._joined, starts)
-        return arrays | {"inputs": with_end[..., :-1], "input_mask": np.arange(width) < prompts}

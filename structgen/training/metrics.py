@@ -52,6 +52,6 @@ def damage(path: epath.Path, results: Mapping[str, Any]) -> str | None:
 
 
 def _unbroken(path: epath.Path) -> bytes:
-    """What follows the last line break is empty, or was torn by a crash."""
+    """The log up to any zeroed part. A last line without a line break was torn by a crash."""
     stored = path.read_bytes() if path.is_file() else b""
     return stored.partition(b"\0")[0]
