@@ -159,6 +159,8 @@ class RunFolder:
         """Starts the run of `record`, or rejoins it. A run that trains gives its `vocabulary`."""
         supervision.current().announce_ready(record, vocabulary)
         self.check(**vars(record))
+        if not self.exists():  # Devices that cannot start must leave no folder behind.
+            environment(record.architecture.get("family"))
         hosts.wait_for_all("checked")
         with contextlib.ExitStack() as stack:
             if hosts.is_primary():
