@@ -34,3 +34,12 @@ def test_a_file_that_a_users_code_leaves_open_is_written(tmp_path, command):
     ran = run(command, tmp_path)
     assert ran.returncode == 0, ran.stderr
     assert "Called." in (tmp_path / "log.txt").read_text()
+
+
+def test_an_evaluation_whose_devices_cannot_start_leaves_no_folder(save_model, tmp_path):
+    (tmp_path / "pairs.csv").write_text("good,bad\nthe otter swims .,the otter swim .\n")
+    command = f"evaluate {save_model()} --suite pairs --data pairs.csv --out scores"
+    ran = run(command, tmp_path, STRUCTGEN_PLATFORM="abacus")
+    assert ran.returncode == 2
+    assert "STRUCTGEN_PLATFORM" in ran.stderr
+    assert not (tmp_path / "scores").exists()
