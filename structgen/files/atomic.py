@@ -74,7 +74,7 @@ def taking_turns(lock_file: PathLike, making: object) -> Iterator[None]:
             logger.warning(waiting + advice)
         else:
             logger.info(waiting)
-        held = lock.acquire(poll_interval=0.5)
+        held = lock.acquire(poll_interval=0.05)
     with held:
         yield
 
