@@ -34,12 +34,11 @@ from structgen.files.reading import (
     read_json_lines,
     read_lines,
 )
-from structgen.files.stamps import IMPORTED_AT, Stamp, stamp
+from structgen.files.stamps import Stamp, code_fingerprint, stamp, stamps_under
 from structgen.files.versioned import digest, file_digest, files_digest, read_record, write_record
 
 __all__ = [
     "DAMAGED_STREAM_ERRORS",
-    "IMPORTED_AT",
     "MAX_LINE_CHARACTERS",
     "PathLike",
     "Paths",
@@ -47,6 +46,7 @@ __all__ = [
     "absolute",
     "as_paths",
     "building_folder",
+    "code_fingerprint",
     "contents",
     "copy_folder",
     "decode_blocks",
@@ -70,6 +70,7 @@ __all__ = [
     "scratch_folder",
     "stale_lock_advice",
     "stamp",
+    "stamps_under",
     "taking_turns",
     "write_record",
     "write_text",

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from etils import epath
 
-import structgen
 from structgen import files
+from structgen.files import stamps
 from structgen.reporting import chapters, keeping, plotting, write_report
 
 ARCHIVE = Path(__file__).parents[1] / "formats/0ea2285.tar.xz"
@@ -129,14 +129,14 @@ def test_a_report_of_earlier_code_is_drawn_again(
 ):
     def count_drawings_in_a_new_process():
         time.sleep(0.05)  # Files that have only just been written are not trusted to stay.
-        monkeypatch.setattr(files, "IMPORTED_AT", time.time_ns())
+        monkeypatch.setattr(stamps, "_IMPORTED_AT", time.time_ns())
         drawings.clear()
         keeping.current_report(experiment)
         return len(drawings)
 
     (tmp_path / "package/templates").mkdir(parents=True)
     (tmp_path / upgraded).write_text("")
-    monkeypatch.setattr(structgen, "__file__", str(tmp_path / "package/__init__.py"))
+    monkeypatch.setattr(stamps, "_PACKAGE", tmp_path / "package")
     monkeypatch.setattr(keeping, "_LIBRARIES", ["library"])
     monkeypatch.syspath_prepend(tmp_path)
     assert [count_drawings_in_a_new_process() for _ in range(2)] == [1, 0]
