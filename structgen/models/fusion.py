@@ -10,8 +10,14 @@ import math
 import jax
 from jax.lax import optimization_barrier
 
-# Barriers must outlast fusion, as they do by default in JAX 0.12.1. Only speed depends on this.
-CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander", "xla_cpu_prefer_vector_width": 512}
+# Only speed depends on these.
+CPU_OPTIONS = {
+    # Barriers must outlast fusion, as they do by default in JAX 0.12.1.
+    "xla_disable_hlo_passes": "cse_barrier_expander",
+    "xla_cpu_prefer_vector_width": 512,
+    # Higher levels take longer to compile, and make the masks of packed rows ten times as slow.
+    "xla_backend_optimization_level": 1,
+}
 _ROWS_AT_ONCE = 8
 
 
