@@ -1,16 +1,17 @@
 """Times a step of the structural-grokking model, beside the same step in PyTorch.
 
-python benchmarks/grokking.py [--task TASK] [--steps N] [--gin BINDING ...] [--pytorch]
+python benchmarks/grokking.py [--task TASK] [--steps N] [--gin BINDING ...] [--seeds N] [--pytorch]
 """
 
 import argparse
+import functools
 import time
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from structgen.interop.starting_point import NamedModel, Start
-from structgen.settings.bindings import Settings
 from structgen.settings.schema import Examples, Layout, Optimizer, Training
 from structgen.specs import StartSpec
 from structgen.stages.options import Command
@@ -18,13 +19,11 @@ from structgen.tasks import open_task
 from structgen.tasks.encoding import encode_examples
 from structgen.tokens.batches import Batches
 from structgen.tokens.pairs import JoinedPairBatches
-from structgen.training import loop, precision
+from structgen.training import feed, loop, precision
 from structgen.training.trainer import Trainer
 
 
-def ours(start: Start, settings: Settings, plain: Batches, steps: range) -> float:
-    network = start.architecture.network()
-    trainer = Trainer(network, settings[Training], settings[Optimizer], settings[Layout])
+def ours(start: Start, trainer: Trainer, plain: Batches, steps: range) -> float:
     stream, state = trainer.packed(plain), trainer.initial_state(start.params(0))
     batches = [stream.read(step) for step in steps]
     for batch in {batch["inputs"].shape: batch for batch in batches}.values():  # To compile.
@@ -36,6 +35,21 @@ def ours(start: Start, settings: Settings, plain: Batches, steps: range) -> floa
     filled = sum(b["target_mask"].sum() for b in batches) / sum(b["inputs"].size for b in batches)
     print(f"structgen: {1 - filled:.0%} padding")
     return seconds
+
+
+def vmapped(start: Start, trainer: Trainer, plain: Batches, steps: range, seeds: int) -> float:
+    """For all `seeds` in one program. They start from their own weights, and share the batches."""
+    firsts = [trainer.for_steps(trainer.initial_state(start.params(n))) for n in range(seeds)]
+    states = jax.tree.map(lambda *arrays: jnp.stack(arrays), *firsts)
+    blocks = feed.blocks(trainer, trainer.packed(plain), steps)
+    dispatches = [each for block in blocks for each in block.dispatches(block.steps)]
+    for _ in ("compiling", "timed"):
+        began = time.perf_counter()
+        for placed, part in dispatches:
+            dispatch = functools.partial(trainer.dispatch, placed=placed, steps=part)
+            states, _ = jax.vmap(dispatch)(states)
+        jax.block_until_ready(states)
+    return time.perf_counter() - began
 
 
 def pytorch(start: Start, plain: Batches, steps: range) -> float:
@@ -80,6 +94,7 @@ def main() -> None:
     parser.add_argument("--task", default="question-do")
     parser.add_argument("--steps", type=int, default=60)
     parser.add_argument("--gin", action="append", default=[])
+    parser.add_argument("--seeds", type=int, help="time this many under vmap too")
     parser.add_argument("--pytorch", action="store_true", help="time PyTorch too")
     arguments = parser.parse_args()
     command, splits = (
@@ -91,9 +106,14 @@ def main() -> None:
     start = model.start(model.task_vocabulary(splits, settings[Examples], None), None)
     train = encode_examples(splits["train"], start.vocabulary)
     plain = JoinedPairBatches(train.prompts, train.targets, 0, settings[Training].batch_size, True)
-    print(f"structgen: {ours(start, settings, plain, steps) / len(steps):.3f} s a step")
+    network = start.architecture.network(settings[Training].dtype)
+    trainer = Trainer(network, settings[Training], settings[Optimizer], settings[Layout])
+    print(f"structgen: {1000 * ours(start, trainer, plain, steps) / len(steps):.2f} ms a step")
+    if seeds := arguments.seeds:
+        one, several = (vmapped(start, trainer, plain, steps, count) for count in (1, seeds))
+        print(f"{seeds} seeds under vmap: {seeds * one / several:.2f} times as fast as in turn")
     if arguments.pytorch:
-        print(f"PyTorch: {pytorch(start, plain, steps) / len(steps):.3f} s a step")
+        print(f"PyTorch: {1000 * pytorch(start, plain, steps) / len(steps):.2f} ms a step")
 
 
 if __name__ == "__main__":
