@@ -1,5 +1,6 @@
 """Log-probabilities from a network's last states, without holding all of their logits at once."""
 
+import functools
 import math
 from typing import Any
 
@@ -10,7 +11,8 @@ from structgen.inference.batching import next_power_of_two
 from structgen.models.networks import Network, Params
 
 # Memory that is used again need not be mapped, which takes a CPU a third as long as the product.
-_POSITIONS_AT_ONCE = 256
+# An accelerator only loses by small pieces, as each reads the whole table of tokens.
+_POSITIONS_AT_ONCE = {"cpu": 256, "default": 1024}
 
 
 def log_probabilities(
@@ -26,10 +28,6 @@ def log_probabilities(
     With (classes, vocabulary) `classes`, a last axis has the target's and then each class's.
     """
     rows, width, _ = x.shape
-    wanted = -(-rows * width // (_POSITIONS_AT_ONCE * jax.device_count()))
-    # Rows lie on different devices, so a piece has some columns of every row.
-    size = width // math.gcd(width, next_power_of_two(wanted))
-    piece_of, within = jnp.divmod(columns, size)
     # On a CPU, adding these is quicker than choosing among the logits.
     exclusions = [] if classes is None else list(jnp.where(classes, 0, -jnp.inf))
 
@@ -40,11 +38,20 @@ def log_probabilities(
         of_targets = logits.at[at, tokens].get(mode="fill", wrap_negative_indices=False)
         return jnp.stack([of_targets, *of_classes], axis=-1) - totals[:, None]
 
-    def of_piece(start: jax.Array) -> jax.Array:
-        piece = jax.lax.dynamic_slice_in_dim(x, start, size, axis=1)
-        logits: Any = network.apply({"params": params}, piece, method="logits")
-        return jax.vmap(of_row)(logits, within, targets)
+    def in_pieces(positions: int) -> jax.Array:
+        wanted = -(-rows * width // (positions * jax.device_count()))
+        # Rows lie on different devices, so a piece has some columns of every row.
+        size = width // math.gcd(width, next_power_of_two(wanted))
+        piece_of, within = jnp.divmod(columns, size)
 
-    by_piece = jax.lax.map(of_piece, jnp.arange(0, width, size))
-    (scores,) = jnp.take_along_axis(by_piece, piece_of[None, ..., None], axis=0)
+        def of_piece(start: jax.Array) -> jax.Array:
+            piece = jax.lax.dynamic_slice_in_dim(x, start, size, axis=1)
+            logits: Any = network.apply({"params": params}, piece, method="logits")
+            return jax.vmap(of_row)(logits, within, targets)
+
+        by_piece = jax.lax.map(of_piece, jnp.arange(0, width, size))
+        return jnp.take_along_axis(by_piece, piece_of[None, ..., None], axis=0)[0]
+
+    ways = {name: functools.partial(in_pieces, most) for name, most in _POSITIONS_AT_ONCE.items()}
+    scores = jax.lax.platform_dependent(**ways)
     return scores[..., 0] if classes is None else scores
