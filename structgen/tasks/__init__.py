@@ -2,7 +2,8 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import TypeVar
 
 from etils import epath
 
@@ -67,6 +68,7 @@ __all__ = [
 ]
 
 _UNNAMED = Task("", "")
+_Item = TypeVar("_Item")
 
 
 def is_task(name: files.PathLike) -> bool:
@@ -238,5 +240,19 @@ def score_examples(
 ) -> dict[str, float]:
     """The metrics that apply, as shares from 0 to 1. Without a task, they are a folder's."""
     opened = _UNNAMED if task is None else open_task(task)
+    examples = _listed(examples, Example, "examples")
+    predictions = _listed(predictions, str, "predictions")
     check_counts(examples, predictions)
     return opened.score(examples, as_text(opened, examples, predictions, "predictions"))
+
+
+def _listed(given: Iterable[_Item], kind: type[_Item], name: str) -> list[_Item]:
+    """A string would be read by letter, a table or a dict by key, and a set in any order."""
+    is_misread = isinstance(given, str | Mapping | Set) or hasattr(given, "columns")
+    if is_misread or not isinstance(given, Iterable):
+        raise InputError(f"{name}: is a {type(given).__name__}. Give a list of {kind.__name__}.")
+    for number, item in enumerate(listed := list(given), 1):
+        if not isinstance(item, kind):
+            remedy = 'Give "" for an empty one' if kind is str else "Take them from load_splits"
+            raise InputError(f"{name}:{number}: {item!r:.60} is no {kind.__name__}. {remedy}.")
+    return listed

@@ -158,6 +158,23 @@ def test_counts_must_match(examples, predictions):
 
 
 @pytest.mark.parametrize(
+    ("examples", "predictions", "message"),
+    [
+        ([QUESTION] * 2, ["a", None], "predictions:2: None is no str"),
+        ([QUESTION], [float("nan")], "predictions:1: nan is no str"),
+        ([QUESTION], None, "predictions: is a NoneType"),
+        ([QUESTION] * 2, "ab", "predictions: is a str"),
+        ([QUESTION] * 2, {"a", "b"}, "predictions: is a set"),
+        ({"gen": [QUESTION]}, ["a"], "examples: is a dict"),
+        ([("a", "b")], ["a"], "examples:1: .* is no Example"),
+    ],
+)
+def test_only_lists_of_examples_and_of_strings_are_scored(examples, predictions, message):
+    with pytest.raises(InputError, match=message):
+        score_examples("question", examples, predictions)
+
+
+@pytest.mark.parametrize(
     ("task", "name", "lucky"),
     [
         ("question", "question_have.gen", 0),
