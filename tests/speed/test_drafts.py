@@ -1,5 +1,6 @@
 """Decoding against the plainest way: one sequence at a time, with no cache and no draft."""
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -80,6 +81,24 @@ def _as_for_a_large_model():
         yield
 
 
+@pytest.fixture
+def stepped(monkeypatch):
+    """The arguments of each batch that is decoded a step at a time."""
+    calls, decode = [], generation.greedy_decode
+    monkeypatch.setattr(
+        generation, "greedy_decode", lambda *a, **k: calls.append(k) or decode(*a, **k)
+    )
+    return calls
+
+
+@pytest.fixture
+def checked(monkeypatch):
+    """The arguments of each check of drafts."""
+    calls, confirmed = [], drafting.confirmed
+    monkeypatch.setattr(drafting, "confirmed", lambda *a: calls.append(a) or confirmed(*a))
+    return calls
+
+
 def with_any_shortcut(case, *drafts, limits=None):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(generation, "_SUITED_SHARE", 0)
@@ -104,9 +123,11 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_sorted_batches_and_a_short_cache_give_the_plain_text(name):
+def test_sorted_batches_and_a_short_cache_give_the_plain_text(name, stepped):
     case = case_of(name)
     assert with_any_shortcut(case) == case.expected
+    rooms = [batch["max_length"] for batch in stepped]
+    assert min(rooms) < rooms[-1] == LENGTH
     limits = np.random.default_rng(0).integers(1, LENGTH + 1, size=PROMPTS).tolist()
     cut = [ids[:limit] for ids, limit in zip(case.expected, limits, strict=True)]
     assert with_any_shortcut(case, limits=limits) == cut
@@ -114,9 +135,30 @@ def test_sorted_batches_and_a_short_cache_give_the_plain_text(name):
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("name", FAMILIES)
-def test_a_draft_changes_no_text(name, fault):
+def test_a_draft_changes_no_text(name, fault, checked):
     case = case_of(name)
     assert with_any_shortcut(case, list(map(FAULTS[fault], case.expected))) == case.expected
+    assert checked
+
+
+@pytest.mark.parametrize(("fault", "steps_left"), [("first word", LENGTH), ("last word", 1)])
+@pytest.mark.parametrize("name", [*FAMILIES, "llama-smoke-nl1", "vanilla-smoke-nl1"])
+def test_steps_go_on_from_a_drafts_wrong_word(name, fault, steps_left, stepped, checked):
+    case = case_of(name)
+    assert with_any_shortcut(case, list(map(FAULTS[fault], case.expected))) == case.expected
+    assert checked
+    assert min(int(batch["limits"].min()) for batch in stepped) == steps_left
+
+
+@pytest.mark.parametrize("fault", ["right", "last word", "too long"])
+def test_a_draft_may_fill_the_context(fault):
+    """Past its last position GPT-2 gives NaN, and rows that have ended are stepped on to there."""
+    case, context = case_of(FAMILIES[1]), LONGEST + LENGTH - 1
+    network, params, _ = case.placed
+    network = dataclasses.replace(network.config, context_length=context).network()
+    params = params | {"position_embedding": params["position_embedding"][:context]}
+    tight = case._replace(placed=case.placed._replace(network=network, params=params))
+    assert with_any_shortcut(tight, list(map(FAULTS[fault], case.expected))) == case.expected
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -139,13 +181,8 @@ def test_a_pass_keeps_the_draft_as_far_as_the_model_follows_it(name):
     assert sum(is_whole) >= PROMPTS - 2  # A close choice ends it sooner.
 
 
-def test_only_a_draft_that_the_model_follows_is_checked_and_it_saves_the_steps(monkeypatch):
-    case, stepped, checked = case_of(FAMILIES[0]), [], []
-    decode, confirmed = generation.greedy_decode, drafting.confirmed
-    monkeypatch.setattr(
-        generation, "greedy_decode", lambda *a, **k: stepped.append(k) or decode(*a, **k)
-    )
-    monkeypatch.setattr(drafting, "confirmed", lambda *a: checked.append(a) or confirmed(*a))
+def test_only_a_draft_that_the_model_follows_is_checked_and_it_saves_the_steps(stepped, checked):
+    case = case_of(FAMILIES[0])
     wrong = [other(ids) or [case.eos + 1] for ids in case.expected]
     assert case.generate(wrong) == case.expected
     assert not checked

@@ -1,5 +1,7 @@
 """Scoring against the plainest way: one sequence at a time, with no cache."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -19,9 +21,10 @@ TOKENS, LENGTH = 12, 20
 SEQUENCES = st.lists(st.lists(st.integers(0, 2), max_size=LENGTH), min_size=1, max_size=60)
 
 
-def lively(name):
+def lively(name, **dimensions):
     """Weights large enough for every token of the context to matter."""
-    architecture, rng = named_architecture(name, TOKENS), np.random.default_rng(0)
+    architecture = dataclasses.replace(named_architecture(name, TOKENS), **dimensions)
+    rng = np.random.default_rng(0)
     params = jax.tree.map(
         lambda a: (
             rng.standard_normal(a.shape, "f4") * 0.25 if a.ndim > 1 else np.ones(a.shape, "f4")
