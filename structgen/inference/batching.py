@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from structgen.inference.language_model import TokenRow
+from structgen.inference.language_model import Ids
 from structgen.inference.progress import with_progress
 from structgen.models.networks import Arrays, Network, Params
 from structgen.tokens import batches
@@ -101,20 +101,19 @@ def padded_size(size: int, limit: int | None = None) -> int:
 
 
 def in_batches(
-    rows: Sequence[TokenRow], mesh: Mesh, max_length: int | None
+    texts: Sequence[Ids], mesh: Mesh, max_length: int | None
 ) -> Iterator[tuple[list[int], Arrays]]:
-    """Rows of like length, as their indices and a batch on the devices that begins with them."""
-    by_shape = collections.defaultdict(list)
-    for index, row in enumerate(rows):
-        by_shape[tuple(padded_size(len(ids), max_length) for ids in row[:2])].append(index)
+    """Texts of like length, as their indices and a batch on the devices that begins with them."""
+    by_length = collections.defaultdict(list)
+    for index, ids in enumerate(texts):
+        by_length[padded_size(len(ids), max_length)].append(index)
     parts = []
-    for lengths, indices in sorted(by_shape.items()):
-        size = batch_size(max(lengths), mesh)
-        if len(rows) <= _FEW_ROWS:
+    for length, indices in sorted(by_length.items()):
+        size = batch_size(length, mesh)
+        if len(texts) <= _FEW_ROWS:
             size = min(size, sharding.round_up(_FEW_ROWS, mesh))
-        parts += [(indices[at : at + size], lengths, size) for at in range(0, len(indices), size)]
-    for indices, (input_length, target_length), size in with_progress(parts):
-        inputs, mask = batches.pad([rows[index].inputs for index in indices], input_length)
-        targets, _ = batches.pad([rows[index].targets for index in indices], target_length)
-        batch = batches.fill_rows({"inputs": inputs, "input_mask": mask, "targets": targets}, size)
+        parts += [(indices[at : at + size], length, size) for at in range(0, len(indices), size)]
+    for indices, length, size in with_progress(parts):
+        inputs, mask = batches.pad([texts[index] for index in indices], length)
+        batch = batches.fill_rows({"inputs": inputs, "input_mask": mask}, size)
         yield indices, sharding.place_batch(batch, mesh)

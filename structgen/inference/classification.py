@@ -16,7 +16,7 @@ from jax.sharding import Mesh
 
 from structgen.errors import TrainingError
 from structgen.inference import batching
-from structgen.inference.language_model import Labelled, TokenRow
+from structgen.inference.language_model import Labelled
 from structgen.models import layers
 from structgen.models.architecture import Architecture
 from structgen.models.decoder import INITIAL_STD
@@ -64,10 +64,9 @@ class Fitted:
 
     def logits(self, items: Sequence[Labelled]) -> np.ndarray:
         """(items, classes)."""
-        rows = [TokenRow(item.ids, [0]) for item in items]
         logits = np.empty((len(items), self.classifier.classes), np.float32)
-        longest = self.classifier.config.context
-        for indices, batch in batching.in_batches(rows, self.mesh, longest):
+        texts, longest = [item.ids for item in items], self.classifier.config.context
+        for indices, batch in batching.in_batches(texts, self.mesh, longest):
             of_batch = sharding.fetch(_logits(self.classifier, self.params, batch))
             logits[indices] = of_batch[: len(indices), 0]
         if not np.isfinite(logits).all():
