@@ -41,16 +41,13 @@ def generate(
     eos_id: int,
     settings: Decoding,
     mesh: Mesh,
-    limits: Sequence[int] | None = None,
     drafts: Iterable[Sequence[Ids]] = (),
 ) -> list[list[int]]:
     """The ids that follow each prompt, in the prompts' order, without the end token.
 
-    `limits` holds each output to fewer tokens than `settings.max_length`. Each of `drafts` has a
-    guess at every prompt's output. They can save time, and change no output.
+    Each of `drafts` has a guess at every prompt's output. They can save time, and change no output.
     """
-    allowed = np.full(len(prompts), settings.max_length) if limits is None else np.array(limits)
-    decoder = _Decoder(PlacedNetwork(network, params, mesh), prompts, allowed, eos_id, settings)
+    decoder = _Decoder(PlacedNetwork(network, params, mesh), prompts, eos_id, settings)
     waiting = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
     rows = decoder.rows(2 * len(prompts[waiting[-1]]) + _SPARE_ROOM)
     written: dict[int, list[int]] = {}  # With the end token, once an output has one.
@@ -59,7 +56,7 @@ def generate(
         tried = dict(decoder.in_full_room(waiting[:: -(-len(waiting) // few)], few, {}))
         others = [index for index in waiting if index not in tried]
         written = tried | decoder.by_shortcut(others, rows, tried, drafts)
-        waiting = [i for i in waiting if not decoder.is_finished(i, written.get(i, []))]
+        waiting = [i for i in waiting if not decoder.is_finished(written.get(i, []))]
         waiting.sort(key=lambda index: len(written.get(index, ())))
         rows = few if len(waiting) < len(others) else rows
     else:
@@ -90,7 +87,6 @@ class _Shape(NamedTuple):
 class _Decoder(NamedTuple):
     placed: PlacedNetwork
     prompts: Sequence[Ids]
-    limits: np.ndarray
     eos_id: int
     settings: Decoding
 
@@ -103,8 +99,8 @@ class _Decoder(NamedTuple):
         network, _, mesh = self.placed
         return min(self.settings.batch_size, most_rows(network, slots, mesh))
 
-    def is_finished(self, index: int, output: Sequence[int]) -> bool:
-        return len(output) >= self.limits[index] or self.eos_id in output
+    def is_finished(self, output: Sequence[int]) -> bool:
+        return len(output) >= self.settings.max_length or self.eos_id in output
 
     def by_shortcut(
         self,
@@ -116,12 +112,12 @@ class _Decoder(NamedTuple):
         """Outputs or their beginnings, in a way that would have suited the outputs in `tried`."""
         least = _SUITED_SHARE * len(tried)
         for draft in drafts:
-            if sum(self._ended(i, draft[i]) == output for i, output in tried.items()) >= least:
-                pairs = [(self.prompts[i], self._ended(i, draft[i])) for i in indices]
+            if sum(self._ended(draft[i]) == output for i, output in tried.items()) >= least:
+                pairs = [(self.prompts[i], self._ended(draft[i])) for i in indices]
                 return dict(zip(indices, drafting.confirmed(self.placed, pairs), strict=True))
         if sum(len(ids) <= len(self.prompts[i]) + _SPARE_ROOM for i, ids in tried.items()) >= least:
             outputs = self._in_little_room(indices, rows)
-            return {index: ids for index, ids in outputs if self.is_finished(index, ids)}
+            return {index: ids for index, ids in outputs if self.is_finished(ids)}
         return {}
 
     def in_full_room(
@@ -155,14 +151,14 @@ class _Decoder(NamedTuple):
         for (part, _), rows in zip(planned, results, strict=True):
             for index, row in zip(part, rows.tolist(), strict=False):
                 output = begun.get(index, []) + row
-                yield index, self._ended(index, output)[: len(output)]
+                yield index, self._ended(output)[: len(output)]
 
     def _start(
         self, indices: list[int], shape: _Shape, begun: Mapping[int, list[int]]
     ) -> jax.Array:
         network, params, mesh = self.placed
         prompts, outputs = [self.prompts[i] for i in indices], [begun.get(i, []) for i in indices]
-        batch = {"limits": self.limits[indices] - list(map(len, outputs))}
+        batch = {"limits": np.array([self.settings.max_length - len(ids) for ids in outputs])}
         if shape.begun:
             padded = [[PADDING] * (shape.begun - len(ids)) + ids for ids in outputs]
             batch["begun"] = np.array(padded, np.int32)
@@ -173,10 +169,10 @@ class _Decoder(NamedTuple):
         placed = sharding.place_batch(filled, mesh)
         return greedy_decode(network, params, **placed, eos_id=self.eos_id, max_length=shape.room)
 
-    def _ended(self, index: int, ids: Ids) -> list[int]:
-        """Up to its first end token, which it is given if it has none, or up to its limit."""
+    def _ended(self, ids: Ids) -> list[int]:
+        """Up to its first end token, which it is given if it has none, or up to the limit."""
         ended = [*map(int, ids), self.eos_id]
-        return ended[: min(ended.index(self.eos_id) + 1, self.limits[index])]
+        return ended[: min(ended.index(self.eos_id) + 1, self.settings.max_length)]
 
     def _padded(self, length: int, step: int) -> int:
         padded = rounded_up(length, step)

@@ -143,7 +143,7 @@ class _GenerativeModel(NetworkModel, Generative):
         self, prompts: Sequence[Ids], settings: Decoding, drafts: Sequence[Sequence[Ids]] = ()
     ) -> list[list[int]]:
         (network, params, mesh), end = self.placed, self.vocabulary.eos_id
-        return generation.generate(network, params, prompts, end, settings, mesh, drafts=drafts)
+        return generation.generate(network, params, prompts, end, settings, mesh, drafts)
 
 
 class DecoderModel(_GenerativeModel, Causal):

@@ -31,12 +31,10 @@ class Case(NamedTuple):
     eos: int
     expected: list[list[int]]
 
-    def generate(self, *drafts, limits=None):
+    def generate(self, *drafts, limit=LENGTH):
         network, params, mesh = self.placed
-        decoding = Decoding(LENGTH, 16)
-        return generation.generate(
-            network, params, self.prompts, self.eos, decoding, mesh, limits, drafts
-        )
+        decoding = Decoding(limit, 16)
+        return generation.generate(network, params, self.prompts, self.eos, decoding, mesh, drafts)
 
 
 def plain_greedy(apply, prompt, is_t5):
@@ -99,10 +97,10 @@ def checked(monkeypatch):
     return calls
 
 
-def with_any_shortcut(case, *drafts, limits=None):
+def with_any_shortcut(case, *drafts, limit=LENGTH):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(generation, "_SUITED_SHARE", 0)
-        return case.generate(*drafts, limits=limits)
+        return case.generate(*drafts, limit=limit)
 
 
 def other(ids):
@@ -128,9 +126,7 @@ def test_sorted_batches_and_a_short_cache_give_the_plain_text(name, stepped):
     assert with_any_shortcut(case) == case.expected
     rooms = [batch["max_length"] for batch in stepped]
     assert min(rooms) < rooms[-1] == LENGTH
-    limits = np.random.default_rng(0).integers(1, LENGTH + 1, size=PROMPTS).tolist()
-    cut = [ids[:limit] for ids, limit in zip(case.expected, limits, strict=True)]
-    assert with_any_shortcut(case, limits=limits) == cut
+    assert with_any_shortcut(case, limit=3) == [ids[:3] for ids in case.expected]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -163,13 +159,11 @@ def test_a_draft_may_fill_the_context(fault):
 
 @pytest.mark.parametrize("name", FAMILIES)
 @settings(max_examples=10)
-@given(rng=st.randoms())
-def test_any_mixture_of_faults_and_limits_changes_no_text(name, rng):
+@given(rng=st.randoms(), limit=st.sampled_from([1, 3, LENGTH]))
+def test_any_mixture_of_faults_and_limits_changes_no_text(name, rng, limit):
     case = case_of(name)
     draft = [rng.choice(list(FAULTS.values())[:-1])(ids) for ids in case.expected]
-    limits = [rng.randint(1, LENGTH) for _ in draft]
-    cut = [ids[:limit] for ids, limit in zip(case.expected, limits, strict=True)]
-    assert with_any_shortcut(case, draft, limits=limits) == cut
+    assert with_any_shortcut(case, draft, limit=limit) == [ids[:limit] for ids in case.expected]
 
 
 @pytest.mark.parametrize("name", FAMILIES)
