@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from structgen.families.sizes import named_architecture
-from structgen.inference import batching
+from structgen.inference import batching, head
 from structgen.inference.language_model import TokenRow
 from structgen.inference.network_models import ready_to_run
 from structgen.interop.model import Model
-from structgen.models import networks
+from structgen.models import layers, networks
 from structgen.tokens import batches, prefix_trees
 from structgen.tokens.vocabulary import IdVocabulary
 
@@ -75,6 +75,26 @@ def test_a_row_too_long_for_a_tree_is_scored_alike(gpt2):
         gpt2[0].log_probabilities([TokenRow(ids[:n], ids[1 : n + 1])]) for n in (130, 128)
     )
     np.testing.assert_allclose(long[:128], short, atol=1e-4)
+
+
+@pytest.mark.parametrize(("width", "piece"), [(128, 32), (90, 45), (77, 77)])
+def test_the_head_in_pieces_gives_what_it_gives_whole(gpt2, width, piece, monkeypatch):
+    (network, params, _), rng = gpt2[0].placed, np.random.default_rng(0)
+    x = rng.standard_normal((8, width, network.config.model_dim), "f4")
+    columns, targets = (rng.integers(bound, size=(8, 50)) for bound in (width, TOKENS))
+    classes = np.arange(TOKENS) % [[2], [3]] == 0
+    whole = jax.nn.log_softmax(network.apply({"params": params}, x, method="logits"))
+    chosen = np.take_along_axis(np.asarray(whole), columns[..., None], axis=1)
+    of_targets = np.take_along_axis(chosen, targets[..., None], axis=2)
+    expected = np.dstack([of_targets, np.log(np.exp(chosen) @ classes.T)])
+
+    widths, logits = [], layers.token_logits
+    monkeypatch.setattr(
+        layers, "token_logits", lambda *a: widths.append(a[0].shape[1]) or logits(*a)
+    )
+    scores = head.log_probabilities(network, params, x, columns, targets, classes)
+    np.testing.assert_allclose(scores, expected, atol=1e-4)
+    assert widths == [piece]
 
 
 @pytest.fixture(scope="module")
