@@ -27,6 +27,7 @@ from structgen.experiments.machines.worker import EndedError, Worker
 from structgen.experiments.running import jobs, pool
 from structgen.interop.loading import load_model
 from structgen.training.chips import CHIPS
+from structgen.training.signals import listening
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or machine.named("cpu").size < 2, reason="needs Linux and two cores"
@@ -270,6 +271,38 @@ def test_corpora_are_prepared_side_by_side_as_they_are_in_turn(start):
         os.rename("out", f"with {count}")
     assert len(texts[0]) >= 2
     assert texts[0] == texts[1]
+
+
+def test_a_users_edit_runs_in_the_users_process(start):
+    Path("marks.py").write_text("MARK = 'as written'")
+    Path("edit.py").write_text("import marks\ndef mark(s): return f'{s.text} {marks.MARK}'")
+    Path("grid.py").write_text(GRID.replace('("text")', '("text", edits="edit.py:mark")'))
+    prelude = f"""{STAND_IN}
+import types
+from structgen.experiments.running import jobs
+jobs._BYTES_WORTH_JOBS = 0
+sys.modules["marks"] = marks = types.ModuleType("marks")
+marks.MARK = "as set"
+os.register_at_fork(after_in_child=lambda: sys.modules.pop("marks", None))
+"""
+    command = start(prelude, **{"vary.corpus.words": "2k,3k", "pretraining_seeds": "1"})
+    assert set(command.finish()) == {"done"}
+    texts = "".join(path.read_text() for path in Path("out").glob("corp*/**/*.txt"))
+    assert "as set" in texts
+    assert "as written" not in texts
+    assert command.pid not in {pid for _, pid, *_ in calls()}
+
+
+def test_a_signal_just_as_a_round_ends_is_not_lost(monkeypatch):
+    @contextlib.contextmanager
+    def signalled_last():
+        with listening() as signals:
+            yield signals
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(pool, "listening", signalled_last)
+    with pytest.raises(structgen.Interrupted):
+        pool.Pool([], jobs.Ledger("out")).run([])
 
 
 def test_a_command_that_only_hands_out_runs_has_a_job_check_their_layout():

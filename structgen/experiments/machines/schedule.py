@@ -5,11 +5,13 @@ import heapq
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from structgen.edits.functions import Function
 from structgen.experiments.machines import estimates
 from structgen.experiments.machines.machine import Machine
 from structgen.experiments.machines.worker import can_be_sent
-from structgen.experiments.plan import Stage
+from structgen.experiments.plan import Stage, with_needs
 from structgen.settings.schema import Layout
+from structgen.specs import CorpusSpec
 
 
 class Round(NamedTuple):
@@ -35,9 +37,16 @@ def arrange(runs: Sequence[Stage], machine: Machine, jobs: int | None) -> list[R
     return list(_rounds(list(runs), machine, jobs and min(jobs, machine.size)))
 
 
-def movable(runs: Sequence[Stage]) -> list[Stage]:
+def movable(stages: Sequence[Stage]) -> list[Stage]:
     """Those that another process can make. The others, and what follows them, use a user's code."""
-    return [run for run in runs if not run.is_rechecked and can_be_sent(run)]
+    return [s for s in stages if not (s.is_rechecked or _is_of_users_edit(s)) and can_be_sent(s)]
+
+
+def _is_of_users_edit(stage: Stage) -> bool:
+    """An edit in a file can be sent, but a job would import its modules afresh."""
+    specs = (each.spec for each in with_needs([stage]) if isinstance(each.spec, CorpusSpec))
+    edits = (each.edit for spec in specs for each in spec.edits or ())
+    return not stage.is_run and any(isinstance(edit, Function) for edit in edits)
 
 
 def seconds(rounds: Sequence[Round]) -> float:

@@ -114,10 +114,10 @@ class Pool:
                 self._stop()
                 raise
             self.has_given_up = bool(self._unfinished and not self._jobs)
-            if self._unfinished or signals:
+            if self._unfinished:
                 self._stop()
-            if signals:
-                raise Interrupted(signals[0], f"{self._ledger.folder}: every job has stopped.")
+        if signals:
+            raise Interrupted(signals[0], f"{self._ledger.folder}: every job has stopped.")
         return [stage for stage in stages if stage in self._unfinished]
 
     def _work(self, signals: Sequence[int], may_pause: bool) -> None:
