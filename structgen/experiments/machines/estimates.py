@@ -31,8 +31,9 @@ PROCESS_BYTES = 10**9  # Python, its libraries and the compiler.
 _PREPARING_BYTES = 6 * 10**9  # The most: for a vocabulary of a billion words.
 _LONG_SENTENCE = 32
 _SECONDS_PER_NGRAM, _USUAL_WORDS = 2e-7, 10**7  # By benchmarks/ngrams.py.
-# As in `eval.likelihood` and `eval.generation`.
-_SCORED_POSITIONS, _CPU_ROWS, _CACHE_BYTES = 1024, 128, 2**32
+# The limits of `inference.batching` and `inference.generation`, which a dry run cannot import
+# without JAX, and finetune.gin's batch for decoding. A test keeps them equal.
+_SCORED_POSITIONS, _CPU_ROWS, _CACHE_BYTES, _DECODED_ROWS = 1024, 128, 2**32, 2048
 
 
 class Step(NamedTuple):
@@ -169,7 +170,7 @@ def _decoding_bytes(run: Stage, machine: Machine, devices: int, size: int) -> in
     if run.kind == "finetune" and isinstance(data := run.training.data, TaskData):
         most, limit = data.decoding.batch_size, data.eval_limit
     elif run.kind == "evaluate" and costs.is_task(run):
-        most, limit = 2048, run.scoring.limit
+        most, limit = _DECODED_ROWS, run.scoring.limit
     else:
         return 0
     model = _model(run)
