@@ -152,6 +152,10 @@ def lines(run):
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
+def is_at_a_checkpoint(run):
+    return (run / "checkpoints" / str(lines(run)[-1]["step"])).is_dir()
+
+
 def logged():
     return {log.parent: log.stat().st_size for log in Path("out").glob("pretrain/*/metrics.jsonl")}
 
@@ -171,8 +175,7 @@ def test_stopped_killed_and_started_twice_it_ends_as_runs_made_alone(
     command.wait_for(lambda: any(logged().values()))
     os.kill(command.pid, signal.SIGTERM)
     command.finish(143)
-    for run in logged():
-        assert (run / "checkpoints" / str(lines(run)[-1]["step"])).is_dir(), command.log
+    assert all(map(is_at_a_checkpoint, logged())), command.log
     rng = random.Random(0)
     for _ in range(KILLS or 1):
         command, before = start(), logged()
@@ -190,12 +193,48 @@ def test_stopped_killed_and_started_twice_it_ends_as_runs_made_alone(
     assert len(logged()) == (4 if KILLS else 2)
     for run in logged():
         alone, undisturbed = (Path(name, *run.parts[1:]) for name in ("alone", "undisturbed"))
-        ours, theirs = ([row["loss"] for row in lines(r) if "loss" in row] for r in (run, alone))
-        assert len(ours) == len(theirs)
-        assert ours[:50] == pytest.approx(theirs[:50], abs=1e-4)
-        if KILLS:
-            assert lines(run) == lines(undisturbed)
-            assert load_model(run).fingerprint() == load_model(undisturbed).fingerprint()
+        for other in (alone, undisturbed) if KILLS else (alone,):
+            assert lines(run) == lines(other)
+            assert load_model(run).fingerprint() == load_model(other).fingerprint()
+
+
+@pytest.mark.parametrize(
+    ("send", "number"),
+    [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGTERM), (os.killpg, signal.SIGINT)],
+)
+def test_a_signal_stops_every_job_at_a_checkpoint(start, send, number):
+    endless = {"language.steps": 10**6, "language.checkpoint_every": 10**6}
+    command = start(pretraining_seeds="1,2", **endless)
+    command.wait_for(lambda: sum(map(bool, logged().values())) == 2)
+    send(command.pid, number)
+    command.finish(128 + number)
+    assert all(map(is_at_a_checkpoint, logged())), command.log
+    assert not Path("out/failures").exists()
+
+
+def test_stopped_in_a_lone_first_run_while_jobs_wait_it_ends_as_runs_made_in_turn(
+    start, small_corpus, monkeypatch
+):
+    later = """
+    for words in (1000, 2000):
+        study.pretrain(first, study.corpus("text", words=words), labels={"later": words})
+"""
+    Path("grid.py").write_text(GRID.replace("study.pretrain", "first = study.pretrain") + later)
+    two, settings = sorted(os.sched_getaffinity(0))[:2], {"pretraining_seeds": "1"}
+    prelude = f"import os; os.sched_setaffinity(0, {two})"
+    command = start(prelude, None, **settings)
+    command.wait_for(lambda: any(logged().values()))
+    assert len(command.processes()) == 3
+    os.kill(command.pid, signal.SIGTERM)
+    command.finish(143)
+    assert all(map(is_at_a_checkpoint, logged())), command.log
+    command = start(prelude, None, **settings)
+    assert command.finish() == ["done"] * 3
+    assert "2 at a time" in command.log
+    monkeypatch.setattr(runner, "_conclude", lambda *arguments: {})
+    structgen.run("grid.py", out="alone", corpora={"text": small_corpus}, settings=settings, jobs=1)
+    for run in logged():
+        assert lines(run) == lines(Path("alone", *run.parts[1:]))
 
 
 def test_a_stage_that_is_killed_or_runs_out_of_memory_fails_alone(start, read):
@@ -340,6 +379,31 @@ assert int(jax.jit(lambda x: x + 1)(1)) == 2
         assert first.call(os.sched_getaffinity, 0) == {cores[0]}
         assert second.call(os.sched_getaffinity, 0) == {cores[1]}
     assert Path("compiled").read_text().split() == [str(len(cores))]
+
+
+@pytest.mark.parametrize("end", ["raise ValueError", "os.kill(os.getpid(), 9)"])
+def test_a_job_that_fails_to_compile_keeps_no_other_waiting(tmp_path, end):
+    program = f"""
+import os, time, jax
+from jax._src import compiler
+usual = compiler.backend_compile_and_load
+def first_fails(*arguments):
+    if os.path.exists("tried"):
+        return usual(*arguments)
+    open("tried", "w").close()
+    time.sleep(1)
+    {end}
+compiler.backend_compile_and_load = first_fails
+jax.jit(lambda x: x + 1)(1)
+"""
+    variables = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "programs")}
+    with Worker((), variables) as first, Worker((), variables) as second:
+        for function, *arguments in [(pool._start_job, {}, True), (exec, program, {})]:
+            for worker in (first, second):
+                worker.send(function, *arguments)
+            assert all(worker.connection.poll(120) for worker in (first, second))
+            errors = [worker.receive().error for worker in (first, second)]
+    assert errors.count(None) == 1
 
 
 def test_a_worker_is_a_new_interpreter_on_its_share(tmp_path, monkeypatch, caplog):
