@@ -406,6 +406,13 @@ jax.jit(lambda x: x + 1)(1)
     assert errors.count(None) == 1
 
 
+def test_a_job_on_one_core_rounds_its_sums_as_the_whole_machine_does():
+    numbers = "__import__('numpy').random.default_rng(0).standard_normal((4096, 256), 'float32')"
+    sums = f"__import__('jax').numpy.sum({numbers}, axis=0).tolist()"
+    with Worker([min(os.sched_getaffinity(0))]) as worker:
+        assert worker.call(eval, sums) == eval(sums)
+
+
 def test_a_worker_is_a_new_interpreter_on_its_share(tmp_path, monkeypatch, caplog):
     (tmp_path / "logging.py").write_text("raise SystemExit")  # In the working folder.
     monkeypatch.setattr(sys, "path", [*filter(None, sys.path), "/added"])

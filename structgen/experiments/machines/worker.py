@@ -143,6 +143,8 @@ def serve(descriptor: int, *cores: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too, and passes it on.
     if cores and hasattr(os, "sched_setaffinity"):  # XLA and BLAS then start as many threads.
         os.sched_setaffinity(0, cores)
+    if len(cores) == 1:  # With one thread, XLA adds in another order than with any larger number.
+        os.environ.setdefault("PJRT_NPROC", "2")
     process.tune()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     connection = multiprocessing.connection.Connection(descriptor)
