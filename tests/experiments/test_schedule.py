@@ -51,10 +51,10 @@ def test_a_few_large_runs_do_not_leave_most_chips_idle():
     assert rounds("genre", machine.named("h100-8"), **large, tasks="question") == [(1, 1), (2, 1)]
 
 
-def test_memory_limits_the_jobs():
+def test_memory_limits_the_jobs_and_leaves_room_for_their_parent():
     grid = {"seeds": "1,2,3,4,5,6", "controls": ""}
-    counts = [rounds("quickstart", cores(8, size), **grid)[-1][1] for size in (2, 3.5, 64)]
-    assert counts == [1, 3, 6]
+    counts = [rounds("quickstart", cores(8, size), **grid)[-1][1] for size in (2.5, 3.5, 4.5, 64)]
+    assert counts == [1, 2, 3, 6]
 
 
 @pytest.mark.parametrize("jobs", [None, 8])

@@ -66,8 +66,13 @@ def ready(stages: Sequence[Stage]) -> list[Stage]:
 
 def most_jobs(stages: Sequence[Stage], machine: Machine) -> int:
     """As many as there are stages, cores or chips, and memory for."""
-    room = machine.host_bytes / max(estimates.host_bytes(stage, machine) for stage in stages)
+    room = min(_room(stage, machine) for stage in stages)
     return max(int(min(width(stages), machine.size, room)), 1)
+
+
+def _room(stage: Stage, machine: Machine) -> float:
+    """How many like it fit beside the parent, which keeps its libraries once it has made a run."""
+    return (machine.host_bytes - estimates.PROCESS_BYTES) / estimates.host_bytes(stage, machine)
 
 
 def _rounds(runs: list[Stage], machine: Machine, jobs: int | None) -> Iterator[Round]:
@@ -90,7 +95,7 @@ def _rounds(runs: list[Stage], machine: Machine, jobs: int | None) -> Iterator[R
 
 def _needs_whole(run: Stage, machine: Machine, jobs: int | None) -> bool:
     if machine.chip is None:  # A number that the user gives is not second-guessed.
-        return not jobs and 2 * estimates.host_bytes(run, machine) > machine.host_bytes
+        return not jobs and _room(run, machine) < 2
     layout = run.settings[Layout] if run.settings else Layout()
     is_spread = layout.model_parallelism > 1 or layout.shard_parameters
     return is_spread or estimates.peak_bytes(run, machine, 1) > machine.memory_bytes
