@@ -430,6 +430,12 @@ def test_a_worker_is_a_new_interpreter_on_its_share(tmp_path, monkeypatch, caplo
             worker.call(os._exit, 7)
 
 
+def test_a_worker_leaves_ctrl_c_to_its_parent_from_the_start():
+    with Worker() as worker:
+        os.kill(worker._process.pid, signal.SIGINT)
+        assert worker.call(divmod, 7, 2) == (3, 1)
+
+
 def test_a_scripts_options_of_jax_reach_its_workers(start):
     Path("fault-1").write_text("assert jax.config.jax_default_matmul_precision == 'bfloat16'")
     # A fork would inherit the option, so it is set only once the worker is there.

@@ -48,7 +48,10 @@ class Worker:
         self.connection, theirs = multiprocessing.Pipe()
         # Progress bars of several processes would overwrite each other, so rich is told of a log.
         variables = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "TTY_COMPATIBLE": "0"}
-        with theirs:
+        with theirs, contextlib.ExitStack() as stack:
+            # The new process inherits this mask, which holds Ctrl-C back until it is ignored.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _PROGRAM, *map(str, [theirs.fileno(), *cores])],
                 env={**os.environ, **variables, **environment},
@@ -141,6 +144,7 @@ def _end_with_parent() -> None:
 
 def serve(descriptor: int, *cores: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too, and passes it on.
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     if cores and hasattr(os, "sched_setaffinity"):  # XLA and BLAS then start as many threads.
         os.sched_setaffinity(0, cores)
     if len(cores) == 1:  # With one thread, XLA adds in another order than with any larger number.
