@@ -8,6 +8,8 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from etils import epy
+
 from structgen import files, hosts, upgrades
 from structgen.errors import InputError
 from structgen.eval.stored.plan_records import DOWNSTREAM
@@ -19,6 +21,9 @@ from structgen.experiments.running import jobs as side_by_side
 from structgen.experiments.running.ledger import Ledger
 from structgen.experiments.stored import ExperimentRecord
 from structgen.reporting.keeping import current_report
+
+with epy.lazy_imports():  # Importing submitit closes the program's log handlers.
+    from structgen.experiments.running import slurm as cluster
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +64,7 @@ def run(
     order = Order.of(experiment, corpora or {}, settings or {}, out)
     with ordered(order, redo=redo, dry_run=dry_run, skip_missing=skip_missing) as planned:
         record, stages, ledger = planned.record, planned.stages, planned.ledger
-        sbatch = None if slurm is None else _sbatch_options(slurm, ledger)
+        sbatch = None if slurm is None else cluster.sbatch_options(slurm, ledger.folder)
         ledger.check(record)
         if not redo:
             revision.refuse_changes(stages, ledger, is_shard=shard_count > 1)
@@ -79,11 +84,11 @@ def run(
             return _queue(planned, runnable, sbatch, redo=redo)
         due = [stage for stage in runnable if stage.is_rechecked or not ledger.is_done(stage)]
         with side_by_side.split(runnable, ledger, jobs) as split:
-            # A finished experiment needs no device, but hosts are joined to tell which one writes.
-            if not split and (due or hosts.is_distributed()):
-                execution.check_devices(execution.layouts(runnable))
             if split:
                 split.pool.errands.append(_load_report)
+            # A finished experiment needs no device, but hosts are joined to tell which one writes.
+            elif due or hosts.is_distributed():
+                execution.check_devices(execution.layouts(runnable))
             _open(planned, runnable, redo=redo)
             side_by_side.run_stages(runnable, ledger, split)
         return _conclude(record, stages, ledger) | outcome.summarize(record, share, ledger)
@@ -92,21 +97,12 @@ def run(
 def _queue(
     planned: Planned, runnable: Sequence[Stage], sbatch: Mapping[str, Any], *, redo: bool
 ) -> dict[str, Any]:
-    # Not before it is needed, since importing submitit closes the program's log handlers.
-    from structgen.experiments.running import slurm
-
     record, stages, ledger = planned.record, planned.stages, planned.ledger
-    slurm.require_cluster()
+    cluster.require_cluster()
     _open(planned, runnable, redo=redo)
     conclude = functools.partial(_conclude, record, stages, ledger)
-    queued = slurm.submit(runnable, ledger, sbatch, conclude)
+    queued = cluster.submit(runnable, ledger, sbatch, conclude)
     return outcome.summarize(record, stages, ledger) | {"jobs": queued}
-
-
-def _sbatch_options(options: Mapping[str, Any], ledger: Ledger) -> Mapping[str, Any]:
-    from structgen.experiments.running import slurm
-
-    return slurm.sbatch_options(options, ledger.folder)
 
 
 def _check_data(stages: Sequence[Stage], ledger: Ledger, skip_missing: bool) -> None:
