@@ -142,13 +142,23 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
+def _confine(cores: Sequence[int]) -> None:
+    """XLA and BLAS then start a thread for each of the cores."""
+    os.sched_setaffinity(0, cores)
+    if len(cores) == 1:
+        # With one thread, XLA adds in another order than with more, so a run that resumed on more
+        # cores would not end as an undisturbed one does.
+        os.environ.setdefault("PJRT_NPROC", "2")
+        # The two would otherwise interrupt each other at every operation, for a tenth of the time.
+        with contextlib.suppress(OSError):  # Some sandboxes refuse.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def serve(descriptor: int, *cores: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too, and passes it on.
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-    if cores and hasattr(os, "sched_setaffinity"):  # XLA and BLAS then start as many threads.
-        os.sched_setaffinity(0, cores)
-    if len(cores) == 1:  # With one thread, XLA adds in another order than with any larger number.
-        os.environ.setdefault("PJRT_NPROC", "2")
+    if cores and hasattr(os, "sched_setaffinity"):
+        _confine(cores)
     process.tune()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     connection = multiprocessing.connection.Connection(descriptor)
