@@ -9,14 +9,13 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from structgen.inference import bounds
 from structgen.inference.language_model import Ids
 from structgen.inference.progress import with_progress
 from structgen.models.networks import Arrays, Network, Params
 from structgen.tokens import batches
 from structgen.training import sharding
 
-# With GPT-2's vocabulary, the logits of this many positions take 200 MB.
-_POSITIONS_PER_DEVICE = 1024
 _SHORTEST, _FEW_ROWS = 8, 16
 # Short texts share rows of this width. Wider ones would lose more to attention than they save.
 SHARED_WIDTH = 128
@@ -78,7 +77,7 @@ def fetched(results: Iterable[jax.Array]) -> Iterator[np.ndarray]:
 
 
 def batch_size(width: int, mesh: Mesh) -> int:
-    return max(1, _POSITIONS_PER_DEVICE // width) * mesh.shape["data"]
+    return max(1, bounds.SCORED_POSITIONS // width) * mesh.shape["data"]
 
 
 def _cut(rows: Sequence[Row], size: int, mesh: Mesh) -> list[tuple[Sequence[Row], int]]:

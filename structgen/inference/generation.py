@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from structgen.inference import batching, drafting
+from structgen.inference import batching, bounds, drafting
 from structgen.inference.batching import PlacedNetwork
 from structgen.inference.language_model import Ids
 from structgen.models.networks import CausalNetwork, Network, Params, greedy_decode
@@ -25,9 +25,6 @@ from structgen.training import sharding
 # Prompts are padded to a multiple of one of these, so that few shapes are compiled.
 _FINE_STEP, _MIDDLE_STEP, _COARSE_STEP = 2, 8, 16
 _SPARE_ROOM = 2
-# A CPU gains nothing from more rows, and loses by the wider range of lengths in a batch.
-_CPU_ROWS = 128
-_CACHE_BYTES_PER_DEVICE = 2**32
 # The multiplications that repay the compiling of a few more programs, and of a dozen.
 _WORTH_SHORTCUTS, _WORTH_FINE_STEP = 3e10, 5e11
 # An output that a shortcut leaves unfinished is paid for twice, so nearly all must suit it.
@@ -70,10 +67,10 @@ def generate(
 def most_rows(network: Network, slots: int, mesh: Mesh) -> int:
     """The prompts to decode at once, so that what is kept of `slots` tokens stays within bounds."""
     per_prompt = network.config.decoding_numbers(slots) * np.float32().nbytes
-    fitting = _CACHE_BYTES_PER_DEVICE // per_prompt
+    fitting = bounds.CACHE_BYTES // per_prompt
     per_device = 2 ** max(fitting.bit_length() - 1, 0)
     if jax.default_backend() == "cpu":
-        per_device = min(per_device, _CPU_ROWS)
+        per_device = min(per_device, bounds.DECODED_ROWS_ON_CPU)
     return per_device * mesh.shape["data"]
 
 

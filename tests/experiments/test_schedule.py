@@ -15,7 +15,6 @@ from structgen.experiments.machines import estimates, machine, schedule
 from structgen.experiments.machines.machine import Machine
 from structgen.experiments.plan import Stage
 from structgen.families.sizes import named_architecture
-from structgen.inference import batching, generation
 from structgen.specs import EvaluateSpec, SuiteSpec
 from structgen.training.chips import CHIPS
 
@@ -186,14 +185,6 @@ def test_the_estimates_are_near_the_tpu_compilers_figures():
     run = dataclasses.replace(run, architecture=named_architecture("t5-small-nl8", 8192))
     assert estimates.seconds(run, V5E, 1) == pytest.approx(130_000 * 17.5e6 / 1.5e9, rel=0.1)
     assert 0.86e9 < estimates.peak_bytes(run, V5E, 1) < 1.5 * 0.86e9
-
-
-def test_the_estimates_have_the_limits_of_scoring_and_decoding():
-    assert estimates._SCORED_POSITIONS == batching._POSITIONS_PER_DEVICE
-    assert estimates._CPU_ROWS == generation._CPU_ROWS
-    assert estimates._CACHE_BYTES == generation._CACHE_BYTES_PER_DEVICE
-    *_, run = planner.plan("genre", {}, {})[1]
-    assert run.training.data.decoding.batch_size == estimates._DECODED_ROWS
 
 
 @pytest.mark.parametrize(

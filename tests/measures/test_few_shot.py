@@ -32,7 +32,7 @@ def plain_writer(folder):
 
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
 def test_prompts_that_share_an_opening_get_their_own_outputs(family, untrained, monkeypatch):
-    monkeypatch.setattr("structgen.inference.generation._CPU_ROWS", 16)
+    monkeypatch.setattr("structgen.inference.bounds.DECODED_ROWS_ON_CPU", 16)
     runner, rng = ready_to_run(load_model(untrained(family))), np.random.default_rng(0)
     prompts = [rng.integers(100, size=rng.integers(1, 7)).tolist() for _ in range(21)]
     limits = rng.integers(1, 8, size=21).tolist()

@@ -11,10 +11,11 @@ from structgen.experiments import costs
 from structgen.experiments.machines.machine import Machine
 from structgen.experiments.plan import Stage
 from structgen.families.ngram import NGram
+from structgen.inference import bounds
 from structgen.models.architecture import Architecture
 from structgen.ngrams.kneser_ney import BYTES_PER_NGRAM
-from structgen.settings.bindings import Settings
-from structgen.settings.schema import Classification, Layout, Optimizer, Training
+from structgen.settings.bindings import Settings, read_settings
+from structgen.settings.schema import Classification, Decoding, Layout, Optimizer, Training
 from structgen.specs import TaskData
 
 _CORE_FLOPS = 36e9
@@ -31,9 +32,6 @@ PROCESS_BYTES = 10**9  # Python, its libraries and the compiler.
 _PREPARING_BYTES = 6 * 10**9  # The most: for a vocabulary of a billion words.
 _LONG_SENTENCE = 32
 _SECONDS_PER_NGRAM, _USUAL_WORDS = 2e-7, 10**7  # By benchmarks/ngrams.py.
-# The limits of `inference.batching` and `inference.generation`, which a dry run cannot import
-# without JAX, and finetune.gin's batch for decoding. A test keeps them equal.
-_SCORED_POSITIONS, _CPU_ROWS, _CACHE_BYTES, _DECODED_ROWS = 1024, 128, 2**32, 2048
 
 
 class Step(NamedTuple):
@@ -70,7 +68,7 @@ def peak_bytes(run: Stage, machine: Machine, units: int) -> int:
     devices = units if machine.chip else 1
     decoding = _decoding_bytes(run, machine, devices, size)
     if run.settings is None:
-        scoring = _SCORED_POSITIONS * 8 * model.vocab_size
+        scoring = bounds.SCORED_POSITIONS * 8 * model.vocab_size
         return (4 + _cast_bytes(size)) * model.count_parameters() + max(scoring, decoding)
     layout, algorithm = run.settings[Layout], run.settings[Optimizer].algorithm
     spread = min(layout.model_parallelism, devices)
@@ -170,12 +168,14 @@ def _decoding_bytes(run: Stage, machine: Machine, devices: int, size: int) -> in
     if run.kind == "finetune" and isinstance(data := run.training.data, TaskData):
         most, limit = data.decoding.batch_size, data.eval_limit
     elif run.kind == "evaluate" and costs.is_task(run):
-        most, limit = _DECODED_ROWS, run.scoring.limit
+        most, limit = read_settings("finetune")[Decoding].batch_size, run.scoring.limit
     else:
         return 0
     model = _model(run)
-    rows = min(most, limit or most) // devices if machine.chip else min(_CPU_ROWS, limit or most)
-    cache = min(rows * model.decoding_numbers(2 * _LONG_SENTENCE) * 4, _CACHE_BYTES) * size // 4
+    wanted = limit or most
+    rows = min(most, wanted) // devices if machine.chip else min(bounds.DECODED_ROWS_ON_CPU, wanted)
+    numbers = min(rows * model.decoding_numbers(2 * _LONG_SENTENCE), bounds.CACHE_BYTES // 4)
+    cache = numbers * size
     return 2 * cache + rows * 8 * model.vocab_size + _cast_bytes(size) * model.count_parameters()
 
 
