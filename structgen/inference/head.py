@@ -7,12 +7,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from structgen.inference import bounds
 from structgen.inference.batching import next_power_of_two
 from structgen.models.networks import Network, Params
 
 # Memory that is used again need not be mapped, which takes a CPU a third as long as the product.
 # An accelerator only loses by small pieces, as each reads the whole table of tokens.
-_POSITIONS_AT_ONCE = {"cpu": 256, "default": 1024}
+_POSITIONS_AT_ONCE = {"cpu": 256, "default": bounds.SCORED_POSITIONS}
 
 
 def log_probabilities(

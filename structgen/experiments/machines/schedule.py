@@ -44,9 +44,11 @@ def movable(stages: Sequence[Stage]) -> list[Stage]:
 
 def _is_of_users_edit(stage: Stage) -> bool:
     """An edit in a file can be sent, but a job would import its modules afresh."""
+    if stage.is_run:
+        return False
     specs = (each.spec for each in with_needs([stage]) if isinstance(each.spec, CorpusSpec))
     edits = (each.edit for spec in specs for each in spec.edits or ())
-    return not stage.is_run and any(isinstance(edit, Function) for edit in edits)
+    return any(isinstance(edit, Function) for edit in edits)
 
 
 def seconds(rounds: Sequence[Round]) -> float:
